@@ -1,0 +1,44 @@
+/* Element types and the arithmetic of reductions.
+ *
+ * Float16, bfloat16 and float8 accumulate in float32; every other type accumulates in itself. An
+ * operand that is in the accumulation type is called wide. */
+#ifndef ECCL_REDUCE_REDUCE_H
+#define ECCL_REDUCE_REDUCE_H
+
+#include <eccl.h>
+#include <stdbool.h>
+
+#define TYPE_MAX_SIZE 16
+
+/* 0 for a value that is no type. */
+size_t type_size(ecclDataType_t type);
+size_t type_wide_size(ecclDataType_t type);
+/* "float32" or "sum"; "unknown" for a value that is none. */
+const char *type_name(ecclDataType_t type);
+const char *reduce_op_name(ecclRedOp_t op);
+
+/* Whether `op` is a built-in operation that `type` has. */
+bool reduce_supports(ecclDataType_t type, ecclRedOp_t op);
+
+struct fold {
+  ecclDataType_t type;
+  ecclRedOp_t op;
+  bool wide_sources;
+  bool partial; /* leave the result wide and undivided, for a later fold to finish */
+  int ranks;    /* what an average is divided by */
+};
+
+/* result[i] = sources[0][i] op sources[1][i] op ..., from the left, in one pass. There is at least
+ * one source. `result` may be any one of the sources if their elements are of one size. Pointers
+ * need no alignment. */
+void reduce_fold(const struct fold *fold, void *result, const void *const *sources,
+                 int source_count, size_t count);
+
+/* wide_result[i] = source[i] * scalar, for any type but bool. The scalar is of `type`. */
+void reduce_scale(ecclDataType_t type, void *wide_result, const void *source, const void *scalar,
+                  size_t count);
+
+/* The kernels in use: "avx512", "avx2" or "portable". */
+const char *reduce_isa_name(void);
+
+#endif
