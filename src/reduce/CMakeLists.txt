@@ -1,0 +1,15 @@
+set(kernels kernels/portable.c)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
+  list(APPEND kernels kernels/avx2.c kernels/avx512.c)
+  set_property(SOURCE kernels/avx2.c TARGET_DIRECTORY eccl_objects
+               PROPERTY COMPILE_OPTIONS -mavx2 -mf16c)
+  set_property(SOURCE kernels/avx512.c TARGET_DIRECTORY eccl_objects
+               PROPERTY COMPILE_OPTIONS -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+endif()
+
+# Kernels agree bit for bit only if no multiply is fused with an add, and link-time optimisation
+# must not carry one instruction set's code into another's.
+set_property(SOURCE ${kernels} TARGET_DIRECTORY eccl_objects
+             APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off -fno-fast-math -fno-lto)
+
+target_sources(eccl_objects PRIVATE divide.c isa.c reduce.c scale.c type.c ${kernels})

@@ -1,0 +1,31 @@
+/* The kernels of each instruction set. All give the same bits, so any may do any part of a fold. */
+#ifndef ECCL_REDUCE_ISA_H
+#define ECCL_REDUCE_ISA_H
+
+#include "reduce/reduce.h"
+#include "reduce/type.h"
+
+/* Folds the elements from `begin` to `end`, which count bytes of the accumulation type. Only the
+ * portable kernels take a range that is not a whole number of vectors. An average of integers is
+ * left undivided. */
+typedef void reduce_kernel(const struct fold *fold, char *result, const void *const *sources,
+                           int source_count, size_t begin, size_t end);
+
+struct reduce_isa {
+  const char *name;
+  size_t vector_bytes;
+  reduce_kernel *kernels[TYPE_LIMIT][REDUCE_OP_LIMIT]; /* NULL where a type lacks an operation */
+};
+
+extern const struct reduce_isa reduce_avx512, reduce_avx2, reduce_portable;
+
+/* Every instruction set in this build, from the widest to the portable one, and then NULL. */
+extern const struct reduce_isa *const reduce_isas[];
+
+bool reduce_isa_available(const struct reduce_isa *isa);
+
+/* reduce_fold with an available instruction set of the caller's choice. */
+void reduce_fold_with(const struct fold *fold, void *result, const void *const *sources,
+                      int source_count, size_t count, const struct reduce_isa *isa);
+
+#endif

@@ -1,0 +1,81 @@
+/* How the elements of each type enter and leave the lanes in which they accumulate. */
+#ifndef ECCL_REDUCE_KERNELS_FORMATS_H
+#define ECCL_REDUCE_KERNELS_FORMATS_H
+
+#include "reduce/kernels/minifloat.h"
+
+struct format {
+  size_t size;
+  size_t wide_size;
+  vector (*decode)(vector packed);
+  vector (*finish)(vector total, int divisor); /* all that a wide result needs */
+  vector (*encode)(vector finished);
+};
+
+static inline vector unchanged(vector value) {
+  return value;
+}
+
+static inline vector finish_integer(vector total, int divisor) {
+  (void)divisor;
+  return total;
+}
+
+/* Which NaN an instruction returns depends on the processor and on the order in which the compiler
+ * put the operands, so every NaN leaves as the same one. */
+#define DEFINE_FINISH_FLOAT(name, lanes, lane)                                                     \
+  static inline vector name(vector total, int divisor) {                                           \
+    lanes value = (lanes)total;                                                                    \
+    if (__builtin_expect(divisor != 1, 0))                                                         \
+      value /= (lane)divisor;                                                                      \
+    return VECTOR_SELECT(value != value, (lanes){0} + (lane)__builtin_nan(""), value);             \
+  }
+
+DEFINE_FINISH_FLOAT(finish_float32, vector_float32, float)
+DEFINE_FINISH_FLOAT(finish_float64, vector_float64, double)
+
+static inline vector decode_bool(vector packed) {
+  return (vector)(((vector_uint8)packed != 0) & 1);
+}
+
+static inline vector decode_bfloat16(vector packed) {
+  return vector_from_uint16(packed) << 16;
+}
+
+static inline vector encode_bfloat16(vector finished) {
+  return vector_to_uint16(round_off(finished, 16));
+}
+
+static inline vector decode_e4m3(vector packed) {
+  return minifloat_widen(minifloat_e4m3, vector_from_uint8(packed));
+}
+
+static inline vector encode_e4m3(vector finished) {
+  return vector_to_uint8(minifloat_round(minifloat_e4m3, finished));
+}
+
+static inline vector decode_e5m2(vector packed) {
+  return minifloat_widen(minifloat_e5m2, vector_from_uint8(packed));
+}
+
+static inline vector encode_e5m2(vector finished) {
+  return vector_to_uint8(minifloat_round(minifloat_e5m2, finished));
+}
+
+static const struct format format_int8 = {1, 1, unchanged, finish_integer, unchanged};
+static const struct format format_int16 = {2, 2, unchanged, finish_integer, unchanged};
+static const struct format format_int32 = {4, 4, unchanged, finish_integer, unchanged};
+static const struct format format_int64 = {8, 8, unchanged, finish_integer, unchanged};
+static const struct format format_bool = {1, 1, decode_bool, finish_integer, unchanged};
+static const struct format format_e4m3 = {1, 4, decode_e4m3, finish_float32, encode_e4m3};
+static const struct format format_e5m2 = {1, 4, decode_e5m2, finish_float32, encode_e5m2};
+static const struct format format_float16 = {2, 4, vector_from_float16, finish_float32,
+                                             vector_to_float16};
+static const struct format format_bfloat16 = {2, 4, decode_bfloat16, finish_float32,
+                                              encode_bfloat16};
+static const struct format format_float32 = {4, 4, unchanged, finish_float32, unchanged};
+static const struct format format_float64 = {8, 8, unchanged, finish_float64, unchanged};
+static const struct format format_complex64 = {8, 8, unchanged, finish_float32, unchanged};
+static const struct format format_complex128 = {16, 16, unchanged, finish_float64, unchanged};
+
+#endif

@@ -1,0 +1,58 @@
+/* The kernels for any processor, in whatever 16-byte vectors the compiler has. */
+#define ISA reduce_portable
+#define ISA_NAME "portable"
+#define VECTOR_BYTES 16
+#define TAKES_TAILS true
+
+#include "reduce/kernels/table.h"
+
+#include <string.h>
+
+SPECIALISED vector vector_load(const char *address, size_t bytes) {
+  if (bytes == VECTOR_BYTES) {
+    vector whole;
+    memcpy(&whole, address, sizeof whole);
+    return whole;
+  }
+  uint64_t low = 0;
+  memcpy(&low, address, bytes);
+  return (vector)(vector_uint64){low, 0};
+}
+
+SPECIALISED void vector_store(char *address, vector value, size_t bytes) {
+  uint64_t low = ((vector_uint64)value)[0];
+  if (bytes == VECTOR_BYTES)
+    memcpy(address, &value, sizeof value);
+  else
+    memcpy(address, &low, bytes);
+}
+
+static inline vector vector_from_uint8(vector packed) {
+  vector_uint8 zero = {0};
+  return vector_from_uint16((vector)__builtin_shufflevector(
+      (vector_uint8)packed, zero, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23));
+}
+
+static inline vector vector_to_uint8(vector lanes) {
+  vector_uint8 bytes = (vector_uint8)vector_to_uint16(lanes);
+  return (vector)__builtin_shufflevector(bytes, bytes, 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22,
+                                         24, 26, 28, 30);
+}
+
+static inline vector vector_from_uint16(vector packed) {
+  vector_uint16 zero = {0};
+  return (vector)__builtin_shufflevector((vector_uint16)packed, zero, 0, 8, 1, 9, 2, 10, 3, 11);
+}
+
+static inline vector vector_to_uint16(vector lanes) {
+  vector_uint16 zero = {0};
+  return (vector)__builtin_shufflevector((vector_uint16)lanes, zero, 0, 2, 4, 6, 8, 10, 12, 14);
+}
+
+static inline vector vector_from_float16(vector packed) {
+  return minifloat_widen(minifloat_float16, vector_from_uint16(packed));
+}
+
+static inline vector vector_to_float16(vector lanes) {
+  return vector_to_uint16(minifloat_round(minifloat_float16, lanes));
+}

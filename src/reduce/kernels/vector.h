@@ -1,0 +1,49 @@
+/* Vectors of VECTOR_BYTES bytes, and the few primitives that each instruction set supplies. */
+#ifndef ECCL_REDUCE_KERNELS_VECTOR_H
+#define ECCL_REDUCE_KERNELS_VECTOR_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "lanes are taken to be little-endian");
+
+/* For functions whose constant arguments decide what code they become. */
+#define SPECIALISED static inline __attribute__((always_inline))
+
+#define VECTOR_OF(lane) lane __attribute__((vector_size(VECTOR_BYTES)))
+typedef VECTOR_OF(int8_t) vector_int8;
+typedef VECTOR_OF(uint8_t) vector_uint8;
+typedef VECTOR_OF(int16_t) vector_int16;
+typedef VECTOR_OF(uint16_t) vector_uint16;
+typedef VECTOR_OF(int32_t) vector_int32;
+typedef VECTOR_OF(uint32_t) vector_uint32;
+typedef VECTOR_OF(int64_t) vector_int64;
+typedef VECTOR_OF(uint64_t) vector_uint64;
+typedef VECTOR_OF(float) vector_float32;
+typedef VECTOR_OF(double) vector_float64;
+
+/* Functions pass plain bits, and cast them to the lanes that they mean. */
+typedef vector_uint32 vector;
+
+/* Move the low `bytes` of a vector, at any alignment: all of it, a half or a quarter, and in the
+ * portable kernels also a single element. */
+SPECIALISED vector vector_load(const char *address, size_t bytes);
+SPECIALISED void vector_store(char *address, vector value, size_t bytes);
+
+/* Convert between 32-bit lanes and narrower ones, packed at the low end. The values must fit. */
+static inline vector vector_from_uint8(vector packed);
+static inline vector vector_to_uint8(vector lanes);
+static inline vector vector_from_uint16(vector packed);
+static inline vector vector_to_uint16(vector lanes);
+static inline vector vector_from_float16(vector packed);
+static inline vector vector_to_float16(vector lanes);
+
+static inline vector vector_of(uint32_t lane) {
+  return (vector){0} + lane;
+}
+
+/* A macro, so that the mask keeps the lanes of its comparison and the compiler sees a blend. */
+#define VECTOR_SELECT(mask, if_set, if_clear)                                                      \
+  ((vector)(((mask) & (__typeof__(mask))(if_set)) | (~(mask) & (__typeof__(mask))(if_clear))))
+
+#endif

@@ -1,0 +1,70 @@
+/* Shares each fold out among the kernels that this processor can run. */
+#include "reduce/reduce.h"
+
+#include "reduce/divide.h"
+#include "reduce/float_mode.h"
+#include "reduce/isa.h"
+
+/* 512-bit instructions lower the clock of some processors, which a short fold cannot repay. */
+#define SHORT_FOLD_BYTES 1024
+#define SHORT_VECTOR_BYTES 32
+
+static const struct reduce_isa *long_isa = &reduce_portable;
+static const struct reduce_isa *short_isa = &reduce_portable;
+
+static const struct reduce_isa *widest_isa(size_t max_vector_bytes) {
+  const struct reduce_isa *const *isa = reduce_isas;
+  while ((*isa)->vector_bytes > max_vector_bytes || !reduce_isa_available(*isa))
+    isa++;
+  return *isa;
+}
+
+/* Choosing at load time keeps a check for the first use out of every fold. */
+__attribute__((constructor)) static void choose_isas(void) {
+  long_isa = widest_isa(SIZE_MAX);
+  short_isa = widest_isa(SHORT_VECTOR_BYTES);
+}
+
+const char *reduce_isa_name(void) {
+  return long_isa->name;
+}
+
+bool reduce_supports(ecclDataType_t type, ecclRedOp_t op) {
+  return (unsigned)type < TYPE_LIMIT && (unsigned)op < REDUCE_OP_LIMIT &&
+         reduce_portable.kernels[type][op];
+}
+
+/* The tail goes to the portable kernel, not to masked vectors: those would reach into the next
+ * cache line, which a peer may be writing. */
+__attribute__((noinline)) void reduce_fold_with(const struct fold *fold, void *result,
+                                                const void *const *sources, int source_count,
+                                                size_t count, const struct reduce_isa *isa) {
+  size_t bytes = count * type_traits[fold->type].wide_size;
+  size_t body = bytes & ~(isa->vector_bytes - 1);
+  float_mode callers_mode = float_mode_get();
+
+  if (!float_mode_is_default(callers_mode))
+    float_mode_set(FLOAT_MODE_DEFAULT);
+  if (body > 0)
+    isa->kernels[fold->type][fold->op](fold, result, sources, source_count, 0, body);
+  if (body < bytes)
+    reduce_portable.kernels[fold->type][fold->op](fold, result, sources, source_count, body, bytes);
+  if (fold->op == ecclAvg && !fold->partial)
+    reduce_divide_integers(fold->type, result, count, fold->ranks);
+  if (!float_mode_is_default(callers_mode))
+    float_mode_set(callers_mode);
+}
+
+void reduce_fold(const struct fold *fold, void *result, const void *const *sources,
+                 int source_count, size_t count) {
+  size_t bytes = count * type_traits[fold->type].wide_size;
+
+  /* The latency of small collectives rests on this path, which is a jump to a single kernel. */
+  if (bytes < SHORT_FOLD_BYTES && fold->op != ecclAvg && float_mode_is_default(float_mode_get())) {
+    const struct reduce_isa *isa = bytes % SHORT_VECTOR_BYTES == 0 ? short_isa : &reduce_portable;
+    isa->kernels[fold->type][fold->op](fold, result, sources, source_count, 0, bytes);
+    return;
+  }
+  reduce_fold_with(fold, result, sources, source_count, count,
+                   bytes < SHORT_FOLD_BYTES ? short_isa : long_isa);
+}
