@@ -1,0 +1,45 @@
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+add_library(eccl_test_support STATIC
+  support/call.c
+  support/check.c
+  support/harness.c
+  support/job.c
+  support/reference.c
+  support/tables.c)
+target_include_directories(eccl_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(eccl_test_support PUBLIC eccl_internal PkgConfig::CMOCKA m)
+target_compile_definitions(eccl_test_support PUBLIC
+  SANITIZED=$<BOOL:${ECCL_SANITIZER}>
+  THREAD_SANITIZED=$<STREQUAL:${ECCL_SANITIZER},thread>)
+
+# eccl_add_test(name source... [TIMEOUT seconds])
+function(eccl_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" TIMEOUT "")
+  if(NOT arg_TIMEOUT)
+    set(arg_TIMEOUT 600)
+  endif()
+  add_executable(${name} ${arg_UNPARSED_ARGUMENTS})
+  target_link_libraries(${name} PRIVATE eccl_test_support)
+  add_test(NAME ${name} COMMAND ${name})
+  # ThreadSanitizer would otherwise sleep for a second as each rank exits.
+  set_tests_properties(${name} PROPERTIES
+    TIMEOUT ${arg_TIMEOUT}
+    ENVIRONMENT "TSAN_OPTIONS=atexit_sleep_ms=0:halt_on_error=1")
+endfunction()
+
+eccl_add_test(test_reduce unit/test_reduce.c)
+eccl_add_test(test_plans unit/test_plans.c unit/symbolic.c)
+eccl_add_test(test_selection unit/test_selection.c)
+
+foreach(topic IN ITEMS
+    arguments collectives communicators failures groups idle independence large messages mismatches
+    numerics random resources settings streams threads)
+  eccl_add_test(test_${topic} api/test_${topic}.c)
+endforeach()
+
+if(NOT ECCL_SANITIZER)
+  add_subdirectory(perf)
+  add_subdirectory(install)
+endif()

@@ -1,0 +1,212 @@
+/* Every type with every operation, and the promises about rounding and order. */
+#include "support/call.h"
+#include "support/harness.h"
+#include "support/random.h"
+#include "support/tables.h"
+
+#include <math.h>
+
+static void under_every_algorithm(enum kind kind, void (*body)(enum kind, ecclComm_t)) {
+  const char *name = kind_name(kind);
+  for (int i = 0; table_algorithm(name, i); i++) {
+    ecclComm_t comm = join_with_algorithm(name, table_algorithm(name, i));
+    body(kind, comm);
+    leave(comm);
+  }
+}
+
+static void for_every_reduction(void (*body)(enum kind, ecclComm_t)) {
+  for (enum kind kind = 0; kind < REDUCTION_COUNT; kind++)
+    under_every_algorithm(kind, body);
+}
+
+static void run_every_type(enum kind kind, ecclRedOp_t op, size_t count, ecclComm_t comm) {
+  uint64_t random = op;
+  for (int i = 0; i < TYPE_COUNT; i++) {
+    struct call call = call_draw(kind, &random);
+    call.type = every_type[i];
+    call.op = op;
+    call.count = count;
+    if (type_has_op(call.type, op))
+      call_run(call, comm);
+  }
+}
+
+static void run_every_type_and_op(enum kind kind, ecclComm_t comm) {
+  for (int i = 0; i < OP_COUNT; i++)
+    run_every_type(kind, every_op[i], 71, comm);
+}
+
+static void every_type_and_op(void) {
+  for_every_reduction(run_every_type_and_op);
+}
+
+/* These two have a step of their own, which must happen once however the message is cut up. */
+static void run_long_scaled_sums(enum kind kind, ecclComm_t comm) {
+  static const ecclDataType_t types[] = {ecclInt32, ecclBfloat16, ecclFloat64};
+  for (size_t i = 0; i < 2 * LENGTH(types); i++) {
+    struct call call = {
+        .kind = kind, .type = types[i / 2], .root = 2, .in_place = i % 3, .seed = i};
+    call.op = i % 2 ? ecclAvg : PREMUL_SUM;
+    call.count = 300 * KIB / element_size(call.type) + 1;
+    call_run(call, comm);
+  }
+}
+
+static void long_averages_and_premultiplied_sums(void) {
+  for_every_reduction(run_long_scaled_sums);
+}
+
+static void queued_call_keeps_its_destroyed_op(void) {
+  ecclComm_t comm = join();
+  ecclStream_t stream = new_stream();
+  struct call call = {.kind = ALL_REDUCE, .type = ecclFloat32, .op = PREMUL_SUM, .count = 100};
+  if (my_rank == 1)
+    meet();
+  SUCCEEDS(ecclBarrier(comm, stream));
+  call_start(&call, comm, stream);
+  ecclRedOp_t successor;
+  SUCCEEDS(ecclRedOpCreatePreMulSum(&successor, &(float){100}, ecclFloat32, ecclScalarHostImmediate,
+                                    comm));
+  CHECK(successor > ecclBitXor);
+  if (my_rank == 0)
+    meet();
+  SUCCEEDS(ecclStreamSynchronize(stream));
+  call_verify(&call);
+  SUCCEEDS(ecclRedOpDestroy(successor, comm));
+  SUCCEEDS(ecclStreamDestroy(stream));
+  leave(comm);
+}
+
+static const ecclDataType_t inexact_types[] = {ecclFloat32, ecclFloat64, ecclFloat16, ecclBfloat16};
+static const size_t inexact_counts[] = {3, 1001, SANITIZED ? 20001 : 70001};
+
+static struct call inexact_call(enum kind kind, size_t index) {
+  return (struct call){.kind = kind,
+                       .type = inexact_types[index % LENGTH(inexact_types)],
+                       .count = inexact_counts[index / LENGTH(inexact_types)],
+                       .root = (int)index,
+                       .inexact = true,
+                       .seed = index};
+}
+
+static uint64_t digest_of_result(struct call call, ecclComm_t comm) {
+  call_start(&call, comm, NULL);
+  uint64_t digest = 0;
+  for (size_t at = 0; at < call.count * element_size(call.type); at++)
+    digest = digest * 1000003 + (unsigned char)call.recv.data[at];
+  call_release(&call);
+  return digest;
+}
+
+static void compare_digests(enum kind kind, ecclComm_t comm) {
+  for (size_t i = 0; i < LENGTH(inexact_types) * LENGTH(inexact_counts); i++) {
+    struct call call = inexact_call(kind, i);
+    uint64_t digest = digest_of_result(call, comm);
+    uint64_t digest_on_rank_0 = digest;
+    share(&digest_on_rank_0, sizeof digest_on_rank_0);
+    CHECK_EQUAL(digest, digest_on_rank_0);
+    if (my_rank == (int)i % rank_count)
+      sleep_ms(1);
+    CHECK_EQUAL(digest_of_result(call, comm), digest);
+  }
+}
+
+static void same_bits_on_every_rank_and_run(void) {
+  under_every_algorithm(ALL_REDUCE, compare_digests);
+}
+
+static void compare_with_rank_order(enum kind kind, ecclComm_t comm) {
+  static const ecclRedOp_t ops[] = {ecclSum, ecclSum, ecclAvg, ecclSum, ecclProd};
+  for (size_t i = 0; i < LENGTH(inexact_types) * LENGTH(inexact_counts); i++) {
+    struct call call = inexact_call(kind, i);
+    call.op = ops[i % LENGTH(ops)];
+    call.in_place = i % 3 == 0;
+    call.count = call.count / kind_blocks(kind, rank_count) + 1;
+    call_run(call, comm);
+  }
+}
+
+static void deterministic_is_the_fold_in_rank_order(void) {
+  ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
+  config.deterministic = 1;
+  ecclComm_t comm = join_with(&config);
+  for (enum kind kind = 0; kind < REDUCTION_COUNT; kind++)
+    compare_with_rank_order(kind, comm);
+  struct call large = inexact_call(ALL_REDUCE, 0);
+  large.count = 300001;
+  call_run(large, comm);
+  leave(comm);
+}
+
+static void deterministic_outranks_a_forced_algorithm(void) {
+  set_variable("ECCL_DETERMINISTIC", "1");
+  for_every_reduction(compare_with_rank_order);
+}
+
+/* Element i of rank r is values[(i + r) % ranks], so that every value sits on every rank. */
+static void reduce_rotations(struct call call, const double *values, double expected,
+                             ecclComm_t comm) {
+  size_t size = element_size(call.type);
+  call_prepare(&call, comm);
+  for (int block = 0; block < call.send.blocks; block++)
+    for (size_t i = 0; i < call.send.counts[block]; i++)
+      store_real(call.type, call.send.data + (call.send.offsets[block] + i) * size,
+                 values[(i + my_rank) % rank_count]);
+  SUCCEEDS(call_issue(&call, NULL));
+  for (size_t i = 0; i < call.recv.counts[0]; i++) {
+    double result = load_real(call.type, call.recv.data + i * size);
+    if (isnan(expected) ? !isnan(result) : result != expected)
+      FAIL("element %zu is %g, not %g", i, result, expected);
+  }
+  call_release(&call);
+}
+
+static void add_ones_to_a_large_value(enum kind kind, ecclComm_t comm) {
+  /* From these values on, the type's own addition loses a 1. */
+  static const struct {
+    ecclDataType_t type;
+    double large;
+    size_t count;
+  } sums[] = {{ecclBfloat16, 256, 5},
+              {ecclBfloat16, 256, 5003},
+              {ecclFloat16, 2048, 101},
+              {ecclFloat8e4m3, 16, 101},
+              {ecclFloat8e5m2, 8, 101}};
+  for (size_t i = 0; i < LENGTH(sums); i++)
+    reduce_rotations((struct call){.kind = kind, .type = sums[i].type, .count = sums[i].count},
+                     (double[]){sums[i].large, 1, 1, 1, 1}, sums[i].large + 4, comm);
+}
+
+static void narrow_floats_are_rounded_once(void) {
+  for_every_reduction(add_ones_to_a_large_value);
+}
+
+static void take_extremes_with_nan(enum kind kind, ecclComm_t comm) {
+  for (int i = 0; i < 2 * TYPE_COUNT; i++) {
+    struct call call = {.kind = kind, .type = every_type[i / 2], .count = 203, .root = i};
+    call.op = i % 2 ? ecclMax : ecclMin;
+    if (is_real(call.type))
+      reduce_rotations(call, (double[]){1, NAN, 3, 4}, NAN, comm);
+  }
+}
+
+static void nan_wins_wherever_it_sits(void) {
+  for_every_reduction(take_extremes_with_nan);
+}
+
+int main(int argc, char **argv) {
+  static const struct test_case cases[] = {
+      CASE(every_type_and_op, .ranks = 1, .up_to = 2),
+      CASE(every_type_and_op, .ranks = 3, .everywhere = true),
+      CASE(every_type_and_op, .ranks = 6, .skip = SANITIZED),
+      CASE(long_averages_and_premultiplied_sums, .ranks = 3, .everywhere = true),
+      CASE(queued_call_keeps_its_destroyed_op, .ranks = 2),
+      CASE(same_bits_on_every_rank_and_run, .ranks = 4, .up_to = 5, .everywhere = true),
+      CASE(deterministic_is_the_fold_in_rank_order, .ranks = 2, .up_to = 8, .everywhere = true),
+      CASE(deterministic_outranks_a_forced_algorithm, .ranks = 5, .everywhere = true),
+      CASE(narrow_floats_are_rounded_once, .ranks = 5, .everywhere = true),
+      CASE(nan_wins_wherever_it_sits, .ranks = 4, .everywhere = true),
+  };
+  return run_cases(cases, LENGTH(cases), argc, argv);
+}

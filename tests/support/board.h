@@ -1,0 +1,22 @@
+/* The page that the harness shares with the ranks of a job. Each job finds it zeroed. */
+#ifndef ECCL_TESTS_BOARD_H
+#define ECCL_TESTS_BOARD_H
+
+#include "support/job.h"
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+enum { MAX_MILESTONES = 16, ACTIVITY_BYTES = 256 };
+
+struct board {
+  atomic_int arrivals;
+  atomic_int marks[MAX_MILESTONES];
+  char parcel[sizeof(ecclUniqueId)];
+  bool meant_to_die[MAX_RANKS];
+  char activity[MAX_RANKS][ACTIVITY_BYTES]; /* shown when a job crashes or hangs */
+};
+
+extern struct board *board;
+
+#endif

@@ -1,0 +1,78 @@
+/* One call of any collective, with guarded buffers and a known result. */
+#ifndef ECCL_TESTS_CALL_H
+#define ECCL_TESTS_CALL_H
+
+#include "support/job.h"
+#include "support/reference.h"
+
+enum kind {
+  ALL_REDUCE,
+  REDUCE,
+  REDUCE_SCATTER,
+  REDUCE_SCATTER_V,
+  BROADCAST,
+  ALL_GATHER,
+  ALL_GATHER_V,
+  GATHER,
+  SCATTER,
+  ALL_TO_ALL,
+  ALL_TO_ALL_V,
+  BARRIER,
+  SHIFT, /* each rank sends to the one `root` places on, and receives, in one group */
+  KIND_COUNT,
+  REDUCTION_COUNT = BROADCAST,
+  COLLECTIVE_COUNT = SHIFT
+};
+
+/* The send or the receive buffer. */
+struct side {
+  int blocks;
+  size_t counts[MAX_RANKS], offsets[MAX_RANKS];
+  char *data;
+  char *memory; /* the data and its guards; NULL if it lies in the other side's */
+  size_t memory_bytes;
+};
+
+struct call {
+  /* All ranks set these alike. */
+  enum kind kind;
+  ecclDataType_t type;
+  ecclRedOp_t op;
+  size_t count; /* with uneven counts, the largest that a block may have */
+  int root;     /* taken modulo the number of ranks */
+  bool in_place;
+  bool null_if_unused;
+  bool inexact;  /* see struct reduction */
+  uint64_t seed; /* picks the data, the alignments and any uneven layout */
+
+  /* call_prepare sets these. */
+  ecclComm_t comm;
+  int rank, ranks;
+  struct side send, recv;
+};
+
+/* As in the library's tables. */
+const char *kind_name(enum kind kind);
+/* How many blocks of `count` elements the larger buffer holds. */
+int kind_blocks(enum kind kind, int ranks);
+
+/* Picks every parameter but the count. */
+struct call call_draw(enum kind kind, uint64_t *random);
+
+void call_prepare(struct call *call, ecclComm_t comm);
+ecclResult_t call_issue(const struct call *call, ecclStream_t stream);
+/* Checks the result, the input and the bytes around them, and releases the call. */
+void call_verify(struct call *call);
+void call_release(struct call *call);
+
+/* Prepares and issues. */
+void call_start(struct call *call, ecclComm_t comm, ecclStream_t stream);
+/* Prepares, issues without a stream and verifies. */
+void call_run(struct call call, ecclComm_t comm);
+
+/* An int32 sum, for tests that are about something else. */
+struct call sum_of(size_t count);
+/* Runs one call of every kind. */
+void exercise(ecclComm_t comm);
+
+#endif

@@ -1,0 +1,195 @@
+#include "support/harness.h"
+
+#include "support/board.h"
+#include "support/tables.h"
+
+#include <setjmp.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdint.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cmocka.h>
+
+enum {
+  MAX_RUNS = 512,
+  TIME_LIMIT_SECONDS = SANITIZED ? 240 : 60,
+  MAX_SWEPT_RANKS = SANITIZED ? 5 : MAX_RANKS
+};
+
+/* Uneven and interleaved, so that neither rank order nor host size can be taken for granted. */
+static const char mixed_hosts[MAX_RANKS + 1] = "abaacbaab";
+
+struct run {
+  char name[128];
+  const struct test_case *test;
+  int ranks;
+  const char *transport; /* NULL leaves the choice to the library */
+  bool mixed;
+};
+
+static struct run runs[MAX_RUNS];
+static size_t run_count;
+
+/* cmocka catches these to jump back into its own loop, which a rank must never do. */
+static const int crash_signals[] = {SIGFPE, SIGILL, SIGSEGV, SIGBUS, SIGSYS};
+static struct sigaction crash_actions[LENGTH(crash_signals)];
+
+pid_t fork_dependent(void) {
+  pid_t parent = getpid();
+  fflush(NULL);
+  pid_t child = fork();
+  CHECK(child >= 0);
+  if (child == 0 && (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent))
+    _exit(EXIT_FAILURE);
+  return child;
+}
+
+static void clear_settings(void) {
+  for (char **entry = environ; *entry;) {
+    if (strncmp(*entry, "ECCL_", strlen("ECCL_")) != 0) {
+      entry++;
+      continue;
+    }
+    char *name = strndup(*entry, strcspn(*entry, "="));
+    unsetenv(name);
+    free(name);
+    entry = environ;
+  }
+}
+
+static _Noreturn void run_rank(const struct run *run, int rank, int output) {
+  for (size_t i = 0; i < LENGTH(crash_signals); i++)
+    sigaction(crash_signals[i], &crash_actions[i], NULL);
+  dup2(output, STDOUT_FILENO);
+  my_rank = rank;
+  rank_count = run->ranks;
+  set_variable("ECCL_SOCKET_IFNAME", "lo");
+  set_variable("ECCL_TRANSPORT", run->transport);
+  if (run->mixed)
+    set_variable("ECCL_HOSTID", (char[]){mixed_hosts[rank], '\0'});
+  run->test->body();
+  exit(EXIT_SUCCESS);
+}
+
+static bool ended_well(int rank, int status) {
+  if (WIFEXITED(status) ? WEXITSTATUS(status) == 0 : board->meant_to_die[rank])
+    return true;
+  if (WIFEXITED(status))
+    print_error("rank %d exited with status %d\n", rank, WEXITSTATUS(status));
+  else
+    print_error("rank %d: %s\n", rank, strsignal(WTERMSIG(status)));
+  return false;
+}
+
+/* Stops at the first rank that fails. The ranks that have ended become 0 in `pids`. */
+static bool reap_ranks(pid_t *pids, int ranks) {
+  double deadline = seconds_now() + TIME_LIMIT_SECONDS;
+  for (int running = ranks; running > 0; sleep_ms(2)) {
+    for (int rank = 0; rank < ranks; rank++) {
+      int status;
+      if (!pids[rank] || waitpid(pids[rank], &status, WNOHANG) <= 0)
+        continue;
+      pids[rank] = 0;
+      running--;
+      if (!ended_well(rank, status))
+        return false;
+    }
+    if (seconds_now() > deadline) {
+      print_error("not finished after %d s\n", TIME_LIMIT_SECONDS);
+      return false;
+    }
+  }
+  return true;
+}
+
+static void kill_ranks(const pid_t *pids, int ranks) {
+  for (int rank = 0; rank < ranks; rank++)
+    if (pids[rank])
+      kill(pids[rank], SIGKILL);
+  for (int rank = 0; rank < ranks; rank++) {
+    if (pids[rank])
+      waitpid(pids[rank], NULL, 0);
+    if (board->activity[rank][0])
+      print_error("rank %d was last at: %s\n", rank, board->activity[rank]);
+  }
+}
+
+static void run_job(void **state) {
+  const struct run *run = *state;
+  if (run->test->skip)
+    skip();
+  memset(board, 0, sizeof *board);
+  int output = memfd_create("standard output", MFD_CLOEXEC);
+  assert_true(output >= 0);
+
+  pid_t pids[MAX_RANKS] = {0};
+  for (int rank = 0; rank < run->ranks; rank++) {
+    pids[rank] = fork_dependent();
+    if (pids[rank] == 0)
+      run_rank(run, rank, output);
+  }
+  bool passed = reap_ranks(pids, run->ranks);
+  if (!passed)
+    kill_ranks(pids, run->ranks);
+
+  off_t bytes_on_standard_output = lseek(output, 0, SEEK_END);
+  close(output);
+  assert_true(passed);
+  assert_int_equal(bytes_on_standard_output, 0);
+}
+
+static void add_run(const struct test_case *test, int ranks, const char *transport, bool mixed) {
+  CHECK(run_count < MAX_RUNS);
+  struct run *run = &runs[run_count++];
+  *run = (struct run){.test = test, .ranks = ranks, .transport = transport, .mixed = mixed};
+  const char *unforced = mixed ? "mixed" : "default";
+  snprintf(run->name, sizeof run->name, "%s/%s/%d", test->name, transport ? transport : unforced,
+           ranks);
+}
+
+static void add_runs(const struct test_case *test) {
+  int ranks = test->ranks;
+  do {
+    if (!test->everywhere || ranks == 1) {
+      add_run(test, ranks, NULL, false);
+      continue;
+    }
+    for (int i = 0; table_transport(i); i++)
+      add_run(test, ranks, table_transport(i), false);
+    if (ranks >= 3)
+      add_run(test, ranks, NULL, true);
+  } while (++ranks <= test->up_to && ranks <= MAX_SWEPT_RANKS);
+}
+
+static bool has_all_words(const char *name, int argc, char **argv) {
+  for (int i = 1; i < argc; i++)
+    if (!strstr(name, argv[i]))
+      return false;
+  return true;
+}
+
+int run_cases(const struct test_case *cases, size_t count, int argc, char **argv) {
+  clear_settings();
+  board = mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  CHECK(board != MAP_FAILED);
+  for (size_t i = 0; i < LENGTH(crash_signals); i++)
+    sigaction(crash_signals[i], NULL, &crash_actions[i]);
+  for (size_t i = 0; i < count; i++)
+    add_runs(&cases[i]);
+
+  static struct CMUnitTest tests[MAX_RUNS];
+  size_t selected = 0;
+  for (struct run *run = runs; run < runs + run_count; run++)
+    if (has_all_words(run->name, argc, argv))
+      tests[selected++] =
+          (struct CMUnitTest){.name = run->name, .test_func = run_job, .initial_state = run};
+  if (selected == 0) {
+    print_error("no case has all of those words in its name\n");
+    return EXIT_FAILURE;
+  }
+  return _cmocka_run_group_tests(argv[0], tests, selected, NULL, NULL) != 0;
+}

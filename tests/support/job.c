@@ -1,0 +1,93 @@
+#include "support/job.h"
+
+#include "support/board.h"
+#include "support/check.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+int my_rank, rank_count;
+struct board *board;
+
+static void await_counter(atomic_int *counter, int count) {
+  while (atomic_load(counter) < count)
+    usleep(200);
+}
+
+void meet(void) {
+  int meeting = atomic_fetch_add(&board->arrivals, 1) / rank_count;
+  await_counter(&board->arrivals, (meeting + 1) * rank_count);
+}
+
+void share(void *data, size_t bytes) {
+  CHECK(bytes <= sizeof board->parcel);
+  if (my_rank == 0)
+    memcpy(board->parcel, data, bytes);
+  meet();
+  memcpy(data, board->parcel, bytes);
+  meet();
+}
+
+void mark(int milestone) {
+  atomic_fetch_add(&board->marks[milestone], 1);
+}
+
+int marks(int milestone) {
+  return atomic_load(&board->marks[milestone]);
+}
+
+void await_marks(int milestone, int count) {
+  await_counter(&board->marks[milestone], count);
+}
+
+void die(void) {
+  board->meant_to_die[my_rank] = true;
+  raise(SIGKILL);
+}
+
+void set_variable(const char *name, const char *value) {
+  CHECK_EQUAL(value ? setenv(name, value, 1) : unsetenv(name), 0);
+}
+
+ecclUniqueId shared_id(void) {
+  ecclUniqueId id = {0};
+  if (my_rank == 0)
+    SUCCEEDS(ecclGetUniqueId(&id));
+  share(&id, sizeof id);
+  return id;
+}
+
+ecclComm_t join(void) {
+  ecclComm_t comm = NULL;
+  SUCCEEDS(ecclCommInitRank(&comm, rank_count, shared_id(), my_rank));
+  return comm;
+}
+
+ecclComm_t join_with(const ecclConfig_t *config) {
+  ecclComm_t comm = NULL;
+  SUCCEEDS(ecclCommInitRankConfig(&comm, rank_count, shared_id(), my_rank, config));
+  return comm;
+}
+
+ecclComm_t join_with_algorithm(const char *collective, const char *algorithm) {
+  char choice[128];
+  snprintf(choice, sizeof choice, "%s:%s", collective, algorithm);
+  set_variable("ECCL_ALGO", choice);
+  return join();
+}
+
+void leave(ecclComm_t comm) {
+  SUCCEEDS(ecclCommDestroy(comm));
+}
+
+ecclStream_t new_stream(void) {
+  ecclStream_t stream = NULL;
+  SUCCEEDS(ecclStreamCreate(&stream));
+  return stream;
+}
+
+ecclEvent_t new_event(void) {
+  ecclEvent_t event = NULL;
+  SUCCEEDS(ecclEventCreate(&event));
+  return event;
+}

@@ -1,0 +1,37 @@
+/* What a rank knows of its job, and how ranks order their steps without the library's help. */
+#ifndef ECCL_TESTS_JOB_H
+#define ECCL_TESTS_JOB_H
+
+#include <eccl.h>
+
+enum { MAX_RANKS = 9 };
+
+extern int my_rank, rank_count;
+
+/* Returns once every rank has called it. */
+void meet(void);
+/* Gives every rank the `data` of rank 0. */
+void share(void *data, size_t bytes);
+
+/* A milestone is a counter, named by a small number, that all ranks and threads see. */
+void mark(int milestone);
+int marks(int milestone);
+void await_marks(int milestone, int count);
+
+/* Kills this rank without failing the case. */
+void die(void);
+
+/* NULL removes the variable. */
+void set_variable(const char *name, const char *value);
+
+/* All ranks make these calls together. */
+ecclUniqueId shared_id(void);
+ecclComm_t join(void);
+ecclComm_t join_with(const ecclConfig_t *config);
+ecclComm_t join_with_algorithm(const char *collective, const char *algorithm);
+
+void leave(ecclComm_t comm);
+ecclStream_t new_stream(void);
+ecclEvent_t new_event(void);
+
+#endif
