@@ -1,0 +1,23 @@
+find_package(MPI COMPONENTS C)
+if(NOT MPI_C_FOUND)
+  message(STATUS "MPI was not found, so eccl-perf is left out")
+  return()
+endif()
+
+add_executable(eccl-perf
+  check.c
+  collective.c
+  element.c
+  job.c
+  json.c
+  main.c
+  options.c
+  pattern.c
+  results.c
+  sweep.c
+  table.c
+  timing.c
+  trial.c)
+target_link_libraries(eccl-perf PRIVATE eccl::eccl MPI::MPI_C m)
+set_target_properties(eccl-perf PROPERTIES INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
+install(TARGETS eccl-perf RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR})

@@ -1,0 +1,62 @@
+/* What each collective does with its buffers, and how to ask each library for it. */
+#ifndef ECCL_PERF_COLLECTIVE_H
+#define ECCL_PERF_COLLECTIVE_H
+
+#include <eccl.h>
+#include <mpi.h>
+#include <stdbool.h>
+
+enum library { LIBRARY_ECCL, LIBRARY_MPI, LIBRARY_COUNT };
+
+/* Both libraries' arguments, worked out ahead so that timing a call times nothing else. */
+struct call {
+  char *send, *recv;
+  size_t count, bytes;
+  bool in_place;
+  int root, rank, nranks;
+
+  ecclComm_t comm;
+  ecclDataType_t type;
+  ecclRedOp_t op;
+  size_t *counts, *offsets; /* of each rank's block */
+
+  MPI_Datatype mpi_type;
+  MPI_Op mpi_op;
+  int *mpi_counts, *mpi_offsets;
+};
+
+enum flow {
+  FLOW_NONE,
+  FLOW_WHOLE,    /* the whole size goes in and comes out */
+  FLOW_GATHER,   /* one block goes in and all come out */
+  FLOW_SCATTER,  /* all blocks go in and one comes out */
+  FLOW_EXCHANGE, /* one block goes to each rank and one comes from each */
+};
+
+enum trait {
+  REDUCES = 1,
+  FROM_ROOT = 2,
+  TO_ROOT = 4,
+  UNEVEN = 8,
+  NEVER_IN_PLACE = 16,
+};
+
+struct collective {
+  const char *name;
+  enum flow flow;
+  unsigned traits;
+  int laps; /* how often a ring would pass each block on; 0 if one link carries the whole size */
+  ecclResult_t (*eccl)(const struct call *call);
+  int (*mpi)(const struct call *call);
+};
+
+/* Ends with an entry that has no name. */
+extern const struct collective collectives[];
+
+/* Ignores underscores and letter case. NULL for an unknown name. */
+const struct collective *collective_named(const char *name);
+
+/* Bus bandwidth over algorithm bandwidth. */
+double collective_bus_factor(const struct collective *collective, int nranks);
+
+#endif

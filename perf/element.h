@@ -1,0 +1,53 @@
+/* Element types and reductions, as ECCL, MPI and the command line know them. */
+#ifndef ECCL_PERF_ELEMENT_H
+#define ECCL_PERF_ELEMENT_H
+
+#include <complex.h>
+#include <eccl.h>
+#include <mpi.h>
+#include <stdbool.h>
+
+#define ELEMENT_MAX_SIZE 16
+
+enum kind {
+  KIND_SIGNED = 1,
+  KIND_UNSIGNED = 2,
+  KIND_BOOL = 4,
+  KIND_FLOAT = 8,
+  KIND_COMPLEX = 16,
+};
+
+struct element_type {
+  const char *name, *alias;
+  size_t size;
+  enum kind kind;
+  int precision; /* whole numbers of this many bits are exact, in the type and in a double */
+  ecclDataType_t eccl;
+  MPI_Datatype mpi; /* where MPI lacks the type, an integer of its size */
+};
+
+enum arithmetic { ADD, MULTIPLY, MAXIMUM, MINIMUM, AVERAGE, SCALED_ADD, BIT_AND, BIT_OR, BIT_XOR };
+
+struct reduction {
+  const char *name;
+  enum arithmetic arithmetic;
+  unsigned kinds;   /* those that have it */
+  ecclRedOp_t eccl; /* unless it has to be created */
+  MPI_Op mpi, mpi_for_bool;
+};
+
+/* Each table ends with an entry that has no name. */
+extern const struct element_type element_types[];
+extern const struct reduction reductions[];
+
+/* NULL for an unknown name. */
+const struct element_type *element_type_named(const char *name);
+const struct reduction *reduction_named(const char *name);
+
+/* MPI_OP_NULL where MPI has no such reduction. */
+MPI_Op reduction_in_mpi(const struct reduction *reduction, const struct element_type *type);
+
+/* Floating types round to nearest even and integers towards zero. `value` must be in range. */
+void element_store(const struct element_type *type, void *element, double complex value);
+
+#endif

@@ -1,0 +1,33 @@
+#include "job.h"
+
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static _Noreturn void give_up(const char *what, const char *why) {
+  int rank;
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  fprintf(stderr, "eccl-perf: rank %d: %s: %s\n", rank, what, why);
+  MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
+  exit(EXIT_FAILURE);
+}
+
+void job_require(ecclResult_t result) {
+  if (result != ecclSuccess)
+    give_up(ecclGetErrorString(result), ecclGetLastError(NULL));
+}
+
+void *job_allocate(size_t count, size_t size) {
+  void *memory = calloc(count ? count : 1, size);
+  if (!memory)
+    give_up("out of memory", "try a smaller --maxbytes or --iters");
+  return memory;
+}
+
+void job_connect(struct job *job) {
+  ecclUniqueId id = {{0}};
+  if (job->rank == 0)
+    job_require(ecclGetUniqueId(&id));
+  MPI_Bcast(&id, sizeof id, MPI_BYTE, 0, MPI_COMM_WORLD);
+  job_require(ecclCommInitRank(&job->comm, job->nranks, id, job->rank));
+}

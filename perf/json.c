@@ -1,0 +1,85 @@
+#include "json.h"
+
+#include <inttypes.h>
+
+/* Rises when a field changes its meaning or goes away, not when one is added. */
+#define FORMAT_VERSION 1
+
+static const char *const placement_keys[PLACEMENT_COUNT] = {"out_of_place", "in_place"};
+
+static void write_string(FILE *file, const char *text) {
+  fputc('"', file);
+  for (; *text; text++) {
+    unsigned char letter = (unsigned char)*text;
+    if (letter < ' ' || letter > '~' || letter == '"' || letter == '\\')
+      fprintf(file, "\\u%04x", letter);
+    else
+      fputc(letter, file);
+  }
+  fputc('"', file);
+}
+
+static void write_wrong(FILE *file, const struct heading *heading, uint64_t wrong) {
+  if (heading->checked)
+    fprintf(file, "\"wrong\": %" PRIu64, wrong);
+  else
+    fputs("\"wrong\": null", file);
+}
+
+void json_begin(FILE *file, const struct heading *heading) {
+  fprintf(file, "{\n  \"format_version\": %d,\n", FORMAT_VERSION);
+  fprintf(file, "  \"collective\": \"%s\",\n", heading->collective);
+  fprintf(file, "  \"ranks\": %d,\n", heading->nranks);
+  fprintf(file, "  \"eccl_version\": \"%s\",\n", heading->eccl_version);
+  fputs("  \"mpi_version\": ", file);
+  write_string(file, heading->mpi_version);
+  fputs(",\n  \"results\": [", file);
+}
+
+static void write_measurement(FILE *file, const struct heading *heading,
+                              const struct measurement *measurement, bool compared) {
+  const struct timing *timing = &measurement->timing;
+  fprintf(file, "{\"time_us\": %.6g, \"algbw_gb_per_s\": %.6g, \"busbw_gb_per_s\": %.6g, ",
+          timing->seconds[LIBRARY_ECCL] * 1e6, measurement->algorithm_bandwidth,
+          measurement->bus_bandwidth);
+  write_wrong(file, heading, measurement->wrong[LIBRARY_ECCL]);
+  fprintf(file, ", \"rounds\": %zu, \"calls_per_turn\": %zu, \"mpi\": ", timing->rounds,
+          timing->calls_per_turn);
+  if (compared) {
+    fprintf(file, "{\"time_us\": %.6g, \"ratio\": %.6g, ", timing->seconds[LIBRARY_MPI] * 1e6,
+            timing->ratio);
+    write_wrong(file, heading, measurement->wrong[LIBRARY_MPI]);
+  }
+  fputs(compared ? "}}" : "null}", file);
+}
+
+void json_add(FILE *file, const struct heading *heading, const struct line *line, bool is_first) {
+  fprintf(file, "%s\n    {\"size\": %zu, \"count\": %zu, ", is_first ? "" : ",", line->bytes,
+          line->count);
+  fprintf(file, "\"type\": \"%s\", \"redop\": \"%s\", \"root\": %d", line->type, line->reduction,
+          line->root);
+  for (int placement = 0; placement < PLACEMENT_COUNT; placement++) {
+    fprintf(file, ",\n     \"%s\": ", placement_keys[placement]);
+    if (line->measurements[placement].taken)
+      write_measurement(file, heading, &line->measurements[placement], line->compared);
+    else
+      fputs("null", file);
+  }
+  fputc('}', file);
+}
+
+void json_end(FILE *file, const struct heading *heading, const struct summary *summary) {
+  fputs("\n  ],\n  \"summary\": {\n    ", file);
+  write_wrong(file, heading, summary->wrong[LIBRARY_ECCL]);
+  fprintf(file, ",\n    \"mean_busbw_gb_per_s\": %.6g", summary_mean_bus_bandwidth(summary));
+  for (int placement = 0; placement < PLACEMENT_COUNT; placement++) {
+    const struct ratios *ratios = &summary->ratios[placement];
+    fprintf(file, ",\n    \"%s\": ", placement_keys[placement]);
+    if (ratios->count > 0)
+      fprintf(file, "{\"geometric_mean\": %.6g, \"minimum\": %.6g, \"minimum_size\": %zu}",
+              ratios_geometric_mean(ratios), ratios->minimum, ratios->minimum_bytes);
+    else
+      fputs("null", file);
+  }
+  fputs("\n  }\n}\n", file);
+}

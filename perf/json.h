@@ -1,0 +1,13 @@
+/* The results as a JSON file, described in docs/benchmarking.md. */
+#ifndef ECCL_PERF_JSON_H
+#define ECCL_PERF_JSON_H
+
+#include "results.h"
+
+#include <stdio.h>
+
+void json_begin(FILE *file, const struct heading *heading);
+void json_add(FILE *file, const struct heading *heading, const struct line *line, bool is_first);
+void json_end(FILE *file, const struct heading *heading, const struct summary *summary);
+
+#endif

@@ -1,0 +1,246 @@
+#include "options.h"
+
+#include "timing.h"
+
+#include <ctype.h>
+#include <getopt.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#define LARGEST_SIZE 0x1p50
+#define HELP_COLUMNS 80
+
+enum { FLAG_COMPARE = UCHAR_MAX + 1 };
+
+static const char short_flags[] = ":b:e:i:f:n:w:d:o:r:c:J:h";
+static const struct option long_flags[] = {
+    {"minbytes", required_argument, NULL, 'b'},
+    {"maxbytes", required_argument, NULL, 'e'},
+    {"stepbytes", required_argument, NULL, 'i'},
+    {"stepfactor", required_argument, NULL, 'f'},
+    {"iters", required_argument, NULL, 'n'},
+    {"warmup_iters", required_argument, NULL, 'w'},
+    {"datatype", required_argument, NULL, 'd'},
+    {"op", required_argument, NULL, 'o'},
+    {"root", required_argument, NULL, 'r'},
+    {"check", required_argument, NULL, 'c'},
+    {"output_file", required_argument, NULL, 'J'},
+    {"compare", required_argument, NULL, FLAG_COMPARE},
+    {"help", no_argument, NULL, 'h'},
+    {.name = NULL},
+};
+
+static const char usage[] =
+    "Usage: mpirun -n RANKS eccl-perf COLLECTIVE [FLAG]...\n"
+    "Times one of ECCL's collectives over a range of sizes, and checks its results.\n"
+    "\n"
+    "  -b, --minbytes SIZE      first size; K, M and G are powers of 1024 (32M)\n"
+    "  -e, --maxbytes SIZE      last size (32M)\n"
+    "  -i, --stepbytes SIZE     add this to get the next size (1M)\n"
+    "  -f, --stepfactor N       multiply by this instead\n"
+    "  -n, --iters N            timed calls (as many as fill a short time)\n"
+    "  -w, --warmup_iters N     untimed calls before them (20, or 1 from 1M up)\n"
+    "  -c, --check N            checked calls after them; 0 for none (1)\n"
+    "  -d, --datatype TYPE|all  (float)\n"
+    "  -o, --op REDUCTION|all   (sum)\n"
+    "  -r, --root RANK|all      (0; with --compare it moves on with every call)\n"
+    "  -J, --output_file FILE   also write the results as JSON\n"
+    "      --compare mpi        time MPI turn about, and add its time and the ratio\n"
+    "  -h, --help\n";
+
+struct parser {
+  struct options *options;
+  int nranks;
+  bool root_given, wants_help;
+  char mistake[256];
+};
+
+static void print_word(const char *word, int *column) {
+  if (*column + (int)strlen(word) >= HELP_COLUMNS)
+    *column = printf("\n ") - 1;
+  *column += printf(" %s", word);
+}
+
+static void print_help(void) {
+  fputs(usage, stdout);
+  int column = printf("\nCollectives:");
+  for (const struct collective *collective = collectives; collective->name; collective++)
+    print_word(collective->name, &column);
+  column = printf("\nTypes:");
+  for (const struct element_type *type = element_types; type->name; type++)
+    print_word(type->name, &column);
+  column = printf("\nReductions:");
+  for (const struct reduction *reduction = reductions; reduction->name; reduction++)
+    print_word(reduction->name, &column);
+  putchar('\n');
+}
+
+/* Keeps the first mistake, since later ones may follow from it. */
+__attribute__((format(printf, 2, 3))) static void reject(struct parser *parser, const char *format,
+                                                         ...) {
+  if (parser->mistake[0])
+    return;
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(parser->mistake, sizeof parser->mistake, format, arguments);
+  va_end(arguments);
+}
+
+static size_t parse_number(struct parser *parser, int flag, const char *text, int least, int most) {
+  char *end;
+  long long number = strtoll(text, &end, 10);
+  if (end == text || *end || number < least || number > most)
+    reject(parser, "-%c takes a whole number from %d to %d, not '%s'", flag, least, most, text);
+  return (size_t)number;
+}
+
+static size_t parse_size(struct parser *parser, int flag, const char *text) {
+  static const char units[] = "KMG";
+  char *end;
+  double size = strtod(text, &end);
+  const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+  if (unit) {
+    size *= 1 << 10 * (unit - units + 1);
+    end++;
+  }
+  if (toupper((unsigned char)*end) == 'B')
+    end++;
+  if (isdigit((unsigned char)*text) && !*end && size <= LARGEST_SIZE)
+    return (size_t)size;
+  reject(parser, "-%c takes a size such as 8, 64K or 1.5G, not '%s'", flag, text);
+  return 0;
+}
+
+static bool means_all(const char *text) {
+  return strcasecmp(text, "all") == 0;
+}
+
+static void parse_root(struct parser *parser, const char *text) {
+  struct options *options = parser->options;
+  parser->root_given = true;
+  options->first_root = 0;
+  options->last_root = parser->nranks - 1;
+  if (!means_all(text) && strcmp(text, "-1") != 0)
+    options->first_root = options->last_root =
+        (int)parse_number(parser, 'r', text, 0, parser->nranks - 1);
+}
+
+static void parse_flag(struct parser *parser, int flag, const char *text) {
+  struct options *options = parser->options;
+  switch (flag) {
+  case 'b':
+    options->min_bytes = parse_size(parser, flag, text);
+    break;
+  case 'e':
+    options->max_bytes = parse_size(parser, flag, text);
+    break;
+  case 'i':
+    options->step_bytes = parse_size(parser, flag, text);
+    break;
+  case 'f':
+    options->step_factor = parse_number(parser, flag, text, 1, INT_MAX);
+    break;
+  case 'n':
+    options->timed_calls = parse_number(parser, flag, text, 1, INT_MAX);
+    break;
+  case 'w':
+    options->warmup_calls = parse_number(parser, flag, text, 0, INT_MAX);
+    break;
+  case 'c':
+    options->checked_calls = parse_number(parser, flag, text, 0, INT_MAX);
+    break;
+  case 'd':
+    options->type = element_type_named(text);
+    if (!options->type && !means_all(text))
+      reject(parser, "unknown type '%s'", text);
+    break;
+  case 'o':
+    options->reduction = reduction_named(text);
+    if (!options->reduction && !means_all(text))
+      reject(parser, "unknown reduction '%s'", text);
+    break;
+  case 'r':
+    parse_root(parser, text);
+    break;
+  case 'J':
+    options->json_path = text;
+    break;
+  case FLAG_COMPARE:
+    options->compare = true;
+    if (strcasecmp(text, "mpi") != 0)
+      reject(parser, "--compare takes 'mpi', not '%s'", text);
+    break;
+  default:
+    parser->wants_help = true;
+  }
+}
+
+static void parse_words(struct parser *parser, int argc, char **argv) {
+  for (int flag; (flag = getopt_long(argc, argv, short_flags, long_flags, NULL)) != -1;) {
+    if (flag == ':')
+      reject(parser, "%s needs a value", argv[optind - 1]);
+    else if (flag == '?' && optopt && optopt != 'h')
+      reject(parser, "unknown flag '-%c'", optopt);
+    else if (flag == '?')
+      reject(parser, "unknown flag '%s'", argv[optind - 1]);
+    else
+      parse_flag(parser, flag, optarg);
+  }
+  if (optind == argc)
+    reject(parser, "name a collective, such as all_reduce");
+  else if (!(parser->options->collective = collective_named(argv[optind])))
+    reject(parser, "unknown collective '%s'", argv[optind]);
+  else if (optind + 1 < argc)
+    reject(parser, "unexpected '%s' after the collective", argv[optind + 1]);
+}
+
+/* As in nccl-tests, a flag that the collective has no use for is ignored. */
+static void fit_to_collective(struct parser *parser) {
+  struct options *options = parser->options;
+  unsigned traits = options->collective->traits;
+  if (!(traits & (FROM_ROOT | TO_ROOT)) || (options->compare && !parser->root_given))
+    options->first_root = options->last_root = NO_FIXED_ROOT;
+  if (options->collective->flow == FLOW_NONE) {
+    options->min_bytes = options->max_bytes = 0;
+    options->type = element_type_named("float");
+  }
+
+  if (options->min_bytes > options->max_bytes)
+    reject(parser, "the first size (-b %zu) is above the last (-e %zu)", options->min_bytes,
+           options->max_bytes);
+  if (options->step_bytes == 0 && options->step_factor == 1)
+    reject(parser, "-i must be above 0");
+  if ((traits & REDUCES) && options->type && options->reduction &&
+      !(options->reduction->kinds & options->type->kind))
+    reject(parser, "type %s has no reduction %s", options->type->name, options->reduction->name);
+}
+
+enum options_verdict options_parse(struct options *options, int argc, char **argv, int rank,
+                                   int nranks) {
+  *options = (struct options){.min_bytes = 32 << 20,
+                              .max_bytes = 32 << 20,
+                              .step_bytes = 1 << 20,
+                              .step_factor = 1,
+                              .timed_calls = TIMING_AUTOMATIC,
+                              .warmup_calls = TIMING_AUTOMATIC,
+                              .checked_calls = 1,
+                              .type = element_type_named("float"),
+                              .reduction = reduction_named("sum")};
+  struct parser parser = {.options = options, .nranks = nranks};
+  parse_words(&parser, argc, argv);
+  if (parser.wants_help) {
+    if (rank == 0)
+      print_help();
+    return OPTIONS_HELPED;
+  }
+  if (options->collective)
+    fit_to_collective(&parser);
+  if (!parser.mistake[0])
+    return OPTIONS_RUN;
+  if (rank == 0)
+    fprintf(stderr, "eccl-perf: %s; see eccl-perf --help\n", parser.mistake);
+  return OPTIONS_REJECTED;
+}

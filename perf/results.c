@@ -1,0 +1,48 @@
+#include "results.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+void heading_set_versions(struct heading *heading) {
+  int version;
+  job_require(ecclGetVersion(&version));
+  snprintf(heading->eccl_version, sizeof heading->eccl_version, "%d.%d.%d", version / 10000,
+           version / 100 % 100, version % 100);
+
+  /* A page of build details may follow the name and number. */
+  int length;
+  MPI_Get_library_version(heading->mpi_version, &length);
+  heading->mpi_version[strcspn(heading->mpi_version, ",\n")] = '\0';
+}
+
+static void ratios_add(struct ratios *ratios, double ratio, size_t bytes) {
+  if (ratios->count == 0 || ratio < ratios->minimum) {
+    ratios->minimum = ratio;
+    ratios->minimum_bytes = bytes;
+  }
+  ratios->log_sum += log(ratio);
+  ratios->count++;
+}
+
+double ratios_geometric_mean(const struct ratios *ratios) {
+  return exp(ratios->log_sum / (double)ratios->count);
+}
+
+void summary_add(struct summary *summary, const struct line *line, bool has_work) {
+  for (int placement = 0; placement < PLACEMENT_COUNT; placement++) {
+    const struct measurement *measurement = &line->measurements[placement];
+    if (!measurement->taken)
+      continue;
+    summary->wrong[LIBRARY_ECCL] += measurement->wrong[LIBRARY_ECCL];
+    summary->wrong[LIBRARY_MPI] += measurement->wrong[LIBRARY_MPI];
+    summary->bus_bandwidth_sum += measurement->bus_bandwidth;
+    summary->measurement_count++;
+    if (line->compared && has_work)
+      ratios_add(&summary->ratios[placement], measurement->timing.ratio, line->bytes);
+  }
+}
+
+double summary_mean_bus_bandwidth(const struct summary *summary) {
+  return summary->bus_bandwidth_sum / (double)summary->measurement_count;
+}

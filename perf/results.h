@@ -1,0 +1,52 @@
+/* What a run found: its lines, and their summary. */
+#ifndef ECCL_PERF_RESULTS_H
+#define ECCL_PERF_RESULTS_H
+
+#include "timing.h"
+
+enum placement { OUT_OF_PLACE, IN_PLACE, PLACEMENT_COUNT };
+
+struct heading {
+  const char *collective;
+  int nranks;
+  bool compare, checked, root_rotates;
+  char eccl_version[32];
+  char mpi_version[MPI_MAX_LIBRARY_VERSION_STRING];
+};
+
+struct measurement {
+  bool taken;
+  struct timing timing;
+  double algorithm_bandwidth, bus_bandwidth; /* ECCL's, in GB/s */
+  uint64_t wrong[LIBRARY_COUNT];
+};
+
+struct line {
+  size_t bytes, count;
+  const char *type, *reduction;
+  int root;
+  bool compared;
+  const char *mpi_obstacle; /* why not, if a comparison was asked for */
+  struct measurement measurements[PLACEMENT_COUNT];
+};
+
+struct ratios {
+  size_t count, minimum_bytes;
+  double log_sum, minimum;
+};
+
+struct summary {
+  uint64_t wrong[LIBRARY_COUNT];
+  size_t measurement_count;
+  double bus_bandwidth_sum;
+  struct ratios ratios[PLACEMENT_COUNT];
+};
+
+void heading_set_versions(struct heading *heading);
+
+/* Ratios count only if the call had something to do: `has_work`. */
+void summary_add(struct summary *summary, const struct line *line, bool has_work);
+double summary_mean_bus_bandwidth(const struct summary *summary);
+double ratios_geometric_mean(const struct ratios *ratios);
+
+#endif

@@ -1,0 +1,107 @@
+#include "table.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define CASE_COLUMNS "%10s %10s %10s %6s %4s"
+#define ECCL_COLUMNS "  %8s %6s %6s %6s"
+#define MPI_COLUMNS "  %8s %6s"
+#define ABSENT "N/A"
+
+static const char *const placement_names[PLACEMENT_COUNT] = {"out-of-place", "in-place"};
+
+static void print_titles(const struct heading *heading) {
+  printf("#%44s  %21s%8s  %19s", "", placement_names[OUT_OF_PLACE], "", placement_names[IN_PLACE]);
+  if (heading->compare)
+    printf("%10s  %15s  %15s", "", placement_names[OUT_OF_PLACE], placement_names[IN_PLACE]);
+
+  printf("\n#" CASE_COLUMNS, "size", "count", "type", "redop", "root");
+  for (int placement = 0; placement < PLACEMENT_COUNT; placement++)
+    printf(ECCL_COLUMNS, "time", "algbw", "busbw", "#wrong");
+  for (int placement = 0; heading->compare && placement < PLACEMENT_COUNT; placement++)
+    printf(MPI_COLUMNS, "MPI", "ratio");
+
+  printf("\n#" CASE_COLUMNS, "(B)", "(elements)", "", "", "");
+  for (int placement = 0; placement < PLACEMENT_COUNT; placement++)
+    printf(ECCL_COLUMNS, "(us)", "(GB/s)", "(GB/s)", "");
+  for (int placement = 0; heading->compare && placement < PLACEMENT_COUNT; placement++)
+    printf(MPI_COLUMNS, "(us)", "");
+  putchar('\n');
+}
+
+void table_begin(const struct heading *heading) {
+  printf("# ECCL %s, %s on %d rank%s\n", heading->eccl_version, heading->collective,
+         heading->nranks, heading->nranks == 1 ? "" : "s");
+  if (heading->compare)
+    printf("# Beside %s. The ratio is MPI's time over ECCL's: above 1, ECCL is faster.\n",
+           heading->mpi_version);
+  if (heading->root_rotates)
+    puts("# The root moves on with every call.");
+  puts("#");
+  print_titles(heading);
+  fflush(stdout);
+}
+
+static void print_time(double seconds) {
+  double microseconds = seconds * 1e6;
+  int decimals = (microseconds < 10) + (microseconds < 100) + (microseconds < 10000);
+  printf("  %8.*f", decimals, microseconds);
+}
+
+static void print_eccl(const struct measurement *measurement, bool checked) {
+  if (!measurement->taken) {
+    printf(ECCL_COLUMNS, ABSENT, ABSENT, ABSENT, ABSENT);
+    return;
+  }
+  print_time(measurement->timing.seconds[LIBRARY_ECCL]);
+  printf(" %6.2f %6.2f", measurement->algorithm_bandwidth, measurement->bus_bandwidth);
+  if (checked)
+    printf(" %6" PRIu64, measurement->wrong[LIBRARY_ECCL]);
+  else
+    printf(" %6s", ABSENT);
+}
+
+static void print_mpi(const struct measurement *measurement, bool compared) {
+  if (!measurement->taken || !compared) {
+    printf(MPI_COLUMNS, ABSENT, ABSENT);
+    return;
+  }
+  print_time(measurement->timing.seconds[LIBRARY_MPI]);
+  printf(" %6.2f", measurement->timing.ratio);
+}
+
+void table_add(const struct heading *heading, const struct line *line) {
+  printf(" %10zu %10zu %10s %6s %4d", line->bytes, line->count, line->type, line->reduction,
+         line->root);
+  for (int placement = 0; placement < PLACEMENT_COUNT; placement++)
+    print_eccl(&line->measurements[placement], heading->checked);
+  for (int placement = 0; heading->compare && placement < PLACEMENT_COUNT; placement++)
+    print_mpi(&line->measurements[placement], line->compared);
+  if (line->mpi_obstacle)
+    printf("  # %s", line->mpi_obstacle);
+  putchar('\n');
+
+  for (int placement = 0; placement < PLACEMENT_COUNT; placement++)
+    if (line->measurements[placement].wrong[LIBRARY_MPI])
+      printf("# MPI got %" PRIu64 " elements wrong, %s\n",
+             line->measurements[placement].wrong[LIBRARY_MPI], placement_names[placement]);
+  fflush(stdout);
+}
+
+void table_end(const struct heading *heading, const struct summary *summary) {
+  uint64_t wrong = summary->wrong[LIBRARY_ECCL];
+  puts("#");
+  if (heading->checked)
+    printf("# Wrong elements: %" PRIu64 " %s\n", wrong, wrong ? "FAILED" : "OK");
+  if (summary->wrong[LIBRARY_MPI])
+    printf("# Wrong elements from MPI: %" PRIu64 " FAILED\n", summary->wrong[LIBRARY_MPI]);
+  printf("# Avg bus bandwidth: %.3f\n", summary_mean_bus_bandwidth(summary));
+  for (int placement = 0; placement < PLACEMENT_COUNT; placement++) {
+    const struct ratios *ratios = &summary->ratios[placement];
+    if (ratios->count > 0)
+      printf("# Ratio, %s: geometric mean %.2f, minimum %.2f at %zu B\n",
+             placement_names[placement], ratios_geometric_mean(ratios), ratios->minimum,
+             ratios->minimum_bytes);
+  }
+  fflush(stdout);
+}
