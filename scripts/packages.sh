@@ -1,0 +1,49 @@
+# shellcheck shell=bash
+# shellcheck disable=SC2034 # The lists are for the scripts that source this file.
+# What the scripts need, by Debian's package names, and how to get it.
+
+build_packages=(gcc libc6-dev cmake ninja-build openmpi-bin libopenmpi-dev)
+test_packages=("${build_packages[@]}" g++ pkg-config libcmocka-dev python3 iproute2)
+lint_packages=("${test_packages[@]}" git clang-format clang-tidy shellcheck)
+
+# CMake reads this only for a new build directory.
+export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}
+
+# Looks for what a package provides, so that a copy from anywhere else counts too.
+has_package() {
+  case $1 in
+    gcc) command -v "${CC:-cc}" ;;
+    g++) command -v "${CXX:-c++}" ;;
+    libc6-dev) "${CC:-cc}" -E -x c - <<<'#include <stdio.h>' ;;
+    libcmocka-dev) pkg-config --exists cmocka ;;
+    libopenmpi-dev) mpicc -E -x c - <<<'#include <mpi.h>' ;;
+    openmpi-bin) command -v mpirun ;;
+    ninja-build) command -v ninja ;;
+    iproute2) PATH=$PATH:/usr/sbin:/sbin command -v ip ;;
+    *) command -v "$1" ;;
+  esac >/dev/null 2>&1
+}
+
+install_missing() {
+  local package missing=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+  for package in "$@"; do
+    has_package "$package" || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  if ! command -v apt-get >/dev/null; then
+    echo "Install what Debian calls ${missing[*]}, and run this again." >&2
+    return 1
+  fi
+  if ((EUID != 0)); then
+    if ! command -v sudo >/dev/null; then
+      echo "As root, run: apt-get update && apt-get install ${missing[*]}" >&2
+      return 1
+    fi
+    apt=(sudo "${apt[@]}")
+  fi
+  echo "Installing ${missing[*]}" >&2
+  # One broken source fails the update, and the others may still have the packages.
+  "${apt[@]}" update >&2 || true
+  "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >&2
+}
