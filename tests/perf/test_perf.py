@@ -1,0 +1,205 @@
+"""Runs eccl-perf under mpirun, as a user would. Nothing here depends on how fast it is."""
+
+import json
+import os
+import statistics
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+LAUNCH_SETTINGS = {
+    "ECCL_SOCKET_IFNAME": "lo",
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "self,vader",
+    # Containers often forbid the single-copy mechanisms.
+    "OMPI_MCA_btl_vader_single_copy_mechanism": "none",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+    "OMPI_MCA_mpi_yield_when_idle": "1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    # Otherwise mpirun lingers for seconds after a rank has failed.
+    "OMPI_MCA_odls_base_sigkill_timeout": "0",
+}
+PLACEMENTS = ("out_of_place", "in_place")
+
+
+def launch(arguments, ranks=3, preload=None):
+    wrapper = ["env", f"LD_PRELOAD={preload}"] if preload else []
+    command = [os.environ["MPIEXEC"], "-n", str(ranks), *wrapper, os.environ["PERF_PROGRAM"]]
+    return subprocess.run(
+        command + arguments,
+        env={**os.environ, **LAUNCH_SETTINGS},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+
+
+class Run:
+    """A run's table and JSON report."""
+
+    def __init__(self, arguments, status=0, **launch_options):
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "results.json")
+            process = launch([*arguments.split(), "-J", str(path)], **launch_options)
+            if process.returncode != status:
+                raise AssertionError(f"exit {process.returncode}\n{process.stdout}{process.stderr}")
+            self.report = json.loads(path.read_text())
+        self.text = process.stdout
+        self.rows = [line.split() for line in self.text.splitlines() if not line.startswith("#")]
+        self.results = self.report["results"]
+
+    def column(self, key):
+        return [result[key] for result in self.results]
+
+    def measurements(self):
+        return [result[key] for result in self.results for key in PLACEMENTS if result[key]]
+
+
+class Collectives(unittest.TestCase):
+    # On three ranks: the blocks in a size, bus over algorithm bandwidth, and the placements.
+    SHAPES = {
+        "all_reduce": (1, 4 / 3, 2),
+        "reduce": (1, 1, 2),
+        "broadcast": (1, 1, 2),
+        "all_gather": (3, 2 / 3, 2),
+        "reduce_scatter": (3, 2 / 3, 2),
+        "all_to_all": (3, 2 / 3, 2),
+        "gather": (3, 2 / 3, 2),
+        "scatter": (3, 2 / 3, 2),
+        "all_gather_v": (3, 2 / 3, 2),
+        "reduce_scatter_v": (3, 2 / 3, 2),
+        "all_to_all_v": (3, 2 / 3, 2),
+        "sendrecv": (1, 1, 1),
+    }
+
+    def test_each_is_right_in_both_libraries(self):
+        for name, (blocks, bus_factor, placements) in self.SHAPES.items():
+            with self.subTest(name):
+                run = Run(f"{name} -b 8 -e 64K -f 20 -n 2 -w 1 -c 3 --compare mpi")
+                counts = [size // 4 // blocks for size in (8, 160, 3200, 64000)]
+                self.assertEqual(run.column("count"), counts)
+                self.assertEqual(run.column("size"), [count * 4 * blocks for count in counts])
+                self.assertEqual(len(run.measurements()), len(counts) * placements)
+                for each in run.measurements():
+                    self.assertEqual((each["wrong"], each["mpi"]["wrong"]), (0, 0))
+                last = run.measurements()[-1]
+                algbw = run.results[-1]["size"] / last["time_us"] / 1000
+                self.assertAlmostEqual(last["algbw_gb_per_s"] / algbw, 1, places=3)
+                self.assertAlmostEqual(last["busbw_gb_per_s"] / algbw, bus_factor, places=3)
+
+    def test_barrier_has_one_line_whatever_the_sizes(self):
+        run = Run("barrier -b 8 -e 1M -f 2 -d all -n 2 --compare mpi")
+        self.assertEqual(run.column("size"), [0])
+        self.assertIsNotNone(run.report["summary"]["out_of_place"])
+
+
+class Elements(unittest.TestCase):
+    def test_every_type_with_every_reduction(self):
+        run = Run("all_reduce -b 9000 -e 9000 -d all -o all -n 1 -w 0")
+        self.assertEqual(len(set(run.column("type"))), 17)
+        self.assertEqual(len(set(run.column("redop"))), 9)
+        self.assertEqual(run.report["summary"]["wrong"], 0)
+
+    def test_more_ranks_than_float8_can_count(self):
+        run = Run("all_reduce -b 3000 -e 3000 -d f8e5m2 -o all -n 1 -w 0", ranks=9)
+        self.assertEqual(run.report["summary"]["wrong"], 0)
+
+    def test_says_what_mpi_lacks(self):
+        run = Run("all_reduce -b 256 -e 256 -d all -o all -n 1 -w 0 --compare mpi", ranks=2)
+        narrow_floats = ("half", "bfloat16", "f8e4m3", "f8e5m2")
+        for result, row in zip(run.results, run.rows):
+            lacking = result["type"] in narrow_floats or result["redop"] in ("avg", "mulsum")
+            self.assertEqual(result["out_of_place"]["mpi"] is None, lacking, row)
+            self.assertEqual("MPI has no such reduction" in " ".join(row), lacking, row)
+
+
+class Sweeps(unittest.TestCase):
+    def test_long_flags_fixed_steps_and_all_roots(self):
+        run = Run(
+            "Broadcast --minbytes 0 --maxbytes 2k --stepbytes 1K --iters 3 --warmup_iters 0"
+            " --datatype int8 --op max --root all --check 1"
+        )
+        lines = list(zip(run.column("root"), run.column("size")))
+        self.assertEqual(lines, [(root, size) for root in range(3) for size in (0, 1024, 2048)])
+        for each in run.measurements():
+            self.assertEqual((each["rounds"], each["calls_per_turn"]), (1, 3))
+
+    def test_root_rotates_only_in_a_comparison_without_a_root(self):
+        for flags, root in (("", 0), ("--compare mpi", -1), ("--compare mpi -r 2", 2)):
+            self.assertEqual(Run(f"reduce -b 8 -e 8 -n 2 {flags}").column("root"), [root])
+
+    def test_one_rank_and_nccl_tests_spelling(self):
+        run = Run("alltoallv -b 0 -e 4 -f 4 -d char -n 1", ranks=1)
+        self.assertEqual(run.report["collective"], "all_to_all_v")
+        self.assertEqual(run.column("size"), [0, 1, 4])
+
+
+class Output(unittest.TestCase):
+    def test_comparison(self):
+        run = Run("all_reduce -b 8 -e 32K -f 4096 --compare mpi", ranks=2)
+        self.assertEqual((run.report["format_version"], run.report["ranks"]), (1, 2))
+        self.assertEqual([len(row) for row in run.rows], [17, 17])
+        self.assertEqual(run.rows[0][:5], ["8", "2", "float", "sum", "-1"])
+        self.assertGreaterEqual(min(each["rounds"] for each in run.measurements()), 11)
+        for placement, column in zip(PLACEMENTS, (14, 16)):
+            ratios = [each["mpi"]["ratio"] for each in run.column(placement)]
+            summary = run.report["summary"][placement]
+            mean = statistics.geometric_mean(ratios)
+            self.assertAlmostEqual(summary["geometric_mean"] / mean, 1, places=3)
+            self.assertEqual(summary["minimum"], min(ratios))
+            self.assertAlmostEqual(float(run.rows[0][column]), ratios[0], delta=0.02)
+        self.assertEqual(run.text.count("geometric mean"), 2)
+
+    def test_alone_and_unchecked(self):
+        run = Run("all_gather -b 96 -e 96 -n 1 -c 0")
+        (row,) = run.rows
+        self.assertEqual((len(row), row[8], row[12]), (13, "N/A", "N/A"))
+        self.assertIsNone(run.report["summary"]["wrong"])
+        self.assertIsNone(run.results[0]["in_place"]["mpi"])
+
+
+class CommandLine(unittest.TestCase):
+    MISTAKES = {
+        "": "name a collective",
+        "all_reduse": "unknown collective 'all_reduse'",
+        "reduce --fast": "unknown flag '--fast'",
+        "reduce -b": "-b needs a value",
+        "reduce -b 8Q": "-b takes a size",
+        "reduce -b 2K -e 1K": "is above the last",
+        "reduce -i 0": "-i must be above 0",
+        "reduce -r 2": "-r takes a whole number from 0 to 1",
+        "reduce -d quad": "unknown type 'quad'",
+        "reduce -o bxor": "type float has no reduction bxor",
+        "reduce --compare gloo": "--compare takes 'mpi'",
+        "reduce -J /dev/null/results.json": "cannot write",
+    }
+
+    def test_a_mistake_is_explained_once(self):
+        for arguments, message in self.MISTAKES.items():
+            with self.subTest(arguments):
+                process = launch(arguments.split(), ranks=2)
+                self.assertEqual(process.returncode, 2)
+                self.assertEqual(process.stderr.count(message), 1, process.stderr)
+
+    def test_help_is_printed_once(self):
+        process = launch(["--help"], ranks=2)
+        self.assertEqual(process.returncode, 0)
+        self.assertEqual(process.stdout.count("Usage:"), 1)
+
+
+class WrongResults(unittest.TestCase):
+    def test_one_wrong_bit_on_one_rank_fails_the_run(self):
+        arguments = "all_reduce -b 8 -e 32K -f 64 -n 1 --compare mpi"
+        run = Run(arguments, status=1, preload=os.environ["PERF_SABOTEUR"])
+        for each in run.measurements():
+            self.assertEqual((each["wrong"], each["mpi"]["wrong"]), (1, 0))
+        self.assertIn("# Wrong elements: 6 FAILED", run.text)
+
+
+if __name__ == "__main__":
+    unittest.main()
