@@ -1,8 +1,19 @@
 #include "results.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
+
+/* A page of build details may follow the name and number, and MPICH pads them into columns. */
+static void shorten_mpi_version(char *text) {
+  size_t length = strcspn(text, ",\n");
+  char *kept = text;
+  for (size_t index = 0; index < length; index++)
+    if (!isblank((unsigned char)text[index]) || !isblank((unsigned char)text[index + 1]))
+      *kept++ = text[index];
+  *kept = '\0';
+}
 
 void heading_set_versions(struct heading *heading) {
   int version;
@@ -10,10 +21,9 @@ void heading_set_versions(struct heading *heading) {
   snprintf(heading->eccl_version, sizeof heading->eccl_version, "%d.%d.%d", version / 10000,
            version / 100 % 100, version % 100);
 
-  /* A page of build details may follow the name and number. */
   int length;
   MPI_Get_library_version(heading->mpi_version, &length);
-  heading->mpi_version[strcspn(heading->mpi_version, ",\n")] = '\0';
+  shorten_mpi_version(heading->mpi_version);
 }
 
 static void ratios_add(struct ratios *ratios, double ratio, size_t bytes) {
