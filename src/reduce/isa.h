@@ -1,15 +1,14 @@
-/* The kernels of each instruction set. All give the same bits, so any may do any part of a fold. */
+/* The kernels of each instruction set. All give the same bits. */
 #ifndef ECCL_REDUCE_ISA_H
 #define ECCL_REDUCE_ISA_H
 
 #include "reduce/reduce.h"
 #include "reduce/type.h"
 
-/* Folds the elements from `begin` to `end`, which count bytes of the accumulation type. Only the
- * portable kernels take a range that is not a whole number of vectors. An average of integers is
- * left undivided. */
+/* `bytes` is the count times the size of the accumulation type. An average of integers is left
+ * undivided. */
 typedef void reduce_kernel(const struct fold *fold, char *result, const void *const *sources,
-                           int source_count, size_t begin, size_t end);
+                           int source_count, size_t bytes);
 
 struct reduce_isa {
   const char *name;

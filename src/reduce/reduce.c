@@ -1,4 +1,4 @@
-/* Shares each fold out among the kernels that this processor can run. */
+/* Hands each fold to the best kernel that this processor can run. */
 #include "reduce/reduce.h"
 
 #include "reduce/divide.h"
@@ -34,37 +34,35 @@ bool reduce_supports(ecclDataType_t type, ecclRedOp_t op) {
          reduce_portable.kernels[type][op];
 }
 
-/* The tail goes to the portable kernel, not to masked vectors: those would reach into the next
- * cache line, which a peer may be writing. */
+static void run_kernel(const struct fold *fold, void *result, const void *const *sources,
+                       int source_count, size_t count, const struct reduce_isa *isa) {
+  isa->kernels[fold->type][fold->op](fold, result, sources, source_count,
+                                     count * type_traits[fold->type].wide_size);
+}
+
+/* Not inlined, so that reduce_fold has no registers to save. */
 __attribute__((noinline)) void reduce_fold_with(const struct fold *fold, void *result,
                                                 const void *const *sources, int source_count,
                                                 size_t count, const struct reduce_isa *isa) {
-  size_t bytes = count * type_traits[fold->type].wide_size;
-  size_t body = bytes & ~(isa->vector_bytes - 1);
   float_mode callers_mode = float_mode_get();
-
   if (!float_mode_is_default(callers_mode))
     float_mode_set(FLOAT_MODE_DEFAULT);
-  if (body > 0)
-    isa->kernels[fold->type][fold->op](fold, result, sources, source_count, 0, body);
-  if (body < bytes)
-    reduce_portable.kernels[fold->type][fold->op](fold, result, sources, source_count, body, bytes);
+
+  run_kernel(fold, result, sources, source_count, count, isa);
   if (fold->op == ecclAvg && !fold->partial)
     reduce_divide_integers(fold->type, result, count, fold->ranks);
+
   if (!float_mode_is_default(callers_mode))
     float_mode_set(callers_mode);
 }
 
 void reduce_fold(const struct fold *fold, void *result, const void *const *sources,
                  int source_count, size_t count) {
-  size_t bytes = count * type_traits[fold->type].wide_size;
+  bool is_short = count * type_traits[fold->type].wide_size < SHORT_FOLD_BYTES;
+  const struct reduce_isa *isa = is_short ? short_isa : long_isa;
 
-  /* The latency of small collectives rests on this path, which is a jump to a single kernel. */
-  if (bytes < SHORT_FOLD_BYTES && fold->op != ecclAvg && float_mode_is_default(float_mode_get())) {
-    const struct reduce_isa *isa = bytes % SHORT_VECTOR_BYTES == 0 ? short_isa : &reduce_portable;
-    isa->kernels[fold->type][fold->op](fold, result, sources, source_count, 0, bytes);
-    return;
-  }
-  reduce_fold_with(fold, result, sources, source_count, count,
-                   bytes < SHORT_FOLD_BYTES ? short_isa : long_isa);
+  if (fold->op != ecclAvg && float_mode_is_default(float_mode_get()))
+    run_kernel(fold, result, sources, source_count, count, isa);
+  else
+    reduce_fold_with(fold, result, sources, source_count, count, isa);
 }

@@ -2,27 +2,34 @@
 #define ISA reduce_avx2
 #define ISA_NAME "avx2"
 #define VECTOR_BYTES 32
-#define TAKES_TAILS false
 
 #include "reduce/kernels/table.h"
 
 #include <immintrin.h>
 
-SPECIALISED vector vector_load(const char *address, size_t bytes) {
-  if (bytes == 8)
-    return (vector)_mm256_castsi128_si256(_mm_loadu_si64(address));
+SPECIALISED vector vector_load_lanes(const char *address, size_t bytes) {
   if (bytes == 16)
-    return (vector)_mm256_castsi128_si256(_mm_loadu_si128((const void *)address));
+    return (vector)_mm256_zextsi128_si256(_mm_loadu_si128((const void *)address));
   return (vector)_mm256_loadu_si256((const void *)address);
 }
 
-SPECIALISED void vector_store(char *address, vector value, size_t bytes) {
-  if (bytes == 8)
-    _mm_storeu_si64(address, _mm256_castsi256_si128((__m256i)value));
-  else if (bytes == 16)
+SPECIALISED void vector_store_lanes(char *address, vector value, size_t bytes) {
+  if (bytes == 16)
     _mm_storeu_si128((void *)address, _mm256_castsi256_si128((__m256i)value));
   else
     _mm256_storeu_si256((void *)address, (__m256i)value);
+}
+
+static inline bool vector_any_nan(vector_float32 a, vector_float32 b) {
+  return _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_UNORD_Q)) != 0;
+}
+
+static inline vector vector_lower_halves(vector even, vector odd) {
+  return (vector)_mm256_blend_epi16((__m256i)even, (__m256i)(odd << 16), 0xaa);
+}
+
+static inline vector vector_upper_halves(vector even, vector odd) {
+  return (vector)_mm256_blend_epi16((__m256i)(even >> 16), (__m256i)odd, 0xaa);
 }
 
 static inline vector vector_from_uint8(vector packed) {

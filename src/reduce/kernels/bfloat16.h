@@ -5,48 +5,55 @@
 
 #include "reduce/kernels/loop.h"
 
-#define UPPER_HALF 0xffff0000U
-
-/* Rounds both halves at once, in 16-bit lanes. */
+/* Rounds both elements of each lane at once, to nearest even. */
 static inline vector bfloat16_join(vector even, vector odd) {
-  vector_uint16 kept = (vector_uint16)((even >> 16) | (odd & UPPER_HALF));
-  vector_uint16 dropped = (vector_uint16)((even & ~UPPER_HALF) | (odd << 16));
-  return VECTOR_SELECT((dropped | (kept & 1)) > 0x8000, kept + 1, kept);
+  vector_uint16 kept = (vector_uint16)vector_upper_halves(even, odd);
+  vector_uint16 dropped = (vector_uint16)vector_lower_halves(even, odd);
+  return (vector)(kept - (vector_uint16)((dropped | (kept & 1)) > 0x8000));
 }
 
-/* Returns the offset at which it stopped. */
-SPECIALISED size_t bfloat16_sum_pairs(char *result, const void *const *sources, int source_count,
-                                      int divisor, size_t begin, size_t end) {
-  enum { VECTORS = BLOCK_VECTORS / 2, STEP = VECTORS * VECTOR_BYTES };
-  size_t offset = begin / 2;
-  for (; end / 2 - offset >= STEP; offset += STEP) {
-    vector even[VECTORS];
-    vector odd[VECTORS];
+/* A block is two vectors of elements: `index` picks one of them, and its even or odd elements. */
+SPECIALISED vector_float32 bfloat16_read(const char *source, size_t offset, size_t index) {
+  vector both = vector_load(source + offset + index / 2 * VECTOR_BYTES, VECTOR_BYTES);
+  return (vector_float32)(index % 2 == 0 ? both << 16 : both & 0xffff0000);
+}
+
+SPECIALISED void bfloat16_sum_block(const struct loop *loop, size_t offset) {
+  vector_float32 totals[BLOCK_VECTORS];
+  UNROLLED
+  for (size_t i = 0; i < BLOCK_VECTORS; i++)
+    totals[i] = bfloat16_read(loop->sources[0], offset, i);
+  NOT_UNROLLED
+  for (int source = 1; source < loop->source_count; source++) {
     UNROLLED
-    for (size_t i = 0; i < VECTORS; i++) {
-      vector pairs =
-          vector_load((const char *)sources[0] + offset + i * VECTOR_BYTES, VECTOR_BYTES);
-      even[i] = pairs << 16;
-      odd[i] = pairs & UPPER_HALF;
-    }
-    NOT_UNROLLED
-    for (int source = 1; source < source_count; source++) {
-      UNROLLED
-      for (size_t i = 0; i < VECTORS; i++) {
-        vector pairs =
-            vector_load((const char *)sources[source] + offset + i * VECTOR_BYTES, VECTOR_BYTES);
-        even[i] = add_float32(even[i], pairs << 16);
-        odd[i] = add_float32(odd[i], pairs & UPPER_HALF);
-      }
-    }
-    UNROLLED
-    for (size_t i = 0; i < VECTORS; i++) {
-      vector pairs =
-          bfloat16_join(finish_float32(even[i], divisor), finish_float32(odd[i], divisor));
-      vector_store(result + offset + i * VECTOR_BYTES, pairs, VECTOR_BYTES);
-    }
+    for (size_t i = 0; i < BLOCK_VECTORS; i++)
+      totals[i] += bfloat16_read(loop->sources[source], offset, i);
   }
-  return offset * 2;
+  loop_finish(loop, totals, BLOCK_VECTORS);
+  UNROLLED
+  for (size_t i = 0; i < BLOCK_VECTORS; i += 2)
+    vector_store(loop->result + offset + i / 2 * VECTOR_BYTES,
+                 bfloat16_join((vector)totals[i], (vector)totals[i + 1]), VECTOR_BYTES);
+}
+
+/* Returns the offset after the last whole block. */
+SPECIALISED size_t bfloat16_sum_blocks(const struct loop *loop) {
+  size_t end = loop->end - loop->end % BLOCK_BYTES;
+  for (size_t offset = 0; offset < end / 2; offset += BLOCK_BYTES / 2)
+    bfloat16_sum_block(loop, offset);
+  return end;
+}
+
+SPECIALISED void bfloat16_sum(const struct loop *loop) {
+  size_t offset = 0;
+  if (!loop->partial && loop->source_count == 2) {
+    const void *pair[2];
+    const struct loop pair_loop = loop_with_pair(loop, pair);
+    offset = bfloat16_sum_blocks(&pair_loop);
+  } else if (!loop->partial) {
+    offset = bfloat16_sum_blocks(loop);
+  }
+  loop_from(loop, offset);
 }
 
 #endif

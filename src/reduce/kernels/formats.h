@@ -26,7 +26,7 @@ static inline vector finish_integer(vector total, int divisor) {
 #define DEFINE_FINISH_FLOAT(name, lanes, lane)                                                     \
   static inline vector name(vector total, int divisor) {                                           \
     lanes value = (lanes)total;                                                                    \
-    if (__builtin_expect(divisor != 1, 0))                                                         \
+    if (divisor != 1)                                                                              \
       value /= (lane)divisor;                                                                      \
     return VECTOR_SELECT(value != value, (lanes){0} + (lane)__builtin_nan(""), value);             \
   }
@@ -34,7 +34,7 @@ static inline vector finish_integer(vector total, int divisor) {
 DEFINE_FINISH_FLOAT(finish_float32, vector_float32, float)
 DEFINE_FINISH_FLOAT(finish_float64, vector_float64, double)
 
-static inline vector decode_bool(vector packed) {
+static inline vector decode_boolean(vector packed) {
   return (vector)(((vector_uint8)packed != 0) & 1);
 }
 
@@ -66,7 +66,7 @@ static const struct format format_int8 = {1, 1, unchanged, finish_integer, uncha
 static const struct format format_int16 = {2, 2, unchanged, finish_integer, unchanged};
 static const struct format format_int32 = {4, 4, unchanged, finish_integer, unchanged};
 static const struct format format_int64 = {8, 8, unchanged, finish_integer, unchanged};
-static const struct format format_bool = {1, 1, decode_bool, finish_integer, unchanged};
+static const struct format format_boolean = {1, 1, decode_boolean, finish_integer, unchanged};
 static const struct format format_e4m3 = {1, 4, decode_e4m3, finish_float32, encode_e4m3};
 static const struct format format_e5m2 = {1, 4, decode_e5m2, finish_float32, encode_e5m2};
 static const struct format format_float16 = {2, 4, vector_from_float16, finish_float32,

@@ -8,9 +8,17 @@
 
 /* Vectors taken from one source before turning to the next, to keep several lines in flight. */
 #define BLOCK_VECTORS 4
-#define UNROLLED _Pragma("GCC unroll 4")
-#define NOT_UNROLLED _Pragma("GCC unroll 1")
+#define BLOCK_BYTES ((size_t)BLOCK_VECTORS * VECTOR_BYTES)
 
+#ifdef __clang__
+#define UNROLLED _Pragma("unroll")
+#else
+#define UNROLLED _Pragma("GCC unroll 4")
+#endif
+#define NOT_UNROLLED _Pragma("GCC unroll 1")
+#define RARELY(condition) __builtin_expect(condition, false)
+
+/* Offsets and lengths count bytes of the accumulation type. */
 struct loop {
   const struct format *from;
   const struct format *to;
@@ -20,56 +28,116 @@ struct loop {
   int source_count;
   int divisor;
   bool partial;
+  size_t end;
 };
 
 static inline int loop_divisor(const struct fold *fold) {
   return fold->op == ecclAvg && !fold->partial ? fold->ranks : 1;
 }
 
-/* Offsets and lengths count bytes of the accumulation type, here and below. */
-SPECIALISED vector loop_read(struct loop loop, int source, size_t offset, size_t bytes) {
-  size_t growth = loop.from->wide_size / loop.from->size;
-  const char *address = (const char *)loop.sources[source] + offset / growth;
-  return loop.from->decode(vector_load(address, bytes / growth));
+SPECIALISED vector loop_read(const struct loop *loop, int source, size_t offset, size_t index,
+                             size_t bytes) {
+  size_t growth = loop->from->wide_size / loop->from->size;
+  const char *start = (const char *)loop->sources[source] + offset / growth;
+  return loop->from->decode(vector_load(start + index * bytes / growth, bytes / growth));
 }
 
-SPECIALISED void loop_write(struct loop loop, vector total, size_t offset, size_t bytes) {
-  size_t growth = loop.to->wide_size / loop.to->size;
-  vector finished = loop.to->finish(total, loop.divisor);
-  if (growth == 1 || loop.partial)
-    vector_store(loop.result + offset, finished, bytes);
+SPECIALISED void loop_write(const struct loop *loop, vector finished, size_t offset, size_t index,
+                            size_t bytes) {
+  size_t growth = loop->to->wide_size / loop->to->size;
+  if (growth == 1 || loop->partial)
+    vector_store(loop->result + offset + index * bytes, finished, bytes);
   else
-    vector_store(loop.result + offset / growth, loop.to->encode(finished), bytes / growth);
+    vector_store(loop->result + offset / growth + index * bytes / growth,
+                 loop->to->encode(finished), bytes / growth);
 }
 
-/* Each step reads all its sources before it writes, so the result may be one of them. */
-SPECIALISED size_t loop_steps(struct loop loop, size_t offset, size_t end, size_t vectors,
+/* Most float32 totals need no finishing, and finding that out is cheaper than doing it. */
+SPECIALISED void loop_finish(const struct loop *loop, vector_float32 *totals, size_t vectors) {
+  if (loop->to->finish != finish_float32 || RARELY(loop->divisor != 1) ||
+      RARELY(vector_any_nan(totals[0], totals[vectors > 1])) ||
+      (vectors == 4 && RARELY(vector_any_nan(totals[2], totals[3])))) {
+    UNROLLED
+    for (size_t i = 0; i < vectors; i++)
+      totals[i] = (vector_float32)loop->to->finish((vector)totals[i], loop->divisor);
+  }
+}
+
+/* Reads all sources before it writes, so the result may be one of them. The totals are declared as
+ * floats whatever they hold, or GCC would copy the float ones on every turn. */
+SPECIALISED void loop_step(const struct loop *loop, size_t offset, size_t vectors, size_t bytes) {
+  vector_float32 totals[BLOCK_VECTORS];
+  UNROLLED
+  for (size_t i = 0; i < vectors; i++)
+    totals[i] = (vector_float32)loop_read(loop, 0, offset, i, bytes);
+  NOT_UNROLLED
+  for (int source = 1; source < loop->source_count; source++) {
+    UNROLLED
+    for (size_t i = 0; i < vectors; i++) {
+      vector next = loop_read(loop, source, offset, i, bytes);
+      totals[i] = (vector_float32)loop->combine((vector)totals[i], next);
+    }
+  }
+  loop_finish(loop, totals, vectors);
+  UNROLLED
+  for (size_t i = 0; i < vectors; i++)
+    loop_write(loop, (vector)totals[i], offset, i, bytes);
+}
+
+/* Takes as many steps as fit, and returns the offset after them. */
+SPECIALISED size_t loop_steps(const struct loop *loop, size_t offset, size_t vectors,
                               size_t bytes) {
   NOT_UNROLLED
-  for (; end - offset >= vectors * bytes; offset += vectors * bytes) {
-    vector totals[BLOCK_VECTORS];
-    UNROLLED
-    for (size_t i = 0; i < vectors; i++)
-      totals[i] = loop_read(loop, 0, offset + i * bytes, bytes);
-    NOT_UNROLLED
-    for (int source = 1; source < loop.source_count; source++) {
-      UNROLLED
-      for (size_t i = 0; i < vectors; i++)
-        totals[i] = loop.combine(totals[i], loop_read(loop, source, offset + i * bytes, bytes));
-    }
-    UNROLLED
-    for (size_t i = 0; i < vectors; i++)
-      loop_write(loop, totals[i], offset + i * bytes, bytes);
-  }
+  for (; offset + vectors * bytes <= loop->end; offset += vectors * bytes)
+    loop_step(loop, offset, vectors, bytes);
   return offset;
 }
 
-SPECIALISED void loop_run(struct loop loop, size_t offset, size_t end, bool in_blocks) {
-  if (in_blocks)
-    offset = loop_steps(loop, offset, end, BLOCK_VECTORS, VECTOR_BYTES);
-  offset = loop_steps(loop, offset, end, 1, VECTOR_BYTES);
-  if (TAKES_TAILS)
-    loop_steps(loop, offset, end, 1, loop.to->wide_size);
+SPECIALISED void loop_from(const struct loop *loop, size_t offset) {
+  offset = loop_steps(loop, offset, 1, VECTOR_BYTES);
+  if (loop->to->wide_size < sizeof(uint32_t))
+    offset = loop_steps(loop, offset, 1, sizeof(uint64_t));
+  loop_steps(loop, offset, 1, loop->to->wide_size);
+}
+
+/* The least code that does the job. */
+SPECIALISED void loop_in_vectors(const struct loop *loop) {
+  loop_from(loop, 0);
+}
+
+SPECIALISED void loop_in_blocks(const struct loop *loop) {
+  loop_from(loop, loop_steps(loop, 0, BLOCK_VECTORS, VECTOR_BYTES));
+}
+
+/* One step of `bytes`, if the length has that bit. */
+SPECIALISED void loop_binary_step(const struct loop *loop, size_t bytes) {
+  size_t lane_bytes = bytes < VECTOR_BYTES ? bytes : VECTOR_BYTES;
+  if (bytes >= loop->to->wide_size && bytes < BLOCK_BYTES && (loop->end & bytes))
+    loop_step(loop, loop->end & ~(2 * bytes - 1), bytes / lane_bytes, lane_bytes);
+}
+
+/* The same loop for two sources. No store can reach `pair`, so it stays in registers. */
+SPECIALISED struct loop loop_with_pair(const struct loop *general, const void *pair[2]) {
+  struct loop loop = *general;
+  pair[0] = general->sources[0];
+  pair[1] = general->sources[1];
+  loop.sources = pair;
+  loop.source_count = 2;
+  return loop;
+}
+
+/* Two sources, with no loop but the one over blocks: the latency of small collectives rests on
+ * this. The accumulation type must have at least four bytes. */
+SPECIALISED void loop_over_pair(const struct loop *general) {
+  const void *pair[2];
+  const struct loop loop = loop_with_pair(general, pair);
+  loop_steps(&loop, 0, BLOCK_VECTORS, VECTOR_BYTES);
+  loop_binary_step(&loop, 128);
+  loop_binary_step(&loop, 64);
+  loop_binary_step(&loop, 32);
+  loop_binary_step(&loop, 16);
+  loop_binary_step(&loop, 8);
+  loop_binary_step(&loop, 4);
 }
 
 #endif

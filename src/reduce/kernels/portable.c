@@ -2,29 +2,30 @@
 #define ISA reduce_portable
 #define ISA_NAME "portable"
 #define VECTOR_BYTES 16
-#define TAKES_TAILS true
 
 #include "reduce/kernels/table.h"
 
-#include <string.h>
-
-SPECIALISED vector vector_load(const char *address, size_t bytes) {
-  if (bytes == VECTOR_BYTES) {
-    vector whole;
-    memcpy(&whole, address, sizeof whole);
-    return whole;
-  }
-  uint64_t low = 0;
-  memcpy(&low, address, bytes);
-  return (vector)(vector_uint64){low, 0};
+SPECIALISED vector vector_load_lanes(const char *address, size_t bytes) {
+  vector value = {0};
+  memcpy(&value, address, bytes);
+  return value;
 }
 
-SPECIALISED void vector_store(char *address, vector value, size_t bytes) {
-  uint64_t low = ((vector_uint64)value)[0];
-  if (bytes == VECTOR_BYTES)
-    memcpy(address, &value, sizeof value);
-  else
-    memcpy(address, &low, bytes);
+SPECIALISED void vector_store_lanes(char *address, vector value, size_t bytes) {
+  memcpy(address, &value, bytes);
+}
+
+static inline bool vector_any_nan(vector_float32 a, vector_float32 b) {
+  vector_uint64 is_nan = (vector_uint64)((a != a) | (b != b));
+  return (is_nan[0] | is_nan[1]) != 0;
+}
+
+static inline vector vector_lower_halves(vector even, vector odd) {
+  return (even & 0xffff) | (odd << 16);
+}
+
+static inline vector vector_upper_halves(vector even, vector odd) {
+  return (even >> 16) | (odd & 0xffff0000);
 }
 
 static inline vector vector_from_uint8(vector packed) {

@@ -1,5 +1,5 @@
-/* Every kernel, for one instruction set. The including file defines ISA, ISA_NAME, VECTOR_BYTES,
- * TAKES_TAILS and the primitives of vector.h. */
+/* Every kernel, for one instruction set. The including file defines ISA, ISA_NAME, VECTOR_BYTES and
+ * the primitives of vector.h. */
 #ifndef ECCL_REDUCE_KERNELS_TABLE_H
 #define ECCL_REDUCE_KERNELS_TABLE_H
 
@@ -7,105 +7,106 @@
 #include "reduce/kernels/bfloat16.h"
 #include "reduce/kernels/loop.h"
 
-/* Unrolling costs compile time and code, so only the kernels in common use go in blocks. */
-#define IN_BLOCKS true
-#define IN_VECTORS false
+/* Not inlined, so that a kernel which only chooses between two others saves no registers. */
+#define KERNEL(name)                                                                               \
+  __attribute__((noinline)) static void name(const struct fold *fold, char *result,                \
+                                             const void *const *sources, int source_count,         \
+                                             size_t bytes)
 
-#define DEFINE_KERNEL(name, source_format, result_format, combine, in_blocks)                      \
-  static void name(const struct fold *fold, char *result, const void *const *sources,              \
-                   int source_count, size_t begin, size_t end) {                                   \
-    struct loop loop = {&(source_format), &(result_format),   combine,      result, sources,       \
-                        source_count,     loop_divisor(fold), fold->partial};                      \
-    loop_run(loop, begin, end, in_blocks);                                                         \
+#define DEFINE_KERNEL(name, from, to, combine, run)                                                \
+  KERNEL(name) {                                                                                   \
+    run(&(const struct loop){&format_##from, &format_##to, combine, result, sources, source_count, \
+                             loop_divisor(fold), fold->partial, bytes});                           \
   }
 
-#define DEFINE_PLAIN_KERNEL(name, format, combine, in_blocks)                                      \
-  DEFINE_KERNEL(name, format, format, combine, in_blocks)
-
-#define DEFINE_NARROW_KERNEL(name, format, combine, in_blocks)                                     \
-  DEFINE_KERNEL(name##_from_wide, format_float32, format, combine, in_blocks)                      \
-  DEFINE_KERNEL(name##_from_narrow, format, format, combine, in_blocks)                            \
-  static void name(const struct fold *fold, char *result, const void *const *sources,              \
-                   int source_count, size_t begin, size_t end) {                                   \
-    reduce_kernel *kernel = fold->wide_sources ? name##_from_wide : name##_from_narrow;            \
-    kernel(fold, result, sources, source_count, begin, end);                                       \
+#define DEFINE_CHOICE(name, condition, if_true, if_false)                                          \
+  KERNEL(name) {                                                                                   \
+    ((condition) ? (if_true) : (if_false))(fold, result, sources, source_count, bytes);            \
   }
 
-#define DEFINE_INTEGER_KERNELS(bits)                                                               \
-  DEFINE_PLAIN_KERNEL(sum_int##bits, format_int##bits, add_uint##bits, IN_BLOCKS)                  \
-  DEFINE_PLAIN_KERNEL(prod_int##bits, format_int##bits, multiply_uint##bits, IN_VECTORS)           \
-  DEFINE_PLAIN_KERNEL(max_int##bits, format_int##bits, maximum_int##bits, IN_VECTORS)              \
-  DEFINE_PLAIN_KERNEL(min_int##bits, format_int##bits, minimum_int##bits, IN_VECTORS)              \
-  DEFINE_PLAIN_KERNEL(max_uint##bits, format_int##bits, maximum_uint##bits, IN_VECTORS)            \
-  DEFINE_PLAIN_KERNEL(min_uint##bits, format_int##bits, minimum_uint##bits, IN_VECTORS)
+/* Unrolling costs compile time and code, so it is kept for the sums in common use. */
+#define DEFINE_PLAIN(name, type, combine) DEFINE_KERNEL(name, type, type, combine, loop_in_vectors)
 
-#define DEFINE_FLOAT_KERNELS(DEFINE, type, wide, sum_in_blocks)                                    \
-  DEFINE(sum_##type, format_##type, add_##wide, sum_in_blocks)                                     \
-  DEFINE(prod_##type, format_##type, multiply_##wide, IN_VECTORS)                                  \
-  DEFINE(max_##type, format_##type, maximum_##wide, IN_VECTORS)                                    \
-  DEFINE(min_##type, format_##type, minimum_##wide, IN_VECTORS)
+#define DEFINE_UNROLLED(name, type, combine)                                                       \
+  DEFINE_KERNEL(name##_of_pair, type, type, combine, loop_over_pair)                               \
+  DEFINE_KERNEL(name##_of_any, type, type, combine, loop_in_blocks)                                \
+  DEFINE_CHOICE(name, source_count == 2, name##_of_pair, name##_of_any)
 
-DEFINE_INTEGER_KERNELS(8)
-DEFINE_INTEGER_KERNELS(16)
-DEFINE_INTEGER_KERNELS(32)
-DEFINE_INTEGER_KERNELS(64)
-DEFINE_PLAIN_KERNEL(and_bytes, format_int8, bit_and_uint32, IN_BLOCKS)
-DEFINE_PLAIN_KERNEL(or_bytes, format_int8, bit_or_uint32, IN_BLOCKS)
-DEFINE_PLAIN_KERNEL(xor_bytes, format_int8, bit_xor_uint32, IN_BLOCKS)
-DEFINE_PLAIN_KERNEL(and_bool, format_bool, bit_and_uint32, IN_VECTORS)
-DEFINE_PLAIN_KERNEL(or_bool, format_bool, bit_or_uint32, IN_VECTORS)
-DEFINE_PLAIN_KERNEL(xor_bool, format_bool, bit_xor_uint32, IN_VECTORS)
-DEFINE_FLOAT_KERNELS(DEFINE_NARROW_KERNEL, e4m3, float32, IN_VECTORS)
-DEFINE_FLOAT_KERNELS(DEFINE_NARROW_KERNEL, e5m2, float32, IN_VECTORS)
-DEFINE_FLOAT_KERNELS(DEFINE_NARROW_KERNEL, float16, float32, IN_BLOCKS)
-DEFINE_FLOAT_KERNELS(DEFINE_NARROW_KERNEL, bfloat16, float32, IN_BLOCKS)
-DEFINE_FLOAT_KERNELS(DEFINE_PLAIN_KERNEL, float32, float32, IN_BLOCKS)
-DEFINE_FLOAT_KERNELS(DEFINE_PLAIN_KERNEL, float64, float64, IN_BLOCKS)
-DEFINE_PLAIN_KERNEL(prod_complex64, format_complex64, multiply_complex64, IN_VECTORS)
-DEFINE_PLAIN_KERNEL(prod_complex128, format_complex128, multiply_complex128, IN_VECTORS)
+/* Completes a narrow type's kernel, given the one for narrow sources. */
+#define DEFINE_WITH_WIDE_SOURCES(name, type, combine)                                              \
+  DEFINE_KERNEL(name##_from_wide, float32, type, combine, loop_in_vectors)                         \
+  DEFINE_CHOICE(name, fold->wide_sources, name##_from_wide, name##_from_narrow)
 
-static void sum_bfloat16_in_pairs(const struct fold *fold, char *result, const void *const *sources,
-                                  int source_count, size_t begin, size_t end) {
-  if (!fold->wide_sources && !fold->partial)
-    begin = bfloat16_sum_pairs(result, sources, source_count, loop_divisor(fold), begin, end);
-  sum_bfloat16(fold, result, sources, source_count, begin, end);
-}
+#define DEFINE_NARROW(name, type, combine)                                                         \
+  DEFINE_PLAIN(name##_from_narrow, type, combine)                                                  \
+  DEFINE_WITH_WIDE_SOURCES(name, type, combine)
 
-#define ARITHMETIC_ENTRIES(sum, prod) [ecclSum] = (sum), [ecclAvg] = (sum), [ecclProd] = (prod)
-#define ORDER_ENTRIES(max, min) [ecclMax] = (max), [ecclMin] = (min)
-#define BIT_ENTRIES(type)                                                                          \
-  [ecclBitAnd] = and_##type, [ecclBitOr] = or_##type, [ecclBitXor] = xor_##type
+#define DEFINE_INTEGERS(bits, DEFINE_SUM)                                                          \
+  DEFINE_SUM(sum_int##bits, int##bits, add_uint##bits)                                             \
+  DEFINE_PLAIN(prod_int##bits, int##bits, multiply_uint##bits)                                     \
+  DEFINE_PLAIN(max_int##bits, int##bits, maximum_int##bits)                                        \
+  DEFINE_PLAIN(min_int##bits, int##bits, minimum_int##bits)                                        \
+  DEFINE_PLAIN(max_uint##bits, int##bits, maximum_uint##bits)                                      \
+  DEFINE_PLAIN(min_uint##bits, int##bits, minimum_uint##bits)
+
+#define DEFINE_FLOATS(type, wide, DEFINE_SUM, DEFINE_OTHER)                                        \
+  DEFINE_SUM(sum_##type, type, add_##wide)                                                         \
+  DEFINE_OTHER(prod_##type, type, multiply_##wide)                                                 \
+  DEFINE_OTHER(max_##type, type, maximum_##wide)                                                   \
+  DEFINE_OTHER(min_##type, type, minimum_##wide)
+
+DEFINE_INTEGERS(8, DEFINE_PLAIN)
+DEFINE_INTEGERS(16, DEFINE_PLAIN)
+DEFINE_INTEGERS(32, DEFINE_UNROLLED)
+DEFINE_INTEGERS(64, DEFINE_UNROLLED)
+DEFINE_PLAIN(and_bytes, int8, bit_and_uint32)
+DEFINE_PLAIN(or_bytes, int8, bit_or_uint32)
+DEFINE_PLAIN(xor_bytes, int8, bit_xor_uint32)
+DEFINE_PLAIN(and_booleans, boolean, bit_and_uint32)
+DEFINE_PLAIN(or_booleans, boolean, bit_or_uint32)
+DEFINE_PLAIN(xor_booleans, boolean, bit_xor_uint32)
+
+DEFINE_UNROLLED(sum_float16_from_narrow, float16, add_float32)
+DEFINE_KERNEL(sum_bfloat16_from_narrow, bfloat16, bfloat16, add_float32, bfloat16_sum)
+DEFINE_FLOATS(e4m3, float32, DEFINE_NARROW, DEFINE_NARROW)
+DEFINE_FLOATS(e5m2, float32, DEFINE_NARROW, DEFINE_NARROW)
+DEFINE_FLOATS(float16, float32, DEFINE_WITH_WIDE_SOURCES, DEFINE_NARROW)
+DEFINE_FLOATS(bfloat16, float32, DEFINE_WITH_WIDE_SOURCES, DEFINE_NARROW)
+DEFINE_FLOATS(float32, float32, DEFINE_UNROLLED, DEFINE_PLAIN)
+DEFINE_FLOATS(float64, float64, DEFINE_UNROLLED, DEFINE_PLAIN)
+DEFINE_PLAIN(prod_complex64, complex64, multiply_complex64)
+DEFINE_PLAIN(prod_complex128, complex128, multiply_complex128)
+
+#define ARITHMETIC(sum, prod) [ecclSum] = (sum), [ecclAvg] = (sum), [ecclProd] = (prod)
+#define EXTREMES(max, min) [ecclMax] = (max), [ecclMin] = (min)
+#define BITWISE(kind) [ecclBitAnd] = and_##kind, [ecclBitOr] = or_##kind, [ecclBitXor] = xor_##kind
 #define INTEGER_ROW(type, bits)                                                                    \
-  {                                                                                                \
-    ARITHMETIC_ENTRIES(sum_int##bits, prod_int##bits),                                             \
-        ORDER_ENTRIES(max_##type##bits, min_##type##bits), BIT_ENTRIES(bytes)                      \
-  }
-#define FLOAT_ROW(type, sum)                                                                       \
-  { ARITHMETIC_ENTRIES(sum, prod_##type), ORDER_ENTRIES(max_##type, min_##type) }
+  ARITHMETIC(sum_int##bits, prod_int##bits), EXTREMES(max_##type, min_##type), BITWISE(bytes)
+#define FLOAT_ROW(type) ARITHMETIC(sum_##type, prod_##type), EXTREMES(max_##type, min_##type)
 
 const struct reduce_isa ISA = {
     .name = ISA_NAME,
     .vector_bytes = VECTOR_BYTES,
-    .kernels[ecclInt8] = INTEGER_ROW(int, 8),
-    .kernels[ecclUint8] = INTEGER_ROW(uint, 8),
-    .kernels[ecclInt16] = INTEGER_ROW(int, 16),
-    .kernels[ecclUint16] = INTEGER_ROW(uint, 16),
-    .kernels[ecclInt32] = INTEGER_ROW(int, 32),
-    .kernels[ecclUint32] = INTEGER_ROW(uint, 32),
-    .kernels[ecclInt64] = INTEGER_ROW(int, 64),
-    .kernels[ecclUint64] = INTEGER_ROW(uint, 64),
-    .kernels[ecclBool] = {[ecclSum] = or_bool,
-                          [ecclProd] = and_bool,
-                          ORDER_ENTRIES(or_bool, and_bool),
-                          BIT_ENTRIES(bool)},
-    .kernels[ecclFloat8e4m3] = FLOAT_ROW(e4m3, sum_e4m3),
-    .kernels[ecclFloat8e5m2] = FLOAT_ROW(e5m2, sum_e5m2),
-    .kernels[ecclFloat16] = FLOAT_ROW(float16, sum_float16),
-    .kernels[ecclBfloat16] = FLOAT_ROW(bfloat16, sum_bfloat16_in_pairs),
-    .kernels[ecclFloat32] = FLOAT_ROW(float32, sum_float32),
-    .kernels[ecclFloat64] = FLOAT_ROW(float64, sum_float64),
-    .kernels[ecclComplex64] = {ARITHMETIC_ENTRIES(sum_float32, prod_complex64)},
-    .kernels[ecclComplex128] = {ARITHMETIC_ENTRIES(sum_float64, prod_complex128)},
+    .kernels[ecclInt8] = {INTEGER_ROW(int8, 8)},
+    .kernels[ecclUint8] = {INTEGER_ROW(uint8, 8)},
+    .kernels[ecclInt16] = {INTEGER_ROW(int16, 16)},
+    .kernels[ecclUint16] = {INTEGER_ROW(uint16, 16)},
+    .kernels[ecclInt32] = {INTEGER_ROW(int32, 32)},
+    .kernels[ecclUint32] = {INTEGER_ROW(uint32, 32)},
+    .kernels[ecclInt64] = {INTEGER_ROW(int64, 64)},
+    .kernels[ecclUint64] = {INTEGER_ROW(uint64, 64)},
+    .kernels[ecclBool] = {[ecclSum] = or_booleans,
+                          [ecclProd] = and_booleans,
+                          EXTREMES(or_booleans, and_booleans),
+                          BITWISE(booleans)},
+    .kernels[ecclFloat8e4m3] = {FLOAT_ROW(e4m3)},
+    .kernels[ecclFloat8e5m2] = {FLOAT_ROW(e5m2)},
+    .kernels[ecclFloat16] = {FLOAT_ROW(float16)},
+    .kernels[ecclBfloat16] = {FLOAT_ROW(bfloat16)},
+    .kernels[ecclFloat32] = {FLOAT_ROW(float32)},
+    .kernels[ecclFloat64] = {FLOAT_ROW(float64)},
+    .kernels[ecclComplex64] = {ARITHMETIC(sum_float32, prod_complex64)},
+    .kernels[ecclComplex128] = {ARITHMETIC(sum_float64, prod_complex128)},
 };
 
 #endif

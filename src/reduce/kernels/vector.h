@@ -2,8 +2,9 @@
 #ifndef ECCL_REDUCE_KERNELS_VECTOR_H
 #define ECCL_REDUCE_KERNELS_VECTOR_H
 
-#include <stddef.h>
+#include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "lanes are taken to be little-endian");
 
@@ -25,10 +26,15 @@ typedef VECTOR_OF(double) vector_float64;
 /* Functions pass plain bits, and cast them to the lanes that they mean. */
 typedef vector_uint32 vector;
 
-/* Move the low `bytes` of a vector, at any alignment: all of it, a half or a quarter, and in the
- * portable kernels also a single element. */
-SPECIALISED vector vector_load(const char *address, size_t bytes);
-SPECIALISED void vector_store(char *address, vector value, size_t bytes);
+/* Move the low `bytes` of a vector, at any alignment: a power of two from 16 to all of it. */
+SPECIALISED vector vector_load_lanes(const char *address, size_t bytes);
+SPECIALISED void vector_store_lanes(char *address, vector value, size_t bytes);
+
+static inline bool vector_any_nan(vector_float32 a, vector_float32 b);
+
+/* One half of each 32-bit lane of `even`, and above it the same half of `odd`. */
+static inline vector vector_lower_halves(vector even, vector odd);
+static inline vector vector_upper_halves(vector even, vector odd);
 
 /* Convert between 32-bit lanes and narrower ones, packed at the low end. The values must fit. */
 static inline vector vector_from_uint8(vector packed);
@@ -37,6 +43,23 @@ static inline vector vector_from_uint16(vector packed);
 static inline vector vector_to_uint16(vector lanes);
 static inline vector vector_from_float16(vector packed);
 static inline vector vector_to_float16(vector lanes);
+
+/* No access is masked: that would reach into the next cache line, which a peer may be writing. */
+SPECIALISED vector vector_load(const char *address, size_t bytes) {
+  uint64_t word = 0;
+  if (bytes > sizeof word)
+    return vector_load_lanes(address, bytes);
+  memcpy(&word, address, bytes);
+  return (vector)(vector_uint64){word};
+}
+
+SPECIALISED void vector_store(char *address, vector value, size_t bytes) {
+  uint64_t word = ((vector_uint64)value)[0];
+  if (bytes > sizeof word)
+    vector_store_lanes(address, value, bytes);
+  else
+    memcpy(address, &word, bytes);
+}
 
 static inline vector vector_of(uint32_t lane) {
   return (vector){0} + lane;

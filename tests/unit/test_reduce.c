@@ -1,0 +1,431 @@
+/* The kernels of every instruction set against a scalar reference, bit for bit. */
+#include "reduce/float_mode.h"
+#include "reduce/isa.h"
+
+#include <math.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
+#define FOR_EACH(item, array)                                                                      \
+  for (const __typeof__(*(array)) *(item) = (array); (item) < (array) + LENGTH(array); (item)++)
+#define MAX_SOURCES 2000
+
+enum kind { SIGNED, UNSIGNED, BOOLEAN, REAL, COMPLEX };
+
+/* An element, or one part of a complex one. Floats also have a layout and their only NaN result. */
+static const struct type {
+  ecclDataType_t id;
+  enum kind kind;
+  size_t size;
+  int fraction_bits, bias;
+  uint64_t overflow, nan;
+} types[] = {
+    {ecclFloat32, REAL, 4, 23, 127, 0x7f800000, 0x7fc00000},
+    {ecclFloat64, REAL, 8, 52, 1023, 0x7ff0000000000000, 0x7ff8000000000000},
+    {ecclComplex64, COMPLEX, 4, 23, 127, 0x7f800000, 0x7fc00000},
+    {ecclComplex128, COMPLEX, 8, 52, 1023, 0x7ff0000000000000, 0x7ff8000000000000},
+    {ecclFloat16, REAL, 2, 10, 15, 0x7c00, 0x7e00},
+    {ecclBfloat16, REAL, 2, 7, 127, 0x7f80, 0x7fc0},
+    {ecclFloat8e4m3, REAL, 1, 3, 7, 0x7f, 0x7f},
+    {ecclFloat8e5m2, REAL, 1, 2, 15, 0x7c, 0x7e},
+    {ecclInt8, SIGNED, 1, 0, 0, 0, 0},
+    {ecclUint8, UNSIGNED, 1, 0, 0, 0, 0},
+    {ecclInt16, SIGNED, 2, 0, 0, 0, 0},
+    {ecclUint16, UNSIGNED, 2, 0, 0, 0, 0},
+    {ecclInt32, SIGNED, 4, 0, 0, 0, 0},
+    {ecclUint32, UNSIGNED, 4, 0, 0, 0, 0},
+    {ecclInt64, SIGNED, 8, 0, 0, 0, 0},
+    {ecclUint64, UNSIGNED, 8, 0, 0, 0, 0},
+    {ecclBool, BOOLEAN, 1, 0, 0, 0, 0},
+};
+static const struct type *const float32 = &types[0];
+static const ecclRedOp_t ops[] = {ecclSum, ecclProd,   ecclMax,   ecclMin,
+                                  ecclAvg, ecclBitAnd, ecclBitOr, ecclBitXor};
+
+static bool is_narrow(const struct type *type) {
+  return type->kind == REAL && type->size < 4;
+}
+static size_t parts_of(const struct type *type) {
+  return type->kind == COMPLEX ? 2 : 1;
+}
+static uint64_t sign_of(const struct type *type) {
+  return 1ULL << (8 * type->size - 1);
+}
+static const struct type *widened_if(bool wide, const struct type *type) {
+  return wide && is_narrow(type) ? float32 : type;
+}
+
+static uint64_t get(const struct type *type, const void *array, size_t index) {
+  uint64_t bits = 0;
+  memcpy(&bits, (const char *)array + index * type->size, type->size);
+  return type->kind == SIGNED ? (bits ^ sign_of(type)) - sign_of(type) : bits;
+}
+
+static void put(const struct type *type, void *array, size_t index, uint64_t bits) {
+  memcpy((char *)array + index * type->size, &bits, type->size);
+}
+
+union pun {
+  uint64_t bits;
+  float single;
+  double twice;
+};
+
+/* The value that a narrow code would have if the format went on for ever. */
+static double magnitude_of(const struct type *type, uint64_t code) {
+  uint64_t one = 1ULL << type->fraction_bits;
+  uint64_t exponent = code < one ? 1 : code >> type->fraction_bits;
+  union pun unit = {(exponent + 1023 - type->bias - type->fraction_bits) << 52};
+  return (double)(code < one ? code : one + code % one) * unit.twice;
+}
+
+static double decode(const struct type *type, uint64_t bits) {
+  uint64_t code = bits & ~sign_of(type);
+  if (!is_narrow(type))
+    return type->size == 4 ? (union pun){bits}.single : (union pun){bits}.twice;
+  if (code > type->overflow || code == type->nan)
+    return NAN;
+  return (code == bits ? 1 : -1) * (code == type->overflow ? INFINITY : magnitude_of(type, code));
+}
+
+/* Narrow codes are found by searching for the nearest. */
+static uint64_t encode(const struct type *type, double value) {
+  if (isnan(value))
+    return type->nan;
+  if (!is_narrow(type))
+    return type->size == 4 ? (uint32_t)(union pun){.single = (float)value}.bits
+                           : (union pun){.twice = value}.bits;
+  double twice = signbit(value) ? -2 * value : 2 * value;
+  uint64_t low = 0;
+  for (uint64_t high = type->overflow; low < high;) {
+    uint64_t middle = (low + high) / 2;
+    double boundary = magnitude_of(type, middle) + magnitude_of(type, middle + 1);
+    if (twice < boundary || (twice == boundary && middle % 2 == 0))
+      high = middle;
+    else
+      low = middle + 1;
+  }
+  return signbit(value) && low != type->nan ? low | sign_of(type) : low;
+}
+
+/* Rounding a double result again gives the float one. The volatile forbids fused operations. */
+static double rounded(const struct type *type, double value) {
+  volatile double result = type->size == 8 ? value : (float)value;
+  return result;
+}
+
+static double combine_reals(ecclRedOp_t op, double a, double b) {
+  if (op != ecclMax && op != ecclMin)
+    return op == ecclProd ? a * b : a + b;
+  if (isnan(a) || isnan(b))
+    return NAN;
+  bool a_is_less = a < b || (a == b && signbit(a));
+  return a_is_less == (op == ecclMin) ? a : b;
+}
+
+static uint64_t combine_integers(enum kind kind, ecclRedOp_t op, uint64_t a, uint64_t b) {
+  bool a_is_less = kind == SIGNED ? (int64_t)a < (int64_t)b : a < b;
+  switch (op) {
+  case ecclProd:
+    return a * b;
+  case ecclMax:
+    return a_is_less ? b : a;
+  case ecclMin:
+    return a_is_less ? a : b;
+  case ecclBitAnd:
+    return a & b;
+  case ecclBitOr:
+    return a | b;
+  case ecclBitXor:
+    return a ^ b;
+  default:
+    return kind == BOOLEAN ? a | b : a + b;
+  }
+}
+
+struct trial {
+  const struct type *type;
+  struct fold fold;
+  int source_count;
+  size_t count;
+  const void *const *sources;
+};
+
+static int divisor_of(const struct fold *fold) {
+  return fold->op == ecclAvg && !fold->partial ? fold->ranks : 1;
+}
+
+static void expect_integer(const struct trial *trial, void *result, size_t index) {
+  const struct type *type = trial->type;
+  int divisor = divisor_of(&trial->fold);
+  uint64_t total = 0;
+  for (int source = 0; source < trial->source_count; source++) {
+    uint64_t next = get(type, trial->sources[source], index);
+    next = type->kind == BOOLEAN ? next != 0 : next;
+    total = source == 0 ? next : combine_integers(type->kind, trial->fold.op, total, next);
+  }
+  total = get(type, &total, 0);
+  put(type, result, index,
+      type->kind == SIGNED ? (uint64_t)((int64_t)total / divisor) : total / divisor);
+}
+
+static void expect_float(const struct trial *trial, void *result, size_t index) {
+  const struct type *type = trial->type;
+  const struct type *from = widened_if(trial->fold.wide_sources, type);
+  const struct type *to = widened_if(trial->fold.partial, type);
+  size_t parts = parts_of(type);
+  double total[2] = {0};
+  for (int source = 0; source < trial->source_count; source++) {
+    double next[2] = {0};
+    for (size_t part = 0; part < parts; part++)
+      next[part] = decode(from, get(from, trial->sources[source], index * parts + part));
+    if (source == 0) {
+      memcpy(total, next, sizeof total);
+    } else if (parts == 2 && trial->fold.op == ecclProd) {
+      double real = rounded(type, total[0] * next[0]) - rounded(type, total[1] * next[1]);
+      double imaginary = rounded(type, total[0] * next[1]) + rounded(type, total[1] * next[0]);
+      total[0] = rounded(type, real);
+      total[1] = rounded(type, imaginary);
+    } else {
+      for (size_t part = 0; part < parts; part++)
+        total[part] = rounded(type, combine_reals(trial->fold.op, total[part], next[part]));
+    }
+  }
+  for (size_t part = 0; part < parts; part++)
+    put(to, result, index * parts + part,
+        encode(to, rounded(type, total[part] / divisor_of(&trial->fold))));
+}
+
+static size_t result_bytes(const struct trial *trial) {
+  return trial->count * parts_of(trial->type) * widened_if(trial->fold.partial, trial->type)->size;
+}
+
+static char *expected_result(const struct trial *trial) {
+  char *expected = malloc(result_bytes(trial) + 1);
+  for (size_t i = 0; i < trial->count; i++)
+    (trial->type->kind >= REAL ? expect_float : expect_integer)(trial, expected, i);
+  return expected;
+}
+
+static uint64_t random_bits(void) {
+  static uint64_t state = 1;
+  state = state * 6364136223846793005ULL + 1442695040888963407ULL;
+  return state ^ (state >> 32);
+}
+
+/* Boundary values, any bits at all, and values near 1, whose sums and products have to round. */
+static uint64_t random_element(const struct type *type) {
+  uint64_t one = 1ULL << type->fraction_bits;
+  uint64_t choices[] = {0,
+                        1,
+                        2,
+                        one - 1,
+                        one,
+                        type->overflow - 1,
+                        type->overflow,
+                        type->overflow + 1,
+                        sign_of(type) - 1,
+                        random_bits(),
+                        random_bits()};
+  uint64_t choice = random_bits() % (type->kind >= REAL ? 40 : LENGTH(choices));
+  uint64_t bits = choice < LENGTH(choices) ? choices[choice]
+                                           : (type->bias - 2) * one + random_bits() % (4 * one);
+  return bits ^ (random_bits() & sign_of(type));
+}
+
+/* At an odd address, and ending where its allocation does, so that a sanitizer sees any overrun. */
+static char *random_array(const struct type *type, size_t count) {
+  char *array = (char *)malloc(count * parts_of(type) * type->size + 1) + 1;
+  for (size_t i = 0; i < count * parts_of(type); i++)
+    put(type, array, i, random_element(type));
+  return array;
+}
+
+#ifdef __x86_64__
+#define HOSTILE_MODE (_MM_FLUSH_ZERO_ON | _MM_ROUND_UP | 0x40 /* subnormal inputs are zero */)
+#else
+#define HOSTILE_MODE (1 << 24 /* flush to zero */ | 1 << 22 /* round upwards */)
+#endif
+
+/* Without an `isa`, the library chooses. A third of the folds find the thread in another mode. */
+static void check(const struct reduce_isa *isa, const struct trial *trial, void *result) {
+  char *expected = expected_result(trial);
+  float_mode mode = random_bits() % 3 == 0 ? HOSTILE_MODE : FLOAT_MODE_DEFAULT;
+  float_mode_set(mode);
+  if (isa)
+    reduce_fold_with(&trial->fold, result, trial->sources, trial->source_count, trial->count, isa);
+  else
+    reduce_fold(&trial->fold, result, trial->sources, trial->source_count, trial->count);
+  float_mode mode_after = float_mode_get();
+  float_mode_set(FLOAT_MODE_DEFAULT);
+
+  assert_true(mode == FLOAT_MODE_DEFAULT ? float_mode_is_default(mode_after) : mode_after == mode);
+  if (memcmp(result, expected, result_bytes(trial)) != 0)
+    print_error("%s of %d x %zu %s, wide sources %d, partial %d\n", reduce_op_name(trial->fold.op),
+                trial->source_count, trial->count, type_name(trial->fold.type),
+                trial->fold.wide_sources, trial->fold.partial);
+  assert_memory_equal(result, expected, result_bytes(trial));
+  free(expected);
+}
+
+/* Half of the time, the result takes the place of a source if it can. */
+static void check_random(const struct reduce_isa *isa, const struct type *type, struct fold fold,
+                         int source_count, size_t count) {
+  static const int ranks[] = {1, 2, 3, 7, 200, 70000};
+  const struct type *from = widened_if(fold.wide_sources, type);
+  const struct type *to = widened_if(fold.partial, type);
+  char *arrays[MAX_SOURCES + 1];
+  for (int i = 0; i <= source_count; i++)
+    arrays[i] = random_array(i < source_count ? from : to, count);
+  fold.ranks = ranks[random_bits() % LENGTH(ranks)];
+  bool in_place = from == to && random_bits() % 2;
+  check(isa, &(struct trial){type, fold, source_count, count, (const void *const *)arrays},
+        arrays[in_place ? (int)(random_bits() % source_count) : source_count]);
+  for (int i = 0; i <= source_count; i++)
+    free(arrays[i] - 1);
+}
+
+static const struct reduce_isa *isa_or_skip(void **state) {
+  if (*state && !reduce_isa_available(*state))
+    skip();
+  return *state;
+}
+
+static void test_every_form(void **state) {
+  const struct reduce_isa *isa = isa_or_skip(state);
+  FOR_EACH(type, types) {
+    FOR_EACH(op, ops) {
+      for (int form = 0; form < 16 && reduce_supports(type->id, *op); form++) {
+        struct fold fold = {
+            .type = type->id, .op = *op, .wide_sources = form & 1, .partial = form & 2};
+        check_random(isa, type, fold, 1 + form / 4, 319);
+      }
+    }
+  }
+}
+
+static void test_every_length(void **state) {
+  const struct reduce_isa *isa = isa_or_skip(state);
+  FOR_EACH(type, types) {
+    FOR_EACH(op, ops) {
+      size_t longest = (*op == ecclSum ? 520 : 130) / type_wide_size(type->id);
+      for (size_t count = 0; count <= longest && reduce_supports(type->id, *op); count++)
+        check_random(isa, type, (struct fold){.type = type->id, .op = *op}, 2, count);
+    }
+    check_random(isa, type, (struct fold){.type = type->id, .op = ecclSum}, MAX_SOURCES, 3);
+  }
+}
+
+/* Widens every code, and rounds the floats at and beside each point halfway between two codes. */
+static void test_every_conversion(void **state) {
+  const struct reduce_isa *isa = isa_or_skip(state);
+  static float source[3 << 16];
+  static float result[LENGTH(source)];
+  const void *sources[] = {source};
+  FOR_EACH(type, types) {
+    if (!is_narrow(type))
+      continue;
+    size_t codes = 2 * sign_of(type);
+    for (size_t code = 0; code < codes; code++)
+      put(type, source, code, code);
+    check(isa,
+          &(struct trial){
+              type, {.type = type->id, .op = ecclSum, .partial = true}, 1, codes, sources},
+          result);
+    for (size_t i = 0; i < 3 * codes; i++) {
+      size_t code = i / 3 % sign_of(type);
+      double halfway = (magnitude_of(type, code) + magnitude_of(type, code + 1)) / 2;
+      put(float32, source, i, encode(float32, code == i / 3 ? halfway : -halfway) + i % 3 - 1);
+    }
+    check(isa,
+          &(struct trial){
+              type, {.type = type->id, .op = ecclSum, .wide_sources = true}, 1, 3 * codes, sources},
+          result);
+  }
+}
+
+static void test_scale(void **state) {
+  (void)state;
+  static const size_t counts[] = {0, 1, 37, 4500};
+  FOR_EACH(type, types) {
+    for (size_t i = 0; i < LENGTH(counts) && type->kind != BOOLEAN; i++) {
+      size_t size = type_size(type->id);
+      char *source = random_array(type, counts[i]);
+      char *scalars = random_array(type, counts[i] + 1);
+      char *result = random_array(widened_if(true, type), counts[i]);
+      for (size_t copy = 1; copy < counts[i]; copy++)
+        memcpy(scalars + copy * size, scalars, size);
+      struct trial trial = {type,
+                            {.type = type->id, .op = ecclProd, .partial = true},
+                            2,
+                            counts[i],
+                            (const void *[]){source, scalars}};
+      char *expected = expected_result(&trial);
+      reduce_scale(type->id, result, source, scalars, counts[i]);
+      assert_memory_equal(result, expected, result_bytes(&trial));
+      free(expected);
+      free(result - 1);
+      free(scalars - 1);
+      free(source - 1);
+    }
+  }
+}
+
+static void test_known_results(void **state) {
+  (void)state;
+  uint16_t total = 0x4380; /* 256 */
+  const uint16_t one = 0x3f80;
+  reduce_fold(&(struct fold){.type = ecclBfloat16, .op = ecclSum}, &total,
+              (const void *[]){&total, &one, &one, &one, &one}, 5, 1);
+  assert_int_equal(total, 0x4382); /* 260 */
+
+  const float ring[] = {1, NAN, 3, 4, 1, NAN, 3};
+  float least[4];
+  reduce_fold(&(struct fold){.type = ecclFloat32, .op = ecclMin}, least,
+              (const void *[]){ring, ring + 1, ring + 2, ring + 3}, 4, 4);
+  FOR_EACH(value, least) {
+    assert_true(isnan(*value));
+  }
+}
+
+static void test_descriptions(void **state) {
+  (void)state;
+  FOR_EACH(type, types) {
+    assert_int_equal(type_size(type->id), parts_of(type) * type->size);
+    assert_int_equal(type_wide_size(type->id), parts_of(type) * widened_if(true, type)->size);
+    FOR_EACH(op, ops) {
+      bool lacks = (type->kind == BOOLEAN && *op == ecclAvg) ||
+                   (type->kind >= REAL && *op >= ecclBitAnd) ||
+                   (type->kind == COMPLEX && (*op == ecclMax || *op == ecclMin));
+      assert_int_equal(reduce_supports(type->id, *op), !lacks);
+    }
+  }
+  static const int strangers[] = {-1, 12, 31, 37, INT_MAX};
+  FOR_EACH(value, strangers) {
+    assert_int_equal(type_size(*value) + type_wide_size(*value), 0);
+    assert_string_equal(type_name(*value), "unknown");
+    assert_string_equal(reduce_op_name(*value), "unknown");
+    assert_false(reduce_supports(*value, ecclSum) || reduce_supports(ecclInt32, *value));
+  }
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(test_descriptions), cmocka_unit_test(test_known_results),
+      cmocka_unit_test(test_scale), cmocka_unit_test(test_every_form)};
+  int failures = cmocka_run_group_tests_name(reduce_isa_name(), tests, NULL, NULL);
+  for (const struct reduce_isa *const *isa = reduce_isas; *isa; isa++) {
+    const struct CMUnitTest isa_tests[] = {
+        cmocka_unit_test_prestate(test_every_form, (void *)*isa),
+        cmocka_unit_test_prestate(test_every_length, (void *)*isa),
+        cmocka_unit_test_prestate(test_every_conversion, (void *)*isa)};
+    print_message("The %s kernels:\n", (*isa)->name);
+    failures += cmocka_run_group_tests_name((*isa)->name, isa_tests, NULL, NULL);
+  }
+  return failures != 0;
+}
