@@ -9,7 +9,17 @@ endif()
 
 # Kernels agree bit for bit only if no multiply is fused with an add, and link-time optimisation
 # must not carry one instruction set's code into another's.
+set(kernel_options -ffp-contract=off -fno-fast-math -fno-lto)
+
+# Checks on pointers to locals keep the kernels from being specialised, and they then take minutes
+# to compile. Accesses to the buffers are still checked.
+if(ECCL_SANITIZER MATCHES "address")
+  list(APPEND kernel_options -g1 -fno-sanitize-address-use-after-scope)
+endif()
+if(ECCL_SANITIZER MATCHES "undefined")
+  list(APPEND kernel_options -g1 -fno-sanitize=null,alignment,pointer-overflow,object-size)
+endif()
 set_property(SOURCE ${kernels} TARGET_DIRECTORY eccl_objects
-             APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off -fno-fast-math -fno-lto)
+             APPEND PROPERTY COMPILE_OPTIONS ${kernel_options})
 
 target_sources(eccl_objects PRIVATE divide.c isa.c reduce.c scale.c type.c ${kernels})

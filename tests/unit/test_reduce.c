@@ -81,7 +81,7 @@ static double magnitude_of(const struct type *type, uint64_t code) {
   uint64_t one = 1ULL << type->fraction_bits;
   uint64_t exponent = code < one ? 1 : code >> type->fraction_bits;
   union pun unit = {(exponent + 1023 - type->bias - type->fraction_bits) << 52};
-  return (double)(code < one ? code : one + code % one) * unit.twice;
+  return (double)(code < one ? code : one | (code & (one - 1))) * unit.twice;
 }
 
 static double decode(const struct type *type, uint64_t bits) {
@@ -240,7 +240,8 @@ static uint64_t random_element(const struct type *type) {
 
 /* At an odd address, and ending where its allocation does, so that a sanitizer sees any overrun. */
 static char *random_array(const struct type *type, size_t count) {
-  char *array = (char *)malloc(count * parts_of(type) * type->size + 1) + 1;
+  char *allocation = malloc(count * parts_of(type) * type->size + 1);
+  char *array = allocation + 1;
   for (size_t i = 0; i < count * parts_of(type); i++)
     put(type, array, i, random_element(type));
   return array;

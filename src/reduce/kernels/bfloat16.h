@@ -20,20 +20,20 @@ SPECIALISED vector_float32 bfloat16_read(const char *source, size_t offset, size
 
 SPECIALISED void bfloat16_sum_block(const struct loop *loop, size_t offset) {
   vector_float32 totals[BLOCK_VECTORS];
-  UNROLLED
-  for (size_t i = 0; i < BLOCK_VECTORS; i++)
+  FOR_EACH_VECTOR(i, BLOCK_VECTORS) {
     totals[i] = bfloat16_read(loop->sources[0], offset, i);
+  }
   NOT_UNROLLED
   for (int source = 1; source < loop->source_count; source++) {
-    UNROLLED
-    for (size_t i = 0; i < BLOCK_VECTORS; i++)
+    FOR_EACH_VECTOR(i, BLOCK_VECTORS) {
       totals[i] += bfloat16_read(loop->sources[source], offset, i);
+    }
   }
   loop_finish(loop, totals, BLOCK_VECTORS);
-  UNROLLED
-  for (size_t i = 0; i < BLOCK_VECTORS; i += 2)
-    vector_store(loop->result + offset + i / 2 * VECTOR_BYTES,
-                 bfloat16_join((vector)totals[i], (vector)totals[i + 1]), VECTOR_BYTES);
+  FOR_EACH_VECTOR(i, BLOCK_VECTORS / 2) {
+    vector both = bfloat16_join((vector)totals[2 * i], (vector)totals[2 * i + 1]);
+    vector_store(loop->result + offset + i * VECTOR_BYTES, both, VECTOR_BYTES);
+  }
 }
 
 /* Returns the offset after the last whole block. */

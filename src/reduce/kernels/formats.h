@@ -28,7 +28,7 @@ static inline vector finish_integer(vector total, int divisor) {
     lanes value = (lanes)total;                                                                    \
     if (divisor != 1)                                                                              \
       value /= (lane)divisor;                                                                      \
-    return VECTOR_SELECT(value != value, (lanes){0} + (lane)__builtin_nan(""), value);             \
+    return VECTOR_SELECT(VECTOR_IS_NAN(value), (lanes){0} + (lane)__builtin_nan(""), value);       \
   }
 
 DEFINE_FINISH_FLOAT(finish_float32, vector_float32, float)

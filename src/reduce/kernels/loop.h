@@ -10,11 +10,9 @@
 #define BLOCK_VECTORS 4
 #define BLOCK_BYTES ((size_t)BLOCK_VECTORS * VECTOR_BYTES)
 
-#ifdef __clang__
-#define UNROLLED _Pragma("unroll")
-#else
-#define UNROLLED _Pragma("GCC unroll 4")
-#endif
+/* The loop's own bound is a constant, or Clang would unroll it before it knew `count`. */
+#define FOR_EACH_VECTOR(i, count)                                                                  \
+  _Pragma("GCC unroll 4") for (size_t i = 0; (i) < BLOCK_VECTORS; (i)++) if ((i) < (count))
 #define NOT_UNROLLED _Pragma("GCC unroll 1")
 #define RARELY(condition) __builtin_expect(condition, false)
 
@@ -35,6 +33,7 @@ static inline int loop_divisor(const struct fold *fold) {
   return fold->op == ecclAvg && !fold->partial ? fold->ranks : 1;
 }
 
+/* Operand number `index` of the step at `offset`, where each operand is `bytes` long. */
 SPECIALISED vector loop_read(const struct loop *loop, int source, size_t offset, size_t index,
                              size_t bytes) {
   size_t growth = loop->from->wide_size / loop->from->size;
@@ -55,11 +54,11 @@ SPECIALISED void loop_write(const struct loop *loop, vector finished, size_t off
 /* Most float32 totals need no finishing, and finding that out is cheaper than doing it. */
 SPECIALISED void loop_finish(const struct loop *loop, vector_float32 *totals, size_t vectors) {
   if (loop->to->finish != finish_float32 || RARELY(loop->divisor != 1) ||
-      RARELY(vector_any_nan(totals[0], totals[vectors > 1])) ||
+      RARELY(vector_any_nan(totals[0], totals[vectors > 1 ? 1 : 0])) ||
       (vectors == 4 && RARELY(vector_any_nan(totals[2], totals[3])))) {
-    UNROLLED
-    for (size_t i = 0; i < vectors; i++)
+    FOR_EACH_VECTOR(i, vectors) {
       totals[i] = (vector_float32)loop->to->finish((vector)totals[i], loop->divisor);
+    }
   }
 }
 
@@ -67,21 +66,20 @@ SPECIALISED void loop_finish(const struct loop *loop, vector_float32 *totals, si
  * floats whatever they hold, or GCC would copy the float ones on every turn. */
 SPECIALISED void loop_step(const struct loop *loop, size_t offset, size_t vectors, size_t bytes) {
   vector_float32 totals[BLOCK_VECTORS];
-  UNROLLED
-  for (size_t i = 0; i < vectors; i++)
+  FOR_EACH_VECTOR(i, vectors) {
     totals[i] = (vector_float32)loop_read(loop, 0, offset, i, bytes);
+  }
   NOT_UNROLLED
   for (int source = 1; source < loop->source_count; source++) {
-    UNROLLED
-    for (size_t i = 0; i < vectors; i++) {
+    FOR_EACH_VECTOR(i, vectors) {
       vector next = loop_read(loop, source, offset, i, bytes);
       totals[i] = (vector_float32)loop->combine((vector)totals[i], next);
     }
   }
   loop_finish(loop, totals, vectors);
-  UNROLLED
-  for (size_t i = 0; i < vectors; i++)
+  FOR_EACH_VECTOR(i, vectors) {
     loop_write(loop, (vector)totals[i], offset, i, bytes);
+  }
 }
 
 /* Takes as many steps as fit, and returns the offset after them. */

@@ -16,7 +16,7 @@ SPECIALISED void vector_store_lanes(char *address, vector value, size_t bytes) {
 }
 
 static inline bool vector_any_nan(vector_float32 a, vector_float32 b) {
-  vector_uint64 is_nan = (vector_uint64)((a != a) | (b != b));
+  vector_uint64 is_nan = (vector_uint64)(VECTOR_IS_NAN(a) | VECTOR_IS_NAN(b));
   return (is_nan[0] | is_nan[1]) != 0;
 }
 

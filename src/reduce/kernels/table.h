@@ -7,21 +7,24 @@
 #include "reduce/kernels/bfloat16.h"
 #include "reduce/kernels/loop.h"
 
-/* Not inlined, so that a kernel which only chooses between two others saves no registers. */
-#define KERNEL(name)                                                                               \
-  __attribute__((noinline)) static void name(const struct fold *fold, char *result,                \
-                                             const void *const *sources, int source_count,         \
-                                             size_t bytes)
+#define KERNEL_PARAMETERS                                                                          \
+  const struct fold *fold, char *result, const void *const *sources, int source_count, size_t bytes
+#define KERNEL_ARGUMENTS fold, result, sources, source_count, bytes
 
+/* In two layers, because Clang learns which operation is meant in one and inlines it in the next.
+ * The outer one is not inlined, so that a choice between two kernels saves no registers. */
 #define DEFINE_KERNEL(name, from, to, combine, run)                                                \
-  KERNEL(name) {                                                                                   \
+  SPECIALISED void name##_body(KERNEL_PARAMETERS) {                                                \
     run(&(const struct loop){&format_##from, &format_##to, combine, result, sources, source_count, \
                              loop_divisor(fold), fold->partial, bytes});                           \
+  }                                                                                                \
+  __attribute__((noinline)) static void name(KERNEL_PARAMETERS) {                                  \
+    name##_body(KERNEL_ARGUMENTS);                                                                 \
   }
 
 #define DEFINE_CHOICE(name, condition, if_true, if_false)                                          \
-  KERNEL(name) {                                                                                   \
-    ((condition) ? (if_true) : (if_false))(fold, result, sources, source_count, bytes);            \
+  static void name(KERNEL_PARAMETERS) {                                                            \
+    ((condition) ? (if_true) : (if_false))(KERNEL_ARGUMENTS);                                      \
   }
 
 /* Unrolling costs compile time and code, so it is kept for the sums in common use. */

@@ -9,7 +9,11 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "lanes are taken to be little-endian");
 
 /* For functions whose constant arguments decide what code they become. */
+#ifdef __OPTIMIZE__
 #define SPECIALISED static inline __attribute__((always_inline))
+#else
+#define SPECIALISED static inline
+#endif
 
 #define VECTOR_OF(lane) lane __attribute__((vector_size(VECTOR_BYTES)))
 typedef VECTOR_OF(int8_t) vector_int8;
@@ -64,6 +68,8 @@ SPECIALISED void vector_store(char *address, vector value, size_t bytes) {
 static inline vector vector_of(uint32_t lane) {
   return (vector){0} + lane;
 }
+
+#define VECTOR_IS_NAN(lanes) ((lanes) != (lanes))
 
 /* A macro, so that the mask keeps the lanes of its comparison and the compiler sees a blend. */
 #define VECTOR_SELECT(mask, if_set, if_clear)                                                      \
