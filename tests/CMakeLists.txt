@@ -1,3 +1,4 @@
+find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
@@ -6,10 +7,11 @@ add_library(eccl_test_support STATIC
   support/check.c
   support/harness.c
   support/job.c
+  support/message.c
   support/reference.c
   support/tables.c)
 target_include_directories(eccl_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(eccl_test_support PUBLIC eccl_internal PkgConfig::CMOCKA m)
+target_link_libraries(eccl_test_support PUBLIC eccl_internal PkgConfig::CMOCKA Threads::Threads m)
 target_compile_definitions(eccl_test_support PUBLIC
   SANITIZED=$<BOOL:${ECCL_SANITIZER}>
   THREAD_SANITIZED=$<STREQUAL:${ECCL_SANITIZER},thread>)

@@ -26,8 +26,8 @@ static const char mixed_hosts[MAX_RANKS + 1] = "abaacbaab";
 struct run {
   char name[128];
   const struct test_case *test;
-  int ranks;
   const char *transport; /* NULL leaves the choice to the library */
+  int ranks;
   bool mixed;
 };
 

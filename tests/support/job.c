@@ -91,3 +91,24 @@ ecclEvent_t new_event(void) {
   SUCCEEDS(ecclEventCreate(&event));
   return event;
 }
+
+ecclResult_t async_error(ecclComm_t comm) {
+  ecclResult_t error = ecclInternalError;
+  SUCCEEDS(ecclCommGetAsyncError(comm, &error));
+  return error;
+}
+
+void leave_together(ecclComm_t comm) {
+  meet();
+  leave(comm);
+}
+
+pthread_t start_thread(void *(*body)(void *), void *argument) {
+  pthread_t thread;
+  CHECK_EQUAL(pthread_create(&thread, NULL, body, argument), 0);
+  return thread;
+}
+
+void await_thread(pthread_t thread) {
+  CHECK_EQUAL(pthread_join(thread, NULL), 0);
+}

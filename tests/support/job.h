@@ -3,6 +3,7 @@
 #define ECCL_TESTS_JOB_H
 
 #include <eccl.h>
+#include <pthread.h>
 
 enum { MAX_RANKS = 9 };
 
@@ -33,5 +34,13 @@ ecclComm_t join_with_algorithm(const char *collective, const char *algorithm);
 void leave(ecclComm_t comm);
 ecclStream_t new_stream(void);
 ecclEvent_t new_event(void);
+ecclResult_t async_error(ecclComm_t comm);
+
+/* Leaves only once every rank is done, so that none mistakes a departure for the error it expects.
+ */
+void leave_together(ecclComm_t comm);
+
+pthread_t start_thread(void *(*body)(void *), void *argument);
+void await_thread(pthread_t thread);
 
 #endif

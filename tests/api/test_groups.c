@@ -1,0 +1,232 @@
+/* Calls between ecclGroupStart and ecclGroupEnd. */
+#include "support/call.h"
+#include "support/harness.h"
+#include "support/message.h"
+#include "support/random.h"
+
+static void verify_all(struct call *calls, int count) {
+  for (int i = 0; i < count; i++)
+    call_verify(&calls[i]);
+}
+
+static void work_starts_at_the_outermost_end(void) {
+  ecclComm_t comm = join();
+  int sums[] = {1, 2};
+  /* If the inner end waited for rank 1, the two would never meet. */
+  if (my_rank == 1)
+    meet();
+  SUCCEEDS(ecclGroupStart());
+  SUCCEEDS(ecclGroupStart());
+  SUCCEEDS(ecclAllReduce(&sums[0], &sums[0], 1, ecclInt32, ecclSum, comm, NULL));
+  SUCCEEDS(ecclGroupEnd());
+  if (my_rank == 0)
+    meet();
+  CHECK_EQUAL(sums[0], 1);
+  SUCCEEDS(ecclAllReduce(&sums[1], &sums[1], 1, ecclInt32, ecclSum, comm, NULL));
+  SUCCEEDS(ecclGroupEnd());
+  CHECK(sums[0] == 2 && sums[1] == 4);
+  leave(comm);
+}
+
+static void ends_must_match_starts(void) {
+  RETURNS(ecclInvalidUsage, ecclGroupEnd());
+  SUCCEEDS(ecclGroupStart());
+  SUCCEEDS(ecclGroupEnd());
+  RETURNS(ecclInvalidUsage, ecclGroupEnd());
+}
+
+/* Runs of like calls invite fusing; the changes of type, operation and size must break it up. */
+static void run_many_all_reduces(ecclComm_t comm, ecclStream_t stream, uint64_t *random) {
+  enum { CALLS = 300 };
+  struct call *calls = allocate(CALLS * sizeof *calls);
+  SUCCEEDS(ecclGroupStart());
+  for (int i = 0; i < CALLS; i++) {
+    calls[i] = call_draw(ALL_REDUCE, random);
+    if (i > 0 && (i < CALLS / 2 || draw_below(random, 8) != 0)) {
+      calls[i].type = calls[i - 1].type;
+      calls[i].op = calls[i - 1].op;
+    }
+    calls[i].count = i % 100 == 99 ? 40001 : draw_below(random, 120);
+    call_start(&calls[i], comm, stream);
+  }
+  SUCCEEDS(ecclGroupEnd());
+  if (stream)
+    SUCCEEDS(ecclStreamSynchronize(stream));
+  verify_all(calls, CALLS);
+  free(calls);
+}
+
+static void many_small_all_reduces(void) {
+  uint64_t random = rank_count;
+  ecclComm_t comm = join();
+  ecclStream_t stream = new_stream();
+  run_many_all_reduces(comm, NULL, &random);
+  run_many_all_reduces(comm, stream, &random);
+  SUCCEEDS(ecclStreamDestroy(stream));
+  leave(comm);
+}
+
+static void grouped_sums_keep_their_own_scalars(void) {
+  enum { CALLS = 4 };
+  ecclComm_t comm = join();
+  ecclRedOp_t ops[CALLS];
+  float values[CALLS];
+  SUCCEEDS(ecclGroupStart());
+  for (int i = 0; i < CALLS; i++) {
+    /* The scalars are all alike on rank 0 alone, which must not decide how the calls are fused. */
+    float scalar = (float)(1 + i * my_rank);
+    values[i] = 10;
+    SUCCEEDS(
+        ecclRedOpCreatePreMulSum(&ops[i], &scalar, ecclFloat32, ecclScalarHostImmediate, comm));
+    SUCCEEDS(ecclAllReduce(&values[i], &values[i], 1, ecclFloat32, ops[i], comm, NULL));
+  }
+  SUCCEEDS(ecclGroupEnd());
+  for (int i = 0; i < CALLS; i++) {
+    CHECK_EQUAL(values[i], 10 * (2 + i));
+    SUCCEEDS(ecclRedOpDestroy(ops[i], comm));
+  }
+  leave(comm);
+}
+
+static void every_kind_on_two_communicators_and_three_streams(void) {
+  uint64_t random = 1;
+  ecclComm_t comms[2];
+  for (int i = 0; i < 2; i++)
+    comms[i] = join();
+  ecclStream_t streams[] = {new_stream(), new_stream(), NULL};
+  struct call calls[2 * KIND_COUNT];
+  SUCCEEDS(ecclGroupStart());
+  for (size_t i = 0; i < LENGTH(calls); i++) {
+    calls[i] = call_draw(i % KIND_COUNT, &random);
+    calls[i].count = i < KIND_COUNT ? 17 : 9001;
+    call_start(&calls[i], comms[i % 2], streams[i % 3]);
+  }
+  SUCCEEDS(ecclGroupEnd());
+  for (int i = 0; i < 2; i++)
+    SUCCEEDS(ecclStreamSynchronize(streams[i]));
+  verify_all(calls, LENGTH(calls));
+  for (int i = 0; i < 2; i++) {
+    SUCCEEDS(ecclStreamDestroy(streams[i]));
+    leave(comms[i]);
+  }
+}
+
+static void exchange_with_all(bool receive_first, ecclComm_t comm, ecclStream_t stream) {
+  int ranks = rank_count;
+  int *outgoing[MAX_RANKS];
+  int *incoming[MAX_RANKS];
+  for (int peer = 0; peer < ranks; peer++) {
+    outgoing[peer] = new_message(LONG_MESSAGE, my_rank * MAX_RANKS + peer);
+    incoming[peer] = new_message(LONG_MESSAGE, -1);
+  }
+  SUCCEEDS(ecclGroupStart());
+  for (int i = 0; i < 2 * ranks; i++) {
+    int peer = (my_rank + 1 + i) % ranks;
+    if ((i < ranks) == receive_first)
+      SUCCEEDS(ecclRecv(incoming[peer], LONG_MESSAGE, ecclInt32, peer, comm, stream));
+    else
+      SUCCEEDS(ecclSend(outgoing[peer], LONG_MESSAGE, ecclInt32, peer, comm, stream));
+  }
+  SUCCEEDS(ecclGroupEnd());
+  if (stream)
+    SUCCEEDS(ecclStreamSynchronize(stream));
+  for (int peer = 0; peer < ranks; peer++) {
+    free(outgoing[peer]);
+    consume_message(incoming[peer], LONG_MESSAGE, peer * MAX_RANKS + my_rank);
+  }
+}
+
+static void no_order_of_sends_and_receives_deadlocks(void) {
+  ecclComm_t comm = join();
+  ecclStream_t stream = new_stream();
+  for (int i = 0; i < 4; i++)
+    exchange_with_all(i % 2, comm, i / 2 ? stream : NULL);
+  SUCCEEDS(ecclStreamDestroy(stream));
+  leave(comm);
+}
+
+static void a_rejected_call_fails_its_whole_group(void) {
+  ecclComm_t comm = join();
+  int peer = 1 - my_rank;
+  int before = 1;
+  int after = 1;
+  SUCCEEDS(ecclGroupStart());
+  SUCCEEDS(ecclAllReduce(&before, &before, 1, ecclInt32, ecclSum, comm, NULL));
+  SUCCEEDS(ecclSend(&(int){-1}, 1, ecclInt32, peer, comm, NULL));
+  RETURNS(ecclInvalidArgument, ecclSend(&before, 1, ecclInt32, rank_count, comm, NULL));
+  ecclResult_t later = ecclAllReduce(&after, &after, 1, ecclInt32, ecclSum, comm, NULL);
+  CHECK(later == ecclSuccess || later == ecclInvalidArgument);
+  RETURNS(ecclInvalidArgument, ecclGroupEnd());
+  CHECK(ecclGetLastError(NULL)[0]);
+
+  /* This would meet the group's send, had that started. */
+  exercise(comm);
+  CHECK(before == 1 && after == 1);
+  leave(comm);
+}
+
+static void one_thread_makes_and_drives_several_ranks(void) {
+  enum { LOCAL = 2 };
+  int ranks = LOCAL * rank_count;
+  ecclUniqueId id = shared_id();
+  ecclComm_t comms[LOCAL];
+  SUCCEEDS(ecclGroupStart());
+  for (int i = 0; i < LOCAL; i++)
+    SUCCEEDS(ecclCommInitRank(&comms[i], ranks, id, i * rank_count + my_rank));
+  SUCCEEDS(ecclGroupEnd());
+
+  ecclComm_t reversed[LOCAL];
+  SUCCEEDS(ecclGroupStart());
+  for (int i = 0; i < LOCAL; i++)
+    SUCCEEDS(ecclCommSplit(comms[i], 0, -(i * rank_count + my_rank), &reversed[i], NULL));
+  SUCCEEDS(ecclGroupEnd());
+
+  for (int round = 0; round < 2 * KIND_COUNT; round++) {
+    struct call calls[LOCAL];
+    SUCCEEDS(ecclGroupStart());
+    for (int i = 0; i < LOCAL; i++) {
+      bool parent = round < KIND_COUNT;
+      int rank = i * rank_count + my_rank;
+      calls[i] = (struct call){.kind = round % KIND_COUNT, .type = ecclInt32, .root = 1};
+      calls[i].count = round % 2 ? 30001 : 5;
+      call_start(&calls[i], parent ? comms[i] : reversed[i], NULL);
+      CHECK_EQUAL(calls[i].rank, parent ? rank : ranks - 1 - rank);
+    }
+    SUCCEEDS(ecclGroupEnd());
+    verify_all(calls, LOCAL);
+  }
+  for (int i = 0; i < LOCAL; i++) {
+    leave(reversed[i]);
+    leave(comms[i]);
+  }
+}
+
+static void grouped_initialisations_may_come_in_any_order(void) {
+  ecclUniqueId ids[2];
+  ecclComm_t comms[2];
+  for (int i = 0; i < 2; i++)
+    ids[i] = shared_id();
+  SUCCEEDS(ecclGroupStart());
+  SUCCEEDS(ecclCommInitRank(&comms[my_rank], 2, ids[my_rank], my_rank));
+  SUCCEEDS(ecclCommInitRank(&comms[1 - my_rank], 2, ids[1 - my_rank], my_rank));
+  SUCCEEDS(ecclGroupEnd());
+  for (int i = 0; i < 2; i++) {
+    exercise(comms[i]);
+    leave(comms[i]);
+  }
+}
+
+int main(int argc, char **argv) {
+  static const struct test_case cases[] = {
+      CASE(work_starts_at_the_outermost_end, .ranks = 2),
+      CASE(ends_must_match_starts, .ranks = 1),
+      CASE(many_small_all_reduces, .ranks = 1, .up_to = 5, .everywhere = true),
+      CASE(grouped_sums_keep_their_own_scalars, .ranks = 2),
+      CASE(every_kind_on_two_communicators_and_three_streams, .ranks = 3, .everywhere = true),
+      CASE(no_order_of_sends_and_receives_deadlocks, .ranks = 3, .everywhere = true),
+      CASE(a_rejected_call_fails_its_whole_group, .ranks = 2, .everywhere = true),
+      CASE(one_thread_makes_and_drives_several_ranks, .ranks = 1, .up_to = 3, .everywhere = true),
+      CASE(grouped_initialisations_may_come_in_any_order, .ranks = 2),
+  };
+  return run_cases(cases, LENGTH(cases), argc, argv);
+}

@@ -1,0 +1,94 @@
+/* Messages beyond every buffer, and counts beyond 31 and 32 bits. */
+#include "support/call.h"
+#include "support/harness.h"
+#include "support/random.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* Gigabytes cost little when they are one window of memory mapped over and over. Its size is a
+ * multiple of any page size, and divides no power of two. */
+#define WINDOW_BYTES (67 * 64 * KIB)
+
+/* A receiver has memory of its own for one window in this many, for the last, and for any that
+ * holds byte 2^31 or 2^32: there, a piece that never came cannot hide behind another. */
+enum { PRIVATE_STRIDE = 16 };
+
+static bool is_private(size_t offset, size_t bytes) {
+  size_t end = offset + WINDOW_BYTES;
+  return offset / WINDOW_BYTES % PRIVATE_STRIDE == 1 || end >= bytes || offset >> 31 != end >> 31;
+}
+
+static char *map_windows(size_t bytes, bool receiving) {
+  const int access = PROT_READ | PROT_WRITE;
+  int window = memfd_create("window", MFD_CLOEXEC);
+  CHECK_EQUAL(ftruncate(window, WINDOW_BYTES), 0);
+  char *memory =
+      mmap(NULL, bytes + WINDOW_BYTES, access, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  CHECK(memory != MAP_FAILED);
+  for (size_t offset = 0; offset < bytes; offset += WINDOW_BYTES)
+    if (!receiving || !is_private(offset, bytes))
+      CHECK(mmap(memory + offset, WINDOW_BYTES, access, MAP_SHARED | MAP_FIXED | MAP_POPULATE,
+                 window, 0) != MAP_FAILED);
+  close(window);
+  return memory;
+}
+
+static void transfer(size_t bytes, ecclResult_t (*move)(char *, size_t, ecclComm_t)) {
+  uint64_t *pattern = allocate(WINDOW_BYTES);
+  for (size_t i = 0; i < WINDOW_BYTES / sizeof *pattern; i++)
+    pattern[i] = mix(0, i);
+  char *memory = map_windows(bytes, my_rank == 1);
+  if (my_rank == 0)
+    memcpy(memory, pattern, WINDOW_BYTES);
+
+  ecclComm_t comm = join();
+  SUCCEEDS(move(memory, bytes, comm));
+  leave(comm);
+
+  for (size_t offset = 0; offset < bytes; offset += WINDOW_BYTES) {
+    size_t length = bytes - offset < WINDOW_BYTES ? bytes - offset : WINDOW_BYTES;
+    describe("the window at byte %zu", offset);
+    if (offset == 0 || is_private(offset, bytes))
+      CHECK(memcmp(memory + offset, pattern, length) == 0);
+  }
+  CHECK(my_rank == 0 || all_bytes_are(memory + bytes, WINDOW_BYTES, 0));
+  free(pattern);
+}
+
+static ecclResult_t send_to_rank_1(char *memory, size_t bytes, ecclComm_t comm) {
+  if (my_rank == 0)
+    return ecclSend(memory, bytes, ecclUint8, 1, comm, NULL);
+  ecclStatus_t status;
+  SUCCEEDS(ecclRecvTagged(memory, bytes + 1, ecclUint8, 0, 0, &status, comm, NULL));
+  CHECK_EQUAL(status.count, bytes);
+  return ecclSuccess;
+}
+
+static ecclResult_t broadcast(char *memory, size_t bytes, ecclComm_t comm) {
+  return ecclBroadcast(memory, memory, bytes, ecclUint8, 0, comm, NULL);
+}
+
+static void a_message_beyond_31_bits(void) {
+  transfer(((size_t)1 << 31) + 100, send_to_rank_1);
+}
+
+static void a_collective_beyond_32_bits(void) {
+  transfer(((size_t)1 << 32) + 100, broadcast);
+}
+
+static void both_ranks_send_64_mib_first(void) {
+  ecclComm_t comm = join();
+  call_run((struct call){.kind = SHIFT, .type = ecclUint8, .count = 64 * MIB, .root = 1}, comm);
+  leave(comm);
+}
+
+int main(int argc, char **argv) {
+  static const struct test_case cases[] = {
+      /* A sanitizer would shadow every alias. */
+      CASE(a_message_beyond_31_bits, .ranks = 2, .everywhere = true, .skip = SANITIZED),
+      CASE(a_collective_beyond_32_bits, .ranks = 2, .everywhere = true, .skip = SANITIZED),
+      CASE(both_ranks_send_64_mib_first, .ranks = 2, .everywhere = true),
+  };
+  return run_cases(cases, LENGTH(cases), argc, argv);
+}

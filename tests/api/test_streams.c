@@ -1,0 +1,278 @@
+/* Streams, events and callbacks. A stream is held up by a call whose peer has yet to arrive. */
+#include "support/call.h"
+#include "support/harness.h"
+#include "support/message.h"
+
+#include <stdatomic.h>
+
+enum { RELEASED, CALLED_BACK };
+
+/* Rank 0 runs `body` with a stream that is stuck until `release` is called. */
+static void with_held_stream(void (*body)(ecclStream_t)) {
+  ecclComm_t comm = join();
+  if (my_rank == 0) {
+    ecclStream_t stream = new_stream();
+    SUCCEEDS(ecclBarrier(comm, stream));
+    body(stream);
+    SUCCEEDS(ecclStreamDestroy(stream));
+  } else {
+    await_marks(RELEASED, 1);
+    SUCCEEDS(ecclBarrier(comm, NULL));
+  }
+  leave(comm);
+}
+
+static void release(void) {
+  mark(RELEASED);
+}
+
+struct report {
+  ecclResult_t result;
+  pthread_t thread;
+  atomic_int position; /* 1 for the first callback to run; 0 until this one has */
+};
+
+static void fill_report(ecclResult_t result, void *argument) {
+  struct report *report = argument;
+  report->result = result;
+  report->thread = pthread_self();
+  mark(CALLED_BACK);
+  report->position = marks(CALLED_BACK);
+}
+
+static void idle_streams_and_events_are_complete(void) {
+  ecclStream_t stream = new_stream();
+  ecclEvent_t event = new_event();
+  SUCCEEDS(ecclStreamQuery(stream));
+  SUCCEEDS(ecclStreamSynchronizeFor(stream, 0));
+  SUCCEEDS(ecclEventQuery(event));
+  SUCCEEDS(ecclEventSynchronize(event));
+  SUCCEEDS(ecclStreamWaitEvent(stream, event));
+  SUCCEEDS(ecclEventRecord(event, stream));
+  SUCCEEDS(ecclEventSynchronize(event));
+
+  struct report report = {0};
+  SUCCEEDS(ecclStreamAddCallback(stream, fill_report, &report));
+  EVENTUALLY(report.position == 1);
+  CHECK(!pthread_equal(report.thread, pthread_self()));
+  SUCCEEDS(ecclEventDestroy(event));
+  SUCCEEDS(ecclStreamDestroy(stream));
+}
+
+static void operations_run_in_order(void) {
+  enum { STEPS = 12, COUNT = 5000 };
+  ecclComm_t comm = join();
+  ecclStream_t stream = new_stream();
+  unsigned char *values = allocate(COUNT);
+  unsigned char expected = 1;
+  memset(values, expected, COUNT);
+  for (int step = 0; step < STEPS; step++) {
+    bool multiply = step % 3 == 2;
+    SUCCEEDS(ecclAllReduce(values, values, COUNT, ecclUint8, multiply ? ecclProd : ecclSum, comm,
+                           stream));
+    expected *= multiply ? expected * expected : 3;
+  }
+  SUCCEEDS(ecclStreamSynchronize(stream));
+  CHECK(all_bytes_are(values, COUNT, expected));
+  free(values);
+  SUCCEEDS(ecclStreamDestroy(stream));
+  leave(comm);
+}
+
+static void wait_with_time_limits(ecclStream_t stream) {
+  ecclEvent_t event = new_event();
+  SUCCEEDS(ecclEventRecord(event, stream));
+  RETURNS(ecclInProgress, ecclStreamQuery(stream));
+  RETURNS(ecclInProgress, ecclEventQuery(event));
+  RETURNS(ecclInProgress, ecclStreamSynchronizeFor(stream, 0));
+  double start = seconds_now();
+  RETURNS(ecclInProgress, ecclStreamSynchronizeFor(stream, 20));
+  RETURNS(ecclInProgress, ecclEventSynchronizeFor(event, 20));
+  CHECK(seconds_now() - start >= 0.035);
+  release();
+  SUCCEEDS(ecclEventSynchronizeFor(event, INT_MAX));
+  SUCCEEDS(ecclEventQuery(event));
+  SUCCEEDS(ecclStreamSynchronizeFor(stream, INT_MAX));
+  SUCCEEDS(ecclStreamQuery(stream));
+  SUCCEEDS(ecclEventDestroy(event));
+}
+
+static void timed_waits_cancel_nothing(void) {
+  with_held_stream(wait_with_time_limits);
+}
+
+static void queue_callbacks(ecclStream_t stream) {
+  struct report reports[3] = {0};
+  for (size_t i = 0; i < LENGTH(reports); i++)
+    SUCCEEDS(ecclStreamAddCallback(stream, fill_report, &reports[i]));
+  RETURNS(ecclInProgress, ecclStreamSynchronizeFor(stream, 10));
+  CHECK_EQUAL(marks(CALLED_BACK), 0);
+  release();
+  SUCCEEDS(ecclStreamSynchronize(stream));
+  for (size_t i = 0; i < LENGTH(reports); i++) {
+    CHECK_EQUAL(reports[i].position, i + 1);
+    SUCCEEDS(reports[i].result);
+    CHECK(!pthread_equal(reports[i].thread, pthread_self()));
+  }
+}
+
+static void callbacks_run_in_order_on_a_library_thread(void) {
+  with_held_stream(queue_callbacks);
+}
+
+static void wait_then_record_again(ecclStream_t held) {
+  ecclStream_t waiting = new_stream();
+  ecclStream_t empty = new_stream();
+  ecclEvent_t event = new_event();
+  SUCCEEDS(ecclEventRecord(event, held));
+  SUCCEEDS(ecclStreamWaitEvent(waiting, event));
+  SUCCEEDS(ecclEventRecord(event, empty));
+  SUCCEEDS(ecclEventSynchronize(event));
+  SUCCEEDS(ecclEventDestroy(event));
+  RETURNS(ecclInProgress, ecclStreamSynchronizeFor(waiting, 10));
+  release();
+  SUCCEEDS(ecclStreamSynchronize(waiting));
+  SUCCEEDS(ecclStreamDestroy(waiting));
+  SUCCEEDS(ecclStreamDestroy(empty));
+}
+
+static void a_wait_keeps_the_record_that_it_saw(void) {
+  with_held_stream(wait_then_record_again);
+}
+
+static void an_event_carries_a_result_to_another_stream(void) {
+  ecclComm_t first = join();
+  ecclComm_t second = join();
+  ecclStream_t producer = new_stream();
+  ecclStream_t consumer = new_stream();
+  ecclEvent_t event = new_event();
+  int values[] = {1, 0, 0};
+  if (my_rank == 1)
+    meet();
+  SUCCEEDS(ecclAllReduce(&values[0], &values[1], 1, ecclInt32, ecclSum, first, producer));
+  SUCCEEDS(ecclEventRecord(event, producer));
+  SUCCEEDS(ecclStreamWaitEvent(consumer, event));
+  SUCCEEDS(ecclAllReduce(&values[1], &values[2], 1, ecclInt32, ecclSum, second, consumer));
+  if (my_rank == 0) {
+    RETURNS(ecclInProgress, ecclStreamSynchronizeFor(consumer, 10));
+    meet();
+  }
+  SUCCEEDS(ecclStreamSynchronize(consumer));
+  CHECK_EQUAL(values[2], 4);
+  SUCCEEDS(ecclEventDestroy(event));
+  SUCCEEDS(ecclStreamDestroy(producer));
+  SUCCEEDS(ecclStreamDestroy(consumer));
+  leave(first);
+  leave(second);
+}
+
+static void work_advances_while_the_caller_computes(void) {
+  ecclComm_t comm = join();
+  ecclStream_t stream = new_stream();
+  struct call calls[KIND_COUNT];
+  struct report report = {0};
+  for (enum kind kind = 0; kind < KIND_COUNT; kind++) {
+    calls[kind] = (struct call){.kind = kind, .type = ecclInt32, .count = 70001, .root = 1};
+    call_start(&calls[kind], comm, stream);
+  }
+  SUCCEEDS(ecclStreamAddCallback(stream, fill_report, &report));
+  EVENTUALLY(report.position != 0);
+  SUCCEEDS(report.result);
+  for (enum kind kind = 0; kind < KIND_COUNT; kind++)
+    call_verify(&calls[kind]);
+  SUCCEEDS(ecclStreamDestroy(stream));
+  leave(comm);
+}
+
+static void destroying_a_stream_waits_for_its_work(void) {
+  ecclComm_t comm = join();
+  ecclStream_t stream = new_stream();
+  struct call call = sum_of(LONG_MESSAGE);
+  if (my_rank == 1)
+    sleep_ms(20);
+  call_start(&call, comm, stream);
+  SUCCEEDS(ecclStreamDestroy(stream));
+  call_verify(&call);
+  leave(comm);
+}
+
+static void thousands_of_streams(void) {
+  enum { STREAMS = 3000 };
+  static ecclStream_t streams[STREAMS];
+  static int sums[STREAMS];
+  ecclComm_t comm = join();
+  if (my_rank == 1)
+    meet();
+  for (int i = 0; i < STREAMS; i++) {
+    streams[i] = new_stream();
+    sums[i] = i + my_rank;
+    SUCCEEDS(ecclAllReduce(&sums[i], &sums[i], 1, ecclInt32, ecclSum, comm, streams[i]));
+  }
+  if (my_rank == 0)
+    meet();
+  for (int i = STREAMS - 1; i >= 0; i--) {
+    SUCCEEDS(ecclStreamSynchronize(streams[i]));
+    CHECK_EQUAL(sums[i], 2 * i + 1);
+    SUCCEEDS(ecclStreamDestroy(streams[i]));
+  }
+  leave(comm);
+}
+
+static void an_error_is_reported_until_synchronised(void) {
+  ecclComm_t doomed = join();
+  ecclComm_t healthy = join();
+  ecclStream_t stream = new_stream();
+  ecclStream_t waiting = new_stream();
+  ecclEvent_t before = new_event();
+  ecclEvent_t after = new_event();
+  struct report report = {0};
+  int never_sent;
+  SUCCEEDS(ecclEventRecord(before, stream));
+  SUCCEEDS(ecclRecv(&never_sent, 1, ecclInt32, 0, doomed, stream));
+  SUCCEEDS(ecclEventRecord(after, stream));
+  SUCCEEDS(ecclStreamAddCallback(stream, fill_report, &report));
+  SUCCEEDS(ecclStreamWaitEvent(waiting, after));
+  SUCCEEDS(ecclCommRevoke(doomed, 0));
+
+  SUCCEEDS(ecclEventSynchronize(before));
+  RETURNS(ecclInvalidUsage, ecclEventSynchronize(after));
+  RETURNS(ecclInvalidUsage, ecclEventQuery(after));
+  EVENTUALLY(ecclStreamQuery(stream) != ecclInProgress);
+  RETURNS(ecclInvalidUsage, ecclStreamQuery(stream));
+  RETURNS(ecclInvalidUsage, ecclStreamSynchronize(stream));
+  CHECK(ecclGetLastError(NULL)[0]);
+  RETURNS(ecclInvalidUsage, report.result);
+  RETURNS(ecclInvalidUsage, ecclStreamSynchronize(waiting));
+
+  RETURNS(ecclInvalidUsage, ecclBarrier(doomed, stream));
+  SUCCEEDS(ecclStreamSynchronize(waiting));
+  struct call call = sum_of(5);
+  call_start(&call, healthy, stream);
+  SUCCEEDS(ecclEventRecord(after, stream));
+  SUCCEEDS(ecclEventSynchronize(after));
+  SUCCEEDS(ecclStreamSynchronize(stream));
+  call_verify(&call);
+
+  SUCCEEDS(ecclEventDestroy(before));
+  SUCCEEDS(ecclEventDestroy(after));
+  SUCCEEDS(ecclStreamDestroy(stream));
+  SUCCEEDS(ecclStreamDestroy(waiting));
+  leave(doomed);
+  leave(healthy);
+}
+
+int main(int argc, char **argv) {
+  static const struct test_case cases[] = {
+      CASE(idle_streams_and_events_are_complete, .ranks = 1),
+      CASE(operations_run_in_order, .ranks = 3, .everywhere = true),
+      CASE(timed_waits_cancel_nothing, .ranks = 2, .everywhere = true),
+      CASE(callbacks_run_in_order_on_a_library_thread, .ranks = 2),
+      CASE(a_wait_keeps_the_record_that_it_saw, .ranks = 2),
+      CASE(an_event_carries_a_result_to_another_stream, .ranks = 2),
+      CASE(work_advances_while_the_caller_computes, .ranks = 3, .everywhere = true),
+      CASE(destroying_a_stream_waits_for_its_work, .ranks = 2),
+      CASE(thousands_of_streams, .ranks = 2, .everywhere = true),
+      CASE(an_error_is_reported_until_synchronised, .ranks = 1),
+  };
+  return run_cases(cases, LENGTH(cases), argc, argv);
+}
