@@ -28,7 +28,8 @@ typedef struct ecclComm *ecclComm_t;
 typedef struct ecclStream *ecclStream_t;
 typedef struct ecclEvent *ecclEvent_t;
 
-/* Tells the ranks of a new communicator where to meet. It holds a secret: share it with them alone. */
+/* Tells the ranks of a new communicator where to meet. It holds a secret: share it with them alone.
+ */
 #define ECCL_UNIQUE_ID_BYTES 128
 typedef struct {
   char internal[ECCL_UNIQUE_ID_BYTES];
@@ -223,9 +224,9 @@ ecclResult_t ecclRecvTagged(void *buf, size_t capacity, ecclDataType_t type, int
                             ecclStatus_t *status, ecclComm_t comm, ecclStream_t stream);
 
 /* ---- Groups ---------------------------------------------------------------------------------
- * This thread's calls between the two start together at the outermost end, so none may use another's
- * result. All ranks group their collectives alike. If one call is rejected, none starts. A group
- * may instead hold initialisations and splits. */
+ * This thread's calls between the two start together at the outermost end, so none may use
+ * another's result. All ranks group their collectives alike. If one call is rejected, none starts.
+ * A group may instead hold initialisations and splits. */
 
 ecclResult_t ecclGroupStart(void);
 ecclResult_t ecclGroupEnd(void);

@@ -1,0 +1,127 @@
+#include "api/buffers.h"
+
+#include <stdint.h>
+
+ecclResult_t buffer_check_type(ecclDataType_t type, size_t *element_size, struct error *error) {
+  *element_size = type_size(type);
+  if (!*element_size)
+    return error_set(error, ecclInvalidArgument, "type %d is no ecclDataType_t", (int)type);
+  return ecclSuccess;
+}
+
+static bool measure_uneven(const struct buffer *buffer, struct blocks *blocks, size_t *end) {
+  *blocks = (struct blocks){.counts = buffer->counts, .offsets = buffer->offsets};
+  for (int block = 0; block < buffer->block_count; block++) {
+    size_t count = buffer->counts[block];
+    size_t block_end = 0;
+    if (__builtin_add_overflow(block_offset(blocks, block), count, &block_end) ||
+        __builtin_add_overflow(blocks->total, count, &blocks->total))
+      return false;
+    blocks->longest = size_max(blocks->longest, count);
+    *end = size_max(*end, block_end);
+  }
+  return true;
+}
+
+ecclResult_t buffer_measure(const struct buffer *buffer, size_t element_size, struct blocks *blocks,
+                            size_t *extent, struct error *error) {
+  size_t end = 0;
+  bool fits = false;
+  if (!buffer->is_uneven) {
+    fits = !__builtin_mul_overflow(buffer->count, (size_t)buffer->block_count, &end);
+    *blocks = (struct blocks){.longest = buffer->count, .total = end};
+  } else if (buffer->counts && buffer->offsets) {
+    fits = measure_uneven(buffer, blocks, &end);
+  } else {
+    return error_set(error, ecclInvalidArgument, "the counts or offsets of %s are NULL",
+                     buffer->name);
+  }
+  /* No address space is larger, and the bound keeps all later arithmetic from overflowing. */
+  if (!fits || end > (size_t)1 << 56)
+    return error_set(error, ecclInvalidArgument,
+                     "the count of %s is beyond any memory; was it negative?", buffer->name);
+  if (end && !buffer->data)
+    return error_set(error, ecclInvalidArgument, "%s is NULL, but must hold %zu elements",
+                     buffer->name, end);
+  *extent = end * element_size;
+  return ecclSuccess;
+}
+
+void *buffer_address(const struct buffer *buffer) {
+  static char nothing;
+  return buffer->data ? (void *)buffer->data : &nothing;
+}
+
+/* ---- Overlaps ---- */
+
+struct range {
+  uintptr_t start, bytes;
+};
+
+static bool overlap(struct range a, struct range b) {
+  return a.bytes && b.bytes && a.start < b.start + b.bytes && b.start < a.start + a.bytes;
+}
+
+static struct range block_range(const void *data, const struct blocks *blocks, int block,
+                                size_t element_size) {
+  return (struct range){(uintptr_t)data + block_offset(blocks, block) * element_size,
+                        block_count(blocks, block) * element_size};
+}
+
+static bool is_ascending(const struct blocks *blocks, int count) {
+  size_t end = 0;
+  for (int block = 0; block < count; block++) {
+    if (blocks->counts[block] && blocks->offsets[block] < end)
+      return false;
+    end = size_max(end, block_offset(blocks, block) + blocks->counts[block]);
+  }
+  return true;
+}
+
+static ecclResult_t check_output_blocks(const struct call *call, struct error *error) {
+  const struct blocks *blocks = &call->output_blocks;
+  if (is_ascending(blocks, call->size))
+    return ecclSuccess;
+  for (int a = 0; a < call->size; a++)
+    for (int b = 0; b < a; b++)
+      if (overlap(block_range(NULL, blocks, a, 1), block_range(NULL, blocks, b, 1)))
+        return error_set(error, ecclInvalidArgument,
+                         "the blocks of ranks %d and %d overlap in recv", b, a);
+  return ecclSuccess;
+}
+
+/* In place, a block starts where the same rank's block on the other side does. An undivided buffer
+ * is this rank's block. */
+static bool is_in_place(const struct buffer *input, const struct buffer *output,
+                        const struct call *call) {
+  for (int from = 0; from < input->block_count; from++) {
+    struct range source = block_range(call->input, &call->input_blocks, from, call->element_size);
+    for (int to = 0; to < output->block_count; to++) {
+      struct range target = block_range(call->output, &call->output_blocks, to, call->element_size);
+      bool same_rank = (input->block_count == 1 ? call->rank : from) ==
+                       (output->block_count == 1 ? call->rank : to);
+      if (overlap(source, target) && !(same_rank && source.start == target.start))
+        return false;
+    }
+  }
+  return true;
+}
+
+ecclResult_t buffers_attach(const struct buffer *input, const struct buffer *output,
+                            struct call *call, struct error *error) {
+  struct range source = {.start = (uintptr_t)input->data};
+  struct range target = {.start = (uintptr_t)output->data};
+  TRY(buffer_measure(input, call->element_size, &call->input_blocks, &source.bytes, error));
+  TRY(buffer_measure(output, call->element_size, &call->output_blocks, &target.bytes, error));
+  call->input = buffer_address(input);
+  call->output = buffer_address(output);
+  if (output->is_uneven)
+    TRY(check_output_blocks(call, error));
+  bool is_identical = source.start == target.start && source.bytes == target.bytes &&
+                      !input->is_uneven && !output->is_uneven;
+  if (!overlap(source, target) || is_identical || is_in_place(input, output, call))
+    return ecclSuccess;
+  return error_set(error, ecclInvalidArgument,
+                   "send (%p) and recv (%p) overlap, but not as an in-place call's do", input->data,
+                   output->data);
+}

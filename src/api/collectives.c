@@ -1,0 +1,212 @@
+/* The twelve collectives: each describes its buffers, and one function checks and issues them all.
+ */
+#include "api/buffers.h"
+#include "api/created_op.h"
+#include "api/group.h"
+
+/* Which ranks use a buffer, and how it is divided. */
+enum shape { WHOLE, BY_RANK, UNEVEN, WHOLE_AT_ROOT, BY_RANK_AT_ROOT };
+
+struct side {
+  const void *data;
+  enum shape shape;
+  size_t count;
+  const size_t *counts, *offsets;
+};
+
+struct arguments {
+  enum collective collective;
+  struct side send, recv;
+  ecclDataType_t type;
+  ecclRedOp_t op;
+  int root;
+};
+
+static struct buffer buffer_of(const char *name, const struct side *side, const struct call *call) {
+  bool only_root = side->shape == WHOLE_AT_ROOT || side->shape == BY_RANK_AT_ROOT;
+  bool is_whole = side->shape == WHOLE || side->shape == WHOLE_AT_ROOT;
+  int blocks = is_whole ? 1 : call->size;
+  return (struct buffer){name,
+                         side->data,
+                         only_root && call->rank != call->signature.root ? 0 : blocks,
+                         side->count,
+                         side->shape == UNEVEN,
+                         side->counts,
+                         side->offsets};
+}
+
+static ecclResult_t check_op(ecclComm_t comm, ecclRedOp_t op, struct call *call,
+                             struct error *error) {
+  ecclDataType_t type = (ecclDataType_t)call->signature.type;
+  call->wide_size = type_wide_size(type);
+  call->signature.op = (uint8_t)op;
+  if (reduce_supports(type, op))
+    return ecclSuccess;
+  if (op >= FIRST_CREATED_OP)
+    return created_op_apply(comm, op, call, error);
+  return error_set(error, ecclInvalidArgument, "%s has no op %d (%s)", type_name(type), (int)op,
+                   reduce_op_name(op));
+}
+
+/* Checks this rank's own block, and puts the counts that all ranks must share into the signature.
+ */
+static ecclResult_t sign_uneven(const struct arguments *arguments, struct call *call,
+                                struct error *error) {
+  bool sends_uneven = arguments->send.shape == UNEVEN;
+  bool receives_uneven = arguments->recv.shape == UNEVEN;
+  size_t sent = block_count(&call->input_blocks, sends_uneven ? call->rank : 0);
+  size_t received = block_count(&call->output_blocks, receives_uneven ? call->rank : 0);
+  if (sent != received)
+    return error_set(error, ecclInvalidArgument,
+                     "rank %d sends itself %zu elements, but expects %zu from itself", call->rank,
+                     sent, received);
+  if (sends_uneven && receives_uneven)
+    return ecclSuccess;
+  const struct blocks *shared = sends_uneven ? &call->input_blocks : &call->output_blocks;
+  call->signature.count = shared->total;
+  call->signature.digest =
+      signature_digest(hash_bytes(HASH_START, shared->counts, (size_t)call->size * sizeof(size_t)));
+  return ecclSuccess;
+}
+
+static ecclResult_t describe(const struct arguments *arguments, ecclComm_t comm, struct call *call,
+                             struct error *error) {
+  if (!comm)
+    return error_set(error, ecclInvalidArgument, "comm is NULL");
+  call->rank = comm->context->rank;
+  call->size = comm->context->size;
+  call->signature = (struct signature){.collective = (uint8_t)arguments->collective,
+                                       .count = arguments->send.count,
+                                       .root = arguments->root,
+                                       .type = (uint8_t)arguments->type};
+  TRY(buffer_check_type(arguments->type, &call->element_size, error));
+  call->wide_size = call->element_size;
+  if (collective_traits[arguments->collective].reduces)
+    TRY(check_op(comm, arguments->op, call, error));
+  if (arguments->root < 0 || arguments->root >= call->size)
+    return error_set(error, ecclInvalidArgument, "root %d is not one of the %d ranks",
+                     arguments->root, call->size);
+  struct buffer input = buffer_of("send", &arguments->send, call);
+  struct buffer output = buffer_of("recv", &arguments->recv, call);
+  TRY(buffers_attach(&input, &output, call, error));
+  return input.is_uneven || output.is_uneven ? sign_uneven(arguments, call, error) : ecclSuccess;
+}
+
+static ecclResult_t issue(const char *name, const struct arguments *arguments, ecclComm_t comm,
+                          ecclStream_t stream) {
+  struct operation operation;
+  operation.comm = comm;
+  operation.stream = stream;
+  operation.request.kind = REQUEST_COLLECTIVE;
+  struct error error;
+  if (describe(arguments, comm, &operation.request.call, &error))
+    return group_reject(name, comm, true, &error);
+  return group_issue(name, &operation);
+}
+
+static struct side even(const void *data, enum shape shape, size_t count) {
+  return (struct side){data, shape, count, NULL, NULL};
+}
+
+static struct side uneven(const void *data, const size_t *counts, const size_t *offsets) {
+  return (struct side){data, UNEVEN, 0, counts, offsets};
+}
+
+ecclResult_t ecclAllReduce(const void *send, void *recv, size_t count, ecclDataType_t type,
+                           ecclRedOp_t op, ecclComm_t comm, ecclStream_t stream) {
+  struct arguments arguments = {COLLECTIVE_ALL_REDUCE, even(send, WHOLE, count),
+                                even(recv, WHOLE, count), .type = type, .op = op};
+  return issue(__func__, &arguments, comm, stream);
+}
+
+ecclResult_t ecclReduce(const void *send, void *recv, size_t count, ecclDataType_t type,
+                        ecclRedOp_t op, int root, ecclComm_t comm, ecclStream_t stream) {
+  struct arguments arguments = {COLLECTIVE_REDUCE,
+                                even(send, WHOLE, count),
+                                even(recv, WHOLE_AT_ROOT, count),
+                                .type = type,
+                                .op = op,
+                                .root = root};
+  return issue(__func__, &arguments, comm, stream);
+}
+
+ecclResult_t ecclBroadcast(const void *send, void *recv, size_t count, ecclDataType_t type,
+                           int root, ecclComm_t comm, ecclStream_t stream) {
+  struct arguments arguments = {COLLECTIVE_BROADCAST, even(send, WHOLE_AT_ROOT, count),
+                                even(recv, WHOLE, count), .type = type, .root = root};
+  return issue(__func__, &arguments, comm, stream);
+}
+
+ecclResult_t ecclAllGather(const void *send, void *recv, size_t sendcount, ecclDataType_t type,
+                           ecclComm_t comm, ecclStream_t stream) {
+  struct arguments arguments = {COLLECTIVE_ALL_GATHER, even(send, WHOLE, sendcount),
+                                even(recv, BY_RANK, sendcount), .type = type};
+  return issue(__func__, &arguments, comm, stream);
+}
+
+ecclResult_t ecclAllGatherV(const void *send, size_t sendcount, void *recv,
+                            const size_t *recvcounts, const size_t *recvoffsets,
+                            ecclDataType_t type, ecclComm_t comm, ecclStream_t stream) {
+  struct arguments arguments = {COLLECTIVE_ALL_GATHER_V, even(send, WHOLE, sendcount),
+                                uneven(recv, recvcounts, recvoffsets), .type = type};
+  return issue(__func__, &arguments, comm, stream);
+}
+
+ecclResult_t ecclGather(const void *send, void *recv, size_t count, ecclDataType_t type, int root,
+                        ecclComm_t comm, ecclStream_t stream) {
+  struct arguments arguments = {COLLECTIVE_GATHER, even(send, WHOLE, count),
+                                even(recv, BY_RANK_AT_ROOT, count), .type = type, .root = root};
+  return issue(__func__, &arguments, comm, stream);
+}
+
+ecclResult_t ecclReduceScatter(const void *send, void *recv, size_t recvcount, ecclDataType_t type,
+                               ecclRedOp_t op, ecclComm_t comm, ecclStream_t stream) {
+  struct arguments arguments = {COLLECTIVE_REDUCE_SCATTER, even(send, BY_RANK, recvcount),
+                                even(recv, WHOLE, recvcount), .type = type, .op = op};
+  return issue(__func__, &arguments, comm, stream);
+}
+
+ecclResult_t ecclReduceScatterV(const void *send, const size_t *sendcounts,
+                                const size_t *sendoffsets, void *recv, size_t recvcount,
+                                ecclDataType_t type, ecclRedOp_t op, ecclComm_t comm,
+                                ecclStream_t stream) {
+  struct arguments arguments = {COLLECTIVE_REDUCE_SCATTER_V, uneven(send, sendcounts, sendoffsets),
+                                even(recv, WHOLE, recvcount), .type = type, .op = op};
+  return issue(__func__, &arguments, comm, stream);
+}
+
+ecclResult_t ecclScatter(const void *send, void *recv, size_t count, ecclDataType_t type, int root,
+                         ecclComm_t comm, ecclStream_t stream) {
+  struct arguments arguments = {COLLECTIVE_SCATTER, even(send, BY_RANK_AT_ROOT, count),
+                                even(recv, WHOLE, count), .type = type, .root = root};
+  return issue(__func__, &arguments, comm, stream);
+}
+
+ecclResult_t ecclAlltoAll(const void *send, void *recv, size_t count, ecclDataType_t type,
+                          ecclComm_t comm, ecclStream_t stream) {
+  struct arguments arguments = {COLLECTIVE_ALL_TO_ALL, even(send, BY_RANK, count),
+                                even(recv, BY_RANK, count), .type = type};
+  return issue(__func__, &arguments, comm, stream);
+}
+
+ecclResult_t ecclAlltoAllv(const void *send, const size_t *sendcounts, const size_t *sendoffsets,
+                           ecclDataType_t sendtype, void *recv, const size_t *recvcounts,
+                           const size_t *recvoffsets, ecclDataType_t recvtype, ecclComm_t comm,
+                           ecclStream_t stream) {
+  if (sendtype != recvtype) {
+    struct error error;
+    error_describe(&error, ecclInvalidArgument,
+                   "sendtype is %s and recvtype is %s; they must be equal", type_name(sendtype),
+                   type_name(recvtype));
+    return group_reject(__func__, comm, true, &error);
+  }
+  struct arguments arguments = {COLLECTIVE_ALL_TO_ALL_V, uneven(send, sendcounts, sendoffsets),
+                                uneven(recv, recvcounts, recvoffsets), .type = sendtype};
+  return issue(__func__, &arguments, comm, stream);
+}
+
+ecclResult_t ecclBarrier(ecclComm_t comm, ecclStream_t stream) {
+  struct arguments arguments = {COLLECTIVE_BARRIER, even(NULL, WHOLE, 0), even(NULL, WHOLE, 0),
+                                .type = ecclUint8};
+  return issue(__func__, &arguments, comm, stream);
+}

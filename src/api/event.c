@@ -1,0 +1,205 @@
+/* An event is a handle on its latest record, a point in a stream. Those who wait keep the record,
+ * so the event can be recorded again or destroyed meanwhile. */
+#include "api/report.h"
+#include "api/stream.h"
+#include "base/lock.h"
+
+#include <stdlib.h>
+
+struct record {
+  int references;
+  const struct ecclStream *stream; /* NULL once it is reached */
+  struct list waiters;
+  struct error error;
+};
+
+struct ecclEvent {
+  struct record *record;
+};
+
+/* The job that reaches a record, or one that waits for it. */
+struct event_job {
+  struct job job;
+  struct record *record;
+  struct list link; /* among the waiters */
+};
+
+static struct record *hold(struct record *record) {
+  record->references++;
+  return record;
+}
+
+static void drop(struct record *record) {
+  if (record && --record->references == 0)
+    free(record);
+}
+
+static struct context *record_context(const struct record *record) {
+  return record->stream ? stream_context(record->stream) : NULL;
+}
+
+/* ---- Jobs ---- */
+
+static void release_waiter(struct event_job *waiter) {
+  struct record *record = waiter->record;
+  job_settle(&waiter->job, record->error.result ? &record->error : NULL);
+  drop(record);
+}
+
+static void reach_record(struct job *job) {
+  struct record *record = CONTAINER_OF(job, struct event_job, job)->record;
+  if (job->stream->error.result)
+    record->error = job->stream->error;
+  record->stream = NULL;
+  for (struct event_job *waiter; (waiter = LIST_POP(&record->waiters, struct event_job, link));)
+    release_waiter(waiter);
+  drop(record);
+}
+
+static void await_record(struct job *job) {
+  struct event_job *waiter = CONTAINER_OF(job, struct event_job, job);
+  if (waiter->record->stream)
+    list_append(&waiter->record->waiters, &waiter->link);
+  else
+    release_waiter(waiter);
+}
+
+static struct context *awaited_context(const struct job *job) {
+  return record_context(CONTAINER_OF(job, struct event_job, job)->record);
+}
+
+static ecclResult_t queue_event_job(struct ecclStream *stream, struct record *record, bool waits,
+                                    struct error *error) {
+  TRY(stream_check(stream, error));
+  struct event_job *job = malloc(sizeof *job);
+  if (!job)
+    return error_no_memory(error);
+  job->job.begin = waits ? await_record : reach_record;
+  job->job.context = waits ? awaited_context : NULL;
+  job->job.pending = waits;
+  job->job.error.result = ecclSuccess;
+  job->record = hold(record);
+  stream_queue(stream, &job->job);
+  return ecclSuccess;
+}
+
+static ecclResult_t record_event(struct ecclEvent *event, struct ecclStream *stream,
+                                 struct error *error) {
+  struct record *record = NULL;
+  if (stream) {
+    if (!(record = malloc(sizeof *record)))
+      return error_no_memory(error);
+    record->references = 1;
+    record->stream = stream;
+    record->error.result = ecclSuccess;
+    list_init(&record->waiters);
+    if (queue_event_job(stream, record, false, error)) {
+      free(record);
+      return error->result;
+    }
+  }
+  drop(event->record);
+  event->record = record;
+  return ecclSuccess;
+}
+
+ecclResult_t ecclEventRecord(ecclEvent_t event, ecclStream_t stream) {
+  REQUIRE(NULL, event);
+  struct error error;
+  library_lock();
+  ecclResult_t result = record_event(event, stream, &error);
+  library_unlock();
+  return result ? report_rejection(__func__, NULL, &error) : ecclSuccess;
+}
+
+/* ---- Waiting ---- */
+
+struct record_wait {
+  struct wait wait;
+  struct record *record;
+};
+
+static bool is_reached(const struct wait *wait) {
+  return !CONTAINER_OF(wait, struct record_wait, wait)->record->stream;
+}
+
+static struct context *wait_context(const struct wait *wait) {
+  return record_context(CONTAINER_OF(wait, struct record_wait, wait)->record);
+}
+
+/* A deadline of 0 only looks. */
+static ecclResult_t await(struct record *record, int64_t deadline, struct error *error) {
+  if (record->stream) {
+    TRY(stream_check(record->stream, error));
+    if (!deadline)
+      return ecclInProgress;
+    TRY(progress_check_may_block(error));
+    struct record_wait waiting = {{is_reached, wait_context, NULL, deadline}, record};
+    if (!progress_wait(&waiting.wait))
+      return ecclInProgress;
+  }
+  if (record->error.result)
+    *error = record->error;
+  return record->error.result;
+}
+
+static ecclResult_t synchronize(const char *call, ecclEvent_t event, int64_t deadline) {
+  if (!event)
+    return report_null(call, NULL, "event");
+  struct error error;
+  library_lock();
+  struct record *record = event->record;
+  ecclResult_t result = record ? await(hold(record), deadline, &error) : ecclSuccess;
+  drop(record);
+  library_unlock();
+  return report_wait(call, result, &error);
+}
+
+ecclResult_t ecclEventQuery(ecclEvent_t event) {
+  return synchronize(__func__, event, 0);
+}
+
+ecclResult_t ecclEventSynchronize(ecclEvent_t event) {
+  return synchronize(__func__, event, NEVER);
+}
+
+ecclResult_t ecclEventSynchronizeFor(ecclEvent_t event, int timeoutMs) {
+  struct error error;
+  int64_t deadline = 0;
+  if (deadline_after(timeoutMs, &deadline, &error))
+    return report_rejection(__func__, NULL, &error);
+  return synchronize(__func__, event, deadline);
+}
+
+ecclResult_t ecclStreamWaitEvent(ecclStream_t stream, ecclEvent_t event) {
+  REQUIRE(NULL, event);
+  if (!stream)
+    return synchronize(__func__, event, NEVER);
+  struct error error;
+  library_lock();
+  ecclResult_t result =
+      event->record ? queue_event_job(stream, event->record, true, &error) : ecclSuccess;
+  library_unlock();
+  return result ? report_rejection(__func__, NULL, &error) : ecclSuccess;
+}
+
+/* ---- An event's life ---- */
+
+ecclResult_t ecclEventCreate(ecclEvent_t *event) {
+  REQUIRE(NULL, event);
+  if ((*event = calloc(1, sizeof **event)))
+    return ecclSuccess;
+  struct error error;
+  (void)error_no_memory(&error);
+  return report_rejection(__func__, NULL, &error);
+}
+
+ecclResult_t ecclEventDestroy(ecclEvent_t event) {
+  if (!event)
+    return ecclSuccess;
+  library_lock();
+  drop(event->record);
+  library_unlock();
+  free(event);
+  return ecclSuccess;
+}

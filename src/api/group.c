@@ -1,0 +1,124 @@
+#include "api/group.h"
+
+#include "api/batch.h"
+#include "api/report.h"
+#include "base/lock.h"
+#include "engine/progress.h"
+
+#include <stdlib.h>
+
+static _Thread_local struct group {
+  int depth;
+  struct list operations;
+  struct setup *first_setup, *last_setup;
+  struct error error; /* of the first call that was rejected */
+} group;
+
+ecclResult_t group_reject(const char *call, ecclComm_t comm, bool is_collective,
+                          const struct error *error) {
+  /* A failed group issues nothing, so the place can be taken before its end. */
+  if (comm && is_collective) {
+    library_lock();
+    executor_skip(comm->context);
+    library_unlock();
+  }
+  if (group.depth && !group.error.result)
+    error_describe(&group.error, error->result, "%s: %s", call, error->text);
+  return report_rejection(call, comm, error);
+}
+
+static ecclResult_t keep(const struct operation *operation, struct list *operations,
+                         struct error *error) {
+  struct operation *kept = operation_keep(operation);
+  if (!kept)
+    return error_no_memory(error);
+  list_append(operations, &kept->link);
+  return ecclSuccess;
+}
+
+ecclResult_t group_issue(const char *call, struct operation *operation) {
+  struct error error;
+  struct list alone = LIST_INITIALIZER(alone);
+  bool is_grouped = group.depth > 0;
+  if ((is_grouped || operation->stream) &&
+      keep(operation, is_grouped ? &group.operations : &alone, &error))
+    return group_reject(call, operation->comm, operation->request.kind == REQUEST_COLLECTIVE,
+                        &error);
+  if (is_grouped)
+    return ecclSuccess;
+  library_lock();
+  ecclResult_t result =
+      operation->stream ? batch_issue(&alone, &error) : operation_run(operation, &error);
+  library_unlock();
+  return result ? report_outcome(call, &error) : ecclSuccess;
+}
+
+static ecclResult_t check_may_block(struct error *error) {
+  library_lock();
+  ecclResult_t result = progress_check_may_block(error);
+  library_unlock();
+  return result;
+}
+
+ecclResult_t group_set_up(struct setup *setup) {
+  struct error error;
+  if (check_may_block(&error))
+    return group_reject(setup->call, setup->parent, true, &error);
+  if (!group.depth)
+    return setup->run(setup, &error) ? report_rejection(setup->call, NULL, &error) : ecclSuccess;
+  struct setup *kept = malloc(sizeof *kept);
+  if (!kept) {
+    (void)error_no_memory(&error);
+    return group_reject(setup->call, setup->parent, true, &error);
+  }
+  *kept = *setup;
+  *(group.first_setup ? &group.last_setup->next : &group.first_setup) = kept;
+  group.last_setup = kept;
+  return ecclSuccess;
+}
+
+ecclResult_t ecclGroupStart(void) {
+  if (group.depth++ == 0) {
+    list_init(&group.operations);
+    group.first_setup = NULL;
+    group.error.result = ecclSuccess;
+  }
+  return ecclSuccess;
+}
+
+static void reject_group(void) {
+  library_lock();
+  batch_reject(&group.operations);
+  while (group.first_setup) {
+    struct setup *setup = group.first_setup;
+    group.first_setup = setup->next;
+    if (setup->parent)
+      executor_skip(setup->parent->context);
+    free(setup);
+  }
+  library_unlock();
+}
+
+ecclResult_t ecclGroupEnd(void) {
+  struct error error;
+  if (!group.depth) {
+    error_describe(&error, ecclInvalidUsage, "this thread has no open group");
+    return report_rejection(__func__, NULL, &error);
+  }
+  if (--group.depth)
+    return ecclSuccess;
+  if (group.first_setup && !list_empty(&group.operations) && !group.error.result)
+    error_describe(&group.error, ecclInvalidUsage,
+                   "a group cannot both make communicators and move data");
+  if (group.error.result) {
+    reject_group();
+    return report_rejection(__func__, NULL, &group.error);
+  }
+  if (group.first_setup)
+    return setups_run(group.first_setup, &error) ? report_rejection(__func__, NULL, &error)
+                                                 : ecclSuccess;
+  library_lock();
+  ecclResult_t result = batch_issue(&group.operations, &error);
+  library_unlock();
+  return result ? report_outcome(__func__, &error) : ecclSuccess;
+}

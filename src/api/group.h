@@ -1,0 +1,16 @@
+/* Where every checked call goes: into the calling thread's group if one is open, and otherwise on
+ * its way at once. These return what the public call returns. Called without the library lock. */
+#ifndef ECCL_API_GROUP_H
+#define ECCL_API_GROUP_H
+
+#include "api/operation.h"
+#include "api/setup.h"
+
+ecclResult_t group_issue(const char *call, struct operation *operation);
+ecclResult_t group_set_up(struct setup *setup);
+
+/* For a call that failed its checks. `comm` may be NULL. */
+ecclResult_t group_reject(const char *call, ecclComm_t comm, bool is_collective,
+                          const struct error *error);
+
+#endif

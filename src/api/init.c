@@ -1,0 +1,133 @@
+/* Communicators that are made from nothing: by a unique id, or all in one process. */
+#include "api/group.h"
+#include "api/report.h"
+#include "base/lock.h"
+#include "bootstrap/rendezvous.h"
+#include "bootstrap/root.h"
+
+#include <stdlib.h>
+
+ecclResult_t ecclGetUniqueId(ecclUniqueId *id) {
+  REQUIRE(NULL, id);
+  struct settings settings;
+  struct error error;
+  if (settings_read(&settings, &error) || root_start(&settings, id, &error))
+    return report_rejection(__func__, NULL, &error);
+  return ecclSuccess;
+}
+
+struct joining {
+  const struct setup *setup;
+  struct ecclComm *comm;
+};
+
+static ecclResult_t bind_to_cards(void *argument, const struct card *cards, struct error *error) {
+  const struct joining *joining = argument;
+  library_lock();
+  ecclResult_t result = comm_bind(joining->comm, joining->setup->init.rank,
+                                  joining->setup->init.size, cards, 0, error);
+  library_unlock();
+  return result;
+}
+
+static ecclResult_t join(struct setup *setup, struct error *error) {
+  struct joining joining = {.setup = setup};
+  library_lock();
+  ecclResult_t result = comm_open(&setup->settings, &setup->options, &joining.comm, error);
+  library_unlock();
+  TRY(result);
+  struct rendezvous rendezvous = {
+      .id = &setup->init.id,
+      .rank = setup->init.rank,
+      .size = setup->init.size,
+      .timeout_ms = setup->options.timeout_ms,
+      .idle = setup->options.idle,
+      .own_card = comm_card(joining.comm),
+      .prepare = bind_to_cards,
+      .argument = &joining,
+  };
+  result = rendezvous_join(&rendezvous, error);
+  library_lock();
+  if (result == ecclSuccess) {
+    family_launch(joining.comm->context->family);
+    *setup->result = joining.comm;
+  } else {
+    comm_close(joining.comm);
+  }
+  library_unlock();
+  return result;
+}
+
+static ecclResult_t check_size(int size, struct error *error) {
+  if (size < 1 || size > MAX_RANKS)
+    return error_set(error, ecclInvalidArgument, "nranks is %d, and must be from 1 to %d", size,
+                     MAX_RANKS);
+  return ecclSuccess;
+}
+
+static ecclResult_t check_init(struct setup *setup, const ecclConfig_t *config,
+                               struct error *error) {
+  if (!setup->result)
+    return error_set(error, ecclInvalidArgument, "comm is NULL");
+  *setup->result = NULL;
+  TRY(check_size(setup->init.size, error));
+  if (setup->init.rank < 0 || setup->init.rank >= setup->init.size)
+    return error_set(error, ecclInvalidArgument, "rank %d is not one of the %d ranks",
+                     setup->init.rank, setup->init.size);
+  TRY(rendezvous_check_id(&setup->init.id, error));
+  return setup_configure(setup, config, error);
+}
+
+static ecclResult_t init_rank(const char *call, ecclComm_t *comm, int size, const ecclUniqueId *id,
+                              int rank, const ecclConfig_t *config) {
+  struct setup setup = {.call = call, .run = join, .result = comm, .init = {*id, rank, size}};
+  struct error error;
+  if (check_init(&setup, config, &error))
+    return group_reject(call, NULL, false, &error);
+  return group_set_up(&setup);
+}
+
+ecclResult_t ecclCommInitRank(ecclComm_t *comm, int nranks, ecclUniqueId id, int rank) {
+  return init_rank(__func__, comm, nranks, &id, rank, NULL);
+}
+
+ecclResult_t ecclCommInitRankConfig(ecclComm_t *comm, int nranks, ecclUniqueId id, int rank,
+                                    const ecclConfig_t *config) {
+  return init_rank(__func__, comm, nranks, &id, rank, config);
+}
+
+static ecclResult_t open_all(const struct setup *setup, ecclComm_t *comms, int size,
+                             struct card *cards, struct error *error) {
+  for (int rank = 0; rank < size; rank++) {
+    TRY(comm_open(&setup->settings, &setup->options, &comms[rank], error));
+    cards[rank] = *comm_card(comms[rank]);
+  }
+  for (int rank = 0; rank < size; rank++)
+    TRY(comm_bind(comms[rank], rank, size, cards, 0, error));
+  return ecclSuccess;
+}
+
+static ecclResult_t init_all(ecclComm_t *comms, int size, struct error *error) {
+  struct setup setup = {0};
+  TRY(check_size(size, error));
+  memset(comms, 0, (size_t)size * sizeof(ecclComm_t));
+  TRY(setup_configure(&setup, NULL, error));
+  struct card *cards = malloc((size_t)size * sizeof *cards);
+  if (!cards)
+    return error_no_memory(error);
+  library_lock();
+  ecclResult_t result = open_all(&setup, comms, size, cards, error);
+  for (int rank = 0; result && rank < size && comms[rank]; rank++) {
+    comm_close(comms[rank]);
+    comms[rank] = NULL;
+  }
+  library_unlock();
+  free(cards);
+  return result;
+}
+
+ecclResult_t ecclCommInitAll(ecclComm_t *comms, int nranks) {
+  REQUIRE(NULL, comms);
+  struct error error;
+  return init_all(comms, nranks, &error) ? report_rejection(__func__, NULL, &error) : ecclSuccess;
+}

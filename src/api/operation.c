@@ -1,0 +1,84 @@
+#include "api/operation.h"
+
+#include "engine/progress.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+void operation_submit_request(struct ecclComm *comm, struct request *request,
+                              void (*done)(struct request *, const struct error *)) {
+  if (request->kind == REQUEST_COLLECTIVE)
+    selector_choose(&comm->selector, &request->call);
+  request->context = comm->context;
+  request->done = done;
+  request_submit(request);
+}
+
+/* ---- Blocking ---- */
+
+struct blocked {
+  struct wait wait;
+  struct context *context;
+  struct error *error;
+  bool is_done;
+};
+
+static void unblock(struct request *request, const struct error *error) {
+  struct blocked *blocked = request->owner;
+  blocked->is_done = true;
+  if (error)
+    *blocked->error = *error;
+}
+
+static bool is_unblocked(const struct wait *wait) {
+  return CONTAINER_OF(wait, struct blocked, wait)->is_done;
+}
+
+static struct context *blocked_context(const struct wait *wait) {
+  return CONTAINER_OF(wait, struct blocked, wait)->context;
+}
+
+ecclResult_t operation_run(struct operation *operation, struct error *error) {
+  TRY(comm_check_usable(operation->comm, error));
+  TRY(progress_check_may_block(error));
+  struct context *context = operation->comm->context;
+  struct request *request = &operation->request;
+  struct task *task =
+      request->kind == REQUEST_COLLECTIVE ? &context->executor.task : &context->family->post.task;
+  struct blocked blocked = {{is_unblocked, blocked_context, task, NEVER}, context, error, false};
+  error->result = ecclSuccess;
+  request->owner = &blocked;
+  operation_submit_request(operation->comm, request, unblock);
+  request_start(request);
+  progress_wait(&blocked.wait);
+  request->owner = NULL;
+  return error->result;
+}
+
+/* ---- Keeping ---- */
+
+static size_t *keep_arrays(struct blocks *blocks, size_t length, size_t *place) {
+  if (!blocks->counts)
+    return place;
+  blocks->counts = memcpy(place, blocks->counts, length * sizeof *place);
+  blocks->offsets = memcpy(place + length, blocks->offsets, length * sizeof *place);
+  return place + 2 * length;
+}
+
+struct operation *operation_keep(const struct operation *operation) {
+  const struct call *call = &operation->request.call;
+  bool is_uneven = operation->request.kind == REQUEST_COLLECTIVE &&
+                   (call->input_blocks.counts || call->output_blocks.counts);
+  size_t length = is_uneven ? (size_t)call->size : 0;
+  struct operation *kept = malloc(sizeof *kept + 4 * length * sizeof(size_t));
+  if (!kept)
+    return NULL;
+  *kept = *operation;
+  kept->job = NULL;
+  kept->fusion = NULL;
+  if (is_uneven) {
+    size_t *place = keep_arrays(&kept->request.call.input_blocks, length, (size_t *)(kept + 1));
+    keep_arrays(&kept->request.call.output_blocks, length, place);
+  }
+  return kept;
+}

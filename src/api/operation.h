@@ -1,0 +1,29 @@
+/* An operation is a checked collective, send or receive, on its way to the engine. Called with the
+ * library lock, but for operation_keep. */
+#ifndef ECCL_API_OPERATION_H
+#define ECCL_API_OPERATION_H
+
+#include "api/comm.h"
+
+struct operation {
+  struct ecclComm *comm;
+  struct ecclStream *stream;
+  struct request request;
+
+  /* Of one that is kept. */
+  struct list link;
+  struct job *job;
+  struct fusion *fusion; /* carries it, in place of its own request */
+};
+
+/* Runs it on the calling thread. */
+ecclResult_t operation_run(struct operation *operation, struct error *error);
+
+/* A copy on the heap that owns its arrays of counts; NULL if memory ran out. */
+struct operation *operation_keep(const struct operation *operation);
+
+/* Chooses an algorithm if the request needs one, and gives it its place in the order. */
+void operation_submit_request(struct ecclComm *comm, struct request *request,
+                              void (*done)(struct request *, const struct error *));
+
+#endif

@@ -1,0 +1,58 @@
+#include "api/report.h"
+
+#include "api/comm.h"
+#include "base/lock.h"
+
+static _Thread_local struct error last_of_thread;
+
+ecclResult_t report_outcome(const char *call, const struct error *error) {
+  return error_set(&last_of_thread, error->result, "%s: %s", call, error->text);
+}
+
+ecclResult_t report_rejection(const char *call, ecclComm_t comm, const struct error *error) {
+  report_outcome(call, error);
+  LOG(LOG_ERROR, "%s", last_of_thread.text);
+  if (comm) {
+    library_lock();
+    comm->last_rejection = last_of_thread;
+    library_unlock();
+  }
+  return error->result;
+}
+
+ecclResult_t report_null(const char *call, ecclComm_t comm, const char *argument) {
+  struct error error;
+  error_describe(&error, ecclInvalidArgument, "%s is NULL", argument);
+  return report_rejection(call, comm, &error);
+}
+
+const char *ecclGetLastError(ecclComm_t comm) {
+  static _Thread_local struct error last_of_comm;
+  if (!comm)
+    return last_of_thread.text;
+  library_lock();
+  last_of_comm = comm->context->error.result ? comm->context->error : comm->last_rejection;
+  library_unlock();
+  return last_of_comm.text;
+}
+
+const char *ecclGetErrorString(ecclResult_t result) {
+  static const char *const texts[] = {
+      [ecclSuccess] = "success",
+      [ecclDeviceError] = "device error",
+      [ecclSystemError] = "system error",
+      [ecclInternalError] = "internal error",
+      [ecclInvalidArgument] = "invalid argument",
+      [ecclInvalidUsage] = "invalid usage",
+      [ecclRemoteError] = "remote error",
+      [ecclInProgress] = "in progress",
+      [ecclTimeout] = "timeout",
+  };
+  return (size_t)result < ARRAY_LENGTH(texts) ? texts[result] : "unknown result";
+}
+
+ecclResult_t ecclGetVersion(int *version) {
+  REQUIRE(NULL, version);
+  *version = ECCL_VERSION_CODE;
+  return ecclSuccess;
+}

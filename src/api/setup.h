@@ -1,0 +1,38 @@
+/* The making of a communicator, which blocks until its other ranks make theirs. */
+#ifndef ECCL_API_SETUP_H
+#define ECCL_API_SETUP_H
+
+#include "api/comm.h"
+
+struct setup {
+  const char *call;
+  /* Without the library lock. */
+  ecclResult_t (*run)(struct setup *setup, struct error *error);
+  ecclComm_t *result;
+  struct ecclComm *parent; /* of a split */
+  struct settings settings;
+  struct options options;
+  union {
+    struct {
+      ecclUniqueId id;
+      int rank, size;
+    } init;
+    struct {
+      int color, key;
+    } split;
+  };
+
+  /* For a setup that waits in a group. */
+  struct setup *next;
+  pthread_t thread;
+  bool has_thread;
+  struct error error;
+};
+
+/* Reads the settings, and fills the options from the config, the parent and those. */
+ecclResult_t setup_configure(struct setup *setup, const ecclConfig_t *config, struct error *error);
+
+/* Runs a list of setups at once, since they may be waiting for each other, and frees it. */
+ecclResult_t setups_run(struct setup *first, struct error *error);
+
+#endif

@@ -1,0 +1,231 @@
+#include "api/stream.h"
+
+#include "api/report.h"
+#include "base/lock.h"
+
+#include <stdlib.h>
+
+/* ---- Running jobs ---- */
+
+static void run_jobs(struct ecclStream *stream) {
+  for (struct job *job; (job = LIST_FIRST(&stream->jobs, struct job, link));) {
+    if (!job->begun) {
+      job->begun = true;
+      job->begin(job);
+    }
+    if (job->pending)
+      return;
+    if (job->error.result && !stream->error.result)
+      stream->error = job->error;
+    free(LIST_POP(&stream->jobs, struct job, link));
+    stream->jobs_done++;
+    library_wake_sleepers();
+  }
+}
+
+/* Through events, one stream can set off any number of others; a queue keeps that from recursing.
+ */
+static void advance(struct ecclStream *stream) {
+  static struct list due = LIST_INITIALIZER(due);
+  static bool is_advancing;
+  list_move(&due, &stream->link);
+  if (is_advancing)
+    return;
+  is_advancing = true;
+  while ((stream = LIST_POP(&due, struct ecclStream, link)))
+    run_jobs(stream);
+  is_advancing = false;
+}
+
+void stream_queue(struct ecclStream *stream, struct job *job) {
+  job->stream = stream;
+  job->begun = false;
+  list_append(&stream->jobs, &job->link);
+  stream->jobs_queued++;
+  advance(stream);
+}
+
+void job_settle(struct job *job, const struct error *error) {
+  if (error && !job->error.result)
+    job->error = *error;
+  if (--job->pending == 0 && job->begun)
+    advance(job->stream);
+}
+
+/* ---- Waiting ---- */
+
+struct context *stream_context(const struct ecclStream *stream) {
+  const struct job *job = LIST_FIRST(&stream->jobs, struct job, link);
+  return job && job->context ? job->context(job) : NULL;
+}
+
+struct drain {
+  struct wait wait;
+  const struct ecclStream *stream;
+  uint64_t jobs;
+};
+
+static bool is_drained(const struct wait *wait) {
+  const struct drain *drain = CONTAINER_OF(wait, struct drain, wait);
+  return drain->stream->jobs_done >= drain->jobs;
+}
+
+static struct context *drain_context(const struct wait *wait) {
+  return stream_context(CONTAINER_OF(wait, struct drain, wait)->stream);
+}
+
+ecclResult_t stream_synchronize(struct ecclStream *stream, int64_t deadline, struct error *error) {
+  TRY(stream_check(stream, error));
+  TRY(progress_check_may_block(error));
+  struct drain drain = {{is_drained, drain_context, NULL, deadline}, stream, stream->jobs_queued};
+  if (!progress_wait(&drain.wait))
+    return ecclInProgress;
+  if (!stream->error.result)
+    return ecclSuccess;
+  *error = stream->error;
+  stream->error.result = ecclSuccess;
+  return error->result;
+}
+
+ecclResult_t deadline_after(int timeout_ms, int64_t *deadline, struct error *error) {
+  if (timeout_ms < 0)
+    return error_set(error, ecclInvalidArgument, "timeoutMs is %d, and must not be negative",
+                     timeout_ms);
+  *deadline = clock_now() + timeout_ms * MILLISECOND;
+  return ecclSuccess;
+}
+
+ecclResult_t report_wait(const char *call, ecclResult_t result, const struct error *error) {
+  return result == ecclSuccess || result == ecclInProgress ? result : report_outcome(call, error);
+}
+
+static ecclResult_t synchronize(const char *call, ecclStream_t stream, int64_t deadline) {
+  if (!stream)
+    return ecclSuccess;
+  struct error error;
+  library_lock();
+  ecclResult_t result = stream_synchronize(stream, deadline, &error);
+  library_unlock();
+  return report_wait(call, result, &error);
+}
+
+ecclResult_t ecclStreamSynchronize(ecclStream_t stream) {
+  return synchronize(__func__, stream, NEVER);
+}
+
+ecclResult_t ecclStreamSynchronizeFor(ecclStream_t stream, int timeoutMs) {
+  struct error error;
+  int64_t deadline = 0;
+  if (deadline_after(timeoutMs, &deadline, &error))
+    return report_rejection(__func__, NULL, &error);
+  return synchronize(__func__, stream, deadline);
+}
+
+ecclResult_t ecclStreamQuery(ecclStream_t stream) {
+  if (!stream)
+    return ecclSuccess;
+  struct error error;
+  library_lock();
+  ecclResult_t result = stream_check(stream, &error);
+  if (result == ecclSuccess && !list_empty(&stream->jobs))
+    result = ecclInProgress;
+  else if (result == ecclSuccess && (result = stream->error.result))
+    error = stream->error;
+  library_unlock();
+  return report_wait(__func__, result, &error);
+}
+
+/* ---- A stream's life ---- */
+
+void stream_init(struct ecclStream *stream) {
+  list_init(&stream->jobs);
+  list_init(&stream->link);
+  stream->jobs_queued = stream->jobs_done = 0;
+  stream->generation = library_generation;
+  stream->open_job = NULL;
+  stream->error.result = ecclSuccess;
+}
+
+ecclResult_t stream_check(const struct ecclStream *stream, struct error *error) {
+  if (stream->generation == library_generation)
+    return ecclSuccess;
+  return error_set(error, ecclInvalidUsage,
+                   "the stream belongs to the process that this one was forked from");
+}
+
+ecclResult_t ecclStreamCreate(ecclStream_t *stream) {
+  REQUIRE(NULL, stream);
+  struct error error;
+  struct ecclStream *made = malloc(sizeof *made);
+  library_lock();
+  ecclResult_t result = made ? progress_acquire(&error) : error_no_memory(&error);
+  library_unlock();
+  if (result) {
+    free(made);
+    return report_rejection(__func__, NULL, &error);
+  }
+  stream_init(made);
+  *stream = made;
+  return ecclSuccess;
+}
+
+ecclResult_t ecclStreamDestroy(ecclStream_t stream) {
+  if (!stream || stream->generation != library_generation)
+    return ecclSuccess;
+  struct error error;
+  library_lock();
+  ecclResult_t result = progress_check_may_block(&error);
+  if (result == ecclSuccess) {
+    /* A callback may queue more. */
+    while (!list_empty(&stream->jobs))
+      stream_synchronize(stream, NEVER, &error);
+    free(stream);
+    progress_release();
+  }
+  library_unlock();
+  return result ? report_rejection(__func__, NULL, &error) : ecclSuccess;
+}
+
+/* ---- Callbacks ---- */
+
+struct callback {
+  struct job job;
+  struct errand errand;
+  void (*function)(ecclResult_t result, void *argument);
+  void *argument;
+  ecclResult_t result;
+};
+
+static void run_callback(struct errand *errand) {
+  struct callback *callback = CONTAINER_OF(errand, struct callback, errand);
+  library_unlock();
+  callback->function(callback->result, callback->argument);
+  library_lock();
+  job_settle(&callback->job, NULL);
+}
+
+static void begin_callback(struct job *job) {
+  struct callback *callback = CONTAINER_OF(job, struct callback, job);
+  callback->result = job->stream->error.result;
+  progress_defer(&callback->errand);
+}
+
+ecclResult_t ecclStreamAddCallback(ecclStream_t stream, void (*fn)(ecclResult_t result, void *arg),
+                                   void *arg) {
+  REQUIRE(NULL, stream);
+  REQUIRE(NULL, fn);
+  struct error error;
+  struct callback *callback = malloc(sizeof *callback);
+  if (callback ? stream_check(stream, &error) : error_no_memory(&error)) {
+    free(callback);
+    return report_rejection(__func__, NULL, &error);
+  }
+  *callback = (struct callback){.job = {.begin = begin_callback, .pending = 1},
+                                .errand.run = run_callback,
+                                .function = fn,
+                                .argument = arg};
+  library_lock();
+  stream_queue(stream, &callback->job);
+  library_unlock();
+  return ecclSuccess;
+}

@@ -1,0 +1,47 @@
+/* A stream is a queue of jobs that run one after another. Called with the library lock. */
+#ifndef ECCL_API_STREAM_H
+#define ECCL_API_STREAM_H
+
+#include "api/operation.h"
+#include "engine/progress.h"
+
+struct ecclStream {
+  struct list jobs;
+  struct list link; /* while it is due to be advanced */
+  uint64_t jobs_queued, jobs_done;
+  unsigned generation;
+  struct job *open_job; /* collects a batch's operations */
+  struct error error;   /* the first since the last synchronisation */
+};
+
+/* A job is complete when it has begun and nothing is pending. */
+struct job {
+  struct list link;
+  struct ecclStream *stream;
+  /* Called when the job comes to the front of its stream. */
+  void (*begin)(struct job *job);
+  /* The context that it is waiting on, for its idle function; may be, or return, NULL. */
+  struct context *(*context)(const struct job *job);
+  int pending;
+  bool begun;
+  struct error error;
+};
+
+void stream_init(struct ecclStream *stream);
+ecclResult_t stream_check(const struct ecclStream *stream, struct error *error);
+
+/* The job is the start of a block from malloc, which the stream frees. */
+void stream_queue(struct ecclStream *stream, struct job *job);
+/* One of the things that the job waits for has ended; `error` is NULL for a success. */
+void job_settle(struct job *job, const struct error *error);
+
+struct context *stream_context(const struct ecclStream *stream);
+/* Waits for the jobs queued so far, and takes the error. ecclInProgress at the deadline. */
+ecclResult_t stream_synchronize(struct ecclStream *stream, int64_t deadline, struct error *error);
+
+/* The deadline of a timed wait. */
+ecclResult_t deadline_after(int timeout_ms, int64_t *deadline, struct error *error);
+/* What a public call returns for the result of a wait or query. Without the lock. */
+ecclResult_t report_wait(const char *call, ecclResult_t result, const struct error *error);
+
+#endif

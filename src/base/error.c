@@ -1,0 +1,43 @@
+#include "base/error.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+void error_describe(struct error *error, ecclResult_t result, const char *format, ...) {
+  /* An argument may be the error's own text. */
+  struct error described = {.result = result};
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(described.text, sizeof described.text, format, arguments);
+  va_end(arguments);
+  *error = described;
+}
+
+static const char *remedy(int number) {
+  switch (number) {
+  case EMFILE:
+    return "; raise the limit on open files (ulimit -n)";
+  case ENOMEM:
+    return "; check the limits on memory (ulimit -v, the cgroup's, vm.max_map_count)";
+  case EAGAIN:
+    return "; check the limits on threads and memory (ulimit -u, ulimit -v)";
+  case EFBIG:
+    return "; raise the limit on file size (ulimit -f)";
+  default:
+    return "";
+  }
+}
+
+void error_describe_system(struct error *error, const char *format, ...) {
+  int number = errno;
+  char action[ERROR_TEXT_SIZE];
+  char meaning[128];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(action, sizeof action, format, arguments);
+  va_end(arguments);
+  error_describe(error, ecclSystemError, "%s: %s%s", action,
+                 strerror_r(number, meaning, sizeof meaning), remedy(number));
+}

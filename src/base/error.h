@@ -1,0 +1,34 @@
+/* A result with the text that explains it. Each setter returns the result that it stored. */
+#ifndef ECCL_BASE_ERROR_H
+#define ECCL_BASE_ERROR_H
+
+#include <eccl.h>
+
+#define ERROR_TEXT_SIZE 508
+#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+
+struct error {
+  ecclResult_t result;
+  char text[ERROR_TEXT_SIZE];
+};
+
+void error_describe(struct error *error, ecclResult_t result, const char *format, ...)
+    PRINTF_LIKE(3) __attribute__((cold));
+/* Appends errno's meaning, and the limit to raise where one was hit. */
+void error_describe_system(struct error *error, const char *format, ...) PRINTF_LIKE(2)
+    __attribute__((cold));
+
+/* Macros, so that the compiler and the analyser see which result comes back. */
+#define error_set(error, result, ...) (error_describe(error, result, __VA_ARGS__), result)
+#define error_system(error, ...) (error_describe_system(error, __VA_ARGS__), ecclSystemError)
+#define error_no_memory(error) error_set(error, ecclSystemError, "out of memory")
+
+/* Returns from the calling function unless `call` succeeds. */
+#define TRY(call)                                                                                  \
+  do {                                                                                             \
+    ecclResult_t tried = (call);                                                                   \
+    if (tried != ecclSuccess)                                                                      \
+      return tried;                                                                                \
+  } while (0)
+
+#endif

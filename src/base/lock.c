@@ -1,0 +1,62 @@
+#include "base/lock.h"
+
+#include "base/clock.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+unsigned library_generation;
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t changed;
+static int sleepers;
+
+void library_lock(void) {
+  pthread_mutex_lock(&mutex);
+}
+
+void library_unlock(void) {
+  pthread_mutex_unlock(&mutex);
+}
+
+bool library_lock_until(int64_t deadline) {
+  while (pthread_mutex_trylock(&mutex) != 0) {
+    if (clock_now() >= deadline)
+      return false;
+    usleep(100);
+  }
+  return true;
+}
+
+void library_sleep(int64_t deadline) {
+  struct timespec until = {deadline / SECOND, deadline % SECOND};
+  sleepers++;
+  pthread_cond_timedwait(&changed, &mutex, &until);
+  sleepers--;
+}
+
+void library_wake_sleepers(void) {
+  if (sleepers)
+    pthread_cond_broadcast(&changed);
+}
+
+static void init_condition(void) {
+  pthread_condattr_t attributes;
+  pthread_condattr_init(&attributes);
+  pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+  pthread_cond_init(&changed, &attributes);
+  pthread_condattr_destroy(&attributes);
+}
+
+static void reset_in_child(void) {
+  library_generation++;
+  sleepers = 0;
+  init_condition();
+  library_unlock();
+}
+
+/* Early, so that a program's own constructors can use a statically linked library. */
+__attribute__((constructor(101))) static void prepare_lock(void) {
+  init_condition();
+  pthread_atfork(library_lock, library_unlock, reset_in_child);
+}

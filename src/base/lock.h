@@ -1,0 +1,37 @@
+/* The library lock guards every communicator, stream and link of the process. It is held for
+ * bookkeeping only: bulk copies, arithmetic, waits and user code all run outside it. */
+#ifndef ECCL_BASE_LOCK_H
+#define ECCL_BASE_LOCK_H
+
+#include "base/numbers.h"
+
+#include <stdbool.h>
+#include <string.h>
+
+void library_lock(void);
+void library_unlock(void);
+/* Gives up at `deadline`. */
+bool library_lock_until(int64_t deadline);
+
+/* Releases the lock until library_wake_sleepers or `deadline`. It may also return early. */
+void library_sleep(int64_t deadline);
+void library_wake_sleepers(void);
+
+/* Changes in a forked child, where the parent's handles are of no use. */
+extern unsigned library_generation;
+
+/* Whether work on this many bytes takes long enough to be worth releasing the lock for. */
+static inline bool library_is_bulk(size_t bytes) {
+  return bytes > 8 * KIB;
+}
+
+/* memcpy for the holder of the lock, which it releases around a bulk copy. */
+static inline void library_copy(void *to, const void *from, size_t bytes) {
+  if (library_is_bulk(bytes))
+    library_unlock();
+  memcpy(to, from, bytes);
+  if (library_is_bulk(bytes))
+    library_lock();
+}
+
+#endif

@@ -1,0 +1,26 @@
+/* The process's log: standard error, or the file of ECCL_DEBUG_FILE. */
+#ifndef ECCL_BASE_LOG_H
+#define ECCL_BASE_LOG_H
+
+#include "base/error.h"
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+enum log_level { LOG_ERROR, LOG_WARN, LOG_INFO, LOG_TRACE, LOG_LEVELS };
+
+extern const char *const log_level_names[LOG_LEVELS];
+extern atomic_int log_threshold;
+
+/* An empty `file_pattern` means standard error; in any other, %h is the host and %p the pid. */
+ecclResult_t log_configure(enum log_level level, const char *file_pattern, struct error *error);
+void log_write(enum log_level level, const char *format, ...) PRINTF_LIKE(2) __attribute__((cold));
+
+static inline bool log_enabled(enum log_level level) {
+  return (int)level <= atomic_load_explicit(&log_threshold, memory_order_relaxed);
+}
+
+/* Evaluates its arguments only when the level is on. */
+#define LOG(level, ...) (log_enabled(level) ? log_write(level, __VA_ARGS__) : (void)0)
+
+#endif

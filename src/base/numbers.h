@@ -1,0 +1,46 @@
+/* Small integer helpers. */
+#ifndef ECCL_BASE_NUMBERS_H
+#define ECCL_BASE_NUMBERS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define KIB ((size_t)1024)
+#define MIB (KIB * KIB)
+#define CACHE_LINE 64
+#define ARRAY_LENGTH(array) (sizeof(array) / sizeof((array)[0]))
+
+static inline size_t size_min(size_t a, size_t b) {
+  return a < b ? a : b;
+}
+
+static inline size_t size_max(size_t a, size_t b) {
+  return a > b ? a : b;
+}
+
+static inline size_t divide_up(size_t value, size_t divisor) {
+  return (value + divisor - 1) / divisor;
+}
+
+static inline size_t round_up(size_t value, size_t multiple) {
+  return divide_up(value, multiple) * multiple;
+}
+
+static inline int log2_down(int value) {
+  return 31 - __builtin_clz((unsigned)value);
+}
+
+static inline int log2_up(int value) {
+  return value <= 1 ? 0 : log2_down(value - 1) + 1;
+}
+
+/* FNV-1a, for telling values apart; it keeps no secret. Chain calls through `hash`. */
+#define HASH_START UINT64_C(0xcbf29ce484222325)
+
+static inline uint64_t hash_bytes(uint64_t hash, const void *data, size_t bytes) {
+  for (size_t i = 0; i < bytes; i++)
+    hash = (hash ^ ((const unsigned char *)data)[i]) * UINT64_C(0x100000001b3);
+  return hash;
+}
+
+#endif

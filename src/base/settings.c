@@ -1,0 +1,168 @@
+#include "base/settings.h"
+
+#include "base/numbers.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#define PREFIX "ECCL_"
+#define NAME_MAX_LENGTH 63
+
+static int find_keyword(const char *text, const char *const *keywords, size_t count) {
+  for (size_t i = 0; i < count; i++)
+    if (strcasecmp(text, keywords[i]) == 0)
+      return (int)i;
+  return -1;
+}
+
+static bool parse_text(const char *text, void *field) {
+  snprintf(field, SETTING_TEXT_SIZE, "%s", text);
+  return true;
+}
+
+static bool parse_level(const char *text, void *field) {
+  int level = find_keyword(text, log_level_names, LOG_LEVELS);
+  *(enum log_level *)field = (enum log_level)level;
+  return level >= 0;
+}
+
+static bool parse_switch(const char *text, void *field) {
+  static const char *const off_then_on[] = {"0", "1", "false", "true", "off", "on", "no", "yes"};
+  int index = find_keyword(text, off_then_on, ARRAY_LENGTH(off_then_on));
+  *(bool *)field = index % 2 == 1;
+  return index >= 0;
+}
+
+/* By hand, because strtod would follow the program's locale. */
+static bool parse_seconds(const char *text, void *field) {
+  size_t whole_digits = strspn(text, "0123456789");
+  const char *fraction = text + whole_digits + (text[whole_digits] == '.');
+  size_t fraction_digits = strspn(fraction, "0123456789");
+  if (whole_digits + fraction_digits == 0 || fraction[fraction_digits])
+    return false;
+  size_t milliseconds = 1000 * size_min(strtoul(text, NULL, 10), INT_MAX);
+  for (size_t i = 0, weight = 100; i < fraction_digits; i++, weight /= 10)
+    milliseconds += weight * (size_t)(fraction[i] - '0');
+  /* A tiny timeout must not round to 0, which means none. */
+  if (milliseconds == 0 && strspn(fraction, "0") < fraction_digits)
+    milliseconds = 1;
+  *(int *)field = (int)size_min(milliseconds, INT_MAX);
+  return true;
+}
+
+static bool parse_ports(const char *text, void *field) {
+  char *end = NULL;
+  long first = strtol(text, &end, 10);
+  end += strspn(end, " ");
+  long last = *end == '-' ? strtol(end + 1, &end, 10) : first;
+  *(struct port_range *)field = (struct port_range){(int)first, (int)last};
+  return !*text || (!*end && 0 < first && first <= last && last <= UINT16_MAX);
+}
+
+#define FIELD(member) offsetof(struct settings, member)
+
+static const struct setting {
+  const char *name;
+  const char *fallback;
+  const char *accepted;
+  bool (*parse)(const char *text, void *field);
+  size_t field;
+} table[] = {
+    {"ECCL_DEBUG", "warn", "error, warn, info or trace", parse_level, FIELD(log_level)},
+    {"ECCL_DEBUG_FILE", "", "a file name", parse_text, FIELD(log_file)},
+    {"ECCL_TRANSPORT", "", "a list of transports", parse_text, FIELD(transports)},
+    {"ECCL_SOCKET_IFNAME", "", "a list of interfaces", parse_text, FIELD(interfaces)},
+    {"ECCL_PORT_RANGE", "", "a range of ports such as 40000-40999", parse_ports, FIELD(ports)},
+    {"ECCL_HOSTID", "", "a name", parse_text, FIELD(host_id)},
+    {"ECCL_TIMEOUT", "1800", "seconds, or 0 for none", parse_seconds, FIELD(timeout_ms)},
+    {"ECCL_DETERMINISTIC", "0", "1/0, true/false, on/off or yes/no", parse_switch,
+     FIELD(deterministic)},
+    {"ECCL_ALGO", "", "a list of algorithms", parse_text, FIELD(algorithms)},
+};
+
+static size_t edit_distance(const char *known, const char *given) {
+  size_t row[NAME_MAX_LENGTH + 1];
+  size_t length = strlen(given);
+  for (size_t j = 0; j <= length; j++)
+    row[j] = j;
+  for (; *known; known++) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j <= length; j++) {
+      size_t replaced = diagonal + (*known != toupper((unsigned char)given[j - 1]));
+      diagonal = row[j];
+      row[j] = size_min(replaced, size_min(row[j], row[j - 1]) + 1);
+    }
+  }
+  return row[length];
+}
+
+static void warn_if_unknown(const char *assignment) {
+  char name[NAME_MAX_LENGTH + 1];
+  snprintf(name, sizeof name, "%.*s", (int)strcspn(assignment, "="), assignment);
+  const char *nearest = table[0].name;
+  for (size_t i = 0; i < ARRAY_LENGTH(table); i++) {
+    if (strcmp(table[i].name, name) == 0)
+      return;
+    if (edit_distance(table[i].name, name) < edit_distance(nearest, name))
+      nearest = table[i].name;
+  }
+  LOG(LOG_WARN, "%s is not a setting; the nearest is %s", name, nearest);
+}
+
+/* Once for each set of variables, not once for each communicator. */
+static void warn_of_unknown_names(void) {
+  static _Atomic uint64_t checked;
+  uint64_t digest = HASH_START;
+  for (char **variable = environ; variable && *variable; variable++)
+    if (strncmp(*variable, PREFIX, strlen(PREFIX)) == 0)
+      digest = hash_bytes(digest, *variable, strlen(*variable));
+  if (atomic_exchange(&checked, digest) == digest)
+    return;
+  for (char **variable = environ; variable && *variable; variable++)
+    if (strncmp(*variable, PREFIX, strlen(PREFIX)) == 0)
+      warn_if_unknown(*variable);
+}
+
+ecclResult_t settings_read(struct settings *settings, struct error *error) {
+  for (const struct setting *setting = table; setting < table + ARRAY_LENGTH(table); setting++) {
+    const char *given = getenv(setting->name);
+    if (given && strlen(given) >= SETTING_TEXT_SIZE)
+      return error_set(error, ecclInvalidArgument, "%s is longer than %d characters", setting->name,
+                       SETTING_TEXT_SIZE - 1);
+    char value[SETTING_TEXT_SIZE] = "";
+    if (given)
+      settings_next_item(&given, '\0', value);
+    if (!setting->parse(*value ? value : setting->fallback, (char *)settings + setting->field))
+      return settings_reject(error, setting->name, value, setting->accepted);
+  }
+  TRY(log_configure(settings->log_level, settings->log_file, error));
+  warn_of_unknown_names();
+  return ecclSuccess;
+}
+
+ecclResult_t settings_reject(struct error *error, const char *name, const char *value,
+                             const char *accepted) {
+  return error_set(error, ecclInvalidArgument, "%s cannot be \"%.100s\": it accepts %s", name,
+                   value, accepted);
+}
+
+bool settings_next_item(const char **list, char separator, char item[SETTING_TEXT_SIZE]) {
+  const char *start = *list;
+  while (*start && (*start == separator || isspace((unsigned char)*start)))
+    start++;
+  const char *end = strchrnul(start, separator);
+  *list = end;
+  while (end > start && isspace((unsigned char)end[-1]))
+    end--;
+  snprintf(item, SETTING_TEXT_SIZE, "%.*s", (int)(end - start), start);
+  return end > start;
+}
+
+void settings_list_name(char text[SETTING_TEXT_SIZE], const char *name) {
+  size_t used = strlen(text);
+  snprintf(text + used, SETTING_TEXT_SIZE - used, "%s%s", used ? ", " : "", name);
+}

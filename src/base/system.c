@@ -1,0 +1,81 @@
+#include "base/system.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdint.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+/* Linux's default ceiling on open files. The pages of unused bits are never touched. */
+#define DESCRIPTOR_LIMIT (1 << 20)
+
+static _Atomic uint64_t owned[DESCRIPTOR_LIMIT / 64];
+static atomic_int owned_end;
+
+static uint64_t bit_of(int descriptor) {
+  return UINT64_C(1) << (descriptor % 64);
+}
+
+int descriptor_own(int descriptor) {
+  if (descriptor < 0 || descriptor >= DESCRIPTOR_LIMIT)
+    return descriptor;
+  int end = atomic_load(&owned_end);
+  while (end <= descriptor && !atomic_compare_exchange_weak(&owned_end, &end, descriptor + 1)) {
+  }
+  atomic_fetch_or(&owned[descriptor / 64], bit_of(descriptor));
+  return descriptor;
+}
+
+void descriptor_close(int *descriptor) {
+  if (*descriptor < 0)
+    return;
+  int saved_errno = errno;
+  if (*descriptor < DESCRIPTOR_LIMIT)
+    atomic_fetch_and(&owned[*descriptor / 64], ~bit_of(*descriptor));
+  close(*descriptor);
+  *descriptor = -1;
+  errno = saved_errno;
+}
+
+static void close_in_child(void) {
+  for (int i = 0; i < atomic_load(&owned_end); i++) {
+    int descriptor = i;
+    if (atomic_load(&owned[i / 64]) & bit_of(i))
+      descriptor_close(&descriptor);
+  }
+}
+
+__attribute__((constructor)) static void prepare_for_forks(void) {
+  pthread_atfork(NULL, NULL, close_in_child);
+}
+
+ecclResult_t thread_start(pthread_t *thread, const char *name, void *(*body)(void *),
+                          void *argument, struct error *error) {
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  int failure = pthread_create(thread, NULL, body, argument);
+  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  if (failure) {
+    errno = failure;
+    return error_system(error, "cannot start a thread");
+  }
+  pthread_setname_np(*thread, name);
+  return ecclSuccess;
+}
+
+ecclResult_t random_fill(void *data, size_t bytes, struct error *error) {
+  while (getrandom(data, bytes, 0) != (ssize_t)bytes)
+    if (errno != EINTR)
+      return error_system(error, "cannot get random numbers");
+  return ecclSuccess;
+}
+
+bool secret_equal(const struct secret *a, const struct secret *b) {
+  volatile unsigned difference = 0;
+  for (size_t i = 0; i < sizeof a->bytes; i++)
+    difference |= a->bytes[i] ^ b->bytes[i];
+  return difference == 0;
+}

@@ -1,0 +1,29 @@
+/* Descriptors, threads and random numbers, with the library's manners. */
+#ifndef ECCL_BASE_SYSTEM_H
+#define ECCL_BASE_SYSTEM_H
+
+#include "base/error.h"
+
+#include <pthread.h>
+#include <stdbool.h>
+
+/* Has `descriptor` closed in any forked child, which must not keep a dead rank looking alive.
+ * Returns it; a negative one passes through. */
+int descriptor_own(int descriptor);
+/* Closes an owned descriptor, if it is not negative, and sets it to -1. Keeps errno. */
+void descriptor_close(int *descriptor);
+
+/* Starts a thread that takes none of the program's signals. */
+ecclResult_t thread_start(pthread_t *thread, const char *name, void *(*body)(void *),
+                          void *argument, struct error *error);
+
+ecclResult_t random_fill(void *data, size_t bytes, struct error *error);
+
+struct secret {
+  unsigned char bytes[16];
+};
+
+/* Takes the same time wherever the two differ. */
+bool secret_equal(const struct secret *a, const struct secret *b);
+
+#endif

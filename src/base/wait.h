@@ -1,0 +1,35 @@
+/* The parts of every wait: spinning, then yielding, and calling the user's idle function. */
+#ifndef ECCL_BASE_WAIT_H
+#define ECCL_BASE_WAIT_H
+
+#include "base/clock.h"
+
+#include <stdbool.h>
+
+/* Zero it whenever the awaited work moves. */
+struct backoff {
+  unsigned spins, yields;
+  int64_t yielding_since;
+};
+
+/* Each pauses once, or returns false when its phase is over. Spin, then yield, then sleep. */
+bool backoff_spin(struct backoff *backoff);
+bool backoff_yield(struct backoff *backoff);
+
+/* Turns spinning off while ranks outnumber their cores: it would only keep a peer from running. */
+void backoff_set_crowded(bool crowded);
+
+struct idle_function {
+  int (*call)(void *argument);
+  void *argument;
+};
+
+/* When the idle function is next due. Starts as zeros. */
+struct idle_timer {
+  int64_t start, due;
+};
+
+/* Whether to call the idle function now. */
+bool idle_timer_fires(struct idle_timer *timer, int64_t now);
+
+#endif

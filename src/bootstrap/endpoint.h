@@ -1,0 +1,27 @@
+/* The addresses at which a TCP listener can be reached. */
+#ifndef ECCL_BOOTSTRAP_ENDPOINT_H
+#define ECCL_BOOTSTRAP_ENDPOINT_H
+
+#include "base/socket.h"
+
+#define ENDPOINT_ADDRESSES 5
+
+/* Travels between ranks. */
+struct endpoint {
+  uint64_t network; /* the listener's, as in struct host */
+  uint16_t port;
+  uint16_t address_count;
+  struct address addresses[ENDPOINT_ADDRESSES];
+};
+
+/* Lists this host's addresses on the interfaces of ECCL_SOCKET_IFNAME, the likeliest first. The
+ * port is left to the caller. */
+ecclResult_t endpoint_discover(const struct settings *settings, uint64_t network,
+                               struct endpoint *endpoint, struct error *error);
+bool endpoint_is_loopback_only(const struct endpoint *endpoint);
+
+/* The address for a process in `network` to try at its given attempt; false when none is left. */
+bool endpoint_candidate(const struct endpoint *endpoint, uint64_t network, int attempt,
+                        struct address *address);
+
+#endif

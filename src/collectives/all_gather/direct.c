@@ -1,0 +1,25 @@
+/* Every rank sends its block to all. One hop, and in shared memory one write. */
+#include "collectives/patterns.h"
+
+static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
+  if (round == 0)
+    plan_send(plan, everyone(call), input_chunk(call, 0, 0));
+  plan_copy(plan, input_chunk(call, 0, round), output_chunk(call, call->rank, round));
+  /* One chunk ahead, so that a peer that is a little late does not stall this rank. */
+  plan_send(plan, everyone(call), input_chunk(call, 0, round + 1));
+  receive_blocks(plan, call, round);
+  return has_chunk_after(call, round);
+}
+
+static struct load load(const struct layout *layout, double bytes) {
+  double peers = layout->size - 1;
+  return (struct load){.hops = 1,
+                       .transfers = 2 * peers,
+                       .block_bytes = bytes,
+                       .blocks_moved = cost_fan_out(layout, peers) + peers,
+                       .busy_ranks = layout->size,
+                       .peers_at_once = peers};
+}
+
+const struct algorithm all_gather_direct = {
+    .name = "direct", .plan = plan_round, .load = load, .chunks_in_flight = 2};

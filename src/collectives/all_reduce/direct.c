@@ -1,0 +1,27 @@
+/* Every rank sends its input to all and reduces all inputs itself. One hop, but each rank reads n -
+ * 1 whole buffers: for small messages, and for two ranks at any size. */
+#include "collectives/patterns.h"
+
+static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
+  if (round == 0)
+    plan_send(plan, everyone(call), plan_operand(plan, input_chunk(call, 0, 0)));
+  /* One chunk ahead, so that a peer that is a little late does not stall this rank. */
+  bool more = has_chunk_after(call, round);
+  if (more)
+    plan_send(plan, everyone(call), plan_operand(plan, input_chunk(call, 0, round + 1)));
+  plan_reduce(plan, everyone(call), plan_operand(plan, input_chunk(call, 0, round)),
+              output_chunk(call, 0, round));
+  return more;
+}
+
+static struct load load(const struct layout *layout, double bytes) {
+  double peers = layout->size - 1;
+  return (struct load){.hops = 1,
+                       .transfers = 2 * peers,
+                       .block_bytes = bytes,
+                       .blocks_moved = cost_fan_out(layout, peers) + peers,
+                       .busy_ranks = layout->size};
+}
+
+const struct algorithm all_reduce_direct = {
+    .name = "direct", .plan = plan_round, .load = load, .chunks_in_flight = 2};

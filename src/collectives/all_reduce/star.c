@@ -1,0 +1,29 @@
+/* Rank 0 reduces all inputs and sends the result back. Two hops, and the least work in all: for
+ * small messages when ranks outnumber cores. */
+#include "collectives/patterns.h"
+
+static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
+  struct span own = plan_operand(plan, input_chunk(call, 0, round));
+  struct span result = output_chunk(call, 0, round);
+  if (call->rank == 0) {
+    plan_reduce(plan, everyone(call), own, result);
+    plan_send(plan, everyone(call), result);
+  } else {
+    plan_send(plan, only(0), own);
+    plan_receive(plan, 0, result);
+  }
+  return has_chunk_after(call, round);
+}
+
+static struct load load(const struct layout *layout, double bytes) {
+  /* The others wait while rank 0 works, and then it waits for them. */
+  double peers = layout->size - 1;
+  return (struct load){.hops = 2,
+                       .transfers = 2 * peers + 2,
+                       .block_bytes = bytes,
+                       .blocks_moved = cost_fan_out(layout, peers) + peers + 2,
+                       .busy_ranks = 3};
+}
+
+const struct algorithm all_reduce_star = {
+    .name = "star", .plan = plan_round, .load = load, .chunks_in_flight = 1};

@@ -1,0 +1,35 @@
+/* Each rank reduces one block of the buffer from all inputs and sends the result to all. Two hops,
+ * and a rank moves under three buffers however many ranks there are: for large messages. */
+#include "collectives/patterns.h"
+
+static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
+  struct call divided = divided_among_ranks(call);
+  /* The last round's results are taken only now, when the peers have had time to make them. */
+  send_blocks(plan, &divided, round);
+  if (round > 0)
+    receive_blocks(plan, &divided, round - 1);
+  struct span result = output_chunk(&divided, call->rank, round);
+  plan_reduce(plan, everyone(call), plan_operand(plan, input_chunk(&divided, call->rank, round)),
+              result);
+  plan_send(plan, everyone(call), result);
+  bool more = has_chunk_after(&divided, round);
+  if (!more)
+    receive_blocks(plan, &divided, round);
+  return more;
+}
+
+static struct load load(const struct layout *layout, double bytes) {
+  double peers = layout->size - 1;
+  return (struct load){.hops = 2,
+                       .transfers = 4 * peers,
+                       .block_bytes = bytes / layout->size,
+                       .blocks_moved = 3 * peers + cost_fan_out(layout, peers),
+                       .busy_ranks = layout->size,
+                       .peers_at_once = peers};
+}
+
+const struct algorithm all_reduce_two_phase = {.name = "two_phase",
+                                               .plan = plan_round,
+                                               .load = load,
+                                               .chunks_in_flight = 2,
+                                               .chunks_in_flight_per_peer = 1};

@@ -1,0 +1,28 @@
+/* Every rank sends each peer its block, then receives theirs. One hop. It works in place, because a
+ * chunk has left before its replacement comes. */
+#include "collectives/patterns.h"
+
+static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
+  if (round == 0)
+    send_blocks(plan, call, 0);
+  plan_copy(plan, input_chunk(call, call->rank, round), output_chunk(call, call->rank, round));
+  /* One chunk ahead, so that a peer that is a little late does not stall this rank. */
+  bool more = has_chunk_after(call, round);
+  if (more)
+    send_blocks(plan, call, round + 1);
+  receive_blocks(plan, call, round);
+  return more;
+}
+
+static struct load load(const struct layout *layout, double bytes) {
+  double peers = layout->size - 1;
+  return (struct load){.hops = 1,
+                       .transfers = 2 * peers,
+                       .block_bytes = bytes,
+                       .blocks_moved = 2 * peers,
+                       .busy_ranks = layout->size,
+                       .peers_at_once = peers};
+}
+
+const struct algorithm all_to_all_direct = {
+    .name = "direct", .plan = plan_round, .load = load, .chunks_in_flight_per_peer = 2};

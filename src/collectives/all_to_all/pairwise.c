@@ -1,0 +1,30 @@
+/* In turn t, the ranks whose numbers add up to t swap blocks. n hops, but one peer at a time and
+ * chunks of full size: for large messages over a network or on many ranks. It works in place. */
+#include "collectives/patterns.h"
+
+static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
+  for (int turn = 0; turn < call->size; turn++) {
+    int peer = rank_after(call, turn, -call->rank);
+    struct span outgoing = input_chunk(call, peer, round);
+    struct span incoming = output_chunk(call, peer, round);
+    if (peer == call->rank) {
+      plan_copy(plan, outgoing, incoming);
+    } else {
+      plan_send(plan, only(peer), outgoing);
+      plan_receive(plan, peer, incoming);
+    }
+  }
+  return has_chunk_after(call, round);
+}
+
+static struct load load(const struct layout *layout, double bytes) {
+  double peers = layout->size - 1;
+  return (struct load){.hops = layout->size,
+                       .transfers = 2 * peers,
+                       .block_bytes = bytes,
+                       .blocks_moved = 2 * peers,
+                       .busy_ranks = layout->size};
+}
+
+const struct algorithm all_to_all_pairwise = {
+    .name = "pairwise", .plan = plan_round, .load = load, .chunks_in_flight = 2};

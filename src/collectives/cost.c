@@ -1,0 +1,44 @@
+#include "collectives/cost.h"
+
+#include "transport/transport.h"
+
+/* In microseconds. Only their proportions matter. */
+struct medium {
+  double hop, frame, byte;
+  double congestion; /* the share that each doubling of the peers served at once adds to a byte */
+  size_t chunk_bytes;
+};
+
+/* A few chunks and the buffers that they come from should stay in a core's second-level cache. */
+static const struct medium shared_memory = {0.25, 0.06, 0.0001, 0, 32 * KIB};
+static const struct medium network = {10, 5, 0.0003, 0.05, FRAME_MAX_BYTES};
+static const double context_switch = 1.5;
+
+static double at_least(double floor, double value) {
+  return value > floor ? value : floor;
+}
+
+static const struct medium *medium_of(const struct layout *layout) {
+  return layout->networked ? &network : &shared_memory;
+}
+
+size_t cost_chunk_bytes(const struct layout *layout) {
+  /* Ranks that take turns should do as much as they can in each. */
+  return layout->crowding > 1 ? FRAME_MAX_BYTES : medium_of(layout)->chunk_bytes;
+}
+
+double cost_microseconds(const struct layout *layout, const struct load *load, size_t chunk_bytes) {
+  const struct medium *medium = medium_of(layout);
+  double chunks = at_least(1, load->block_bytes / (double)chunk_bytes);
+  double byte = medium->byte * (1 + medium->congestion * log2_up((int)load->peers_at_once));
+  double work =
+      load->transfers * chunks * medium->frame + load->blocks_moved * load->block_bytes * byte;
+  double hop = medium->hop;
+  if (layout->crowding > 1) {
+    /* Each hop waits for every rank on the core to have had its turn, and the work is shared out
+     * among cores, not ranks. */
+    hop += context_switch * layout->crowding;
+    work *= at_least(1, layout->crowding * load->busy_ranks / layout->size);
+  }
+  return load->hops * hop + work;
+}

@@ -1,0 +1,35 @@
+/* The one cost model: an algorithm says what it does, and this says how long that takes. */
+#ifndef ECCL_COLLECTIVES_COST_H
+#define ECCL_COLLECTIVES_COST_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Where the ranks are. Every rank of a communicator has the same values. */
+struct layout {
+  int size;
+  bool networked;  /* some ranks do not share memory */
+  double crowding; /* ranks for each core */
+};
+
+struct load {
+  double hops; /* transfers that must follow one another */
+  /* At the busiest rank. */
+  double transfers;     /* sends and receives, counted for each peer, before chunking */
+  double block_bytes;   /* in one of them */
+  double blocks_moved;  /* how often that many bytes are written to or read from a transport */
+  double peers_at_once; /* that it exchanges data with in both directions; 0 will do for 1 */
+  /* How many ranks' worth of that work there is in all. */
+  double busy_ranks;
+};
+
+/* How often a block is moved to send it to `peers`: shared memory is written once for all. */
+static inline double cost_fan_out(const struct layout *layout, double peers) {
+  return layout->networked ? peers : 1;
+}
+
+/* The frame size that the layout's transports like best. */
+size_t cost_chunk_bytes(const struct layout *layout);
+double cost_microseconds(const struct layout *layout, const struct load *load, size_t chunk_bytes);
+
+#endif

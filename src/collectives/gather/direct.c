@@ -1,0 +1,22 @@
+/* Every rank sends its block to the root. One hop, and no byte moves twice. */
+#include "collectives/patterns.h"
+
+static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
+  struct span own = input_chunk(call, 0, round);
+  if (call->rank == call->signature.root) {
+    plan_copy(plan, own, output_chunk(call, call->rank, round));
+    receive_blocks(plan, call, round);
+  } else {
+    plan_send(plan, only(call->signature.root), own);
+  }
+  return has_chunk_after(call, round);
+}
+
+static struct load load(const struct layout *layout, double bytes) {
+  double peers = layout->size - 1;
+  return (struct load){
+      .hops = 1, .transfers = peers, .block_bytes = bytes, .blocks_moved = peers, .busy_ranks = 2};
+}
+
+const struct algorithm gather_direct = {
+    .name = "direct", .plan = plan_round, .load = load, .chunks_in_flight = 2};

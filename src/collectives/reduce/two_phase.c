@@ -1,0 +1,33 @@
+/* Each rank reduces one block of the buffer from all inputs and sends the result to the root. Two
+ * hops, with the arithmetic shared out: for large messages. */
+#include "collectives/patterns.h"
+
+static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
+  struct call divided = divided_among_ranks(call);
+  send_blocks(plan, &divided, round);
+  struct span own = plan_operand(plan, input_chunk(&divided, call->rank, round));
+  if (call->rank == call->signature.root) {
+    plan_reduce(plan, everyone(call), own, output_chunk(&divided, call->rank, round));
+    receive_blocks(plan, &divided, round);
+  } else {
+    struct span result = plan_scratch(plan, own, false);
+    plan_reduce(plan, everyone(call), own, result);
+    plan_send(plan, only(call->signature.root), result);
+  }
+  return has_chunk_after(&divided, round);
+}
+
+static struct load load(const struct layout *layout, double bytes) {
+  double peers = layout->size - 1;
+  return (struct load){.hops = 2,
+                       .transfers = 3 * peers,
+                       .block_bytes = bytes / layout->size,
+                       .blocks_moved = 3 * peers,
+                       .busy_ranks = layout->size};
+}
+
+const struct algorithm reduce_two_phase = {.name = "two_phase",
+                                           .plan = plan_round,
+                                           .load = load,
+                                           .chunks_in_flight = 1,
+                                           .chunks_in_flight_per_peer = 1};

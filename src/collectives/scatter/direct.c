@@ -1,0 +1,22 @@
+/* The root sends each rank its block. One hop, and no byte moves twice. */
+#include "collectives/patterns.h"
+
+static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
+  struct span own = output_chunk(call, 0, round);
+  if (call->rank == call->signature.root) {
+    send_blocks(plan, call, round);
+    plan_copy(plan, input_chunk(call, call->rank, round), own);
+  } else {
+    plan_receive(plan, call->signature.root, own);
+  }
+  return has_chunk_after(call, round);
+}
+
+static struct load load(const struct layout *layout, double bytes) {
+  double peers = layout->size - 1;
+  return (struct load){
+      .hops = 1, .transfers = peers, .block_bytes = bytes, .blocks_moved = peers, .busy_ranks = 2};
+}
+
+const struct algorithm scatter_direct = {
+    .name = "direct", .plan = plan_round, .load = load, .chunks_in_flight = 2};

@@ -1,0 +1,121 @@
+#include "collectives/selector.h"
+
+#include <string.h>
+#include <strings.h>
+
+/* No rank knows the counts of all pairs in an uneven all-to-all, so all assume this. */
+#define ASSUMED_BLOCK_BYTES (16 * KIB)
+
+/* ---- ECCL_ALGO ---- */
+
+static bool is_listed(const char *list, const char *name) {
+  char item[SETTING_TEXT_SIZE];
+  while (settings_next_item(&list, ',', item))
+    if (strcmp(item, name) == 0)
+      return true;
+  return false;
+}
+
+static ecclResult_t force(const char *item, struct preferences *preferences, struct error *error) {
+  char scope[SETTING_TEXT_SIZE] = "";
+  char name[SETTING_TEXT_SIZE];
+  const char *rest = item;
+  if (strchr(item, ':'))
+    settings_next_item(&rest, ':', scope);
+  rest += *rest == ':';
+  settings_next_item(&rest, '\0', name);
+
+  char collectives[SETTING_TEXT_SIZE] = "";
+  char algorithms[SETTING_TEXT_SIZE] = "";
+  bool found = false;
+  for (int collective = 0; collective < COLLECTIVES; collective++) {
+    settings_list_name(collectives, collective_traits[collective].name);
+    if (*scope && strcasecmp(scope, collective_traits[collective].name) != 0)
+      continue;
+    for (int index = 0; algorithm_table[collective][index]; index++) {
+      const char *known = algorithm_table[collective][index]->name;
+      if (!is_listed(algorithms, known))
+        settings_list_name(algorithms, known);
+      if (strcasecmp(name, known) == 0) {
+        preferences->forced[collective] = (uint8_t)(index + 1);
+        found = true;
+      }
+    }
+  }
+  return found ? ecclSuccess
+               : settings_reject(error, "ECCL_ALGO", item, *algorithms ? algorithms : collectives);
+}
+
+ecclResult_t preferences_parse(const char *list, struct preferences *preferences,
+                               struct error *error) {
+  memset(preferences->forced, 0, sizeof preferences->forced);
+  char item[SETTING_TEXT_SIZE];
+  while (settings_next_item(&list, ',', item))
+    TRY(force(item, preferences, error));
+  return ecclSuccess;
+}
+
+/* ---- Choosing ---- */
+
+/* 0 if the window is too small for so many ranks. */
+static size_t chunk_bytes_of(const struct algorithm *algorithm, const struct layout *layout) {
+  size_t in_flight = (size_t)algorithm->chunks_in_flight +
+                     (size_t)algorithm->chunks_in_flight_per_peer * (size_t)(layout->size - 1);
+  size_t share = transport_window(layout->size) / size_max(in_flight, 1);
+  if (share < FRAME_OVERHEAD + CACHE_LINE)
+    return 0;
+  size_t bytes = size_min(cost_chunk_bytes(layout), share - FRAME_OVERHEAD);
+  return bytes / CACHE_LINE * CACHE_LINE;
+}
+
+/* A split is an all-gather under another name. */
+static enum collective collective_of(const struct call *call) {
+  return call->signature.collective == COLLECTIVE_SPLIT ? COLLECTIVE_ALL_GATHER
+                                                        : call->signature.collective;
+}
+
+__attribute__((noinline)) static void choose(const struct selector *selector,
+                                             const struct call *call, struct choice *choice) {
+  const struct layout *layout = &selector->layout;
+  enum collective collective = collective_of(call);
+  double best_time = -1;
+  for (int index = 0; algorithm_table[collective][index]; index++) {
+    const struct algorithm *algorithm = algorithm_table[collective][index];
+    size_t chunk_bytes = chunk_bytes_of(algorithm, layout);
+    if (!chunk_bytes || (index > 0 && layout->size == 1) ||
+        (algorithm->sends_partials && selector->preferences.deterministic))
+      continue;
+    bool wide = algorithm->sends_partials || call->signature.op == SIGNATURE_PREMUL_SUM;
+    size_t element_size = wide ? call->wide_size : call->element_size;
+    struct load load = algorithm->load(layout, (double)(choice->count * element_size));
+    bool forced = selector->preferences.forced[collective] == index + 1;
+    double time = forced ? 0 : 1 + cost_microseconds(layout, &load, chunk_bytes);
+    if (best_time < 0 || time < best_time) {
+      best_time = time;
+      choice->algorithm = (uint8_t)index;
+      choice->plan = algorithm->plan;
+      choice->chunk = (uint32_t)(chunk_bytes / element_size);
+    }
+  }
+  LOG(LOG_INFO, "rank %d of %d runs %s of %zu bytes as \"%s\"", call->rank, call->size,
+      collective_traits[collective].name, choice->count * call->element_size,
+      algorithm_table[collective][choice->algorithm]->name);
+}
+
+void selector_choose(struct selector *selector, struct call *call) {
+  const struct signature *signature = &call->signature;
+  uint64_t count = signature->collective == COLLECTIVE_ALL_TO_ALL_V
+                       ? ASSUMED_BLOCK_BYTES / call->element_size
+                       : size_max(call->input_blocks.longest, call->output_blocks.longest);
+  uint32_t kind = 1U << 24 | (uint32_t)signature->collective << 16 |
+                  (uint32_t)signature->type << 8 | (signature->op == SIGNATURE_PREMUL_SUM);
+  uint64_t mixed = (count + kind) * UINT64_C(0x9e3779b97f4a7c15);
+  struct choice *choice = &selector->recent[(mixed >> 48) % SELECTOR_MEMORY];
+  if (choice->count != count || choice->kind != kind) {
+    *choice = (struct choice){.count = count, .kind = kind};
+    choose(selector, call, choice);
+  }
+  call->planner = choice->plan;
+  call->chunk = choice->chunk;
+  call->signature.algorithm = choice->algorithm;
+}

@@ -1,0 +1,276 @@
+#include "engine/correspondent.h"
+
+#include "base/lock.h"
+#include "engine/failure.h"
+
+#include <stdlib.h>
+
+/* Keeps a turn short, and lets the two directions alternate. */
+#define FRAMES_PER_TURN 16
+
+static size_t eager_cost(size_t bytes) {
+  return bytes + FRAME_OVERHEAD;
+}
+
+static struct parcel parcel_of(struct letter letter, const void *payload, size_t bytes) {
+  struct parcel parcel = {.frame.bytes = (uint32_t)bytes, .payload = payload};
+  memcpy(&parcel.frame.label, &letter, sizeof letter);
+  return parcel;
+}
+
+static struct letter letter_of(const struct frame *frame) {
+  struct letter letter;
+  memcpy(&letter, &frame->label, sizeof letter);
+  return letter;
+}
+
+/* ---- Sending ---- */
+
+/* No call completes with such a frame, so it is as good as sent once it has begun. */
+static bool send_control(struct channel *channel, struct parcel *parcel) {
+  return channel_send(channel, parcel) || parcel->mark;
+}
+
+static struct parcel pack(struct correspondent *with, struct request *request) {
+  struct message *message = &request->message;
+  struct letter letter = {message->count, message->id, message->tag, LETTER_GRANT, message->type};
+  size_t bytes = 0;
+  if (message->phase == PHASE_STREAM) {
+    letter.kind = LETTER_DATA;
+    bytes = size_min(message->bytes - message->bytes_done, MESSAGE_CHUNK_BYTES);
+  } else if (message->phase == PHASE_ANNOUNCE) {
+    bool eager = request->started && message->bytes <= EAGER_MAX_BYTES &&
+                 eager_cost(message->bytes) <= with->budget;
+    letter.kind = eager ? LETTER_EAGER : LETTER_OFFER;
+    if (eager) {
+      bytes = message->bytes;
+      with->budget -= eager_cost(bytes);
+    } else {
+      letter.id = message->id = ++with->offers_sent;
+    }
+  }
+  return parcel_of(letter, (char *)message->buffer + message->bytes_done, bytes);
+}
+
+static bool send_next(struct correspondent *with, struct channel *channel) {
+  struct request *request = LIST_FIRST(&with->outgoing, struct request, link);
+  if (!request || request->context->error.result)
+    return false;
+  struct message *message = &request->message;
+  if (!message->packed)
+    message->parcel = pack(with, request);
+  message->packed = true;
+  enum letter_kind kind = letter_of(&message->parcel.frame).kind;
+  bool has_data = kind == LETTER_EAGER || kind == LETTER_DATA;
+  if (!(has_data ? channel_send : send_control)(channel, &message->parcel))
+    return false;
+  message->packed = false;
+  request->stalled_since = 0;
+  message->bytes_done += message->parcel.frame.bytes;
+  if (kind == LETTER_OFFER) {
+    message->phase = PHASE_OFFERED;
+    list_move(&with->offered, &request->link);
+  } else if (kind == LETTER_GRANT) {
+    message->phase = PHASE_RECEIVING;
+    list_move(&with->receiving, &request->link);
+  } else if (message->bytes_done == message->bytes) {
+    post_finish(request, false);
+  } else {
+    list_move(&with->outgoing, &request->link);
+  }
+  return true;
+}
+
+static void refund(struct correspondent *with, struct channel *channel) {
+  if (with->owed < EAGER_BUDGET / 4)
+    return;
+  struct parcel parcel = parcel_of((struct letter){with->owed, .kind = LETTER_REFUND}, "", 0);
+  if (send_control(channel, &parcel))
+    with->owed = 0;
+}
+
+/* ---- Receiving ---- */
+
+static struct request *find_by_id(struct list *requests, uint32_t id) {
+  LIST_FOR_EACH(struct request, request, requests, link) {
+    if (request->message.id == id)
+      return request;
+  }
+  return NULL;
+}
+
+/* `payload` is NULL for an offer. */
+static void open_letter(struct request *receive, const void *payload) {
+  struct message *message = &receive->message;
+  if (payload) {
+    library_copy(message->buffer, payload, message->bytes);
+    post_finish(receive, false);
+  } else {
+    message->phase = PHASE_GRANT;
+    list_move(&message->with->outgoing, &receive->link);
+  }
+}
+
+void correspondent_discard(struct envelope *envelope) {
+  if (envelope->letter.kind == LETTER_EAGER)
+    envelope->from->owed += eager_cost(envelope->bytes);
+  free(envelope);
+}
+
+void correspondent_collect(struct request *receive) {
+  struct envelope *envelope = receive->message.envelope;
+  receive->message.envelope = NULL;
+  open_letter(receive, envelope->letter.kind == LETTER_EAGER ? envelope->payload : NULL);
+  correspondent_discard(envelope);
+}
+
+static bool was_withdrawn(struct correspondent *from, uint32_t id) {
+  LIST_FOR_EACH(struct envelope, envelope, &from->withdrawn, link) {
+    if (envelope->letter.id == id) {
+      list_remove(&envelope->link);
+      free(envelope);
+      return true;
+    }
+  }
+  return false;
+}
+
+static void take_announcement(struct correspondent *from, const struct letter *letter,
+                              const void *payload, size_t bytes) {
+  bool eager = letter->kind == LETTER_EAGER;
+  if (!eager) {
+    from->offers_seen = letter->id;
+    if (was_withdrawn(from, letter->id))
+      return;
+  }
+  struct request *receive = post_match(from, letter);
+  if (receive && receive->started && !receive->context->error.result) {
+    from->owed += eager ? eager_cost(bytes) : 0;
+    open_letter(receive, eager ? payload : NULL);
+    return;
+  }
+  struct envelope *envelope = malloc(sizeof *envelope + bytes);
+  if (!envelope) {
+    failure_no_memory(&from->family->parent);
+    return;
+  }
+  *envelope = (struct envelope){.from = from, .letter = *letter, .bytes = bytes};
+  /* With the lock held: a receive that was submitted meanwhile would miss the envelope. */
+  memcpy(envelope->payload, payload, bytes);
+  if (receive)
+    receive->message.envelope = envelope;
+  else
+    list_append(&from->family->post.envelopes, &envelope->link);
+}
+
+static void take_grant(struct correspondent *from, uint32_t id) {
+  struct request *send = find_by_id(&from->offered, id);
+  if (!send)
+    return;
+  send->message.phase = PHASE_STREAM;
+  send->stalled_since = 0;
+  list_remove(&send->link);
+  if (send->started)
+    list_append(&from->outgoing, &send->link);
+}
+
+static bool take_data(struct channel *channel, struct request *receive, size_t bytes) {
+  struct message *message = &receive->message;
+  if (!channel->transport->copy_out(channel, (char *)message->buffer + message->bytes_done))
+    return false;
+  receive->stalled_since = 0;
+  message->bytes_done += bytes;
+  if (message->bytes_done == message->bytes)
+    post_finish(receive, false);
+  return true;
+}
+
+static bool is_well_formed(const struct letter *letter, size_t bytes,
+                           const struct request *receive) {
+  size_t size = type_size((ecclDataType_t)letter->type);
+  if (letter->kind == LETTER_EAGER)
+    return size && letter->count <= EAGER_MAX_BYTES && bytes == letter->count * size;
+  if (receive)
+    return bytes <= receive->message.bytes - receive->message.bytes_done;
+  return letter->kind <= LETTER_REFUND;
+}
+
+static bool receive_next(struct correspondent *from, struct channel *channel) {
+  struct frame frame;
+  if (!channel->transport->peek(channel, &frame))
+    return false;
+  struct letter letter = letter_of(&frame);
+  /* Data without a receive is the rest of a message that failed here. */
+  struct request *receive =
+      letter.kind == LETTER_DATA ? find_by_id(&from->receiving, letter.id) : NULL;
+  if (!is_well_formed(&letter, frame.bytes, receive)) {
+    channel_reject(channel);
+    return false;
+  }
+  if (receive) {
+    if (!take_data(channel, receive, frame.bytes))
+      return false;
+  } else {
+    const void *payload = channel->transport->borrow(channel);
+    if (!payload)
+      return false;
+    if (letter.kind == LETTER_EAGER || letter.kind == LETTER_OFFER)
+      take_announcement(from, &letter, payload, frame.bytes);
+    else if (letter.kind == LETTER_GRANT)
+      take_grant(from, letter.id);
+    else if (letter.kind == LETTER_REFUND)
+      from->budget += letter.count;
+  }
+  channel->transport->release(channel);
+  return true;
+}
+
+/* ---- A turn ---- */
+
+static void fail_those_who_need(struct correspondent *absent) {
+  LIST_FOR_EACH(struct request, request, &absent->family->post.requests, message.member) {
+    if (request->message.with == absent && request->started && !request->message.envelope)
+      failure_peer_absent(request, absent->rank);
+  }
+}
+
+static bool should_read(const struct correspondent *from) {
+  return from->interest || from->is_full || from->family->post.any_source;
+}
+
+/* Returns how many frames it took; fewer than FRAMES_PER_TURN if no more are needed or there. */
+static int receive_some(struct correspondent *from, struct channel *channel) {
+  int frames = 0;
+  for (; frames < FRAMES_PER_TURN && should_read(from); frames++) {
+    if (!receive_next(from, channel)) {
+      from->is_full = false;
+      if (channel->mailbox->peers[from->rank].absence)
+        fail_those_who_need(from);
+      break;
+    }
+  }
+  return frames;
+}
+
+static int send_some(struct correspondent *with, struct channel *channel) {
+  int frames = 0;
+  while (frames < FRAMES_PER_TURN && send_next(with, channel))
+    frames++;
+  return frames;
+}
+
+bool correspondent_advance(struct correspondent *with) {
+  if (!should_read(with) && list_empty(&with->outgoing) && with->owed < EAGER_BUDGET / 4)
+    return false;
+  struct channel *channel = mailbox_channel(&with->family->mailbox, with->rank, LANE_MESSAGE);
+  if (!channel)
+    return false;
+  /* A rank that only sends would otherwise never see its refunds. */
+  int frames = with->budget < EAGER_BUDGET / 2 ? receive_some(with, channel) : 0;
+  frames += send_some(with, channel);
+  int received = receive_some(with, channel);
+  if (received)
+    frames += received + send_some(with, channel);
+  refund(with, channel);
+  return frames > 0;
+}

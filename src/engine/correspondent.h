@@ -1,0 +1,59 @@
+/* The post office's dealings with one peer: the frames of the message lane, and what each does. */
+#ifndef ECCL_ENGINE_CORRESPONDENT_H
+#define ECCL_ENGINE_CORRESPONDENT_H
+
+#include "engine/context.h"
+
+#define EAGER_BUDGET (256 * KIB)
+
+enum letter_kind { LETTER_EAGER, LETTER_OFFER, LETTER_GRANT, LETTER_DATA, LETTER_REFUND };
+
+/* The label of a frame on the message lane. */
+struct letter {
+  uint64_t count; /* of elements; in a refund, of bytes */
+  uint32_t id;    /* of an offer, counted by its sender */
+  int32_t tag;
+  uint32_t kind, type;
+};
+_Static_assert(sizeof(struct letter) == sizeof(struct label), "a letter is a label");
+
+/* An eager message or an offer that has been taken off the lane. */
+struct envelope {
+  struct list link;
+  struct correspondent *from;
+  struct letter letter;
+  size_t bytes;
+  char payload[];
+};
+
+struct correspondent {
+  struct list link;
+  struct family *family;
+  int rank;
+  int interest; /* started requests that need this peer */
+  bool is_full; /* it waits for this rank to read */
+  int64_t next_probe;
+
+  struct list held;     /* sends, in the order of issue */
+  struct list outgoing; /* requests with a frame to send */
+  struct list offered, receiving;
+  uint32_t offers_sent, offers_seen;
+  struct list withdrawn; /* envelopes for offers that were given up before they were read */
+
+  size_t budget; /* for eager messages to the peer */
+  size_t owed;   /* to its budget */
+};
+
+/* One turn. Returns whether anything moved. */
+bool correspondent_advance(struct correspondent *with);
+/* Goes on with a started receive that has its envelope. */
+void correspondent_collect(struct request *receive);
+void correspondent_discard(struct envelope *envelope);
+
+/* What the correspondent needs of engine/post.c. */
+
+/* Takes the first posted receive that the letter is for and binds it to the letter; or NULL. */
+struct request *post_match(struct correspondent *from, const struct letter *letter);
+void post_finish(struct request *request, bool failed);
+
+#endif

@@ -1,0 +1,40 @@
+/* Runs a context's collectives, in the order of issue, step by step. Called with the library lock.
+ */
+#ifndef ECCL_ENGINE_EXECUTOR_H
+#define ECCL_ENGINE_EXECUTOR_H
+
+#include "engine/plan.h"
+#include "engine/task.h"
+
+#define HISTORY_LENGTH 64
+
+struct executor {
+  struct task task;
+  struct list queue;
+  uint32_t sequence; /* of the last call issued */
+
+  /* Where the first request stands. */
+  struct plan plan;
+  size_t round; /* the next to plan */
+  bool more_rounds;
+  int step, rank_index;
+  struct parcel parcel;
+  const void **operands;
+  int awaited; /* the family rank that held up the last turn */
+  int64_t next_probe;
+
+  struct signature history[HISTORY_LENGTH];
+};
+
+void executor_init(struct context *context);
+bool executor_reserve(struct executor *executor, int size);
+void executor_free(struct executor *executor);
+
+void executor_submit(struct request *request);
+/* Gives a rejected call its place in the order, so that the next is not mistaken for it. */
+void executor_skip(struct context *context);
+
+/* This rank's call at that place in the order; NULL if it is yet to come or long past. */
+const struct signature *executor_recall(const struct executor *executor, uint32_t sequence);
+
+#endif

@@ -1,0 +1,143 @@
+/* The steps that algorithms are written in.
+ *
+ * A rank runs its steps one after another. Each moves at most one frame to or from each peer, and
+ * the frames between two ranks are taken in the order in which they were sent. A send waits only
+ * for room in the window (see transport_window). Steps exist for one round at a time. */
+#ifndef ECCL_ENGINE_PLAN_H
+#define ECCL_ENGINE_PLAN_H
+
+#include "engine/call.h"
+
+#define SCRATCH_AREAS 2
+#define SCRATCH_BYTES (SCRATCH_AREAS * FRAME_MAX_BYTES)
+
+/* The ranks first, first + stride, ... */
+struct ranks {
+  int first, stride, count;
+};
+
+struct span {
+  char *data;
+  uint32_t count;
+  bool wide;   /* a partial result, in the accumulation type */
+  bool absent; /* lies past the end of its block; steps on it are dropped */
+};
+
+enum step_kind {
+  STEP_SEND,    /* `from` to each of the ranks but this one */
+  STEP_RECEIVE, /* from the one rank into `to` */
+  STEP_REDUCE,  /* one operand from each of the ranks, in order, into `to`; ours is `from` */
+  STEP_COPY,
+  STEP_SCALE, /* by the call's scalar */
+};
+
+struct step {
+  enum step_kind kind;
+  struct ranks ranks;
+  struct span from, to;
+};
+
+struct plan {
+  const struct call *call;
+  struct step *steps;
+  int count, capacity;
+  char *scratch;
+  bool out_of_memory;
+};
+
+void plan_free(struct plan *plan);
+bool plan_grow(struct plan *plan);
+
+/* ---- Ranks ---- */
+
+static inline struct ranks only(int rank) {
+  return (struct ranks){rank, 1, 1};
+}
+
+static inline struct ranks both(int a, int b) {
+  return a < b ? (struct ranks){a, b - a, 2} : (struct ranks){b, a - b, 2};
+}
+
+static inline struct ranks everyone(const struct call *call) {
+  return (struct ranks){0, 1, call->size};
+}
+
+/* The rank `distance` places after `rank` round the ring; at most one lap either way. */
+static inline int rank_after(const struct call *call, int rank, int distance) {
+  int sum = rank + distance;
+  if (sum < 0)
+    return sum + call->size;
+  return sum < call->size ? sum : sum - call->size;
+}
+
+/* ---- Spans ---- */
+
+static inline size_t span_bytes(const struct call *call, struct span span) {
+  return span.count * (span.wide ? call->wide_size : call->element_size);
+}
+
+/* Chunk 0 exists even in an empty block, so that ranks that disagree always exchange signatures. */
+static inline struct span chunk_of(const struct call *call, const void *buffer,
+                                   const struct blocks *blocks, int block, size_t index) {
+  size_t total = block_count(blocks, block);
+  size_t start = size_min(index * call->chunk, total);
+  return (struct span){
+      .data = (char *)buffer + (block_offset(blocks, block) + start) * call->element_size,
+      .count = (uint32_t)size_min(call->chunk, total - start),
+      .absent = index > 0 && start == total,
+  };
+}
+
+static inline struct span input_chunk(const struct call *call, int block, size_t index) {
+  return chunk_of(call, call->input, &call->input_blocks, block, index);
+}
+
+static inline struct span output_chunk(const struct call *call, int block, size_t index) {
+  return chunk_of(call, call->output, &call->output_blocks, block, index);
+}
+
+/* Whether any block of the call has a chunk after `index`. */
+static inline bool has_chunk_after(const struct call *call, size_t index) {
+  return (index + 1) * call->chunk <
+         size_max(call->input_blocks.longest, call->output_blocks.longest);
+}
+
+/* Room for as many elements as `like` has. Every call gives the same place. */
+struct span plan_scratch(struct plan *plan, struct span like, bool wide);
+
+/* ---- Steps ---- */
+
+static inline void plan_add(struct plan *plan, enum step_kind kind, struct ranks ranks,
+                            struct span from, struct span to) {
+  if (!from.absent && (plan->count < plan->capacity || plan_grow(plan)))
+    plan->steps[plan->count++] = (struct step){kind, ranks, from, to};
+}
+
+static inline void plan_send(struct plan *plan, struct ranks ranks, struct span from) {
+  plan_add(plan, STEP_SEND, ranks, from, from);
+}
+
+static inline void plan_receive(struct plan *plan, int rank, struct span to) {
+  plan_add(plan, STEP_RECEIVE, only(rank), to, to);
+}
+
+/* The ranks include this one. A result that is not wide is final: rounded, and averaged. */
+static inline void plan_reduce(struct plan *plan, struct ranks ranks, struct span own,
+                               struct span to) {
+  plan_add(plan, STEP_REDUCE, ranks, own, to);
+}
+
+static inline void plan_copy(struct plan *plan, struct span from, struct span to) {
+  if (from.data != to.data)
+    plan_add(plan, STEP_COPY, only(plan->call->rank), from, to);
+}
+
+/* A span of the input as a wide operand. Valid until the next call of this or plan_operand. */
+struct span plan_wide_operand(struct plan *plan, struct span input);
+
+/* A span of the input as this rank brings it to a reduction: scaled, if the operation says so. */
+static inline struct span plan_operand(struct plan *plan, struct span input) {
+  return plan->call->signature.op == SIGNATURE_PREMUL_SUM ? plan_wide_operand(plan, input) : input;
+}
+
+#endif

@@ -1,0 +1,39 @@
+/* Who advances the tasks, and the one way to wait.
+ *
+ * A thread that waits drives the tasks itself: it spins, then yields, and at last sleeps. While no
+ * such thread is awake, the process's progress thread drives them. That thread also serves the
+ * sockets, keeps the deadlines and runs callbacks. Called with the library lock. */
+#ifndef ECCL_ENGINE_PROGRESS_H
+#define ECCL_ENGINE_PROGRESS_H
+
+#include "engine/task.h"
+
+/* The progress thread runs while it has users. Both may release the lock. */
+ecclResult_t progress_acquire(struct error *error);
+void progress_release(void);
+
+struct wait {
+  bool (*is_over)(const struct wait *wait);
+  /* The context whose idle function to call, or NULL. */
+  struct context *(*context)(const struct wait *wait);
+  struct task *task; /* the one that is waited for, if it is known */
+  int64_t deadline;  /* of the waiting alone; requests have their own */
+};
+
+/* Returns whether the wait is over. */
+bool progress_wait(const struct wait *wait);
+
+/* Has the progress thread look at tasks that no waiting thread will. */
+void progress_hand_over(void);
+
+struct errand {
+  struct list link;
+  void (*run)(struct errand *errand);
+};
+
+/* Has the progress thread run an errand, with the lock, which the errand may release. */
+void progress_defer(struct errand *errand);
+/* Fails inside an errand, which would be waiting for its own thread. */
+ecclResult_t progress_check_may_block(struct error *error);
+
+#endif

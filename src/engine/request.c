@@ -1,0 +1,26 @@
+#include "engine/request.h"
+
+#include "engine/context.h"
+
+void request_submit(struct request *request) {
+  request->started = request->failed = request->warned = false;
+  request->stalled_since = 0;
+  request->context->pending++;
+  request->context->family->pending++;
+  list_init(&request->link);
+  if (request->kind == REQUEST_COLLECTIVE)
+    executor_submit(request);
+  else
+    post_submit(request);
+}
+
+void request_start(struct request *request) {
+  /* It has ended, and its owner is about to hear. */
+  if (request->failed)
+    return;
+  request->started = true;
+  if (request->kind == REQUEST_COLLECTIVE)
+    task_schedule(&request->context->executor.task);
+  else
+    post_start(request);
+}

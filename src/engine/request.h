@@ -1,0 +1,64 @@
+/* A request is one call on its way through the engine. Its owner fills in the first part, submits
+ * it, which fixes its place in the order of matching, and starts it when its buffers are ready.
+ * Called with the library lock. */
+#ifndef ECCL_ENGINE_REQUEST_H
+#define ECCL_ENGINE_REQUEST_H
+
+#include "base/list.h"
+#include "engine/call.h"
+
+enum request_kind { REQUEST_COLLECTIVE, REQUEST_SEND, REQUEST_RECEIVE };
+
+enum message_phase {
+  PHASE_HELD,      /* a send that its peer has not heard of */
+  PHASE_ANNOUNCE,  /* ... and is queued to tell it */
+  PHASE_OFFERED,   /* a send that waits for its grant */
+  PHASE_STREAM,    /* a granted send */
+  PHASE_POSTED,    /* a receive without a message */
+  PHASE_MATCHED,   /* ... with one */
+  PHASE_GRANT,     /* a receive that is queued to ask for the data */
+  PHASE_RECEIVING, /* ... and has asked */
+};
+
+struct message {
+  void *buffer;
+  size_t count;
+  ecclDataType_t type;
+  int peer; /* a rank of the family, or ECCL_ANY_SOURCE */
+  int tag;
+  bool exact; /* the count must equal the sender's */
+  ecclStatus_t *status;
+
+  /* The engine's. */
+  struct list member; /* of the post office */
+  enum message_phase phase;
+  struct correspondent *with;
+  struct envelope *envelope;
+  uint32_t id;
+  size_t bytes, bytes_done;
+  bool packed;
+  struct parcel parcel;
+};
+
+struct request {
+  enum request_kind kind;
+  struct context *context;
+  /* Called once, with the lock, and may free the request. `error` is NULL for a success. A request
+   * can fail before it starts. */
+  void (*done)(struct request *request, const struct error *error);
+  void *owner; /* for the owner's own use */
+  union {
+    struct call call;
+    struct message message;
+  };
+
+  /* The engine's. */
+  struct list link;
+  bool started, failed, warned;
+  int64_t stalled_since; /* 0 if it has moved since it was last inspected */
+};
+
+void request_submit(struct request *request);
+void request_start(struct request *request);
+
+#endif

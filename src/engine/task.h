@@ -1,0 +1,31 @@
+/* A task is work that advances in short, non-blocking turns: one context's collectives, or one
+ * family's messages. Any thread may give it a turn, but only one at a time. Called with the library
+ * lock. */
+#ifndef ECCL_ENGINE_TASK_H
+#define ECCL_ENGINE_TASK_H
+
+#include "engine/request.h"
+
+struct task {
+  struct list link;
+  struct family *family;
+  /* Returns whether anything moved. It may release the lock, but only if something does. */
+  bool (*advance)(struct task *task);
+  /* Called every few milliseconds while the task is scheduled, to look for stalls. */
+  void (*inspect)(struct task *task, int64_t now);
+  int attendants; /* threads that wait for this task itself; others leave it to them */
+  bool running;
+};
+
+void task_schedule(struct task *task);
+void task_retire(struct task *task);
+bool tasks_exist(void);
+
+/* Ends a request, with its context's error if `failed`. Its owner hears after the turn. */
+void task_finish(struct request *request, bool failed);
+
+/* Gives a turn to `own`, which may be NULL, and to each task that nobody attends. */
+bool tasks_advance(struct task *own);
+void tasks_inspect(int64_t now);
+
+#endif

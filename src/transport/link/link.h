@@ -1,0 +1,83 @@
+/* A link is the one socket of its kind between two processes, shared by all their communicators.
+ * Called with the library lock, which nothing here releases. */
+#ifndef ECCL_TRANSPORT_LINK_LINK_H
+#define ECCL_TRANSPORT_LINK_LINK_H
+
+#include "base/list.h"
+#include "transport/link/packet.h"
+#include "transport/link/poller.h"
+
+#define LINK_STAGING_BYTES (8 * KIB)
+
+enum link_state {
+  LINK_DIALING,  /* connecting */
+  LINK_GREETING, /* connected, and waiting to be welcomed */
+  LINK_STRANGER, /* accepted, and waiting for its greeting */
+  LINK_PARKED,   /* accepted while this side was dialing too; the other side will drop it */
+  LINK_OPEN,
+  LINK_CLOSED
+};
+
+/* Why a peer is no longer there. */
+enum absence {
+  ABSENCE_NONE,
+  ABSENCE_LEFT,        /* it said so */
+  ABSENCE_UNREACHABLE, /* no connection could be made */
+  ABSENCE_LOST,        /* the connection ended without a goodbye */
+};
+
+struct link;
+
+struct link_owner {
+  void (*arrived)(struct link *link, struct delivery *delivery);
+  void (*closed)(struct link *link, enum absence absence);
+  /* This process ran out of something. `link` is NULL if that concerns all links. */
+  void (*broken)(const struct link *link, const struct error *error);
+};
+
+struct link {
+  struct list link;
+  const struct link_owner *owner;
+  struct watcher watcher;
+  int send_socket; /* the watcher's, but for a process's link to itself */
+  enum link_kind kind;
+  enum link_state state;
+  int users;
+
+  uint64_t node;
+  struct secret key;
+  struct endpoint endpoint;
+  int attempt; /* at the endpoint's addresses */
+
+  /* Bytes that the socket has not yet taken: backlog[backlog_start..backlog_end). */
+  char *backlog;
+  size_t backlog_start, backlog_end, backlog_capacity;
+  uint64_t bytes_written; /* counts from 1 */
+
+  struct delivery *filling;
+  int descriptors[2]; /* received ahead of their packets' last bytes */
+  int descriptor_count;
+  size_t staged;
+  char staging[LINK_STAGING_BYTES];
+};
+
+/* Starts to carry packets over the watcher's socket. */
+void link_open(struct link *link);
+void link_close(struct link *link, enum absence absence);
+/* Closes the link because a system call failed for want of resources. */
+void link_break(struct link *link, const char *action);
+
+/* Writes the packet, and queues a copy of whatever the socket does not take. Returns a mark that
+ * link_passed is true of once the socket has it all. A closed link drops it. */
+uint64_t link_post(struct link *link, const struct packet *packet, const void *payload);
+bool link_passed(struct link *link, uint64_t mark);
+/* Whether the link is open and has nothing queued. */
+bool link_is_clear(struct link *link);
+/* Writes a packet without payload together with a descriptor; false if it must be tried later. */
+bool link_pass_descriptor(struct link *link, const struct packet *packet, int descriptor);
+
+/* Reads once, and returns whether anything came. The payload of `link->filling` goes to `place` if
+ * that is not NULL. */
+bool link_receive(struct link *link, void *place);
+
+#endif

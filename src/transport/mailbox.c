@@ -1,0 +1,248 @@
+#include "transport/mailbox.h"
+
+#include "base/clock.h"
+#include "base/lock.h"
+#include "transport/link/node.h"
+
+#include <stdlib.h>
+
+/* A notice's label, so that a process that no longer has the mailbox can say so. */
+enum { REPLY_MAILBOX, REPLY_SOURCE };
+
+static struct list mailboxes = LIST_INITIALIZER(mailboxes);
+
+static void forget_in_child(void) {
+  list_init(&mailboxes);
+}
+
+__attribute__((constructor)) static void prepare_for_forks(void) {
+  pthread_atfork(NULL, NULL, forget_in_child);
+}
+
+/* A program that exits with live communicators has left them; it has not died. */
+__attribute__((destructor)) static void leave_at_exit(void) {
+  if (!library_lock_until(clock_now() + SECOND))
+    return;
+  if (!list_empty(&mailboxes))
+    node_say_goodbye();
+  library_unlock();
+}
+
+const struct transport *mailbox_transport(const struct mailbox *mailbox, int peer) {
+  return transport_between(&mailbox->choice, &mailbox->card, &mailbox->cards[peer]);
+}
+
+static bool leads_to(const struct link *link, const struct mailbox *mailbox, int peer) {
+  return mailbox->cards[peer].node == link->node &&
+         mailbox_transport(mailbox, peer)->link_kind == link->kind;
+}
+
+/* ---- What the links report ---- */
+
+static struct mailbox *find_mailbox(uint64_t id) {
+  LIST_FOR_EACH(struct mailbox, mailbox, &mailboxes, link) {
+    if (mailbox->card.mailbox == id)
+      return mailbox;
+  }
+  return NULL;
+}
+
+static void on_arrival(struct link *link, struct delivery *delivery) {
+  const struct packet *packet = &delivery->packet;
+  struct mailbox *mailbox = find_mailbox(packet->mailbox);
+  int source = packet->source;
+  struct channel *channel = NULL;
+  if (!mailbox && packet->kind == PACKET_NOTICE) {
+    struct packet left = {.kind = PACKET_LEFT,
+                          .mailbox = packet->label.words[REPLY_MAILBOX],
+                          .source = (int32_t)packet->label.words[REPLY_SOURCE]};
+    link_post(link, &left, NULL);
+  } else if (!mailbox || source < 0 || source >= mailbox->size ||
+             !leads_to(link, mailbox, source)) {
+    /* Left over from a communicator that is gone. */
+  } else if (packet->kind == PACKET_NOTICE) {
+    mailbox->events->notice(mailbox, source, delivery->payload, packet->bytes);
+  } else if (packet->kind == PACKET_LEFT) {
+    mailbox->peers[source].absence = ABSENCE_LEFT;
+  } else {
+    channel = mailbox_channel(mailbox, source, (enum lane)packet->lane);
+  }
+  if (!channel) {
+    delivery_free(delivery);
+    return;
+  }
+  if (channel->lane == LANE_MESSAGE)
+    mailbox->events->messaged(mailbox, source, packet->kind == PACKET_WAKE);
+  channel->transport->deliver(channel, delivery);
+}
+
+static void on_close(struct link *link, enum absence absence) {
+  LIST_FOR_EACH(struct mailbox, mailbox, &mailboxes, link) {
+    for (int peer = 0; peer < mailbox->size; peer++) {
+      if (mailbox->peers[peer].absence || !leads_to(link, mailbox, peer))
+        continue;
+      mailbox->peers[peer].absence = absence;
+      if (absence == ABSENCE_LOST)
+        mailbox->events->lost(mailbox, peer);
+    }
+  }
+}
+
+static void on_break(const struct link *link, const struct error *error) {
+  LIST_FOR_EACH(struct mailbox, mailbox, &mailboxes, link) {
+    int peer = 0;
+    while (link && peer < mailbox->size && !leads_to(link, mailbox, peer))
+      peer++;
+    if (peer < mailbox->size)
+      mailbox->events->broken(mailbox, error);
+  }
+}
+
+static const struct link_owner link_owner = {on_arrival, on_close, on_break};
+
+/* ---- A mailbox's life ---- */
+
+static ecclResult_t advertise(struct mailbox *mailbox, const struct settings *settings,
+                              struct error *error) {
+  for (int i = 0; i < mailbox->choice.count; i++)
+    TRY(node_advertise(transports[mailbox->choice.indices[i]]->link_kind, settings, &mailbox->card,
+                       error));
+  TRY(random_fill(&mailbox->card.mailbox, sizeof mailbox->card.mailbox, error));
+  mailbox->card.mailbox |= 1; /* 0 means no mailbox */
+  list_append(&mailboxes, &mailbox->link);
+  return ecclSuccess;
+}
+
+ecclResult_t mailbox_open(struct mailbox *mailbox, const struct mailbox_events *events,
+                          const struct settings *settings, struct error *error) {
+  *mailbox = (struct mailbox){.events = events};
+  TRY(transport_parse(settings->transports, &mailbox->choice, error));
+  host_describe(settings, &mailbox->card.host);
+  if (list_empty(&mailboxes))
+    TRY(node_open(&link_owner, error));
+  ecclResult_t result = advertise(mailbox, settings, error);
+  if (list_empty(&mailboxes))
+    node_close();
+  return result;
+}
+
+ecclResult_t mailbox_bind(struct mailbox *mailbox, int rank, int size, const struct card *cards,
+                          struct error *error) {
+  for (int peer = 0; peer < size; peer++)
+    if (!transport_between(&mailbox->choice, &mailbox->card, &cards[peer]))
+      return error_set(
+          error, ecclInvalidUsage,
+          "no transport of ECCL_TRANSPORT joins rank %d on %s and rank %d on %s; allow "
+          "tcp",
+          rank, mailbox->card.host.name, peer, cards[peer].host.name);
+  mailbox->cards = malloc((size_t)size * sizeof *cards);
+  mailbox->peers = calloc((size_t)size, sizeof *mailbox->peers);
+  if (!mailbox->cards || !mailbox->peers)
+    return error_no_memory(error);
+  memcpy(mailbox->cards, cards, (size_t)size * sizeof *cards);
+  mailbox->rank = rank;
+  mailbox->size = size;
+  return ecclSuccess;
+}
+
+static struct packet packet_to(const struct mailbox *mailbox, int peer, enum packet_kind kind) {
+  return (struct packet){
+      .kind = kind, .mailbox = mailbox->cards[peer].mailbox, .source = mailbox->rank};
+}
+
+static struct link *existing_link(const struct mailbox *mailbox, int peer) {
+  return node_find_link(mailbox->cards[peer].node, mailbox_transport(mailbox, peer)->link_kind);
+}
+
+void mailbox_close(struct mailbox *mailbox) {
+  list_remove(&mailbox->link);
+  for (int rank = 0; rank < mailbox->size; rank++) {
+    struct peer *peer = &mailbox->peers[rank];
+    for (enum lane lane = 0; lane < LANES; lane++) {
+      if (peer->channels[lane])
+        peer->channels[lane]->transport->close(peer->channels[lane]);
+      free(peer->channels[lane]);
+    }
+    if (peer->link)
+      peer->link->users--;
+    struct link *link = peer->absence ? NULL : existing_link(mailbox, rank);
+    struct packet left = packet_to(mailbox, rank, PACKET_LEFT);
+    if (link)
+      link_post(link, &left, NULL);
+  }
+  free(mailbox->cards);
+  free(mailbox->peers);
+  if (list_empty(&mailboxes))
+    node_close();
+}
+
+/* ---- Reaching peers ---- */
+
+static void break_for_memory(struct mailbox *mailbox) {
+  struct error error;
+  error_describe_system(&error, "cannot keep track of a peer");
+  mailbox->events->broken(mailbox, &error);
+}
+
+struct link *mailbox_connect(struct mailbox *mailbox, int peer) {
+  struct link **link = &mailbox->peers[peer].link;
+  if (!*link) {
+    *link = node_link(&mailbox->cards[peer], mailbox_transport(mailbox, peer)->link_kind);
+    if (!*link) {
+      break_for_memory(mailbox);
+      return NULL;
+    }
+    (*link)->users++;
+  }
+  node_dial(*link);
+  return *link;
+}
+
+struct channel *mailbox_open_channel(struct mailbox *mailbox, int peer, enum lane lane) {
+  const struct transport *transport = mailbox_transport(mailbox, peer);
+  struct link *link = mailbox_connect(mailbox, peer);
+  if (!link)
+    return NULL;
+  struct channel *channel = calloc(1, transport->channel_size);
+  if (!channel) {
+    break_for_memory(mailbox);
+    return NULL;
+  }
+  *channel = (struct channel){transport, mailbox, link, peer, lane};
+  LOG(LOG_TRACE, "rank %d opens lane %d to rank %d over %s", mailbox->rank, lane, peer,
+      transport->name);
+  return mailbox->peers[peer].channels[lane] = channel;
+}
+
+struct packet channel_packet(const struct channel *channel, enum packet_kind kind) {
+  struct packet packet = packet_to(channel->mailbox, channel->peer, kind);
+  packet.lane = channel->lane;
+  return packet;
+}
+
+void channel_break(const struct channel *channel, const char *action) {
+  struct error error;
+  error_describe_system(&error, "%s rank %d", action, channel->peer);
+  channel->mailbox->events->broken(channel->mailbox, &error);
+}
+
+void channel_reject(const struct channel *channel) {
+  struct error error;
+  error_describe(&error, ecclInternalError, "rank %d sent a malformed %s frame", channel->peer,
+                 channel->transport->name);
+  channel->mailbox->events->broken(channel->mailbox, &error);
+}
+
+void mailbox_notify(struct mailbox *mailbox, int peer, const void *notice, size_t bytes) {
+  struct link *link = mailbox->peers[peer].absence ? NULL : mailbox_connect(mailbox, peer);
+  struct packet packet = packet_to(mailbox, peer, PACKET_NOTICE);
+  packet.bytes = (uint32_t)bytes;
+  packet.label.words[REPLY_MAILBOX] = mailbox->card.mailbox;
+  packet.label.words[REPLY_SOURCE] = (uint64_t)peer;
+  if (link)
+    link_post(link, &packet, notice);
+}
+
+bool mailbox_is_linked(const struct mailbox *mailbox, int peer) {
+  return existing_link(mailbox, peer) != NULL;
+}

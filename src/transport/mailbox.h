@@ -1,0 +1,76 @@
+/* A mailbox is one rank's end of one communicator: its peers' cards, the channels to them, and who
+ * of them is gone. Called with the library lock. */
+#ifndef ECCL_TRANSPORT_MAILBOX_H
+#define ECCL_TRANSPORT_MAILBOX_H
+
+#include "transport/link/link.h"
+
+/* These may be called from inside any transport operation, so they only take notes. */
+struct mailbox_events {
+  void (*notice)(struct mailbox *mailbox, int peer, const void *notice, size_t bytes);
+  /* The peer uses the message lane. With `full`, it is waiting for this rank to read. */
+  void (*messaged)(struct mailbox *mailbox, int peer, bool full);
+  void (*lost)(struct mailbox *mailbox, int peer);
+  /* The mailbox cannot go on, for a reason in this process. */
+  void (*broken)(struct mailbox *mailbox, const struct error *error);
+};
+
+struct peer {
+  struct channel *channels[LANES];
+  struct link *link;
+  enum absence absence;
+};
+
+struct mailbox {
+  struct list link;
+  const struct mailbox_events *events;
+  struct transport_choice choice;
+  struct card card;
+  /* From mailbox_bind on. */
+  int rank, size;
+  struct card *cards;
+  struct peer *peers;
+  struct outbox *collective_outbox; /* shared by the lane's shared-memory channels */
+};
+
+/* Gives the mailbox its card. The poller must be open. */
+ecclResult_t mailbox_open(struct mailbox *mailbox, const struct mailbox_events *events,
+                          const struct settings *settings, struct error *error);
+/* Copies the cards. Packets that come before this are dropped. */
+ecclResult_t mailbox_bind(struct mailbox *mailbox, int rank, int size, const struct card *cards,
+                          struct error *error);
+void mailbox_close(struct mailbox *mailbox);
+
+const struct transport *mailbox_transport(const struct mailbox *mailbox, int peer);
+
+/* Opens the link to a peer, so that its death will be noticed. NULL after a `broken` event. */
+struct link *mailbox_connect(struct mailbox *mailbox, int peer);
+struct channel *mailbox_open_channel(struct mailbox *mailbox, int peer, enum lane lane);
+
+/* NULL after a `broken` event. */
+static inline struct channel *mailbox_channel(struct mailbox *mailbox, int peer, enum lane lane) {
+  struct channel *channel = mailbox->peers[peer].channels[lane];
+  return channel ? channel : mailbox_open_channel(mailbox, peer, lane);
+}
+
+/* The transport's send, except that nothing begins towards a peer that is gone. */
+static inline bool channel_send(struct channel *channel, struct parcel *parcel) {
+  parcel->waits_for = channel->peer;
+  if (channel->mailbox->peers[channel->peer].absence && !parcel->mark)
+    return false;
+  return channel->transport->send(channel, parcel);
+}
+
+/* A packet addressed to the other end of the channel. */
+struct packet channel_packet(const struct channel *channel, enum packet_kind kind);
+/* Reports a failed system call as a `broken` event. */
+void channel_break(const struct channel *channel, const char *action);
+/* Reports a peer that breaks the protocol, likewise. */
+void channel_reject(const struct channel *channel);
+
+/* Notices are short messages that bypass the channels and their windows. */
+void mailbox_notify(struct mailbox *mailbox, int peer, const void *notice, size_t bytes);
+/* Whether a link to the peer exists, made by any communicator. */
+bool mailbox_is_linked(const struct mailbox *mailbox, int peer);
+
+#endif

@@ -1,0 +1,111 @@
+#include "transport/shm/outbox.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define PAGE_BYTES (4 * KIB)
+
+bool mapping_open(struct mapping *mapping, int descriptor) {
+  struct stat file;
+  if (fstat(descriptor, &file) < 0)
+    return false;
+  void *base = mmap(NULL, (size_t)file.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+  if (base == MAP_FAILED)
+    return false;
+  *mapping = (struct mapping){base, (size_t)file.st_size};
+  madvise(base, mapping->bytes, MADV_DONTFORK);
+  return true;
+}
+
+void mapping_close(struct mapping *mapping) {
+  if (mapping->base)
+    munmap(mapping->base, mapping->bytes);
+}
+
+static int create_memory(size_t bytes) {
+  /* Passing this limit would raise SIGXFSZ. */
+  struct rlimit limit;
+  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < bytes) {
+    errno = EFBIG;
+    return -1;
+  }
+  int descriptor = descriptor_own(memfd_create("eccl", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (descriptor >= 0 && (ftruncate(descriptor, (off_t)bytes) < 0 ||
+                          fcntl(descriptor, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) < 0))
+    descriptor_close(&descriptor);
+  return descriptor;
+}
+
+struct outbox *outbox_create(int readers, size_t window) {
+  struct outbox *outbox = calloc(1, sizeof *outbox);
+  if (!outbox)
+    return NULL;
+  size_t rings_bytes = round_up((size_t)readers * sizeof(struct ring), PAGE_BYTES);
+  /* A payload never wraps round, which can waste up to a frame at the end. */
+  outbox->free_until = outbox->pool_bytes = window + FRAME_MAX_BYTES;
+  outbox->readers_to_come = readers;
+  list_init(&outbox->readers);
+  outbox->descriptor = create_memory(rings_bytes + outbox->pool_bytes);
+  if (outbox->descriptor < 0 || !mapping_open(&outbox->mapping, outbox->descriptor)) {
+    outbox_destroy(outbox);
+    return NULL;
+  }
+  outbox->pool = outbox->mapping.base + rings_bytes;
+  return outbox;
+}
+
+void outbox_destroy(struct outbox *outbox) {
+  mapping_close(&outbox->mapping);
+  descriptor_close(&outbox->descriptor);
+  free(outbox);
+}
+
+struct ring *outbox_next_ring(const struct outbox *outbox) {
+  return (struct ring *)(void *)outbox->mapping.base + (outbox->readers_to_come - 1);
+}
+
+void outbox_add_reader(struct outbox *outbox, struct outbox_reader *reader, int rank) {
+  reader->ring = outbox_next_ring(outbox);
+  reader->rank = rank;
+  list_append(&outbox->readers, &reader->link);
+  if (--outbox->readers_to_come == 0)
+    descriptor_close(&outbox->descriptor);
+}
+
+/* Takes back what all readers have released, and returns the one that is furthest behind. */
+static struct outbox_reader *reclaim(struct outbox *outbox) {
+  struct outbox_reader *laggard = NULL;
+  uint64_t oldest = outbox->head;
+  LIST_FOR_EACH(struct outbox_reader, reader, &outbox->readers, link) {
+    if (reader->released != reader->sent)
+      reader->released = ring_released(reader->ring);
+    uint64_t position = reader->positions[reader->released % WINDOW_FRAMES];
+    if (reader->released != reader->sent && position < oldest) {
+      oldest = position;
+      laggard = reader;
+    }
+  }
+  outbox->free_until = oldest + outbox->pool_bytes;
+  return laggard;
+}
+
+struct outbox_reader *outbox_reserve(struct outbox *outbox, size_t bytes, uint64_t *position) {
+  bytes = round_up(bytes, SHARING_DISTANCE);
+  uint64_t next_lap = outbox->lap + outbox->pool_bytes;
+  bool wraps = outbox->head + bytes > next_lap;
+  *position = wraps ? next_lap : outbox->head;
+  if (*position + bytes > outbox->free_until) {
+    struct outbox_reader *laggard = reclaim(outbox);
+    if (*position + bytes > outbox->free_until)
+      return laggard;
+  }
+  if (wraps)
+    outbox->lap = next_lap;
+  outbox->head = *position + bytes;
+  return NULL;
+}

@@ -1,0 +1,68 @@
+/* The queue of frames from one writer to one reader in shared memory. All of the library's ordering
+ * between processes is in this file. */
+#ifndef ECCL_TRANSPORT_SHM_RING_H
+#define ECCL_TRANSPORT_SHM_RING_H
+
+#include "transport/transport.h"
+
+#include <stdatomic.h>
+
+#define CELL_INLINE_BYTES 32
+/* Processors fetch cache lines in pairs, so what two sides write is kept this far apart. */
+#define SHARING_DISTANCE (2 * (size_t)CACHE_LINE)
+
+/* One cache line, so that a short frame costs one transfer between cores. */
+struct cell {
+  _Atomic uint32_t stamp; /* the frame's number plus one */
+  uint32_t bytes;
+  struct label label;
+  union {
+    char payload[CELL_INLINE_BYTES];
+    uint64_t offset; /* of a longer payload in the writer's pool */
+  };
+};
+_Static_assert(sizeof(struct cell) == CACHE_LINE, "a cell is one cache line");
+
+struct ring {
+  _Alignas(SHARING_DISTANCE) _Atomic uint32_t released;
+  _Alignas(SHARING_DISTANCE) atomic_bool reader_sleeps;
+  atomic_bool writer_sleeps;
+  _Alignas(SHARING_DISTANCE) struct cell cells[WINDOW_FRAMES];
+};
+
+static inline struct cell *ring_cell(struct ring *ring, uint32_t number) {
+  return &ring->cells[number % WINDOW_FRAMES];
+}
+
+/* Release and acquire: the reader sees the cell and its payload as they were written. */
+static inline void ring_publish(struct ring *ring, uint32_t number) {
+  atomic_store_explicit(&ring_cell(ring, number)->stamp, number + 1, memory_order_release);
+}
+
+static inline bool ring_is_published(struct ring *ring, uint32_t number) {
+  return atomic_load_explicit(&ring_cell(ring, number)->stamp, memory_order_acquire) == number + 1;
+}
+
+/* Release and acquire: the reader is done with a frame before the writer reuses its memory. */
+static inline void ring_release(struct ring *ring, uint32_t count) {
+  atomic_store_explicit(&ring->released, count, memory_order_release);
+}
+
+static inline uint32_t ring_released(struct ring *ring) {
+  return atomic_load_explicit(&ring->released, memory_order_acquire);
+}
+
+/* Sequentially consistent: the sleeper looks at the ring again only after this is visible. */
+static inline void ring_request_wake(atomic_bool *sleeps) {
+  atomic_store(sleeps, true);
+}
+
+/* There is no matching fence here, as it would stall every frame for a transfer between cores. So a
+ * request made in the same instant can be missed; sleepers wake by the clock too. */
+static inline bool ring_take_wake_request(atomic_bool *sleeps) {
+  atomic_signal_fence(memory_order_seq_cst);
+  return atomic_load_explicit(sleeps, memory_order_relaxed) &&
+         atomic_exchange_explicit(sleeps, false, memory_order_relaxed);
+}
+
+#endif

@@ -1,0 +1,111 @@
+/* The interface of a transport: frames from one rank to another, in order.
+ *
+ * A channel joins this rank to one peer on one lane of one communicator. Channels are independent:
+ * a full one never holds up another, but for the window that a collective lane shares.
+ *
+ * No operation blocks. All are called with the library lock, by one thread at a time for each lane;
+ * `send` and `copy_out` may release the lock while they copy. */
+#ifndef ECCL_TRANSPORT_TRANSPORT_H
+#define ECCL_TRANSPORT_TRANSPORT_H
+
+#include "base/numbers.h"
+#include "bootstrap/card.h"
+
+#define FRAME_MAX_BYTES (128 * KIB)
+/* What a frame costs of a window beyond its payload. */
+#define FRAME_OVERHEAD 256
+#define WINDOW_FRAMES 64
+
+/* What a plan may rely on: a send goes through if it, and all that this rank sent on the lane from
+ * its oldest unreleased frame on, fit in the window, and the peer has fewer than WINDOW_FRAMES of
+ * them to release. A frame sent to several peers counts once. */
+static inline size_t transport_window(int ranks) {
+  return size_min(((size_t)ranks + 1) * FRAME_MAX_BYTES, 4 * MIB);
+}
+
+enum lane {
+  LANE_COLLECTIVE, /* the communicator's collectives */
+  LANE_PAIR,       /* those of its pair with the peer */
+  LANE_MESSAGE,    /* sends and receives, of both */
+  LANES
+};
+
+/* The sender's description of a frame. Transports do not read it. */
+struct label {
+  uint64_t words[3];
+};
+
+struct frame {
+  struct label label;
+  uint32_t bytes;
+};
+
+/* A frame on its way out, to one peer or to several in turn. */
+struct parcel {
+  struct frame frame;
+  const void *payload;
+  int waits_for; /* after a send that did not finish, the rank that holds it up */
+  /* The transports' notes, which start as zeros. */
+  bool staged;
+  uint64_t position; /* of the staged copy, which further peers can share */
+  uint64_t mark;     /* non-zero while a send has begun and not finished */
+};
+
+struct mailbox;
+struct link;
+struct delivery;
+
+/* Each transport's own channel starts with this. */
+struct channel {
+  const struct transport *transport;
+  struct mailbox *mailbox;
+  struct link *link;
+  int peer;
+  enum lane lane;
+};
+
+enum link_kind { LINK_UNIX, LINK_TCP };
+
+struct transport {
+  const char *name;
+  bool is_network;
+  enum link_kind link_kind; /* of the socket that carries its control packets */
+  size_t channel_size;      /* a channel starts as this many zeros */
+  bool (*reaches)(const struct card *a, const struct card *b);
+
+  /* True once the peer can get the frame whatever becomes of this process, and the payload may be
+   * reused. Until then, call again with the same parcel, or abandon it: a frame that has begun
+   * still arrives. */
+  bool (*send)(struct channel *channel, struct parcel *parcel);
+
+  /* Shows the next frame, if it has begun to arrive. The three after it act on that frame. */
+  bool (*peek)(struct channel *channel, struct frame *frame);
+  /* The payload where it lies, valid until release; NULL while some is missing. */
+  const void *(*borrow)(struct channel *channel);
+  /* True once all of the payload is at `to`. Writes there only during a call. */
+  bool (*copy_out)(struct channel *channel, void *to);
+  void (*release)(struct channel *channel);
+
+  /* Takes over a packet that the peer's side of the channel put on the link. */
+  void (*deliver)(struct channel *channel, struct delivery *delivery);
+  void (*close)(struct channel *channel);
+};
+
+#define TRANSPORT_COUNT 2
+extern const struct transport *const transports[TRANSPORT_COUNT];
+
+/* While set, a channel that cannot move asks its peer to wake this process when it can. */
+extern bool transport_wants_wake;
+
+/* The transports that a communicator may use, in order of preference. */
+struct transport_choice {
+  uint8_t count, indices[TRANSPORT_COUNT];
+};
+
+ecclResult_t transport_parse(const char *list, struct transport_choice *choice,
+                             struct error *error);
+/* NULL if none of the choice joins the two. */
+const struct transport *transport_between(const struct transport_choice *choice,
+                                          const struct card *a, const struct card *b);
+
+#endif
