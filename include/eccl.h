@@ -131,6 +131,9 @@ ecclResult_t ecclGetUniqueId(ecclUniqueId *id);
 ecclResult_t ecclCommInitRank(ecclComm_t *comm, int nranks, ecclUniqueId id, int rank);
 ecclResult_t ecclCommInitRankConfig(ecclComm_t *comm, int nranks, ecclUniqueId id, int rank,
                                     const ecclConfig_t *config);
+/* Joins the other processes of a launcher. The id travels by PMIx, or else by ECCL_COMM_ID. Without
+ * a launcher it makes one rank. */
+ecclResult_t ecclCommInitFromEnv(ecclComm_t *comm, const ecclConfig_t *config);
 /* Makes all ranks in this process. Drive them from a thread each, from streams, or in a group. */
 ecclResult_t ecclCommInitAll(ecclComm_t *comms, int nranks);
 /* A collective. Ranks of one `color` form a communicator, ordered by `key` and then by their rank

@@ -3,7 +3,8 @@
 # What the scripts need, by Debian's package names, and how to get it.
 
 build_packages=(gcc libc6-dev cmake ninja-build openmpi-bin libopenmpi-dev)
-test_packages=("${build_packages[@]}" g++ pkg-config libcmocka-dev python3 iproute2)
+test_packages=("${build_packages[@]}" g++ pkg-config libcmocka-dev python3 iproute2
+  libpmix-dev mpich libfabric-dev clang libclang-rt-dev)
 lint_packages=("${test_packages[@]}" git clang-format clang-tidy shellcheck)
 
 # CMake reads this only for a new build directory.
@@ -18,6 +19,10 @@ has_package() {
     libcmocka-dev) pkg-config --exists cmocka ;;
     libopenmpi-dev) mpicc -E -x c - <<<'#include <mpi.h>' ;;
     openmpi-bin) command -v mpirun ;;
+    libpmix-dev) pkg-config --exists pmix ;;
+    libfabric-dev) pkg-config --exists libfabric ;;
+    libclang-rt-dev) compgen -G "$(clang -print-runtime-dir)/libclang_rt.fuzzer*" ;;
+    mpich) command -v mpiexec.hydra ;;
     ninja-build) command -v ninja ;;
     iproute2) PATH=$PATH:/usr/sbin:/sbin command -v ip ;;
     *) command -v "$1" ;;

@@ -3,7 +3,9 @@ find_package(Threads REQUIRED)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS
      api/*.c base/*.c bootstrap/*.c collectives/*.c engine/*.c transport/*.c)
 add_library(eccl_objects OBJECT ${sources})
+add_subdirectory(bootstrap)
 add_subdirectory(reduce)
+add_subdirectory(transport/ofi)
 target_include_directories(eccl_objects PRIVATE ${PROJECT_SOURCE_DIR}/include .)
 target_compile_options(eccl_objects PRIVATE -fno-semantic-interposition -fno-plt)
 set_target_properties(eccl_objects PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
@@ -31,7 +33,7 @@ function(eccl_add_library name kind object)
   set_target_properties(${name} PROPERTIES LINKER_LANGUAGE C)
   target_include_directories(${name} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                                $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-  target_link_libraries(${name} PRIVATE Threads::Threads)
+  target_link_libraries(${name} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 endfunction()
 
 eccl_add_library(eccl SHARED sealed.o)

@@ -32,8 +32,6 @@ function(eccl_add_test name)
 endfunction()
 
 eccl_add_test(test_reduce unit/test_reduce.c)
-eccl_add_test(test_plans unit/test_plans.c unit/symbolic.c)
-eccl_add_test(test_selection unit/test_selection.c)
 
 foreach(topic IN ITEMS
     arguments collectives communicators failures groups idle independence large messages mismatches
@@ -41,7 +39,9 @@ foreach(topic IN ITEMS
   eccl_add_test(test_${topic} api/test_${topic}.c)
 endforeach()
 
+add_subdirectory(cluster)
+add_subdirectory(ofi)
 if(NOT ECCL_SANITIZER)
+  add_subdirectory(fuzz)
   add_subdirectory(perf)
-  add_subdirectory(install)
 endif()

@@ -17,8 +17,11 @@ struct settings {
   enum log_level log_level;
   char log_file[SETTING_TEXT_SIZE];
   char transports[SETTING_TEXT_SIZE];
+  char fabric_provider[SETTING_TEXT_SIZE];
   char interfaces[SETTING_TEXT_SIZE];
   struct port_range ports;
+  char comm_id[SETTING_TEXT_SIZE];
+  char token[SETTING_TEXT_SIZE];
   char host_id[SETTING_TEXT_SIZE];
   int timeout_ms;
   bool deterministic;
