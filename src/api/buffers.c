@@ -119,7 +119,8 @@ ecclResult_t buffers_attach(const struct buffer *input, const struct buffer *out
     TRY(check_output_blocks(call, error));
   bool is_identical = source.start == target.start && source.bytes == target.bytes &&
                       !input->is_uneven && !output->is_uneven;
-  if (!overlap(source, target) || is_identical || is_in_place(input, output, call))
+  call->in_place = overlap(source, target);
+  if (!call->in_place || is_identical || is_in_place(input, output, call))
     return ecclSuccess;
   return error_set(error, ecclInvalidArgument,
                    "send (%p) and recv (%p) overlap, but not as an in-place call's do", input->data,

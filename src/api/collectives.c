@@ -3,6 +3,9 @@
 #include "api/buffers.h"
 #include "api/created_op.h"
 #include "api/group.h"
+#include "api/report.h"
+#include "api/shortcut.h"
+#include "base/lock.h"
 
 /* Which ranks use a buffer, and how it is divided. */
 enum shape { WHOLE, BY_RANK, UNEVEN, WHOLE_AT_ROOT, BY_RANK_AT_ROOT };
@@ -92,8 +95,11 @@ static ecclResult_t describe(const struct arguments *arguments, ecclComm_t comm,
   return input.is_uneven || output.is_uneven ? sign_uneven(arguments, call, error) : ecclSuccess;
 }
 
-static ecclResult_t issue(const char *name, const struct arguments *arguments, ecclComm_t comm,
-                          ecclStream_t stream) {
+/* `key` is that of a blocking call that may become a shortcut, or NULL. */
+__attribute__((noinline)) static ecclResult_t check_and_issue(const char *name,
+                                                              const struct arguments *arguments,
+                                                              ecclComm_t comm, ecclStream_t stream,
+                                                              const struct shortcut_key *key) {
   struct operation operation;
   operation.comm = comm;
   operation.stream = stream;
@@ -101,7 +107,29 @@ static ecclResult_t issue(const char *name, const struct arguments *arguments, e
   struct error error;
   if (describe(arguments, comm, &operation.request.call, &error))
     return group_reject(name, comm, true, &error);
-  return group_issue(name, &operation);
+  if (!key)
+    return group_issue(name, &operation);
+  library_lock();
+  ecclResult_t result = shortcut_run_and_learn(&operation, key, &error);
+  library_unlock();
+  return result ? report_outcome(name, &error) : ecclSuccess;
+}
+
+static inline __attribute__((always_inline)) ecclResult_t
+issue(const char *name, const struct arguments *arguments, ecclComm_t comm, ecclStream_t stream) {
+  if (!comm || stream || arguments->send.shape == UNEVEN || arguments->recv.shape == UNEVEN ||
+      group_is_open())
+    return check_and_issue(name, arguments, comm, stream, NULL);
+  struct shortcut_key key = shortcut_key(arguments->collective, arguments->send.count,
+                                         arguments->type, arguments->op, arguments->root);
+  struct error error;
+  library_lock();
+  ecclResult_t result =
+      shortcut_take(comm, &key, arguments->send.data, (void *)arguments->recv.data, &error);
+  library_unlock();
+  if (result == ecclInProgress)
+    return check_and_issue(name, arguments, comm, stream, &key);
+  return result ? report_outcome(name, &error) : ecclSuccess;
 }
 
 static struct side even(const void *data, enum shape shape, size_t count) {

@@ -2,6 +2,7 @@
 
 #include "api/created_op.h"
 #include "api/report.h"
+#include "api/shortcut.h"
 #include "base/lock.h"
 #include "engine/failure.h"
 #include "engine/progress.h"
@@ -82,19 +83,29 @@ static void count_crowded(const struct mailbox *mailbox, int change) {
   backoff_set_crowded(crowded_comms > 0);
 }
 
-/* Returns whether any peer is reached over a network, which is then true for every rank. */
-static bool survey_transports(const struct mailbox *mailbox) {
-  bool networked = false;
-  for (int i = 0; i < TRANSPORT_COUNT; i++) {
+static void log_transports(const struct mailbox *mailbox) {
+  for (int i = 0; i < TRANSPORT_COUNT && log_enabled(LOG_INFO); i++) {
     int peers = 0;
     for (int peer = 0; peer < mailbox->size; peer++)
       peers += peer != mailbox->rank && mailbox_transport(mailbox, peer) == transports[i];
-    networked |= peers && transports[i]->is_network;
     if (peers)
       LOG(LOG_INFO, "rank %d reaches %d of its peers over %s", mailbox->rank, peers,
           transports[i]->name);
   }
-  return networked;
+}
+
+static ecclResult_t lay_out(struct ecclComm *comm, double crowding, struct error *error) {
+  const struct context *context = comm->context;
+  const struct mailbox *mailbox = &context->family->mailbox;
+  uint64_t *hosts = malloc((size_t)context->size * sizeof *hosts);
+  for (int rank = 0; hosts && rank < context->size; rank++) {
+    const struct card *card = &mailbox->cards[context_family_rank(context, rank)];
+    const struct transport *local = transport_between(&mailbox->choice, card, card);
+    hosts[rank] = local && !local->is_network ? card->host.memory : card->mailbox;
+  }
+  bool made = hosts && layout_init(&comm->selector.layout, context->size, hosts, crowding);
+  free(hosts);
+  return made ? ecclSuccess : error_no_memory(error);
 }
 
 ecclResult_t comm_bind(struct ecclComm *comm, int rank, int size, const struct card *cards,
@@ -107,11 +118,10 @@ ecclResult_t comm_bind(struct ecclComm *comm, int rank, int size, const struct c
   count_crowded(&family->mailbox, +1);
   LOG(LOG_INFO, "rank %d of %d in communicator \"%s\" reduces with %s kernels", rank, size,
       family->name, reduce_isa_name());
+  log_transports(&family->mailbox);
   /* Rank 0's machine stands for all, so that every rank makes the same choices. */
   double own_crowding = crowding_around(&cards[0], size, cards);
-  comm->selector.layout = (struct layout){size, survey_transports(&family->mailbox),
-                                          own_crowding > crowding ? own_crowding : crowding};
-  return ecclSuccess;
+  return lay_out(comm, own_crowding > crowding ? own_crowding : crowding, error);
 }
 
 void comm_hold(struct ecclComm *comm) {
@@ -119,8 +129,11 @@ void comm_hold(struct ecclComm *comm) {
 }
 
 static void free_handle(struct ecclComm *comm) {
-  if (comm)
-    created_ops_free(comm);
+  if (!comm)
+    return;
+  created_ops_free(comm);
+  shortcuts_free(comm);
+  layout_free(&comm->selector.layout);
   free(comm);
 }
 
@@ -178,12 +191,11 @@ static ecclResult_t find_pair(struct ecclComm *comm, int rank, struct ecclComm *
   if (!owner->pairs[peer]) {
     struct context *context = family_pair(family, peer);
     struct ecclComm *made = context ? create_handle(context, &owner->selector.preferences) : NULL;
-    if (!made)
+    if (!made || lay_out(made, owner->selector.layout.crowding, error)) {
+      free(made);
       return error_no_memory(error);
+    }
     made->owner = owner;
-    made->selector.layout =
-        (struct layout){context->size, mailbox_transport(&family->mailbox, peer)->is_network,
-                        owner->selector.layout.crowding};
     owner->pairs[peer] = made;
   }
   *pair = owner->pairs[peer];

@@ -5,6 +5,8 @@
 #include "collectives/selector.h"
 #include "engine/context.h"
 
+#define COMM_SHORTCUTS 32
+
 /* A configuration with nothing left unset. */
 struct options {
   int timeout_ms;
@@ -23,6 +25,7 @@ struct ecclComm {
   uint32_t batched_collectives; /* in the batch that is being issued */
   struct list created_ops;
   struct selector selector;
+  struct shortcut *shortcuts[COMM_SHORTCUTS];
   struct error last_rejection;
 };
 

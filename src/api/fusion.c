@@ -61,6 +61,7 @@ static void describe_whole(struct fusion *fusion, size_t bytes) {
   call->signature.count = count;
   call->signature.digest = signature_digest(digest);
   call->input = call->output = fusion->buffer;
+  call->in_place = true;
   call->input_blocks = call->output_blocks = (struct blocks){.longest = count, .total = count};
   fusion->request.kind = REQUEST_COLLECTIVE;
 }

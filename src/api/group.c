@@ -14,6 +14,13 @@ static _Thread_local struct group {
   struct error error; /* of the first call that was rejected */
 } group;
 
+/* Of all threads. It spares most calls the search for their thread's variables. */
+static atomic_int open_groups;
+
+bool group_is_open(void) {
+  return atomic_load_explicit(&open_groups, memory_order_relaxed) && group.depth;
+}
+
 ecclResult_t group_reject(const char *call, ecclComm_t comm, bool is_collective,
                           const struct error *error) {
   /* A failed group issues nothing, so the place can be taken before its end. */
@@ -79,6 +86,7 @@ ecclResult_t group_set_up(struct setup *setup) {
 
 ecclResult_t ecclGroupStart(void) {
   if (group.depth++ == 0) {
+    atomic_fetch_add_explicit(&open_groups, 1, memory_order_relaxed);
     list_init(&group.operations);
     group.first_setup = NULL;
     group.error.result = ecclSuccess;
@@ -107,6 +115,7 @@ ecclResult_t ecclGroupEnd(void) {
   }
   if (--group.depth)
     return ecclSuccess;
+  atomic_fetch_sub_explicit(&open_groups, 1, memory_order_relaxed);
   if (group.first_setup && !list_empty(&group.operations) && !group.error.result)
     error_describe(&group.error, ecclInvalidUsage,
                    "a group cannot both make communicators and move data");

@@ -6,6 +6,8 @@
 #include "api/operation.h"
 #include "api/setup.h"
 
+bool group_is_open(void);
+
 ecclResult_t group_issue(const char *call, struct operation *operation);
 ecclResult_t group_set_up(struct setup *setup);
 

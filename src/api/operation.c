@@ -38,9 +38,8 @@ static struct context *blocked_context(const struct wait *wait) {
   return CONTAINER_OF(wait, struct blocked, wait)->context;
 }
 
-ecclResult_t operation_run(struct operation *operation, struct error *error) {
-  TRY(comm_check_usable(operation->comm, error));
-  TRY(progress_check_may_block(error));
+static ecclResult_t block_on(struct operation *operation, const struct position *from,
+                             struct error *error) {
   struct context *context = operation->comm->context;
   struct request *request = &operation->request;
   struct task *task =
@@ -49,10 +48,23 @@ ecclResult_t operation_run(struct operation *operation, struct error *error) {
   error->result = ecclSuccess;
   request->owner = &blocked;
   operation_submit_request(operation->comm, request, unblock);
+  if (from)
+    executor_resume(request, *from);
   request_start(request);
   progress_wait(&blocked.wait);
   request->owner = NULL;
   return error->result;
+}
+
+ecclResult_t operation_run(struct operation *operation, struct error *error) {
+  TRY(comm_check_usable(operation->comm, error));
+  TRY(progress_check_may_block(error));
+  return block_on(operation, NULL, error);
+}
+
+ecclResult_t operation_resume(struct operation *operation, struct position from,
+                              struct error *error) {
+  return block_on(operation, &from, error);
 }
 
 /* ---- Keeping ---- */

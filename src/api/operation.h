@@ -19,6 +19,10 @@ struct operation {
 /* Runs it on the calling thread. */
 ecclResult_t operation_run(struct operation *operation, struct error *error);
 
+/* Likewise, for a collective whose route has stopped. */
+ecclResult_t operation_resume(struct operation *operation, struct position from,
+                              struct error *error);
+
 /* A copy on the heap that owns its arrays of counts; NULL if memory ran out. */
 struct operation *operation_keep(const struct operation *operation);
 

@@ -8,6 +8,8 @@
 #include <stdbool.h>
 #include <string.h>
 
+#define BULK_BYTES (8 * KIB)
+
 void library_lock(void);
 void library_unlock(void);
 /* Gives up at `deadline`. */
@@ -22,7 +24,7 @@ extern unsigned library_generation;
 
 /* Whether work on this many bytes takes long enough to be worth releasing the lock for. */
 static inline bool library_is_bulk(size_t bytes) {
-  return bytes > 8 * KIB;
+  return bytes > BULK_BYTES;
 }
 
 /* memcpy for the holder of the lock, which it releases around a bulk copy. */

@@ -18,15 +18,15 @@ void backoff_set_crowded(bool crowded) {
   atomic_store_explicit(&is_crowded, crowded, memory_order_relaxed);
 }
 
+bool backoff_may_spin(void) {
+  return !atomic_load_explicit(&is_crowded, memory_order_relaxed);
+}
+
 bool backoff_spin(struct backoff *backoff) {
-  if (backoff->spins >= SPIN_LIMIT || atomic_load_explicit(&is_crowded, memory_order_relaxed))
+  if (backoff->spins >= SPIN_LIMIT || !backoff_may_spin())
     return false;
   backoff->spins++;
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  __asm__ volatile("isb");
-#endif
+  backoff_relax();
   return true;
 }
 

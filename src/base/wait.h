@@ -16,6 +16,17 @@ struct backoff {
 bool backoff_spin(struct backoff *backoff);
 bool backoff_yield(struct backoff *backoff);
 
+bool backoff_may_spin(void);
+
+/* One turn of a spin. */
+static inline void backoff_relax(void) {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  __asm__ volatile("isb");
+#endif
+}
+
 /* Turns spinning off while ranks outnumber their cores: it would only keep a peer from running. */
 void backoff_set_crowded(bool crowded);
 

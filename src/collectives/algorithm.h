@@ -5,19 +5,34 @@
 #include "collectives/cost.h"
 #include "engine/plan.h"
 
+/* `bytes` are those of the call's count: the whole buffer, or one rank's block of it. */
+typedef struct load load_function(const struct layout *layout, double bytes);
+
 struct algorithm {
   const char *name;
   planner *plan;
-  /* `bytes` are those of the call's count: the whole buffer, or one rank's block of it. */
-  struct load (*load)(const struct layout *layout, double bytes);
-  /* How many chunks the window should hold: this many, and this many more for each peer. */
-  int chunks_in_flight, chunks_in_flight_per_peer;
-  /* Partial results travel, wide, and are not combined in rank order. */
-  bool sends_partials;
+  load_function *load;
+  load_function *local_load; /* of a two-level algorithm, within the islands */
+  /* How many chunks the window should hold: this many, and more for each peer and each track. */
+  int chunks_in_flight, chunks_in_flight_per_peer, chunks_in_flight_per_track;
+  bool packs;          /* a frame holds a chunk of every rank */
+  bool sends_partials; /* which are wide */
+  bool reorders;       /* operands are not combined in rank order */
+  bool only_for_few;   /* it links some rank to all others */
+  /* In place, it changes input that it has sent without waiting for an answer. */
+  bool overwrites_sent_input;
 };
 
-/* Each list ends with NULL. The first entry suits every call, on one rank too; the others may
- * assume two or more. */
+/* Pipelined algorithms move several chunks side by side, each on a track with its own carrier in
+ * every island: enough to keep the links busy, and the local ranks too. */
+static inline int tracks_of(const struct layout *layout) {
+  enum { FEWEST = 4, MOST = 24 };
+  int largest = layout->largest_island;
+  return largest > MOST ? MOST : (int)round_up(FEWEST, (size_t)largest);
+}
+
+/* Each list ends with NULL. The first entry works for every call, on one rank too; the others may
+ * assume two or more islands. */
 extern const struct algorithm *const *const algorithm_table[COLLECTIVES];
 
 #endif

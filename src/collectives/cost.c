@@ -1,7 +1,5 @@
 #include "collectives/cost.h"
 
-#include "transport/transport.h"
-
 /* In microseconds. Only their proportions matter. */
 struct medium {
   double hop, frame, byte;
@@ -10,7 +8,7 @@ struct medium {
 };
 
 /* A few chunks and the buffers that they come from should stay in a core's second-level cache. */
-static const struct medium shared_memory = {0.25, 0.06, 0.0001, 0, 32 * KIB};
+static const struct medium shared_memory = {0.25, 0.06, 0.0001, 0, 64 * KIB};
 static const struct medium network = {10, 5, 0.0003, 0.05, FRAME_MAX_BYTES};
 static const double context_switch = 1.5;
 
@@ -27,10 +25,14 @@ size_t cost_chunk_bytes(const struct layout *layout) {
   return layout->crowding > 1 ? FRAME_MAX_BYTES : medium_of(layout)->chunk_bytes;
 }
 
-double cost_microseconds(const struct layout *layout, const struct load *load, size_t chunk_bytes) {
-  const struct medium *medium = medium_of(layout);
+double cost_microseconds(const struct layout *layout, const struct load *load, bool is_local,
+                         size_t chunk_bytes) {
+  const struct medium *medium = is_local ? &shared_memory : medium_of(layout);
   double chunks = at_least(1, load->block_bytes / (double)chunk_bytes);
   double byte = medium->byte * (1 + medium->congestion * log2_up((int)load->peers_at_once));
+  /* The ranks of a host share its way into the network. */
+  if (medium == &network)
+    byte *= at_least(1, load->busy_ranks / layout->islands);
   double work =
       load->transfers * chunks * medium->frame + load->blocks_moved * load->block_bytes * byte;
   double hop = medium->hop;
@@ -40,5 +42,5 @@ double cost_microseconds(const struct layout *layout, const struct load *load, s
     hop += context_switch * layout->crowding;
     work *= at_least(1, layout->crowding * load->busy_ranks / layout->size);
   }
-  return load->hops * hop + work;
+  return load->hops * (load->hops_for_each_chunk ? chunks : 1) * hop + work;
 }

@@ -2,18 +2,11 @@
 #ifndef ECCL_COLLECTIVES_COST_H
 #define ECCL_COLLECTIVES_COST_H
 
-#include <stdbool.h>
-#include <stddef.h>
-
-/* Where the ranks are. Every rank of a communicator has the same values. */
-struct layout {
-  int size;
-  bool networked;  /* some ranks do not share memory */
-  double crowding; /* ranks for each core */
-};
+#include "collectives/layout.h"
 
 struct load {
   double hops; /* transfers that must follow one another */
+  bool hops_for_each_chunk;
   /* At the busiest rank. */
   double transfers;     /* sends and receives, counted for each peer, before chunking */
   double block_bytes;   /* in one of them */
@@ -30,6 +23,8 @@ static inline double cost_fan_out(const struct layout *layout, double peers) {
 
 /* The frame size that the layout's transports like best. */
 size_t cost_chunk_bytes(const struct layout *layout);
-double cost_microseconds(const struct layout *layout, const struct load *load, size_t chunk_bytes);
+/* Of a load within the islands, or else over the slowest transport that the layout has. */
+double cost_microseconds(const struct layout *layout, const struct load *load, bool is_local,
+                         size_t chunk_bytes);
 
 #endif

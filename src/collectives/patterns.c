@@ -1,9 +1,9 @@
 #include "collectives/patterns.h"
 
-struct call divided_among_ranks(const struct call *call) {
+struct call divided_into(const struct call *call, int blocks) {
   size_t total = call->input_blocks.total;
   /* Whole cache lines, so that every block is as well aligned as the buffer. */
-  size_t each = round_up(divide_up(total, (size_t)call->size), CACHE_LINE / call->element_size);
+  size_t each = round_up(divide_up(total, (size_t)blocks), CACHE_LINE / call->element_size);
   struct call divided = *call;
   divided.input_blocks = divided.output_blocks = (struct blocks){.longest = each, .total = total};
   return divided;
@@ -24,26 +24,13 @@ void receive_blocks(struct plan *plan, const struct call *call, size_t index) {
   }
 }
 
-void ring_reduce_blocks(struct plan *plan, const struct call *call, size_t index,
-                        struct span result) {
-  int next = rank_after(call, call->rank, 1);
-  int previous = rank_after(call, call->rank, -1);
-  struct span partial = plan_wide_operand(plan, input_chunk(call, previous, index));
-  for (int distance = 2; distance <= call->size; distance++) {
-    plan_send(plan, only(next), partial);
-    int block = rank_after(call, call->rank, -distance);
-    struct span own = plan_wide_operand(plan, input_chunk(call, block, index));
-    partial = block == call->rank ? result : plan_scratch(plan, own, true);
-    plan_reduce(plan, both(previous, call->rank), own, partial);
-  }
-}
-
-void ring_spread_blocks(struct plan *plan, const struct call *call, size_t index) {
-  int next = rank_after(call, call->rank, 1);
-  int previous = rank_after(call, call->rank, -1);
-  for (int distance = 0; distance < call->size - 1; distance++) {
-    int block = rank_after(call, call->rank, -distance);
-    plan_send(plan, only(next), output_chunk(call, block, index));
-    plan_receive(plan, previous, output_chunk(call, rank_after(call, block, -1), index));
-  }
+struct load packed_load(const struct layout *layout, double bytes, double hops,
+                        double blocks_moved) {
+  /* Packing and unpacking are counted as a move of every block. */
+  return (struct load){.hops = hops,
+                       .hops_for_each_chunk = true,
+                       .transfers = 2 * hops,
+                       .block_bytes = bytes,
+                       .blocks_moved = blocks_moved + layout->size,
+                       .busy_ranks = layout->islands};
 }

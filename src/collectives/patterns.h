@@ -4,29 +4,35 @@
 
 #include "collectives/algorithm.h"
 
-/* The same call with its undivided buffers cut into one block for each rank. */
-struct call divided_among_ranks(const struct call *call);
+/* The same call with its undivided buffers cut into so many blocks. */
+struct call divided_into(const struct call *call, int blocks);
 
 /* Sends each peer its block of the input. */
 void send_blocks(struct plan *plan, const struct call *call, size_t index);
 /* Receives each peer's block of the output from it. */
 void receive_blocks(struct plan *plan, const struct call *call, size_t index);
 
-/* Passes partial results round the ring, until this rank has the result for its own block. */
-void ring_reduce_blocks(struct plan *plan, const struct call *call, size_t index,
-                        struct span result);
-/* Passes each rank's block of the output round the ring. */
-void ring_spread_blocks(struct plan *plan, const struct call *call, size_t index);
-
-/* In a binomial tree a rank's parent is this far before it, and its children are after it at each
- * smaller power of two that is not past the last rank. */
-static inline int tree_reach(const struct call *call, int place) {
-  return place ? place & -place : 1 << log2_up(call->size);
+/* In a binomial tree of `size` places, a place's parent is this far before it, and its children are
+ * after it at each smaller power of two that is not past the end. */
+static inline int tree_reach(int size, int place) {
+  return place ? place & -place : 1 << log2_up(size);
 }
 
-/* Ranks counted from the root. */
-static inline int place_from_root(const struct call *call) {
-  return rank_after(call, call->rank, -call->signature.root);
+static inline int tree_weight(int size, int place) {
+  int reach = tree_reach(size, place);
+  return place + reach < size ? reach : size - place;
 }
+
+/* ---- Packs: one chunk of each of several equal blocks, side by side in a scratch area ---- */
+
+static inline struct span pack_part(struct plan *plan, enum scratch_area area, struct span chunk,
+                                    int first, int chunks) {
+  return span_part(plan->call, plan_scratch(plan, area, chunk, false), (size_t)first * chunk.count,
+                   (size_t)chunks * chunk.count);
+}
+
+/* The load of sending such a pack once in each of so many hops. */
+struct load packed_load(const struct layout *layout, double bytes, double hops,
+                        double blocks_moved);
 
 #endif

@@ -59,13 +59,23 @@ ecclResult_t preferences_parse(const char *list, struct preferences *preferences
 
 /* 0 if the window is too small for so many ranks. */
 static size_t chunk_bytes_of(const struct algorithm *algorithm, const struct layout *layout) {
-  size_t in_flight = (size_t)algorithm->chunks_in_flight +
-                     (size_t)algorithm->chunks_in_flight_per_peer * (size_t)(layout->size - 1);
-  size_t share = transport_window(layout->size) / size_max(in_flight, 1);
-  if (share < FRAME_OVERHEAD + CACHE_LINE)
-    return 0;
-  size_t bytes = size_min(cost_chunk_bytes(layout), share - FRAME_OVERHEAD);
-  return bytes / CACHE_LINE * CACHE_LINE;
+  int in_flight = algorithm->chunks_in_flight +
+                  algorithm->chunks_in_flight_per_peer * (layout->size - 1) +
+                  algorithm->chunks_in_flight_per_track * tracks_of(layout);
+  size_t share = transport_window(layout->size) / size_max((size_t)in_flight, 1);
+  size_t bytes = size_min(cost_chunk_bytes(layout), share - size_min(share, FRAME_OVERHEAD));
+  if (algorithm->packs)
+    bytes /= (size_t)layout->size;
+  return bytes - bytes % (bytes < CACHE_LINE ? TYPE_MAX_SIZE : CACHE_LINE);
+}
+
+static double time_of(const struct algorithm *algorithm, const struct layout *layout, double bytes,
+                      size_t chunk_bytes) {
+  struct load load = algorithm->load(layout, bytes);
+  struct load local =
+      algorithm->local_load ? algorithm->local_load(layout, bytes) : (struct load){0};
+  return cost_microseconds(layout, &load, false, chunk_bytes) +
+         cost_microseconds(layout, &local, true, chunk_bytes);
 }
 
 /* A split is an all-gather under another name. */
@@ -82,27 +92,28 @@ __attribute__((noinline)) static void choose(const struct selector *selector,
   for (int index = 0; algorithm_table[collective][index]; index++) {
     const struct algorithm *algorithm = algorithm_table[collective][index];
     size_t chunk_bytes = chunk_bytes_of(algorithm, layout);
+    bool forced = selector->preferences.forced[collective] == index + 1;
     if (!chunk_bytes || (index > 0 && layout->size == 1) ||
-        (algorithm->sends_partials && selector->preferences.deterministic))
+        (algorithm->reorders && selector->preferences.deterministic) ||
+        (algorithm->only_for_few && layout->size > FEW_RANKS && !forced))
       continue;
     bool wide = algorithm->sends_partials || call->signature.op == SIGNATURE_PREMUL_SUM;
     size_t element_size = wide ? call->wide_size : call->element_size;
-    struct load load = algorithm->load(layout, (double)(choice->count * element_size));
-    bool forced = selector->preferences.forced[collective] == index + 1;
-    double time = forced ? 0 : 1 + cost_microseconds(layout, &load, chunk_bytes);
-    if (best_time < 0 || time < best_time) {
-      best_time = time;
-      choice->algorithm = (uint8_t)index;
-      choice->plan = algorithm->plan;
-      choice->chunk = (uint32_t)(chunk_bytes / element_size);
-    }
+    double time = time_of(algorithm, layout, (double)(choice->count * element_size), chunk_bytes);
+    if (best_time >= 0 && !forced && time >= best_time)
+      continue;
+    best_time = forced ? 0 : time;
+    choice->algorithm = algorithm;
+    choice->index = (uint8_t)index;
+    choice->chunk = (uint32_t)(chunk_bytes / element_size);
+    choice->microseconds = (float)time;
   }
   LOG(LOG_INFO, "rank %d of %d runs %s of %zu bytes as \"%s\"", call->rank, call->size,
       collective_traits[collective].name, choice->count * call->element_size,
-      algorithm_table[collective][choice->algorithm]->name);
+      choice->algorithm->name);
 }
 
-void selector_choose(struct selector *selector, struct call *call) {
+const struct choice *selector_choose(struct selector *selector, struct call *call) {
   const struct signature *signature = &call->signature;
   uint64_t count = signature->collective == COLLECTIVE_ALL_TO_ALL_V
                        ? ASSUMED_BLOCK_BYTES / call->element_size
@@ -115,7 +126,10 @@ void selector_choose(struct selector *selector, struct call *call) {
     *choice = (struct choice){.count = count, .kind = kind};
     choose(selector, call, choice);
   }
-  call->planner = choice->plan;
+  call->planner = choice->algorithm->plan;
+  call->layout = &selector->layout;
   call->chunk = choice->chunk;
-  call->signature.algorithm = choice->algorithm;
+  call->may_lend = !call->in_place || !choice->algorithm->overwrites_sent_input;
+  call->signature.algorithm = choice->index;
+  return choice;
 }

@@ -19,8 +19,9 @@ struct choice {
   uint64_t count;
   uint32_t kind; /* what else the choice depends on; 0 in an unused entry */
   uint32_t chunk;
-  uint8_t algorithm;
-  planner *plan;
+  const struct algorithm *algorithm;
+  uint8_t index;      /* of the algorithm in its list */
+  float microseconds; /* as the cost model has it */
 };
 
 /* Starts as zeros but for the first two. */
@@ -30,7 +31,7 @@ struct selector {
   struct choice recent[SELECTOR_MEMORY];
 };
 
-/* Sets the call's planner, chunk and signature.algorithm. */
-void selector_choose(struct selector *selector, struct call *call);
+/* Completes the call with all that depends on the algorithm. */
+const struct choice *selector_choose(struct selector *selector, struct call *call);
 
 #endif

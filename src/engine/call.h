@@ -24,6 +24,7 @@ static inline size_t block_count(const struct blocks *blocks, int rank) {
   return size_min(blocks->longest, blocks->total - block_offset(blocks, rank));
 }
 
+struct layout;
 struct plan;
 struct call;
 
@@ -34,7 +35,10 @@ struct call {
   struct signature signature;
   int rank, size;
   planner *planner;
-  size_t chunk; /* the most elements in one frame */
+  const struct layout *layout;
+  size_t chunk; /* the most elements of one block in one frame */
+  bool in_place;
+  bool may_lend; /* no step changes a part of the buffers that has been sent and not answered */
 
   /* A buffer that is not divided is block 0. Neither pointer is NULL. */
   const void *input;

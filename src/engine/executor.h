@@ -3,10 +3,15 @@
 #ifndef ECCL_ENGINE_EXECUTOR_H
 #define ECCL_ENGINE_EXECUTOR_H
 
-#include "engine/plan.h"
+#include "engine/steps.h"
 #include "engine/task.h"
 
 #define HISTORY_LENGTH 64
+
+/* A place in a round. */
+struct position {
+  int step, rank_index;
+};
 
 struct executor {
   struct task task;
@@ -17,10 +22,8 @@ struct executor {
   struct plan plan;
   size_t round; /* the next to plan */
   bool more_rounds;
-  int step, rank_index;
-  struct parcel parcel;
-  const void **operands;
-  int awaited; /* the family rank that held up the last turn */
+  int step;
+  struct stepper stepper;
   int64_t next_probe;
 
   struct signature history[HISTORY_LENGTH];
@@ -31,6 +34,8 @@ bool executor_reserve(struct executor *executor, int size);
 void executor_free(struct executor *executor);
 
 void executor_submit(struct request *request);
+/* For a request just submitted to an empty queue, whose first steps have been done elsewhere. */
+void executor_resume(struct request *request, struct position position);
 /* Gives a rejected call its place in the order, so that the next is not mistaken for it. */
 void executor_skip(struct context *context);
 

@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-enum { AREA_OPERAND, AREA_RESULT };
-
 void plan_free(struct plan *plan) {
   free(plan->steps);
   free(plan->scratch);
@@ -21,7 +19,7 @@ bool plan_grow(struct plan *plan) {
   return true;
 }
 
-static struct span scratch_area(struct plan *plan, size_t area, struct span like, bool wide) {
+struct span plan_scratch(struct plan *plan, enum scratch_area area, struct span like, bool wide) {
   if (!plan->scratch && !(plan->scratch = aligned_alloc(CACHE_LINE, SCRATCH_BYTES))) {
     plan->out_of_memory = true;
     return like;
@@ -31,10 +29,6 @@ static struct span scratch_area(struct plan *plan, size_t area, struct span like
   return like;
 }
 
-struct span plan_scratch(struct plan *plan, struct span like, bool wide) {
-  return scratch_area(plan, AREA_RESULT, like, wide);
-}
-
 struct span plan_wide_operand(struct plan *plan, struct span input) {
   const struct call *call = plan->call;
   bool scales = call->signature.op == SIGNATURE_PREMUL_SUM;
@@ -42,7 +36,7 @@ struct span plan_wide_operand(struct plan *plan, struct span input) {
     input.wide = true;
     return input;
   }
-  struct span operand = scratch_area(plan, AREA_OPERAND, input, true);
+  struct span operand = plan_scratch(plan, SCRATCH_OPERAND, input, true);
   plan_add(plan, scales ? STEP_SCALE : STEP_REDUCE, only(call->rank), input, operand);
   return operand;
 }

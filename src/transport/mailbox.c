@@ -136,12 +136,17 @@ ecclResult_t mailbox_bind(struct mailbox *mailbox, int rank, int size, const str
           "tcp",
           rank, mailbox->card.host.name, peer, cards[peer].host.name);
   mailbox->cards = malloc((size_t)size * sizeof *cards);
-  mailbox->peers = calloc((size_t)size, sizeof *mailbox->peers);
+  mailbox->peers = calloc((unsigned)size, sizeof *mailbox->peers);
   if (!mailbox->cards || !mailbox->peers)
     return error_no_memory(error);
   memcpy(mailbox->cards, cards, (size_t)size * sizeof *cards);
   mailbox->rank = rank;
   mailbox->size = size;
+  mailbox->has_spinning_peers = true;
+  for (int peer = 0; peer < size; peer++)
+    if (peer != rank &&
+        (cards[peer].node == mailbox->card.node || mailbox_transport(mailbox, peer)->is_network))
+      mailbox->has_spinning_peers = false;
   return ecclSuccess;
 }
 
@@ -208,7 +213,7 @@ struct channel *mailbox_open_channel(struct mailbox *mailbox, int peer, enum lan
     break_for_memory(mailbox);
     return NULL;
   }
-  *channel = (struct channel){transport, mailbox, link, peer, lane};
+  *channel = (struct channel){transport, mailbox, link, peer, .lane = lane};
   LOG(LOG_TRACE, "rank %d opens lane %d to rank %d over %s", mailbox->rank, lane, peer,
       transport->name);
   return mailbox->peers[peer].channels[lane] = channel;

@@ -30,6 +30,8 @@ struct mailbox {
   int rank, size;
   struct card *cards;
   struct peer *peers;
+  bool has_spinning_peers; /* all are other processes, and a look at their channels is no system
+                              call */
   struct outbox *collective_outbox; /* shared by the lane's shared-memory channels */
 };
 

@@ -4,7 +4,9 @@
  * a full one never holds up another, but for the window that a collective lane shares.
  *
  * No operation blocks. All are called with the library lock, by one thread at a time for each lane;
- * `send` and `copy_out` may release the lock while they copy. */
+ * `send` and `copy_out` may release the lock while they copy.
+ *
+ * A transport may lend a payload: let the peer read it where it lies, after `send` has returned. */
 #ifndef ECCL_TRANSPORT_TRANSPORT_H
 #define ECCL_TRANSPORT_TRANSPORT_H
 
@@ -35,6 +37,11 @@ struct label {
   uint64_t words[3];
 };
 
+static inline bool label_equal(const struct label *a, const struct label *b) {
+  return ((a->words[0] ^ b->words[0]) | (a->words[1] ^ b->words[1]) |
+          (a->words[2] ^ b->words[2])) == 0;
+}
+
 struct frame {
   struct label label;
   uint32_t bytes;
@@ -44,7 +51,10 @@ struct frame {
 struct parcel {
   struct frame frame;
   const void *payload;
+  bool is_for_several;
+  bool lendable; /* the payload stays as it is until its loan is returned or recalled */
   int waits_for; /* after a send that did not finish, the rank that holds it up */
+  uint64_t loan; /* after one that did: non-zero if it lent the payload, and growing on a channel */
   /* The transports' notes, which start as zeros. */
   bool staged;
   uint64_t position; /* of the staged copy, which further peers can share */
@@ -62,6 +72,9 @@ struct channel {
   struct link *link;
   int peer;
   enum lane lane;
+  /* For the channel's user. */
+  uint64_t last_loan;
+  struct channel *next_on_loan;
 };
 
 enum link_kind { LINK_UNIX, LINK_TCP };
@@ -74,17 +87,26 @@ struct transport {
   bool (*reaches)(const struct card *a, const struct card *b);
 
   /* True once the peer can get the frame whatever becomes of this process, and the payload may be
-   * reused. Until then, call again with the same parcel, or abandon it: a frame that has begun
-   * still arrives. */
+   * reused, or else once it is lent. Until then, call again with the same parcel, or abandon it: a
+   * frame that has begun still arrives. */
   bool (*send)(struct channel *channel, struct parcel *parcel);
 
   /* Shows the next frame, if it has begun to arrive. The three after it act on that frame. */
   bool (*peek)(struct channel *channel, struct frame *frame);
   /* The payload where it lies, valid until release; NULL while some is missing. */
   const void *(*borrow)(struct channel *channel);
-  /* True once all of the payload is at `to`. Writes there only during a call. */
+  /* True once all of the payload is at `to`. */
   bool (*copy_out)(struct channel *channel, void *to);
-  void (*release)(struct channel *channel);
+  /* False if the payload was a loan that has been recalled, so that what was read is worthless. The
+   * channel then shows no more frames. */
+  bool (*release)(struct channel *channel);
+
+  /* Whether the peer is done with this loan and all before it. NULL if the transport never lends.
+   */
+  bool (*is_returned)(struct channel *channel, uint64_t loan);
+  /* The call has failed: ends its loans and an unfinished copy_out, so that nothing writes to its
+   * buffers or trusts them any more. NULL if the transport touches them only inside operations. */
+  void (*recall)(struct channel *channel);
 
   /* Takes over a packet that the peer's side of the channel put on the link. */
   void (*deliver)(struct channel *channel, struct delivery *delivery);

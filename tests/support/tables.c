@@ -1,5 +1,6 @@
 #include "support/tables.h"
 
+#include "base/lock.h"
 #include "collectives/selector.h"
 #include "engine/post.h"
 #include "transport/shm/ring.h"
@@ -49,9 +50,14 @@ static struct call chosen_for(struct selector *selector, enum collective collect
 }
 
 /* The last size of each choice, found by bisection, and the size of its chunks. */
-static void add_choices(struct thresholds *thresholds, enum collective collective,
-                        struct layout layout) {
-  struct selector selector = {.layout = layout};
+static void add_choices(struct thresholds *thresholds, enum collective collective, int nranks,
+                        int host_count, double crowding) {
+  uint64_t hosts[MAX_RANKS];
+  for (int rank = 0; rank < nranks; rank++)
+    hosts[rank] = (uint64_t)(rank % host_count);
+  struct selector selector = {0};
+  if (!layout_init(&selector.layout, nranks, hosts, crowding))
+    abort();
   for (size_t low = 0; low < LARGEST_SIZE; low++) {
     struct call first = chosen_for(&selector, collective, low);
     add(thresholds, first.chunk);
@@ -65,6 +71,7 @@ static void add_choices(struct thresholds *thresholds, enum collective collectiv
     if (low < LARGEST_SIZE)
       add(thresholds, low);
   }
+  layout_free(&selector.layout);
 }
 
 static int compare_sizes(const void *a, const void *b) {
@@ -74,6 +81,7 @@ static int compare_sizes(const void *a, const void *b) {
 int table_thresholds(const char *collective, int nranks, size_t *bytes, int capacity) {
   struct thresholds thresholds = {bytes, 0, capacity};
   add(&thresholds, CELL_INLINE_BYTES);
+  add(&thresholds, BULK_BYTES);
   if (strcmp(collective, "send") == 0) {
     add(&thresholds, EAGER_MAX_BYTES);
     add(&thresholds, MESSAGE_CHUNK_BYTES);
@@ -85,9 +93,10 @@ int table_thresholds(const char *collective, int nranks, size_t *bytes, int capa
     host_describe(&settings, &host);
     for (int rank = 0; rank < nranks; rank++)
       census_add(&census, &host);
-    for (int networked = 0; networked <= 1; networked++)
-      add_choices(&thresholds, collective_named(collective),
-                  (struct layout){nranks, networked, census_crowding(&census)});
+    const int host_counts[] = {1, 2, nranks};
+    for (size_t i = 0; i < ARRAY_LENGTH(host_counts); i++)
+      add_choices(&thresholds, collective_named(collective), nranks, host_counts[i],
+                  census_crowding(&census));
   }
   qsort(bytes, (size_t)thresholds.count, sizeof *bytes, compare_sizes);
   return thresholds.count;

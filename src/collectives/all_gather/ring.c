@@ -1,20 +1,22 @@
-/* Blocks go round a ring. n - 1 hops, but only two peers: for large messages over a network. */
-#include "collectives/patterns.h"
+/* Blocks go round the ring of islands. h - 1 hops, and each block enters each host once: for large
+ * messages on several hosts. */
+#include "collectives/ring.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
-  plan_copy(plan, input_chunk(call, 0, round), output_chunk(call, call->rank, round));
-  ring_spread_blocks(plan, call, round);
-  return has_chunk_after(call, round);
+  return ring_plan_round(plan, &(struct ring){call, call->layout->largest_island, .spreads = true},
+                         round);
 }
 
 static struct load load(const struct layout *layout, double bytes) {
-  double peers = layout->size - 1;
-  return (struct load){.hops = peers,
-                       .transfers = 2 * peers,
-                       .block_bytes = bytes,
-                       .blocks_moved = 2 * peers,
-                       .busy_ranks = layout->size};
+  return ring_load(layout, bytes * layout->size, 1);
 }
 
-const struct algorithm all_gather_ring = {
-    .name = "ring", .plan = plan_round, .load = load, .chunks_in_flight = 2};
+static struct load local_load(const struct layout *layout, double bytes) {
+  return ring_local_load(layout, bytes * layout->size, 1);
+}
+
+const struct algorithm all_gather_ring = {.name = "ring",
+                                          .plan = plan_round,
+                                          .load = load,
+                                          .local_load = local_load,
+                                          .chunks_in_flight_per_track = 3};

@@ -1,5 +1,5 @@
 /* Every rank sends its input to all and reduces all inputs itself. One hop, but each rank reads n -
- * 1 whole buffers: for small messages, and for two ranks at any size. */
+ * 1 whole buffers: for small messages on few ranks. */
 #include "collectives/patterns.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
@@ -23,5 +23,9 @@ static struct load load(const struct layout *layout, double bytes) {
                        .busy_ranks = layout->size};
 }
 
-const struct algorithm all_reduce_direct = {
-    .name = "direct", .plan = plan_round, .load = load, .chunks_in_flight = 2};
+const struct algorithm all_reduce_direct = {.name = "direct",
+                                            .plan = plan_round,
+                                            .load = load,
+                                            .chunks_in_flight = 2,
+                                            .only_for_few = true,
+                                            .overwrites_sent_input = true};

@@ -1,25 +1,31 @@
-/* Blocks go round a ring twice, first to be reduced and then to be spread. 2(n - 1) hops, but only
- * two peers and the fewest bytes: for large messages over a network of many ranks. */
-#include "collectives/patterns.h"
+/* Blocks go round the ring of islands twice, first to be reduced and then to be spread. 2(h - 1)
+ * hops, but the fewest bytes over the network: for large messages on several hosts or many ranks.
+ */
+#include "collectives/ring.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
-  struct call divided = divided_among_ranks(call);
-  ring_reduce_blocks(plan, &divided, round, output_chunk(&divided, call->rank, round));
-  ring_spread_blocks(plan, &divided, round);
-  return has_chunk_after(&divided, round);
+  const struct layout *layout = call->layout;
+  /* A further lane is not worth its frames until they are a quarter full. */
+  size_t worthwhile = 1 + 4 * call->input_blocks.total / call->chunk / (size_t)layout->islands;
+  size_t carriers = size_min((size_t)layout->largest_island, (size_t)tracks_of(layout));
+  int lanes = (int)size_min(worthwhile, carriers);
+  struct call divided = divided_into(call, layout->islands * lanes);
+  return ring_plan_round(plan, &(struct ring){&divided, lanes, .reduces = true, .spreads = true},
+                         round);
 }
 
 static struct load load(const struct layout *layout, double bytes) {
-  double peers = layout->size - 1;
-  return (struct load){.hops = 2 * peers,
-                       .transfers = 4 * peers,
-                       .block_bytes = bytes / layout->size,
-                       .blocks_moved = 4 * peers,
-                       .busy_ranks = layout->size};
+  return ring_load(layout, bytes, 2);
+}
+
+static struct load local_load(const struct layout *layout, double bytes) {
+  return ring_local_load(layout, bytes, 2);
 }
 
 const struct algorithm all_reduce_ring = {.name = "ring",
                                           .plan = plan_round,
                                           .load = load,
-                                          .chunks_in_flight = 2,
-                                          .sends_partials = true};
+                                          .local_load = local_load,
+                                          .chunks_in_flight_per_track = 3,
+                                          .sends_partials = true,
+                                          .reorders = true};

@@ -26,4 +26,4 @@ static struct load load(const struct layout *layout, double bytes) {
 }
 
 const struct algorithm all_reduce_star = {
-    .name = "star", .plan = plan_round, .load = load, .chunks_in_flight = 1};
+    .name = "star", .plan = plan_round, .load = load, .chunks_in_flight = 1, .only_for_few = true};

@@ -3,7 +3,7 @@
 #include "collectives/patterns.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
-  struct call divided = divided_among_ranks(call);
+  struct call divided = divided_into(call, call->size);
   /* The last round's results are taken only now, when the peers have had time to make them. */
   send_blocks(plan, &divided, round);
   if (round > 0)
@@ -32,4 +32,5 @@ const struct algorithm all_reduce_two_phase = {.name = "two_phase",
                                                .plan = plan_round,
                                                .load = load,
                                                .chunks_in_flight = 2,
-                                               .chunks_in_flight_per_peer = 1};
+                                               .chunks_in_flight_per_peer = 1,
+                                               .only_for_few = true};

@@ -26,5 +26,8 @@ static struct load load(const struct layout *layout, double bytes) {
                        .busy_ranks = layout->size};
 }
 
-const struct algorithm all_to_all_pairwise = {
-    .name = "pairwise", .plan = plan_round, .load = load, .chunks_in_flight = 2};
+const struct algorithm all_to_all_pairwise = {.name = "pairwise",
+                                              .plan = plan_round,
+                                              .load = load,
+                                              .chunks_in_flight = 2,
+                                              .overwrites_sent_input = true};

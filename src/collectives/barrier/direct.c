@@ -14,5 +14,8 @@ static struct load load(const struct layout *layout, double bytes) {
                        .busy_ranks = layout->size};
 }
 
-const struct algorithm barrier_direct = {
-    .name = "direct", .plan = plan_round, .load = load, .chunks_in_flight = 1};
+const struct algorithm barrier_direct = {.name = "direct",
+                                         .plan = plan_round,
+                                         .load = load,
+                                         .chunks_in_flight = 1,
+                                         .only_for_few = true};

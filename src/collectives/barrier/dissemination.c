@@ -1,20 +1,33 @@
-/* Each rank passes on, at distance 1, 2, 4, ..., that all it has heard of have arrived. log n hops:
- * for many ranks. */
-#include "collectives/patterns.h"
+/* The leaders of the islands pass on, at distance 1, 2, 4, ..., that all they have heard of have
+ * arrived. log h hops: for many ranks. */
+#include "collectives/islands.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
-  for (int distance = 1; distance < call->size; distance *= 2) {
-    plan_send(plan, only(rank_after(call, call->rank, distance)), input_chunk(call, 0, round));
-    plan_receive(plan, rank_after(call, call->rank, -distance), output_chunk(call, 0, round));
+  struct span nothing = output_chunk(call, 0, round);
+  struct ranks members = island_ranks(call, own_island(call));
+  int leader = members.list[0];
+  if (call->rank == leader) {
+    for (int i = 1; i < members.count; i++)
+      plan_receive(plan, members.list[i], nothing);
+    for (int distance = 1; distance < call->layout->islands; distance *= 2) {
+      plan_send(plan, only(leader_after(call, distance, 0)), nothing);
+      plan_receive(plan, leader_after(call, -distance, 0), nothing);
+    }
+  } else {
+    plan_send(plan, only(leader), nothing);
   }
+  island_share(plan, call, leader, nothing);
   return false;
 }
 
 static struct load load(const struct layout *layout, double bytes) {
-  double levels = log2_up(layout->size);
+  double levels = log2_up(layout->islands);
   return (struct load){
-      .hops = levels, .transfers = 2 * levels, .block_bytes = bytes, .busy_ranks = layout->size};
+      .hops = levels, .transfers = 2 * levels, .block_bytes = bytes, .busy_ranks = layout->islands};
 }
 
-const struct algorithm barrier_dissemination = {
-    .name = "dissemination", .plan = plan_round, .load = load, .chunks_in_flight = 1};
+const struct algorithm barrier_dissemination = {.name = "dissemination",
+                                                .plan = plan_round,
+                                                .load = load,
+                                                .local_load = island_round_trip_load,
+                                                .chunks_in_flight = 1};

@@ -3,14 +3,14 @@
 #include "collectives/patterns.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
-  struct call divided = divided_among_ranks(call);
+  struct call divided = divided_into(call, call->size);
   send_blocks(plan, &divided, round);
   struct span own = plan_operand(plan, input_chunk(&divided, call->rank, round));
   if (call->rank == call->signature.root) {
     plan_reduce(plan, everyone(call), own, output_chunk(&divided, call->rank, round));
     receive_blocks(plan, &divided, round);
   } else {
-    struct span result = plan_scratch(plan, own, false);
+    struct span result = plan_scratch(plan, SCRATCH_RESULT, own, false);
     plan_reduce(plan, everyone(call), own, result);
     plan_send(plan, only(call->signature.root), result);
   }

@@ -9,6 +9,8 @@
 #include <unistd.h>
 
 #define PAGE_BYTES (4 * KIB)
+/* Slots pay only while they stay in the cache, so with many readers each is small. */
+#define ALL_SLOTS_BYTES MIB
 
 bool mapping_open(struct mapping *mapping, int descriptor) {
   struct stat file;
@@ -45,17 +47,20 @@ struct outbox *outbox_create(int readers, size_t window) {
   struct outbox *outbox = calloc(1, sizeof *outbox);
   if (!outbox)
     return NULL;
-  size_t rings_bytes = round_up((size_t)readers * sizeof(struct ring), PAGE_BYTES);
+  size_t slots = (size_t)readers * SLOTS_PER_READER;
+  outbox->slots_offset = round_up((size_t)readers * sizeof(struct ring), PAGE_BYTES);
+  outbox->slot_bytes =
+      size_min(ALL_SLOTS_BYTES / slots, FRAME_MAX_BYTES) / SHARING_DISTANCE * SHARING_DISTANCE;
+  outbox->pool_offset = round_up(outbox->slots_offset + slots * outbox->slot_bytes, PAGE_BYTES);
   /* A payload never wraps round, which can waste up to a frame at the end. */
   outbox->free_until = outbox->pool_bytes = window + FRAME_MAX_BYTES;
   outbox->readers_to_come = readers;
   list_init(&outbox->readers);
-  outbox->descriptor = create_memory(rings_bytes + outbox->pool_bytes);
+  outbox->descriptor = create_memory(outbox->pool_offset + outbox->pool_bytes);
   if (outbox->descriptor < 0 || !mapping_open(&outbox->mapping, outbox->descriptor)) {
     outbox_destroy(outbox);
     return NULL;
   }
-  outbox->pool = outbox->mapping.base + rings_bytes;
   return outbox;
 }
 
@@ -65,12 +70,17 @@ void outbox_destroy(struct outbox *outbox) {
   free(outbox);
 }
 
-struct ring *outbox_next_ring(const struct outbox *outbox) {
-  return (struct ring *)(void *)outbox->mapping.base + (outbox->readers_to_come - 1);
+size_t outbox_next_ring(const struct outbox *outbox) {
+  return (size_t)(outbox->readers_to_come - 1) * sizeof(struct ring);
+}
+
+size_t outbox_next_slot(const struct outbox *outbox, int index) {
+  int slot = (outbox->readers_to_come - 1) * SLOTS_PER_READER + index;
+  return outbox->slots_offset + (size_t)slot * outbox->slot_bytes;
 }
 
 void outbox_add_reader(struct outbox *outbox, struct outbox_reader *reader, int rank) {
-  reader->ring = outbox_next_ring(outbox);
+  reader->ring = (struct ring *)(void *)(outbox->mapping.base + outbox_next_ring(outbox));
   reader->rank = rank;
   list_append(&outbox->readers, &reader->link);
   if (--outbox->readers_to_come == 0)

@@ -1,11 +1,13 @@
 /* An outbox is nameless memory that one rank writes and its readers map: a ring for each reader,
- * then a pool of payloads, which is used round and round. A payload is written once however many
- * read it, and its pages sit on the writer's NUMA node. */
+ * slots for each reader, then a pool of payloads, which is used round and round. A payload is
+ * written once however many read it, and its pages sit on the writer's NUMA node. */
 #ifndef ECCL_TRANSPORT_SHM_OUTBOX_H
 #define ECCL_TRANSPORT_SHM_OUTBOX_H
 
 #include "base/list.h"
 #include "transport/shm/ring.h"
+
+#define SLOTS_PER_READER 2
 
 struct mapping {
   char *base;
@@ -30,8 +32,8 @@ struct outbox {
   int descriptor; /* open while some reader has yet to get it */
   int readers_to_come;
   struct list readers;
-  char *pool;
-  size_t pool_bytes;
+  size_t slots_offset, slot_bytes;
+  size_t pool_offset, pool_bytes;
   uint64_t lap;  /* the position of the pool's start */
   uint64_t head; /* the next position to fill */
   uint64_t free_until;
@@ -40,8 +42,9 @@ struct outbox {
 struct outbox *outbox_create(int readers, size_t window);
 void outbox_destroy(struct outbox *outbox);
 
-/* The ring that the next reader will get. */
-struct ring *outbox_next_ring(const struct outbox *outbox);
+/* The offsets of the ring and the slots that the next reader will get. */
+size_t outbox_next_ring(const struct outbox *outbox);
+size_t outbox_next_slot(const struct outbox *outbox, int index);
 /* Call it once the reader has been sent the descriptor. */
 void outbox_add_reader(struct outbox *outbox, struct outbox_reader *reader, int rank);
 

@@ -11,6 +11,14 @@
 /* Processors fetch cache lines in pairs, so what two sides write is kept this far apart. */
 #define SHARING_DISTANCE (2 * (size_t)CACHE_LINE)
 
+/* Where a payload lies that does not fit its cell. */
+enum place { PLACE_POOL, PLACE_WRITERS_SLOT, PLACE_READERS_SLOT };
+
+struct location {
+  uint32_t place;
+  uint64_t offset; /* in the outbox of the place's owner */
+};
+
 /* One cache line, so that a short frame costs one transfer between cores. */
 struct cell {
   _Atomic uint32_t stamp; /* the frame's number plus one */
@@ -18,7 +26,7 @@ struct cell {
   struct label label;
   union {
     char payload[CELL_INLINE_BYTES];
-    uint64_t offset; /* of a longer payload in the writer's pool */
+    struct location location;
   };
 };
 _Static_assert(sizeof(struct cell) == CACHE_LINE, "a cell is one cache line");

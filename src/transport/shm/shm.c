@@ -1,27 +1,44 @@
 /* Frames through the sender's outbox. The link carries only the outbox's descriptor and wake-ups.
  * A communicator's collectives share one outbox among all peers; the other lanes have one for each
- * peer, so that a late peer holds up nobody else. */
+ * peer, so that a late peer holds up nobody else.
+ *
+ * A payload for one peer goes into a slot if one is at hand. A slot belongs to whoever read it
+ * last, who has it in its cache: so an exchange moves each line between cores once, where the pool
+ * would move it there and back. */
 #include "base/lock.h"
 #include "transport/mailbox.h"
 #include "transport/shm/outbox.h"
 
 /* The label of PACKET_MEMORY. */
-enum { OFFSET_OF_RING, OFFSET_OF_POOL };
+enum { OFFSET_OF_RING };
 
 struct shm_channel {
   struct channel channel;
 
   struct ring *incoming;
   uint32_t released;
-  const char *peer_pool;
-  size_t peer_pool_bytes;
   const void *payload; /* of the frame last peeked */
   size_t payload_bytes;
+  struct location location; /* ... as this side would name it */
   struct mapping peer_mapping;
 
   struct outbox *outbox;
   struct outbox_reader reader; /* the peer; it has no ring until it has been sent the outbox */
+  int slot_count;
+  struct location slots[2 * SLOTS_PER_READER]; /* at hand; the last is the warmest */
 };
+
+/* AMD's cores give a line away when another reads it. Others keep a copy, and taking that from them
+ * costs a short payload more than the slot saves. */
+static size_t slot_threshold = 32 * KIB;
+
+#ifdef __x86_64__
+__attribute__((constructor)) static void choose_slot_threshold(void) {
+  __builtin_cpu_init();
+  if (__builtin_cpu_is("amd"))
+    slot_threshold = 0;
+}
+#endif
 
 static struct shm_channel *shm_of(struct channel *channel) {
   return CONTAINER_OF(channel, struct shm_channel, channel);
@@ -34,6 +51,23 @@ static bool shm_reaches(const struct card *a, const struct card *b) {
 static void wake_peer(const struct channel *channel) {
   struct packet wake = channel_packet(channel, PACKET_WAKE);
   link_post(channel->link, &wake, NULL);
+}
+
+static void keep_slot(struct shm_channel *shm, struct location slot) {
+  if (shm->slot_count < (int)ARRAY_LENGTH(shm->slots))
+    shm->slots[shm->slot_count++] = slot;
+}
+
+/* NULL if the bytes are not all inside the memory. */
+static char *address_in(const struct mapping *mapping, uint64_t offset, size_t bytes) {
+  return offset <= mapping->bytes && bytes <= mapping->bytes - offset ? mapping->base + offset
+                                                                      : NULL;
+}
+
+static char *address_of(const struct shm_channel *shm, bool is_own, uint64_t offset, size_t bytes) {
+  if (!is_own)
+    return address_in(&shm->peer_mapping, offset, bytes);
+  return shm->outbox ? address_in(&shm->outbox->mapping, offset, bytes) : NULL;
 }
 
 /* ---- Sending ---- */
@@ -59,11 +93,11 @@ __attribute__((cold)) static bool share_outbox(struct shm_channel *shm) {
   }
   struct outbox *outbox = shm->outbox;
   struct packet packet = channel_packet(channel, PACKET_MEMORY);
-  packet.label.words[OFFSET_OF_RING] =
-      (uint64_t)((char *)outbox_next_ring(outbox) - outbox->mapping.base);
-  packet.label.words[OFFSET_OF_POOL] = (uint64_t)(outbox->pool - outbox->mapping.base);
+  packet.label.words[OFFSET_OF_RING] = outbox_next_ring(outbox);
   if (!link_pass_descriptor(channel->link, &packet, outbox->descriptor))
     return false;
+  for (int i = 0; i < SLOTS_PER_READER; i++)
+    keep_slot(shm, (struct location){PLACE_WRITERS_SLOT, outbox_next_slot(outbox, i)});
   outbox_add_reader(outbox, &shm->reader, channel->peer);
   return true;
 }
@@ -80,6 +114,32 @@ static bool wait_for(struct outbox_reader *reader, struct parcel *parcel) {
   return false;
 }
 
+static bool fill_slot(struct shm_channel *shm, const struct parcel *parcel, struct location *slot) {
+  size_t bytes = parcel->frame.bytes;
+  if (!shm->slot_count || parcel->is_for_several || bytes < slot_threshold ||
+      bytes > shm->outbox->slot_bytes)
+    return false;
+  slot->place = shm->slots[--shm->slot_count].place;
+  slot->offset = shm->slots[shm->slot_count].offset;
+  char *address = address_of(shm, slot->place == PLACE_WRITERS_SLOT, slot->offset, bytes);
+  if (address)
+    library_copy(address, parcel->payload, bytes);
+  return address != NULL;
+}
+
+static bool fill_pool(struct outbox *outbox, struct parcel *parcel, struct location *location) {
+  if (!parcel->staged) {
+    struct outbox_reader *laggard = outbox_reserve(outbox, parcel->frame.bytes, &parcel->position);
+    if (laggard)
+      return wait_for(laggard, parcel);
+  }
+  *location = (struct location){PLACE_POOL, outbox->pool_offset + parcel->position - outbox->lap};
+  if (!parcel->staged)
+    library_copy(outbox->mapping.base + location->offset, parcel->payload, parcel->frame.bytes);
+  parcel->staged = true;
+  return true;
+}
+
 static bool shm_send(struct channel *channel, struct parcel *parcel) {
   struct shm_channel *shm = shm_of(channel);
   struct outbox_reader *reader = &shm->reader;
@@ -91,21 +151,19 @@ static bool shm_send(struct channel *channel, struct parcel *parcel) {
       return wait_for(reader, parcel);
   }
 
-  struct outbox *outbox = shm->outbox;
   size_t bytes = parcel->frame.bytes;
   struct cell *cell = ring_cell(reader->ring, reader->sent);
+  if (!parcel->staged)
+    parcel->position = shm->outbox->head;
   if (bytes <= CELL_INLINE_BYTES) {
-    parcel->position = outbox->head;
     memcpy(cell->payload, parcel->payload, bytes);
   } else {
-    if (!parcel->staged) {
-      struct outbox_reader *laggard = outbox_reserve(outbox, bytes, &parcel->position);
-      if (laggard)
-        return wait_for(laggard, parcel);
-      library_copy(outbox->pool + (parcel->position - outbox->lap), parcel->payload, bytes);
-      parcel->staged = true;
-    }
-    cell->offset = parcel->position - outbox->lap;
+    /* The reader is polling the cell, so it is written in one go, after the payload. */
+    struct location location;
+    if (!fill_slot(shm, parcel, &location) && !fill_pool(shm->outbox, parcel, &location))
+      return false;
+    cell->location.place = location.place;
+    cell->location.offset = location.offset;
   }
   cell->bytes = (uint32_t)bytes;
   cell->label = parcel->frame.label;
@@ -128,18 +186,21 @@ static bool shm_peek(struct channel *channel, struct frame *frame) {
     return false;
   }
   const struct cell *cell = ring_cell(shm->incoming, shm->released);
-  *frame = (struct frame){cell->label, cell->bytes};
-  shm->payload_bytes = frame->bytes;
+  frame->label = cell->label;
+  shm->payload_bytes = frame->bytes = cell->bytes;
   shm->payload = cell->payload;
-  if (frame->bytes > CELL_INLINE_BYTES) {
-    uint64_t offset = cell->offset;
-    if (offset > shm->peer_pool_bytes || frame->bytes > shm->peer_pool_bytes - offset) {
-      channel_reject(channel);
-      return false;
-    }
-    shm->payload = shm->peer_pool + offset;
-  }
-  return true;
+  shm->location.place = PLACE_POOL;
+  if (frame->bytes <= CELL_INLINE_BYTES)
+    return true;
+  uint32_t place = cell->location.place;
+  bool is_own = place == PLACE_READERS_SLOT;
+  if (place != PLACE_POOL)
+    shm->location.place = is_own ? PLACE_WRITERS_SLOT : PLACE_READERS_SLOT;
+  shm->location.offset = cell->location.offset;
+  shm->payload = address_of(shm, is_own, shm->location.offset, frame->bytes);
+  if (!shm->payload)
+    channel_reject(channel);
+  return shm->payload != NULL;
 }
 
 static const void *shm_borrow(struct channel *channel) {
@@ -151,27 +212,24 @@ static bool shm_copy_out(struct channel *channel, void *to) {
   return true;
 }
 
-static void shm_release(struct channel *channel) {
+static bool shm_release(struct channel *channel) {
   struct shm_channel *shm = shm_of(channel);
+  if (shm->location.place != PLACE_POOL)
+    keep_slot(shm, (struct location){shm->location.place, shm->location.offset});
   ring_release(shm->incoming, ++shm->released);
   if (ring_take_wake_request(&shm->incoming->writer_sleeps))
     wake_peer(channel);
+  return true;
 }
 
 static void map_peer_outbox(struct shm_channel *shm, const struct delivery *delivery) {
   uint64_t ring = delivery->packet.label.words[OFFSET_OF_RING];
-  uint64_t pool = delivery->packet.label.words[OFFSET_OF_POOL];
   struct mapping *mapping = &shm->peer_mapping;
-  if (!mapping->base && !mapping_open(mapping, delivery->descriptor)) {
+  if (!mapping->base && !mapping_open(mapping, delivery->descriptor))
     channel_break(&shm->channel, "cannot map the shared memory of");
-  } else if (shm->incoming || pool > mapping->bytes || ring > pool ||
-             ring + sizeof(struct ring) > pool || ring % sizeof(struct ring)) {
+  else if (shm->incoming || ring % sizeof(struct ring) ||
+           !(shm->incoming = (void *)address_in(mapping, ring, sizeof(struct ring))))
     channel_reject(&shm->channel);
-  } else {
-    shm->incoming = (struct ring *)(void *)(mapping->base + ring);
-    shm->peer_pool = mapping->base + pool;
-    shm->peer_pool_bytes = mapping->bytes - pool;
-  }
 }
 
 /* A wake-up has done its work by arriving. */

@@ -99,16 +99,17 @@ static size_t drop_first(struct tcp_channel *tcp) {
   return cost;
 }
 
-static void tcp_release(struct channel *channel) {
+static bool tcp_release(struct channel *channel) {
   struct tcp_channel *tcp = tcp_of(channel);
   tcp->owed += drop_first(tcp);
   if (tcp->owed < CREDIT_BATCH)
-    return;
+    return true;
   struct packet credit = channel_packet(channel, PACKET_CREDIT);
   credit.label.words[0] = tcp->owed;
   tcp->held -= tcp->owed;
   tcp->owed = 0;
   link_post(channel->link, &credit, NULL);
+  return true;
 }
 
 static void tcp_deliver(struct channel *channel, struct delivery *delivery) {

@@ -1,0 +1,46 @@
+/* A block that must go d ranks ahead takes one hop for each bit of d, packed with all others that
+ * have the bit. log n hops of half the buffer: for small, even blocks on many ranks. It works in
+ * place. */
+#include "collectives/patterns.h"
+
+/* The chunk with d ranks to go in all is the d-th of the pack, wherever it is. */
+static void hop(struct plan *plan, const struct call *call, struct span like, int bit) {
+  int moving = 0;
+  for (int d = bit; d < call->size; d += 2 * bit) {
+    int run = d + bit < call->size ? bit : call->size - d;
+    plan_copy(plan, pack_part(plan, SCRATCH_PACK, like, d, run),
+              pack_part(plan, SCRATCH_RESULT, like, moving, run));
+    moving += run;
+  }
+  struct span cargo = pack_part(plan, SCRATCH_RESULT, like, 0, moving);
+  plan_send(plan, only(rank_after(call, call->rank, bit)), cargo);
+  plan_receive(plan, rank_after(call, call->rank, -bit), cargo);
+  for (int d = bit; d < call->size; d += 2 * bit) {
+    int run = d + bit < call->size ? bit : call->size - d;
+    plan_copy(plan, pack_part(plan, SCRATCH_RESULT, like, (d - bit) / 2, run),
+              pack_part(plan, SCRATCH_PACK, like, d, run));
+  }
+}
+
+static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
+  struct span like = input_chunk(call, 0, round);
+  for (int d = 0; d < call->size; d++)
+    plan_copy(plan, input_chunk(call, rank_after(call, call->rank, d), round),
+              pack_part(plan, SCRATCH_PACK, like, d, 1));
+  for (int bit = 1; bit < call->size; bit *= 2)
+    hop(plan, call, like, bit);
+  for (int d = 0; d < call->size; d++)
+    plan_copy(plan, pack_part(plan, SCRATCH_PACK, like, d, 1),
+              output_chunk(call, rank_after(call, call->rank, -d), round));
+  return has_chunk_after(call, round);
+}
+
+static struct load load(const struct layout *layout, double bytes) {
+  double levels = log2_up(layout->size);
+  struct load load = packed_load(layout, bytes, levels, 2 * levels * layout->size);
+  load.busy_ranks = layout->size;
+  return load;
+}
+
+const struct algorithm all_to_all_bruck = {
+    .name = "bruck", .plan = plan_round, .load = load, .chunks_in_flight = 2, .packs = true};

@@ -1,0 +1,39 @@
+/* A pack of every block is reduced on all ranks by recursive doubling, and each keeps its own part.
+ * log h hops of the whole buffer: for small blocks on many ranks. */
+#include "collectives/islands.h"
+
+static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
+  struct span pack = plan_scratch(plan, SCRATCH_PACK, (struct span){0}, false);
+  struct span own = pack;
+  for (int rank = 0; rank < call->size; rank++) {
+    struct span chunk = input_chunk(call, rank, round);
+    struct span place = span_part(call, pack, pack.count, chunk.count);
+    plan_copy(plan, chunk, place);
+    pack.count += chunk.count;
+    if (rank == call->rank)
+      own = place;
+  }
+  islands_all_reduce(plan, call, pack, pack);
+  plan_copy(plan, own, output_chunk(call, 0, round));
+  return has_chunk_after(call, round);
+}
+
+static struct load load(const struct layout *layout, double bytes) {
+  struct load whole = islands_all_reduce_load(layout, bytes);
+  return packed_load(layout, bytes, whole.hops, whole.blocks_moved * layout->size);
+}
+
+static struct load local_load(const struct layout *layout, double bytes) {
+  struct load load = island_round_trip_load(layout, bytes);
+  load.blocks_moved *= layout->size;
+  return load;
+}
+
+const struct algorithm reduce_scatter_doubling = {.name = "doubling",
+                                                  .plan = plan_round,
+                                                  .load = load,
+                                                  .local_load = local_load,
+                                                  .chunks_in_flight = 2,
+                                                  .packs = true,
+                                                  .sends_partials = true,
+                                                  .reorders = true};

@@ -1,0 +1,112 @@
+#include "collectives/ring.h"
+
+/* A track's work in one stage. */
+struct piece {
+  int lane, block; /* -1 where a small island has no block */
+  size_t index;
+  int carrier;
+};
+
+static int home_stage(const struct ring *ring) {
+  return ring->call->layout->islands - 1;
+}
+
+static int first_stage(const struct ring *ring) {
+  return ring->reduces ? 0 : home_stage(ring);
+}
+
+static int last_stage(const struct ring *ring) {
+  return ring->spreads ? 2 * home_stage(ring) : home_stage(ring);
+}
+
+static struct piece piece_of(const struct ring *ring, size_t lap, int stage, int track) {
+  const struct call *call = ring->call;
+  size_t slot = lap * (size_t)tracks_of(call->layout) + (size_t)track;
+  int lane = (int)(slot % (size_t)ring->lanes);
+  int home = island_after(call, own_island(call), -(stage + 1) % call->layout->islands);
+  struct ranks members = island_ranks(call, home);
+  int block = lane < members.count ? members.list[lane] : -1;
+  return (struct piece){lane, ring->reduces && ring->spreads ? home * ring->lanes + lane : block,
+                        slot / (size_t)ring->lanes, island_member(call, own_island(call), lane)};
+}
+
+static int neighbour(const struct call *call, int distance, const struct piece *piece) {
+  return island_member(call, island_after(call, own_island(call), distance), piece->lane);
+}
+
+static void carry(struct plan *plan, const struct ring *ring, int stage,
+                  const struct piece *piece) {
+  const struct call *call = ring->call;
+  struct span result = output_chunk(call, ring->spreads ? piece->block : 0, piece->index);
+  struct span cargo = result;
+  if (stage > home_stage(ring)) {
+    plan_receive(plan, neighbour(call, -1, piece), result);
+  } else if (!ring->reduces) {
+    plan_copy(plan, input_chunk(call, 0, piece->index), result);
+  } else {
+    struct span own = island_reduce(plan, call, input_chunk(call, piece->block, piece->index));
+    if (stage < home_stage(ring))
+      cargo = stage ? plan_scratch(plan, SCRATCH_RESULT, own, true) : own;
+    if (stage > 0)
+      plan_reduce(plan, both(neighbour(call, -1, piece), call->rank), own, cargo);
+  }
+  if (stage < last_stage(ring))
+    plan_send(plan, only(neighbour(call, 1, piece)), cargo);
+  if (ring->spreads && stage >= home_stage(ring))
+    island_share(plan, call, call->rank, result);
+}
+
+/* A rank contributes to all tracks before it carries its own, and takes the others' results last,
+ * so that the carriers work side by side. */
+static void plan_stage(struct plan *plan, const struct ring *ring, size_t lap, int stage) {
+  const struct call *call = ring->call;
+  enum { CONTRIBUTE, CARRY, TAKE, PASSES };
+  for (int pass = 0; pass < PASSES; pass++) {
+    for (int track = 0; track < tracks_of(call->layout); track++) {
+      struct piece piece = piece_of(ring, lap, stage, track);
+      if (piece.block < 0 || (piece.carrier == call->rank) != (pass == CARRY))
+        continue;
+      if (pass == CARRY)
+        carry(plan, ring, stage, &piece);
+      else if (pass == CONTRIBUTE && ring->reduces && stage <= home_stage(ring))
+        island_contribute(plan, piece.carrier, input_chunk(call, piece.block, piece.index));
+      else if (pass == TAKE && ring->spreads && stage >= home_stage(ring))
+        island_share(plan, call, piece.carrier, output_chunk(call, piece.block, piece.index));
+    }
+  }
+}
+
+bool ring_plan_round(struct plan *plan, const struct ring *ring, size_t round) {
+  const struct call *call = ring->call;
+  size_t links = (size_t)(last_stage(ring) - first_stage(ring));
+  size_t lap = round / links;
+  int stage = first_stage(ring) + 1 + (int)(round % links);
+  size_t next_index = (lap + 1) * (size_t)tracks_of(call->layout) / (size_t)ring->lanes;
+  bool has_next_lap = next_index == 0 || has_chunk_after(call, next_index - 1);
+  if (round == 0)
+    plan_stage(plan, ring, 0, first_stage(ring));
+  /* A first stage only sends and a last only receives. Overlapping them keeps the links busy. */
+  if (stage == last_stage(ring) && has_next_lap)
+    plan_stage(plan, ring, lap + 1, first_stage(ring));
+  plan_stage(plan, ring, lap, stage);
+  return stage < last_stage(ring) || has_next_lap;
+}
+
+struct load ring_load(const struct layout *layout, double total_bytes, double times) {
+  double links = times * (layout->islands - 1);
+  return (struct load){.hops = links,
+                       .transfers = 2 * links,
+                       .block_bytes = total_bytes / layout->size,
+                       .blocks_moved = 2 * links,
+                       .busy_ranks = layout->size};
+}
+
+struct load ring_local_load(const struct layout *layout, double total_bytes, double times) {
+  double others = layout->largest_island - 1;
+  double stages = times * layout->islands;
+  return (struct load){.hops = others ? stages : 0,
+                       .transfers = 2 * stages * others,
+                       .block_bytes = total_bytes / layout->size,
+                       .blocks_moved = 1.5 * stages * others,
+                       .busy_ranks = layout->size};
+}
