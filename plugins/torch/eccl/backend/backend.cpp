@@ -1,0 +1,317 @@
+#include "backend.h"
+
+#include "collectives.h"
+#include "monitored_barrier.h"
+#include "scheduler.h"
+#include "sparse.h"
+
+#include <atomic>
+
+namespace eccl {
+namespace {
+
+using c10d::OpType;
+using TensorVector = std::vector<Tensor>;
+using TensorLists = std::vector<TensorVector>;
+
+// Before PyTorch 2.8, most options do not say whether the caller is about to wait.
+template <class Options>
+auto is_async(const Options &options, int /*preferred*/) -> decltype(options.asyncOp) {
+  return options.asyncOp;
+}
+
+template <class Options> bool is_async(const Options & /*options*/, long /*fallback*/) {
+  return true;
+}
+
+// c10d's lists date from when one process drove several GPUs.
+template <class T> const T &only(const Operation &operation, const std::vector<T> &list) {
+  operation.require(list.size() == 1, "expected a list of one, and got ", list.size());
+  return list[0];
+}
+
+void require_pairs(const Operation &operation, Tensors outputs, Tensors inputs) {
+  operation.require(outputs.size() == inputs.size(), "there are ", inputs.size(), " inputs and ",
+                    outputs.size(), " outputs");
+}
+
+// Out of range stays out of range, for the library to reject.
+template <class Options> int root_of(const Options &options) {
+  return static_cast<int>(std::clamp<int64_t>(options.rootRank, INT_MIN, INT_MAX));
+}
+
+class Backend : public c10d::Backend {
+public:
+  Backend(int rank, int size, const std::shared_ptr<Communicator> &communicator)
+      : c10d::Backend(rank, size), communicator_(communicator), scheduler_(communicator) {}
+
+  const std::string getBackendName() const override {
+    return "eccl";
+  }
+
+  // ---- Collectives ----
+
+  WorkPointer barrier(const c10d::BarrierOptions &options) override {
+    return collective("eccl:barrier", OpType::BARRIER, options, add_barrier);
+  }
+
+  void monitoredBarrier(const c10d::BarrierOptions &options, bool wait_all_ranks) override {
+    const bool is_unset = options.timeout == c10d::kUnsetTimeout;
+    monitored_barrier(communicator_, rank_, size_,
+                      is_unset ? communicator_->timeout() : options.timeout, wait_all_ranks);
+  }
+
+  WorkPointer broadcast(TensorVector &tensors, const c10d::BroadcastOptions &options) override {
+    return collective("eccl:broadcast", OpType::BROADCAST, options, [&](Operation &operation) {
+      add_broadcast(operation, only(operation, tensors), root_of(options));
+    });
+  }
+
+  WorkPointer allreduce(TensorVector &tensors, const c10d::AllreduceOptions &options) override {
+    if (!tensors.empty() && tensors[0].is_sparse())
+      return allreduce_sparse(tensors, options);
+    return collective("eccl:all_reduce", OpType::ALLREDUCE, options, [&](Operation &operation) {
+      add_all_reduce(operation, only(operation, tensors), options.reduceOp);
+    });
+  }
+
+  WorkPointer allreduce_sparse(TensorVector &tensors,
+                               const c10d::AllreduceOptions &options) override {
+    return collective("eccl:sparse_all_reduce", OpType::_ALLREDUCE_SPARSE, options,
+                      [&](Operation &entries) {
+                        Operation shapes = entries;
+                        const SparseAllReduce sum(shapes, only(shapes, tensors), options.reduceOp);
+                        scheduler_.run_now(std::move(shapes));
+                        sum.add_entries(entries);
+                      });
+  }
+
+  WorkPointer allreduce_coalesced(TensorVector &tensors,
+                                  const c10d::AllreduceCoalescedOptions &options) override {
+    return collective("eccl:all_reduce", OpType::ALLREDUCE_COALESCED, options,
+                      [&](Operation &operation) {
+                        for (const Tensor &tensor : tensors)
+                          add_all_reduce(operation, tensor, options.reduceOp);
+                      });
+  }
+
+  WorkPointer reduce(TensorVector &tensors, const c10d::ReduceOptions &options) override {
+    return collective("eccl:reduce", OpType::REDUCE, options, [&](Operation &operation) {
+      add_reduce(operation, only(operation, tensors), options.reduceOp, root_of(options));
+    });
+  }
+
+  WorkPointer allgather(TensorLists &outputs, TensorVector &inputs,
+                        const c10d::AllgatherOptions &options) override {
+    return collective("eccl:all_gather", OpType::ALLGATHER, options, [&](Operation &operation) {
+      add_all_gather(operation, only(operation, outputs), only(operation, inputs));
+    });
+  }
+
+  WorkPointer _allgather_base(Tensor &output, Tensor &input,
+                              const c10d::AllgatherOptions &options) override {
+    return collective("eccl:all_gather", OpType::_ALLGATHER_BASE, options,
+                      [&](Operation &operation) { add_all_gather(operation, output, input); });
+  }
+
+  // outputs[rank][i] gets that rank's inputs[i].
+  WorkPointer allgather_coalesced(TensorLists &outputs, TensorVector &inputs,
+                                  const c10d::AllgatherOptions &options) override {
+    return collective("eccl:all_gather", OpType::ALLGATHER_COALESCED, options,
+                      [&](Operation &operation) {
+                        for (const TensorVector &of_rank : outputs)
+                          require_pairs(operation, of_rank, inputs);
+                        for (size_t i = 0; i < inputs.size(); i++) {
+                          TensorVector column;
+                          for (const TensorVector &of_rank : outputs)
+                            column.push_back(of_rank[i]);
+                          add_all_gather(operation, column, inputs[i]);
+                        }
+                      });
+  }
+
+  WorkPointer allgather_into_tensor_coalesced(TensorVector &outputs, TensorVector &inputs,
+                                              const c10d::AllgatherOptions &options) override {
+    return collective("eccl:all_gather", OpType::COALESCED, options, [&](Operation &operation) {
+      require_pairs(operation, outputs, inputs);
+      for (size_t i = 0; i < inputs.size(); i++)
+        add_all_gather(operation, outputs[i], inputs[i]);
+    });
+  }
+
+  WorkPointer gather(TensorLists &outputs, TensorVector &inputs,
+                     const c10d::GatherOptions &options) override {
+    return collective("eccl:gather", OpType::GATHER, options, [&](Operation &operation) {
+      add_gather(operation, options.rootRank == rank_ ? only(operation, outputs) : Tensors(),
+                 only(operation, inputs), root_of(options));
+    });
+  }
+
+  WorkPointer scatter(TensorVector &outputs, TensorLists &inputs,
+                      const c10d::ScatterOptions &options) override {
+    return collective("eccl:scatter", OpType::SCATTER, options, [&](Operation &operation) {
+      add_scatter(operation, only(operation, outputs),
+                  options.rootRank == rank_ ? only(operation, inputs) : Tensors(),
+                  root_of(options));
+    });
+  }
+
+  WorkPointer reduce_scatter(TensorVector &outputs, TensorLists &inputs,
+                             const c10d::ReduceScatterOptions &options) override {
+    return collective("eccl:reduce_scatter", OpType::REDUCE_SCATTER, options,
+                      [&](Operation &operation) {
+                        add_reduce_scatter(operation, only(operation, outputs),
+                                           only(operation, inputs), options.reduceOp);
+                      });
+  }
+
+  WorkPointer _reduce_scatter_base(Tensor &output, Tensor &input,
+                                   const c10d::ReduceScatterOptions &options) override {
+    return collective("eccl:reduce_scatter", OpType::_REDUCE_SCATTER_BASE, options,
+                      [&](Operation &operation) {
+                        add_reduce_scatter(operation, output, input, options.reduceOp);
+                      });
+  }
+
+  WorkPointer reduce_scatter_tensor_coalesced(TensorVector &outputs, TensorVector &inputs,
+                                              const c10d::ReduceScatterOptions &options) override {
+    return collective("eccl:reduce_scatter", OpType::COALESCED, options, [&](Operation &operation) {
+      require_pairs(operation, outputs, inputs);
+      for (size_t i = 0; i < inputs.size(); i++)
+        add_reduce_scatter(operation, outputs[i], inputs[i], options.reduceOp);
+    });
+  }
+
+  WorkPointer alltoall_base(Tensor &output, Tensor &input, std::vector<int64_t> &output_splits,
+                            std::vector<int64_t> &input_splits,
+                            const c10d::AllToAllOptions &options) override {
+    return collective("eccl:all_to_all", OpType::ALLTOALL_BASE, options, [&](Operation &operation) {
+      add_all_to_all(operation, output, input, output_splits, input_splits);
+    });
+  }
+
+  WorkPointer alltoall(TensorVector &outputs, TensorVector &inputs,
+                       const c10d::AllToAllOptions &options) override {
+    return collective("eccl:all_to_all", OpType::ALLTOALL, options,
+                      [&](Operation &operation) { add_all_to_all(operation, outputs, inputs); });
+  }
+
+  // ---- Messages ----
+
+  WorkPointer send(TensorVector &tensors, int peer, int tag) override {
+    return message("eccl:send", OpType::SEND, [&](Operation &operation) {
+      add_send(operation, only(operation, tensors), peer, tag);
+    });
+  }
+
+  WorkPointer recv(TensorVector &tensors, int peer, int tag) override {
+    return message("eccl:recv", OpType::RECV, [&](Operation &operation) {
+      add_receive(operation, only(operation, tensors), peer, tag);
+    });
+  }
+
+  WorkPointer recvAnysource(TensorVector &tensors, int tag) override {
+    return message("eccl:recvAnySource", OpType::RECVANYSOURCE, [&](Operation &operation) {
+      add_receive(operation, only(operation, tensors), std::nullopt, tag);
+    });
+  }
+
+  bool supportsCoalescing() const override {
+    return true;
+  }
+
+  void startCoalescing() override {
+    scheduler_.start_coalescing();
+  }
+
+  WorkPointer endCoalescing() override {
+    return scheduler_.end_coalescing({"eccl:coalesced", OpType::COALESCED, rank_, size_});
+  }
+
+  // ---- The group ----
+
+  // TORCH_DISTRIBUTED_DEBUG=DETAIL compares these between ranks.
+  void setSequenceNumberForGroup() override {}
+
+  uint64_t getSequenceNumberForGroup() override {
+    return collectives_;
+  }
+
+  c10d::ErrorType getError() override {
+    ecclResult_t error = ecclSuccess;
+    check(ecclCommGetAsyncError(communicator_->handle()->comm, &error));
+    switch (error) {
+    case ecclSuccess:
+      return c10d::ErrorType::SUCCESS;
+    case ecclTimeout:
+      return c10d::ErrorType::TIMEOUT;
+    case ecclRemoteError:
+      return c10d::ErrorType::REMOTE_ERROR;
+    default:
+      return c10d::ErrorType::COMM_ERROR;
+    }
+  }
+
+  void shutdown() override {
+    communicator_->close();
+  }
+
+  void abort() override {
+    communicator_->abort();
+  }
+
+  // ---- Methods that older versions of PyTorch lack, and that so cannot say "override" ----
+
+  void setTimeout(Milliseconds timeout) {
+    communicator_->set_timeout(timeout);
+  }
+
+  WorkPointer gather_into_tensor(Tensor &output, Tensor &input,
+                                 const c10d::GatherOptions &options) {
+    return collective("eccl:gather", OpType::GATHER, options, [&](Operation &operation) {
+      add_gather(operation, output, input, root_of(options));
+    });
+  }
+
+private:
+  using Describe = c10::function_ref<void(Operation &)>;
+
+  void describe_or_reject(Operation &operation, Describe describe, bool is_collective) {
+    try {
+      describe(operation);
+    } catch (const c10::Error &) {
+      scheduler_.reject(is_collective);
+      throw;
+    }
+  }
+
+  template <class Options>
+  WorkPointer collective(const char *title, OpType type, const Options &options,
+                         Describe describe) {
+    Operation operation(title, type, rank_, size_);
+    if (options.timeout != c10d::kUnsetTimeout)
+      operation.timeout = options.timeout;
+    collectives_++;
+    describe_or_reject(operation, describe, true);
+    return scheduler_.submit(std::move(operation), is_async(options, 0));
+  }
+
+  WorkPointer message(const char *title, OpType type, Describe describe) {
+    Operation operation(title, type, rank_, size_);
+    describe_or_reject(operation, describe, false);
+    return scheduler_.submit(std::move(operation), true);
+  }
+
+  const std::shared_ptr<Communicator> communicator_;
+  Scheduler scheduler_;
+  std::atomic<uint64_t> collectives_ = 0;
+};
+
+} // namespace
+
+c10::intrusive_ptr<c10d::Backend> make_backend(int rank, int size,
+                                               const std::shared_ptr<Communicator> &communicator) {
+  return c10::make_intrusive<Backend>(rank, size, communicator);
+}
+
+} // namespace eccl

@@ -1,0 +1,183 @@
+#include "batch.h"
+
+#include "completer.h"
+#include "signals.h"
+
+namespace eccl {
+namespace {
+
+bool is_collective(const Operation &operation) {
+  return operation.peer == Operation::all_ranks;
+}
+
+ecclResult_t make_calls(const Operation &operation, Communicator &communicator, ecclComm_t comm,
+                        ecclStream_t stream) {
+  if (!is_collective(operation) && operation.peer != Operation::any_rank) {
+    if (const ecclResult_t result = ecclCommPair(comm, operation.peer, &comm))
+      return result;
+    // A pair would keep whatever timeout its parent had when it was first used.
+    ecclCommSetTimeout(comm, to_library(operation.timeout.value_or(communicator.timeout())));
+  }
+  for (const Operation::Call &call : operation.calls)
+    if (const ecclResult_t result = call(comm, stream))
+      return result;
+  return ecclSuccess;
+}
+
+} // namespace
+
+// A batch only dies running if detaching it failed, and its tensors must outlive its calls.
+Batch::~Batch() {
+  if (state_ == State::running)
+    ecclEventSynchronize(event_.get());
+}
+
+bool Batch::add(Operation &operation) {
+  const std::lock_guard lock(mutex_);
+  if (state_ == State::collecting)
+    operations_.push_back(std::move(operation));
+  return state_ == State::collecting;
+}
+
+// ---- Starting ----
+
+ecclResult_t Batch::issue(ecclComm_t comm, ecclStream_t stream) {
+  if (operations_.size() == 1 && operations_[0].calls.size() == 1)
+    return make_calls(operations_[0], *communicator_, comm, stream);
+  std::stable_sort(operations_.begin(), operations_.end(),
+                   [](const Operation &a, const Operation &b) { return a.peer < b.peer; });
+  ecclGroupStart();
+  // Going on after a rejection lets every collective take its place in the order.
+  ecclResult_t result = ecclSuccess;
+  for (const Operation &operation : operations_)
+    if (const ecclResult_t refusal = make_calls(operation, *communicator_, comm, stream))
+      result = refusal;
+  const ecclResult_t of_group = ecclGroupEnd();
+  return of_group != ecclSuccess ? of_group : result;
+}
+
+void Batch::apply_own_timeout() {
+  for (const Operation &operation : operations_)
+    if (is_collective(operation) && operation.timeout)
+      timeout_override_ = communicator_->override_timeout(*operation.timeout);
+}
+
+ecclResult_t Batch::start_once() {
+  std::unique_lock lock(mutex_);
+  if (state_ != State::collecting)
+    return ecclSuccess;
+  if (operations_.empty()) {
+    finish(nullptr);
+    return ecclSuccess;
+  }
+  const auto handle = communicator_->handle();
+  event_ = make_event();
+  // Messages get a stream of their own, so that they neither wait for nor hold up anything else.
+  if (!std::all_of(operations_.begin(), operations_.end(), is_collective)) {
+    own_stream_ = make_stream();
+    communicator_->track(event_, std::any_of(operations_.begin(), operations_.end(),
+                                             std::mem_fn(&Operation::is_owed)));
+  }
+  ecclStream_t stream = (own_stream_ ? own_stream_ : handle->collectives).get();
+  apply_own_timeout();
+  ecclResult_t result = issue(handle->comm, stream);
+  if (result == ecclSuccess)
+    result = ecclEventRecord(event_.get(), stream);
+  if (result != ecclSuccess) {
+    finish(library_error(result));
+    return result;
+  }
+  state_ = State::running;
+  const bool must_restore_timeout = timeout_override_ != nullptr;
+  lock.unlock();
+  if (must_restore_timeout)
+    detach();
+  return ecclSuccess;
+}
+
+void Batch::start() {
+  if (start_once() == ecclInvalidArgument)
+    raise_if(error());
+}
+
+void Batch::run() {
+  const auto handle = communicator_->handle();
+  if (ecclStreamQuery(handle->collectives.get()) == ecclInProgress) {
+    wait(std::nullopt);
+  } else {
+    apply_own_timeout();
+    finish(library_error(interruptibly([&] { return issue(handle->comm, nullptr); })));
+  }
+  raise_if(error_);
+}
+
+// ---- Finishing ----
+
+void Batch::finish(const std::exception_ptr &error) {
+  state_ = State::finished;
+  error_ = error;
+  timeout_override_.reset();
+  own_stream_.reset();
+  if (error)
+    return;
+  try {
+    for (const Operation &operation : operations_)
+      for (const auto &epilogue : operation.epilogues)
+        epilogue();
+  } catch (const c10::Error &failure) {
+    error_ = make_error("ECCL could not store a result: ", failure.what_without_backtrace());
+  }
+}
+
+void Batch::cancel(const std::exception_ptr &error) {
+  const std::lock_guard lock(mutex_);
+  if (state_ == State::collecting)
+    finish(error);
+}
+
+bool Batch::wait(std::optional<Milliseconds> timeout) {
+  start_once();
+  if (is_finished())
+    return true;
+  const ecclResult_t result = interruptibly([&] {
+    if (!timeout)
+      return ecclEventSynchronize(event_.get());
+    return timeout->count() > 0 ? ecclEventSynchronizeFor(event_.get(), to_library(*timeout))
+                                : ecclEventQuery(event_.get());
+  });
+  if (result == ecclInProgress)
+    return false;
+  const std::lock_guard lock(mutex_);
+  if (state_ == State::running)
+    finish(library_error(result));
+  return true;
+}
+
+void Batch::when_finished(std::function<void()> task) {
+  start_once();
+  complete_after(event_ ? event_ : make_event(),
+                 [self = shared_from_this(), task = std::move(task)] {
+                   self->wait(std::nullopt);
+                   task();
+                 });
+}
+
+void Batch::detach() {
+  std::unique_lock lock(mutex_);
+  const bool is_running = state_ == State::running;
+  lock.unlock();
+  if (is_running && !wait(Milliseconds(0)))
+    when_finished([] {});
+}
+
+bool Batch::is_finished() {
+  const std::lock_guard lock(mutex_);
+  return state_ == State::finished;
+}
+
+std::exception_ptr Batch::error() {
+  const std::lock_guard lock(mutex_);
+  return error_;
+}
+
+} // namespace eccl

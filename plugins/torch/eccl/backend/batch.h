@@ -1,0 +1,56 @@
+// Operations that enter the library together and finish together. Most batches hold just one.
+#pragma once
+
+#include "communicator.h"
+#include "operation.h"
+
+namespace eccl {
+
+class Batch : public std::enable_shared_from_this<Batch> {
+public:
+  explicit Batch(std::shared_ptr<Communicator> communicator)
+      : communicator_(std::move(communicator)) {}
+  ~Batch();
+
+  // False, with `operation` untouched, if the batch has already started.
+  bool add(Operation &operation);
+
+  // Starts the batch unless it has started. Throws only what the library rejects; other errors are
+  // the batch's outcome.
+  void start();
+  // Runs a batch that no other thread knows of to its end, on this thread if it can.
+  void run();
+  // Fails a batch that has not started.
+  void cancel(const std::exception_ptr &error);
+
+  // These two start the batch if need be, since it could never finish otherwise.
+  // False if the time runs out. With no time at all, it only looks.
+  bool wait(std::optional<Milliseconds> timeout);
+  // Runs `task` on a completer thread once the batch has finished.
+  void when_finished(std::function<void()> task);
+
+  // Keeps a running batch and its tensors alive until it finishes.
+  void detach();
+
+  bool is_finished();
+  std::exception_ptr error();
+
+private:
+  enum class State { collecting, running, finished };
+
+  ecclResult_t start_once();
+  ecclResult_t issue(ecclComm_t comm, ecclStream_t stream);
+  void apply_own_timeout();
+  void finish(const std::exception_ptr &error);
+
+  const std::shared_ptr<Communicator> communicator_;
+  std::mutex mutex_;
+  State state_ = State::collecting;
+  std::vector<Operation> operations_;
+  std::shared_ptr<void> timeout_override_;
+  Stream own_stream_;
+  Event event_;
+  std::exception_ptr error_;
+};
+
+} // namespace eccl

@@ -1,0 +1,301 @@
+#include "collectives.h"
+
+#include "reduction.h"
+
+#include <ATen/ops/empty.h>
+
+#include <numeric>
+
+namespace eccl {
+namespace {
+
+// A buffer for each rank, as the calls with uneven counts take them. Separate tensors become
+// offsets from the lowest one, which saves copying a list into one piece.
+struct Blocks {
+  explicit Blocks(const std::vector<Buffer> &buffers) {
+    for (const Buffer &buffer : buffers)
+      if (buffer.count > 0 && (base == nullptr || buffer.data < base))
+        base = buffer.data;
+    for (const Buffer &buffer : buffers) {
+      counts.push_back(buffer.count);
+      offsets.push_back(buffer.count > 0 ? (buffer.data - base) / c10::elementSize(buffer.dtype)
+                                         : 0);
+    }
+  }
+
+  char *base = nullptr;
+  std::vector<size_t> counts, offsets;
+};
+
+void require_dtype(const Operation &operation, const Tensor &tensor, const Tensor &model) {
+  operation.require(tensor.scalar_type() == model.scalar_type(),
+                    "the tensors differ in dtype: ", model.scalar_type(), " and ",
+                    tensor.scalar_type());
+}
+
+void require_one_for_each_rank(const Operation &operation, Tensors tensors, const Tensor &model) {
+  operation.require(tensors.size() == static_cast<size_t>(operation.size), "the list has ",
+                    tensors.size(), " tensors, and the group has ", operation.size, " ranks");
+  for (const Tensor &tensor : tensors)
+    require_dtype(operation, tensor, model);
+}
+
+void require_parts(const Operation &operation, const Tensor &whole, const Tensor &part, int parts) {
+  require_dtype(operation, whole, part);
+  operation.require(whole.numel() == part.numel() * parts, "a tensor of shape ", whole.sizes(),
+                    " must hold ", parts, " x ", part.numel(), " elements");
+}
+
+// The library's gather and scatter take the root's side in one piece, with a row for each rank.
+Tensor make_rows(const Operation &operation, Tensors tensors, const Tensor &model) {
+  require_one_for_each_rank(operation, tensors, model);
+  for (const Tensor &tensor : tensors)
+    require_parts(operation, tensor, model, 1);
+  return at::empty({operation.size, model.numel()}, model.options());
+}
+
+Tensor row_like(const Tensor &rows, Tensors tensors, size_t rank) {
+  return rows[static_cast<int64_t>(rank)].view(tensors[rank].sizes());
+}
+
+std::vector<Buffer> inputs_of(Operation &operation, Tensors tensors, Use use,
+                              c10::ArrayRef<Buffer> outputs, const char *own_in_place = nullptr) {
+  std::vector<Buffer> buffers;
+  for (int rank = 0; rank < operation.size; rank++) {
+    buffers.push_back(operation.input(tensors[rank], use));
+    operation.separate(buffers.back(), outputs, rank == operation.rank ? own_in_place : nullptr);
+  }
+  return buffers;
+}
+
+std::vector<Buffer> outputs_of(Operation &operation, Tensors tensors) {
+  std::vector<Buffer> buffers;
+  for (const Tensor &tensor : tensors)
+    buffers.push_back(operation.output(tensor, Use::move));
+  return buffers;
+}
+
+std::vector<Buffer> split_rows(const Operation &operation, const Tensor &tensor, Buffer whole,
+                               at::IntArrayRef splits) {
+  const int64_t rows = tensor.dim() > 0 ? tensor.size(0) : 1;
+  const std::vector<int64_t> shares =
+      splits.empty() ? std::vector(operation.size, rows / operation.size) : splits.vec();
+  operation.require(!splits.empty() || rows % operation.size == 0, rows,
+                    " rows cannot be shared equally among ", operation.size, " ranks");
+  const auto fits = [rows](int64_t share) { return share >= 0 && share <= rows; };
+  operation.require(shares.size() == static_cast<size_t>(operation.size) &&
+                        std::all_of(shares.begin(), shares.end(), fits) &&
+                        std::accumulate(shares.begin(), shares.end(), int64_t{0}) == rows,
+                    "the split sizes ", splits, " do not share ", rows, " rows among ",
+                    operation.size, " ranks");
+  const size_t row_count = rows > 0 ? whole.count / rows : 0;
+  std::vector<Buffer> parts;
+  for (const int64_t share : shares) {
+    whole.count = share * row_count;
+    parts.push_back(whole);
+    whole.data += whole.bytes();
+  }
+  return parts;
+}
+
+void add_all_to_all(Operation &operation, const std::vector<Buffer> &outputs,
+                    const std::vector<Buffer> &inputs) {
+  operation.calls.emplace_back([send = Blocks(inputs), recv = Blocks(outputs),
+                                type = inputs[0].type](auto comm, auto stream) {
+    return ecclAlltoAllv(send.base, send.counts.data(), send.offsets.data(), type, recv.base,
+                         recv.counts.data(), recv.offsets.data(), type, comm, stream);
+  });
+}
+
+void add_gather(Operation &operation, char *recv, const Buffer &send, int root) {
+  operation.calls.emplace_back([=](auto comm, auto stream) {
+    return ecclGather(send.data, recv, send.count, send.type, root, comm, stream);
+  });
+}
+
+// Directs the operation to `peer`, and returns the peer's rank in the pair.
+int address(Operation &operation, int peer) {
+  operation.require(peer >= 0 && peer < operation.size, "peer ", peer, " is not one of the ",
+                    operation.size, " ranks");
+  operation.peer = peer;
+  return peer > operation.rank ? 1 : 0;
+}
+
+} // namespace
+
+void add_barrier(Operation &operation) {
+  operation.calls.emplace_back(ecclBarrier);
+}
+
+void add_broadcast(Operation &operation, const Tensor &tensor, int root) {
+  const bool is_root = operation.rank == root;
+  const Buffer buffer =
+      is_root ? operation.input(tensor, Use::move) : operation.input_and_output(tensor, Use::move);
+  if (is_root)
+    operation.results.push_back(tensor);
+  operation.calls.emplace_back([=](auto comm, auto stream) {
+    return ecclBroadcast(buffer.data, buffer.data, buffer.count, buffer.type, root, comm, stream);
+  });
+}
+
+void add_all_reduce(Operation &operation, const Tensor &tensor, const ReduceOp &op) {
+  const Buffer buffer = operation.input_and_output(tensor, Use::reduce);
+  operation.calls.emplace_back([=, reduction = Reduction(operation, op, buffer)](auto comm,
+                                                                                 auto stream) {
+    return reduction.apply(comm, [&](ecclRedOp_t how) {
+      return ecclAllReduce(buffer.data, buffer.data, buffer.count, buffer.type, how, comm, stream);
+    });
+  });
+}
+
+void add_reduce(Operation &operation, const Tensor &tensor, const ReduceOp &op, int root) {
+  const bool is_root = operation.rank == root;
+  const Buffer buffer = is_root ? operation.input_and_output(tensor, Use::reduce)
+                                : operation.input(tensor, Use::reduce);
+  if (!is_root)
+    operation.results.push_back(tensor);
+  operation.calls.emplace_back(
+      [=, reduction = Reduction(operation, op, buffer)](auto comm, auto stream) {
+        return reduction.apply(comm, [&](ecclRedOp_t how) {
+          return ecclReduce(buffer.data, is_root ? buffer.data : nullptr, buffer.count, buffer.type,
+                            how, root, comm, stream);
+        });
+      });
+}
+
+void add_all_gather(Operation &operation, const Tensor &output, const Tensor &input) {
+  require_parts(operation, output, input, operation.size);
+  const Buffer recv = operation.output(output, Use::move);
+  Buffer send = operation.input(input, Use::move);
+  operation.separate(send, recv, recv.data + operation.rank * send.bytes());
+  operation.calls.emplace_back([=](auto comm, auto stream) {
+    return ecclAllGather(send.data, recv.data, send.count, send.type, comm, stream);
+  });
+}
+
+void add_all_gather(Operation &operation, Tensors outputs, const Tensor &input) {
+  require_one_for_each_rank(operation, outputs, input);
+  require_parts(operation, outputs[operation.rank], input, 1);
+  const std::vector<Buffer> blocks = outputs_of(operation, outputs);
+  Buffer send = operation.input(input, Use::move);
+  operation.separate(send, blocks, blocks[operation.rank].data);
+  operation.calls.emplace_back([send, recv = Blocks(blocks)](auto comm, auto stream) {
+    return ecclAllGatherV(send.data, send.count, recv.base, recv.counts.data(), recv.offsets.data(),
+                          send.type, comm, stream);
+  });
+}
+
+void add_reduce_scatter(Operation &operation, const Tensor &output, const Tensor &input,
+                        const ReduceOp &op) {
+  require_parts(operation, input, output, operation.size);
+  const Buffer recv = operation.output(output, Use::reduce);
+  Buffer send = operation.input(input, Use::reduce);
+  operation.separate(send, recv, recv.data - operation.rank * recv.bytes());
+  operation.calls.emplace_back(
+      [=, reduction = Reduction(operation, op, recv)](auto comm, auto stream) {
+        return reduction.apply(comm, [&](ecclRedOp_t how) {
+          return ecclReduceScatter(send.data, recv.data, recv.count, recv.type, how, comm, stream);
+        });
+      });
+}
+
+void add_reduce_scatter(Operation &operation, const Tensor &output, Tensors inputs,
+                        const ReduceOp &op) {
+  require_one_for_each_rank(operation, inputs, output);
+  require_parts(operation, inputs[operation.rank], output, 1);
+  const Buffer recv = operation.output(output, Use::reduce);
+  operation.calls.emplace_back(
+      [recv, send = Blocks(inputs_of(operation, inputs, Use::reduce, recv, recv.data)),
+       reduction = Reduction(operation, op, recv)](auto comm, auto stream) {
+        return reduction.apply(comm, [&](ecclRedOp_t how) {
+          return ecclReduceScatterV(send.base, send.counts.data(), send.offsets.data(), recv.data,
+                                    recv.count, recv.type, how, comm, stream);
+        });
+      });
+}
+
+void add_gather(Operation &operation, const Tensor &output, const Tensor &input, int root) {
+  Buffer send = operation.input(input, Use::move);
+  Buffer recv;
+  if (operation.rank == root) {
+    require_parts(operation, output, input, operation.size);
+    recv = operation.output(output, Use::move);
+    operation.separate(send, recv, recv.data + root * send.bytes());
+  }
+  add_gather(operation, recv.data, send, root);
+}
+
+void add_gather(Operation &operation, Tensors outputs, const Tensor &input, int root) {
+  const Buffer send = operation.input(input, Use::move);
+  Buffer recv;
+  if (operation.rank == root) {
+    const Tensor rows = make_rows(operation, outputs, input);
+    recv = operation.scratch(rows);
+    operation.results = outputs.vec();
+    operation.epilogues.emplace_back([rows, targets = outputs.vec()] {
+      for (size_t rank = 0; rank < targets.size(); rank++)
+        overwrite(targets[rank], row_like(rows, targets, rank));
+    });
+  }
+  add_gather(operation, recv.data, send, root);
+}
+
+void add_scatter(Operation &operation, const Tensor &output, Tensors inputs, int root) {
+  const Buffer recv = operation.output(output, Use::move);
+  Buffer send;
+  if (operation.rank == root) {
+    const Tensor rows = make_rows(operation, inputs, output);
+    for (size_t rank = 0; rank < inputs.size(); rank++)
+      overwrite(row_like(rows, inputs, rank), inputs[rank]);
+    send = operation.scratch(rows);
+    operation.inputs = inputs.vec();
+  }
+  operation.calls.emplace_back([=](auto comm, auto stream) {
+    return ecclScatter(send.data, recv.data, recv.count, recv.type, root, comm, stream);
+  });
+}
+
+// Always the uneven call: one rank may spell out the equal splits that another leaves out.
+void add_all_to_all(Operation &operation, const Tensor &output, const Tensor &input,
+                    at::IntArrayRef output_splits, at::IntArrayRef input_splits) {
+  require_dtype(operation, output, input);
+  const Buffer recv = operation.output(output, Use::move);
+  Buffer send = operation.input(input, Use::move);
+  operation.separate(send, recv);
+  add_all_to_all(operation, split_rows(operation, output, recv, output_splits),
+                 split_rows(operation, input, send, input_splits));
+}
+
+void add_all_to_all(Operation &operation, Tensors outputs, Tensors inputs) {
+  operation.require(!inputs.empty(), "the input list is empty");
+  require_one_for_each_rank(operation, inputs, inputs[0]);
+  require_one_for_each_rank(operation, outputs, inputs[0]);
+  const std::vector<Buffer> recv = outputs_of(operation, outputs);
+  add_all_to_all(operation, recv, inputs_of(operation, inputs, Use::move, recv));
+}
+
+void add_send(Operation &operation, const Tensor &tensor, int peer, int tag) {
+  operation.require(tag >= 0, "tag ", tag, " is negative");
+  const int receiver = address(operation, peer);
+  const Buffer send = operation.input(tensor, Use::move);
+  operation.results.push_back(tensor);
+  operation.calls.emplace_back([=](auto comm, auto stream) {
+    return ecclSendTagged(send.data, send.count, send.type, receiver, tag, comm, stream);
+  });
+}
+
+void add_receive(Operation &operation, const Tensor &tensor, std::optional<int> peer, int tag) {
+  operation.require(tag >= 0, "tag ", tag, " is negative");
+  operation.peer = Operation::any_rank;
+  operation.is_owed = false;
+  const int sender = peer ? address(operation, *peer) : ECCL_ANY_SOURCE;
+  // As with Gloo, a shorter message leaves the rest of the tensor as it was.
+  const Buffer recv = operation.input_and_output(tensor, Use::move);
+  operation.status = std::make_shared<ecclStatus_t>();
+  operation.calls.emplace_back([=, status = operation.status](auto comm, auto stream) {
+    return ecclRecvTagged(recv.data, recv.count, recv.type, sender, tag, status.get(), comm,
+                          stream);
+  });
+}
+
+} // namespace eccl

@@ -1,0 +1,156 @@
+#include "communicator.h"
+
+#include "per_process.h"
+#include "signals.h"
+
+#include <atomic>
+
+namespace eccl {
+namespace {
+
+struct Registry {
+  std::mutex mutex;
+  std::vector<std::weak_ptr<Communicator>> communicators;
+  std::atomic<bool> is_exiting = false;
+};
+
+// Sweeps only when the vector is about to grow, which keeps the cost of a call constant.
+template <class T, class IsDead>
+void append_sweeping(std::vector<T> &list, T item, IsDead is_dead) {
+  if (list.size() == list.capacity()) {
+    list.erase(std::remove_if(list.begin(), list.end(), is_dead), list.end());
+    list.reserve(2 * list.size());
+  }
+  list.push_back(std::move(item));
+}
+
+} // namespace
+
+Communicator::Handle::~Handle() {
+  if (comm != nullptr)
+    (has_abandoned_calls ? ecclCommAbort : ecclCommDestroy)(comm);
+}
+
+std::shared_ptr<Communicator> Communicator::join(const ecclUniqueId &id, int rank, int size,
+                                                 const std::string &name, Milliseconds timeout) {
+  ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
+  config.timeoutMs = to_library(timeout);
+  config.commName = name.c_str();
+  config.idle = run_signal_handlers;
+  auto made = std::make_shared<Communicator>();
+  made->timeout_ = timeout;
+  made->handle_ = std::make_shared<Handle>();
+  check(interruptibly(
+      [&] { return ecclCommInitRankConfig(&made->handle_->comm, size, id, rank, &config); }));
+
+  auto &registry = per_process<Registry>();
+  const std::lock_guard lock(registry.mutex);
+  append_sweeping(registry.communicators, std::weak_ptr(made),
+                  [](const auto &communicator) { return communicator.expired(); });
+  return made;
+}
+
+std::shared_ptr<Communicator::Handle> Communicator::handle() {
+  const std::lock_guard lock(mutex_);
+  require(handle_ != nullptr, "this ECCL process group has been destroyed or aborted");
+  return handle_;
+}
+
+// ---- Timeouts ----
+
+Milliseconds Communicator::timeout() {
+  const std::lock_guard lock(mutex_);
+  return timeout_;
+}
+
+void Communicator::apply_timeout() {
+  if (handle_)
+    ecclCommSetTimeout(handle_->comm,
+                       to_library(overrides_.empty() ? timeout_ : overrides_.front()));
+}
+
+void Communicator::set_timeout(Milliseconds timeout) {
+  const std::lock_guard lock(mutex_);
+  timeout_ = timeout;
+  apply_timeout();
+}
+
+std::shared_ptr<void> Communicator::override_timeout(Milliseconds timeout) {
+  const std::lock_guard lock(mutex_);
+  const auto place = overrides_.insert(overrides_.end(), timeout);
+  apply_timeout();
+  return {this, [self = shared_from_this(), place](void *) {
+            const std::lock_guard relock(self->mutex_);
+            self->overrides_.erase(place);
+            self->apply_timeout();
+          }};
+}
+
+// ---- Closing ----
+
+void Communicator::track(const Event &event, bool is_owed) {
+  const std::lock_guard lock(mutex_);
+  append_sweeping(tracked_, Tracked{event, is_owed},
+                  [](const Tracked &tracked) { return tracked.event.expired(); });
+}
+
+std::shared_ptr<Communicator::Handle> Communicator::take_handle() {
+  const std::lock_guard lock(mutex_);
+  return std::move(handle_);
+}
+
+// Errors belong to the calls' own Work objects.
+void Communicator::drain(Handle &handle, Clock::time_point deadline) {
+  std::unique_lock lock(mutex_);
+  const std::vector<Tracked> tracked = tracked_;
+  lock.unlock();
+
+  handle.has_abandoned_calls = true; // in case a wait is interrupted
+  const auto time_left = [&] { return to_library(time_until(deadline)); };
+  interruptibly([&] { return ecclStreamSynchronizeFor(handle.collectives.get(), time_left()); });
+  bool is_busy = false;
+  for (const Tracked &call : tracked)
+    if (const Event event = call.event.lock())
+      is_busy |= ecclInProgress == interruptibly([&] {
+                   return ecclEventSynchronizeFor(event.get(), call.is_owed ? time_left() : 0);
+                 });
+  handle.has_abandoned_calls = is_busy;
+}
+
+void Communicator::close() {
+  if (per_process<Registry>().is_exiting)
+    return;
+  if (const auto handle = take_handle())
+    drain(*handle, Clock::time_point::max());
+}
+
+void Communicator::abort() {
+  if (const auto handle = take_handle()) {
+    handle->has_abandoned_calls = true;
+    ecclCommRevoke(handle->comm, 0);
+  }
+}
+
+void Communicator::prepare_for_exit(Clock::time_point deadline) {
+  auto &registry = per_process<Registry>();
+  std::unique_lock lock(registry.mutex);
+  registry.is_exiting = true;
+  const auto communicators = registry.communicators;
+  lock.unlock();
+
+  static auto *kept_until_the_end = new std::vector<std::shared_ptr<Handle>>;
+  for (const auto &entry : communicators) {
+    const auto communicator = entry.lock();
+    if (!communicator)
+      continue;
+    std::unique_lock handle_lock(communicator->mutex_);
+    const auto handle = communicator->handle_;
+    handle_lock.unlock();
+    if (handle) {
+      kept_until_the_end->push_back(handle);
+      communicator->drain(*handle, deadline);
+    }
+  }
+}
+
+} // namespace eccl

@@ -1,0 +1,64 @@
+// A process group's communicator, which any thread may close while others use it.
+#pragma once
+
+#include "handles.h"
+
+#include <list>
+#include <mutex>
+#include <string>
+#include <vector>
+
+namespace eccl {
+
+class Communicator : public std::enable_shared_from_this<Communicator> {
+public:
+  // Valid while it is held, even if the communicator is closed meanwhile.
+  struct Handle {
+    ~Handle();
+    ecclComm_t comm = nullptr;
+    Stream collectives = make_stream();
+    bool has_abandoned_calls = false;
+  };
+
+  static std::shared_ptr<Communicator> join(const ecclUniqueId &id, int rank, int size,
+                                            const std::string &name, Milliseconds timeout);
+
+  // Gives the calls of all communicators until `deadline`, and makes closing them a no-op: waking
+  // a blocked thread while Python is finalising would abort the process.
+  static void prepare_for_exit(Clock::time_point deadline);
+
+  // Throws once the communicator is closed.
+  std::shared_ptr<Handle> handle();
+
+  Milliseconds timeout();
+  void set_timeout(Milliseconds timeout);
+  // Collectives get `timeout` for as long as the result is held. The oldest such wish counts, since
+  // collectives run in order.
+  std::shared_ptr<void> override_timeout(Milliseconds timeout);
+
+  // Notes calls that are not on the stream of collectives. Closing waits for those that `is_owed`
+  // to a peer, and cancels the others.
+  void track(const Event &event, bool is_owed);
+
+  void close();
+  // Fails the calls of all ranks, then closes.
+  void abort();
+
+private:
+  struct Tracked {
+    std::weak_ptr<ecclEvent> event;
+    bool is_owed;
+  };
+
+  std::shared_ptr<Handle> take_handle();
+  void drain(Handle &handle, Clock::time_point deadline);
+  void apply_timeout();
+
+  std::mutex mutex_;
+  std::shared_ptr<Handle> handle_;
+  Milliseconds timeout_{};
+  std::list<Milliseconds> overrides_;
+  std::vector<Tracked> tracked_;
+};
+
+} // namespace eccl

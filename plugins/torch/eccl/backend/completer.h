@@ -1,0 +1,18 @@
+// The threads that complete futures, whose Python callbacks must stay off the library's thread.
+#pragma once
+
+#include "handles.h"
+
+#include <functional>
+
+namespace eccl {
+
+// Runs `task` once `event` is complete. Tasks run one by one, in the order of their events, so that
+// callbacks which start collectives do it in the same order on every rank. Only a task that blocks
+// is overtaken, since it may be waiting for a later one.
+void complete_after(const Event &event, std::function<void()> task);
+
+// Lets the tasks that are due finish until `deadline`, and starts no more.
+void stop_completing(Clock::time_point deadline);
+
+} // namespace eccl

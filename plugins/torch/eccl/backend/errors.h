@@ -1,0 +1,37 @@
+// Every failure reaches Python as torch.distributed.DistBackendError.
+#pragma once
+
+#include <c10/util/Exception.h>
+#include <eccl.h>
+
+#include <exception>
+
+namespace eccl {
+
+template <class... Parts> std::exception_ptr make_error(const Parts &...parts) {
+  const c10::SourceLocation here{"eccl", __FILE__, __LINE__};
+  return std::make_exception_ptr(c10::DistBackendError(here, c10::str(parts...)));
+}
+
+// The error of the library call that this thread has just made, or null.
+inline std::exception_ptr library_error(ecclResult_t result) {
+  if (result == ecclSuccess)
+    return nullptr;
+  return make_error("ECCL ", ecclGetErrorString(result), " in ", ecclGetLastError(nullptr));
+}
+
+inline void raise_if(const std::exception_ptr &error) {
+  if (error)
+    std::rethrow_exception(error);
+}
+
+inline void check(ecclResult_t result) {
+  raise_if(library_error(result));
+}
+
+template <class... Parts> void require(bool condition, const Parts &...parts) {
+  if (!condition)
+    std::rethrow_exception(make_error(parts...));
+}
+
+} // namespace eccl

@@ -1,0 +1,38 @@
+// Owners for the library's streams and events, and its units of time.
+#pragma once
+
+#include "errors.h"
+
+#include <algorithm>
+#include <chrono>
+#include <memory>
+
+namespace eccl {
+
+using Clock = std::chrono::steady_clock;
+using Milliseconds = std::chrono::milliseconds;
+
+using Stream = std::shared_ptr<ecclStream>; // waits for its work when the last owner lets go
+using Event = std::shared_ptr<ecclEvent>;
+
+inline Stream make_stream() {
+  ecclStream_t stream = nullptr;
+  check(ecclStreamCreate(&stream));
+  return {stream, ecclStreamDestroy};
+}
+
+inline Event make_event() {
+  ecclEvent_t event = nullptr;
+  check(ecclEventCreate(&event));
+  return {event, ecclEventDestroy};
+}
+
+inline int to_library(Milliseconds time) {
+  return static_cast<int>(std::clamp<Milliseconds::rep>(time.count(), 0, INT_MAX));
+}
+
+inline Milliseconds time_until(Clock::time_point deadline) {
+  return std::max(std::chrono::ceil<Milliseconds>(deadline - Clock::now()), Milliseconds(0));
+}
+
+} // namespace eccl

@@ -1,0 +1,128 @@
+// Every rank meets rank 0 in their pair's barrier, and then hears the verdict by the pair's
+// broadcast. Collectives of pairs need no tag that a program might also use. Both are always issued
+// on both sides, so a late rank stays in step. PyTorch's tests rely on the wording of the errors.
+#include "monitored_barrier.h"
+
+#include "batch.h"
+#include "collectives.h"
+
+#include <ATen/ops/full.h>
+
+namespace eccl {
+namespace {
+
+// For the verdict to travel, after rank 0 has used up the whole timeout.
+constexpr Milliseconds verdict_time(1000);
+
+class MonitoredBarrier {
+public:
+  MonitoredBarrier(std::shared_ptr<Communicator> communicator, int rank, int size,
+                   Milliseconds timeout)
+      : communicator_(std::move(communicator)), rank_(rank), size_(size), timeout_(timeout) {}
+
+  void monitor(bool names_all_late_ranks) {
+    require(size_ == 1 || timeout_.count() > 0, "Rank 0 timed out in monitoredBarrier after 0 ms.");
+    const auto deadline = Clock::now() + timeout_;
+    std::vector<std::shared_ptr<Batch>> arrivals(size_);
+    for (int peer = 1; peer < size_; peer++)
+      arrivals[peer] = start_arrival(peer);
+
+    std::vector<int> late;
+    std::vector<int> punctual;
+    std::string cause;
+    for (int peer = 1; peer < size_; peer++) {
+      const std::string failure = failure_by(*arrivals[peer], deadline);
+      (failure.empty() ? punctual : late).push_back(peer);
+      if (cause.empty())
+        cause = failure;
+    }
+
+    const at::Tensor passed = make_verdict(late.empty());
+    std::vector<std::shared_ptr<Batch>> verdicts(size_);
+    for (int peer = 1; peer < size_; peer++)
+      verdicts[peer] = start_verdict(peer, passed.clone());
+    for (const int peer : punctual)
+      verdicts[peer]->wait(verdict_time);
+
+    if (!late.empty() && !names_all_late_ranks)
+      late.resize(1);
+    require(late.empty(), names_all_late_ranks ? "Ranks " : "Rank ", c10::Join(", ", late),
+            " failed to pass monitoredBarrier in ", timeout_.count(), " ms: ", cause);
+  }
+
+  void report() {
+    const at::Tensor passed = make_verdict(false);
+    const auto arrival = start_arrival(0);
+    const auto verdict = start_verdict(0, passed);
+    std::string failure = failure_by(*arrival, Clock::now() + timeout_);
+    if (failure.empty())
+      failure = failure_by(*verdict, Clock::now() + timeout_ + verdict_time);
+    if (failure.empty() && !passed.item<bool>())
+      failure = "a rank was late, and rank 0's error names it";
+    require(failure.empty(), "Rank ", rank_,
+            " successfully reached monitoredBarrier, but received ",
+            "errors while waiting for send/recv from rank 0: ", failure);
+  }
+
+private:
+  static at::Tensor make_verdict(bool passed) {
+    return at::full({1}, passed, at::kBool);
+  }
+
+  // Empty if the batch succeeds in time.
+  static std::string failure_by(Batch &batch, Clock::time_point deadline) {
+    if (!batch.wait(time_until(deadline)))
+      return "no answer came in time";
+    try {
+      raise_if(batch.error());
+      return "";
+    } catch (const c10::Error &error) {
+      return error.what_without_backtrace();
+    }
+  }
+
+  Operation pair_operation(int peer) const {
+    Operation operation("eccl:monitored_barrier", c10d::OpType::BARRIER, rank_, size_);
+    operation.peer = peer;
+    operation.is_owed = false;
+    operation.timeout = std::max(communicator_->timeout(), 2 * (timeout_ + verdict_time));
+    return operation;
+  }
+
+  std::shared_ptr<Batch> start(Operation &operation) const {
+    auto batch = std::make_shared<Batch>(communicator_);
+    batch->add(operation);
+    batch->start();
+    batch->detach();
+    return batch;
+  }
+
+  std::shared_ptr<Batch> start_arrival(int peer) const {
+    Operation operation = pair_operation(peer);
+    add_barrier(operation);
+    return start(operation);
+  }
+
+  std::shared_ptr<Batch> start_verdict(int peer, const at::Tensor &passed) const {
+    Operation operation = pair_operation(peer);
+    add_broadcast(operation, passed, 0);
+    return start(operation);
+  }
+
+  const std::shared_ptr<Communicator> communicator_;
+  const int rank_, size_;
+  const Milliseconds timeout_;
+};
+
+} // namespace
+
+void monitored_barrier(const std::shared_ptr<Communicator> &communicator, int rank, int size,
+                       Milliseconds timeout, bool names_all_late_ranks) {
+  MonitoredBarrier barrier(communicator, rank, size, timeout);
+  if (rank == 0)
+    barrier.monitor(names_all_late_ranks);
+  else
+    barrier.report();
+}
+
+} // namespace eccl

@@ -1,0 +1,11 @@
+// A barrier in which rank 0 finds out who is late. A failed one leaves the group usable.
+#pragma once
+
+#include "communicator.h"
+
+namespace eccl {
+
+void monitored_barrier(const std::shared_ptr<Communicator> &communicator, int rank, int size,
+                       Milliseconds timeout, bool names_all_late_ranks);
+
+} // namespace eccl

@@ -1,0 +1,49 @@
+// What Python calls, as torch.ops.eccl. Operators need neither Python's headers nor a pybind11 that
+// matches the one inside PyTorch.
+#include "backend.h"
+#include "completer.h"
+
+#include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
+#include <torch/library.h>
+
+namespace eccl {
+namespace {
+
+// Long enough for a last call that the peers are making too, and too short to look like a hang.
+constexpr Milliseconds exit_grace(500);
+
+std::vector<int64_t> make_id() {
+  ecclUniqueId id;
+  check(ecclGetUniqueId(&id));
+  const auto *bytes = reinterpret_cast<const uint8_t *>(id.internal);
+  return {bytes, bytes + sizeof id};
+}
+
+// An operator cannot return a backend, but it can leave one in a process group.
+void join_into(const c10::intrusive_ptr<c10d::ProcessGroup> &carrier, at::IntArrayRef id_bytes,
+               const std::string &name, int64_t timeout_ms) {
+  ecclUniqueId id;
+  require(id_bytes.size() == sizeof id, "the store holds no ECCL id");
+  std::copy(id_bytes.begin(), id_bytes.end(), reinterpret_cast<uint8_t *>(id.internal));
+  const int rank = carrier->getRank();
+  const int size = carrier->getSize();
+  const auto communicator = Communicator::join(id, rank, size, name, Milliseconds(timeout_ms));
+  carrier->setBackend(c10::kCPU, c10d::ProcessGroup::CUSTOM,
+                      make_backend(rank, size, communicator));
+}
+
+void prepare_for_exit() {
+  Communicator::prepare_for_exit(Clock::now() + exit_grace);
+  stop_completing(Clock::now() + exit_grace);
+}
+
+} // namespace
+
+TORCH_LIBRARY(eccl, library) {
+  library.def("make_id", make_id);
+  library.def("join_into", join_into);
+  library.def("prepare_for_exit", prepare_for_exit);
+  library.def("enter_python() -> ()"); // implemented there
+}
+
+} // namespace eccl

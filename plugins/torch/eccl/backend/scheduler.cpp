@@ -1,0 +1,90 @@
+#include "scheduler.h"
+
+namespace eccl {
+
+std::shared_ptr<Batch> Scheduler::batch_of(Operation &operation) {
+  auto batch = std::make_shared<Batch>(communicator_);
+  batch->add(operation);
+  return batch;
+}
+
+WorkPointer Scheduler::submit(Operation operation, bool is_async) {
+  auto work = c10::make_intrusive<Work>(operation);
+  if (Coalescing *open = find_coalescing()) {
+    const std::vector<at::Tensor> results = operation.results;
+    if (!open->batch->add(operation)) {
+      if (!open->batch->is_finished())
+        open->started_early.push_back(open->batch);
+      open->batch = batch_of(operation);
+      open->results.clear();
+    }
+    open->results.insert(open->results.end(), results.begin(), results.end());
+    work->follow(open->batch);
+    return work;
+  }
+  const auto batch = batch_of(operation);
+  work->follow(batch);
+  if (is_async)
+    batch->start();
+  else
+    batch->run();
+  work->keep_profile_accurate();
+  return work;
+}
+
+void Scheduler::run_now(Operation operation) {
+  batch_of(operation)->run();
+}
+
+// As in the library, a rejected collective takes its place in the order. If the other ranks did not
+// make the same mistake, they get a mismatch instead of this rank's next call.
+void Scheduler::reject(bool is_collective) {
+  cancel_coalescing("another call in it was rejected");
+  if (!is_collective)
+    return;
+  const auto handle = communicator_->handle();
+  ecclAllReduce(nullptr, nullptr, 0, ecclBool, ecclProd, handle->comm, handle->collectives.get());
+}
+
+// ---- Coalescing ----
+
+Scheduler::Coalescing *Scheduler::find_coalescing() {
+  const std::lock_guard lock(mutex_);
+  const auto found = coalescing_.find(std::this_thread::get_id());
+  return found == coalescing_.end() ? nullptr : &found->second;
+}
+
+std::optional<Scheduler::Coalescing> Scheduler::take_coalescing() {
+  const std::lock_guard lock(mutex_);
+  auto node = coalescing_.extract(std::this_thread::get_id());
+  return node ? std::optional(std::move(node.mapped())) : std::nullopt;
+}
+
+void Scheduler::cancel_coalescing(const char *reason) {
+  if (const auto open = take_coalescing())
+    open->batch->cancel(make_error("ECCL dropped a coalesced batch, because ", reason));
+}
+
+void Scheduler::start_coalescing() {
+  // PyTorch does not end a batch whose body raised.
+  cancel_coalescing("it was never ended");
+  const std::lock_guard lock(mutex_);
+  coalescing_[std::this_thread::get_id()].batch = std::make_shared<Batch>(communicator_);
+}
+
+WorkPointer Scheduler::end_coalescing(Operation whole) {
+  auto open = take_coalescing();
+  require(open.has_value(), "ECCL has no coalesced batch to end: a rejected call drops its batch");
+  whole.results = std::move(open->results);
+  auto work = c10::make_intrusive<Work>(whole);
+  work->follow(open->batch);
+  open->batch->start();
+  work->keep_profile_accurate();
+  for (const auto &batch : open->started_early) {
+    batch->wait(std::nullopt);
+    raise_if(batch->error());
+  }
+  return work;
+}
+
+} // namespace eccl

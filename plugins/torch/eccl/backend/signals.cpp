@@ -1,0 +1,64 @@
+#include "signals.h"
+
+#include "handles.h"
+
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+namespace eccl {
+namespace {
+
+// Taking the GIL can cost milliseconds, which a call that is merely large should not pay.
+constexpr Milliseconds signal_interval(50);
+
+struct BlockedCall {
+  Clock::time_point next_look;
+  std::exception_ptr interruption;
+};
+
+thread_local BlockedCall *blocked_call = nullptr;
+
+// Python runs pending handlers on entering any function, and this operator is an empty one. Going
+// through the dispatcher leaves the GIL and the exception to PyTorch.
+void enter_python() {
+  static const auto entry =
+      c10::Dispatcher::singleton().findSchemaOrThrow("eccl::enter_python", "");
+  torch::jit::Stack no_arguments;
+  entry.callBoxedForDispatchKey(c10::DispatchKey::CPU, no_arguments);
+}
+
+bool is_main_thread() {
+  return syscall(SYS_gettid) == getpid();
+}
+
+} // namespace
+
+ecclResult_t interruptibly(c10::function_ref<ecclResult_t()> call) {
+  BlockedCall blocked;
+  BlockedCall *outer = std::exchange(blocked_call, &blocked); // a handler may make calls too
+  const ecclResult_t result = call();
+  blocked_call = outer;
+  raise_if(blocked.interruption);
+  return result;
+}
+
+int run_signal_handlers(void * /*unused*/) {
+  BlockedCall *blocked = blocked_call;
+  const auto now = Clock::now();
+  if (blocked == nullptr || now < blocked->next_look)
+    return 0;
+  const bool has_just_begun = blocked->next_look == Clock::time_point();
+  blocked->next_look = now + signal_interval;
+  if (has_just_begun || !is_main_thread())
+    return 0;
+  try {
+    enter_python();
+    return 0;
+  } catch (const std::exception &) {
+    blocked->interruption = std::current_exception();
+    return 1;
+  }
+}
+
+} // namespace eccl

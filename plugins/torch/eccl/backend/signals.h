@@ -1,0 +1,16 @@
+// Lets Ctrl-C, and any other Python signal handler, into a thread that is blocked in the library.
+#pragma once
+
+#include <c10/util/FunctionRef.h>
+#include <eccl.h>
+
+namespace eccl {
+
+// Makes a library call that may block. If a signal handler raises meanwhile, the library revokes
+// the communicator and the handler's exception is thrown from here.
+ecclResult_t interruptibly(c10::function_ref<ecclResult_t()> call);
+
+// The idle function of every communicator.
+int run_signal_handlers(void *unused);
+
+} // namespace eccl

@@ -1,0 +1,108 @@
+#include "work.h"
+
+#include <ATen/record_function.h>
+
+namespace eccl {
+
+Work::Work(const Operation &operation)
+    : c10d::Work(operation.rank, operation.type, at::hasCallbacks() ? operation.title : nullptr,
+                 at::hasCallbacks() ? std::optional(operation.inputs) : std::nullopt),
+      title_(operation.title), peer_(operation.peer), status_(operation.status),
+      results_(operation.results), is_profiled_(recordFunctionEndCallback_ != nullptr) {}
+
+Work::~Work() {
+  try {
+    if (batch_)
+      batch_->detach();
+  } catch (const std::exception &) {
+    batch_.reset(); // waits instead
+  }
+}
+
+void Work::record_outcome() {
+  std::call_once(outcome_recorded_, [this] { finish(batch_->error()); });
+}
+
+void Work::keep_profile_accurate() {
+  if (!is_profiled_)
+    return;
+  if (batch_->is_finished())
+    record_outcome();
+  else
+    batch_->when_finished(
+        [self = c10::intrusive_ptr<Work>::reclaim_copy(this)] { self->record_outcome(); });
+}
+
+bool Work::isCompleted() {
+  if (!batch_->wait(Milliseconds(0)))
+    return false;
+  record_outcome();
+  const auto future = existing_future();
+  return !future || future->completed();
+}
+
+bool Work::wait(Milliseconds timeout) {
+  const bool has_finished =
+      batch_->wait(timeout.count() > 0 ? std::optional(timeout) : std::nullopt);
+  require(has_finished, "ECCL timeout in ", title_, ": Timed out waiting ", timeout.count(),
+          "ms. The operation goes on, and can be waited for again.");
+  record_outcome();
+  if (const auto future = existing_future())
+    future->wait();
+  raise_if(batch_->error());
+  synchronize();
+  return true;
+}
+
+int Work::sourceRank() const {
+  require(status_ != nullptr, title_, " has no source rank");
+  if (peer_ != Operation::any_rank)
+    return peer_;
+  require(batch_->is_finished(), "the source rank is unknown until the receive has completed");
+  raise_if(batch_->error());
+  return status_->source;
+}
+
+std::vector<at::Tensor> Work::result() {
+  require(batch_->wait(Milliseconds(0)), title_, " has no result until it has completed");
+  raise_if(batch_->error());
+  return results_;
+}
+
+// ---- Futures ----
+
+c10::intrusive_ptr<c10::ivalue::Future> Work::existing_future() {
+  const std::lock_guard lock(mutex_);
+  return future_;
+}
+
+void Work::complete(c10::ivalue::Future &future) {
+  record_outcome();
+  if (const auto error = batch_->error())
+    future.setError(error);
+  else
+    future.markCompleted(results_);
+}
+
+c10::intrusive_ptr<c10::ivalue::Future> Work::getFuture() {
+  auto future = c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors());
+  {
+    const std::lock_guard lock(mutex_);
+    if (future_)
+      return future_;
+    future_ = future;
+  }
+  try {
+    if (batch_->is_finished())
+      complete(*future);
+    else
+      batch_->when_finished([self = c10::intrusive_ptr<Work>::reclaim_copy(this), future] {
+        self->complete(*future);
+      });
+  } catch (const std::exception &) {
+    future->setErrorIfNeeded(std::current_exception());
+  }
+  return future;
+}
+
+} // namespace eccl

@@ -1,0 +1,96 @@
+"""Where compiled extensions are kept, and how many processes share one build."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+
+from eccl import compiler
+
+
+def personal_first() -> list[Path]:
+    """The folders for builds: the user's, then one for all who use this installation."""
+    if chosen := os.environ.get("TORCH_EXTENSIONS_DIR"):
+        personal = Path(chosen)
+    else:
+        personal = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    return [personal / "eccl", compiler.PACKAGE.with_name("eccl.cache")]
+
+
+def shared_first() -> list[Path]:
+    """For building ahead of time, when whoever runs the program may be somebody else."""
+    folders = personal_first()
+    return folders if os.environ.get("TORCH_EXTENSIONS_DIR") else folders[::-1]
+
+
+def find(folders: list[Path]) -> Path | None:
+    name = _file_name()
+    return next((folder / name for folder in folders if os.access(folder / name, os.R_OK)), None)
+
+
+def build(folders: list[Path]) -> Path:
+    """Builds in the first writable folder. The file appears whole or not at all."""
+    command = compiler.find_compiler()
+    target = _first_writable(folders) / _file_name()
+    with _exclusive(target):
+        if target.exists():
+            return target
+        _say(f"compiling for PyTorch {torch.__version__}, which is needed once, into {target}")
+        start = time.monotonic()
+        with tempfile.TemporaryDirectory(prefix=f"{target.name}.", dir=target.parent) as scratch:
+            output = Path(scratch) / target.name
+            compiler.compile_to(output, command)
+            with output.open("rb") as file:
+                os.fsync(file.fileno())
+            output.replace(target)
+        _say(f"compiled in {time.monotonic() - start:.0f} s")
+    return target
+
+
+def _file_name() -> str:
+    return f"{compiler.fingerprint()}.so"
+
+
+def _say(text: str) -> None:
+    print(f"ECCL: {text}", file=sys.stderr, flush=True)
+
+
+def _first_writable(folders: list[Path]) -> Path:
+    for folder in folders:
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            if os.access(folder, os.W_OK):
+                return folder
+    raise compiler.BuildError(
+        f"ECCL must compile its PyTorch extension, and cannot write to "
+        f"{' or '.join(map(str, folders))}. Set TORCH_EXTENSIONS_DIR to a writable folder, or run "
+        "`python -m eccl build` as the user who installed it."
+    )
+
+
+@contextlib.contextmanager
+def _exclusive(target: Path) -> Iterator[None]:
+    """The kernel drops this lock when its holder dies, so an interrupted build blocks nobody."""
+    descriptor = os.open(target.with_suffix(".lock"), os.O_RDWR | os.O_CREAT, 0o666)
+    try:
+        # On a file system without locks every process compiles, which is slow but safe.
+        with contextlib.suppress(OSError):
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                _say("waiting for another process to compile the PyTorch extension")
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+            for leftover in target.parent.glob(f"{target.name}.*"):
+                shutil.rmtree(leftover, ignore_errors=True)
+        yield
+    finally:
+        os.close(descriptor)

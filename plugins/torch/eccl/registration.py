@@ -1,0 +1,42 @@
+"""Tells PyTorch about the backend. This runs within `import torch`, so it does next to nothing."""
+
+from __future__ import annotations
+
+import atexit
+import logging
+import sys
+from typing import Any
+
+_logger = logging.getLogger("eccl")
+_contested_names: set[str] = set()
+
+
+def register(name: str = "eccl") -> None:
+    """Makes the backend available under `name`, unless another package has that name."""
+    import torch.distributed as dist
+
+    if not dist.is_available():
+        return
+    holder = dist.Backend._plugins.get(name.upper())
+    if holder is None:
+        dist.Backend.register_backend(name, _create_backend, extended_api=True, devices=["cpu"])
+    elif holder.creator_fn is not _create_backend and name not in _contested_names:
+        _contested_names.add(name)
+        _logger.warning(
+            'Another package has registered the torch.distributed backend "%s", and keeps it. '
+            'To use ECCL as well, call eccl.register("another_name").',
+            name,
+        )
+
+
+def _create_backend(group: Any, options: object) -> Any:
+    from eccl.process_group import create_backend
+
+    return create_backend(group, options)
+
+
+# Registered at import, so that it runs after a program's own handlers, which may still communicate.
+@atexit.register
+def _prepare_for_exit() -> None:
+    if extension := sys.modules.get("eccl.extension"):
+        extension.prepare_for_exit()

@@ -1,0 +1,332 @@
+"""Every collective in every form, blocking and not, against values that each rank can work out."""
+
+import time
+
+import pytest
+import torch
+import torch.distributed as dist
+from ranks import on_ranks, run_ranks
+
+pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
+
+
+def values(rank, *shape):
+    """Differs in every rank and element, and stays exact in sums."""
+    return (torch.arange(torch.Size(shape).numel()) % 1021 + 1000.0 * rank).reshape(shape)
+
+
+def total(size, *shape):
+    return sum(values(rank, *shape) for rank in range(size))
+
+
+def dense(tensor):
+    return tensor.clone()
+
+
+def strided(tensor):
+    spread = torch.full((*tensor.shape, 2), -7.0)[..., 1]
+    return spread.copy_(tensor)
+
+
+def transposed(tensor):
+    return tensor.transpose(0, -1).contiguous().transpose(0, -1) if tensor.dim() else tensor.clone()
+
+
+def misaligned(tensor):
+    memory = bytearray(4 * tensor.numel() + 5)
+    flat = torch.frombuffer(memory, dtype=torch.float32, offset=1, count=tensor.numel() + 1)
+    return flat[:-1].view(tensor.shape).copy_(tensor)
+
+
+def same(got, expected):
+    torch.testing.assert_close(got, expected, rtol=0, atol=0)
+
+
+class Case:
+    """One way to call a collective, on one rank."""
+
+    def __init__(self, rank, size, shape, layout, is_async):
+        self.rank, self.size, self.shape = rank, size, shape
+        self.layout, self.is_async = layout, is_async
+        self.ranks = range(size)
+
+    def value(self, rank):
+        return values(rank, *self.shape)
+
+    def holding(self, rank):
+        return self.layout(self.value(rank))
+
+    def blank(self):
+        return self.layout(torch.full(self.shape, -1.0))
+
+    def joined(self, ranks):
+        return torch.cat([torch.atleast_1d(self.value(rank)) for rank in ranks])
+
+    def blank_for_all(self):
+        return self.layout(torch.full_like(self.joined(self.ranks), -1))
+
+    def call(self, function, *arguments, **options):
+        work = function(*arguments, **options, async_op=self.is_async)
+        if self.is_async:
+            assert work.wait()
+
+
+def broadcast(case):
+    for root in case.ranks:
+        tensor = case.holding(case.rank)
+        case.call(dist.broadcast, tensor, root)
+        same(tensor, case.value(root))
+
+
+def all_reduce(case):
+    tensor = case.holding(case.rank)
+    case.call(dist.all_reduce, tensor)
+    same(tensor, total(case.size, *case.shape))
+
+
+def all_reduce_coalesced(case):
+    tensors = [case.holding(case.rank), values(case.rank, 5), case.holding(case.rank)]
+    case.call(dist.all_reduce_coalesced, tensors)
+    same(tensors, [total(case.size, *tensor.shape) for tensor in tensors])
+
+
+def reduce(case):
+    for root in case.ranks:
+        tensor = case.holding(case.rank)
+        case.call(dist.reduce, tensor, root)
+        same(tensor, total(case.size, *case.shape) if case.rank == root else case.value(case.rank))
+
+
+def all_gather(case):
+    outputs = [case.blank() for _ in case.ranks]
+    case.call(dist.all_gather, outputs, case.holding(case.rank))
+    same(outputs, [case.value(rank) for rank in case.ranks])
+
+
+def all_gather_into_tensor(case):
+    output = case.blank_for_all()
+    case.call(dist.all_gather_into_tensor, output, case.holding(case.rank))
+    same(output, case.joined(case.ranks))
+
+
+def all_gather_coalesced(case):
+    outputs = [[case.blank(), torch.empty(5)] for _ in case.ranks]
+    case.call(dist.all_gather_coalesced, outputs, [case.holding(case.rank), values(case.rank, 5)])
+    same(outputs, [[case.value(rank), values(rank, 5)] for rank in case.ranks])
+
+
+def gather(case):
+    for root in case.ranks:
+        outputs = [case.blank() for _ in case.ranks] if case.rank == root else None
+        case.call(dist.gather, case.holding(case.rank), outputs, root)
+        if outputs:
+            same(outputs, [case.value(rank) for rank in case.ranks])
+
+
+def gather_single(case):
+    for root in case.ranks:
+        output = case.blank_for_all() if case.rank == root else None
+        case.call(dist.gather_single, case.holding(case.rank), output, root)
+        if output is not None:
+            same(output, case.joined(case.ranks))
+
+
+def scatter(case):
+    for root in case.ranks:
+        inputs = [case.holding(rank + root) for rank in case.ranks] if case.rank == root else None
+        output = case.blank()
+        case.call(dist.scatter, output, inputs, root)
+        same(output, case.value(case.rank + root))
+
+
+def shares(case):
+    """A number for each pair of a sender and a receiver: (those sent, those received)."""
+    sent = [10 * case.rank + peer for peer in case.ranks]
+    return sent, [10 * peer + case.rank for peer in case.ranks]
+
+
+def reduce_scatter(case):
+    sent, received = shares(case)
+    output = case.blank()
+    case.call(dist.reduce_scatter, output, [case.holding(share) for share in sent])
+    same(output, sum(map(case.value, received)))
+
+
+def reduce_scatter_tensor(case):
+    sent, received = shares(case)
+    output = case.blank()
+    case.call(dist.reduce_scatter_tensor, output, case.layout(case.joined(sent)))
+    same(output, sum(map(case.value, received)))
+
+
+def all_to_all(case):
+    sent, received = shares(case)
+    outputs = [case.blank() for _ in case.ranks]
+    case.call(dist.all_to_all, outputs, [case.holding(share) for share in sent])
+    same(outputs, [case.value(share) for share in received])
+
+
+def all_to_all_single(case):
+    sent, received = shares(case)
+    output = case.blank_for_all()
+    case.call(dist.all_to_all_single, output, case.layout(case.joined(sent)))
+    same(output, case.joined(received))
+
+
+def send_and_receive(case):
+    before, after = (case.rank - 1) % case.size, (case.rank + 1) % case.size
+    output = case.blank()
+    for work in [dist.isend(case.holding(case.rank), after), dist.irecv(output, before)]:
+        work.wait()
+    same(output, case.value(before))
+
+
+FORMS = [
+    *(broadcast, all_reduce, all_reduce_coalesced, reduce),
+    *(all_gather, all_gather_into_tensor, all_gather_coalesced, gather, scatter),
+    *(reduce_scatter, reduce_scatter_tensor, all_to_all, all_to_all_single, send_and_receive),
+    *([gather_single] if hasattr(dist, "gather_single") else []),
+]
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(("size", "transport"), [(1, "shm"), (2, "shm"), (3, "shm"), (3, "tcp")])
+def test_every_shape_and_layout(form, size, transport, monkeypatch):
+    def check(rank, size):
+        for is_async in (False, True):
+            for shape in [(), (0,), (0, 3), (7,), (3, 5)]:
+                for layout in (dense, strided, transposed, misaligned):
+                    form(Case(rank, size, shape, layout, is_async))
+            form(Case(rank, size, (301, 257), dense, is_async))
+
+    monkeypatch.setenv("ECCL_TRANSPORT", transport)
+    run_ranks(check, size)
+
+
+@on_ranks(3)
+def test_uneven_lists(rank, size):
+    outputs = [torch.empty(peer, 2) for peer in range(size)]
+    dist.all_gather(outputs, values(rank, rank, 2))
+    same(outputs, [values(peer, peer, 2) for peer in range(size)])
+
+    output = torch.empty(rank, 2)
+    dist.reduce_scatter(output, [values(rank, peer, 2) for peer in range(size)])
+    same(output, total(size, rank, 2))
+
+    outputs = [torch.empty(peer * rank + peer) for peer in range(size)]
+    dist.all_to_all(outputs, [values(rank, rank * peer + rank) for peer in range(size)])
+    same(outputs, [values(peer, peer * rank + peer) for peer in range(size)])
+
+
+@on_ranks(3)
+def test_all_to_all_single_with_splits(rank, size):
+    rows = [[0, 2, 1], [3, 0, 0], [1, 1, 4]]
+    received = [rows[peer][rank] for peer in range(size)]
+    output = torch.empty(sum(received), 2)
+    dist.all_to_all_single(output, values(rank, sum(rows[rank]), 2), received, rows[rank])
+    pieces = [values(peer, sum(rows[peer]), 2).split(rows[peer])[rank] for peer in range(size)]
+    same(output, torch.cat(pieces))
+
+
+@on_ranks(2)
+def test_one_rank_spells_out_equal_splits(rank, size):
+    output = torch.empty(2)
+    splits = [1, 1] if rank == 0 else None
+    dist.all_to_all_single(output, values(rank, 2), splits, splits)
+    same(output, torch.tensor([0.0, 1000.0]) + rank)
+
+
+@pytest.mark.parametrize("place", ["own block", "first block", "across blocks"])
+@on_ranks(3)
+def test_the_small_tensor_lies_within_the_large_one(rank, size, place):
+    count = 50_000
+    start = {"own block": rank * count, "first block": 0, "across blocks": count // 2}[place]
+    gathered = torch.cat([values(peer, count) for peer in range(size)])
+    summed = total(size, size * count).chunk(size)[rank]
+    for as_list in (False, True):
+        whole = torch.zeros(size * count)
+        part = whole[start : start + count].copy_(values(rank, count))
+        if as_list:
+            dist.all_gather(list(whole.chunk(size)), part)
+        else:
+            dist.all_gather_into_tensor(whole, part)
+        same(whole, gathered)
+
+        whole.copy_(values(rank, size * count))
+        if as_list:
+            dist.reduce_scatter(part, list(whole.chunk(size)))
+        else:
+            dist.reduce_scatter_tensor(part, whole)
+        same(part, summed)
+
+
+@on_ranks(3)
+def test_all_to_all_in_place(rank, size):
+    expected = torch.stack([values(peer, size, 50_000)[rank] for peer in range(size)])
+    tensor = values(rank, size, 50_000)
+    dist.all_to_all_single(tensor, tensor)
+    same(tensor, expected)
+    dist.all_to_all(list(tensor), list(tensor))
+    same(tensor, values(rank, size, 50_000))
+
+
+@on_ranks(2)
+def test_strided_results_leave_the_gaps_alone(rank, size):
+    whole = values(rank, 4, 2)
+    dist.all_reduce(whole[:, 0])
+    same(whole[:, 0], total(size, 4, 2)[:, 0])
+    same(whole[:, 1], values(rank, 4, 2)[:, 1])
+
+
+@on_ranks(2)
+def test_ranks_may_differ_in_memory_format(rank, size):
+    tensor = values(rank, 2, 3, 4, 5)
+    if rank == 1:
+        tensor = tensor.contiguous(memory_format=torch.channels_last)
+    dist.all_reduce(tensor)
+    same(tensor, total(size, 2, 3, 4, 5))
+
+
+@on_ranks(2)
+def test_strided_parameters_and_inference_tensors(rank, size):
+    with torch.inference_mode():
+        inferred = strided(values(rank, 3))
+    for tensor in (torch.nn.Parameter(strided(values(rank, 3))), inferred):
+        dist.all_reduce(tensor, async_op=True).wait()
+        same(tensor.detach(), total(size, 3))
+
+
+@on_ranks(3)
+def test_objects(rank, size):
+    everyone = [{"rank": peer, "text": "x" * 1000 * peer} for peer in range(size)]
+    got = [None] * size
+    dist.all_gather_object(got, everyone[rank])
+    assert got == everyone
+
+    got = [None] * size if rank == 1 else None
+    dist.gather_object(everyone[rank], got, dst=1)
+    assert got == (everyone if rank == 1 else None)
+
+    got = list(everyone) if rank == 2 else [None] * size
+    dist.broadcast_object_list(got, src=2)
+    assert got == everyone
+
+    got = [None]
+    dist.scatter_object_list(got, everyone if rank == 0 else None, src=0)
+    assert got == [everyone[rank]]
+
+    if rank == 2:
+        dist.send_object_list(everyone, dst=0)
+    elif rank == 0:
+        got = [None] * size
+        assert dist.recv_object_list(got, src=2) == 2
+        assert got == everyone
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+@on_ranks(3)
+def test_barrier_holds_everyone_until_the_last_arrives(rank, size, is_async, tmp_path):
+    time.sleep(0.1 * rank)
+    (tmp_path / str(rank)).touch()
+    Case(rank, size, (), dense, is_async).call(dist.barrier)
+    assert len(list(tmp_path.iterdir())) == size
