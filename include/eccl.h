@@ -263,6 +263,18 @@ ecclResult_t ecclEventQuery(ecclEvent_t event);
 ecclResult_t ecclEventSynchronize(ecclEvent_t event);
 ecclResult_t ecclEventSynchronizeFor(ecclEvent_t event, int timeoutMs);
 
+/* ---- Memory --------------------------------------------------------------------------------- */
+
+/* Ordinary zeroed memory that peers on the host can map, so that collectives skip their staging
+ * copies. Any part of it may be passed, and other ranks need not use it. */
+ecclResult_t ecclMemAlloc(void **ptr, size_t bytes);
+ecclResult_t ecclMemFree(void *ptr);
+
+/* Keeps a buffer registered with the network hardware across calls. The call is local, and the
+ * buffer must stay mapped until it is deregistered or the communicator is destroyed. */
+ecclResult_t ecclCommRegister(ecclComm_t comm, void *ptr, size_t bytes, void **handle);
+ecclResult_t ecclCommDeregister(ecclComm_t comm, void *handle);
+
 #ifdef __GNUC__
 #pragma GCC visibility pop
 #endif

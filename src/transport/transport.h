@@ -53,7 +53,10 @@ struct parcel {
   const void *payload;
   bool is_for_several;
   bool lendable; /* the payload stays as it is until its loan is returned or recalled */
-  int waits_for; /* after a send that did not finish, the rank that holds it up */
+  /* A transport may write an answer, which is as long as its question, straight to its place. */
+  void *answer_to; /* of a lendable question; or NULL */
+  bool is_answer;  /* to the frame last released on each channel */
+  int waits_for;   /* after a send that did not finish, the rank that holds it up */
   uint64_t loan; /* after one that did: non-zero if it lent the payload, and growing on a channel */
   /* The transports' notes, which start as zeros. */
   bool staged;
