@@ -7,7 +7,9 @@ os.environ.update(ECCL_SOCKET_IFNAME="lo", GLOO_SOCKET_IFNAME="lo", OMP_NUM_THRE
 
 
 def pytest_sessionstart():
-    """Compiles and loads the extension once, outside every test's time limit."""
+    """Does once, outside every time limit, what each rank would otherwise do on first use."""
+    import torch
     from eccl import extension
 
     extension.load()
+    torch.testing.assert_close(torch.ones(1), torch.ones(1))  # imports for a second

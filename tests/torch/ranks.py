@@ -1,5 +1,6 @@
 """Runs a function on several ranks. They are forked, so that PyTorch is imported only once."""
 
+import contextlib
 import faulthandler
 import functools
 import inspect
@@ -8,6 +9,7 @@ import multiprocessing.connection
 import os
 import pickle
 import signal
+import subprocess
 import sys
 import tempfile
 import time
@@ -56,6 +58,26 @@ def on_ranks(size, **options):
         return test
 
     return decorate
+
+
+def run_python(*arguments, python=sys.executable, limit=120, check=True, **options):
+    """Runs a fresh interpreter, and ends all that it started if it outlasts `limit` seconds."""
+    with start_python(*arguments, python=python, **options) as process:
+        output, errors = process.communicate(timeout=limit)
+    assert not check or process.returncode == 0, output + errors
+    return subprocess.CompletedProcess(process.args, process.returncode, output, errors)
+
+
+@contextlib.contextmanager
+def start_python(*arguments, python=sys.executable, **options):
+    command = [python, *map(str, arguments)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, start_new_session=True, **pipes, **options) as process:
+        try:
+            yield process
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
 
 
 def _rank_main(function, rank, size, backend, timeout, folder):

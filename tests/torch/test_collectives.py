@@ -5,18 +5,10 @@ import time
 import pytest
 import torch
 import torch.distributed as dist
+from expectations import same, total, values
 from ranks import on_ranks, run_ranks
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
-
-
-def values(rank, *shape):
-    """Differs in every rank and element, and stays exact in sums."""
-    return (torch.arange(torch.Size(shape).numel()) % 1021 + 1000.0 * rank).reshape(shape)
-
-
-def total(size, *shape):
-    return sum(values(rank, *shape) for rank in range(size))
 
 
 def dense(tensor):
@@ -36,10 +28,6 @@ def misaligned(tensor):
     memory = bytearray(4 * tensor.numel() + 5)
     flat = torch.frombuffer(memory, dtype=torch.float32, offset=1, count=tensor.numel() + 1)
     return flat[:-1].view(tensor.shape).copy_(tensor)
-
-
-def same(got, expected):
-    torch.testing.assert_close(got, expected, rtol=0, atol=0)
 
 
 class Case:

@@ -1,0 +1,181 @@
+"""Bad arguments, and ranks that disagree, stall or die: always a DistBackendError with the cause."""
+
+import os
+import signal
+import time
+from datetime import timedelta
+
+import pytest
+import torch
+import torch.distributed as dist
+from expectations import LARGE, cpu_backend, eventually, fails, same, total, values
+from ranks import on_ranks
+from torch import ones
+from torch.distributed import ReduceOp
+
+SHORT = timedelta(seconds=0.2)
+
+pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
+
+
+MISTAKES = {
+    "float32 has no op": lambda: dist.all_reduce(ones(2), ReduceOp.BAND),
+    "root 2 is not one of the 2 ranks": lambda: dist.broadcast(ones(2), group_src=2),
+    "peer 5 is not one of the 2 ranks": lambda: dist.isend(ones(2), group_dst=5),
+    "tag -1 is negative": lambda: dist.irecv(ones(2), tag=-1),
+    "list has 3 tensors, and the group has 2": lambda: dist.all_gather([ones(2)] * 3, ones(2)),
+    "blocks of ranks 0 and 1 overlap": lambda: dist.all_gather([ones(2)] * 2, ones(2)),
+    r"shape \[5\] must hold 2 x 2": lambda: dist.all_gather_into_tensor(ones(5), ones(2)),
+    r"shape \[3\] must hold 2 x 2": lambda: dist.reduce_scatter_tensor(ones(2), ones(3)),
+    "differ in dtype": lambda: dist.all_gather_into_tensor(ones(4).int(), ones(2)),
+    "3 rows cannot be shared equally": lambda: dist.all_to_all_single(ones(3), ones(3)),
+    r"\[3, -1\] do not share 2 rows": lambda: dist.all_to_all_single(ones(2), ones(2), [3, -1]),
+    "0.5, is not a value of Int": lambda: dist.all_reduce(
+        ones(2).int(), dist._make_nccl_premul_sum(0.5)
+    ),
+    "expected a list of one, and got 2": lambda: dist.group.WORLD.allreduce([ones(2), ones(2)]),
+    "this one is on meta": lambda: cpu_backend().allreduce(ones(2, device="meta")),
+    "layout Sparse is not supported": lambda: cpu_backend().broadcast(ones(2).to_sparse(), 0),
+    "could not store a result": lambda: dist.all_reduce(ones(1).expand(3)),
+}
+
+
+@on_ranks(2)
+def test_a_mistake_is_named_and_leaves_the_group_usable(rank, size):
+    for pattern, mistake in MISTAKES.items():
+        with fails(pattern):
+            mistake()
+        tensor = values(rank, 3)
+        dist.all_reduce(tensor)
+        same(tensor, total(size, 3))
+
+
+@on_ranks(2)
+def test_a_mistake_on_one_rank_does_not_pair_its_next_call_with_the_last(rank, size):
+    if rank == 0:
+        with fails("must hold"):
+            dist.all_gather_into_tensor(ones(5), ones(2))
+    with fails("rank 1 called all_gather"):
+        dist.all_gather_into_tensor(ones(4), ones(2))
+
+
+DISAGREEMENTS = {
+    "count=4.*count=5": lambda rank, **how: dist.all_reduce(ones(4 + rank), **how),
+    "float32.*int32": lambda rank, **how: dist.all_reduce(ones(4).int() if rank else ones(4), **how),
+    "sum.*max": lambda rank, **how: dist.all_reduce(
+        ones(4), ReduceOp.MAX if rank else ReduceOp.SUM, **how
+    ),
+    "all_reduce.*barrier": lambda rank, **how: (
+        dist.barrier(**how) if rank else dist.all_reduce(ones(4), **how)
+    ),
+}
+
+
+@pytest.mark.parametrize("pattern", DISAGREEMENTS)
+@on_ranks(2)
+def test_ranks_that_disagree_see_both_calls(rank, size, pattern):
+    call = DISAGREEMENTS[pattern]
+    with fails(pattern):
+        call(rank, group=dist.new_group())
+    with fails(pattern):
+        call(rank, group=dist.new_group(), async_op=True).wait()
+    with fails(pattern):
+        call(rank, async_op=True).get_future().wait()
+    with fails(pattern):
+        dist.barrier()
+
+
+@on_ranks(2)
+def test_a_message_that_is_too_long_writes_nothing_beyond_the_tensor(rank, size):
+    memory = torch.zeros(LARGE)
+    with fails("invalid usage"):
+        dist.recv(memory[:10], 0) if rank else dist.send(ones(LARGE), 1)
+    assert not memory[10:].any()
+
+
+@pytest.mark.parametrize("how", ["blocking", "wait", "future", "receive"])
+@on_ranks(3, timeout=600, limit=20, killed=[1])
+def test_a_dead_rank_is_named(rank, size, how):
+    dist.barrier()
+    if rank == 1:
+        time.sleep(0.1)
+        os.kill(os.getpid(), signal.SIGKILL)
+    with fails(r"remote error .*rank 1 \(pid"):
+        if how == "receive":
+            dist.recv(ones(1), 1)
+        elif work := dist.all_reduce(ones(LARGE), async_op=how != "blocking"):
+            (work.get_future() if how == "future" else work).wait()
+    if how != "receive":
+        return
+    tensor = values(rank, 3)
+    (dist.recv if rank else dist.send)(tensor, 2 - rank)
+    same(tensor, values(0, 3))
+
+
+def barrier_with_own_timeout(group):
+    options = dist.BarrierOptions()
+    options.timeout = SHORT
+    return group.barrier(options)
+
+
+@pytest.mark.parametrize("how", ["collective", "receive", "own", "own, polled"])
+@on_ranks(2)
+def test_a_stalled_rank_is_named(rank, size, how):
+    is_own = how.startswith("own")
+    group = dist.new_group(timeout=timedelta(seconds=600 if is_own else 1))
+    if rank == 0:
+        with fails(r"ECCL timeout in .* waiting for rank 1 \(pid"):
+            if how == "collective":
+                dist.barrier(group)
+            work = barrier_with_own_timeout(group) if is_own else dist.irecv(ones(1), 1, group)
+            if how == "own, polled":
+                eventually(work.is_completed)
+            work.wait()
+    dist.barrier()
+
+
+@on_ranks(1)
+def test_a_calls_own_timeout_ends_with_it(rank, size):
+    barrier_with_own_timeout(dist.group.WORLD).wait()
+    work = dist.irecv(ones(1))
+    time.sleep(2 * SHORT.total_seconds())
+    assert not work.is_completed()
+
+
+if hasattr(dist.ProcessGroup, "set_timeout"):
+
+    @on_ranks(2, timeout=600, limit=20)
+    def test_the_timeout_can_be_changed(rank, size):
+        if rank == 0:
+            dist.group.WORLD.set_timeout(SHORT)
+        with fails("rank 0 timed out after 0.2 s"):
+            dist.recv(ones(1), 1 - rank)
+
+
+def monitored_barrier(timeout, **options):
+    if torch.__version__ < "2.8":  # its function refuses every backend but Gloo
+        dist.group.WORLD.monitored_barrier(timeout, **options)
+    else:
+        dist.monitored_barrier(timeout=timeout, **options)
+
+
+@pytest.mark.parametrize("names_all", [False, True])
+@on_ranks(4)
+def test_monitored_barrier_names_late_ranks_and_recovers(rank, size, names_all):
+    monitored_barrier(timedelta(seconds=10))
+    if rank >= 2:
+        dist.barrier()
+    late = "Ranks 2, 3" if names_all else "Rank 2"
+    with fails(f"Rank {rank} successfully reached" if rank else f"{late} failed to pass"):
+        monitored_barrier(timedelta(seconds=1), wait_all_ranks=names_all)
+    if rank < 2:
+        dist.barrier()
+    monitored_barrier(timedelta(seconds=10))
+
+
+@on_ranks(2)
+def test_monitored_barrier_without_rank_0(rank, size):
+    if rank == 1:
+        with fails("from rank 0: no answer came in time"):
+            monitored_barrier(SHORT)
+    dist.barrier()

@@ -1,0 +1,135 @@
+"""The backend and the process around it: signals, forks and exits."""
+
+import os
+import signal
+import sys
+import threading
+
+import pytest
+import torch
+import torch.distributed as dist
+from expectations import eventually, fails, same, total, values
+from ranks import on_ranks, run_python
+
+WAITS = {
+    "blocking": lambda: dist.all_reduce(torch.ones(1)),
+    "work": lambda: dist.barrier(async_op=True).wait(),
+    "receive": lambda: dist.recv(torch.ones(1), 1),
+    "new group": dist.new_group,
+    "destroy": lambda: (dist.barrier(async_op=True), dist.group.WORLD.shutdown()),
+}
+
+
+def signal_soon(number):
+    threading.Timer(0.1, os.kill, (os.getpid(), number)).start()
+
+
+@pytest.mark.parametrize("wait", WAITS)
+@on_ranks(2, timeout=600, limit=20)
+def test_ctrl_c_interrupts(rank, size, wait, tmp_path):
+    if rank == 1:
+        eventually((tmp_path / "interrupted").exists)
+        return
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal_soon(signal.SIGINT)
+    with pytest.raises(KeyboardInterrupt) as caught:
+        WAITS[wait]()
+    assert caught.value.__context__ is None
+    (tmp_path / "interrupted").touch()
+
+
+@on_ranks(3, timeout=600, limit=20)
+def test_the_peers_of_an_interrupted_rank_do_not_hang(rank, size):
+    if rank == 0:
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(3))
+        signal_soon(signal.SIGTERM)
+    with pytest.raises(SystemExit) if rank == 0 else fails("rank 0 was cancelled"):
+        dist.recv(torch.ones(1), 1) if rank == 2 else dist.barrier()
+
+
+@on_ranks(2)
+def test_a_handler_that_returns_cancels_nothing_and_may_communicate(rank, size):
+    if rank == 0:
+        signal.signal(signal.SIGUSR2, lambda *_: dist.send(torch.ones(1), 1))
+        signal_soon(signal.SIGUSR2)
+    else:
+        dist.recv(torch.ones(1), 0)
+    tensor = values(rank, 3)
+    dist.all_reduce(tensor)
+    same(tensor, total(size, 3))
+
+
+@on_ranks(2)
+def test_a_forked_child_gets_an_error_and_does_no_harm(rank, size):
+    dist.barrier(async_op=True).get_future().wait()
+    child = os.fork()
+    if child == 0:
+        try:
+            with fails("forked from"):
+                dist.barrier()
+            dist.destroy_process_group()
+            dist.init_process_group("eccl", store=dist.HashStore(), rank=0, world_size=1)
+            future = dist.irecv(torch.empty(1)).get_future()
+            dist.group.WORLD.send([torch.ones(1)], 0, 0).wait()
+            os._exit(0 if future.wait()[0].item() == 1 else 2)
+        finally:
+            os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
+    dist.barrier(async_op=True).get_future().wait()
+
+
+# Each ending runs in a fork of one fresh interpreter, and exits as an ordinary script does.
+ENDINGS = """
+import atexit, os, sys, threading, time
+from datetime import timedelta
+import torch, torch.distributed as dist
+
+def idle(rank):
+    dist.barrier()
+
+def pending_on_both(rank):
+    dist.all_reduce(torch.ones(1 << 20), async_op=True)
+
+def awaited_by_the_peer(rank):
+    tensor = torch.ones(1 << 20)
+    work = dist.all_reduce(tensor, async_op=True)
+    if rank == 1:
+        work.wait()
+        assert tensor.eq(2).all()
+
+def never_matched(rank):
+    global kept
+    kept = dist.irecv(torch.ones(1), 1 - rank), dist.isend(torch.ones(1 << 22), 1 - rank, tag=1)
+    dist.barrier(dist.new_group(), async_op=True) if rank else dist.new_group()
+    dist.irecv(torch.ones(1)).get_future().then(print)
+
+def callbacks_due(rank):
+    for _ in range(20):
+        future = dist.all_reduce(torch.ones(1 << 16), async_op=True).get_future()
+        future.then(lambda done: done.value()[0].sum())
+
+def daemon_blocked(rank):
+    threading.Thread(target=dist.recv, args=(torch.ones(1), None), daemon=True).start()
+    time.sleep(0.1)
+
+def handler_communicates(rank):
+    atexit.register(dist.barrier)
+
+def run(ending, rank):
+    store = dist.FileStore(os.path.join(sys.argv[1], ending.__name__), 2)
+    dist.init_process_group("eccl", None, timedelta(seconds=600), 2, rank, store)
+    ending(rank)
+    sys.exit()
+
+for ending in (idle, pending_on_both, awaited_by_the_peer, never_matched, callbacks_due,
+               daemon_blocked, handler_communicates):
+    ranks = [os.fork() or run(ending, rank) for rank in range(2)]
+    print(ending.__name__, [os.waitpid(pid, 0)[1] for pid in ranks], flush=True)
+"""
+
+
+def test_scripts_exit_cleanly_without_destroying(tmp_path):
+    """None of them may wait for its timeout of ten minutes."""
+    run = run_python("-c", ENDINGS, tmp_path)
+    assert run.stdout.count("[0, 0]\n") == 7, run.stdout + run.stderr
+    assert "Traceback" not in run.stderr
