@@ -1,4 +1,6 @@
 /* Communicators that are made from nothing: by a unique id, or all in one process. */
+#include "api/init.h"
+
 #include "api/group.h"
 #include "api/report.h"
 #include "base/lock.h"
@@ -11,7 +13,8 @@ ecclResult_t ecclGetUniqueId(ecclUniqueId *id) {
   REQUIRE(NULL, id);
   struct settings settings;
   struct error error;
-  if (settings_read(&settings, &error) || root_start(&settings, id, &error))
+  if (settings_read(&settings, &error) ||
+      (*settings.comm_id ? id_from_settings : root_start)(&settings, id, &error))
     return report_rejection(__func__, NULL, &error);
   return ecclSuccess;
 }
@@ -30,22 +33,32 @@ static ecclResult_t bind_to_cards(void *argument, const struct card *cards, stru
   return result;
 }
 
-static ecclResult_t join(struct setup *setup, struct error *error) {
+static struct rendezvous rendezvous_of(const struct setup *setup) {
+  return (struct rendezvous){.id = &setup->init.id,
+                             .rank = setup->init.rank,
+                             .size = setup->init.size,
+                             .timeout_ms = setup->options.timeout_ms,
+                             .idle = setup->options.idle};
+}
+
+/* The other ranks would otherwise wait for this one until their timeout. */
+static ecclResult_t withdraw(const struct setup *setup, const struct error *reason) {
+  struct rendezvous rendezvous = rendezvous_of(setup);
+  rendezvous_withdraw(&rendezvous, reason);
+  return reason->result;
+}
+
+ecclResult_t init_join(struct setup *setup, struct error *error) {
   struct joining joining = {.setup = setup};
   library_lock();
   ecclResult_t result = comm_open(&setup->settings, &setup->options, &joining.comm, error);
   library_unlock();
-  TRY(result);
-  struct rendezvous rendezvous = {
-      .id = &setup->init.id,
-      .rank = setup->init.rank,
-      .size = setup->init.size,
-      .timeout_ms = setup->options.timeout_ms,
-      .idle = setup->options.idle,
-      .own_card = comm_card(joining.comm),
-      .prepare = bind_to_cards,
-      .argument = &joining,
-  };
+  if (result != ecclSuccess)
+    return withdraw(setup, error);
+  struct rendezvous rendezvous = rendezvous_of(setup);
+  rendezvous.own_card = comm_card(joining.comm);
+  rendezvous.prepare = bind_to_cards;
+  rendezvous.argument = &joining;
   result = rendezvous_join(&rendezvous, error);
   library_lock();
   if (result == ecclSuccess) {
@@ -65,22 +78,27 @@ static ecclResult_t check_size(int size, struct error *error) {
   return ecclSuccess;
 }
 
+ecclResult_t init_check_place(int rank, int size, struct error *error) {
+  TRY(check_size(size, error));
+  if (rank < 0 || rank >= size)
+    return error_set(error, ecclInvalidArgument, "rank %d is not one of the %d ranks", rank, size);
+  return ecclSuccess;
+}
+
 static ecclResult_t check_init(struct setup *setup, const ecclConfig_t *config,
                                struct error *error) {
   if (!setup->result)
     return error_set(error, ecclInvalidArgument, "comm is NULL");
   *setup->result = NULL;
-  TRY(check_size(setup->init.size, error));
-  if (setup->init.rank < 0 || setup->init.rank >= setup->init.size)
-    return error_set(error, ecclInvalidArgument, "rank %d is not one of the %d ranks",
-                     setup->init.rank, setup->init.size);
-  TRY(rendezvous_check_id(&setup->init.id, error));
-  return setup_configure(setup, config, error);
+  TRY(init_check_place(setup->init.rank, setup->init.size, error));
+  if (rendezvous_check_id(&setup->init.id, error) || setup_configure(setup, config, error))
+    return withdraw(setup, error);
+  return ecclSuccess;
 }
 
 static ecclResult_t init_rank(const char *call, ecclComm_t *comm, int size, const ecclUniqueId *id,
                               int rank, const ecclConfig_t *config) {
-  struct setup setup = {.call = call, .run = join, .result = comm, .init = {*id, rank, size}};
+  struct setup setup = {.call = call, .run = init_join, .result = comm, .init = {*id, rank, size}};
   struct error error;
   if (check_init(&setup, config, &error))
     return group_reject(call, NULL, false, &error);

@@ -13,7 +13,7 @@
 #include <sys/un.h>
 
 #define IPV4_OFFSET 12
-/* Gives up on an address that swallows packets after about 15 s, so that the next gets its turn. */
+/* Gives up on an address that swallows packets after about 15 s. */
 #define CONNECT_RETRIES 3
 
 union socket_address {
@@ -23,10 +23,23 @@ union socket_address {
   struct sockaddr_un local;
 };
 
-struct address address_from_ipv4(uint32_t network_order) {
+static struct address address_from_ipv4(uint32_t network_order) {
   struct address address = {.bytes = {[10] = 0xff, [11] = 0xff}};
   memcpy(address.bytes + IPV4_OFFSET, &network_order, sizeof network_order);
   return address;
+}
+
+bool address_from_socket(const struct sockaddr *any, struct address *address) {
+  if (any->sa_family == AF_INET) {
+    *address = address_from_ipv4(((const struct sockaddr_in *)(const void *)any)->sin_addr.s_addr);
+    return true;
+  }
+  if (any->sa_family != AF_INET6)
+    return false;
+  const struct in6_addr *ipv6 = &((const struct sockaddr_in6 *)(const void *)any)->sin6_addr;
+  memcpy(address->bytes, ipv6, sizeof address->bytes);
+  /* A link-local address needs a scope that only this host knows. */
+  return !IN6_IS_ADDR_LINKLOCAL(ipv6);
 }
 
 struct address address_loopback(void) {

@@ -15,12 +15,13 @@ struct address {
 
 #define ADDRESS_TEXT_SIZE INET6_ADDRSTRLEN
 
-struct address address_from_ipv4(uint32_t network_order);
+/* False unless it is IPv4, or IPv6 of a kind that other hosts could use. */
+bool address_from_socket(const struct sockaddr *any, struct address *address);
 struct address address_loopback(void);
 bool address_is_loopback(const struct address *address);
 const char *address_text(const struct address *address, char text[ADDRESS_TEXT_SIZE]);
 
-/* Listens on every address, or on loopback alone. */
+/* Listens on every address, or on loopback alone. Leaves errno as the last try set it. */
 ecclResult_t socket_listen_tcp(bool loopback_only, struct port_range range, int *listener,
                                uint16_t *port, struct error *error);
 /* Unix sockets have abstract names, so that nothing is left behind. */

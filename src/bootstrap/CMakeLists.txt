@@ -1,0 +1,12 @@
+# Only the headers are needed: the library is loaded when a launcher offers PMIx.
+option(ECCL_WITH_PMIX "Pass ids through PMIx if its headers are found" ON)
+find_package(PkgConfig QUIET)
+if(ECCL_WITH_PMIX AND PKG_CONFIG_FOUND)
+  pkg_check_modules(PMIX QUIET pmix)
+endif()
+if(ECCL_WITH_PMIX AND PMIX_FOUND)
+  target_include_directories(eccl_objects SYSTEM PRIVATE ${PMIX_INCLUDE_DIRS})
+  target_compile_definitions(eccl_objects PRIVATE ECCL_HAS_PMIX)
+else()
+  message(STATUS "Building without PMIx: ecclCommInitFromEnv will need ECCL_COMM_ID")
+endif()

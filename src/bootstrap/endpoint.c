@@ -1,5 +1,7 @@
 #include "bootstrap/endpoint.h"
 
+#include "base/numbers.h"
+
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <string.h>
@@ -24,19 +26,8 @@ static bool interface_matches(const char *name, const char *pattern) {
 }
 
 static bool usable_address(const struct ifaddrs *interface, struct address *address) {
-  if (!interface->ifa_addr || !(interface->ifa_flags & IFF_UP))
-    return false;
-  const void *any = interface->ifa_addr;
-  if (interface->ifa_addr->sa_family == AF_INET) {
-    *address = address_from_ipv4(((const struct sockaddr_in *)any)->sin_addr.s_addr);
-    return true;
-  }
-  if (interface->ifa_addr->sa_family != AF_INET6)
-    return false;
-  const struct in6_addr *ipv6 = &((const struct sockaddr_in6 *)any)->sin6_addr;
-  memcpy(address->bytes, ipv6, sizeof address->bytes);
-  /* A link-local address needs a scope that only this host knows. */
-  return !IN6_IS_ADDR_LINKLOCAL(ipv6);
+  return interface->ifa_addr && (interface->ifa_flags & IFF_UP) &&
+         address_from_socket(interface->ifa_addr, address);
 }
 
 static enum preference preference_of(const struct ifaddrs *interface,
@@ -48,33 +39,42 @@ static enum preference preference_of(const struct ifaddrs *interface,
   return interface->ifa_addr->sa_family == AF_INET ? PREFER_IPV4 : PREFER_IPV6;
 }
 
-ecclResult_t endpoint_discover(const struct settings *settings, uint64_t network,
-                               struct endpoint *endpoint, struct error *error) {
+/* Adds the addresses on the interfaces that match `pattern`, and the names of all to `names`. */
+static bool collect_addresses(const char *pattern, struct endpoint *endpoint,
+                              char names[SETTING_TEXT_SIZE]) {
   struct ifaddrs *interfaces = NULL;
   if (getifaddrs(&interfaces) < 0)
-    return error_system(error, "cannot list the network interfaces");
-  memset(endpoint, 0, sizeof *endpoint);
-  endpoint->network = network;
-  char available[SETTING_TEXT_SIZE] = "the names of interfaces that are up: ";
-  char names[SETTING_TEXT_SIZE] = "";
+    return false;
   for (enum preference preference = 0; preference < PREFERENCES; preference++) {
+    /* However many IPv4 addresses there are, a peer that has only IPv6 needs one. */
+    int room = ENDPOINT_ADDRESSES - (preference == PREFER_IPV4);
     for (const struct ifaddrs *interface = interfaces; interface; interface = interface->ifa_next) {
       struct address address;
       if (!usable_address(interface, &address) || preference_of(interface, &address) != preference)
         continue;
       if (!strstr(names, interface->ifa_name))
         settings_list_name(names, interface->ifa_name);
-      bool wanted =
-          !*settings->interfaces || interface_matches(interface->ifa_name, settings->interfaces);
-      if (wanted && endpoint->address_count < ENDPOINT_ADDRESSES)
+      bool wanted = !*pattern || interface_matches(interface->ifa_name, pattern);
+      if (wanted && endpoint->address_count < room)
         endpoint->addresses[endpoint->address_count++] = address;
     }
   }
   freeifaddrs(interfaces);
+  return true;
+}
+
+ecclResult_t endpoint_discover(const struct settings *settings, uint64_t network,
+                               struct endpoint *endpoint, struct error *error) {
+  memset(endpoint, 0, sizeof *endpoint);
+  endpoint->network = network;
+  char names[SETTING_TEXT_SIZE] = "";
+  if (!collect_addresses(settings->interfaces, endpoint, names))
+    return error_system(error, "cannot list the network interfaces");
   if (endpoint->address_count)
     return ecclSuccess;
   if (!*names)
     return error_set(error, ecclSystemError, "no network interface is up, not even loopback");
+  char available[SETTING_TEXT_SIZE] = "the names of interfaces that are up: ";
   strncat(available, names, sizeof available - strlen(available) - 1);
   return settings_reject(error, "ECCL_SOCKET_IFNAME", settings->interfaces, available);
 }
@@ -83,14 +83,10 @@ bool endpoint_is_loopback_only(const struct endpoint *endpoint) {
   return address_is_loopback(&endpoint->addresses[0]);
 }
 
-bool endpoint_candidate(const struct endpoint *endpoint, uint64_t network, int attempt,
-                        struct address *address) {
-  if (endpoint->network == network) {
-    *address = address_loopback();
-    return attempt == 0;
-  }
-  if (attempt >= endpoint->address_count || attempt >= ENDPOINT_ADDRESSES)
-    return false;
-  *address = endpoint->addresses[attempt];
-  return !address_is_loopback(address);
+/* Not a bridge's, since those come and go while a job starts. */
+uint64_t endpoint_landmark(void) {
+  struct endpoint endpoint = {0};
+  char names[SETTING_TEXT_SIZE] = "";
+  collect_addresses("^" BRIDGES, &endpoint, names);
+  return hash_bytes(HASH_START, &endpoint.addresses[0], sizeof endpoint.addresses[0]);
 }

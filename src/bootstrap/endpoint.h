@@ -20,8 +20,7 @@ ecclResult_t endpoint_discover(const struct settings *settings, uint64_t network
                                struct endpoint *endpoint, struct error *error);
 bool endpoint_is_loopback_only(const struct endpoint *endpoint);
 
-/* The address for a process in `network` to try at its given attempt; false when none is left. */
-bool endpoint_candidate(const struct endpoint *endpoint, uint64_t network, int attempt,
-                        struct address *address);
+/* Tells hosts apart whatever the settings: a digest of the likeliest address. */
+uint64_t endpoint_landmark(void);
 
 #endif

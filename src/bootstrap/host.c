@@ -1,6 +1,7 @@
 #include "bootstrap/host.h"
 
 #include "base/numbers.h"
+#include "bootstrap/endpoint.h"
 
 #include <fcntl.h>
 #include <sched.h>
@@ -80,7 +81,9 @@ void host_describe(const struct settings *settings, struct host *host) {
   /* Memory is passed over abstract Unix sockets, which reach as far as the network namespace. */
   struct stat namespace = {0};
   stat("/proc/self/ns/net", &namespace);
-  host->network = hash_bytes(host->machine, &namespace.st_ino, sizeof namespace.st_ino);
+  /* Machines that were restored from one snapshot, or that hide /proc, differ only in address. */
+  uint64_t marks[] = {namespace.st_ino, endpoint_landmark()};
+  host->network = hash_bytes(host->machine, marks, sizeof marks);
   host->memory = hash_bytes(host->network, settings->host_id, strlen(settings->host_id));
 }
 

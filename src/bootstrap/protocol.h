@@ -1,33 +1,61 @@
-/* What a joining rank and the root, the thread behind a unique id, say to each other:
+/* Start-up. Every rank greets the root, the thread behind a unique id, and sends it JOIN. The root
+ * answers with a PLACE in a tree, in order of arrival. It keeps the first FAN_OUT ranks as its own
+ * children; a later one greets its parent, tells the root that it has MOVED, and hangs up. So every
+ * rank is watched at every moment, and no process holds many sockets.
  *
- *   rank: struct join_request     root: a verdict, then every rank's card
- *   rank: one byte, once ready    root: a verdict
- *
- * A verdict is a struct error. The second round keeps any rank from sending to one that does not
- * yet know its peers. */
+ * Once all have joined, CARDS go down the tree, each rank's READY comes up, and START goes down.
+ * That second round keeps any rank from sending to one that does not yet know its peers. Whoever
+ * fails, hears of a FAILURE or loses a neighbour tells all its neighbours. */
 #ifndef ECCL_BOOTSTRAP_PROTOCOL_H
 #define ECCL_BOOTSTRAP_PROTOCOL_H
 
-#include "bootstrap/card.h"
+#include "bootstrap/greeting.h"
 
-/* Opens the id and the request, and keeps its layout in every version. */
-struct credentials {
-  uint32_t magic, version;
-  struct secret token;
+#define FAN_OUT 32
+/* When a rank that still waits says so in the log. */
+#define WARNING_TIME (60 * SECOND)
+
+enum message_kind {
+  MESSAGE_NAME,    /* struct name: what to call the sender */
+  MESSAGE_JOIN,    /* struct join_request */
+  MESSAGE_PLACE,   /* struct placement */
+  MESSAGE_MOVED,   /* nothing */
+  MESSAGE_CARDS,   /* a struct card for each rank */
+  MESSAGE_READY,   /* int32_t: the rank */
+  MESSAGE_START,   /* nothing */
+  MESSAGE_FAILURE, /* struct error */
+  MESSAGE_KINDS
 };
 
-struct unique_id {
-  struct credentials credentials;
-  struct endpoint root;
+struct message_header {
+  uint32_t kind, bytes;
 };
-_Static_assert(sizeof(struct unique_id) <= sizeof(ecclUniqueId), "the id fits its public type");
+
+struct name {
+  char text[96];
+};
 
 struct join_request {
-  struct credentials credentials;
-  int32_t rank, size;
   int32_t timeout_ms;
-  int32_t unused;
+  int32_t time_left_ms;  /* of that timeout; 0 if there is none */
+  uint32_t holds_root;   /* the root is a thread of this rank's process */
+  struct endpoint relay; /* where its children find it, in a job that is large enough */
   struct card card;
 };
+
+struct placement {
+  uint32_t must_move, has_children;
+  struct endpoint parent;
+  struct name parent_name;
+};
+
+struct name name_of_rank(int rank, const struct host *host);
+void describe_other_version(struct error *error, const struct greeting *greeting,
+                            uint32_t root_version);
+
+/* `ranks` is the size of the communicator. */
+bool message_header_is_valid(const struct message_header *header, int ranks);
+/* Checks the numbers in the payload of a valid header, and ends its texts. */
+bool message_sanitize(enum message_kind kind, void *payload, int ranks);
 
 #endif

@@ -1,23 +1,16 @@
 #include "bootstrap/rendezvous.h"
 
-#include "bootstrap/protocol.h"
+#include "bootstrap/member.h"
 #include "bootstrap/root.h"
 
-#include <errno.h>
-#include <poll.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* The root keeps the same deadline and can name the missing ranks, so let it speak first. */
-#define ROOT_GRACE_MS 1000
-
-struct visit {
-  const struct rendezvous *rendezvous;
-  struct unique_id id;
-  struct patience patience;
-  int socket;
-  struct address address;
-};
+#define ROOT_GRACE (1 * SECOND)
+/* How long a rank stays to pass on a failure. A death must be reported within a second, whereas a
+ * mistake is worth a wait for the ranks that start late. */
+#define STAY_AFTER_DEATH (400 * MILLISECOND)
+#define STAY_AFTER_MISTAKE (2 * SECOND)
 
 ecclResult_t rendezvous_check_id(const ecclUniqueId *id, struct error *error) {
   struct credentials credentials;
@@ -32,92 +25,94 @@ ecclResult_t rendezvous_check_id(const ecclUniqueId *id, struct error *error) {
   return ecclSuccess;
 }
 
-/* Turns the errno of a failed transfer into an error. */
-static ecclResult_t explain(const struct visit *visit, struct error *error) {
-  int reason = errno;
-  char address[ADDRESS_TEXT_SIZE];
-  char meaning[128];
-  if (socket_lacks_resources())
-    return error_system(error, "cannot connect to the process that made the id");
-  if (reason == ECANCELED)
-    return error_set(error, ecclInvalidUsage, "start-up was cancelled by the idle function");
-  address_text(&visit->address, address);
-  if (reason == ETIME)
-    return error_set(
-        error, ecclTimeout,
-        "start-up timed out after %g s: the process that made the id (%s port %d) does "
-        "not answer",
-        visit->rendezvous->timeout_ms / 1e3, address, visit->id.root.port);
-  return error_set(
-      error, ecclRemoteError,
-      "the process that made the id, usually rank 0, is not at %s port %d (%s); it has "
-      "ended, the id is already used, or ECCL_SOCKET_IFNAME must name another network",
-      address, visit->id.root.port, strerror_r(reason, meaning, sizeof meaning));
+static bool step(struct member *member, struct patience *patience) {
+  int64_t until = patience_next(patience);
+  if (until)
+    reactor_step(&member->reactor, until);
+  return until != 0;
 }
 
-static bool request_verdict(struct visit *visit, const void *request, size_t bytes,
-                            struct error *verdict) {
-  /* A root that has already failed may close before it reads, with its verdict sent. */
-  transfer_send(visit->socket, request, bytes, &visit->patience);
-  if (!transfer_receive(visit->socket, verdict, sizeof *verdict, &visit->patience))
-    return false;
-  verdict->text[sizeof verdict->text - 1] = '\0';
-  return true;
-}
+/* Returns whether the idle function cancelled it. */
+static bool await_conclusion(struct member *member, bool lacks_port) {
+  struct patience patience = {.idle = member->rendezvous->idle};
+  int64_t deadline = member->deadline == NEVER ? NEVER : member->deadline + ROOT_GRACE;
+  /* The port's holder may be a second rank 0, which then says so, or a program that never will. */
+  int64_t port_deadline = clock_earlier(deadline, clock_now() + STAY_AFTER_MISTAKE);
+  do
+    patience.deadline = lacks_port && !member->has_reached_root ? port_deadline : deadline;
+  while (!member->is_concluded && step(member, &patience));
 
-/* Tries the root's addresses until one of them gives a verdict. */
-static ecclResult_t introduce(struct visit *visit, struct error *error) {
-  const struct rendezvous *rendezvous = visit->rendezvous;
-  struct join_request request = {.credentials = visit->id.credentials,
-                                 .rank = rendezvous->rank,
-                                 .size = rendezvous->size,
-                                 .timeout_ms = rendezvous->timeout_ms,
-                                 .card = *rendezvous->own_card};
-  error_describe(error, ecclInvalidUsage,
-                 "the id was made on another host and has only loopback addresses; set "
-                 "ECCL_SOCKET_IFNAME there to a network that this host shares");
-  uint64_t network = rendezvous->own_card->host.network;
-  for (int attempt = 0; endpoint_candidate(&visit->id.root, network, attempt, &visit->address);
-       attempt++) {
-    descriptor_close(&visit->socket);
-    visit->socket = socket_connect_tcp(&visit->address, visit->id.root.port);
-    if (visit->socket >= 0 && transfer_await(visit->socket, POLLOUT, &visit->patience) &&
-        socket_connected(visit->socket) && request_verdict(visit, &request, sizeof request, error))
-      break;
-    if (explain(visit, error) != ecclRemoteError)
-      break;
+  struct error error;
+  if (patience.cancelled) {
+    (void)error_cancelled(&error);
+    member_fail(member, &error, ecclRemoteError);
+    return true;
   }
+  if (!member->is_concluded)
+    member_time_out(member);
+  if (lacks_port && !member->has_reached_root) {
+    dialer_stop(&member->root_dialer);
+    error_describe(&member->outcome, ecclSystemError,
+                   "port %d of ECCL_COMM_ID is in use by another program or job",
+                   member->id.root.port);
+  }
+  return false;
+}
+
+static void take_leave(struct member *member, struct root *root, bool was_cancelled) {
+  ecclResult_t result = member->outcome.result;
+  bool is_urgent = was_cancelled || result == ecclRemoteError || result == ecclTimeout;
+  struct patience patience = {
+      .deadline = clock_now() + (is_urgent ? STAY_AFTER_DEATH : STAY_AFTER_MISTAKE),
+      .idle = was_cancelled ? (struct idle_function){0} : member->rendezvous->idle};
+  while (member_has_more_to_say(member) && step(member, &patience)) {
+  }
+  member_close(member);
+  if (was_cancelled || result == ecclTimeout)
+    patience.deadline = 0;
+  if (root && result == ecclSuccess)
+    root_finish(root);
+  else if (root)
+    root_release(root, &patience);
+}
+
+/* With a `reason`, the rank comes only to say that it has failed. */
+static ecclResult_t attend(const struct rendezvous *rendezvous, const struct error *reason,
+                           struct error *error) {
+  struct unique_id id;
+  memcpy(&id, rendezvous->id, sizeof id);
+  bool starts_root = id.is_standing && rendezvous->rank == 0;
+  struct root *root = id.is_standing ? NULL : root_claim(&id);
+  if (starts_root)
+    TRY(root_start_standing(&id, &root, error));
+  struct member member;
+  if (member_open(&member, rendezvous, root != NULL, error)) {
+    if (root)
+      root_finish(root);
+    return error->result;
+  }
+  if (reason)
+    member_fail(&member, reason, ecclRemoteError);
+  take_leave(&member, root, !reason && await_conclusion(&member, starts_root && !root));
+  *error = member.outcome;
   return error->result;
 }
 
-static ecclResult_t exchange(struct visit *visit, struct card *cards, struct error *error) {
-  const struct rendezvous *rendezvous = visit->rendezvous;
-  TRY(introduce(visit, error));
-  if (!transfer_receive(visit->socket, cards, (size_t)rendezvous->size * sizeof *cards,
-                        &visit->patience))
-    return explain(visit, error);
-  TRY(rendezvous->prepare(rendezvous->argument, cards, error));
-  char ready = 1;
-  return request_verdict(visit, &ready, sizeof ready, error) ? error->result
-                                                             : explain(visit, error);
+ecclResult_t rendezvous_join(const struct rendezvous *rendezvous, struct error *error) {
+  return attend(rendezvous, NULL, error);
 }
 
-ecclResult_t rendezvous_join(const struct rendezvous *rendezvous, struct error *error) {
-  struct card *cards = malloc((size_t)rendezvous->size * sizeof *cards);
-  if (!cards)
-    return error_no_memory(error);
-  int64_t start = clock_now() + ROOT_GRACE_MS * MILLISECOND;
-  struct visit visit = {
-      .rendezvous = rendezvous,
-      .patience = {.deadline = clock_deadline(start, rendezvous->timeout_ms),
-                   .idle = rendezvous->idle},
-      .socket = -1,
-  };
-  memcpy(&visit.id, rendezvous->id, sizeof visit.id);
-  struct root *root = root_claim(&visit.id.credentials.token);
-  ecclResult_t result = exchange(&visit, cards, error);
-  descriptor_close(&visit.socket);
-  root_release(root, result == ecclSuccess);
-  free(cards);
-  return result;
+void rendezvous_withdraw(const struct rendezvous *rendezvous, const struct error *reason) {
+  static const struct settings defaults;
+  struct credentials credentials;
+  memcpy(&credentials, rendezvous->id, sizeof credentials);
+  struct card card = {0};
+  struct error ignored;
+  if (rendezvous->size == 1 || credentials.magic != WIRE_MAGIC ||
+      random_fill(&card.mailbox, sizeof card.mailbox, &ignored))
+    return;
+  host_describe(&defaults, &card.host);
+  struct rendezvous withdrawal = *rendezvous;
+  withdrawal.own_card = &card;
+  attend(&withdrawal, reason, &ignored);
 }

@@ -1,9 +1,9 @@
-/* A joining rank's side of bootstrap/protocol.h. Call these without the library lock. */
+/* Joining the other ranks of a unique id. Call these without the library lock. */
 #ifndef ECCL_BOOTSTRAP_RENDEZVOUS_H
 #define ECCL_BOOTSTRAP_RENDEZVOUS_H
 
+#include "base/wait.h"
 #include "bootstrap/card.h"
-#include "bootstrap/transfer.h"
 
 struct rendezvous {
   const ecclUniqueId *id;
@@ -18,5 +18,8 @@ struct rendezvous {
 
 ecclResult_t rendezvous_check_id(const ecclUniqueId *id, struct error *error);
 ecclResult_t rendezvous_join(const struct rendezvous *rendezvous, struct error *error);
+/* In place of joining: tells the other ranks why this one cannot, if they can be reached soon. Uses
+ * only the id, the rank, the size and the idle function. */
+void rendezvous_withdraw(const struct rendezvous *rendezvous, const struct error *reason);
 
 #endif

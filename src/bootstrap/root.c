@@ -1,17 +1,23 @@
 #include "bootstrap/root.h"
 
-#include "base/list.h"
 #include "base/lock.h"
 #include "bootstrap/gathering.h"
 
+#include <errno.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
+
+/* For a failure to reach the root and be passed on. */
+#define SPREADING_TIME (500 * MILLISECOND)
 
 struct root {
   struct list link;
+  struct unique_id id;
   pthread_t thread;
-  int listener;
-  struct secret token;
   bool claimed, ended;
+  struct reactor reactor;
+  struct trigger dismissal; /* an eventfd */
+  struct gathering gathering;
 };
 
 static struct list roots = LIST_INITIALIZER(roots);
@@ -24,31 +30,69 @@ __attribute__((constructor)) static void prepare_for_forks(void) {
   pthread_atfork(NULL, NULL, forget_in_child);
 }
 
+static void destroy(struct root *root) {
+  trigger_drop(&root->dismissal);
+  reactor_close(&root->reactor);
+  free(root);
+}
+
 static void *serve(void *argument) {
   struct root *root = argument;
-  gathering_run(root->listener, &root->token);
+  while (root->gathering.phase != GATHERING_OVER)
+    gathering_step(&root->gathering, NEVER);
+  gathering_close(&root->gathering);
   library_lock();
   list_remove(&root->link);
   root->ended = true;
   if (!root->claimed) {
     pthread_detach(root->thread);
-    free(root);
+    destroy(root);
   }
   library_unlock();
   return NULL;
 }
 
-static ecclResult_t launch(int listener, const struct secret *token, struct error *error) {
-  struct root *root = malloc(sizeof *root);
-  if (!root)
+static void dismiss(struct trigger *dismissal) {
+  trigger_watch(dismissal, 0);
+  gathering_dismiss(&CONTAINER_OF(dismissal, struct root, dismissal)->gathering);
+}
+
+static ecclResult_t equip(struct root *root, int listener, struct error *error) {
+  trigger_init(&root->dismissal, &root->reactor, dismiss);
+  if (reactor_open(&root->reactor, error)) {
+    descriptor_close(&listener);
+    return error->result;
+  }
+  TRY(gathering_open(&root->gathering, &root->reactor, listener, &root->id.credentials.token,
+                     error));
+  root->dismissal.socket = descriptor_own(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC));
+  if (root->dismissal.socket >= 0 && trigger_watch(&root->dismissal, EPOLLIN))
+    return ecclSuccess;
+  return error_system(error, "cannot set up polling");
+}
+
+/* Takes over the listener. The root is claimed if `claimed` is not NULL. */
+static ecclResult_t launch(int listener, const struct unique_id *id, struct root **claimed,
+                           struct error *error) {
+  struct root *root = calloc(1, sizeof *root);
+  if (!root) {
+    descriptor_close(&listener);
     return error_no_memory(error);
-  *root = (struct root){.listener = listener, .token = *token};
+  }
+  root->id = *id;
+  root->claimed = claimed != NULL;
   library_lock();
-  ecclResult_t result = thread_start(&root->thread, "eccl-root", serve, root, error);
+  ecclResult_t result = equip(root, listener, error);
   if (result == ecclSuccess)
+    result = thread_start(&root->thread, "eccl-root", serve, root, error);
+  if (result == ecclSuccess) {
     list_append(&roots, &root->link);
-  else
-    free(root);
+    if (claimed)
+      *claimed = root;
+  } else {
+    lobby_close(&root->gathering.lobby);
+    destroy(root);
+  }
   library_unlock();
   return result;
 }
@@ -62,20 +106,22 @@ ecclResult_t root_start(const struct settings *settings, ecclUniqueId *id, struc
   int listener = -1;
   TRY(socket_listen_tcp(endpoint_is_loopback_only(&content.root), settings->ports, &listener,
                         &content.root.port, error));
-  if (launch(listener, &content.credentials.token, error) != ecclSuccess) {
-    descriptor_close(&listener);
-    return error->result;
-  }
-  memset(id, 0, sizeof *id);
+  TRY(launch(listener, &content, NULL, error));
   memcpy(id, &content, sizeof content);
   return ecclSuccess;
 }
 
-struct root *root_claim(const struct secret *token) {
+static bool serves(const struct root *root, const struct unique_id *id) {
+  if (id->is_standing)
+    return root->id.is_standing && root->id.root.port == id->root.port;
+  return secret_equal(&root->id.credentials.token, &id->credentials.token);
+}
+
+struct root *root_claim(const struct unique_id *id) {
   struct root *found = NULL;
   library_lock();
   LIST_FOR_EACH(struct root, root, &roots, link) {
-    if (!root->claimed && secret_equal(&root->token, token)) {
+    if (!found && !root->claimed && serves(root, id)) {
       root->claimed = true;
       found = root;
     }
@@ -84,15 +130,41 @@ struct root *root_claim(const struct secret *token) {
   return found;
 }
 
-void root_release(struct root *root, bool served) {
-  if (!root)
-    return;
-  library_lock();
-  bool joins = served || root->ended;
-  root->claimed = joins;
-  library_unlock();
-  if (joins) {
-    pthread_join(root->thread, NULL);
-    free(root);
+ecclResult_t root_start_standing(const struct unique_id *id, struct root **root,
+                                 struct error *error) {
+  /* The root of an attempt that failed may still hold the port. */
+  struct root *earlier = root_claim(id);
+  if (earlier)
+    root_finish(earlier);
+  *root = NULL;
+  int listener = -1;
+  uint16_t port = id->root.port;
+  if (socket_listen_tcp(endpoint_is_loopback_only(&id->root), (struct port_range){port, port},
+                        &listener, &port, error) == ecclSuccess)
+    return launch(listener, id, root, error);
+  if (errno == EADDRINUSE)
+    return ecclSuccess;
+  return error_system(error, "cannot listen on port %d of ECCL_COMM_ID", id->root.port);
+}
+
+void root_finish(struct root *root) {
+  eventfd_write(root->dismissal.socket, 1);
+  pthread_join(root->thread, NULL);
+  destroy(root);
+}
+
+void root_release(struct root *root, struct patience *patience) {
+  const struct gathering *gathering = &root->gathering;
+  struct patience spreading = {.deadline = clock_now() + SPREADING_TIME};
+  while (gathering->phase == GATHERING_BUSY && patience_pause(&spreading)) {
   }
+  while (gathering->phase != GATHERING_VACANT && gathering->phase != GATHERING_OVER &&
+         patience_pause(patience)) {
+  }
+  library_lock();
+  bool finishes = root->ended || gathering->phase == GATHERING_OVER;
+  root->claimed = finishes;
+  library_unlock();
+  if (finishes)
+    root_finish(root);
 }

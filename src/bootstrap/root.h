@@ -2,18 +2,25 @@
 #ifndef ECCL_BOOTSTRAP_ROOT_H
 #define ECCL_BOOTSTRAP_ROOT_H
 
-#include "base/settings.h"
-#include "base/system.h"
+#include "bootstrap/id.h"
+#include "bootstrap/patience.h"
 
 struct root;
 
+/* Makes a new id with a random token, whatever ECCL_COMM_ID says. */
 ecclResult_t root_start(const struct settings *settings, ecclUniqueId *id, struct error *error);
 
 /* A rank in the root's own process claims it, so as not to exit while the root still serves others.
  * NULL if the root is elsewhere or already claimed. */
-struct root *root_claim(const struct secret *token);
-/* With `served`, waits for the root to end. Without, lets it go on telling latecomers what failed.
- */
-void root_release(struct root *root, bool served);
+struct root *root_claim(const struct unique_id *id);
+/* Starts and claims the root of a standing id. `*root` is NULL if the port is taken. */
+ecclResult_t root_start_standing(const struct unique_id *id, struct root **root,
+                                 struct error *error);
+
+/* Each ends a claim. After a success, this waits for the root to end. */
+void root_finish(struct root *root);
+/* After a failure, this waits until the ranks that came have heard of it, and for the rest while
+ * `patience` lasts. The root then goes on telling latecomers. */
+void root_release(struct root *root, struct patience *patience);
 
 #endif

@@ -1,61 +1,74 @@
 #include "transport/link/handshake.h"
 
+#include "bootstrap/dialer.h"
+#include "bootstrap/lobby.h"
+
 #include <errno.h>
-#include <string.h>
+#include <stdlib.h>
 #include <sys/socket.h>
 
-/* Also the welcome, in which the key is zeros. */
-struct greeting {
-  uint32_t magic, version;
-  uint64_t from, to;
-  struct secret key;
+struct dial {
+  struct dialer dialer;
+  struct link *link;
+  int parked; /* the peer's own connection, which waits in case this dial fails */
 };
 
-static bool send_greeting(const struct link *link, const struct identity *self,
-                          const struct secret *key) {
-  struct greeting greeting = {WIRE_MAGIC, WIRE_VERSION, self->node, link->node, *key};
-  return send(link->watcher.socket, &greeting, sizeof greeting, MSG_NOSIGNAL) == sizeof greeting;
+static void end_dial(struct link *link) {
+  if (!link->dial)
+    return;
+  dialer_stop(&link->dial->dialer);
+  descriptor_close(&link->dial->parked);
+  free(link->dial);
+  link->dial = NULL;
 }
 
-enum heard { HEARD_NOTHING_YET, HEARD_GREETING, HEARD_JUNK };
-
-static enum heard hear_greeting(struct link *link, const struct identity *self,
-                                struct greeting *greeting) {
-  ssize_t got =
-      recv(link->watcher.socket, link->staging + link->staged, sizeof *greeting - link->staged, 0);
-  if (got <= 0)
-    return got < 0 && socket_would_block() ? HEARD_NOTHING_YET : HEARD_JUNK;
-  link->staged += (size_t)got;
-  if (link->staged < sizeof *greeting)
-    return HEARD_NOTHING_YET;
-  link->staged = 0;
-  memcpy(greeting, link->staging, sizeof *greeting);
-  bool is_ours = greeting->magic == WIRE_MAGIC && greeting->version == WIRE_VERSION &&
-                 greeting->to == self->node;
-  return is_ours ? HEARD_GREETING : HEARD_JUNK;
+void handshake_abandon(struct link *link) {
+  if (link->dial)
+    dialer_leave_note(&link->dial->dialer, &(struct packet){.kind = PACKET_GOODBYE},
+                      sizeof(struct packet));
+  end_dial(link);
 }
 
-static void dial_next_address(struct link *link, const struct identity *self) {
-  poller_drop(&link->watcher);
-  link->state = LINK_DIALING;
-  link->staged = 0;
-  link->attempt++;
-  handshake_dial(link, self);
+static void open_on(struct link *link, int socket) {
+  end_dial(link);
+  if (link->state != LINK_DIALING) {
+    descriptor_close(&socket);
+    return;
+  }
+  link->watcher.socket = socket;
+  link_open(link);
 }
 
-static void await(struct link *link, enum link_state state, uint32_t events) {
-  link->state = state;
-  if (!poller_watch(&link->watcher, POLLER_CONTROL, events))
-    link_break(link, "cannot watch a connection");
+static void welcome(struct link *link, int socket) {
+  lobby_answer(socket, REPLY_WELCOME);
+  open_on(link, socket);
 }
 
-static void greet(struct link *link, const struct identity *self) {
-  if (socket_connected(link->watcher.socket) && send_greeting(link, self, &link->key))
-    await(link, LINK_GREETING, EPOLLIN);
-  else if (socket_would_block())
-    await(link, LINK_DIALING, EPOLLOUT);
+static void fail_dial(struct link *link) {
+  const struct dialer *dialer = &link->dial->dialer;
+  char report[SETTING_TEXT_SIZE];
+  int reason = dialer->reason;
+  if (link->kind == LINK_TCP)
+    LOG(LOG_INFO, "a peer cannot be reached (%s)", dialer_report(dialer, report));
+  end_dial(link);
+  errno = reason;
+  if (socket_lacks_resources())
+    link_break(link, "cannot connect to a peer");
   else
-    dial_next_address(link, self);
+    link_close(link, ABSENCE_UNREACHABLE);
+}
+
+static void finish_dial(struct dialer *dialer, int socket) {
+  struct dial *dial = CONTAINER_OF(dialer, struct dial, dialer);
+  int parked = dial->parked;
+  if (socket >= 0) {
+    open_on(dial->link, socket);
+  } else if (parked >= 0) {
+    dial->parked = -1;
+    welcome(dial->link, parked);
+  } else {
+    fail_dial(dial->link);
+  }
 }
 
 static void dial_self(struct link *link) {
@@ -64,78 +77,38 @@ static void dial_self(struct link *link) {
     link_break(link, "cannot connect the ranks of this process");
     return;
   }
-  link->watcher.socket = descriptor_own(sockets[0]);
   link->send_socket = descriptor_own(sockets[1]);
-  link_open(link);
+  open_on(link, descriptor_own(sockets[0]));
 }
 
-void handshake_dial(struct link *link, const struct identity *self) {
-  struct address address;
+void handshake_dial(struct link *link, const struct identity *self, struct reactor *reactor) {
   if (link->node == self->node) {
     dial_self(link);
     return;
   }
-  if (link->kind == LINK_UNIX && link->attempt == 0) {
-    link->watcher.socket = socket_connect_unix(link->node);
-  } else if (link->kind == LINK_TCP &&
-             endpoint_candidate(&link->endpoint, self->network, link->attempt, &address)) {
-    link->watcher.socket = socket_connect_tcp(&address, link->endpoint.port);
-  } else {
-    link_close(link, ABSENCE_UNREACHABLE);
-    return;
-  }
-  if (link->watcher.socket >= 0)
-    greet(link, self);
-  else if (socket_lacks_resources())
+  if (!(link->dial = malloc(sizeof *link->dial))) {
     link_break(link, "cannot connect to a peer");
-  else if (errno != EAGAIN)
-    dial_next_address(link, self);
+    return;
+  }
+  struct route local = {.unix_name = link->node, .count = 1};
+  *link->dial = (struct dial){
+      .dialer = {.route =
+                     link->kind == LINK_UNIX ? local : route_to(&link->endpoint, self->network),
+                 .greeting = {{WIRE_MAGIC, WIRE_VERSION, link->key}, .process = self->node},
+                 .done = finish_dial},
+      .link = link,
+      .parked = -1};
+  dialer_start(&link->dial->dialer, reactor);
 }
 
-bool handshake_advance(struct link *link, const struct identity *self) {
-  if (link->watcher.socket < 0)
-    return false;
-  if (link->state == LINK_DIALING) {
-    greet(link, self);
-    return false;
-  }
-  struct greeting greeting;
-  enum heard heard = hear_greeting(link, self, &greeting);
-  if (heard == HEARD_NOTHING_YET)
-    return false;
-  if (link->state == LINK_GREETING) {
-    if (heard == HEARD_GREETING && greeting.from == link->node)
-      link_open(link);
-    else
-      dial_next_address(link, self);
-    return false;
-  }
-  if (link->state == LINK_STRANGER && heard == HEARD_GREETING &&
-      secret_equal(&greeting.key, &self->key)) {
-    link->node = greeting.from;
-    return true;
-  }
-  link_close(link, ABSENCE_UNREACHABLE);
-  return false;
-}
-
-void handshake_answer(struct link *stranger, struct link *existing, const struct identity *self) {
-  if (existing && (existing->state == LINK_OPEN || self->node < stranger->node)) {
-    stranger->state = LINK_PARKED;
-    return;
-  }
-  if (!send_greeting(stranger, self, &(struct secret){{0}})) {
-    link_close(stranger, ABSENCE_UNREACHABLE);
-    return;
-  }
-  if (!existing) {
-    link_open(stranger);
-    return;
-  }
-  /* Channels already point at the existing link, so it takes over the socket. */
-  poller_drop(&existing->watcher);
-  existing->staged = 0;
-  existing->watcher.socket = poller_take_socket(&stranger->watcher);
-  link_close(stranger, ABSENCE_UNREACHABLE);
-  link_open(existing);
+void handshake_answer(struct link *link, int socket, const struct identity *self) {
+  struct dial *dial = link->dial;
+  /* A dial that has not got through may never, as when the network passes calls one way only. */
+  bool own_dial_wins = dial && self->node < link->node && dialer_has_greeted(&dial->dialer);
+  if (link->state == LINK_DIALING && !own_dial_wins)
+    welcome(link, socket);
+  else if (own_dial_wins && dial->parked < 0)
+    dial->parked = socket;
+  else
+    descriptor_close(&socket);
 }

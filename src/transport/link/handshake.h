@@ -3,6 +3,7 @@
 #ifndef ECCL_TRANSPORT_LINK_HANDSHAKE_H
 #define ECCL_TRANSPORT_LINK_HANDSHAKE_H
 
+#include "bootstrap/reactor.h"
 #include "transport/link/link.h"
 
 struct identity {
@@ -11,11 +12,10 @@ struct identity {
   uint64_t network;
 };
 
-void handshake_dial(struct link *link, const struct identity *self);
-/* Goes on with a link whose socket is ready. True when a stranger has proved itself: `link->node`
- * then names it, and handshake_answer must follow. */
-bool handshake_advance(struct link *link, const struct identity *self);
-/* `existing` is the link that this process already has to the stranger's, or NULL. */
-void handshake_answer(struct link *stranger, struct link *existing, const struct identity *self);
+void handshake_dial(struct link *link, const struct identity *self, struct reactor *reactor);
+/* Takes over a socket on which the link's peer has proved itself. */
+void handshake_answer(struct link *link, int socket, const struct identity *self);
+/* Ends the link's dial, if it has one, and says goodbye to a peer that reads the greeting later. */
+void handshake_abandon(struct link *link);
 
 #endif

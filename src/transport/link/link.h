@@ -9,14 +9,7 @@
 
 #define LINK_STAGING_BYTES (8 * KIB)
 
-enum link_state {
-  LINK_DIALING,  /* connecting */
-  LINK_GREETING, /* connected, and waiting to be welcomed */
-  LINK_STRANGER, /* accepted, and waiting for its greeting */
-  LINK_PARKED,   /* accepted while this side was dialing too; the other side will drop it */
-  LINK_OPEN,
-  LINK_CLOSED
-};
+enum link_state { LINK_DIALING, LINK_STRANGER, LINK_PARKED, LINK_OPEN, LINK_CLOSED };
 
 /* Why a peer is no longer there. */
 enum absence {
@@ -47,7 +40,7 @@ struct link {
   uint64_t node;
   struct secret key;
   struct endpoint endpoint;
-  int attempt; /* at the endpoint's addresses */
+  struct dial *dial; /* while this side is connecting */
 
   /* Bytes that the socket has not yet taken: backlog[backlog_start..backlog_end). */
   char *backlog;

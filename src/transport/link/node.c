@@ -1,18 +1,19 @@
 #include "transport/link/node.h"
 
-#include "base/clock.h"
+#include "bootstrap/lobby.h"
 #include "transport/link/handshake.h"
 
 #include <poll.h>
 #include <stdlib.h>
-#include <sys/socket.h>
 
 #define GOODBYE_TIME (700 * MILLISECOND)
+/* Bounds the time that a flood of connections holds the lock. */
+#define HANDSHAKE_STEPS 64
 
 enum { LISTENER_UNIX, LISTENER_LOOPBACK, LISTENER_ANYWHERE, LISTENERS };
 
 struct listener {
-  struct watcher watcher;
+  struct lobby lobby;
   enum link_kind kind;
   uint16_t port;
 };
@@ -20,6 +21,8 @@ struct listener {
 static struct node {
   struct identity identity;
   const struct link_owner *owner;
+  struct reactor handshakes;
+  struct watcher watcher; /* on that reactor */
   struct listener listeners[LISTENERS];
   struct list links;
 } node = {.links = LIST_INITIALIZER(node.links)};
@@ -34,38 +37,29 @@ __attribute__((constructor)) static void prepare_for_forks(void) {
 
 struct link *node_find_link(uint64_t peer, enum link_kind kind) {
   LIST_FOR_EACH(struct link, link, &node.links, link) {
-    bool leads_to_peer =
-        link->state == LINK_DIALING || link->state == LINK_GREETING || link->state == LINK_OPEN;
-    if (leads_to_peer && link->node == peer && link->kind == kind)
+    if (link->state != LINK_CLOSED && link->node == peer && link->kind == kind)
       return link;
   }
   return NULL;
 }
 
-static void advance_handshake(struct watcher *watcher) {
-  struct link *link = CONTAINER_OF(watcher, struct link, watcher);
-  if (handshake_advance(link, &node.identity))
-    handshake_answer(link, node_find_link(link->node, link->kind), &node.identity);
-}
-
-static struct link *create_link(enum link_kind kind, enum link_state state) {
-  struct link *link = calloc(1, sizeof *link);
-  if (!link)
-    return NULL;
+static struct link *find_or_create_link(uint64_t peer, enum link_kind kind) {
+  struct link *link = node_find_link(peer, kind);
+  if (link || !(link = calloc(1, sizeof *link)))
+    return link;
   link->owner = node.owner;
-  link->watcher = (struct watcher){.socket = -1, .ready = advance_handshake};
-  link->send_socket = -1;
+  link->watcher.socket = link->send_socket = -1;
   link->kind = kind;
-  link->state = state;
+  link->state = LINK_DIALING;
+  link->node = peer;
   link->bytes_written = 1;
   list_append(&node.links, &link->link);
   return link;
 }
 
 struct link *node_link(const struct card *card, enum link_kind kind) {
-  struct link *link = node_find_link(card->node, kind);
-  if (!link && (link = create_link(kind, LINK_DIALING))) {
-    link->node = card->node;
+  struct link *link = find_or_create_link(card->node, kind);
+  if (link) {
     link->key = card->key;
     link->endpoint = card->endpoint;
   }
@@ -73,45 +67,38 @@ struct link *node_link(const struct card *card, enum link_kind kind) {
 }
 
 void node_dial(struct link *link) {
-  if (link->state == LINK_DIALING && link->watcher.socket < 0)
-    handshake_dial(link, &node.identity);
+  if (link->state == LINK_DIALING && !link->dial)
+    handshake_dial(link, &node.identity, &node.handshakes);
 }
 
-static void accept_strangers(struct watcher *watcher) {
-  const struct listener *listener = CONTAINER_OF(watcher, struct listener, watcher);
-  int socket = -1;
-  while ((socket = socket_accept(watcher->socket)) >= 0) {
-    struct link *link = create_link(listener->kind, LINK_STRANGER);
-    if (!link) {
-      descriptor_close(&socket);
-      break;
-    }
-    link->watcher.socket = socket;
-    if (poller_watch(&link->watcher, POLLER_CONTROL, EPOLLIN))
-      advance_handshake(&link->watcher);
-    else
-      link_close(link, ABSENCE_UNREACHABLE);
-  }
-  if (socket_lacks_resources()) {
-    struct error error;
-    error_describe_system(&error, "cannot accept a peer's connection");
-    node.owner->broken(NULL, &error);
+static void report_exhaustion(struct lobby *lobby) {
+  (void)lobby;
+  struct error error;
+  error_describe_system(&error, "cannot accept a peer's connection");
+  node.owner->broken(NULL, &error);
+}
+
+static void admit(struct lobby *lobby, int socket, const struct greeting *greeting) {
+  enum link_kind kind = CONTAINER_OF(lobby, struct listener, lobby)->kind;
+  struct link *link = find_or_create_link(greeting->process, kind);
+  if (link) {
+    handshake_answer(link, socket, &node.identity);
+  } else {
+    descriptor_close(&socket);
+    report_exhaustion(lobby);
   }
 }
 
 static ecclResult_t start_listener(struct listener *listener, const struct settings *settings,
                                    struct error *error) {
-  int *socket = &listener->watcher.socket;
+  static const struct lobby_events events = {admit, NULL, report_exhaustion};
+  int socket = -1;
   if (listener->kind == LINK_TCP)
-    TRY(socket_listen_tcp(listener == &node.listeners[LISTENER_LOOPBACK], settings->ports, socket,
+    TRY(socket_listen_tcp(listener == &node.listeners[LISTENER_LOOPBACK], settings->ports, &socket,
                           &listener->port, error));
   else
-    *socket = socket_listen_unix(node.identity.node);
-  /* Edge-triggered, so that a connection that cannot be accepted does not keep a core busy. */
-  if (*socket >= 0 && poller_watch(&listener->watcher, POLLER_CONTROL, EPOLLIN | EPOLLET))
-    return ecclSuccess;
-  descriptor_close(socket);
-  return error_system(error, "cannot listen for peers");
+    socket = socket_listen_unix(node.identity.node);
+  return lobby_open(&listener->lobby, &node.handshakes, socket, &node.identity.key, &events, error);
 }
 
 ecclResult_t node_advertise(enum link_kind kind, const struct settings *settings, struct card *card,
@@ -122,7 +109,7 @@ ecclResult_t node_advertise(enum link_kind kind, const struct settings *settings
     bool local = endpoint_is_loopback_only(&card->endpoint);
     listener = &node.listeners[local ? LISTENER_LOOPBACK : LISTENER_ANYWHERE];
   }
-  if (listener->watcher.socket < 0)
+  if (!listener->lobby.events)
     TRY(start_listener(listener, settings, error));
   if (kind == LINK_TCP)
     card->endpoint.port = listener->port;
@@ -132,17 +119,30 @@ ecclResult_t node_advertise(enum link_kind kind, const struct settings *settings
   return ecclSuccess;
 }
 
+static void advance_handshakes(struct watcher *watcher) {
+  (void)watcher;
+  for (int i = 0; i < HANDSHAKE_STEPS && reactor_step(&node.handshakes, 0); i++) {
+  }
+}
+
 ecclResult_t node_open(const struct link_owner *owner, struct error *error) {
   node.owner = owner;
   for (int i = 0; i < LISTENERS; i++)
-    node.listeners[i] = (struct listener){.watcher = {.socket = -1, .ready = accept_strangers},
-                                          .kind = i == LISTENER_UNIX ? LINK_UNIX : LINK_TCP};
-  return random_fill(&node.identity, sizeof node.identity, error);
+    node.listeners[i] = (struct listener){.kind = i == LISTENER_UNIX ? LINK_UNIX : LINK_TCP};
+  TRY(random_fill(&node.identity, sizeof node.identity, error));
+  TRY(reactor_open(&node.handshakes, error));
+  node.watcher =
+      (struct watcher){.socket = node.handshakes.descriptor, .ready = advance_handshakes};
+  if (poller_watch(&node.watcher, POLLER_CONTROL, EPOLLIN))
+    return ecclSuccess;
+  reactor_close(&node.handshakes);
+  return error_system(error, "cannot set up polling");
 }
 
 static void free_closed_links(void) {
   LIST_FOR_EACH(struct link, link, &node.links, link) {
     if (link->state == LINK_CLOSED && !link->users) {
+      handshake_abandon(link);
       list_remove(&link->link);
       free(link);
     }
@@ -168,7 +168,7 @@ void node_say_goodbye(void) {
       link_post(link, &(struct packet){.kind = PACKET_GOODBYE}, NULL);
   }
   for (int i = 0; i < LISTENERS; i++)
-    poller_drop(&node.listeners[i].watcher);
+    lobby_close(&node.listeners[i].lobby);
   int64_t deadline = clock_now() + GOODBYE_TIME;
   for (;;) {
     int socket = -1;
@@ -176,8 +176,9 @@ void node_say_goodbye(void) {
     LIST_FOR_EACH(struct link, link, &node.links, link) {
       if (must_linger(link) && clock_now() < deadline) {
         lingers = true;
-        socket = link->watcher.socket;
+        socket = link->dial ? node.handshakes.descriptor : link->watcher.socket;
       } else {
+        handshake_abandon(link);
         link_close(link, ABSENCE_LEFT);
       }
     }
@@ -191,5 +192,7 @@ void node_say_goodbye(void) {
 void node_close(void) {
   node_say_goodbye();
   free_closed_links();
+  poller_take_socket(&node.watcher);
+  reactor_close(&node.handshakes);
   delivery_trim();
 }

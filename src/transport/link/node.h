@@ -21,7 +21,7 @@ ecclResult_t node_advertise(enum link_kind kind, const struct settings *settings
 struct link *node_link(const struct card *card, enum link_kind kind);
 /* As node_link, but only if it exists. */
 struct link *node_find_link(uint64_t node, enum link_kind kind);
-/* Connects a link that is not yet doing so. A busy listener may need several calls. */
+/* Connects a link that is not yet doing so. */
 void node_dial(struct link *link);
 
 /* Serves the sockets that are ready. */

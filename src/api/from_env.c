@@ -1,0 +1,71 @@
+/* The communicator of all the processes that a launcher started. */
+#include "api/group.h"
+#include "api/init.h"
+#include "bootstrap/launcher.h"
+#include "bootstrap/pmix_client.h"
+#include "bootstrap/root.h"
+
+static ecclResult_t join_through_pmix(struct setup *setup, struct error *error) {
+  struct pmix_parcel parcel = {0};
+  if (setup->init.rank == 0)
+    root_start(&setup->settings, &parcel.id, &parcel.error);
+  struct patience patience = {.deadline = clock_deadline(clock_now(), setup->options.timeout_ms),
+                              .idle = setup->options.idle};
+  TRY(pmix_broadcast(&parcel, &patience, error));
+  if (parcel.error.result == ecclSuccess) {
+    setup->init.id = parcel.id;
+    TRY(init_join(setup, error));
+  }
+  pmix_settle();
+  *error = parcel.error;
+  if (error->result && setup->init.rank != 0)
+    error_describe(error, ecclRemoteError, "rank 0 failed during start-up: %s", error->text);
+  return error->result;
+}
+
+static ecclResult_t join_launch(struct setup *setup, struct error *error) {
+  const struct settings *settings = &setup->settings;
+  struct launch launch;
+  TRY(launcher_detect(&launch, error));
+  if (init_check_place(launch.rank, launch.size, error))
+    return error_set(error, ecclInvalidArgument, "under %s, %s", launch.launcher, error->text);
+  LOG(LOG_INFO, "this is rank %d of %d under %s", launch.rank, launch.size, launch.launcher);
+  setup->init.rank = launch.rank;
+  setup->init.size = launch.size;
+  if (launch.size == 1)
+    TRY(root_start(settings, &setup->init.id, error));
+  else if (launch.has_pmix)
+    return join_through_pmix(setup, error);
+  else if (*settings->comm_id)
+    TRY(id_from_settings(settings, &setup->init.id, error));
+  else
+    return error_set(error, ecclInvalidUsage,
+                     "%s started %d ranks but cannot pass an id between them%s%s; set "
+                     "ECCL_COMM_ID=host:port on all, with the host of rank 0 and a free port there",
+                     launch.launcher, launch.size, launch.pmix_failure.result ? ": " : "",
+                     launch.pmix_failure.text);
+  return init_join(setup, error);
+}
+
+/* Calls pair up across the ranks by their order, which calls at the same time do not have. */
+static ecclResult_t join_alone(struct setup *setup, struct error *error) {
+  static atomic_flag is_under_way = ATOMIC_FLAG_INIT;
+  if (atomic_flag_test_and_set(&is_under_way))
+    return error_set(error, ecclInvalidUsage,
+                     "another such call is under way in this process; make one after the other");
+  ecclResult_t result = join_launch(setup, error);
+  atomic_flag_clear(&is_under_way);
+  return result;
+}
+
+ecclResult_t ecclCommInitFromEnv(ecclComm_t *comm, const ecclConfig_t *config) {
+  struct setup setup = {.call = __func__, .run = join_alone, .result = comm};
+  struct error error;
+  if (comm)
+    *comm = NULL;
+  else
+    error_describe(&error, ecclInvalidArgument, "comm is NULL");
+  if (!comm || setup_configure(&setup, config, &error))
+    return group_reject(__func__, NULL, false, &error);
+  return group_set_up(&setup);
+}

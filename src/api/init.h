@@ -1,0 +1,11 @@
+/* The steps of ecclCommInitRank, for calls that come by their id, rank and size in another way. */
+#ifndef ECCL_API_INIT_H
+#define ECCL_API_INIT_H
+
+#include "api/setup.h"
+
+ecclResult_t init_check_place(int rank, int size, struct error *error);
+/* The `run` of a setup whose `init` is filled in. */
+ecclResult_t init_join(struct setup *setup, struct error *error);
+
+#endif

@@ -1,0 +1,89 @@
+#include "bootstrap/id.h"
+
+#include "base/numbers.h"
+
+#include <netdb.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+bool id_split_address(const char *text, char host[SETTING_TEXT_SIZE], uint16_t *port) {
+  const char *colon = strrchr(text, ':');
+  if (!colon || colon[1 + strspn(colon + 1, "0123456789")])
+    return false;
+  int length = (int)(colon - text);
+  int bracket = length >= 2 && text[0] == '[' && colon[-1] == ']';
+  snprintf(host, SETTING_TEXT_SIZE, "%.*s", length - 2 * bracket, text + bracket);
+  unsigned long number = strtoul(colon + 1, NULL, 10);
+  *port = (uint16_t)number;
+  return *host && (bracket || !strchr(host, ':')) && number > 0 && number <= UINT16_MAX;
+}
+
+/* Leaves loopback addresses out, and says whether there were any. */
+static int resolve(const char *host, int flags, struct endpoint *endpoint, bool *is_local) {
+  struct addrinfo wanted = {.ai_flags = flags, .ai_socktype = SOCK_STREAM};
+  struct addrinfo *found = NULL;
+  int failure = getaddrinfo(host, NULL, &wanted, &found);
+  if (failure)
+    return failure;
+  for (const struct addrinfo *next = found; next; next = next->ai_next) {
+    struct address address;
+    if (!address_from_socket(next->ai_addr, &address))
+      continue;
+    if (address_is_loopback(&address))
+      *is_local = true;
+    else if (endpoint->address_count < ENDPOINT_ADDRESSES)
+      endpoint->addresses[endpoint->address_count++] = address;
+  }
+  freeaddrinfo(found);
+  return 0;
+}
+
+static ecclResult_t locate_root(const struct settings *settings, const char *name,
+                                struct endpoint *root, struct error *error) {
+  bool is_local = false;
+  bool is_literal = resolve(name, AI_NUMERICHOST, root, &is_local) == 0;
+  int failure = is_literal ? 0 : resolve(name, 0, root, &is_local);
+  if (root->address_count)
+    return ecclSuccess;
+  if (!is_local)
+    return error_set(error, ecclInvalidArgument, "ECCL_COMM_ID names the host \"%.100s\": %s", name,
+                     failure ? gai_strerror(failure) : "it has only link-local addresses");
+  struct host host;
+  host_describe(settings, &host);
+  /* A host often knows its own name as 127.0.1.1, while the others know a real address. */
+  if (!is_literal && strcasecmp(name, "localhost") != 0)
+    return endpoint_discover(settings, host.network, root, error);
+  root->network = host.network;
+  root->addresses[root->address_count++] = address_loopback();
+  return ecclSuccess;
+}
+
+/* The token travels unencrypted, so this only has to fit the text into it. */
+static struct secret token_from_text(const char *text) {
+  uint64_t halves[2];
+  halves[0] = hash_bytes(HASH_START, text, strlen(text));
+  halves[1] = hash_bytes(hash_bytes(HASH_START, halves, sizeof halves[0]), text, strlen(text));
+  struct secret token;
+  memcpy(&token, halves, sizeof token);
+  return token;
+}
+
+ecclResult_t id_from_settings(const struct settings *settings, ecclUniqueId *id,
+                              struct error *error) {
+  char host[SETTING_TEXT_SIZE];
+  uint16_t port = 0;
+  if (!id_split_address(settings->comm_id, host, &port))
+    return settings_reject(error, "ECCL_COMM_ID", settings->comm_id,
+                           "host:port or [IPv6 address]:port");
+  struct unique_id content;
+  memset(&content, 0, sizeof content);
+  content.credentials =
+      (struct credentials){WIRE_MAGIC, WIRE_VERSION, token_from_text(settings->token)};
+  content.is_standing = true;
+  TRY(locate_root(settings, host, &content.root, error));
+  content.root.port = port;
+  memcpy(id, &content, sizeof content);
+  return ecclSuccess;
+}

@@ -1,0 +1,22 @@
+/* What a unique id holds, and the id that ECCL_COMM_ID stands for. */
+#ifndef ECCL_BOOTSTRAP_ID_H
+#define ECCL_BOOTSTRAP_ID_H
+
+#include "bootstrap/greeting.h"
+
+/* The same layout in every version, so that a rank of another release can still tell the root. */
+struct unique_id {
+  struct credentials credentials;
+  struct endpoint root;
+  /* It comes from ECCL_COMM_ID: rank 0 starts a root on joining, and the others wait for that. */
+  uint64_t is_standing;
+};
+_Static_assert(sizeof(struct unique_id) == sizeof(ecclUniqueId), "the id fills its public type");
+
+ecclResult_t id_from_settings(const struct settings *settings, ecclUniqueId *id,
+                              struct error *error);
+
+/* Takes "host:port" or "[IPv6 address]:port" apart. */
+bool id_split_address(const char *text, char host[SETTING_TEXT_SIZE], uint16_t *port);
+
+#endif

@@ -1,0 +1,308 @@
+#include "bootstrap/member.h"
+
+#include "base/numbers.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A parent that is gone may have left over another rank's failure, which the root then passes on.
+ */
+#define SUSPICION_TIME (300 * MILLISECOND)
+
+/* ---- Concluding ---- */
+
+/* A dial to the root goes on, so that the root hears too. */
+static void conclude(struct member *member, const struct error *outcome, const struct error *news) {
+  if (member->is_concluded)
+    return;
+  member->is_concluded = true;
+  member->outcome = *outcome;
+  member->news = *news;
+  lobby_close(&member->lobby);
+  dialer_stop(&member->parent_dialer);
+  trigger_drop(&member->warning);
+  trigger_drop(&member->suspicion);
+  ties_part(&member->ties, news->result ? news : NULL);
+  member->root = member->parent = NULL;
+}
+
+void member_fail(struct member *member, const struct error *error, ecclResult_t their_result) {
+  struct error news;
+  error_describe(&news, their_result, "%s failed during start-up: %s", member->name.text,
+                 error->text);
+  conclude(member, error, &news);
+}
+
+static void fail_for_resources(struct member *member, const char *action) {
+  struct error error;
+  error_describe_system(&error, "%s", action);
+  member_fail(member, &error, ecclRemoteError);
+}
+
+void member_time_out(struct member *member) {
+  char report[SETTING_TEXT_SIZE];
+  struct error cause;
+  if (!member->has_reached_root)
+    error_describe(&cause, ecclTimeout, "%s never arrived or cannot be reached (%s)",
+                   member->root_name.text, dialer_report(&member->root_dialer, report));
+  else
+    error_describe(&cause, ecclTimeout, "%s does not answer",
+                   (member->parent ? member->parent : member->root)->name.text);
+  error_describe(&cause, ecclTimeout, "start-up timed out after %g s: %s",
+                 member->rendezvous->timeout_ms / 1e3, cause.text);
+  conclude(member, &cause, &cause);
+}
+
+bool member_has_more_to_say(const struct member *member) {
+  return member->ties.count || member->root_dialer.is_active;
+}
+
+/* ---- Messages ---- */
+
+static size_t cards_bytes(const struct member *member) {
+  return (size_t)member->rendezvous->size * sizeof *member->cards;
+}
+
+static void settle_below(struct member *member, struct tie *parent) {
+  member->parent = parent;
+  LOG(LOG_TRACE, "rank %d has arrived, and waits for news from %s", member->rendezvous->rank,
+      parent->name.text);
+}
+
+static void take_place(struct member *member, const struct placement *placement) {
+  member->is_placed = true;
+  if (!placement->has_children)
+    lobby_close(&member->lobby);
+  if (!placement->must_move) {
+    settle_below(member, member->root);
+    return;
+  }
+  member->parent_name = placement->parent_name;
+  member->parent_dialer.route = route_to(&placement->parent, member->request.card.host.network);
+  dialer_start(&member->parent_dialer, &member->reactor);
+}
+
+static void take_cards(struct member *member, const struct card *cards) {
+  const struct rendezvous *rendezvous = member->rendezvous;
+  if (!(member->cards = malloc(cards_bytes(member)))) {
+    fail_for_resources(member, "cannot keep the addresses of the ranks");
+    return;
+  }
+  memcpy(member->cards, cards, cards_bytes(member));
+  ties_send_to_children(&member->ties, MESSAGE_CARDS, cards, cards_bytes(member));
+  int32_t rank = rendezvous->rank;
+  struct error error;
+  if (rendezvous->prepare(rendezvous->argument, cards, &error) == ecclSuccess)
+    tie_send(member->parent, MESSAGE_READY, &rank, sizeof rank);
+  else /* Ranks that disagree all get the same result, whichever notices first. */
+    member_fail(member, &error,
+                error.result == ecclInvalidUsage ? ecclInvalidUsage : ecclRemoteError);
+}
+
+static bool hear(struct tie *tie, enum message_kind kind, const void *payload) {
+  static const struct error success;
+  struct member *member = CONTAINER_OF(tie->ties, struct member, ties);
+  if (kind == MESSAGE_PLACE && tie == member->root && !member->is_placed) {
+    take_place(member, payload);
+  } else if (kind == MESSAGE_CARDS && tie == member->parent && !member->cards) {
+    take_cards(member, payload);
+  } else if (kind == MESSAGE_READY && tie->is_child && member->cards) {
+    tie_send(member->parent, MESSAGE_READY, payload, sizeof(int32_t));
+  } else if (kind == MESSAGE_START && tie == member->parent && member->cards) {
+    ties_send_to_children(&member->ties, MESSAGE_START, NULL, 0);
+    conclude(member, &success, &success);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+static void hear_failure(struct tie *tie, const struct error *failure) {
+  /* Until a child has said its name the root watches it, and it may leave on the root's word. */
+  if (!tie->is_child || tie->is_named)
+    conclude(CONTAINER_OF(tie->ties, struct member, ties), failure, failure);
+}
+
+/* ---- Calling ---- */
+
+static struct tie *introduce_self(struct member *member, int socket, const struct name *other) {
+  struct tie *tie = tie_open(&member->ties, socket, &member->root_dialer.greeting);
+  if (!tie) {
+    fail_for_resources(member, "cannot keep a connection");
+    return NULL;
+  }
+  tie->name = *other;
+  tie_send(tie, MESSAGE_NAME, &member->name, sizeof member->name);
+  return tie;
+}
+
+static void explain_absent_root(struct member *member) {
+  const struct dialer *dialer = &member->root_dialer;
+  char report[SETTING_TEXT_SIZE];
+  struct error error;
+  errno = dialer->reason;
+  if (socket_lacks_resources())
+    error_describe_system(&error, "cannot connect to %s", member->root_name.text);
+  else if (dialer->reason == EPROTONOSUPPORT)
+    describe_other_version(&error, &dialer->greeting, dialer->listener_version);
+  else if (dialer->reason == EACCES && member->id.is_standing)
+    error_describe(&error, ecclInvalidUsage,
+                   "the job at ECCL_COMM_ID has another ECCL_TOKEN, or is another job (%s)",
+                   dialer_report(dialer, report));
+  else
+    error_describe(&error, ecclRemoteError,
+                   "%s has ended, or its id is already used, or ECCL_SOCKET_IFNAME there must name "
+                   "a network that this host shares (%s)",
+                   member->root_name.text, dialer_report(dialer, report));
+  member_fail(member, &error, ecclRemoteError);
+}
+
+static void reach_root(struct dialer *dialer, int socket) {
+  struct member *member = CONTAINER_OF(dialer, struct member, root_dialer);
+  if (socket < 0) {
+    explain_absent_root(member);
+    return;
+  }
+  member->has_reached_root = true;
+  trigger_drop(&member->warning);
+  struct tie *tie = introduce_self(member, socket, &member->root_name);
+  if (member->is_concluded) {
+    ties_part(&member->ties, &member->news);
+    return;
+  }
+  member->root = tie;
+  if (member->deadline != NEVER)
+    member->request.time_left_ms =
+        (int32_t)size_max(1, (size_t)clock_poll_timeout(member->deadline));
+  tie_send(tie, MESSAGE_JOIN, &member->request, sizeof member->request);
+}
+
+static void reach_parent(struct dialer *dialer, int socket) {
+  struct member *member = CONTAINER_OF(dialer, struct member, parent_dialer);
+  if (socket < 0) {
+    errno = dialer->reason;
+    if (socket_lacks_resources())
+      fail_for_resources(member, "cannot connect to another rank");
+    else
+      trigger_schedule(&member->suspicion, clock_now() + SUSPICION_TIME);
+    return;
+  }
+  struct tie *parent = introduce_self(member, socket, &member->parent_name);
+  if (!parent)
+    return;
+  settle_below(member, parent);
+  tie_send(member->root, MESSAGE_MOVED, NULL, 0);
+  tie_part(member->root);
+  member->root = NULL;
+}
+
+static void blame_parent(struct trigger *suspicion) {
+  struct member *member = CONTAINER_OF(suspicion, struct member, suspicion);
+  char report[SETTING_TEXT_SIZE];
+  struct error error;
+  error_describe(&error, ecclRemoteError,
+                 "%s has died, or %s cannot reach it; see ECCL_SOCKET_IFNAME and ECCL_PORT_RANGE "
+                 "(%s)",
+                 member->parent_name.text, member->name.text,
+                 dialer_report(&member->parent_dialer, report));
+  conclude(member, &error, &error);
+}
+
+static void warn(struct trigger *warning) {
+  struct member *member = CONTAINER_OF(warning, struct member, warning);
+  char report[SETTING_TEXT_SIZE];
+  LOG(LOG_WARN, "rank %d is still waiting for %s (%s)", member->rendezvous->rank,
+      member->root_name.text, dialer_report(&member->root_dialer, report));
+}
+
+/* ---- Being called ---- */
+
+static void report_exhaustion(struct lobby *lobby) {
+  fail_for_resources(CONTAINER_OF(lobby, struct member, lobby), "cannot accept other ranks");
+}
+
+static void adopt(struct lobby *lobby, int socket, const struct greeting *greeting) {
+  struct member *member = CONTAINER_OF(lobby, struct member, lobby);
+  if (greeting->size != member->rendezvous->size || ties_find(&member->ties, greeting)) {
+    descriptor_close(&socket);
+    return;
+  }
+  lobby_answer(socket, REPLY_WELCOME);
+  struct tie *tie = tie_open(&member->ties, socket, greeting);
+  if (!tie) {
+    report_exhaustion(lobby);
+    return;
+  }
+  tie->is_child = true;
+  if (member->cards)
+    tie_send(tie, MESSAGE_CARDS, member->cards, cards_bytes(member));
+}
+
+static ecclResult_t open_relay(struct member *member, struct error *error) {
+  static const struct lobby_events events = {adopt, NULL, report_exhaustion};
+  struct endpoint *relay = &member->request.relay;
+  struct settings settings;
+  int listener = -1;
+  TRY(settings_read(&settings, error));
+  TRY(endpoint_discover(&settings, member->request.card.host.network, relay, error));
+  TRY(socket_listen_tcp(endpoint_is_loopback_only(relay), settings.ports, &listener, &relay->port,
+                        error));
+  return lobby_open(&member->lobby, &member->reactor, listener, &member->id.credentials.token,
+                    &events, error);
+}
+
+/* ---- Life ---- */
+
+static void call_root(struct member *member) {
+  const struct rendezvous *rendezvous = member->rendezvous;
+  const struct card *card = &member->request.card;
+  struct greeting greeting = {
+      .credentials = {WIRE_MAGIC, WIRE_VERSION, member->id.credentials.token},
+      .process = hash_bytes(card->host.network, &card->host.pid, sizeof card->host.pid),
+      .serial = card->mailbox,
+      .rank = rendezvous->rank,
+      .size = rendezvous->size};
+  member->parent_dialer = (struct dialer){.greeting = greeting, .done = reach_parent};
+  member->root_dialer = (struct dialer){.route = route_to(&member->id.root, card->host.network),
+                                        .greeting = greeting,
+                                        .persists = member->id.is_standing && rendezvous->rank != 0,
+                                        .done = reach_root};
+  /* Behind address translation, a host may not reach itself at the address that the others use. */
+  struct route *route = &member->root_dialer.route;
+  if (member->request.holds_root && member->id.root.network != card->host.network)
+    route->addresses[route->count++] = address_loopback();
+  dialer_start(&member->root_dialer, &member->reactor);
+}
+
+ecclResult_t member_open(struct member *member, const struct rendezvous *rendezvous,
+                         bool holds_root, struct error *error) {
+  memset(member, 0, sizeof *member);
+  TRY(reactor_open(&member->reactor, error));
+  member->rendezvous = rendezvous;
+  memcpy(&member->id, rendezvous->id, sizeof member->id);
+  member->name = name_of_rank(rendezvous->rank, &rendezvous->own_card->host);
+  snprintf(member->root_name.text, sizeof member->root_name.text, "%s",
+           member->id.is_standing ? "rank 0" : "the process that made the id (usually rank 0)");
+  member->request.timeout_ms = rendezvous->timeout_ms;
+  member->request.holds_root = holds_root;
+  member->request.card = *rendezvous->own_card;
+  member->deadline = clock_deadline(clock_now(), rendezvous->timeout_ms);
+  ties_init(&member->ties, &member->reactor, hear, hear_failure);
+  trigger_init(&member->suspicion, &member->reactor, blame_parent);
+  trigger_init(&member->warning, &member->reactor, warn);
+  trigger_schedule(&member->warning, clock_now() + WARNING_TIME);
+  call_root(member);
+  struct error failure;
+  if (rendezvous->size > FAN_OUT && open_relay(member, &failure))
+    member_fail(member, &failure, ecclRemoteError);
+  return ecclSuccess;
+}
+
+void member_close(struct member *member) {
+  dialer_stop(&member->root_dialer);
+  ties_close(&member->ties);
+  reactor_close(&member->reactor);
+  free(member->cards);
+}

@@ -1,0 +1,207 @@
+#include "bootstrap/pmix_client.h"
+
+#ifdef ECCL_HAS_PMIX
+
+#include <dlfcn.h>
+#include <pmix.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#define LIBRARY "libpmix.so.2"
+#define SETTLING_TIME (10 * SECOND)
+#define FUNCTION(name) __typeof__(PMIx_##name) *name
+#define LOAD(library, name) (*(void **)&pmix.name = dlsym(library, "PMIx_" #name))
+
+static struct {
+  FUNCTION(Init);
+  FUNCTION(Finalize);
+  FUNCTION(Put);
+  FUNCTION(Commit);
+  FUNCTION(Fence_nb);
+  FUNCTION(Get_nb);
+  FUNCTION(Get);
+  FUNCTION(Error_string);
+  pid_t owner; /* the process that connected */
+  pmix_proc_t self, first;
+  unsigned broadcasts;
+} pmix;
+
+/* What PMIx's thread hands over. A request that was given up may still be answered, so this lasts.
+ */
+static struct {
+  atomic_int open_fences, open_requests;
+  _Atomic pmix_status_t fence_status;
+  atomic_uint wanted, received; /* numbers of broadcasts */
+  struct pmix_parcel parcel;
+} inbox;
+
+static ecclResult_t check(pmix_status_t status, const char *action, struct error *error) {
+  if (status == PMIX_SUCCESS)
+    return ecclSuccess;
+  return error_set(error, ecclSystemError, "PMIx cannot %s (%s)", action,
+                   pmix.Error_string(status));
+}
+
+/* ---- Connecting ---- */
+
+/* PMIx counts its users, so an MPI in this process may start and finish before or after this. */
+static void disconnect(void) {
+  if (pmix.owner == getpid())
+    pmix.Finalize(NULL, 0);
+}
+
+static ecclResult_t read_size(int *size, struct error *error) {
+  pmix_proc_t job = pmix.self;
+  job.rank = PMIX_RANK_WILDCARD;
+  pmix_key_t key = PMIX_JOB_SIZE;
+  pmix_value_t *value = NULL;
+  TRY(check(pmix.Get(&job, key, NULL, 0, &value), "tell the size of the job", error));
+  *size = (int)value->data.uint32;
+  free(value);
+  return ecclSuccess;
+}
+
+static ecclResult_t connect_once(struct error *error) {
+  if (pmix.owner)
+    return ecclSuccess;
+  /* Global, because some builds' plugins expect to find its symbols. */
+  void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_GLOBAL);
+  if (!library || !LOAD(library, Init) || !LOAD(library, Finalize) || !LOAD(library, Put) ||
+      !LOAD(library, Commit) || !LOAD(library, Fence_nb) || !LOAD(library, Get_nb) ||
+      !LOAD(library, Get) || !LOAD(library, Error_string))
+    return error_set(error, ecclSystemError, "PMIx cannot be loaded (%s)", dlerror());
+  TRY(check(pmix.Init(&pmix.self, NULL, 0), "reach the launcher", error));
+  pmix.owner = getpid();
+  pmix.first = pmix.self;
+  pmix.first.rank = 0;
+  atexit(disconnect);
+  return ecclSuccess;
+}
+
+ecclResult_t pmix_open(int *rank, int *size, struct error *error) {
+  TRY(connect_once(error));
+  if (pmix.owner != getpid())
+    return error_set(error, ecclInvalidUsage,
+                     "PMIx belongs to the process that this one was forked from");
+  *rank = (int)pmix.self.rank;
+  return read_size(size, error);
+}
+
+/* ---- Broadcasting ---- */
+
+static void on_fence(pmix_status_t status, void *unused) {
+  (void)unused;
+  inbox.fence_status = status;
+  inbox.open_fences--;
+}
+
+static void on_value(pmix_status_t status, pmix_value_t *value, void *argument) {
+  unsigned number = (unsigned)(uintptr_t)argument;
+  if (number == inbox.wanted && number != inbox.received && status == PMIX_SUCCESS &&
+      value->type == PMIX_BYTE_OBJECT && value->data.bo.size == sizeof inbox.parcel) {
+    memcpy(&inbox.parcel, value->data.bo.bytes, sizeof inbox.parcel);
+    inbox.received = number;
+  }
+  inbox.open_requests--;
+}
+
+static ecclResult_t publish(const char *key, struct pmix_parcel *parcel, struct error *error) {
+  pmix_value_t value = {.type = PMIX_BYTE_OBJECT, .data.bo = {(char *)parcel, sizeof *parcel}};
+  TRY(check(pmix.Put(PMIX_GLOBAL, key, &value), "take the id", error));
+  return check(pmix.Commit(), "publish the id", error);
+}
+
+static ecclResult_t start_fence(struct error *error) {
+  static pmix_info_t collect = {.key = PMIX_COLLECT_DATA,
+                                .value = {.type = PMIX_BOOL, .data.flag = true}};
+  inbox.open_fences++;
+  pmix_status_t status = pmix.Fence_nb(NULL, 0, &collect, 1, on_fence, NULL);
+  if (status != PMIX_SUCCESS)
+    on_fence(status, NULL);
+  return check(status == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : status, "spread the id", error);
+}
+
+static void request(const char *key, unsigned number) {
+  inbox.open_requests++;
+  void *argument = (void *)(uintptr_t)number; /* NOLINT(performance-no-int-to-ptr) */
+  if (pmix.Get_nb(&pmix.first, key, NULL, 0, on_value, argument) != PMIX_SUCCESS)
+    inbox.open_requests--;
+}
+
+static ecclResult_t give_up(const struct patience *patience, struct error *error) {
+  if (patience->cancelled)
+    return error_cancelled(error);
+  return error_set(error, ecclTimeout,
+                   "start-up timed out: PMIx has not brought the id, so rank 0 or another rank "
+                   "never called ecclCommInitFromEnv");
+}
+
+/* Only the fence is sure to bring the id. But it waits for all ranks and cannot say which one is
+ * missing, as the root can. So the id is also asked for at once, which most servers answer. */
+static ecclResult_t fetch(const char *key, unsigned number, struct patience *patience,
+                          struct error *error) {
+  inbox.wanted = number;
+  request(key, number);
+  while (inbox.received != number && inbox.open_fences)
+    if (!patience_pause(patience))
+      return give_up(patience, error);
+  if (inbox.received != number)
+    request(key, number);
+  while (inbox.open_requests && inbox.received != number)
+    if (!patience_pause(patience))
+      return give_up(patience, error);
+  if (inbox.received == number)
+    return ecclSuccess;
+  return check(inbox.fence_status ? inbox.fence_status : PMIX_ERR_NOT_FOUND,
+               "bring the id from rank 0", error);
+}
+
+ecclResult_t pmix_broadcast(struct pmix_parcel *parcel, struct patience *patience,
+                            struct error *error) {
+  /* PMIx reads the key after a request has returned. */
+  static pmix_key_t key;
+  while (inbox.open_fences)
+    if (!patience_pause(patience))
+      return give_up(patience, error);
+  unsigned number = ++pmix.broadcasts;
+  snprintf(key, sizeof key, "eccl.id.%u", number);
+  if (pmix.self.rank == 0)
+    TRY(publish(key, parcel, error));
+  TRY(start_fence(error));
+  if (pmix.self.rank != 0) {
+    TRY(fetch(key, number, patience, error));
+    *parcel = inbox.parcel;
+    parcel->error.text[sizeof parcel->error.text - 1] = '\0';
+  }
+  return ecclSuccess;
+}
+
+void pmix_settle(void) {
+  struct patience patience = {.deadline = clock_now() + SETTLING_TIME};
+  while (inbox.open_fences && patience_pause(&patience)) {
+  }
+}
+
+#else
+
+static ecclResult_t refuse(struct error *error) {
+  return error_set(error, ecclSystemError, "this library was built without PMIx");
+}
+
+ecclResult_t pmix_open(int *rank, int *size, struct error *error) {
+  (void)rank;
+  (void)size;
+  return refuse(error);
+}
+
+ecclResult_t pmix_broadcast(struct pmix_parcel *parcel, struct patience *patience,
+                            struct error *error) {
+  (void)parcel;
+  (void)patience;
+  return refuse(error);
+}
+
+void pmix_settle(void) {}
+
+#endif

@@ -1,0 +1,23 @@
+/* The launcher's PMIx server, through a client library that is loaded on demand. For one thread at
+ * a time. */
+#ifndef ECCL_BOOTSTRAP_PMIX_CLIENT_H
+#define ECCL_BOOTSTRAP_PMIX_CLIENT_H
+
+#include "bootstrap/patience.h"
+
+/* An id, or why rank 0 could not make one. */
+struct pmix_parcel {
+  ecclUniqueId id;
+  struct error error;
+};
+
+/* Connects on the first call, and stays connected until the process exits. */
+ecclResult_t pmix_open(int *rank, int *size, struct error *error);
+/* Gives every rank the parcel of rank 0. It may return before all ranks have called it. */
+ecclResult_t pmix_broadcast(struct pmix_parcel *parcel, struct patience *patience,
+                            struct error *error);
+/* Waits a while for the last broadcast to end on all ranks, so that no later collective of PMIx,
+ * such as MPI's, overlaps it. */
+void pmix_settle(void);
+
+#endif

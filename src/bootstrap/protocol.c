@@ -1,0 +1,71 @@
+#include "bootstrap/protocol.h"
+
+#include <stdio.h>
+
+#define END_TEXT(array) ((array)[sizeof(array) - 1] = '\0')
+
+struct name name_of_rank(int rank, const struct host *host) {
+  struct name name = {""};
+  snprintf(name.text, sizeof name.text, "rank %d (pid %d on %s)", rank, host->pid, host->name);
+  return name;
+}
+
+void describe_other_version(struct error *error, const struct greeting *greeting,
+                            uint32_t root_version) {
+  error_describe(error, ecclInvalidUsage,
+                 "rank %d speaks protocol version %u and the process that made the id version %u; "
+                 "use one release on all ranks",
+                 greeting->rank, greeting->credentials.version, root_version);
+}
+
+bool message_header_is_valid(const struct message_header *header, int ranks) {
+  const size_t sizes[MESSAGE_KINDS] = {
+      [MESSAGE_NAME] = sizeof(struct name),
+      [MESSAGE_JOIN] = sizeof(struct join_request),
+      [MESSAGE_PLACE] = sizeof(struct placement),
+      [MESSAGE_CARDS] = (size_t)ranks * sizeof(struct card),
+      [MESSAGE_READY] = sizeof(int32_t),
+      [MESSAGE_FAILURE] = sizeof(struct error),
+  };
+  return header->kind < MESSAGE_KINDS && header->bytes == sizes[header->kind];
+}
+
+static bool sanitize_cards(struct card *cards, int count) {
+  for (int i = 0; i < count; i++) {
+    END_TEXT(cards[i].host.name);
+    if (!cards[i].mailbox)
+      return false;
+  }
+  return true;
+}
+
+static bool sanitize_request(struct join_request *request) {
+  return request->time_left_ms >= 0 && sanitize_cards(&request->card, 1);
+}
+
+static bool sanitize_failure(struct error *failure) {
+  END_TEXT(failure->text);
+  return failure->result == ecclRemoteError || failure->result == ecclInvalidUsage ||
+         failure->result == ecclTimeout;
+}
+
+bool message_sanitize(enum message_kind kind, void *payload, int ranks) {
+  switch (kind) {
+  case MESSAGE_NAME:
+    END_TEXT(((struct name *)payload)->text);
+    return true;
+  case MESSAGE_JOIN:
+    return sanitize_request(payload);
+  case MESSAGE_PLACE:
+    END_TEXT(((struct placement *)payload)->parent_name.text);
+    return true;
+  case MESSAGE_CARDS:
+    return sanitize_cards(payload, ranks);
+  case MESSAGE_READY:
+    return *(int32_t *)payload >= 0 && *(int32_t *)payload < ranks;
+  case MESSAGE_FAILURE:
+    return sanitize_failure(payload);
+  default:
+    return true;
+  }
+}
