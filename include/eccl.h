@@ -265,8 +265,9 @@ ecclResult_t ecclEventSynchronizeFor(ecclEvent_t event, int timeoutMs);
 
 /* ---- Memory --------------------------------------------------------------------------------- */
 
-/* Ordinary zeroed memory that peers on the host can map, so that collectives skip their staging
- * copies. Any part of it may be passed, and other ranks need not use it. */
+/* Ordinary memory that peers on the host can map, so that collectives skip their staging copies.
+ * Any part of it may be passed, and other ranks need not use it. 0 bytes give NULL, which may be
+ * freed. */
 ecclResult_t ecclMemAlloc(void **ptr, size_t bytes);
 ecclResult_t ecclMemFree(void *ptr);
 

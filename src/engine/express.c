@@ -87,8 +87,8 @@ static bool add_step(struct route *route, const struct context *context, int ind
                       .rank_count = step->ranks.count,
                       .count = step->to.count,
                       .fold = steps_fold_of(plan->call, step)};
-  if (step->kind == STEP_SEND || step->kind == STEP_RECEIVE) {
-    add_for_peers(route, context, step, move, step->kind == STEP_SEND ? MOVE_SEND : MOVE_RECEIVE);
+  if (step_sends(step) || step->kind == STEP_RECEIVE) {
+    add_for_peers(route, context, step, move, step_sends(step) ? MOVE_SEND : MOVE_RECEIVE);
   } else if (step->kind == STEP_REDUCE) {
     add_for_peers(route, context, step, move, MOVE_BORROW);
     add_move(route, move, MOVE_FOLD);
@@ -96,6 +96,7 @@ static bool add_step(struct route *route, const struct context *context, int ind
   } else {
     add_move(route, move, MOVE_COPY);
   }
+  /* Only bulk frames release the lock, or are lent. */
   return step->kind != STEP_SCALE && !library_is_bulk(move.bytes) && route->move_count <= MAX_MOVES;
 }
 

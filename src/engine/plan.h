@@ -29,6 +29,8 @@ struct span {
 
 enum step_kind {
   STEP_SEND,    /* `from` to each of the ranks but this one */
+  STEP_ASK,     /* a send whose answer will be received into `to` */
+  STEP_ANSWER,  /* a send that answers the frame last taken from each of the ranks */
   STEP_RECEIVE, /* from the one rank into `to` */
   STEP_REDUCE,  /* one operand from each of the ranks, in order, into `to`; ours is `from` */
   STEP_COPY,
@@ -140,6 +142,18 @@ PLANNING void plan_add(struct plan *plan, enum step_kind kind, struct ranks rank
 
 PLANNING void plan_send(struct plan *plan, struct ranks ranks, struct span from) {
   plan_add(plan, STEP_SEND, ranks, from, from);
+}
+
+PLANNING void plan_ask(struct plan *plan, int rank, struct span from, struct span answer) {
+  plan_add(plan, STEP_ASK, only(rank), from, answer);
+}
+
+PLANNING void plan_answer(struct plan *plan, struct ranks ranks, struct span from) {
+  plan_add(plan, STEP_ANSWER, ranks, from, from);
+}
+
+PLANNING bool step_sends(const struct step *step) {
+  return step->kind == STEP_SEND || step->kind == STEP_ASK || step->kind == STEP_ANSWER;
 }
 
 PLANNING void plan_receive(struct plan *plan, int rank, struct span to) {

@@ -3,6 +3,7 @@
 #include "base/lock.h"
 #include "engine/context.h"
 #include "engine/failure.h"
+#include "memory/mapping.h"
 
 static struct channel *channel_to(struct context *context, int rank) {
   int peer = context->executor.stepper.awaited = context_family_rank(context, rank);
@@ -28,6 +29,16 @@ static void note_loan(struct stepper *stepper, struct channel *channel) {
   stepper->parcel.loan = 0;
 }
 
+/* A peer may write only where a failure can replace the pages without harm to their other contents.
+ */
+static bool has_own_pages(const struct call *call, struct span span) {
+  uintptr_t start = (uintptr_t)span.data;
+  uintptr_t output = (uintptr_t)call->output;
+  return start - start % page_bytes() >= output &&
+         round_up(start + span_bytes(call, span), page_bytes()) <=
+             output + call->output_blocks.total * call->element_size;
+}
+
 static bool run_send(struct context *context, const struct call *call, const struct step *step) {
   struct stepper *stepper = &context->executor.stepper;
   struct parcel *parcel = &stepper->parcel;
@@ -35,6 +46,9 @@ static bool run_send(struct context *context, const struct call *call, const str
   parcel->frame.bytes = (uint32_t)span_bytes(call, step->from);
   parcel->is_for_several = step->ranks.count > 2;
   parcel->lendable = call->may_lend && !plan_is_scratch(&context->executor.plan, step->from);
+  parcel->answer_to =
+      step->kind == STEP_ASK && has_own_pages(call, step->to) ? step->to.data : NULL;
+  parcel->is_answer = step->kind == STEP_ANSWER;
   for (; stepper->rank_index < step->ranks.count; stepper->rank_index++) {
     int rank = rank_in(&step->ranks, stepper->rank_index);
     if (rank == call->rank)
@@ -129,6 +143,8 @@ static bool run_reduce(struct context *context, const struct call *call, const s
 bool steps_run(struct context *context, const struct call *call, const struct step *step) {
   switch (step->kind) {
   case STEP_SEND:
+  case STEP_ASK:
+  case STEP_ANSWER:
     return run_send(context, call, step);
   case STEP_RECEIVE:
     return run_receive(context, call, step);

@@ -4,14 +4,18 @@
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
   struct call divided = divided_into(call, call->size);
+  for (int distance = 1; distance < call->size; distance++) {
+    int peer = rank_after(call, call->rank, distance);
+    plan_ask(plan, peer, plan_operand(plan, input_chunk(&divided, peer, round)),
+             output_chunk(&divided, peer, round));
+  }
   /* The last round's results are taken only now, when the peers have had time to make them. */
-  send_blocks(plan, &divided, round);
   if (round > 0)
     receive_blocks(plan, &divided, round - 1);
   struct span result = output_chunk(&divided, call->rank, round);
   plan_reduce(plan, everyone(call), plan_operand(plan, input_chunk(&divided, call->rank, round)),
               result);
-  plan_send(plan, everyone(call), result);
+  plan_answer(plan, everyone(call), result);
   bool more = has_chunk_after(&divided, round);
   if (!more)
     receive_blocks(plan, &divided, round);

@@ -1,63 +1,25 @@
 #include "transport/shm/outbox.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#define PAGE_BYTES (4 * KIB)
 /* Slots pay only while they stay in the cache, so with many readers each is small. */
 #define ALL_SLOTS_BYTES MIB
-
-bool mapping_open(struct mapping *mapping, int descriptor) {
-  struct stat file;
-  if (fstat(descriptor, &file) < 0)
-    return false;
-  void *base = mmap(NULL, (size_t)file.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
-  if (base == MAP_FAILED)
-    return false;
-  *mapping = (struct mapping){base, (size_t)file.st_size};
-  madvise(base, mapping->bytes, MADV_DONTFORK);
-  return true;
-}
-
-void mapping_close(struct mapping *mapping) {
-  if (mapping->base)
-    munmap(mapping->base, mapping->bytes);
-}
-
-static int create_memory(size_t bytes) {
-  /* Passing this limit would raise SIGXFSZ. */
-  struct rlimit limit;
-  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < bytes) {
-    errno = EFBIG;
-    return -1;
-  }
-  int descriptor = descriptor_own(memfd_create("eccl", MFD_CLOEXEC | MFD_ALLOW_SEALING));
-  if (descriptor >= 0 && (ftruncate(descriptor, (off_t)bytes) < 0 ||
-                          fcntl(descriptor, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) < 0))
-    descriptor_close(&descriptor);
-  return descriptor;
-}
 
 struct outbox *outbox_create(int readers, size_t window) {
   struct outbox *outbox = calloc(1, sizeof *outbox);
   if (!outbox)
     return NULL;
   size_t slots = (size_t)readers * SLOTS_PER_READER;
-  outbox->slots_offset = round_up((size_t)readers * sizeof(struct ring), PAGE_BYTES);
+  outbox->slots_offset = round_up((size_t)readers * sizeof(struct ring), page_bytes());
   outbox->slot_bytes =
       size_min(ALL_SLOTS_BYTES / slots, FRAME_MAX_BYTES) / SHARING_DISTANCE * SHARING_DISTANCE;
-  outbox->pool_offset = round_up(outbox->slots_offset + slots * outbox->slot_bytes, PAGE_BYTES);
+  outbox->pool_offset = round_up(outbox->slots_offset + slots * outbox->slot_bytes, page_bytes());
   /* A payload never wraps round, which can waste up to a frame at the end. */
   outbox->free_until = outbox->pool_bytes = window + FRAME_MAX_BYTES;
   outbox->readers_to_come = readers;
   list_init(&outbox->readers);
-  outbox->descriptor = create_memory(outbox->pool_offset + outbox->pool_bytes);
-  if (outbox->descriptor < 0 || !mapping_open(&outbox->mapping, outbox->descriptor)) {
+  outbox->descriptor = descriptor_own(mapping_create(outbox->pool_offset + outbox->pool_bytes));
+  if (outbox->descriptor < 0 || !mapping_open(&outbox->mapping, outbox->descriptor, false)) {
     outbox_destroy(outbox);
     return NULL;
   }

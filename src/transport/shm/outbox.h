@@ -5,18 +5,10 @@
 #define ECCL_TRANSPORT_SHM_OUTBOX_H
 
 #include "base/list.h"
+#include "memory/mapping.h"
 #include "transport/shm/ring.h"
 
 #define SLOTS_PER_READER 2
-
-struct mapping {
-  char *base;
-  size_t bytes;
-};
-
-/* Both set errno when they fail. */
-bool mapping_open(struct mapping *mapping, int descriptor);
-void mapping_close(struct mapping *mapping);
 
 /* The writer's view of one reader. Positions count all bytes that have gone through the pool. */
 struct outbox_reader {

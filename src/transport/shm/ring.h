@@ -12,11 +12,18 @@
 #define SHARING_DISTANCE (2 * (size_t)CACHE_LINE)
 
 /* Where a payload lies that does not fit its cell. */
-enum place { PLACE_POOL, PLACE_WRITERS_SLOT, PLACE_READERS_SLOT };
+enum place {
+  PLACE_POOL,
+  PLACE_WRITERS_SLOT,
+  PLACE_READERS_SLOT,
+  PLACE_LOAN,     /* in the writer's heap */
+  PLACE_ANSWERED, /* already where the reader asked for it */
+};
 
 struct location {
   uint32_t place;
-  uint64_t offset; /* in the outbox of the place's owner */
+  uint32_t segment; /* of a loan */
+  uint64_t offset;  /* in that, or in the outbox of the place's owner */
 };
 
 /* One cache line, so that a short frame costs one transfer between cores. */
@@ -26,13 +33,17 @@ struct cell {
   struct label label;
   union {
     char payload[CELL_INLINE_BYTES];
-    struct location location;
+    struct {
+      struct location location;
+      struct location answer; /* for a loan: PLACE_LOAN if the answer may be written there */
+    };
   };
 };
 _Static_assert(sizeof(struct cell) == CACHE_LINE, "a cell is one cache line");
 
 struct ring {
   _Alignas(SHARING_DISTANCE) _Atomic uint32_t released;
+  _Atomic uint32_t recalled;
   _Alignas(SHARING_DISTANCE) atomic_bool reader_sleeps;
   atomic_bool writer_sleeps;
   _Alignas(SHARING_DISTANCE) struct cell cells[WINDOW_FRAMES];
@@ -58,6 +69,16 @@ static inline void ring_release(struct ring *ring, uint32_t count) {
 
 static inline uint32_t ring_released(struct ring *ring) {
   return atomic_load_explicit(&ring->released, memory_order_acquire);
+}
+
+/* Both change the flag, so one comes first: either all that the reader read was read before the
+ * writer gave its buffer back to the caller, or the reader learns of the recall. */
+static inline void ring_recall(struct ring *ring) {
+  atomic_fetch_or(&ring->recalled, 1);
+}
+
+static inline bool ring_was_recalled(struct ring *ring) {
+  return atomic_fetch_or(&ring->recalled, 0);
 }
 
 /* Sequentially consistent: the sleeper looks at the ring again only after this is visible. */

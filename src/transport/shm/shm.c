@@ -6,26 +6,29 @@
  * last, who has it in its cache: so an exchange moves each line between cores once, where the pool
  * would move it there and back. */
 #include "base/lock.h"
-#include "transport/mailbox.h"
+#include "transport/shm/loans.h"
 #include "transport/shm/outbox.h"
 
-/* The label of PACKET_MEMORY. */
-enum { OFFSET_OF_RING };
+/* With the number of the frame, this makes a loan's name. */
+#define LOAN (UINT64_C(1) << 32)
 
 struct shm_channel {
   struct channel channel;
 
   struct ring *incoming;
   uint32_t released;
+  bool is_recalled;
   const void *payload; /* of the frame last peeked */
   size_t payload_bytes;
-  struct location location; /* ... as this side would name it */
+  struct location location;
   struct mapping peer_mapping;
 
   struct outbox *outbox;
   struct outbox_reader reader; /* the peer; it has no ring until it has been sent the outbox */
   int slot_count;
   struct location slots[2 * SLOTS_PER_READER]; /* at hand; the last is the warmest */
+
+  struct loans loans;
 };
 
 /* AMD's cores give a line away when another reads it. Others keep a copy, and taking that from them
@@ -58,16 +61,10 @@ static void keep_slot(struct shm_channel *shm, struct location slot) {
     shm->slots[shm->slot_count++] = slot;
 }
 
-/* NULL if the bytes are not all inside the memory. */
-static char *address_in(const struct mapping *mapping, uint64_t offset, size_t bytes) {
-  return offset <= mapping->bytes && bytes <= mapping->bytes - offset ? mapping->base + offset
-                                                                      : NULL;
-}
-
 static char *address_of(const struct shm_channel *shm, bool is_own, uint64_t offset, size_t bytes) {
   if (!is_own)
-    return address_in(&shm->peer_mapping, offset, bytes);
-  return shm->outbox ? address_in(&shm->outbox->mapping, offset, bytes) : NULL;
+    return mapping_at(&shm->peer_mapping, offset, bytes);
+  return shm->outbox ? mapping_at(&shm->outbox->mapping, offset, bytes) : NULL;
 }
 
 /* ---- Sending ---- */
@@ -93,11 +90,11 @@ __attribute__((cold)) static bool share_outbox(struct shm_channel *shm) {
   }
   struct outbox *outbox = shm->outbox;
   struct packet packet = channel_packet(channel, PACKET_MEMORY);
-  packet.label.words[OFFSET_OF_RING] = outbox_next_ring(outbox);
+  packet.label.words[MEMORY_RING_OFFSET] = outbox_next_ring(outbox);
   if (!link_pass_descriptor(channel->link, &packet, outbox->descriptor))
     return false;
   for (int i = 0; i < SLOTS_PER_READER; i++)
-    keep_slot(shm, (struct location){PLACE_WRITERS_SLOT, outbox_next_slot(outbox, i)});
+    keep_slot(shm, (struct location){PLACE_WRITERS_SLOT, .offset = outbox_next_slot(outbox, i)});
   outbox_add_reader(outbox, &shm->reader, channel->peer);
   return true;
 }
@@ -133,7 +130,8 @@ static bool fill_pool(struct outbox *outbox, struct parcel *parcel, struct locat
     if (laggard)
       return wait_for(laggard, parcel);
   }
-  *location = (struct location){PLACE_POOL, outbox->pool_offset + parcel->position - outbox->lap};
+  *location =
+      (struct location){PLACE_POOL, .offset = outbox->pool_offset + parcel->position - outbox->lap};
   if (!parcel->staged)
     library_copy(outbox->mapping.base + location->offset, parcel->payload, parcel->frame.bytes);
   parcel->staged = true;
@@ -159,11 +157,16 @@ static bool shm_send(struct channel *channel, struct parcel *parcel) {
     memcpy(cell->payload, parcel->payload, bytes);
   } else {
     /* The reader is polling the cell, so it is written in one go, after the payload. */
-    struct location location;
-    if (!fill_slot(shm, parcel, &location) && !fill_pool(shm->outbox, parcel, &location))
+    struct location locations[2] = {0};
+    if (library_is_bulk(bytes) && loans_send(&shm->loans, channel, parcel, locations)) {
+      parcel->loan = locations[0].place == PLACE_LOAN ? LOAN | reader->sent : 0;
+      cell->location.segment = locations[0].segment;
+      cell->answer = locations[1];
+    } else if (!fill_slot(shm, parcel, locations) && !fill_pool(shm->outbox, parcel, locations)) {
       return false;
-    cell->location.place = location.place;
-    cell->location.offset = location.offset;
+    }
+    cell->location.place = locations[0].place;
+    cell->location.offset = locations[0].offset;
   }
   cell->bytes = (uint32_t)bytes;
   cell->label = parcel->frame.label;
@@ -174,11 +177,39 @@ static bool shm_send(struct channel *channel, struct parcel *parcel) {
   return true;
 }
 
+static bool shm_is_returned(struct channel *channel, uint64_t loan) {
+  struct outbox_reader *reader = &shm_of(channel)->reader;
+  reader->released = ring_released(reader->ring);
+  return (int32_t)(reader->released - (uint32_t)loan) > 0 || wait_for(reader, &(struct parcel){0});
+}
+
+static void shm_recall(struct channel *channel) {
+  struct shm_channel *shm = shm_of(channel);
+  if (shm->reader.ring)
+    ring_recall(shm->reader.ring);
+  loans_recall(&shm->loans);
+}
+
 /* ---- Receiving ---- */
+
+static bool locate(struct shm_channel *shm, const struct cell *cell, size_t bytes) {
+  uint32_t place = shm->location.place = cell->location.place;
+  if (place == PLACE_LOAN)
+    return (shm->payload = loans_borrow(&shm->loans, &shm->channel, cell, bytes)) != NULL;
+  bool is_own = place == PLACE_READERS_SLOT;
+  shm->location.offset = cell->location.offset;
+  if (place == PLACE_ANSWERED)
+    shm->payload = loans_next_answer(&shm->loans, bytes);
+  else
+    shm->payload = address_of(shm, is_own, shm->location.offset, bytes);
+  if (!shm->payload)
+    channel_reject(&shm->channel);
+  return shm->payload != NULL;
+}
 
 static bool shm_peek(struct channel *channel, struct frame *frame) {
   struct shm_channel *shm = shm_of(channel);
-  if (!shm->incoming)
+  if (!shm->incoming || shm->is_recalled)
     return false;
   if (!ring_is_published(shm->incoming, shm->released)) {
     if (transport_wants_wake)
@@ -190,17 +221,8 @@ static bool shm_peek(struct channel *channel, struct frame *frame) {
   shm->payload_bytes = frame->bytes = cell->bytes;
   shm->payload = cell->payload;
   shm->location.place = PLACE_POOL;
-  if (frame->bytes <= CELL_INLINE_BYTES)
-    return true;
-  uint32_t place = cell->location.place;
-  bool is_own = place == PLACE_READERS_SLOT;
-  if (place != PLACE_POOL)
-    shm->location.place = is_own ? PLACE_WRITERS_SLOT : PLACE_READERS_SLOT;
-  shm->location.offset = cell->location.offset;
-  shm->payload = address_of(shm, is_own, shm->location.offset, frame->bytes);
-  if (!shm->payload)
-    channel_reject(channel);
-  return shm->payload != NULL;
+  shm->loans.answer_to = NULL;
+  return frame->bytes <= CELL_INLINE_BYTES || locate(shm, cell, frame->bytes);
 }
 
 static const void *shm_borrow(struct channel *channel) {
@@ -208,14 +230,23 @@ static const void *shm_borrow(struct channel *channel) {
 }
 
 static bool shm_copy_out(struct channel *channel, void *to) {
-  library_copy(to, shm_of(channel)->payload, shm_of(channel)->payload_bytes);
+  if (to != shm_of(channel)->payload)
+    library_copy(to, shm_of(channel)->payload, shm_of(channel)->payload_bytes);
   return true;
 }
 
 static bool shm_release(struct channel *channel) {
   struct shm_channel *shm = shm_of(channel);
-  if (shm->location.place != PLACE_POOL)
-    keep_slot(shm, (struct location){shm->location.place, shm->location.offset});
+  uint32_t place = shm->location.place;
+  if (place == PLACE_WRITERS_SLOT || place == PLACE_READERS_SLOT) {
+    uint32_t seen_from_here = place == PLACE_WRITERS_SLOT ? PLACE_READERS_SLOT : PLACE_WRITERS_SLOT;
+    keep_slot(shm, (struct location){seen_from_here, .offset = shm->location.offset});
+  } else if (place == PLACE_ANSWERED) {
+    shm->loans.answered++;
+  } else if (place == PLACE_LOAN && ring_was_recalled(shm->incoming)) {
+    shm->is_recalled = true;
+    return false;
+  }
   ring_release(shm->incoming, ++shm->released);
   if (ring_take_wake_request(&shm->incoming->writer_sleeps))
     wake_peer(channel);
@@ -223,18 +254,20 @@ static bool shm_release(struct channel *channel) {
 }
 
 static void map_peer_outbox(struct shm_channel *shm, const struct delivery *delivery) {
-  uint64_t ring = delivery->packet.label.words[OFFSET_OF_RING];
+  uint64_t ring = delivery->packet.label.words[MEMORY_RING_OFFSET];
   struct mapping *mapping = &shm->peer_mapping;
-  if (!mapping->base && !mapping_open(mapping, delivery->descriptor))
+  if (!mapping->base && !mapping_open(mapping, delivery->descriptor, false))
     channel_break(&shm->channel, "cannot map the shared memory of");
   else if (shm->incoming || ring % sizeof(struct ring) ||
-           !(shm->incoming = (void *)address_in(mapping, ring, sizeof(struct ring))))
+           !(shm->incoming = (void *)mapping_at(mapping, ring, sizeof(struct ring))))
     channel_reject(&shm->channel);
 }
 
 /* A wake-up has done its work by arriving. */
 static void shm_deliver(struct channel *channel, struct delivery *delivery) {
-  if (delivery->packet.kind == PACKET_MEMORY)
+  if (delivery->packet.kind == PACKET_MEMORY && delivery->packet.label.words[MEMORY_IS_SEGMENT])
+    loans_map(&shm_of(channel)->loans, channel, delivery);
+  else if (delivery->packet.kind == PACKET_MEMORY)
     map_peer_outbox(shm_of(channel), delivery);
   delivery_free(delivery);
 }
@@ -243,6 +276,7 @@ static void shm_deliver(struct channel *channel, struct delivery *delivery) {
 static void shm_close(struct channel *channel) {
   struct shm_channel *shm = shm_of(channel);
   mapping_close(&shm->peer_mapping);
+  loans_close(&shm->loans);
   struct outbox **outbox =
       channel->lane == LANE_COLLECTIVE ? &channel->mailbox->collective_outbox : &shm->outbox;
   if (*outbox)
@@ -260,6 +294,8 @@ const struct transport shm_transport = {
     .borrow = shm_borrow,
     .copy_out = shm_copy_out,
     .release = shm_release,
+    .is_returned = shm_is_returned,
+    .recall = shm_recall,
     .deliver = shm_deliver,
     .close = shm_close,
 };

@@ -1,0 +1,302 @@
+#include "memory/heap.h"
+
+#include "base/list.h"
+#include "base/log.h"
+#include "base/numbers.h"
+#include "base/system.h"
+#include "memory/mapping.h"
+
+#include <fcntl.h>
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/sysinfo.h>
+
+#define FIRST_SEGMENT_BYTES (32 * MIB)
+/* From here on a block has its pages to itself, which peers need in order to write to it. */
+#define LARGE_BLOCK_BYTES (16 * KIB)
+/* So much freed memory is kept, since its next use would have to fault it in again. */
+#define KEPT_BYTES (64 * MIB)
+#define SIZE_CLASSES 64
+
+struct segment {
+  struct mapping mapping;
+  int descriptor;
+};
+
+/* Pages of a segment that have been replaced by private ones. */
+struct patch {
+  struct patch *next;
+  char *start, *end;
+};
+
+struct block {
+  char *start;
+  size_t bytes;
+  struct block *before, *after; /* its neighbours in the segment */
+  struct arena *arena;
+  uint32_t segment;
+  bool is_free, is_secluded;
+  struct list link; /* in its size class, while it is free */
+};
+
+struct arena {
+  struct list free[SIZE_CLASSES]; /* class c has blocks of 2^c bytes and more */
+  size_t bytes;
+};
+
+static struct heap {
+  struct segment segments[HEAP_SEGMENTS];
+  uint32_t segment_count;
+  struct arena small, large;
+  size_t kept_bytes;
+  void *used;            /* a tree of blocks */
+  struct patch *patches; /* ascending */
+} heap;
+
+/* ---- Finding blocks ---- */
+
+/* Blocks that overlap count as equal, so any byte finds its block. */
+static int compare_blocks(const void *first, const void *second) {
+  const struct block *a = first;
+  const struct block *b = second;
+  if ((uintptr_t)a->start + a->bytes <= (uintptr_t)b->start)
+    return -1;
+  return (uintptr_t)b->start + b->bytes <= (uintptr_t)a->start;
+}
+
+static struct block *block_around(const void *address) {
+  struct block *const *found =
+      tfind(&(struct block){(char *)address, .bytes = 1}, &heap.used, compare_blocks);
+  return found ? *found : NULL;
+}
+
+bool heap_find(const void *address, size_t bytes, struct heap_place *place) {
+  const struct block *block = heap.segment_count ? block_around(address) : NULL;
+  const char *start = address;
+  if (!block || block->is_secluded || bytes > (size_t)(block->start + block->bytes - start))
+    return false;
+  const struct segment *segment = &heap.segments[block->segment];
+  *place = (struct heap_place){block->segment, segment->descriptor,
+                               (uint64_t)(start - segment->mapping.base)};
+  return true;
+}
+
+/* ---- Allocating ---- */
+
+static int class_of(size_t bytes) {
+  return 63 - __builtin_clzll(bytes);
+}
+
+static void set_free(struct block *block) {
+  block->is_free = true;
+  list_append(&block->arena->free[class_of(block->bytes)], &block->link);
+}
+
+static struct block *take_free(struct arena *arena, size_t bytes) {
+  for (int size_class = class_of(bytes); arena->bytes && size_class < SIZE_CLASSES; size_class++) {
+    LIST_FOR_EACH(struct block, block, &arena->free[size_class], link) {
+      if (block->bytes >= bytes) {
+        list_remove(&block->link);
+        return block;
+      }
+    }
+  }
+  return NULL;
+}
+
+static struct block *add_segment(struct arena *arena, size_t bytes) {
+  struct segment segment = {.descriptor = -1};
+  bytes = round_up(size_max(bytes, FIRST_SEGMENT_BYTES) + arena->bytes, FIRST_SEGMENT_BYTES);
+  /* The segments double, so the address space ends long before their table does. */
+  struct block *block = heap.segment_count < HEAP_SEGMENTS ? malloc(sizeof *block) : NULL;
+  if (!block || (segment.descriptor = mapping_create(bytes)) < 0 ||
+      !mapping_open(&segment.mapping, segment.descriptor, true)) {
+    descriptor_close(&segment.descriptor);
+    free(block);
+    return NULL;
+  }
+  madvise(segment.mapping.base, bytes, MADV_HUGEPAGE);
+  for (int size_class = 0; !arena->bytes && size_class < SIZE_CLASSES; size_class++)
+    list_init(&arena->free[size_class]);
+  arena->bytes += bytes;
+  *block =
+      (struct block){segment.mapping.base, bytes, .arena = arena, .segment = heap.segment_count};
+  heap.segments[heap.segment_count++] = segment;
+  return block;
+}
+
+static void cut_to(struct block *block, size_t bytes) {
+  struct block *rest = block->bytes > bytes ? malloc(sizeof *rest) : NULL;
+  if (!rest)
+    return;
+  *rest = (struct block){block->start + bytes, block->bytes - bytes, block,
+                         block->after,         block->arena,         .segment = block->segment};
+  if (rest->after)
+    rest->after->before = rest;
+  block->after = rest;
+  block->bytes = bytes;
+  set_free(rest);
+}
+
+ecclResult_t heap_allocate(size_t bytes, void **address, struct error *error) {
+  /* The kernel would grant any size, and kill the process when it is used. */
+  struct sysinfo machine;
+  if (bytes > FIRST_SEGMENT_BYTES && sysinfo(&machine) == 0 &&
+      bytes / machine.mem_unit > machine.totalram + machine.totalswap)
+    return error_set(error, ecclSystemError, "%zu bytes are more memory than this machine has",
+                     bytes);
+  struct arena *arena = bytes < LARGE_BLOCK_BYTES ? &heap.small : &heap.large;
+  bytes = round_up(bytes, arena == &heap.small ? CACHE_LINE : page_bytes());
+  struct block *block = take_free(arena, bytes);
+  if (!block && !(block = add_segment(arena, bytes)))
+    return error_system(error, "cannot create %zu bytes of shared memory", bytes);
+  cut_to(block, bytes);
+  if (!tsearch(block, &heap.used, compare_blocks)) {
+    set_free(block);
+    return error_no_memory(error);
+  }
+  block->is_free = false;
+  heap.kept_bytes -= size_min(heap.kept_bytes, bytes);
+  *address = block->start;
+  return ecclSuccess;
+}
+
+/* ---- Freeing ---- */
+
+static void advise_whole_pages(const struct block *block, int advice) {
+  size_t skipped = -(uintptr_t)block->start % page_bytes();
+  if (block->bytes > skipped)
+    madvise(block->start + skipped, (block->bytes - skipped) / page_bytes() * page_bytes(), advice);
+}
+
+static void return_to_system(struct arena *arena) {
+  for (int size_class = class_of(page_bytes()); arena->bytes && size_class < SIZE_CLASSES;
+       size_class++) {
+    LIST_FOR_EACH(struct block, block, &arena->free[size_class], link) {
+      advise_whole_pages(block, MADV_REMOVE);
+    }
+  }
+}
+
+static void absorb_next(struct block *block) {
+  struct block *next = block->after;
+  block->bytes += next->bytes;
+  block->after = next->after;
+  if (block->after)
+    block->after->before = block;
+  free(next);
+}
+
+static void recycle(struct block *block) {
+  heap.kept_bytes += block->bytes;
+  if (block->after && block->after->is_free) {
+    list_remove(&block->after->link);
+    absorb_next(block);
+  }
+  if (block->before && block->before->is_free) {
+    block = block->before;
+    list_remove(&block->link);
+    absorb_next(block);
+  }
+  set_free(block);
+  if (heap.kept_bytes > KEPT_BYTES) {
+    return_to_system(&heap.small);
+    return_to_system(&heap.large);
+    heap.kept_bytes = 0;
+  }
+}
+
+/* A stalled peer or the parent process may still use its place, so that is never handed out again.
+ */
+static void retire(const struct block *block) {
+  const struct segment *segment = &heap.segments[block->segment];
+  advise_whole_pages(block, MADV_DONTNEED);
+  if (block->arena)
+    fallocate(segment->descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+              block->start - segment->mapping.base, (off_t)block->bytes);
+}
+
+ecclResult_t heap_free(void *address, struct error *error) {
+  struct block *block = block_around(address);
+  if (!block || block->start != address)
+    return error_set(error, ecclInvalidArgument, "%p %s", address,
+                     block ? "is inside a block of ecclMemAlloc, not its start"
+                           : "did not come from ecclMemAlloc, or is already freed");
+  tdelete(block, &heap.used, compare_blocks);
+  if (block->is_secluded)
+    retire(block);
+  else
+    recycle(block);
+  return ecclSuccess;
+}
+
+/* ---- Leaving the peers' reach ---- */
+
+void heap_seclude(void *address, size_t bytes) {
+  struct block *block = block_around(address);
+  if (!block)
+    return;
+  block->is_secluded = true;
+  size_t lead = (uintptr_t)address % page_bytes();
+  char *pages = (char *)address - lead;
+  bytes = round_up(lead + bytes, page_bytes());
+  struct patch *patch = malloc(sizeof *patch);
+  void *copy = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (!patch || copy == MAP_FAILED ||
+      mremap(memcpy(copy, pages, bytes), bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, pages) ==
+          MAP_FAILED) {
+    LOG(LOG_ERROR, "out of memory: a stalled peer may yet write to the buffer at %p", address);
+    free(patch);
+    return;
+  }
+  struct patch **place = &heap.patches;
+  while (*place && (uintptr_t)(*place)->start < (uintptr_t)pages)
+    place = &(*place)->next;
+  *patch = (struct patch){*place, pages, pages + bytes};
+  *place = patch;
+}
+
+static void map_privately(const struct segment *segment, size_t start, size_t end) {
+  if (start < end)
+    (void)mmap(segment->mapping.base + start, end - start, PROT_READ | PROT_WRITE,
+               MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, segment->descriptor, (off_t)start);
+}
+
+static void map_around_patches(const struct segment *segment) {
+  size_t done = 0;
+  for (const struct patch *patch = heap.patches; patch; patch = patch->next) {
+    size_t start = (uintptr_t)patch->start - (uintptr_t)segment->mapping.base;
+    if (start < segment->mapping.bytes) {
+      map_privately(segment, done, start);
+      done = size_max(done, start + (size_t)(patch->end - patch->start));
+    }
+  }
+  map_privately(segment, done, segment->mapping.bytes);
+}
+
+static void disinherit(const void *node, VISIT visit, int depth) {
+  (void)depth;
+  struct block *block = *(struct block *const *)node;
+  if (visit == leaf || visit == postorder) {
+    block->is_secluded = true;
+    block->arena = NULL;
+  }
+}
+
+/* A child's writes must not reach its parent's buffers. */
+static void leave_in_child(void) {
+  for (struct segment *segment = heap.segments; segment < heap.segments + heap.segment_count;
+       segment++) {
+    map_around_patches(segment);
+    descriptor_close(&segment->descriptor);
+  }
+  twalk(heap.used, disinherit);
+  heap.segment_count = 0;
+  heap.small.bytes = heap.large.bytes = heap.kept_bytes = 0;
+}
+
+__attribute__((constructor)) static void prepare_for_forks(void) {
+  pthread_atfork(NULL, NULL, leave_in_child);
+}

@@ -1,0 +1,46 @@
+#include "memory/mapping.h"
+
+#include "base/system.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+int mapping_create(size_t bytes) {
+  /* Passing this limit would raise SIGXFSZ. */
+  struct rlimit limit;
+  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < bytes) {
+    errno = EFBIG;
+    return -1;
+  }
+  int descriptor = memfd_create("eccl", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+  if (descriptor >= 0 && (ftruncate(descriptor, (off_t)bytes) < 0 ||
+                          fcntl(descriptor, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) < 0))
+    descriptor_close(&descriptor);
+  return descriptor;
+}
+
+bool mapping_open(struct mapping *mapping, int descriptor, bool is_inherited) {
+  struct stat file;
+  if (fstat(descriptor, &file) < 0)
+    return false;
+  void *base = mmap(NULL, (size_t)file.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+  if (base == MAP_FAILED)
+    return false;
+  *mapping = (struct mapping){base, (size_t)file.st_size};
+  if (!is_inherited)
+    madvise(base, mapping->bytes, MADV_DONTFORK);
+  return true;
+}
+
+void mapping_close(struct mapping *mapping) {
+  if (mapping->base)
+    munmap(mapping->base, mapping->bytes);
+}
+
+size_t page_bytes(void) {
+  return (size_t)getpagesize();
+}

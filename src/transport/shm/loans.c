@@ -1,0 +1,142 @@
+#include "transport/shm/loans.h"
+
+#include "base/lock.h"
+#include "memory/mapping.h"
+
+#include <stdlib.h>
+
+/* A peer's segment, mapped once for all channels to its process. */
+struct view {
+  struct list link;
+  uint64_t node, segment;
+  struct mapping mapping;
+  int users;
+};
+
+static struct list views = LIST_INITIALIZER(views);
+
+static void forget_in_child(void) {
+  list_init(&views);
+}
+
+__attribute__((constructor)) static void prepare_for_forks(void) {
+  pthread_atfork(NULL, NULL, forget_in_child);
+}
+
+/* ---- Lending ---- */
+
+/* False if the peer cannot be shown these bytes. */
+static bool show(struct loans *loans, struct channel *channel, const void *address, size_t bytes,
+                 struct location *location) {
+  struct heap_place place;
+  if (!heap_find(address, bytes, &place))
+    return false;
+  if (!(loans->segments_shown >> place.segment & 1)) {
+    struct packet packet = channel_packet(channel, PACKET_MEMORY);
+    packet.label.words[MEMORY_IS_SEGMENT] = true;
+    packet.label.words[MEMORY_SEGMENT] = place.segment;
+    if (!link_pass_descriptor(channel->link, &packet, place.descriptor))
+      return false;
+    loans->segments_shown |= UINT64_C(1) << place.segment;
+  }
+  *location = (struct location){PLACE_LOAN, place.segment, place.offset};
+  return true;
+}
+
+bool loans_send(struct loans *loans, struct channel *channel, const struct parcel *parcel,
+                struct location locations[2]) {
+  size_t bytes = parcel->frame.bytes;
+  if (parcel->is_answer && loans->answer_to) {
+    library_copy(loans->answer_to, parcel->payload, bytes);
+    locations[0].place = PLACE_ANSWERED;
+    return true;
+  }
+  /* A recall ends a channel, and the message lane outlives the failure of one of its handles. */
+  if (!parcel->lendable || channel->lane == LANE_MESSAGE ||
+      !show(loans, channel, parcel->payload, bytes, &locations[0]))
+    return false;
+  if (parcel->answer_to && loans->asked - loans->answered < OPEN_QUESTIONS &&
+      show(loans, channel, parcel->answer_to, bytes, &locations[1])) {
+    unsigned index = loans->asked++ % OPEN_QUESTIONS;
+    loans->questions[index].address = parcel->answer_to;
+    loans->questions[index].bytes = bytes;
+  }
+  return true;
+}
+
+void loans_recall(struct loans *loans) {
+  for (; loans->answered != loans->asked; loans->answered++) {
+    unsigned index = loans->answered % OPEN_QUESTIONS;
+    heap_seclude(loans->questions[index].address, loans->questions[index].bytes);
+  }
+}
+
+/* ---- Borrowing ---- */
+
+static char *find(const struct loans *loans, struct channel *channel, struct location location,
+                  size_t bytes) {
+  char *address = NULL;
+  if (location.segment < HEAP_SEGMENTS) {
+    if (!loans->views || !loans->views[location.segment])
+      return NULL;
+    address = mapping_at(&loans->views[location.segment]->mapping, location.offset, bytes);
+  }
+  if (!address)
+    channel_reject(channel);
+  return address;
+}
+
+const void *loans_borrow(struct loans *loans, struct channel *channel, const struct cell *cell,
+                         size_t bytes) {
+  struct location answer = cell->answer;
+  if (answer.place == PLACE_LOAN && !(loans->answer_to = find(loans, channel, answer, bytes)))
+    return NULL;
+  return find(loans, channel, cell->location, bytes);
+}
+
+const void *loans_next_answer(const struct loans *loans, size_t bytes) {
+  unsigned index = loans->answered % OPEN_QUESTIONS;
+  bool fits = loans->answered != loans->asked && loans->questions[index].bytes == bytes;
+  return fits ? loans->questions[index].address : NULL;
+}
+
+static struct view *open_view(uint64_t node, uint64_t segment, int descriptor) {
+  LIST_FOR_EACH(struct view, view, &views, link) {
+    if (view->node == node && view->segment == segment)
+      return view;
+  }
+  struct view *view = calloc(1, sizeof *view);
+  if (!view || !mapping_open(&view->mapping, descriptor, false)) {
+    free(view);
+    return NULL;
+  }
+  view->node = node;
+  view->segment = segment;
+  list_append(&views, &view->link);
+  return view;
+}
+
+void loans_map(struct loans *loans, struct channel *channel, const struct delivery *delivery) {
+  uint64_t segment = delivery->packet.label.words[MEMORY_SEGMENT];
+  if (!loans->views)
+    loans->views = calloc(HEAP_SEGMENTS, sizeof(struct view *));
+  if (segment >= HEAP_SEGMENTS || (loans->views && loans->views[segment]))
+    channel_reject(channel);
+  else if (loans->views &&
+           (loans->views[segment] = open_view(channel->link->node, segment, delivery->descriptor)))
+    loans->views[segment]->users++;
+  else
+    channel_break(channel, "cannot map the ecclMemAlloc memory of");
+}
+
+void loans_close(struct loans *loans) {
+  for (int segment = 0; loans->views && segment < HEAP_SEGMENTS; segment++) {
+    struct view *view = loans->views[segment];
+    if (view && --view->users == 0) {
+      list_remove(&view->link);
+      mapping_close(&view->mapping);
+      free(view);
+    }
+  }
+  free(loans->views);
+}
