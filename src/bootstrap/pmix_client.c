@@ -10,6 +10,7 @@
 
 #define LIBRARY "libpmix.so.2"
 #define SETTLING_TIME (10 * SECOND)
+#define REQUEST_INTERVAL (250 * MILLISECOND)
 #define FUNCTION(name) __typeof__(PMIx_##name) *name
 #define LOAD(library, name) (*(void **)&pmix.name = dlsym(library, "PMIx_" #name))
 
@@ -23,7 +24,9 @@ static struct {
   FUNCTION(Get);
   FUNCTION(Error_string);
   pid_t owner; /* the process that connected */
-  pmix_proc_t self, first;
+  pmix_proc_t self;
+  pmix_proc_t *all;
+  size_t size;
   unsigned broadcasts;
 } pmix;
 
@@ -51,14 +54,20 @@ static void disconnect(void) {
     pmix.Finalize(NULL, 0);
 }
 
-static ecclResult_t read_size(int *size, struct error *error) {
+static ecclResult_t list_ranks(struct error *error) {
   pmix_proc_t job = pmix.self;
   job.rank = PMIX_RANK_WILDCARD;
   pmix_key_t key = PMIX_JOB_SIZE;
   pmix_value_t *value = NULL;
   TRY(check(pmix.Get(&job, key, NULL, 0, &value), "tell the size of the job", error));
-  *size = (int)value->data.uint32;
+  pmix.size = value->data.uint32;
   free(value);
+  if (!(pmix.all = calloc(pmix.size, sizeof *pmix.all)))
+    return error_no_memory(error);
+  for (pmix_rank_t rank = 0; rank < pmix.size; rank++) {
+    pmix.all[rank] = pmix.self;
+    pmix.all[rank].rank = rank;
+  }
   return ecclSuccess;
 }
 
@@ -73,8 +82,6 @@ static ecclResult_t connect_once(struct error *error) {
     return error_set(error, ecclSystemError, "PMIx cannot be loaded (%s)", dlerror());
   TRY(check(pmix.Init(&pmix.self, NULL, 0), "reach the launcher", error));
   pmix.owner = getpid();
-  pmix.first = pmix.self;
-  pmix.first.rank = 0;
   atexit(disconnect);
   return ecclSuccess;
 }
@@ -84,8 +91,11 @@ ecclResult_t pmix_open(int *rank, int *size, struct error *error) {
   if (pmix.owner != getpid())
     return error_set(error, ecclInvalidUsage,
                      "PMIx belongs to the process that this one was forked from");
+  if (!pmix.all)
+    TRY(list_ranks(error));
   *rank = (int)pmix.self.rank;
-  return read_size(size, error);
+  *size = (int)pmix.size;
+  return ecclSuccess;
 }
 
 /* ---- Broadcasting ---- */
@@ -112,20 +122,25 @@ static ecclResult_t publish(const char *key, struct pmix_parcel *parcel, struct 
   return check(pmix.Commit(), "publish the id", error);
 }
 
+/* It lists the ranks, where MPI's name the whole job, so that the two are never paired up. */
 static ecclResult_t start_fence(struct error *error) {
   static pmix_info_t collect = {.key = PMIX_COLLECT_DATA,
                                 .value = {.type = PMIX_BOOL, .data.flag = true}};
   inbox.open_fences++;
-  pmix_status_t status = pmix.Fence_nb(NULL, 0, &collect, 1, on_fence, NULL);
+  pmix_status_t status = pmix.Fence_nb(pmix.all, pmix.size, &collect, 1, on_fence, NULL);
   if (status != PMIX_SUCCESS)
     on_fence(status, NULL);
   return check(status == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : status, "spread the id", error);
 }
 
-static void request(const char *key, unsigned number) {
+static void request(const char *key, unsigned number, bool refreshes) {
+  /* PMIX_GET_REFRESH_CACHE, which releases before 4.0 lack and ignore. */
+  static pmix_info_t refresh = {.key = "pmix.get.refresh",
+                                .value = {.type = PMIX_BOOL, .data.flag = true}};
   inbox.open_requests++;
   void *argument = (void *)(uintptr_t)number; /* NOLINT(performance-no-int-to-ptr) */
-  if (pmix.Get_nb(&pmix.first, key, NULL, 0, on_value, argument) != PMIX_SUCCESS)
+  if (pmix.Get_nb(&pmix.all[0], key, refreshes ? &refresh : NULL, refreshes, on_value, argument) !=
+      PMIX_SUCCESS)
     inbox.open_requests--;
 }
 
@@ -138,16 +153,21 @@ static ecclResult_t give_up(const struct patience *patience, struct error *error
 }
 
 /* Only the fence is sure to bring the id. But it waits for all ranks and cannot say which one is
- * missing, as the root can. So the id is also asked for at once, which most servers answer. */
+ * missing, as the root can. So a rank that has to wait also asks for the id outright. */
 static ecclResult_t fetch(const char *key, unsigned number, struct patience *patience,
                           struct error *error) {
   inbox.wanted = number;
-  request(key, number);
-  while (inbox.received != number && inbox.open_fences)
+  int64_t next_request = clock_now() + REQUEST_INTERVAL;
+  while (inbox.received != number && inbox.open_fences) {
     if (!patience_pause(patience))
       return give_up(patience, error);
+    if (!inbox.open_requests && clock_now() >= next_request) {
+      request(key, number, true);
+      next_request = clock_now() + REQUEST_INTERVAL;
+    }
+  }
   if (inbox.received != number)
-    request(key, number);
+    request(key, number, false);
   while (inbox.open_requests && inbox.received != number)
     if (!patience_pause(patience))
       return give_up(patience, error);

@@ -1,0 +1,48 @@
+add_library(eccl_start_support STATIC inside.c start.c)
+target_link_libraries(eccl_start_support PUBLIC eccl_test_support)
+
+foreach(topic IN ITEMS environment scale startup strangers)
+  eccl_add_test(test_${topic} test_${topic}.c)
+  target_link_libraries(test_${topic} PRIVATE eccl_start_support)
+endforeach()
+
+# add_test_on_hosts(name command...)
+function(add_test_on_hosts name)
+  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/perf/hosts.sh 3 ${ARGN})
+  set_tests_properties(${name} PROPERTIES
+    TIMEOUT 120
+    SKIP_RETURN_CODE 77
+    ENVIRONMENT "TSAN_OPTIONS=atexit_sleep_ms=0:halt_on_error=1")
+endfunction()
+
+add_executable(test_hosts test_hosts.c)
+target_link_libraries(test_hosts PRIVATE eccl_start_support)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS test_hosts.c)
+file(STRINGS test_hosts.c cases REGEX "CASE\\(")
+list(TRANSFORM cases REPLACE ".*CASE\\(([a-z0-9_]+).*" "\\1")
+foreach(case IN LISTS cases)
+  add_test_on_hosts(hosts.${case} $<TARGET_FILE:test_hosts> ${case}/)
+endforeach()
+
+find_package(MPI REQUIRED COMPONENTS C)
+find_program(OPEN_MPI_LAUNCHER NAMES mpirun.openmpi mpirun REQUIRED)
+find_program(HYDRA_LAUNCHER mpiexec.hydra REQUIRED)
+add_executable(launched launched.c)
+target_link_libraries(launched PRIVATE eccl::eccl MPI::MPI_C)
+
+# MPI and PMIx leak, and synchronise in ways that ThreadSanitizer cannot see.
+set(launched env ASAN_OPTIONS=detect_leaks=0
+  TSAN_OPTIONS=atexit_sleep_ms=0:ignore_noninstrumented_modules=1 $<TARGET_FILE:launched> 4)
+set(mpirun ${OPEN_MPI_LAUNCHER} --allow-run-as-root --oversubscribe --bind-to none
+  --mca pml ob1 --mca btl self,tcp -n 4)
+set(shell ${CMAKE_CURRENT_SOURCE_DIR}/remote-shell)
+set(mpirun_on_hosts ${mpirun} --mca plm_rsh_agent ${shell} --host host0:2,host1:2)
+
+add_test(NAME launcher.mpirun COMMAND ${mpirun} -x ECCL_SOCKET_IFNAME=lo ${launched} eccl eccl eccl)
+set_tests_properties(launcher.mpirun PROPERTIES TIMEOUT 120)
+add_test_on_hosts(launcher.mpirun_on_hosts ${mpirun_on_hosts} ${launched} eccl eccl eccl)
+add_test_on_hosts(launcher.before_mpi ${mpirun_on_hosts} ${launched} eccl init mpi eccl finalize)
+add_test_on_hosts(launcher.after_mpi ${mpirun_on_hosts} ${launched} init eccl mpi finalize eccl)
+add_test_on_hosts(launcher.absent_rank ${mpirun_on_hosts} ${launched} init absent finalize)
+add_test_on_hosts(launcher.hydra ${HYDRA_LAUNCHER} -launcher ssh -launcher-exec ${shell}
+  -localhost 10.77.0.254 -hosts host1,host2 -n 4 -genv ECCL_COMM_ID host1:4000 ${launched} eccl eccl)

@@ -1,0 +1,59 @@
+/* A program for launchers to start: `launched RANKS STEP...`. The steps run in their order:
+ *
+ *   eccl     make a communicator from the environment, use it and destroy it
+ *   init     MPI_Init        mpi      an all-reduce in MPI        finalize   MPI_Finalize
+ *   absent   as eccl, but the last rank stays away, and the others must be told so */
+#include <eccl.h>
+#include <mpi.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool use_eccl(int ranks) {
+  ecclComm_t comm;
+  int value;
+  return !ecclCommInitFromEnv(&comm, NULL) && !ecclCommUserRank(comm, &value) &&
+         !ecclAllReduce(&value, &value, 1, ecclInt32, ecclSum, comm, NULL) &&
+         !ecclCommDestroy(comm) && value == ranks * (ranks - 1) / 2;
+}
+
+static bool use_mpi(int ranks) {
+  int value = 1;
+  return !MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD) &&
+         value == ranks;
+}
+
+static bool miss_last_rank(int ranks) {
+  const char *rank = getenv("PMIX_RANK");
+  char expected[64];
+  snprintf(expected, sizeof expected, "never arrived (rank %d)", ranks - 1);
+  ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
+  config.timeoutMs = 2000;
+  ecclComm_t comm;
+  return (rank && strtol(rank, NULL, 10) == ranks - 1) ||
+         (ecclCommInitFromEnv(&comm, &config) == ecclTimeout &&
+          strstr(ecclGetLastError(NULL), expected));
+}
+
+static bool take_step(const char *step, int ranks) {
+  if (strcmp(step, "init") == 0)
+    return MPI_Init(NULL, NULL) == MPI_SUCCESS;
+  if (strcmp(step, "finalize") == 0)
+    return MPI_Finalize() == MPI_SUCCESS;
+  if (strcmp(step, "mpi") == 0)
+    return use_mpi(ranks);
+  if (strcmp(step, "absent") == 0)
+    return miss_last_rank(ranks);
+  return strcmp(step, "eccl") == 0 && use_eccl(ranks);
+}
+
+int main(int argc, char **argv) {
+  for (int i = 2; i < argc; i++) {
+    if (!take_step(argv[i], (int)strtol(argv[1], NULL, 10))) {
+      fprintf(stderr, "step %d, %s, failed\n", i - 1, argv[i]);
+      return EXIT_FAILURE;
+    }
+  }
+  return argc > 2 ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,29 @@
+/* Steps that the tests of start-up share. */
+#ifndef ECCL_TESTS_START_H
+#define ECCL_TESTS_START_H
+
+#include "support/harness.h"
+
+/* The milestone of mark_arrival. */
+enum { ARRIVED };
+void mark_arrival(void);
+
+/* As ecclCommInitRank, and calls `arrived` once the root knows of this rank and it is waiting. */
+ecclResult_t join_and_notice(ecclComm_t *comm, int ranks, ecclUniqueId id, int rank,
+                             void (*arrived)(void));
+/* Checks the result and the text of a start-up that must fail. */
+void expect_refusal(ecclResult_t expected, const char *text, int ranks, ecclUniqueId id, int rank);
+/* One all-reduce, checked. */
+void add_up_ranks(ecclComm_t comm);
+
+/* A port of loopback, the same on all ranks, that the library can listen on and that the system
+ * gives to nobody else while rank 0 lives. */
+int reserve_port(void);
+void set_number(const char *name, const char *prefix, int number);
+
+/* Fills `listeners` with this process's listening sockets, and returns their number. */
+int find_listeners(int *listeners, int capacity);
+/* 0 for a Unix socket. */
+int port_of(int socket);
+
+#endif

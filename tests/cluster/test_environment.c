@@ -1,0 +1,195 @@
+/* Ranks that find each other through variables: ECCL_COMM_ID, and those of launchers. */
+#include "cluster/inside.h"
+#include "cluster/start.h"
+
+#include <netinet/in.h>
+
+static ecclUniqueId own_id(void) {
+  ecclUniqueId id;
+  SUCCEEDS(ecclGetUniqueId(&id));
+  return id;
+}
+
+static void set_comm_id(void) {
+  set_number("ECCL_COMM_ID", "127.0.0.1:", reserve_port());
+}
+
+static void join_and_add_up(ecclUniqueId id) {
+  ecclComm_t comm;
+  SUCCEEDS(ecclCommInitRank(&comm, rank_count, id, my_rank));
+  add_up_ranks(comm);
+  leave(comm);
+}
+
+static int mark_waiting(void *unused) {
+  (void)unused;
+  mark(my_rank);
+  return 0;
+}
+
+static void join_while_marking(void) {
+  ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
+  config.idle = mark_waiting;
+  ecclComm_t comm;
+  SUCCEEDS(ecclCommInitRankConfig(&comm, rank_count, own_id(), my_rank, &config));
+  add_up_ranks(comm);
+  leave(comm);
+}
+
+static void ranks_may_start_before_rank_0(void) {
+  set_comm_id();
+  for (int rank = 1; my_rank == 0 && rank < rank_count; rank++)
+    await_marks(rank, 20);
+  join_while_marking();
+}
+
+static void one_address_serves_communicators_in_a_row(void) {
+  set_number("ECCL_COMM_ID", "localhost:", reserve_port());
+  set_variable("ECCL_TOKEN", "open sesame");
+  for (int i = 0; i < 10; i++)
+    join_and_add_up(i % 2 ? own_id() : shared_id());
+}
+
+static void the_address_serves_again_after_a_failure(void) {
+  set_comm_id();
+  /* The failed root stays for the third rank, which never comes. */
+  set_variable("ECCL_TIMEOUT", my_rank == 1 ? "0.1" : NULL);
+  ecclComm_t comm;
+  await_marks(ARRIVED, my_rank);
+  RETURNS(ecclTimeout, join_and_notice(&comm, 3, own_id(), my_rank, mark_arrival));
+  set_variable("ECCL_TIMEOUT", NULL);
+  /* Rank 1 comes back to the failed root, and must wait for the next. */
+  if (my_rank == 0)
+    await_marks(1, 20);
+  join_while_marking();
+}
+
+static void an_absent_rank_0_is_named(void) {
+  set_comm_id();
+  set_variable("ECCL_TIMEOUT", "0.01");
+  expect_refusal(ecclTimeout, "rank 0 never arrived", 2, own_id(), 1);
+  CHECK_CONTAINS(ecclGetLastError(NULL), "127.0.0.1 port");
+}
+
+static void a_second_rank_0_is_named(void) {
+  set_comm_id();
+  expect_refusal(ecclInvalidUsage, "rank 0 joined twice", 3, own_id(), my_rank == 2);
+  meet();
+}
+
+static void a_rank_of_another_release_fails_all(void) {
+  set_comm_id();
+  if (my_rank == 2)
+    CHECK(greet_as_next_release(own_id(), 2, 3));
+  else
+    expect_refusal(ecclInvalidUsage, "rank 2 speaks protocol version", 3, own_id(), my_rank);
+  meet();
+}
+
+static void the_wrong_token_is_refused_and_harms_nobody(void) {
+  set_comm_id();
+  if (my_rank == 1) {
+    set_variable("ECCL_TOKEN", "open barley");
+    expect_refusal(ecclInvalidUsage, "ECCL_TOKEN", 2, own_id(), 1);
+    set_variable("ECCL_TOKEN", NULL);
+    expect_refusal(ecclInvalidUsage, "ECCL_TOKEN", 2, own_id(), 1);
+  }
+  set_variable("ECCL_TOKEN", "open sesame");
+  join_and_add_up(own_id());
+}
+
+static void a_port_in_use_is_named(void) {
+  int port = reserve_port();
+  int other = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  struct sockaddr_in address = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {0}};
+  CHECK_EQUAL(setsockopt(other, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)), 0);
+  CHECK_EQUAL(bind(other, (struct sockaddr *)&address, sizeof address), 0);
+  CHECK_EQUAL(listen(other, 1), 0);
+  set_number("ECCL_COMM_ID", "127.0.0.1:", port);
+  set_variable("ECCL_TIMEOUT", "0.01");
+  expect_refusal(ecclSystemError, "of ECCL_COMM_ID is in use", 2, own_id(), 0);
+}
+
+static void a_bad_address_is_rejected(void) {
+  static const char *const bad[] = {"localhost", "localhost:",   ":80",   "localhost:0",
+                                    "::1:80",    "localhost:8o", "[]:80", "localhost:65536"};
+  for (size_t i = 0; i < LENGTH(bad); i++) {
+    describe("%s", bad[i]);
+    ecclUniqueId id;
+    set_variable("ECCL_COMM_ID", bad[i]);
+    RETURNS(ecclInvalidArgument, ecclGetUniqueId(&id));
+    CHECK_CONTAINS(ecclGetLastError(NULL), "host:port");
+  }
+}
+
+static void expect_place_from_environment(int expected_rank, int expected_ranks) {
+  ecclComm_t comm;
+  int number;
+  SUCCEEDS(ecclCommInitFromEnv(&comm, NULL));
+  SUCCEEDS(ecclCommUserRank(comm, &number));
+  CHECK_EQUAL(number, expected_rank);
+  SUCCEEDS(ecclCommCount(comm, &number));
+  CHECK_EQUAL(number, expected_ranks);
+  add_up_ranks(comm);
+  leave(comm);
+}
+
+static void without_a_launcher_there_is_one_rank(void) {
+  expect_place_from_environment(0, 1);
+  RETURNS(ecclInvalidArgument, ecclCommInitFromEnv(NULL, NULL));
+}
+
+/* From the outermost launcher in, each with another numbering. */
+static void the_innermost_launcher_counts(void) {
+  static const struct {
+    const char *sign, *rank, *size;
+  } launchers[] = {{NULL, "SLURM_PROCID", "SLURM_NTASKS"},
+                   {NULL, "PMI_RANK", "PMI_SIZE"},
+                   {NULL, "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+                   {"TORCHELASTIC_RUN_ID", "RANK", "WORLD_SIZE"}};
+  set_comm_id();
+  for (int i = 0; i < (int)LENGTH(launchers); i++) {
+    describe("%s", launchers[i].rank);
+    int rank = (my_rank + i) % rank_count;
+    if (launchers[i].sign)
+      set_variable(launchers[i].sign, "none");
+    set_number(launchers[i].rank, "", rank);
+    set_number(launchers[i].size, "", rank_count);
+    expect_place_from_environment(rank, rank_count);
+  }
+}
+
+static void expect_environment_to_fail(ecclResult_t expected, const char *text) {
+  ecclComm_t comm;
+  RETURNS(expected, ecclCommInitFromEnv(&comm, NULL));
+  CHECK_CONTAINS(ecclGetLastError(NULL), text);
+}
+
+static void bad_variables_of_a_launcher_are_named(void) {
+  set_variable("WORLD_SIZE", "2");
+  expect_environment_to_fail(ecclInvalidArgument, "RANK is not");
+  set_variable("RANK", "first");
+  expect_environment_to_fail(ecclInvalidArgument, "RANK cannot be \"first\"");
+  set_variable("RANK", "2");
+  expect_environment_to_fail(ecclInvalidArgument, "rank 2 is not one of the 2 ranks");
+  set_variable("RANK", "1");
+  expect_environment_to_fail(ecclInvalidUsage, "set ECCL_COMM_ID");
+}
+
+int main(int argc, char **argv) {
+  static const struct test_case cases[] = {
+      CASE(ranks_may_start_before_rank_0, .ranks = 4),
+      CASE(one_address_serves_communicators_in_a_row, .ranks = 3),
+      CASE(the_address_serves_again_after_a_failure, .ranks = 2),
+      CASE(an_absent_rank_0_is_named, .ranks = 1),
+      CASE(a_second_rank_0_is_named, .ranks = 3),
+      CASE(a_rank_of_another_release_fails_all, .ranks = 3),
+      CASE(the_wrong_token_is_refused_and_harms_nobody, .ranks = 2),
+      CASE(a_port_in_use_is_named, .ranks = 1),
+      CASE(a_bad_address_is_rejected, .ranks = 1),
+      CASE(without_a_launcher_there_is_one_rank, .ranks = 2),
+      CASE(the_innermost_launcher_counts, .ranks = 3),
+      CASE(bad_variables_of_a_launcher_are_named, .ranks = 1),
+  };
+  return run_cases(cases, LENGTH(cases), argc, argv);
+}

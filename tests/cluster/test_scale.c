@@ -1,0 +1,174 @@
+/* Jobs large enough for a tree, under `ulimit -n 1024`. Each case's one process starts the ranks.
+ * SCALE_RANKS in the environment changes the size of the largest. */
+#include "cluster/inside.h"
+#include "cluster/start.h"
+
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+  MANY = SANITIZED ? 40 : 256,
+  /* More than a process has descriptors, and three levels deep. */
+  MOST = SANITIZED ? 40 : 1100,
+  /* The first to arrive has children, and the last is one of them. */
+  TREE = 40,
+  NOBODY = -1
+};
+enum { ID_MADE = ARRIVED + 1 };
+
+static struct {
+  ecclUniqueId id;
+  _Atomic double time_of_death, last_told;
+} * shared;
+
+static int maker, victim = NOBODY;
+
+static _Noreturn void run_rank(void (*body)(int rank), int rank) {
+  if (rank == maker) {
+    SUCCEEDS(ecclGetUniqueId(&shared->id));
+    mark(ID_MADE);
+  }
+  body(rank);
+  exit(EXIT_SUCCESS);
+}
+
+/* Returns when all but the victim have ended well. */
+static void launch(void (*body)(int rank), int ranks) {
+  shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  CHECK(shared != MAP_FAILED);
+  CHECK_EQUAL(setrlimit(RLIMIT_NOFILE, &(struct rlimit){1024, 1024}), 0);
+  if (fork_dependent() == 0)
+    run_rank(body, maker);
+  await_marks(ID_MADE, 1);
+  for (int rank = 0; rank < ranks; rank++)
+    if (rank != maker && fork_dependent() == 0)
+      run_rank(body, rank);
+  for (int ended = 0; ended < ranks - (victim != NOBODY);) {
+    int status;
+    CHECK(wait(&status) > 0);
+    if (WIFEXITED(status))
+      CHECK_EQUAL(WEXITSTATUS(status), EXIT_SUCCESS);
+    else
+      CHECK(victim != NOBODY && WTERMSIG(status) == SIGKILL);
+    ended += WIFEXITED(status);
+  }
+}
+
+static int size;
+
+static void launch_and_time(void (*body)(int rank), int ranks) {
+  double start = seconds_now();
+  size = ranks;
+  launch(body, ranks);
+  fprintf(stderr, "%d ranks took %.2f s\n", ranks, seconds_now() - start);
+}
+
+static void add_up_and_leave(int rank) {
+  ecclComm_t comm;
+  SUCCEEDS(ecclCommInitRank(&comm, size, shared->id, rank));
+  add_up_ranks(comm);
+  leave(comm);
+}
+
+static void many_ranks_start_add_up_and_leave(void) {
+  set_variable("ECCL_TRANSPORT", "shm");
+  launch_and_time(add_up_and_leave, MANY);
+}
+
+static void many_ranks_do_so_over_tcp(void) {
+  set_variable("ECCL_TRANSPORT", "tcp");
+  launch_and_time(add_up_and_leave, MANY);
+}
+
+static void exchange_cards(int rank) {
+  const char *text;
+  if (join_bare(shared->id, rank, size, 0, NULL, &text) != ecclSuccess)
+    FAIL("rank %d: %s", rank, text);
+}
+
+static void more_ranks_than_descriptors_meet(void) {
+  const char *wanted = getenv("SCALE_RANKS");
+  launch_and_time(exchange_cards, wanted ? (int)strtol(wanted, NULL, 10) : MOST);
+}
+
+static void check_victim_is_named(const char *text) {
+  char name[32];
+  snprintf(name, sizeof name, "rank %d (pid", victim);
+  CHECK_CONTAINS(text, name);
+}
+
+static void *kill_when_all_wait(void *unused) {
+  await_marks(ARRIVED, TREE);
+  shared->time_of_death = seconds_now();
+  kill(getpid(), SIGKILL);
+  return unused;
+}
+
+/* The ranks arrive in their order. One more is expected, so all are still waiting. */
+static void wait_for_the_death(int rank) {
+  ecclComm_t comm;
+  if (rank == victim)
+    start_thread(kill_when_all_wait, NULL);
+  await_marks(ARRIVED, rank);
+  RETURNS(ecclRemoteError, join_and_notice(&comm, TREE + 1, shared->id, rank, mark_arrival));
+  shared->last_told = seconds_now();
+  check_victim_is_named(ecclGetLastError(NULL));
+}
+
+static void kill_in_tree(int rank) {
+  maker = 5;
+  victim = rank;
+  launch(wait_for_the_death, TREE);
+  fprintf(stderr, "the last rank knew after %.2f s\n", shared->last_told - shared->time_of_death);
+}
+
+static void the_death_of_a_relay_is_named(void) {
+  kill_in_tree(0);
+}
+
+static void the_death_of_a_leaf_is_named(void) {
+  kill_in_tree(TREE - 1);
+}
+
+static void the_death_of_the_maker_is_named(void) {
+  kill_in_tree(5);
+}
+
+static const char *stall(void) {
+  raise(SIGSTOP);
+  return NULL;
+}
+
+/* The last rank brings the deadline, and stalls once all have joined. */
+static void wait_for_the_stall(int rank) {
+  const char *text;
+  if (rank == victim) {
+    await_marks(ARRIVED, TREE - 1);
+    join_bare(shared->id, rank, TREE, 1000, stall, &text);
+  }
+  mark_arrival();
+  RETURNS(ecclTimeout, join_bare(shared->id, rank, TREE, 0, NULL, &text));
+  CHECK_CONTAINS(text, "joined and then stalled");
+  check_victim_is_named(text);
+}
+
+static void a_stalled_rank_is_named(void) {
+  victim = TREE - 1;
+  launch(wait_for_the_stall, TREE);
+}
+
+int main(int argc, char **argv) {
+  static const struct test_case cases[] = {
+      CASE(many_ranks_start_add_up_and_leave, .ranks = 1),
+      CASE(many_ranks_do_so_over_tcp, .ranks = 1),
+      CASE(more_ranks_than_descriptors_meet, .ranks = 1),
+      CASE(the_death_of_a_relay_is_named, .ranks = 1),
+      CASE(the_death_of_a_leaf_is_named, .ranks = 1),
+      CASE(the_death_of_the_maker_is_named, .ranks = 1),
+      CASE(a_stalled_rank_is_named, .ranks = 1),
+  };
+  return run_cases(cases, LENGTH(cases), argc, argv);
+}

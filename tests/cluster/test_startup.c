@@ -1,0 +1,164 @@
+/* Start-up that goes wrong, and what every rank is told. The maker of the id waits at the end, so
+ * that its root is there however late the others run. */
+#include "cluster/inside.h"
+#include "cluster/start.h"
+
+static void a_missing_rank_is_named(void) {
+  /* One rank's deadline serves all, and it starts only when the others are waiting. */
+  ecclUniqueId id = shared_id();
+  if (my_rank == 2) {
+    await_marks(ARRIVED, 2);
+    set_variable("ECCL_TIMEOUT", "0.1");
+  }
+  ecclComm_t comm;
+  RETURNS(ecclTimeout, join_and_notice(&comm, 5, id, 2 * my_rank, mark_arrival));
+  CHECK_CONTAINS(ecclGetLastError(NULL), "2 of 5 ranks never arrived (rank 1, rank 3)");
+  meet();
+}
+
+static void a_duplicate_is_named(void) {
+  expect_refusal(ecclInvalidUsage, "rank 1 joined twice", 4, shared_id(),
+                 my_rank == 2 ? 1 : my_rank);
+  meet();
+}
+
+static void differing_sizes_are_shown(void) {
+  expect_refusal(ecclInvalidUsage, "rank 1 says 2", my_rank == 1 ? 2 : 3, shared_id(), my_rank);
+  CHECK_CONTAINS(ecclGetLastError(NULL), "says 3");
+  meet();
+}
+
+static void differing_settings_are_named(void) {
+  set_variable("ECCL_DETERMINISTIC", my_rank == 2 ? "1" : "0");
+  expect_refusal(ecclInvalidUsage, "rank 2 differ in ECCL_DETERMINISTIC", 3, shared_id(), my_rank);
+}
+
+static void an_id_of_another_release_fails_all(void) {
+  ecclUniqueId id = shared_id();
+  if (my_rank == 1)
+    expect_refusal(ecclInvalidArgument, "protocol version", 3, id_of_next_release(id), 1);
+  else
+    expect_refusal(ecclRemoteError, "protocol version", 3, id, my_rank);
+  meet();
+}
+
+static void a_bad_setting_on_one_rank_reaches_all(void) {
+  /* One fails before the communicator is opened, and one while it is. */
+  static const char *const names[] = {"ECCL_TIMEOUT", "ECCL_SOCKET_IFNAME"};
+  for (size_t i = 0; i < LENGTH(names); i++) {
+    ecclUniqueId id = shared_id();
+    if (my_rank == 1)
+      set_variable(names[i], "nonsense");
+    expect_refusal(my_rank == 1 ? ecclInvalidArgument : ecclRemoteError, names[i], 3, id, my_rank);
+    if (my_rank == 1)
+      set_variable(names[i], NULL);
+    else
+      CHECK_CONTAINS(ecclGetLastError(NULL), "rank 1 (pid");
+    meet();
+  }
+}
+
+static const char *fail_on_rank_1(void) {
+  return my_rank == 1 ? "the well is dry" : NULL;
+}
+
+static void a_failure_to_prepare_reaches_all(void) {
+  const char *text;
+  RETURNS(my_rank == 1 ? ecclSystemError : ecclRemoteError,
+          join_bare(shared_id(), my_rank, 3, 0, fail_on_rank_1, &text));
+  CHECK_CONTAINS(text, "the well is dry");
+  if (my_rank != 1)
+    CHECK_CONTAINS(text, "rank 1 (pid");
+}
+
+static const char *die_on_rank_1(void) {
+  if (my_rank == 1)
+    die();
+  return NULL;
+}
+
+static void a_death_after_all_have_joined_is_named(void) {
+  const char *text;
+  RETURNS(ecclRemoteError, join_bare(shared_id(), my_rank, 4, 0, die_on_rank_1, &text));
+  CHECK_CONTAINS(text, "rank 1 (pid");
+}
+
+static void a_latecomer_hears_of_a_death(void) {
+  enum { TOLD = ARRIVED + 1 };
+  ecclUniqueId id = shared_id();
+  ecclComm_t comm;
+  if (my_rank == 1)
+    join_and_notice(&comm, 3, id, 1, die);
+  await_marks(TOLD, my_rank == 2);
+  expect_refusal(ecclRemoteError, "rank 1 (pid", 3, id, my_rank);
+  mark(TOLD);
+  await_marks(TOLD, 2);
+}
+
+static void die_when_all_wait(void) {
+  mark_arrival();
+  await_marks(ARRIVED, rank_count);
+  die();
+}
+
+static void the_death_of_the_maker_is_named(void) {
+  ecclComm_t comm;
+  RETURNS(ecclRemoteError, join_and_notice(&comm, 4, shared_id(), 2 - my_rank,
+                                           my_rank == 0 ? die_when_all_wait : mark_arrival));
+  CHECK_CONTAINS(ecclGetLastError(NULL), "rank 2 (pid");
+}
+
+static int cancel(void *unused) {
+  (void)unused;
+  return 1;
+}
+
+static void a_rank_that_cancels_is_named(void) {
+  ecclUniqueId id = shared_id();
+  ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
+  config.idle = cancel;
+  ecclComm_t comm;
+  if (my_rank == 1)
+    RETURNS(ecclInvalidUsage, ecclCommInitRankConfig(&comm, 3, id, 1, &config));
+  else
+    expect_refusal(ecclRemoteError, "rank 1", 3, id, 0);
+  meet();
+}
+
+static void an_id_serves_once(void) {
+  ecclUniqueId id = shared_id();
+  ecclComm_t comm;
+  SUCCEEDS(ecclCommInitRank(&comm, 2, id, my_rank));
+  expect_refusal(ecclRemoteError, "already used", 2, id, my_rank);
+  add_up_ranks(comm);
+  leave(comm);
+}
+
+static void listeners_keep_to_the_port_range(void) {
+  int port = reserve_port();
+  set_number("ECCL_PORT_RANGE", "", port);
+  ecclUniqueId id = shared_id();
+  int listener;
+  CHECK_EQUAL(find_listeners(&listener, 1), 1);
+  CHECK_EQUAL(port_of(listener), port);
+  expect_refusal(ecclSystemError, "every port of ECCL_PORT_RANGE", 1, id, 0);
+}
+
+int main(int argc, char **argv) {
+  static const struct test_case cases[] = {
+      CASE(a_missing_rank_is_named, .ranks = 3),
+      CASE(a_duplicate_is_named, .ranks = 4),
+      CASE(differing_sizes_are_shown, .ranks = 3),
+      CASE(differing_settings_are_named, .ranks = 3),
+      CASE(an_id_of_another_release_fails_all, .ranks = 3),
+      CASE(a_bad_setting_on_one_rank_reaches_all, .ranks = 3),
+      CASE(a_failure_to_prepare_reaches_all, .ranks = 3),
+      CASE(a_death_after_all_have_joined_is_named, .ranks = 4),
+      CASE(a_latecomer_hears_of_a_death, .ranks = 3),
+      CASE(the_death_of_the_maker_is_named, .ranks = 3),
+      CASE(a_rank_that_cancels_is_named, .ranks = 2),
+      CASE(an_id_serves_once, .ranks = 2),
+      CASE(listeners_keep_to_the_port_range, .ranks = 1),
+  };
+  return run_cases(cases, LENGTH(cases), argc, argv);
+}

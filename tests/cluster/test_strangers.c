@@ -1,0 +1,148 @@
+/* Connections that do not know the token. They go only to listeners that a rank of the job finds
+ * among its own descriptors, and come from another rank's process. */
+#include "cluster/inside.h"
+#include "cluster/start.h"
+#include "support/call.h"
+
+#include <netinet/in.h>
+#include <sys/resource.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+enum { STRANGERS = 300, DESCRIPTOR_LIMIT = 128 };
+
+struct target {
+  union {
+    struct sockaddr any;
+    struct sockaddr_un largest;
+  } address;
+  socklen_t length;
+};
+
+/* The listener of rank 0 that is of the given family; it must have just one. */
+static struct target shared_target(int family) {
+  struct target target = {0};
+  int listeners[4];
+  int found = 0;
+  for (int i = my_rank == 0 ? find_listeners(listeners, LENGTH(listeners)) : 0; i-- > 0;) {
+    struct target next = {.length = sizeof next.address};
+    CHECK_EQUAL(getsockname(listeners[i], &next.address.any, &next.length), 0);
+    if (next.address.any.sa_family == family) {
+      target = next;
+      found++;
+    }
+  }
+  CHECK_EQUAL(found, my_rank == 0);
+  share(&target, sizeof target);
+  return target;
+}
+
+static int connect_to(const struct target *target) {
+  int stranger = socket(target->address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  CHECK(stranger >= 0);
+  CHECK_EQUAL(connect(stranger, &target->address.any, target->length), 0);
+  return stranger;
+}
+
+/* By turns silent, junk, half a greeting, a wrong token, and half closed. */
+static int intrude(const struct target *target, int turn) {
+  static const char junk[] = "GET / HTTP/1.1\r\nHost: localhost\r\nAccept: */*\r\n\r\n";
+  char greeting[256];
+  size_t bytes = forge_greeting(greeting);
+  int stranger = connect_to(target);
+  if (turn % 5 == 1)
+    send(stranger, junk, sizeof junk, MSG_NOSIGNAL);
+  else if (turn % 5 == 2 || turn % 5 == 3)
+    send(stranger, greeting, turn % 5 == 2 ? bytes / 2 : bytes, MSG_NOSIGNAL);
+  else if (turn % 5 == 4)
+    shutdown(stranger, SHUT_WR);
+  return stranger;
+}
+
+/* Rank 0 could not hold them all. They stay open until the process ends. */
+static void besiege(const struct target *target) {
+  for (int i = 0; my_rank == 1 && i < STRANGERS; i++)
+    intrude(target, i);
+  meet();
+}
+
+static void limit_descriptors(void) {
+  if (my_rank == 0)
+    CHECK_EQUAL(setrlimit(RLIMIT_NOFILE, &(struct rlimit){DESCRIPTOR_LIMIT, DESCRIPTOR_LIMIT}), 0);
+}
+
+static void hundreds_at_the_root_do_no_harm(void) {
+  limit_descriptors();
+  ecclUniqueId id = shared_id();
+  struct target root = shared_target(AF_INET);
+  besiege(&root);
+  ecclComm_t comm;
+  SUCCEEDS(ecclCommInitRank(&comm, rank_count, id, my_rank));
+  exercise(comm);
+  leave(comm);
+}
+
+/* Rank 0's listeners stay open through a communicator of its own, before any peer has a link. */
+static ecclComm_t open_listeners(void) {
+  ecclComm_t keeper = NULL;
+  if (my_rank == 0)
+    SUCCEEDS(ecclCommInitAll(&keeper, 1));
+  return keeper;
+}
+
+static void besiege_links(int family, const char *transport) {
+  limit_descriptors();
+  set_variable("ECCL_TRANSPORT", transport);
+  ecclComm_t keeper = open_listeners();
+  struct target listener = shared_target(family);
+  besiege(&listener);
+  ecclComm_t comm = join();
+  exercise(comm);
+  besiege(&listener);
+  exercise(comm);
+  SUCCEEDS(async_error(comm));
+  leave_together(comm);
+  leave(keeper);
+}
+
+static void hundreds_at_a_tcp_listener_do_no_harm(void) {
+  besiege_links(AF_INET, "tcp");
+}
+
+static void hundreds_at_a_unix_listener_do_no_harm(void) {
+  besiege_links(AF_UNIX, "shm");
+}
+
+static void a_silent_stranger_is_dropped(void) {
+  ecclComm_t keeper = open_listeners();
+  struct target listener = shared_target(AF_UNIX);
+  char byte;
+  CHECK_EQUAL(recv(connect_to(&listener), &byte, 1, 0), 0);
+  leave(keeper);
+}
+
+static void a_peer_that_loses_its_seat_comes_back(void) {
+  CHECK(outlasts_evictions(3));
+}
+
+static void another_jobs_id_cannot_join(void) {
+  ecclUniqueId id = shared_id();
+  if (my_rank == 1)
+    expect_refusal(ecclRemoteError, "another job", 2, id_with_other_token(id), 1);
+  ecclComm_t comm;
+  SUCCEEDS(ecclCommInitRank(&comm, 2, id, my_rank));
+  add_up_ranks(comm);
+  leave(comm);
+}
+
+int main(int argc, char **argv) {
+  static const struct test_case cases[] = {
+      CASE(hundreds_at_the_root_do_no_harm, .ranks = 4),
+      CASE(hundreds_at_a_tcp_listener_do_no_harm, .ranks = 4),
+      CASE(hundreds_at_a_unix_listener_do_no_harm, .ranks = 4),
+      CASE(a_silent_stranger_is_dropped, .ranks = 1),
+      CASE(a_peer_that_loses_its_seat_comes_back, .ranks = 1),
+      CASE(another_jobs_id_cannot_join, .ranks = 2),
+  };
+  return run_cases(cases, LENGTH(cases), argc, argv);
+}
