@@ -113,6 +113,8 @@ typedef struct {
 #define ECCL_ANY_SOURCE (-1)
 #define ECCL_ANY_TAG (-1)
 #define ECCL_SPLIT_NOCOLOR (-1)
+#define ECCL_SHRINK_DEFAULT 0
+#define ECCL_SHRINK_ABORT 1
 
 /* ---- Version and errors --------------------------------------------------------------------- */
 
@@ -158,6 +160,24 @@ ecclResult_t ecclCommDestroy(ecclComm_t comm);
 ecclResult_t ecclCommAbort(ecclComm_t comm);
 /* Fails pending and later calls on all ranks, and frees nothing. `flags` must be 0. */
 ecclResult_t ecclCommRevoke(ecclComm_t comm, int flags);
+
+/* ---- Losing and gaining ranks --------------------------------------------------------------- */
+
+/* The ranks that are known to have died, ascending. `count` is their number, even beyond
+ * `capacity`. */
+ecclResult_t ecclCommGetFailedRanks(ecclComm_t comm, int *ranks, int capacity, int *count);
+/* Makes a communicator of the ranks that are not excluded, in their order. They alone call it, with
+ * the same list, and `comm` may have failed. ECCL_SHRINK_ABORT first fails the calls on `comm`, but
+ * not those on its pairs. If a further rank dies it fails, and can be called again. */
+ecclResult_t ecclCommShrink(ecclComm_t comm, const int *excluded, int nexcluded,
+                            ecclComm_t *newcomm, const ecclConfig_t *config, int flags);
+/* Makes an id for one ecclCommGrow. */
+ecclResult_t ecclCommGetUniqueId(ecclComm_t comm, ecclUniqueId *id);
+/* Makes a communicator of `nranks`, in which the members of `comm` keep their ranks. They pass a
+ * rank of -1, and all but one may pass a NULL id. A newcomer passes a NULL `comm`, the id and its
+ * rank. */
+ecclResult_t ecclCommGrow(ecclComm_t comm, int nranks, const ecclUniqueId *id, int rank,
+                          ecclComm_t *newcomm, const ecclConfig_t *config);
 
 /* ---- Collectives ----------------------------------------------------------------------------
  * All ranks issue the same collectives in the same order. With a NULL stream a call blocks; with a

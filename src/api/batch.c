@@ -139,6 +139,6 @@ ecclResult_t batch_issue(struct list *operations, struct error *error) {
   queue_jobs(operations);
   if (blocking.jobs_queued)
     return stream_synchronize(&blocking, NEVER, error);
-  progress_hand_over();
+  progress_hand_over_issued();
   return ecclSuccess;
 }

@@ -38,7 +38,7 @@ ecclResult_t comm_open(const struct settings *settings, const struct options *op
   }
   family_hold(family);
   family->parent.timeout_ms = options->timeout_ms;
-  family->parent.idle = options->idle;
+  family->idle = options->idle;
   memcpy(family->name, options->name, sizeof family->name);
 
   struct mailbox *mailbox = &family->mailbox;
@@ -159,7 +159,7 @@ void comm_close(struct ecclComm *comm) {
   comm_drop(comm);
 }
 
-static ecclResult_t check_generation(const struct ecclComm *comm, struct error *error) {
+ecclResult_t comm_check_generation(const struct ecclComm *comm, struct error *error) {
   if (comm->generation == library_generation)
     return ecclSuccess;
   return error_set(error, ecclInvalidUsage,
@@ -167,7 +167,7 @@ static ecclResult_t check_generation(const struct ecclComm *comm, struct error *
 }
 
 ecclResult_t comm_check_usable(const struct ecclComm *comm, struct error *error) {
-  TRY(check_generation(comm, error));
+  TRY(comm_check_generation(comm, error));
   if (comm->context->error.result) {
     *error = comm->context->error;
     return error->result;
@@ -181,7 +181,7 @@ ecclResult_t comm_check_usable(const struct ecclComm *comm, struct error *error)
 
 static ecclResult_t find_pair(struct ecclComm *comm, int rank, struct ecclComm **pair,
                               struct error *error) {
-  TRY(check_generation(comm, error));
+  TRY(comm_check_generation(comm, error));
   if (rank < 0 || rank >= comm->context->size)
     return error_set(error, ecclInvalidArgument, "peer %d is not one of the %d ranks", rank,
                      comm->context->size);
@@ -257,7 +257,7 @@ ecclResult_t ecclCommRevoke(ecclComm_t comm, int flags) {
   struct error error;
   if (flags)
     error_describe(&error, ecclInvalidArgument, "flags is %d, and must be 0", flags);
-  if (flags || check_generation(comm, &error))
+  if (flags || comm_check_generation(comm, &error))
     return report_rejection(__func__, comm, &error);
   library_lock();
   failure_revoke(comm->context, "revoked the communicator");
@@ -267,7 +267,7 @@ ecclResult_t ecclCommRevoke(ecclComm_t comm, int flags) {
 }
 
 static ecclResult_t finalize(struct ecclComm *comm, struct error *error) {
-  TRY(check_generation(comm, error));
+  TRY(comm_check_generation(comm, error));
   TRY(progress_check_may_block(error));
   /* A pair is handed out again and again, so it must go on taking calls. */
   comm->finalized = comm->owner == comm;

@@ -41,6 +41,8 @@ void comm_close(struct ecclComm *comm);
 void comm_hold(struct ecclComm *comm);
 void comm_drop(struct ecclComm *comm);
 
+/* Fails in a forked child. */
+ecclResult_t comm_check_generation(const struct ecclComm *comm, struct error *error);
 /* Fails unless the communicator still takes calls. */
 ecclResult_t comm_check_usable(const struct ecclComm *comm, struct error *error);
 

@@ -70,13 +70,13 @@ static ecclResult_t check_may_block(struct error *error) {
 ecclResult_t group_set_up(struct setup *setup) {
   struct error error;
   if (check_may_block(&error))
-    return group_reject(setup->call, setup->parent, true, &error);
+    return group_reject(setup->call, setup->parent, setup->is_collective, &error);
   if (!group.depth)
     return setup->run(setup, &error) ? report_rejection(setup->call, NULL, &error) : ecclSuccess;
   struct setup *kept = malloc(sizeof *kept);
   if (!kept) {
     (void)error_no_memory(&error);
-    return group_reject(setup->call, setup->parent, true, &error);
+    return group_reject(setup->call, setup->parent, setup->is_collective, &error);
   }
   *kept = *setup;
   *(group.first_setup ? &group.last_setup->next : &group.first_setup) = kept;
@@ -100,7 +100,7 @@ static void reject_group(void) {
   while (group.first_setup) {
     struct setup *setup = group.first_setup;
     group.first_setup = setup->next;
-    if (setup->parent)
+    if (setup->is_collective)
       executor_skip(setup->parent->context);
     free(setup);
   }

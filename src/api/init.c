@@ -38,11 +38,10 @@ static struct rendezvous rendezvous_of(const struct setup *setup) {
                              .rank = setup->init.rank,
                              .size = setup->init.size,
                              .timeout_ms = setup->options.timeout_ms,
-                             .idle = setup->options.idle};
+                             .idle = setup->watch.call ? setup->watch : setup->options.idle};
 }
 
-/* The other ranks would otherwise wait for this one until their timeout. */
-static ecclResult_t withdraw(const struct setup *setup, const struct error *reason) {
+ecclResult_t init_withdraw(const struct setup *setup, const struct error *reason) {
   struct rendezvous rendezvous = rendezvous_of(setup);
   rendezvous_withdraw(&rendezvous, reason);
   return reason->result;
@@ -54,7 +53,7 @@ ecclResult_t init_join(struct setup *setup, struct error *error) {
   ecclResult_t result = comm_open(&setup->settings, &setup->options, &joining.comm, error);
   library_unlock();
   if (result != ecclSuccess)
-    return withdraw(setup, error);
+    return init_withdraw(setup, error);
   struct rendezvous rendezvous = rendezvous_of(setup);
   rendezvous.own_card = comm_card(joining.comm);
   rendezvous.prepare = bind_to_cards;
@@ -92,7 +91,7 @@ static ecclResult_t check_init(struct setup *setup, const ecclConfig_t *config,
   *setup->result = NULL;
   TRY(init_check_place(setup->init.rank, setup->init.size, error));
   if (rendezvous_check_id(&setup->init.id, error) || setup_configure(setup, config, error))
-    return withdraw(setup, error);
+    return init_withdraw(setup, error);
   return ecclSuccess;
 }
 

@@ -1,5 +1,6 @@
 #include "api/setup.h"
 
+#include "api/operation.h"
 #include "base/lock.h"
 
 #include <stdio.h>
@@ -8,7 +9,7 @@
 static void inherit(struct options *options, const struct ecclComm *parent) {
   library_lock();
   options->timeout_ms = parent->context->timeout_ms;
-  options->idle = parent->context->idle;
+  options->idle = parent->context->family->idle;
   options->preferences.deterministic = parent->selector.preferences.deterministic;
   memcpy(options->name, parent->context->family->name, sizeof options->name);
   library_unlock();
@@ -43,6 +44,24 @@ ecclResult_t setup_configure(struct setup *setup, const ecclConfig_t *config, st
   if (setup->parent)
     inherit(options, setup->parent);
   return config ? apply_config(options, config, error) : ecclSuccess;
+}
+
+ecclResult_t setup_gather(struct ecclComm *parent, enum collective name, const void *own, void *all,
+                          size_t bytes, struct error *error) {
+  const struct context *context = parent->context;
+  struct operation operation = {.comm = parent, .request.kind = REQUEST_COLLECTIVE};
+  operation.request.call = (struct call){
+      .signature = {.collective = name, .type = ecclUint8, .count = bytes},
+      .rank = context->rank,
+      .size = context->size,
+      .input = own,
+      .output = all,
+      .input_blocks = {.longest = bytes, .total = bytes},
+      .output_blocks = {.longest = bytes, .total = bytes * (size_t)context->size},
+      .element_size = 1,
+      .wide_size = 1,
+  };
+  return operation_run(&operation, error);
 }
 
 /* Splits of one parent are collectives on it, so they keep their order on one thread. */

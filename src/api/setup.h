@@ -9,18 +9,22 @@ struct setup {
   /* Without the library lock. */
   ecclResult_t (*run)(struct setup *setup, struct error *error);
   ecclComm_t *result;
-  struct ecclComm *parent; /* of a split */
+  struct ecclComm *parent; /* of a split, shrink or grow */
+  bool is_collective;      /* it has a place in the parent's order */
   struct settings settings;
   struct options options;
-  union {
-    struct {
-      ecclUniqueId id;
-      int rank, size;
-    } init;
-    struct {
-      int color, key;
-    } split;
-  };
+  struct {
+    ecclUniqueId id;
+    int rank, size;
+  } init;
+  struct idle_function watch; /* if set, it replaces the idle function during the rendezvous */
+  struct {
+    int color, key;
+  } split;
+  struct {
+    uint8_t excluded[MAX_RANKS / 8 + 1]; /* a bit for each rank */
+    bool aborts;
+  } shrink;
 
   /* For a setup that waits in a group. */
   struct setup *next;
@@ -31,6 +35,10 @@ struct setup {
 
 /* Reads the settings, and fills the options from the config, the parent and those. */
 ecclResult_t setup_configure(struct setup *setup, const ecclConfig_t *config, struct error *error);
+
+/* An all-gather of `bytes` from each rank, under another name. With the library lock. */
+ecclResult_t setup_gather(struct ecclComm *parent, enum collective name, const void *own, void *all,
+                          size_t bytes, struct error *error);
 
 /* Runs a list of setups at once, since they may be waiting for each other, and frees it. */
 ecclResult_t setups_run(struct setup *first, struct error *error);

@@ -1,6 +1,5 @@
 /* A split swaps cards over its parent, where an initialisation would go to the root of an id. */
 #include "api/group.h"
-#include "api/operation.h"
 #include "base/lock.h"
 #include "engine/failure.h"
 
@@ -18,24 +17,6 @@ struct split {
   struct application *applications;
   struct card *cards;
 };
-
-static ecclResult_t gather_from_all(struct ecclComm *parent, const void *own, void *all,
-                                    size_t bytes, struct error *error) {
-  const struct context *context = parent->context;
-  struct operation operation = {.comm = parent, .request.kind = REQUEST_COLLECTIVE};
-  operation.request.call = (struct call){
-      .signature = {.collective = COLLECTIVE_SPLIT, .type = ecclUint8, .count = bytes},
-      .rank = context->rank,
-      .size = context->size,
-      .input = own,
-      .output = all,
-      .input_blocks = {.longest = bytes, .total = bytes},
-      .output_blocks = {.longest = bytes, .total = bytes * (size_t)context->size},
-      .element_size = 1,
-      .wide_size = 1,
-  };
-  return operation_run(&operation, error);
-}
 
 static int compare_applications(const void *first, const void *second) {
   const struct application *a = first;
@@ -85,11 +66,11 @@ static ecclResult_t exchange(struct split *split, struct error *error) {
       return fail_parent(parent, error);
     own.card = *comm_card(split->comm);
   }
-  TRY(gather_from_all(parent, &own, split->applications, sizeof own, error));
+  TRY(setup_gather(parent, COLLECTIVE_SPLIT, &own, split->applications, sizeof own, error));
   if (split->comm && bind_to_color(split, error))
     return fail_parent(parent, error);
   /* No rank may send to one that is not yet bound. */
-  return gather_from_all(parent, &own, split->applications, 0, error);
+  return setup_gather(parent, COLLECTIVE_SPLIT, &own, split->applications, 0, error);
 }
 
 static ecclResult_t run_split(struct setup *setup, struct error *error) {
@@ -127,8 +108,12 @@ static ecclResult_t check_split(struct setup *setup, const ecclConfig_t *config,
 
 ecclResult_t ecclCommSplit(ecclComm_t comm, int color, int key, ecclComm_t *newcomm,
                            const ecclConfig_t *config) {
-  struct setup setup = {
-      .call = __func__, .run = run_split, .result = newcomm, .parent = comm, .split = {color, key}};
+  struct setup setup = {.call = __func__,
+                        .run = run_split,
+                        .result = newcomm,
+                        .parent = comm,
+                        .is_collective = true,
+                        .split = {color, key}};
   struct error error;
   if (check_split(&setup, config, &error))
     return group_reject(__func__, comm, true, &error);

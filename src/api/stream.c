@@ -131,6 +131,8 @@ ecclResult_t ecclStreamQuery(ecclStream_t stream) {
     result = ecclInProgress;
   else if (result == ecclSuccess && (result = stream->error.result))
     error = stream->error;
+  if (result == ecclInProgress)
+    progress_expedite();
   library_unlock();
   return report_wait(__func__, result, &error);
 }

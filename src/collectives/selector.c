@@ -78,10 +78,10 @@ static double time_of(const struct algorithm *algorithm, const struct layout *la
          cost_microseconds(layout, &local, true, chunk_bytes);
 }
 
-/* A split is an all-gather under another name. */
+/* Split and grow are all-gathers under other names. */
 static enum collective collective_of(const struct call *call) {
-  return call->signature.collective == COLLECTIVE_SPLIT ? COLLECTIVE_ALL_GATHER
-                                                        : call->signature.collective;
+  return call->signature.collective >= COLLECTIVES ? COLLECTIVE_ALL_GATHER
+                                                   : call->signature.collective;
 }
 
 __attribute__((noinline)) static void choose(const struct selector *selector,

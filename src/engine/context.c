@@ -1,9 +1,21 @@
 #include "engine/context.h"
 
+#include "engine/council.h"
 #include "engine/failure.h"
 #include "engine/progress.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+
+static struct list families = LIST_INITIALIZER(families);
+
+static void forget_in_child(void) {
+  list_init(&families);
+}
+
+__attribute__((constructor)) static void prepare_for_forks(void) {
+  pthread_atfork(NULL, NULL, forget_in_child);
+}
 
 static ecclResult_t open_mailbox(struct family *family, const struct settings *settings,
                                  struct error *error) {
@@ -23,11 +35,12 @@ ecclResult_t family_open(const struct settings *settings, struct family **family
   made->parent.family = made;
   executor_init(&made->parent);
   post_init(made);
-  failure_init(made);
+  departures_init(made);
   if (open_mailbox(made, settings, error) != ecclSuccess) {
     free(made);
     return error->result;
   }
+  list_append(&families, &made->link);
   *family = made;
   return ecclSuccess;
 }
@@ -35,7 +48,8 @@ ecclResult_t family_open(const struct settings *settings, struct family **family
 ecclResult_t family_bind(struct family *family, int rank, int size, const struct card *cards,
                          struct error *error) {
   family->pairs = calloc((size_t)size, sizeof(struct context *));
-  if (!family->pairs || !post_reserve(&family->post, size) ||
+  family->departures.fates = calloc((size_t)size, 1);
+  if (!family->pairs || !family->departures.fates || !post_reserve(&family->post, size) ||
       !executor_reserve(&family->parent.executor, size))
     return error_no_memory(error);
   TRY(mailbox_bind(&family->mailbox, rank, size, cards, error));
@@ -44,13 +58,59 @@ ecclResult_t family_bind(struct family *family, int rank, int size, const struct
   return ecclSuccess;
 }
 
-/* A ring of links, so that a neighbour notices any rank's death and the news can reach everyone. */
+static void await_neighbour(struct family *family, int peer, const struct link *link) {
+  struct context *parent = &family->parent;
+  int64_t deadline = clock_deadline(clock_now(), parent->timeout_ms);
+  struct idle_timer timer = {0};
+  while (!parent->error.result && link->state != LINK_OPEN && link->state != LINK_CLOSED) {
+    if (clock_now() >= deadline) {
+      struct error error;
+      char who[PEER_TEXT_SIZE];
+      error_describe(&error, ecclTimeout, "timed out connecting to %s",
+                     family_peer_text(family, peer, who));
+      failure_raise(parent, &error);
+    }
+    progress_nap(parent, &timer);
+  }
+  if (family->mailbox.peers[peer].absence == ABSENCE_UNREACHABLE)
+    failure_declare_dead(family, peer);
+}
+
+/* No rank goes on before these links are open, so one that cannot be reached has not left normally.
+ */
 void family_launch(struct family *family) {
   const struct context *parent = &family->parent;
-  if (parent->size > 1) {
-    mailbox_connect(&family->mailbox, (parent->rank + 1) % parent->size);
-    mailbox_connect(&family->mailbox, (parent->rank + parent->size - 1) % parent->size);
+  int peers[] = {(parent->rank + 1) % parent->size,
+                 (parent->rank + parent->size - 1) % parent->size};
+  const struct link *links[ARRAY_LENGTH(peers)] = {0};
+  for (size_t i = 0; parent->size > 1 && i < ARRAY_LENGTH(peers); i++)
+    links[i] = mailbox_connect(&family->mailbox, peers[i]);
+  for (size_t i = 0; i < ARRAY_LENGTH(peers); i++)
+    if (links[i])
+      await_neighbour(family, peers[i], links[i]);
+  progress_hand_over();
+}
+
+static void audit(struct family *family) {
+  failure_audit(&family->parent);
+  for (int peer = 0; peer < family->parent.size; peer++)
+    if (family->pairs[peer])
+      failure_audit(family->pairs[peer]);
+}
+
+void families_audit(void) {
+  LIST_FOR_EACH(struct family, family, &families, link) {
+    audit(family);
   }
+}
+
+const char *family_peer_text(const struct family *family, int peer, char text[PEER_TEXT_SIZE]) {
+  if (peer == ECCL_ANY_SOURCE)
+    return "any rank";
+  const struct host *host = &family->mailbox.cards[peer].host;
+  snprintf(text, PEER_TEXT_SIZE, "rank %d (pid %d on %.*s)", peer, host->pid,
+           (int)sizeof host->name, host->name);
+  return text;
 }
 
 struct context *family_pair(struct family *family, int peer) {
@@ -68,7 +128,6 @@ struct context *family_pair(struct family *family, int peer) {
       .is_pair = true,
       .members = {is_lower ? parent->rank : peer, is_lower ? peer : parent->rank},
       .timeout_ms = parent->timeout_ms,
-      .idle = parent->idle,
       .error = family->ending,
       .peers_result = ecclRemoteError,
   };
@@ -102,12 +161,15 @@ void context_flush(struct context *context) {
   /* A wait may release the lock after it has ended. */
   while (!is_flushed(&flush.wait))
     progress_wait(&flush.wait);
+  if (!context->family->closed)
+    failure_audit(context);
 }
 
 void family_close(struct family *family) {
   family->closing = true;
   context_flush(&family->parent);
   family->closed = true;
+  list_remove(&family->link);
   int size = family->mailbox.size;
   mailbox_close(&family->mailbox);
   for (int peer = 0; peer < size; peer++)
@@ -115,7 +177,7 @@ void family_close(struct family *family) {
       task_retire(&family->pairs[peer]->executor.task);
   task_retire(&family->parent.executor.task);
   task_retire(&family->post.task);
-  task_retire(&family->mourning);
+  task_retire(&family->departures.task);
   family_drop(family);
   progress_release();
 }
@@ -129,6 +191,9 @@ void family_drop(struct family *family) {
     free(family->pairs[peer]);
   }
   free(family->pairs);
+  free(family->departures.fates);
+  free(family->inquiries);
+  council_free_minutes(family);
   executor_free(&family->parent.executor);
   post_free(&family->post);
   free(family);

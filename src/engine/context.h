@@ -6,6 +6,7 @@
 
 #include "base/wait.h"
 #include "engine/executor.h"
+#include "engine/history.h"
 #include "engine/post.h"
 #include "transport/mailbox.h"
 
@@ -19,7 +20,6 @@ struct context {
   int pending;    /* requests */
 
   int timeout_ms;
-  struct idle_function idle;
   struct executor executor;
 
   struct error error;         /* the first; it sticks */
@@ -27,21 +27,34 @@ struct context {
   size_t error_prefix_length; /* of the communicator's name, which peers know themselves */
 };
 
+enum fate { FATE_UNKNOWN, FATE_WITNESS, FATE_DEAD };
+
+/* See engine/failure/departure.c. */
+struct departures {
+  struct task task;
+  uint8_t *fates; /* by rank */
+  int64_t mourning_since, dialed_at, first_missed_at;
+};
+
 struct family {
+  struct list link;
   struct mailbox mailbox;
   struct context parent;
   struct context **pairs; /* by peer, made on first use */
   struct post_office post;
   char name[CONTEXT_NAME_SIZE];
+  struct idle_function idle;
   int pending, running; /* requests and tasks, of the pairs too */
   int references;
   bool closing, closed;
 
   /* See engine/failure.h. */
   struct error ending; /* why no pair can be used any more */
-  struct task mourning;
-  int first_lost;
-  int64_t lost_at;
+  struct departures departures;
+  struct inquiry *inquiries; /* by peer, from the first stall on */
+  int64_t askers_told_at;
+  struct message_history messages;
+  struct minutes *minutes; /* see engine/council.h */
 };
 
 /* Makes a family that has a card but no peers yet. */
@@ -49,7 +62,7 @@ ecclResult_t family_open(const struct settings *settings, struct family **family
                          struct error *error);
 ecclResult_t family_bind(struct family *family, int rank, int size, const struct card *cards,
                          struct error *error);
-/* Call it once every rank is bound. */
+/* Links the rank to its neighbours, and may release the lock. Call it once every rank is bound. */
 void family_launch(struct family *family);
 /* Waits for the requests, leaves the peers and drops the reference of family_open. */
 void family_close(struct family *family);
@@ -61,6 +74,13 @@ static inline struct family *family_hold(struct family *family) {
 }
 
 void family_drop(struct family *family);
+
+/* Audits every context of the process; see failure_audit. */
+void families_audit(void);
+
+#define PEER_TEXT_SIZE 96
+/* As in "rank 3 (pid 1234 on node7)". */
+const char *family_peer_text(const struct family *family, int peer, char text[PEER_TEXT_SIZE]);
 
 /* NULL if memory ran out. */
 struct context *family_pair(struct family *family, int peer);

@@ -64,6 +64,8 @@ static bool advance(struct task *task) {
     request->stalled_since = 0;
   if (outcome == COMPLETE)
     task_finish(request, false);
+  if (outcome == COMPLETE && executor->is_audit_due)
+    failure_audit(context);
   if (context->error.result && executor->round) {
     steps_recall(context);
     executor->round = 0;

@@ -25,6 +25,7 @@ struct executor {
   int step;
   struct stepper stepper;
   int64_t next_probe;
+  bool is_audit_due;
 
   struct signature history[HISTORY_LENGTH];
 };

@@ -9,7 +9,16 @@
 /* How often stalled tasks are inspected, and how long a socket or a missed wake-up can be kept
  * waiting. */
 #define TICK (20 * MILLISECOND)
+#define AUDIT_INTERVAL (500 * MILLISECOND)
 #define YIELDS_PER_POLL 16
+
+/* Waking the progress thread costs microseconds, which are wasted on a program that waits for each
+ * streamed call at once. After a few such calls the thread is left to find the next by itself, in
+ * naps.
+ */
+#define PROMPT_WAIT (20 * MICROSECOND)
+#define PROMPT_STREAK 4
+#define NAP MILLISECOND
 
 static struct progress {
   int users;
@@ -21,6 +30,12 @@ static struct progress {
   bool on_duty;   /* the progress thread sleeps with wake-ups requested and a tick due */
   bool in_errand; /* on the progress thread */
   struct list errands;
+  int nappers; /* threads in progress_nap */
+
+  int64_t issued_at; /* the latest streamed call; 0 once a thread has waited */
+  int prompt_waits;  /* in a row */
+  bool issued;       /* since the progress thread last slept */
+  bool naps;
 } progress = {.errands = LIST_INITIALIZER(progress.errands)};
 
 static void forget_in_child(void) {
@@ -82,19 +97,25 @@ static bool drive(int64_t until) {
   return false;
 }
 
-static void sleep_until_needed(int64_t next_tick) {
+static void sleep_until_needed(int64_t next_tick, int64_t next_audit) {
   /* A thread that is reading the data sockets itself must not have to share them. */
   progress.on_duty = has_duty();
   bool stands_back =
       !progress.on_duty && (progress.drivers || progress.driven) && poller_has_data_sockets();
   progress.driven = false;
-  poller_sleep(!stands_back, stands_back || tasks_exist() ? next_tick : NEVER);
-  progress.on_duty = false;
+  progress.naps = progress.issued && progress.prompt_waits >= PROMPT_STREAK;
+  progress.issued = false;
+  int64_t until = stands_back || tasks_exist() ? next_tick : next_audit;
+  poller_sleep(!stands_back, progress.naps ? clock_now() + NAP : until);
+  if (progress.naps && progress.issued_at && clock_now() - progress.issued_at > PROMPT_WAIT)
+    progress.prompt_waits = 0;
+  progress.on_duty = progress.naps = false;
 }
 
 static void *progress_main(void *unused) {
   (void)unused;
   int64_t next_tick = 0;
+  int64_t next_audit = 0;
   bool was_stuck = false;
   library_lock();
   while (!progress.stopping) {
@@ -106,6 +127,10 @@ static void *progress_main(void *unused) {
       next_tick = now + TICK;
       tasks_inspect(now);
     }
+    if (now >= next_audit) {
+      next_audit = now + AUDIT_INTERVAL;
+      families_audit();
+    }
     bool moved = (ticks || has_duty()) && tasks_advance(NULL);
     if (has_duty()) {
       /* Tasks that a tick finds as stuck as before are not worth spinning for again. */
@@ -115,8 +140,10 @@ static void *progress_main(void *unused) {
       if (!was_stuck)
         continue;
     }
+    if (progress.nappers)
+      library_wake_sleepers();
     if (list_empty(&progress.errands) && !progress.stopping)
-      sleep_until_needed(next_tick);
+      sleep_until_needed(next_tick, next_audit);
   }
   library_unlock();
   return NULL;
@@ -154,6 +181,19 @@ void progress_hand_over(void) {
     poller_interrupt();
 }
 
+void progress_hand_over_issued(void) {
+  progress.issued_at = clock_now();
+  progress.issued = true;
+  if (!progress.naps || progress.prompt_waits < PROMPT_STREAK)
+    progress_hand_over();
+}
+
+void progress_expedite(void) {
+  progress.prompt_waits = 0;
+  if (progress.naps)
+    progress_hand_over();
+}
+
 void progress_defer(struct errand *errand) {
   list_append(&progress.errands, &errand->link);
   poller_interrupt();
@@ -169,7 +209,7 @@ ecclResult_t progress_check_may_block(struct error *error) {
 /* ---- Waiting threads ---- */
 
 static void call_idle_function(struct context *context) {
-  struct idle_function idle = context->idle;
+  struct idle_function idle = context->family->idle;
   struct family *family = family_hold(context->family);
   library_unlock();
   bool cancels = idle.call(idle.argument) != 0;
@@ -184,7 +224,7 @@ static void call_idle_function(struct context *context) {
 /* Calls the idle function if it is due. Returns when to look again, or 0 past the deadline. */
 static int64_t keep_time(const struct wait *wait, struct idle_timer *timer) {
   struct context *context = wait->context(wait);
-  bool idles = context && context->idle.call;
+  bool idles = context && context->family->idle.call;
   if (!idles && wait->deadline == NEVER)
     return NEVER;
   int64_t now = clock_now();
@@ -223,7 +263,32 @@ static bool sleep_until_over(const struct wait *wait, struct idle_timer *timer) 
   return wait->is_over(wait);
 }
 
+void progress_nap(struct context *context, struct idle_timer *timer) {
+  int64_t now = clock_now();
+  int64_t until = now + TICK;
+  if (context && context->family->idle.call) {
+    if (idle_timer_fires(timer, now)) {
+      call_idle_function(context);
+      return;
+    }
+    until = clock_earlier(until, timer->due);
+  }
+  progress_hand_over();
+  progress.nappers++;
+  library_sleep(until);
+  progress.nappers--;
+}
+
+static void judge_promptness(void) {
+  bool is_prompt = clock_now() - progress.issued_at < PROMPT_WAIT;
+  progress.prompt_waits =
+      is_prompt ? progress.prompt_waits + (progress.prompt_waits < PROMPT_STREAK) : 0;
+  progress.issued_at = 0;
+}
+
 bool progress_wait(const struct wait *wait) {
+  if (progress.issued_at)
+    judge_promptness();
   if (wait->is_over(wait))
     return true;
   struct task *task = wait->task;

@@ -6,6 +6,7 @@
 #ifndef ECCL_ENGINE_PROGRESS_H
 #define ECCL_ENGINE_PROGRESS_H
 
+#include "base/wait.h"
 #include "engine/task.h"
 
 /* The progress thread runs while it has users. Both may release the lock. */
@@ -23,8 +24,17 @@ struct wait {
 /* Returns whether the wait is over. */
 bool progress_wait(const struct wait *wait);
 
+/* For what only the sockets can bring: sleeps until they have been served or a moment has passed,
+ * or calls the idle function of the context, which may be NULL, instead. */
+void progress_nap(struct context *context, struct idle_timer *timer);
+
 /* Has the progress thread look at tasks that no waiting thread will. */
 void progress_hand_over(void);
+/* Likewise after a streamed call, but within a millisecond if the caller is likely to wait at once.
+ */
+void progress_hand_over_issued(void);
+/* The caller polls rather than waits, so it must not be kept that millisecond. */
+void progress_expedite(void);
 
 struct errand {
   struct list link;

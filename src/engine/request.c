@@ -8,10 +8,12 @@ void request_submit(struct request *request) {
   request->context->pending++;
   request->context->family->pending++;
   list_init(&request->link);
-  if (request->kind == REQUEST_COLLECTIVE)
+  if (request->kind == REQUEST_COLLECTIVE) {
     executor_submit(request);
-  else
+  } else {
+    history_record_message(request);
     post_submit(request);
+  }
 }
 
 void request_start(struct request *request) {

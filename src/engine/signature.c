@@ -21,8 +21,10 @@ const struct collective_traits collective_traits[COLLECTIVES] = {
 };
 
 const char *signature_text(const struct signature *signature, char text[SIGNATURE_TEXT_SIZE]) {
+  if (signature->collective == COLLECTIVE_SPLIT || signature->collective == COLLECTIVE_GROW)
+    return signature->collective == COLLECTIVE_SPLIT ? "split()" : "grow()";
   if (signature->collective >= COLLECTIVES)
-    return signature->collective == COLLECTIVE_SPLIT ? "split()" : "a collective that was rejected";
+    return "a collective that was rejected";
   const struct collective_traits *traits = &collective_traits[signature->collective];
 
   char op[16] = "";

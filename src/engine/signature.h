@@ -22,6 +22,7 @@ enum collective {
   COLLECTIVES,
   /* These take a place in the order too. */
   COLLECTIVE_SPLIT = COLLECTIVES,
+  COLLECTIVE_GROW,
   COLLECTIVE_REJECTED,
 };
 

@@ -64,7 +64,6 @@ static struct delivery *stop_filling(struct link *link) {
 void link_close(struct link *link, enum absence absence) {
   if (link->state == LINK_CLOSED)
     return;
-  bool had_peer = link->state != LINK_STRANGER && link->state != LINK_PARKED;
   link->state = LINK_CLOSED;
   if (link->send_socket != link->watcher.socket)
     descriptor_close(&link->send_socket);
@@ -76,8 +75,7 @@ void link_close(struct link *link, enum absence absence) {
   struct delivery *unfinished = link->filling ? stop_filling(link) : NULL;
   if (unfinished)
     delivery_free(unfinished);
-  if (had_peer)
-    link->owner->closed(link, absence);
+  link->owner->closed(link, absence);
 }
 
 void link_break(struct link *link, const char *action) {

@@ -9,7 +9,7 @@
 
 #define LINK_STAGING_BYTES (8 * KIB)
 
-enum link_state { LINK_DIALING, LINK_STRANGER, LINK_PARKED, LINK_OPEN, LINK_CLOSED };
+enum link_state { LINK_DIALING, LINK_OPEN, LINK_CLOSED };
 
 /* Why a peer is no longer there. */
 enum absence {

@@ -1,0 +1,191 @@
+#include "engine/failure/notice.h"
+
+#include <stdio.h>
+
+static struct family *family_of(struct mailbox *mailbox) {
+  return CONTAINER_OF(mailbox, struct family, mailbox);
+}
+
+static int own_rank(const struct context *context) {
+  return context->family->parent.rank;
+}
+
+/* ---- Notices ---- */
+
+void notice_send(struct family *family, int peer, const struct notice *notice) {
+  mailbox_notify(&family->mailbox, peer, notice, sizeof *notice);
+}
+
+void notice_spread(const struct context *context, const struct notice *notice) {
+  for (int rank = 0; rank < context->size; rank++) {
+    int peer = context_family_rank(context, rank);
+    if (rank != context->rank &&
+        (context->is_pair || mailbox_is_linked(&context->family->mailbox, peer)))
+      notice_send(context->family, peer, notice);
+  }
+}
+
+static struct notice notice_of(const struct context *context, enum notice_kind kind) {
+  struct notice notice = notice_of_kind(kind, context->is_pair);
+  error_describe(&notice.error, context->peers_result, "%s",
+                 context->error.text + context->error_prefix_length);
+  return notice;
+}
+
+void notice_failure(const struct context *context, int peer) {
+  struct notice notice = notice_of(context, NOTICE_FAILED);
+  notice_send(context->family, peer, &notice);
+}
+
+/* ---- Failing ---- */
+
+/* False if the context had already failed. */
+static bool record(struct context *context, const struct error *error, ecclResult_t peers_result) {
+  struct family *family = context->family;
+  if (context->error.result)
+    return false;
+  char prefix[CONTEXT_NAME_SIZE + 32] = "";
+  if (*family->name)
+    snprintf(prefix, sizeof prefix, "communicator \"%s\": ", family->name);
+  error_describe(&context->error, error->result, "%s%s", prefix, error->text);
+  context->error_prefix_length = strlen(prefix);
+  context->peers_result = peers_result;
+  task_schedule(&context->executor.task);
+  post_sweep(&family->post);
+  return true;
+}
+
+static void fail(struct context *context, const struct error *error, ecclResult_t peers_result,
+                 enum log_level level) {
+  if (!record(context, error, peers_result))
+    return;
+  LOG(level, "rank %d: %s", own_rank(context), context->error.text);
+  if (log_enabled(level))
+    history_log(context, level);
+  struct notice notice = notice_of(context, NOTICE_FAILED);
+  notice_spread(context, &notice);
+}
+
+void failure_raise(struct context *context, const struct error *error) {
+  fail(context, error, error->result, LOG_ERROR);
+}
+
+/* False if the family had already ended. */
+static bool end_family(struct family *family, const struct error *error) {
+  if (family->ending.result)
+    return false;
+  family->ending = *error;
+  record(&family->parent, error, ecclRemoteError);
+  for (int peer = 0; peer < family->parent.size; peer++)
+    if (family->pairs[peer])
+      record(family->pairs[peer], error, ecclRemoteError);
+  return true;
+}
+
+static void end_everywhere(struct family *family, const struct error *error, enum log_level level) {
+  if (!end_family(family, error))
+    return;
+  LOG(level, "rank %d: %s", family->parent.rank, error->text);
+  struct notice notice = notice_of_kind(NOTICE_REVOKED, false);
+  error_describe(&notice.error, ecclRemoteError, "%s", error->text);
+  notice_spread(&family->parent, &notice);
+}
+
+static struct error deed_of(const struct context *context, const char *deed) {
+  struct error error;
+  error_describe(&error, ecclInvalidUsage, "rank %d %s", own_rank(context), deed);
+  return error;
+}
+
+void failure_cancel(struct context *context, const char *deed) {
+  struct error error = deed_of(context, deed);
+  fail(context, &error, ecclRemoteError, LOG_INFO);
+}
+
+void failure_revoke(struct context *context, const char *deed) {
+  struct error error = deed_of(context, deed);
+  if (context->is_pair)
+    failure_cancel(context, deed);
+  else
+    end_everywhere(context->family, &error, LOG_INFO);
+}
+
+void failure_abort(struct family *family) {
+  struct error error = deed_of(&family->parent, "aborted the communicator");
+  end_family(family, &error);
+}
+
+static void on_broken(struct mailbox *mailbox, const struct error *cause) {
+  struct error error;
+  error_describe(&error, cause->result, "rank %d failed: %s", mailbox->rank, cause->text);
+  end_everywhere(family_of(mailbox), &error, LOG_ERROR);
+}
+
+void failure_no_memory(struct context *context) {
+  on_broken(&context->family->mailbox, &(struct error){ecclSystemError, "out of memory"});
+}
+
+void failure_withdraw(const struct request *request, int peer) {
+  struct notice notice = notice_of(request->context, NOTICE_WITHDRAWN);
+  notice.by_sender = request->kind == REQUEST_SEND;
+  notice.message_id = request->message.id;
+  notice_send(request->context->family, peer, &notice);
+}
+
+/* ---- What the mailbox reports ---- */
+
+static void take_error(struct context *context, int peer, struct notice *notice) {
+  struct family *family = context->family;
+  struct error *error = &notice->error;
+  error->text[sizeof error->text - 1] = '\0';
+  if (error->result != ecclInvalidUsage && error->result != ecclTimeout)
+    error->result = ecclRemoteError;
+  if (notice->kind == NOTICE_FAILED)
+    failure_raise(context, error);
+  else if (notice->kind == NOTICE_REVOKED)
+    end_everywhere(family, error, LOG_INFO);
+  else
+    post_withdrawn(&family->post, peer, notice->message_id, notice->by_sender, error);
+}
+
+static void take_probe(struct context *context, int peer, const struct notice *notice) {
+  if (context->error.result) {
+    notice_failure(context, peer);
+    return;
+  }
+  if (notice->probe.has_call)
+    mismatch_check_probe(context, peer, &notice->probe.call);
+  stall_on_probe(context, peer);
+}
+
+static void on_notice(struct mailbox *mailbox, int peer, const void *data, size_t bytes) {
+  struct family *family = family_of(mailbox);
+  struct notice notice;
+  if (bytes != sizeof notice)
+    return;
+  memcpy(&notice, data, sizeof notice);
+  struct context *context = notice.of_pair ? family_pair(family, peer) : &family->parent;
+  if (!context)
+    failure_no_memory(&family->parent);
+  else if (notice.kind <= NOTICE_WITHDRAWN)
+    take_error(context, peer, &notice);
+  else if (notice.kind == NOTICE_PROBE)
+    take_probe(context, peer, &notice);
+  else if (notice.kind == NOTICE_LEAD)
+    stall_on_lead(family, peer, &notice.lead);
+  else if (notice.kind == NOTICE_DIED)
+    departure_on_died(family, &notice);
+  else if (notice.kind == NOTICE_SHRINK)
+    council_hear(family, peer, &notice.word);
+}
+
+static void on_lost(struct mailbox *mailbox, int peer) {
+  (void)peer;
+  departure_on_lost(family_of(mailbox));
+}
+
+static void on_messaged(struct mailbox *mailbox, int peer, bool full) {
+  post_contacted(&family_of(mailbox)->post, peer, full);
+}
+
+const struct mailbox_events failure_events = {on_notice, on_messaged, on_lost, on_broken};

@@ -1,0 +1,67 @@
+/* The notices that ranks send each other beside their channels, and who deals with them. */
+#ifndef ECCL_ENGINE_FAILURE_NOTICE_H
+#define ECCL_ENGINE_FAILURE_NOTICE_H
+
+#include "engine/council.h"
+#include "engine/failure.h"
+
+#include <string.h>
+
+enum notice_kind {
+  NOTICE_FAILED,    /* the context has this error */
+  NOTICE_REVOKED,   /* ... and so have the pairs */
+  NOTICE_WITHDRAWN, /* a message has */
+  NOTICE_PROBE,     /* "I am waiting for you in this call" */
+  NOTICE_LEAD,      /* the answer: who is holding things up */
+  NOTICE_DIED,
+  NOTICE_SHRINK,
+};
+
+struct notice {
+  uint8_t kind;
+  uint8_t of_pair;
+  union {
+    struct {
+      struct error error;
+      uint32_t message_id;
+      uint8_t by_sender;
+    };
+    struct {
+      struct signature call;
+      uint8_t has_call;
+    } probe;
+    struct lead {
+      int32_t rank;
+      uint32_t state;
+      char last_call[CALL_TEXT_SIZE];
+    } lead;
+    struct {
+      int32_t rank;
+      int32_t witness; /* alive at the time */
+    } died;
+    struct word word;
+  };
+};
+
+/* All of it is zeroed, since all of it travels. */
+static inline struct notice notice_of_kind(enum notice_kind kind, bool of_pair) {
+  struct notice notice;
+  memset(&notice, 0, sizeof notice);
+  notice.kind = kind;
+  notice.of_pair = of_pair;
+  return notice;
+}
+
+void notice_send(struct family *family, int peer, const struct notice *notice);
+/* To the members that this process has links to. */
+void notice_spread(const struct context *context, const struct notice *notice);
+/* Tells one peer the context's error. */
+void notice_failure(const struct context *context, int peer);
+
+void mismatch_check_probe(struct context *context, int peer, const struct signature *call);
+void departure_on_lost(struct family *family);
+void departure_on_died(struct family *family, const struct notice *notice);
+void stall_on_probe(struct context *context, int peer);
+void stall_on_lead(struct family *family, int peer, const struct lead *lead);
+
+#endif

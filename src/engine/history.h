@@ -1,0 +1,34 @@
+/* A rank's recent calls, in words. Collectives are remembered by their executor, and messages here.
+ * Called with the library lock. */
+#ifndef ECCL_ENGINE_HISTORY_H
+#define ECCL_ENGINE_HISTORY_H
+
+#include "base/log.h"
+#include "engine/request.h"
+
+#define CALL_TEXT_SIZE (SIGNATURE_TEXT_SIZE + 32)
+#define CALLS_SHOWN 8
+
+struct message_record {
+  size_t count;
+  int peer, tag;
+  uint32_t collectives_before; /* on the parent */
+  uint8_t type;
+  bool sends, exact;
+};
+
+struct message_history {
+  uint64_t count;
+  struct message_record records[CALLS_SHOWN];
+};
+
+void history_record_message(const struct request *request);
+
+/* As in "collective 7, barrier()". */
+const char *history_request_text(const struct request *request, char text[CALL_TEXT_SIZE]);
+void history_last_call(const struct context *context, char text[CALL_TEXT_SIZE]);
+/* The last call that this rank completed and could not have without `peer`. */
+void history_last_known(const struct context *context, int peer, char text[CALL_TEXT_SIZE]);
+void history_log(const struct context *context, enum log_level level);
+
+#endif
