@@ -124,6 +124,9 @@ const char *ecclGetErrorString(ecclResult_t result);
 /* The last error of `comm`, or of this thread for NULL; "" if there was none. The text lasts until
  * this thread asks again. */
 const char *ecclGetLastError(ecclComm_t comm);
+/* The algorithms of a collective such as "all_reduce", counting from 0, as ECCL_ALGO and tuning
+ * files name them. Past the last, `*name` is NULL. */
+ecclResult_t ecclGetAlgorithmName(const char *collective, int index, const char **name);
 
 /* ---- Communicators -------------------------------------------------------------------------- */
 
@@ -147,6 +150,9 @@ ecclResult_t ecclCommSplit(ecclComm_t comm, int color, int key, ecclComm_t *newc
 ecclResult_t ecclCommPair(ecclComm_t comm, int peer, ecclComm_t *pair);
 
 ecclResult_t ecclCommCount(ecclComm_t comm, int *count);
+/* How many hosts the ranks are on. Ranks that cannot share memory count as being on different ones.
+ */
+ecclResult_t ecclCommHostCount(ecclComm_t comm, int *count);
 ecclResult_t ecclCommUserRank(ecclComm_t comm, int *rank);
 ecclResult_t ecclCommSetTimeout(ecclComm_t comm, int timeoutMs);
 /* The communicator's first error, which sticks. */

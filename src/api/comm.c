@@ -32,7 +32,13 @@ ecclResult_t comm_open(const struct settings *settings, const struct options *op
                        struct ecclComm **comm, struct error *error) {
   struct family *family = NULL;
   TRY(family_open(settings, &family, error));
-  if (!(*comm = create_handle(&family->parent, &options->preferences))) {
+  struct preferences preferences = options->preferences;
+  if (tuning_load(settings->tuning_file, &preferences.tuning, error)) {
+    family_close(family);
+    return error->result;
+  }
+  if (!(*comm = create_handle(&family->parent, &preferences))) {
+    free(preferences.tuning);
     family_close(family);
     return error_no_memory(error);
   }
@@ -42,12 +48,11 @@ ecclResult_t comm_open(const struct settings *settings, const struct options *op
   memcpy(family->name, options->name, sizeof family->name);
 
   struct mailbox *mailbox = &family->mailbox;
-  const struct preferences *preferences = &options->preferences;
   uint64_t *agreed = mailbox->card.agreed;
   agreed[AGREED_TRANSPORTS] = hash_bytes(HASH_START, &mailbox->choice, sizeof mailbox->choice);
-  agreed[AGREED_ALGORITHMS] =
-      hash_bytes(HASH_START, preferences->forced, sizeof preferences->forced);
-  agreed[AGREED_DETERMINISTIC] = preferences->deterministic;
+  agreed[AGREED_ALGORITHMS] = hash_bytes(HASH_START, preferences.forced, sizeof preferences.forced);
+  agreed[AGREED_TUNING] = tuning_digest(preferences.tuning);
+  agreed[AGREED_DETERMINISTIC] = preferences.deterministic;
   return ecclSuccess;
 }
 
@@ -55,6 +60,7 @@ static ecclResult_t check_agreement(int size, const struct card *cards, struct e
   static const char *const names[AGREED_SETTINGS] = {
       [AGREED_TRANSPORTS] = "ECCL_TRANSPORT",
       [AGREED_ALGORITHMS] = "ECCL_ALGO",
+      [AGREED_TUNING] = "the content of ECCL_TUNING_FILE",
       [AGREED_DETERMINISTIC] = "ECCL_DETERMINISTIC (or the config's deterministic)",
   };
   for (int rank = 1; rank < size; rank++)
@@ -144,6 +150,7 @@ void comm_drop(struct ecclComm *comm) {
   for (int peer = 0; peer < owner->context->size; peer++)
     free_handle(owner->pairs[peer]);
   free(owner->pairs);
+  free(owner->selector.preferences.tuning);
   family_drop(owner->context->family);
   free_handle(owner);
 }

@@ -1,6 +1,7 @@
 #include "base/log.h"
 
 #include "base/numbers.h"
+#include "base/system.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -28,28 +29,15 @@ __attribute__((constructor)) static void prepare_for_forks(void) {
 
 /* The file is opened for each line, so that the library holds no descriptor between communicators
  * and a forked child gets its own %p. */
-static int open_file(const char *pattern, const char *host) {
+static int open_file(const char *pattern) {
   char path[PATH_MAX];
-  size_t used = 0;
-  for (const char *next = pattern; *next && used < sizeof path; next++) {
-    char *end = path + used;
-    size_t room = sizeof path - used;
-    bool expands = next[0] == '%' && (next[1] == 'h' || next[1] == 'p');
-    if (!expands)
-      used += (size_t)snprintf(end, room, "%c", *next);
-    else if (*++next == 'h')
-      used += (size_t)snprintf(end, room, "%s", host);
-    else
-      used += (size_t)snprintf(end, room, "%d", getpid());
-  }
+  path_expand(pattern, path);
   return open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
 }
 
 ecclResult_t log_configure(enum log_level level, const char *file_pattern, struct error *error) {
   if (*file_pattern) {
-    struct utsname system;
-    uname(&system);
-    int file = open_file(file_pattern, system.nodename);
+    int file = open_file(file_pattern);
     if (file < 0)
       return error_system(error, "ECCL_DEBUG_FILE=\"%s\" cannot be written", file_pattern);
     close(file);
@@ -75,7 +63,7 @@ void log_write(enum log_level level, const char *format, ...) {
   line[used++] = '\n';
 
   pthread_mutex_lock(&pattern_mutex);
-  int file = *current_pattern ? open_file(current_pattern, system.nodename) : -1;
+  int file = *current_pattern ? open_file(current_pattern) : -1;
   pthread_mutex_unlock(&pattern_mutex);
   /* One write, so that the lines of ranks do not mix. Nobody is left to tell if it fails. */
   (void)!write(file < 0 ? STDERR_FILENO : file, line, used);

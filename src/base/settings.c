@@ -85,6 +85,8 @@ static const struct setting {
     {"ECCL_DETERMINISTIC", "0", "1/0, true/false, on/off or yes/no", parse_switch,
      FIELD(deterministic)},
     {"ECCL_ALGO", "", "a list of algorithms", parse_text, FIELD(algorithms)},
+    {"ECCL_TUNING_FILE", "", "a file name", parse_text, FIELD(tuning_file)},
+    {"ECCL_TRACE_FILE", "", "a file name", parse_text, FIELD(trace_file)},
 };
 
 static size_t edit_distance(const char *known, const char *given) {

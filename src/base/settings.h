@@ -26,6 +26,8 @@ struct settings {
   int timeout_ms;
   bool deterministic;
   char algorithms[SETTING_TEXT_SIZE];
+  char tuning_file[SETTING_TEXT_SIZE];
+  char trace_file[SETTING_TEXT_SIZE];
 };
 
 /* Reads the environment, points the log where it says, and warns of unknown names. */

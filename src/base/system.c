@@ -4,7 +4,9 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <sys/random.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 /* Linux's default ceiling on open files. The pages of unused bits are never touched. */
@@ -64,6 +66,24 @@ ecclResult_t thread_start(pthread_t *thread, const char *name, void *(*body)(voi
   }
   pthread_setname_np(*thread, name);
   return ecclSuccess;
+}
+
+void path_expand(const char *pattern, char path[PATH_MAX]) {
+  struct utsname system;
+  uname(&system);
+  size_t used = 0;
+  *path = '\0';
+  for (const char *next = pattern; *next && used < PATH_MAX; next++) {
+    char *end = path + used;
+    size_t room = PATH_MAX - used;
+    bool expands = next[0] == '%' && (next[1] == 'h' || next[1] == 'p');
+    if (!expands)
+      used += (size_t)snprintf(end, room, "%c", *next);
+    else if (*++next == 'h')
+      used += (size_t)snprintf(end, room, "%s", system.nodename);
+    else
+      used += (size_t)snprintf(end, room, "%d", getpid());
+  }
 }
 
 ecclResult_t random_fill(void *data, size_t bytes, struct error *error) {

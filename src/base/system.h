@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 
+#include <limits.h>
 #include <pthread.h>
 #include <stdbool.h>
 
@@ -16,6 +17,9 @@ void descriptor_close(int *descriptor);
 /* Starts a thread that takes none of the program's signals. */
 ecclResult_t thread_start(pthread_t *thread, const char *name, void *(*body)(void *),
                           void *argument, struct error *error);
+
+/* Replaces %h with the host's name and %p with the pid. */
+void path_expand(const char *pattern, char path[PATH_MAX]);
 
 ecclResult_t random_fill(void *data, size_t bytes, struct error *error);
 

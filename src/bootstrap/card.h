@@ -16,7 +16,13 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && sizeof(void *) == 8,
 /* With more, a rank's window could not hold a chunk for each of its peers. */
 #define MAX_RANKS 6000
 
-enum agreed_setting { AGREED_TRANSPORTS, AGREED_ALGORITHMS, AGREED_DETERMINISTIC, AGREED_SETTINGS };
+enum agreed_setting {
+  AGREED_TRANSPORTS,
+  AGREED_ALGORITHMS,
+  AGREED_TUNING,
+  AGREED_DETERMINISTIC,
+  AGREED_SETTINGS
+};
 
 /* Only holders of the id's token get the cards, so knowing a card's secrets proves the token. */
 struct card {

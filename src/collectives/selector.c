@@ -88,11 +88,15 @@ __attribute__((noinline)) static void choose(const struct selector *selector,
                                              const struct call *call, struct choice *choice) {
   const struct layout *layout = &selector->layout;
   enum collective collective = collective_of(call);
+  int wanted = selector->preferences.forced[collective];
+  if (!wanted)
+    wanted = tuning_find(selector->preferences.tuning, layout, collective,
+                         choice->count * call->element_size);
   double best_time = -1;
   for (int index = 0; algorithm_table[collective][index]; index++) {
     const struct algorithm *algorithm = algorithm_table[collective][index];
     size_t chunk_bytes = chunk_bytes_of(algorithm, layout);
-    bool forced = selector->preferences.forced[collective] == index + 1;
+    bool forced = wanted == index + 1;
     if (!chunk_bytes || (index > 0 && layout->size == 1) ||
         (algorithm->reorders && selector->preferences.deterministic) ||
         (algorithm->only_for_few && layout->size > FEW_RANKS && !forced))
@@ -127,6 +131,7 @@ const struct choice *selector_choose(struct selector *selector, struct call *cal
     choose(selector, call, choice);
   }
   call->planner = choice->algorithm->plan;
+  call->algorithm_name = choice->algorithm->name;
   call->layout = &selector->layout;
   call->chunk = choice->chunk;
   call->may_lend = !call->in_place || !choice->algorithm->overwrites_sent_input;

@@ -3,12 +3,14 @@
 #define ECCL_COLLECTIVES_SELECTOR_H
 
 #include "collectives/algorithm.h"
+#include "collectives/tuning.h"
 
 #define SELECTOR_MEMORY 32
 
 struct preferences {
   bool deterministic;
   uint8_t forced[COLLECTIVES]; /* an index into the table plus one, or 0 */
+  struct tuning *tuning;       /* pairs share that of their parent */
 };
 
 /* Reads ECCL_ALGO: a list of "algorithm" or "collective:algorithm". */

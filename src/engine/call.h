@@ -35,6 +35,7 @@ struct call {
   struct signature signature;
   int rank, size;
   planner *planner;
+  const char *algorithm_name;
   const struct layout *layout;
   size_t chunk; /* the most elements of one block in one frame */
   bool in_place;

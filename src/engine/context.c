@@ -3,6 +3,7 @@
 #include "engine/council.h"
 #include "engine/failure.h"
 #include "engine/progress.h"
+#include "engine/trace.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -36,7 +37,8 @@ ecclResult_t family_open(const struct settings *settings, struct family **family
   executor_init(&made->parent);
   post_init(made);
   departures_init(made);
-  if (open_mailbox(made, settings, error) != ecclSuccess) {
+  if (trace_open(made, settings->trace_file, error) || open_mailbox(made, settings, error)) {
+    trace_close(made);
     free(made);
     return error->result;
   }
@@ -196,5 +198,6 @@ void family_drop(struct family *family) {
   council_free_minutes(family);
   executor_free(&family->parent.executor);
   post_free(&family->post);
+  trace_close(family);
   free(family);
 }

@@ -44,6 +44,7 @@ struct family {
   struct post_office post;
   char name[CONTEXT_NAME_SIZE];
   struct idle_function idle;
+  struct trace *trace;  /* NULL unless there is one; see engine/trace.h */
   int pending, running; /* requests and tasks, of the pairs too */
   int references;
   bool closing, closed;

@@ -105,9 +105,9 @@ static bool is_short(const struct call *call, const struct blocks *blocks) {
 }
 
 struct route *express_compile(struct context *context, const struct call *call) {
-  if (!express_is_open(context) || !context->family->mailbox.has_spinning_peers ||
-      !backoff_may_spin() || !is_short(call, &call->input_blocks) ||
-      !is_short(call, &call->output_blocks))
+  if (!express_is_open(context) || context->family->trace ||
+      !context->family->mailbox.has_spinning_peers || !backoff_may_spin() ||
+      !is_short(call, &call->input_blocks) || !is_short(call, &call->output_blocks))
     return NULL;
   struct call model = *call;
   model.input = stand_ins[AREA_INPUT];

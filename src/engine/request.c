@@ -1,9 +1,11 @@
 #include "engine/request.h"
 
 #include "engine/context.h"
+#include "engine/trace.h"
 
 void request_submit(struct request *request) {
   request->started = request->failed = request->warned = false;
+  request->track = 0;
   request->stalled_since = 0;
   request->context->pending++;
   request->context->family->pending++;
@@ -21,6 +23,8 @@ void request_start(struct request *request) {
   if (request->failed)
     return;
   request->started = true;
+  if (request->context->family->trace)
+    trace_start(request);
   if (request->kind == REQUEST_COLLECTIVE)
     task_schedule(&request->context->executor.task);
   else

@@ -55,6 +55,7 @@ struct request {
   /* The engine's. */
   struct list link;
   bool started, failed, warned;
+  uint32_t track;        /* in the trace, from 1 */
   int64_t stalled_since; /* 0 if it has moved since it was last inspected */
 };
 

@@ -2,6 +2,7 @@
 
 #include "base/lock.h"
 #include "engine/context.h"
+#include "engine/trace.h"
 
 static struct list scheduled = LIST_INITIALIZER(scheduled);
 static int scheduled_count;
@@ -45,6 +46,8 @@ static bool report_finished(void) {
   bool any = false;
   for (struct request *request; (request = LIST_POP(&finished, struct request, link));) {
     struct context *context = request->context;
+    if (context->family->trace)
+      trace_finish(request);
     context->pending--;
     context->family->pending--;
     request->done(request, request->failed ? &context->error : NULL);
@@ -57,7 +60,7 @@ static bool take_turn(struct task *task) {
   struct family *family = task->family;
   task->running = true;
   family->running++;
-  bool moved = task->advance(task);
+  bool moved = family->trace ? trace_turn(task) : task->advance(task);
   task->running = false;
   family->running--;
   bool reported = report_finished();
@@ -81,6 +84,8 @@ bool tasks_advance(struct task *own) {
 
 void tasks_inspect(int64_t now) {
   LIST_FOR_EACH(struct task, task, &scheduled, link) {
+    if (task->family->trace)
+      trace_inspect(task->family, now);
     if (!task->running)
       task->inspect(task, now);
   }

@@ -15,6 +15,7 @@ struct task {
   void (*inspect)(struct task *task, int64_t now);
   int attendants; /* threads that wait for this task itself; others leave it to them */
   bool running;
+  int64_t busy; /* the time of the turns in which it moved, if it is traced */
 };
 
 void task_schedule(struct task *task);

@@ -1,0 +1,287 @@
+#include "base/trace_file.h"
+
+#include "base/clock.h"
+#include "base/list.h"
+#include "base/log.h"
+#include "base/numbers.h"
+#include "base/system.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+/* Whole pages, so that the hosts of a network file system never share one. */
+#define REGION_BYTES ((off_t)(64 * KIB))
+#define EVENT_MAX_BYTES (8 * KIB)
+#define OPENING "[{\"name\":\"trace\",\"ph\":\"M\",\"pid\":0,\"tid\":0,\"ts\":0,\"args\":{}}"
+#define CLOSING "]\n"
+
+/* The holder of a lock may have been stopped. */
+#define LOCK_PATIENCE (5 * SECOND)
+#define LOCK_RETRY_MICROSECONDS 50
+
+/* Times are those of the wall clock, so that hosts line up, within a period that is short enough
+ * for a double to keep the nanoseconds. */
+#define PERIOD (7889238 * SECOND)
+
+/* The bytes whose locks have these meanings. */
+enum { LOCK_IN_USE, LOCK_GROWING };
+
+struct trace_file {
+  struct list link;
+  int descriptor;
+  struct stat identity;
+  int users;
+  bool is_private; /* its name holds the pid, so it can do without locks */
+  bool has_failed;
+  off_t next, end; /* what is left of the region */
+  int process, tracks;
+  int64_t clock_offset;
+};
+
+/* A file stays open without users, or the process's next communicator would start it afresh. */
+static struct list files = LIST_INITIALIZER(files);
+
+static void forget_in_child(void) {
+  list_init(&files);
+}
+
+__attribute__((constructor)) static void prepare_for_forks(void) {
+  pthread_atfork(NULL, NULL, forget_in_child);
+}
+
+/* ---- Regions. These return false with errno set. ---- */
+
+static bool set_lock(const struct trace_file *file, int byte, short type) {
+  struct flock lock = {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
+  return fcntl(file->descriptor, F_OFD_SETLK, &lock) == 0 || (errno != EAGAIN && file->is_private);
+}
+
+static bool await_turn(const struct trace_file *file) {
+  int64_t deadline = clock_now() + LOCK_PATIENCE;
+  while (!set_lock(file, LOCK_GROWING, F_WRLCK)) {
+    if (errno != EAGAIN || clock_now() > deadline)
+      return false;
+    usleep(LOCK_RETRY_MICROSECONDS);
+  }
+  return true;
+}
+
+static bool write_at(const struct trace_file *file, const char *data, size_t bytes, off_t offset) {
+  for (size_t done = 0; done < bytes;) {
+    ssize_t written = pwrite(file->descriptor, data + done, bytes - done, offset + (off_t)done);
+    if (written < 0 && errno != EINTR)
+      return false;
+    done += written > 0 ? (size_t)written : 0;
+  }
+  return true;
+}
+
+/* To pass the limit is to be killed by SIGXFSZ. */
+static bool may_grow_to(off_t bytes) {
+  struct rlimit limit;
+  errno = EFBIG;
+  return getrlimit(RLIMIT_FSIZE, &limit) != 0 || (rlim_t)bytes <= limit.rlim_cur;
+}
+
+static bool append_region(struct trace_file *file) {
+  static char region[REGION_BYTES + sizeof CLOSING];
+  const size_t bytes = sizeof region - 1;
+  struct stat status;
+  if (fstat(file->descriptor, &status) != 0)
+    return false;
+  off_t start = status.st_size - status.st_size % REGION_BYTES;
+  size_t opening_bytes = start == 0 ? strlen(OPENING) : 0;
+  memset(region, ' ', REGION_BYTES);
+  memcpy(region, OPENING, opening_bytes);
+  memcpy(region + REGION_BYTES, CLOSING, sizeof CLOSING);
+  if (!may_grow_to(start + (off_t)bytes))
+    return false;
+  if (!write_at(file, region, bytes, start)) {
+    int cause = errno;
+    if (start > 0 && ftruncate(file->descriptor, start + (off_t)strlen(CLOSING)) == 0)
+      write_at(file, CLOSING, strlen(CLOSING), start);
+    errno = cause;
+    return false;
+  }
+  file->next = start + (off_t)opening_bytes;
+  file->end = start + REGION_BYTES;
+  return true;
+}
+
+static bool join(struct trace_file *file) {
+  bool is_alone = set_lock(file, LOCK_IN_USE, F_WRLCK);
+  return (!is_alone || ftruncate(file->descriptor, 0) == 0) &&
+         set_lock(file, LOCK_IN_USE, F_RDLCK) && append_region(file);
+}
+
+static bool in_turn(struct trace_file *file, bool (*action)(struct trace_file *file)) {
+  if (!await_turn(file))
+    return false;
+  bool done = action(file);
+  int cause = errno;
+  set_lock(file, LOCK_GROWING, F_UNLCK);
+  errno = cause;
+  return done;
+}
+
+/* ---- Opening ---- */
+
+static void discard(struct trace_file *file) {
+  list_remove(&file->link);
+  descriptor_close(&file->descriptor);
+  free(file);
+}
+
+static struct trace_file *find_open(const struct stat *identity) {
+  LIST_FOR_EACH(struct trace_file, file, &files, link) {
+    if (file->identity.st_dev == identity->st_dev && file->identity.st_ino == identity->st_ino)
+      return file;
+    if (!file->users)
+      discard(file);
+  }
+  return NULL;
+}
+
+static ecclResult_t open_path(struct trace_file *file, const char *pattern, struct error *error) {
+  char path[PATH_MAX];
+  path_expand(pattern, path);
+  file->descriptor = descriptor_own(open(path, O_RDWR | O_CREAT | O_NONBLOCK | O_CLOEXEC, 0666));
+  if (file->descriptor < 0 || fstat(file->descriptor, &file->identity) != 0)
+    return error_system(error, "ECCL_TRACE_FILE=\"%.300s\" cannot be written", pattern);
+  if (!S_ISREG(file->identity.st_mode))
+    return error_set(error, ecclInvalidArgument, "ECCL_TRACE_FILE=\"%.300s\" is not a regular file",
+                     pattern);
+  return ecclSuccess;
+}
+
+static ecclResult_t begin(struct trace_file *file, const char *pattern, struct error *error) {
+  file->is_private = strstr(pattern, "%p") != NULL;
+  if (!in_turn(file, join))
+    return error_system(error,
+                        "ECCL_TRACE_FILE=\"%.300s\" cannot be locked and written (with %%h and %%p "
+                        "in its name it needs no lock)",
+                        pattern);
+  struct timespec wall;
+  clock_gettime(CLOCK_REALTIME, &wall);
+  file->clock_offset = (wall.tv_sec * SECOND + wall.tv_nsec) % PERIOD - clock_now();
+  /* Pids repeat from host to host, and even from container to container. */
+  TRY(random_fill(&file->process, sizeof file->process, error));
+  file->process = (file->process & 0x3fffffff) + 1;
+  list_append(&files, &file->link);
+  return ecclSuccess;
+}
+
+ecclResult_t trace_file_open(const char *pattern, struct trace_file **file, struct error *error) {
+  struct trace_file *made = calloc(1, sizeof *made);
+  if (!made)
+    return error_no_memory(error);
+  list_init(&made->link);
+  ecclResult_t result = open_path(made, pattern, error);
+  struct trace_file *known = result == ecclSuccess ? find_open(&made->identity) : NULL;
+  if (result == ecclSuccess && !known)
+    result = begin(made, pattern, error);
+  if (result != ecclSuccess) {
+    discard(made);
+    return result;
+  }
+  if (known)
+    discard(made);
+  *file = known ? known : made;
+  (*file)->users++;
+  return ecclSuccess;
+}
+
+void trace_file_close(struct trace_file *file) {
+  file->users--;
+}
+
+/* ---- Events ---- */
+
+PRINTF_LIKE(3)
+static struct trace_place add(struct trace_file *file, int track, const char *format, ...) {
+  if (file->has_failed)
+    return (struct trace_place){0};
+  char event[EVENT_MAX_BYTES];
+  int bytes = snprintf(event, sizeof event, ",\n{\"pid\":%d,\"tid\":%d,", file->process, track);
+  va_list arguments;
+  va_start(arguments, format);
+  bytes += vsnprintf(event + bytes, sizeof event - (size_t)bytes, format, arguments);
+  va_end(arguments);
+  if ((size_t)bytes >= sizeof event)
+    return (struct trace_place){0};
+  event[bytes++] = '}';
+
+  if ((file->next + bytes > file->end && !in_turn(file, append_region)) ||
+      !write_at(file, event, (size_t)bytes, file->next)) {
+    LOG(LOG_WARN, "ECCL_TRACE_FILE cannot be written, so this process's trace ends here: %s",
+        errno == EAGAIN ? "another process keeps it locked" : strerror(errno));
+    file->has_failed = true;
+    return (struct trace_place){0};
+  }
+  file->next += bytes;
+  return (struct trace_place){file->next - bytes, (size_t)bytes};
+}
+
+#define NAMING(what) "\"ts\":0,\"ph\":\"M\",\"name\":\"" what "_name\",\"args\":{\"name\":"
+
+int trace_file_add_track(struct trace_file *file, const char *name, int rank) {
+  if (file->tracks == 0) {
+    struct utsname system;
+    uname(&system);
+    char host[TRACE_ESCAPED_SIZE(sizeof system.nodename)];
+    trace_file_escape(host, system.nodename);
+    add(file, 0, NAMING("process") "\"rank %d (pid %d on %s)\"}", rank, getpid(), host);
+  }
+  add(file, ++file->tracks, NAMING("thread") "\"%s\"}", name);
+  return file->tracks;
+}
+
+struct trace_place trace_file_add_event(struct trace_file *file, int track, int64_t time,
+                                        const char *fields) {
+  return add(file, track, "\"ts\":" TRACE_TIME_FORMAT ",%s", TRACE_TIME(time + file->clock_offset),
+             fields);
+}
+
+void trace_file_erase(struct trace_file *file, struct trace_place place) {
+  char blanks[EVENT_MAX_BYTES];
+  write_at(file, memset(blanks, ' ', place.bytes), place.bytes, place.offset);
+}
+
+/* ---- Text ---- */
+
+/* 0 unless a well-formed UTF-8 sequence of several bytes starts here. */
+static size_t sequence_length(const unsigned char *text) {
+  unsigned first = text[0];
+  if (first < 0xc2 || first > 0xf4)
+    return 0;
+  size_t length = 2 + (first >= 0xe0) + (first >= 0xf0);
+  for (size_t i = 1; i < length; i++)
+    if ((text[i] & 0xc0) != 0x80)
+      return 0;
+  bool is_overlong = (first == 0xe0 && text[1] < 0xa0) || (first == 0xf0 && text[1] < 0x90);
+  bool is_no_character = (first == 0xed && text[1] >= 0xa0) || (first == 0xf4 && text[1] >= 0x90);
+  return is_overlong || is_no_character ? 0 : length;
+}
+
+/* Markup is escaped as well, since traces get embedded in web pages. */
+void trace_file_escape(char *escaped, const char *text) {
+  enum { REPLACEMENT_CHARACTER = 0xfffd };
+  for (const unsigned char *next = (const unsigned char *)text; *next;) {
+    size_t length =
+        *next >= ' ' && *next <= '~' ? !strchr("\"\\<>&", *next) : sequence_length(next);
+    if (length)
+      escaped = mempcpy(escaped, next, length);
+    else
+      escaped += sprintf(escaped, "\\u%04x", *next < 0x80 ? *next : REPLACEMENT_CHARACTER);
+    next += length ? length : 1;
+  }
+  *escaped = '\0';
+}
