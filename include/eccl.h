@@ -265,6 +265,12 @@ ecclResult_t ecclGroupEnd(void);
  * until it is synchronised. */
 
 ecclResult_t ecclStreamCreate(ecclStream_t *stream);
+/* Wraps a device's queue, which must outlive the stream: a cudaStream_t for "cuda", a
+ * cl_command_queue for "opencl", or a vendor's (see <eccl_device.h>). Buffers on this stream are
+ * device memory. Calls, event records and callbacks come after the work already on the queue. Calls
+ * and ecclStreamWaitEvent hold back the work queued after them, until they succeed or fail. */
+ecclResult_t ecclStreamCreateFromDevice(ecclStream_t *stream, const char *adaptor,
+                                        void *nativeStream);
 /* Waits for the stream's work. */
 ecclResult_t ecclStreamDestroy(ecclStream_t stream);
 /* Waits for the work issued so far, returns the stream's error and clears it. */
