@@ -35,7 +35,7 @@ eccl_add_test(test_reduce unit/test_reduce.c)
 
 foreach(topic IN ITEMS
     arguments collectives communicators failures groups idle independence large messages mismatches
-    numerics random resources settings streams threads)
+    numerics random resources settings shortcuts streams threads zero_copy)
   eccl_add_test(test_${topic} api/test_${topic}.c)
 endforeach()
 

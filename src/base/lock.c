@@ -56,7 +56,7 @@ static void reset_in_child(void) {
 }
 
 /* Early, so that a program's own constructors can use a statically linked library. */
-__attribute__((constructor(101))) static void prepare_lock(void) {
+__attribute__((constructor(LOCK_CONSTRUCTOR_PRIORITY))) static void prepare_lock(void) {
   init_condition();
   pthread_atfork(library_lock, library_unlock, reset_in_child);
 }

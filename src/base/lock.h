@@ -9,6 +9,8 @@
 #include <string.h>
 
 #define BULK_BYTES (8 * KIB)
+/* Fork handlers that a constructor registers before this one run with the lock held. */
+#define LOCK_CONSTRUCTOR_PRIORITY 102
 
 void library_lock(void);
 void library_unlock(void);

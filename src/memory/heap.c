@@ -1,6 +1,7 @@
 #include "memory/heap.h"
 
 #include "base/list.h"
+#include "base/lock.h"
 #include "base/log.h"
 #include "base/numbers.h"
 #include "base/system.h"
@@ -12,6 +13,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
+#include <unistd.h>
 
 #define FIRST_SEGMENT_BYTES (32 * MIB)
 /* From here on a block has its pages to itself, which peers need in order to write to it. */
@@ -23,12 +25,7 @@
 struct segment {
   struct mapping mapping;
   int descriptor;
-};
-
-/* Pages of a segment that have been replaced by private ones. */
-struct patch {
-  struct patch *next;
-  char *start, *end;
+  char *snapshot; /* during a fork */
 };
 
 struct block {
@@ -51,8 +48,7 @@ static struct heap {
   uint32_t segment_count;
   struct arena small, large;
   size_t kept_bytes;
-  void *used;            /* a tree of blocks */
-  struct patch *patches; /* ascending */
+  void *used; /* a tree of blocks */
 } heap;
 
 /* ---- Finding blocks ---- */
@@ -208,8 +204,7 @@ static void recycle(struct block *block) {
   }
 }
 
-/* A stalled peer or the parent process may still use its place, so that is never handed out again.
- */
+/* A stalled peer may still use its place, so that is never handed out again. */
 static void retire(const struct block *block) {
   const struct segment *segment = &heap.segments[block->segment];
   advise_whole_pages(block, MADV_DONTNEED);
@@ -234,6 +229,10 @@ ecclResult_t heap_free(void *address, struct error *error) {
 
 /* ---- Leaving the peers' reach ---- */
 
+static bool replace_pages(void *pages, void *with, size_t bytes) {
+  return mremap(with, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, pages) != MAP_FAILED;
+}
+
 void heap_seclude(void *address, size_t bytes) {
   struct block *block = block_around(address);
   if (!block)
@@ -242,61 +241,78 @@ void heap_seclude(void *address, size_t bytes) {
   size_t lead = (uintptr_t)address % page_bytes();
   char *pages = (char *)address - lead;
   bytes = round_up(lead + bytes, page_bytes());
-  struct patch *patch = malloc(sizeof *patch);
   void *copy = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (!patch || copy == MAP_FAILED ||
-      mremap(memcpy(copy, pages, bytes), bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, pages) ==
-          MAP_FAILED) {
+  if (copy == MAP_FAILED || !replace_pages(pages, memcpy(copy, pages, bytes), bytes))
     LOG(LOG_ERROR, "out of memory: a stalled peer may yet write to the buffer at %p", address);
-    free(patch);
-    return;
+}
+
+/* ---- Forking ----
+ *
+ * Shared pages have no copy-on-write, so a child gets a copy of the blocks in use. */
+
+static void copy_to_snapshot(const struct block *block) {
+  const struct segment *segment = &heap.segments[block->segment];
+  off_t start = block->start - segment->mapping.base;
+  off_t end = start + (off_t)block->bytes;
+  /* Reading pages that were never touched would make them take memory. */
+  if (!block->is_secluded && block->bytes > FIRST_SEGMENT_BYTES) {
+    off_t first_touched = lseek(segment->descriptor, start, SEEK_DATA);
+    start = first_touched < 0 ? end : first_touched;
   }
-  struct patch **place = &heap.patches;
-  while (*place && (uintptr_t)(*place)->start < (uintptr_t)pages)
-    place = &(*place)->next;
-  *patch = (struct patch){*place, pages, pages + bytes};
-  *place = patch;
+  if (segment->snapshot && start < end)
+    memcpy(segment->snapshot + start, segment->mapping.base + start, (size_t)(end - start));
 }
 
-static void map_privately(const struct segment *segment, size_t start, size_t end) {
-  if (start < end)
-    (void)mmap(segment->mapping.base + start, end - start, PROT_READ | PROT_WRITE,
-               MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, segment->descriptor, (off_t)start);
-}
-
-static void map_around_patches(const struct segment *segment) {
-  size_t done = 0;
-  for (const struct patch *patch = heap.patches; patch; patch = patch->next) {
-    size_t start = (uintptr_t)patch->start - (uintptr_t)segment->mapping.base;
-    if (start < segment->mapping.bytes) {
-      map_privately(segment, done, start);
-      done = size_max(done, start + (size_t)(patch->end - patch->start));
-    }
-  }
-  map_privately(segment, done, segment->mapping.bytes);
-}
-
-static void disinherit(const void *node, VISIT visit, int depth) {
-  (void)depth;
+static struct block *visited_block(const void *node, VISIT visit) {
   struct block *block = *(struct block *const *)node;
-  if (visit == leaf || visit == postorder) {
+  return (visit == leaf || visit == postorder) && block->arena ? block : NULL;
+}
+
+static void visit_to_copy(const void *node, VISIT visit, int depth) {
+  (void)depth;
+  if (visited_block(node, visit))
+    copy_to_snapshot(visited_block(node, visit));
+}
+
+static void visit_to_disinherit(const void *node, VISIT visit, int depth) {
+  (void)depth;
+  struct block *block = visited_block(node, visit);
+  if (block) {
     block->is_secluded = true;
     block->arena = NULL;
   }
 }
 
-/* A child's writes must not reach its parent's buffers. */
-static void leave_in_child(void) {
-  for (struct segment *segment = heap.segments; segment < heap.segments + heap.segment_count;
-       segment++) {
-    map_around_patches(segment);
+static void take_snapshots(void) {
+  for (uint32_t i = 0; i < heap.segment_count; i++) {
+    void *pages = mmap(NULL, heap.segments[i].mapping.bytes, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    heap.segments[i].snapshot = pages == MAP_FAILED ? NULL : pages;
+  }
+  twalk(heap.used, visit_to_copy);
+}
+
+static void drop_snapshots(void) {
+  for (uint32_t i = 0; i < heap.segment_count; i++) {
+    if (heap.segments[i].snapshot)
+      munmap(heap.segments[i].snapshot, heap.segments[i].mapping.bytes);
+  }
+}
+
+/* Without a snapshot, a fault in the child is better than its writing to the parent's buffers. */
+static void adopt_snapshots(void) {
+  for (uint32_t i = 0; i < heap.segment_count; i++) {
+    struct segment *segment = &heap.segments[i];
+    if (!segment->snapshot ||
+        !replace_pages(segment->mapping.base, segment->snapshot, segment->mapping.bytes))
+      mprotect(segment->mapping.base, segment->mapping.bytes, PROT_NONE);
     descriptor_close(&segment->descriptor);
   }
-  twalk(heap.used, disinherit);
+  twalk(heap.used, visit_to_disinherit);
   heap.segment_count = 0;
   heap.small.bytes = heap.large.bytes = heap.kept_bytes = 0;
 }
 
-__attribute__((constructor)) static void prepare_for_forks(void) {
-  pthread_atfork(NULL, NULL, leave_in_child);
+__attribute__((constructor(LOCK_CONSTRUCTOR_PRIORITY - 1))) static void prepare_for_forks(void) {
+  pthread_atfork(take_snapshots, drop_snapshots, adopt_snapshots);
 }

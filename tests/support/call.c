@@ -134,7 +134,10 @@ static void lay_out(const struct call *call, struct side *side, uint64_t random)
   size_t size = element_size(call->type);
   size_t lead = GUARD_BYTES + draw_below(&random, 8) * size;
   side->memory_bytes = lead + end * size + GUARD_BYTES;
-  side->memory = malloc(side->memory_bytes);
+  if (call->zero_copy)
+    SUCCEEDS(ecclMemAlloc((void **)&side->memory, side->memory_bytes));
+  else
+    side->memory = malloc(side->memory_bytes);
   CHECK(side->memory);
   memset(side->memory, GUARD, side->memory_bytes);
   side->data = side->memory + lead;
@@ -310,8 +313,13 @@ void call_verify(struct call *call) {
 }
 
 void call_release(struct call *call) {
-  free(call->send.memory);
-  free(call->recv.memory);
+  if (call->zero_copy) {
+    SUCCEEDS(ecclMemFree(call->send.memory));
+    SUCCEEDS(ecclMemFree(call->recv.memory));
+  } else {
+    free(call->send.memory);
+    free(call->recv.memory);
+  }
 }
 
 void call_start(struct call *call, ecclComm_t comm, ecclStream_t stream) {

@@ -45,6 +45,8 @@ struct call {
   bool inexact;  /* see struct reduction */
   uint64_t seed; /* picks the data, the alignments and any uneven layout */
 
+  bool zero_copy; /* this rank's buffers come from ecclMemAlloc */
+
   /* call_prepare sets these. */
   ecclComm_t comm;
   int rank, ranks;

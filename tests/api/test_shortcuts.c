@@ -1,0 +1,86 @@
+/* A short call that is repeated takes a direct path, and leaves it whenever anything is unusual. */
+#include "support/call.h"
+#include "support/harness.h"
+#include "support/random.h"
+
+#include "base/wait.h"
+
+enum { REPEATS = 4 };
+
+/* With more ranks than cores the library would keep to its general path. */
+static ecclComm_t join_uncrowded(void) {
+  ecclComm_t comm = join();
+  backoff_set_crowded(false);
+  return comm;
+}
+
+static void repeats_with_new_data_buffers_and_late_ranks(void) {
+  static const size_t counts[] = {0, 1, 9, 40, 700};
+  uint64_t random = rank_count;
+  ecclComm_t comm = join_uncrowded();
+  for (enum kind kind = 0; kind < COLLECTIVE_COUNT; kind++) {
+    for (size_t i = 0; i < LENGTH(counts); i++) {
+      struct call call = call_draw(kind, &random);
+      call.count = counts[i];
+      for (int repeat = 0; repeat < REPEATS; repeat++) {
+        call.seed++;
+        call.in_place = draw_below(&random, 2);
+        if (draw_below(&random, 16 * (size_t)rank_count) == (size_t)my_rank)
+          sleep_ms(1);
+        call_run(call, comm);
+      }
+    }
+  }
+  leave(comm);
+}
+
+static void a_root_may_run_far_ahead(void) {
+  ecclComm_t comm = join_uncrowded();
+  for (int round = 0; round < 3000; round++) {
+    int values[50] = {[49] = my_rank == 0 ? round : -1};
+    if (my_rank == 1 && round % 500 == 0)
+      sleep_ms(2);
+    SUCCEEDS(ecclBroadcast(values, values, LENGTH(values), ecclInt32, 0, comm, NULL));
+    CHECK_EQUAL(values[49], round);
+  }
+  leave(comm);
+}
+
+static ecclResult_t add(const int *input, int *output, size_t count, ecclComm_t comm) {
+  return ecclAllReduce(input, output, count, ecclInt32, ecclSum, comm, NULL);
+}
+
+static void arguments_are_still_checked(void) {
+  int values[8] = {1, 1, 1, 1};
+  ecclComm_t comm = join_uncrowded();
+  for (int repeat = 0; repeat < REPEATS; repeat++)
+    SUCCEEDS(add(values, values + 4, 4, comm));
+  RETURNS(ecclInvalidArgument, add(values, values + 2, 4, comm));
+  RETURNS(ecclInvalidArgument, add(NULL, values, 4, comm));
+  SUCCEEDS(add(values, values, 4, comm));
+  CHECK_EQUAL(values[3], rank_count);
+  leave(comm);
+}
+
+static void two_familiar_calls_do_not_match(void) {
+  int values[4] = {0};
+  ecclComm_t comm = join_uncrowded();
+  for (int repeat = 0; repeat < 2 * REPEATS; repeat++)
+    SUCCEEDS(add(values, values, 3 + repeat % 2, comm));
+  meet();
+  RETURNS(ecclInvalidUsage, add(values, values, 3 + my_rank, comm));
+  CHECK_CONTAINS(ecclGetLastError(comm), "count=3");
+  CHECK_CONTAINS(ecclGetLastError(comm), "count=4");
+  leave_together(comm);
+}
+
+int main(int argc, char **argv) {
+  static const struct test_case cases[] = {
+      CASE(repeats_with_new_data_buffers_and_late_ranks, .ranks = 2, .up_to = 5,
+           .everywhere = true),
+      CASE(a_root_may_run_far_ahead, .ranks = 2, .up_to = 3),
+      CASE(arguments_are_still_checked, .ranks = 2),
+      CASE(two_familiar_calls_do_not_match, .ranks = 2),
+  };
+  return run_cases(cases, LENGTH(cases), argc, argv);
+}

@@ -1,0 +1,240 @@
+/* Memory from ecclMemAlloc, which peers read and write in place. */
+#include "support/call.h"
+#include "support/harness.h"
+#include "support/random.h"
+#include "support/tables.h"
+
+#include <dirent.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static void *shareable(size_t bytes, int value) {
+  void *memory = NULL;
+  SUCCEEDS(ecclMemAlloc(&memory, bytes));
+  memset(memory, value, bytes);
+  return memory;
+}
+
+/* Blocks are freed and their addresses reused from call to call. */
+static void run_kind(enum kind kind, ecclComm_t comm, uint64_t *random) {
+  static const size_t sizes[] = {100, 40 * KIB, 700 * KIB};
+  for (size_t i = 0; i < 2 * LENGTH(sizes); i++) {
+    struct call call = call_draw(kind, random);
+    call.count = sizes[i / 2] / kind_blocks(kind, rank_count) / element_size(call.type) + 1;
+    call.in_place = i % 2;
+    uint64_t users = draw_below(random, 2) ? UINT64_MAX : draw_below(random, 1 << rank_count);
+    call.zero_copy = users >> my_rank & 1;
+    call_run(call, comm);
+  }
+}
+
+static void every_algorithm_with_all_or_some_ranks(void) {
+  uint64_t random = rank_count;
+  for (enum kind kind = 0; kind < COLLECTIVE_COUNT; kind++) {
+    for (int i = 0; table_algorithm(kind_name(kind), i); i++) {
+      ecclComm_t comm = join_with_algorithm(kind_name(kind), table_algorithm(kind_name(kind), i));
+      run_kind(kind, comm, &random);
+      leave(comm);
+    }
+  }
+}
+
+static void chosen_algorithms_on_any_transport(void) {
+  uint64_t random = 1;
+  ecclComm_t comm = join();
+  for (enum kind kind = 0; kind < KIND_COUNT; kind++)
+    run_kind(kind, comm, &random);
+  leave(comm);
+}
+
+static void buffers_may_change_as_soon_as_a_call_returns(void) {
+  enum { BYTES = 256 * KIB };
+  ecclComm_t comm = join();
+  char *input = shareable(BYTES, 0);
+  char *output = shareable((size_t)rank_count * BYTES, 0);
+  for (int round = 1; round < 40; round++) {
+    memset(input, round, BYTES);
+    SUCCEEDS(ecclAllGather(input, output, BYTES, ecclInt8, comm, NULL));
+    memset(input, 1, BYTES);
+    CHECK(all_bytes_are(output, (size_t)rank_count * BYTES, round));
+    SUCCEEDS(ecclAllReduce(input, input, BYTES, ecclInt8, ecclSum, comm, NULL));
+    CHECK(all_bytes_are(input, BYTES, rank_count));
+  }
+  leave(comm);
+  SUCCEEDS(ecclMemFree(input));
+  SUCCEEDS(ecclMemFree(output));
+}
+
+static int open_descriptors(void) {
+  DIR *folder = opendir("/proc/self/fd");
+  CHECK(folder);
+  int count = 0;
+  while (readdir(folder))
+    count++;
+  closedir(folder);
+  return count;
+}
+
+static void small_blocks_cost_no_descriptor_each(void) {
+  static void *blocks[20000];
+  int before = open_descriptors();
+  for (size_t i = 0; i < LENGTH(blocks); i++)
+    blocks[i] = shareable(1 + i % 999, (int)i % 100);
+  CHECK(open_descriptors() <= before + 2);
+  for (size_t i = 0; i < LENGTH(blocks); i++) {
+    CHECK(all_bytes_are(blocks[i], 1 + i % 999, (int)i % 100));
+    SUCCEEDS(ecclMemFree(blocks[i]));
+  }
+}
+
+static void *churn(void *argument) {
+  int value = *(int *)argument;
+  uint64_t random = value;
+  struct {
+    void *memory;
+    size_t bytes;
+  } held[16] = {0};
+  for (size_t turn = 0; turn < 1000 + LENGTH(held); turn++) {
+    size_t i = turn < 1000 ? draw_below(&random, LENGTH(held)) : turn - 1000;
+    CHECK(!held[i].memory || all_bytes_are(held[i].memory, held[i].bytes, value));
+    SUCCEEDS(ecclMemFree(held[i].memory));
+    held[i].bytes = 1 + draw_below(&random, 40 * KIB);
+    held[i].memory = turn < 1000 ? shareable(held[i].bytes, value) : NULL;
+  }
+  return NULL;
+}
+
+static void threads_get_blocks_of_their_own(void) {
+  int values[] = {1, 2, 3, 4};
+  pthread_t threads[LENGTH(values)];
+  for (size_t i = 0; i < LENGTH(values); i++)
+    threads[i] = start_thread(churn, &values[i]);
+  for (size_t i = 0; i < LENGTH(values); i++)
+    await_thread(threads[i]);
+}
+
+static void bad_requests_are_named(void) {
+  char *block = shareable(100, 0);
+  void *unused = NULL;
+  RETURNS(ecclInvalidArgument, ecclMemFree(block + 8));
+  CHECK_CONTAINS(ecclGetLastError(NULL), "not its start");
+  SUCCEEDS(ecclMemFree(block));
+  RETURNS(ecclInvalidArgument, ecclMemFree(block));
+  CHECK_CONTAINS(ecclGetLastError(NULL), "already freed");
+  RETURNS(ecclInvalidArgument, ecclMemAlloc(NULL, 8));
+  RETURNS(ecclSystemError, ecclMemAlloc(&unused, SIZE_MAX));
+  CHECK_CONTAINS(ecclGetLastError(NULL), "more memory than this machine has");
+}
+
+static void a_forked_child_gets_a_copy(void) {
+  enum { PARENT_WROTE };
+  static const size_t sizes[] = {100, MIB, 40 * MIB};
+  char *blocks[LENGTH(sizes)];
+  for (size_t i = 0; i < LENGTH(sizes); i++)
+    blocks[i] = shareable(sizes[i], 1);
+  pid_t child = fork_dependent();
+  if (child == 0) {
+    await_marks(PARENT_WROTE, 1);
+    for (size_t i = 0; i < LENGTH(sizes); i++) {
+      CHECK(all_bytes_are(blocks[i], sizes[i], 1));
+      memset(blocks[i], 3, sizes[i]);
+      SUCCEEDS(ecclMemFree(blocks[i]));
+      SUCCEEDS(ecclMemFree(shareable(sizes[i], 4)));
+    }
+    _exit(0);
+  }
+  for (size_t i = 0; i < LENGTH(sizes); i++)
+    memset(blocks[i], 2, sizes[i]);
+  mark(PARENT_WROTE);
+  int status = -1;
+  CHECK_EQUAL(waitpid(child, &status, 0), child);
+  CHECK_EQUAL(status, 0);
+  for (size_t i = 0; i < LENGTH(sizes); i++)
+    CHECK(all_bytes_are(blocks[i], sizes[i], 2));
+}
+
+enum { LARGE = 4 * MIB };
+
+/* Rank 0 is stopped in the middle of a call, with rank 1's buffers in its hands. */
+static void a_peer_that_wakes_late_writes_nothing(void) {
+  pid_t sleeper = getpid();
+  share(&sleeper, sizeof sleeper);
+  ecclComm_t comm = join();
+  char *input = shareable(LARGE, 1);
+  char *output = shareable(LARGE, 0);
+  ecclResult_t result = ecclAllReduce(input, output, LARGE, ecclInt8, ecclSum, comm, NULL);
+  pid_t stopper = my_rank == 1 ? fork_dependent() : -1;
+  if (stopper == 0) {
+    sleep_ms(20);
+    _exit(kill(sleeper, SIGSTOP));
+  }
+  if (my_rank == 1)
+    SUCCEEDS(ecclCommSetTimeout(comm, 300));
+  for (; result == ecclSuccess;
+       result = ecclAllReduce(input, output, LARGE, ecclInt8, ecclSum, comm, NULL))
+    CHECK(my_rank == 1 || all_bytes_are(output, LARGE, 2));
+  if (my_rank == 1) {
+    CHECK_EQUAL(result, ecclTimeout);
+    CHECK_EQUAL(waitpid(stopper, NULL, 0), stopper);
+    memset(input, 7, LARGE);
+    memset(output, 9, LARGE);
+    CHECK_EQUAL(kill(sleeper, SIGCONT), 0);
+  }
+  meet();
+  CHECK(my_rank == 0 || (all_bytes_are(input, LARGE, 7) && all_bytes_are(output, LARGE, 9)));
+  leave(comm);
+
+  comm = join();
+  memset(input, 2, LARGE);
+  SUCCEEDS(ecclAllReduce(input, output, LARGE, ecclInt8, ecclSum, comm, NULL));
+  CHECK(all_bytes_are(output, LARGE, 4));
+  leave(comm);
+  SUCCEEDS(ecclMemFree(input));
+  SUCCEEDS(ecclMemFree(output));
+}
+
+static void *die_soon(void *unused) {
+  sleep_ms(20);
+  die();
+  return unused;
+}
+
+static void a_peer_that_dies_leaves_the_memory_usable(void) {
+  ecclComm_t comm = join();
+  char *buffer = shareable(LARGE, 1);
+  SUCCEEDS(ecclBarrier(comm, NULL));
+  meet();
+  if (my_rank == 2)
+    start_thread(die_soon, NULL);
+  ecclResult_t result;
+  while ((result = ecclAllReduce(buffer, buffer, LARGE, ecclInt8, ecclMax, comm, NULL)) ==
+         ecclSuccess)
+    CHECK(all_bytes_are(buffer, LARGE, 1));
+  CHECK_EQUAL(result, ecclRemoteError);
+  CHECK_CONTAINS(ecclGetLastError(comm), "rank 2");
+
+  ecclComm_t survivors = NULL;
+  memset(buffer, 3, LARGE);
+  SUCCEEDS(ecclCommShrink(comm, (int[]){2}, 1, &survivors, NULL, ECCL_SHRINK_ABORT));
+  SUCCEEDS(ecclAllReduce(buffer, buffer, LARGE, ecclInt8, ecclSum, survivors, NULL));
+  CHECK(all_bytes_are(buffer, LARGE, 6));
+  leave(survivors);
+  leave(comm);
+  SUCCEEDS(ecclMemFree(buffer));
+}
+
+int main(int argc, char **argv) {
+  static const struct test_case cases[] = {
+      CASE(every_algorithm_with_all_or_some_ranks, .ranks = 2, .up_to = SANITIZED ? 3 : 5),
+      CASE(chosen_algorithms_on_any_transport, .ranks = 5, .everywhere = true),
+      CASE(buffers_may_change_as_soon_as_a_call_returns, .ranks = 2, .up_to = 3),
+      CASE(small_blocks_cost_no_descriptor_each, .ranks = 1),
+      CASE(threads_get_blocks_of_their_own, .ranks = 1),
+      CASE(bad_requests_are_named, .ranks = 1),
+      CASE(a_forked_child_gets_a_copy, .ranks = 1),
+      CASE(a_peer_that_wakes_late_writes_nothing, .ranks = 2),
+      CASE(a_peer_that_dies_leaves_the_memory_usable, .ranks = 3),
+  };
+  return run_cases(cases, LENGTH(cases), argc, argv);
+}
