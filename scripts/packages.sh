@@ -3,7 +3,7 @@
 # What the scripts need, by Debian's package names, and how to get it.
 
 build_packages=(gcc libc6-dev cmake ninja-build openmpi-bin libopenmpi-dev)
-test_packages=("${build_packages[@]}" g++ pkg-config libcmocka-dev python3 iproute2
+test_packages=("${build_packages[@]}" g++ pkg-config libcmocka-dev libjansson-dev python3 iproute2
   libpmix-dev mpich libfabric-dev clang libclang-rt-dev)
 lint_packages=("${test_packages[@]}" git clang-format clang-tidy shellcheck)
 
@@ -17,6 +17,7 @@ has_package() {
     g++) command -v "${CXX:-c++}" ;;
     libc6-dev) "${CC:-cc}" -E -x c - <<<'#include <stdio.h>' ;;
     libcmocka-dev) pkg-config --exists cmocka ;;
+    libjansson-dev) pkg-config --exists jansson ;;
     libopenmpi-dev) mpicc -E -x c - <<<'#include <mpi.h>' ;;
     openmpi-bin) command -v mpirun ;;
     libpmix-dev) pkg-config --exists pmix ;;
