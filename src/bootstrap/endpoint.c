@@ -4,6 +4,7 @@
 
 #include <ifaddrs.h>
 #include <net/if.h>
+#include <stdio.h>
 #include <string.h>
 
 /* Container bridges have the same address on every host, so they come late. */
@@ -74,8 +75,8 @@ ecclResult_t endpoint_discover(const struct settings *settings, uint64_t network
     return ecclSuccess;
   if (!*names)
     return error_set(error, ecclSystemError, "no network interface is up, not even loopback");
-  char available[SETTING_TEXT_SIZE] = "the names of interfaces that are up: ";
-  strncat(available, names, sizeof available - strlen(available) - 1);
+  char available[2 * SETTING_TEXT_SIZE];
+  (void)snprintf(available, sizeof available, "the names of interfaces that are up: %s", names);
   return settings_reject(error, "ECCL_SOCKET_IFNAME", settings->interfaces, available);
 }
 
