@@ -8,6 +8,9 @@ project(eccl VERSION ${CMAKE_MATCH_1}.${CMAKE_MATCH_2}.${CMAKE_MATCH_3} LANGUAGE
 
 option(ECCL_BUILD_TESTS "Build the tests, which need cmocka and MPI" OFF)
 option(ECCL_BUILD_PERF "Build eccl-perf if MPI is found" ${PROJECT_IS_TOP_LEVEL})
+option(ECCL_BUILD_MPI_BRIDGE "Build libeccl_mpi.so if MPI is found" ${PROJECT_IS_TOP_LEVEL})
+option(ECCL_BUILD_TOOLS "Build eccl-info" ${PROJECT_IS_TOP_LEVEL})
+option(ECCL_BUILD_EXAMPLES "Build the examples" ${ECCL_BUILD_TESTS})
 option(ECCL_WERROR "Treat warnings as errors" OFF)
 set(ECCL_SANITIZER "" CACHE STRING "address, undefined or thread")
 
@@ -36,6 +39,12 @@ include(cmake/install.cmake)
 
 if(ECCL_BUILD_PERF AND NOT ECCL_SANITIZER)
   add_subdirectory(perf)
+endif()
+if(ECCL_BUILD_TOOLS)
+  add_subdirectory(tools/eccl-info)
+endif()
+if(ECCL_BUILD_EXAMPLES)
+  add_subdirectory(examples)
 endif()
 if(ECCL_BUILD_TESTS)
   enable_testing()

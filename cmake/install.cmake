@@ -12,3 +12,16 @@ install(FILES cmake/eccl-config.cmake ${PROJECT_BINARY_DIR}/eccl-config-version.
 file(RELATIVE_PATH include_from_lib ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 configure_file(cmake/eccl.pc.in eccl.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/eccl.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+# Installs a program or library that finds libeccl.so wherever the prefix is moved.
+function(eccl_install_client target)
+  get_target_property(type ${target} TYPE)
+  set(folder ${CMAKE_INSTALL_FULL_LIBDIR})
+  if(type STREQUAL "EXECUTABLE")
+    set(folder ${CMAKE_INSTALL_FULL_BINDIR})
+  endif()
+  file(RELATIVE_PATH to_libraries ${folder} ${CMAKE_INSTALL_FULL_LIBDIR})
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH "$ORIGIN/${to_libraries}"
+                                             INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS ${target})
+endfunction()

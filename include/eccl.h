@@ -104,6 +104,15 @@ typedef struct {
 #define ECCL_CONFIG_INITIALIZER                                                                    \
   { sizeof(ecclConfig_t), ECCL_CONFIG_UNDEF_INT, ECCL_CONFIG_UNDEF_INT, NULL, NULL, NULL }
 
+/* Something that already connects the ranks, such as MPI. Each function is called once, on the
+ * calling thread, and returns NULL or the reason why it failed. */
+typedef struct {
+  const char *name; /* stands for the call in error messages */
+  const char *(*locate)(void *arg, int *rank, int *nranks);
+  const char *(*broadcast)(void *arg, void *data, size_t bytes); /* from rank 0 */
+  void *arg;
+} ecclRuntime_t;
+
 /* What a receive got. */
 typedef struct {
   int source, tag;
@@ -128,6 +137,40 @@ const char *ecclGetLastError(ecclComm_t comm);
  * files name them. Past the last, `*name` is NULL. */
 ecclResult_t ecclGetAlgorithmName(const char *collective, int index, const char **name);
 
+typedef enum {
+  ecclLogError = 0,
+  ecclLogWarn = 1,
+  ecclLogInfo = 2,
+  ecclLogTrace = 3
+} ecclLogLevel_t;
+/* For a layer on top of the library: adds a line to its log, if ECCL_DEBUG asks for that level. */
+ecclResult_t ecclLog(ecclLogLevel_t level, const char *text);
+
+/* ---- What the library finds on this host ---------------------------------------------------- */
+
+/* Beside each topic: its items' value, and which of them are active. */
+typedef enum {
+  ecclInfoSettings = 0,           /* the variable's text or the default; those that are set */
+  ecclInfoTransports = 1,         /* none; those that ECCL_TRANSPORT allows */
+  ecclInfoFabricProviders = 2,    /* the device; the one that the ofi transport takes */
+  ecclInfoInterfaces = 3,         /* an address; those that peers are told of */
+  ecclInfoVectorInstructions = 4, /* none; those that the processor has */
+  ecclInfoDeviceAdaptors = 5,     /* none; those that can be used */
+  ecclInfoAlgorithms = 6          /* the collective's algorithms; those that ECCL_ALGO forces */
+} ecclInfoTopic_t;
+
+/* No text is NULL. Fields may be appended. */
+typedef struct {
+  const char *name, *value, *description;
+  int active;
+} ecclInfo_t;
+
+/* The item and its texts last until the function returns. */
+typedef void (*ecclInfoVisitor_t)(const ecclInfo_t *item, void *arg);
+/* Calls `visit` with each item of the topic. A setting with a bad value is an error, but the
+ * settings themselves are listed first. */
+ecclResult_t ecclGetInfo(ecclInfoTopic_t topic, ecclInfoVisitor_t visit, void *arg);
+
 /* ---- Communicators -------------------------------------------------------------------------- */
 
 /* Makes an id for one communicator. The calling process must live until all ranks have joined. */
@@ -139,6 +182,9 @@ ecclResult_t ecclCommInitRankConfig(ecclComm_t *comm, int nranks, ecclUniqueId i
 /* Joins the other processes of a launcher. The id travels by PMIx, or else by ECCL_COMM_ID. Without
  * a launcher it makes one rank. */
 ecclResult_t ecclCommInitFromEnv(ecclComm_t *comm, const ecclConfig_t *config);
+/* Joins the ranks of another runtime, which passes the id. <eccl_mpi.h> is built on it. */
+ecclResult_t ecclCommInitFromRuntime(ecclComm_t *comm, const ecclRuntime_t *runtime,
+                                     const ecclConfig_t *config);
 /* Makes all ranks in this process. Drive them from a thread each, from streams, or in a group. */
 ecclResult_t ecclCommInitAll(ecclComm_t *comms, int nranks);
 /* A collective. Ranks of one `color` form a communicator, ordered by `key` and then by their rank
@@ -154,6 +200,8 @@ ecclResult_t ecclCommCount(ecclComm_t comm, int *count);
  */
 ecclResult_t ecclCommHostCount(ecclComm_t comm, int *count);
 ecclResult_t ecclCommUserRank(ecclComm_t comm, int *rank);
+/* The name of the transport that carries data to `peer`. The text lasts for ever. */
+ecclResult_t ecclCommGetTransport(ecclComm_t comm, int peer, const char **name);
 ecclResult_t ecclCommSetTimeout(ecclComm_t comm, int timeoutMs);
 /* The communicator's first error, which sticks. */
 ecclResult_t ecclCommGetAsyncError(ecclComm_t comm, ecclResult_t *error);

@@ -19,5 +19,4 @@ add_executable(eccl-perf
   timing.c
   trial.c)
 target_link_libraries(eccl-perf PRIVATE eccl::eccl MPI::MPI_C m)
-set_target_properties(eccl-perf PROPERTIES INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
-install(TARGETS eccl-perf RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR})
+eccl_install_client(eccl-perf)

@@ -51,6 +51,20 @@ const char *ecclGetErrorString(ecclResult_t result) {
   return (size_t)result < ARRAY_LENGTH(texts) ? texts[result] : "unknown result";
 }
 
+ecclResult_t ecclLog(ecclLogLevel_t level, const char *text) {
+  REQUIRE(NULL, text);
+  struct error error;
+  if ((unsigned)level >= LOG_LEVELS) {
+    error_describe(&error, ecclInvalidArgument, "level %d is no ecclLogLevel_t", (int)level);
+    return report_rejection(__func__, NULL, &error);
+  }
+  /* No communicator may have read them yet. After a bad one the log stays as it was. */
+  struct settings settings;
+  settings_read(&settings, &error);
+  LOG((enum log_level)level, "%s", text);
+  return ecclSuccess;
+}
+
 ecclResult_t ecclGetVersion(int *version) {
   REQUIRE(NULL, version);
   *version = ECCL_VERSION_CODE;

@@ -7,7 +7,13 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-enum log_level { LOG_ERROR, LOG_WARN, LOG_INFO, LOG_TRACE, LOG_LEVELS };
+enum log_level {
+  LOG_ERROR = ecclLogError,
+  LOG_WARN = ecclLogWarn,
+  LOG_INFO = ecclLogInfo,
+  LOG_TRACE = ecclLogTrace,
+  LOG_LEVELS
+};
 
 extern const char *const log_level_names[LOG_LEVELS];
 extern atomic_int log_threshold;

@@ -33,6 +33,9 @@ struct settings {
 /* Reads the environment, points the log where it says, and warns of unknown names. */
 ecclResult_t settings_read(struct settings *settings, struct error *error);
 
+/* Shows every setting with its text, good or bad. */
+void settings_visit(ecclInfoVisitor_t visit, void *argument);
+
 ecclResult_t settings_reject(struct error *error, const char *name, const char *value,
                              const char *accepted);
 

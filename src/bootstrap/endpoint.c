@@ -84,6 +84,25 @@ bool endpoint_is_loopback_only(const struct endpoint *endpoint) {
   return address_is_loopback(&endpoint->addresses[0]);
 }
 
+ecclResult_t endpoint_visit_interfaces(const struct endpoint *endpoint, ecclInfoVisitor_t visit,
+                                       void *argument, struct error *error) {
+  struct ifaddrs *interfaces = NULL;
+  if (getifaddrs(&interfaces) < 0)
+    return error_system(error, "cannot list the network interfaces");
+  for (const struct ifaddrs *interface = interfaces; interface; interface = interface->ifa_next) {
+    struct address address;
+    if (!usable_address(interface, &address))
+      continue;
+    char text[ADDRESS_TEXT_SIZE];
+    ecclInfo_t item = {interface->ifa_name, address_text(&address, text), "", false};
+    for (int i = 0; i < endpoint->address_count; i++)
+      item.active |= memcmp(&endpoint->addresses[i], &address, sizeof address) == 0;
+    visit(&item, argument);
+  }
+  freeifaddrs(interfaces);
+  return ecclSuccess;
+}
+
 /* Not a bridge's, since those come and go while a job starts. */
 uint64_t endpoint_landmark(void) {
   struct endpoint endpoint = {0};

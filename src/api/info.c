@@ -1,0 +1,109 @@
+/* What the library finds on this host, and which way it reaches a peer. */
+#include "api/comm.h"
+#include "api/report.h"
+#include "base/lock.h"
+#include "collectives/algorithm.h"
+#include "reduce/isa.h"
+
+#include <stdio.h>
+
+struct listing {
+  ecclInfoVisitor_t visit;
+  void *argument;
+  struct settings settings;
+};
+
+static void show(const struct listing *listing, ecclInfo_t item) {
+  listing->visit(&item, listing->argument);
+}
+
+static ecclResult_t list_transports(const struct listing *listing, struct error *error) {
+  struct transport_choice choice;
+  TRY(transport_parse(listing->settings.transports, &choice, error));
+  for (int i = 0; i < TRANSPORT_COUNT; i++)
+    show(listing, (ecclInfo_t){transports[i]->name, "",
+                               transports[i]->is_network ? "between hosts" : "within a host",
+                               memchr(choice.indices, i, choice.count) != NULL});
+  return ecclSuccess;
+}
+
+static ecclResult_t list_interfaces(const struct listing *listing, struct error *error) {
+  struct endpoint endpoint;
+  TRY(endpoint_discover(&listing->settings, 0, &endpoint, error));
+  return endpoint_visit_interfaces(&endpoint, listing->visit, listing->argument, error);
+}
+
+static ecclResult_t list_vector_instructions(const struct listing *listing) {
+  for (const struct reduce_isa *const *isa = reduce_isas; *isa; isa++) {
+    char width[32];
+    snprintf(width, sizeof width, "%zu-bit vectors", CHAR_BIT * (*isa)->vector_bytes);
+    show(listing, (ecclInfo_t){(*isa)->name, "", width, reduce_isa_available(*isa)});
+  }
+  return ecclSuccess;
+}
+
+static ecclResult_t list_algorithms(const struct listing *listing, struct error *error) {
+  struct preferences preferences;
+  TRY(preferences_parse(listing->settings.algorithms, &preferences, error));
+  for (int collective = 0; collective < COLLECTIVES; collective++) {
+    const struct algorithm *const *algorithms = algorithm_table[collective];
+    char names[SETTING_TEXT_SIZE] = "";
+    for (int i = 0; algorithms[i]; i++)
+      settings_list_name(names, algorithms[i]->name);
+    int forced = preferences.forced[collective];
+    char choice[64] = "";
+    if (forced)
+      snprintf(choice, sizeof choice, "%s is forced", algorithms[forced - 1]->name);
+    show(listing, (ecclInfo_t){collective_traits[collective].name, names, choice, forced != 0});
+  }
+  return ecclSuccess;
+}
+
+static ecclResult_t list(ecclInfoTopic_t topic, struct listing *listing, struct error *error) {
+  if (topic == ecclInfoSettings)
+    settings_visit(listing->visit, listing->argument);
+  TRY(settings_read(&listing->settings, error));
+  switch (topic) {
+  case ecclInfoSettings:
+  case ecclInfoFabricProviders:
+  case ecclInfoDeviceAdaptors:
+    return ecclSuccess;
+  case ecclInfoTransports:
+    return list_transports(listing, error);
+  case ecclInfoInterfaces:
+    return list_interfaces(listing, error);
+  case ecclInfoVectorInstructions:
+    return list_vector_instructions(listing);
+  case ecclInfoAlgorithms:
+    return list_algorithms(listing, error);
+  }
+  return error_set(error, ecclInvalidArgument, "topic %d is no ecclInfoTopic_t", (int)topic);
+}
+
+ecclResult_t ecclGetInfo(ecclInfoTopic_t topic, ecclInfoVisitor_t visit, void *arg) {
+  REQUIRE(NULL, visit);
+  struct listing listing = {.visit = visit, .argument = arg};
+  struct error error;
+  return list(topic, &listing, &error) ? report_rejection(__func__, NULL, &error) : ecclSuccess;
+}
+
+static ecclResult_t find_transport(ecclComm_t comm, int peer, const char **name,
+                                   struct error *error) {
+  const struct context *context = comm->context;
+  TRY(comm_check_generation(comm, error));
+  if (peer < 0 || peer >= context->size)
+    return error_set(error, ecclInvalidArgument, "peer %d is not one of the %d ranks", peer,
+                     context->size);
+  *name = mailbox_transport(&context->family->mailbox, context_family_rank(context, peer))->name;
+  return ecclSuccess;
+}
+
+ecclResult_t ecclCommGetTransport(ecclComm_t comm, int peer, const char **name) {
+  REQUIRE(NULL, comm);
+  REQUIRE(comm, name);
+  struct error error;
+  library_lock();
+  ecclResult_t result = find_transport(comm, peer, name, &error);
+  library_unlock();
+  return result ? report_rejection(__func__, comm, &error) : ecclSuccess;
+}
