@@ -30,17 +30,14 @@ double cost_microseconds(const struct layout *layout, const struct load *load, b
   const struct medium *medium = is_local ? &shared_memory : medium_of(layout);
   double chunks = at_least(1, load->block_bytes / (double)chunk_bytes);
   double byte = medium->byte * (1 + medium->congestion * log2_up((int)load->peers_at_once));
+  /* Where ranks outnumber cores, the work is shared out among the cores, and each hop waits for
+   * every rank on one to have had its turn. */
+  double core_share = at_least(1, layout->crowding * load->busy_ranks / layout->size);
+  double hop = medium->hop + (layout->crowding > 1 ? context_switch * layout->crowding : 0);
   /* The ranks of a host share its way into the network. */
-  if (medium == &network)
-    byte *= at_least(1, load->busy_ranks / layout->islands);
-  double work =
-      load->transfers * chunks * medium->frame + load->blocks_moved * load->block_bytes * byte;
-  double hop = medium->hop;
-  if (layout->crowding > 1) {
-    /* Each hop waits for every rank on the core to have had its turn, and the work is shared out
-     * among cores, not ranks. */
-    hop += context_switch * layout->crowding;
-    work *= at_least(1, layout->crowding * load->busy_ranks / layout->size);
-  }
-  return load->hops * (load->hops_for_each_chunk ? chunks : 1) * hop + work;
+  double link_share = load->is_one_way ? 2 : load->busy_ranks / layout->islands;
+  byte *= medium == &network ? at_least(core_share, link_share) : core_share;
+  return load->hops * (load->hops_for_each_chunk ? chunks : 1) * hop +
+         load->transfers * chunks * medium->frame * core_share +
+         load->blocks_moved * load->block_bytes * byte;
 }

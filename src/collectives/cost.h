@@ -12,6 +12,7 @@ struct load {
   double block_bytes;   /* in one of them */
   double blocks_moved;  /* how often that many bytes are written to or read from a transport */
   double peers_at_once; /* that it exchanges data with in both directions; 0 will do for 1 */
+  bool is_one_way;      /* it only sends or only receives, so half of a duplex link idles */
   /* How many ranks' worth of that work there is in all. */
   double busy_ranks;
 };

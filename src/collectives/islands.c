@@ -127,6 +127,7 @@ struct load islands_tree_load(const struct layout *layout, double bytes) {
                        .transfers = levels,
                        .block_bytes = bytes,
                        .blocks_moved = levels,
+                       .is_one_way = true,
                        .busy_ranks = 2 * (layout->islands - 1) / levels};
 }
 

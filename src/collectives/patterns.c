@@ -24,6 +24,19 @@ void receive_blocks(struct plan *plan, const struct call *call, size_t index) {
   }
 }
 
+void fold_along_ranks(struct plan *plan, const struct call *call, struct span input,
+                      struct span result) {
+  bool is_last = call->rank == call->size - 1;
+  struct span own = plan_wide_operand(plan, input);
+  struct span partial = own;
+  if (call->rank > 0) {
+    partial = is_last ? result : plan_scratch(plan, SCRATCH_RESULT, own, true);
+    plan_reduce(plan, both(call->rank - 1, call->rank), own, partial);
+  }
+  if (!is_last)
+    plan_send(plan, only(call->rank + 1), partial);
+}
+
 struct load packed_load(const struct layout *layout, double bytes, double hops,
                         double blocks_moved) {
   /* Packing and unpacking are counted as a move of every block. */

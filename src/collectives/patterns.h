@@ -12,6 +12,11 @@ void send_blocks(struct plan *plan, const struct call *call, size_t index);
 /* Receives each peer's block of the output from it. */
 void receive_blocks(struct plan *plan, const struct call *call, size_t index);
 
+/* Folds `input` into the partial result of the ranks before this one, and passes that on. Only the
+ * last rank writes `result`. */
+void fold_along_ranks(struct plan *plan, const struct call *call, struct span input,
+                      struct span result);
+
 /* In a binomial tree of `size` places, a place's parent is this far before it, and its children are
  * after it at each smaller power of two that is not past the end. */
 static inline int tree_reach(int size, int place) {

@@ -5,7 +5,8 @@ extern const struct algorithm all_reduce_direct, all_reduce_star, all_reduce_dou
 extern const struct algorithm reduce_direct, reduce_tree, reduce_two_phase, reduce_chain;
 extern const struct algorithm broadcast_direct, broadcast_tree, broadcast_chain;
 extern const struct algorithm all_gather_direct, all_gather_bruck, all_gather_ring;
-extern const struct algorithm reduce_scatter_direct, reduce_scatter_doubling, reduce_scatter_ring;
+extern const struct algorithm reduce_scatter_direct, reduce_scatter_doubling, reduce_scatter_ring,
+    reduce_scatter_ordered;
 extern const struct algorithm all_to_all_direct, all_to_all_bruck, all_to_all_pairwise;
 extern const struct algorithm gather_direct, gather_tree, scatter_direct, scatter_tree;
 extern const struct algorithm barrier_direct, barrier_dissemination;
@@ -21,10 +22,10 @@ const struct algorithm *const *const algorithm_table[COLLECTIVES] = {
     [COLLECTIVE_BROADCAST] = ALGORITHMS(&broadcast_direct, &broadcast_tree, &broadcast_chain),
     [COLLECTIVE_ALL_GATHER] = ALGORITHMS(&all_gather_direct, &all_gather_bruck, &all_gather_ring),
     [COLLECTIVE_ALL_GATHER_V] = ALGORITHMS(&all_gather_direct, &all_gather_bruck, &all_gather_ring),
-    [COLLECTIVE_REDUCE_SCATTER] =
-        ALGORITHMS(&reduce_scatter_direct, &reduce_scatter_doubling, &reduce_scatter_ring),
-    [COLLECTIVE_REDUCE_SCATTER_V] =
-        ALGORITHMS(&reduce_scatter_direct, &reduce_scatter_doubling, &reduce_scatter_ring),
+    [COLLECTIVE_REDUCE_SCATTER] = ALGORITHMS(&reduce_scatter_direct, &reduce_scatter_doubling,
+                                             &reduce_scatter_ring, &reduce_scatter_ordered),
+    [COLLECTIVE_REDUCE_SCATTER_V] = ALGORITHMS(&reduce_scatter_direct, &reduce_scatter_doubling,
+                                               &reduce_scatter_ring, &reduce_scatter_ordered),
     [COLLECTIVE_ALL_TO_ALL] =
         ALGORITHMS(&all_to_all_direct, &all_to_all_bruck, &all_to_all_pairwise),
     [COLLECTIVE_ALL_TO_ALL_V] = ALGORITHMS(&all_to_all_direct, &all_to_all_pairwise),

@@ -2,23 +2,10 @@
  * pipelined, in rank order and with few peers: for deterministic calls on many ranks. */
 #include "collectives/islands.h"
 
-static void reduce_chunk(struct plan *plan, const struct call *call, size_t index) {
-  bool is_last = call->rank == call->size - 1;
-  struct span own = plan_wide_operand(plan, input_chunk(call, 0, index));
-  struct span partial = own;
-  if (call->rank > 0) {
-    partial =
-        is_last ? output_chunk(call, 0, index) : plan_scratch(plan, SCRATCH_RESULT, own, true);
-    plan_reduce(plan, both(call->rank - 1, call->rank), own, partial);
-  }
-  if (!is_last)
-    plan_send(plan, only(call->rank + 1), partial);
-}
-
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
   size_t chunks = size_max(1, divide_up(call->input_blocks.total, call->chunk));
   if (round < chunks)
-    reduce_chunk(plan, call, round);
+    fold_along_ranks(plan, call, input_chunk(call, 0, round), output_chunk(call, 0, round));
   else if (chunks == 1)
     islands_spread_tree(plan, call, call->size - 1, output_chunk(call, 0, 0));
   else

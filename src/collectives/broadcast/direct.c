@@ -17,6 +17,7 @@ static struct load load(const struct layout *layout, double bytes) {
                        .transfers = peers,
                        .block_bytes = bytes,
                        .blocks_moved = cost_fan_out(layout, peers),
+                       .is_one_way = true,
                        .busy_ranks = layout->networked ? 2 : layout->size};
 }
 

@@ -12,8 +12,12 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
 
 static struct load load(const struct layout *layout, double bytes) {
   double peers = layout->size - 1;
-  return (struct load){
-      .hops = 1, .transfers = peers, .block_bytes = bytes, .blocks_moved = peers, .busy_ranks = 2};
+  return (struct load){.hops = 1,
+                       .transfers = peers,
+                       .block_bytes = bytes,
+                       .blocks_moved = peers,
+                       .is_one_way = true,
+                       .busy_ranks = 2};
 }
 
 const struct algorithm reduce_direct = {

@@ -22,7 +22,8 @@ static struct load load(const struct layout *layout, double bytes) {
   return (struct load){.hops = 2,
                        .transfers = 3 * peers,
                        .block_bytes = bytes / layout->size,
-                       .blocks_moved = 3 * peers,
+                       /* The root's link brings in twice what it takes out. */
+                       .blocks_moved = (layout->networked ? 4 : 3) * peers,
                        .busy_ranks = layout->size};
 }
 

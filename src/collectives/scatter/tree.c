@@ -21,7 +21,9 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
 }
 
 static struct load load(const struct layout *layout, double bytes) {
-  return packed_load(layout, bytes, log2_up(layout->size), layout->size);
+  struct load load = packed_load(layout, bytes, log2_up(layout->size), layout->size);
+  load.is_one_way = true;
+  return load;
 }
 
 const struct algorithm scatter_tree = {

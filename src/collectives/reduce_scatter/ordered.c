@@ -1,0 +1,36 @@
+/* Partial results flow from rank 0 to the last rank, which hands each to its owner. n hops, but
+ * pipelined, in rank order and with chunks of full size: for deterministic calls on many ranks. */
+#include "collectives/patterns.h"
+
+static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
+  int last = call->size - 1;
+  int owner = (int)(round % (size_t)call->size);
+  size_t index = round / (size_t)call->size;
+  struct span input = input_chunk(call, owner, index);
+  struct span result =
+      owner == last ? output_chunk(call, 0, index) : plan_scratch(plan, SCRATCH_PACK, input, false);
+  fold_along_ranks(plan, call, input, result);
+  if (call->rank == last)
+    plan_send(plan, only(owner), result);
+  /* By the time that a rank has passed on every block, its own has come to the end. */
+  else if (owner == last)
+    plan_receive(plan, last, output_chunk(call, 0, index));
+  return owner < last || has_chunk_after(call, index);
+}
+
+static struct load load(const struct layout *layout, double bytes) {
+  /* Every rank may have to use the network, and the pipeline takes a lap to fill. */
+  double chunk_bytes = (double)cost_chunk_bytes(layout);
+  double moved = 2 * layout->size * (1 + (bytes > chunk_bytes ? chunk_bytes / bytes : 1));
+  return (struct load){.hops = layout->size,
+                       .transfers = moved,
+                       .block_bytes = bytes,
+                       .blocks_moved = moved,
+                       .busy_ranks = layout->size};
+}
+
+const struct algorithm reduce_scatter_ordered = {.name = "ordered",
+                                                 .plan = plan_round,
+                                                 .load = load,
+                                                 .chunks_in_flight = 4,
+                                                 .sends_partials = true};
