@@ -41,6 +41,7 @@ endforeach()
 
 add_subdirectory(cluster)
 add_subdirectory(ofi)
+add_subdirectory(plans)
 add_subdirectory(tuning)
 if(NOT ECCL_SANITIZER)
   add_subdirectory(fuzz)

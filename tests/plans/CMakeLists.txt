@@ -1,0 +1,7 @@
+add_library(eccl_simulation STATIC channels.c memory.c scenario.c simulation.c tape.c)
+target_link_libraries(eccl_simulation PUBLIC eccl_test_support)
+
+foreach(topic IN ITEMS plans selector simulation)
+  eccl_add_test(test_${topic} test_${topic}.c)
+  target_link_libraries(test_${topic} PRIVATE eccl_simulation)
+endforeach()

@@ -1,0 +1,296 @@
+#include "plans/scenario.h"
+
+#include "support/check.h"
+
+#define MOST_RANKS_WITH_CLOCKS 256
+
+enum shape { WHOLE, EVEN_BLOCKS, UNEVEN_BLOCKS };
+enum side { INPUT, OUTPUT };
+
+static const struct {
+  enum shape shape;
+  bool only_at_root;
+} buffers[COLLECTIVES][2] = {
+    [COLLECTIVE_REDUCE] = {[OUTPUT] = {WHOLE, true}},
+    [COLLECTIVE_BROADCAST] = {[INPUT] = {WHOLE, true}},
+    [COLLECTIVE_ALL_GATHER] = {[OUTPUT] = {EVEN_BLOCKS, false}},
+    [COLLECTIVE_REDUCE_SCATTER] = {[INPUT] = {EVEN_BLOCKS, false}},
+    [COLLECTIVE_ALL_TO_ALL] = {{EVEN_BLOCKS, false}, {EVEN_BLOCKS, false}},
+    [COLLECTIVE_GATHER] = {[OUTPUT] = {EVEN_BLOCKS, true}},
+    [COLLECTIVE_SCATTER] = {[INPUT] = {EVEN_BLOCKS, true}},
+    [COLLECTIVE_ALL_GATHER_V] = {[OUTPUT] = {UNEVEN_BLOCKS, false}},
+    [COLLECTIVE_REDUCE_SCATTER_V] = {[INPUT] = {UNEVEN_BLOCKS, false}},
+    [COLLECTIVE_ALL_TO_ALL_V] = {{UNEVEN_BLOCKS, false}, {UNEVEN_BLOCKS, false}},
+};
+
+static enum shape shape_of(const struct scenario *scenario, enum side side) {
+  return buffers[scenario->collective][side].shape;
+}
+
+static int blocks_in(const struct scenario *scenario, enum side side, int rank) {
+  if (buffers[scenario->collective][side].only_at_root && rank != scenario->root)
+    return 0;
+  return shape_of(scenario, side) == WHOLE ? 1 : scenario->size;
+}
+
+/* ---- Calls ---- */
+
+int scenario_host(const struct scenario *scenario, int rank) {
+  switch (scenario->placement) {
+  case ONE_RANK_A_HOST:
+    return rank;
+  case FULL_HOSTS:
+    return rank / scenario->ranks_per_host;
+  case INTERLEAVED:
+    return rank % (int)divide_up((size_t)scenario->size, (size_t)scenario->ranks_per_host);
+  case UNEVEN:
+    return log2_down(scenario->size / (scenario->size - rank));
+  default:
+    return 0;
+  }
+}
+
+void scenario_selector(const struct scenario *scenario, struct selector *selector) {
+  *selector = (struct selector){.preferences.deterministic = scenario->deterministic};
+  const struct algorithm *const *algorithms = algorithm_table[scenario->collective];
+  for (int index = 0; algorithms[index]; index++)
+    if (algorithms[index] == scenario->algorithm)
+      selector->preferences.forced[scenario->collective] = (uint8_t)(index + 1);
+  uint64_t *hosts = allocate((size_t)scenario->size * sizeof *hosts);
+  for (int rank = 0; rank < scenario->size; rank++)
+    hosts[rank] = (uint64_t)scenario_host(scenario, rank);
+  CHECK(layout_init(&selector->layout, scenario->size, hosts, scenario->is_crowded ? 4 : 1));
+  free(hosts);
+}
+
+/* What goes from one rank to another, or into its result. */
+static size_t count_between(const struct scenario *scenario, int from, int to) {
+  bool by_sender = shape_of(scenario, OUTPUT) == UNEVEN_BLOCKS;
+  bool by_receiver = shape_of(scenario, INPUT) == UNEVEN_BLOCKS;
+  size_t count = scenario->collective == COLLECTIVE_BARRIER ? 0 : scenario->count;
+  size_t counts[] = {count, count / 3, 0, count - count / 4, size_min(count, 1)};
+  return counts[(size_t)(by_sender * from + by_receiver * 2 * to) % LENGTH(counts)];
+}
+
+/* Uneven blocks are in reverse, with gaps. */
+static struct blocks blocks_of(const struct scenario *scenario, enum side side, int rank,
+                               size_t *arrays) {
+  size_t size = (size_t)scenario->size;
+  size_t count = count_between(scenario, rank, rank);
+  if (shape_of(scenario, side) != UNEVEN_BLOCKS)
+    return (struct blocks){.longest = count, .total = count * blocks_in(scenario, side, rank)};
+  struct blocks blocks = {.counts = arrays, .offsets = arrays + size};
+  for (int peer = 0; peer < scenario->size; peer++) {
+    arrays[peer] =
+        side == INPUT ? count_between(scenario, rank, peer) : count_between(scenario, peer, rank);
+    arrays[size + peer] = (size - 1 - peer) * (scenario->count + 1);
+    blocks.longest = size_max(blocks.longest, arrays[peer]);
+    blocks.total += arrays[peer];
+  }
+  return blocks;
+}
+
+struct call scenario_call(const struct scenario *scenario, int rank, size_t *arrays) {
+  const struct collective_traits *traits = &collective_traits[scenario->collective];
+  size_t element_size = type_size(scenario->type);
+  struct call call = {
+      .signature = {.collective = (uint8_t)scenario->collective,
+                    .root = traits->has_root ? scenario->root : 0,
+                    .type = (uint8_t)scenario->type,
+                    .op = traits->reduces && scenario->scales ? SIGNATURE_PREMUL_SUM : ecclSum},
+      .rank = rank,
+      .size = scenario->size,
+      .input = simulated_address(TAPE_INPUT, 0),
+      .output = simulated_address(TAPE_OUTPUT, 0),
+      .input_blocks = blocks_of(scenario, INPUT, rank, arrays),
+      .output_blocks = blocks_of(scenario, OUTPUT, rank, arrays + 2 * scenario->size),
+      .element_size = element_size,
+      .wide_size = traits->reduces ? type_wide_size(scenario->type) : element_size};
+  call.in_place = scenario->in_place && call.input_blocks.total && call.output_blocks.total;
+  if (!call.in_place)
+    return call;
+  call.input = call.output;
+  if (shape_of(scenario, INPUT) == WHOLE && shape_of(scenario, OUTPUT) != WHOLE)
+    call.input = (char *)call.output + block_offset(&call.output_blocks, rank) * element_size;
+  if (shape_of(scenario, INPUT) != WHOLE && shape_of(scenario, OUTPUT) == WHOLE)
+    call.output = (char *)call.output + block_offset(&call.input_blocks, rank) * element_size;
+  return call;
+}
+
+static size_t rounds_of(const struct scenario *scenario, struct selector *selector) {
+  size_t *arrays = allocate(4 * (size_t)scenario->size * sizeof *arrays);
+  struct call call = scenario_call(scenario, 0, arrays);
+  size_t rounds = selector_choose(selector, &call)->algorithm == scenario->algorithm;
+  struct plan plan = {.call = &call};
+  for (; rounds && call.planner(&plan, &call, rounds - 1); rounds++)
+    plan.count = 0;
+  plan_free(&plan);
+  free(arrays);
+  return rounds;
+}
+
+size_t scenario_count_for(struct scenario scenario, size_t times) {
+  struct selector selector;
+  scenario_selector(&scenario, &selector);
+  scenario.count = 1;
+  size_t shortest = rounds_of(&scenario, &selector);
+  while (scenario.collective != COLLECTIVE_BARRIER && times > 1 &&
+         rounds_of(&scenario, &selector) < times * shortest)
+    scenario.count += scenario.count / 2 + 100;
+  layout_free(&selector.layout);
+  return shortest ? scenario.count : 0;
+}
+
+/* ---- Contents ---- */
+
+static size_t output_offset(const void *buffer) {
+  return (size_t)((const char *)buffer - simulated_address(TAPE_OUTPUT, 0));
+}
+
+static void fill(const struct scenario *scenario, struct actor *actor) {
+  const struct call *call = &actor->call;
+  struct tape *tape = &actor->tapes[call->in_place ? TAPE_OUTPUT : TAPE_INPUT];
+  size_t start = call->in_place ? output_offset(call->input) : 0;
+  for (int block = 0; block < blocks_in(scenario, INPUT, call->rank); block++) {
+    struct run run = {.bytes = block_count(&call->input_blocks, block) * call->element_size,
+                      .position = block * scenario->count,
+                      .terms = weight_of(call->rank, false),
+                      .order = weight_of(call->rank, false),
+                      .element_size = (uint8_t)call->element_size};
+    if (run.bytes)
+      tape_write(tape, start + block_offset(&call->input_blocks, block) * call->element_size, &run,
+                 1);
+  }
+  actor->output_start = actor->output_end = output_offset(call->output);
+  actor->output_end +=
+      call->element_size * (call->output_blocks.counts ? call->size * (scenario->count + 1) - 1
+                                                       : call->output_blocks.total);
+}
+
+static struct run fold_in_rank_order(const struct scenario *scenario) {
+  struct run sum = {.is_final = true};
+  for (int rank = 0; rank < scenario->size; rank++) {
+    uint64_t weight = weight_of(rank, scenario->scales);
+    sum.terms += weight;
+    sum.order = rank ? order_of(sum.order, weight) : weight;
+  }
+  return sum;
+}
+
+/* Returns a hash of the block's bits. */
+static uint64_t check_block(struct simulation *simulation, int rank, int block, struct run expected,
+                            bool is_ordered, struct strip *strip) {
+  struct actor *actor = &simulation->actors[rank];
+  const struct call *call = &actor->call;
+  size_t count = block_count(&call->output_blocks, block);
+  size_t start =
+      actor->output_start + block_offset(&call->output_blocks, block) * call->element_size;
+  if (!count)
+    return 0;
+  tape_read(&actor->tapes[TAPE_OUTPUT], start, count * call->element_size, strip);
+  uint64_t bits = 0;
+  for (const struct run *run = strip->runs; run < strip->runs + strip->count; run++) {
+    if (run->element_size != call->element_size || run->terms != expected.terms ||
+        run->position != expected.position || run->is_final != expected.is_final)
+      simulation_fault(simulation, rank, "has a wrong result in block %d", block);
+    if (is_ordered && run->order != expected.order)
+      simulation_fault(simulation, rank, "has a result that is not folded in rank order");
+    expected.position += run->bytes / call->element_size;
+    bits = order_of(order_of(bits, run->order), run->bytes);
+  }
+  if (call->output_blocks.counts && !call->in_place) {
+    tape_read(&actor->tapes[TAPE_OUTPUT], start + count * call->element_size, 1, strip);
+    if (strip->runs->element_size)
+      simulation_fault(simulation, rank, "has written past the end of block %d", block);
+  }
+  return bits;
+}
+
+static void check_results(const struct scenario *scenario, struct simulation *simulation,
+                          bool is_ordered) {
+  struct run sum = fold_in_rank_order(scenario);
+  struct strip strip = {0};
+  uint64_t first_bits = 0;
+  for (int rank = 0; rank < scenario->size; rank++) {
+    for (int block = 0; block < blocks_in(scenario, OUTPUT, rank); block++) {
+      uint64_t source =
+          weight_of(shape_of(scenario, OUTPUT) == WHOLE ? scenario->root : block, false);
+      struct run expected = collective_traits[scenario->collective].reduces
+                                ? sum
+                                : (struct run){.terms = source, .order = source};
+      expected.position = shape_of(scenario, INPUT) == WHOLE ? 0 : rank * scenario->count;
+      uint64_t bits = check_block(simulation, rank, block, expected, is_ordered, &strip);
+      if (rank == 0)
+        first_bits = bits;
+      if (scenario->collective == COLLECTIVE_ALL_REDUCE && bits != first_bits)
+        simulation_fault(simulation, rank, "has other bits than rank 0");
+    }
+    for (int peer = 0; scenario->collective == COLLECTIVE_BARRIER && peer < scenario->size; peer++)
+      if (!simulation->actors[rank].clock[peer])
+        simulation_fault(simulation, rank, "leaves without having heard of rank %d", peer);
+  }
+  free(strip.runs);
+}
+
+/* ---- Running ---- */
+
+static void tally(const struct simulation *simulation, struct outcome *outcome) {
+  size_t(*traffic)[2] = allocate((size_t)simulation->size * sizeof *traffic);
+  for (const struct actor *actor = simulation->actors;
+       actor < simulation->actors + simulation->size; actor++) {
+    outcome->steps += actor->steps;
+    outcome->peers = (int)size_max(outcome->peers, actor->peers);
+    outcome->hops = (int)size_max(outcome->hops, actor->hops);
+    outcome->hosts = (int)size_max(outcome->hosts, actor->host + 1);
+    outcome->bytes_moved = size_max(outcome->bytes_moved, actor->bytes_moved);
+    size_t sent = traffic[actor->host][0] += actor->bytes_to_network;
+    size_t received = traffic[actor->host][1] += actor->bytes_from_network;
+    outcome->network_bytes = size_max(outcome->network_bytes, size_max(sent, received));
+  }
+  free(traffic);
+}
+
+static void report(const struct scenario *scenario, const char *fault, struct outcome *outcome) {
+  static const char *const placements[PLACEMENTS] = {"one host", "one rank a host", "full hosts",
+                                                     "interleaved", "uneven"};
+  snprintf(outcome->fault, sizeof outcome->fault,
+           "%s:%s of %zu %s on %d ranks (%s, %d), root %d%s%s%s: %s",
+           collective_traits[scenario->collective].name, outcome->algorithm->name, scenario->count,
+           type_name(scenario->type), scenario->size, placements[scenario->placement],
+           scenario->ranks_per_host, scenario->root, scenario->in_place ? ", in place" : "",
+           scenario->scales ? ", scaled" : "", scenario->is_crowded ? ", crowded" : "", fault);
+}
+
+struct outcome scenario_run(const struct scenario *scenario) {
+  struct outcome outcome = {0};
+  struct selector selector;
+  struct simulation simulation;
+  scenario_selector(scenario, &selector);
+  simulation_init(&simulation, scenario->size,
+                  scenario->size <= MOST_RANKS_WITH_CLOCKS ||
+                      scenario->collective == COLLECTIVE_BARRIER);
+  size_t words = 4 * (size_t)scenario->size;
+  size_t *arrays = allocate((size_t)scenario->size * words * sizeof *arrays);
+  for (int rank = 0; rank < scenario->size; rank++) {
+    struct actor *actor = &simulation.actors[rank];
+    actor->call = scenario_call(scenario, rank, arrays + rank * words);
+    actor->host = scenario_host(scenario, rank);
+    outcome.algorithm = selector_choose(&selector, &actor->call)->algorithm;
+    if (actor->call.planner != simulation.actors->call.planner && !scenario->saboteur)
+      simulation_fault(&simulation, rank, "chooses another algorithm than rank 0");
+    if (scenario->saboteur)
+      actor->call.planner = scenario->saboteur;
+    fill(scenario, actor);
+  }
+  CHECK(outcome.algorithm);
+  simulation_run(&simulation);
+  if (!*simulation.fault)
+    check_results(scenario, &simulation, scenario->deterministic || !outcome.algorithm->reorders);
+  if (*simulation.fault)
+    report(scenario, simulation.fault, &outcome);
+  tally(&simulation, &outcome);
+  simulation_free(&simulation);
+  layout_free(&selector.layout);
+  free(arrays);
+  return outcome;
+}

@@ -1,0 +1,53 @@
+/* One collective call on a made-up cluster: its buffers, and what they must hold afterwards. */
+#ifndef ECCL_TESTS_SCENARIO_H
+#define ECCL_TESTS_SCENARIO_H
+
+#include "collectives/selector.h"
+#include "plans/simulation.h"
+
+enum placement {
+  ONE_HOST,
+  ONE_RANK_A_HOST,
+  FULL_HOSTS,  /* of `ranks_per_host` consecutive ranks */
+  INTERLEAVED, /* as many hosts, dealt round */
+  UNEVEN,      /* each host takes up half of what is left */
+  PLACEMENTS
+};
+
+struct scenario {
+  enum collective collective;
+  int size;
+  enum placement placement;
+  int ranks_per_host;
+  size_t count; /* uneven blocks are up to this long */
+  ecclDataType_t type;
+  int root;
+  bool in_place, scales, deterministic, is_crowded;
+  const struct algorithm *algorithm; /* NULL leaves it to the selector */
+  planner *saboteur;                 /* runs in place of the algorithm's planner */
+};
+
+struct outcome {
+  const struct algorithm *algorithm;
+  char fault[2 * FAULT_SIZE]; /* with the scenario; empty if there is none */
+  /* The most that any rank has. */
+  int peers, hops;
+  size_t bytes_moved;
+  /* The most that any host sends or receives. */
+  size_t network_bytes;
+  int hosts;
+  size_t steps; /* of all ranks */
+};
+
+int scenario_host(const struct scenario *scenario, int rank);
+/* Free its layout. */
+void scenario_selector(const struct scenario *scenario, struct selector *selector);
+/* A rank's call before selection. Uneven blocks are described in `arrays`, of 4 words a rank. */
+struct call scenario_call(const struct scenario *scenario, int rank, size_t *arrays);
+
+/* A count that takes the algorithm this many times the rounds of a short call; 0 if it cannot run.
+ */
+size_t scenario_count_for(struct scenario scenario, size_t times);
+struct outcome scenario_run(const struct scenario *scenario);
+
+#endif

@@ -1,0 +1,120 @@
+#include "plans/tape.h"
+
+#include "base/numbers.h"
+#include "support/random.h"
+
+#include <stdlib.h>
+
+static void push(struct strip *strip, struct run run) {
+  if (strip->count == strip->capacity) {
+    strip->capacity += strip->capacity / 2 + 4;
+    struct run *runs = realloc(strip->runs, (size_t)strip->capacity * sizeof run);
+    if (!runs)
+      abort();
+    strip->runs = runs;
+  }
+  strip->runs[strip->count++] = run;
+}
+
+static uint64_t elements_in(const struct run *run, size_t bytes) {
+  return run->element_size ? bytes >> log2_down(run->element_size) : 0;
+}
+
+void strip_append(struct strip *strip, struct run run) {
+  struct run *last = strip->count ? &strip->runs[strip->count - 1] : NULL;
+  if (last && last->position + elements_in(last, last->bytes) == run.position &&
+      last->terms == run.terms && last->order == run.order &&
+      last->element_size == run.element_size && last->is_final == run.is_final)
+    last->bytes += run.bytes;
+  else if (run.bytes)
+    push(strip, run);
+}
+
+/* Takes so many bytes off the front of a run. */
+static struct run cut(struct run *run, size_t bytes) {
+  if (run->element_size && bytes & (run->element_size - 1U))
+    *run = (struct run){.bytes = run->bytes};
+  struct run front = *run;
+  front.bytes = bytes;
+  run->bytes -= bytes;
+  run->position += elements_in(run, bytes);
+  return front;
+}
+
+uint64_t weight_of(int rank, bool is_scaled) {
+  return mix(is_scaled, (uint64_t)rank);
+}
+
+uint64_t order_of(uint64_t left, uint64_t right) {
+  return mix(left, right);
+}
+
+bool strip_fold(struct strip *result, const struct run *a, const struct run *b, size_t bytes) {
+  struct run left = {0};
+  struct run right = {0};
+  while (bytes) {
+    if (!left.bytes)
+      left = *a++;
+    if (!right.bytes)
+      right = *b++;
+    struct run sum = cut(&left, size_min(left.bytes, right.bytes));
+    struct run term = cut(&right, sum.bytes);
+    if (sum.position != term.position || sum.element_size != term.element_size)
+      return false;
+    sum.terms += term.terms;
+    sum.order = order_of(sum.order, term.order);
+    sum.is_final |= term.is_final;
+    strip_append(result, sum);
+    bytes -= sum.bytes;
+  }
+  return true;
+}
+
+/* Removes the run after the head, or its first `limit` bytes. */
+static struct run take_next(struct tape *tape, size_t limit) {
+  if (!tape->after.count)
+    return (struct run){.bytes = limit};
+  struct run *next = &tape->after.runs[tape->after.count - 1];
+  if (next->bytes > limit)
+    return cut(next, limit);
+  tape->after.count--;
+  return *next;
+}
+
+static void put(struct tape *tape, struct run run) {
+  strip_append(&tape->before, run);
+  tape->head += run.bytes;
+}
+
+static void seek(struct tape *tape, size_t offset) {
+  while (tape->head > offset) {
+    push(&tape->after, tape->before.runs[--tape->before.count]);
+    tape->head -= tape->after.runs[tape->after.count - 1].bytes;
+  }
+  while (tape->head < offset)
+    put(tape, take_next(tape, offset - tape->head));
+}
+
+void tape_read(struct tape *tape, size_t offset, size_t bytes, struct strip *strip) {
+  strip->count = 0;
+  seek(tape, offset);
+  while (tape->head < offset + bytes) {
+    struct run run = take_next(tape, offset + bytes - tape->head);
+    put(tape, run);
+    strip_append(strip, run);
+  }
+}
+
+void tape_write(struct tape *tape, size_t offset, const struct run *runs, int count) {
+  seek(tape, offset);
+  for (int i = 0; i < count; i++) {
+    for (size_t left = runs[i].bytes; left;)
+      left -= take_next(tape, left).bytes;
+    put(tape, runs[i]);
+  }
+}
+
+void tape_free(struct tape *tape) {
+  free(tape->before.runs);
+  free(tape->after.runs);
+}

@@ -1,0 +1,128 @@
+/* Every algorithm in the table, checked symbolically for result, deadlock, bounds and loans.
+ *
+ * With few ranks every combination runs. With more, each number of ranks and each placement gets
+ * one drawn at random. `test_plans --all` runs them all, and at 4,096 ranks also the plans in which
+ * every rank deals with every block. A further word selects algorithms: `test_plans
+ * all_reduce:ring`. */
+#include "plans/scenario.h"
+#include "support/check.h"
+#include "support/random.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+
+#include <cmocka.h>
+
+#define MOST_RANKS 64
+#define HUGE_JOB 4096
+/* In rounds, against a short call: enough for a pipeline to run steadily, or to fill any window. */
+#define LONG 3
+#define FLOOD (WINDOW_FRAMES + 2)
+
+static bool runs_all;
+
+struct subject {
+  char name[64];
+  enum collective collective;
+  const struct algorithm *algorithm;
+  uint64_t random;
+  int runs;
+};
+
+static void check(struct subject *subject, struct scenario scenario, size_t length) {
+  size_t count = scenario_count_for(scenario, length);
+  if (!count)
+    return;
+  scenario.count = length > 1 ? count : length * (1 + draw_below(&subject->random, 40));
+  struct outcome outcome = scenario_run(&scenario);
+  if (*outcome.fault)
+    fail_msg("%s", outcome.fault);
+  subject->runs++;
+}
+
+static struct scenario draw(struct subject *subject, int size, enum placement placement) {
+  static const ecclDataType_t types[] = {ecclFloat32, ecclBfloat16, ecclFloat8e4m3, ecclComplex128};
+  uint64_t *random = &subject->random;
+  struct scenario scenario = {subject->collective, size, placement,
+                              .algorithm = subject->algorithm};
+  scenario.ranks_per_host = 2 + (int)draw_below(random, (size_t)size / 2 + 1);
+  scenario.type = types[draw_below(random, LENGTH(types))];
+  scenario.root = (int)draw_below(random, (size_t)size);
+  scenario.in_place = draw_below(random, 2);
+  scenario.scales = !draw_below(random, 4);
+  scenario.is_crowded = draw_below(random, 2);
+  scenario.deterministic = draw_below(random, 2) && !subject->algorithm->reorders;
+  return scenario;
+}
+
+static void on_up_to_64_ranks(void **state) {
+  static const size_t lengths[] = {0, 1, LONG, FLOOD};
+  struct subject *subject = *state;
+  int few = SANITIZED ? 2 : 6;
+  for (int size = 1; size <= MOST_RANKS; size += SANITIZED ? size / 2 + 1 : 1) {
+    for (enum placement placement = 0; placement < PLACEMENTS; placement++) {
+      if (size > few && !runs_all) {
+        bool is_long = (size + placement) % PLACEMENTS == 0;
+        check(subject, draw(subject, size, placement), is_long ? LONG : 1);
+        continue;
+      }
+      for (size_t variant = 0; variant < 2 * (LENGTH(lengths) - (size > FEW_RANKS + 1));
+           variant++) {
+        struct scenario scenario = draw(subject, size, placement);
+        scenario.in_place = variant % 2;
+        check(subject, scenario, lengths[variant / 2]);
+      }
+    }
+  }
+  assert_true(subject->runs > 0);
+}
+
+/* Whether the steps of all ranks together grow as the square of their number. */
+static bool is_quadratic(const struct subject *subject) {
+  struct scenario scenario = {subject->collective, MOST_RANKS,
+                              ONE_RANK_A_HOST,     .count = 1,
+                              .type = ecclFloat32, .algorithm = subject->algorithm};
+  return scenario_run(&scenario).steps > MOST_RANKS * MOST_RANKS / 2;
+}
+
+static void on_4096_ranks(void **state) {
+  struct subject *subject = *state;
+  subject->runs = 0;
+  for (enum placement placement = ONE_RANK_A_HOST; placement <= INTERLEAVED; placement++) {
+    struct scenario scenario = draw(subject, HUGE_JOB, placement);
+    scenario.ranks_per_host = placement == FULL_HOSTS ? 8 : 100;
+    if (placement == FULL_HOSTS || !is_quadratic(subject))
+      check(subject, scenario, is_quadratic(subject) ? 1 : LONG);
+  }
+  assert_true(subject->runs > 0);
+}
+
+int main(int argc, char **argv) {
+  enum { MOST_SUBJECTS = 128 };
+  static struct subject subjects[MOST_SUBJECTS];
+  static struct CMUnitTest small[MOST_SUBJECTS];
+  static struct CMUnitTest huge[MOST_SUBJECTS];
+  runs_all = argc > 1 && strcmp(argv[1], "--all") == 0;
+  const char *word = argc > 1 + runs_all ? argv[1 + runs_all] : "";
+  size_t count = 0;
+  size_t huge_count = 0;
+  for (enum collective collective = 0; collective < COLLECTIVES; collective++) {
+    for (const struct algorithm *const *entry = algorithm_table[collective]; *entry; entry++) {
+      struct subject *subject = &subjects[count];
+      *subject = (struct subject){.collective = collective, .algorithm = *entry};
+      snprintf(subject->name, sizeof subject->name, "%s:%s", collective_traits[collective].name,
+               (*entry)->name);
+      subject->random = hash_bytes(HASH_START, subject->name, strlen(subject->name));
+      if (!strstr(subject->name, word))
+        continue;
+      small[count++] =
+          (struct CMUnitTest){subject->name, on_up_to_64_ranks, .initial_state = subject};
+      if (!SANITIZED && !(*entry)->only_for_few && (runs_all || !is_quadratic(subject)))
+        huge[huge_count++] =
+            (struct CMUnitTest){subject->name, on_4096_ranks, .initial_state = subject};
+    }
+  }
+  CHECK(count > 0);
+  return _cmocka_run_group_tests("1 to 64 ranks", small, count, NULL, NULL) ||
+         (huge_count && _cmocka_run_group_tests("4,096 ranks", huge, huge_count, NULL, NULL));
+}

@@ -1,0 +1,234 @@
+/* What the selector chooses, judged by what the chosen plans do. */
+#include "plans/scenario.h"
+#include "support/check.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+
+#include <cmocka.h>
+
+#define LARGE (64 * MIB)
+
+#define FOR_EACH_CLUSTER(cluster)                                                                  \
+  for (const struct scenario *(cluster) = clusters;                                                \
+       (cluster) < clusters + (SANITIZED ? 5 : LENGTH(clusters)); (cluster)++)
+
+static const struct scenario clusters[] = {
+    {.size = 2, .placement = ONE_RANK_A_HOST},
+    {.size = 3, .placement = ONE_RANK_A_HOST},
+    {.size = 8, .placement = FULL_HOSTS, .ranks_per_host = 2},
+    {.size = 8, .placement = FULL_HOSTS, .ranks_per_host = 2, .is_crowded = true},
+    {.size = 12, .placement = UNEVEN},
+    {.size = 15, .placement = INTERLEAVED, .ranks_per_host = 5},
+    {.size = 16, .placement = FULL_HOSTS, .ranks_per_host = 8},
+    {.size = 20, .placement = ONE_RANK_A_HOST},
+    {.size = 48, .placement = INTERLEAVED, .ranks_per_host = 8},
+};
+
+/* `bytes` are those of the larger buffer. */
+static struct scenario with_call(struct scenario scenario, enum collective collective,
+                                 size_t bytes) {
+  bool is_divided = collective > COLLECTIVE_BROADCAST;
+  scenario.collective = collective;
+  scenario.type = ecclFloat32;
+  scenario.count = divide_up(bytes / sizeof(float), is_divided ? (size_t)scenario.size : 1);
+  return scenario;
+}
+
+static struct outcome run(struct scenario scenario) {
+  struct outcome outcome = scenario_run(&scenario);
+  assert_string_equal(outcome.fault, "");
+  return outcome;
+}
+
+static void expect_at_most(size_t value, double bound, const char *what,
+                           const struct scenario *scenario, const struct outcome *outcome) {
+  if ((double)value > bound)
+    fail_msg("%s:%s on %d ranks of %d hosts has %zu %s, above %.0f",
+             collective_traits[scenario->collective].name, outcome->algorithm->name, scenario->size,
+             outcome->hosts, value, what, bound);
+}
+
+/* As a rank would choose that has made no call before. */
+static struct choice choice_of(const struct scenario *scenario, int rank) {
+  struct selector selector;
+  scenario_selector(scenario, &selector);
+  size_t *arrays = allocate(4 * (size_t)scenario->size * sizeof *arrays);
+  struct call call = scenario_call(scenario, rank, arrays);
+  struct choice choice = *selector_choose(&selector, &call);
+  layout_free(&selector.layout);
+  free(arrays);
+  return choice;
+}
+
+static void ranks_choose_alike_whatever_they_remember(void **state) {
+  (void)state;
+  FOR_EACH_CLUSTER(cluster) {
+    struct selector veteran;
+    scenario_selector(cluster, &veteran);
+    size_t *arrays = allocate(4 * (size_t)cluster->size * sizeof *arrays);
+    for (size_t bytes = 0; bytes < 16 * LARGE; bytes = 3 * bytes + 4) {
+      for (enum collective collective = 0; collective < COLLECTIVES; collective++) {
+        struct scenario scenario = with_call(*cluster, collective, bytes);
+        struct call call = scenario_call(&scenario, 0, arrays);
+        const struct choice *first = selector_choose(&veteran, &call);
+        scenario.in_place = true;
+        for (int rank = 1; rank < scenario.size; rank++) {
+          struct choice choice = choice_of(&scenario, rank);
+          assert_ptr_equal(choice.algorithm, first->algorithm);
+          assert_int_equal(choice.chunk, first->chunk);
+        }
+      }
+    }
+    layout_free(&veteran.layout);
+    free(arrays);
+  }
+}
+
+static void small_and_large_calls_differ(void **state) {
+  (void)state;
+  for (enum placement placement = 0; placement < PLACEMENTS; placement++) {
+    struct scenario cluster = {.size = 64, placement, .ranks_per_host = 4};
+    for (enum collective collective = 0; collective < COLLECTIVE_ALL_TO_ALL_V; collective++) {
+      struct scenario small = with_call(cluster, collective, 8);
+      struct scenario large = with_call(cluster, collective, LARGE);
+      assert_ptr_not_equal(choice_of(&small, 0).algorithm, choice_of(&large, 0).algorithm);
+    }
+  }
+}
+
+static void small_calls_take_log_n_hops(void **state) {
+  (void)state;
+  FOR_EACH_CLUSTER(cluster) {
+    for (enum collective collective = 0; collective < COLLECTIVES; collective++) {
+      struct scenario scenario = with_call(*cluster, collective, 8);
+      struct outcome outcome = run(scenario);
+      if (collective != COLLECTIVE_ALL_TO_ALL_V)
+        expect_at_most(outcome.hops, log2_up(scenario.size) + 3, "hops", &scenario, &outcome);
+    }
+  }
+}
+
+/* The least that the busiest host can send or receive, as a share of the larger buffer. */
+static double least_traffic(const struct scenario *scenario, int hosts) {
+  int *sizes = allocate((size_t)hosts * sizeof *sizes);
+  for (int rank = 0; rank < scenario->size; rank++)
+    sizes[scenario_host(scenario, rank)]++;
+  double most = 0;
+  for (int host = 0; host < hosts; host++) {
+    double share = 1 - (double)sizes[host] / scenario->size;
+    if (scenario->collective == COLLECTIVE_ALL_TO_ALL)
+      share *= sizes[host];
+    most = share > most ? share : most;
+  }
+  free(sizes);
+  if (scenario->collective == COLLECTIVE_ALL_REDUCE)
+    return 2.0 * (hosts - 1) / hosts;
+  return scenario->collective <= COLLECTIVE_BROADCAST ? 1 : most;
+}
+
+static void large_calls_send_the_least_over_the_network(void **state) {
+  (void)state;
+  FOR_EACH_CLUSTER(cluster) {
+    for (enum collective collective = 0; collective < COLLECTIVE_ALL_GATHER_V; collective++) {
+      struct scenario scenario = with_call(*cluster, collective, LARGE);
+      struct outcome outcome = run(scenario);
+      expect_at_most(outcome.network_bytes, 1.001 * LARGE * least_traffic(&scenario, outcome.hosts),
+                     "bytes over a link", &scenario, &outcome);
+    }
+  }
+}
+
+static void work_does_not_grow_with_a_hosts_ranks(void **state) {
+  (void)state;
+  for (int size = 2; size <= (SANITIZED ? 8 : 128); size *= 4) {
+    for (enum collective collective = 0; collective < COLLECTIVE_ALL_GATHER_V; collective++) {
+      struct scenario scenario = with_call((struct scenario){.size = size}, collective, LARGE);
+      struct outcome outcome = run(scenario);
+      expect_at_most(outcome.bytes_moved, 3.25 * LARGE, "bytes moved", &scenario, &outcome);
+    }
+  }
+}
+
+static void all_reduce_has_log_n_peers(void **state) {
+  (void)state;
+  for (int size = 32; size <= (SANITIZED ? 32 : 200); size += size + 7) {
+    for (int variant = 0; variant < 2 * UNEVEN; variant++) {
+      struct scenario cluster = {.size = size, variant / 2, 4, .deterministic = variant % 2};
+      int local = cluster.placement == ONE_HOST ? FEW_RANKS : cluster.ranks_per_host;
+      for (size_t bytes = 8; bytes < LARGE; bytes *= 64) {
+        struct scenario scenario = with_call(cluster, COLLECTIVE_ALL_REDUCE, bytes);
+        struct outcome outcome = run(scenario);
+        expect_at_most(outcome.peers, local + log2_up(size), "peers", &scenario, &outcome);
+      }
+    }
+  }
+}
+
+static void deterministic_mode_outranks_a_forced_algorithm(void **state) {
+  (void)state;
+  FOR_EACH_CLUSTER(cluster) {
+    for (enum collective collective = 0; collective < COLLECTIVES; collective++) {
+      for (const struct algorithm *const *entry = algorithm_table[collective]; *entry; entry++) {
+        struct scenario scenario = with_call(*cluster, collective, 64 * KIB);
+        scenario.algorithm = *entry;
+        assert_ptr_equal(choice_of(&scenario, 0).algorithm, *entry);
+        scenario.deterministic = true;
+        if ((*entry)->reorders)
+          assert_false(run(scenario).algorithm->reorders);
+      }
+    }
+  }
+}
+
+static void every_call_has_an_algorithm_on_any_number_of_ranks(void **state) {
+  (void)state;
+  for (int size = MAX_RANKS; size > 0; size /= 8) {
+    for (enum collective collective = 0; collective < COLLECTIVES; collective++) {
+      struct scenario cluster = {.size = size, FULL_HOSTS, 128, .deterministic = true};
+      struct scenario scenario = with_call(cluster, collective, LARGE);
+      scenario.type = ecclComplex128;
+      struct choice choice = choice_of(&scenario, 0);
+      if (!choice.algorithm || !choice.chunk)
+        fail_msg("%s on %d ranks", collective_traits[collective].name, size);
+    }
+  }
+}
+
+static const char *forced_name(const struct preferences *preferences, enum collective collective) {
+  int forced = preferences->forced[collective];
+  return forced ? algorithm_table[collective][forced - 1]->name : "";
+}
+
+static void eccl_algo_names_algorithms(void **state) {
+  (void)state;
+  struct preferences preferences = {0};
+  struct error error;
+  assert_int_equal(preferences_parse(" Ring, all_gather : BRUCK,tree", &preferences, &error), 0);
+  assert_string_equal(forced_name(&preferences, COLLECTIVE_ALL_REDUCE), "ring");
+  assert_string_equal(forced_name(&preferences, COLLECTIVE_ALL_GATHER), "bruck");
+  assert_string_equal(forced_name(&preferences, COLLECTIVE_ALL_GATHER_V), "ring");
+  assert_string_equal(forced_name(&preferences, COLLECTIVE_BROADCAST), "tree");
+  assert_string_equal(forced_name(&preferences, COLLECTIVE_ALL_TO_ALL), "");
+
+  static const char *const wrong[][2] = {
+      {"rign", "ring"}, {"barrier:ring", "dissemination"}, {"allreduce:ring", "all_reduce"}};
+  for (size_t i = 0; i < LENGTH(wrong); i++) {
+    assert_int_equal(preferences_parse(wrong[i][0], &preferences, &error), ecclInvalidArgument);
+    assert_non_null(strstr(error.text, wrong[i][1]));
+  }
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(ranks_choose_alike_whatever_they_remember),
+      cmocka_unit_test(small_and_large_calls_differ),
+      cmocka_unit_test(small_calls_take_log_n_hops),
+      cmocka_unit_test(large_calls_send_the_least_over_the_network),
+      cmocka_unit_test(work_does_not_grow_with_a_hosts_ranks),
+      cmocka_unit_test(all_reduce_has_log_n_peers),
+      cmocka_unit_test(deterministic_mode_outranks_a_forced_algorithm),
+      cmocka_unit_test(every_call_has_an_algorithm_on_any_number_of_ranks),
+      cmocka_unit_test(eccl_algo_names_algorithms)};
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}
