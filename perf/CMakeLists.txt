@@ -17,6 +17,7 @@ add_executable(eccl-perf
   sweep.c
   table.c
   timing.c
-  trial.c)
+  trial.c
+  tune.c)
 target_link_libraries(eccl-perf PRIVATE eccl::eccl MPI::MPI_C m)
 eccl_install_client(eccl-perf)

@@ -173,9 +173,9 @@ const struct collective collectives[] = {
     {"all_gather_v", FLOW_GATHER, UNEVEN, 1, all_gather_v, all_gather_v_in_mpi},
     {"reduce_scatter_v", FLOW_SCATTER, REDUCES | UNEVEN, 1, reduce_scatter_v,
      reduce_scatter_v_in_mpi},
-    {"all_to_all_v", FLOW_EXCHANGE, UNEVEN, 1, all_to_all_v, all_to_all_v_in_mpi},
+    {"all_to_all_v", FLOW_EXCHANGE, UNEVEN | NOT_TUNED, 1, all_to_all_v, all_to_all_v_in_mpi},
     {"barrier", FLOW_NONE, NEVER_IN_PLACE, 0, barrier, barrier_in_mpi},
-    {"sendrecv", FLOW_WHOLE, NEVER_IN_PLACE, 0, sendrecv, sendrecv_in_mpi},
+    {"sendrecv", FLOW_WHOLE, NEVER_IN_PLACE | NOT_TUNED, 0, sendrecv, sendrecv_in_mpi},
     {.name = NULL},
 };
 

@@ -39,6 +39,7 @@ enum trait {
   TO_ROOT = 4,
   UNEVEN = 8,
   NEVER_IN_PLACE = 16,
+  NOT_TUNED = 32, /* it has no algorithms, or no size that all ranks share */
 };
 
 struct collective {

@@ -1,5 +1,6 @@
 /* eccl-perf: times and checks ECCL's collectives. docs/benchmarking.md has the flags and method. */
 #include "sweep.h"
+#include "tune.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -13,9 +14,9 @@ static void report_unwritable(const char *path) {
 
 /* Rank 0 opens the file before the run, so that a bad path costs no time. All ranks hear how it
  * went. */
-static bool open_json(const struct job *job, const char *path, FILE **json) {
+static bool open_output(const struct job *job, const char *path, const char *mode, FILE **file) {
   int opened = 1;
-  if (job->rank == 0 && path && !(*json = fopen(path, "w"))) {
+  if (job->rank == 0 && path && !(*file = fopen(path, mode))) {
     report_unwritable(path);
     opened = 0;
   }
@@ -23,12 +24,56 @@ static bool open_json(const struct job *job, const char *path, FILE **json) {
   return opened;
 }
 
-static bool close_json(FILE *json, const char *path) {
-  bool written = !ferror(json);
-  if (fclose(json) == 0 && written)
+static bool close_output(FILE *file, const char *path) {
+  bool written = file && !ferror(file);
+  if (file && fclose(file) == 0 && written)
     return true;
   report_unwritable(path);
   return false;
+}
+
+static int sweep(struct job *job, const struct options *options) {
+  FILE *json = NULL;
+  if (!open_output(job, options->json_path, "w", &json))
+    return EXIT_USAGE;
+
+  job_connect(job);
+  bool right = sweep_run(job, options, json);
+  bool saved = !json || close_output(json, options->json_path);
+  job_require(ecclCommDestroy(job->comm));
+  return right && saved ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static bool save_tuning(const char *path, const char *text) {
+  FILE *file = fopen(path, "w");
+  if (file)
+    fputs(text, file);
+  bool saved = close_output(file, path);
+  if (saved)
+    printf("#\n# To use these choices, set ECCL_TUNING_FILE=%s\n", path);
+  return saved;
+}
+
+/* An earlier file is replaced only once the new one is complete. */
+static int tune(struct job *job, const struct options *options) {
+  FILE *draft = NULL;
+  char *text = NULL;
+  size_t length = 0;
+  if (!open_output(job, options->tuning_path, "a", &draft))
+    return EXIT_USAGE;
+  if (draft) {
+    fclose(draft);
+    draft = open_memstream(&text, &length);
+  }
+
+  tune_prepare();
+  job_connect(job);
+  bool right = tune_run(job, options, draft);
+  bool saved = job->rank != 0 || (close_output(draft, options->tuning_path) && right &&
+                                  save_tuning(options->tuning_path, text));
+  free(text);
+  job_require(ecclCommDestroy(job->comm));
+  return right && saved ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 static int run(struct job *job, int argc, char **argv) {
@@ -36,15 +81,7 @@ static int run(struct job *job, int argc, char **argv) {
   enum options_verdict verdict = options_parse(&options, argc, argv, job->rank, job->nranks);
   if (verdict != OPTIONS_RUN)
     return verdict == OPTIONS_HELPED ? EXIT_SUCCESS : EXIT_USAGE;
-  FILE *json = NULL;
-  if (!open_json(job, options.json_path, &json))
-    return EXIT_USAGE;
-
-  job_connect(job);
-  bool right = sweep_run(job, &options, json);
-  bool saved = !json || close_json(json, options.json_path);
-  job_require(ecclCommDestroy(job->comm));
-  return right && saved ? EXIT_SUCCESS : EXIT_FAILURE;
+  return options.tuning_path ? tune(job, &options) : sweep(job, &options);
 }
 
 int main(int argc, char **argv) {

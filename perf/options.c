@@ -12,10 +12,11 @@
 
 #define LARGEST_SIZE 0x1p50
 #define HELP_COLUMNS 80
+#define DEFAULT_TUNING_PATH "eccl-tuning.txt"
 
-enum { FLAG_COMPARE = UCHAR_MAX + 1 };
+enum { FLAG_COMPARE = UCHAR_MAX + 1, FLAG_TUNE };
 
-static const char short_flags[] = ":b:e:i:f:n:w:d:o:r:c:J:h";
+static const char short_flags[] = ":b:e:i:f:n:w:d:o:r:c:R:J:h";
 static const struct option long_flags[] = {
     {"minbytes", required_argument, NULL, 'b'},
     {"maxbytes", required_argument, NULL, 'e'},
@@ -27,14 +28,17 @@ static const struct option long_flags[] = {
     {"op", required_argument, NULL, 'o'},
     {"root", required_argument, NULL, 'r'},
     {"check", required_argument, NULL, 'c'},
+    {"local_register", required_argument, NULL, 'R'},
     {"output_file", required_argument, NULL, 'J'},
     {"compare", required_argument, NULL, FLAG_COMPARE},
+    {"tune", optional_argument, NULL, FLAG_TUNE},
     {"help", no_argument, NULL, 'h'},
     {.name = NULL},
 };
 
 static const char usage[] =
     "Usage: mpirun -n RANKS eccl-perf COLLECTIVE [FLAG]...\n"
+    "       mpirun -n RANKS eccl-perf [COLLECTIVE] --tune [FILE] [FLAG]...\n"
     "Times one of ECCL's collectives over a range of sizes, and checks its results.\n"
     "\n"
     "  -b, --minbytes SIZE      first size; K, M and G are powers of 1024 (32M)\n"
@@ -47,14 +51,17 @@ static const char usage[] =
     "  -d, --datatype TYPE|all  (float)\n"
     "  -o, --op REDUCTION|all   (sum)\n"
     "  -r, --root RANK|all      (0; with --compare it moves on with every call)\n"
+    "  -R, --local_register 1   take the buffers from ecclMemAlloc (0)\n"
     "  -J, --output_file FILE   also write the results as JSON\n"
     "      --compare mpi        time MPI turn about, and add its time and the ratio\n"
+    "      --tune [FILE]        time every algorithm, from 8 bytes up in steps of two,\n"
+    "                           and write a file for ECCL_TUNING_FILE (" DEFAULT_TUNING_PATH ")\n"
     "  -h, --help\n";
 
 struct parser {
   struct options *options;
   int nranks;
-  bool root_given, wants_help;
+  bool min_given, step_given, root_given, wants_help;
   char mistake[256];
 };
 
@@ -132,15 +139,18 @@ static void parse_flag(struct parser *parser, int flag, const char *text) {
   struct options *options = parser->options;
   switch (flag) {
   case 'b':
+    parser->min_given = true;
     options->min_bytes = parse_size(parser, flag, text);
     break;
   case 'e':
     options->max_bytes = parse_size(parser, flag, text);
     break;
   case 'i':
+    parser->step_given = true;
     options->step_bytes = parse_size(parser, flag, text);
     break;
   case 'f':
+    parser->step_given = true;
     options->step_factor = parse_number(parser, flag, text, 1, INT_MAX);
     break;
   case 'n':
@@ -165,6 +175,9 @@ static void parse_flag(struct parser *parser, int flag, const char *text) {
   case 'r':
     parse_root(parser, text);
     break;
+  case 'R':
+    options->zero_copy = parse_number(parser, flag, text, 0, 1);
+    break;
   case 'J':
     options->json_path = text;
     break;
@@ -173,9 +186,16 @@ static void parse_flag(struct parser *parser, int flag, const char *text) {
     if (strcasecmp(text, "mpi") != 0)
       reject(parser, "--compare takes 'mpi', not '%s'", text);
     break;
+  case FLAG_TUNE:
+    options->tuning_path = text ? text : DEFAULT_TUNING_PATH;
+    break;
   default:
     parser->wants_help = true;
   }
+}
+
+static bool names_file(const char *word) {
+  return word && *word != '-' && !collective_named(word);
 }
 
 static void parse_words(struct parser *parser, int argc, char **argv) {
@@ -186,9 +206,13 @@ static void parse_words(struct parser *parser, int argc, char **argv) {
       reject(parser, "unknown flag '-%c'", optopt);
     else if (flag == '?')
       reject(parser, "unknown flag '%s'", argv[optind - 1]);
+    else if (flag == FLAG_TUNE && !optarg && names_file(argv[optind]))
+      parse_flag(parser, flag, argv[optind++]);
     else
       parse_flag(parser, flag, optarg);
   }
+  if (optind == argc && parser->options->tuning_path)
+    return;
   if (optind == argc)
     reject(parser, "name a collective, such as all_reduce");
   else if (!(parser->options->collective = collective_named(argv[optind])))
@@ -207,13 +231,33 @@ static void fit_to_collective(struct parser *parser) {
     options->min_bytes = options->max_bytes = 0;
     options->type = element_type_named("float");
   }
+}
 
+static void fit_to_tuning(struct parser *parser) {
+  struct options *options = parser->options;
+  if (!parser->min_given)
+    options->min_bytes = TUNE_MIN_BYTES;
+  if (!parser->step_given)
+    options->step_factor = 2;
+  if (parser->nranks < 2)
+    reject(parser, "--tune needs two or more ranks");
+  if (options->collective && (options->collective->traits & NOT_TUNED))
+    reject(parser, "%s cannot be tuned", options->collective->name);
+  if (options->compare || options->json_path)
+    reject(parser, "--tune does not go with %s", options->compare ? "--compare" : "-J");
+  if (!options->type || !options->reduction || options->reduction->arithmetic == SCALED_ADD)
+    reject(parser, "--tune takes one type, and one reduction other than mulsum");
+}
+
+static void check_combination(struct parser *parser) {
+  const struct options *options = parser->options;
+  bool reduces = !options->collective || (options->collective->traits & REDUCES);
   if (options->min_bytes > options->max_bytes)
     reject(parser, "the first size (-b %zu) is above the last (-e %zu)", options->min_bytes,
            options->max_bytes);
   if (options->step_bytes == 0 && options->step_factor == 1)
     reject(parser, "-i must be above 0");
-  if ((traits & REDUCES) && options->type && options->reduction &&
+  if (reduces && options->type && options->reduction &&
       !(options->reduction->kinds & options->type->kind))
     reject(parser, "type %s has no reduction %s", options->type->name, options->reduction->name);
 }
@@ -236,11 +280,22 @@ enum options_verdict options_parse(struct options *options, int argc, char **arg
       print_help();
     return OPTIONS_HELPED;
   }
+  if (options->tuning_path)
+    fit_to_tuning(&parser);
   if (options->collective)
     fit_to_collective(&parser);
+  check_combination(&parser);
   if (!parser.mistake[0])
     return OPTIONS_RUN;
   if (rank == 0)
     fprintf(stderr, "eccl-perf: %s; see eccl-perf --help\n", parser.mistake);
   return OPTIONS_REJECTED;
+}
+
+size_t options_next_size(const struct options *options, size_t bytes) {
+  if (options->step_factor == 1)
+    return bytes + options->step_bytes;
+  if (bytes > options->max_bytes / options->step_factor)
+    return SIZE_MAX;
+  return bytes ? bytes * options->step_factor : 1;
 }

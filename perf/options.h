@@ -5,15 +5,20 @@
 #include "collective.h"
 #include "element.h"
 
+/* The sizes that --tune covers unless it is told otherwise. */
+#define TUNE_MIN_BYTES ((size_t)8)
+#define TUNE_MAX_BYTES ((size_t)32 << 20)
+
 struct options {
-  const struct collective *collective;
+  const struct collective *collective; /* NULL to tune all */
   size_t min_bytes, max_bytes, step_bytes, step_factor;
   size_t timed_calls, warmup_calls, checked_calls;
   const struct element_type *type;   /* NULL for all */
   const struct reduction *reduction; /* NULL for all */
   int first_root, last_root;
-  bool compare;
+  bool compare, zero_copy;
   const char *json_path;
+  const char *tuning_path; /* NULL without --tune */
 };
 
 enum options_verdict { OPTIONS_RUN, OPTIONS_HELPED, OPTIONS_REJECTED };
@@ -21,5 +26,7 @@ enum options_verdict { OPTIONS_RUN, OPTIONS_HELPED, OPTIONS_REJECTED };
 /* Every rank parses, and rank 0 alone prints the help or the mistake. */
 enum options_verdict options_parse(struct options *options, int argc, char **argv, int rank,
                                    int nranks);
+
+size_t options_next_size(const struct options *options, size_t bytes);
 
 #endif

@@ -4,9 +4,6 @@
 #include "json.h"
 #include "table.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 struct sweep {
   const struct job *job;
   const struct options *options;
@@ -59,20 +56,12 @@ static void run_trial(struct sweep *sweep, size_t bytes) {
   trial->serial++;
 }
 
-static size_t next_size(const struct options *options, size_t bytes) {
-  if (options->step_factor == 1)
-    return bytes + options->step_bytes;
-  if (bytes > options->max_bytes / options->step_factor)
-    return SIZE_MAX;
-  return bytes ? bytes * options->step_factor : 1;
-}
-
 static void run_roots_and_sizes(struct sweep *sweep) {
   const struct options *options = sweep->options;
   for (int root = options->first_root; root <= options->last_root; root++) {
     sweep->trial.root = root;
     for (size_t bytes = options->min_bytes; bytes <= options->max_bytes;
-         bytes = next_size(options, bytes))
+         bytes = options_next_size(options, bytes))
       run_trial(sweep, bytes);
   }
 }
@@ -99,11 +88,6 @@ static void run_types(struct sweep *sweep) {
   }
 }
 
-/* Touched here, so that no timed call pays for the page faults. */
-static char *allocate_buffer(size_t bytes) {
-  return memset(job_allocate(bytes, 1), 1, bytes);
-}
-
 bool sweep_run(const struct job *job, const struct options *options, FILE *json) {
   bool has_root = options->collective->traits & (FROM_ROOT | TO_ROOT);
   struct sweep sweep = {
@@ -115,10 +99,9 @@ bool sweep_run(const struct job *job, const struct options *options, FILE *json)
                   .compare = options->compare,
                   .checked = options->checked_calls > 0,
                   .root_rotates = has_root && options->first_root == NO_FIXED_ROOT},
-      .trial = {.collective = options->collective,
-                .send_buffer = allocate_buffer(options->max_bytes),
-                .recv_buffer = allocate_buffer(options->max_bytes)},
+      .trial = {.collective = options->collective},
   };
+  trial_allocate_buffers(&sweep.trial, options->max_bytes, options->zero_copy);
   heading_set_versions(&sweep.heading);
   if (job->rank == 0)
     table_begin(&sweep.heading);
@@ -131,7 +114,6 @@ bool sweep_run(const struct job *job, const struct options *options, FILE *json)
     table_end(&sweep.heading, &sweep.summary);
   if (json)
     json_end(json, &sweep.heading, &sweep.summary);
-  free(sweep.trial.send_buffer);
-  free(sweep.trial.recv_buffer);
+  trial_free_buffers(&sweep.trial);
   return sweep.summary.wrong[LIBRARY_ECCL] == 0 && sweep.summary.wrong[LIBRARY_MPI] == 0;
 }

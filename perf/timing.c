@@ -16,6 +16,7 @@
 /* Both even, so that each library goes first equally often. */
 #define LEAST_ROUNDS 12
 #define MOST_ROUNDS 200
+#define RACE_ROUNDS 5
 
 struct contest {
   struct trial *trial;
@@ -167,4 +168,42 @@ struct timing timing_measure(struct trial *trial, bool with_mpi, size_t warmup_c
   timing.seconds[LIBRARY_MPI] = median(mpi, timing.rounds);
   timing.ratio = median(ratios, timing.rounds);
   return timing;
+}
+
+struct lane {
+  size_t calls;
+  double seconds[RACE_ROUNDS];
+};
+
+static void race_in_placement(struct trial *trial, struct entrant *entrants, int count,
+                              size_t timed_calls, double weight) {
+  struct contest contest = {
+      .trial = trial, .libraries = 1, .batched = trial->call.bytes < REWRITE_BYTES};
+  choose_input(&contest);
+  struct lane *lanes = job_allocate((size_t)count, sizeof *lanes);
+  for (size_t round = 0; round < RACE_ROUNDS; round++) {
+    for (int i = 0; i < count; i++) {
+      if (entrants[i].has_retired)
+        continue;
+      trial->call.comm = entrants[i].comm;
+      if (round == 0) {
+        warm_up(&contest, TIMING_AUTOMATIC);
+        lanes[i].calls = calls_per_turn(&contest, timed_calls);
+      }
+      lanes[i].seconds[round] = take_turn(&contest, LIBRARY_ECCL, round, lanes[i].calls);
+    }
+  }
+  for (int i = 0; i < count; i++)
+    entrants[i].seconds += weight * median(lanes[i].seconds, RACE_ROUNDS);
+  free(lanes);
+}
+
+void timing_race(struct trial *trial, struct entrant *entrants, int count, size_t timed_calls) {
+  for (int i = 0; i < count; i++)
+    entrants[i].seconds = 0;
+  int placements = trial->collective->traits & NEVER_IN_PLACE ? 1 : 2;
+  for (int placement = 0; placement < placements; placement++) {
+    trial_place(trial, placement > 0);
+    race_in_placement(trial, entrants, count, timed_calls, 1.0 / placements);
+  }
 }

@@ -21,4 +21,14 @@ struct timing {
 struct timing timing_measure(struct trial *trial, bool with_mpi, size_t warmup_calls,
                              size_t timed_calls);
 
+struct entrant {
+  const char *name;
+  ecclComm_t comm;
+  bool has_retired;
+  double seconds; /* for one call: the mean of in place and out of place */
+};
+
+/* Times the trial on the communicator of each entrant that has not retired, turn about. */
+void timing_race(struct trial *trial, struct entrant *entrants, int count, size_t timed_calls);
+
 #endif

@@ -3,6 +3,34 @@
 #include "pattern.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+/* Touched here, so that no timed call pays for the page faults. */
+static char *allocate_buffer(size_t bytes, bool zero_copy) {
+  void *buffer = zero_copy ? NULL : job_allocate(bytes, 1);
+  if (zero_copy)
+    job_require(ecclMemAlloc(&buffer, bytes ? bytes : 1));
+  memset(buffer, 1, bytes);
+  return buffer;
+}
+
+static void free_buffer(char *buffer, bool zero_copy) {
+  if (zero_copy)
+    job_require(ecclMemFree(buffer));
+  else
+    free(buffer);
+}
+
+void trial_allocate_buffers(struct trial *trial, size_t bytes, bool zero_copy) {
+  trial->zero_copy = zero_copy;
+  trial->send_buffer = allocate_buffer(bytes, zero_copy);
+  trial->recv_buffer = allocate_buffer(bytes, zero_copy);
+}
+
+void trial_free_buffers(struct trial *trial) {
+  free_buffer(trial->send_buffer, trial->zero_copy);
+  free_buffer(trial->recv_buffer, trial->zero_copy);
+}
 
 size_t trial_block_count(const struct trial *trial, int rank, int block) {
   size_t count = trial->call.count;

@@ -16,12 +16,19 @@ struct trial {
   const struct reduction *reduction; /* NULL if the collective has none */
   int root;
   unsigned serial; /* varies the data and the checked root from line to line */
+
+  /* Set by trial_allocate_buffers. */
   char *send_buffer, *recv_buffer;
+  bool zero_copy;
 
   /* Set by trial_open. */
   size_t total_count, send_count, recv_count;
   struct call call;
 };
+
+/* From ecclMemAlloc for `zero_copy`, and else from the heap. */
+void trial_allocate_buffers(struct trial *trial, size_t bytes, bool zero_copy);
+void trial_free_buffers(struct trial *trial);
 
 /* Works out the arguments for the largest size that divides evenly within `bytes`. */
 void trial_open(struct trial *trial, const struct job *job, size_t bytes);

@@ -6,7 +6,7 @@ target_include_directories(perf_saboteur PRIVATE
   $<TARGET_PROPERTY:eccl::eccl,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(perf_saboteur PRIVATE ${CMAKE_DL_LIBS})
 
-foreach(suite Collectives Elements Sweeps Output CommandLine WrongResults)
+foreach(suite Collectives Elements Sweeps Output CommandLine Tuning WrongResults)
   add_test(NAME perf.${suite}
     COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/test_perf.py ${suite})
   set_property(TEST perf.${suite} PROPERTY TIMEOUT 180)

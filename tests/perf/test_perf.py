@@ -26,12 +26,13 @@ LAUNCH_SETTINGS = {
 PLACEMENTS = ("out_of_place", "in_place")
 
 
-def launch(arguments, ranks=3, preload=None):
+def launch(arguments, ranks=3, preload=None, settings=None, folder=None):
     wrapper = ["env", f"LD_PRELOAD={preload}"] if preload else []
     command = [os.environ["MPIEXEC"], "-n", str(ranks), *wrapper, os.environ["PERF_PROGRAM"]]
     return subprocess.run(
         command + arguments,
-        env={**os.environ, **LAUNCH_SETTINGS},
+        env={**os.environ, **LAUNCH_SETTINGS, **(settings or {})},
+        cwd=folder,
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
@@ -133,6 +134,10 @@ class Sweeps(unittest.TestCase):
         for flags, root in (("", 0), ("--compare mpi", -1), ("--compare mpi -r 2", 2)):
             self.assertEqual(Run(f"reduce -b 8 -e 8 -n 2 {flags}").column("root"), [root])
 
+    def test_zero_copy_buffers(self):
+        run = Run("all_reduce -b 8 -e 512K -f 256 -n 1 -R 1")
+        self.assertEqual([each["wrong"] for each in run.measurements()], [0] * 6)
+
     def test_one_rank_and_nccl_tests_spelling(self):
         run = Run("alltoallv -b 0 -e 4 -f 4 -d char -n 1", ranks=1)
         self.assertEqual(run.report["collective"], "all_to_all_v")
@@ -177,6 +182,9 @@ class CommandLine(unittest.TestCase):
         "reduce -o bxor": "type float has no reduction bxor",
         "reduce --compare gloo": "--compare takes 'mpi'",
         "reduce -J /dev/null/results.json": "cannot write",
+        "--tune /dev/null/tuning.txt": "cannot write",
+        "--tune sendrecv": "sendrecv cannot be tuned",
+        "--tune -d all": "--tune takes one type",
     }
 
     def test_a_mistake_is_explained_once(self):
@@ -190,6 +198,58 @@ class CommandLine(unittest.TestCase):
         process = launch(["--help"], ranks=2)
         self.assertEqual(process.returncode, 0)
         self.assertEqual(process.stdout.count("Usage:"), 1)
+
+
+class Tuning(unittest.TestCase):
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+
+    def launch(self, arguments, status=0, **options):
+        process = launch(arguments.split(), ranks=2, folder=self.folder, **options)
+        self.assertEqual(process.returncode, status, process.stdout + process.stderr)
+        return process
+
+    def rules(self, name):
+        heading, *lines = (self.folder / name).read_text().splitlines()
+        self.assertEqual(heading, "eccl-tuning 1")
+        return [line.split() for line in lines if line and not line.startswith("#")]
+
+    def test_the_library_runs_what_was_chosen(self):
+        settings = {"ECCL_TUNING_FILE": "eccl-tuning.txt"}
+        table = self.launch("--tune -e 32K -f 64 -n 1", settings=settings).stdout
+        rules = self.rules("eccl-tuning.txt")
+        self.assertEqual(len({rule[0] for rule in rules}), 11)
+        self.assertEqual({tuple(rule[1:3]) for rule in rules}, {("2", "1")})
+
+        for collective in ("all_reduce", "all_gather_v"):
+            lines = table.split(f"# {collective},")[1].split("#\n")[0].splitlines()
+            names, *rows = (line.lstrip("#").split() for line in lines[1:])
+            for row in rows:
+                times = [float(time) for time in row[1:-1]]
+                self.assertLessEqual(float(row[names.index(row[-1])]), 1.05 * min(times) + 0.002)
+            self.launch(
+                f"{collective} -b 8 -e 32K -f 64 -n 1 -w 0",
+                settings={**settings, "ECCL_TRACE_FILE": "trace.json"},
+            )
+            events = json.loads((self.folder / "trace.json").read_text())
+            calls = [event["args"] for event in events if event["name"] == collective]
+            ran = {call["bytes"]: call["algorithm"] for call in calls}
+            self.assertEqual([ran[size] for size in (8, 512, 32768)], [row[-1] for row in rows])
+
+    def test_sizes_outside_the_sweep_are_left_to_the_library(self):
+        self.launch("--tune mine all_gather -b 2K -e 2K -n 1", settings={"ECCL_TRANSPORT": "tcp"})
+        first, last = self.rules("mine")
+        self.assertEqual(first[:4], ["all_gather", "2", "2", "1K"])
+        self.assertEqual(last, ["all_gather", "2", "2", "2K", "auto"])
+
+    def test_a_wrong_result_leaves_the_earlier_file(self):
+        (self.folder / "mine").write_text("earlier")
+        arguments = "all_reduce --tune=mine -e 8 -n 1"
+        process = self.launch(arguments, status=1, preload=os.environ["PERF_SABOTEUR"])
+        self.assertIn("wrong elements", process.stderr)
+        self.assertEqual((self.folder / "mine").read_text(), "earlier")
 
 
 class WrongResults(unittest.TestCase):
