@@ -2,6 +2,7 @@ find_package(Threads REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS
      api/*.c base/*.c bootstrap/*.c collectives/*.c engine/*.c memory/*.c transport/*.c)
+list(FILTER sources EXCLUDE REGEX "/transport/ofi/")
 add_library(eccl_objects OBJECT ${sources})
 add_subdirectory(bootstrap)
 add_subdirectory(reduce)

@@ -29,6 +29,7 @@ struct card {
   uint64_t mailbox;  /* secret: addresses this rank of this communicator */
   uint64_t node;     /* names the rank's process */
   struct secret key; /* admits a connection to that process */
+  uint64_t fabric;   /* equal for ranks that libfabric joins; 0 without it */
   struct endpoint endpoint;
   struct host host;
   uint64_t agreed[AGREED_SETTINGS]; /* digests of the settings that all ranks must share */

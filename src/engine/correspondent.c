@@ -31,13 +31,14 @@ static bool send_control(struct channel *channel, struct parcel *parcel) {
   return channel_send(channel, parcel) || parcel->mark;
 }
 
-static struct parcel pack(struct correspondent *with, struct request *request) {
+static struct parcel pack(struct correspondent *with, struct request *request, size_t loan_bytes) {
   struct message *message = &request->message;
   struct letter letter = {message->count, message->id, message->tag, LETTER_GRANT, message->type};
   size_t bytes = 0;
   if (message->phase == PHASE_STREAM) {
     letter.kind = LETTER_DATA;
-    bytes = size_min(message->bytes - message->bytes_done, MESSAGE_CHUNK_BYTES);
+    bytes =
+        size_min(message->bytes - message->bytes_done, size_max(loan_bytes, MESSAGE_CHUNK_BYTES));
   } else if (message->phase == PHASE_ANNOUNCE) {
     bool eager = request->started && message->bytes <= EAGER_MAX_BYTES &&
                  eager_cost(message->bytes) <= with->budget;
@@ -49,7 +50,29 @@ static struct parcel pack(struct correspondent *with, struct request *request) {
       letter.id = message->id = ++with->offers_sent;
     }
   }
-  return parcel_of(letter, (char *)message->buffer + message->bytes_done, bytes);
+  struct parcel parcel = parcel_of(letter, (char *)message->buffer + message->bytes_done, bytes);
+  parcel.lendable = loan_bytes > 0;
+  return parcel;
+}
+
+static void finish_frame(struct correspondent *with, struct request *send) {
+  if (send->message.bytes_done == send->message.bytes)
+    post_finish(send, false);
+  else
+    list_move(&with->outgoing, &send->link);
+}
+
+/* Returns how many loans have come back. */
+static int settle(struct correspondent *with, struct channel *channel) {
+  int loans = 0;
+  for (struct request *send; (send = LIST_FIRST(&with->lent, struct request, link)) &&
+                             channel->transport->is_returned(channel, send->message.parcel.loan);
+       loans++) {
+    send->message.parcel.loan = 0;
+    send->stalled_since = 0;
+    finish_frame(with, send);
+  }
+  return loans;
 }
 
 static bool send_next(struct correspondent *with, struct channel *channel) {
@@ -58,7 +81,7 @@ static bool send_next(struct correspondent *with, struct channel *channel) {
     return false;
   struct message *message = &request->message;
   if (!message->packed)
-    message->parcel = pack(with, request);
+    message->parcel = pack(with, request, channel->transport->message_loan_bytes);
   message->packed = true;
   enum letter_kind kind = letter_of(&message->parcel.frame).kind;
   bool has_data = kind == LETTER_EAGER || kind == LETTER_DATA;
@@ -73,10 +96,10 @@ static bool send_next(struct correspondent *with, struct channel *channel) {
   } else if (kind == LETTER_GRANT) {
     message->phase = PHASE_RECEIVING;
     list_move(&with->receiving, &request->link);
-  } else if (message->bytes_done == message->bytes) {
-    post_finish(request, false);
+  } else if (message->parcel.loan) {
+    list_move(&with->lent, &request->link);
   } else {
-    list_move(&with->outgoing, &request->link);
+    finish_frame(with, request);
   }
   return true;
 }
@@ -176,8 +199,10 @@ static void take_grant(struct correspondent *from, uint32_t id) {
 
 static bool take_data(struct channel *channel, struct request *receive, size_t bytes) {
   struct message *message = &receive->message;
+  message->with->filling = receive;
   if (!channel->transport->copy_out(channel, (char *)message->buffer + message->bytes_done))
     return false;
+  message->with->filling = NULL;
   receive->stalled_since = 0;
   message->bytes_done += bytes;
   if (message->bytes_done == message->bytes)
@@ -210,7 +235,7 @@ static bool receive_next(struct correspondent *from, struct channel *channel) {
   if (receive) {
     if (!take_data(channel, receive, frame.bytes))
       return false;
-  } else {
+  } else if (letter.kind != LETTER_DATA) {
     const void *payload = channel->transport->borrow(channel);
     if (!payload)
       return false;
@@ -223,6 +248,17 @@ static bool receive_next(struct correspondent *from, struct channel *channel) {
   }
   channel->transport->release(channel);
   return true;
+}
+
+void correspondent_recall(struct request *request) {
+  struct correspondent *with = request->message.with;
+  struct channel *channel = with->family->mailbox.peers[with->rank].channels[LANE_MESSAGE];
+  if (request->message.parcel.loan)
+    channel->transport->recall_one(channel, request->message.parcel.loan);
+  if (with->filling == request) {
+    with->filling = NULL;
+    channel->transport->release(channel);
+  }
 }
 
 /* ---- A turn ---- */
@@ -244,7 +280,7 @@ static int receive_some(struct correspondent *from, struct channel *channel) {
   for (; frames < FRAMES_PER_TURN && should_read(from); frames++) {
     if (!receive_next(from, channel)) {
       from->is_full = false;
-      if (channel->mailbox->peers[from->rank].absence)
+      if (channel->mailbox->peers[from->rank].absence && !settle(from, channel))
         fail_those_who_need(from);
       break;
     }
@@ -271,6 +307,7 @@ bool correspondent_advance(struct correspondent *with) {
   int received = receive_some(with, channel);
   if (received)
     frames += received + send_some(with, channel);
+  frames += settle(with, channel);
   refund(with, channel);
   return frames > 0;
 }

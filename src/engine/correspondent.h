@@ -37,6 +37,8 @@ struct correspondent {
   struct list held;     /* sends, in the order of issue */
   struct list outgoing; /* requests with a frame to send */
   struct list offered, receiving;
+  struct list lent;        /* sends whose last frame is on loan, oldest first */
+  struct request *filling; /* the receive whose copy_out is unfinished */
   uint32_t offers_sent, offers_seen;
   struct list withdrawn; /* envelopes for offers that were given up before they were read */
 
@@ -48,6 +50,8 @@ struct correspondent {
 bool correspondent_advance(struct correspondent *with);
 /* Goes on with a started receive that has its envelope. */
 void correspondent_collect(struct request *receive);
+/* Makes the transport let go of a failed request's buffer. */
+void correspondent_recall(struct request *request);
 void correspondent_discard(struct envelope *envelope);
 
 /* What the correspondent needs of engine/post.c. */

@@ -26,6 +26,7 @@ static struct correspondent *correspondent_for(struct post_office *office, int r
   list_init(&with->outgoing);
   list_init(&with->offered);
   list_init(&with->receiving);
+  list_init(&with->lent);
   list_init(&with->withdrawn);
   list_append(&office->correspondents, &with->link);
   return office->by_rank[rank] = with;
@@ -134,6 +135,7 @@ void post_submit(struct request *request) {
   message->bytes = message->count * type_size(message->type);
   message->bytes_done = 0;
   message->packed = false;
+  message->parcel.loan = 0;
   message->with =
       message->peer == ECCL_ANY_SOURCE ? NULL : correspondent_for(office, message->peer);
   if (request->kind == REQUEST_RECEIVE)
@@ -192,6 +194,8 @@ void post_sweep(struct post_office *office) {
 /* The peer may be using another handle of the family, which has not failed. */
 static void cancel(struct request *request) {
   struct message *message = &request->message;
+  if (message->with)
+    correspondent_recall(request);
   if (message->id)
     failure_withdraw(request, message->with->rank);
   if (message->envelope)

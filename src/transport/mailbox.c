@@ -3,6 +3,8 @@
 #include "base/clock.h"
 #include "base/lock.h"
 #include "transport/link/node.h"
+#include "transport/ofi/ofi.h"
+#include "transport/registration.h"
 
 #include <stdlib.h>
 
@@ -25,6 +27,7 @@ __attribute__((destructor)) static void leave_at_exit(void) {
     return;
   if (!list_empty(&mailboxes))
     node_say_goodbye();
+  ofi_halt();
   library_unlock();
 }
 
@@ -49,6 +52,10 @@ static struct mailbox *find_mailbox(uint64_t id) {
 
 static void on_arrival(struct link *link, struct delivery *delivery) {
   const struct packet *packet = &delivery->packet;
+  if (packet->kind == PACKET_FABRIC) {
+    ofi_greeted(link, delivery);
+    return;
+  }
   struct mailbox *mailbox = find_mailbox(packet->mailbox);
   int source = packet->source;
   struct channel *channel = NULL;
@@ -102,11 +109,27 @@ static const struct link_owner link_owner = {on_arrival, on_close, on_break};
 
 /* ---- A mailbox's life ---- */
 
+static bool allows(const struct mailbox *mailbox, const struct transport *transport) {
+  for (int i = 0; i < mailbox->choice.count; i++)
+    if (transports[mailbox->choice.indices[i]] == transport)
+      return true;
+  return false;
+}
+
+/* The peers read the fabric's last frames before they answer the goodbye. */
+static void leave_peers(void) {
+  node_say_goodbye();
+  ofi_close();
+  node_close();
+}
+
 static ecclResult_t advertise(struct mailbox *mailbox, const struct settings *settings,
                               struct error *error) {
   for (int i = 0; i < mailbox->choice.count; i++)
     TRY(node_advertise(transports[mailbox->choice.indices[i]]->link_kind, settings, &mailbox->card,
                        error));
+  if (allows(mailbox, &ofi_transport))
+    TRY(ofi_advertise(settings, allows(mailbox, &tcp_transport), &mailbox->card, error));
   TRY(random_fill(&mailbox->card.mailbox, sizeof mailbox->card.mailbox, error));
   mailbox->card.mailbox |= 1; /* 0 means no mailbox */
   list_append(&mailboxes, &mailbox->link);
@@ -116,13 +139,14 @@ static ecclResult_t advertise(struct mailbox *mailbox, const struct settings *se
 ecclResult_t mailbox_open(struct mailbox *mailbox, const struct mailbox_events *events,
                           const struct settings *settings, struct error *error) {
   *mailbox = (struct mailbox){.events = events};
+  list_init(&mailbox->registrations);
   TRY(transport_parse(settings->transports, &mailbox->choice, error));
   host_describe(settings, &mailbox->card.host);
   if (list_empty(&mailboxes))
     TRY(node_open(&link_owner, error));
   ecclResult_t result = advertise(mailbox, settings, error);
   if (list_empty(&mailboxes))
-    node_close();
+    leave_peers();
   return result;
 }
 
@@ -175,10 +199,11 @@ void mailbox_close(struct mailbox *mailbox) {
     if (link)
       link_post(link, &left, NULL);
   }
+  registration_remove_all(mailbox);
   free(mailbox->cards);
   free(mailbox->peers);
   if (list_empty(&mailboxes))
-    node_close();
+    leave_peers();
 }
 
 /* ---- Reaching peers ---- */

@@ -26,6 +26,7 @@ struct mailbox {
   const struct mailbox_events *events;
   struct transport_choice choice;
   struct card card;
+  struct list registrations; /* see transport/registration.h */
   /* From mailbox_bind on. */
   int rank, size;
   struct card *cards;

@@ -3,9 +3,8 @@
 #include <string.h>
 #include <strings.h>
 
-extern const struct transport shm_transport, tcp_transport;
-
-const struct transport *const transports[TRANSPORT_COUNT] = {&shm_transport, &tcp_transport};
+const struct transport *const transports[TRANSPORT_COUNT] = {&shm_transport, &ofi_transport,
+                                                             &tcp_transport};
 
 bool transport_wants_wake;
 

@@ -87,6 +87,9 @@ struct transport {
   bool is_network;
   enum link_kind link_kind; /* of the socket that carries its control packets */
   size_t channel_size;      /* a channel starts as this many zeros */
+  /* If not 0, the message lane lends too, in frames of up to this many bytes. Those beyond
+   * FRAME_MAX_BYTES must be lendable, and cannot be borrowed. */
+  size_t message_loan_bytes;
   bool (*reaches)(const struct card *a, const struct card *b);
 
   /* True once the peer can get the frame whatever becomes of this process, and the payload may be
@@ -101,7 +104,7 @@ struct transport {
   /* True once all of the payload is at `to`. */
   bool (*copy_out)(struct channel *channel, void *to);
   /* False if the payload was a loan that has been recalled, so that what was read is worthless. The
-   * channel then shows no more frames. */
+   * channel then shows no more frames. Releasing a frame that is not whole ends its copy_out. */
   bool (*release)(struct channel *channel);
 
   /* Whether the peer is done with this loan and all before it. NULL if the transport never lends.
@@ -110,13 +113,17 @@ struct transport {
   /* The call has failed: ends its loans and an unfinished copy_out, so that nothing writes to its
    * buffers or trusts them any more. NULL if the transport touches them only inside operations. */
   void (*recall)(struct channel *channel);
+  /* Ends one loan on the message lane, which goes on. The peer's copy_out of it never finishes. */
+  void (*recall_one)(struct channel *channel, uint64_t loan);
 
   /* Takes over a packet that the peer's side of the channel put on the link. */
   void (*deliver)(struct channel *channel, struct delivery *delivery);
   void (*close)(struct channel *channel);
 };
 
-#define TRANSPORT_COUNT 2
+extern const struct transport shm_transport, ofi_transport, tcp_transport;
+
+#define TRANSPORT_COUNT 3
 extern const struct transport *const transports[TRANSPORT_COUNT];
 
 /* While set, a channel that cannot move asks its peer to wake this process when it can. */

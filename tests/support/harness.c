@@ -69,6 +69,7 @@ static _Noreturn void run_rank(const struct run *run, int rank, int output) {
   rank_count = run->ranks;
   set_variable("ECCL_SOCKET_IFNAME", "lo");
   set_variable("ECCL_TRANSPORT", run->transport);
+  set_variable("ECCL_OFI_PROVIDER", table_fabric());
   if (run->mixed)
     set_variable("ECCL_HOSTID", (char[]){mixed_hosts[rank], '\0'});
   run->test->body();

@@ -10,8 +10,15 @@
 
 #define LARGEST_SIZE (1 * MIB)
 
+const char *table_fabric(void) {
+  return getenv("TEST_FABRIC");
+}
+
 const char *table_transport(int index) {
-  return index < TRANSPORT_COUNT ? transports[index]->name : NULL;
+  for (int i = 0; i < TRANSPORT_COUNT; i++)
+    if ((transports[i] == &ofi_transport) == (table_fabric() != NULL) && index-- == 0)
+      return transports[i]->name;
+  return NULL;
 }
 
 static enum collective collective_named(const char *name) {

@@ -4,6 +4,10 @@
 
 #include <stddef.h>
 
+/* The libfabric provider that the variable TEST_FABRIC names, or NULL. With one, ofi is the only
+ * transport in the table; without, it is left out. */
+const char *table_fabric(void);
+
 /* The index-th value of ECCL_TRANSPORT, or NULL past the last. */
 const char *table_transport(int index);
 

@@ -10,11 +10,15 @@ enum packet_kind {
   PACKET_CREDIT, /* the receiver has released frames */
   PACKET_MEMORY, /* comes with a descriptor */
   PACKET_WAKE,
+  PACKET_LOAN, /* these three: see transport/ofi/channel.h */
+  PACKET_RETURN,
+  PACKET_VERDICT,
   /* Between mailboxes. */
   PACKET_NOTICE,
   PACKET_LEFT, /* the source's mailbox is closed */
   /* Between processes. */
   PACKET_GOODBYE,
+  PACKET_FABRIC, /* how to reach the sender over libfabric */
   PACKET_KINDS
 };
 

@@ -14,6 +14,7 @@ static struct poller {
   int watched[POLLER_SETS];
   int interrupter;
   bool sleeping, interrupted;
+  const struct poller_source *source;
 } poller;
 
 ecclResult_t poller_open(struct error *error) {
@@ -68,7 +69,14 @@ void poller_drop(struct watcher *watcher) {
   descriptor_close(&socket);
 }
 
+void poller_set_source(const struct poller_source *source) {
+  poller.source = source;
+  poller_interrupt();
+}
+
 void poller_dispatch(void) {
+  if (poller.source)
+    poller.source->poll();
   for (enum poller_set set = 0; set < POLLER_SETS; set++) {
     struct epoll_event events[EVENTS_PER_DISPATCH];
     int count =
@@ -89,8 +97,12 @@ void poller_sleep(bool on_data_too, int64_t deadline) {
                            {.fd = poller.sets[POLLER_CONTROL], .events = POLLIN},
                            {.fd = poller.sets[POLLER_DATA], .events = POLLIN}};
   poller.sleeping = true;
+  if (on_data_too && poller.source)
+    deadline = clock_earlier(deadline, poller.source->prepare_sleep());
   library_unlock();
-  poll(polls, ARRAY_LENGTH(polls) - !on_data_too, clock_poll_timeout(deadline));
+  int64_t left = deadline - clock_earlier(deadline, clock_now());
+  struct timespec timeout = {left / SECOND, left % SECOND};
+  ppoll(polls, ARRAY_LENGTH(polls) - !on_data_too, &timeout, NULL);
   library_lock();
   eventfd_t count = 0;
   if (poller.interrupted)

@@ -30,7 +30,17 @@ void poller_drop(struct watcher *watcher);
 /* As poller_drop, but returns the socket open. */
 int poller_take_socket(struct watcher *watcher);
 
-/* Calls the watchers that are ready. */
+/* Data that moves only when it is asked to, and may have no socket to announce it. */
+struct poller_source {
+  void (*poll)(void);
+  /* Called before a sleep on the data sockets. Returns when that must end. */
+  int64_t (*prepare_sleep)(void);
+};
+
+/* NULL for none. */
+void poller_set_source(const struct poller_source *source);
+
+/* Calls the watchers that are ready, and the source. */
 void poller_dispatch(void);
 bool poller_has_data_sockets(void);
 

@@ -1,0 +1,43 @@
+/* Buffers that stay registered with the network hardware. */
+#include "api/comm.h"
+#include "api/report.h"
+#include "base/lock.h"
+#include "transport/registration.h"
+
+static ecclResult_t add(ecclComm_t comm, void *ptr, size_t bytes, void **handle,
+                        struct error *error) {
+  TRY(comm_check_usable(comm, error));
+  if (bytes > UINTPTR_MAX - (uintptr_t)ptr)
+    return error_set(error, ecclInvalidArgument, "%zu bytes do not fit the address space", bytes);
+  return registration_add(&comm->context->family->mailbox, ptr, bytes, handle, error);
+}
+
+ecclResult_t ecclCommRegister(ecclComm_t comm, void *ptr, size_t bytes, void **handle) {
+  REQUIRE(NULL, comm);
+  REQUIRE(comm, handle);
+  *handle = NULL;
+  if (bytes)
+    REQUIRE(comm, ptr);
+  struct error error;
+  library_lock();
+  ecclResult_t result = add(comm, ptr, bytes, handle, &error);
+  library_unlock();
+  return result ? report_rejection(__func__, comm, &error) : ecclSuccess;
+}
+
+static ecclResult_t take_away(ecclComm_t comm, const void *handle, struct error *error) {
+  TRY(comm_check_generation(comm, error));
+  if (handle && !registration_remove(&comm->context->family->mailbox, handle))
+    return error_set(error, ecclInvalidArgument,
+                     "the handle is not a current registration of this communicator");
+  return ecclSuccess;
+}
+
+ecclResult_t ecclCommDeregister(ecclComm_t comm, void *handle) {
+  REQUIRE(NULL, comm);
+  struct error error;
+  library_lock();
+  ecclResult_t result = take_away(comm, handle, &error);
+  library_unlock();
+  return result ? report_rejection(__func__, comm, &error) : ecclSuccess;
+}

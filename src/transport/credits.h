@@ -1,0 +1,53 @@
+/* A network channel's frames that wait for their reader, and the credits that bound them. The wire
+ * is always read, so that one channel's frames never block another's. */
+#ifndef ECCL_TRANSPORT_CREDITS_H
+#define ECCL_TRANSPORT_CREDITS_H
+
+#include "transport/mailbox.h"
+
+#define CREDIT_BATCH (512 * KIB)
+
+/* Starts as zeros. */
+struct credits {
+  size_t in_flight; /* sent, and not yet credited */
+  size_t held;      /* received, and not yet credited */
+  size_t owed;      /* ... of which released */
+  struct delivery *first, *last;
+};
+
+/* The promised window, the credits that the peer may be saving up, and as much again for the time
+ * that they travel. */
+static inline size_t credits_window(const struct channel *channel) {
+  return transport_window(channel->lane == LANE_COLLECTIVE ? channel->mailbox->size : 2) +
+         2 * CREDIT_BATCH;
+}
+
+/* ---- Sending ---- */
+
+static inline bool credits_suffice(const struct credits *credits, const struct channel *channel,
+                                   size_t bytes) {
+  return credits->in_flight + bytes + FRAME_OVERHEAD <= credits_window(channel);
+}
+
+static inline void credits_spend(struct credits *credits, size_t bytes) {
+  credits->in_flight += bytes + FRAME_OVERHEAD;
+}
+
+/* ---- Receiving ---- */
+
+/* Whether the peer had the credits for such a frame. */
+static inline bool credits_allow(const struct credits *credits, const struct channel *channel,
+                                 size_t bytes) {
+  return credits->held + bytes + FRAME_OVERHEAD <= credits_window(channel);
+}
+
+void credits_hold(struct credits *credits, struct delivery *delivery, size_t bytes);
+/* Takes over a PACKET_FRAME or a PACKET_CREDIT; false for any other, or one beyond the window. */
+bool credits_take(struct credits *credits, const struct channel *channel,
+                  struct delivery *delivery);
+/* Frees the first frame, which held `bytes`. True if `credit` is then to be sent. */
+bool credits_release(struct credits *credits, const struct channel *channel, size_t bytes,
+                     struct packet *credit);
+void credits_close(struct credits *credits);
+
+#endif

@@ -1,0 +1,235 @@
+#include "transport/ofi/channel.h"
+
+#include "base/lock.h"
+#include "transport/ofi/fetch.h"
+#include "transport/ofi/loan.h"
+#include "transport/ofi/ofi.h"
+#include "transport/registration.h"
+
+struct pool frame_pool;
+
+/* Its partner is NULL if the link has been broken for want of one. */
+static struct ofi_channel *ofi_of(struct channel *channel) {
+  struct ofi_channel *ofi = CONTAINER_OF(channel, struct ofi_channel, channel);
+  if (!ofi->receipts.next) {
+    list_init(&ofi->receipts);
+    list_init(&ofi->loans);
+    list_init(&ofi->fetches);
+    ofi->partner = partner_on(channel->link);
+  }
+  return ofi;
+}
+
+struct region *channel_kept_region(const struct ofi_channel *ofi, const void *address,
+                                   size_t bytes) {
+  struct region *region = registration_find(ofi->channel.mailbox, address, bytes);
+  if (region)
+    region->users++;
+  return region;
+}
+
+void channel_answer(struct ofi_channel *ofi, enum packet_kind kind, uint64_t number,
+                    enum loan_outcome outcome, struct list *before) {
+  struct packet packet = channel_packet(&ofi->channel, kind);
+  packet.label.words[LOAN_NUMBER] = number;
+  packet.label.words[LOAN_OUTCOME] = outcome;
+  partner_post(ofi->partner, &packet, NULL, before, number);
+}
+
+void channel_fail(const struct ofi_channel *ofi, const struct error *cause) {
+  struct error error;
+  error_describe(&error, cause->result, "in a transfer with rank %d, %s", ofi->channel.peer,
+                 cause->text);
+  ofi->channel.mailbox->events->broken(ofi->channel.mailbox, &error);
+}
+
+static bool ofi_reaches(const struct card *a, const struct card *b) {
+  return a->fabric && a->fabric == b->fabric;
+}
+
+/* A frame that is read straight to its place takes no room at the receiver. */
+static size_t room_for(size_t bytes) {
+  return bytes > FRAME_MAX_BYTES ? 0 : bytes;
+}
+
+/* ---- Sending ---- */
+
+static bool has_room(struct ofi_channel *ofi, size_t bytes) {
+  return ofi->partner && partner_is_clear(ofi->partner) &&
+         credits_suffice(&ofi->credits, &ofi->channel, room_for(bytes));
+}
+
+/* Every frame counts as lent, since the provider needs this process until it has completed. */
+static bool ofi_send(struct channel *channel, struct parcel *parcel) {
+  struct ofi_channel *ofi = ofi_of(channel);
+  size_t bytes = parcel->frame.bytes;
+  if (!has_room(ofi, bytes) && (ofi_poll(), !has_room(ofi, bytes)))
+    return false;
+  credits_spend(&ofi->credits, room_for(bytes));
+  uint64_t number = ++ofi->frames_sent;
+  if (bytes <= PARTNER_MAX_BYTES) {
+    struct packet packet = channel_packet(channel, PACKET_FRAME);
+    packet.label = parcel->frame.label;
+    packet.bytes = parcel->frame.bytes;
+    partner_post(ofi->partner, &packet, parcel->payload, &ofi->receipts, number);
+  } else if (!loan_make(ofi, parcel, number)) {
+    loans_end(ofi, number, number);
+    return false;
+  }
+  parcel->loan = number;
+  return true;
+}
+
+static bool is_settled(struct ofi_channel *ofi, uint64_t number) {
+  const struct receipt *oldest = LIST_FIRST(&ofi->receipts, struct receipt, link);
+  return !oldest || oldest->number > number;
+}
+
+static bool ofi_is_returned(struct channel *channel, uint64_t loan) {
+  struct ofi_channel *ofi = ofi_of(channel);
+  return is_settled(ofi, loan) || (ofi_poll(), is_settled(ofi, loan));
+}
+
+/* A collective's frames are all read to the pool, so only its loans touch its buffers. */
+static void ofi_recall(struct channel *channel) {
+  loans_end(ofi_of(channel), 0, UINT64_MAX);
+}
+
+static void ofi_recall_one(struct channel *channel, uint64_t loan) {
+  loans_end(ofi_of(channel), loan, loan);
+}
+
+/* ---- Receiving ---- */
+
+/* Of the first frame; NULL if that came whole. */
+static struct fetch *first_fetch(struct ofi_channel *ofi) {
+  if (ofi->credits.first->packet.kind != PACKET_LOAN)
+    return NULL;
+  return LIST_FIRST(&ofi->fetches, struct fetch, link);
+}
+
+static uint32_t first_bytes(struct ofi_channel *ofi) {
+  const struct fetch *fetch = first_fetch(ofi);
+  return fetch ? (uint32_t)fetch->terms.bytes : ofi->credits.first->packet.bytes;
+}
+
+static bool ofi_peek(struct channel *channel, struct frame *frame) {
+  struct ofi_channel *ofi = ofi_of(channel);
+  if (!ofi->credits.first && (ofi_poll(), !ofi->credits.first))
+    return false;
+  *frame = (struct frame){ofi->credits.first->packet.label, first_bytes(ofi)};
+  return true;
+}
+
+static bool is_whole(const struct fetch *fetch) {
+  return fetch->state == FETCH_WHOLE || (ofi_poll(), fetch->state == FETCH_WHOLE);
+}
+
+static const void *ofi_borrow(struct channel *channel) {
+  struct ofi_channel *ofi = ofi_of(channel);
+  const struct fetch *fetch = first_fetch(ofi);
+  if (!fetch)
+    return ofi->credits.first->payload;
+  return is_whole(fetch) ? fetch->to : NULL;
+}
+
+static bool ofi_copy_out(struct channel *channel, void *to) {
+  struct ofi_channel *ofi = ofi_of(channel);
+  struct fetch *fetch = first_fetch(ofi);
+  if (fetch && fetch->state == FETCH_PLACELESS)
+    fetch_place(fetch, to);
+  const void *payload = ofi_borrow(channel);
+  if (payload && payload != to)
+    library_copy(to, payload, first_bytes(ofi));
+  return payload != NULL;
+}
+
+static bool ofi_release(struct channel *channel) {
+  struct ofi_channel *ofi = ofi_of(channel);
+  size_t room = room_for(first_bytes(ofi));
+  struct fetch *fetch = first_fetch(ofi);
+  if (fetch)
+    fetch_end(fetch);
+  struct packet credit;
+  if (credits_release(&ofi->credits, channel, room, &credit))
+    partner_post(ofi->partner, &credit, NULL, NULL, 0);
+  return true;
+}
+
+/* Each of these returns false for a malformed packet, and else has taken over the delivery. */
+
+static bool take_loan(struct ofi_channel *ofi, struct delivery *delivery) {
+  struct loan_terms terms;
+  if (delivery->packet.bytes != sizeof terms)
+    return false;
+  memcpy(&terms, delivery->payload, sizeof terms);
+  size_t limit = ofi->channel.lane == LANE_MESSAGE ? LOAN_MAX_BYTES : FRAME_MAX_BYTES;
+  if (terms.bytes <= PARTNER_MAX_BYTES || terms.bytes > limit ||
+      !credits_allow(&ofi->credits, &ofi->channel, room_for(terms.bytes)) ||
+      !fetch_begin(ofi, &terms))
+    return false;
+  credits_hold(&ofi->credits, delivery, room_for(terms.bytes));
+  return true;
+}
+
+static bool take_answer(struct ofi_channel *ofi, struct delivery *delivery) {
+  const uint64_t *words = delivery->packet.label.words;
+  if (words[LOAN_OUTCOME] > OUTCOME_RECALLED)
+    return false;
+  if (delivery->packet.kind == PACKET_RETURN)
+    loan_take_back(ofi, words[LOAN_NUMBER], (enum loan_outcome)words[LOAN_OUTCOME]);
+  else
+    fetch_hear_verdict(ofi, words[LOAN_NUMBER], (enum loan_outcome)words[LOAN_OUTCOME]);
+  delivery_free(delivery);
+  return true;
+}
+
+static bool take(struct ofi_channel *ofi, struct delivery *delivery) {
+  uint32_t kind = delivery->packet.kind;
+  if (!ofi->partner || !delivery_is_whole(delivery))
+    return false;
+  if (kind == PACKET_LOAN)
+    return take_loan(ofi, delivery);
+  if (kind == PACKET_RETURN || kind == PACKET_VERDICT)
+    return take_answer(ofi, delivery);
+  return credits_take(&ofi->credits, &ofi->channel, delivery);
+}
+
+static void ofi_deliver(struct channel *channel, struct delivery *delivery) {
+  if (!take(ofi_of(channel), delivery)) {
+    channel_reject(channel);
+    delivery_free(delivery);
+  }
+}
+
+static void ofi_close_channel(struct channel *channel) {
+  struct ofi_channel *ofi = CONTAINER_OF(channel, struct ofi_channel, channel);
+  if (!ofi->partner)
+    return;
+  LIST_FOR_EACH(struct fetch, fetch, &ofi->fetches, link) {
+    fetch_end(fetch);
+  }
+  ofi_recall(channel);
+  while (LIST_POP(&ofi->receipts, struct receipt, link)) {
+  }
+  credits_close(&ofi->credits);
+}
+
+const struct transport ofi_transport = {
+    .name = "ofi",
+    .is_network = true,
+    .link_kind = LINK_TCP,
+    .channel_size = sizeof(struct ofi_channel),
+    .message_loan_bytes = LOAN_MAX_BYTES,
+    .reaches = ofi_reaches,
+    .send = ofi_send,
+    .peek = ofi_peek,
+    .borrow = ofi_borrow,
+    .copy_out = ofi_copy_out,
+    .release = ofi_release,
+    .is_returned = ofi_is_returned,
+    .recall = ofi_recall,
+    .recall_one = ofi_recall_one,
+    .deliver = ofi_deliver,
+    .close = ofi_close_channel,
+};

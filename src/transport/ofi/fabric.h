@@ -1,0 +1,66 @@
+/* The process's domain and its two endpoints. Called with the library lock, which is all the
+ * serialisation that libfabric gets.
+ *
+ * The main port has the messages and is the target of reads. Reads start from a port of their own,
+ * because the only way to stop one is to close its endpoint, and nothing else is lost with that. */
+#ifndef ECCL_TRANSPORT_OFI_FABRIC_H
+#define ECCL_TRANSPORT_OFI_FABRIC_H
+
+#include "transport/link/poller.h"
+#include "transport/ofi/library.h"
+
+#include <rdma/fi_endpoint.h>
+
+#define FABRIC_NAME_BYTES 256
+
+/* An operation that libfabric has been given. */
+struct transfer {
+  struct fi_context2 context;
+  /* `status` is negative for a failure. `bytes` is the length of a message received. */
+  void (*done)(struct transfer *transfer, int status, size_t bytes);
+};
+
+enum port_kind { PORT_MAIN, PORT_READER, PORTS };
+
+struct port {
+  struct fid_ep *endpoint; /* NULL while the port is closed */
+  struct fid_av *addresses;
+  struct fid_cq *completions;
+  struct watcher watcher; /* its socket is negative if the provider has nothing to sleep on */
+  unsigned generation;    /* counts openings */
+};
+
+extern struct fabric {
+  struct fi_info *info; /* NULL while the fabric is closed */
+  struct fid_fabric *fabric;
+  struct fid_domain *domain;
+  struct port ports[PORTS];
+  char name[FABRIC_NAME_BYTES]; /* the main port's address */
+  bool has_news;                /* something has completed since this was cleared */
+  bool is_halted;
+  struct error failure; /* of a completion queue; it ends the fabric */
+} fabric;
+
+/* Takes over `info`, and opens the main port. Close the fabric even if this fails. */
+ecclResult_t fabric_open(struct fi_info *info, struct error *error);
+/* The ports and all regions must be closed. */
+void fabric_close(void);
+
+static inline bool fabric_demands(int mr_mode) {
+  return (fabric.info->domain_attr->mr_mode & mr_mode) != 0;
+}
+
+ecclResult_t port_open(struct port *port, struct error *error);
+/* Its transfers end without a word. */
+void port_close(struct port *port);
+ecclResult_t port_resolve(struct port *port, const char name[FABRIC_NAME_BYTES], fi_addr_t *address,
+                          struct error *error);
+
+/* Lets the provider work, and reports the transfers that are done. */
+void port_poll(struct port *port);
+
+enum port_rest { REST_NONE, REST_NAP, REST_SLEEP };
+/* How long the port can be left alone: not at all, briefly, or until its socket is ready. */
+enum port_rest port_prepare_rest(struct port *port);
+
+#endif

@@ -1,0 +1,181 @@
+#include "transport/ofi/fetch.h"
+
+#include "base/clock.h"
+
+#include <rdma/fi_rma.h>
+#include <stdlib.h>
+
+/* A read of a recalled loan can break a connection, and with it the reads of loans that stand. */
+#define MAX_FAILURES 8
+/* Closing the port costs every peer a new connection, so a read gets a moment to end by itself. */
+#define ENDING_TIME (5 * MILLISECOND)
+
+static struct list queued = LIST_INITIALIZER(queued);
+static struct list reading = LIST_INITIALIZER(reading);
+
+void fetches_reset(void) {
+  list_init(&queued);
+  list_init(&reading);
+}
+
+static void set_state(struct fetch *fetch, enum fetch_state state) {
+  fetch->state = state;
+  list_remove(&fetch->among_active);
+  if (state == FETCH_QUEUED || state == FETCH_READING)
+    list_append(state == FETCH_QUEUED ? &queued : &reading, &fetch->among_active);
+}
+
+static void give_up(struct fetch *fetch, const struct error *error) {
+  set_state(fetch, FETCH_VOID);
+  channel_fail(fetch->ofi, error);
+}
+
+/* ---- Reading ---- */
+
+/* Only the sender can tell whether a read failed because the loan was recalled. */
+static void finish_read(struct transfer *transfer, int status, size_t bytes) {
+  (void)bytes;
+  struct fetch *fetch = CONTAINER_OF(transfer, struct fetch, transfer);
+  if (status) {
+    fetch->failures++;
+    fetch->last_failure = status;
+  } else {
+    fetch->failures = 0;
+    fetch->bytes_read += fetch->bytes_asked;
+  }
+  bool goes_on = !status && fetch->bytes_read < fetch->terms.bytes;
+  set_state(fetch, goes_on ? FETCH_QUEUED : FETCH_RETURNED);
+  if (!goes_on)
+    channel_answer(fetch->ofi, PACKET_RETURN, fetch->terms.number,
+                   status ? OUTCOME_RETRY : OUTCOME_DONE, NULL);
+}
+
+static ecclResult_t open_reader(struct error *error) {
+  if (fabric.ports[PORT_READER].endpoint)
+    return ecclSuccess;
+  return port_open(&fabric.ports[PORT_READER], error);
+}
+
+static void start_read(struct fetch *fetch) {
+  struct partner *partner = fetch->ofi->partner;
+  if (partner->link->state == LINK_CLOSED) {
+    set_state(fetch, FETCH_VOID);
+    return;
+  }
+  if (!partner->has_greeted || fabric.is_halted)
+    return;
+  struct error error;
+  void *descriptor = NULL;
+  fi_addr_t address = 0;
+  if (open_reader(&error) || partner_address(partner, PORT_READER, &address, &error) ||
+      region_describe(fetch->region, PORT_READER, &descriptor, &error)) {
+    give_up(fetch, &error);
+    return;
+  }
+  const struct remote_place *from = &fetch->terms.place;
+  fetch->bytes_asked =
+      size_min(fetch->terms.bytes - fetch->bytes_read, fabric.info->ep_attr->max_msg_size);
+  ssize_t status = fi_read(fabric.ports[PORT_READER].endpoint, fetch->to + fetch->bytes_read,
+                           fetch->bytes_asked, descriptor, address,
+                           from->address + fetch->bytes_read, from->key, &fetch->transfer.context);
+  if (!status)
+    set_state(fetch, FETCH_READING);
+  else if (status != -FI_EAGAIN)
+    finish_read(&fetch->transfer, (int)status, 0);
+}
+
+bool fetches_advance(void) {
+  if (list_empty(&queued) && list_empty(&reading))
+    return false;
+  LIST_FOR_EACH(struct fetch, fetch, &queued, among_active) {
+    start_read(fetch);
+  }
+  port_poll(&fabric.ports[PORT_READER]);
+  return !list_empty(&queued);
+}
+
+/* ---- A fetch's life ---- */
+
+bool fetch_begin(struct ofi_channel *ofi, const struct loan_terms *terms) {
+  struct fetch *fetch = calloc(1, sizeof *fetch);
+  bool lands = terms->bytes <= FRAME_MAX_BYTES;
+  if (!fetch || (lands && !(fetch->landing = pool_take(&frame_pool)))) {
+    free(fetch);
+    channel_break(&ofi->channel, "cannot receive from");
+    return false;
+  }
+  fetch->ofi = ofi;
+  fetch->terms = *terms;
+  fetch->transfer.done = finish_read;
+  list_init(&fetch->among_active);
+  list_append(&ofi->fetches, &fetch->link);
+  if (lands) {
+    fetch->to = fetch->landing->data;
+    fetch->region = fetch->landing->region;
+    fetch->region->users++;
+    set_state(fetch, FETCH_QUEUED);
+  }
+  return true;
+}
+
+void fetch_place(struct fetch *fetch, void *to) {
+  fetch->to = to;
+  fetch->region = channel_kept_region(fetch->ofi, to, fetch->terms.bytes);
+  if (!fetch->region)
+    fetch->region = region_create(to, fetch->terms.bytes, 0);
+  if (!fetch->region) {
+    give_up(fetch, &(struct error){ecclSystemError, "out of memory"});
+    return;
+  }
+  set_state(fetch, FETCH_QUEUED);
+  fetches_advance();
+}
+
+static void take_verdict(struct fetch *fetch, enum loan_outcome outcome) {
+  struct error error;
+  if (outcome == OUTCOME_RECALLED)
+    set_state(fetch, FETCH_VOID);
+  else if (fetch->bytes_read == fetch->terms.bytes)
+    set_state(fetch, outcome == OUTCOME_DONE ? FETCH_WHOLE : FETCH_VOID);
+  else if (fetch->failures < MAX_FAILURES)
+    set_state(fetch, FETCH_QUEUED);
+  else if (libfabric_check(fetch->last_failure, "read the peer's memory", &error))
+    give_up(fetch, &error);
+}
+
+void fetch_hear_verdict(struct ofi_channel *ofi, uint64_t number, enum loan_outcome outcome) {
+  LIST_FOR_EACH(struct fetch, fetch, &ofi->fetches, link) {
+    if (fetch->terms.number == number && fetch->state == FETCH_RETURNED) {
+      take_verdict(fetch, outcome);
+      return;
+    }
+  }
+}
+
+/* The other reads start again, which is harmless while their loans stand. */
+static void stop_reading(const struct fetch *fetch) {
+  int64_t deadline = clock_now() + ENDING_TIME;
+  while (fetch->state == FETCH_READING && clock_now() < deadline)
+    port_poll(&fabric.ports[PORT_READER]);
+  if (fetch->state != FETCH_READING)
+    return;
+  regions_close_port(PORT_READER);
+  LIST_FOR_EACH(struct fetch, other, &reading, among_active) {
+    set_state(other, FETCH_QUEUED);
+  }
+  poller_interrupt();
+}
+
+void fetch_end(struct fetch *fetch) {
+  if (fetch->state == FETCH_READING)
+    stop_reading(fetch);
+  /* The sender's call may be on a handle that has not failed. */
+  if (fetch->state != FETCH_WHOLE && (fetch->state != FETCH_RETURNED || fetch->failures))
+    channel_answer(fetch->ofi, PACKET_RETURN, fetch->terms.number, OUTCOME_DONE, NULL);
+  list_remove(&fetch->link);
+  list_remove(&fetch->among_active);
+  region_drop(fetch->region);
+  if (fetch->landing)
+    pool_give(&frame_pool, fetch->landing);
+  free(fetch);
+}

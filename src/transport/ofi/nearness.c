@@ -1,0 +1,101 @@
+#include "transport/ofi/nearness.h"
+
+#ifdef ECCL_HAS_HWLOC
+
+#include <dlfcn.h>
+#include <hwloc.h>
+#include <limits.h>
+#include <sched.h>
+#include <stdbool.h>
+
+#define LIBRARY "libhwloc.so.15"
+#define FUNCTION(name) __typeof__(hwloc_##name) *name
+#define LOAD(library, name) (*(void **)&hwloc.name = dlsym(library, "hwloc_" #name))
+
+static struct {
+  FUNCTION(topology_init);
+  FUNCTION(topology_set_io_types_filter);
+  FUNCTION(topology_load);
+  FUNCTION(topology_destroy);
+  FUNCTION(get_obj_by_depth);
+  FUNCTION(bitmap_alloc);
+  FUNCTION(bitmap_free);
+  FUNCTION(bitmap_set);
+  FUNCTION(bitmap_intersects);
+} hwloc;
+
+static bool load(void) {
+  void *library = dlopen(LIBRARY, RTLD_NOW);
+  return library && LOAD(library, topology_init) && LOAD(library, topology_set_io_types_filter) &&
+         LOAD(library, topology_load) && LOAD(library, topology_destroy) &&
+         LOAD(library, get_obj_by_depth) && LOAD(library, bitmap_alloc) &&
+         LOAD(library, bitmap_free) && LOAD(library, bitmap_set) &&
+         LOAD(library, bitmap_intersects);
+}
+
+static hwloc_obj_t find_device(hwloc_topology_t topology, const struct fi_info *card) {
+  if (!card->nic || !card->nic->bus_attr || card->nic->bus_attr->bus_type != FI_BUS_PCI)
+    return NULL;
+  const struct fi_pci_attr *wanted = &card->nic->bus_attr->attr.pci;
+  hwloc_obj_t device = hwloc.get_obj_by_depth(topology, HWLOC_TYPE_DEPTH_PCI_DEVICE, 0);
+  for (; device; device = device->next_cousin) {
+    const struct hwloc_pcidev_attr_s *pci = &device->attr->pcidev;
+    if (pci->domain == wanted->domain_id && pci->bus == wanted->bus_id &&
+        pci->dev == wanted->device_id && pci->func == wanted->function_id)
+      break;
+  }
+  return device;
+}
+
+/* The depth of the smallest part of the machine that has both the card and one of the cores. */
+static int nearness_of(hwloc_topology_t topology, hwloc_const_cpuset_t cores,
+                       const struct fi_info *card) {
+  hwloc_obj_t part = find_device(topology, card);
+  while (part && !(part->cpuset && hwloc.bitmap_intersects(part->cpuset, cores)))
+    part = part->parent;
+  return part ? part->depth : 0;
+}
+
+static int keep_nearest(hwloc_topology_t topology, hwloc_cpuset_t cores,
+                        const struct fi_info **cards, int count) {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+    return count;
+  for (unsigned core = 0; core < CPU_SETSIZE; core++)
+    if (CPU_ISSET(core, &allowed))
+      hwloc.bitmap_set(cores, core);
+  int kept = 0;
+  int best = INT_MIN;
+  for (int i = 0; i < count; i++) {
+    int nearness = nearness_of(topology, cores, cards[i]);
+    if (nearness > best) {
+      best = nearness;
+      kept = 0;
+    }
+    if (nearness == best)
+      cards[kept++] = cards[i];
+  }
+  return kept;
+}
+
+int nearness_keep_nearest(const struct fi_info **cards, int count) {
+  hwloc_topology_t topology = NULL;
+  if (!load() || hwloc.topology_init(&topology) != 0)
+    return count;
+  hwloc.topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_ALL);
+  hwloc_cpuset_t cores = hwloc.bitmap_alloc();
+  if (cores && hwloc.topology_load(topology) == 0)
+    count = keep_nearest(topology, cores, cards, count);
+  hwloc.bitmap_free(cores);
+  hwloc.topology_destroy(topology);
+  return count;
+}
+
+#else
+
+int nearness_keep_nearest(const struct fi_info **cards, int count) {
+  (void)cards;
+  return count;
+}
+
+#endif

@@ -1,0 +1,154 @@
+#include "transport/ofi/ofi.h"
+
+#include "base/clock.h"
+#include "transport/ofi/fetch.h"
+#include "transport/ofi/provider.h"
+
+#include <pthread.h>
+
+/* A fabric that cannot wake the process is looked at less often the longer it has been quiet. */
+#define QUIET_PER_NAP 8
+#define SHORTEST_NAP (20 * MICROSECOND)
+#define LONGEST_NAP (10 * MILLISECOND)
+
+static bool must_retry;
+static int64_t quiet_since;
+
+static void forget_in_child(void) {
+  fabric.info = NULL;
+  regions_forget();
+}
+
+__attribute__((constructor)) static void prepare_for_forks(void) {
+  pthread_atfork(NULL, NULL, forget_in_child);
+}
+
+/* ---- Progress ---- */
+
+void ofi_poll(void) {
+  port_poll(&fabric.ports[PORT_MAIN]);
+  must_retry = fetches_advance();
+  must_retry |= partners_retry();
+  if (fabric.failure.result)
+    partners_tidy();
+}
+
+static int64_t prepare_sleep(void) {
+  ofi_poll();
+  partners_tidy();
+  if (fabric.is_halted) {
+    for (enum port_kind port = 0; port < PORTS; port++)
+      poller_take_socket(&fabric.ports[port].watcher);
+    return NEVER;
+  }
+  enum port_rest rest = must_retry ? REST_NAP : REST_SLEEP;
+  for (enum port_kind port = 0; port < PORTS; port++) {
+    enum port_rest own = port_prepare_rest(&fabric.ports[port]);
+    rest = own < rest ? own : rest;
+  }
+  int64_t now = clock_now();
+  if (fabric.has_news)
+    quiet_since = now;
+  fabric.has_news = false;
+  if (quiet_since == now || rest == REST_NONE)
+    return now;
+  int64_t nap = clock_earlier(SHORTEST_NAP + (now - quiet_since) / QUIET_PER_NAP, LONGEST_NAP);
+  return rest == REST_NAP ? now + nap : NEVER;
+}
+
+static const struct poller_source source = {ofi_poll, prepare_sleep};
+
+/* ---- Opening and closing ---- */
+
+static void close_fabric(bool has_partners) {
+  for (enum port_kind port = PORTS; port-- > 0;)
+    regions_close_port(port);
+  if (has_partners)
+    partners_close();
+  pool_free(&frame_pool);
+  fabric_close();
+}
+
+static ecclResult_t open_provider(const char *name, bool takes_sockets, const struct card *card,
+                                  struct error *error) {
+  struct fi_info *info = NULL;
+  TRY(provider_choose(name, takes_sockets, &card->endpoint, &info, error));
+  pool_init(&frame_pool, sizeof(struct buffer_record), FRAME_MAX_BYTES, FI_REMOTE_READ);
+  fetches_reset();
+  bool is_open = fabric_open(info, error) == ecclSuccess;
+  if (!is_open || partners_open(error)) {
+    close_fabric(is_open);
+    return error->result;
+  }
+  LOG(LOG_INFO, "libfabric %u.%u uses provider %s on %s", FI_MAJOR(libfabric.version()),
+      FI_MINOR(libfabric.version()), info->fabric_attr->prov_name, info->domain_attr->name);
+  poller_set_source(&source);
+  return ecclSuccess;
+}
+
+static ecclResult_t start(const char *name, bool takes_sockets, const struct card *card,
+                          struct error *error) {
+  struct signal_handlers handlers;
+  signal_handlers_save(&handlers);
+  ecclResult_t result = libfabric_load(error);
+  if (result == ecclSuccess && (result = open_provider(name, takes_sockets, card, error)))
+    provider_list_found(error);
+  signal_handlers_restore(&handlers);
+  return result;
+}
+
+ecclResult_t ofi_advertise(const struct settings *settings, bool has_fallback, struct card *card,
+                           struct error *error) {
+  const char *name = settings->fabric_provider;
+  bool is_optional = has_fallback && !*name;
+  if (is_optional && !provider_hardware_exists())
+    return ecclSuccess;
+  struct error cause;
+  if (!fabric.info && start(name, !is_optional, card, &cause)) {
+    if (!is_optional)
+      return error_set(error, cause.result, "the ofi transport cannot start: %s", cause.text);
+    LOG(LOG_INFO, "the RDMA hardware is not used: %s", cause.text);
+    return ecclSuccess;
+  }
+  if (*name && !provider_is(fabric.info, name))
+    return error_set(error, ecclInvalidUsage,
+                     "ECCL_OFI_PROVIDER is \"%.100s\" while other communicators of this process "
+                     "use %s",
+                     name, fabric.info->fabric_attr->prov_name);
+  card->fabric = provider_digest(fabric.info, &card->host);
+  return ecclSuccess;
+}
+
+void ofi_greeted(struct link *link, struct delivery *delivery) {
+  if (fabric.info)
+    partner_greeted(link, delivery);
+  delivery_free(delivery);
+}
+
+void ofi_close(void) {
+  if (!fabric.info)
+    return;
+  poller_set_source(NULL);
+  close_fabric(true);
+}
+
+void ofi_halt(void) {
+  fabric.is_halted = true;
+}
+
+/* ---- The program's registrations ---- */
+
+ecclResult_t ofi_register(void *address, size_t bytes, struct region **region,
+                          struct error *error) {
+  if (!(*region = region_create(address, bytes, FI_REMOTE_READ)))
+    return error_no_memory(error);
+  struct remote_place place;
+  ecclResult_t result = region_expose(*region, address, &place, error);
+  if (result != ecclSuccess)
+    region_drop(*region);
+  return result;
+}
+
+void ofi_deregister(struct region *region) {
+  region_drop(region);
+}

@@ -1,0 +1,144 @@
+#include "transport/ofi/provider.h"
+
+#include "base/numbers.h"
+#include "transport/ofi/nearness.h"
+
+#include <glob.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#define MAX_CARDS 64
+
+/* In order of preference. A card's own provider comes before verbs, which may drive it too. */
+static const char *const on_hardware[] = {"efa", "cxi", "psm2", "verbs", "psm3"};
+static const char *const on_sockets[] = {"tcp", "net", "sockets", "udp"};
+
+bool provider_hardware_exists(void) {
+  glob_t devices;
+  bool found = glob("/sys/class/{infiniband,cxi}/*", GLOB_BRACE, NULL, &devices) == 0;
+  globfree(&devices);
+  return found;
+}
+
+bool provider_is(const struct fi_info *info, const char *name) {
+  const char *own = info->fabric_attr->prov_name;
+  size_t length = strlen(name);
+  return strncasecmp(own, name, length) == 0 && (!own[length] || own[length] == ';');
+}
+
+uint64_t provider_digest(const struct fi_info *info, const struct host *host) {
+  const char *name = info->fabric_attr->prov_name;
+  uint64_t traits[] = {info->addr_format, info->ep_attr->protocol,
+                       provider_is(info, "shm") ? host->network : 0};
+  return hash_bytes(hash_bytes(HASH_START, name, strlen(name)), traits, sizeof traits) | 1;
+}
+
+/* Everything that suits the transport, of one provider or all; NULL if nothing does. */
+static struct fi_info *find_offers(const char *name) {
+  struct fi_info *hints = libfabric.dupinfo(NULL);
+  if (!hints)
+    return NULL;
+  hints->caps = FI_MSG | FI_SEND | FI_RECV | FI_RMA | FI_READ | FI_REMOTE_READ;
+  hints->mode = FI_CONTEXT | FI_CONTEXT2;
+  hints->ep_attr->type = FI_EP_RDM;
+  hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
+  hints->domain_attr->threading = FI_THREAD_DOMAIN;
+  hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
+  hints->domain_attr->av_type = FI_AV_TABLE;
+  hints->domain_attr->mr_mode =
+      FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+  hints->fabric_attr->prov_name = name ? strdup(name) : NULL;
+  struct fi_info *offers = NULL;
+  int status = libfabric.getinfo(LIBFABRIC_API, NULL, NULL, 0, hints, &offers);
+  libfabric.freeinfo(hints);
+  return status ? NULL : offers;
+}
+
+void provider_list_found(struct error *error) {
+  char names[SETTING_TEXT_SIZE] = "";
+  struct fi_info *offers = find_offers(NULL);
+  for (const struct fi_info *offer = offers; offer; offer = offer->next) {
+    const struct fi_info *first = offers;
+    while (strcmp(first->fabric_attr->prov_name, offer->fabric_attr->prov_name) != 0)
+      first = first->next;
+    if (first == offer)
+      settings_list_name(names, offer->fabric_attr->prov_name);
+  }
+  libfabric.freeinfo(offers);
+  size_t used = strlen(error->text);
+  snprintf(error->text + used, sizeof error->text - used, "; providers found: %.200s",
+           *names ? names : "none");
+}
+
+static const struct fi_info *pick_by_address(const struct fi_info *offers,
+                                             const struct endpoint *endpoint) {
+  for (int i = 0; i < endpoint->address_count; i++) {
+    for (const struct fi_info *offer = offers; offer; offer = offer->next) {
+      struct address address;
+      if (offer->src_addr && address_from_socket(offer->src_addr, &address) &&
+          memcmp(&address, &endpoint->addresses[i], sizeof address) == 0)
+        return offer;
+    }
+  }
+  return NULL;
+}
+
+static bool is_down(const struct fi_info *offer) {
+  return offer->nic && offer->nic->link_attr && offer->nic->link_attr->state == FI_LINK_DOWN;
+}
+
+/* libfabric lists a card several times, its best offer first. */
+static bool is_new_card(const struct fi_info *offer, const struct fi_info *const *cards,
+                        int count) {
+  for (int i = 0; i < count; i++)
+    if (strcmp(cards[i]->domain_attr->name, offer->domain_attr->name) == 0)
+      return false;
+  return !count || (strcmp(cards[0]->fabric_attr->prov_name, offer->fabric_attr->prov_name) == 0 &&
+                    cards[0]->addr_format == offer->addr_format &&
+                    cards[0]->ep_attr->protocol == offer->ep_attr->protocol);
+}
+
+static const struct fi_info *pick_nearest(const struct fi_info *offers) {
+  const struct fi_info *cards[MAX_CARDS];
+  int count = 0;
+  for (const struct fi_info *offer = offers; offer && count < MAX_CARDS; offer = offer->next)
+    if (!is_down(offer) && is_new_card(offer, cards, count))
+      cards[count++] = offer;
+  if (count > 1)
+    count = nearness_keep_nearest(cards, count);
+  /* Ranks start one after another, so their pids spread them over equally near cards. */
+  return count ? cards[getpid() % count] : NULL;
+}
+
+static struct fi_info *try_provider(const char *name, const struct endpoint *endpoint) {
+  struct fi_info *offers = find_offers(name);
+  if (!offers)
+    return NULL;
+  bool uses_sockets = false;
+  for (size_t i = 0; i < ARRAY_LENGTH(on_sockets); i++)
+    uses_sockets |= provider_is(offers, on_sockets[i]);
+  const struct fi_info *pick =
+      uses_sockets ? pick_by_address(offers, endpoint) : pick_nearest(offers);
+  struct fi_info *copy = pick ? libfabric.dupinfo(pick) : NULL;
+  libfabric.freeinfo(offers);
+  return copy;
+}
+
+ecclResult_t provider_choose(const char *name, bool takes_sockets, const struct endpoint *endpoint,
+                             struct fi_info **chosen, struct error *error) {
+  *chosen = *name ? try_provider(name, endpoint) : NULL;
+  if (*name && !*chosen)
+    return error_set(error, ecclInvalidArgument,
+                     "ECCL_OFI_PROVIDER is \"%.100s\", and libfabric has no such provider with "
+                     "reliable messages and RMA on a usable interface",
+                     name);
+  for (size_t i = 0; i < ARRAY_LENGTH(on_hardware) && !*chosen; i++)
+    *chosen = try_provider(on_hardware[i], endpoint);
+  if (!*chosen && takes_sockets)
+    *chosen = try_provider(on_sockets[0], endpoint);
+  return *chosen ? ecclSuccess
+                 : error_set(error, ecclSystemError, "libfabric finds no usable network card");
+}

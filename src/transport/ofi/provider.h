@@ -1,0 +1,24 @@
+/* Which of libfabric's providers and network cards this process uses. */
+#ifndef ECCL_TRANSPORT_OFI_PROVIDER_H
+#define ECCL_TRANSPORT_OFI_PROVIDER_H
+
+#include "bootstrap/card.h"
+#include "transport/ofi/library.h"
+
+/* Asks the kernel, so that a machine without any never loads libfabric. */
+bool provider_hardware_exists(void);
+
+/* Takes the provider of that name; without one, RDMA hardware, or else tcp if `takes_sockets`. A
+ * provider that runs on sockets gets the first of the endpoint's addresses that it can use. */
+ecclResult_t provider_choose(const char *name, bool takes_sockets, const struct endpoint *endpoint,
+                             struct fi_info **chosen, struct error *error);
+
+/* Whether the provider goes by that name: "tcp;ofi_rxm" is also "tcp". */
+bool provider_is(const struct fi_info *info, const char *name);
+/* Equal for processes that can reach each other over the fabric, and never 0. */
+uint64_t provider_digest(const struct fi_info *info, const struct host *host);
+
+/* Adds the providers that libfabric offers here to the text of an error. */
+void provider_list_found(struct error *error);
+
+#endif

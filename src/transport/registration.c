@@ -1,0 +1,70 @@
+#include "transport/registration.h"
+
+#include "transport/ofi/ofi.h"
+
+#include <stdlib.h>
+
+struct registration {
+  struct list link;
+  uintptr_t start, end;
+  struct region *region;
+};
+
+static bool uses_fabric(const struct mailbox *mailbox) {
+  for (int peer = 0; peer < mailbox->size; peer++)
+    if (mailbox_transport(mailbox, peer) == &ofi_transport)
+      return true;
+  return false;
+}
+
+ecclResult_t registration_add(struct mailbox *mailbox, void *address, size_t bytes, void **handle,
+                              struct error *error) {
+  struct registration *registration = malloc(sizeof *registration);
+  if (!registration)
+    return error_no_memory(error);
+  *registration =
+      (struct registration){.start = (uintptr_t)address, .end = (uintptr_t)address + bytes};
+  if (bytes && uses_fabric(mailbox) && ofi_register(address, bytes, &registration->region, error)) {
+    free(registration);
+    return error->result;
+  }
+  list_append(&mailbox->registrations, &registration->link);
+  *handle = registration;
+  return ecclSuccess;
+}
+
+static void free_registration(struct registration *registration) {
+  list_remove(&registration->link);
+  if (registration->region)
+    ofi_deregister(registration->region);
+  free(registration);
+}
+
+bool registration_remove(struct mailbox *mailbox, const void *handle) {
+  LIST_FOR_EACH(struct registration, registration, &mailbox->registrations, link) {
+    if (registration == handle) {
+      free_registration(registration);
+      return true;
+    }
+  }
+  return false;
+}
+
+void registration_remove_all(struct mailbox *mailbox) {
+  LIST_FOR_EACH(struct registration, registration, &mailbox->registrations, link) {
+    free_registration(registration);
+  }
+}
+
+struct region *registration_find(struct mailbox *mailbox, const void *address, size_t bytes) {
+  uintptr_t start = (uintptr_t)address;
+  LIST_FOR_EACH(struct registration, registration, &mailbox->registrations, link) {
+    if (registration->start <= start && start + bytes <= registration->end) {
+      /* To the front, since the next frame is likely to come from the same buffer. */
+      list_remove(&registration->link);
+      list_append(mailbox->registrations.next, &registration->link);
+      return registration->region;
+    }
+  }
+  return NULL;
+}

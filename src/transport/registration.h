@@ -1,0 +1,19 @@
+/* The buffers that a program keeps registered with a mailbox. Without peers on a fabric, one is
+ * only a note. Called with the library lock. */
+#ifndef ECCL_TRANSPORT_REGISTRATION_H
+#define ECCL_TRANSPORT_REGISTRATION_H
+
+#include "transport/mailbox.h"
+
+struct region;
+
+ecclResult_t registration_add(struct mailbox *mailbox, void *address, size_t bytes, void **handle,
+                              struct error *error);
+/* False if the handle is not one of the mailbox's. Transfers under way are not disturbed. */
+bool registration_remove(struct mailbox *mailbox, const void *handle);
+void registration_remove_all(struct mailbox *mailbox);
+
+/* The fabric's region for a registration that covers these bytes; or NULL. */
+struct region *registration_find(struct mailbox *mailbox, const void *address, size_t bytes);
+
+#endif
