@@ -40,6 +40,7 @@ foreach(topic IN ITEMS
 endforeach()
 
 add_subdirectory(cluster)
+add_subdirectory(faults)
 add_subdirectory(ofi)
 add_subdirectory(plans)
 add_subdirectory(tuning)

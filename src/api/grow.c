@@ -53,10 +53,35 @@ static ecclResult_t share_id(struct setup *setup, struct error *error) {
   return result;
 }
 
-static ecclResult_t run_grow(struct setup *setup, struct error *error) {
-  if (setup->parent && share_id(setup, error))
+/* The root knows nothing of a member that dies on its way there. */
+static ecclResult_t check_members(void *parent, struct error *error) {
+  library_lock();
+  const struct error *failure = &((struct ecclComm *)parent)->context->error;
+  ecclResult_t result = failure->result;
+  if (result != ecclSuccess)
+    *error = *failure;
+  library_unlock();
+  return result;
+}
+
+static ecclResult_t grow_as_member(struct setup *setup, struct error *error) {
+  if (share_id(setup, error))
     return is_given(&setup->init.id) ? init_withdraw(setup, error) : error->result;
+  setup->watch = (struct watch){check_members, setup->parent};
   return init_join(setup, error);
+}
+
+static ecclResult_t run_grow(struct setup *setup, struct error *error) {
+  if (!setup->parent)
+    return init_join(setup, error);
+  library_lock();
+  comm_hold(setup->parent);
+  library_unlock();
+  ecclResult_t result = grow_as_member(setup, error);
+  library_lock();
+  comm_drop(setup->parent);
+  library_unlock();
+  return result;
 }
 
 static ecclResult_t check_grow(struct setup *setup, const ecclUniqueId *id, struct error *error) {

@@ -38,7 +38,8 @@ static struct rendezvous rendezvous_of(const struct setup *setup) {
                              .rank = setup->init.rank,
                              .size = setup->init.size,
                              .timeout_ms = setup->options.timeout_ms,
-                             .idle = setup->watch.call ? setup->watch : setup->options.idle};
+                             .idle = setup->options.idle,
+                             .watch = setup->watch};
 }
 
 ecclResult_t init_withdraw(const struct setup *setup, const struct error *reason) {
@@ -60,12 +61,12 @@ ecclResult_t init_join(struct setup *setup, struct error *error) {
   rendezvous.argument = &joining;
   result = rendezvous_join(&rendezvous, error);
   library_lock();
-  if (result == ecclSuccess) {
-    family_launch(joining.comm->context->family);
+  if (result == ecclSuccess)
+    result = family_launch(joining.comm->context->family, error);
+  if (result == ecclSuccess)
     *setup->result = joining.comm;
-  } else {
+  else
     comm_close(joining.comm);
-  }
   library_unlock();
   return result;
 }

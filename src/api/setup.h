@@ -3,6 +3,7 @@
 #define ECCL_API_SETUP_H
 
 #include "api/comm.h"
+#include "bootstrap/rendezvous.h"
 
 struct setup {
   const char *call;
@@ -17,7 +18,7 @@ struct setup {
     ecclUniqueId id;
     int rank, size;
   } init;
-  struct idle_function watch; /* if set, it replaces the idle function during the rendezvous */
+  struct watch watch;
   struct {
     int color, key;
   } split;

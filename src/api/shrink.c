@@ -18,6 +18,11 @@ ecclResult_t ecclCommGetFailedRanks(ecclComm_t comm, int *ranks, int capacity, i
   REQUIRE(comm, count);
   if (capacity > 0)
     REQUIRE(comm, ranks);
+  if (capacity < 0) {
+    struct error error;
+    error_describe(&error, ecclInvalidArgument, "capacity is %d", capacity);
+    return report_rejection(__func__, comm, &error);
+  }
   *count = 0;
   library_lock();
   const struct context *context = comm->context;
@@ -32,75 +37,104 @@ ecclResult_t ecclCommGetFailedRanks(ecclComm_t comm, int *ranks, int capacity, i
 struct shrink {
   struct setup *setup;
   struct council council;
-  struct idle_function idle; /* the user's */
-  struct error verdict;      /* why the rendezvous was cut short */
+  struct patience patience; /* calls the idle function outside the rendezvous */
+  bool is_explained;        /* the council has said why it fails */
 };
 
 static bool is_excluded(const struct setup *setup, int rank) {
   return setup->shrink.excluded[rank / 8] >> rank % 8 & 1;
 }
 
-/* Stands in for the idle function. */
-static int keep_watch(void *argument) {
+static ecclResult_t keep_watch(void *argument, struct error *error) {
   struct shrink *shrink = argument;
-  if (shrink->idle.call && shrink->idle.call(shrink->idle.argument))
-    return error_set(&shrink->verdict, ecclInvalidUsage,
-                     "rank %d was cancelled by its idle function",
-                     shrink->council.survivors[shrink->council.place]);
   library_lock();
-  ecclResult_t result = council_check(&shrink->council, &shrink->verdict);
+  ecclResult_t result = council_check(&shrink->council, error);
   progress_hand_over();
   library_unlock();
-  return result != ecclSuccess;
+  shrink->is_explained = result != ecclSuccess;
+  return result;
 }
 
-/* Without the lock. */
-static ecclResult_t watch_for_a_moment(struct shrink *shrink, struct error *error) {
-  if (keep_watch(shrink)) {
-    *error = shrink->verdict;
-    return error->result;
-  }
+static ecclResult_t describe_cancellation(const struct council *council, struct error *error) {
+  return error_set(error, ecclInvalidUsage, "rank %d was cancelled by its idle function",
+                   council->survivors[council->place]);
+}
+
+/* Sleeps for a moment without the lock; false once the shrink's patience is at an end. */
+static bool nap(struct shrink *shrink) {
+  if (!patience_next(&shrink->patience))
+    return false;
   library_lock();
-  progress_nap(NULL, NULL);
+  if (!shrink->council.has_id)
+    progress_nap(NULL, NULL);
+  library_unlock();
+  return true;
+}
+
+static bool take_id(struct shrink *shrink) {
+  library_lock();
+  bool has_id = shrink->council.has_id;
+  shrink->setup->init.id = shrink->council.id;
+  library_unlock();
+  return has_id;
+}
+
+static ecclResult_t await_id(struct shrink *shrink, struct error *error) {
+  const struct council *council = &shrink->council;
+  /* The rank next to the one that is missing can name it, so let it speak first. */
+  shrink->patience.deadline =
+      clock_deadline(council->opened_at + INQUEST_TIME, council->timeout_ms);
+  while (!take_id(shrink)) {
+    if (!nap(shrink))
+      return shrink->patience.cancelled
+                 ? describe_cancellation(council, error)
+                 : error_set(error, ecclTimeout, "timed out after %g s, waiting for rank %d",
+                             council->timeout_ms / 1e3, council->survivors[0]);
+    TRY(keep_watch(shrink, error));
+  }
+  return ecclSuccess;
+}
+
+static ecclResult_t make_id(struct shrink *shrink, struct error *error) {
+  struct setup *setup = shrink->setup;
+  TRY(root_start(&setup->settings, &setup->init.id, error));
+  library_lock();
+  council_pass_id(&shrink->council, &setup->init.id);
   library_unlock();
   return ecclSuccess;
 }
 
-static ecclResult_t obtain_id(struct shrink *shrink, struct error *error) {
-  struct setup *setup = shrink->setup;
-  struct council *council = &shrink->council;
-  int64_t deadline = clock_deadline(council->opened_at, setup->options.timeout_ms);
-  for (bool has_id = false; !has_id;) {
-    if (council->place == 0)
-      return root_start(&setup->settings, &setup->init.id, error);
-    TRY(watch_for_a_moment(shrink, error));
-    library_lock();
-    has_id = council_take_id(council, &setup->init.id);
-    library_unlock();
-    if (!has_id && clock_now() >= deadline)
-      return error_set(error, ecclTimeout, "timed out after %g s, waiting for rank %d to shrink",
-                       setup->options.timeout_ms / 1e3, council_superior(council));
+/* Replaces the error of a rendezvous, whose ranks are those of the new communicator. */
+static ecclResult_t hold_inquest(struct shrink *shrink, struct error *error) {
+  library_lock();
+  bool is_named = error->result == ecclTimeout && council_call_roll(&shrink->council, error);
+  library_unlock();
+  if (is_named || shrink->is_explained)
+    return error->result;
+  if (error_is_cancellation(error))
+    return describe_cancellation(&shrink->council, error);
+  if (error->result == ecclSystemError) {
+    error_describe(error, ecclSystemError, "rank %d could not shrink: %s",
+                   shrink->council.survivors[shrink->council.place], error->text);
+    return ecclSystemError;
   }
-  return ecclSuccess;
+  shrink->patience.deadline = clock_now() + INQUEST_TIME;
+  do
+    TRY(keep_watch(shrink, error));
+  while (patience_pause(&shrink->patience));
+  error_describe(error, error->result, "%s (ranks as in the new communicator)", error->text);
+  return error->result;
 }
 
 static ecclResult_t reunite(struct shrink *shrink, struct error *error) {
   struct setup *setup = shrink->setup;
-  TRY(obtain_id(shrink, error));
-  library_lock();
-  if (!shrink->council.family->closed)
-    council_pass_id(&shrink->council, &setup->init.id);
-  library_unlock();
-  setup->watch = (struct idle_function){keep_watch, shrink};
+  TRY(keep_watch(shrink, error));
+  TRY((shrink->council.place == 0 ? make_id : await_id)(shrink, error));
+  setup->watch = (struct watch){keep_watch, shrink};
   if (init_join(setup, error) == ecclSuccess)
     return ecclSuccess;
-  if (shrink->verdict.result)
-    *error = shrink->verdict;
-  int64_t deadline =
-      shrink->verdict.result || error->result == ecclTimeout ? 0 : clock_now() + INQUEST_TIME;
-  while (clock_now() < deadline)
-    TRY(watch_for_a_moment(shrink, error));
-  return error->result;
+  root_dismiss(&setup->init.id);
+  return hold_inquest(shrink, error);
 }
 
 static ecclResult_t convene(struct shrink *shrink, int *survivors, struct error *error) {
@@ -108,7 +142,7 @@ static ecclResult_t convene(struct shrink *shrink, int *survivors, struct error 
   struct context *parent = setup->parent->context;
   TRY(comm_check_generation(setup->parent, error));
   struct council *council = &shrink->council;
-  *council = (struct council){parent->family, survivors, .size = 0};
+  *council = (struct council){parent->family, survivors, .timeout_ms = setup->options.timeout_ms};
   for (int rank = 0; rank < parent->size; rank++) {
     if (rank == parent->rank)
       council->place = council->size;
@@ -123,7 +157,7 @@ static ecclResult_t convene(struct shrink *shrink, int *survivors, struct error 
 }
 
 static ecclResult_t run_shrink(struct setup *setup, struct error *error) {
-  struct shrink shrink = {.setup = setup, .idle = setup->options.idle};
+  struct shrink shrink = {.setup = setup, .patience.idle = setup->options.idle};
   int *survivors = malloc((size_t)setup->parent->context->size * sizeof *survivors);
   library_lock();
   comm_hold(setup->parent);
@@ -132,8 +166,7 @@ static ecclResult_t run_shrink(struct setup *setup, struct error *error) {
     library_unlock();
     error->result = result = reunite(&shrink, error);
     library_lock();
-    if (!shrink.council.family->closed)
-      council_close(&shrink.council, error);
+    council_close(&shrink.council, error);
   }
   comm_drop(setup->parent);
   library_unlock();

@@ -82,12 +82,12 @@ static ecclResult_t run_split(struct setup *setup, struct error *error) {
   comm_hold(setup->parent);
   ecclResult_t result = exchange(&split, error);
   comm_drop(setup->parent);
-  if (split.comm && result == ecclSuccess) {
-    family_launch(split.comm->context->family);
+  if (split.comm && result == ecclSuccess)
+    result = family_launch(split.comm->context->family, error);
+  if (result == ecclSuccess)
     *setup->result = split.comm;
-  } else if (split.comm) {
+  else if (split.comm)
     comm_close(split.comm);
-  }
   library_unlock();
   free(split.applications);
   free(split.cards);

@@ -20,7 +20,7 @@ static const char *remedy(int number) {
   case EMFILE:
     return "; raise the limit on open files (ulimit -n)";
   case ENOMEM:
-    return "; check the limits on memory (ulimit -v, the cgroup's, vm.max_map_count)";
+    return MEMORY_REMEDY;
   case EAGAIN:
     return "; check the limits on threads and memory (ulimit -u, ulimit -v)";
   case EFBIG:

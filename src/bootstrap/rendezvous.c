@@ -11,6 +11,7 @@
  * mistake is worth a wait for the ranks that start late. */
 #define STAY_AFTER_DEATH (400 * MILLISECOND)
 #define STAY_AFTER_MISTAKE (2 * SECOND)
+#define WATCH_INTERVAL (20 * MILLISECOND)
 
 ecclResult_t rendezvous_check_id(const ecclUniqueId *id, struct error *error) {
   struct credentials credentials;
@@ -27,9 +28,17 @@ ecclResult_t rendezvous_check_id(const ecclUniqueId *id, struct error *error) {
 
 static bool step(struct member *member, struct patience *patience) {
   int64_t until = patience_next(patience);
-  if (until)
-    reactor_step(&member->reactor, until);
-  return until != 0;
+  if (!until)
+    return false;
+  const struct watch *watch = &member->rendezvous->watch;
+  bool watches = watch->check && !member->cards && !member->is_concluded;
+  struct error error;
+  if (watches && watch->check(watch->argument, &error))
+    member_fail(member, &error, ecclRemoteError);
+  else
+    reactor_step(&member->reactor,
+                 watches ? clock_earlier(until, clock_now() + WATCH_INTERVAL) : until);
+  return true;
 }
 
 /* Returns whether the idle function cancelled it. */
@@ -61,7 +70,8 @@ static bool await_conclusion(struct member *member, bool lacks_port) {
 
 static void take_leave(struct member *member, struct root *root, bool was_cancelled) {
   ecclResult_t result = member->outcome.result;
-  bool is_urgent = was_cancelled || result == ecclRemoteError || result == ecclTimeout;
+  bool is_urgent = was_cancelled || result == ecclRemoteError || result == ecclTimeout ||
+                   member->rendezvous->watch.check;
   struct patience patience = {
       .deadline = clock_now() + (is_urgent ? STAY_AFTER_DEATH : STAY_AFTER_MISTAKE),
       .idle = was_cancelled ? (struct idle_function){0} : member->rendezvous->idle};

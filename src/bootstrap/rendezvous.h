@@ -5,11 +5,19 @@
 #include "base/wait.h"
 #include "bootstrap/card.h"
 
+/* Fails if it knows of a rank that will never come. It is asked every few milliseconds until all
+ * have come; from then on the root alone decides, so that all ranks get the same outcome. */
+struct watch {
+  ecclResult_t (*check)(void *argument, struct error *error); /* may be NULL */
+  void *argument;
+};
+
 struct rendezvous {
   const ecclUniqueId *id;
   int rank, size;
   int timeout_ms;
   struct idle_function idle;
+  struct watch watch;
   const struct card *own_card;
   /* Takes every rank's card. No rank's rendezvous ends before this has succeeded on all. */
   ecclResult_t (*prepare)(void *argument, const struct card *cards, struct error *error);

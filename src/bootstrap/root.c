@@ -153,6 +153,14 @@ void root_finish(struct root *root) {
   destroy(root);
 }
 
+void root_dismiss(const ecclUniqueId *id) {
+  struct unique_id content;
+  memcpy(&content, id, sizeof content);
+  struct root *root = root_claim(&content);
+  if (root)
+    root_finish(root);
+}
+
 void root_release(struct root *root, struct patience *patience) {
   const struct gathering *gathering = &root->gathering;
   struct patience spreading = {.deadline = clock_now() + SPREADING_TIME};

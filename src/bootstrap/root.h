@@ -23,4 +23,7 @@ void root_finish(struct root *root);
  * `patience` lasts. The root then goes on telling latecomers. */
 void root_release(struct root *root, struct patience *patience);
 
+/* Ends this process's unclaimed root of that id, if it has one. */
+void root_dismiss(const ecclUniqueId *id);
+
 #endif

@@ -80,10 +80,10 @@ static void await_neighbour(struct family *family, int peer, const struct link *
 
 /* No rank goes on before these links are open, so one that cannot be reached has not left normally.
  */
-void family_launch(struct family *family) {
+ecclResult_t family_launch(struct family *family, struct error *error) {
   const struct context *parent = &family->parent;
-  int peers[] = {(parent->rank + 1) % parent->size,
-                 (parent->rank + parent->size - 1) % parent->size};
+  int peers[] = {family_rank_beyond(family, parent->rank, 1),
+                 family_rank_beyond(family, parent->rank, -1)};
   const struct link *links[ARRAY_LENGTH(peers)] = {0};
   for (size_t i = 0; parent->size > 1 && i < ARRAY_LENGTH(peers); i++)
     links[i] = mailbox_connect(&family->mailbox, peers[i]);
@@ -91,6 +91,12 @@ void family_launch(struct family *family) {
     if (links[i])
       await_neighbour(family, peers[i], links[i]);
   progress_hand_over();
+  ecclResult_t result = parent->error.result;
+  bool was_cancelled = result == ecclInvalidUsage && parent->peers_result != result;
+  if (result != ecclSystemError && result != ecclTimeout && !was_cancelled)
+    return ecclSuccess;
+  *error = parent->error;
+  return result;
 }
 
 static void audit(struct family *family) {

@@ -33,6 +33,8 @@ enum fate { FATE_UNKNOWN, FATE_WITNESS, FATE_DEAD };
 struct departures {
   struct task task;
   uint8_t *fates; /* by rank */
+  int first_dead; /* or -1 */
+  int told[2];    /* the neighbours beyond the gaps that have been sent the list of the dead */
   int64_t mourning_since, dialed_at, first_missed_at;
 };
 
@@ -63,8 +65,10 @@ ecclResult_t family_open(const struct settings *settings, struct family **family
                          struct error *error);
 ecclResult_t family_bind(struct family *family, int rank, int size, const struct card *cards,
                          struct error *error);
-/* Links the rank to its neighbours, and may release the lock. Call it once every rank is bound. */
-void family_launch(struct family *family);
+/* Links the rank to its neighbours, and may release the lock. Call it once every rank is bound. It
+ * fails only for a cause of this rank's own: a death leaves a failed family, which can be shrunk.
+ */
+ecclResult_t family_launch(struct family *family, struct error *error);
 /* Waits for the requests, leaves the peers and drops the reference of family_open. */
 void family_close(struct family *family);
 
@@ -82,6 +86,16 @@ void families_audit(void);
 #define PEER_TEXT_SIZE 96
 /* As in "rank 3 (pid 1234 on node7)". */
 const char *family_peer_text(const struct family *family, int peer, char text[PEER_TEXT_SIZE]);
+
+/* The next rank round the ring; `direction` is 1 or -1. */
+static inline int family_rank_beyond(const struct family *family, int rank, int direction) {
+  return (rank + direction + family->parent.size) % family->parent.size;
+}
+
+static inline bool family_is_neighbour(const struct family *family, int peer) {
+  return peer == family_rank_beyond(family, family->parent.rank, 1) ||
+         peer == family_rank_beyond(family, family->parent.rank, -1);
+}
 
 /* NULL if memory ran out. */
 struct context *family_pair(struct family *family, int peer);

@@ -8,80 +8,99 @@
 /* A peer may have left only because it heard of a failure first. That news is then on its way. */
 #define NEWS_TIME (150 * MILLISECOND)
 
-static const char *const absence_texts[] = {
-    [ABSENCE_LEFT] = "has left: it destroyed the communicator or exited",
-    [ABSENCE_UNREACHABLE] = "cannot be reached: it has ended, or the network is in the way (see "
-                            "ECCL_SOCKET_IFNAME)",
-    [ABSENCE_LOST] = "died, or its connection broke",
-};
-
 static enum absence absence_of(const struct family *family, int peer) {
   return family->mailbox.peers[peer].absence;
 }
 
+static bool is_dead(const struct family *family, int peer) {
+  return family->departures.fates[peer] == FATE_DEAD;
+}
+
+static const char *fate_text(const struct family *family, int peer) {
+  enum absence absence = absence_of(family, peer);
+  if (absence == ABSENCE_LEFT)
+    return "has left: it destroyed the communicator or exited";
+  if (absence == ABSENCE_UNREACHABLE)
+    return "cannot be reached: it has ended, or the network is in the way (see ECCL_SOCKET_IFNAME)";
+  return "died, or its connection broke";
+}
+
+/* After a death, the absence of any other rank may only mean that it gave up first. */
 static void raise_absence(struct context *context, const char *call, int peer) {
-  enum absence absence = absence_of(context->family, peer);
+  const struct family *family = context->family;
+  int first_dead = family->departures.first_dead;
+  int culprit = context->is_pair || first_dead < 0 ? peer : first_dead;
   struct error error;
   char who[PEER_TEXT_SIZE];
   error_describe(&error, ecclRemoteError, "%s%s%s %s", call, *call ? ": " : "",
-                 family_peer_text(context->family, peer, who),
-                 absence_texts[absence ? absence : ABSENCE_LOST]);
+                 family_peer_text(family, culprit, who), fate_text(family, culprit));
+  if (culprit != peer && is_dead(family, peer))
+    error_describe(&error, ecclRemoteError, "%s; %s is gone too", error.text,
+                   family_peer_text(family, peer, who));
   failure_raise(context, &error);
-}
-
-static void start_mourning(struct family *family) {
-  if (list_empty(&family->departures.task.link))
-    family->departures.mourning_since = clock_now();
-  task_schedule(&family->departures.task);
-}
-
-void departure_on_lost(struct family *family) {
-  start_mourning(family);
 }
 
 /* ---- The news of a death ---- */
 
-static void announce(struct family *family, int dead, int witness) {
-  uint8_t *fates = family->departures.fates;
-  if (fates[dead] == FATE_DEAD && fates[witness] != FATE_UNKNOWN)
-    return;
-  fates[dead] = FATE_DEAD;
-  if (fates[witness] == FATE_UNKNOWN)
-    fates[witness] = FATE_WITNESS;
+static struct notice obituary(int dead, int witness) {
   struct notice notice = notice_of_kind(NOTICE_DIED, false);
   notice.died.rank = dead;
   notice.died.witness = witness;
-  notice_spread(&family->parent, &notice);
-  start_mourning(family);
+  return notice;
 }
 
-static int rank_beyond(const struct family *family, int rank, int direction) {
-  return (rank + direction + family->parent.size) % family->parent.size;
+/* A rank that is its own witness has none. */
+static void announce(struct family *family, int dead, int witness) {
+  struct departures *departures = &family->departures;
+  if (is_dead(family, dead) && departures->fates[witness] != FATE_UNKNOWN)
+    return;
+  departures->fates[dead] = FATE_DEAD;
+  if (departures->fates[witness] == FATE_UNKNOWN)
+    departures->fates[witness] = FATE_WITNESS;
+  if (departures->first_dead < 0)
+    departures->first_dead = dead;
+  struct notice notice = obituary(dead, witness);
+  notice_spread(&family->parent, &notice);
+  if (list_empty(&departures->task.link))
+    departures->mourning_since = clock_now();
+  task_schedule(&departures->task);
+}
+
+/* Each witness costs a flood, so only the neighbours come forward. */
+void departure_note_death(struct family *family, int peer) {
+  announce(family, peer, family_is_neighbour(family, peer) ? family->parent.rank : peer);
 }
 
 void departure_on_died(struct family *family, const struct notice *notice) {
-  int own = family->parent.rank;
   int dead = notice->died.rank;
   int witness = notice->died.witness;
-  if (dead < 0 || dead >= family->parent.size || dead == own || witness < 0 ||
+  if (dead < 0 || dead >= family->parent.size || dead == family->parent.rank || witness < 0 ||
       witness >= family->parent.size)
     return;
   announce(family, dead, witness);
-  if (dead == rank_beyond(family, own, 1) || dead == rank_beyond(family, own, -1))
-    announce(family, dead, own);
+  departure_note_death(family, dead);
+}
+
+void departure_tell_deaths(struct family *family, int peer) {
+  int first = family->departures.first_dead;
+  for (int i = 0; first >= 0 && i < family->parent.size; i++) {
+    int rank = (first + i) % family->parent.size;
+    if (is_dead(family, rank)) {
+      struct notice notice = obituary(rank, rank);
+      notice_send(family, peer, &notice);
+    }
+  }
 }
 
 void failure_declare_dead(struct family *family, int peer) {
-  announce(family, peer, family->parent.rank);
+  departure_note_death(family, peer);
   raise_absence(&family->parent, "", peer);
 }
 
 void failure_peer_absent(const struct request *request, int peer) {
-  struct family *family = request->context->family;
-  struct departures *departures = &family->departures;
-  if (absence_of(family, peer) == ABSENCE_LOST) {
-    announce(family, peer, family->parent.rank);
-  } else {
+  struct context *context = request->context;
+  struct departures *departures = &context->family->departures;
+  if (context->is_pair ? !is_dead(context->family, peer) : departures->first_dead < 0) {
     int64_t now = clock_now();
     if (!departures->first_missed_at)
       departures->first_missed_at = now;
@@ -89,7 +108,7 @@ void failure_peer_absent(const struct request *request, int peer) {
       return;
   }
   char call[CALL_TEXT_SIZE];
-  raise_absence(request->context, history_request_text(request, call), peer);
+  raise_absence(context, history_request_text(request, call), peer);
 }
 
 /* ---- Mourning ---- */
@@ -105,31 +124,37 @@ static bool is_in_gap(const struct family *family, int rank) {
 /* The first rank beyond the gap on that side. */
 static int neighbour(const struct family *family, int direction) {
   int own = family->parent.rank;
-  int rank = rank_beyond(family, own, direction);
+  int rank = family_rank_beyond(family, own, direction);
   while (rank != own && is_in_gap(family, rank))
-    rank = rank_beyond(family, rank, direction);
+    rank = family_rank_beyond(family, rank, direction);
   return rank;
 }
 
-static bool is_being_dialed(struct family *family, int rank) {
+static void reach_across(struct family *family, int direction, int *told) {
+  int rank = neighbour(family, direction);
   if (rank == family->parent.rank || absence_of(family, rank))
-    return false;
+    return;
   const struct link *link = mailbox_connect(&family->mailbox, rank);
-  return link && link->state != LINK_OPEN;
+  if (link && link->state != LINK_OPEN)
+    family->departures.dialed_at = clock_now();
+  /* Earlier news may have got no further than the gap. */
+  if (*told != rank && !family_is_neighbour(family, rank))
+    departure_tell_deaths(family, rank);
+  *told = rank;
 }
 
 static bool mend_ring(struct task *task) {
   struct family *family = task->family;
-  for (int direction = -1; direction <= 1; direction += 2)
-    if (is_being_dialed(family, neighbour(family, direction)))
-      family->departures.dialed_at = clock_now();
+  reach_across(family, -1, &family->departures.told[0]);
+  reach_across(family, 1, &family->departures.told[1]);
   return false;
 }
 
 static void bury_gap(struct family *family, int direction) {
+  int own = family->parent.rank;
   int end = neighbour(family, direction);
-  for (int rank = family->parent.rank; (rank = rank_beyond(family, rank, direction)) != end;)
-    announce(family, rank, family->parent.rank);
+  for (int rank = own; (rank = family_rank_beyond(family, rank, direction)) != end;)
+    announce(family, rank, own);
 }
 
 static void mourn(struct task *task, int64_t now) {
@@ -137,25 +162,23 @@ static void mourn(struct task *task, int64_t now) {
   struct departures *departures = &family->departures;
   if (now - departures->mourning_since < MOURNING_TIME)
     return;
-  for (int peer = 0; peer < family->parent.size; peer++)
-    if (absence_of(family, peer) == ABSENCE_LOST && departures->fates[peer] != FATE_DEAD)
-      announce(family, peer, family->parent.rank);
-  for (int peer = 0; peer < family->parent.size; peer++) {
-    if (departures->fates[peer] != FATE_DEAD)
-      continue;
-    raise_absence(&family->parent, "", peer);
-    if (family->pairs[peer])
-      raise_absence(family->pairs[peer], "", peer);
-  }
+  raise_absence(&family->parent, "", departures->first_dead);
   mend_ring(task);
-  if (now - departures->dialed_at < MOURNING_TIME)
-    return;
-  bury_gap(family, -1);
-  bury_gap(family, 1);
-  task_retire(task);
+  if (now - departures->dialed_at >= MOURNING_TIME) {
+    bury_gap(family, -1);
+    bury_gap(family, 1);
+    task_retire(task);
+  }
+  for (int peer = 0; peer < family->parent.size; peer++)
+    if (is_dead(family, peer) && family->pairs[peer])
+      raise_absence(family->pairs[peer], "", peer);
 }
 
 void departures_init(struct family *family) {
-  family->departures.task = (struct task){.family = family, .advance = mend_ring, .inspect = mourn};
+  family->departures = (struct departures){
+      .task = {.family = family, .advance = mend_ring, .inspect = mourn},
+      .first_dead = -1,
+      .told = {-1, -1},
+  };
   list_init(&family->departures.task.link);
 }

@@ -19,8 +19,8 @@ void notice_send(struct family *family, int peer, const struct notice *notice) {
 void notice_spread(const struct context *context, const struct notice *notice) {
   for (int rank = 0; rank < context->size; rank++) {
     int peer = context_family_rank(context, rank);
-    if (rank != context->rank &&
-        (context->is_pair || mailbox_is_linked(&context->family->mailbox, peer)))
+    if (rank != context->rank && (context->is_pair || family_is_neighbour(context->family, peer) ||
+                                  mailbox_is_linked(&context->family->mailbox, peer)))
       notice_send(context->family, peer, notice);
   }
 }
@@ -30,11 +30,6 @@ static struct notice notice_of(const struct context *context, enum notice_kind k
   error_describe(&notice.error, context->peers_result, "%s",
                  context->error.text + context->error_prefix_length);
   return notice;
-}
-
-void notice_failure(const struct context *context, int peer) {
-  struct notice notice = notice_of(context, NOTICE_FAILED);
-  notice_send(context->family, peer, &notice);
 }
 
 /* ---- Failing ---- */
@@ -122,7 +117,9 @@ static void on_broken(struct mailbox *mailbox, const struct error *cause) {
 }
 
 void failure_no_memory(struct context *context) {
-  on_broken(&context->family->mailbox, &(struct error){ecclSystemError, "out of memory"});
+  struct error error;
+  (void)error_no_memory(&error);
+  on_broken(&context->family->mailbox, &error);
 }
 
 void failure_withdraw(const struct request *request, int peer) {
@@ -150,7 +147,9 @@ static void take_error(struct context *context, int peer, struct notice *notice)
 
 static void take_probe(struct context *context, int peer, const struct notice *notice) {
   if (context->error.result) {
-    notice_failure(context, peer);
+    struct notice failure = notice_of(context, NOTICE_FAILED);
+    departure_tell_deaths(context->family, peer);
+    notice_send(context->family, peer, &failure);
     return;
   }
   if (notice->probe.has_call)
@@ -180,8 +179,7 @@ static void on_notice(struct mailbox *mailbox, int peer, const void *data, size_
 }
 
 static void on_lost(struct mailbox *mailbox, int peer) {
-  (void)peer;
-  departure_on_lost(family_of(mailbox));
+  departure_note_death(family_of(mailbox), peer);
 }
 
 static void on_messaged(struct mailbox *mailbox, int peer, bool full) {

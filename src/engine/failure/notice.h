@@ -53,13 +53,12 @@ static inline struct notice notice_of_kind(enum notice_kind kind, bool of_pair) 
 }
 
 void notice_send(struct family *family, int peer, const struct notice *notice);
-/* To the members that this process has links to. */
+/* To the neighbours, and to the other members that this process has links to. */
 void notice_spread(const struct context *context, const struct notice *notice);
-/* Tells one peer the context's error. */
-void notice_failure(const struct context *context, int peer);
 
 void mismatch_check_probe(struct context *context, int peer, const struct signature *call);
-void departure_on_lost(struct family *family);
+void departure_note_death(struct family *family, int peer);
+void departure_tell_deaths(struct family *family, int peer);
 void departure_on_died(struct family *family, const struct notice *notice);
 void stall_on_probe(struct context *context, int peer);
 void stall_on_lead(struct family *family, int peer, const struct lead *lead);

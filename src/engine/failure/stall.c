@@ -181,6 +181,8 @@ void failure_inspect(struct request *request, int peer, int64_t *next_probe, int
   struct error error;
   if (now >= deadline) {
     describe(request, peer, "timed out after", now, &error);
+    error_describe(&error, ecclTimeout, "%s (reported by rank %d)", error.text,
+                   context->family->parent.rank);
     failure_raise(context, &error);
     return;
   }

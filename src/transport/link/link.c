@@ -81,7 +81,7 @@ void link_close(struct link *link, enum absence absence) {
 void link_break(struct link *link, const char *action) {
   struct error error;
   error_describe_system(&error, "%s", action);
-  link_close(link, ABSENCE_UNREACHABLE);
+  link_close(link, ABSENCE_DROPPED);
   link->owner->broken(link, &error);
 }
 

@@ -17,6 +17,7 @@ enum absence {
   ABSENCE_LEFT,        /* it said so */
   ABSENCE_UNREACHABLE, /* no connection could be made */
   ABSENCE_LOST,        /* the connection ended without a goodbye */
+  ABSENCE_DROPPED,     /* this process lacked the resources for the connection */
 };
 
 struct link;

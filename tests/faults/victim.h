@@ -1,0 +1,34 @@
+/* Ranks that are killed or stopped, and what the others must be told of them. */
+#ifndef ECCL_TESTS_VICTIM_H
+#define ECCL_TESTS_VICTIM_H
+
+#include "support/call.h"
+#include "support/harness.h"
+
+/* A set of ranks has a bit for each. */
+#define RANK(rank) (1U << (rank))
+
+/* All ranks call one of these together. The victims do not return from the first, and return from
+ * the second once they are resumed. The others return when it has happened. */
+void kill_ranks(unsigned victims);
+void stop_rank(int victim);
+void resume_rank(int victim);
+
+/* As meet, for the ranks that `absent` leaves. Each milestone serves once. */
+void meet_without(unsigned absent, int milestone);
+
+/* All ranks call this together, unless they kill or stop one, before any is blamed. */
+void share_pids(void);
+/* The text must give the victim's rank, pid and host, and those of no other. */
+void check_blame(const char *text, int victim);
+unsigned failed_ranks(ecclComm_t comm);
+
+/* Fails if more than that has passed since start_clock, or since ranks were killed. */
+void start_clock(void);
+void check_within(double seconds);
+
+/* Has the communicators that are made from now on write their log to memory. */
+void capture_log(void);
+const char *captured_log(void);
+
+#endif
