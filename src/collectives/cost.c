@@ -9,7 +9,9 @@ struct medium {
 
 /* A few chunks and the buffers that they come from should stay in a core's second-level cache. */
 static const struct medium shared_memory = {0.25, 0.06, 0.0001, 0, 64 * KIB};
-static const struct medium network = {10, 5, 0.0003, 0.05, FRAME_MAX_BYTES};
+/* The kernel moves packets of a little under 64 KiB. A chunk and its header should not spill into a
+ * third. */
+static const struct medium network = {10, 5, 0.0003, 0.05, 127 * KIB};
 static const double context_switch = 1.5;
 
 static double at_least(double floor, double value) {
@@ -22,7 +24,8 @@ static const struct medium *medium_of(const struct layout *layout) {
 
 size_t cost_chunk_bytes(const struct layout *layout) {
   /* Ranks that take turns should do as much as they can in each. */
-  return layout->crowding > 1 ? FRAME_MAX_BYTES : medium_of(layout)->chunk_bytes;
+  return layout->crowding > 1 && !layout->networked ? FRAME_MAX_BYTES
+                                                    : medium_of(layout)->chunk_bytes;
 }
 
 double cost_microseconds(const struct layout *layout, const struct load *load, bool is_local,

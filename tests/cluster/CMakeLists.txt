@@ -35,7 +35,7 @@ set(launched env ASAN_OPTIONS=detect_leaks=0
   TSAN_OPTIONS=atexit_sleep_ms=0:ignore_noninstrumented_modules=1 $<TARGET_FILE:launched> 4)
 set(mpirun ${OPEN_MPI_LAUNCHER} --allow-run-as-root --oversubscribe --bind-to none
   --mca pml ob1 --mca btl self,tcp -n 4)
-set(shell ${CMAKE_CURRENT_SOURCE_DIR}/remote-shell)
+set(shell ${PROJECT_SOURCE_DIR}/perf/remote-shell)
 set(mpirun_on_hosts ${mpirun} --mca plm_rsh_agent ${shell} --host host0:2,host1:2)
 
 add_test(NAME launcher.mpirun COMMAND ${mpirun} -x ECCL_SOCKET_IFNAME=lo ${launched} eccl eccl eccl)
