@@ -1,0 +1,82 @@
+/* What a stream adds to a short all-reduce, and what a group saves. Run it under mpirun. */
+#include <eccl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+enum { CALLS = 1000, COUNT = 16, ROUNDS = 101 };
+enum way { BLOCKING, STREAMED, GROUPED, WAYS };
+
+static float inputs[CALLS][COUNT], outputs[CALLS][COUNT];
+
+static void require(ecclResult_t result) {
+  if (result != ecclSuccess)
+    exit(EXIT_FAILURE); /* the library has logged the cause */
+}
+
+static double microseconds_now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return (double)time.tv_sec * 1e6 + (double)time.tv_nsec * 1e-3;
+}
+
+/* Microseconds a call, on the slowest rank. */
+static double take_turn(enum way way, ecclComm_t comm, ecclStream_t stream) {
+  require(ecclBarrier(comm, NULL));
+  double start = microseconds_now();
+  if (way == GROUPED)
+    require(ecclGroupStart());
+  for (int i = 0; i < CALLS; i++) {
+    require(ecclAllReduce(inputs[i], outputs[i], COUNT, ecclFloat32, ecclSum, comm,
+                          way == STREAMED ? stream : NULL));
+    if (way == STREAMED)
+      require(ecclStreamSynchronize(stream));
+  }
+  if (way == GROUPED)
+    require(ecclGroupEnd());
+  double time = (microseconds_now() - start) / CALLS;
+  require(ecclAllReduce(&time, &time, 1, ecclFloat64, ecclMax, comm, NULL));
+  return time;
+}
+
+static int compare_doubles(const void *left, const void *right) {
+  double difference = *(const double *)left - *(const double *)right;
+  return (difference > 0) - (difference < 0);
+}
+
+static double median(double values[ROUNDS]) {
+  qsort(values, ROUNDS, sizeof *values, compare_doubles);
+  return values[ROUNDS / 2];
+}
+
+int main(void) {
+  ecclComm_t comm;
+  ecclStream_t stream;
+  int rank;
+  require(ecclCommInitFromEnv(&comm, NULL));
+  require(ecclCommUserRank(comm, &rank));
+  require(ecclStreamCreate(&stream));
+
+  double times[WAYS][ROUNDS];
+  double added[ROUNDS];
+  double shares[ROUNDS];
+  for (int round = 0; round < ROUNDS; round++) {
+    for (int turn = 0; turn < WAYS; turn++) {
+      enum way way = (round + turn) % WAYS;
+      times[way][round] = take_turn(way, comm, stream);
+    }
+    added[round] = times[STREAMED][round] - times[BLOCKING][round];
+    shares[round] = times[GROUPED][round] / times[BLOCKING][round];
+  }
+  if (rank == 0) {
+    printf("%d all-reduces of %zu bytes, microseconds a call\n", CALLS, sizeof *inputs);
+    printf("blocking                      %.3f\n", median(times[BLOCKING]));
+    printf("streamed, waited for at once  %.3f  (adds %.3f)\n", median(times[STREAMED]),
+           median(added));
+    printf("in one group                  %.3f  (%.2f of blocking)\n", median(times[GROUPED]),
+           median(shares));
+  }
+  require(ecclStreamDestroy(stream));
+  require(ecclCommDestroy(comm));
+  return EXIT_SUCCESS;
+}
