@@ -53,3 +53,25 @@ install_missing() {
   "${apt[@]}" update >&2 || true
   "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >&2
 }
+
+find_conda() {
+  local program
+  for program in "${MAMBA_EXE:-micromamba}" mamba "${CONDA_EXE:-conda}"; do
+    command -v "$program" && return
+  done
+  # Debian has it from version 13.
+  install_missing micromamba && command -v micromamba && return
+  echo "Install micromamba, mamba or conda, and run this again." >&2
+  return 1
+}
+
+# install_from_conda_forge PREFIX PACKAGE...: does nothing if it has been done.
+install_from_conda_forge() {
+  local prefix=$1 conda
+  [[ ! -e $prefix/complete ]] || return 0
+  conda=$(find_conda) || return
+  echo "Installing ${*:2} in $prefix" >&2
+  rm -rf "$prefix"
+  "$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
+    "${@:2}" >&2 && touch "$prefix/complete"
+}
