@@ -15,6 +15,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable
+from typing import cast
 
 import torch
 import torch.distributed as dist
@@ -106,7 +107,9 @@ def rank_main(rank: int, folder: str, options: argparse.Namespace) -> None:
     torch.set_num_threads(1)  # as under torchrun
     store = dist.FileStore(os.path.join(folder, "store"), options.ranks)
     dist.init_process_group("eccl", store=store, rank=rank, world_size=options.ranks)
-    eccl, gloo, fake = (dist.new_group(backend=name) for name in ("eccl", "gloo", "fake"))
+    eccl, gloo, fake = (
+        cast(dist.ProcessGroup, dist.new_group(backend=name)) for name in ("eccl", "gloo", "fake")
+    )
     report(f"PyTorch {torch.__version__}, {options.ranks} ranks, {options.rounds} rounds")
     compare_with_fake(eccl, fake, 10 * options.rounds)
     for name in options.dtype or ["float32", "bfloat16"]:

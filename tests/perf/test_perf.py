@@ -113,7 +113,7 @@ class Elements(unittest.TestCase):
     def test_says_what_mpi_lacks(self):
         run = Run("all_reduce -b 256 -e 256 -d all -o all -n 1 -w 0 --compare mpi", ranks=2)
         narrow_floats = ("half", "bfloat16", "f8e4m3", "f8e5m2")
-        for result, row in zip(run.results, run.rows):
+        for result, row in zip(run.results, run.rows, strict=True):
             lacking = result["type"] in narrow_floats or result["redop"] in ("avg", "mulsum")
             self.assertEqual(result["out_of_place"]["mpi"] is None, lacking, row)
             self.assertEqual("MPI has no such reduction" in " ".join(row), lacking, row)
@@ -125,7 +125,7 @@ class Sweeps(unittest.TestCase):
             "Broadcast --minbytes 0 --maxbytes 2k --stepbytes 1K --iters 3 --warmup_iters 0"
             " --datatype int8 --op max --root all --check 1"
         )
-        lines = list(zip(run.column("root"), run.column("size")))
+        lines = list(zip(run.column("root"), run.column("size"), strict=True))
         self.assertEqual(lines, [(root, size) for root in range(3) for size in (0, 1024, 2048)])
         for each in run.measurements():
             self.assertEqual((each["rounds"], each["calls_per_turn"]), (1, 3))
@@ -151,7 +151,7 @@ class Output(unittest.TestCase):
         self.assertEqual([len(row) for row in run.rows], [17, 17])
         self.assertEqual(run.rows[0][:5], ["8", "2", "float", "sum", "-1"])
         self.assertGreaterEqual(min(each["rounds"] for each in run.measurements()), 11)
-        for placement, column in zip(PLACEMENTS, (14, 16)):
+        for placement, column in zip(PLACEMENTS, (14, 16), strict=True):
             ratios = [each["mpi"]["ratio"] for each in run.column(placement)]
             summary = run.report["summary"][placement]
             mean = statistics.geometric_mean(ratios)

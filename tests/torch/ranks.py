@@ -30,7 +30,9 @@ def run_ranks(function, size, *, backend="eccl", timeout=20, limit=60, killed=()
     context = multiprocessing.get_context("fork")
     with tempfile.TemporaryDirectory() as folder:
         processes = [
-            context.Process(target=_rank_main, args=(function, rank, size, backend, timeout, folder))
+            context.Process(
+                target=_rank_main, args=(function, rank, size, backend, timeout, folder)
+            )
             for rank in range(size)
         ]
         try:

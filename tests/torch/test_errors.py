@@ -1,4 +1,4 @@
-"""Bad arguments, and ranks that disagree, stall or die: always a DistBackendError with the cause."""
+"""Bad arguments, and ranks that disagree, stall or die: a DistBackendError with the cause."""
 
 import os
 import signal
@@ -61,7 +61,9 @@ def test_a_mistake_on_one_rank_does_not_pair_its_next_call_with_the_last(rank, s
 
 DISAGREEMENTS = {
     "count=4.*count=5": lambda rank, **how: dist.all_reduce(ones(4 + rank), **how),
-    "float32.*int32": lambda rank, **how: dist.all_reduce(ones(4).int() if rank else ones(4), **how),
+    "float32.*int32": lambda rank, **how: dist.all_reduce(
+        ones(4).int() if rank else ones(4), **how
+    ),
     "sum.*max": lambda rank, **how: dist.all_reduce(
         ones(4), ReduceOp.MAX if rank else ReduceOp.SUM, **how
     ),
@@ -148,7 +150,7 @@ if hasattr(dist.ProcessGroup, "set_timeout"):
     def test_the_timeout_can_be_changed(rank, size):
         if rank == 0:
             dist.group.WORLD.set_timeout(SHORT)
-        with fails("rank 0 timed out after 0.2 s"):
+        with fails("timed out after 0.2 s, waiting for rank 1"):
             dist.recv(ones(1), 1 - rank)
 
 

@@ -106,7 +106,9 @@ def test_a_first_batch_needs_nothing_from_the_other_ranks(rank, size, tmp_path):
         eventually(lambda: len(list(tmp_path.iterdir())) == 2)
         return
     tensor = torch.empty(LARGE)
-    run_batch([P2POp(dist.isend, values(rank, LARGE), 4 - rank), P2POp(dist.irecv, tensor, 4 - rank)])
+    run_batch(
+        [P2POp(dist.isend, values(rank, LARGE), 4 - rank), P2POp(dist.irecv, tensor, 4 - rank)]
+    )
     same(tensor, values(4 - rank, LARGE))
     (tmp_path / str(rank)).touch()
 
@@ -162,10 +164,12 @@ def test_coalesced_collectives(rank, size, device, is_async):
 def test_coalesced_small_all_reduces_travel_as_one(rank, size):
     """The library's report of a mismatch shows the call that it really made."""
     tensors = [torch.ones(3 + rank) for _ in range(100)]
-    with fails(r"all_reduce\(count=300, .*all_reduce\(count=400, "):
-        with _coalescing_manager(device=CPU):
-            for tensor in tensors:
-                dist.all_reduce(tensor)
+    with (
+        fails(r"all_reduce\(count=300, .*all_reduce\(count=400, "),
+        _coalescing_manager(device=CPU),
+    ):
+        for tensor in tensors:
+            dist.all_reduce(tensor)
 
 
 @on_ranks(2)
@@ -186,7 +190,9 @@ def test_a_batch_may_be_empty_or_mixed_or_waited_on_early(rank, size):
 def test_a_batch_with_a_bad_call_sends_nothing(rank, size):
     if rank == 0:
         with fails("tag -1 is negative"):
-            run_batch([P2POp(dist.isend, torch.zeros(1), 1), P2POp(dist.isend, values(0, 1), 1, tag=-1)])
+            run_batch(
+                [P2POp(dist.isend, torch.zeros(1), 1), P2POp(dist.isend, values(0, 1), 1, tag=-1)]
+            )
         dist.send(torch.ones(1), 1)
     else:
         tensor = torch.empty(1)

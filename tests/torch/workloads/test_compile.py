@@ -58,6 +58,7 @@ def without_communication(inputs, weight, rank):
     }
 
 
+@pytest.mark.costly
 @on_ranks(2, timeout=150, limit=180)
 def test_collectives_with_inductor(rank, size):
     # Probing the vector instructions would take most of the test's time.

@@ -21,6 +21,8 @@ OPTIONS = (
 )
 BYTES_OF_A_LAYER = 12 * WIDTH**2 * torch.float32.itemsize
 
+pytestmark = pytest.mark.costly
+
 ON_BOTH_HOSTS = """
 "$0" on host1 "$@" & second=$!
 "$0" on host0 "$@" && wait $second && cat /proc/net/dev

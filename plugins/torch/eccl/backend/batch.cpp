@@ -78,7 +78,7 @@ ecclResult_t Batch::start_once() {
     communicator_->track(event_, std::any_of(operations_.begin(), operations_.end(),
                                              std::mem_fn(&Operation::is_owed)));
   }
-  ecclStream_t stream = (own_stream_ ? own_stream_ : handle->collectives).get();
+  ecclStream_t stream = own_stream_ ? own_stream_.get() : handle->collectives.get();
   apply_own_timeout();
   ecclResult_t result = issue(handle->comm, stream);
   if (result == ecclSuccess)
