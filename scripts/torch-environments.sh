@@ -39,8 +39,11 @@ base_python() {
 
 # prepare_environment NAME PACKAGE...: makes $environments/NAME, with those packages from PyPI.
 prepare_environment() {
-  local base
+  local base python=$environments/$1/bin/python
+  local packages='import site; print(site.getsitepackages()[0])'
   base=$(base_python "$1") &&
     "$base" -m venv --clear --without-pip --system-site-packages "$environments/$1" &&
-    "$environments/$1/bin/python" -m pip install --quiet --no-compile "${@:2}"
+    # For a base that is itself a virtual environment, which venv looks through.
+    "$base" -c "$packages" >"$("$python" -c "$packages")/base.pth" &&
+    "$python" -m pip install --quiet "${@:2}"
 }

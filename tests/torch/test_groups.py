@@ -31,7 +31,9 @@ def tcp_store(rank, files):
     listener = socket.create_server(("127.0.0.1", 0))
     port = listener.getsockname()[1]
     files.set("port", str(port))
-    return dist.TCPStore("127.0.0.1", port, is_master=True, master_listen_fd=listener.detach())
+    return dist.TCPStore(
+        "127.0.0.1", port, is_master=True, master_listen_fd=listener.detach(), use_libuv=False
+    )
 
 
 def descriptors():

@@ -1,7 +1,24 @@
 """ECCL's backend for torch.distributed. PyTorch finds it by itself, as backend="eccl"."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from eccl.registration import register
 
-__all__ = ["register"]
+if TYPE_CHECKING:
+    from eccl.memory import empty, shared_memory
+    from eccl.process_group import failed_ranks
+
+__all__ = ["empty", "failed_ranks", "register", "shared_memory"]
+
+# `import torch` imports this file, so the rest is loaded on first use.
+_HOMES = {"empty": "memory", "failed_ranks": "process_group", "shared_memory": "memory"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'eccl' has no attribute {name!r}")
+    return getattr(import_module(f"eccl.{_HOMES[name]}"), name)
+
 
 register()

@@ -1,4 +1,4 @@
-"""Makes the backend of one process group."""
+"""Makes the backend of one process group, and asks it what c10d cannot."""
 
 from __future__ import annotations
 
@@ -32,6 +32,15 @@ def create_backend(group: Any, options: object) -> Any:
             carrier.boxed(), list(unique_id), group.group_id, math.ceil(seconds * 1000)
         )
     return carrier._get_backend(torch.device("cpu"))
+
+
+def failed_ranks(group: dist.ProcessGroup | None = None) -> list[int]:
+    """The ranks of `group`, by default the world, that are known to have died.
+
+    They are numbered within the group, as dist.shrink_group takes them.
+    """
+    group = group or dist.distributed_c10d._get_default_group()
+    return list(extension.load().failed_ranks(group.boxed()))
 
 
 @functools.cache

@@ -15,11 +15,17 @@ def register(name: str = "eccl") -> None:
     """Makes the backend available under `name`, unless another package has that name."""
     import torch.distributed as dist
 
-    if not dist.is_available():
-        return
-    holder = dist.Backend._plugins.get(name.upper())
+    try:
+        if dist.is_available():
+            _claim(name, dist.Backend)
+    except Exception as error:  # it would break `import torch`
+        _logger.warning('ECCL could not register the backend "%s": %r', name, error)
+
+
+def _claim(name: str, registry: Any) -> None:
+    holder = registry._plugins.get(name.upper())
     if holder is None:
-        dist.Backend.register_backend(name, _create_backend, extended_api=True, devices=["cpu"])
+        registry.register_backend(name, _create_backend, extended_api=True, devices=["cpu"])
     elif holder.creator_fn is not _create_backend and name not in _contested_names:
         _contested_names.add(name)
         _logger.warning(

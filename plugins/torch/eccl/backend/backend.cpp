@@ -42,8 +42,13 @@ template <class Options> int root_of(const Options &options) {
 
 class Backend : public c10d::Backend {
 public:
-  Backend(int rank, int size, const std::shared_ptr<Communicator> &communicator)
-      : c10d::Backend(rank, size), communicator_(communicator), scheduler_(communicator) {}
+  explicit Backend(const std::shared_ptr<Communicator> &communicator)
+      : c10d::Backend(communicator->rank(), communicator->size()), communicator_(communicator),
+        scheduler_(communicator) {}
+
+  const std::shared_ptr<Communicator> &communicator() const {
+    return communicator_;
+  }
 
   const std::string getBackendName() const override {
     return "eccl";
@@ -260,10 +265,35 @@ public:
     communicator_->abort();
   }
 
+  bool supportsSplitting() const override {
+    return true;
+  }
+
   // ---- Methods that older versions of PyTorch lack, and that so cannot say "override" ----
 
   void setTimeout(Milliseconds timeout) {
     communicator_->set_timeout(timeout);
+  }
+
+  c10::intrusive_ptr<Options> getBackendOptions() {
+    return c10::make_intrusive<Options>(getBackendName(), communicator_->timeout());
+  }
+
+  // A rank that is not among `ranks` takes part too, and gets nothing.
+  BackendPointer split(const c10::intrusive_ptr<c10d::Store> & /*store*/,
+                       const std::vector<int> &ranks, const c10::intrusive_ptr<Options> &options) {
+    const auto part = communicator_->split(ranks, timeout_of(options));
+    return part ? make_backend(part) : nullptr;
+  }
+
+  bool supportsShrinking() const {
+    return true;
+  }
+
+  BackendPointer shrink(const std::vector<int64_t> &excluded, int flags,
+                        const c10::intrusive_ptr<Options> &options) {
+    return make_backend(
+        communicator_->shrink({excluded.begin(), excluded.end()}, flags, timeout_of(options)));
   }
 
   WorkPointer gather_into_tensor(Tensor &output, Tensor &input,
@@ -275,6 +305,10 @@ public:
 
 private:
   using Describe = c10::function_ref<void(Operation &)>;
+
+  Milliseconds timeout_of(const c10::intrusive_ptr<Options> &options) const {
+    return options ? options->timeout : communicator_->timeout();
+  }
 
   void describe_or_reject(Operation &operation, Describe describe, bool is_collective) {
     try {
@@ -309,9 +343,13 @@ private:
 
 } // namespace
 
-c10::intrusive_ptr<c10d::Backend> make_backend(int rank, int size,
-                                               const std::shared_ptr<Communicator> &communicator) {
-  return c10::make_intrusive<Backend>(rank, size, communicator);
+BackendPointer make_backend(const std::shared_ptr<Communicator> &communicator) {
+  return c10::make_intrusive<Backend>(communicator);
+}
+
+std::shared_ptr<Communicator> communicator_of(c10d::Backend &backend) {
+  const auto *ours = dynamic_cast<Backend *>(&backend);
+  return ours != nullptr ? ours->communicator() : nullptr;
 }
 
 } // namespace eccl

@@ -7,7 +7,11 @@
 
 namespace eccl {
 
-c10::intrusive_ptr<c10d::Backend> make_backend(int rank, int size,
-                                               const std::shared_ptr<Communicator> &communicator);
+using BackendPointer = c10::intrusive_ptr<c10d::Backend>;
+
+BackendPointer make_backend(const std::shared_ptr<Communicator> &communicator);
+
+// Null for another kind of backend.
+std::shared_ptr<Communicator> communicator_of(c10d::Backend &backend);
 
 } // namespace eccl

@@ -31,8 +31,10 @@ Communicator::Handle::~Handle() {
     (has_abandoned_calls ? ecclCommAbort : ecclCommDestroy)(comm);
 }
 
-std::shared_ptr<Communicator> Communicator::join(const ecclUniqueId &id, int rank, int size,
-                                                 const std::string &name, Milliseconds timeout) {
+// ---- Making ----
+
+std::shared_ptr<Communicator> Communicator::make(std::string name, Milliseconds timeout,
+                                                 Create create) {
   ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
   config.timeoutMs = to_library(timeout);
   config.commName = name.c_str();
@@ -40,14 +42,58 @@ std::shared_ptr<Communicator> Communicator::join(const ecclUniqueId &id, int ran
   auto made = std::make_shared<Communicator>();
   made->timeout_ = timeout;
   made->handle_ = std::make_shared<Handle>();
-  check(interruptibly(
-      [&] { return ecclCommInitRankConfig(&made->handle_->comm, size, id, rank, &config); }));
+  check(interruptibly([&] { return create(&made->handle_->comm, &config); }));
+  if (made->handle_->comm == nullptr)
+    return nullptr;
+  made->name_ = std::move(name);
+  check(ecclCommUserRank(made->handle_->comm, &made->rank_));
+  check(ecclCommCount(made->handle_->comm, &made->size_));
 
   auto &registry = per_process<Registry>();
   const std::lock_guard lock(registry.mutex);
   append_sweeping(registry.communicators, std::weak_ptr(made),
                   [](const auto &communicator) { return communicator.expired(); });
   return made;
+}
+
+std::shared_ptr<Communicator> Communicator::join(const ecclUniqueId &id, int rank, int size,
+                                                 const std::string &name, Milliseconds timeout) {
+  return make(name, timeout, [&](ecclComm_t *comm, const ecclConfig_t *config) {
+    return ecclCommInitRankConfig(comm, size, id, rank, config);
+  });
+}
+
+std::shared_ptr<Communicator> Communicator::split(const std::vector<int> &members,
+                                                  Milliseconds timeout) {
+  const auto place = std::find(members.begin(), members.end(), rank_);
+  const int color = place == members.end() ? ECCL_SPLIT_NOCOLOR : members[0];
+  const int key = static_cast<int>(place - members.begin());
+  return make(name_ + ":split", timeout, [&](ecclComm_t *comm, const ecclConfig_t *config) {
+    return ecclCommSplit(handle()->comm, color, key, comm, config);
+  });
+}
+
+std::shared_ptr<Communicator> Communicator::shrink(const std::vector<int> &excluded, int flags,
+                                                   Milliseconds timeout) {
+  auto rest = make(name_ + ":shrunk", timeout, [&](ecclComm_t *comm, const ecclConfig_t *config) {
+    return ecclCommShrink(handle()->comm, excluded.data(), static_cast<int>(excluded.size()), comm,
+                          config, flags);
+  });
+  // PyTorch closes this communicator next, which must not wait for a rank that has stalled.
+  const std::lock_guard lock(mutex_);
+  for (Tracked &call : tracked_)
+    call.is_owed &= flags != ECCL_SHRINK_ABORT;
+  return rest;
+}
+
+// ---- Asking ----
+
+std::vector<int> Communicator::failed_ranks() {
+  std::vector<int> ranks(size_);
+  int count = 0;
+  check(ecclCommGetFailedRanks(handle()->comm, ranks.data(), size_, &count));
+  ranks.resize(count);
+  return ranks;
 }
 
 std::shared_ptr<Communicator::Handle> Communicator::handle() {

@@ -3,6 +3,8 @@
 
 #include "handles.h"
 
+#include <c10/util/FunctionRef.h>
+
 #include <list>
 #include <mutex>
 #include <string>
@@ -22,6 +24,11 @@ public:
 
   static std::shared_ptr<Communicator> join(const ecclUniqueId &id, int rank, int size,
                                             const std::string &name, Milliseconds timeout);
+  // The communicator of `members`, in their order. All ranks call it, and the others get null.
+  std::shared_ptr<Communicator> split(const std::vector<int> &members, Milliseconds timeout);
+  // Only the ranks that stay call it. `flags` are those of ecclCommShrink, and equal PyTorch's.
+  std::shared_ptr<Communicator> shrink(const std::vector<int> &excluded, int flags,
+                                       Milliseconds timeout);
 
   // Gives the calls of all communicators until `deadline`, and makes closing them a no-op: waking
   // a blocked thread while Python is finalising would abort the process.
@@ -29,6 +36,14 @@ public:
 
   // Throws once the communicator is closed.
   std::shared_ptr<Handle> handle();
+
+  int rank() const {
+    return rank_;
+  }
+  int size() const {
+    return size_;
+  }
+  std::vector<int> failed_ranks();
 
   Milliseconds timeout();
   void set_timeout(Milliseconds timeout);
@@ -50,10 +65,15 @@ private:
     bool is_owed;
   };
 
+  using Create = c10::function_ref<ecclResult_t(ecclComm_t *, const ecclConfig_t *)>;
+
+  static std::shared_ptr<Communicator> make(std::string name, Milliseconds timeout, Create create);
   std::shared_ptr<Handle> take_handle();
   void drain(Handle &handle, Clock::time_point deadline);
   void apply_timeout();
 
+  std::string name_;
+  int rank_ = 0, size_ = 0;
   std::mutex mutex_;
   std::shared_ptr<Handle> handle_;
   Milliseconds timeout_{};

@@ -3,6 +3,7 @@
 #include "handles.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <c10/util/ScopeExit.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -36,9 +37,10 @@ bool is_main_thread() {
 
 ecclResult_t interruptibly(c10::function_ref<ecclResult_t()> call) {
   BlockedCall blocked;
-  BlockedCall *outer = std::exchange(blocked_call, &blocked); // a handler may make calls too
+  // A handler may make calls too.
+  const auto restore = c10::make_scope_exit(
+      [outer = std::exchange(blocked_call, &blocked)] { blocked_call = outer; });
   const ecclResult_t result = call();
-  blocked_call = outer;
   raise_if(blocked.interruption);
   return result;
 }

@@ -1,0 +1,76 @@
+#include "shared_memory.h"
+
+#include <c10/core/CPUAllocator.h>
+#include <eccl.h>
+#include <pthread.h>
+
+#include <mutex>
+#include <unordered_set>
+
+namespace eccl {
+namespace {
+
+thread_local bool is_sharing = false;
+
+// PyTorch has one CPU allocator for all threads. This one takes its place, and passes on whatever
+// is not to be shared. It is never destroyed, because tensors outlive static destructors.
+class SharingAllocator : public c10::Allocator {
+public:
+  static SharingAllocator &installed() {
+    static auto *const allocator = new SharingAllocator;
+    return *allocator;
+  }
+
+  c10::DataPtr allocate(size_t bytes) override {
+    if (!is_sharing || bytes == 0)
+      return ordinary_->allocate(bytes);
+    void *block = nullptr;
+    const ecclResult_t result = ecclMemAlloc(&block, bytes);
+    TORCH_CHECK_WITH(OutOfMemoryError, result == ecclSuccess, "ECCL ", ecclGetLastError(nullptr));
+    c10::DataPtr owner(block, block, release, c10::kCPU);
+    const std::lock_guard lock(mutex_);
+    shared_.insert(block);
+    return owner;
+  }
+
+  // oneDNN frees by address alone, whichever kind of memory it was given.
+  c10::DeleterFnPtr raw_deleter() const override {
+    return release;
+  }
+
+  void copy_data(void *target, const void *source, size_t bytes) const override {
+    default_copy_data(target, source, bytes);
+  }
+
+private:
+  SharingAllocator() {
+    const auto unlock = [] { installed().mutex_.unlock(); };
+    pthread_atfork([] { installed().mutex_.lock(); }, unlock, unlock);
+    c10::SetCPUAllocator(this, UINT8_MAX);
+  }
+
+  bool forget(void *block) {
+    const std::lock_guard lock(mutex_);
+    return shared_.erase(block) > 0;
+  }
+
+  static void release(void *block) {
+    if (installed().forget(block))
+      ecclMemFree(block);
+    else
+      installed().ordinary_->raw_deallocate(block);
+  }
+
+  c10::Allocator *const ordinary_ = c10::GetCPUAllocator();
+  std::mutex mutex_;
+  std::unordered_set<void *> shared_;
+};
+
+} // namespace
+
+void share_new_tensors(bool shares) {
+  SharingAllocator::installed();
+  is_sharing = shares;
+}
+
+} // namespace eccl

@@ -1,0 +1,9 @@
+// CPU tensors in memory that peers on the host can map.
+#pragma once
+
+namespace eccl {
+
+// Says whether the CPU tensors that this thread creates come from ecclMemAlloc.
+void share_new_tensors(bool shares);
+
+} // namespace eccl

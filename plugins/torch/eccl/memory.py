@@ -1,0 +1,72 @@
+"""CPU tensors that ranks on one host read and write directly, with no staging copies."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import threading
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch.utils._python_dispatch import _disable_current_modes
+
+from eccl import extension
+
+_thread = threading.local()
+
+
+@contextlib.contextmanager
+def shared_memory() -> Iterator[None]:
+    """Makes the CPU tensors that this thread creates within it zero-copy.
+
+    A DistributedDataParallel made within it keeps zero-copy gradient buckets for life.
+    """
+    _follow_reducers()
+    was_sharing = _is_sharing()
+    _set_sharing(True)
+    try:
+        yield
+    finally:
+        _set_sharing(was_sharing)
+
+
+def empty(*size: Any, **options: Any) -> torch.Tensor:
+    """As torch.empty, for one zero-copy CPU tensor."""
+    device = torch.device(options.pop("device", None) or "cpu")
+    if device.type != "cpu" or options.get("pin_memory"):
+        raise ValueError("eccl.empty makes only CPU tensors that are not pinned")
+    with shared_memory():
+        return torch.empty(*size, device=device, **options)
+
+
+def _is_sharing() -> bool:
+    return getattr(_thread, "is_sharing", False)
+
+
+def _set_sharing(shares: bool) -> None:
+    with _disable_current_modes():
+        extension.load().share_new_tensors(shares)
+    _thread.is_sharing = shares
+
+
+@functools.cache
+def _follow_reducers() -> None:
+    """DDP allocates its buckets anew in its second step, long after the block that made it."""
+    reducer_type: Any = dist.Reducer
+    construct, rebuild = reducer_type.__init__, reducer_type._rebuild_buckets
+    sharing: weakref.WeakSet[Any] = weakref.WeakSet()
+
+    def construct_and_note(reducer: Any, *arguments: Any, **options: Any) -> None:
+        construct(reducer, *arguments, **options)
+        if _is_sharing():
+            sharing.add(reducer)
+
+    def rebuild_as_constructed(reducer: Any) -> Any:
+        with shared_memory() if reducer in sharing else contextlib.nullcontext():
+            return rebuild(reducer)
+
+    reducer_type.__init__ = construct_and_note
+    reducer_type._rebuild_buckets = torch._disable_dynamo(rebuild_as_constructed)

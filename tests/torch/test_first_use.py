@@ -1,0 +1,165 @@
+"""Importing PyTorch with the package installed, and compiling the extension on first use."""
+
+import importlib.metadata
+import shutil
+
+import pytest
+import torch.distributed as dist
+from eccl import cache, compiler, register
+from expectations import eventually
+from installing import compiled_extension, environment, make_virtual_environment, run_job
+from ranks import on_ranks, run_python, start_python
+
+costly = pytest.mark.costly
+
+
+def make_compiler(folder, body):
+    """A script in the compiler's place. Its last argument, $output, is the file to write."""
+    path = folder / "compiler"
+    path.write_text(f"#!/bin/bash\noutput=${{!#}}\necho >>{folder}/compilations\n{body}\n")
+    path.chmod(0o755)
+    return path
+
+
+def quick_compiler(folder):
+    """Delivers what the real one made for this run of the tests, in two steps."""
+    real = compiled_extension()
+    return make_compiler(folder, f"head -c 999 {real} >$output; sleep 0.5; cp {real} $output")
+
+
+def real_compiler(folder):
+    return make_compiler(folder, f'exec {" ".join(compiler.find_compiler())} "$@"')
+
+
+def compilations(folder):
+    return (folder / "compilations").read_text().count("\n")
+
+
+@pytest.mark.parametrize(
+    "make", [quick_compiler, pytest.param(real_compiler, marks=pytest.mark.slow)]
+)
+def test_ranks_that_start_together_compile_once(make, tmp_path):
+    settings = environment(TORCH_EXTENSIONS_DIR=tmp_path, CXX=make(tmp_path))
+    job = run_job(tmp_path, 4, env=settings, limit=600)
+    assert compilations(tmp_path) == 1
+    assert job.stderr.count("ECCL: compiling for PyTorch") == 1
+    assert "ECCL: waiting for another process" in job.stderr
+
+
+@costly
+def test_a_killed_build_leaves_nothing_in_the_way(tmp_path):
+    stuck = make_compiler(tmp_path, "echo half >$output; sleep 60")
+    settings = environment(TORCH_EXTENSIONS_DIR=tmp_path, CXX=stuck)
+    with start_python("-m", "eccl", "build", env=settings) as build:
+        eventually(lambda: build.poll() is not None or any(tmp_path.glob("eccl/*/*.so")))
+        assert build.poll() is None
+    quick_compiler(tmp_path)
+    run_job(tmp_path, env=settings)
+    assert sorted(path.suffix for path in (tmp_path / "eccl").iterdir()) == [".lock", ".so"]
+
+
+@costly
+def test_a_build_ahead_of_time_serves_without_a_compiler_or_a_home(tmp_path):
+    python, site_packages = make_virtual_environment(tmp_path / "image")
+    shutil.copytree(compiler.PACKAGE, site_packages / "eccl")
+    (metadata,) = compiler.PACKAGE.parent.glob("eccl-*.dist-info")
+    shutil.copytree(metadata, site_packages / metadata.name)
+    homeless = {"TORCH_EXTENSIONS_DIR": None, "XDG_CACHE_HOME": None, "HOME": "/dev/null"}
+
+    settings = environment(CXX=quick_compiler(tmp_path), **homeless)
+    built = run_python("-m", "eccl", "build", python=python, env=settings).stdout.strip()
+    job = run_job(tmp_path, python=python, env=environment(PATH="", CXX=None, **homeless))
+    assert built.startswith(str(site_packages))
+    assert built in job.stdout
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "remedy"),
+    [
+        ("PATH", "/nowhere", "none was found. Install one .* `python -m eccl build`"),
+        ("CXX", "g++-99", r"CXX names g\+\+-99, which was not found"),
+        ("CXX", "false", "set CXX to a newer one"),
+    ],
+)
+def test_a_missing_or_failing_compiler_gets_a_remedy(
+    variable, value, remedy, monkeypatch, tmp_path
+):
+    monkeypatch.delenv("CXX", raising=False)
+    monkeypatch.setenv(variable, value)
+    with pytest.raises(compiler.BuildError, match=remedy):
+        cache.build([tmp_path])
+    assert cache.find([tmp_path]) is None
+
+
+def test_an_unwritable_cache_gets_a_remedy(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(compiler.BuildError, match="Set TORCH_EXTENSIONS_DIR"):
+        cache.build([tmp_path / "file" / "eccl"])
+
+
+def test_another_pytorch_gets_another_build(monkeypatch):
+    monkeypatch.setattr("torch.__version__", "2.99.0")
+    assert compiled_extension() is None
+
+
+# ---- Registering ----
+
+
+def test_importing_pytorch_loads_next_to_nothing():
+    program = """
+import sys, torch
+assert "ECCL" in torch.distributed.Backend._plugins
+assert "libeccl" not in open("/proc/self/maps").read()
+print(sorted(name for name in sys.modules if name.startswith("eccl")))
+"""
+    run = run_python("-c", program, env=environment(ECCL_TRANSPORT="pigeon", CXX="false"))
+    assert (run.stdout, run.stderr) == ("['eccl', 'eccl.registration']\n", "")
+
+
+def test_a_pytorch_that_refuses_the_backend_still_imports(monkeypatch, caplog):
+    monkeypatch.delattr(dist.Backend, "register_backend")
+    monkeypatch.setattr(dist.Backend, "_plugins", {})
+    for entry in importlib.metadata.entry_points(group="torch.backends", name="eccl"):
+        entry.load()()
+    assert "could not register" in caplog.text
+
+
+@on_ranks(2, backend=None)
+def test_another_name(rank, size, tmp_path):
+    register("quick")
+    store = dist.FileStore(str(tmp_path / "store"), size)
+    dist.init_process_group("quick", store=store, rank=rank, world_size=size)
+    gathered = [None] * size
+    dist.all_gather_object(gathered, rank)
+    assert gathered == [0, 1]
+
+
+RIVAL = """
+def create(*arguments):
+    raise SystemExit("the rival was asked")
+def register():
+    import torch.distributed as dist
+    dist.Backend.register_backend("eccl", create, devices=["cpu"])
+"""
+
+
+def install_rival(folder, group):
+    (folder / "rival.py").write_text(RIVAL)
+    metadata = folder / "rival-1.dist-info"
+    metadata.mkdir()
+    (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: rival\nVersion: 1\n")
+    (metadata / "entry_points.txt").write_text(f"[{group}]\neccl = rival:register\n")
+    return environment(PYTHONPATH=folder)
+
+
+@costly
+def test_a_package_that_has_the_name_keeps_it(tmp_path):
+    job = run_job(tmp_path, 1, env=install_rival(tmp_path, "torch.backends"), check=False)
+    assert "the rival was asked" in job.stderr
+    assert job.stderr.count('call eccl.register("another_name")') == 1
+
+
+@costly
+def test_a_package_that_would_register_on_demand_is_pointed_out(tmp_path):
+    job = run_job(tmp_path, 1, env=install_rival(tmp_path, "torch.distributed.backends"))
+    assert 'rival also offers a backend "eccl"' in job.stderr
