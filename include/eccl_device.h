@@ -37,8 +37,8 @@ typedef struct {
   /* Memory that every queue of the same device can use. */
   ecclDeviceFailure_t (*allocateBuffer)(void *nativeStream, size_t bytes, void **buffer);
   void (*freeBuffer)(void *nativeStream, void *buffer);
-  /* Queues a copy. Either side may be device or host memory; between two device buffers it returns
-   * without waiting. */
+  /* Queues a copy. Either side may be host memory, which lasts until `synchronize`; only then may
+   * it wait. */
   ecclDeviceFailure_t (*copy)(void *nativeStream, void *to, const void *from, size_t bytes);
   ecclDeviceFailure_t (*synchronize)(void *nativeStream);
 } ecclDeviceTools_t;

@@ -5,6 +5,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS
 list(FILTER sources EXCLUDE REGEX "/transport/ofi/")
 add_library(eccl_objects OBJECT ${sources})
 add_subdirectory(bootstrap)
+add_subdirectory(device)
 add_subdirectory(reduce)
 add_subdirectory(transport/ofi)
 target_include_directories(eccl_objects PRIVATE ${PROJECT_SOURCE_DIR}/include .)

@@ -41,6 +41,7 @@ endforeach()
 
 add_subdirectory(cluster)
 add_subdirectory(faults)
+add_subdirectory(device)
 add_subdirectory(ofi)
 add_subdirectory(plans)
 add_subdirectory(tuning)

@@ -1,7 +1,7 @@
 #include "api/batch.h"
 
 #include "api/fusion.h"
-#include "api/stream.h"
+#include "api/passage.h"
 
 #include <stdlib.h>
 
@@ -32,6 +32,8 @@ static void end_operation(struct request *request, const struct error *error) {
   struct operation *operation = CONTAINER_OF(request, struct operation, request);
   struct job *job = operation->job;
   list_remove(&operation->link);
+  if (job->passage)
+    passage_end_operation(job->passage, operation, !error);
   free(operation);
   job_settle(job, error);
 }
@@ -49,17 +51,17 @@ void batch_reject(struct list *operations) {
 }
 
 static ecclResult_t open_job(struct ecclStream *stream, struct error *error) {
-  TRY(stream_check(stream, error));
   if (stream->open_job)
     return ecclSuccess;
   struct batch_job *batch = malloc(sizeof *batch);
-  if (!batch)
-    return error_no_memory(error);
-  batch->job.stream = stream;
+  if (batch ? stream_prepare(stream, &batch->job, PASSAGE_MARK | PASSAGE_HOLD, error)
+            : error_no_memory(error)) {
+    free(batch);
+    return error->result;
+  }
   batch->job.begin = start_operations;
   batch->job.context = first_context;
   batch->job.pending = 0;
-  batch->job.error.result = ecclSuccess;
   list_init(&batch->operations);
   stream->open_job = &batch->job;
   return ecclSuccess;
@@ -75,13 +77,16 @@ static ecclResult_t prepare(struct list *operations, struct ecclStream *blocking
       operation->stream = blocking;
     }
     TRY(open_job(operation->stream, error));
+    if (operation->stream->device)
+      TRY(passage_add_operation(operation->stream->open_job->passage, operation, error));
   }
   return ecclSuccess;
 }
 
 static void discard_jobs(struct list *operations) {
   LIST_FOR_EACH(struct operation, operation, operations, link) {
-    if (operation->stream) {
+    if (operation->stream && operation->stream->open_job) {
+      passage_discard(operation->stream->open_job->passage);
       free(operation->stream->open_job);
       operation->stream->open_job = NULL;
     }
@@ -115,7 +120,7 @@ static void submit(struct list *operations) {
 }
 
 /* Hands each operation to its job, and each job, once it has them all, to its stream. */
-static void queue_jobs(struct list *operations) {
+static void queue_jobs(struct list *operations, struct list *passages) {
   struct list jobs = LIST_INITIALIZER(jobs);
   for (struct operation *operation; (operation = LIST_POP(operations, struct operation, link));) {
     if (operation->stream->open_job)
@@ -124,7 +129,7 @@ static void queue_jobs(struct list *operations) {
     list_append(operations_of(operation->job), &operation->link);
   }
   for (struct job *job; (job = LIST_POP(&jobs, struct job, link));)
-    stream_queue(job->stream, job);
+    stream_queue(job, passages);
 }
 
 ecclResult_t batch_issue(struct list *operations, struct error *error) {
@@ -136,9 +141,15 @@ ecclResult_t batch_issue(struct list *operations, struct error *error) {
     return error->result;
   }
   submit(operations);
-  queue_jobs(operations);
+  struct list passages = LIST_INITIALIZER(passages);
+  queue_jobs(operations, &passages);
+  bool has_devices = !list_empty(&passages);
+  if (has_devices)
+    progress_hand_over();
+  ecclResult_t result = has_devices ? passages_place(&passages, error) : ecclSuccess;
   if (blocking.jobs_queued)
-    return stream_synchronize(&blocking, NEVER, error);
-  progress_hand_over_issued();
-  return ecclSuccess;
+    TRY(stream_synchronize(&blocking, NEVER, error));
+  else if (!has_devices)
+    progress_hand_over_issued();
+  return result;
 }

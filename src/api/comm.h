@@ -23,6 +23,7 @@ struct ecclComm {
   int references;
   bool finalized;
   uint32_t batched_collectives; /* in the batch that is being issued */
+  struct leg *first_leg;        /* in the device job that is being prepared */
   struct list created_ops;
   struct selector selector;
   struct shortcut *shortcuts[COMM_SHORTCUTS];

@@ -42,6 +42,8 @@ static struct context *record_context(const struct record *record) {
 
 static void release_waiter(struct event_job *waiter) {
   struct record *record = waiter->record;
+  /* The job of a device stream goes on for a moment, and the record may not. */
+  waiter->job.context = NULL;
   job_settle(&waiter->job, record->error.result ? &record->error : NULL);
   drop(record);
 }
@@ -68,24 +70,26 @@ static struct context *awaited_context(const struct job *job) {
   return record_context(CONTAINER_OF(job, struct event_job, job)->record);
 }
 
-static ecclResult_t queue_event_job(struct ecclStream *stream, struct record *record, bool waits,
-                                    struct error *error) {
-  TRY(stream_check(stream, error));
+/* NULL after an error. */
+static struct job *prepare_job(struct ecclStream *stream, struct record *record, bool waits,
+                               struct error *error) {
   struct event_job *job = malloc(sizeof *job);
-  if (!job)
-    return error_no_memory(error);
+  if (job ? stream_prepare(stream, &job->job, waits ? PASSAGE_HOLD : PASSAGE_MARK, error)
+          : error_no_memory(error)) {
+    free(job);
+    return NULL;
+  }
   job->job.begin = waits ? await_record : reach_record;
   job->job.context = waits ? awaited_context : NULL;
   job->job.pending = waits;
-  job->job.error.result = ecclSuccess;
   job->record = hold(record);
-  stream_queue(stream, &job->job);
-  return ecclSuccess;
+  return &job->job;
 }
 
 static ecclResult_t record_event(struct ecclEvent *event, struct ecclStream *stream,
                                  struct error *error) {
   struct record *record = NULL;
+  struct job *job = NULL;
   if (stream) {
     if (!(record = malloc(sizeof *record)))
       return error_no_memory(error);
@@ -93,14 +97,22 @@ static ecclResult_t record_event(struct ecclEvent *event, struct ecclStream *str
     record->stream = stream;
     record->error.result = ecclSuccess;
     list_init(&record->waiters);
-    if (queue_event_job(stream, record, false, error)) {
+    if (!(job = prepare_job(stream, record, false, error))) {
       free(record);
       return error->result;
     }
   }
   drop(event->record);
   event->record = record;
-  return ecclSuccess;
+  return job ? stream_issue(job, error) : ecclSuccess;
+}
+
+static ecclResult_t wait_on_stream(struct ecclStream *stream, struct record *record,
+                                   struct error *error) {
+  if (!record || (!record->stream && !record->error.result))
+    return stream_check(stream, error);
+  struct job *job = prepare_job(stream, record, true, error);
+  return job ? stream_issue(job, error) : error->result;
 }
 
 ecclResult_t ecclEventRecord(ecclEvent_t event, ecclStream_t stream) {
@@ -177,8 +189,7 @@ ecclResult_t ecclStreamWaitEvent(ecclStream_t stream, ecclEvent_t event) {
     return synchronize(__func__, event, NEVER);
   struct error error;
   library_lock();
-  ecclResult_t result =
-      event->record ? queue_event_job(stream, event->record, true, &error) : ecclSuccess;
+  ecclResult_t result = wait_on_stream(stream, event->record, &error);
   library_unlock();
   return result ? report_rejection(__func__, NULL, &error) : ecclSuccess;
 }

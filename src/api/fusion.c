@@ -11,7 +11,7 @@
 
 struct fusion {
   struct request request;
-  size_t part_count, unstarted;
+  size_t part_count, unstarted, references;
   char *buffer;
   struct operation *parts[];
 };
@@ -36,17 +36,22 @@ static struct operation *next_collective(struct list *operations, struct operati
   return operation;
 }
 
+void fusion_drop(struct fusion *fusion) {
+  if (--fusion->references == 0)
+    free(fusion);
+}
+
 static void scatter_results(struct request *request, const struct error *error) {
   struct fusion *fusion = CONTAINER_OF(request, struct fusion, request);
   for (size_t i = 0; i < fusion->part_count; i++) {
     struct operation *part = fusion->parts[i];
-    if (!error)
+    if (!error && part->request.call.output != part->request.owner)
       memcpy(part->request.call.output, part->request.owner, bytes_of(part));
   }
   /* Reporting one part may start another, and then frees it. */
   for (size_t i = 0; i < fusion->part_count; i++)
     fusion->parts[i]->request.done(&fusion->parts[i]->request, error);
-  free(fusion);
+  fusion_drop(fusion);
 }
 
 static void describe_whole(struct fusion *fusion, size_t bytes) {
@@ -84,6 +89,7 @@ bool fusion_submit(struct list *operations, struct operation *first,
     return false;
   }
   fusion->part_count = fusion->unstarted = count;
+  fusion->references = 1;
   char *place = fusion->buffer = (char *)(fusion->parts + count);
   struct operation *part = first;
   for (size_t i = 0; i < count; i++, part = next_collective(operations, part)) {
@@ -98,8 +104,15 @@ bool fusion_submit(struct list *operations, struct operation *first,
   return true;
 }
 
+void *fusion_keep_in_place(struct operation *part) {
+  part->fusion->references++;
+  part->request.call.input = part->request.call.output = part->request.owner;
+  return part->request.owner;
+}
+
 void fusion_start(struct operation *part) {
-  memcpy(part->request.owner, part->request.call.input, bytes_of(part));
+  if (part->request.call.input != part->request.owner)
+    memcpy(part->request.owner, part->request.call.input, bytes_of(part));
   if (--part->fusion->unstarted == 0)
     request_start(&part->fusion->request);
 }

@@ -11,6 +11,11 @@
 bool fusion_submit(struct list *operations, struct operation *first,
                    void (*done)(struct request *, const struct error *));
 
+/* For a part whose buffers the host cannot touch. Returns its place in the whole, where the caller
+ * puts the input before the start and finds the result until it calls fusion_drop. */
+void *fusion_keep_in_place(struct operation *part);
+void fusion_drop(struct fusion *fusion);
+
 /* The whole starts with the last of its parts. */
 void fusion_start(struct operation *part);
 

@@ -13,6 +13,7 @@ struct operation {
   /* Of one that is kept. */
   struct list link;
   struct job *job;
+  struct leg *leg;       /* on a device stream */
   struct fusion *fusion; /* carries it, in place of its own request */
 };
 

@@ -1,5 +1,6 @@
 #include "api/stream.h"
 
+#include "api/device_stream.h"
 #include "api/report.h"
 #include "base/lock.h"
 
@@ -13,7 +14,7 @@ static void run_jobs(struct ecclStream *stream) {
       job->begun = true;
       job->begin(job);
     }
-    if (job->pending)
+    if (job->pending || (job->passage && !passage_leave(job)))
       return;
     if (job->error.result && !stream->error.result)
       stream->error = job->error;
@@ -37,12 +38,29 @@ static void advance(struct ecclStream *stream) {
   is_advancing = false;
 }
 
-void stream_queue(struct ecclStream *stream, struct job *job) {
+ecclResult_t stream_prepare(struct ecclStream *stream, struct job *job, enum passage_needs needs,
+                            struct error *error) {
+  TRY(stream_check(stream, error));
   job->stream = stream;
+  job->passage = NULL;
   job->begun = false;
+  job->error.result = ecclSuccess;
+  return stream->device ? passage_create(job, needs, error) : ecclSuccess;
+}
+
+void stream_queue(struct job *job, struct list *issued) {
+  struct ecclStream *stream = job->stream;
+  if (job->passage)
+    passage_enlist(job->passage, issued);
   list_append(&stream->jobs, &job->link);
   stream->jobs_queued++;
   advance(stream);
+}
+
+ecclResult_t stream_issue(struct job *job, struct error *error) {
+  struct list issued = LIST_INITIALIZER(issued);
+  stream_queue(job, &issued);
+  return list_empty(&issued) ? ecclSuccess : passages_place(&issued, error);
 }
 
 void job_settle(struct job *job, const struct error *error) {
@@ -140,6 +158,7 @@ ecclResult_t ecclStreamQuery(ecclStream_t stream) {
 /* ---- A stream's life ---- */
 
 void stream_init(struct ecclStream *stream) {
+  stream->device = NULL;
   list_init(&stream->jobs);
   list_init(&stream->link);
   stream->jobs_queued = stream->jobs_done = 0;
@@ -155,20 +174,25 @@ ecclResult_t stream_check(const struct ecclStream *stream, struct error *error) 
                    "the stream belongs to the process that this one was forked from");
 }
 
-ecclResult_t ecclStreamCreate(ecclStream_t *stream) {
-  REQUIRE(NULL, stream);
-  struct error error;
+ecclResult_t stream_create(struct ecclStream **stream, struct error *error) {
   struct ecclStream *made = malloc(sizeof *made);
-  library_lock();
-  ecclResult_t result = made ? progress_acquire(&error) : error_no_memory(&error);
-  library_unlock();
+  ecclResult_t result = made ? progress_acquire(error) : error_no_memory(error);
   if (result) {
     free(made);
-    return report_rejection(__func__, NULL, &error);
+    return result;
   }
   stream_init(made);
   *stream = made;
   return ecclSuccess;
+}
+
+ecclResult_t ecclStreamCreate(ecclStream_t *stream) {
+  REQUIRE(NULL, stream);
+  struct error error;
+  library_lock();
+  ecclResult_t result = stream_create(stream, &error);
+  library_unlock();
+  return result ? report_rejection(__func__, NULL, &error) : ecclSuccess;
 }
 
 ecclResult_t ecclStreamDestroy(ecclStream_t stream) {
@@ -181,6 +205,8 @@ ecclResult_t ecclStreamDestroy(ecclStream_t stream) {
     /* A callback may queue more. */
     while (!list_empty(&stream->jobs))
       stream_synchronize(stream, NEVER, &error);
+    if (stream->device)
+      device_stream_close(stream->device);
     free(stream);
     progress_release();
   }
@@ -218,8 +244,8 @@ ecclResult_t ecclStreamAddCallback(ecclStream_t stream, void (*fn)(ecclResult_t 
   REQUIRE(NULL, fn);
   struct error error;
   struct callback *callback = malloc(sizeof *callback);
-  if (callback ? stream_check(stream, &error) : error_no_memory(&error)) {
-    free(callback);
+  if (!callback) {
+    (void)error_no_memory(&error);
     return report_rejection(__func__, NULL, &error);
   }
   *callback = (struct callback){.job = {.begin = begin_callback, .pending = 1},
@@ -227,7 +253,11 @@ ecclResult_t ecclStreamAddCallback(ecclStream_t stream, void (*fn)(ecclResult_t 
                                 .function = fn,
                                 .argument = arg};
   library_lock();
-  stream_queue(stream, &callback->job);
+  ecclResult_t result = stream_prepare(stream, &callback->job, PASSAGE_MARK, &error);
+  if (result)
+    free(callback);
+  else
+    (void)stream_issue(&callback->job, &error); /* the callback itself hears of a failure */
   library_unlock();
-  return ecclSuccess;
+  return result ? report_rejection(__func__, NULL, &error) : ecclSuccess;
 }

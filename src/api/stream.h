@@ -6,6 +6,7 @@
 #include "engine/progress.h"
 
 struct ecclStream {
+  struct device_stream *device; /* NULL unless it wraps a native queue */
   struct list jobs;
   struct list link; /* while it is due to be advanced */
   uint64_t jobs_queued, jobs_done;
@@ -22,16 +23,28 @@ struct job {
   void (*begin)(struct job *job);
   /* The context that it is waiting on, for its idle function; may be, or return, NULL. */
   struct context *(*context)(const struct job *job);
+  struct passage *passage; /* on a device stream */
   int pending;
   bool begun;
   struct error error;
 };
 
+/* How a job is ordered with a native queue: after its earlier work, or before its later work. */
+enum passage_needs { PASSAGE_MARK = 1, PASSAGE_HOLD = 2 };
+
 void stream_init(struct ecclStream *stream);
+/* May release the lock. */
+ecclResult_t stream_create(struct ecclStream **stream, struct error *error);
 ecclResult_t stream_check(const struct ecclStream *stream, struct error *error);
 
-/* The job is the start of a block from malloc, which the stream frees. */
-void stream_queue(struct ecclStream *stream, struct job *job);
+/* Does all that can keep a job from being queued. */
+ecclResult_t stream_prepare(struct ecclStream *stream, struct job *job, enum passage_needs needs,
+                            struct error *error);
+/* The job is the start of a block from malloc, which the stream frees. A device stream adds its
+ * passage to `issued`, for passages_place. */
+void stream_queue(struct job *job, struct list *issued);
+/* Queues and places a single job. May release the lock; the job stays queued even if it fails. */
+ecclResult_t stream_issue(struct job *job, struct error *error);
 /* One of the things that the job waits for has ended; `error` is NULL for a success. */
 void job_settle(struct job *job, const struct error *error);
 

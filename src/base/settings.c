@@ -102,6 +102,8 @@ static const struct setting {
      "A file of measured choices among the algorithms"},
     {"ECCL_TRACE_FILE", "", "a file name", parse_text, FIELD(trace_file),
      "Where to write a timeline that Perfetto opens"},
+    {"ECCL_FORCE_STAGING", "0", "1/0, true/false, on/off or yes/no", parse_switch,
+     FIELD(always_stages), "Copy device buffers even where the host can address them"},
 };
 
 static size_t edit_distance(const char *known, const char *given) {

@@ -25,6 +25,7 @@ struct settings {
   char host_id[SETTING_TEXT_SIZE];
   int timeout_ms;
   bool deterministic;
+  bool always_stages;
   char algorithms[SETTING_TEXT_SIZE];
   char tuning_file[SETTING_TEXT_SIZE];
   char trace_file[SETTING_TEXT_SIZE];

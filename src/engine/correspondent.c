@@ -2,6 +2,7 @@
 
 #include "base/lock.h"
 #include "engine/failure.h"
+#include "engine/staging.h"
 
 #include <stdlib.h>
 
@@ -35,7 +36,11 @@ static struct parcel pack(struct correspondent *with, struct request *request, s
   struct message *message = &request->message;
   struct letter letter = {message->count, message->id, message->tag, LETTER_GRANT, message->type};
   size_t bytes = 0;
-  if (message->phase == PHASE_STREAM) {
+  if (request->staging || message->refuses_loans)
+    loan_bytes = 0;
+  if (message->phase == PHASE_GRANT) {
+    letter.count = request->staging != NULL;
+  } else if (message->phase == PHASE_STREAM) {
     letter.kind = LETTER_DATA;
     bytes =
         size_min(message->bytes - message->bytes_done, size_max(loan_bytes, MESSAGE_CHUNK_BYTES));
@@ -85,6 +90,9 @@ static bool send_next(struct correspondent *with, struct channel *channel) {
   message->packed = true;
   enum letter_kind kind = letter_of(&message->parcel.frame).kind;
   bool has_data = kind == LETTER_EAGER || kind == LETTER_DATA;
+  bool is_staged = request->staging && message->parcel.frame.bytes;
+  if (is_staged && !(message->parcel.payload = staging_payload(request)))
+    return false;
   if (!(has_data ? channel_send : send_control)(channel, &message->parcel))
     return false;
   message->packed = false;
@@ -98,7 +106,7 @@ static bool send_next(struct correspondent *with, struct channel *channel) {
     list_move(&with->receiving, &request->link);
   } else if (message->parcel.loan) {
     list_move(&with->lent, &request->link);
-  } else {
+  } else if (!is_staged || !staging_sent(request) || message->bytes_done == message->bytes) {
     finish_frame(with, request);
   }
   return true;
@@ -140,8 +148,31 @@ void correspondent_discard(struct envelope *envelope) {
   free(envelope);
 }
 
+static void begin_landing(struct request *receive) {
+  receive->message.phase = PHASE_LANDING;
+  list_move(&receive->context->family->post.landing, &receive->link);
+}
+
+bool correspondent_land(struct request *receive) {
+  struct envelope *envelope = receive->message.envelope;
+  if (receive->context->error.result ||
+      !(envelope ? staging_deliver(receive, envelope->payload, envelope->bytes)
+                 : staging_has_landed(receive)))
+    return false;
+  receive->message.envelope = NULL;
+  if (envelope)
+    correspondent_discard(envelope);
+  else
+    post_finish(receive, false);
+  return true;
+}
+
 void correspondent_collect(struct request *receive) {
   struct envelope *envelope = receive->message.envelope;
+  if (receive->staging && envelope->letter.kind == LETTER_EAGER) {
+    begin_landing(receive);
+    return;
+  }
   receive->message.envelope = NULL;
   open_letter(receive, envelope->letter.kind == LETTER_EAGER ? envelope->payload : NULL);
   correspondent_discard(envelope);
@@ -167,7 +198,8 @@ static void take_announcement(struct correspondent *from, const struct letter *l
       return;
   }
   struct request *receive = post_match(from, letter);
-  if (receive && receive->started && !receive->context->error.result) {
+  bool is_ready = receive && receive->started && !receive->context->error.result;
+  if (is_ready && !(eager && receive->staging)) {
     from->owed += eager ? eager_cost(bytes) : 0;
     open_letter(receive, eager ? payload : NULL);
     return;
@@ -184,28 +216,41 @@ static void take_announcement(struct correspondent *from, const struct letter *l
     receive->message.envelope = envelope;
   else
     list_append(&from->family->post.envelopes, &envelope->link);
+  if (is_ready)
+    begin_landing(receive);
 }
 
-static void take_grant(struct correspondent *from, uint32_t id) {
-  struct request *send = find_by_id(&from->offered, id);
+static void take_grant(struct correspondent *from, const struct letter *letter) {
+  struct request *send = find_by_id(&from->offered, letter->id);
   if (!send)
     return;
   send->message.phase = PHASE_STREAM;
+  send->message.refuses_loans = letter->count != 0;
   send->stalled_since = 0;
   list_remove(&send->link);
   if (send->started)
     list_append(&from->outgoing, &send->link);
 }
 
+static bool take_staged_data(struct channel *channel, struct request *receive, size_t bytes) {
+  const void *payload = channel->transport->borrow(channel);
+  receive->message.with->is_blocked = payload && !staging_deliver(receive, payload, bytes);
+  return payload && !receive->message.with->is_blocked;
+}
+
 static bool take_data(struct channel *channel, struct request *receive, size_t bytes) {
   struct message *message = &receive->message;
-  message->with->filling = receive;
-  if (!channel->transport->copy_out(channel, (char *)message->buffer + message->bytes_done))
+  message->with->filling = receive->staging ? NULL : receive;
+  if (receive->staging
+          ? !take_staged_data(channel, receive, bytes)
+          : !channel->transport->copy_out(channel, (char *)message->buffer + message->bytes_done))
     return false;
   message->with->filling = NULL;
   receive->stalled_since = 0;
   message->bytes_done += bytes;
-  if (message->bytes_done == message->bytes)
+  if (message->bytes_done == message->bytes && receive->staging)
+    begin_landing(receive);
+  else if (message->bytes_done == message->bytes)
     post_finish(receive, false);
   return true;
 }
@@ -222,6 +267,7 @@ static bool is_well_formed(const struct letter *letter, size_t bytes,
 
 static bool receive_next(struct correspondent *from, struct channel *channel) {
   struct frame frame;
+  from->is_blocked = false;
   if (!channel->transport->peek(channel, &frame))
     return false;
   struct letter letter = letter_of(&frame);
@@ -242,7 +288,7 @@ static bool receive_next(struct correspondent *from, struct channel *channel) {
     if (letter.kind == LETTER_EAGER || letter.kind == LETTER_OFFER)
       take_announcement(from, &letter, payload, frame.bytes);
     else if (letter.kind == LETTER_GRANT)
-      take_grant(from, letter.id);
+      take_grant(from, &letter);
     else if (letter.kind == LETTER_REFUND)
       from->budget += letter.count;
   }
@@ -265,7 +311,8 @@ void correspondent_recall(struct request *request) {
 
 static void fail_those_who_need(struct correspondent *absent) {
   LIST_FOR_EACH(struct request, request, &absent->family->post.requests, message.member) {
-    if (request->message.with == absent && request->started && !request->message.envelope)
+    if (request->message.with == absent && request->started && !request->message.envelope &&
+        request->message.phase != PHASE_LANDING)
       failure_peer_absent(request, absent->rank);
   }
 }
@@ -279,6 +326,9 @@ static int receive_some(struct correspondent *from, struct channel *channel) {
   int frames = 0;
   for (; frames < FRAMES_PER_TURN && should_read(from); frames++) {
     if (!receive_next(from, channel)) {
+      /* A frame that waits for room in staging memory is not missing. */
+      if (from->is_blocked)
+        break;
       from->is_full = false;
       if (channel->mailbox->peers[from->rank].absence && !settle(from, channel))
         fail_those_who_need(from);

@@ -10,7 +10,7 @@ enum letter_kind { LETTER_EAGER, LETTER_OFFER, LETTER_GRANT, LETTER_DATA, LETTER
 
 /* The label of a frame on the message lane. */
 struct letter {
-  uint64_t count; /* of elements; in a refund, of bytes */
+  uint64_t count; /* of elements; in a refund, of bytes; in a grant, 1 to refuse loans */
   uint32_t id;    /* of an offer, counted by its sender */
   int32_t tag;
   uint32_t kind, type;
@@ -30,8 +30,9 @@ struct correspondent {
   struct list link;
   struct family *family;
   int rank;
-  int interest; /* started requests that need this peer */
-  bool is_full; /* it waits for this rank to read */
+  int interest;    /* started requests that need this peer */
+  bool is_full;    /* it waits for this rank to read */
+  bool is_blocked; /* its next frame waits for a device */
   int64_t next_probe;
 
   struct list held;     /* sends, in the order of issue */
@@ -52,6 +53,8 @@ bool correspondent_advance(struct correspondent *with);
 void correspondent_collect(struct request *receive);
 /* Makes the transport let go of a failed request's buffer. */
 void correspondent_recall(struct request *request);
+/* Goes on with a receive in PHASE_LANDING. Returns whether it moved. */
+bool correspondent_land(struct request *receive);
 void correspondent_discard(struct envelope *envelope);
 
 /* What the correspondent needs of engine/post.c. */

@@ -2,6 +2,7 @@
 
 #include "engine/context.h"
 #include "engine/failure.h"
+#include "engine/staging.h"
 
 #include <stdlib.h>
 
@@ -36,8 +37,10 @@ static enum outcome run_round(struct context *context, const struct request *req
   const struct call *call = &request->call;
   bool moved =
       executor->step == executor->plan.count && (!executor->round || executor->more_rounds);
-  if (moved)
+  if (moved && !request->staging)
     plan_next_round(context, call);
+  else if (moved && !staging_next_round(request))
+    return STUCK;
   int first_rank_index = stepper->rank_index;
   for (; executor->step < executor->plan.count && !context->error.result; executor->step++) {
     if (!steps_run(context, call, &executor->plan.steps[executor->step]))
@@ -88,7 +91,7 @@ void executor_resume(struct request *request, struct position position) {
 static void inspect(struct task *task, int64_t now) {
   struct executor *executor = &context_of(task)->executor;
   struct request *request = LIST_FIRST(&executor->queue, struct request, link);
-  if (request && executor->round)
+  if (request && executor->round && !(request->staging && staging_inspect(request, now)))
     failure_inspect(request, executor->stepper.awaited, &executor->next_probe, now);
 }
 
@@ -132,5 +135,6 @@ bool executor_reserve(struct executor *executor, int size) {
 
 void executor_free(struct executor *executor) {
   plan_free(&executor->plan);
+  staging_free(executor->pipeline);
   free(executor->stepper.operands);
 }

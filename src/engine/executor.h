@@ -24,6 +24,7 @@ struct executor {
   bool more_rounds;
   int step;
   struct stepper stepper;
+  struct pipeline *pipeline; /* see engine/staging.h */
   int64_t next_probe;
   bool is_audit_due;
 

@@ -14,6 +14,8 @@ extern const struct mailbox_events failure_events;
 
 /* For an error that is the same to all ranks, so its text must not say "this rank". */
 void failure_raise(struct context *context, const struct error *error);
+/* For a fault of this rank's own, which is a remote error to the others. */
+void failure_raise_own(struct context *context, const struct error *cause);
 void failure_no_memory(struct context *context);
 /* Fails the context on all ranks. `deed` completes "rank K ...". */
 void failure_cancel(struct context *context, const char *deed);

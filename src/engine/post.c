@@ -2,6 +2,7 @@
 
 #include "engine/correspondent.h"
 #include "engine/failure.h"
+#include "engine/staging.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -134,7 +135,7 @@ void post_submit(struct request *request) {
   message->id = 0;
   message->bytes = message->count * type_size(message->type);
   message->bytes_done = 0;
-  message->packed = false;
+  message->packed = message->refuses_loans = false;
   message->parcel.loan = 0;
   message->with =
       message->peer == ECCL_ANY_SOURCE ? NULL : correspondent_for(office, message->peer);
@@ -178,6 +179,8 @@ void post_finish(struct request *request, bool failed) {
         (ecclStatus_t){.source = context_own_rank(request->context, message->with->rank),
                        .tag = message->tag,
                        .count = message->count};
+  if (request->staging)
+    staging_forget(request);
   office_of(request)->started -= request->started;
   count_interest(request, -1);
   list_remove(&message->member);
@@ -265,6 +268,9 @@ static bool advance(struct task *task) {
   LIST_FOR_EACH(struct correspondent, with, &office->correspondents, link) {
     moved |= correspondent_advance(with);
   }
+  LIST_FOR_EACH(struct request, receive, &office->landing, link) {
+    moved |= correspondent_land(receive);
+  }
   while (office->must_sweep)
     sweep(office);
   bool has_work = office->started > 0;
@@ -291,7 +297,7 @@ static void inspect(struct task *task, int64_t now) {
   struct post_office *office = CONTAINER_OF(task, struct post_office, task);
   LIST_FOR_EACH(struct request, request, &office->requests, message.member) {
     struct correspondent *with = request->message.with;
-    if (!request->started)
+    if (!request->started || (request->staging && staging_inspect(request, now)))
       continue;
     /* Their last messages may still be on the lanes, so give those time to be read. */
     bool is_stuck = request->stalled_since && now - request->stalled_since > 200 * MILLISECOND;
@@ -313,6 +319,7 @@ void post_init(struct family *family) {
   list_init(&office->posted);
   list_init(&office->envelopes);
   list_init(&office->matched);
+  list_init(&office->landing);
 }
 
 bool post_reserve(struct post_office *office, int size) {

@@ -20,6 +20,7 @@ struct post_office {
   struct list posted;      /* receives without a message, in the order of issue */
   struct list envelopes;   /* messages without a receive, in the order of arrival */
   struct list matched;     /* started receives that have their message */
+  struct list landing;     /* staged receives that wait only for their device */
   int started, any_source; /* counts of requests */
   bool must_sweep;
 };

@@ -7,6 +7,7 @@ void request_submit(struct request *request) {
   request->started = request->failed = request->warned = false;
   request->track = 0;
   request->stalled_since = 0;
+  request->staging = NULL;
   request->context->pending++;
   request->context->family->pending++;
   list_init(&request->link);

@@ -18,6 +18,7 @@ enum message_phase {
   PHASE_MATCHED,   /* ... with one */
   PHASE_GRANT,     /* a receive that is queued to ask for the data */
   PHASE_RECEIVING, /* ... and has asked */
+  PHASE_LANDING,   /* a staged receive that needs nothing more of its peer */
 };
 
 struct message {
@@ -37,6 +38,7 @@ struct message {
   uint32_t id;
   size_t bytes, bytes_done;
   bool packed;
+  bool refuses_loans; /* the send's receive is staged, so it takes only frames that it can borrow */
   struct parcel parcel;
 };
 
@@ -46,7 +48,8 @@ struct request {
   /* Called once, with the lock, and may free the request. `error` is NULL for a success. A request
    * can fail before it starts. */
   void (*done)(struct request *request, const struct error *error);
-  void *owner; /* for the owner's own use */
+  void *owner;             /* for the owner's own use */
+  struct staging *staging; /* NULL from its submission on, unless the owner sets it */
   union {
     struct call call;
     struct message message;

@@ -65,6 +65,12 @@ void failure_raise(struct context *context, const struct error *error) {
   fail(context, error, error->result, LOG_ERROR);
 }
 
+void failure_raise_own(struct context *context, const struct error *cause) {
+  struct error error;
+  error_describe(&error, cause->result, "rank %d failed: %s", own_rank(context), cause->text);
+  fail(context, &error, ecclRemoteError, LOG_ERROR);
+}
+
 /* False if the family had already ended. */
 static bool end_family(struct family *family, const struct error *error) {
   if (family->ending.result)

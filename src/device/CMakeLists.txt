@@ -1,0 +1,1 @@
+target_sources(eccl_objects PRIVATE crew.c queue.c registry.c)

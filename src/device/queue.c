@@ -1,0 +1,199 @@
+#include "device/queue.h"
+
+#include "base/clock.h"
+#include "base/lock.h"
+#include "device/registry.h"
+
+#include <stdlib.h>
+
+#define BATCH_COPIES 64
+/* Shorter lists are joined, since each call of the adaptor ends with a wait. */
+#define BATCH_BYTES (128 * KIB)
+#define STAGING_ALIGNMENT (4 * KIB)
+
+struct copy_order {
+  ecclDeviceCopy_t copy;
+  bool ends_list;
+};
+
+/* What the adaptor gets in one call. */
+struct batch {
+  size_t count;
+  ecclDeviceCopy_t copies[BATCH_COPIES];
+  void *bounced[BATCH_COPIES]; /* the true host side, where staging memory stands in for it */
+};
+
+/* ---- Copying ---- */
+
+static enum direction direction_of(const struct copier *copier) {
+  return copier == &copier->queue->copiers[TO_HOST] ? TO_HOST : TO_DEVICE;
+}
+
+static void take_batch(struct copier *copier, struct batch *batch) {
+  const struct device_queue *queue = copier->queue;
+  char *bounce = queue->staging + queue->staging_bytes + direction_of(copier) * BOUNCE_BYTES;
+  size_t bytes = 0;
+  size_t bounced_bytes = 0;
+  for (batch->count = 0; batch->count < BATCH_COPIES && copier->first < copier->end;) {
+    struct copy_order order = copier->orders[copier->first];
+    bool bounces = (uintptr_t)order.copy.host - (uintptr_t)queue->staging >= queue->staging_bytes;
+    if (bounces && bounced_bytes + order.copy.bytes > BOUNCE_BYTES)
+      break;
+    batch->bounced[batch->count] = bounces ? order.copy.host : NULL;
+    if (bounces) {
+      order.copy.host = bounce + bounced_bytes;
+      bounced_bytes += order.copy.bytes;
+    }
+    batch->copies[batch->count++] = order.copy;
+    copier->first++;
+    bytes += order.copy.bytes;
+    if (order.ends_list && bytes >= BATCH_BYTES)
+      break;
+  }
+}
+
+/* Without the lock. */
+static ecclResult_t run_batch(const struct device_queue *queue, enum direction direction,
+                              const struct batch *batch, struct error *error) {
+  const ecclDeviceAdaptor_t *adaptor = queue->adaptor;
+  const ecclDeviceCopy_t *copies = batch->copies;
+  if (direction == TO_HOST)
+    TRY(adaptor_check(adaptor, "copy to the host",
+                      adaptor->copyToHost(queue->state, copies, batch->count), error));
+  for (size_t i = 0; i < batch->count; i++) {
+    if (batch->bounced[i] && direction == TO_HOST)
+      memcpy(batch->bounced[i], copies[i].host, copies[i].bytes);
+    else if (batch->bounced[i])
+      memcpy(copies[i].host, batch->bounced[i], copies[i].bytes);
+  }
+  if (direction == TO_HOST)
+    return ecclSuccess;
+  return adaptor_check(adaptor, "copy to the device",
+                       adaptor->copyToDevice(queue->state, copies, batch->count), error);
+}
+
+static void work_off(struct chore *chore) {
+  struct copier *copier = CONTAINER_OF(chore, struct copier, chore);
+  struct device_queue *queue = copier->queue;
+  while (copier->first < copier->end) {
+    struct batch batch;
+    take_batch(copier, &batch);
+    if (!queue->error.result) {
+      struct error error;
+      copier->busy_since = clock_now();
+      library_unlock();
+      ecclResult_t result = run_batch(queue, direction_of(copier), &batch, &error);
+      library_lock();
+      copier->busy_since = 0;
+      if (result)
+        queue_fail(queue, &error);
+    }
+    copier->done += batch.count;
+    queue->on_progress();
+  }
+  copier->is_working = false;
+  if (queue->sleepers)
+    library_wake_sleepers();
+}
+
+static bool make_room(struct copier *copier, size_t count) {
+  if (copier->end + count <= copier->capacity)
+    return true;
+  size_t waiting = copier->end - copier->first;
+  size_t capacity = 2 * (waiting + count) + BATCH_COPIES;
+  struct copy_order *orders = malloc(capacity * sizeof *orders);
+  if (!orders)
+    return false;
+  if (waiting)
+    memcpy(orders, copier->orders + copier->first, waiting * sizeof *orders);
+  free(copier->orders);
+  copier->orders = orders;
+  copier->first = 0;
+  copier->end = waiting;
+  copier->capacity = capacity;
+  return true;
+}
+
+uint64_t queue_copy(struct device_queue *queue, enum direction direction,
+                    const ecclDeviceCopy_t *copies, size_t count) {
+  struct copier *copier = &queue->copiers[direction];
+  if (!count || queue->error.result)
+    return 0;
+  if (!make_room(copier, count)) {
+    struct error error;
+    (void)error_no_memory(&error);
+    queue_fail(queue, &error);
+    return 0;
+  }
+  for (size_t i = 0; i < count; i++)
+    copier->orders[copier->end++] = (struct copy_order){copies[i], i + 1 == count};
+  if (!copier->is_working)
+    crew_assign(&copier->chore);
+  copier->is_working = true;
+  return copier->asked += count;
+}
+
+void queue_sleep(struct device_queue *queue, int64_t deadline) {
+  queue->sleepers++;
+  library_sleep(clock_earlier(deadline, clock_now() + SECOND));
+  queue->sleepers--;
+}
+
+/* ---- Failing ---- */
+
+void queue_fail(struct device_queue *queue, const struct error *error) {
+  if (!queue->error.result)
+    queue->error = *error;
+}
+
+bool queue_inspect(struct device_queue *queue, int limit_ms, int64_t now) {
+  for (enum direction direction = 0; direction < DIRECTIONS; direction++) {
+    int64_t since = queue->copiers[direction].busy_since;
+    if (!since || now < clock_deadline(since, limit_ms))
+      continue;
+    if (!queue->error.result)
+      error_describe(&queue->error, ecclDeviceError,
+                     "device adaptor \"%s\" has not finished a copy to the %s after %g s",
+                     queue->adaptor->name, direction == TO_HOST ? "host" : "device",
+                     limit_ms / 1000.0);
+    return true;
+  }
+  return false;
+}
+
+/* ---- A queue's life ---- */
+
+ecclResult_t queue_open(struct device_queue *queue, const ecclDeviceAdaptor_t *adaptor,
+                        void *native, void (*on_progress)(void), struct error *error) {
+  *queue = (struct device_queue){.adaptor = adaptor, .on_progress = on_progress};
+  for (enum direction direction = 0; direction < DIRECTIONS; direction++)
+    queue->copiers[direction] = (struct copier){.chore.run = work_off, .queue = queue};
+  return adaptor_check(adaptor, "use the native stream", adaptor->open(native, &queue->state),
+                       error);
+}
+
+ecclResult_t queue_allocate_staging(struct device_queue *queue, size_t bytes, struct error *error) {
+  const ecclDeviceAdaptor_t *adaptor = queue->adaptor;
+  size_t total = bytes + DIRECTIONS * BOUNCE_BYTES;
+  void *memory = NULL;
+  if (adaptor->allocateStaging)
+    TRY(adaptor_check(adaptor, "allocate staging memory",
+                      adaptor->allocateStaging(queue->state, total, &memory), error));
+  else
+    memory = aligned_alloc(STAGING_ALIGNMENT, total);
+  if (!memory)
+    return error_no_memory(error);
+  queue->staging = memory;
+  queue->staging_bytes = bytes;
+  return ecclSuccess;
+}
+
+void queue_close(struct device_queue *queue) {
+  if (!queue->adaptor->freeStaging)
+    free(queue->staging);
+  else if (queue->staging)
+    queue->adaptor->freeStaging(queue->state, queue->staging);
+  queue->adaptor->close(queue->state);
+  for (enum direction direction = 0; direction < DIRECTIONS; direction++)
+    free(queue->copiers[direction].orders);
+}
