@@ -20,38 +20,41 @@ void island_share(struct plan *plan, const struct call *call, int source, struct
     plan_receive(plan, source, span);
 }
 
-/* Leaders beyond the last power of two hand their part to a partner first and get the result last.
- */
-static void double_among_leaders(struct plan *plan, const struct call *call, struct span partial,
-                                 struct span result) {
+void islands_exchange(struct plan *plan, const struct call *call, int track,
+                      core_exchange *exchange, struct span partial, struct span result) {
   int own = own_island(call);
-  int core = 1 << log2_down(call->layout->islands);
+  int core = core_islands(call->layout);
   if (own >= core) {
-    plan_send(plan, only(island_member(call, own - core, 0)), partial);
-    plan_receive(plan, island_member(call, own - core, 0), result);
-    return;
+    plan_send(plan, only(island_member(call, own - core, track)), partial);
+    plan_receive(plan, island_member(call, own - core, track), result);
+  } else if (own + core < call->layout->islands) {
+    int extra = island_member(call, own + core, track);
+    struct span sum = plan_scratch(plan, SCRATCH_RESULT, partial, true);
+    plan_reduce(plan, both(call->rank, extra), partial, sum);
+    exchange(plan, call, track, sum, result);
+    plan_send(plan, only(extra), result);
+  } else {
+    exchange(plan, call, track, partial, result);
   }
+}
+
+static void double_up(struct plan *plan, const struct call *call, int track, struct span partial,
+                      struct span result) {
+  int core = core_islands(call->layout);
   struct span scratch = plan_scratch(plan, SCRATCH_RESULT, partial, true);
-  int extra = own + core < call->layout->islands ? island_member(call, own + core, 0) : -1;
-  if (extra >= 0) {
-    plan_reduce(plan, both(call->rank, extra), partial, scratch);
-    partial = scratch;
-  }
   for (int distance = 1; distance < core; distance *= 2) {
-    int partner = island_member(call, own ^ distance, 0);
+    int partner = island_member(call, own_island(call) ^ distance, track);
     plan_send(plan, only(partner), partial);
     plan_reduce(plan, both(call->rank, partner), partial, 2 * distance < core ? scratch : result);
     partial = scratch;
   }
-  if (extra >= 0)
-    plan_send(plan, only(extra), result);
 }
 
 void islands_all_reduce(struct plan *plan, const struct call *call, struct span input,
                         struct span result) {
   int leader = leader_after(call, 0, 0);
   if (call->rank == leader)
-    double_among_leaders(plan, call, island_reduce(plan, call, input), result);
+    islands_exchange(plan, call, 0, double_up, island_reduce(plan, call, input), result);
   else
     island_contribute(plan, leader, input);
   island_share(plan, call, leader, result);

@@ -26,6 +26,19 @@ void island_contribute(struct plan *plan, int reducer, struct span input);
 /* Every member gets what `source` has in the span. */
 void island_share(struct plan *plan, const struct call *call, int source, struct span span);
 
+/* The islands up to the last power of two. */
+static inline int core_islands(const struct layout *layout) {
+  return 1 << log2_down(layout->islands);
+}
+
+/* Turns the partial results of a track's carriers in the core into the result at each. */
+typedef void core_exchange(struct plan *plan, const struct call *call, int track,
+                           struct span partial, struct span result);
+/* Likewise for all islands: one outside the core hands its part to a partner first and gets the
+ * result last. */
+void islands_exchange(struct plan *plan, const struct call *call, int track,
+                      core_exchange *exchange, struct span partial, struct span result);
+
 /* The leaders reduce by recursive doubling, and all ranks get the result. */
 void islands_all_reduce(struct plan *plan, const struct call *call, struct span input,
                         struct span result);

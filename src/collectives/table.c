@@ -1,7 +1,7 @@
 #include "collectives/algorithm.h"
 
 extern const struct algorithm all_reduce_direct, all_reduce_star, all_reduce_doubling,
-    all_reduce_two_phase, all_reduce_ring, all_reduce_ordered;
+    all_reduce_two_phase, all_reduce_ring, all_reduce_ordered, all_reduce_halving;
 extern const struct algorithm reduce_direct, reduce_tree, reduce_two_phase, reduce_chain;
 extern const struct algorithm broadcast_direct, broadcast_tree, broadcast_chain;
 extern const struct algorithm all_gather_direct, all_gather_bruck, all_gather_ring;
@@ -14,9 +14,9 @@ extern const struct algorithm barrier_direct, barrier_dissemination;
 #define ALGORITHMS(...) ((const struct algorithm *const[]){__VA_ARGS__, NULL})
 
 const struct algorithm *const *const algorithm_table[COLLECTIVES] = {
-    [COLLECTIVE_ALL_REDUCE] =
-        ALGORITHMS(&all_reduce_direct, &all_reduce_star, &all_reduce_doubling,
-                   &all_reduce_two_phase, &all_reduce_ring, &all_reduce_ordered),
+    [COLLECTIVE_ALL_REDUCE] = ALGORITHMS(&all_reduce_direct, &all_reduce_star, &all_reduce_doubling,
+                                         &all_reduce_two_phase, &all_reduce_ring,
+                                         &all_reduce_ordered, &all_reduce_halving),
     [COLLECTIVE_REDUCE] =
         ALGORITHMS(&reduce_direct, &reduce_tree, &reduce_two_phase, &reduce_chain),
     [COLLECTIVE_BROADCAST] = ALGORITHMS(&broadcast_direct, &broadcast_tree, &broadcast_chain),

@@ -5,3 +5,6 @@ foreach(topic IN ITEMS plans selector simulation)
   eccl_add_test(test_${topic} test_${topic}.c)
   target_link_libraries(test_${topic} PRIVATE eccl_simulation)
 endforeach()
+
+add_executable(predict predict.c)
+target_link_libraries(predict PRIVATE eccl_simulation)

@@ -117,6 +117,17 @@ struct call scenario_call(const struct scenario *scenario, int rank, size_t *arr
   return call;
 }
 
+struct choice scenario_choice(const struct scenario *scenario, int rank) {
+  struct selector selector;
+  scenario_selector(scenario, &selector);
+  size_t *arrays = allocate(4 * (size_t)scenario->size * sizeof *arrays);
+  struct call call = scenario_call(scenario, rank, arrays);
+  struct choice choice = *selector_choose(&selector, &call);
+  layout_free(&selector.layout);
+  free(arrays);
+  return choice;
+}
+
 static size_t rounds_of(const struct scenario *scenario, struct selector *selector) {
   size_t *arrays = allocate(4 * (size_t)scenario->size * sizeof *arrays);
   struct call call = scenario_call(scenario, 0, arrays);

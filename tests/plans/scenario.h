@@ -44,6 +44,8 @@ int scenario_host(const struct scenario *scenario, int rank);
 void scenario_selector(const struct scenario *scenario, struct selector *selector);
 /* A rank's call before selection. Uneven blocks are described in `arrays`, of 4 words a rank. */
 struct call scenario_call(const struct scenario *scenario, int rank, size_t *arrays);
+/* As a rank would choose that has made no call before. */
+struct choice scenario_choice(const struct scenario *scenario, int rank);
 
 /* A count that takes the algorithm this many times the rounds of a short call; 0 if it cannot run.
  */

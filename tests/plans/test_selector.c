@@ -49,18 +49,6 @@ static void expect_at_most(size_t value, double bound, const char *what,
              outcome->hosts, value, what, bound);
 }
 
-/* As a rank would choose that has made no call before. */
-static struct choice choice_of(const struct scenario *scenario, int rank) {
-  struct selector selector;
-  scenario_selector(scenario, &selector);
-  size_t *arrays = allocate(4 * (size_t)scenario->size * sizeof *arrays);
-  struct call call = scenario_call(scenario, rank, arrays);
-  struct choice choice = *selector_choose(&selector, &call);
-  layout_free(&selector.layout);
-  free(arrays);
-  return choice;
-}
-
 static void ranks_choose_alike_whatever_they_remember(void **state) {
   (void)state;
   FOR_EACH_CLUSTER(cluster) {
@@ -74,7 +62,7 @@ static void ranks_choose_alike_whatever_they_remember(void **state) {
         const struct choice *first = selector_choose(&veteran, &call);
         scenario.in_place = true;
         for (int rank = 1; rank < scenario.size; rank++) {
-          struct choice choice = choice_of(&scenario, rank);
+          struct choice choice = scenario_choice(&scenario, rank);
           assert_ptr_equal(choice.algorithm, first->algorithm);
           assert_int_equal(choice.chunk, first->chunk);
         }
@@ -92,7 +80,8 @@ static void small_and_large_calls_differ(void **state) {
     for (enum collective collective = 0; collective < COLLECTIVE_ALL_TO_ALL_V; collective++) {
       struct scenario small = with_call(cluster, collective, 8);
       struct scenario large = with_call(cluster, collective, LARGE);
-      assert_ptr_not_equal(choice_of(&small, 0).algorithm, choice_of(&large, 0).algorithm);
+      assert_ptr_not_equal(scenario_choice(&small, 0).algorithm,
+                           scenario_choice(&large, 0).algorithm);
     }
   }
 }
@@ -172,7 +161,7 @@ static void deterministic_mode_outranks_a_forced_algorithm(void **state) {
       for (const struct algorithm *const *entry = algorithm_table[collective]; *entry; entry++) {
         struct scenario scenario = with_call(*cluster, collective, 64 * KIB);
         scenario.algorithm = *entry;
-        assert_ptr_equal(choice_of(&scenario, 0).algorithm, *entry);
+        assert_ptr_equal(scenario_choice(&scenario, 0).algorithm, *entry);
         scenario.deterministic = true;
         if ((*entry)->reorders)
           assert_false(run(scenario).algorithm->reorders);
@@ -188,7 +177,7 @@ static void every_call_has_an_algorithm_on_any_number_of_ranks(void **state) {
       struct scenario cluster = {.size = size, FULL_HOSTS, 128, .deterministic = true};
       struct scenario scenario = with_call(cluster, collective, LARGE);
       scenario.type = ecclComplex128;
-      struct choice choice = choice_of(&scenario, 0);
+      struct choice choice = scenario_choice(&scenario, 0);
       if (!choice.algorithm || !choice.chunk)
         fail_msg("%s on %d ranks", collective_traits[collective].name, size);
     }
