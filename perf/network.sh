@@ -2,8 +2,8 @@
 # Usage: perf/network.sh ECCL-PERF loopback [FLAG]...
 #        perf/network.sh ECCL-PERF shaped [FLAG]...
 #
-# Times an all-reduce over TCP beside Open MPI's. Further flags go to ECCL-PERF, which is the path of
-# that program.
+# Times an all-reduce over TCP under Open MPI. ECCL-PERF is the path of that program, which gets the
+# flags: `--compare mpi` adds Open MPI's own time.
 #
 # loopback: 2 ranks, from 8 B to 128 MiB.
 # shaped:   64 MiB on 4 hosts of 2 ranks, made by hosts.sh with links of 1 Gbit/s. The times are set
@@ -19,7 +19,7 @@ export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_pml=ob
 loopback() {
   mpirun -n 2 --mca btl self,tcp --mca btl_tcp_if_include lo --mca oob_tcp_if_include lo \
     -x ECCL_TRANSPORT=tcp -x ECCL_SOCKET_IFNAME=lo \
-    "$program" all_reduce -b 8 -e 128M -f 2 --compare mpi "$@"
+    "$program" all_reduce -b 8 -e 128M -f 2 "$@"
 }
 
 # In bytes a second.
@@ -41,14 +41,14 @@ on_the_switch() {
   mpirun -n $((hosts * ranks_per_host)) --host "$slots" --bind-to none \
     --mca plm_rsh_agent "$here/remote-shell" --mca mpi_yield_when_idle 1 \
     --mca btl self,vader,tcp --mca btl_tcp_if_include 10.77.0.0/24 \
-    "$program" all_reduce -b $bytes -e $bytes --compare mpi -J /run/times.json "$@"
+    "$program" all_reduce -b $bytes -e $bytes -J /run/times.json "$@"
   jq --raw-output --argjson rate "$rate" --argjson hosts $hosts '
     def rounded: . * 100 | round / 100;
     .results[] | (2 * ($hosts - 1) / $hosts * .size / $rate * 1e6) as $bound
     | "# A link carries \($rate / 1e6 | rounded) MB/s, so the bound is \($bound / 1e3 | round) ms.",
       (("out_of_place", "in_place") as $place | .[$place]
-       | "# Time over the bound, \($place): ECCL \(.time_us / $bound | rounded),"
-         + " MPI \(.mpi.time_us / $bound | rounded)")' /run/times.json
+       | "# Time over the bound, \($place): ECCL \(.time_us / $bound | rounded)"
+         + if .mpi then ", MPI \(.mpi.time_us / $bound | rounded)" else "" end)' /run/times.json
 }
 
 program=${1:-}

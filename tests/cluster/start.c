@@ -3,6 +3,7 @@
 #include <netinet/in.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { MAX_DESCRIPTORS = 1024 };
@@ -99,5 +100,13 @@ int find_listeners(int *listeners, int capacity) {
       listeners[count++] = descriptor;
     }
   }
+  return count;
+}
+
+int count_sockets(void) {
+  int count = 0;
+  struct stat status;
+  for (int descriptor = STDERR_FILENO + 1; descriptor < MAX_DESCRIPTORS; descriptor++)
+    count += fstat(descriptor, &status) == 0 && S_ISSOCK(status.st_mode);
   return count;
 }

@@ -23,6 +23,7 @@ void set_number(const char *name, const char *prefix, int number);
 
 /* Fills `listeners` with this process's listening sockets, and returns their number. */
 int find_listeners(int *listeners, int capacity);
+int count_sockets(void);
 /* 0 for a Unix socket. */
 int port_of(int socket);
 

@@ -86,6 +86,7 @@ static void run_job_with_neighbours(int neighbours) {
   CHECK(pread(log, text, sizeof text - 1, 0) > 0);
   snprintf(expected, sizeof expected, "%d of its peers over tcp", rank_count - 1 - neighbours);
   CHECK_CONTAINS(text, expected);
+  CHECK_CONTAINS(text, "runs all_reduce of");
 }
 
 static void one_host_name_shares_no_memory(void) {

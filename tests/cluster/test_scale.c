@@ -15,6 +15,8 @@ enum {
   MOST = SANITIZED ? 40 : 1100,
   /* The first to arrive has children, and the last is one of them. */
   TREE = 40,
+  /* Those of an island, log n others, and the listeners. */
+  MOST_SOCKETS = 32,
   NOBODY = -1
 };
 enum { ID_MADE = ARRIVED + 1 };
@@ -66,9 +68,23 @@ static void launch_and_time(void (*body)(int rank), int ranks) {
   fprintf(stderr, "%d ranks took %.2f s\n", ranks, seconds_now() - start);
 }
 
+static void add_up_a_vector(ecclComm_t comm, int rank) {
+  enum { COUNT = 64 * 1024 };
+  static int values[COUNT];
+  for (int i = 0; i < COUNT; i++)
+    values[i] = rank + i;
+  SUCCEEDS(ecclAllReduce(values, values, COUNT, ecclInt32, ecclSum, comm, NULL));
+  for (int i = 0; i < COUNT; i++)
+    CHECK_EQUAL(values[i], size * (size - 1) / 2 + size * i);
+}
+
 static void add_up_and_leave(int rank) {
   ecclComm_t comm;
   SUCCEEDS(ecclCommInitRank(&comm, size, shared->id, rank));
+  add_up_ranks(comm);
+  add_up_a_vector(comm, rank);
+  EVENTUALLY(count_sockets() <= MOST_SOCKETS);
+  /* A peer that had left would have closed its link. */
   add_up_ranks(comm);
   leave(comm);
 }

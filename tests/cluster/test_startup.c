@@ -29,8 +29,14 @@ static void differing_sizes_are_shown(void) {
 }
 
 static void differing_settings_are_named(void) {
-  set_variable("ECCL_DETERMINISTIC", my_rank == 2 ? "1" : "0");
-  expect_refusal(ecclInvalidUsage, "rank 2 differ in ECCL_DETERMINISTIC", 3, shared_id(), my_rank);
+  static const char *const settings[][2] = {
+      {"ECCL_DETERMINISTIC", "1"}, {"ECCL_ALGO", "ring"}, {"ECCL_TRANSPORT", "tcp"}};
+  for (size_t i = 0; i < LENGTH(settings); i++) {
+    set_variable(settings[i][0], my_rank == 2 ? settings[i][1] : NULL);
+    expect_refusal(ecclInvalidUsage, "rank 2 differ in", 3, shared_id(), my_rank);
+    CHECK_CONTAINS(ecclGetLastError(NULL), settings[i][0]);
+    set_variable(settings[i][0], NULL);
+  }
 }
 
 static void an_id_of_another_release_fails_all(void) {
