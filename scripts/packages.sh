@@ -5,6 +5,7 @@
 build_packages=(gcc libc6-dev cmake ninja-build openmpi-bin libopenmpi-dev)
 test_packages=("${build_packages[@]}" g++ pkg-config libcmocka-dev libjansson-dev python3 iproute2
   libpmix-dev mpich libfabric-dev clang libclang-rt-dev)
+aarch64_packages=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user cmake ninja-build pkg-config)
 lint_packages=("${test_packages[@]}" git clang-format clang-tidy shellcheck)
 
 # CMake reads this only for a new build directory.
@@ -16,6 +17,9 @@ has_package() {
     gcc) command -v "${CC:-cc}" ;;
     g++) command -v "${CXX:-c++}" ;;
     libc6-dev) "${CC:-cc}" -E -x c - <<<'#include <stdio.h>' ;;
+    gcc-aarch64-linux-gnu) command -v aarch64-linux-gnu-gcc ;;
+    libc6-dev-arm64-cross) aarch64-linux-gnu-gcc -E -x c - <<<'#include <stdio.h>' ;;
+    qemu-user) command -v qemu-aarch64 ;;
     libcmocka-dev) pkg-config --exists cmocka ;;
     libjansson-dev) pkg-config --exists jansson ;;
     libopenmpi-dev) mpicc -E -x c - <<<'#include <mpi.h>' ;;

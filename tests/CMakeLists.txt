@@ -41,10 +41,15 @@ endforeach()
 
 add_subdirectory(cluster)
 add_subdirectory(faults)
-add_subdirectory(device)
-add_subdirectory(ofi)
 add_subdirectory(plans)
 add_subdirectory(tuning)
+
+# The rest need programs and libraries of the machine that builds.
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
+add_subdirectory(device)
+add_subdirectory(ofi)
 if(NOT ECCL_SANITIZER)
   add_subdirectory(fuzz)
   add_subdirectory(perf)

@@ -5,6 +5,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
                PROPERTY COMPILE_OPTIONS -mavx2 -mf16c)
   set_property(SOURCE kernels/avx512.c TARGET_DIRECTORY eccl_objects
                PROPERTY COMPILE_OPTIONS -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  set(kernels kernels/neon.c)
 endif()
 
 # Kernels agree bit for bit only if no multiply is fused with an add, and link-time optimisation

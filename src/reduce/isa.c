@@ -28,10 +28,10 @@ bool reduce_isa_available(const struct reduce_isa *isa) {
 
 #else
 
-const struct reduce_isa *const reduce_isas[] = {&reduce_portable, NULL};
+const struct reduce_isa *const reduce_isas[] = {&reduce_neon, NULL};
 
 bool reduce_isa_available(const struct reduce_isa *isa) {
-  return isa == &reduce_portable;
+  return isa == &reduce_neon;
 }
 
 #endif

@@ -16,9 +16,16 @@ struct reduce_isa {
   reduce_kernel *kernels[TYPE_LIMIT][REDUCE_OP_LIMIT]; /* NULL where a type lacks an operation */
 };
 
-extern const struct reduce_isa reduce_avx512, reduce_avx2, reduce_portable;
+extern const struct reduce_isa reduce_avx512, reduce_avx2, reduce_portable, reduce_neon;
 
-/* Every instruction set in this build, from the widest to the portable one, and then NULL. */
+/* The one that every processor of this architecture has. */
+#ifdef __aarch64__
+#define REDUCE_BASELINE reduce_neon
+#else
+#define REDUCE_BASELINE reduce_portable
+#endif
+
+/* Every instruction set in this build, from the widest to the baseline, and then NULL. */
 extern const struct reduce_isa *const reduce_isas[];
 
 bool reduce_isa_available(const struct reduce_isa *isa);

@@ -9,8 +9,8 @@
 #define SHORT_FOLD_BYTES 1024
 #define SHORT_VECTOR_BYTES 32
 
-static const struct reduce_isa *long_isa = &reduce_portable;
-static const struct reduce_isa *short_isa = &reduce_portable;
+static const struct reduce_isa *long_isa = &REDUCE_BASELINE;
+static const struct reduce_isa *short_isa = &REDUCE_BASELINE;
 
 static const struct reduce_isa *widest_isa(size_t max_vector_bytes) {
   const struct reduce_isa *const *isa = reduce_isas;
@@ -31,7 +31,7 @@ const char *reduce_isa_name(void) {
 
 bool reduce_supports(ecclDataType_t type, ecclRedOp_t op) {
   return (unsigned)type < TYPE_LIMIT && (unsigned)op < REDUCE_OP_LIMIT &&
-         reduce_portable.kernels[type][op];
+         REDUCE_BASELINE.kernels[type][op];
 }
 
 static void run_kernel(const struct fold *fold, void *result, const void *const *sources,

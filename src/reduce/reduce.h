@@ -38,7 +38,7 @@ void reduce_fold(const struct fold *fold, void *result, const void *const *sourc
 void reduce_scale(ecclDataType_t type, void *wide_result, const void *source, const void *scalar,
                   size_t count);
 
-/* The kernels in use: "avx512", "avx2" or "portable". */
+/* The kernels in use: "avx512", "avx2", "portable" or "neon". */
 const char *reduce_isa_name(void);
 
 #endif

@@ -6,6 +6,10 @@ foreach(topic IN ITEMS environment scale startup strangers)
   target_link_libraries(test_${topic} PRIVATE eccl_start_support)
 endforeach()
 
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
+
 # add_test_on_hosts(name command...)
 function(add_test_on_hosts name)
   add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/perf/hosts.sh 3 ${ARGN})
