@@ -37,7 +37,8 @@ install_peer() {
 build_for() {
   local options=()
   [[ $1 == openmpi4 ]] || options=(
-    -DMPI_SKIP_COMPILER_WRAPPER=ON -DMPI_C_LIB_NAMES=mpi -DMPI_mpi_LIBRARY="$home/$1/lib/libmpi.so"
+    -DPKG_CONFIG_EXECUTABLE=/bin/false -DMPI_SKIP_COMPILER_WRAPPER=ON
+    -DMPI_C_LIB_NAMES=mpi -DMPI_mpi_LIBRARY="$home/$1/lib/libmpi.so"
     -DMPI_C_HEADER_DIR="$home/${1/intel/mpich}/include"
     "-DCMAKE_EXE_LINKER_FLAGS=-Wl,--allow-shlib-undefined")
   cmake -S . -B "$home/build-$1" --log-level=WARNING "${options[@]}"
