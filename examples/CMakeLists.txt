@@ -1,0 +1,7 @@
+find_package(MPI COMPONENTS C)
+if(MPI_C_FOUND)
+  add_executable(conjugate_gradient conjugate_gradient.c)
+  target_link_libraries(conjugate_gradient PRIVATE eccl::eccl MPI::MPI_C m)
+else()
+  message(STATUS "Building without MPI: the conjugate_gradient example is left out")
+endif()

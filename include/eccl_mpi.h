@@ -41,14 +41,17 @@ static inline const char *ecclMpiBroadcast_(void *arg, void *data, size_t bytes)
 static inline int ecclMpiIdle_(void *arg) {
   int level = 0;
   int isMain = 0;
+  int rank = 0;
   (void)arg;
   if (!ecclMpiIsRunning_())
     return 0;
   MPI_Query_thread(&level);
   MPI_Is_thread_main(&isMain);
-  if (level == MPI_THREAD_MULTIPLE || (isMain && level != MPI_THREAD_SERIALIZED))
-    for (int probes = 0, found = 0; probes < 32; probes++)
-      MPI_Iprobe(0, 32767, MPI_COMM_SELF, &found, MPI_STATUS_IGNORE);
+  if (level != MPI_THREAD_MULTIPLE && (!isMain || level == MPI_THREAD_SERIALIZED))
+    return 0;
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  for (int probes = 0, found = 0; probes < 32; probes++)
+    MPI_Iprobe(rank, 32767, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
   return 0;
 }
 

@@ -1,0 +1,19 @@
+find_package(MPI COMPONENTS C)
+if(NOT MPI_C_FOUND)
+  message(STATUS "Building without MPI: libeccl_mpi.so is left out")
+  return()
+endif()
+find_package(Threads REQUIRED)
+
+# MPIs differ in their binary interfaces, so a bridge serves the one that it was built with.
+function(eccl_add_mpi_bridge name mpi)
+  set(sources bridge.c buffer.c communicator.c datatype.c entries.c entries_large.c
+              fortran.c movements.c reductions.c)
+  list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/)
+  add_library(${name} SHARED ${sources})
+  target_link_libraries(${name} PRIVATE eccl::eccl ${mpi} Threads::Threads ${CMAKE_DL_LIBS})
+  set_target_properties(${name} PROPERTIES C_VISIBILITY_PRESET hidden)
+endfunction()
+
+eccl_add_mpi_bridge(eccl_mpi MPI::MPI_C)
+eccl_install_client(eccl_mpi)

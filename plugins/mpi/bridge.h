@@ -1,0 +1,29 @@
+/* The bridge serves MPI's blocking collectives through the profiling interface.
+ *
+ * All ranks of a call must agree on whether it is served, without talking. So the choice rests only
+ * on what MPI requires to be the same everywhere: the communicator, and a reduction's operation and
+ * datatype. A call that only moves data is served whatever its datatypes. */
+#ifndef ECCL_MPI_BRIDGE_H
+#define ECCL_MPI_BRIDGE_H
+
+#include <eccl.h>
+#include <mpi.h>
+
+#define EXPORTED __attribute__((visibility("default")))
+
+/* In place of an MPI error code: nothing was done, and the call is MPI's to run or to reject. */
+#define DECLINED (-1)
+
+/* Counts a call by what became of it, and returns `outcome`. */
+int bridge_count(int outcome);
+
+/* The outcome of a served call. A failure goes to the error handler of `comm`. */
+int bridge_conclude(MPI_Comm comm, ecclResult_t result);
+
+/* An idle function for ECCL, which keeps MPI's own messages moving. */
+int bridge_idle(void *unused);
+
+/* A communicator of this process alone that the program cannot see. */
+MPI_Comm bridge_self(void);
+
+#endif

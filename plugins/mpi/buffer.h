@@ -1,0 +1,63 @@
+/* A buffer as MPI describes it, and as the bytes that ECCL moves. */
+#ifndef ECCL_MPI_BUFFER_H
+#define ECCL_MPI_BUFFER_H
+
+#include "datatype.h"
+
+#include <stdint.h>
+
+/* An array of int, or of the 64-bit integers of MPI's large-count calls. */
+struct numbers {
+  const void *values;
+  bool is_large;
+};
+
+static inline int64_t numbers_at(struct numbers numbers, int index) {
+  if (numbers.is_large)
+    return ((const MPI_Count *)numbers.values)[index];
+  return ((const int *)numbers.values)[index];
+}
+
+/* A call's arguments for one buffer. */
+struct layout {
+  const void *base;
+  MPI_Datatype type;
+  int64_t count; /* of each block, unless they are uneven */
+  bool is_uneven;
+  struct numbers counts, displacements;
+};
+
+/* Zeros are a buffer that this rank does not use. */
+struct buffer {
+  char *data;
+  size_t block_bytes;
+  size_t *counts, *offsets; /* of uneven blocks, in bytes */
+
+  const struct layout *layout;
+  struct datatype datatype;
+  int blocks;
+  size_t staged_bytes; /* if not 0, `data` is a copy without gaps, once it is allocated */
+};
+
+/* False if MPI would reject the arguments. `scratch` has room for two numbers a block. */
+bool buffer_describe(struct buffer *buffer, const struct layout *layout, int blocks,
+                     size_t *scratch);
+
+/* These three do nothing for a buffer that is used where it lies. They fail for want of memory. */
+bool buffer_allocate(struct buffer *buffer);
+/* Blocks `first` up to but not including `end`. */
+bool buffer_pack(const struct buffer *buffer, int first, int end);
+bool buffer_unpack(const struct buffer *buffer);
+
+void buffer_free(struct buffer *buffer);
+
+static inline size_t buffer_block_bytes(const struct buffer *buffer, int block) {
+  return buffer->counts ? buffer->counts[block] : buffer->block_bytes;
+}
+
+static inline char *buffer_block(const struct buffer *buffer, int block) {
+  size_t offset = buffer->counts ? buffer->offsets[block] : (size_t)block * buffer->block_bytes;
+  return offset ? buffer->data + offset : buffer->data;
+}
+
+#endif

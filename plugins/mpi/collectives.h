@@ -1,0 +1,27 @@
+/* The collectives that the bridge serves. Each returns an MPI error code, or DECLINED. */
+#ifndef ECCL_MPI_COLLECTIVES_H
+#define ECCL_MPI_COLLECTIVES_H
+
+#include "buffer.h"
+
+/* ---- movements.c. Each also stands for its form with uneven counts. ---- */
+
+int serve_barrier(MPI_Comm comm);
+int serve_broadcast(const struct layout *data, int root, MPI_Comm comm);
+int serve_gather(const struct layout *send, const struct layout *recv, int root, MPI_Comm comm);
+int serve_scatter(const struct layout *send, const struct layout *recv, int root, MPI_Comm comm);
+int serve_all_gather(const struct layout *send, const struct layout *recv, MPI_Comm comm);
+int serve_all_to_all(const struct layout *send, const struct layout *recv, MPI_Comm comm);
+
+/* ---- reductions.c ---- */
+
+int serve_all_reduce(const void *send, void *recv, int64_t count, MPI_Datatype type, MPI_Op op,
+                     MPI_Comm comm);
+int serve_reduce(const void *send, void *recv, int64_t count, MPI_Datatype type, MPI_Op op,
+                 int root, MPI_Comm comm);
+int serve_reduce_scatter_block(const void *send, void *recv, int64_t count, MPI_Datatype type,
+                               MPI_Op op, MPI_Comm comm);
+int serve_reduce_scatter(const void *send, void *recv, struct numbers counts, MPI_Datatype type,
+                         MPI_Op op, MPI_Comm comm);
+
+#endif

@@ -1,0 +1,25 @@
+/* The ECCL communicator behind an MPI one. It is made at the first collective that needs it, and
+ * kept as an attribute, so that it follows every way of making and freeing communicators. */
+#ifndef ECCL_MPI_COMMUNICATOR_H
+#define ECCL_MPI_COMMUNICATOR_H
+
+#include "bridge.h"
+
+#include <sys/queue.h>
+
+struct communicator {
+  ecclComm_t eccl; /* NULL if the communicator is left to MPI */
+  MPI_Comm mpi;
+  int rank, size;
+  LIST_ENTRY(communicator) link;
+  /* Room for the uneven counts and offsets of one call: two arrays for each of its two buffers. */
+  size_t scratch[];
+};
+
+void communicators_start(void);
+void communicators_finish(void);
+
+/* NULL if its collectives are left to MPI. The first call for each communicator is a collective. */
+struct communicator *communicator_find(MPI_Comm comm);
+
+#endif

@@ -1,0 +1,244 @@
+#include "datatype.h"
+
+#include <stdatomic.h>
+
+#define LENGTH(array) (sizeof(array) / sizeof *(array))
+
+/* ---- Predefined types ---- */
+
+enum family { SIGNED, UNSIGNED, REAL, COMPLEX, BOOLEAN, BYTE, TEXT, FAMILIES };
+
+/* The commonest come first. The sizes are MPI's to tell, since Fortran's depend on its compiler. */
+static struct predefined {
+  MPI_Datatype handle;
+  enum family family;
+  int size;
+} predefined[40];
+static size_t predefined_count;
+
+static void learn(enum family family, MPI_Datatype handle) {
+  int size = 0;
+  if (handle != MPI_DATATYPE_NULL && PMPI_Type_size(handle, &size) == MPI_SUCCESS && size > 0)
+    predefined[predefined_count++] = (struct predefined){handle, family, size};
+}
+
+void datatypes_start(void) {
+  learn(REAL, MPI_DOUBLE);
+  learn(SIGNED, MPI_INT);
+  learn(BYTE, MPI_BYTE);
+  learn(REAL, MPI_FLOAT);
+  learn(TEXT, MPI_CHAR);
+  learn(SIGNED, MPI_LONG);
+  learn(SIGNED, MPI_LONG_LONG);
+  learn(REAL, MPI_DOUBLE_PRECISION);
+  learn(SIGNED, MPI_INTEGER);
+  learn(REAL, MPI_REAL);
+  learn(UNSIGNED, MPI_UNSIGNED);
+  learn(UNSIGNED, MPI_UNSIGNED_LONG);
+  learn(UNSIGNED, MPI_UNSIGNED_LONG_LONG);
+  learn(SIGNED, MPI_INT64_T);
+  learn(SIGNED, MPI_INT32_T);
+  learn(SIGNED, MPI_INT16_T);
+  learn(SIGNED, MPI_INT8_T);
+  learn(UNSIGNED, MPI_UINT64_T);
+  learn(UNSIGNED, MPI_UINT32_T);
+  learn(UNSIGNED, MPI_UINT16_T);
+  learn(UNSIGNED, MPI_UINT8_T);
+  learn(SIGNED, MPI_SHORT);
+  learn(UNSIGNED, MPI_UNSIGNED_SHORT);
+  learn(SIGNED, MPI_SIGNED_CHAR);
+  learn(UNSIGNED, MPI_UNSIGNED_CHAR);
+  learn(BOOLEAN, MPI_C_BOOL);
+  learn(COMPLEX, MPI_C_DOUBLE_COMPLEX);
+  learn(COMPLEX, MPI_C_FLOAT_COMPLEX);
+  learn(COMPLEX, MPI_DOUBLE_COMPLEX);
+  learn(COMPLEX, MPI_COMPLEX);
+#if defined(MPI_REAL8) && defined(MPI_REAL4) && defined(MPI_INTEGER8) && defined(MPI_INTEGER4)
+  learn(REAL, MPI_REAL8);
+  learn(REAL, MPI_REAL4);
+  learn(SIGNED, MPI_INTEGER8);
+  learn(SIGNED, MPI_INTEGER4);
+#endif
+}
+
+static const struct predefined *find_predefined(MPI_Datatype handle) {
+  for (size_t i = 0; i < predefined_count; i++)
+    if (predefined[i].handle == handle)
+      return &predefined[i];
+  return NULL;
+}
+
+/* ---- Reductions ---- */
+
+static bool find_type(const struct predefined *known, ecclDataType_t *type) {
+  static const struct {
+    enum family family;
+    int size;
+    ecclDataType_t type;
+  } types[] = {
+      {REAL, 8, ecclFloat64},   {REAL, 4, ecclFloat32},      {SIGNED, 4, ecclInt32},
+      {SIGNED, 8, ecclInt64},   {UNSIGNED, 4, ecclUint32},   {UNSIGNED, 8, ecclUint64},
+      {SIGNED, 2, ecclInt16},   {UNSIGNED, 2, ecclUint16},   {SIGNED, 1, ecclInt8},
+      {UNSIGNED, 1, ecclUint8}, {COMPLEX, 8, ecclComplex64}, {COMPLEX, 16, ecclComplex128},
+      {BOOLEAN, 1, ecclBool},   {BYTE, 1, ecclUint8},
+  };
+  for (size_t i = 0; i < LENGTH(types); i++) {
+    *type = types[i].type;
+    if (types[i].family == known->family && types[i].size == known->size)
+      return true;
+  }
+  return false;
+}
+
+/* The families are those for which the standard defines the operation. A complex product is left
+ * out, since C's treatment of infinities in it is not ECCL's. */
+static bool find_op(enum family family, MPI_Op handle, ecclRedOp_t *op) {
+  enum { INTEGERS = 1 << SIGNED | 1 << UNSIGNED, ORDERED = INTEGERS | 1 << REAL };
+  static const struct {
+    MPI_Op handle;
+    unsigned families;
+    ecclRedOp_t op;
+  } ops[] = {
+      {MPI_SUM, ORDERED | 1 << COMPLEX, ecclSum},
+      {MPI_MAX, ORDERED, ecclMax},
+      {MPI_MIN, ORDERED, ecclMin},
+      {MPI_PROD, ORDERED, ecclProd},
+      {MPI_BAND, INTEGERS | 1 << BYTE, ecclBitAnd},
+      {MPI_BOR, INTEGERS | 1 << BYTE, ecclBitOr},
+      {MPI_BXOR, INTEGERS | 1 << BYTE, ecclBitXor},
+      {MPI_LAND, 1 << BOOLEAN, ecclMin},
+      {MPI_LOR, 1 << BOOLEAN, ecclMax},
+  };
+  for (size_t i = 0; i < LENGTH(ops); i++) {
+    *op = ops[i].op;
+    if (ops[i].handle == handle)
+      return ops[i].families & 1U << family;
+  }
+  return false;
+}
+
+bool datatype_find_reduction(MPI_Datatype handle, MPI_Op op, struct reduction *reduction) {
+  const struct predefined *known = find_predefined(handle);
+  if (!known)
+    return false;
+  reduction->size = (size_t)known->size;
+  return find_op(known->family, op, &reduction->op) && find_type(known, &reduction->type);
+}
+
+/* ---- Layout ---- */
+
+/* How a type was made, and from which one if that was by repeating it. */
+static int decode(MPI_Datatype handle, MPI_Datatype *inner) {
+  int combiner = MPI_UNDEFINED;
+  int repeats = 0;
+#if MPI_VERSION >= 4
+  MPI_Count lengths[4];
+  MPI_Count large_repeats = 0;
+  PMPI_Type_get_envelope_c(handle, lengths, lengths + 1, lengths + 2, lengths + 3, &combiner);
+  if (inner && (combiner == MPI_COMBINER_DUP || combiner == MPI_COMBINER_CONTIGUOUS))
+    PMPI_Type_get_contents_c(handle, lengths[0], 0, lengths[2], 1, &repeats, NULL, &large_repeats,
+                             inner);
+#else
+  int lengths[3];
+  PMPI_Type_get_envelope(handle, lengths, lengths + 1, lengths + 2, &combiner);
+  if (inner && (combiner == MPI_COMBINER_DUP || combiner == MPI_COMBINER_CONTIGUOUS))
+    PMPI_Type_get_contents(handle, lengths[0], 0, 1, &repeats, NULL, inner);
+#endif
+  return combiner;
+}
+
+/* Having no gaps is not enough, since a type can list its parts in any order. */
+static bool keeps_order(MPI_Datatype handle) {
+  MPI_Datatype inner = MPI_DATATYPE_NULL;
+  if (decode(handle, &inner) == MPI_COMBINER_NAMED)
+    return true;
+  if (inner == MPI_DATATYPE_NULL)
+    return false;
+  bool is_in_order = keeps_order(inner);
+  int combiner = decode(inner, NULL);
+  bool is_predefined = combiner == MPI_COMBINER_NAMED || combiner == MPI_COMBINER_F90_REAL ||
+                       combiner == MPI_COMBINER_F90_COMPLEX || combiner == MPI_COMBINER_F90_INTEGER;
+  if (!is_predefined)
+    PMPI_Type_free(&inner);
+  return is_in_order;
+}
+
+bool datatype_describe(MPI_Datatype handle, struct datatype *datatype) {
+  const struct predefined *known = find_predefined(handle);
+  if (known) {
+    *datatype = (struct datatype){handle, (size_t)known->size, known->size, true};
+    return true;
+  }
+  MPI_Count size = 0;
+  MPI_Count lower_bound = 0;
+  MPI_Count extent = 0;
+  if (handle == MPI_DATATYPE_NULL || PMPI_Type_size_x(handle, &size) != MPI_SUCCESS ||
+      PMPI_Type_get_extent_x(handle, &lower_bound, &extent) != MPI_SUCCESS)
+    return false;
+  *datatype = (struct datatype){handle, (size_t)size, (ptrdiff_t)extent,
+                                size == extent && keeps_order(handle)};
+  return true;
+}
+
+/* ---- Packing ----
+ * By a message to this process: MPI_Pack may add a header, and cannot take a large element. */
+
+#if MPI_VERSION >= 4
+#define SENDRECV PMPI_Sendrecv_c
+typedef MPI_Count message_count;
+#else
+#define SENDRECV PMPI_Sendrecv
+typedef int message_count;
+#endif
+
+struct message {
+  void *data;
+  message_count count;
+  MPI_Datatype type;
+};
+
+static bool convert(struct message from, struct message to) {
+  /* Threads may convert at once. */
+  static atomic_uint conversions;
+  int tag = (int)(conversions++ % 32768);
+  return SENDRECV(from.data, from.count, from.type, 0, tag, to.data, to.count, to.type, 0, tag,
+                  bridge_self(), MPI_STATUS_IGNORE) == MPI_SUCCESS;
+}
+
+/* In pieces, so that the counts fit an int. */
+static struct message packed_message(const void *packed, size_t bytes) {
+  enum { PIECE = 1 << 20 };
+  if (bytes <= PIECE)
+    return (struct message){(void *)packed, (int)bytes, MPI_PACKED};
+  MPI_Datatype parts[] = {MPI_DATATYPE_NULL, MPI_PACKED};
+  int counts[] = {(int)(bytes / PIECE), (int)(bytes % PIECE)};
+  MPI_Aint starts[] = {0, (MPI_Aint)(bytes - bytes % PIECE)};
+  struct message message = {(void *)packed, 1, MPI_DATATYPE_NULL};
+  PMPI_Type_contiguous(PIECE, MPI_PACKED, &parts[0]);
+  PMPI_Type_create_struct(2, counts, starts, parts, &message.type);
+  PMPI_Type_commit(&message.type);
+  PMPI_Type_free(&parts[0]);
+  return message;
+}
+
+static bool transfer(const struct datatype *datatype, const void *elements, size_t count,
+                     const void *packed, bool packs) {
+  if (count * datatype->size == 0)
+    return true;
+  struct message typed = {(void *)elements, (message_count)count, datatype->handle};
+  struct message bytes = packed_message(packed, count * datatype->size);
+  bool succeeded = packs ? convert(typed, bytes) : convert(bytes, typed);
+  if (bytes.type != MPI_PACKED)
+    PMPI_Type_free(&bytes.type);
+  return succeeded;
+}
+
+bool datatype_pack(const struct datatype *datatype, const void *elements, size_t count,
+                   void *packed) {
+  return transfer(datatype, elements, count, packed, true);
+}
+
+bool datatype_unpack(const struct datatype *datatype, void *elements, size_t count,
+                     const void *packed) {
+  return transfer(datatype, elements, count, packed, false);
+}

@@ -1,0 +1,36 @@
+/* What the bridge needs to know of MPI's datatypes and operations. */
+#ifndef ECCL_MPI_DATATYPE_H
+#define ECCL_MPI_DATATYPE_H
+
+#include "bridge.h"
+
+#include <stdbool.h>
+
+struct datatype {
+  MPI_Datatype handle;
+  size_t size;      /* of one element's data */
+  ptrdiff_t extent; /* from one element to the next */
+  bool is_plain;    /* elements lie in memory as they travel: in order and without gaps */
+};
+
+struct reduction {
+  ecclDataType_t type;
+  ecclRedOp_t op;
+  size_t size;
+};
+
+void datatypes_start(void);
+
+/* False if the handle is not valid. */
+bool datatype_describe(MPI_Datatype handle, struct datatype *datatype);
+
+/* False unless ECCL computes what MPI would. */
+bool datatype_find_reduction(MPI_Datatype handle, MPI_Op op, struct reduction *reduction);
+
+/* Each has MPI convert between `count` elements and their data without gaps. */
+bool datatype_pack(const struct datatype *datatype, const void *elements, size_t count,
+                   void *packed);
+bool datatype_unpack(const struct datatype *datatype, void *elements, size_t count,
+                     const void *packed);
+
+#endif

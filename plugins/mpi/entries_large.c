@@ -1,0 +1,10 @@
+/* The large-count forms of MPI 4, which one rank may call while another calls the plain form. */
+#include <mpi.h>
+
+#if MPI_VERSION >= 4
+_Static_assert(sizeof(MPI_Count) == sizeof(MPI_Aint), "struct numbers holds either");
+typedef MPI_Count mpi_count;
+typedef MPI_Aint mpi_displacement;
+#define NAME(name) name##_c
+#include "entries.h"
+#endif

@@ -1,0 +1,123 @@
+/* Open MPI's Fortran bindings call PMPI directly, so the bridge has its own. MPICH's call the C
+ * functions and need none. */
+#include "bridge.h"
+
+#ifdef OPEN_MPI
+
+#include <stddef.h>
+
+_Static_assert(sizeof(MPI_Fint) == sizeof(int), "arrays of counts are passed on as they are");
+
+/* Fortran's MPI_IN_PLACE and MPI_BOTTOM are the addresses of these common blocks. */
+extern MPI_Fint mpi_fortran_in_place_ __attribute__((weak));
+extern MPI_Fint mpi_fortran_bottom_ __attribute__((weak));
+
+static void *buffer(void *address) {
+  if (address && address == &mpi_fortran_in_place_)
+    return MPI_IN_PLACE;
+  return address == &mpi_fortran_bottom_ ? MPI_BOTTOM : address;
+}
+
+#define TYPE(handle) PMPI_Type_f2c(*(handle))
+#define OP(handle) PMPI_Op_f2c(*(handle))
+#define COMM(handle) PMPI_Comm_f2c(*(handle))
+
+/* mpi_f08 calls the first name; mpif.h and the mpi module call the second. */
+#define BINDING(name, ...)                                                                         \
+  EXPORTED void ompi_##name##_f(__VA_ARGS__);                                                      \
+  EXPORTED void mpi_##name##_(__VA_ARGS__) __attribute__((alias("ompi_" #name "_f")));             \
+  void ompi_##name##_f(__VA_ARGS__)
+
+typedef const MPI_Fint *in;
+typedef MPI_Fint *out;
+
+static void report(out error, int code) {
+  if (error)
+    *error = code;
+}
+
+BINDING(init, out error) {
+  report(error, MPI_Init(NULL, NULL));
+}
+
+BINDING(init_thread, in required, out provided, out error) {
+  report(error, MPI_Init_thread(NULL, NULL, *required, provided));
+}
+
+BINDING(barrier, in comm, out error) {
+  report(error, MPI_Barrier(COMM(comm)));
+}
+
+BINDING(bcast, void *data, in count, in type, in root, in comm, out error) {
+  report(error, MPI_Bcast(buffer(data), *count, TYPE(type), *root, COMM(comm)));
+}
+
+BINDING(gather, void *send, in sent, in send_type, void *recv, in received, in recv_type, in root,
+        in comm, out error) {
+  report(error, MPI_Gather(buffer(send), *sent, TYPE(send_type), buffer(recv), *received,
+                           TYPE(recv_type), *root, COMM(comm)));
+}
+
+BINDING(gatherv, void *send, in sent, in send_type, void *recv, in received, in to, in recv_type,
+        in root, in comm, out error) {
+  report(error, MPI_Gatherv(buffer(send), *sent, TYPE(send_type), buffer(recv), received, to,
+                            TYPE(recv_type), *root, COMM(comm)));
+}
+
+BINDING(scatter, void *send, in sent, in send_type, void *recv, in received, in recv_type, in root,
+        in comm, out error) {
+  report(error, MPI_Scatter(buffer(send), *sent, TYPE(send_type), buffer(recv), *received,
+                            TYPE(recv_type), *root, COMM(comm)));
+}
+
+BINDING(scatterv, void *send, in sent, in from, in send_type, void *recv, in received, in recv_type,
+        in root, in comm, out error) {
+  report(error, MPI_Scatterv(buffer(send), sent, from, TYPE(send_type), buffer(recv), *received,
+                             TYPE(recv_type), *root, COMM(comm)));
+}
+
+BINDING(allgather, void *send, in sent, in send_type, void *recv, in received, in recv_type,
+        in comm, out error) {
+  report(error, MPI_Allgather(buffer(send), *sent, TYPE(send_type), buffer(recv), *received,
+                              TYPE(recv_type), COMM(comm)));
+}
+
+BINDING(allgatherv, void *send, in sent, in send_type, void *recv, in received, in to, in recv_type,
+        in comm, out error) {
+  report(error, MPI_Allgatherv(buffer(send), *sent, TYPE(send_type), buffer(recv), received, to,
+                               TYPE(recv_type), COMM(comm)));
+}
+
+BINDING(alltoall, void *send, in sent, in send_type, void *recv, in received, in recv_type, in comm,
+        out error) {
+  report(error, MPI_Alltoall(buffer(send), *sent, TYPE(send_type), buffer(recv), *received,
+                             TYPE(recv_type), COMM(comm)));
+}
+
+BINDING(alltoallv, void *send, in sent, in from, in send_type, void *recv, in received, in to,
+        in recv_type, in comm, out error) {
+  report(error, MPI_Alltoallv(buffer(send), sent, from, TYPE(send_type), buffer(recv), received, to,
+                              TYPE(recv_type), COMM(comm)));
+}
+
+BINDING(allreduce, void *send, void *recv, in count, in type, in op, in comm, out error) {
+  report(error, MPI_Allreduce(buffer(send), buffer(recv), *count, TYPE(type), OP(op), COMM(comm)));
+}
+
+BINDING(reduce, void *send, void *recv, in count, in type, in op, in root, in comm, out error) {
+  report(error,
+         MPI_Reduce(buffer(send), buffer(recv), *count, TYPE(type), OP(op), *root, COMM(comm)));
+}
+
+BINDING(reduce_scatter_block, void *send, void *recv, in count, in type, in op, in comm,
+        out error) {
+  report(error, MPI_Reduce_scatter_block(buffer(send), buffer(recv), *count, TYPE(type), OP(op),
+                                         COMM(comm)));
+}
+
+BINDING(reduce_scatter, void *send, void *recv, in counts, in type, in op, in comm, out error) {
+  report(error,
+         MPI_Reduce_scatter(buffer(send), buffer(recv), counts, TYPE(type), OP(op), COMM(comm)));
+}
+
+#endif
