@@ -1,3 +1,3 @@
-add_executable(eccl-info host.c main.c)
+add_executable(eccl-info check.c host.c link.c main.c report.c)
 target_link_libraries(eccl-info PRIVATE eccl::eccl)
 eccl_install_client(eccl-info)

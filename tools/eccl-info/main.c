@@ -1,5 +1,62 @@
+#include "check.h"
 #include "host.h"
 
-int main(void) {
-  return host_describe() ? 0 : 1;
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define EXIT_USAGE 2
+#define LONGEST_TIMEOUT 86400
+
+static const char usage[] =
+    "Usage: eccl-info\n"
+    "       LAUNCHER eccl-info --check [--timeout SECONDS]\n"
+    "\n"
+    "The first form prints what ECCL finds on this host, and its settings.\n"
+    "\n"
+    "  -c, --check            test and time the link between every pair of ranks\n"
+    "  -t, --timeout SECONDS  how long a link may stay silent before it counts as broken (10)\n"
+    "  -h, --help\n"
+    "\n"
+    "The status is 1 for a bad setting or a broken link, and 2 for a bad command line.\n";
+
+static int refuse(void) {
+  fputs("Try eccl-info --help.\n", stderr);
+  return EXIT_USAGE;
+}
+
+static bool parse_timeout(const char *text, int *timeout_ms) {
+  char *end = NULL;
+  double seconds = strtod(text, &end);
+  bool is_valid = !*end && seconds >= 0.001 && seconds <= LONGEST_TIMEOUT;
+  if (is_valid)
+    *timeout_ms = (int)(1000 * seconds);
+  else
+    fprintf(stderr, "eccl-info: --timeout cannot be \"%s\": it accepts seconds, from 0.001 to %d\n",
+            text, LONGEST_TIMEOUT);
+  return is_valid;
+}
+
+int main(int argc, char **argv) {
+  static const struct option options[] = {{"check", no_argument, NULL, 'c'},
+                                          {"timeout", required_argument, NULL, 't'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {0}};
+  bool checks = false;
+  int timeout_ms = 10000;
+  for (int option = 0; (option = getopt_long(argc, argv, "ct:h", options, NULL)) != -1;) {
+    if (option == 'h') {
+      fputs(usage, stdout);
+      return EXIT_SUCCESS;
+    }
+    if (option == 'c')
+      checks = true;
+    else if (option != 't' || !parse_timeout(optarg, &timeout_ms))
+      return refuse();
+  }
+  if (optind < argc) {
+    fprintf(stderr, "eccl-info: unexpected argument \"%s\"\n", argv[optind]);
+    return refuse();
+  }
+  return (checks ? check_links(timeout_ms) : host_describe()) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -1,0 +1,125 @@
+/* After start-up only pairs are used: a collective of all ranks might need the broken link. */
+#include "check.h"
+
+#include "report.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* A wait that may be for a rank that is busy elsewhere gets this many timeouts. */
+#define PATIENCE 6
+
+struct peer {
+  ecclComm_t pair;
+  ecclStream_t stream;
+};
+
+struct check {
+  ecclComm_t comm;
+  int rank, size, timeout_ms;
+  struct peer *peers;
+  struct host_name *hosts;
+  struct link *links; /* this rank's row; on rank 0, the others' follow */
+};
+
+static ecclResult_t start_greeting(struct check *check, int rank) {
+  struct peer *peer = &check->peers[rank];
+  const char *transport = NULL;
+  ecclResult_t result = ecclSuccess;
+  if ((result = ecclCommGetTransport(check->comm, rank, &transport)))
+    return result;
+  snprintf(check->links[rank].transport, sizeof check->links->transport, "%s", transport);
+  if ((result = ecclCommPair(check->comm, rank, &peer->pair)) ||
+      (result = ecclCommSetTimeout(peer->pair, check->timeout_ms)) ||
+      (result = ecclStreamCreate(&peer->stream)))
+    return result;
+  int other = rank > check->rank;
+  ecclGroupStart();
+  ecclSend(&check->hosts[check->rank], sizeof *check->hosts, ecclChar, other, peer->pair,
+           peer->stream);
+  ecclRecv(&check->hosts[rank], sizeof *check->hosts, ecclChar, other, peer->pair, peer->stream);
+  return ecclGroupEnd();
+}
+
+/* All at once, or a rank held up by one broken link would make its other links look broken too. */
+static void greet_all(struct check *check) {
+  gethostname(check->hosts[check->rank].text, sizeof check->hosts->text - 1);
+  for (int rank = 0; rank < check->size; rank++) {
+    ecclResult_t result = rank == check->rank ? ecclSuccess : start_greeting(check, rank);
+    if (result)
+      link_fail(&check->links[rank], result);
+  }
+  for (int rank = 0; rank < check->size; rank++) {
+    const struct peer *peer = &check->peers[rank];
+    if (!peer->stream)
+      continue;
+    ecclResult_t result = ecclStreamSynchronize(peer->stream);
+    if (result)
+      link_fail(&check->links[rank], result);
+    ecclStreamDestroy(peer->stream);
+    ecclCommSetTimeout(peer->pair, PATIENCE * check->timeout_ms);
+  }
+}
+
+/* In each round, the ranks whose sum is the round's number meet. */
+static void measure_all(struct check *check) {
+  for (int round = 0; round < check->size; round++) {
+    int rank = (round + check->size - check->rank) % check->size;
+    if (rank != check->rank && check->links[rank].state == LINK_UNTESTED)
+      link_measure(&check->links[rank], check->peers[rank].pair);
+  }
+}
+
+static void collect_rows(struct check *check) {
+  size_t bytes = (size_t)check->size * sizeof *check->links;
+  if (check->rank != 0 && check->links[0].state == LINK_WORKS)
+    ecclSend(check->links, bytes, ecclChar, 0, check->peers[0].pair, NULL);
+  for (int rank = 1; check->rank == 0 && rank < check->size; rank++) {
+    if (check->links[rank].state != LINK_WORKS)
+      continue;
+    ecclResult_t result = ecclRecv(&check->links[(size_t)rank * (size_t)check->size], bytes,
+                                   ecclChar, 1, check->peers[rank].pair, NULL);
+    if (result)
+      link_fail(&check->links[rank], result);
+  }
+}
+
+static bool run(struct check *check) {
+  size_t size = (size_t)check->size;
+  check->peers = calloc(size, sizeof *check->peers);
+  check->hosts = calloc(size, sizeof *check->hosts);
+  check->links = calloc(check->rank == 0 ? size * size : size, sizeof *check->links);
+  bool is_sound = check->peers && check->hosts && check->links;
+  if (is_sound) {
+    greet_all(check);
+    measure_all(check);
+    collect_rows(check);
+    is_sound = check->rank != 0 || report_print(check->size, check->hosts, check->links);
+  } else {
+    fputs("eccl-info: out of memory\n", stderr);
+  }
+  free(check->peers);
+  free(check->hosts);
+  free(check->links);
+  return is_sound;
+}
+
+bool check_links(int timeout_ms) {
+  struct check check = {.timeout_ms = timeout_ms};
+  ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
+  config.timeoutMs = PATIENCE * timeout_ms;
+  if (ecclCommInitFromEnv(&check.comm, &config) != ecclSuccess) {
+    fprintf(stderr, "eccl-info: the ranks could not meet: %s\n", ecclGetLastError(NULL));
+    return false;
+  }
+  ecclCommUserRank(check.comm, &check.rank);
+  ecclCommCount(check.comm, &check.size);
+  bool is_sound = true;
+  if (check.size > 1)
+    is_sound = run(&check);
+  else
+    puts("One rank has no links. Start several, as in: mpirun -n 4 eccl-info --check");
+  ecclCommDestroy(check.comm);
+  return is_sound;
+}

@@ -1,0 +1,99 @@
+/* Round trips, which grow until they take long enough to time, so that a slow link takes little
+ * longer to test than a fast one. */
+#include "link.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <time.h>
+
+#define REPEATS 5
+#define LATENCY_BATCH_SECONDS 1e-3
+#define BANDWIDTH_TRIP_SECONDS 50e-3
+#define MOST_WORDS ((size_t)1 << 19)
+
+struct trial {
+  ecclComm_t pair;
+  int rank;
+  ecclResult_t result; /* the first failure */
+};
+
+static uint64_t outgoing[MOST_WORDS];
+static uint64_t incoming[MOST_WORDS];
+
+static double now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+static uint64_t word_at(size_t index, int rank) {
+  return (2 * index + (size_t)rank + 1) * UINT64_C(0x9e3779b97f4a7c15);
+}
+
+static double largest_of_both(struct trial *trial, double value) {
+  if (!trial->result)
+    trial->result = ecclAllReduce(&value, &value, 1, ecclDouble, ecclMax, trial->pair, NULL);
+  return value;
+}
+
+/* Rank 0's clock counts, since only there do the trips begin and end. */
+static double time_trips(struct trial *trial, size_t words, int trips) {
+  int peer = 1 - trial->rank;
+  double start = now();
+  for (int leg = 0; leg < 2 * trips && !trial->result; leg++)
+    trial->result = leg % 2 == trial->rank
+                        ? ecclSend(outgoing, words, ecclUint64, peer, trial->pair, NULL)
+                        : ecclRecv(incoming, words, ecclUint64, peer, trial->pair, NULL);
+  return largest_of_both(trial, trial->rank == 0 ? now() - start : 0);
+}
+
+/* Other work can only slow a link down, so the best time is the truest. */
+static double best_time_one_way(struct trial *trial, size_t words, int trips) {
+  double best = time_trips(trial, words, trips);
+  for (int repeat = 1; repeat < REPEATS; repeat++) {
+    double seconds = time_trips(trial, words, trips);
+    best = seconds < best ? seconds : best;
+  }
+  return best / (2 * trips);
+}
+
+static double measure_latency(struct trial *trial) {
+  int trips = 4;
+  while (time_trips(trial, 1, trips) < LATENCY_BATCH_SECONDS && !trial->result)
+    trips *= 2;
+  return best_time_one_way(trial, 1, trips);
+}
+
+static size_t choose_words(struct trial *trial) {
+  size_t words = MOST_WORDS / 16;
+  while (words < MOST_WORDS && best_time_one_way(trial, words, 1) < BANDWIDTH_TRIP_SECONDS / 2)
+    words *= 4;
+  return words;
+}
+
+void link_measure(struct link *link, ecclComm_t pair) {
+  struct trial trial = {.pair = pair};
+  trial.result = ecclCommUserRank(pair, &trial.rank);
+  for (size_t i = 0; i < MOST_WORDS; i++) {
+    outgoing[i] = word_at(i, trial.rank);
+    incoming[i] = 0;
+  }
+  /* The peer may still be busy with another link. */
+  largest_of_both(&trial, 0);
+
+  link->seconds_one_way = measure_latency(&trial);
+  size_t words = choose_words(&trial);
+  link->bytes_per_second = (double)(words * sizeof *outgoing) / best_time_one_way(&trial, words, 1);
+
+  bool is_wrong = false;
+  for (size_t i = 0; i < words; i++)
+    is_wrong |= incoming[i] != word_at(i, 1 - trial.rank);
+  link->state = largest_of_both(&trial, is_wrong) > 0 ? LINK_CORRUPTS : LINK_WORKS;
+  if (trial.result)
+    link_fail(link, trial.result);
+}
+
+void link_fail(struct link *link, ecclResult_t failure) {
+  link->state = LINK_FAILED;
+  link->failure = failure;
+}
