@@ -4,7 +4,7 @@
 
 build_packages=(gcc libc6-dev cmake ninja-build openmpi-bin libopenmpi-dev)
 test_packages=("${build_packages[@]}" g++ pkg-config libcmocka-dev libjansson-dev python3 iproute2
-  libpmix-dev mpich libfabric-dev clang libclang-rt-dev)
+  libpmix-dev mpich libfabric-dev clang libclang-rt-dev libmpich-dev gfortran hpcc python3-mpi4py)
 aarch64_packages=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user cmake ninja-build pkg-config)
 lint_packages=("${test_packages[@]}" git clang-format clang-tidy shellcheck)
 
@@ -27,6 +27,8 @@ has_package() {
     libpmix-dev) pkg-config --exists pmix ;;
     libfabric-dev) pkg-config --exists libfabric ;;
     libclang-rt-dev) compgen -G "$(clang -print-runtime-dir)/libclang_rt.fuzzer*" ;;
+    libmpich-dev) pkg-config --exists mpich ;;
+    python3-mpi4py) python3 -c 'import mpi4py' || /usr/bin/python3 -c 'import mpi4py' ;;
     mpich) command -v mpiexec.hydra ;;
     ninja-build) command -v ninja ;;
     iproute2) PATH=$PATH:/usr/sbin:/sbin command -v ip ;;

@@ -1,0 +1,11 @@
+cmake_minimum_required(VERSION 3.21)
+project(consumer LANGUAGES C CXX)
+
+find_package(eccl 0.1 REQUIRED)
+configure_file(sum.c sum.cpp COPYONLY)
+foreach(library IN ITEMS eccl eccl_static)
+  foreach(language IN ITEMS c cpp)
+    add_executable(${language}_${library} sum.${language})
+    target_link_libraries(${language}_${library} PRIVATE eccl::${library})
+  endforeach()
+endforeach()

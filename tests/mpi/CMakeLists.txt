@@ -1,0 +1,16 @@
+find_package(MPI REQUIRED COMPONENTS C)
+pkg_check_modules(MPICH REQUIRED IMPORTED_TARGET mpich)
+
+function(add_programs_for suffix mpi)
+  # It knows nothing of ECCL.
+  add_executable(unmodified${suffix} case.c life.c movements.c reductions.c unmodified.c)
+  target_link_libraries(unmodified${suffix} PRIVATE ${mpi} Threads::Threads)
+  add_executable(beside${suffix} beside.c case.c)
+  target_link_libraries(beside${suffix} PRIVATE eccl::eccl ${mpi})
+endfunction()
+
+add_programs_for("" MPI::MPI_C)
+add_programs_for(_mpich PkgConfig::MPICH)
+eccl_add_mpi_bridge(eccl_mpich PkgConfig::MPICH)
+
+eccl_add_integration_test(test_mpi.py OpenMPI MPICH Applications)

@@ -1,0 +1,191 @@
+/* The bridge through a program's life: communicators, threads, waits and mistakes. */
+#include "unmodified.h"
+
+#include <dirent.h>
+#include <pthread.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Gathers over `comm` what MPI says its members are. */
+static void check_members(MPI_Comm comm) {
+  int size = 0;
+  int members[2][MAX_RANKS] = {{0}};
+  MPI_Comm_size(comm, &size);
+  PMPI_Allgather(&world_rank, 1, MPI_INT, members[0], 1, MPI_INT, comm);
+  ++*(size > 1 ? &served_calls : &declined_calls);
+  MPI_Allgather(&world_rank, 1, MPI_INT, members[1], 1, MPI_INT, comm);
+  EXPECT(memcmp(members[0], members[1], sizeof members[0]) == 0);
+}
+
+static void check_and_free(MPI_Comm comm) {
+  if (comm == MPI_COMM_NULL)
+    return;
+  check_members(comm);
+  MPI_Comm_free(&comm);
+}
+
+static int count_descriptors(void) {
+  int count = 0;
+  DIR *folder = opendir("/proc/self/fd");
+  EXPECT(folder);
+  while (readdir(folder))
+    count++;
+  closedir(folder);
+  return count;
+}
+
+void test_communicators(void) {
+  MPI_Comm made;
+  check_members(MPI_COMM_WORLD);
+  MPI_Comm_dup(MPI_COMM_WORLD, &made);
+  check_and_free(made);
+  MPI_Cart_create(MPI_COMM_WORLD, 1, &world_size, (int[]){1}, true, &made);
+  check_and_free(made);
+  MPI_Comm inter = case_intercommunicator();
+  MPI_Intercomm_merge(inter, world_rank % 2 == 0, &made);
+  MPI_Comm_free(&inter);
+  check_and_free(made);
+
+  /* MPI hands out the same handle again, for other members in another order. */
+  enum { ROUNDS = 20 };
+  int before = count_descriptors();
+  for (int round = 0; round < ROUNDS; round++) {
+    int color = world_rank == round % (world_size + 1) ? MPI_UNDEFINED : 0;
+    MPI_Comm_split(MPI_COMM_WORLD, color, round % 2 ? -world_rank : world_rank, &made);
+    check_and_free(made);
+  }
+  EXPECT(count_descriptors() < before + ROUNDS / 2);
+
+  /* This one is left to MPI_Finalize. */
+  MPI_Comm_split(MPI_COMM_WORLD, world_rank / 2, -world_rank, &made);
+  check_members(made);
+  check_members(MPI_COMM_WORLD);
+}
+
+static int clean_up(MPI_Comm comm, int keyval, void *value, void *extra) {
+  (void)comm, (void)keyval, (void)value, (void)extra;
+  check_members(MPI_COMM_WORLD);
+  return MPI_SUCCESS;
+}
+
+void test_clean_up(void) {
+  int keyval = 0;
+  MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, clean_up, &keyval, NULL);
+  MPI_Comm_set_attr(MPI_COMM_SELF, keyval, NULL);
+}
+
+static void barrier(void *unused) {
+  (void)unused;
+  SERVED(MPI_Barrier(MPI_COMM_WORLD));
+}
+
+/* Rank 0 makes no MPI call but collectives, none of which waits long, until its message arrives. */
+static void poll_through_collectives(void) {
+  static char message[1 << 20];
+  MPI_Request request = MPI_REQUEST_NULL;
+  if (world_rank == 0)
+    MPI_Isend(message, sizeof message, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &request);
+  if (world_rank == 1)
+    MPI_Irecv(message, sizeof message, MPI_BYTE, 0, 0, MPI_COMM_WORLD, &request);
+  for (int arrived = 0; !arrived;) {
+    if (world_rank == 1)
+      MPI_Test(&request, &arrived, MPI_STATUS_IGNORE);
+    SERVED(MPI_Allreduce(MPI_IN_PLACE, &arrived, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD));
+  }
+  if (world_rank < 2)
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+void test_progress(void) {
+  barrier(NULL);
+  case_send_across(barrier, NULL);
+  poll_through_collectives();
+}
+
+struct worker {
+  pthread_t thread;
+  MPI_Comm comm;
+  int index;
+};
+
+static void *broadcast_with_gaps(void *argument) {
+  struct worker *worker = argument;
+  for (int round = 0; round < 30; round++) {
+    struct {
+      double value;
+      int index;
+    } pair = {world_rank + round, worker->index};
+    SERVED(MPI_Bcast(&pair, 1, MPI_DOUBLE_INT, round % world_size, worker->comm));
+    EXPECT(pair.value == round % world_size + round && pair.index == worker->index);
+  }
+  MPI_Comm_free(&worker->comm);
+  return NULL;
+}
+
+void test_threads(void) {
+  struct worker workers[2];
+  for (int i = 0; i < LENGTH(workers); i++) {
+    workers[i].index = i;
+    MPI_Comm_dup(MPI_COMM_WORLD, &workers[i].comm);
+  }
+  for (int i = 0; i < LENGTH(workers); i++)
+    pthread_create(&workers[i].thread, NULL, broadcast_with_gaps, &workers[i]);
+  for (int i = 0; i < LENGTH(workers); i++)
+    pthread_join(workers[i].thread, NULL);
+}
+
+/* Later than the ECCL_TIMEOUT that the test sets. */
+void test_late_rank(void) {
+  barrier(NULL);
+  if (world_rank == 1)
+    usleep(400000);
+  barrier(NULL);
+}
+
+static int class_of(int code) {
+  int class = 0;
+  MPI_Error_class(code, &class);
+  return class;
+}
+
+static int handled;
+
+// NOLINTNEXTLINE(readability-non-const-parameter): MPI fixes the signature.
+static void handle(MPI_Comm *comm, int *code, ...) {
+  (void)comm;
+  handled = *code;
+}
+
+static MPI_Comm with_handler(void) {
+  MPI_Comm comm;
+  MPI_Errhandler handler;
+  MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+  MPI_Comm_create_errhandler(handle, &handler);
+  MPI_Comm_set_errhandler(comm, handler);
+  MPI_Errhandler_free(&handler);
+  return comm;
+}
+
+void test_errors(void) {
+  int values[2 * MAX_RANKS] = {0};
+  MPI_Comm comm = with_handler();
+  declined_calls += 3;
+  EXPECT(class_of(MPI_Bcast(values, 1, MPI_INT, world_size, comm)) == MPI_ERR_ROOT);
+  EXPECT(class_of(MPI_Bcast(values, -1, MPI_INT, 0, comm)) == MPI_ERR_COUNT);
+  EXPECT(class_of(MPI_Bcast(values, 1, MPI_DATATYPE_NULL, 0, comm)) == MPI_ERR_TYPE);
+  check_members(comm);
+
+  served_calls++;
+  EXPECT(MPI_Allreduce(MPI_IN_PLACE, values, 1 + !world_rank, MPI_INT, MPI_SUM, comm) ==
+         MPI_ERR_OTHER);
+  EXPECT(handled == MPI_ERR_OTHER);
+  MPI_Comm_free(&comm);
+
+  /* Only rank 1 is at fault, and the others must not wait for it. */
+  comm = with_handler();
+  served_calls++;
+  int code = MPI_Allgather((int[]){1, 2}, 1 + (world_rank == 1), MPI_INT, values, 1, MPI_INT, comm);
+  EXPECT(code == (world_rank == 1 ? MPI_ERR_ARG : MPI_ERR_OTHER));
+  MPI_Comm_free(&comm);
+  check_members(MPI_COMM_WORLD);
+}

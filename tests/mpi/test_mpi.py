@@ -1,0 +1,129 @@
+"""<eccl_mpi.h> and the preloaded bridge, under two MPIs and with programs from elsewhere."""
+
+import re
+import sys
+import unittest
+from pathlib import Path
+
+from programs import BIN, LIB, InFolder, hydra, mpirun, run
+
+HERE = Path(__file__).parent
+BRIDGE = LIB / "libeccl_mpi.so"
+
+
+def preloaded(bridge=BRIDGE):
+    return ["env", f"LD_PRELOAD={bridge}", "ECCL_DEBUG=info"]
+
+
+def served(output):
+    [counts] = re.findall(r"served (\d+) of (\d+) collective calls", output)
+    return tuple(map(int, counts))
+
+
+def expected(output):
+    return tuple(map(int, re.search(r"expected (\d+) of (\d+)", output).groups()))
+
+
+class WithAnyMPI:
+    def unmodified(self, cases, ranks=None, **settings):
+        launch = self.launch(ranks or self.ranks)
+        program = BIN / f"unmodified{self.suffix}"
+        # With mixed datatypes, Open MPI's tuned all-gather picks two algorithms at once and hangs.
+        settings["OMPI_MCA_coll"] = "^tuned"
+        return run(*launch, *preloaded(self.bridge), program, *cases.split(), **settings)
+
+    def check(self, cases, **options):
+        output = self.unmodified(cases, **options)
+        self.assertEqual(served(output), expected(output))
+        self.assertGreater(served(output)[0], 0)
+        return output
+
+    def test_results_are_those_of_mpi(self):
+        self.check("movements odd_buffers reductions declined")
+
+    def test_a_programs_life(self):
+        self.check("communicators threads progress late_rank clean_up", ECCL_TIMEOUT=0.05)
+
+    def test_mistakes_reach_the_error_handler(self):
+        output = self.check("errors")
+        self.assertIn("count=2", output)
+        self.assertIn("different amounts of data", output)
+
+    def test_init_from_mpi(self):
+        run(*self.launch(3), BIN / f"beside{self.suffix}", "ranks", "progress", "errors")
+
+    def check_fortran(self, *flags):
+        program = self.folder / "collectives"
+        run(self.fortran, *flags, HERE / "collectives.F90", "-o", program, cwd=self.folder)
+        output = run(*self.launch(self.ranks), *preloaded(self.bridge), program)
+        self.assertEqual(served(output), (14, 14))
+
+    def test_fortran(self):
+        self.check_fortran()
+
+
+class OpenMPI(WithAnyMPI, InFolder):
+    launch, ranks, suffix, bridge, fortran = staticmethod(mpirun), 3, "", BRIDGE, "mpifort.openmpi"
+
+    def test_fortran_2008(self):
+        self.check_fortran("-DF08")
+
+    def test_over_tcp(self):
+        self.check("movements odd_buffers progress", ranks=5, ECCL_TRANSPORT="tcp")
+
+    def test_a_bad_setting_leaves_everything_to_mpi(self):
+        output = self.unmodified("odd_buffers", ECCL_TRANSPORT="pigeon")
+        self.assertEqual(served(output), (0, expected(output)[1]))
+        self.assertIn('ECCL_TRANSPORT cannot be "pigeon"', output)
+        self.assertIn("MPI keeps its collectives", output)
+
+    def test_it_is_silent_and_may_be_preloaded_into_the_launcher(self):
+        output = run(*mpirun(2), BIN / "unmodified", "odd_buffers", LD_PRELOAD=BRIDGE)
+        self.assertRegex(output, r"\Aexpected \d+ of \d+\n\Z")
+
+
+class MPICH(WithAnyMPI, InFolder):
+    # MPICH spins while it waits, so more ranks than cores would take minutes.
+    launch, ranks, suffix = staticmethod(hydra), 2, "_mpich"
+    bridge, fortran = LIB / "libeccl_mpich.so", "mpifort.mpich"
+
+    def test_large_count_calls_meet_plain_ones(self):
+        self.check("large_counts", ranks=3)
+
+    def test_a_bridge_for_another_mpi_says_so(self):
+        for bridge, program in ((BRIDGE, "unmodified_mpich"), (self.bridge, "unmodified")):
+            output = run(*preloaded(bridge), BIN / program, status=1)
+            self.assertIn("build the bridge with the program's MPI", output)
+
+
+class Applications(InFolder):
+    def test_conjugate_gradient(self):
+        for ranks, side in ((1, 8), (3, 20)):
+            output = run(*mpirun(ranks), BIN / "conjugate_gradient", side)
+            self.assertIn("The solutions agree", output)
+            self.assertRegex(output, r"ECCL \d\d+ iterations")
+
+    def test_hpcc(self):
+        # One value a line, after two lines of titles: a matrix of order 200 on a 2 by 2 grid.
+        values = "title title HPL.out 8 1 200 1 40 0 1 2 2 16.0 1 2 1 4 1 2 1 1 1 1 1 1 2 64 0 0 1 8"
+        (self.folder / "hpccinf.txt").write_text("\n".join([*values.split(), *"#0000", ""]))
+        output = run(*mpirun(4), *preloaded(), "hpcc", cwd=self.folder, OMP_NUM_THREADS=1, timeout=400)
+        report = (self.folder / "hpccoutf.txt").read_text()
+        self.assertIn("\nSuccess=1\n", report)
+        self.assertNotIn("FAILED", report)
+        count, total = served(output)
+        self.assertGreater(count, total / 2)
+
+    def test_mpi4py(self):
+        # Debian's package is for its own interpreter, which need not be this one.
+        is_here = not run(sys.executable, "-c", "import mpi4py", status=None)
+        program = [sys.executable if is_here else "/usr/bin/python3", HERE / "with_mpi4py.py"]
+        log = self.folder / "log"
+        plain = run(*mpirun(4), *program)
+        self.assertEqual(len(plain.splitlines()), 4)
+        self.assertEqual(run(*mpirun(4), *preloaded(), *program, ECCL_DEBUG_FILE=log), plain)
+        self.assertGreater(served(log.read_text())[0], 140)
+
+
+if __name__ == "__main__":
+    unittest.main()

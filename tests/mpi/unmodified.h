@@ -1,0 +1,21 @@
+/* The cases of a plain MPI program, which runs with the bridge preloaded. */
+#ifndef ECCL_TESTS_MPI_UNMODIFIED_H
+#define ECCL_TESTS_MPI_UNMODIFIED_H
+
+#include "case.h"
+
+void test_movements(void);
+void test_odd_buffers(void);
+void test_large_counts(void);
+
+void test_reductions(void);
+void test_declined(void);
+
+void test_communicators(void);
+void test_clean_up(void);
+void test_progress(void);
+void test_threads(void);
+void test_late_rank(void);
+void test_errors(void);
+
+#endif

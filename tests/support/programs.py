@@ -1,0 +1,73 @@
+"""Runs programs as a user would. CTest says where they are; see integration.cmake."""
+
+import os
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+SOURCE = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ["TEST_BUILD"])
+BIN, LIB = BUILD / "bin", BUILD / "lib"
+
+ENVIRONMENT = {
+    **{name: value for name, value in os.environ.items() if not name.startswith("ECCL_")},
+    "ECCL_SOCKET_IFNAME": "lo",
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "self,vader",
+    # A long message then moves only while its sender is inside MPI.
+    "OMPI_MCA_btl_vader_single_copy_mechanism": "none",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+    "OMPI_MCA_mpi_yield_when_idle": "1",
+    "OMPI_MCA_hwloc_base_binding_policy": "none",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    # Otherwise mpirun lingers for seconds after a rank has failed.
+    "OMPI_MCA_odls_base_sigkill_timeout": "0",
+    "UCX_TLS": "self,posix",
+    # Looking for accelerators takes longer than the tests do.
+    "HWLOC_COMPONENTS": "-opencl,-gl",
+}
+
+
+def run(*command, status=0, cwd=None, timeout=60, **settings):
+    """Returns all that the command wrote. A setting of None is removed, and so is a status."""
+    environment = {**ENVIRONMENT, **settings}
+    with subprocess.Popen(
+        [str(word) for word in command],
+        cwd=cwd,
+        env={name: str(value) for name, value in environment.items() if value is not None},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    ) as process:
+        try:
+            output, _ = process.communicate(timeout=timeout)
+        except subprocess.TimeoutExpired:
+            # A launcher that is killed outright leaves its ranks behind.
+            process.terminate()
+            raise AssertionError(f"{command} hung\n{process.communicate()[0]}") from None
+    if status is not None and process.returncode != status:
+        raise AssertionError(f"{command} ended with {process.returncode}\n{output}")
+    return output
+
+
+def mpirun(ranks):
+    return [os.environ["TEST_MPIRUN"], "-n", ranks]
+
+
+def hydra(ranks):
+    return [os.environ["TEST_HYDRA"], "-localhost", "127.0.0.1", "-n", ranks]
+
+
+class InFolder(unittest.TestCase):
+    """Gives a class a folder of its own."""
+
+    @classmethod
+    def setUpClass(cls):
+        folder = tempfile.TemporaryDirectory()
+        cls.addClassCleanup(folder.cleanup)
+        cls.folder = Path(folder.name)

@@ -1,0 +1,12 @@
+/* Preloaded into one rank of eccl-info, it flips a bit of every long message that arrives. */
+#include <dlfcn.h>
+#include <eccl.h>
+
+ecclResult_t ecclRecv(void *buf, size_t count, ecclDataType_t type, int peer, ecclComm_t comm,
+                      ecclStream_t stream) {
+  __typeof__(ecclRecv) *real = (__typeof__(ecclRecv) *)dlsym(RTLD_NEXT, "ecclRecv");
+  ecclResult_t result = real(buf, count, type, peer, comm, stream);
+  if (count > 10000)
+    ((char *)buf)[count] ^= 1;
+  return result;
+}
