@@ -64,7 +64,7 @@ static bool run_send(struct context *context, const struct call *call, const str
     if (parcel->loan)
       note_loan(stepper, channel);
   }
-  parcel->staged = false;
+  parcel->staged = parcel->is_written = false;
   return true;
 }
 
@@ -101,8 +101,10 @@ struct fold steps_fold_of(const struct call *call, const struct step *step) {
                        .ranks = call->size};
 }
 
-static void fold(const struct call *call, const struct step *step, const void *const *operands) {
+static void fold(const struct call *call, const struct step *step, const void *const *operands,
+                 void *echo) {
   struct fold how = steps_fold_of(call, step);
+  how.echo = echo;
   bool bulk = library_is_bulk(span_bytes(call, step->from) * (size_t)step->ranks.count);
   if (bulk)
     library_unlock();
@@ -112,6 +114,20 @@ static void fold(const struct call *call, const struct step *step, const void *c
     reduce_fold(&how, step->to.data, operands, step->ranks.count, step->to.count);
   if (bulk)
     library_lock();
+}
+
+/* If the next step answers one peer with this reduction's result, both can be done in one pass. */
+static void *place_of_answer(struct context *context, const struct call *call,
+                             const struct step *step) {
+  const struct plan *plan = &context->executor.plan;
+  const struct step *next = step + 1;
+  if (next == plan->steps + plan->count || next->kind != STEP_ANSWER || next->ranks.count != 2 ||
+      step->ranks.count != 2 || next->from.data != step->to.data ||
+      span_bytes(call, next->from) != span_bytes(call, step->from))
+    return NULL;
+  int peer = rank_in(&step->ranks, rank_in(&step->ranks, 0) == call->rank);
+  struct channel *channel = channel_to(context, peer);
+  return channel->transport->answer_place ? channel->transport->answer_place(channel) : NULL;
 }
 
 /* Reduces straight out of the transports' memory. */
@@ -127,7 +143,9 @@ static bool run_reduce(struct context *context, const struct call *call, const s
     }
     stepper->operands[stepper->rank_index] = operand;
   }
-  fold(call, step, stepper->operands);
+  void *answer = place_of_answer(context, call, step);
+  stepper->parcel.is_written = answer != NULL;
+  fold(call, step, stepper->operands, answer);
   for (int i = 0; i < step->ranks.count; i++) {
     int rank = rank_in(&step->ranks, i);
     struct channel *channel = rank == call->rank ? NULL : channel_to(context, rank);
@@ -151,7 +169,7 @@ bool steps_run(struct context *context, const struct call *call, const struct st
   case STEP_REDUCE:
     return run_reduce(context, call, step);
   case STEP_SCALE:
-    fold(call, step, NULL);
+    fold(call, step, NULL, NULL);
     return true;
   case STEP_COPY:
     if (step->to.data != step->from.data)

@@ -49,8 +49,11 @@ __attribute__((noinline)) void reduce_fold_with(const struct fold *fold, void *r
     float_mode_set(FLOAT_MODE_DEFAULT);
 
   run_kernel(fold, result, sources, source_count, count, isa);
-  if (fold->op == ecclAvg && !fold->partial)
+  if (fold->op == ecclAvg && !fold->partial) {
     reduce_divide_integers(fold->type, result, count, fold->ranks);
+    if (fold->echo)
+      reduce_divide_integers(fold->type, fold->echo, count, fold->ranks);
+  }
 
   if (!float_mode_is_default(callers_mode))
     float_mode_set(callers_mode);

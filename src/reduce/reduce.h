@@ -26,6 +26,7 @@ struct fold {
   bool wide_sources;
   bool partial; /* leave the result wide and undivided, for a later fold to finish */
   int ranks;    /* what an average is divided by */
+  void *echo;   /* a second place for the result, which may be a source too; or NULL */
 };
 
 /* result[i] = sources[0][i] op sources[1][i] op ..., from the left, in one pass. There is at least

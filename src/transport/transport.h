@@ -56,6 +56,7 @@ struct parcel {
   /* A transport may write an answer, which is as long as its question, straight to its place. */
   void *answer_to; /* of a lendable question; or NULL */
   bool is_answer;  /* to the frame last released on each channel */
+  bool is_written; /* an answer that already lies at its channel's answer_place */
   int waits_for;   /* after a send that did not finish, the rank that holds it up */
   uint64_t loan; /* after one that did: non-zero if it lent the payload, and growing on a channel */
   /* The transports' notes, which start as zeros. */
@@ -97,10 +98,14 @@ struct transport {
    * frame that has begun still arrives. */
   bool (*send)(struct channel *channel, struct parcel *parcel);
 
-  /* Shows the next frame, if it has begun to arrive. The three after it act on that frame. */
+  /* Shows the next frame, if it has begun to arrive. The four after it act on that frame. */
   bool (*peek)(struct channel *channel, struct frame *frame);
   /* The payload where it lies, valid until release; NULL while some is missing. */
   const void *(*borrow)(struct channel *channel);
+  /* Where the answer to a borrowed frame may be written before its release, which spares the next
+   * send its copy. It may be the payload itself. The result is NULL if there is no such place, and
+   * so is the operation if there never is. */
+  void *(*answer_place)(struct channel *channel);
   /* True once all of the payload is at `to`. */
   bool (*copy_out)(struct channel *channel, void *to);
   /* False if the payload was a loan that has been recalled, so that what was read is worthless. The

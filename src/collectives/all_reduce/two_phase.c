@@ -24,10 +24,12 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
 
 static struct load load(const struct layout *layout, double bytes) {
   double peers = layout->size - 1;
+  /* Shared memory takes the answer to a single peer in the pass that reduces it. */
+  double answers = peers == 1 && !layout->networked ? 0.25 : cost_fan_out(layout, peers);
   return (struct load){.hops = 2,
                        .transfers = 4 * peers,
                        .block_bytes = bytes / layout->size,
-                       .blocks_moved = 3 * peers + cost_fan_out(layout, peers),
+                       .blocks_moved = 3 * peers + answers,
                        .busy_ranks = layout->size,
                        .peers_at_once = peers};
 }

@@ -32,7 +32,7 @@ SPECIALISED void bfloat16_sum_block(const struct loop *loop, size_t offset) {
   loop_finish(loop, totals, BLOCK_VECTORS);
   FOR_EACH_VECTOR(i, BLOCK_VECTORS / 2) {
     vector both = bfloat16_join((vector)totals[2 * i], (vector)totals[2 * i + 1]);
-    vector_store(loop->result + offset + i * VECTOR_BYTES, both, VECTOR_BYTES);
+    loop_store(loop, offset + i * VECTOR_BYTES, both, VECTOR_BYTES);
   }
 }
 

@@ -27,6 +27,7 @@ struct loop {
   int divisor;
   bool partial;
   size_t end;
+  char *echo;
 };
 
 static inline int loop_divisor(const struct fold *fold) {
@@ -41,14 +42,20 @@ SPECIALISED vector loop_read(const struct loop *loop, int source, size_t offset,
   return loop->from->decode(vector_load(start + index * bytes / growth, bytes / growth));
 }
 
+SPECIALISED void loop_store(const struct loop *loop, size_t place, vector encoded, size_t bytes) {
+  vector_store(loop->result + place, encoded, bytes);
+  if (loop->echo)
+    vector_store(loop->echo + place, encoded, bytes);
+}
+
 SPECIALISED void loop_write(const struct loop *loop, vector finished, size_t offset, size_t index,
                             size_t bytes) {
   size_t growth = loop->to->wide_size / loop->to->size;
   if (growth == 1 || loop->partial)
-    vector_store(loop->result + offset + index * bytes, finished, bytes);
+    loop_store(loop, offset + index * bytes, finished, bytes);
   else
-    vector_store(loop->result + offset / growth + index * bytes / growth,
-                 loop->to->encode(finished), bytes / growth);
+    loop_store(loop, offset / growth + index * bytes / growth, loop->to->encode(finished),
+               bytes / growth);
 }
 
 /* Most float32 totals need no finishing, and finding that out is cheaper than doing it. */

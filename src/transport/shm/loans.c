@@ -46,13 +46,14 @@ static bool show(struct loans *loans, struct channel *channel, const void *addre
 bool loans_send(struct loans *loans, struct channel *channel, const struct parcel *parcel,
                 struct location locations[2]) {
   size_t bytes = parcel->frame.bytes;
-  if (parcel->is_answer && loans->answer_to) {
-    library_copy(loans->answer_to, parcel->payload, bytes);
+  if (parcel->is_answer && loans->answer_owed) {
+    if (!parcel->is_written)
+      library_copy(loans->answer_owed, parcel->payload, bytes);
     locations[0].place = PLACE_ANSWERED;
     return true;
   }
   /* A recall ends a channel, and the message lane outlives the failure of one of its handles. */
-  if (!parcel->lendable || channel->lane == LANE_MESSAGE ||
+  if (!parcel->lendable || parcel->is_written || channel->lane == LANE_MESSAGE ||
       !show(loans, channel, parcel->payload, bytes, &locations[0]))
     return false;
   if (parcel->answer_to && loans->asked - loans->answered < OPEN_QUESTIONS &&

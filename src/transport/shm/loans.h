@@ -24,6 +24,7 @@ struct loans {
 
   struct view **views; /* of the peer's segments */
   char *answer_to;     /* for the frame last peeked */
+  char *answer_owed;   /* for the frame last released */
 };
 
 /* Lends the payload, or writes it as the answer that the peer asked for, and says so in

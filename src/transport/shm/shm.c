@@ -113,13 +113,14 @@ static bool wait_for(struct outbox_reader *reader, struct parcel *parcel) {
 
 static bool fill_slot(struct shm_channel *shm, const struct parcel *parcel, struct location *slot) {
   size_t bytes = parcel->frame.bytes;
-  if (!shm->slot_count || parcel->is_for_several || bytes < slot_threshold ||
-      bytes > shm->outbox->slot_bytes)
+  bool suits = shm->slot_count && !parcel->is_for_several && bytes >= slot_threshold &&
+               bytes <= shm->outbox->slot_bytes;
+  if (!suits && !parcel->is_written)
     return false;
   slot->place = shm->slots[--shm->slot_count].place;
   slot->offset = shm->slots[shm->slot_count].offset;
   char *address = address_of(shm, slot->place == PLACE_WRITERS_SLOT, slot->offset, bytes);
-  if (address)
+  if (address && !parcel->is_written)
     library_copy(address, parcel->payload, bytes);
   return address != NULL;
 }
@@ -229,6 +230,18 @@ static const void *shm_borrow(struct channel *channel) {
   return shm_of(channel)->payload;
 }
 
+static bool is_slot(uint32_t place) {
+  return place == PLACE_WRITERS_SLOT || place == PLACE_READERS_SLOT;
+}
+
+/* A slot that has just been released is the next to be sent. */
+static void *shm_answer_place(struct channel *channel) {
+  struct shm_channel *shm = shm_of(channel);
+  if (!shm->reader.ring || !library_is_bulk(shm->payload_bytes))
+    return NULL;
+  return is_slot(shm->location.place) ? (void *)shm->payload : shm->loans.answer_to;
+}
+
 static bool shm_copy_out(struct channel *channel, void *to) {
   if (to != shm_of(channel)->payload)
     library_copy(to, shm_of(channel)->payload, shm_of(channel)->payload_bytes);
@@ -238,7 +251,8 @@ static bool shm_copy_out(struct channel *channel, void *to) {
 static bool shm_release(struct channel *channel) {
   struct shm_channel *shm = shm_of(channel);
   uint32_t place = shm->location.place;
-  if (place == PLACE_WRITERS_SLOT || place == PLACE_READERS_SLOT) {
+  shm->loans.answer_owed = shm->loans.answer_to;
+  if (is_slot(place)) {
     uint32_t seen_from_here = place == PLACE_WRITERS_SLOT ? PLACE_READERS_SLOT : PLACE_WRITERS_SLOT;
     keep_slot(shm, (struct location){seen_from_here, .offset = shm->location.offset});
   } else if (place == PLACE_ANSWERED) {
@@ -292,6 +306,7 @@ const struct transport shm_transport = {
     .send = shm_send,
     .peek = shm_peek,
     .borrow = shm_borrow,
+    .answer_place = shm_answer_place,
     .copy_out = shm_copy_out,
     .release = shm_release,
     .is_returned = shm_is_returned,
