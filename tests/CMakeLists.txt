@@ -46,6 +46,7 @@ add_subdirectory(tuning)
 
 # The rest need programs and libraries of the machine that builds.
 if(CMAKE_CROSSCOMPILING)
+  include(sample.cmake)
   return()
 endif()
 add_subdirectory(device)

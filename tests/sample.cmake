@@ -1,0 +1,20 @@
+# As much of the tests as an emulator runs in some seconds: a program, and words that pick its cases.
+add_custom_target(sample)
+foreach(sample IN ITEMS
+    "reduce"
+    "numerics every_type /default/2"
+    "numerics nan_wins /shm/"
+    "numerics rounded_once /mixed/"
+    "collectives chosen /shm/2"
+    "collectives chosen /mixed/4"
+    "collectives every_root /mixed/"
+    "messages"
+    "streams")
+  string(REGEX REPLACE "[ /]+" "." name "sample ${sample}")
+  string(REGEX REPLACE "[.]$" "" name "${name}")
+  separate_arguments(words UNIX_COMMAND "test_${sample}")
+  list(GET words 0 program)
+  add_dependencies(sample ${program})
+  add_test(NAME ${name} COMMAND ${words})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 120)
+endforeach()
