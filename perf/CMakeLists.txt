@@ -10,6 +10,7 @@ endif()
 add_executable(eccl-perf
   check.c
   collective.c
+  device.c
   element.c
   job.c
   json.c

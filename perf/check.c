@@ -1,5 +1,6 @@
 #include "check.h"
 
+#include "device.h"
 #include "pattern.h"
 
 #include <string.h>
@@ -20,7 +21,8 @@ static size_t wrong_from_one_source(const struct trial *trial, const struct reci
 
   size_t first = trial->collective->flow == FLOW_SCATTER ? call->offsets[call->rank] : 0;
   /* In place, MPI leaves a reduced block at the start of the input. */
-  bool over_input = library == LIBRARY_MPI && call->in_place && trial->reduction;
+  bool over_input =
+      library == LIBRARY_MPI && !trial->is_plain && call->in_place && trial->reduction;
   return pattern_count_wrong(&expected, first, over_input ? call->send : call->recv,
                              trial->recv_count);
 }
@@ -50,7 +52,9 @@ static size_t check_call(struct trial *trial, enum library library, unsigned see
   pattern_write(&input, call->send, trial->send_count);
 
   trial_choose_root(trial, seed);
+  device_upload(trial);
   trial_call(trial, library, 1);
+  device_download(trial);
 
   size_t wrong = call->in_place ? 0 : pattern_count_wrong(&input, 0, call->send, trial->send_count);
   if (!trial_receives(trial))

@@ -20,7 +20,8 @@ static void *reduced_block_in_mpi(const struct call *call) {
 }
 
 static ecclResult_t all_reduce(const struct call *call) {
-  return ecclAllReduce(call->send, call->recv, call->count, call->type, call->op, call->comm, NULL);
+  return ecclAllReduce(call->send, call->recv, call->count, call->type, call->op, call->comm,
+                       call->stream);
 }
 
 static int all_reduce_in_mpi(const struct call *call) {
@@ -30,7 +31,7 @@ static int all_reduce_in_mpi(const struct call *call) {
 
 static ecclResult_t reduce(const struct call *call) {
   return ecclReduce(call->send, call->recv, call->count, call->type, call->op, call->root,
-                    call->comm, NULL);
+                    call->comm, call->stream);
 }
 
 static int reduce_in_mpi(const struct call *call) {
@@ -40,7 +41,7 @@ static int reduce_in_mpi(const struct call *call) {
 
 static ecclResult_t broadcast(const struct call *call) {
   return ecclBroadcast(call->send, call->recv, call->count, call->type, call->root, call->comm,
-                       NULL);
+                       call->stream);
 }
 
 /* MPI's broadcast has one buffer. The root makes its own copy last, so that nobody waits for it. */
@@ -54,7 +55,7 @@ static int broadcast_in_mpi(const struct call *call) {
 }
 
 static ecclResult_t all_gather(const struct call *call) {
-  return ecclAllGather(call->send, call->recv, call->count, call->type, call->comm, NULL);
+  return ecclAllGather(call->send, call->recv, call->count, call->type, call->comm, call->stream);
 }
 
 static int all_gather_in_mpi(const struct call *call) {
@@ -64,7 +65,7 @@ static int all_gather_in_mpi(const struct call *call) {
 
 static ecclResult_t reduce_scatter(const struct call *call) {
   return ecclReduceScatter(call->send, call->recv, call->count, call->type, call->op, call->comm,
-                           NULL);
+                           call->stream);
 }
 
 static int reduce_scatter_in_mpi(const struct call *call) {
@@ -73,7 +74,7 @@ static int reduce_scatter_in_mpi(const struct call *call) {
 }
 
 static ecclResult_t all_to_all(const struct call *call) {
-  return ecclAlltoAll(call->send, call->recv, call->count, call->type, call->comm, NULL);
+  return ecclAlltoAll(call->send, call->recv, call->count, call->type, call->comm, call->stream);
 }
 
 static int all_to_all_in_mpi(const struct call *call) {
@@ -82,7 +83,8 @@ static int all_to_all_in_mpi(const struct call *call) {
 }
 
 static ecclResult_t gather(const struct call *call) {
-  return ecclGather(call->send, call->recv, call->count, call->type, call->root, call->comm, NULL);
+  return ecclGather(call->send, call->recv, call->count, call->type, call->root, call->comm,
+                    call->stream);
 }
 
 static int gather_in_mpi(const struct call *call) {
@@ -91,7 +93,8 @@ static int gather_in_mpi(const struct call *call) {
 }
 
 static ecclResult_t scatter(const struct call *call) {
-  return ecclScatter(call->send, call->recv, call->count, call->type, call->root, call->comm, NULL);
+  return ecclScatter(call->send, call->recv, call->count, call->type, call->root, call->comm,
+                     call->stream);
 }
 
 static int scatter_in_mpi(const struct call *call) {
@@ -102,7 +105,7 @@ static int scatter_in_mpi(const struct call *call) {
 
 static ecclResult_t all_gather_v(const struct call *call) {
   return ecclAllGatherV(call->send, call->counts[call->rank], call->recv, call->counts,
-                        call->offsets, call->type, call->comm, NULL);
+                        call->offsets, call->type, call->comm, call->stream);
 }
 
 static int all_gather_v_in_mpi(const struct call *call) {
@@ -112,7 +115,8 @@ static int all_gather_v_in_mpi(const struct call *call) {
 
 static ecclResult_t reduce_scatter_v(const struct call *call) {
   return ecclReduceScatterV(call->send, call->counts, call->offsets, call->recv,
-                            call->counts[call->rank], call->type, call->op, call->comm, NULL);
+                            call->counts[call->rank], call->type, call->op, call->comm,
+                            call->stream);
 }
 
 static int reduce_scatter_v_in_mpi(const struct call *call) {
@@ -122,7 +126,7 @@ static int reduce_scatter_v_in_mpi(const struct call *call) {
 
 static ecclResult_t all_to_all_v(const struct call *call) {
   return ecclAlltoAllv(call->send, call->counts, call->offsets, call->type, call->recv,
-                       call->counts, call->offsets, call->type, call->comm, NULL);
+                       call->counts, call->offsets, call->type, call->comm, call->stream);
 }
 
 static int all_to_all_v_in_mpi(const struct call *call) {
@@ -131,7 +135,7 @@ static int all_to_all_v_in_mpi(const struct call *call) {
 }
 
 static ecclResult_t barrier(const struct call *call) {
-  return ecclBarrier(call->comm, NULL);
+  return ecclBarrier(call->comm, call->stream);
 }
 
 static int barrier_in_mpi(const struct call *call) {
@@ -150,8 +154,8 @@ static int previous_rank(const struct call *call) {
 /* A rejected call fails its group, so the end speaks for all four. */
 static ecclResult_t sendrecv(const struct call *call) {
   ecclGroupStart();
-  ecclSend(call->send, call->count, call->type, next_rank(call), call->comm, NULL);
-  ecclRecv(call->recv, call->count, call->type, previous_rank(call), call->comm, NULL);
+  ecclSend(call->send, call->count, call->type, next_rank(call), call->comm, call->stream);
+  ecclRecv(call->recv, call->count, call->type, previous_rank(call), call->comm, call->stream);
   return ecclGroupEnd();
 }
 

@@ -16,6 +16,7 @@ struct call {
   int root, rank, nranks;
 
   ecclComm_t comm;
+  ecclStream_t stream; /* NULL unless the buffers are on a device */
   ecclDataType_t type;
   ecclRedOp_t op;
   size_t *counts, *offsets; /* of each rank's block */

@@ -1,6 +1,7 @@
 #include "json.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 /* Rises when a field changes its meaning or goes away, not when one is added. */
 #define FORMAT_VERSION 1
@@ -31,6 +32,11 @@ void json_begin(FILE *file, const struct heading *heading) {
   fprintf(file, "  \"collective\": \"%s\",\n", heading->collective);
   fprintf(file, "  \"ranks\": %d,\n", heading->nranks);
   fprintf(file, "  \"eccl_version\": \"%s\",\n", heading->eccl_version);
+  if (heading->device) {
+    fputs("  \"device\": ", file);
+    write_string(file, heading->device);
+    fputs(",\n", file);
+  }
   fputs("  \"mpi_version\": ", file);
   write_string(file, heading->mpi_version);
   fputs(",\n  \"results\": [", file);
@@ -43,8 +49,8 @@ static void write_measurement(FILE *file, const struct heading *heading,
           timing->seconds[LIBRARY_ECCL] * 1e6, measurement->algorithm_bandwidth,
           measurement->bus_bandwidth);
   write_wrong(file, heading, measurement->wrong[LIBRARY_ECCL]);
-  fprintf(file, ", \"rounds\": %zu, \"calls_per_turn\": %zu, \"mpi\": ", timing->rounds,
-          timing->calls_per_turn);
+  fprintf(file, ", \"rounds\": %zu, \"calls_per_turn\": %zu, \"%s\": ", timing->rounds,
+          timing->calls_per_turn, strcmp(heading->rival, "plain") == 0 ? "plain" : "mpi");
   if (compared) {
     fprintf(file, "{\"time_us\": %.6g, \"ratio\": %.6g, ", timing->seconds[LIBRARY_MPI] * 1e6,
             timing->ratio);

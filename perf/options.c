@@ -14,7 +14,7 @@
 #define HELP_COLUMNS 80
 #define DEFAULT_TUNING_PATH "eccl-tuning.txt"
 
-enum { FLAG_COMPARE = UCHAR_MAX + 1, FLAG_TUNE };
+enum { FLAG_COMPARE = UCHAR_MAX + 1, FLAG_DEVICE, FLAG_TUNE };
 
 static const char short_flags[] = ":b:e:i:f:n:w:d:o:r:c:R:J:h";
 static const struct option long_flags[] = {
@@ -31,6 +31,7 @@ static const struct option long_flags[] = {
     {"local_register", required_argument, NULL, 'R'},
     {"output_file", required_argument, NULL, 'J'},
     {"compare", required_argument, NULL, FLAG_COMPARE},
+    {"device", required_argument, NULL, FLAG_DEVICE},
     {"tune", optional_argument, NULL, FLAG_TUNE},
     {"help", no_argument, NULL, 'h'},
     {.name = NULL},
@@ -54,6 +55,8 @@ static const char usage[] =
     "  -R, --local_register 1   take the buffers from ecclMemAlloc (0)\n"
     "  -J, --output_file FILE   also write the results as JSON\n"
     "      --compare mpi        time MPI turn about, and add its time and the ratio\n"
+    "      --device ADAPTOR     put the buffers on a device: cuda, opencl or a plugin\n"
+    "      --compare plain      with it: time copying all out, calling and copying back\n"
     "      --tune [FILE]        time every algorithm, from 8 bytes up in steps of two,\n"
     "                           and write a file for ECCL_TUNING_FILE (" DEFAULT_TUNING_PATH ")\n"
     "  -h, --help\n";
@@ -183,8 +186,12 @@ static void parse_flag(struct parser *parser, int flag, const char *text) {
     break;
   case FLAG_COMPARE:
     options->compare = true;
-    if (strcasecmp(text, "mpi") != 0)
-      reject(parser, "--compare takes 'mpi', not '%s'", text);
+    options->plain = strcasecmp(text, "plain") == 0;
+    if (!options->plain && strcasecmp(text, "mpi") != 0)
+      reject(parser, "--compare takes 'mpi' or 'plain', not '%s'", text);
+    break;
+  case FLAG_DEVICE:
+    options->device = text;
     break;
   case FLAG_TUNE:
     options->tuning_path = text ? text : DEFAULT_TUNING_PATH;
@@ -255,6 +262,10 @@ static void check_combination(struct parser *parser) {
   if (options->min_bytes > options->max_bytes)
     reject(parser, "the first size (-b %zu) is above the last (-e %zu)", options->min_bytes,
            options->max_bytes);
+  if (options->plain && !options->device)
+    reject(parser, "--compare plain needs --device");
+  if (options->device && (options->tuning_path || options->zero_copy))
+    reject(parser, "--device does not go with %s", options->zero_copy ? "-R" : "--tune");
   if (options->step_bytes == 0 && options->step_factor == 1)
     reject(parser, "-i must be above 0");
   if (reduces && options->type && options->reduction &&

@@ -17,6 +17,8 @@ struct options {
   const struct reduction *reduction; /* NULL for all */
   int first_root, last_root;
   bool compare, zero_copy;
+  const char *device; /* an adaptor, or NULL */
+  bool plain;         /* the comparison is with ECCL on the host */
   const char *json_path;
   const char *tuning_path; /* NULL without --tune */
 };

@@ -8,6 +8,8 @@ enum placement { OUT_OF_PLACE, IN_PLACE, PLACEMENT_COUNT };
 
 struct heading {
   const char *collective;
+  const char *device; /* or NULL */
+  const char *rival;  /* "MPI", or on a device "plain" */
   int nranks;
   bool compare, checked, root_rotates;
   char eccl_version[32];

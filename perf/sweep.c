@@ -1,6 +1,7 @@
 #include "sweep.h"
 
 #include "check.h"
+#include "device.h"
 #include "json.h"
 #include "table.h"
 
@@ -96,12 +97,16 @@ bool sweep_run(const struct job *job, const struct options *options, FILE *json)
       .json = json,
       .heading = {.collective = options->collective->name,
                   .nranks = job->nranks,
+                  .device = options->device,
+                  .rival = options->plain ? "plain" : "MPI",
                   .compare = options->compare,
                   .checked = options->checked_calls > 0,
                   .root_rotates = has_root && options->first_root == NO_FIXED_ROOT},
-      .trial = {.collective = options->collective},
+      .trial = {.collective = options->collective, .is_plain = options->plain},
   };
   trial_allocate_buffers(&sweep.trial, options->max_bytes, options->zero_copy);
+  if (options->device)
+    device_attach(&sweep.trial, options->device, job->rank, options->max_bytes);
   heading_set_versions(&sweep.heading);
   if (job->rank == 0)
     table_begin(&sweep.heading);
@@ -114,6 +119,7 @@ bool sweep_run(const struct job *job, const struct options *options, FILE *json)
     table_end(&sweep.heading, &sweep.summary);
   if (json)
     json_end(json, &sweep.heading, &sweep.summary);
+  device_detach(&sweep.trial);
   trial_free_buffers(&sweep.trial);
   return sweep.summary.wrong[LIBRARY_ECCL] == 0 && sweep.summary.wrong[LIBRARY_MPI] == 0;
 }

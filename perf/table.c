@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #define CASE_COLUMNS "%10s %10s %10s %6s %4s"
 #define ECCL_COLUMNS "  %8s %6s %6s %6s"
@@ -19,7 +20,7 @@ static void print_titles(const struct heading *heading) {
   for (int placement = 0; placement < PLACEMENT_COUNT; placement++)
     printf(ECCL_COLUMNS, "time", "algbw", "busbw", "#wrong");
   for (int placement = 0; heading->compare && placement < PLACEMENT_COUNT; placement++)
-    printf(MPI_COLUMNS, "MPI", "ratio");
+    printf(MPI_COLUMNS, heading->rival, "ratio");
 
   printf("\n#" CASE_COLUMNS, "(B)", "(elements)", "", "", "");
   for (int placement = 0; placement < PLACEMENT_COUNT; placement++)
@@ -32,7 +33,12 @@ static void print_titles(const struct heading *heading) {
 void table_begin(const struct heading *heading) {
   printf("# ECCL %s, %s on %d rank%s\n", heading->eccl_version, heading->collective,
          heading->nranks, heading->nranks == 1 ? "" : "s");
-  if (heading->compare)
+  if (heading->device)
+    printf("# The buffers are on a device, through the adaptor %s.\n", heading->device);
+  if (heading->compare && strcmp(heading->rival, "plain") == 0)
+    puts("# Beside the plain way: copy all out, call ECCL on the host, copy all back.\n"
+         "# The ratio is its time over that of the call on the device.");
+  else if (heading->compare)
     printf("# Beside %s. The ratio is MPI's time over ECCL's: above 1, ECCL is faster.\n",
            heading->mpi_version);
   if (heading->root_rotates)
@@ -83,7 +89,7 @@ void table_add(const struct heading *heading, const struct line *line) {
 
   for (int placement = 0; placement < PLACEMENT_COUNT; placement++)
     if (line->measurements[placement].wrong[LIBRARY_MPI])
-      printf("# MPI got %" PRIu64 " elements wrong, %s\n",
+      printf("# %s got %" PRIu64 " elements wrong, %s\n", heading->rival,
              line->measurements[placement].wrong[LIBRARY_MPI], placement_names[placement]);
   fflush(stdout);
 }
@@ -94,7 +100,8 @@ void table_end(const struct heading *heading, const struct summary *summary) {
   if (heading->checked)
     printf("# Wrong elements: %" PRIu64 " %s\n", wrong, wrong ? "FAILED" : "OK");
   if (summary->wrong[LIBRARY_MPI])
-    printf("# Wrong elements from MPI: %" PRIu64 " FAILED\n", summary->wrong[LIBRARY_MPI]);
+    printf("# Wrong elements from %s: %" PRIu64 " FAILED\n", heading->rival,
+           summary->wrong[LIBRARY_MPI]);
   printf("# Avg bus bandwidth: %.3f\n", summary_mean_bus_bandwidth(summary));
   for (int placement = 0; placement < PLACEMENT_COUNT; placement++) {
     const struct ratios *ratios = &summary->ratios[placement];

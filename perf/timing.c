@@ -1,5 +1,6 @@
 #include "timing.h"
 
+#include "device.h"
 #include "pattern.h"
 
 #include <stdlib.h>
@@ -61,6 +62,7 @@ static double take_turn(const struct contest *contest, enum library library, siz
     trial_choose_root(trial, first_call + lap);
     if (contest->batched || trial_sends(trial))
       pattern_write(&contest->input, trial->call.send, trial->send_count);
+    device_upload(trial);
     seconds[lap] = time_calls(trial, library, calls / laps);
   }
   keep_slowest(seconds, laps);

@@ -1,5 +1,6 @@
 #include "trial.h"
 
+#include "device.h"
 #include "pattern.h"
 
 #include <stdlib.h>
@@ -108,6 +109,8 @@ void trial_close(struct trial *trial) {
 }
 
 const char *trial_mpi_obstacle(const struct trial *trial) {
+  if (trial->is_plain)
+    return NULL;
   if (trial->reduction && trial->call.mpi_op == MPI_OP_NULL)
     return "MPI has no such reduction";
   return trial->total_count > INT_MAX ? "MPI's counts do not reach this size" : NULL;
@@ -135,11 +138,15 @@ void trial_call(struct trial *trial, enum library library, size_t calls) {
     if (done > 0 && trial->root == NO_FIXED_ROOT && ++call->root == call->nranks)
       call->root = 0;
     /* MPI ends the job itself when a call fails. */
-    if (library == LIBRARY_MPI)
+    if (trial->device)
+      device_call(trial, library);
+    else if (library == LIBRARY_MPI)
       trial->collective->mpi(call);
     else
       job_require(trial->collective->eccl(call));
   }
+  if (trial->device)
+    device_finish(trial);
 }
 
 bool trial_sends(const struct trial *trial) {

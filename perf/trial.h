@@ -20,6 +20,8 @@ struct trial {
   /* Set by trial_allocate_buffers. */
   char *send_buffer, *recv_buffer;
   bool zero_copy;
+  struct device *device; /* see device.h */
+  bool is_plain;         /* ECCL on the host takes the place of MPI */
 
   /* Set by trial_open. */
   size_t total_count, send_count, recv_count;

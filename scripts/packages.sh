@@ -4,7 +4,8 @@
 
 build_packages=(gcc libc6-dev cmake ninja-build openmpi-bin libopenmpi-dev)
 test_packages=("${build_packages[@]}" g++ pkg-config libcmocka-dev libjansson-dev python3 iproute2
-  libpmix-dev mpich libfabric-dev clang libclang-rt-dev libmpich-dev gfortran hpcc python3-mpi4py)
+  libpmix-dev mpich libfabric-dev clang libclang-rt-dev libmpich-dev gfortran hpcc python3-mpi4py
+  opencl-c-headers pocl-opencl-icd ocl-icd-libopencl1)
 aarch64_packages=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user cmake ninja-build pkg-config)
 lint_packages=("${test_packages[@]}" git clang-format clang-tidy shellcheck)
 
@@ -29,6 +30,9 @@ has_package() {
     libclang-rt-dev) compgen -G "$(clang -print-runtime-dir)/libclang_rt.fuzzer*" ;;
     libmpich-dev) pkg-config --exists mpich ;;
     python3-mpi4py) python3 -c 'import mpi4py' || /usr/bin/python3 -c 'import mpi4py' ;;
+    opencl-c-headers) "${CC:-cc}" -E -x c - <<<'#include <CL/cl.h>' ;;
+    pocl-opencl-icd) compgen -G '/etc/OpenCL/vendors/*.icd' ;;
+    ocl-icd-libopencl1) PATH=$PATH:/usr/sbin:/sbin ldconfig -p | grep libOpenCL.so.1 ;;
     mpich) command -v mpiexec.hydra ;;
     ninja-build) command -v ninja ;;
     iproute2) PATH=$PATH:/usr/sbin:/sbin command -v ip ;;
@@ -80,4 +84,14 @@ install_from_conda_forge() {
   rm -rf "$prefix"
   "$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
     "${@:2}" >&2 && touch "$prefix/complete"
+}
+
+# The cuda adaptor needs the toolkit's headers alone. Call this in the repository's root.
+provide_cuda_headers() {
+  local folder prefix=$PWD/build/cuda-headers
+  for folder in "${CUDA_HOME:-}" "${CUDA_PATH:-}" /usr/local/cuda /usr; do
+    [[ ! -e $folder/include/cuda.h ]] || return 0
+  done
+  install_from_conda_forge "$prefix" 'cuda-cudart-dev_linux-64=12' &&
+    export CUDA_HOME=$prefix/targets/x86_64-linux
 }

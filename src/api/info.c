@@ -3,6 +3,7 @@
 #include "api/report.h"
 #include "base/lock.h"
 #include "collectives/algorithm.h"
+#include "device/registry.h"
 #include "reduce/isa.h"
 
 #include <stdio.h>
@@ -66,7 +67,9 @@ static ecclResult_t list(ecclInfoTopic_t topic, struct listing *listing, struct 
   switch (topic) {
   case ecclInfoSettings:
   case ecclInfoFabricProviders:
+    return ecclSuccess;
   case ecclInfoDeviceAdaptors:
+    registry_visit(listing->visit, listing->argument);
     return ecclSuccess;
   case ecclInfoTransports:
     return list_transports(listing, error);

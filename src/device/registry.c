@@ -178,3 +178,28 @@ ecclResult_t registry_find(const char *name, const ecclDeviceAdaptor_t **adaptor
   *adaptor = entry->adaptor;
   return ecclSuccess;
 }
+
+static bool is_builtin(const char *name) {
+  for (size_t i = 0; i < ARRAY_LENGTH(builtins); i++)
+    if (strcmp(builtins[i].name, name) == 0)
+      return true;
+  return false;
+}
+
+static void show(const char *name, ecclInfoVisitor_t visit, void *argument) {
+  const ecclDeviceAdaptor_t *adaptor = NULL;
+  struct error error = {ecclSuccess, ""};
+  bool is_usable = registry_find(name, &adaptor, &error) == ecclSuccess;
+  visit(&(ecclInfo_t){name, "", error.text, is_usable}, argument);
+}
+
+void registry_visit(ecclInfoVisitor_t visit, void *argument) {
+  for (size_t i = 0; i < ARRAY_LENGTH(builtins); i++)
+    show(builtins[i].name, visit, argument);
+  library_lock();
+  const struct entry *first = entries;
+  library_unlock();
+  for (const struct entry *entry = first; entry; entry = entry->next)
+    if (!is_builtin(entry->name))
+      show(entry->name, visit, argument);
+}

@@ -12,6 +12,9 @@ ecclResult_t registry_add(const ecclDeviceAdaptor_t *adaptor, struct error *erro
 ecclResult_t registry_find(const char *name, const ecclDeviceAdaptor_t **adaptor,
                            struct error *error);
 
+/* The built-in adaptors and the others that this process has met, each with why it is unusable. */
+void registry_visit(ecclInfoVisitor_t visit, void *argument);
+
 /* The result of an adaptor's operation. `action` completes "cannot ...". */
 ecclResult_t adaptor_check(const ecclDeviceAdaptor_t *adaptor, const char *action,
                            ecclDeviceFailure_t failure, struct error *error);

@@ -29,3 +29,39 @@ endfunction()
 add_device_program(test_device_collectives ../api/test_collectives.c suite.c)
 target_link_options(test_device_collectives PRIVATE LINKER:--wrap=call_run)
 add_device_test(test_device_collectives test_device_collectives)
+
+foreach(name IN ITEMS test_staging test_device_failures)
+  add_device_program(${name} ${name}.c)
+  target_link_libraries(${name} PRIVATE toy)
+  add_device_test(${name} ${name})
+endforeach()
+target_compile_definitions(test_device_failures PRIVATE
+  TOY_RUNTIME="$<TARGET_FILE:toy>" TOY_PLUGIN="$<TARGET_FILE:eccl_device_toy>")
+
+add_device_program(test_adaptor test_adaptor.c)
+add_device_test(test_adaptor_toy test_adaptor toy)
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
+add_device_test(test_adaptor_opencl test_adaptor opencl)
+
+# Without CUDA's headers this one fails, and says why.
+add_device_test(test_adaptor_cuda_gpu test_adaptor cuda)
+set_tests_properties(test_adaptor_cuda_gpu PROPERTIES SKIP_RETURN_CODE 77)
+if(NOT ECCL_CUDA_INCLUDE_DIR)
+  return()
+endif()
+add_device_program(test_cuda test_cuda.c)
+target_include_directories(test_cuda SYSTEM PRIVATE ${ECCL_CUDA_INCLUDE_DIR})
+add_device_test(test_cuda_gpu test_cuda)
+set_tests_properties(test_cuda_gpu PROPERTIES SKIP_RETURN_CODE 77)
+
+add_library(mock_cuda SHARED mock_cuda.c)
+target_include_directories(mock_cuda SYSTEM PRIVATE ${ECCL_CUDA_INCLUDE_DIR})
+target_link_libraries(mock_cuda PRIVATE toy)
+set_target_properties(mock_cuda PROPERTIES
+  OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/mock)
+add_device_test(test_adaptor_cuda_mock test_adaptor cuda)
+add_device_test(test_cuda_mock test_cuda)
+set_property(TEST test_adaptor_cuda_mock test_cuda_mock APPEND PROPERTY
+             ENVIRONMENT LD_LIBRARY_PATH=$<TARGET_FILE_DIR:mock_cuda>)

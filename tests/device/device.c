@@ -1,8 +1,40 @@
 #include "device/device.h"
 
+#include "support/harness.h"
+
+#include <sys/wait.h>
+
+enum { EXIT_CANNOT_HOLD = 2, EXIT_SKIPPED = 77 };
+
 void check_operation(const char *file, int line, const char *what, ecclDeviceFailure_t failure) {
   if (failure)
     fail_at(file, line, "%s failed: %s", what, failure);
+}
+
+static int probe(const char *adaptor) {
+  const ecclDeviceAdaptor_t *found = NULL;
+  ecclResult_t result = ecclDeviceAdaptorFind(adaptor, &found);
+  const char *absence = result ? ecclGetLastError(NULL) : NULL;
+  void *native = NULL;
+  if (!absence && found->tools && !(absence = found->tools->createStream(0, &native)))
+    found->tools->destroyStream(native);
+  if (!absence)
+    return found->hold ? EXIT_SUCCESS : EXIT_CANNOT_HOLD;
+  bool is_skipped = result != ecclInvalidArgument;
+  fprintf(stderr, "%s: %s\n", is_skipped ? "Skipped, for want of a device" : "Failed", absence);
+  return is_skipped ? EXIT_SKIPPED : EXIT_FAILURE;
+}
+
+/* In a child, since a runtime does not survive the forks that make the ranks. */
+bool device_skip_if_absent(const char *adaptor) {
+  pid_t child = fork_dependent();
+  if (child == 0)
+    exit(probe(adaptor));
+  int status = 0;
+  CHECK(waitpid(child, &status, 0) == child && WIFEXITED(status));
+  if (WEXITSTATUS(status) != EXIT_SUCCESS && WEXITSTATUS(status) != EXIT_CANNOT_HOLD)
+    exit(WEXITSTATUS(status));
+  return WEXITSTATUS(status) == EXIT_SUCCESS;
 }
 
 struct device device_open(const char *adaptor) {

@@ -17,6 +17,10 @@ struct device {
   ecclStream_t stream;
 };
 
+/* For main: exits with 77 if there is no such device here, and fails if there is no such adaptor.
+ * Returns whether the adaptor can hold a queue. */
+bool device_skip_if_absent(const char *adaptor);
+
 struct device device_open(const char *adaptor);
 void device_close(const struct device *device);
 

@@ -6,11 +6,10 @@
 
 struct command {
   struct command *next;
-  const char *(*copy)(void *to, const void *from, size_t bytes); /* or else it awaits */
   void *to;
   const void *from;
   size_t bytes;
-  const _Atomic uint32_t *counter;
+  const _Atomic uint32_t *counter; /* NULL for a copy */
   uint32_t value;
 };
 
@@ -25,8 +24,8 @@ struct toy_queue {
 };
 
 static const char *execute(const struct command *command) {
-  if (command->copy)
-    return command->copy(command->to, command->from, command->bytes);
+  if (!command->counter)
+    return toy_copy(command->to, command->from, command->bytes);
   for (unsigned pause = 10; (int32_t)(*command->counter - command->value) < 0;) {
     usleep(pause);
     pause += pause < 2000 ? pause / 2 : 0;
@@ -94,11 +93,7 @@ static void give(struct toy_queue *queue, struct command command) {
 }
 
 void toy_queue_copy(struct toy_queue *queue, void *to, const void *from, size_t bytes) {
-  give(queue, (struct command){.copy = toy_copy, .to = to, .from = from, .bytes = bytes});
-}
-
-void toy_queue_transfer(struct toy_queue *queue, void *to, const void *from, size_t bytes) {
-  give(queue, (struct command){.copy = toy_transfer, .to = to, .from = from, .bytes = bytes});
+  give(queue, (struct command){.to = to, .from = from, .bytes = bytes});
 }
 
 void toy_queue_await(struct toy_queue *queue, const _Atomic uint32_t *counter, uint32_t value) {

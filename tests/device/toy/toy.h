@@ -34,7 +34,6 @@ void toy_queue_destroy(struct toy_queue *queue);
 
 /* These return at once. A failure sticks to its queue, which goes on working. */
 void toy_queue_copy(struct toy_queue *queue, void *to, const void *from, size_t bytes);
-void toy_queue_transfer(struct toy_queue *queue, void *to, const void *from, size_t bytes);
 /* Stops the queue until `*counter` has reached `value`. */
 void toy_queue_await(struct toy_queue *queue, const _Atomic uint32_t *counter, uint32_t value);
 

@@ -1,0 +1,269 @@
+/* Usage: test_adaptor ADAPTOR [WORD]...
+ * What every adaptor must pass. It needs the adaptor's tools, and several ranks share a device. */
+#include "device/device.h"
+#include "support/harness.h"
+#include "support/message.h"
+#include "support/random.h"
+
+enum { LONG_COUNT = SANITIZED ? 700001 : 2500003 };
+enum { ISSUED, CHECKED };
+
+static const char *adaptor_name;
+
+/* Where the host can address the device's memory, odd ranks do so. */
+static struct device open_device(void) {
+  set_variable("ECCL_FORCE_STAGING", my_rank % 2 ? "no" : "yes");
+  return device_open(adaptor_name);
+}
+
+static const ecclDeviceAdaptor_t *adaptor(void) {
+  const ecclDeviceAdaptor_t *found = NULL;
+  SUCCEEDS(ecclDeviceAdaptorFind(adaptor_name, &found));
+  return found;
+}
+
+static int read_int(const struct device *device, const void *buffer) {
+  int value = 0;
+  device_read(device, &value, buffer, sizeof value);
+  return value;
+}
+
+static int *new_int(const struct device *device, int value) {
+  int *buffer = device_buffer(device, &value, sizeof value);
+  WORKS(device->tools->synchronize(device->native));
+  return buffer;
+}
+
+static void queue_copy(const struct device *device, int *to, const int *from) {
+  WORKS(device->tools->copy(device->native, to, from, sizeof *to));
+}
+
+/* ---- Data ---- */
+
+static void every_collective(void) {
+  ecclComm_t comm = join();
+  struct device device = open_device();
+  uint64_t random = rank_count;
+  for (enum kind kind = 0; kind < KIND_COUNT; kind++) {
+    const size_t sizes[] = {0, 300, 40000, LONG_COUNT / kind_blocks(kind, rank_count)};
+    for (size_t i = 0; i < LENGTH(sizes); i++) {
+      struct call call = call_draw(kind, &random);
+      call.count = sizes[i] / element_size(call.type);
+      if (my_rank == 2)
+        call_run(call, comm);
+      else
+        device_call_run(call, &device, comm);
+    }
+  }
+  device_close(&device);
+  leave(comm);
+}
+
+static void group_of_everything(void) {
+  enum { SMALL_SUMS = 100, CALLS = SMALL_SUMS + 2 * KIND_COUNT };
+  ecclComm_t comms[] = {join(), join()};
+  struct device device = open_device();
+  struct device_call *calls = allocate(CALLS * sizeof *calls);
+  uint64_t random = 5;
+  for (int i = 0; i < CALLS; i++) {
+    calls[i].call = i < SMALL_SUMS ? sum_of(i * 10) : call_draw(i % KIND_COUNT, &random);
+    if (i >= SMALL_SUMS)
+      calls[i].call.count = 20000;
+    device_call_prepare(&calls[i], &device, comms[i >= SMALL_SUMS && i % 2]);
+  }
+  SUCCEEDS(ecclGroupStart());
+  for (int i = 0; i < CALLS; i++)
+    SUCCEEDS(device_call_issue(&calls[i]));
+  SUCCEEDS(ecclGroupEnd());
+  for (int i = 0; i < CALLS; i++)
+    device_call_verify(&calls[i]);
+  free(calls);
+  device_close(&device);
+  leave(comms[0]);
+  leave(comms[1]);
+}
+
+static void receive_writes_only_what_was_sent(void) {
+  static const size_t counts[] = {0, SHORT_MESSAGE, LONG_MESSAGE};
+  ecclComm_t comm = join();
+  struct device device = open_device();
+  for (int tag = 0; tag < (int)LENGTH(counts); tag++) {
+    if (my_rank == 1) {
+      send_message(counts[tag], tag, 0, tag, comm);
+      continue;
+    }
+    size_t capacity = counts[tag] + 100;
+    int *host = allocate(capacity * sizeof *host);
+    int *buffer = device_buffer(&device, host, capacity * sizeof *host);
+    ecclStatus_t status;
+    SUCCEEDS(ecclRecvTagged(buffer, capacity, ecclInt32, ECCL_ANY_SOURCE, ECCL_ANY_TAG, &status,
+                            comm, device.stream));
+    device_read(&device, host, buffer, capacity * sizeof *host);
+    SUCCEEDS(ecclStreamSynchronize(device.stream));
+    CHECK(status.source == 1 && status.tag == tag && status.count == counts[tag]);
+    CHECK(all_bytes_are(host + counts[tag], 100 * sizeof *host, 0));
+    consume_message(host, counts[tag], tag);
+    device_free(&device, buffer);
+  }
+  device_close(&device);
+  leave(comm);
+}
+
+/* ---- Order ---- */
+
+static void call_starts_after_earlier_work(void) {
+  ecclComm_t comm = join();
+  struct device device = open_device();
+  int *input = new_int(&device, 21);
+  int *buffer = new_int(&device, -1);
+  void *queue = NULL;
+  void *hold = NULL;
+  WORKS(adaptor()->open(device.native, &queue));
+  WORKS(adaptor()->hold(queue, &hold));
+  queue_copy(&device, buffer, input);
+  SUCCEEDS(ecclAllReduce(buffer, buffer, 1, ecclInt32, ecclSum, comm, device.stream));
+  meet();
+  RETURNS(ecclInProgress, ecclStreamSynchronizeFor(device.stream, 30));
+  WORKS(adaptor()->release(queue, hold));
+  CHECK_EQUAL(read_int(&device, buffer), 42);
+  adaptor()->close(queue);
+  device_free(&device, input);
+  device_free(&device, buffer);
+  device_close(&device);
+  leave(comm);
+}
+
+/* Rank 1 is late, so a copy that did not wait would take an old value. */
+static void later_work_waits_for_the_call(void) {
+  enum { CALLS = 20 };
+  ecclComm_t comm = join();
+  struct device device = open_device();
+  int *input = new_int(&device, 1);
+  int *result = new_int(&device, -1);
+  if (my_rank == 1) {
+    await_marks(ISSUED, 1);
+    sleep_ms(30);
+  }
+  for (int i = 0; i < CALLS; i++) {
+    SUCCEEDS(ecclAllReduce(input, result, 1, ecclInt32, ecclSum, comm, device.stream));
+    queue_copy(&device, input, result);
+  }
+  mark(ISSUED);
+  CHECK_EQUAL(read_int(&device, input), 1 << CALLS);
+  device_free(&device, input);
+  device_free(&device, result);
+  device_close(&device);
+  leave(comm);
+}
+
+static void event_orders_two_native_queues(void) {
+  ecclComm_t comm = join();
+  struct device producer = open_device();
+  struct device consumer = open_device();
+  int *buffer = new_int(&producer, 21);
+  int *seen = new_int(&consumer, -1);
+  ecclEvent_t event = new_event();
+  if (my_rank == 1) {
+    await_marks(ISSUED, 1);
+    sleep_ms(30);
+  }
+  SUCCEEDS(ecclAllReduce(buffer, buffer, 1, ecclInt32, ecclSum, comm, producer.stream));
+  SUCCEEDS(ecclEventRecord(event, producer.stream));
+  SUCCEEDS(ecclStreamWaitEvent(consumer.stream, event));
+  SUCCEEDS(ecclEventDestroy(event));
+  queue_copy(&consumer, seen, buffer);
+  mark(ISSUED);
+  CHECK_EQUAL(read_int(&consumer, seen), 42);
+  device_free(&producer, buffer);
+  device_free(&consumer, seen);
+  device_close(&producer);
+  device_close(&consumer);
+  leave(comm);
+}
+
+static void one_thread_drives_ranks_on_one_queue(void) {
+  ecclComm_t comms[2];
+  SUCCEEDS(ecclCommInitAll(comms, LENGTH(comms)));
+  struct device devices[2] = {open_device()};
+  devices[1] = devices[0];
+  SUCCEEDS(ecclStreamCreateFromDevice(&devices[1].stream, adaptor_name, devices[0].native));
+  struct device_call calls[2] = {{.call = sum_of(100000)}, {.call = sum_of(100000)}};
+  for (int i = 0; i < 2; i++)
+    device_call_prepare(&calls[i], &devices[i], comms[i]);
+  SUCCEEDS(ecclGroupStart());
+  for (int i = 0; i < 2; i++)
+    SUCCEEDS(device_call_issue(&calls[i]));
+  SUCCEEDS(ecclGroupEnd());
+  for (int i = 0; i < 2; i++) {
+    device_call_verify(&calls[i]);
+    leave(comms[i]);
+  }
+  SUCCEEDS(ecclStreamDestroy(devices[1].stream));
+  device_close(&devices[0]);
+}
+
+/* ---- Failures ---- */
+
+static void check_queue_runs_on(const struct device *device, ecclResult_t expected) {
+  int *buffer = new_int(device, 7);
+  CHECK_EQUAL(read_int(device, buffer), 7);
+  RETURNS(expected, ecclStreamSynchronize(device->stream));
+  device_free(device, buffer);
+}
+
+static void abort_releases_the_queue(void) {
+  ecclComm_t comm = join();
+  if (my_rank == 1) {
+    await_marks(CHECKED, 1);
+    SUCCEEDS(ecclCommAbort(comm));
+    return;
+  }
+  struct device device = open_device();
+  int *buffer = new_int(&device, 1);
+  for (int i = 0; i < 3; i++)
+    SUCCEEDS(ecclAllReduce(buffer, buffer, 1, ecclInt32, ecclSum, comm, device.stream));
+  SUCCEEDS(ecclRecv(buffer, 1, ecclInt32, 1, comm, device.stream));
+  RETURNS(ecclInProgress, ecclStreamSynchronizeFor(device.stream, 10));
+  SUCCEEDS(ecclCommAbort(comm));
+  check_queue_runs_on(&device, ecclInvalidUsage);
+  mark(CHECKED);
+  device_free(&device, buffer);
+  device_close(&device);
+}
+
+static void dead_peer_releases_the_queue(void) {
+  ecclComm_t comm = join();
+  if (my_rank == 1) {
+    await_marks(ISSUED, 1);
+    die();
+  }
+  struct device device = open_device();
+  struct device_call call = {.call = sum_of(LONG_COUNT)};
+  device_call_start(&call, &device, comm);
+  mark(ISSUED);
+  check_queue_runs_on(&device, ecclRemoteError);
+  device_call_release(&call);
+  device_close(&device);
+  leave(comm);
+}
+
+int main(int argc, char **argv) {
+  if (argc < 2) {
+    fprintf(stderr, "Usage: %s ADAPTOR [WORD]...\n", argv[0]);
+    return EXIT_FAILURE;
+  }
+  adaptor_name = argv[1];
+  bool blocks = !device_skip_if_absent(adaptor_name);
+  const struct test_case cases[] = {
+      CASE(every_collective, .ranks = 1, .up_to = 3),
+      CASE(group_of_everything, .ranks = 2),
+      CASE(receive_writes_only_what_was_sent, .ranks = 2),
+      CASE(call_starts_after_earlier_work, .ranks = 2, .skip = blocks),
+      CASE(later_work_waits_for_the_call, .ranks = 2, .skip = blocks),
+      CASE(event_orders_two_native_queues, .ranks = 2, .skip = blocks),
+      CASE(one_thread_drives_ranks_on_one_queue, .ranks = 1),
+      CASE(abort_releases_the_queue, .ranks = 2, .skip = blocks),
+      CASE(dead_peer_releases_the_queue, .ranks = 2, .skip = blocks),
+  };
+  return run_cases(cases, LENGTH(cases), argc - 1, argv + 1);
+}
