@@ -68,7 +68,8 @@ ecclResult_t init_join(struct setup *setup, struct error *error) {
   else
     comm_close(joining.comm);
   library_unlock();
-  return result;
+  /* Closing the communicator has freed some resources. */
+  return rendezvous.went_unheard ? init_withdraw(setup, error) : result;
 }
 
 static ecclResult_t check_size(int size, struct error *error) {

@@ -3,6 +3,7 @@
 #include "bootstrap/member.h"
 #include "bootstrap/root.h"
 
+#include <errno.h>
 #include <string.h>
 
 /* The root keeps the same deadline and can name the missing ranks, so let it speak first. */
@@ -87,7 +88,7 @@ static void take_leave(struct member *member, struct root *root, bool was_cancel
 }
 
 /* With a `reason`, the rank comes only to say that it has failed. */
-static ecclResult_t attend(const struct rendezvous *rendezvous, const struct error *reason,
+static ecclResult_t attend(struct rendezvous *rendezvous, const struct error *reason,
                            struct error *error) {
   struct unique_id id;
   memcpy(&id, rendezvous->id, sizeof id);
@@ -99,16 +100,19 @@ static ecclResult_t attend(const struct rendezvous *rendezvous, const struct err
   if (member_open(&member, rendezvous, root != NULL, error)) {
     if (root)
       root_finish(root);
+    rendezvous->went_unheard = true;
     return error->result;
   }
   if (reason)
     member_fail(&member, reason, ecclRemoteError);
   take_leave(&member, root, !reason && await_conclusion(&member, starts_root && !root));
+  errno = member.root_dialer.reason;
+  rendezvous->went_unheard = !member.has_reached_root && socket_lacks_resources();
   *error = member.outcome;
   return error->result;
 }
 
-ecclResult_t rendezvous_join(const struct rendezvous *rendezvous, struct error *error) {
+ecclResult_t rendezvous_join(struct rendezvous *rendezvous, struct error *error) {
   return attend(rendezvous, NULL, error);
 }
 

@@ -22,10 +22,12 @@ struct rendezvous {
   /* Takes every rank's card. No rank's rendezvous ends before this has succeeded on all. */
   ecclResult_t (*prepare)(void *argument, const struct card *cards, struct error *error);
   void *argument;
+  /* Set by a failure that this process lacked the resources to tell the others of. */
+  bool went_unheard;
 };
 
 ecclResult_t rendezvous_check_id(const ecclUniqueId *id, struct error *error);
-ecclResult_t rendezvous_join(const struct rendezvous *rendezvous, struct error *error);
+ecclResult_t rendezvous_join(struct rendezvous *rendezvous, struct error *error);
 /* In place of joining: tells the other ranks why this one cannot, if they can be reached soon. Uses
  * only the id, the rank, the size and the idle function. */
 void rendezvous_withdraw(const struct rendezvous *rendezvous, const struct error *reason);
