@@ -6,6 +6,7 @@ add_library(eccl_test_support STATIC
   support/call.c
   support/check.c
   support/harness.c
+  support/holdings.c
   support/job.c
   support/message.c
   support/reference.c
@@ -42,6 +43,7 @@ endforeach()
 add_subdirectory(cluster)
 add_subdirectory(faults)
 add_subdirectory(plans)
+add_subdirectory(soak)
 add_subdirectory(tuning)
 
 # The rest need programs and libraries of the machine that builds.

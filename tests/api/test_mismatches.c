@@ -10,6 +10,15 @@ static void expect_mismatch(ecclResult_t result, ecclComm_t comm) {
   RETURNS(ecclInvalidUsage, ecclBarrier(comm, NULL));
 }
 
+/* The bytes around a result are all alike. */
+static void check_guards(const struct call *call) {
+  const struct side *recv = &call->recv;
+  const char *end = recv->data + recv->blocks * call->count * element_size(call->type);
+  unsigned char guard = *recv->memory;
+  CHECK(all_bytes_are(recv->memory, recv->data - recv->memory, guard));
+  CHECK(all_bytes_are(end, recv->memory + recv->memory_bytes - end, guard));
+}
+
 /* The last rank makes the odd call. Every rank needs its data, so none can succeed. */
 static void disagree(struct call usual, struct call odd, const char *usual_word,
                      const char *odd_word) {
@@ -22,6 +31,7 @@ static void disagree(struct call usual, struct call odd, const char *usual_word,
   CHECK_CONTAINS(ecclGetLastError(comm), usual_word);
   CHECK_CONTAINS(ecclGetLastError(comm), odd_word);
   expect_mismatch(ecclInvalidUsage, comm);
+  check_guards(&call);
   call_release(&call);
   leave_together(comm);
 }
@@ -29,12 +39,39 @@ static void disagree(struct call usual, struct call odd, const char *usual_word,
 static void counts_differ(void) {
   disagree(sum_of(137), sum_of(139), "137", "139");
   disagree(sum_of(409600), sum_of(409598), "409600", "409598");
+  disagree(sum_of(0), sum_of(1), "count=0", "count=1");
+}
+
+static void counts_of_shared_buffers_differ(void) {
+  struct call usual = sum_of(409600);
+  struct call odd = sum_of(409598);
+  usual.zero_copy = odd.zero_copy = true;
+  disagree(usual, odd, "409600", "409598");
+}
+
+static void counts_choose_different_algorithms(void) {
+  disagree(sum_of(1), sum_of(SANITIZED ? 800000 : 8000000), "count=1,", "count=800000");
+}
+
+static void the_text_shows_both_calls(void) {
+  ecclComm_t comm = join();
+  float values[8] = {0};
+  for (int i = 0; i < 1041; i++)
+    SUCCEEDS(ecclAllReduce(values, values, 8, ecclFloat32, ecclSum, comm, NULL));
+  RETURNS(ecclInvalidUsage,
+          ecclAllReduce(values, values, 8 - my_rank, ecclFloat32, ecclSum, comm, NULL));
+  CHECK_CONTAINS(ecclGetLastError(comm),
+                 "collective 1042: rank 0 called all_reduce(count=8, float32, sum), rank 1 called "
+                 "all_reduce(count=7, float32, sum)");
+  leave_together(comm);
 }
 
 static void types_differ(void) {
   struct call odd = sum_of(5);
   odd.type = ecclFloat32;
   disagree(sum_of(5), odd, "int32", "float32");
+  odd.type = ecclInt64;
+  disagree(sum_of(5), odd, "int32", "int64");
 }
 
 static void operations_differ(void) {
@@ -56,6 +93,111 @@ static void roots_differ(void) {
   expect_mismatch(ecclBroadcast(&value, &value, 1, ecclInt32, my_rank, comm, NULL), comm);
   CHECK_EQUAL(value, my_rank);
   leave_together(comm);
+}
+
+/* No rank makes another call, which would bring the news by itself. */
+static void expect_news(ecclResult_t result, ecclComm_t comm, const char *word, const char *other) {
+  double start = seconds_now();
+  CHECK(result == ecclSuccess || result == ecclInvalidUsage);
+  EVENTUALLY(async_error(comm) != ecclSuccess);
+  CHECK(seconds_now() - start < 2 || SANITIZED);
+  RETURNS(ecclInvalidUsage, async_error(comm));
+  CHECK_CONTAINS(ecclGetLastError(comm), word);
+  CHECK_CONTAINS(ecclGetLastError(comm), other);
+  leave_together(comm);
+}
+
+static void each_names_itself_the_root_and_only_sends(void) {
+  ecclComm_t comm = join();
+  int value = my_rank;
+  expect_news(ecclBroadcast(&value, &value, 1, ecclInt32, my_rank, comm, NULL), comm, "root=0",
+              "root=1");
+}
+
+static void each_names_another_the_root_and_only_waits(void) {
+  ecclComm_t comm = join();
+  int value = my_rank;
+  ecclResult_t result =
+      ecclBroadcast(&value, &value, 1, ecclInt32, (my_rank + 1) % rank_count, comm, NULL);
+  RETURNS(ecclInvalidUsage, result);
+  CHECK_EQUAL(value, my_rank);
+  expect_news(result, comm, "called broadcast(count=1, int32, root=", "), rank ");
+}
+
+static void one_sends_where_the_others_go_on(void) {
+  ecclComm_t comm = join();
+  int value = my_rank;
+  ecclResult_t result = my_rank == 1
+                            ? ecclReduce(&value, NULL, 1, ecclInt32, ecclSum, 0, comm, NULL)
+                            : ecclBroadcast(&value, &value, 1, ecclInt32, 0, comm, NULL);
+  expect_news(result, comm, "broadcast(count=1", "reduce(count=1");
+}
+
+enum { ROOM = 8, UNWRITTEN = -1 };
+
+struct uneven {
+  size_t counts[MAX_RANKS], offsets[MAX_RANKS];
+  int values[MAX_RANKS * ROOM];
+};
+
+/* Two elements for each rank. */
+static struct uneven uneven_filled_with(int value) {
+  struct uneven blocks;
+  for (int rank = 0; rank < MAX_RANKS; rank++) {
+    blocks.counts[rank] = 2;
+    blocks.offsets[rank] = (size_t)rank * ROOM;
+  }
+  memset(blocks.values, value, sizeof blocks.values);
+  return blocks;
+}
+
+static void check_gaps(const struct uneven *blocks) {
+  for (int i = 0; i < MAX_RANKS * ROOM; i++)
+    CHECK((size_t)i % ROOM < blocks->counts[i / ROOM] || blocks->values[i] == UNWRITTEN);
+}
+
+static void exchange_uneven(size_t sent, size_t expected) {
+  ecclComm_t comm = join();
+  struct uneven from = uneven_filled_with(0);
+  struct uneven to = uneven_filled_with(UNWRITTEN);
+  if (my_rank == 0)
+    from.counts[1] = sent;
+  if (my_rank == 1)
+    to.counts[0] = expected;
+  ecclResult_t result = ecclAlltoAllv(from.values, from.counts, from.offsets, ecclInt32, to.values,
+                                      to.counts, to.offsets, ecclInt32, comm, NULL);
+  CHECK(my_rank != 1 || result == ecclInvalidUsage);
+  check_gaps(&to);
+  char calls[2][48];
+  snprintf(calls[0], sizeof calls[0], "rank 0 called all_to_all_v(count=%zu,", sent);
+  snprintf(calls[1], sizeof calls[1], "rank 1 called all_to_all_v(count=%zu,", expected);
+  expect_news(result, comm, calls[0], calls[1]);
+}
+
+static void uneven_counts_do_not_pair_up(void) {
+  exchange_uneven(5, 2);
+  exchange_uneven(0, 2);
+  exchange_uneven(2, 0);
+}
+
+/* The last rank's counts have the same sum as the others'. */
+static void tables_of_uneven_counts_differ(void) {
+  for (int gathers = 0; gathers < 2; gathers++) {
+    ecclComm_t comm = join();
+    struct uneven blocks = uneven_filled_with(UNWRITTEN);
+    int own[2] = {0};
+    if (my_rank == 2) {
+      blocks.counts[0] = 1;
+      blocks.counts[1] = 3;
+    }
+    ecclResult_t result = gathers ? ecclAllGatherV(own, 2, blocks.values, blocks.counts,
+                                                   blocks.offsets, ecclInt32, comm, NULL)
+                                  : ecclReduceScatterV(blocks.values, blocks.counts, blocks.offsets,
+                                                       own, 2, ecclInt32, ecclSum, comm, NULL);
+    RETURNS(ecclInvalidUsage, result);
+    check_gaps(&blocks);
+    expect_news(result, comm, "rank 2 called", "digest of counts");
+  }
 }
 
 static void a_rejected_collective_keeps_its_place(void) {
@@ -127,10 +269,18 @@ static void a_mismatch_in_a_pair_stays_there(void) {
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(counts_differ, .ranks = 2, .up_to = 4, .everywhere = true),
+      CASE(counts_of_shared_buffers_differ, .ranks = 3, .everywhere = true),
+      CASE(counts_choose_different_algorithms, .ranks = 4, .everywhere = true),
+      CASE(the_text_shows_both_calls, .ranks = 2),
       CASE(types_differ, .ranks = 2, .up_to = 3, .everywhere = true),
       CASE(operations_differ, .ranks = 2, .up_to = 3, .everywhere = true),
       CASE(collectives_differ, .ranks = 2, .up_to = 3, .everywhere = true),
       CASE(roots_differ, .ranks = 2, .everywhere = true),
+      CASE(each_names_itself_the_root_and_only_sends, .ranks = 2, .everywhere = true),
+      CASE(each_names_another_the_root_and_only_waits, .ranks = 3, .everywhere = true),
+      CASE(one_sends_where_the_others_go_on, .ranks = 4, .everywhere = true),
+      CASE(uneven_counts_do_not_pair_up, .ranks = 3, .everywhere = true),
+      CASE(tables_of_uneven_counts_differ, .ranks = 3, .everywhere = true),
       CASE(a_rejected_collective_keeps_its_place, .ranks = 2, .up_to = 3, .everywhere = true),
       CASE(grouped_counts_differ, .ranks = 2, .everywhere = true),
       CASE(a_message_is_too_long, .ranks = 2, .everywhere = true),

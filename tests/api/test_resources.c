@@ -1,38 +1,11 @@
 /* What the library takes from its process, and gives back. */
 #include "support/call.h"
 #include "support/harness.h"
+#include "support/holdings.h"
 #include "support/message.h"
 
-#include <dirent.h>
-
-static int count_entries(const char *path) {
-  DIR *directory = opendir(path);
-  CHECK(directory);
-  int count = 0;
-  while (readdir(directory))
-    count++;
-  closedir(directory);
-  return count;
-}
-
-static int descriptors(void) {
-  return count_entries("/proc/self/fd");
-}
-
-static int threads(void) {
-  return count_entries("/proc/self/task");
-}
-
-static size_t status_bytes(const char *field) {
-  FILE *status = fopen("/proc/self/status", "re");
-  CHECK(status);
-  char line[256];
-  do
-    CHECK(fgets(line, sizeof line, status));
-  while (strncmp(line, field, strlen(field)) != 0);
-  fclose(status);
-  return strtoul(line + strlen(field), NULL, 10) * KIB;
-}
+#include <malloc.h>
+#include <sys/resource.h>
 
 static void use_fully(ecclComm_t comm) {
   ecclStream_t stream = new_stream();
@@ -43,16 +16,8 @@ static void use_fully(ecclComm_t comm) {
   exercise(comm);
 }
 
-static void *count_other_threads(void *count) {
-  *(int *)count = threads() - 1;
-  return NULL;
-}
-
 static void descriptors_and_threads_come_back(void) {
-  int descriptors_before = descriptors();
-  int threads_before;
-  /* ThreadSanitizer starts a thread of its own along with the first. */
-  await_thread(start_thread(count_other_threads, &threads_before));
+  struct holdings before = holdings_at_rest();
   for (int cycle = 0; cycle < 4; cycle++) {
     ecclComm_t comm = join();
     ecclComm_t child;
@@ -67,9 +32,65 @@ static void descriptors_and_threads_come_back(void) {
     SUCCEEDS(end(cycle / 2 ? comm : child));
     SUCCEEDS(end(cycle / 2 ? child : comm));
     describe("after cycle %d", cycle);
-    EVENTUALLY(descriptors() == descriptors_before);
-    EVENTUALLY(threads() == threads_before);
+    CHECK(holdings_return_to(before));
   }
+}
+
+static void cycles_leave_nothing_behind(void) {
+  int cycles = SANITIZED ? 30 : 1000;
+  struct holdings before = holdings_at_rest();
+  size_t settled_bytes = 0;
+  for (int cycle = 0; cycle < cycles; cycle++) {
+    ecclComm_t comm = join();
+    call_run(sum_of(100), comm);
+    leave(comm);
+    if (cycle == cycles / 10)
+      settled_bytes = mallinfo2().uordblks;
+  }
+  CHECK(holdings_return_to(before));
+  CHECK(mallinfo2().uordblks < settled_bytes + 16 * KIB);
+}
+
+static void many_groups_fit_1024_descriptors(void) {
+  enum { GROUPS = SANITIZED ? 10 : 200 };
+  CHECK_EQUAL(setrlimit(RLIMIT_NOFILE, &(struct rlimit){1024, 1024}), 0);
+  ecclComm_t comms[GROUPS] = {join()};
+  for (int i = 1; i < GROUPS; i++) {
+    if (i % 10)
+      SUCCEEDS(ecclCommSplit(comms[0], my_rank % (1 + i % 2), i * my_rank % 7, &comms[i], NULL));
+    else
+      comms[i] = join();
+    call_run(sum_of(3), comms[i]);
+    call_run((struct call){.kind = SHIFT, .type = ecclInt32, .count = 3, .root = 1}, comms[i]);
+  }
+  for (int i = 0; i < GROUPS; i++)
+    leave(comms[i]);
+}
+
+/* The receiver is inside the library throughout, waiting for another tag. */
+static void unmatched_sends_are_held_back(void) {
+  enum { SENDS = 4000, COUNT = 4 * KIB, LAST_TAG = 1 };
+  ecclComm_t comm = join();
+  ecclStream_t stream = new_stream();
+  ecclStream_t other_stream = new_stream();
+  int *message = new_message(COUNT, 7);
+  exercise(comm);
+  size_t resident_before = status_bytes("VmRSS:");
+  if (my_rank == 0) {
+    for (int i = 0; i < SENDS; i++)
+      SUCCEEDS(ecclSend(message, COUNT, ecclInt32, 1, comm, stream));
+    RETURNS(ecclInProgress, ecclStreamSynchronizeFor(stream, 100));
+    SUCCEEDS(ecclSendTagged(message, 1, ecclInt32, 1, LAST_TAG, comm, other_stream));
+  } else {
+    SUCCEEDS(ecclRecvTagged(message, 1, ecclInt32, 0, LAST_TAG, NULL, comm, NULL));
+    CHECK(status_bytes("VmRSS:") < resident_before + 8 * MIB || SANITIZED);
+    for (int i = 0; i < SENDS; i++)
+      receive_message(COUNT, 7, 0, 0, comm);
+  }
+  SUCCEEDS(ecclStreamDestroy(stream));
+  SUCCEEDS(ecclStreamDestroy(other_stream));
+  free(message);
+  leave(comm);
 }
 
 static void further_communicators_add_no_threads(void) {
@@ -77,7 +98,7 @@ static void further_communicators_add_no_threads(void) {
   ecclComm_t comms[COMMS];
   comms[0] = join();
   use_fully(comms[0]);
-  int threads_for_one = threads();
+  int threads_for_one = holdings_now().threads;
   for (int i = 1; i < COMMS; i++) {
     if (i % 2)
       comms[i] = join();
@@ -85,7 +106,7 @@ static void further_communicators_add_no_threads(void) {
       SUCCEEDS(ecclCommSplit(comms[0], 0, -my_rank, &comms[i], NULL));
     use_fully(comms[i]);
   }
-  EVENTUALLY(threads() <= threads_for_one);
+  EVENTUALLY(holdings_now().threads <= threads_for_one);
   for (int i = 0; i < COMMS; i++)
     leave(comms[i]);
 }
@@ -122,6 +143,9 @@ static void memory_does_not_grow_with_the_message(void) {
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(descriptors_and_threads_come_back, .ranks = 4, .everywhere = true),
+      CASE(cycles_leave_nothing_behind, .ranks = 2),
+      CASE(many_groups_fit_1024_descriptors, .ranks = 8, .everywhere = true),
+      CASE(unmatched_sends_are_held_back, .ranks = 2, .everywhere = true),
       CASE(further_communicators_add_no_threads, .ranks = 3, .everywhere = true),
       /* A sanitizer's own memory would drown the library's. */
       CASE(memory_does_not_grow_with_the_message, .ranks = 8, .everywhere = true,

@@ -1,7 +1,18 @@
 add_library(eccl_fault_support STATIC victim.c)
 target_link_libraries(eccl_fault_support PUBLIC eccl_test_support)
 
-foreach(topic IN ITEMS deaths recovery stalls)
+foreach(topic IN ITEMS deaths limits recovery stalls)
   eccl_add_test(test_${topic} test_${topic}.c)
   target_link_libraries(test_${topic} PRIVATE eccl_fault_support)
 endforeach()
+
+add_executable(test_isolation test_isolation.c)
+target_link_libraries(test_isolation PRIVATE eccl_fault_support)
+add_test_on_hosts(hosts.isolation $<TARGET_FILE:test_isolation>)
+
+add_executable(recover ${PROJECT_SOURCE_DIR}/examples/recover.c)
+target_link_libraries(recover PRIVATE eccl::eccl)
+add_test(NAME example.recover COMMAND recover)
+set_tests_properties(example.recover PROPERTIES
+  TIMEOUT 60
+  ENVIRONMENT "ECCL_SOCKET_IFNAME=lo;TSAN_OPTIONS=atexit_sleep_ms=0:halt_on_error=1")

@@ -1,0 +1,150 @@
+/* A process that runs out of something, takes signals or forks. */
+#include "faults/victim.h"
+#include "support/holdings.h"
+#include "support/message.h"
+
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { FAILED };
+
+/* Returns the limit that it replaces. */
+static rlim_t set_limit(int resource, rlim_t value) {
+  struct rlimit limit;
+  CHECK_EQUAL(getrlimit(resource, &limit), 0);
+  CHECK_EQUAL(setrlimit(resource, &(struct rlimit){value, limit.rlim_max}), 0);
+  return limit.rlim_cur;
+}
+
+static ecclResult_t use(ecclComm_t comm) {
+  static int sent[MAX_RANKS * 4 * KIB];
+  static int received[LENGTH(sent)];
+  ecclResult_t result = ecclAlltoAll(sent, received, 4 * KIB, ecclInt32, comm, NULL);
+  return result ? result
+                : ecclAllReduce(sent, received, LENGTH(sent), ecclInt32, ecclSum, comm, NULL);
+}
+
+/* Rank 1 has the limit. Returns whether the job got through all the same. */
+static bool run_job_under(int resource, rlim_t value, const char *remedy) {
+  describe("with a limit of %lu", value);
+  int failed_before = marks(FAILED);
+  ecclUniqueId id = shared_id();
+  ecclComm_t comm = NULL;
+  rlim_t unlimited = my_rank == 1 ? set_limit(resource, value) : 0;
+  ecclResult_t result = ecclCommInitRank(&comm, rank_count, id, my_rank);
+  if (result == ecclSuccess)
+    result = use(comm);
+  if (result != ecclSuccess) {
+    mark(FAILED);
+    CHECK_CONTAINS(ecclGetLastError(NULL), my_rank == 1 ? remedy : "rank 1");
+    CHECK(my_rank != 1 || !comm || !failed_ranks(comm));
+  }
+  if (my_rank == 1)
+    set_limit(resource, unlimited);
+  leave_together(comm);
+  bool passed = marks(FAILED) == failed_before;
+  meet();
+  return passed;
+}
+
+/* From enough downwards, so that each place that needs one is the first to go without.
+ * With fewer than three, a rank could not even say that it cannot come. */
+static void running_out_of_descriptors_names_the_limit(void) {
+  struct holdings before = holdings_at_rest();
+  int failures = 0;
+  for (int spare = 14; spare >= 3; spare--)
+    failures += !run_job_under(RLIMIT_NOFILE, before.descriptors - 1 + spare, "ulimit -n");
+  CHECK(failures >= 5);
+  CHECK(run_job_under(RLIMIT_NOFILE, 1024, ""));
+  CHECK(my_rank == 0 || holdings_return_to(before));
+}
+
+static void running_out_of_memory_names_the_limit(void) {
+  int failures = 0;
+  for (size_t spare = 0; spare < 16 * MIB; spare += MIB)
+    failures += !run_job_under(RLIMIT_AS, status_bytes("VmSize:") + spare, "ulimit -v");
+  CHECK(failures > 0);
+  CHECK(run_job_under(RLIMIT_AS, RLIM_INFINITY, ""));
+}
+
+static void a_limit_on_file_size_is_named(void) {
+  CHECK(!run_job_under(RLIMIT_FSIZE, 64 * KIB, "ulimit -f"));
+}
+
+static volatile sig_atomic_t interruptions;
+
+static void count_interruption(int signal_number) {
+  (void)signal_number;
+  interruptions++;
+}
+
+static void interrupted_system_calls_do_no_harm(void) {
+  CHECK_EQUAL(sigaction(SIGALRM, &(struct sigaction){.sa_handler = count_interruption}, NULL), 0);
+  struct timeval interval = {.tv_usec = SANITIZED ? 1000 : 200};
+  CHECK_EQUAL(setitimer(ITIMER_REAL, &(struct itimerval){interval, interval}, NULL), 0);
+  ecclComm_t comm = join();
+  ecclComm_t smaller;
+  SUCCEEDS(ecclCommShrink(comm, NULL, 0, &smaller, NULL, ECCL_SHRINK_DEFAULT));
+  for (double end = seconds_now() + 0.03 * my_rank; seconds_now() < end;)
+    sleep_ms(1);
+  exercise(smaller);
+  call_run(sum_of(LONG_MESSAGE), comm);
+  leave(smaller);
+  leave(comm);
+  CHECK_EQUAL(setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL), 0);
+  CHECK(interruptions > 0);
+}
+
+/* SIGPIPE would end this rank, and with it the case. */
+static void sending_to_the_dead_raises_no_signal(void) {
+  CHECK(signal(SIGPIPE, SIG_DFL) != SIG_ERR);
+  ecclComm_t comm = join();
+  int value = 0;
+  ecclResult_t result = ecclSuccess;
+  for (int sent = 0; result == ecclSuccess; sent++) {
+    if (my_rank == 1 && sent == 100)
+      die();
+    result = ecclBroadcast(&value, &value, 1, ecclInt32, 0, comm, NULL);
+  }
+  RETURNS(ecclRemoteError, result);
+  leave(comm);
+  CHECK(signal(SIGPIPE, SIG_DFL) == SIG_DFL);
+}
+
+static void a_forked_child_has_no_part_in_the_job(void) {
+  ecclComm_t comm = join();
+  ecclStream_t stream = new_stream();
+  struct call call = sum_of(LONG_MESSAGE);
+  call_start(&call, comm, stream);
+  pid_t child = fork_dependent();
+  if (child == 0) {
+    RETURNS(ecclInvalidUsage, ecclBarrier(comm, NULL));
+    CHECK_CONTAINS(ecclGetLastError(NULL), "forked");
+    SUCCEEDS(ecclCommDestroy(comm));
+    /* Only exit runs the library's clean-up; but a sanitizer would miss the parent's threads. */
+    (SANITIZED ? _exit : exit)(EXIT_SUCCESS);
+  }
+  int status = -1;
+  CHECK_EQUAL(waitpid(child, &status, 0), child);
+  CHECK_EQUAL(status, 0);
+  SUCCEEDS(ecclStreamDestroy(stream));
+  call_verify(&call);
+  exercise(comm);
+  leave(comm);
+}
+
+int main(int argc, char **argv) {
+  static const struct test_case cases[] = {
+      CASE(running_out_of_descriptors_names_the_limit, .ranks = 4, .everywhere = true),
+      /* A sanitizer cannot live with such a limit. */
+      CASE(running_out_of_memory_names_the_limit, .ranks = 3, .skip = SANITIZED),
+      CASE(a_limit_on_file_size_is_named, .ranks = 2),
+      CASE(interrupted_system_calls_do_no_harm, .ranks = 3, .everywhere = true),
+      CASE(sending_to_the_dead_raises_no_signal, .ranks = 2, .everywhere = true),
+      CASE(a_forked_child_has_no_part_in_the_job, .ranks = 3, .everywhere = true),
+  };
+  return run_cases(cases, LENGTH(cases), argc, argv);
+}

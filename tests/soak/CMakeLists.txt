@@ -1,0 +1,11 @@
+add_executable(soak main.c rank.c supervisor.c)
+target_link_libraries(soak PRIVATE eccl_test_support)
+
+if(ECCL_SANITIZER)
+  add_test(NAME soak COMMAND soak 1 6 shm shm+tcp)
+else()
+  add_test(NAME soak COMMAND soak 1 25)
+endif()
+set_tests_properties(soak PROPERTIES
+  TIMEOUT 600
+  ENVIRONMENT "TSAN_OPTIONS=atexit_sleep_ms=0:halt_on_error=1")

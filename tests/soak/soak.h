@@ -1,0 +1,57 @@
+/* A job of the soak: ranks that run random calls and carry on after each error, and a supervisor
+ * that kills and stops them. */
+#ifndef ECCL_TESTS_SOAK_H
+#define ECCL_TESTS_SOAK_H
+
+#include "support/job.h"
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* A set of ranks has a bit for each. */
+#define RANK(rank) (1U << (rank))
+
+struct wiring {
+  const char *name;
+  const char *transport, *provider; /* the settings; NULL leaves the choice to the library */
+  bool has_hosts;                   /* the ranks are spread over three */
+};
+
+/* What the supervisor shares with the ranks. */
+struct stage {
+  uint64_t seed;
+  atomic_uint doomed;     /* killed or frozen; set before the signal, and only used for checks */
+  atomic_uint frozen;     /* stopped until the others have left them behind */
+  atomic_int sole_victim; /* the pid that errors must name; 0 while faults overlap */
+  atomic_bool is_over;
+  atomic_int misplaced_blames;
+  struct report {
+    atomic_uint members; /* of the rank's communicator */
+    atomic_long calls;   /* that it has checked */
+  } reports[MAX_RANKS];
+};
+
+/* A rank that fails a check exits with EXIT_FAILURE. */
+enum { EXIT_LEAKED = 3 };
+
+/* Returns the rank's exit status. */
+int run_rank(struct stage *stage);
+
+struct tally {
+  long kills, freezes, pauses, calls;
+  long hangs, wrong_results, leaks, misplaced_blames;
+};
+
+static inline long faults_in(const struct tally *tally) {
+  return tally->kills + tally->freezes + tally->pauses;
+}
+
+static inline long defects_in(const struct tally *tally) {
+  return tally->hangs + tally->wrong_results + tally->leaks + tally->misplaced_blames;
+}
+
+/* Runs one job, which ends when it is out of ranks or `tally` has reached `faults`. */
+void run_job(const struct wiring *wiring, uint64_t seed, long faults, struct tally *tally);
+
+#endif

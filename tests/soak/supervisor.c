@@ -1,0 +1,185 @@
+/* Starts a job's ranks, brings faults on them, and watches that they get over each. */
+#include "soak/soak.h"
+#include "support/board.h"
+#include "support/harness.h"
+#include "support/random.h"
+
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { HANG_SECONDS = 60, FEWEST_RANKS = 3, MOST_RANKS = SANITIZED ? 5 : 8 };
+
+struct job {
+  struct stage *stage;
+  struct tally *tally;
+  uint64_t random;
+  pid_t pids[MAX_RANKS];
+  unsigned running; /* not yet reaped */
+  unsigned members; /* neither killed nor frozen */
+  bool has_failed;
+};
+
+static void *map_shared(size_t bytes) {
+  void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  CHECK(memory != MAP_FAILED);
+  return memory;
+}
+
+static void start_rank(struct job *job, const struct wiring *wiring, int rank) {
+  char host[] = {(char)('a' + draw_below(&job->random, 3)), '\0'};
+  if ((job->pids[rank] = fork_dependent()))
+    return;
+  my_rank = rank;
+  set_variable("ECCL_SOCKET_IFNAME", "lo");
+  set_variable("ECCL_TRANSPORT", wiring->transport);
+  set_variable("ECCL_OFI_PROVIDER", wiring->provider);
+  set_variable("ECCL_HOSTID", wiring->has_hosts ? host : NULL);
+  setenv("ECCL_DEBUG_FILE", "/dev/null", false);
+  exit(run_rank(job->stage));
+}
+
+/* ---- Watching ---- */
+
+static void judge_end(struct job *job, int rank, int status) {
+  bool was_killed = job->stage->doomed & ~job->stage->frozen & RANK(rank);
+  if (was_killed ? WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL : status == 0)
+    return;
+  fprintf(stderr, "rank %d ended with %s %d\n", rank, WIFEXITED(status) ? "status" : "signal",
+          WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status));
+  bool leaked = WIFEXITED(status) && WEXITSTATUS(status) == EXIT_LEAKED;
+  ++*(leaked ? &job->tally->leaks : &job->tally->wrong_results);
+  job->has_failed = true;
+}
+
+static void reap(struct job *job) {
+  for (int rank = 0, status; rank < rank_count; rank++) {
+    if (job->running & RANK(rank) && waitpid(job->pids[rank], &status, WNOHANG) > 0) {
+      job->running &= ~RANK(rank);
+      judge_end(job, rank, status);
+    }
+  }
+}
+
+static bool members_are_working(const struct job *job) {
+  for (int rank = 0; rank < rank_count; rank++)
+    if (job->members & RANK(rank) && job->stage->reports[rank].members != job->members)
+      return false;
+  return true;
+}
+
+static bool only_members_run(const struct job *job) {
+  return job->running == job->members;
+}
+
+static bool none_runs(const struct job *job) {
+  return !job->running;
+}
+
+static void await(struct job *job, bool (*condition)(const struct job *job)) {
+  double deadline = seconds_now() + HANG_SECONDS;
+  for (reap(job); !job->has_failed && !condition(job); reap(job)) {
+    sleep_ms(1);
+    if (seconds_now() > deadline) {
+      fprintf(stderr, "no end after %d s\n", HANG_SECONDS);
+      job->tally->hangs++;
+      job->has_failed = true;
+    }
+  }
+}
+
+/* Frozen ranks wake only when the others have moved on, with whatever they were about to write. */
+static void await_recovery(struct job *job) {
+  for (int rank = 0; rank < rank_count; rank++)
+    job->stage->reports[rank].members = 0;
+  await(job, members_are_working);
+  for (int rank = 0; rank < rank_count; rank++)
+    if (job->running & job->stage->frozen & RANK(rank))
+      kill(job->pids[rank], SIGCONT);
+  await(job, only_members_run);
+}
+
+/* ---- Faults ---- */
+
+static void sleep_up_to(struct job *job, int log2_microseconds) {
+  usleep(draw_below(&job->random, (uint64_t)2 << draw_below(&job->random, log2_microseconds)));
+}
+
+static int draw_member(struct job *job) {
+  int rank = 0;
+  do
+    rank = (int)draw_below(&job->random, rank_count);
+  while (!(job->members & RANK(rank)));
+  return rank;
+}
+
+static void pause_rank(struct job *job) {
+  pid_t pid = job->pids[draw_member(job)];
+  kill(pid, SIGSTOP);
+  usleep(draw_below(&job->random, 400000));
+  kill(pid, SIGCONT);
+  job->tally->pauses++;
+}
+
+static void doom_rank(struct job *job, bool is_sole) {
+  int rank = draw_member(job);
+  bool freezes = draw_below(&job->random, 3) == 0;
+  job->members &= ~RANK(rank);
+  job->stage->sole_victim = is_sole ? job->pids[rank] : 0;
+  job->stage->doomed |= RANK(rank);
+  kill(job->pids[rank], freezes ? SIGSTOP : SIGKILL);
+  /* It must not get wind of this, and leave before it is stopped. */
+  if (freezes && waitid(P_PID, job->pids[rank], &(siginfo_t){0}, WSTOPPED | WEXITED | WNOWAIT) == 0)
+    job->stage->frozen |= RANK(rank);
+  ++*(freezes ? &job->tally->freezes : &job->tally->kills);
+}
+
+/* A second fault lands while the ranks deal with the first. */
+static void strike(struct job *job, bool may_double) {
+  uint64_t choice = draw_below(&job->random, 5);
+  bool doubles = choice == 1 && may_double;
+  sleep_up_to(job, 15);
+  if (choice == 0)
+    pause_rank(job);
+  else
+    doom_rank(job, !doubles);
+  if (doubles) {
+    sleep_up_to(job, 15);
+    doom_rank(job, false);
+  }
+}
+
+static void clear_away(struct job *job) {
+  for (int rank = 0; rank < rank_count; rank++)
+    if (job->running & RANK(rank))
+      kill(job->pids[rank], SIGKILL);
+  for (int rank = 0; rank < rank_count; rank++) {
+    if (job->running & RANK(rank)) {
+      waitpid(job->pids[rank], NULL, 0);
+      fprintf(stderr, "rank %d was last at: %s\n", rank, board->activity[rank]);
+    }
+    job->tally->calls += job->stage->reports[rank].calls;
+  }
+  job->tally->misplaced_blames += job->stage->misplaced_blames;
+}
+
+void run_job(const struct wiring *wiring, uint64_t seed, long faults, struct tally *tally) {
+  struct job job = {map_shared(sizeof *job.stage), tally, .random = seed};
+  board = map_shared(sizeof *board);
+  job.stage->seed = seed;
+  rank_count = FEWEST_RANKS + (int)draw_below(&job.random, MOST_RANKS - FEWEST_RANKS + 1);
+  job.running = job.members = RANK(rank_count) - 1;
+  for (int rank = 0; rank < rank_count; rank++)
+    start_rank(&job, wiring, rank);
+  await_recovery(&job);
+  while (!job.has_failed && faults_in(tally) < faults && __builtin_popcount(job.members) > 1) {
+    strike(&job, __builtin_popcount(job.members) > 2 && faults_in(tally) + 1 < faults);
+    await_recovery(&job);
+  }
+  job.stage->is_over = true;
+  await(&job, none_runs);
+  clear_away(&job);
+  munmap(job.stage, sizeof *job.stage);
+  munmap(board, sizeof *board);
+}

@@ -1,0 +1,74 @@
+#include "support/holdings.h"
+
+#include "support/check.h"
+#include "support/job.h"
+
+#include <dirent.h>
+
+int count_entries(const char *directory) {
+  DIR *entries = opendir(directory);
+  CHECK(entries);
+  int count = 0;
+  while (readdir(entries))
+    count++;
+  closedir(entries);
+  return count - 2;
+}
+
+size_t status_bytes(const char *field) {
+  FILE *status = fopen("/proc/self/status", "re");
+  CHECK(status);
+  char line[256];
+  do
+    CHECK(fgets(line, sizeof line, status));
+  while (strncmp(line, field, strlen(field)) != 0);
+  fclose(status);
+  return strtoul(line + strlen(field), NULL, 10) * KIB;
+}
+
+/* A file may be mapped in pieces, which follow each other. */
+static int count_shared_files(void) {
+  FILE *maps = fopen("/proc/self/maps", "re");
+  CHECK(maps);
+  char line[512];
+  char last_inode[32] = "";
+  int count = 0;
+  while (fgets(line, sizeof line, maps)) {
+    char permissions[8];
+    char inode[32];
+    if (sscanf(line, "%*s %7s %*s %*s %31s", permissions, inode) == 2 && permissions[3] == 's') {
+      count += strcmp(inode, last_inode) != 0;
+      memcpy(last_inode, inode, sizeof inode);
+    }
+  }
+  fclose(maps);
+  return count;
+}
+
+struct holdings holdings_now(void) {
+  return (struct holdings){count_entries("/proc/self/fd"), count_entries("/proc/self/task"),
+                           count_shared_files()};
+}
+
+struct holdings holdings_at_rest(void) {
+  ecclComm_t comm;
+  SUCCEEDS(ecclCommInitAll(&comm, 1));
+  leave(comm);
+  /* A thread is listed for a moment after it has been joined. */
+  sleep_ms(10);
+  return holdings_now();
+}
+
+bool holdings_return_to(struct holdings before) {
+  struct holdings now = {0};
+  for (double deadline = seconds_now() + 5; seconds_now() < deadline; sleep_ms(1)) {
+    now = holdings_now();
+    if (now.descriptors == before.descriptors && now.threads <= before.threads &&
+        now.shared_files == before.shared_files)
+      return true;
+  }
+  fprintf(stderr, "rank %d holds %+d descriptors, %+d threads and %+d shared mappings\n", my_rank,
+          now.descriptors - before.descriptors, now.threads - before.threads,
+          now.shared_files - before.shared_files);
+  return false;
+}
