@@ -34,7 +34,7 @@ static void end_operation(struct request *request, const struct error *error) {
   list_remove(&operation->link);
   if (job->passage)
     passage_end_operation(job->passage, operation, !error);
-  free(operation);
+  operation_free(operation);
   job_settle(job, error);
 }
 
@@ -44,9 +44,9 @@ static bool is_collective(const struct operation *operation) {
 
 void batch_reject(struct list *operations) {
   for (struct operation *operation; (operation = LIST_POP(operations, struct operation, link));) {
-    if (is_collective(operation))
+    for (size_t i = 0; is_collective(operation) && i < fusion_call_count(operation); i++)
       executor_skip(operation->comm->context);
-    free(operation);
+    operation_free(operation);
   }
 }
 
@@ -99,7 +99,8 @@ static void sign_group_sizes(struct list *operations) {
     operation->comm->batched_collectives = 0;
   }
   LIST_FOR_EACH(struct operation, operation, operations, link) {
-    operation->comm->batched_collectives += is_collective(operation);
+    if (is_collective(operation))
+      operation->comm->batched_collectives += (uint32_t)fusion_call_count(operation);
   }
   LIST_FOR_EACH(struct operation, operation, operations, link) {
     if (is_collective(operation) && operation->comm->batched_collectives > 1)

@@ -2,6 +2,7 @@
  */
 #include "api/buffers.h"
 #include "api/created_op.h"
+#include "api/fusion.h"
 #include "api/group.h"
 #include "api/report.h"
 #include "api/shortcut.h"
@@ -142,6 +143,9 @@ static struct side uneven(const void *data, const size_t *counts, const size_t *
 
 ecclResult_t ecclAllReduce(const void *send, void *recv, size_t count, ecclDataType_t type,
                            ecclRedOp_t op, ecclComm_t comm, ecclStream_t stream) {
+  struct operation *last = group_last(comm, stream);
+  if (last && fusion_add_rider(last, send, recv, count, type, op))
+    return ecclSuccess;
   struct arguments arguments = {COLLECTIVE_ALL_REDUCE, even(send, WHOLE, count),
                                 even(recv, WHOLE, count), .type = type, .op = op};
   return issue(__func__, &arguments, comm, stream);

@@ -1,5 +1,6 @@
 #include "api/fusion.h"
 
+#include "api/stream.h"
 #include "engine/failure.h"
 
 #include <stdlib.h>
@@ -8,6 +9,16 @@
 /* Above these, the two extra copies cost more than the hops that they save. */
 #define PART_MAX_BYTES (4 * KIB)
 #define WHOLE_MAX_BYTES (128 * KIB)
+#define FIRST_RIDERS 32
+
+struct riders {
+  size_t count, capacity, bytes;
+  struct rider {
+    const void *input;
+    void *output;
+    size_t bytes;
+  } at[];
+};
 
 struct fusion {
   struct request request;
@@ -20,6 +31,18 @@ static size_t bytes_of(const struct operation *operation) {
   return operation->request.call.signature.count * operation->request.call.element_size;
 }
 
+static size_t bytes_with_riders(const struct operation *operation) {
+  return bytes_of(operation) + (operation->riders ? operation->riders->bytes : 0);
+}
+
+static size_t rider_count(const struct operation *operation) {
+  return operation->riders ? operation->riders->count : 0;
+}
+
+size_t fusion_call_count(const struct operation *operation) {
+  return 1 + rider_count(operation);
+}
+
 static bool can_join(const struct operation *operation, const struct operation *first) {
   const struct signature *signature = &operation->request.call.signature;
   const struct signature *model = &first->request.call.signature;
@@ -27,6 +50,59 @@ static bool can_join(const struct operation *operation, const struct operation *
          signature->op == model->op && signature->op != SIGNATURE_PREMUL_SUM &&
          bytes_of(operation) <= PART_MAX_BYTES;
 }
+
+/* ---- Riders ---- */
+
+/* Follows the rule of fusion_submit, so that no operation's riders straddle two wholes. */
+void fusion_note(struct list *operations, struct operation *last) {
+  if (last->request.kind != REQUEST_COLLECTIVE || !can_join(last, last))
+    return;
+  last->fused_bytes = bytes_of(last);
+  for (struct list *link = last->link.previous; link != operations; link = link->previous) {
+    const struct operation *earlier = CONTAINER_OF(link, struct operation, link);
+    if (earlier->comm != last->comm || earlier->request.kind != REQUEST_COLLECTIVE)
+      continue;
+    if (can_join(earlier, last) && earlier->fused_bytes + bytes_of(last) <= WHOLE_MAX_BYTES)
+      last->fused_bytes += earlier->fused_bytes;
+    return;
+  }
+}
+
+static bool make_room_for_rider(struct operation *operation) {
+  struct riders *riders = operation->riders;
+  if (riders && riders->count < riders->capacity)
+    return true;
+  size_t capacity = riders ? 4 * riders->capacity : FIRST_RIDERS;
+  struct riders *grown = realloc(riders, sizeof *grown + capacity * sizeof *grown->at);
+  if (!grown)
+    return false;
+  if (!operation->riders)
+    grown->count = grown->bytes = 0;
+  grown->capacity = capacity;
+  operation->riders = grown;
+  return true;
+}
+
+bool fusion_add_rider(struct operation *last, const void *input, void *output, size_t count,
+                      ecclDataType_t type, ecclRedOp_t op) {
+  const struct call *call = &last->request.call;
+  if (last->request.kind != REQUEST_COLLECTIVE || !can_join(last, last) ||
+      type != call->signature.type || op != call->signature.op || count > PART_MAX_BYTES ||
+      (last->stream && last->stream->device))
+    return false;
+  size_t bytes = count * call->element_size;
+  uintptr_t distance = (uintptr_t)input - (uintptr_t)output;
+  if (!input || !output || (distance && (distance < bytes || -distance < bytes)) ||
+      bytes > PART_MAX_BYTES || last->fused_bytes + bytes > WHOLE_MAX_BYTES ||
+      !make_room_for_rider(last))
+    return false;
+  last->riders->at[last->riders->count++] = (struct rider){input, output, bytes};
+  last->riders->bytes += bytes;
+  last->fused_bytes += bytes;
+  return true;
+}
+
+/* ---- Wholes ---- */
 
 static struct operation *next_collective(struct list *operations, struct operation *operation) {
   const struct ecclComm *comm = operation->comm;
@@ -41,13 +117,28 @@ void fusion_drop(struct fusion *fusion) {
     free(fusion);
 }
 
+static void copy_inputs(const struct operation *part) {
+  char *place = part->request.owner;
+  if (part->request.call.input != place)
+    memcpy(place, part->request.call.input, bytes_of(part));
+  place += bytes_of(part);
+  for (size_t i = 0; i < rider_count(part); place += part->riders->at[i++].bytes)
+    memcpy(place, part->riders->at[i].input, part->riders->at[i].bytes);
+}
+
+static void copy_results(const struct operation *part) {
+  const char *place = part->request.owner;
+  if (part->request.call.output != place)
+    memcpy(part->request.call.output, place, bytes_of(part));
+  place += bytes_of(part);
+  for (size_t i = 0; i < rider_count(part); place += part->riders->at[i++].bytes)
+    memcpy(part->riders->at[i].output, place, part->riders->at[i].bytes);
+}
+
 static void scatter_results(struct request *request, const struct error *error) {
   struct fusion *fusion = CONTAINER_OF(request, struct fusion, request);
-  for (size_t i = 0; i < fusion->part_count; i++) {
-    struct operation *part = fusion->parts[i];
-    if (!error && part->request.call.output != part->request.owner)
-      memcpy(part->request.call.output, part->request.owner, bytes_of(part));
-  }
+  for (size_t i = 0; !error && i < fusion->part_count; i++)
+    copy_results(fusion->parts[i]);
   /* Reporting one part may start another, and then frees it. */
   for (size_t i = 0; i < fusion->part_count; i++)
     fusion->parts[i]->request.done(&fusion->parts[i]->request, error);
@@ -59,8 +150,10 @@ static void describe_whole(struct fusion *fusion, size_t bytes) {
   *call = fusion->parts[0]->request.call;
   uint64_t digest = HASH_START;
   for (size_t i = 0; i < fusion->part_count; i++) {
-    const struct signature *signature = &fusion->parts[i]->request.call.signature;
-    digest = hash_bytes(digest, &signature->count, sizeof signature->count);
+    const struct operation *part = fusion->parts[i];
+    digest = hash_word(digest, bytes_of(part));
+    for (size_t rider = 0; rider < rider_count(part); rider++)
+      digest = hash_word(digest, part->riders->at[rider].bytes);
   }
   size_t count = bytes / call->element_size;
   call->signature.count = count;
@@ -76,12 +169,12 @@ bool fusion_submit(struct list *operations, struct operation *first,
   size_t count = 0;
   size_t bytes = 0;
   for (struct operation *part = first;
-       part && can_join(part, first) && bytes + bytes_of(part) <= WHOLE_MAX_BYTES;
+       part && can_join(part, first) && bytes + bytes_with_riders(part) <= WHOLE_MAX_BYTES;
        part = next_collective(operations, part)) {
     count++;
-    bytes += bytes_of(part);
+    bytes += bytes_with_riders(part);
   }
-  if (count < 2)
+  if (count < 2 && !first->riders)
     return false;
   struct fusion *fusion = malloc(sizeof *fusion + count * sizeof(struct operation *) + bytes);
   if (!fusion) {
@@ -97,7 +190,7 @@ bool fusion_submit(struct list *operations, struct operation *first,
     part->fusion = fusion;
     part->request.done = done;
     part->request.owner = place;
-    place += bytes_of(part);
+    place += bytes_with_riders(part);
   }
   describe_whole(fusion, bytes);
   operation_submit_request(first->comm, &fusion->request, scatter_results);
@@ -111,8 +204,7 @@ void *fusion_keep_in_place(struct operation *part) {
 }
 
 void fusion_start(struct operation *part) {
-  if (part->request.call.input != part->request.owner)
-    memcpy(part->request.owner, part->request.call.input, bytes_of(part));
+  copy_inputs(part);
   if (--part->fusion->unstarted == 0)
     request_start(&part->fusion->request);
 }

@@ -1,9 +1,24 @@
 /* Small all-reduces that follow each other in a group travel as one. The rule reads only what all
- * ranks share, so it does not ask which streams they are on. Called with the library lock. */
+ * ranks share, so it does not ask which streams they are on. */
 #ifndef ECCL_API_FUSION_H
 #define ECCL_API_FUSION_H
 
 #include "api/operation.h"
+
+/* ---- While the group is open, on its thread ---- */
+
+/* Call it for each operation that has been appended to `operations`. */
+void fusion_note(struct list *operations, struct operation *last);
+
+/* An all-reduce that differs from `last` only in its buffers and count can ride on it, at a tenth
+ * of the cost of an operation of its own. False if it cannot, or is not plainly valid. */
+bool fusion_add_rider(struct operation *last, const void *input, void *output, size_t count,
+                      ecclDataType_t type, ecclRedOp_t op);
+
+/* Its own call and its riders. */
+size_t fusion_call_count(const struct operation *operation);
+
+/* ---- With the library lock ---- */
 
 /* Fuses `first` with as many as it can of the collectives that follow it on its communicator in
  * `operations`, setting their `fusion`, and submits the whole. False if there is nothing to fuse it

@@ -1,6 +1,7 @@
 #include "api/group.h"
 
 #include "api/batch.h"
+#include "api/fusion.h"
 #include "api/report.h"
 #include "base/lock.h"
 #include "engine/progress.h"
@@ -19,6 +20,13 @@ static atomic_int open_groups;
 
 bool group_is_open(void) {
   return atomic_load_explicit(&open_groups, memory_order_relaxed) && group.depth;
+}
+
+struct operation *group_last(ecclComm_t comm, ecclStream_t stream) {
+  if (!group_is_open() || list_empty(&group.operations))
+    return NULL;
+  struct operation *last = CONTAINER_OF(group.operations.previous, struct operation, link);
+  return last->comm == comm && last->stream == stream ? last : NULL;
 }
 
 ecclResult_t group_reject(const char *call, ecclComm_t comm, bool is_collective,
@@ -40,6 +48,7 @@ static ecclResult_t keep(const struct operation *operation, struct list *operati
   if (!kept)
     return error_no_memory(error);
   list_append(operations, &kept->link);
+  fusion_note(operations, kept);
   return ecclSuccess;
 }
 

@@ -7,6 +7,8 @@
 #include "api/setup.h"
 
 bool group_is_open(void);
+/* The last operation of this thread's open group, if it is on that communicator and stream. */
+struct operation *group_last(ecclComm_t comm, ecclStream_t stream);
 
 ecclResult_t group_issue(const char *call, struct operation *operation);
 ecclResult_t group_set_up(struct setup *setup);

@@ -88,9 +88,15 @@ struct operation *operation_keep(const struct operation *operation) {
   *kept = *operation;
   kept->job = NULL;
   kept->fusion = NULL;
+  kept->riders = NULL;
   if (is_uneven) {
     size_t *place = keep_arrays(&kept->request.call.input_blocks, length, (size_t *)(kept + 1));
     keep_arrays(&kept->request.call.output_blocks, length, place);
   }
   return kept;
+}
+
+void operation_free(struct operation *operation) {
+  free(operation->riders);
+  free(operation);
 }

@@ -15,6 +15,8 @@ struct operation {
   struct job *job;
   struct leg *leg;       /* on a device stream */
   struct fusion *fusion; /* carries it, in place of its own request */
+  size_t fused_bytes;    /* of the whole that would carry it, up to its own end */
+  struct riders *riders; /* see fusion_add_rider; or NULL */
 };
 
 /* Runs it on the calling thread. */
@@ -26,6 +28,7 @@ ecclResult_t operation_resume(struct operation *operation, struct position from,
 
 /* A copy on the heap that owns its arrays of counts; NULL if memory ran out. */
 struct operation *operation_keep(const struct operation *operation);
+void operation_free(struct operation *operation);
 
 /* Chooses an algorithm if the request needs one, and gives it its place in the order. */
 void operation_submit_request(struct ecclComm *comm, struct request *request,

@@ -34,8 +34,12 @@ static inline int log2_up(int value) {
   return value <= 1 ? 0 : log2_down(value - 1) + 1;
 }
 
-/* FNV-1a, for telling values apart; it keeps no secret. Chain calls through `hash`. */
+/* For telling values apart; they keep no secret. Chain calls through `hash`. */
 #define HASH_START UINT64_C(0xcbf29ce484222325)
+
+static inline uint64_t hash_word(uint64_t hash, uint64_t word) {
+  return ((hash << 5 | hash >> 59) ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+}
 
 static inline uint64_t hash_bytes(uint64_t hash, const void *data, size_t bytes) {
   for (size_t i = 0; i < bytes; i++)

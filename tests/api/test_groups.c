@@ -56,6 +56,42 @@ static void run_many_all_reduces(ecclComm_t comm, ecclStream_t stream, uint64_t 
   free(calls);
 }
 
+/* Together they are several times what travels as one, and each rank changes streams elsewhere. */
+static void fusing_does_not_depend_on_streams(void) {
+  enum { CALLS = 900 };
+  uint64_t random = 1;
+  ecclComm_t comm = join();
+  ecclStream_t streams[] = {NULL, new_stream()};
+  struct call *calls = allocate(CALLS * sizeof *calls);
+  SUCCEEDS(ecclGroupStart());
+  for (int i = 0; i < CALLS; i++) {
+    calls[i] = sum_of(draw_below(&random, 300));
+    calls[i].in_place = i % 3 == 0;
+    call_start(&calls[i], comm, streams[i / (1 + 70 * my_rank * my_rank) % 2]);
+  }
+  SUCCEEDS(ecclGroupEnd());
+  SUCCEEDS(ecclStreamSynchronize(streams[1]));
+  verify_all(calls, CALLS);
+  free(calls);
+  SUCCEEDS(ecclStreamDestroy(streams[1]));
+  leave(comm);
+}
+
+static void a_bad_call_among_like_ones_is_rejected(void) {
+  int values[8] = {1};
+  ecclComm_t comm = join();
+  SUCCEEDS(ecclGroupStart());
+  for (int i = 0; i < 3; i++)
+    SUCCEEDS(ecclAllReduce(values + i, values + i, 1, ecclInt32, ecclSum, comm, NULL));
+  RETURNS(ecclInvalidArgument,
+          ecclAllReduce(values + 4, values + 5, 2, ecclInt32, ecclSum, comm, NULL));
+  RETURNS(ecclInvalidArgument, ecclAllReduce(NULL, values, 1, ecclInt32, ecclSum, comm, NULL));
+  RETURNS(ecclInvalidArgument, ecclGroupEnd());
+  CHECK_EQUAL(values[0], 1);
+  exercise(comm);
+  leave(comm);
+}
+
 static void many_small_all_reduces(void) {
   uint64_t random = rank_count;
   ecclComm_t comm = join();
@@ -220,6 +256,8 @@ int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(work_starts_at_the_outermost_end, .ranks = 2),
       CASE(ends_must_match_starts, .ranks = 1),
+      CASE(fusing_does_not_depend_on_streams, .ranks = 4),
+      CASE(a_bad_call_among_like_ones_is_rejected, .ranks = 2),
       CASE(many_small_all_reduces, .ranks = 1, .up_to = 5, .everywhere = true),
       CASE(grouped_sums_keep_their_own_scalars, .ranks = 2),
       CASE(every_kind_on_two_communicators_and_three_streams, .ranks = 3, .everywhere = true),

@@ -285,8 +285,13 @@ static void check_random(const struct reduce_isa *isa, const struct type *type, 
     arrays[i] = random_array(i < source_count ? from : to, count);
   fold.ranks = ranks[random_bits() % LENGTH(ranks)];
   bool in_place = from == to && random_bits() % 2;
-  check(isa, &(struct trial){type, fold, source_count, count, (const void *const *)arrays},
-        arrays[in_place ? (int)(random_bits() % source_count) : source_count]);
+  char *result = arrays[in_place ? (int)(random_bits() % source_count) : source_count];
+  char *echo = fold.echo = random_bits() % 2 ? random_array(to, count) : NULL;
+  check(isa, &(struct trial){type, fold, source_count, count, (const void *const *)arrays}, result);
+  if (echo) {
+    assert_memory_equal(echo, result, count * to->size);
+    free(echo - 1);
+  }
   for (int i = 0; i <= source_count; i++)
     free(arrays[i] - 1);
 }

@@ -7,7 +7,7 @@
 
 #include <stdatomic.h>
 
-#define CELL_INLINE_BYTES 32
+#define CELL_INLINE_BYTES 96
 /* Processors fetch cache lines in pairs, so what two sides write is kept this far apart. */
 #define SHARING_DISTANCE (2 * (size_t)CACHE_LINE)
 
@@ -26,7 +26,8 @@ struct location {
   uint64_t offset;  /* in that, or in the outbox of the place's owner */
 };
 
-/* One cache line, so that a short frame costs one transfer between cores. */
+/* The shortest frames fit the first cache line. A reader asks for both at once, so that either kind
+ * costs the time of one transfer between cores. */
 struct cell {
   _Atomic uint32_t stamp; /* the frame's number plus one */
   uint32_t bytes;
@@ -39,7 +40,7 @@ struct cell {
     };
   };
 };
-_Static_assert(sizeof(struct cell) == CACHE_LINE, "a cell is one cache line");
+_Static_assert(sizeof(struct cell) == SHARING_DISTANCE, "a cell is two cache lines");
 
 struct ring {
   _Alignas(SHARING_DISTANCE) _Atomic uint32_t released;
@@ -59,6 +60,7 @@ static inline void ring_publish(struct ring *ring, uint32_t number) {
 }
 
 static inline bool ring_is_published(struct ring *ring, uint32_t number) {
+  __builtin_prefetch((char *)ring_cell(ring, number) + CACHE_LINE);
   return atomic_load_explicit(&ring_cell(ring, number)->stamp, memory_order_acquire) == number + 1;
 }
 
