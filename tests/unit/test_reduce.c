@@ -271,13 +271,15 @@ static void check(const struct reduce_isa *isa, const struct trial *trial, void 
                 trial->source_count, trial->count, type_name(trial->fold.type),
                 trial->fold.wide_sources, trial->fold.partial);
   assert_memory_equal(result, expected, result_bytes(trial));
+  if (trial->fold.echo)
+    assert_memory_equal(trial->fold.echo, expected, result_bytes(trial));
   free(expected);
 }
 
 /* Half of the time, the result takes the place of a source if it can. */
 static void check_random(const struct reduce_isa *isa, const struct type *type, struct fold fold,
                          int source_count, size_t count) {
-  static const int ranks[] = {1, 2, 3, 7, 200, 70000};
+  static const int ranks[] = {1, 2, 3, 7, 8, 200, 4096, 70000};
   const struct type *from = widened_if(fold.wide_sources, type);
   const struct type *to = widened_if(fold.partial, type);
   char *arrays[MAX_SOURCES + 1];
@@ -288,10 +290,8 @@ static void check_random(const struct reduce_isa *isa, const struct type *type, 
   char *result = arrays[in_place ? (int)(random_bits() % source_count) : source_count];
   char *echo = fold.echo = random_bits() % 2 ? random_array(to, count) : NULL;
   check(isa, &(struct trial){type, fold, source_count, count, (const void *const *)arrays}, result);
-  if (echo) {
-    assert_memory_equal(echo, result, count * to->size);
+  if (echo)
     free(echo - 1);
-  }
   for (int i = 0; i <= source_count; i++)
     free(arrays[i] - 1);
 }

@@ -22,12 +22,13 @@ static inline vector finish_integer(vector total, int divisor) {
 }
 
 /* Which NaN an instruction returns depends on the processor and on the order in which the compiler
- * put the operands, so every NaN leaves as the same one. */
+ * put the operands, so every NaN leaves as the same one. The reciprocal of a power of two is
+ * exact, and gives the bits of the division much sooner. */
 #define DEFINE_FINISH_FLOAT(name, lanes, lane)                                                     \
   static inline vector name(vector total, int divisor) {                                           \
     lanes value = (lanes)total;                                                                    \
     if (divisor != 1)                                                                              \
-      value /= (lane)divisor;                                                                      \
+      value = divisor & (divisor - 1) ? value / (lane)divisor : value * (1 / (lane)divisor);       \
     return VECTOR_SELECT(VECTOR_IS_NAN(value), (lanes){0} + (lane)__builtin_nan(""), value);       \
   }
 
