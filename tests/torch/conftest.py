@@ -2,8 +2,17 @@
 
 import os
 
+import pytest
+
 # Before PyTorch reads them. OpenMP's threads would not survive a fork.
 os.environ.update(ECCL_SOCKET_IFNAME="lo", GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS="1")
+
+
+@pytest.fixture(params=["shm", "tcp", pytest.param("ofi", marks=pytest.mark.slow)])
+def each_transport(request, monkeypatch):
+    monkeypatch.setenv("ECCL_TRANSPORT", request.param)
+    monkeypatch.setenv("ECCL_OFI_PROVIDER", "tcp;ofi_rxm")
+    monkeypatch.setenv("FI_TCP_IFACE", "lo")
 
 
 def pytest_sessionstart():

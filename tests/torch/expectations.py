@@ -20,7 +20,7 @@ def total(size, *shape):
 
 
 def same(got, expected):
-    torch.testing.assert_close(got, expected, rtol=0, atol=0, equal_nan=True)
+    torch.testing.assert_close(got, expected, rtol=0, atol=0, equal_nan=True, check_device=False)
 
 
 def cpu_backend():

@@ -5,6 +5,7 @@ import signal
 import time
 from datetime import timedelta
 
+import eccl
 import pytest
 import torch
 import torch.distributed as dist
@@ -16,6 +17,7 @@ from torch.distributed import ReduceOp
 SHORT = timedelta(seconds=0.2)
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
+on_each_transport = pytest.mark.usefixtures("each_transport")
 
 
 MISTAKES = {
@@ -34,7 +36,7 @@ MISTAKES = {
         ones(2).int(), dist._make_nccl_premul_sum(0.5)
     ),
     "expected a list of one, and got 2": lambda: dist.group.WORLD.allreduce([ones(2), ones(2)]),
-    "this one is on meta": lambda: cpu_backend().allreduce(ones(2, device="meta")),
+    "on meta has no data": lambda: cpu_backend().allreduce(ones(2, device="meta")),
     "layout Sparse is not supported": lambda: cpu_backend().broadcast(ones(2).to_sparse(), 0),
     "could not store a result": lambda: dist.all_reduce(ones(1).expand(3)),
 }
@@ -60,7 +62,16 @@ def test_a_mistake_on_one_rank_does_not_pair_its_next_call_with_the_last(rank, s
 
 
 DISAGREEMENTS = {
-    "count=4.*count=5": lambda rank, **how: dist.all_reduce(ones(4 + rank), **how),
+    "count=409600.*count=409598": lambda rank, **how: dist.all_reduce(
+        ones(409600 - 2 * rank), **how
+    ),
+    "count=1,.*count=8000000": lambda rank, **how: dist.all_reduce(
+        torch.empty(8000000**rank), **how
+    ),
+    "count=0.*count=1": lambda rank, **how: dist.all_reduce(ones(rank), **how),
+    "all_to_all": lambda rank, **how: dist.all_to_all_single(
+        ones(3), ones(3), [1, 2], [1, 2], **how
+    ),
     "float32.*int32": lambda rank, **how: dist.all_reduce(
         ones(4).int() if rank else ones(4), **how
     ),
@@ -73,6 +84,7 @@ DISAGREEMENTS = {
 }
 
 
+@on_each_transport
 @pytest.mark.parametrize("pattern", DISAGREEMENTS)
 @on_ranks(2)
 def test_ranks_that_disagree_see_both_calls(rank, size, pattern):
@@ -87,6 +99,18 @@ def test_ranks_that_disagree_see_both_calls(rank, size, pattern):
         dist.barrier()
 
 
+@on_each_transport
+@pytest.mark.parametrize("roots", [(0, 1), (1, 0)])
+@on_ranks(2)
+def test_ranks_that_disagree_on_the_root_keep_their_data(rank, size, roots):
+    tensor = values(rank, 3)
+    with fails("root=[01].*root=[01]"):
+        dist.broadcast(tensor, roots[rank])
+        dist.barrier()  # a root may have finished before it hears
+    same(tensor, values(rank, 3))
+
+
+@on_each_transport
 @on_ranks(2)
 def test_a_message_that_is_too_long_writes_nothing_beyond_the_tensor(rank, size):
     memory = torch.zeros(LARGE)
@@ -95,6 +119,7 @@ def test_a_message_that_is_too_long_writes_nothing_beyond_the_tensor(rank, size)
     assert not memory[10:].any()
 
 
+@on_each_transport
 @pytest.mark.parametrize("how", ["blocking", "wait", "future", "receive"])
 @on_ranks(3, timeout=600, limit=20, killed=[1])
 def test_a_dead_rank_is_named(rank, size, how):
@@ -112,6 +137,42 @@ def test_a_dead_rank_is_named(rank, size, how):
     tensor = values(rank, 3)
     (dist.recv if rank else dist.send)(tensor, 2 - rank)
     same(tensor, values(0, 3))
+
+
+@on_each_transport
+@on_ranks(3, timeout=600, limit=20)
+def test_a_rank_that_leaves_fails_only_the_calls_that_need_it(rank, size):
+    tensor = values(rank, LARGE)
+    dist.all_reduce(tensor)
+    same(tensor, total(size, LARGE))
+    if rank == 2:
+        return
+    with fails("rank 2 .*has left"):
+        dist.recv(tensor, 2)
+    (dist.recv if rank else dist.send)(tensor, 1 - rank)
+    with fails("rank 2 .*has left"):
+        dist.barrier()
+
+
+@on_each_transport
+@pytest.mark.parametrize("empty", [torch.empty, eccl.empty], ids=["ordinary", "shared"])
+@on_ranks(3)
+def test_a_stopped_rank_that_wakes_writes_nothing(rank, size, empty):
+    group, pids = dist.new_group(timeout=timedelta(seconds=1)), [None] * size
+    tensor = empty(LARGE).fill_(1)
+    dist.all_reduce(tensor, group=group)
+    dist.all_gather_object(pids, os.getpid())
+    if rank == 2:
+        os.kill(os.getpid(), signal.SIGSTOP)
+    with fails(rf"timeout in .* waiting for rank 2 \(pid {pids[2]} "):
+        dist.all_reduce(tensor, group=group)
+    tensor.fill_(-1)
+    if rank < 2:
+        (dist.recv if rank else dist.send)(ones(1), 1 - rank)
+    if rank == 1:
+        os.kill(pids[2], signal.SIGCONT)
+    dist.barrier()
+    assert tensor.eq(-1).all()
 
 
 def barrier_with_own_timeout(group):

@@ -13,12 +13,7 @@ from expectations import LARGE, cpu_backend, eventually, fails, same, values
 from ranks import on_ranks, run_ranks
 from torch.nn.parallel import DistributedDataParallel
 
-pytestmark = pytest.mark.parametrize("transport", ["shm", "tcp"])
-
-
-@pytest.fixture(autouse=True)
-def choose_transport(transport, monkeypatch):
-    monkeypatch.setenv("ECCL_TRANSPORT", transport)
+pytestmark = pytest.mark.usefixtures("each_transport")
 
 
 def check_sum(rank, members, group=None):

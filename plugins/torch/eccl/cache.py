@@ -48,7 +48,7 @@ def build(folders: list[Path]) -> Path:
         start = time.monotonic()
         with tempfile.TemporaryDirectory(prefix=f"{target.name}.", dir=target.parent) as scratch:
             output = Path(scratch) / target.name
-            compiler.compile_to(output, command)
+            compiler.compile_to(output, command, compiler.source_arguments())
             with output.open("rb") as file:
                 os.fsync(file.fileno())
             output.replace(target)

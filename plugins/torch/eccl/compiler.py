@@ -26,7 +26,7 @@ class BuildError(RuntimeError):
 def fingerprint() -> str:
     """Names everything that makes one build unfit for another's use."""
     digest = hashlib.sha256()
-    for path in [Path(__file__), PACKAGE / "include" / "eccl.h", *sorted(_SOURCES.iterdir())]:
+    for path in [Path(__file__), *sorted([*(PACKAGE / "include").iterdir(), *_SOURCES.iterdir()])]:
         digest.update(path.read_bytes())
     # The size tells apart two distributors' builds of one version.
     size = (_TORCH / "lib" / "libtorch_cpu.so").stat().st_size
@@ -47,26 +47,30 @@ def find_compiler() -> list[str]:
     )
 
 
-def source_arguments() -> list[str]:
-    """All the files as one translation unit: PyTorch's headers take most of the time."""
+def header_arguments() -> list[str]:
+    """What a compiler needs for code that includes PyTorch's headers and ECCL's."""
     if _torch_version() < _OLDEST_TORCH:
         raise BuildError(f"ECCL needs PyTorch 2.7 or later, and this is {torch.__version__}.")
-    *included, last = sorted(map(str, _SOURCES.glob("*.cpp")))
     return [
         "-std=c++17" if _torch_version() < (2, 10) else "-std=c++20",
         f"-D_GLIBCXX_USE_CXX11_ABI={_abi()}",
         f"-I{PACKAGE / 'include'}",
         *(f"-isystem{folder}" for folder in _torch_include_folders()),
-        *(argument for path in included for argument in ("-include", path)),
-        last,
     ]
 
 
-def compile_to(output: Path, compiler: list[str]) -> None:
+def source_arguments() -> list[str]:
+    """All the files as one translation unit: PyTorch's headers take most of the time."""
+    *included, last = sorted(map(str, _SOURCES.glob("*.cpp")))
+    return [*(argument for path in included for argument in ("-include", path)), last]
+
+
+def compile_to(output: Path, compiler: list[str], sources: list[str]) -> None:
     command = [
         *compiler,
         *("-O2", "-DNDEBUG", "-fPIC", "-shared", "-pthread", "-fvisibility=hidden"),
-        *source_arguments(),
+        *header_arguments(),
+        *sources,
         *(str(LIBRARY), f"-L{_TORCH / 'lib'}", "-ltorch_cpu", "-lc10", "-o", str(output)),
     ]
     run = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)

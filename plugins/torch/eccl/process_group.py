@@ -31,7 +31,12 @@ def create_backend(group: Any, options: object) -> Any:
         operators.join_into(
             carrier.boxed(), list(unique_id), group.group_id, math.ceil(seconds * 1000)
         )
-    return carrier._get_backend(torch.device("cpu"))
+    backend: Any = carrier._get_backend(torch.device("cpu"))
+    # With a device_id, new_group calls this on the ranks outside the group, which have no part in
+    # making it here. Only NCCL's Python class defines it.
+    if not hasattr(backend, "perform_nocolor_split"):
+        type(backend).perform_nocolor_split = lambda _backend, _device: None
+    return backend
 
 
 def failed_ranks(group: dist.ProcessGroup | None = None) -> list[int]:

@@ -26,6 +26,8 @@ def _claim(name: str, registry: Any) -> None:
     holder = registry._plugins.get(name.upper())
     if holder is None:
         registry.register_backend(name, _create_backend, extended_api=True, devices=["cpu"])
+        # Registering for these would make ECCL the default of any that has none yet.
+        registry.backend_capability[name.lower()] = ["cpu", "cuda", "privateuseone"]
     elif holder.creator_fn is not _create_backend and name not in _contested_names:
         _contested_names.add(name)
         _logger.warning(

@@ -279,7 +279,6 @@ public:
     return c10::make_intrusive<Options>(getBackendName(), communicator_->timeout());
   }
 
-  // A rank that is not among `ranks` takes part too, and gets nothing.
   BackendPointer split(const c10::intrusive_ptr<c10d::Store> & /*store*/,
                        const std::vector<int> &ranks, const c10::intrusive_ptr<Options> &options) {
     const auto part = communicator_->split(ranks, timeout_of(options));

@@ -10,6 +10,10 @@ bool is_collective(const Operation &operation) {
   return operation.peer == Operation::all_ranks;
 }
 
+bool has_epilogues(const Operation &operation) {
+  return !operation.epilogues.empty();
+}
+
 ecclResult_t make_calls(const Operation &operation, Communicator &communicator, ecclComm_t comm,
                         ecclStream_t stream) {
   if (!is_collective(operation) && operation.peer != Operation::any_rank) {
@@ -34,9 +38,19 @@ Batch::~Batch() {
 
 bool Batch::add(Operation &operation) {
   const std::lock_guard lock(mutex_);
-  if (state_ == State::collecting)
-    operations_.push_back(std::move(operation));
-  return state_ == State::collecting;
+  if (state_ != State::collecting)
+    return false;
+  if (operation.device) {
+    device_ = operation.device;
+    queue_ = operation.queue;
+  }
+  operations_.push_back(std::move(operation));
+  return true;
+}
+
+bool Batch::suits(const Operation &operation) {
+  const std::lock_guard lock(mutex_);
+  return state_ != State::collecting || !device_ || !operation.device || queue_ == operation.queue;
 }
 
 // ---- Starting ----
@@ -62,6 +76,23 @@ void Batch::apply_own_timeout() {
       timeout_override_ = communicator_->override_timeout(*operation.timeout);
 }
 
+// Messages get a stream of their own, so that they neither wait for nor hold up anything else.
+ecclStream_t Batch::choose_stream(Communicator::Handle &handle) {
+  const bool has_messages = !std::all_of(operations_.begin(), operations_.end(), is_collective);
+  if (queue_) {
+    device_streams_ = handle.devices;
+    own_stream_ = has_messages ? device_streams_->for_messages(*queue_)
+                               : device_streams_->for_collectives(*queue_);
+  } else if (has_messages) {
+    own_stream_ = make_stream();
+  } else {
+    return handle.collectives.get();
+  }
+  communicator_->track(event_, std::any_of(operations_.begin(), operations_.end(),
+                                           std::mem_fn(&Operation::is_owed)));
+  return own_stream_.get();
+}
+
 ecclResult_t Batch::start_once() {
   std::unique_lock lock(mutex_);
   if (state_ != State::collecting)
@@ -72,13 +103,7 @@ ecclResult_t Batch::start_once() {
   }
   const auto handle = communicator_->handle();
   event_ = make_event();
-  // Messages get a stream of their own, so that they neither wait for nor hold up anything else.
-  if (!std::all_of(operations_.begin(), operations_.end(), is_collective)) {
-    own_stream_ = make_stream();
-    communicator_->track(event_, std::any_of(operations_.begin(), operations_.end(),
-                                             std::mem_fn(&Operation::is_owed)));
-  }
-  ecclStream_t stream = own_stream_ ? own_stream_.get() : handle->collectives.get();
+  ecclStream_t stream = choose_stream(*handle);
   apply_own_timeout();
   ecclResult_t result = issue(handle->comm, stream);
   if (result == ecclSuccess)
@@ -113,6 +138,12 @@ void Batch::run() {
 
 // ---- Finishing ----
 
+void Batch::store_results() {
+  for (const Operation &operation : operations_)
+    for (const auto &epilogue : operation.epilogues)
+      epilogue();
+}
+
 void Batch::finish(const std::exception_ptr &error) {
   state_ = State::finished;
   error_ = error;
@@ -121,9 +152,10 @@ void Batch::finish(const std::exception_ptr &error) {
   if (error)
     return;
   try {
-    for (const Operation &operation : operations_)
-      for (const auto &epilogue : operation.epilogues)
-        epilogue();
+    if (queue_ && std::any_of(operations_.begin(), operations_.end(), has_epilogues))
+      run_aside(*queue_, [this] { store_results(); });
+    else
+      store_results();
   } catch (const c10::Error &failure) {
     error_ = make_error("ECCL could not store a result: ", failure.what_without_backtrace());
   }
@@ -150,6 +182,18 @@ bool Batch::wait(std::optional<Milliseconds> timeout) {
   const std::lock_guard lock(mutex_);
   if (state_ == State::running)
     finish(library_error(result));
+  return true;
+}
+
+bool Batch::hold_current_queue() {
+  std::unique_lock lock(mutex_);
+  if (!queue_ || !Accelerator::of(*queue_).can_hold() ||
+      std::any_of(operations_.begin(), operations_.end(), has_epilogues))
+    return false;
+  lock.unlock();
+  if (wait(Milliseconds(0)))
+    return false;
+  device_streams_->hold(current_queue(queue_->device()), event_);
   return true;
 }
 

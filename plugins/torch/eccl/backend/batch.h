@@ -14,11 +14,13 @@ public:
 
   // False, with `operation` untouched, if the batch has already started.
   bool add(Operation &operation);
+  // A batch starts on one stream, so its tensors must be on one device and one of its queues.
+  bool suits(const Operation &operation);
 
   // Starts the batch unless it has started. Throws only what the library rejects; other errors are
   // the batch's outcome.
   void start();
-  // Runs a batch that no other thread knows of to its end, on this thread if it can.
+  // Runs a CPU batch that no other thread knows of to its end, on this thread if it can.
   void run();
   // Fails a batch that has not started.
   void cancel(const std::exception_ptr &error);
@@ -28,6 +30,10 @@ public:
   bool wait(std::optional<Milliseconds> timeout);
   // Runs `task` on a completer thread once the batch has finished.
   void when_finished(std::function<void()> task);
+
+  // Makes the caller's current stream wait in its stead. False, with nothing done, if the batch has
+  // finished, the device cannot do that, or the host has yet to put the results in place.
+  bool hold_current_queue();
 
   // Keeps a running batch and its tensors alive until it finishes.
   void detach();
@@ -40,7 +46,9 @@ private:
 
   ecclResult_t start_once();
   ecclResult_t issue(ecclComm_t comm, ecclStream_t stream);
+  ecclStream_t choose_stream(Communicator::Handle &handle);
   void apply_own_timeout();
+  void store_results();
   void finish(const std::exception_ptr &error);
 
   const std::shared_ptr<Communicator> communicator_;
@@ -48,6 +56,9 @@ private:
   State state_ = State::collecting;
   std::vector<Operation> operations_;
   std::shared_ptr<void> timeout_override_;
+  std::optional<c10::Device> device_;
+  std::optional<c10::Stream> queue_;
+  std::shared_ptr<DeviceStreams> device_streams_;
   Stream own_stream_;
   Event event_;
   std::exception_ptr error_;

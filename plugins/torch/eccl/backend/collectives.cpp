@@ -2,8 +2,6 @@
 
 #include "reduction.h"
 
-#include <ATen/ops/empty.h>
-
 #include <numeric>
 
 namespace eccl {
@@ -47,11 +45,11 @@ void require_parts(const Operation &operation, const Tensor &whole, const Tensor
 }
 
 // The library's gather and scatter take the root's side in one piece, with a row for each rank.
-Tensor make_rows(const Operation &operation, Tensors tensors, const Tensor &model) {
+Tensor make_rows(Operation &operation, Tensors tensors, const Tensor &model) {
   require_one_for_each_rank(operation, tensors, model);
   for (const Tensor &tensor : tensors)
     require_parts(operation, tensor, model, 1);
-  return at::empty({operation.size, model.numel()}, model.options());
+  return operation.make_dense({operation.size, model.numel()}, model);
 }
 
 Tensor row_like(const Tensor &rows, Tensors tensors, size_t rank) {
@@ -246,7 +244,7 @@ void add_scatter(Operation &operation, const Tensor &output, Tensors inputs, int
   if (operation.rank == root) {
     const Tensor rows = make_rows(operation, inputs, output);
     for (size_t rank = 0; rank < inputs.size(); rank++)
-      overwrite(row_like(rows, inputs, rank), inputs[rank]);
+      operation.fill(row_like(rows, inputs, rank), inputs[rank]);
     send = operation.scratch(rows);
     operation.inputs = inputs.vec();
   }

@@ -43,8 +43,6 @@ std::shared_ptr<Communicator> Communicator::make(std::string name, Milliseconds 
   made->timeout_ = timeout;
   made->handle_ = std::make_shared<Handle>();
   check(interruptibly([&] { return create(&made->handle_->comm, &config); }));
-  if (made->handle_->comm == nullptr)
-    return nullptr;
   made->name_ = std::move(name);
   check(ecclCommUserRank(made->handle_->comm, &made->rank_));
   check(ecclCommCount(made->handle_->comm, &made->size_));
@@ -63,14 +61,26 @@ std::shared_ptr<Communicator> Communicator::join(const ecclUniqueId &id, int ran
   });
 }
 
+// Not ecclCommSplit, which needs all ranks: PyTorch asks the others a different number of times.
 std::shared_ptr<Communicator> Communicator::split(const std::vector<int> &members,
                                                   Milliseconds timeout) {
   const auto place = std::find(members.begin(), members.end(), rank_);
-  const int color = place == members.end() ? ECCL_SPLIT_NOCOLOR : members[0];
-  const int key = static_cast<int>(place - members.begin());
-  return make(name_ + ":split", timeout, [&](ecclComm_t *comm, const ecclConfig_t *config) {
-    return ecclCommSplit(handle()->comm, color, key, comm, config);
-  });
+  if (place == members.end())
+    return nullptr;
+  const int first = members[0];
+  ecclUniqueId id;
+  if (rank_ == first)
+    check(ecclGetUniqueId(&id));
+  const auto parent = handle();
+  for (const int peer : rank_ == first ? members : std::vector{first}) {
+    ecclComm_t pair = nullptr;
+    check(ecclCommPair(parent->comm, peer, &pair));
+    const int root = std::min(rank_, peer) == first ? 0 : 1;
+    check(interruptibly(
+        [&] { return ecclBroadcast(&id, &id, sizeof id, ecclUint8, root, pair, nullptr); }));
+  }
+  return join(id, static_cast<int>(place - members.begin()), static_cast<int>(members.size()),
+              name_ + ":split", timeout);
 }
 
 std::shared_ptr<Communicator> Communicator::shrink(const std::vector<int> &excluded, int flags,

@@ -1,7 +1,7 @@
 // A process group's communicator, which any thread may close while others use it.
 #pragma once
 
-#include "handles.h"
+#include "device_streams.h"
 
 #include <c10/util/FunctionRef.h>
 
@@ -19,12 +19,13 @@ public:
     ~Handle();
     ecclComm_t comm = nullptr;
     Stream collectives = make_stream();
+    std::shared_ptr<DeviceStreams> devices = std::make_shared<DeviceStreams>();
     bool has_abandoned_calls = false;
   };
 
   static std::shared_ptr<Communicator> join(const ecclUniqueId &id, int rank, int size,
                                             const std::string &name, Milliseconds timeout);
-  // The communicator of `members`, in their order. All ranks call it, and the others get null.
+  // The communicator of `members`, in their order. Other ranks get null at once.
   std::shared_ptr<Communicator> split(const std::vector<int> &members, Milliseconds timeout);
   // Only the ranks that stay call it. `flags` are those of ecclCommShrink, and equal PyTorch's.
   std::shared_ptr<Communicator> shrink(const std::vector<int> &excluded, int flags,

@@ -3,8 +3,6 @@
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/ops/empty.h>
 
-#include <cstring>
-
 namespace eccl {
 namespace {
 
@@ -45,26 +43,56 @@ bool overlap(const Buffer &a, const Buffer &b) {
 
 } // namespace
 
-void overwrite(const at::Tensor &target, const at::Tensor &source) {
+void overwrite(const at::Tensor &target, const at::Tensor &source, bool may_be_queued) {
   const at::AutoDispatchBelowADInplaceOrView without_autograd;
-  target.copy_(source);
+  target.copy_(source, may_be_queued);
 }
 
-at::Tensor Operation::densify(const at::Tensor &tensor, Use use, bool keeps_values) const {
-  require(tensor.is_cpu(), "ECCL takes CPU tensors, and this one is on ", tensor.device());
+void Operation::admit(const at::Tensor &tensor) {
+  require(!tensor.is_meta(), "a tensor on meta has no data");
+  if (!device) {
+    device = tensor.device();
+    if (!tensor.is_cpu())
+      queue = current_queue(*device);
+  }
+  require(tensor.device() == *device, "the tensors differ in device: ", *device, " and ",
+          tensor.device());
   require(tensor.layout() == at::kStrided, "the layout ", tensor.layout(), " is not supported");
   require(!tensor.is_quantized() && !tensor.is_nested(),
           "quantized and nested tensors are not supported");
+}
+
+bool Operation::copies_to_host() const {
+  return queue && !Accelerator::of(*queue).has_adaptor();
+}
+
+at::Tensor Operation::make_dense(at::IntArrayRef sizes, const at::Tensor &model,
+                                 std::optional<at::ScalarType> dtype) {
+  admit(model);
+  const auto options = model.options().dtype(dtype.value_or(model.scalar_type()));
+  if (!copies_to_host())
+    return at::empty(sizes, options);
+  const bool is_pinned = Accelerator::of(*queue).has_pinned_memory();
+  return at::empty(sizes, options.device(at::kCPU).pinned_memory(is_pinned));
+}
+
+void Operation::fill(const at::Tensor &dense, const at::Tensor &source) {
+  admit(source);
+  overwrite(dense, source, copies_to_host() && Accelerator::of(*queue).has_pinned_memory());
+}
+
+at::Tensor Operation::densify(const at::Tensor &tensor, Use use, bool keeps_values) {
+  admit(tensor);
   at::ScalarType dtype = tensor.scalar_type();
   if (use == Use::reduce && !library_type(dtype)) {
     require(tensor.is_floating_point() || tensor.is_complex(), dtype, " has no arithmetic");
     dtype = tensor.is_complex() ? at::kComplexFloat : at::kFloat;
   }
-  if (dtype == tensor.scalar_type() && is_dense(tensor))
+  if (dtype == tensor.scalar_type() && !copies_to_host() && is_dense(tensor))
     return tensor;
-  at::Tensor dense = at::empty(tensor.sizes(), tensor.options().dtype(dtype));
+  at::Tensor dense = make_dense(tensor.sizes(), tensor, dtype);
   if (keeps_values)
-    overwrite(dense, tensor);
+    fill(dense, tensor);
   return dense;
 }
 
@@ -101,8 +129,12 @@ void Operation::separate(Buffer &input, c10::ArrayRef<Buffer> outputs, const cha
   const auto collides = [&](const Buffer &output) { return overlap(input, output); };
   if (input.data == in_place || std::none_of(outputs.begin(), outputs.end(), collides))
     return;
-  const Buffer copy = scratch(at::empty({static_cast<int64_t>(input.bytes())}, at::kByte));
-  input.data = static_cast<char *>(std::memcpy(copy.data, input.data, input.bytes()));
+  const at::Tensor original = *std::find_if(in_use.begin(), in_use.end(), [&](const auto &tensor) {
+    return tensor.data_ptr() == input.data && tensor.nbytes() == input.bytes();
+  });
+  const at::Tensor copy = at::empty(original.sizes(), original.options());
+  overwrite(copy, original);
+  input.data = scratch(copy).data;
 }
 
 } // namespace eccl

@@ -1,7 +1,7 @@
 // One c10d call, translated: the library calls to make, and the memory that they use.
 #pragma once
 
-#include "handles.h"
+#include "accelerator.h"
 
 #include <ATen/core/Tensor.h>
 #include <torch/csrc/distributed/c10d/Types.hpp>
@@ -13,7 +13,7 @@
 
 namespace eccl {
 
-// Dense memory that the library can use: a tensor's own, or a copy.
+// Dense memory that the library can use: a tensor's own, or a copy on its device or on the host.
 struct Buffer {
   char *data = nullptr;
   size_t count = 0;
@@ -42,6 +42,8 @@ struct Operation {
   int peer = all_ranks;
   bool is_owed = true; // others need it, so it must be finished before the group closes
   std::optional<Milliseconds> timeout;
+  std::optional<c10::Device> device; // of its tensors
+  std::optional<c10::Stream> queue;  // the caller's, unless they are on the CPU
   std::vector<Call> calls;
   std::vector<std::function<void()>> epilogues; // after the calls have succeeded
   std::vector<at::Tensor> inputs, results, in_use;
@@ -57,6 +59,10 @@ struct Operation {
   Buffer input(const at::Tensor &tensor, Use use);
   Buffer output(const at::Tensor &tensor, Use use);
   Buffer input_and_output(const at::Tensor &tensor, Use use);
+  // Memory for the library in place of tensors like `model`, and the way to copy one into it.
+  at::Tensor make_dense(at::IntArrayRef sizes, const at::Tensor &model,
+                        std::optional<at::ScalarType> dtype = std::nullopt);
+  void fill(const at::Tensor &dense, const at::Tensor &source);
   // Memory that is none of the caller's tensors.
   Buffer scratch(const at::Tensor &dense);
 
@@ -64,11 +70,13 @@ struct Operation {
   void separate(Buffer &input, c10::ArrayRef<Buffer> outputs, const char *in_place = nullptr);
 
 private:
-  at::Tensor densify(const at::Tensor &tensor, Use use, bool keeps_values) const;
+  void admit(const at::Tensor &tensor);
+  bool copies_to_host() const;
+  at::Tensor densify(const at::Tensor &tensor, Use use, bool keeps_values);
   Buffer result(const at::Tensor &tensor, const at::Tensor &dense);
 };
 
 // Copies without autograd's knowledge, as all of c10d writes to tensors.
-void overwrite(const at::Tensor &target, const at::Tensor &source);
+void overwrite(const at::Tensor &target, const at::Tensor &source, bool may_be_queued = false);
 
 } // namespace eccl

@@ -11,6 +11,10 @@ std::shared_ptr<Batch> Scheduler::batch_of(Operation &operation) {
 WorkPointer Scheduler::submit(Operation operation, bool is_async) {
   auto work = c10::make_intrusive<Work>(operation);
   if (Coalescing *open = find_coalescing()) {
+    if (!open->batch->suits(operation)) {
+      reject(operation.peer == Operation::all_ranks);
+      operation.require(false, "a coalesced batch takes tensors of one device, on one stream");
+    }
     const std::vector<at::Tensor> results = operation.results;
     if (!open->batch->add(operation)) {
       if (!open->batch->is_finished())
@@ -22,13 +26,16 @@ WorkPointer Scheduler::submit(Operation operation, bool is_async) {
     work->follow(open->batch);
     return work;
   }
+  const bool is_on_device = operation.queue.has_value();
   const auto batch = batch_of(operation);
   work->follow(batch);
-  if (is_async)
+  if (is_async || is_on_device)
     batch->start();
   else
     batch->run();
   work->keep_profile_accurate();
+  if (!is_async && is_on_device)
+    work->wait(kNoTimeout);
   return work;
 }
 

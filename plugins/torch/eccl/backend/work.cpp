@@ -42,6 +42,9 @@ bool Work::isCompleted() {
 }
 
 bool Work::wait(Milliseconds timeout) {
+  // Only the host can keep a time limit, or learn who sent a message.
+  if (timeout.count() <= 0 && peer_ != Operation::any_rank && batch_->hold_current_queue())
+    return true;
   const bool has_finished =
       batch_->wait(timeout.count() > 0 ? std::optional(timeout) : std::nullopt);
   require(has_finished, "ECCL timeout in ", title_, ": Timed out waiting ", timeout.count(),
@@ -85,7 +88,11 @@ void Work::complete(c10::ivalue::Future &future) {
 }
 
 c10::intrusive_ptr<c10::ivalue::Future> Work::getFuture() {
-  auto future = c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors());
+  // A future that knows the device orders its callbacks' work before that of its waiters.
+  std::vector<c10::Device> devices;
+  if (!results_.empty() && !results_[0].is_cpu())
+    devices.push_back(results_[0].device());
+  auto future = c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors(), devices);
   {
     const std::lock_guard lock(mutex_);
     if (future_)

@@ -1,0 +1,234 @@
+"""Tensors on a PrivateUse1 device, with an ECCL adaptor and without."""
+
+import copy
+import os
+import signal
+import threading
+import types
+from datetime import timedelta
+
+import pytest
+import torch
+import torch.distributed as dist
+from expectations import LARGE, eventually, fails, same, total, values
+from forms import FORMS, Case
+from ranks import run_ranks
+from torch import nn
+from torch.distributed import P2POp
+from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import fp16_compress_hook
+from torch.distributed.device_mesh import init_device_mesh
+from torch.nn.parallel import DistributedDataParallel
+
+pytestmark = [pytest.mark.costly, pytest.mark.filterwarnings("ignore::FutureWarning")]
+
+toy = torch.ops.toy
+KINDS = {
+    "adaptor": lambda: toy.offer_adaptor(True),
+    "adaptor that cannot hold": lambda: toy.offer_adaptor(False),
+    "no adaptor": lambda: None,
+    "no pinned memory": lambda: toy.refuse_to_pin(),
+}
+# Without them the backend cannot use an adaptor.
+HAS_NATIVE_HANDLES = hasattr(torch.Stream, "native_handle")
+
+
+def install_toy(library):
+    torch.ops.load_library(library)
+    torch.utils.rename_privateuse1_backend("toy")
+    module = types.ModuleType("toy")
+    module.is_available = module.is_initialized = lambda: True
+    module.device_count = lambda: 1
+    module.current_device = lambda: 0
+    module._is_in_bad_fork = lambda: False
+    module.manual_seed_all = module.set_device = lambda _: None
+    torch._register_device_module("toy", module)
+
+
+@pytest.fixture(params=KINDS)
+def kind(request):
+    return request.param
+
+
+@pytest.fixture
+def on_toy_ranks(toy_library, kind, tmp_path):
+    def run(function, size, backend="eccl", killed=(), **options):
+        def join_and_call(rank, size):
+            install_toy(toy_library)
+            KINDS[kind]()
+            store = dist.FileStore(str(tmp_path / "store"), size)
+            timeout = timedelta(seconds=20)
+            dist.init_process_group(backend, None, timeout, size, rank, store, **options)
+            function(rank, size)
+
+        run_ranks(join_and_call, size, backend=None, killed=killed)
+
+    return run
+
+
+def on_toy(tensor):
+    """Written by a copy that is still on the stream."""
+    return torch.empty_like(tensor, device="toy").copy_(tensor.clone(), non_blocking=True)
+
+
+def strided_on_toy(tensor):
+    return on_toy(torch.stack([tensor, tensor], -1))[..., 1]
+
+
+def test_every_collective(on_toy_ranks):
+    def check(rank, size):
+        for form in FORMS:
+            for shape, layout, is_async in [
+                ((), on_toy, False),
+                ((0, 3), on_toy, True),
+                ((3, 5), strided_on_toy, True),
+                ((301, 257), on_toy, True),
+            ]:
+                form(Case(rank, size, shape, layout, is_async))
+        dist.barrier()
+
+    on_toy_ranks(check, 3)
+
+
+def test_buffers_that_overlap(on_toy_ranks):
+    def check(rank, size):
+        tensor = on_toy(values(rank, size, 4))
+        dist.all_to_all_single(tensor, tensor)
+        same(tensor, torch.stack([values(peer, size, 4)[rank] for peer in range(size)]))
+        dist.all_gather_into_tensor(tensor.view(-1), tensor[rank])
+        same(tensor, torch.stack([values(peer, size, 4)[peer] for peer in range(size)]))
+
+    on_toy_ranks(check, 2)
+
+
+def test_a_peer_may_use_the_cpu(on_toy_ranks):
+    def check(rank, size):
+        tensors = [values(rank, 3 * LARGE), values(rank, 3)]
+        tensors[rank] = on_toy(tensors[rank])
+        for work in [dist.all_reduce(tensor, async_op=True) for tensor in tensors]:
+            work.wait()
+        same(tensors, [total(size, 3 * LARGE), total(size, 3)])
+
+    on_toy_ranks(check, 2, "cpu:eccl,toy:eccl")
+
+
+def test_messages(on_toy_ranks):
+    def check(rank, size):
+        peers = [peer for peer in range(size) if peer != rank]
+        received = [on_toy(torch.zeros(LARGE)) for _ in peers]
+        batch = [P2POp(dist.isend, on_toy(values(rank, LARGE)), peer) for peer in peers]
+        batch += [P2POp(dist.irecv, *pair) for pair in zip(received, peers, strict=True)]
+        for work in dist.batch_isend_irecv(batch):
+            work.wait()
+        same(received, [values(peer, LARGE) for peer in peers])
+
+        sending = dist.isend(on_toy(values(rank, LARGE)), (rank + 1) % size)
+        assert dist.recv(received[0]) == (rank - 1) % size
+        sending.wait()
+        same(received[0], values((rank - 1) % size, LARGE))
+
+    on_toy_ranks(check, 3)
+
+
+@pytest.mark.parametrize("kind", ["adaptor", "no adaptor"])
+def test_a_transfer_follows_the_current_stream_and_keeps_its_tensors(on_toy_ranks):
+    def check(rank, size):
+        output = on_toy(torch.zeros(size, 9))
+        output.cpu()
+        default = torch.accelerator.current_stream()
+        torch.accelerator.set_stream(torch.Stream("toy"))
+        toy.pause()
+        work = dist.all_gather_into_tensor(output, on_toy(values(rank, 1, 9)), async_op=True)
+        dist.all_reduce(on_toy(torch.ones(9)), async_op=True)
+        with fails("Timed out waiting"):
+            work.wait(timedelta(seconds=0.1))
+        toy.resume()
+        torch.accelerator.set_stream(default)
+        work.wait()
+        same(output, torch.stack([values(peer, 9) for peer in range(size)]))
+
+    on_toy_ranks(check, 2)
+
+
+def test_the_stream_runs_on_until_the_wait_which_holds_it_or_the_host(on_toy_ranks, kind, tmp_path):
+    def check(rank, size):
+        tensor, may_join = on_toy(values(rank, 3)), tmp_path / "may join"
+        if rank == 1:
+            eventually(may_join.exists)
+        work = dist.all_reduce(tensor, async_op=True)
+        same(on_toy(torch.ones(1)), torch.ones(1))
+        if rank == 0 and kind == "adaptor" and HAS_NATIVE_HANDLES:
+            work.wait()
+            assert not work.is_completed()
+        threading.Timer(0.1, may_join.touch).start()
+        work.wait()
+        same(tensor.clone(), total(size, 3))
+
+    on_toy_ranks(check, 2)
+
+
+@pytest.mark.parametrize("hook", [None, fp16_compress_hook])
+@pytest.mark.parametrize("kind", ["adaptor", "no adaptor"])
+def test_ddp(on_toy_ranks, hook):
+    def check(rank, size):
+        torch.manual_seed(0)
+        reference = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 2))
+        model = DistributedDataParallel(copy.deepcopy(reference).to("toy"), bucket_cap_mb=1e-4)
+        if hook:
+            model.register_comm_hook(None, hook)
+        for batch in torch.randn(3, size, 5, 4):
+            model(on_toy(batch[rank])).square().mean().backward()
+            reference(batch).square().mean().backward()
+            gradients = ([p.grad.cpu() for p in each.parameters()] for each in (model, reference))
+            torch.testing.assert_close(*gradients, **({"atol": 2e-3, "rtol": 0} if hook else {}))
+
+    on_toy_ranks(check, 2)
+
+
+@pytest.mark.parametrize("kind", ["adaptor", "no adaptor"])
+def test_a_dead_peer_frees_the_stream_and_fails_the_next_call(on_toy_ranks):
+    def check(rank, size):
+        dist.barrier()
+        if rank == 1:
+            threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGKILL)).run()
+        tensor = on_toy(torch.ones(LARGE))
+        with fails(r"rank 1 \(pid"):
+            for _ in range(2):
+                dist.all_reduce(tensor)
+                tensor.cpu()
+
+    on_toy_ranks(check, 2, killed=[1])
+
+
+@pytest.mark.parametrize("kind", ["adaptor", "no adaptor"])
+def test_one_call_takes_one_device(on_toy_ranks):
+    def check(rank, size):
+        here, there = torch.ones(1), on_toy(torch.ones(1))
+        backend = dist.group.WORLD._get_backend(there.device)
+        with fails("differ in device: cpu and toy:0"):
+            backend._allgather_base(here, there)
+        with fails("tensors of one device"):
+            dist.batch_isend_irecv([P2POp(dist.isend, there, 0), P2POp(dist.irecv, here, 0)])
+        dist.all_reduce(there)
+        same(there, here)
+
+    on_toy_ranks(check, 1)
+
+
+# PyTorch 2.7 splits only NCCL's groups.
+if hasattr(dist.ProcessGroup, "split_group"):
+
+    @pytest.mark.parametrize("kind", ["adaptor"])
+    def test_groups_of_a_world_that_is_bound_to_a_device(on_toy_ranks):
+        def check(rank, size):
+            mesh = init_device_mesh("toy", (2, 2))
+            for group, members in [
+                (mesh.get_group(0), [rank % 2, rank % 2 + 2]),
+                (mesh.get_group(1), [rank & 2, rank | 1]),
+                (dist.split_group(split_ranks=[[3, 0, 1]]), [0, 1, 3]),
+                (dist.new_group([0, 2, 3]), [0, 2, 3]),
+            ]:
+                for tensor in (values(rank, 3), on_toy(values(rank, 3))) if rank in members else ():
+                    dist.all_reduce(tensor, group=group)
+                    same(tensor, sum(values(member, 3) for member in members))
+
+        on_toy_ranks(check, 4, device_id=torch.device("privateuseone", 0))

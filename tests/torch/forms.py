@@ -1,0 +1,175 @@
+"""Every form of every collective, against values that each rank can work out."""
+
+import torch
+import torch.distributed as dist
+from expectations import same, total, values
+
+
+def dense(tensor):
+    return tensor.clone()
+
+
+def strided(tensor):
+    spread = torch.full((*tensor.shape, 2), -7.0)[..., 1]
+    return spread.copy_(tensor)
+
+
+def transposed(tensor):
+    return tensor.transpose(0, -1).contiguous().transpose(0, -1) if tensor.dim() else tensor.clone()
+
+
+def misaligned(tensor):
+    memory = bytearray(4 * tensor.numel() + 5)
+    flat = torch.frombuffer(memory, dtype=torch.float32, offset=1, count=tensor.numel() + 1)
+    return flat[:-1].view(tensor.shape).copy_(tensor)
+
+
+class Case:
+    """One way to call a collective, on one rank."""
+
+    def __init__(self, rank, size, shape, layout, is_async):
+        self.rank, self.size, self.shape = rank, size, shape
+        self.layout, self.is_async = layout, is_async
+        self.ranks = range(size)
+
+    def value(self, rank):
+        return values(rank, *self.shape)
+
+    def holding(self, rank):
+        return self.layout(self.value(rank))
+
+    def blank(self):
+        return self.layout(torch.full(self.shape, -1.0))
+
+    def joined(self, ranks):
+        return torch.cat([torch.atleast_1d(self.value(rank)) for rank in ranks])
+
+    def blank_for_all(self):
+        return self.layout(torch.full_like(self.joined(self.ranks), -1))
+
+    def call(self, function, *arguments, **options):
+        work = function(*arguments, **options, async_op=self.is_async)
+        if self.is_async:
+            assert work.wait()
+
+
+def broadcast(case):
+    for root in case.ranks:
+        tensor = case.holding(case.rank)
+        case.call(dist.broadcast, tensor, root)
+        same(tensor, case.value(root))
+
+
+def all_reduce(case):
+    tensor = case.holding(case.rank)
+    case.call(dist.all_reduce, tensor)
+    same(tensor, total(case.size, *case.shape))
+
+
+def all_reduce_coalesced(case):
+    tensors = [case.holding(case.rank), case.layout(values(case.rank, 5)), case.holding(case.rank)]
+    case.call(dist.all_reduce_coalesced, tensors)
+    same(tensors, [total(case.size, *tensor.shape) for tensor in tensors])
+
+
+def reduce(case):
+    for root in case.ranks:
+        tensor = case.holding(case.rank)
+        case.call(dist.reduce, tensor, root)
+        same(tensor, total(case.size, *case.shape) if case.rank == root else case.value(case.rank))
+
+
+def all_gather(case):
+    outputs = [case.blank() for _ in case.ranks]
+    case.call(dist.all_gather, outputs, case.holding(case.rank))
+    same(outputs, [case.value(rank) for rank in case.ranks])
+
+
+def all_gather_into_tensor(case):
+    output = case.blank_for_all()
+    case.call(dist.all_gather_into_tensor, output, case.holding(case.rank))
+    same(output, case.joined(case.ranks))
+
+
+def all_gather_coalesced(case):
+    outputs = [[case.blank(), case.layout(torch.empty(5))] for _ in case.ranks]
+    case.call(
+        dist.all_gather_coalesced,
+        outputs,
+        [case.holding(case.rank), case.layout(values(case.rank, 5))],
+    )
+    same(outputs, [[case.value(rank), values(rank, 5)] for rank in case.ranks])
+
+
+def gather(case):
+    for root in case.ranks:
+        outputs = [case.blank() for _ in case.ranks] if case.rank == root else None
+        case.call(dist.gather, case.holding(case.rank), outputs, root)
+        if outputs:
+            same(outputs, [case.value(rank) for rank in case.ranks])
+
+
+def gather_single(case):
+    for root in case.ranks:
+        output = case.blank_for_all() if case.rank == root else None
+        case.call(dist.gather_single, case.holding(case.rank), output, root)
+        if output is not None:
+            same(output, case.joined(case.ranks))
+
+
+def scatter(case):
+    for root in case.ranks:
+        inputs = [case.holding(rank + root) for rank in case.ranks] if case.rank == root else None
+        output = case.blank()
+        case.call(dist.scatter, output, inputs, root)
+        same(output, case.value(case.rank + root))
+
+
+def shares(case):
+    """A number for each pair of a sender and a receiver: (those sent, those received)."""
+    sent = [10 * case.rank + peer for peer in case.ranks]
+    return sent, [10 * peer + case.rank for peer in case.ranks]
+
+
+def reduce_scatter(case):
+    sent, received = shares(case)
+    output = case.blank()
+    case.call(dist.reduce_scatter, output, [case.holding(share) for share in sent])
+    same(output, sum(map(case.value, received)))
+
+
+def reduce_scatter_tensor(case):
+    sent, received = shares(case)
+    output = case.blank()
+    case.call(dist.reduce_scatter_tensor, output, case.layout(case.joined(sent)))
+    same(output, sum(map(case.value, received)))
+
+
+def all_to_all(case):
+    sent, received = shares(case)
+    outputs = [case.blank() for _ in case.ranks]
+    case.call(dist.all_to_all, outputs, [case.holding(share) for share in sent])
+    same(outputs, [case.value(share) for share in received])
+
+
+def all_to_all_single(case):
+    sent, received = shares(case)
+    output = case.blank_for_all()
+    case.call(dist.all_to_all_single, output, case.layout(case.joined(sent)))
+    same(output, case.joined(received))
+
+
+def send_and_receive(case):
+    before, after = (case.rank - 1) % case.size, (case.rank + 1) % case.size
+    output = case.blank()
+    for work in [dist.isend(case.holding(case.rank), after), dist.irecv(output, before)]:
+        work.wait()
+    same(output, case.value(before))
+
+
+FORMS = [
+    *(broadcast, all_reduce, all_reduce_coalesced, reduce),
+    *(all_gather, all_gather_into_tensor, all_gather_coalesced, gather, scatter),
+    *(reduce_scatter, reduce_scatter_tensor, all_to_all, all_to_all_single, send_and_receive),
+    *([gather_single] if hasattr(dist, "gather_single") else []),
+]
