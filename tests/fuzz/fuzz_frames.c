@@ -1,0 +1,140 @@
+/* The input is what a peer that knows the token sends to a rank in the middle of its calls: packets
+ * on a link, and the contents of its shared memory. The link is a socket pair, and the peer has no
+ * address. */
+#include "api/comm.h"
+#include "base/lock.h"
+#include "engine/failure/notice.h"
+#include "fuzz/input.h"
+#include "memory/mapping.h"
+#include "transport/link/node.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum { MAILBOX = 1, PEER = 1, COUNT = 8, LONG_COUNT = 40000, MEMORY_BYTES = 1 << 16 };
+enum act { SEND_BYTES, SEND_PACKET, SEND_EXPECTED_FRAME, SEND_NOTICE, SEND_MEMORY, ACTS };
+
+struct job {
+  ecclComm_t comm;
+  struct link *link;
+  int peers_socket;
+};
+
+static void open_job(struct job *job, const char *transport) {
+  static uint64_t last_node;
+  struct settings settings;
+  struct error error;
+  INSIST(!setenv("ECCL_TRANSPORT", transport, true) && !settings_read(&settings, &error));
+  library_lock();
+  INSIST(!comm_open(&settings, &(struct options){0}, &job->comm, &error));
+  struct mailbox *mailbox = &job->comm->context->family->mailbox;
+  mailbox->card.mailbox = MAILBOX;
+  struct card cards[] = {mailbox->card, mailbox->card};
+  cards[PEER].node = ++last_node;
+  cards[PEER].endpoint = (struct endpoint){.network = ~mailbox->card.host.network};
+  INSIST(!comm_bind(job->comm, 0, 2, cards, 0, &error));
+
+  int sockets[2];
+  INSIST(!socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, sockets));
+  job->peers_socket = sockets[1];
+  job->link = node_link(&cards[PEER], mailbox_transport(mailbox, PEER)->link_kind);
+  job->link->watcher.socket = sockets[0];
+  link_open(job->link);
+  INSIST(mailbox_connect(mailbox, PEER) == job->link);
+  library_unlock();
+}
+
+static void send_packet(const struct job *job, struct packet packet, size_t chosen,
+                        struct input *input) {
+  char payload[sizeof(struct notice)] = {0};
+  take(input, payload, size_min(chosen, packet.bytes));
+  send(job->peers_socket, &packet, sizeof packet, MSG_NOSIGNAL);
+  send(job->peers_socket, payload, packet.bytes, MSG_NOSIGNAL);
+}
+
+static void send_memory(const struct job *job, struct packet packet, struct input *input) {
+  struct link peers_end = {.state = LINK_OPEN, .send_socket = job->peers_socket};
+  int memory = mapping_create(MEMORY_BYTES);
+  for (int pieces = take_byte(input) % 4; pieces >= 0; pieces--) {
+    char line[CACHE_LINE];
+    off_t offset = take_byte(input) % 16 * sizeof line;
+    take(input, line, sizeof line);
+    INSIST(pwrite(memory, line, sizeof line, offset) == sizeof line);
+  }
+  packet.kind = PACKET_MEMORY;
+  link_pass_descriptor(&peers_end, &packet, memory);
+  close(memory);
+}
+
+static void act(const struct job *job, struct input *input) {
+  uint8_t choice = take_byte(input);
+  uint8_t length = take_byte(input);
+  struct packet packet = {MAILBOX, PEER, .lane = choice / ACTS % LANES};
+  char bytes[UINT8_MAX];
+  switch (choice % ACTS) {
+  case SEND_BYTES:
+    take(input, bytes, length);
+    send(job->peers_socket, bytes, length, MSG_NOSIGNAL);
+    break;
+  case SEND_PACKET:
+    packet.kind = take_byte(input) % PACKET_KINDS;
+    packet.bytes = length;
+    take(input, &packet.label, sizeof packet.label);
+    send_packet(job, packet, 0, input);
+    break;
+  case SEND_EXPECTED_FRAME:
+    packet.bytes = length;
+    memcpy(&packet.label, executor_recall(&job->comm->context->executor, 1), sizeof packet.label);
+    send_packet(job, packet, 0, input);
+    break;
+  case SEND_NOTICE:
+    packet.kind = PACKET_NOTICE;
+    packet.bytes = sizeof(struct notice);
+    send_packet(job, packet, length, input);
+    break;
+  default:
+    take(input, &packet.label, length % sizeof packet.label);
+    send_memory(job, packet, input);
+  }
+}
+
+/* A communicator that stays open saves starting the library's thread for each input. */
+static void start_library(ecclStream_t *streams, size_t count) {
+  static ecclComm_t keeper;
+  INSIST(!setenv("ECCL_SOCKET_IFNAME", "lo", true) && !setenv("ECCL_TRANSPORT", "shm,tcp", true));
+  INSIST(!setenv("ECCL_DEBUG_FILE", "/dev/null", false) && !ecclCommInitAll(&keeper, 1));
+  for (size_t i = 0; i < count; i++)
+    INSIST(!ecclStreamCreate(&streams[i]));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+  static ecclStream_t streams[3];
+  static char offered[LONG_COUNT];
+  if (!streams[0])
+    start_library(streams, ARRAY_LENGTH(streams));
+  struct input input = {data, size};
+  struct job job;
+  open_job(&job, take_byte(&input) % 2 ? "shm" : "tcp");
+  /* AddressSanitizer guards the ends of these. */
+  int sums[COUNT] = {0};
+  char received[COUNT];
+  INSIST(!ecclAllReduce(sums, sums, COUNT, ecclInt32, ecclSum, job.comm, streams[0]));
+  INSIST(
+      !ecclRecvTagged(received, COUNT, ecclInt8, ECCL_ANY_SOURCE, 0, NULL, job.comm, streams[1]));
+  INSIST(!ecclSend(offered, LONG_COUNT, ecclInt8, PEER, job.comm, streams[2]));
+
+  library_lock();
+  while (input.left) {
+    act(&job, &input);
+    while (link_receive(job.link, NULL) || tasks_advance(NULL)) {
+    }
+  }
+  failure_audit(job.comm->context);
+  link_close(job.link, ABSENCE_LEFT);
+  library_unlock();
+  close(job.peers_socket);
+  INSIST(!ecclCommAbort(job.comm));
+  for (size_t i = 0; i < ARRAY_LENGTH(streams); i++)
+    INSIST(ecclStreamSynchronize(streams[i]) != ecclInProgress);
+  return 0;
+}

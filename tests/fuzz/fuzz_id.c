@@ -1,0 +1,36 @@
+/* The input is a unique id, and a value of ECCL_COMM_ID. Neither is resolved or dialed. */
+#include "bootstrap/dialer.h"
+#include "bootstrap/id.h"
+#include "bootstrap/rendezvous.h"
+#include "fuzz/input.h"
+
+static void read_id(struct input input) {
+  ecclUniqueId id;
+  struct unique_id content;
+  struct error error;
+  take(&input, &id, sizeof id);
+  memcpy(&content, &id, sizeof content);
+  if (rendezvous_check_id(&id, &error)) {
+    INSIST(error.result == ecclInvalidArgument && *error.text);
+    return;
+  }
+  struct dialer dialer = {.route = route_to(&content.root, 0)};
+  char report[SETTING_TEXT_SIZE];
+  INSIST(dialer.route.count >= 0 && dialer.route.count < ROUTE_ADDRESSES);
+  INSIST(*dialer_report(&dialer, report));
+}
+
+static void read_address(struct input input) {
+  char text[SETTING_TEXT_SIZE] = "";
+  char host[SETTING_TEXT_SIZE];
+  uint16_t port = 0;
+  take(&input, text, sizeof text - 1);
+  if (id_split_address(text, host, &port))
+    INSIST(*host && strstr(text, host) && port == strtoul(strrchr(text, ':') + 1, NULL, 10));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+  read_id((struct input){data, size});
+  read_address((struct input){data, size});
+  return 0;
+}
