@@ -3,8 +3,8 @@
 #define TAPE_BITS 44
 
 char *simulated_address(int tape, size_t offset) {
-  return (char *)(((uintptr_t)(tape + 1) << TAPE_BITS) +
-                  offset); // NOLINT(performance-no-int-to-ptr)
+  uintptr_t address = ((uintptr_t)(tape + 1) << TAPE_BITS) + offset;
+  return (char *)address; // NOLINT(performance-no-int-to-ptr)
 }
 
 size_t tape_of(const char *address) {

@@ -1,19 +1,27 @@
 #include "plans/tape.h"
 
 #include "base/numbers.h"
+#include "support/check.h"
 #include "support/random.h"
 
-#include <stdlib.h>
+static void resize(struct strip *strip) {
+  strip->capacity = strip->count + strip->count / 4 + 8;
+  strip->runs = realloc(strip->runs, (size_t)strip->capacity * sizeof *strip->runs);
+  CHECK(strip->runs);
+}
 
 static void push(struct strip *strip, struct run run) {
-  if (strip->count == strip->capacity) {
-    strip->capacity += strip->capacity / 2 + 4;
-    struct run *runs = realloc(strip->runs, (size_t)strip->capacity * sizeof run);
-    if (!runs)
-      abort();
-    strip->runs = runs;
-  }
+  if (!strip->runs || strip->count == strip->capacity)
+    resize(strip);
   strip->runs[strip->count++] = run;
+}
+
+/* Gives memory back, as thousands of ranks may each have thousands of runs. */
+static struct run pop(struct strip *strip) {
+  struct run run = strip->runs[--strip->count];
+  if (strip->capacity > 2 * strip->count + 256)
+    resize(strip);
+  return run;
 }
 
 static uint64_t elements_in(const struct run *run, size_t bytes) {
@@ -77,8 +85,7 @@ static struct run take_next(struct tape *tape, size_t limit) {
   struct run *next = &tape->after.runs[tape->after.count - 1];
   if (next->bytes > limit)
     return cut(next, limit);
-  tape->after.count--;
-  return *next;
+  return pop(&tape->after);
 }
 
 static void put(struct tape *tape, struct run run) {
@@ -88,7 +95,7 @@ static void put(struct tape *tape, struct run run) {
 
 static void seek(struct tape *tape, size_t offset) {
   while (tape->head > offset) {
-    push(&tape->after, tape->before.runs[--tape->before.count]);
+    push(&tape->after, pop(&tape->before));
     tape->head -= tape->after.runs[tape->after.count - 1].bytes;
   }
   while (tape->head < offset)

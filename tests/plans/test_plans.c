@@ -23,9 +23,9 @@ static bool runs_all;
 
 struct subject {
   char name[64];
-  enum collective collective;
   const struct algorithm *algorithm;
   uint64_t random;
+  enum collective collective;
   int runs;
 };
 
