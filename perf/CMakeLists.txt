@@ -1,3 +1,7 @@
+# For fabric.sh; it is not installed.
+add_executable(eccl-ping-pong ping_pong.c)
+target_link_libraries(eccl-ping-pong PRIVATE eccl::eccl)
+
 add_executable(call-costs call_costs.c)
 target_link_libraries(call-costs PRIVATE eccl::eccl)
 
