@@ -4,7 +4,7 @@
 
 build_packages=(gcc libc6-dev cmake ninja-build openmpi-bin libopenmpi-dev)
 test_packages=("${build_packages[@]}" g++ pkg-config libcmocka-dev libjansson-dev python3 iproute2
-  libpmix-dev mpich libfabric-dev clang libclang-rt-dev libmpich-dev gfortran hpcc python3-mpi4py
+  libpmix-dev mpich libfabric-dev libhwloc-dev clang libclang-rt-dev libmpich-dev gfortran hpcc python3-mpi4py
   opencl-c-headers pocl-opencl-icd ocl-icd-libopencl1)
 aarch64_packages=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user cmake ninja-build pkg-config)
 lint_packages=("${test_packages[@]}" git clang-format clang-tidy shellcheck)
@@ -26,6 +26,7 @@ has_package() {
     libopenmpi-dev) mpicc -E -x c - <<<'#include <mpi.h>' ;;
     openmpi-bin) command -v mpirun ;;
     libpmix-dev) pkg-config --exists pmix ;;
+    libhwloc-dev) pkg-config --exists hwloc ;;
     libfabric-dev) pkg-config --exists libfabric ;;
     libclang-rt-dev) compgen -G "$(clang -print-runtime-dir)/libclang_rt.fuzzer*" ;;
     libmpich-dev) pkg-config --exists mpich ;;

@@ -5,6 +5,7 @@
 #include "collectives/algorithm.h"
 #include "device/registry.h"
 #include "reduce/isa.h"
+#include "transport/ofi/ofi.h"
 
 #include <stdio.h>
 
@@ -25,6 +26,18 @@ static ecclResult_t list_transports(const struct listing *listing, struct error 
     show(listing, (ecclInfo_t){transports[i]->name, "",
                                transports[i]->is_network ? "between hosts" : "within a host",
                                memchr(choice.indices, i, choice.count) != NULL});
+  return ecclSuccess;
+}
+
+static ecclResult_t list_fabric_providers(const struct listing *listing, struct error *error) {
+  struct transport_choice choice;
+  struct endpoint endpoint;
+  TRY(transport_parse(listing->settings.transports, &choice, error));
+  TRY(endpoint_discover(&listing->settings, 0, &endpoint, error));
+  bool has_fallback = transport_is_allowed(&choice, &tcp_transport) ||
+                      !transport_is_allowed(&choice, &ofi_transport);
+  ofi_visit_providers(&listing->settings, has_fallback, &endpoint, listing->visit,
+                      listing->argument);
   return ecclSuccess;
 }
 
@@ -66,13 +79,14 @@ static ecclResult_t list(ecclInfoTopic_t topic, struct listing *listing, struct 
   TRY(settings_read(&listing->settings, error));
   switch (topic) {
   case ecclInfoSettings:
-  case ecclInfoFabricProviders:
     return ecclSuccess;
   case ecclInfoDeviceAdaptors:
     registry_visit(listing->visit, listing->argument);
     return ecclSuccess;
   case ecclInfoTransports:
     return list_transports(listing, error);
+  case ecclInfoFabricProviders:
+    return list_fabric_providers(listing, error);
   case ecclInfoInterfaces:
     return list_interfaces(listing, error);
   case ecclInfoVectorInstructions:

@@ -109,13 +109,6 @@ static const struct link_owner link_owner = {on_arrival, on_close, on_break};
 
 /* ---- A mailbox's life ---- */
 
-static bool allows(const struct mailbox *mailbox, const struct transport *transport) {
-  for (int i = 0; i < mailbox->choice.count; i++)
-    if (transports[mailbox->choice.indices[i]] == transport)
-      return true;
-  return false;
-}
-
 /* The peers read the fabric's last frames before they answer the goodbye. */
 static void leave_peers(void) {
   node_say_goodbye();
@@ -128,8 +121,9 @@ static ecclResult_t advertise(struct mailbox *mailbox, const struct settings *se
   for (int i = 0; i < mailbox->choice.count; i++)
     TRY(node_advertise(transports[mailbox->choice.indices[i]]->link_kind, settings, &mailbox->card,
                        error));
-  if (allows(mailbox, &ofi_transport))
-    TRY(ofi_advertise(settings, allows(mailbox, &tcp_transport), &mailbox->card, error));
+  if (transport_is_allowed(&mailbox->choice, &ofi_transport))
+    TRY(ofi_advertise(settings, transport_is_allowed(&mailbox->choice, &tcp_transport),
+                      &mailbox->card, error));
   TRY(random_fill(&mailbox->card.mailbox, sizeof mailbox->card.mailbox, error));
   mailbox->card.mailbox |= 1; /* 0 means no mailbox */
   list_append(&mailboxes, &mailbox->link);

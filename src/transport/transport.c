@@ -32,6 +32,14 @@ ecclResult_t transport_parse(const char *list, struct transport_choice *choice,
   return ecclSuccess;
 }
 
+bool transport_is_allowed(const struct transport_choice *choice,
+                          const struct transport *transport) {
+  for (int i = 0; i < choice->count; i++)
+    if (transports[choice->indices[i]] == transport)
+      return true;
+  return false;
+}
+
 const struct transport *transport_between(const struct transport_choice *choice,
                                           const struct card *a, const struct card *b) {
   for (int i = 0; i < choice->count; i++)

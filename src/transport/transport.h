@@ -141,6 +141,7 @@ struct transport_choice {
 
 ecclResult_t transport_parse(const char *list, struct transport_choice *choice,
                              struct error *error);
+bool transport_is_allowed(const struct transport_choice *choice, const struct transport *transport);
 /* NULL if none of the choice joins the two. */
 const struct transport *transport_between(const struct transport_choice *choice,
                                           const struct card *a, const struct card *b);

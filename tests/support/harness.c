@@ -3,6 +3,7 @@
 #include "support/board.h"
 #include "support/tables.h"
 
+#include <glob.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -119,6 +120,16 @@ static void kill_ranks(const pid_t *pids, int ranks) {
   }
 }
 
+/* libfabric's shm provider names a file after each process, and a kill leaves that behind. */
+static void remove_fabric_files(pid_t pid) {
+  char pattern[64];
+  snprintf(pattern, sizeof pattern, "/dev/shm/%d:%d:*", pid, getuid());
+  glob_t files;
+  for (size_t i = 0, found = glob(pattern, 0, NULL, &files) == 0; found && i < files.gl_pathc; i++)
+    unlink(files.gl_pathv[i]);
+  globfree(&files);
+}
+
 static void run_job(void **state) {
   const struct run *run = *state;
   if (run->test->skip)
@@ -133,9 +144,13 @@ static void run_job(void **state) {
     if (pids[rank] == 0)
       run_rank(run, rank, output);
   }
+  pid_t started[MAX_RANKS];
+  memcpy(started, pids, sizeof pids);
   bool passed = reap_ranks(pids, run->ranks);
   if (!passed)
     kill_ranks(pids, run->ranks);
+  for (int rank = 0; table_fabric() && rank < run->ranks; rank++)
+    remove_fabric_files(started[rank]);
 
   off_t bytes_on_standard_output = lseek(output, 0, SEEK_END);
   close(output);
@@ -173,8 +188,16 @@ static bool has_all_words(const char *name, int argc, char **argv) {
   return true;
 }
 
+static void ignore_item(const ecclInfo_t *item, void *unused) {
+  (void)item;
+  (void)unused;
+}
+
 int run_cases(const struct test_case *cases, size_t count, int argc, char **argv) {
   clear_settings();
+  /* Loading libfabric takes each process longer than most cases do. */
+  if (table_fabric())
+    SUCCEEDS(ecclGetInfo(ecclInfoFabricProviders, ignore_item, NULL));
   board = mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   CHECK(board != MAP_FAILED);
   for (size_t i = 0; i < LENGTH(crash_signals); i++)

@@ -30,6 +30,14 @@ void ofi_close(void) {}
 
 void ofi_halt(void) {}
 
+void ofi_visit_providers(const struct settings *settings, bool has_fallback,
+                         const struct endpoint *endpoint, ecclInfoVisitor_t visit, void *argument) {
+  (void)settings;
+  (void)has_fallback;
+  (void)endpoint;
+  visit(&(ecclInfo_t){"none", "", "ECCL was built without libfabric's headers", false}, argument);
+}
+
 ecclResult_t ofi_register(void *address, size_t bytes, struct region **region,
                           struct error *error) {
   (void)address;

@@ -85,6 +85,11 @@ void port_close(struct port *port) {
   CLOSE(port->addresses);
 }
 
+void port_abandon(struct port *port) {
+  poller_take_socket(&port->watcher);
+  *port = (struct port){.generation = port->generation};
+}
+
 ecclResult_t port_resolve(struct port *port, const char name[FABRIC_NAME_BYTES], fi_addr_t *address,
                           struct error *error) {
   int inserted = fi_av_insert(port->addresses, name, 1, address, 0, NULL);

@@ -53,6 +53,8 @@ static inline bool fabric_demands(int mr_mode) {
 ecclResult_t port_open(struct port *port, struct error *error);
 /* Its transfers end without a word. */
 void port_close(struct port *port);
+/* Leaks the port instead. With manual progress, its transfers never move again. */
+void port_abandon(struct port *port);
 ecclResult_t port_resolve(struct port *port, const char name[FABRIC_NAME_BYTES], fi_addr_t *address,
                           struct error *error);
 

@@ -1,14 +1,17 @@
 #include "transport/ofi/fetch.h"
 
 #include "base/clock.h"
+#include "transport/ofi/provider.h"
 
 #include <rdma/fi_rma.h>
+#include <sched.h>
 #include <stdlib.h>
 
 /* A read of a recalled loan can break a connection, and with it the reads of loans that stand. */
 #define MAX_FAILURES 8
 /* Closing the port costs every peer a new connection, so a read gets a moment to end by itself. */
 #define ENDING_TIME (5 * MILLISECOND)
+#define ENDING_TIME_BEFORE_LEAK (250 * MILLISECOND)
 
 static struct list queued = LIST_INITIALIZER(queued);
 static struct list reading = LIST_INITIALIZER(reading);
@@ -152,13 +155,24 @@ void fetch_hear_verdict(struct ofi_channel *ofi, uint64_t number, enum loan_outc
   }
 }
 
+/* This provider reports a half-received read twice as its endpoint closes, and ofi_rxm crashes. */
+static bool closing_would_crash(void) {
+  return provider_is(fabric.info, "tcp") && libfabric.version() < FI_VERSION(1, 18);
+}
+
 /* The other reads start again, which is harmless while their loans stand. */
 static void stop_reading(const struct fetch *fetch) {
-  int64_t deadline = clock_now() + ENDING_TIME;
-  while (fetch->state == FETCH_READING && clock_now() < deadline)
-    port_poll(&fabric.ports[PORT_READER]);
+  int64_t deadline = clock_now() + (closing_would_crash() ? ENDING_TIME_BEFORE_LEAK : ENDING_TIME);
+  while (fetch->state == FETCH_READING && clock_now() < deadline) {
+    /* The peer may be in this same loop, waiting for its read to be served. */
+    for (enum port_kind port = 0; port < PORTS; port++)
+      port_poll(&fabric.ports[port]);
+    sched_yield();
+  }
   if (fetch->state != FETCH_READING)
     return;
+  if (closing_would_crash())
+    port_abandon(&fabric.ports[PORT_READER]);
   regions_close_port(PORT_READER);
   LIST_FOR_EACH(struct fetch, other, &reading, among_active) {
     set_state(other, FETCH_QUEUED);
@@ -169,9 +183,6 @@ static void stop_reading(const struct fetch *fetch) {
 void fetch_end(struct fetch *fetch) {
   if (fetch->state == FETCH_READING)
     stop_reading(fetch);
-  /* The sender's call may be on a handle that has not failed. */
-  if (fetch->state != FETCH_WHOLE && (fetch->state != FETCH_RETURNED || fetch->failures))
-    channel_answer(fetch->ofi, PACKET_RETURN, fetch->terms.number, OUTCOME_DONE, NULL);
   list_remove(&fetch->link);
   list_remove(&fetch->among_active);
   region_drop(fetch->region);

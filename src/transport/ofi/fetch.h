@@ -35,7 +35,8 @@ struct fetch {
 bool fetch_begin(struct ofi_channel *ofi, const struct loan_terms *terms);
 void fetch_place(struct fetch *fetch, void *to);
 void fetch_hear_verdict(struct ofi_channel *ofi, uint64_t number, enum loan_outcome outcome);
-/* Frees a fetch in any state. Nothing writes to its place afterwards. */
+/* Frees a fetch in any state, and nothing writes to its place afterwards. The sender of one that
+ * was not whole hears of the failure from the engine. */
 void fetch_end(struct fetch *fetch);
 
 /* Starts and finishes reads. Returns whether the provider has yet to take some. */

@@ -1,6 +1,7 @@
 #include "transport/ofi/ofi.h"
 
 #include "base/clock.h"
+#include "base/lock.h"
 #include "transport/ofi/fetch.h"
 #include "transport/ofi/provider.h"
 
@@ -134,6 +135,32 @@ void ofi_close(void) {
 
 void ofi_halt(void) {
   fabric.is_halted = true;
+}
+
+void ofi_visit_providers(const struct settings *settings, bool has_fallback,
+                         const struct endpoint *endpoint, ecclInfoVisitor_t visit, void *argument) {
+  const char *name = settings->fabric_provider;
+  struct error error = {.text = "libfabric has no provider with reliable messages and RMA"};
+  struct fi_info *offers = NULL;
+  struct fi_info *chosen = NULL;
+  struct signal_handlers handlers;
+  library_lock();
+  signal_handlers_save(&handlers);
+  if (libfabric_load(&error) == ecclSuccess && (offers = provider_find_offers(NULL)))
+    provider_choose(name, !has_fallback, endpoint, &chosen, &error);
+  signal_handlers_restore(&handlers);
+  library_unlock();
+  if (!offers) {
+    visit(&(ecclInfo_t){"none", "", error.text, false}, argument);
+    return;
+  }
+  for (const struct fi_info *offer = offers; offer; offer = offer->next)
+    if (provider_offer_is_first(offers, offer, true))
+      visit(&(ecclInfo_t){offer->fabric_attr->prov_name, offer->domain_attr->name, "",
+                          chosen && provider_offers_match(offer, chosen, true)},
+            argument);
+  libfabric.freeinfo(chosen);
+  libfabric.freeinfo(offers);
 }
 
 /* ---- The program's registrations ---- */

@@ -20,6 +20,10 @@ void ofi_close(void);
 /* The process is exiting, and libfabric is about to be finalised under the progress thread. */
 void ofi_halt(void);
 
+/* Lists the providers and devices that would do. Called without the lock. */
+void ofi_visit_providers(const struct settings *settings, bool has_fallback,
+                         const struct endpoint *endpoint, ecclInfoVisitor_t visit, void *argument);
+
 /* Registers memory with the open fabric. */
 struct region;
 ecclResult_t ofi_register(void *address, size_t bytes, struct region **region, struct error *error);

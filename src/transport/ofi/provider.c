@@ -36,8 +36,7 @@ uint64_t provider_digest(const struct fi_info *info, const struct host *host) {
   return hash_bytes(hash_bytes(HASH_START, name, strlen(name)), traits, sizeof traits) | 1;
 }
 
-/* Everything that suits the transport, of one provider or all; NULL if nothing does. */
-static struct fi_info *find_offers(const char *name) {
+struct fi_info *provider_find_offers(const char *name) {
   struct fi_info *hints = libfabric.dupinfo(NULL);
   if (!hints)
     return NULL;
@@ -57,16 +56,24 @@ static struct fi_info *find_offers(const char *name) {
   return status ? NULL : offers;
 }
 
+bool provider_offers_match(const struct fi_info *a, const struct fi_info *b, bool and_device) {
+  return strcmp(a->fabric_attr->prov_name, b->fabric_attr->prov_name) == 0 &&
+         (!and_device || strcmp(a->domain_attr->name, b->domain_attr->name) == 0);
+}
+
+bool provider_offer_is_first(const struct fi_info *offers, const struct fi_info *offer,
+                             bool and_device) {
+  while (!provider_offers_match(offers, offer, and_device))
+    offers = offers->next;
+  return offers == offer;
+}
+
 void provider_list_found(struct error *error) {
   char names[SETTING_TEXT_SIZE] = "";
-  struct fi_info *offers = find_offers(NULL);
-  for (const struct fi_info *offer = offers; offer; offer = offer->next) {
-    const struct fi_info *first = offers;
-    while (strcmp(first->fabric_attr->prov_name, offer->fabric_attr->prov_name) != 0)
-      first = first->next;
-    if (first == offer)
+  struct fi_info *offers = provider_find_offers(NULL);
+  for (const struct fi_info *offer = offers; offer; offer = offer->next)
+    if (provider_offer_is_first(offers, offer, false))
       settings_list_name(names, offer->fabric_attr->prov_name);
-  }
   libfabric.freeinfo(offers);
   size_t used = strlen(error->text);
   snprintf(error->text + used, sizeof error->text - used, "; providers found: %.200s",
@@ -91,21 +98,12 @@ static bool is_down(const struct fi_info *offer) {
 }
 
 /* libfabric lists a card several times, its best offer first. */
-static bool is_new_card(const struct fi_info *offer, const struct fi_info *const *cards,
-                        int count) {
-  for (int i = 0; i < count; i++)
-    if (strcmp(cards[i]->domain_attr->name, offer->domain_attr->name) == 0)
-      return false;
-  return !count || (strcmp(cards[0]->fabric_attr->prov_name, offer->fabric_attr->prov_name) == 0 &&
-                    cards[0]->addr_format == offer->addr_format &&
-                    cards[0]->ep_attr->protocol == offer->ep_attr->protocol);
-}
-
 static const struct fi_info *pick_nearest(const struct fi_info *offers) {
   const struct fi_info *cards[MAX_CARDS];
   int count = 0;
   for (const struct fi_info *offer = offers; offer && count < MAX_CARDS; offer = offer->next)
-    if (!is_down(offer) && is_new_card(offer, cards, count))
+    if (!is_down(offer) && provider_offer_is_first(offers, offer, true) &&
+        provider_offers_match(offers, offer, false))
       cards[count++] = offer;
   if (count > 1)
     count = nearness_keep_nearest(cards, count);
@@ -114,7 +112,7 @@ static const struct fi_info *pick_nearest(const struct fi_info *offers) {
 }
 
 static struct fi_info *try_provider(const char *name, const struct endpoint *endpoint) {
-  struct fi_info *offers = find_offers(name);
+  struct fi_info *offers = provider_find_offers(name);
   if (!offers)
     return NULL;
   bool uses_sockets = false;

@@ -18,6 +18,14 @@ bool provider_is(const struct fi_info *info, const char *name);
 /* Equal for processes that can reach each other over the fabric, and never 0. */
 uint64_t provider_digest(const struct fi_info *info, const struct host *host);
 
+/* Everything that suits the transport, of one provider or of all; NULL if nothing does. */
+struct fi_info *provider_find_offers(const char *name);
+/* Whether two offers are of one provider, and with `and_device` for one device too. */
+bool provider_offers_match(const struct fi_info *a, const struct fi_info *b, bool and_device);
+/* Whether no offer before this one matches it. */
+bool provider_offer_is_first(const struct fi_info *offers, const struct fi_info *offer,
+                             bool and_device);
+
 /* Adds the providers that libfabric offers here to the text of an error. */
 void provider_list_found(struct error *error);
 

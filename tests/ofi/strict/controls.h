@@ -1,0 +1,31 @@
+/* The strict layer is a libfabric.so.1 that stands in front of the real one, and makes its tcp
+ * provider as demanding as verbs, efa, cxi and psm3 together. A broken rule aborts the process.
+ * Tests find these controls with dlsym. */
+#ifndef ECCL_TESTS_STRICT_CONTROLS_H
+#define ECCL_TESTS_STRICT_CONTROLS_H
+
+#include <stdatomic.h>
+
+/* Card N is the PCI device 0000:0N:00.0, from 1 on. */
+#define STRICT_CARDS 4
+
+enum strict_fault {
+  STRICT_NO_FAULT,
+  STRICT_FAIL_SENDS,
+  STRICT_FAIL_READS,
+  STRICT_FAIL_REGISTRATIONS,
+  STRICT_OVERRUN_QUEUE,
+  STRICT_HOLD_READS,   /* they start once the fault is lifted */
+  STRICT_ADD_STRANGER, /* each message comes after a copy with a wrong first byte and last byte */
+  STRICT_SPOIL_BYTE,   /* the messages that are sent have 0xff at `spoiled_offset` */
+};
+
+struct strict_controls {
+  _Atomic enum strict_fault fault;
+  atomic_int spoiled_offset;
+  /* What the layer has seen. */
+  atomic_int card, registrations, open_registrations, reads_held;
+  atomic_size_t bytes_sent, bytes_read;
+};
+
+#endif

@@ -1,0 +1,169 @@
+/* What only the strict layer can show or provoke. */
+#include "strict/find.h"
+#include "support/call.h"
+#include "support/harness.h"
+#include "support/message.h"
+#include "transport/ofi/channel.h"
+
+#define LONG_BYTES (LONG_MESSAGE * sizeof(int))
+
+static struct strict_controls *strict;
+
+static void pass_message(int *message, size_t count, ecclComm_t comm) {
+  SUCCEEDS(my_rank ? ecclRecv(message, count, ecclInt32, 0, comm, NULL)
+                   : ecclSend(message, count, ecclInt32, 1, comm, NULL));
+}
+
+static void short_messages_are_sent_and_long_ones_read(void) {
+  ecclComm_t comm = join();
+  int *message = new_message(LONG_MESSAGE, my_rank);
+  pass_message(message, KIB, comm);
+  CHECK(my_rank == 1 || strict->bytes_sent > KIB * sizeof(int));
+  CHECK_EQUAL(strict->bytes_read, 0);
+  pass_message(message, LONG_MESSAGE, comm);
+  CHECK(strict->bytes_sent < 16 * KIB);
+  CHECK_EQUAL(strict->bytes_read, my_rank ? LONG_BYTES : 0);
+  consume_message(message, LONG_MESSAGE, 0);
+  leave(comm);
+  CHECK_EQUAL(strict->open_registrations, 0);
+}
+
+static int registrations_for_messages(int *message, int times, ecclComm_t comm) {
+  int before = strict->registrations;
+  for (int i = 0; i < times; i++)
+    pass_message(message + i, LONG_MESSAGE / 4, comm);
+  return strict->registrations - before;
+}
+
+static void a_registration_is_kept_across_calls(void) {
+  ecclComm_t comm = join();
+  int *message = new_message(LONG_MESSAGE, 0);
+  registrations_for_messages(message, 1, comm);
+  int open = strict->open_registrations;
+  CHECK_EQUAL(registrations_for_messages(message, 3, comm), 3);
+  CHECK_EQUAL(strict->open_registrations, open);
+  void *handle = NULL;
+  SUCCEEDS(ecclCommRegister(comm, message, LONG_BYTES, &handle));
+  registrations_for_messages(message, 1, comm);
+  CHECK_EQUAL(registrations_for_messages(message, 3, comm), 0);
+  SUCCEEDS(ecclCommDeregister(comm, handle));
+  CHECK_EQUAL(strict->open_registrations, open);
+  consume_message(message, LONG_MESSAGE, 0);
+  leave(comm);
+}
+
+/* Rank 1 has the fault. It is receiving a long message from rank 0. */
+static void expect_failure(enum strict_fault fault, ecclResult_t expected, const char *words) {
+  ecclComm_t comm = join();
+  int *message = new_message(LONG_MESSAGE, 0);
+  SUCCEEDS(ecclBarrier(comm, NULL));
+  meet();
+  if (my_rank == 1) {
+    strict->fault = fault;
+    RETURNS(expected, ecclRecv(message, LONG_MESSAGE, ecclInt32, 0, comm, NULL));
+    CHECK_CONTAINS(ecclGetLastError(comm), words);
+  } else {
+    RETURNS(ecclRemoteError, ecclSend(message, LONG_MESSAGE, ecclInt32, 1, comm, NULL));
+    CHECK_CONTAINS(ecclGetLastError(comm), "rank 1");
+  }
+  leave_together(comm);
+  free(message);
+}
+
+static void a_failed_send_is_a_broken_connection(void) {
+  expect_failure(STRICT_FAIL_SENDS, ecclRemoteError, "connection broke");
+}
+
+static void reads_that_keep_failing_are_reported(void) {
+  expect_failure(STRICT_FAIL_READS, ecclSystemError, "rank 0, libfabric cannot read");
+}
+
+static void a_failed_registration_names_the_limit(void) {
+  expect_failure(STRICT_FAIL_REGISTRATIONS, ecclSystemError, "ulimit -l");
+}
+
+static void an_overrun_queue_is_reported(void) {
+  expect_failure(STRICT_OVERRUN_QUEUE, ecclSystemError, "cannot read completions");
+}
+
+static void unmapped_memory_cannot_be_registered(void) {
+  ecclComm_t comm = join();
+  void *handle = &handle;
+  RETURNS(ecclSystemError, ecclCommRegister(comm, (void *)8, KIB, &handle));
+  CHECK_CONTAINS(ecclGetLastError(comm), "cannot register memory");
+  CHECK(!handle);
+  call_run(sum_of(5), comm);
+  leave(comm);
+}
+
+static void messages_without_a_ticket_are_dropped(void) {
+  strict->fault = STRICT_ADD_STRANGER;
+  ecclComm_t comm = join();
+  exercise(comm);
+  call_run(sum_of(LONG_MESSAGE), comm);
+  leave(comm);
+}
+
+static void malformed_messages_are_errors(void) {
+  /* The top byte of a sequence number, a length, a kind, a lane and a loan's length. */
+  static const size_t offsets[] = {
+      offsetof(struct preamble, sequence) + 3, offsetof(struct preamble, packet.bytes) + 3,
+      offsetof(struct preamble, packet.kind) + 3, offsetof(struct preamble, packet.lane) + 3,
+      sizeof(struct preamble) + offsetof(struct loan_terms, bytes) + 3};
+  const size_t bytes = 64 * KIB;
+  char *buffer = allocate(bytes);
+  for (size_t i = 0; i < LENGTH(offsets); i++) {
+    describe("offset %zu", offsets[i]);
+    strict->fault = STRICT_NO_FAULT;
+    ecclComm_t comm = join();
+    strict->spoiled_offset = (int)offsets[i];
+    strict->fault = my_rank == 0 ? STRICT_SPOIL_BYTE : STRICT_NO_FAULT;
+    memset(buffer, my_rank, bytes);
+    CHECK(ecclBroadcast(buffer, buffer, bytes, ecclUint8, 0, comm, NULL) != ecclSuccess);
+    CHECK_CONTAINS(ecclGetLastError(comm), my_rank ? "rank 0" : "rank 1");
+    CHECK(all_bytes_are(buffer, bytes, my_rank));
+    leave_together(comm);
+  }
+  free(buffer);
+}
+
+/* Ending one read takes the other communicator's with it, which must then start again. */
+static void an_abort_stops_its_read_and_no_other(void) {
+  ecclComm_t comms[] = {join(), join()};
+  ecclStream_t streams[] = {new_stream(), new_stream()};
+  int *messages[2];
+  strict->fault = STRICT_HOLD_READS;
+  for (int i = 0; i < 2; i++) {
+    messages[i] = new_message(LONG_MESSAGE, my_rank);
+    SUCCEEDS(my_rank ? ecclRecv(messages[i], LONG_MESSAGE, ecclInt32, 0, comms[i], streams[i])
+                     : ecclSend(messages[i], LONG_MESSAGE, ecclInt32, 1, comms[i], streams[i]));
+  }
+  EVENTUALLY(my_rank == 0 || strict->reads_held == 2);
+  meet();
+  SUCCEEDS(ecclCommAbort(comms[0]));
+  strict->fault = STRICT_NO_FAULT;
+  ecclStreamSynchronize(streams[0]);
+  SUCCEEDS(ecclStreamSynchronize(streams[1]));
+  for (int i = 0; i < 2; i++) {
+    consume_message(messages[i], LONG_MESSAGE, i ? 0 : my_rank);
+    SUCCEEDS(ecclStreamDestroy(streams[i]));
+  }
+  leave(comms[1]);
+}
+
+int main(int argc, char **argv) {
+  strict = strict_find();
+  static const struct test_case cases[] = {
+      CASE(short_messages_are_sent_and_long_ones_read, .ranks = 2, .everywhere = true),
+      CASE(a_registration_is_kept_across_calls, .ranks = 2, .everywhere = true),
+      CASE(a_failed_send_is_a_broken_connection, .ranks = 2, .everywhere = true),
+      CASE(reads_that_keep_failing_are_reported, .ranks = 2, .everywhere = true),
+      CASE(a_failed_registration_names_the_limit, .ranks = 2, .everywhere = true),
+      CASE(an_overrun_queue_is_reported, .ranks = 2, .everywhere = true),
+      CASE(unmapped_memory_cannot_be_registered, .ranks = 2, .everywhere = true),
+      CASE(messages_without_a_ticket_are_dropped, .ranks = 2, .everywhere = true),
+      CASE(malformed_messages_are_errors, .ranks = 2, .everywhere = true),
+      CASE(an_abort_stops_its_read_and_no_other, .ranks = 2, .everywhere = true),
+  };
+  return run_cases(cases, LENGTH(cases), argc, argv);
+}
