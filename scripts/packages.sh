@@ -5,7 +5,7 @@
 build_packages=(gcc libc6-dev cmake ninja-build openmpi-bin libopenmpi-dev)
 test_packages=("${build_packages[@]}" g++ pkg-config libcmocka-dev libjansson-dev python3 iproute2
   libpmix-dev mpich libfabric-dev libhwloc-dev clang libclang-rt-dev libmpich-dev gfortran hpcc python3-mpi4py
-  opencl-c-headers pocl-opencl-icd ocl-icd-libopencl1)
+  opencl-c-headers pocl-opencl-icd ocl-icd-libopencl1 slurmctld slurmd slurm-client)
 aarch64_packages=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user cmake ninja-build pkg-config)
 lint_packages=("${test_packages[@]}" git clang-format clang-tidy shellcheck)
 
@@ -34,6 +34,8 @@ has_package() {
     opencl-c-headers) "${CC:-cc}" -E -x c - <<<'#include <CL/cl.h>' ;;
     pocl-opencl-icd) compgen -G '/etc/OpenCL/vendors/*.icd' ;;
     ocl-icd-libopencl1) PATH=$PATH:/usr/sbin:/sbin ldconfig -p | grep libOpenCL.so.1 ;;
+    slurmctld | slurmd) PATH=$PATH:/usr/sbin command -v "$1" ;;
+    slurm-client) command -v srun ;;
     mpich) command -v mpiexec.hydra ;;
     ninja-build) command -v ninja ;;
     iproute2) PATH=$PATH:/usr/sbin:/sbin command -v ip ;;

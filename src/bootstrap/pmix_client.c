@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #define LIBRARY "libpmix.so.2"
+#define SLURM_NAMESPACE "slurm.pmix."
 #define SETTLING_TIME (10 * SECOND)
 #define REQUEST_INTERVAL (250 * MILLISECOND)
 #define FUNCTION(name) __typeof__(PMIx_##name) *name
@@ -122,12 +123,15 @@ static ecclResult_t publish(const char *key, struct pmix_parcel *parcel, struct 
   return check(pmix.Commit(), "publish the id", error);
 }
 
-/* It lists the ranks, where MPI's name the whole job, so that the two are never paired up. */
+/* It lists the ranks, where MPI's name the whole job, so that the two are never paired up. But
+ * Slurm cannot carry a list of ranks between hosts, and such a fence would never end. */
 static ecclResult_t start_fence(struct error *error) {
   static pmix_info_t collect = {.key = PMIX_COLLECT_DATA,
                                 .value = {.type = PMIX_BOOL, .data.flag = true}};
+  bool lists = strncmp(pmix.self.nspace, SLURM_NAMESPACE, strlen(SLURM_NAMESPACE)) != 0;
   inbox.open_fences++;
-  pmix_status_t status = pmix.Fence_nb(pmix.all, pmix.size, &collect, 1, on_fence, NULL);
+  pmix_status_t status =
+      pmix.Fence_nb(lists ? pmix.all : NULL, lists ? pmix.size : 0, &collect, 1, on_fence, NULL);
   if (status != PMIX_SUCCESS)
     on_fence(status, NULL);
   return check(status == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : status, "spread the id", error);

@@ -50,3 +50,7 @@ add_test_on_hosts(launcher.after_mpi ${mpirun_on_hosts} ${launched} init eccl mp
 add_test_on_hosts(launcher.absent_rank ${mpirun_on_hosts} ${launched} init absent finalize)
 add_test_on_hosts(launcher.hydra ${HYDRA_LAUNCHER} -launcher ssh -launcher-exec ${shell}
   -localhost 10.77.0.254 -hosts host1,host2 -n 4 -genv ECCL_COMM_ID host1:4000 ${launched} eccl eccl)
+
+if(NOT ECCL_SANITIZER)
+  add_test_on_hosts(launcher.slurm ${CMAKE_CURRENT_SOURCE_DIR}/slurm.sh $<TARGET_FILE:launched>)
+endif()

@@ -1,0 +1,48 @@
+#!/usr/bin/env bash
+# Usage: perf/hosts.sh 3 tests/cluster/slurm.sh LAUNCHED
+# Starts a Slurm of its own on those hosts, which ends with them, and runs jobs under srun.
+set -euo pipefail
+
+if [[ $(</proc/self/setgroups) == deny ]]; then
+  echo "Skipped: Slurm's daemons need the real root user." >&2
+  exit 77
+fi
+
+launched=$1
+on=("$(dirname "$(readlink -f "$0")")/../../perf/hosts.sh" on)
+trap 'tail /run/slurm/*.log' ERR
+
+mkdir -p /run/slurm/{state,private}
+export SLURM_CONF=/run/slurm/slurm.conf
+cat >"$SLURM_CONF" <<END
+ClusterName=test
+SlurmctldHost=host0
+AuthType=auth/none
+CredType=cred/none
+ProctrackType=proctrack/pgid
+StateSaveLocation=/run/slurm/state
+SlurmctldPidFile=/run/slurm/slurmctld.pid
+SlurmdPidFile=/run/slurm/private/slurmd.pid
+SlurmdSpoolDir=/run/slurm/private
+TmpFS=/run/slurm/private
+NodeName=host[1-2]
+PartitionName=all Nodes=ALL Default=YES
+END
+# With version 1, and no plugin that uses it, slurmd leaves the machine's cgroups alone.
+echo CgroupPlugin=cgroup/v1 >/run/slurm/cgroup.conf
+
+"${on[@]}" host0 slurmctld -D &>/run/slurm/host0.log &
+for host in host1 host2; do
+  "${on[@]}" $host sh -c 'mount -t tmpfs private /run/slurm/private && exec slurmd -D' \
+    &>/run/slurm/$host.log &
+done
+until [[ $("${on[@]}" host0 sinfo --noheader --format '%T %D') == "idle 2" ]]; do
+  ((SECONDS < 60))
+  sleep 0.1
+done
+
+srun=("${on[@]}" host0 srun --nodes 2 --ntasks 4 --overcommit)
+"${srun[@]}" --mpi=pmix "$launched" 4 eccl eccl eccl
+OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,tcp \
+  "${srun[@]}" --mpi=pmix "$launched" 4 eccl init mpi eccl finalize eccl
+ECCL_COMM_ID=host1:4000 "${srun[@]}" --mpi=none "$launched" 4 eccl eccl
