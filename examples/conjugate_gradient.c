@@ -74,19 +74,22 @@ static void connect_to_neighbours(struct strip *strip) {
     check(ecclCommPair(strip->comm, strip->rank + 1, &strip->below));
 }
 
-/* In a pair the lower rank is 0, so the neighbour above is 0 and the one below is 1. */
+/* An edge row and the border row beside it make one buffer, and the lower rank of a pair owns its
+ * first half. So the swap is an all-gather in place. */
+static void swap_edge(const struct strip *strip, double *edge, double *both, ecclComm_t pair) {
+  if (pair)
+    check(ecclAllGather(edge - 1, both - 1, (size_t)strip->side + 2, ecclDouble, pair, NULL));
+}
+
+/* Even ranks look down first and odd ranks up, so that no rank waits for a chain of others. */
 static void swap_edges_with_eccl(const struct strip *strip, double *field) {
-  size_t count = (size_t)strip->side;
-  check(ecclGroupStart());
-  if (strip->above) {
-    check(ecclSend(row(strip, field, 0), count, ecclDouble, 0, strip->above, NULL));
-    check(ecclRecv(row(strip, field, -1), count, ecclDouble, 0, strip->above, NULL));
+  double *last = row(strip, field, strip->rows - 1);
+  for (int turn = 0; turn < 2; turn++) {
+    if (turn == strip->rank % 2)
+      swap_edge(strip, last, last, strip->below);
+    else
+      swap_edge(strip, row(strip, field, 0), row(strip, field, -1), strip->above);
   }
-  if (strip->below) {
-    check(ecclSend(row(strip, field, strip->rows - 1), count, ecclDouble, 1, strip->below, NULL));
-    check(ecclRecv(row(strip, field, strip->rows), count, ecclDouble, 1, strip->below, NULL));
-  }
-  check(ecclGroupEnd());
 }
 
 static double sum_with_eccl(const struct strip *strip, double value) {

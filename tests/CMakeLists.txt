@@ -36,7 +36,7 @@ eccl_add_test(test_reduce unit/test_reduce.c)
 
 foreach(topic IN ITEMS
     arguments collectives communicators failures groups idle independence large messages mismatches
-    numerics random resources settings shortcuts streams threads zero_copy)
+    numerics queries random resources settings shortcuts streams threads zero_copy)
   eccl_add_test(test_${topic} api/test_${topic}.c)
 endforeach()
 
@@ -57,7 +57,7 @@ if(NOT ECCL_SANITIZER)
   add_subdirectory(fuzz)
   add_subdirectory(perf)
   include(support/integration.cmake)
-  foreach(area IN ITEMS install mpi tools)
+  foreach(area IN ITEMS docs install mpi tools)
     add_subdirectory(${area})
   endforeach()
 endif()

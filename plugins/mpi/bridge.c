@@ -13,13 +13,12 @@
 
 /* MPI gets this share of a wait, which is also the most that it can delay the wait's end. */
 #define IDLE_SHARE (1.0 / 16)
-#define IDLE_SECONDS_LEAST 20e-6
 #define IDLE_SECONDS_MOST 2e-3
 
 static int world_rank;
 static MPI_Comm self;
 static atomic_ullong served_calls, declined_calls;
-static _Thread_local double last_idle;
+static THREAD_LOCAL double last_idle; /* 0 at the start of a call */
 
 MPI_Comm bridge_self(void) {
   return self;
@@ -37,9 +36,8 @@ static void probe(void) {
 int bridge_idle(void *unused) {
   (void)unused;
   double now = PMPI_Wtime();
-  double share = (now - last_idle) * IDLE_SHARE;
-  /* After so long a gap this is a new wait, which may well be short. */
-  double end = now + (share > IDLE_SECONDS_MOST ? IDLE_SECONDS_LEAST : share);
+  double share = last_idle > 0 ? (now - last_idle) * IDLE_SHARE : 0;
+  double end = now + (share < IDLE_SECONDS_MOST ? share : IDLE_SECONDS_MOST);
   do
     probe();
   while ((last_idle = PMPI_Wtime()) < end);
@@ -53,6 +51,7 @@ int bridge_count(int outcome) {
       outcome == DECLINED ? &declined_calls : &served_calls, 1, memory_order_relaxed);
   if (outcome != DECLINED && earlier % CALLS_PER_PROBE == 0)
     probe();
+  last_idle = 0;
   return outcome;
 }
 

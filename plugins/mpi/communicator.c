@@ -21,11 +21,11 @@ static LIST_HEAD(, communicator) living;
 /* Looking up an attribute takes a good part of a short collective's time. MPI reuses handles, so
  * the last answer holds only until some communicator is freed. */
 static atomic_ullong frees = 1;
-static _Thread_local struct {
+static THREAD_LOCAL struct {
   MPI_Comm comm;
   unsigned long long frees;
   struct communicator *found;
-} last __attribute__((tls_model("initial-exec")));
+} last;
 
 /* ---- Making ---- */
 

@@ -104,6 +104,9 @@ static const struct setting {
      "Where to write a timeline that Perfetto opens"},
     {"ECCL_FORCE_STAGING", "0", "1/0, true/false, on/off or yes/no", parse_switch,
      FIELD(always_stages), "Copy device buffers even where the host can address them"},
+    {"ECCL_WATCH_NEIGHBOURS", "1", "1/0, true/false, on/off or yes/no", parse_switch,
+     FIELD(watches_neighbours),
+     "Connect to two neighbours at start-up, so that every death is seen at once"},
 };
 
 static size_t edit_distance(const char *known, const char *given) {

@@ -26,6 +26,7 @@ struct settings {
   int timeout_ms;
   bool deterministic;
   bool always_stages;
+  bool watches_neighbours;
   char algorithms[SETTING_TEXT_SIZE];
   char tuning_file[SETTING_TEXT_SIZE];
   char trace_file[SETTING_TEXT_SIZE];

@@ -33,6 +33,7 @@ ecclResult_t family_open(const struct settings *settings, struct family **family
   if (!made)
     return error_no_memory(error);
   made->references = 1;
+  made->watches_neighbours = settings->watches_neighbours;
   made->parent.family = made;
   executor_init(&made->parent);
   post_init(made);
@@ -85,7 +86,7 @@ ecclResult_t family_launch(struct family *family, struct error *error) {
   int peers[] = {family_rank_beyond(family, parent->rank, 1),
                  family_rank_beyond(family, parent->rank, -1)};
   const struct link *links[ARRAY_LENGTH(peers)] = {0};
-  for (size_t i = 0; parent->size > 1 && i < ARRAY_LENGTH(peers); i++)
+  for (size_t i = 0; family->watches_neighbours && parent->size > 1 && i < ARRAY_LENGTH(peers); i++)
     links[i] = mailbox_connect(&family->mailbox, peers[i]);
   for (size_t i = 0; i < ARRAY_LENGTH(peers); i++)
     if (links[i])

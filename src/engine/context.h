@@ -49,6 +49,7 @@ struct family {
   struct trace *trace;  /* NULL unless there is one; see engine/trace.h */
   int pending, running; /* requests and tasks, of the pairs too */
   int references;
+  bool watches_neighbours;
   bool closing, closed;
 
   /* See engine/failure.h. */

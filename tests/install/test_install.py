@@ -56,7 +56,9 @@ class Installed(InFolder):
             self.assertEqual(Path(path).resolve().parent, self.lib.resolve())
         run(*mpirun(2), self.prefix / "bin/eccl-perf", "all_reduce", "-b", 8, "-e", 8, "-n", 1)
         bridge = f"LD_PRELOAD={self.lib}/libeccl_mpi.so"
-        output = run(*mpirun(2), "env", bridge, BIN / "unmodified", "odd_buffers", ECCL_DEBUG="info")
+        output = run(
+            *mpirun(2), "env", bridge, BIN / "unmodified", "odd_buffers", ECCL_DEBUG="info"
+        )
         self.assertRegex(output, r"served ([1-9]\d*) of \1 ")
 
     def test_pkg_config(self):
@@ -108,16 +110,25 @@ class Subproject(InFolder):
     def configure(self, source, name, *options):
         """Where CMake and pkg-config can find no header, library or package."""
         nothing = self.folder / "nothing"
-        modes = [f"-DCMAKE_FIND_ROOT_PATH_MODE_{kind}=ONLY" for kind in ("INCLUDE", "LIBRARY", "PACKAGE")]
-        command = [CMAKE, "-S", source, "-B", self.folder / name, f"-DCMAKE_FIND_ROOT_PATH={nothing}"]
+        modes = [
+            f"-DCMAKE_FIND_ROOT_PATH_MODE_{kind}=ONLY" for kind in ("INCLUDE", "LIBRARY", "PACKAGE")
+        ]
+        command = [
+            CMAKE,
+            "-S",
+            source,
+            "-B",
+            self.folder / name,
+            f"-DCMAKE_FIND_ROOT_PATH={nothing}",
+        ]
         output = run(*command, *modes, *options, PKG_CONFIG_LIBDIR=nothing, PKG_CONFIG_PATH=None)
         return output, (self.folder / name / "CMakeCache.txt").read_text()
 
     def test_a_plain_configuration_is_optimised_and_says_what_it_leaves_out(self):
         output, cache = self.configure(SOURCE, "plain")
         self.assertIn("CMAKE_BUILD_TYPE:STRING=Release\n", cache)
-        for left_out in ("without PMIx", "eccl-perf is left out", "libeccl_mpi.so is left out"):
-            self.assertIn(left_out, output)
+        for left_out in ("PMIx", "libfabric", "eccl-perf", "libeccl_mpi.so"):
+            self.assertRegex(output, f"without .*{left_out}|{left_out} is left out")
 
     def test_with_the_other_compiler_and_no_optional_dependency(self):
         compiler = "clang" if os.environ["TEST_COMPILER_ID"] == "GNU" else "gcc"

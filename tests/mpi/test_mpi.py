@@ -105,9 +105,13 @@ class Applications(InFolder):
 
     def test_hpcc(self):
         # One value a line, after two lines of titles: a matrix of order 200 on a 2 by 2 grid.
-        values = "title title HPL.out 8 1 200 1 40 0 1 2 2 16.0 1 2 1 4 1 2 1 1 1 1 1 1 2 64 0 0 1 8"
+        values = (
+            "title title HPL.out 8 1 200 1 40 0 1 2 2 16.0 1 2 1 4 1 2 1 1 1 1 1 1 2 64 0 0 1 8"
+        )
         (self.folder / "hpccinf.txt").write_text("\n".join([*values.split(), *"#0000", ""]))
-        output = run(*mpirun(4), *preloaded(), "hpcc", cwd=self.folder, OMP_NUM_THREADS=1, timeout=400)
+        output = run(
+            *mpirun(4), *preloaded(), "hpcc", cwd=self.folder, OMP_NUM_THREADS=1, timeout=400
+        )
         report = (self.folder / "hpccoutf.txt").read_text()
         self.assertIn("\nSuccess=1\n", report)
         self.assertNotIn("FAILED", report)

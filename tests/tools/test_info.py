@@ -8,6 +8,7 @@ from programs import BIN, LIB, SOURCE, hydra, mpirun, run
 
 INFO = BIN / "eccl-info"
 HOSTS = SOURCE / "perf/hosts.sh"
+NETS = ("10.77.0.", "fd77::")
 
 
 def sections(**settings):
@@ -15,7 +16,7 @@ def sections(**settings):
     found = {}
     for text in run(INFO, **settings).split("\n\n")[1:]:
         title, *lines = text.splitlines()
-        items = [(line[2] == "*", *(line[4:].split(None, 1) + [""])[:2]) for line in lines]
+        items = [(line[2] == "*", *[*line[4:].split(None, 1), ""][:2]) for line in lines]
         found[title.split(" (")[0]] = items
     return found
 
@@ -59,16 +60,28 @@ class Host(unittest.TestCase):
         self.assertEqual("avx2" in usable, "avx2" in flags)
         self.assertEqual("avx512" in usable, "avx512bw" in flags)
 
+    def test_fabric_providers(self):
+        providers = sections(ECCL_OFI_PROVIDER="tcp")["Fabric providers"]
+        self.assertEqual([item for item in providers if item[0]], [(True, "tcp;ofi_rxm", "lo")])
+        self.assertGreater(len(providers), 1)
+        self.assertFalse(marked(sections(ECCL_TRANSPORT="shm,tcp")["Fabric providers"]))
+
+    def test_device_adaptors_work_or_say_why_not(self):
+        adaptors = sections()["Device adaptors"]
+        self.assertEqual({name for _, name, _ in adaptors}, {"cuda", "opencl"})
+        for works, _, reason in adaptors:
+            self.assertEqual(works, not reason)
+
     def test_the_token_is_hidden(self):
         output = run(INFO, ECCL_TOKEN="swordfish")
         self.assertNotIn("swordfish", output)
         self.assertRegex(output, r"\* ECCL_TOKEN +\(hidden\)")
 
     def test_a_bad_setting_is_named_and_shown(self):
-        for name in ("ECCL_TIMEOUT", "ECCL_TRANSPORT", "ECCL_SOCKET_IFNAME", "ECCL_ALGO"):
-            output = run(INFO, status=1, **{name: "pigeon"})
-            self.assertIn(f'{name} cannot be "pigeon"', output)
-            self.assertRegex(output, rf"\* {name} +pigeon")
+        for name in ("TIMEOUT", "TRANSPORT", "SOCKET_IFNAME", "ALGO", "OFI_PROVIDER"):
+            output = run(INFO, status=1, **{f"ECCL_{name}": "pigeon"})
+            self.assertRegex(output, f'! .*ECCL_{name} (cannot be|is) "pigeon"')
+            self.assertRegex(output, rf"\* ECCL_{name} +pigeon")
 
     def test_command_line(self):
         self.assertIn("--check", run(INFO, "--help"))
@@ -124,8 +137,22 @@ class Hosts(unittest.TestCase):
         return output
 
     def test_a_slow_host(self):
-        output = self.check("tc qdisc add dev port2 root tbf rate 40mbit burst 32kb latency 50ms", 0)
+        output = self.check(
+            "tc qdisc add dev port2 root tbf rate 16mbit burst 32kb latency 50ms", 0
+        )
         self.assertLessEqual({(0, 2), (1, 2), (2, 3)}, remarked(output, "SLOW"), output)
+
+    def test_a_link_that_drops_everything(self):
+        # The switch passes nothing between two isolated ports.
+        output = self.check("for n in 1 2; do bridge link set dev port$n isolated on; done", 1)
+        self.assertEqual(remarked(output, "BROKEN"), {(1, 2)}, output)
+        self.assertIn("rank 1 on host1 and rank 2 on host2 is broken", output)
+
+    def test_a_host_that_reaches_only_rank_0(self):
+        routes = [f"ip -n host3 route add unreachable {net}{n}" for net in NETS for n in (2, 3)]
+        output = self.check("; ".join(routes), 1)
+        self.assertEqual(remarked(output, "BROKEN"), {(1, 3), (2, 3)}, output)
+        self.assertIn("Every broken link leads to rank 3 on host3", output)
 
 
 if __name__ == "__main__":

@@ -107,6 +107,8 @@ static bool run(struct check *check) {
 
 bool check_links(int timeout_ms) {
   struct check check = {.timeout_ms = timeout_ms};
+  /* A rank that its neighbour cannot reach would count as dead, with all of its links. */
+  setenv("ECCL_WATCH_NEIGHBOURS", "0", true);
   ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
   config.timeoutMs = PATIENCE * timeout_ms;
   if (ecclCommInitFromEnv(&check.comm, &config) != ecclSuccess) {

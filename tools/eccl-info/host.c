@@ -34,14 +34,22 @@ static void print_setting(const ecclInfo_t *item, void *printed) {
   print_item(&setting, printed);
 }
 
+static void skip_item(const ecclInfo_t *item, void *unused) {
+  (void)item, (void)unused;
+}
+
 bool host_describe(void) {
   int version = 0;
   ecclGetVersion(&version);
   printf("ECCL %d.%d.%d\n", version / 10000, version / 100 % 100, version % 100);
 
+  /* With a setting that cannot be read, every other list would only repeat the error. */
+  bool are_readable = ecclGetInfo(ecclInfoSettings, skip_item, NULL) == ecclSuccess;
   bool is_sound = true;
   for (size_t i = 0; i < sizeof sections / sizeof *sections; i++) {
     const struct section *section = &sections[i];
+    if (!are_readable && section->topic != ecclInfoSettings)
+      continue;
     printf("\n%s (* %s)\n", section->title, section->mark_means);
     int printed = 0;
     ecclInfoVisitor_t print = section->topic == ecclInfoSettings ? print_setting : print_item;

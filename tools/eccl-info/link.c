@@ -8,7 +8,7 @@
 
 #define REPEATS 5
 #define LATENCY_BATCH_SECONDS 1e-3
-#define BANDWIDTH_TRIP_SECONDS 50e-3
+#define BANDWIDTH_MESSAGE_SECONDS 25e-3
 #define MOST_WORDS ((size_t)1 << 19)
 
 struct trial {
@@ -64,11 +64,13 @@ static double measure_latency(struct trial *trial) {
   return best_time_one_way(trial, 1, trips);
 }
 
-static size_t choose_words(struct trial *trial) {
-  size_t words = MOST_WORDS / 16;
-  while (words < MOST_WORDS && best_time_one_way(trial, words, 1) < BANDWIDTH_TRIP_SECONDS / 2)
-    words *= 4;
-  return words;
+/* Gives the length of the last message in `words`. */
+static double measure_bandwidth(struct trial *trial, size_t *words) {
+  for (*words = MOST_WORDS / 16;; *words *= 4) {
+    double seconds = best_time_one_way(trial, *words, 1);
+    if (*words == MOST_WORDS || seconds > BANDWIDTH_MESSAGE_SECONDS)
+      return (double)(*words * sizeof *outgoing) / seconds;
+  }
 }
 
 void link_measure(struct link *link, ecclComm_t pair) {
@@ -82,8 +84,8 @@ void link_measure(struct link *link, ecclComm_t pair) {
   largest_of_both(&trial, 0);
 
   link->seconds_one_way = measure_latency(&trial);
-  size_t words = choose_words(&trial);
-  link->bytes_per_second = (double)(words * sizeof *outgoing) / best_time_one_way(&trial, words, 1);
+  size_t words = 0;
+  link->bytes_per_second = measure_bandwidth(&trial, &words);
 
   bool is_wrong = false;
   for (size_t i = 0; i < words; i++)
