@@ -29,15 +29,31 @@ static ecclResult_t list_transports(const struct listing *listing, struct error 
   return ecclSuccess;
 }
 
+struct provider_listing {
+  const struct listing *listing;
+  bool is_allowed, has_chosen;
+};
+
+static void show_provider(const ecclInfo_t *item, void *argument) {
+  struct provider_listing *providers = argument;
+  providers->has_chosen |= item->active;
+  show(providers->listing, (ecclInfo_t){item->name, item->value, item->description,
+                                        item->active && providers->is_allowed});
+}
+
 static ecclResult_t list_fabric_providers(const struct listing *listing, struct error *error) {
+  const struct settings *settings = &listing->settings;
   struct transport_choice choice;
   struct endpoint endpoint;
-  TRY(transport_parse(listing->settings.transports, &choice, error));
-  TRY(endpoint_discover(&listing->settings, 0, &endpoint, error));
-  bool has_fallback = transport_is_allowed(&choice, &tcp_transport) ||
-                      !transport_is_allowed(&choice, &ofi_transport);
-  ofi_visit_providers(&listing->settings, has_fallback, &endpoint, listing->visit,
-                      listing->argument);
+  TRY(transport_parse(settings->transports, &choice, error));
+  TRY(endpoint_discover(settings, 0, &endpoint, error));
+  struct provider_listing providers = {listing, transport_is_allowed(&choice, &ofi_transport),
+                                       false};
+  ofi_visit_providers(settings, transport_is_allowed(&choice, &tcp_transport), &endpoint,
+                      show_provider, &providers);
+  if (providers.is_allowed && *settings->fabric_provider && !providers.has_chosen)
+    return settings_reject(error, "ECCL_OFI_PROVIDER", settings->fabric_provider,
+                           "a provider that libfabric offers on a usable interface");
   return ecclSuccess;
 }
 

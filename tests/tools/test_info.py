@@ -64,7 +64,9 @@ class Host(unittest.TestCase):
         providers = sections(ECCL_OFI_PROVIDER="tcp")["Fabric providers"]
         self.assertEqual([item for item in providers if item[0]], [(True, "tcp;ofi_rxm", "lo")])
         self.assertGreater(len(providers), 1)
-        self.assertFalse(marked(sections(ECCL_TRANSPORT="shm,tcp")["Fabric providers"]))
+        self.assertFalse(
+            marked(sections(ECCL_OFI_PROVIDER="tcp", ECCL_TRANSPORT="shm")["Fabric providers"])
+        )
 
     def test_device_adaptors_work_or_say_why_not(self):
         adaptors = sections()["Device adaptors"]
@@ -80,7 +82,7 @@ class Host(unittest.TestCase):
     def test_a_bad_setting_is_named_and_shown(self):
         for name in ("TIMEOUT", "TRANSPORT", "SOCKET_IFNAME", "ALGO", "OFI_PROVIDER"):
             output = run(INFO, status=1, **{f"ECCL_{name}": "pigeon"})
-            self.assertRegex(output, f'! .*ECCL_{name} (cannot be|is) "pigeon"')
+            self.assertRegex(output, f'! .*ECCL_{name} cannot be "pigeon"')
             self.assertRegex(output, rf"\* ECCL_{name} +pigeon")
 
     def test_command_line(self):

@@ -16,11 +16,12 @@ static const struct section {
     {ecclInfoSettings, "Settings", "set"},
 };
 
-#define NAME_WIDTH 20
+#define NAME_WIDTH 22
 #define VALUE_WIDTH 12
 
 static void print_item(const ecclInfo_t *item, void *printed) {
-  printf("  %c %-*s", item->active ? '*' : ' ', NAME_WIDTH, item->name);
+  printf("  %c %-*s", item->active ? '*' : ' ', *item->value || *item->description ? NAME_WIDTH : 0,
+         item->name);
   if (*item->value)
     printf(" %-*s", *item->description ? VALUE_WIDTH : 0, item->value);
   printf("%s%s\n", *item->description ? " " : "", item->description);
