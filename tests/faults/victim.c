@@ -37,9 +37,9 @@ void kill_ranks(unsigned victims) {
   share_pids();
   if (victims & RANK(my_rank))
     die();
-  start_clock();
   for (int rank = 0; rank < rank_count; rank++)
     EVENTUALLY(!(victims & RANK(rank)) || state_of(rank) == 'X');
+  start_clock();
 }
 
 void stop_rank(int victim) {

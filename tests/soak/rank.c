@@ -6,7 +6,7 @@
 #include "support/random.h"
 
 enum {
-  FREEZE_TIMEOUT_MS = SANITIZED ? 1500 : 400,
+  FREEZE_TIMEOUT_MS = 200,
   LONGEST_BATCH = 3,
   BATCHES_PER_POLL = 4,
   LARGEST_LOG2_BYTES = SANITIZED ? 19 : 22,

@@ -23,7 +23,7 @@ struct stage {
   uint64_t seed;
   atomic_uint doomed;     /* killed or frozen; set before the signal, and only used for checks */
   atomic_uint frozen;     /* stopped until the others have left them behind */
-  atomic_int sole_victim; /* the pid that errors must name; 0 while faults overlap */
+  atomic_int sole_victim; /* the pid that errors must name, or 0 */
   atomic_bool is_over;
   atomic_int misplaced_blames;
   struct report {

@@ -37,6 +37,9 @@ static void start_rank(struct job *job, const struct wiring *wiring, int rank) {
   set_variable("ECCL_OFI_PROVIDER", wiring->provider);
   set_variable("ECCL_HOSTID", wiring->has_hosts ? host : NULL);
   setenv("ECCL_DEBUG_FILE", "/dev/null", false);
+  /* By default, rxm takes 90 MiB an endpoint and 10 ms a step of each connection. */
+  setenv("FI_OFI_RXM_MSG_RX_SIZE", "64", false);
+  setenv("FI_OFI_RXM_CM_PROGRESS_INTERVAL", "500", false);
   exit(run_rank(job->stage));
 }
 
@@ -126,7 +129,8 @@ static void doom_rank(struct job *job, bool is_sole) {
   int rank = draw_member(job);
   bool freezes = draw_below(&job->random, 3) == 0;
   job->members &= ~RANK(rank);
-  job->stage->sole_victim = is_sole ? job->pids[rank] : 0;
+  /* With so short a timeout, a rank that lacks a core looks just like the frozen one. */
+  job->stage->sole_victim = is_sole && !freezes ? job->pids[rank] : 0;
   job->stage->doomed |= RANK(rank);
   kill(job->pids[rank], freezes ? SIGSTOP : SIGKILL);
   /* It must not get wind of this, and leave before it is stopped. */

@@ -12,6 +12,8 @@
 #define ANSWER_TIME (100 * MILLISECOND)
 /* A request that has not moved for this long counts as waiting. */
 #define WAITING_TIME (15 * MILLISECOND)
+/* How far a deadline may be overrun in order to name the right rank. */
+#define GRACE_TIME (300 * MILLISECOND)
 
 int64_t failure_warning_time = 60 * SECOND;
 
@@ -172,6 +174,13 @@ static void describe(const struct request *request, int peer, const char *what, 
                  lead.last_call);
 }
 
+/* Just after a short timeout, the leads may not yet have come through all ranks in between. */
+static bool awaits_leads(const struct request *request, int peer, int64_t deadline, int64_t now) {
+  int64_t grace = clock_earlier(GRACE_TIME, (deadline - request->stalled_since) / 2);
+  return peer != ECCL_ANY_SOURCE && now < deadline + grace &&
+         lead_from(request->context, peer, ANSWER_TIME, now).state <= LEAD_WAITING;
+}
+
 void failure_inspect(struct request *request, int peer, int64_t *next_probe, int64_t now) {
   struct context *context = request->context;
   if (!request->stalled_since)
@@ -179,7 +188,7 @@ void failure_inspect(struct request *request, int peer, int64_t *next_probe, int
   int64_t deadline = clock_deadline(request->stalled_since, context->timeout_ms);
   int64_t stalled = now - request->stalled_since;
   struct error error;
-  if (now >= deadline) {
+  if (now >= deadline && !awaits_leads(request, peer, deadline, now)) {
     describe(request, peer, "timed out after", now, &error);
     error_describe(&error, ecclTimeout, "%s (reported by rank %d)", error.text,
                    context->family->parent.rank);
