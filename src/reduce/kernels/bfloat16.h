@@ -36,24 +36,28 @@ SPECIALISED void bfloat16_sum_block(const struct loop *loop, size_t offset) {
   }
 }
 
-/* Returns the offset after the last whole block. */
-SPECIALISED size_t bfloat16_sum_blocks(const struct loop *loop) {
-  size_t end = loop->end - loop->end % BLOCK_BYTES;
-  for (size_t offset = 0; offset < end / 2; offset += BLOCK_BYTES / 2)
-    bfloat16_sum_block(loop, offset);
-  return end;
+SPECIALISED void bfloat16_sum_blocks(const struct loop *loop) {
+  loop_prefetch_start(loop);
+  NOT_UNROLLED
+  for (size_t offset = 0; offset < loop_blocks_end(loop); offset += BLOCK_BYTES) {
+    loop_prefetch(loop, offset + loop_lookahead(loop));
+    bfloat16_sum_block(loop, offset / 2);
+  }
 }
 
-SPECIALISED void bfloat16_sum(const struct loop *loop) {
-  size_t offset = 0;
-  if (!loop->partial && loop->source_count == 2) {
-    const void *pair[2];
-    const struct loop pair_loop = loop_with_pair(loop, pair);
-    offset = bfloat16_sum_blocks(&pair_loop);
-  } else if (!loop->partial) {
-    offset = bfloat16_sum_blocks(loop);
-  }
-  loop_from(loop, offset);
+SPECIALISED void bfloat16_sum_any(const struct loop *loop) {
+  if (!loop->partial)
+    bfloat16_sum_blocks(loop);
+  loop_from(loop, loop->partial ? 0 : loop_blocks_end(loop));
+}
+
+/* Only for a result that is not partial. */
+SPECIALISED void bfloat16_sum_pair(const struct loop *general) {
+  const void *pair[2];
+  struct loop loop = loop_with_pair(general, pair);
+  loop.partial = false;
+  bfloat16_sum_blocks(&loop);
+  loop_binary_steps(&loop);
 }
 
 #endif

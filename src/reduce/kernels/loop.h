@@ -2,6 +2,7 @@
 #ifndef ECCL_REDUCE_KERNELS_LOOP_H
 #define ECCL_REDUCE_KERNELS_LOOP_H
 
+#include "base/numbers.h"
 #include "reduce/kernels/formats.h"
 #include "reduce/kernels/operations.h"
 #include "reduce/reduce.h"
@@ -9,6 +10,11 @@
 /* Vectors taken from one source before turning to the next, to keep several lines in flight. */
 #define BLOCK_VECTORS 4
 #define BLOCK_BYTES ((size_t)BLOCK_VECTORS * VECTOR_BYTES)
+
+/* How far ahead the sources are fetched, all together. A peer's lines come from another core's
+ * cache, and the processor alone keeps too few of them on the way, least of all while it converts.
+ */
+#define PREFETCH_BYTES (4 * KIB)
 
 /* The loop's own bound is a constant, or Clang would unroll it before it knew `count`. */
 #define FOR_EACH_VECTOR(i, count)                                                                  \
@@ -89,20 +95,19 @@ SPECIALISED void loop_step(const struct loop *loop, size_t offset, size_t vector
   }
 }
 
-/* Takes as many steps as fit, and returns the offset after them. */
-SPECIALISED size_t loop_steps(const struct loop *loop, size_t offset, size_t vectors,
-                              size_t bytes) {
+/* Takes as many steps of one vector as fit, and returns the offset after them. */
+SPECIALISED size_t loop_steps(const struct loop *loop, size_t offset, size_t bytes) {
   NOT_UNROLLED
-  for (; offset + vectors * bytes <= loop->end; offset += vectors * bytes)
-    loop_step(loop, offset, vectors, bytes);
+  for (; offset + bytes <= loop->end; offset += bytes)
+    loop_step(loop, offset, 1, bytes);
   return offset;
 }
 
 SPECIALISED void loop_from(const struct loop *loop, size_t offset) {
-  offset = loop_steps(loop, offset, 1, VECTOR_BYTES);
+  offset = loop_steps(loop, offset, VECTOR_BYTES);
   if (loop->to->wide_size < sizeof(uint32_t))
-    offset = loop_steps(loop, offset, 1, sizeof(uint64_t));
-  loop_steps(loop, offset, 1, loop->to->wide_size);
+    offset = loop_steps(loop, offset, sizeof(uint64_t));
+  loop_steps(loop, offset, loop->to->wide_size);
 }
 
 /* The least code that does the job. */
@@ -110,8 +115,45 @@ SPECIALISED void loop_in_vectors(const struct loop *loop) {
   loop_from(loop, 0);
 }
 
+/* The offset after the last whole block. */
+SPECIALISED size_t loop_blocks_end(const struct loop *loop) {
+  return loop->end - loop->end % BLOCK_BYTES;
+}
+
+SPECIALISED size_t loop_lookahead(const struct loop *loop) {
+  size_t growth = loop->from->wide_size / loop->from->size;
+  return size_max(growth * PREFETCH_BYTES >> log2_up(loop->source_count), BLOCK_BYTES);
+}
+
+/* Nothing beyond the sources is fetched, since a peer may be writing there. */
+SPECIALISED void loop_prefetch(const struct loop *loop, size_t offset) {
+  size_t growth = loop->from->wide_size / loop->from->size;
+  if (offset >= loop_blocks_end(loop))
+    return;
+  for (int source = 0; source < loop->source_count; source++)
+    for (size_t line = 0; line < BLOCK_BYTES / growth; line += CACHE_LINE)
+      __builtin_prefetch((const char *)loop->sources[source] + offset / growth + line);
+}
+
+SPECIALISED void loop_prefetch_start(const struct loop *loop) {
+  size_t end = size_min(loop_lookahead(loop), loop_blocks_end(loop));
+  NOT_UNROLLED
+  for (size_t offset = BLOCK_BYTES; offset < end; offset += BLOCK_BYTES)
+    loop_prefetch(loop, offset);
+}
+
+SPECIALISED void loop_blocks(const struct loop *loop) {
+  loop_prefetch_start(loop);
+  NOT_UNROLLED
+  for (size_t offset = 0; offset < loop_blocks_end(loop); offset += BLOCK_BYTES) {
+    loop_prefetch(loop, offset + loop_lookahead(loop));
+    loop_step(loop, offset, BLOCK_VECTORS, VECTOR_BYTES);
+  }
+}
+
 SPECIALISED void loop_in_blocks(const struct loop *loop) {
-  loop_from(loop, loop_steps(loop, 0, BLOCK_VECTORS, VECTOR_BYTES));
+  loop_blocks(loop);
+  loop_from(loop, loop_blocks_end(loop));
 }
 
 /* One step of `bytes`, if the length has that bit. */
@@ -119,6 +161,16 @@ SPECIALISED void loop_binary_step(const struct loop *loop, size_t bytes) {
   size_t lane_bytes = bytes < VECTOR_BYTES ? bytes : VECTOR_BYTES;
   if (bytes >= loop->to->wide_size && bytes < BLOCK_BYTES && (loop->end & bytes))
     loop_step(loop, loop->end & ~(2 * bytes - 1), bytes / lane_bytes, lane_bytes);
+}
+
+/* All that follows the blocks. The accumulation type must have at least four bytes. */
+SPECIALISED void loop_binary_steps(const struct loop *loop) {
+  loop_binary_step(loop, 128);
+  loop_binary_step(loop, 64);
+  loop_binary_step(loop, 32);
+  loop_binary_step(loop, 16);
+  loop_binary_step(loop, 8);
+  loop_binary_step(loop, 4);
 }
 
 /* The same loop for two sources. No store can reach `pair`, so it stays in registers. */
@@ -132,17 +184,12 @@ SPECIALISED struct loop loop_with_pair(const struct loop *general, const void *p
 }
 
 /* Two sources, with no loop but the one over blocks: the latency of small collectives rests on
- * this. The accumulation type must have at least four bytes. */
+ * this. */
 SPECIALISED void loop_over_pair(const struct loop *general) {
   const void *pair[2];
   const struct loop loop = loop_with_pair(general, pair);
-  loop_steps(&loop, 0, BLOCK_VECTORS, VECTOR_BYTES);
-  loop_binary_step(&loop, 128);
-  loop_binary_step(&loop, 64);
-  loop_binary_step(&loop, 32);
-  loop_binary_step(&loop, 16);
-  loop_binary_step(&loop, 8);
-  loop_binary_step(&loop, 4);
+  loop_blocks(&loop);
+  loop_binary_steps(&loop);
 }
 
 #endif

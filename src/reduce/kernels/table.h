@@ -70,7 +70,10 @@ DEFINE_PLAIN(or_booleans, boolean, bit_or_uint32)
 DEFINE_PLAIN(xor_booleans, boolean, bit_xor_uint32)
 
 DEFINE_UNROLLED(sum_float16_from_narrow, float16, add_float32)
-DEFINE_KERNEL(sum_bfloat16_from_narrow, bfloat16, bfloat16, add_float32, bfloat16_sum)
+DEFINE_KERNEL(sum_bfloat16_of_pair, bfloat16, bfloat16, add_float32, bfloat16_sum_pair)
+DEFINE_KERNEL(sum_bfloat16_of_any, bfloat16, bfloat16, add_float32, bfloat16_sum_any)
+DEFINE_CHOICE(sum_bfloat16_from_narrow, source_count == 2 && !fold->partial, sum_bfloat16_of_pair,
+              sum_bfloat16_of_any)
 DEFINE_FLOATS(e4m3, float32, DEFINE_NARROW, DEFINE_NARROW)
 DEFINE_FLOATS(e5m2, float32, DEFINE_NARROW, DEFINE_NARROW)
 DEFINE_FLOATS(float16, float32, DEFINE_WITH_WIDE_SOURCES, DEFINE_NARROW)
