@@ -1,6 +1,7 @@
 """Times dist.all_reduce on ECCL beside Gloo, and its 8-byte call beside PyTorch's fake backend.
 
 Usage: python perf/torch_all_reduce.py [--ranks N] [--dtype NAME]... [--max-bytes N] [--rounds N]
+                                       [--zero-copy]
 
 The two contenders take short turns in the same processes, and swap who goes first. A turn counts
 with its slowest rank, and a ratio is the median of the rounds' ratios.
@@ -17,6 +18,7 @@ import time
 from collections.abc import Callable
 from typing import cast
 
+import eccl
 import torch
 import torch.distributed as dist
 import torch.multiprocessing
@@ -77,16 +79,17 @@ def report(text: str) -> None:
 
 
 def compare_with_gloo(
-    eccl: dist.ProcessGroup, gloo: dist.ProcessGroup, name: str, options: argparse.Namespace
+    groups: tuple[dist.ProcessGroup, dist.ProcessGroup], name: str, options: argparse.Namespace
 ) -> None:
     dtype = getattr(torch, name)
     report(f"\n{name}\n{'bytes':>10} {'ECCL us':>11} {'Gloo us':>11} {'ratio':>8}")
+    empty: Callable[..., torch.Tensor] = eccl.empty if options.zero_copy else torch.empty
     ratios = []
     for exponent in range(3, options.max_bytes.bit_length()):
-        tensor = torch.empty(2**exponent // dtype.itemsize, dtype=dtype)
-        for group in (eccl, gloo):
+        tensor = empty(2**exponent // dtype.itemsize, dtype=dtype)
+        for group in groups:
             check_result(tensor, group)
-        ours, theirs = alternate(tensor, (eccl, gloo), options.rounds)
+        ours, theirs = alternate(tensor, groups, options.rounds)
         ratios.append(median_of(operator.truediv, theirs, ours))
         report(
             f"{tensor.nbytes:>10} {microseconds(ours):>11.1f} {microseconds(theirs):>11.1f} "
@@ -95,8 +98,8 @@ def compare_with_gloo(
     report(f"geometric mean {statistics.geometric_mean(ratios):.1f}, least {min(ratios):.1f}")
 
 
-def compare_with_fake(eccl: dist.ProcessGroup, fake: dist.ProcessGroup, rounds: int) -> None:
-    ours, theirs = alternate(torch.empty(2), (eccl, fake), rounds)
+def compare_with_fake(groups: tuple[dist.ProcessGroup, dist.ProcessGroup], rounds: int) -> None:
+    ours, theirs = alternate(torch.empty(2), groups, rounds)
     report(
         f"8 bytes: ECCL {microseconds(ours):.2f} us, fake backend {microseconds(theirs):.2f} us, "
         f"difference {median_of(operator.sub, ours, theirs) * 1e6:.2f} us"
@@ -107,13 +110,13 @@ def rank_main(rank: int, folder: str, options: argparse.Namespace) -> None:
     torch.set_num_threads(1)  # as under torchrun
     store = dist.FileStore(os.path.join(folder, "store"), options.ranks)
     dist.init_process_group("eccl", store=store, rank=rank, world_size=options.ranks)
-    eccl, gloo, fake = (
+    ours, gloo, fake = (
         cast(dist.ProcessGroup, dist.new_group(backend=name)) for name in ("eccl", "gloo", "fake")
     )
     report(f"PyTorch {torch.__version__}, {options.ranks} ranks, {options.rounds} rounds")
-    compare_with_fake(eccl, fake, 10 * options.rounds)
+    compare_with_fake((ours, fake), 10 * options.rounds)
     for name in options.dtype or ["float32", "bfloat16"]:
-        compare_with_gloo(eccl, gloo, name, options)
+        compare_with_gloo((ours, gloo), name, options)
     dist.destroy_process_group()
 
 
@@ -123,6 +126,7 @@ def main() -> None:
     parser.add_argument("--dtype", action="append", choices=["float32", "bfloat16", "float16"])
     parser.add_argument("--max-bytes", type=int, default=128 << 20)
     parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("--zero-copy", action="store_true", help="make tensors with eccl.empty")
     options = parser.parse_args()
     if options.ranks < 1 or options.rounds < 1 or options.max_bytes < 8:
         parser.error("--ranks and --rounds must be at least 1, and --max-bytes at least 8")

@@ -7,34 +7,15 @@
 declare -A torch_versions=([current]=2.14.1 [oldest]=2.7.1)
 environments=$PWD/build/torch
 
-find_conda() {
-  local program
-  for program in "${MAMBA_EXE:-micromamba}" mamba "${CONDA_EXE:-conda}"; do
-    command -v "$program" && return
-  done
-  # Debian has it from version 13.
-  install_missing micromamba && command -v micromamba && return
-  echo "Install micromamba, mamba or conda, or set CURRENT_TORCH_PYTHON and OLDEST_TORCH_PYTHON" \
-    "to interpreters that have PyTorch." >&2
-  return 1
-}
-
 # base_python NAME: prints the interpreter that has PyTorch.
 base_python() {
-  local variable=${1^^}_TORCH_PYTHON prefix=$environments/pytorch-${torch_versions[$1]} conda
+  local variable=${1^^}_TORCH_PYTHON version=${torch_versions[$1]}
+  local prefix=$environments/pytorch-$version
   if [[ -n ${!variable:-} ]]; then
     echo "${!variable}"
-    return
+  else
+    install_from_conda_forge "$prefix" "pytorch-cpu=$version" numpy pip && echo "$prefix/bin/python"
   fi
-  if [[ ! -e $prefix/complete ]]; then
-    conda=$(find_conda) || return
-    echo "Installing PyTorch ${torch_versions[$1]} in $prefix" >&2
-    rm -rf "$prefix"
-    "$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
-      "pytorch-cpu=${torch_versions[$1]}" numpy pip >&2 || return
-    touch "$prefix/complete"
-  fi
-  echo "$prefix/bin/python"
 }
 
 # prepare_environment NAME PACKAGE...: makes $environments/NAME, with those packages from PyPI.

@@ -44,6 +44,9 @@ def run_ranks(function, size, *, backend="eccl", timeout=20, limit=60, killed=()
                 if process.is_alive():
                     process.kill()
                     process.join()
+                # OpenMP's runtime removes this only in a process that exits in the ordinary way.
+                for leftover in Path("/dev/shm").glob(f"__KMP_REGISTERED_LIB_{process.pid}_*"):
+                    leftover.unlink(missing_ok=True)
         return [None if rank in killed else _outcome(folder, rank) for rank in range(size)]
 
 
