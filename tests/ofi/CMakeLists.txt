@@ -17,3 +17,36 @@ endforeach()
 foreach(topic IN ITEMS loading transfers strict hardware)
   target_include_directories(test_fabric_${topic} SYSTEM PRIVATE ${FABRIC_INCLUDE_DIRS})
 endforeach()
+
+# rxm would otherwise take 90 MiB an endpoint and 10 ms a step of each connection.
+set(environment FI_OFI_RXM_MSG_RX_SIZE=64 FI_OFI_RXM_CM_PROGRESS_INTERVAL=500
+  TSAN_OPTIONS=atexit_sleep_ms=0:halt_on_error=1:ignore_noninstrumented_modules=1
+  LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/leaks.txt:print_suppressions=0)
+set_tests_properties(test_fabric_loading PROPERTIES ENVIRONMENT "${environment}")
+set(rxm "TEST_FABRIC=tcp$<SEMICOLON>ofi_rxm")
+set(shm TEST_FABRIC=shm)
+set(strict TEST_FABRIC=strict LD_LIBRARY_PATH=$<TARGET_FILE_DIR:strict_fabric>)
+
+# add_fabric_test(fabric topic word...) runs the cases of test_TOPIC that have all the words.
+function(add_fabric_test fabric topic)
+  string(JOIN . name fabric ${fabric} ${topic} ${ARGN})
+  add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E env ${environment} ${${fabric}} ${launcher}
+                                $<TARGET_FILE:test_${topic}> ${ARGN})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+endfunction()
+
+add_fabric_test(strict fabric_strict)
+add_fabric_test(rxm fabric_transfers /ofi/)
+add_fabric_test(strict collectives chosen /ofi/2)
+if(NOT ECCL_SANITIZER)
+  foreach(fabric IN ITEMS rxm shm strict)
+    add_fabric_test(${fabric} collectives /ofi/3)
+    add_fabric_test(${fabric} messages /ofi/)
+    add_fabric_test(${fabric} mismatches /ofi/2)
+    add_fabric_test(${fabric} failures a_peer /ofi/3)
+  endforeach()
+  add_fabric_test(shm fabric_transfers /ofi/)
+  add_fabric_test(strict fabric_transfers /ofi/)
+  set(launcher unshare --user --map-root-user)
+  add_fabric_test(strict fabric_hardware)
+endif()

@@ -89,30 +89,40 @@ __attribute__((no_sanitize("thread"))) static void await_first_byte(const volati
   }
 }
 
-/* Rank 0 stops in the middle of a message. Its receive fails on a pair, so the parent lives on. */
+/* Stops the sender once its message has begun to arrive. That may come too late to hold it up. */
+static ecclResult_t receive_from_stopped(char *buffer, size_t bytes, pid_t sender,
+                                         ecclComm_t pair) {
+  ecclStream_t stream = new_stream();
+  SUCCEEDS(ecclCommSetTimeout(pair, 0));
+  SUCCEEDS(ecclRecv(memset(buffer, 0, 1), bytes, ecclUint8, 0, pair, stream));
+  await_first_byte(buffer);
+  kill(sender, SIGSTOP);
+  SUCCEEDS(ecclCommSetTimeout(pair, TIMEOUT_MS));
+  ecclResult_t result = ecclStreamSynchronize(stream);
+  memset(buffer, 2, bytes);
+  kill(sender, SIGCONT);
+  SUCCEEDS(ecclStreamDestroy(stream));
+  return result;
+}
+
+/* The receive fails on a pair, so the parent and its message lane live on. */
 static void a_sender_that_wakes_writes_nothing(void) {
-  const size_t bytes = 3 * LOAN_MAX_BYTES;
+  const size_t bytes = 2 * LOAN_MAX_BYTES;
   ecclComm_t comm = join();
   ecclComm_t pair = NULL;
   SUCCEEDS(ecclCommPair(comm, 1 - my_rank, &pair));
   pid_t sender = pid_of_rank_0();
-  char *buffer = allocate(bytes);
-  if (my_rank == 0) {
-    CHECK(ecclSend(memset(buffer, 1, bytes), bytes, ecclUint8, 1, pair, NULL) != ecclSuccess);
+  char *buffer = memset(allocate(bytes), 1, bytes);
+  ecclResult_t result = ecclSuccess;
+  while (result == ecclSuccess)
+    result = my_rank ? receive_from_stopped(buffer, bytes, sender, pair)
+                     : ecclSend(buffer, bytes, ecclUint8, 1, pair, NULL);
+  RETURNS(ecclTimeout, result);
+  if (my_rank == 0)
     send_message(LONG_MESSAGE, 7, 1, 0, comm);
-  } else {
-    ecclStream_t stream = new_stream();
-    SUCCEEDS(ecclRecv(buffer, bytes, ecclUint8, 0, pair, stream));
-    await_first_byte(buffer);
-    kill(sender, SIGSTOP);
-    SUCCEEDS(ecclCommSetTimeout(pair, TIMEOUT_MS));
-    RETURNS(ecclTimeout, ecclStreamSynchronize(stream));
-    memset(buffer, 2, bytes);
-    kill(sender, SIGCONT);
+  else
     receive_message(LONG_MESSAGE, 7, 0, 0, comm);
-    CHECK(all_bytes_are(buffer, bytes, 2));
-    SUCCEEDS(ecclStreamDestroy(stream));
-  }
+  CHECK(all_bytes_are(buffer, bytes, 1 + my_rank));
   leave_together(comm);
   free(buffer);
 }

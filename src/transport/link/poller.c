@@ -92,18 +92,25 @@ bool poller_has_data_sockets(void) {
   return poller.watched[POLLER_DATA] > 0;
 }
 
-void poller_sleep(bool on_data_too, int64_t deadline) {
+/* False if the time ran out. */
+static bool await_sockets(bool on_data_too, int64_t deadline) {
   struct pollfd polls[] = {{.fd = poller.interrupter, .events = POLLIN},
                            {.fd = poller.sets[POLLER_CONTROL], .events = POLLIN},
                            {.fd = poller.sets[POLLER_DATA], .events = POLLIN}};
-  poller.sleeping = true;
-  if (on_data_too && poller.source)
-    deadline = clock_earlier(deadline, poller.source->prepare_sleep());
   library_unlock();
   int64_t left = deadline - clock_earlier(deadline, clock_now());
   struct timespec timeout = {left / SECOND, left % SECOND};
-  ppoll(polls, ARRAY_LENGTH(polls) - !on_data_too, &timeout, NULL);
+  int ready = ppoll(polls, ARRAY_LENGTH(polls) - !on_data_too, &timeout, NULL);
   library_lock();
+  return ready != 0;
+}
+
+void poller_sleep(bool on_data_too, int64_t deadline) {
+  poller.sleeping = true;
+  int64_t due = 0;
+  do
+    due = on_data_too && poller.source ? poller.source->prepare_sleep() : NEVER;
+  while (!await_sockets(on_data_too, clock_earlier(due, deadline)) && due && due < deadline);
   eventfd_t count = 0;
   if (poller.interrupted)
     eventfd_read(poller.interrupter, &count);

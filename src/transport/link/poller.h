@@ -33,7 +33,8 @@ int poller_take_socket(struct watcher *watcher);
 /* Data that moves only when it is asked to, and may have no socket to announce it. */
 struct poller_source {
   void (*poll)(void);
-  /* Called before a sleep on the data sockets. Returns when that must end. */
+  /* Called before a sleep on the data sockets. Returns when to call it again, or 0 if data has come
+   * and there must be no sleep. */
   int64_t (*prepare_sleep)(void);
 };
 

@@ -48,10 +48,12 @@ static int64_t prepare_sleep(void) {
     rest = own < rest ? own : rest;
   }
   int64_t now = clock_now();
-  if (fabric.has_news)
+  if (fabric.has_news) {
+    fabric.has_news = false;
     quiet_since = now;
-  fabric.has_news = false;
-  if (quiet_since == now || rest == REST_NONE)
+    return 0;
+  }
+  if (rest == REST_NONE)
     return now;
   int64_t nap = clock_earlier(SHORTEST_NAP + (now - quiet_since) / QUIET_PER_NAP, LONGEST_NAP);
   return rest == REST_NAP ? now + nap : NEVER;
