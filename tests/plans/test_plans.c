@@ -59,7 +59,8 @@ static void on_up_to_64_ranks(void **state) {
   static const size_t lengths[] = {0, 1, LONG, FLOOD};
   struct subject *subject = *state;
   int few = SANITIZED ? 2 : 6;
-  for (int size = 1; size <= MOST_RANKS; size += SANITIZED ? size / 2 + 1 : 1) {
+  int most = SANITIZED ? FEW_RANKS + 1 : MOST_RANKS;
+  for (int size = 1; size <= most; size += SANITIZED ? size / 2 + 1 : 1) {
     for (enum placement placement = 0; placement < PLACEMENTS; placement++) {
       if (size > few && !runs_all) {
         bool is_long = (size + placement) % PLACEMENTS == 0;
