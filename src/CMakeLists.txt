@@ -18,6 +18,11 @@ if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND NOT ECCL_SANITIZER)
   set(merge_options $<$<CONFIG:Release>:-flto=auto> -flinker-output=nolto-rel)
 endif()
 
+# GCC would copy and clear middling structures with instructions that are slow to start.
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  target_compile_options(eccl_objects PRIVATE -mstringop-strategy=libcall)
+endif()
+
 # Every library is made from one merged object. Its internal names are then made local, so that they
 # cannot clash with a program's own even when it links statically.
 add_custom_command(

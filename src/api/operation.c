@@ -1,5 +1,6 @@
 #include "api/operation.h"
 
+#include "engine/courier.h"
 #include "engine/progress.h"
 
 #include <stdlib.h>
@@ -59,6 +60,9 @@ static ecclResult_t block_on(struct operation *operation, const struct position 
 ecclResult_t operation_run(struct operation *operation, struct error *error) {
   TRY(comm_check_usable(operation->comm, error));
   TRY(progress_check_may_block(error));
+  if (operation->request.kind != REQUEST_COLLECTIVE &&
+      courier_carry(operation->comm->context, &operation->request))
+    return ecclSuccess;
   return block_on(operation, NULL, error);
 }
 

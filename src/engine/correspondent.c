@@ -9,22 +9,6 @@
 /* Keeps a turn short, and lets the two directions alternate. */
 #define FRAMES_PER_TURN 16
 
-static size_t eager_cost(size_t bytes) {
-  return bytes + FRAME_OVERHEAD;
-}
-
-static struct parcel parcel_of(struct letter letter, const void *payload, size_t bytes) {
-  struct parcel parcel = {.frame.bytes = (uint32_t)bytes, .payload = payload};
-  memcpy(&parcel.frame.label, &letter, sizeof letter);
-  return parcel;
-}
-
-static struct letter letter_of(const struct frame *frame) {
-  struct letter letter;
-  memcpy(&letter, &frame->label, sizeof letter);
-  return letter;
-}
-
 /* ---- Sending ---- */
 
 /* No call completes with such a frame, so it is as good as sent once it has begun. */
@@ -55,7 +39,8 @@ static struct parcel pack(struct correspondent *with, struct request *request, s
       letter.id = message->id = ++with->offers_sent;
     }
   }
-  struct parcel parcel = parcel_of(letter, (char *)message->buffer + message->bytes_done, bytes);
+  struct parcel parcel =
+      letter_parcel(letter, (char *)message->buffer + message->bytes_done, bytes);
   parcel.lendable = loan_bytes > 0;
   return parcel;
 }
@@ -112,10 +97,10 @@ static bool send_next(struct correspondent *with, struct channel *channel) {
   return true;
 }
 
-static void refund(struct correspondent *with, struct channel *channel) {
+void correspondent_refund(struct correspondent *with, struct channel *channel) {
   if (with->owed < EAGER_BUDGET / 4)
     return;
-  struct parcel parcel = parcel_of((struct letter){with->owed, .kind = LETTER_REFUND}, "", 0);
+  struct parcel parcel = letter_parcel((struct letter){with->owed, .kind = LETTER_REFUND}, "", 0);
   if (send_control(channel, &parcel))
     with->owed = 0;
 }
@@ -339,8 +324,10 @@ static int receive_some(struct correspondent *from, struct channel *channel) {
 }
 
 static int send_some(struct correspondent *with, struct channel *channel) {
+  /* An exchange in step keeps to the few buffers that are in the cache. */
+  int most = list_empty(&with->receiving) ? FRAMES_PER_TURN : 1;
   int frames = 0;
-  while (frames < FRAMES_PER_TURN && send_next(with, channel))
+  while (frames < most && send_next(with, channel))
     frames++;
   return frames;
 }
@@ -358,6 +345,6 @@ bool correspondent_advance(struct correspondent *with) {
   if (received)
     frames += received + send_some(with, channel);
   frames += settle(with, channel);
-  refund(with, channel);
+  correspondent_refund(with, channel);
   return frames > 0;
 }

@@ -4,6 +4,8 @@
 
 #include "engine/context.h"
 
+#include <string.h>
+
 #define EAGER_BUDGET (256 * KIB)
 
 enum letter_kind { LETTER_EAGER, LETTER_OFFER, LETTER_GRANT, LETTER_DATA, LETTER_REFUND };
@@ -16,6 +18,22 @@ struct letter {
   uint32_t kind, type;
 };
 _Static_assert(sizeof(struct letter) == sizeof(struct label), "a letter is a label");
+
+static inline struct parcel letter_parcel(struct letter letter, const void *payload, size_t bytes) {
+  struct parcel parcel = {.frame.bytes = (uint32_t)bytes, .payload = payload};
+  memcpy(&parcel.frame.label, &letter, sizeof letter);
+  return parcel;
+}
+
+static inline struct letter letter_of(const struct frame *frame) {
+  struct letter letter;
+  memcpy(&letter, &frame->label, sizeof letter);
+  return letter;
+}
+
+static inline size_t eager_cost(size_t bytes) {
+  return bytes + FRAME_OVERHEAD;
+}
 
 /* An eager message or an offer that has been taken off the lane. */
 struct envelope {
@@ -56,6 +74,8 @@ void correspondent_recall(struct request *request);
 /* Goes on with a receive in PHASE_LANDING. Returns whether it moved. */
 bool correspondent_land(struct request *receive);
 void correspondent_discard(struct envelope *envelope);
+/* Returns what is owed to the budget, once that is worth a frame. */
+void correspondent_refund(struct correspondent *with, struct channel *channel);
 
 /* What the correspondent needs of engine/post.c. */
 

@@ -6,8 +6,6 @@
 
 #define MAX_MOVES 96
 #define MAX_BUFFER_BYTES (64 * KIB)
-/* A few microseconds: a peer that is any later is not worth holding the lock for. */
-#define MAX_POLLS 256
 
 enum area { AREA_INPUT, AREA_OUTPUT, AREA_SCRATCH, AREAS };
 
@@ -135,14 +133,9 @@ struct route *express_compile(struct context *context, const struct call *call) 
 /* ---- Following ---- */
 
 static inline bool await_frame(const struct move *move, const struct label *label) {
-  struct channel *channel = move->channel;
   struct frame frame;
-  for (int polls = 0; !channel->transport->peek(channel, &frame); polls++) {
-    if (polls == MAX_POLLS || !backoff_may_spin())
-      return false;
-    backoff_relax();
-  }
-  return label_equal(&frame.label, label) && frame.bytes == move->bytes;
+  return express_await(move->channel, &frame) && label_equal(&frame.label, label) &&
+         frame.bytes == move->bytes;
 }
 
 bool express_follow(struct context *context, const struct route *route, const void *input,

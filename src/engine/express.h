@@ -20,6 +20,17 @@ static inline bool express_is_open(const struct context *context) {
   return !context->family->pending && !context->error.result;
 }
 
+/* Peeks for a few microseconds: a peer that is any later is not worth holding the lock for. */
+static inline bool express_await(struct channel *channel, struct frame *frame) {
+  enum { MAX_POLLS = 256 };
+  for (int polls = 0; !channel->transport->peek(channel, frame); polls++) {
+    if (polls == MAX_POLLS || !backoff_may_spin())
+      return false;
+    backoff_relax();
+  }
+  return true;
+}
+
 /* Runs the context's next call. If that returns false, the call has not yet taken its place in the
  * order: submit it, and resume it at `stop`. */
 bool express_follow(struct context *context, const struct route *route, const void *input,

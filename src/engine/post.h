@@ -9,8 +9,8 @@
 
 #include "engine/task.h"
 
-#define EAGER_MAX_BYTES (32 * KIB)
-#define MESSAGE_CHUNK_BYTES (64 * KIB)
+#define EAGER_MAX_BYTES (64 * KIB)
+#define MESSAGE_CHUNK_BYTES FRAME_MAX_BYTES
 
 struct post_office {
   struct task task;

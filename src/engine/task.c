@@ -56,15 +56,24 @@ static bool report_finished(void) {
   return any;
 }
 
-static bool take_turn(struct task *task) {
-  struct family *family = task->family;
+void task_enter(struct task *task) {
   task->running = true;
-  family->running++;
-  bool moved = family->trace ? trace_turn(task) : task->advance(task);
+  task->family->running++;
+}
+
+void task_leave(struct task *task) {
   task->running = false;
-  family->running--;
+  task->family->running--;
+  if (task->family->closing)
+    library_wake_sleepers();
+}
+
+static bool take_turn(struct task *task) {
+  task_enter(task);
+  bool moved = task->family->trace ? trace_turn(task) : task->advance(task);
+  task_leave(task);
   bool reported = report_finished();
-  if (reported || family->closing)
+  if (reported)
     library_wake_sleepers();
   return moved || reported;
 }

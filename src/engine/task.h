@@ -22,6 +22,10 @@ void task_schedule(struct task *task);
 void task_retire(struct task *task);
 bool tasks_exist(void);
 
+/* Between these a thread has the task's channels to itself, even while it releases the lock. */
+void task_enter(struct task *task);
+void task_leave(struct task *task);
+
 /* Ends a request, with its context's error if `failed`. Its owner hears after the turn. */
 void task_finish(struct request *request, bool failed);
 

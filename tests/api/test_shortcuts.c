@@ -74,11 +74,58 @@ static void two_familiar_calls_do_not_match(void) {
   leave_together(comm);
 }
 
+/* Each round's second message is received first, so the first waits as an envelope. */
+static void messages_keep_their_order_and_budget(void) {
+  static const size_t sizes[] = {1, 200, 5000, 40 * KIB};
+  static char sent[40 * KIB];
+  static char received[40 * KIB];
+  ecclComm_t comm = join_uncrowded();
+  int peer = 1 - my_rank;
+  for (int round = 0; round < 1200; round++) {
+    size_t bytes = sizes[round / 300];
+    ecclStatus_t status = {0};
+    memset(sent, round % 100 + my_rank, bytes);
+    SUCCEEDS(ecclGroupStart());
+    SUCCEEDS(ecclRecvTagged(received, sizeof received, ecclInt8, peer, 5, &status, comm, NULL));
+    if (round % 50 == 0)
+      SUCCEEDS(ecclSendTagged(&round, 1, ecclInt32, peer, 4, comm, NULL));
+    SUCCEEDS(ecclSendTagged(sent, bytes, ecclInt8, peer, 5, comm, NULL));
+    SUCCEEDS(ecclGroupEnd());
+    CHECK(status.source == peer && status.tag == 5 && status.count == bytes);
+    CHECK(all_bytes_are(received, bytes, round % 100 + peer));
+    if (round % 50 == 0) {
+      int first = -1;
+      SUCCEEDS(ecclRecvTagged(&first, 1, ecclInt32, peer, ECCL_ANY_TAG, NULL, comm, NULL));
+      CHECK_EQUAL(first, round);
+    }
+  }
+  leave(comm);
+}
+
+static void a_message_that_is_too_long_is_still_refused(void) {
+  int values[3] = {1, 2, 3};
+  ecclComm_t comm = join_uncrowded();
+  for (int repeat = 0; repeat < REPEATS; repeat++) {
+    SUCCEEDS(my_rank ? ecclRecv(values, 2, ecclInt32, 0, comm, NULL)
+                     : ecclSend(values, 2, ecclInt32, 1, comm, NULL));
+  }
+  values[2] = my_rank;
+  if (my_rank == 0)
+    SUCCEEDS(ecclSend(values, 3, ecclInt32, 1, comm, NULL));
+  meet();
+  if (my_rank == 1)
+    RETURNS(ecclInvalidUsage, ecclRecv(values, 2, ecclInt32, 0, comm, NULL));
+  CHECK_EQUAL(values[2], my_rank);
+  leave_together(comm);
+}
+
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(repeats_with_new_data_buffers_and_late_ranks, .ranks = 2, .up_to = 5,
            .everywhere = true),
       CASE(a_root_may_run_far_ahead, .ranks = 2, .up_to = 3),
+      CASE(messages_keep_their_order_and_budget, .ranks = 2),
+      CASE(a_message_that_is_too_long_is_still_refused, .ranks = 2),
       CASE(arguments_are_still_checked, .ranks = 2),
       CASE(two_familiar_calls_do_not_match, .ranks = 2),
   };

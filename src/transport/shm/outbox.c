@@ -11,11 +11,12 @@ struct outbox *outbox_create(int readers, size_t window) {
     return NULL;
   size_t slots = (size_t)readers * SLOTS_PER_READER;
   outbox->slots_offset = round_up((size_t)readers * sizeof(struct ring), page_bytes());
-  outbox->slot_bytes =
-      size_min(ALL_SLOTS_BYTES / slots, FRAME_MAX_BYTES) / SHARING_DISTANCE * SHARING_DISTANCE;
+  /* A payload may start anywhere in its first cache line, hence the extra room here and below. */
+  outbox->slot_bytes = (size_min(ALL_SLOTS_BYTES / slots, FRAME_MAX_BYTES) / SHARING_DISTANCE + 1) *
+                       SHARING_DISTANCE;
   outbox->pool_offset = round_up(outbox->slots_offset + slots * outbox->slot_bytes, page_bytes());
   /* A payload never wraps round, which can waste up to a frame at the end. */
-  outbox->free_until = outbox->pool_bytes = window + FRAME_MAX_BYTES;
+  outbox->free_until = outbox->pool_bytes = window + FRAME_MAX_BYTES + SHARING_DISTANCE;
   outbox->readers_to_come = readers;
   list_init(&outbox->readers);
   outbox->descriptor = descriptor_own(mapping_create(outbox->pool_offset + outbox->pool_bytes));

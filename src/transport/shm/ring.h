@@ -7,7 +7,7 @@
 
 #include <stdatomic.h>
 
-#define CELL_INLINE_BYTES 96
+#define CELL_INLINE_BYTES 352
 /* Processors fetch cache lines in pairs, so what two sides write is kept this far apart. */
 #define SHARING_DISTANCE (2 * (size_t)CACHE_LINE)
 
@@ -26,8 +26,7 @@ struct location {
   uint64_t offset;  /* in that, or in the outbox of the place's owner */
 };
 
-/* The shortest frames fit the first cache line. A reader asks for both at once, so that either kind
- * costs the time of one transfer between cores. */
+/* Up to 32 bytes share a cache line with the stamp, and so cost one transfer between cores. */
 struct cell {
   _Atomic uint32_t stamp; /* the frame's number plus one */
   uint32_t bytes;
@@ -40,7 +39,7 @@ struct cell {
     };
   };
 };
-_Static_assert(sizeof(struct cell) == SHARING_DISTANCE, "a cell is two cache lines");
+_Static_assert(sizeof(struct cell) % SHARING_DISTANCE == 0, "cells share no pair of lines");
 
 struct ring {
   _Alignas(SHARING_DISTANCE) _Atomic uint32_t released;
@@ -59,8 +58,15 @@ static inline void ring_publish(struct ring *ring, uint32_t number) {
   atomic_store_explicit(&ring_cell(ring, number)->stamp, number + 1, memory_order_release);
 }
 
+/* Asks for the further lines of a payload of this length, so that they travel beside the stamp's
+ * and not after it. */
+static inline void ring_prefetch(struct ring *ring, uint32_t number, size_t bytes) {
+  size_t end = bytes <= CELL_INLINE_BYTES ? offsetof(struct cell, payload) + bytes : 0;
+  for (size_t offset = CACHE_LINE; offset < end; offset += CACHE_LINE)
+    __builtin_prefetch((char *)ring_cell(ring, number) + offset);
+}
+
 static inline bool ring_is_published(struct ring *ring, uint32_t number) {
-  __builtin_prefetch((char *)ring_cell(ring, number) + CACHE_LINE);
   return atomic_load_explicit(&ring_cell(ring, number)->stamp, memory_order_acquire) == number + 1;
 }
 

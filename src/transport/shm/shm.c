@@ -111,14 +111,21 @@ static bool wait_for(struct outbox_reader *reader, struct parcel *parcel) {
   return false;
 }
 
+/* A bulk copy is faster between addresses that lie alike in their cache lines. */
+static size_t skew_of(const struct parcel *parcel) {
+  return library_is_bulk(parcel->frame.bytes) ? (uintptr_t)parcel->payload % CACHE_LINE : 0;
+}
+
 static bool fill_slot(struct shm_channel *shm, const struct parcel *parcel, struct location *slot) {
   size_t bytes = parcel->frame.bytes;
   bool suits = shm->slot_count && !parcel->is_for_several && bytes >= slot_threshold &&
-               bytes <= shm->outbox->slot_bytes;
+               skew_of(parcel) + bytes <= shm->outbox->slot_bytes;
   if (!suits && !parcel->is_written)
     return false;
   slot->place = shm->slots[--shm->slot_count].place;
   slot->offset = shm->slots[shm->slot_count].offset;
+  if (!parcel->is_written)
+    slot->offset += skew_of(parcel) - slot->offset % CACHE_LINE;
   char *address = address_of(shm, slot->place == PLACE_WRITERS_SLOT, slot->offset, bytes);
   if (address && !parcel->is_written)
     library_copy(address, parcel->payload, bytes);
@@ -127,12 +134,13 @@ static bool fill_slot(struct shm_channel *shm, const struct parcel *parcel, stru
 
 static bool fill_pool(struct outbox *outbox, struct parcel *parcel, struct location *location) {
   if (!parcel->staged) {
-    struct outbox_reader *laggard = outbox_reserve(outbox, parcel->frame.bytes, &parcel->position);
+    struct outbox_reader *laggard =
+        outbox_reserve(outbox, skew_of(parcel) + parcel->frame.bytes, &parcel->position);
     if (laggard)
       return wait_for(laggard, parcel);
   }
-  *location =
-      (struct location){PLACE_POOL, .offset = outbox->pool_offset + parcel->position - outbox->lap};
+  *location = (struct location){PLACE_POOL, .offset = outbox->pool_offset + parcel->position -
+                                                      outbox->lap + skew_of(parcel)};
   if (!parcel->staged)
     library_copy(outbox->mapping.base + location->offset, parcel->payload, parcel->frame.bytes);
   parcel->staged = true;
@@ -212,6 +220,8 @@ static bool shm_peek(struct channel *channel, struct frame *frame) {
   struct shm_channel *shm = shm_of(channel);
   if (!shm->incoming || shm->is_recalled)
     return false;
+  /* A frame is often as long as the last. */
+  ring_prefetch(shm->incoming, shm->released, shm->payload_bytes);
   if (!ring_is_published(shm->incoming, shm->released)) {
     if (transport_wants_wake)
       ring_request_wake(&shm->incoming->reader_sleeps);
