@@ -12,7 +12,7 @@ option(ECCL_BUILD_MPI_BRIDGE "Build libeccl_mpi.so if MPI is found" ${PROJECT_IS
 option(ECCL_BUILD_TOOLS "Build eccl-info" ${PROJECT_IS_TOP_LEVEL})
 option(ECCL_BUILD_EXAMPLES "Build the examples" ${ECCL_BUILD_TESTS})
 option(ECCL_WERROR "Treat warnings as errors" OFF)
-set(ECCL_SANITIZER "" CACHE STRING "address, undefined or thread")
+set(ECCL_SANITIZER "" CACHE STRING "address, undefined, both with a comma, or thread")
 
 if(PROJECT_IS_TOP_LEVEL)
   if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

@@ -9,7 +9,12 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import geometric_mean
 
-PEERS = {"openmpi4": "Open MPI 4", "openmpi5": "Open MPI 5, UCC", "mpich": "MPICH", "intel": "Intel MPI"}
+PEERS = {
+    "openmpi4": "Open MPI 4",
+    "openmpi5": "Open MPI 5, UCC",
+    "mpich": "MPICH",
+    "intel": "Intel MPI",
+}
 WORKS = {
     "all_reduce": "all-reduce",
     "zero_copy": "all-reduce, `ecclMemAlloc`",
@@ -38,7 +43,9 @@ def read_work(folder: Path, work: str) -> dict[str, Ratios]:
 
 def against_fastest(peers: dict[str, Ratios]) -> Ratios:
     sizes = sorted({size for ratios in peers.values() for size in ratios})
-    return {size: min(ratios[size] for ratios in peers.values() if size in ratios) for size in sizes}
+    return {
+        size: min(ratios[size] for ratios in peers.values() if size in ratios) for size in sizes
+    }
 
 
 def size_text(size: float) -> str:

@@ -145,9 +145,9 @@ static void scatter_results(struct request *request, const struct error *error) 
   fusion_drop(fusion);
 }
 
-static void describe_whole(struct fusion *fusion, size_t bytes) {
+static void describe_whole(struct fusion *fusion, const struct operation *first, size_t bytes) {
   struct call *call = &fusion->request.call;
-  *call = fusion->parts[0]->request.call;
+  *call = first->request.call;
   uint64_t digest = HASH_START;
   for (size_t i = 0; i < fusion->part_count; i++) {
     const struct operation *part = fusion->parts[i];
@@ -192,7 +192,7 @@ bool fusion_submit(struct list *operations, struct operation *first,
     part->request.owner = place;
     place += bytes_with_riders(part);
   }
-  describe_whole(fusion, bytes);
+  describe_whole(fusion, first, bytes);
   operation_submit_request(first->comm, &fusion->request, scatter_results);
   return true;
 }

@@ -8,6 +8,8 @@
 /* Long against the cost of being woken, short against a time slice of other work. */
 #define YIELD_TIME (2 * MILLISECOND)
 #define YIELDS_PER_CLOCK_READING 8
+/* A yield that takes this long has let another thread run. */
+#define SHARED_YIELD_TIME (10 * MICROSECOND)
 
 #define IDLE_INTERVAL_FIRST MILLISECOND
 #define IDLE_INTERVAL_LAST (25 * MILLISECOND)
@@ -30,6 +32,32 @@ bool backoff_spin(struct backoff *backoff) {
   return true;
 }
 
+/* The thread's own mask is put back, so the kernel may move it again. */
+static void leave_core(void) {
+  cpu_set_t allowed;
+  int core = sched_getcpu();
+  if (core < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+    return;
+  cpu_set_t others = allowed;
+  CPU_CLR(core, &others);
+  if (CPU_COUNT(&others) > 0 && sched_setaffinity(0, sizeof others, &others) == 0)
+    sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
+/* Ranks that yield to each other on one core stay there for many milliseconds while another core
+ * idles. The clock serves as a coin, so that they do not both leave. */
+static void yield_and_unstack(void) {
+  static _Thread_local int shared_yields;
+  int64_t before = clock_now();
+  sched_yield();
+  int64_t after = clock_now();
+  shared_yields = after - before > SHARED_YIELD_TIME ? shared_yields + 1 : 0;
+  if (shared_yields >= 3 && after / 64 % 4 == 0) {
+    shared_yields = 0;
+    leave_core();
+  }
+}
+
 bool backoff_yield(struct backoff *backoff) {
   if (backoff->yields % YIELDS_PER_CLOCK_READING == 1) {
     int64_t now = clock_now();
@@ -39,7 +67,10 @@ bool backoff_yield(struct backoff *backoff) {
       return false;
   }
   backoff->yields++;
-  sched_yield();
+  if (backoff_may_spin())
+    yield_and_unstack();
+  else
+    sched_yield();
   return true;
 }
 
