@@ -11,21 +11,12 @@ if(NOT MPI_C_FOUND)
   return()
 endif()
 
-add_executable(eccl-perf
-  check.c
-  collective.c
-  device.c
-  element.c
-  job.c
-  json.c
-  main.c
-  options.c
-  pattern.c
-  results.c
-  sweep.c
-  table.c
-  timing.c
-  trial.c
-  tune.c)
-target_link_libraries(eccl-perf PRIVATE eccl::eccl MPI::MPI_C m)
+add_library(eccl_timing OBJECT collective.c device.c element.c job.c pattern.c timing.c trial.c)
+target_link_libraries(eccl_timing PUBLIC eccl::eccl MPI::MPI_C m)
+
+add_executable(half-precision half_precision.c)
+target_link_libraries(half-precision PRIVATE eccl_timing)
+
+add_executable(eccl-perf check.c json.c main.c options.c results.c sweep.c table.c tune.c)
+target_link_libraries(eccl-perf PRIVATE eccl_timing)
 eccl_install_client(eccl-perf)

@@ -124,7 +124,7 @@ static int compare_doubles(const void *left, const void *right) {
   return (difference > 0) - (difference < 0);
 }
 
-static double median(double *values, size_t count) {
+double timing_median(double *values, size_t count) {
   qsort(values, count, sizeof *values, compare_doubles);
   return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
@@ -166,9 +166,9 @@ struct timing timing_measure(struct trial *trial, bool with_mpi, size_t warmup_c
     ratios[timing.rounds] = seconds[LIBRARY_MPI] / seconds[LIBRARY_ECCL];
   } while (needs_round(&contest, ++timing.rounds, timed_calls, start));
 
-  timing.seconds[LIBRARY_ECCL] = median(eccl, timing.rounds);
-  timing.seconds[LIBRARY_MPI] = median(mpi, timing.rounds);
-  timing.ratio = median(ratios, timing.rounds);
+  timing.seconds[LIBRARY_ECCL] = timing_median(eccl, timing.rounds);
+  timing.seconds[LIBRARY_MPI] = timing_median(mpi, timing.rounds);
+  timing.ratio = timing_median(ratios, timing.rounds);
   return timing;
 }
 
@@ -196,7 +196,7 @@ static void race_in_placement(struct trial *trial, struct entrant *entrants, int
     }
   }
   for (int i = 0; i < count; i++)
-    entrants[i].seconds += weight * median(lanes[i].seconds, RACE_ROUNDS);
+    entrants[i].seconds += weight * timing_median(lanes[i].seconds, RACE_ROUNDS);
   free(lanes);
 }
 

@@ -21,6 +21,9 @@ struct timing {
 struct timing timing_measure(struct trial *trial, bool with_mpi, size_t warmup_calls,
                              size_t timed_calls);
 
+/* Sorts the values. */
+double timing_median(double *values, size_t count);
+
 struct entrant {
   const char *name;
   ecclComm_t comm;
