@@ -6,7 +6,8 @@
 
 #include <stddef.h>
 
-_Static_assert(sizeof(MPI_Fint) == sizeof(int), "arrays of counts are passed on as they are");
+_Static_assert(_Generic((MPI_Fint)0, int : 1, default : 0),
+               "arrays of counts are passed on as ints");
 
 /* Fortran's MPI_IN_PLACE and MPI_BOTTOM are the addresses of these common blocks. */
 extern MPI_Fint mpi_fortran_in_place_ __attribute__((weak));

@@ -82,18 +82,19 @@ static void barrier(void *unused) {
 /* Rank 0 makes no MPI call but collectives, none of which waits long, until its message arrives. */
 static void poll_through_collectives(void) {
   static char message[1 << 20];
-  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Request request;
   if (world_rank == 0)
     MPI_Isend(message, sizeof message, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &request);
-  if (world_rank == 1)
-    MPI_Irecv(message, sizeof message, MPI_BYTE, 0, 0, MPI_COMM_WORLD, &request);
+  else
+    MPI_Irecv(message, sizeof message, MPI_BYTE, world_rank == 1 ? 0 : MPI_PROC_NULL, 0,
+              MPI_COMM_WORLD, &request);
   for (int arrived = 0; !arrived;) {
     if (world_rank == 1)
       MPI_Test(&request, &arrived, MPI_STATUS_IGNORE);
-    SERVED(MPI_Allreduce(MPI_IN_PLACE, &arrived, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD));
+    served_calls++;
+    MPI_Allreduce(MPI_IN_PLACE, &arrived, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
   }
-  if (world_rank < 2)
-    MPI_Wait(&request, MPI_STATUS_IGNORE);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
 void test_progress(void) {
