@@ -11,7 +11,7 @@ sizes=("${@:3}")
 ((${#sizes[@]} > 0)) || sizes=(1048576 4194304 16777216)
 program=$(dirname "$(readlink -f "$0")")/../build/release/bin/eccl-ping-pong
 port=${PORT:-27592}
-readonly warm_up_trips=10 bytes_per_run=$((1 << 30))
+readonly warm_up_trips=10 bytes_per_run=$((1 << 29))
 results=$(mktemp -d)
 trap 'rm -r "$results"' EXIT
 
