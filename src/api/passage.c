@@ -31,7 +31,7 @@ struct passage {
   int timeout_ms; /* the shortest of its communicators' */
 
   void *mark, *hold;
-  bool has_mark, has_hold;
+  bool is_staged, has_mark, has_hold;
   bool is_placed, is_first, has_entered;
   struct error error; /* of the device, on the way to the mark */
 };
@@ -89,6 +89,7 @@ static void try_to_enter(struct passage *passage) {
     queue->error.result = ecclSuccess;
   if (passage->error.result)
     queue_fail(queue, &passage->error);
+  progress_count_staging(passage->is_staged);
   legs_load(&passage->legs, &passage->device->depot);
   if (queue_is_idle(queue)) {
     begin_job(passage);
@@ -145,6 +146,7 @@ static void await_copies(struct passage *passage) {
 }
 
 static void end_passage(struct passage *passage) {
+  progress_count_staging(-passage->is_staged);
   list_append(&passage->device->ended, &passage->ended);
   free_ended(passage->device);
 }
@@ -207,8 +209,9 @@ void passage_enlist(struct passage *passage, struct list *issued) {
 static void place_mark(struct passage *passage) {
   struct device_stream *device = passage->device;
   struct device_queue *queue = &device->queue;
+  passage->is_staged = legs_survey(&passage->legs, queue, device->always_stages);
   /* Before the hold, since some runtimes wait for the device when they pin memory. */
-  if (legs_survey(&passage->legs, queue, device->always_stages) && !queue->staging &&
+  if (passage->is_staged && !queue->staging &&
       queue_allocate_staging(queue, STAGING_BYTES, &passage->error))
     return;
   if (passage->needs & PASSAGE_MARK)

@@ -30,6 +30,7 @@ static struct progress {
   bool on_duty;   /* the progress thread sleeps with wake-ups requested and a tick due */
   bool in_errand; /* on the progress thread */
   struct list errands;
+  int staging; /* jobs; see progress_count_staging */
   int nappers; /* threads in progress_nap */
 
   int64_t issued_at; /* the latest streamed call; 0 once a thread has waited */
@@ -87,7 +88,7 @@ static bool drive(int64_t until) {
         return false;
       backoff = (struct backoff){0};
       /* To yield to a thread that computes is to lose the core for a whole time slice. */
-    } else if (!pause_once(&backoff, progress.sleepers > 0)) {
+    } else if (!pause_once(&backoff, progress.sleepers > 0 || progress.staging > 0)) {
       if (request_wake_ups())
         return false;
       node_poll();
@@ -192,6 +193,10 @@ void progress_expedite(void) {
   progress.prompt_waits = 0;
   if (progress.naps)
     progress_hand_over();
+}
+
+void progress_count_staging(int change) {
+  progress.staging += change;
 }
 
 void progress_defer(struct errand *errand) {

@@ -36,6 +36,10 @@ void progress_hand_over_issued(void);
 /* The caller polls rather than waits, so it must not be kept that millisecond. */
 void progress_expedite(void);
 
+/* Counts the jobs whose copies run on other threads. While there are any, the progress thread
+ * yields before it sleeps: those threads may need its core, and soon give it back. */
+void progress_count_staging(int change);
+
 struct errand {
   struct list link;
   void (*run)(struct errand *errand);
