@@ -28,7 +28,14 @@ endfunction()
 
 add_device_program(test_device_collectives ../api/test_collectives.c suite.c)
 target_link_options(test_device_collectives PRIVATE LINKER:--wrap=call_run)
-add_device_test(test_device_collectives test_device_collectives)
+# All placements take a minute, and what differs between them is not the staging.
+set(placements default/1 mixed/3)
+if(NOT ECCL_SANITIZER)
+  set(placements default/1 shm/2 tcp/3 mixed/5 mixed/6)
+endif()
+foreach(placement IN LISTS placements)
+  add_device_test(test_device_collectives.${placement} test_device_collectives ${placement})
+endforeach()
 
 foreach(name IN ITEMS test_staging test_device_failures)
   add_device_program(${name} ${name}.c)
@@ -43,7 +50,15 @@ add_device_test(test_adaptor_toy test_adaptor toy)
 if(CMAKE_CROSSCOMPILING)
   return()
 endif()
-add_device_test(test_adaptor_opencl test_adaptor opencl)
+if(NOT ECCL_SANITIZER)
+  add_device_test(test_adaptor_opencl test_adaptor opencl)
+  find_package(MPI REQUIRED COMPONENTS C)
+  find_package(Python3 REQUIRED COMPONENTS Interpreter)
+  add_device_test(perf.Devices Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/test_perf_device.py)
+  set_property(TEST perf.Devices PROPERTY ENVIRONMENT
+    MPIEXEC=${MPIEXEC_EXECUTABLE} PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/perf
+    PERF_PROGRAM=$<TARGET_FILE:eccl-perf> TOY_PLUGIN=$<TARGET_FILE:eccl_device_toy>)
+endif()
 
 # Without CUDA's headers this one fails, and says why.
 add_device_test(test_adaptor_cuda_gpu test_adaptor cuda)

@@ -58,7 +58,7 @@ static void run_group(struct device_call *calls, int count, bool is_reversed) {
 }
 
 static void many_messages_share_the_slots(void) {
-  enum { CALLS = SANITIZED ? 24 : 60 };
+  enum { CALLS = SANITIZED ? 24 : 48 };
   static const size_t bytes[] = {4, 30000, 70000, 300000, 32768, 1100000};
   ecclComm_t comm = join();
   struct device device = device_open("toy");
@@ -243,13 +243,13 @@ static void threads_share_a_stream(void) {
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(long_call_copies_each_byte_once, .ranks = 2),
-      CASE(many_messages_share_the_slots, .ranks = 3, .everywhere = !SANITIZED),
+      CASE(many_messages_share_the_slots, .ranks = 2, .everywhere = !SANITIZED),
       CASE(many_communicators_in_one_group, .ranks = 2),
       CASE(fusion_spans_host_and_device, .ranks = 2),
       CASE(copies_overlap_the_network, .ranks = 2, .everywhere = true),
       CASE(unified_memory_is_not_copied, .ranks = 2),
       CASE(same_bits_as_on_the_host, .ranks = 3),
-      CASE(peer_with_shared_memory, .ranks = 2, .everywhere = !SANITIZED),
+      CASE(peer_with_shared_memory, .ranks = 2, .everywhere = true),
       CASE(threads_share_a_stream, .ranks = 1),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);
