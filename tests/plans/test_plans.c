@@ -1,9 +1,9 @@
 /* Every algorithm in the table, checked symbolically for result, deadlock, bounds and loans.
  *
- * With few ranks every combination runs. With more, each number of ranks and each placement gets
- * one drawn at random. `test_plans --all` runs them all, and at 4,096 ranks also the plans in which
- * every rank deals with every block. A further word selects algorithms: `test_plans
- * all_reduce:ring`. */
+ * With few ranks, each placement runs at every length, in place and out of place. With more it runs
+ * once, and the rest is drawn at random. Usage: test_plans [--all] [PART OF COLLECTIVE:ALGORITHM]
+ * `--all` runs every combination, and at 4,096 ranks also the plans whose steps grow as n squared.
+ */
 #include "plans/scenario.h"
 #include "support/check.h"
 #include "support/random.h"
@@ -29,15 +29,20 @@ struct subject {
   int runs;
 };
 
+static void expect_sound(struct subject *subject, const struct scenario *scenario) {
+  struct outcome outcome = scenario_run(scenario);
+  if (*outcome.fault)
+    fail_msg("%s", outcome.fault);
+  assert_ptr_equal(outcome.algorithm, subject->algorithm);
+  subject->runs++;
+}
+
 static void check(struct subject *subject, struct scenario scenario, size_t length) {
   size_t count = scenario_count_for(scenario, length);
   if (!count)
     return;
   scenario.count = length > 1 ? count : length * (1 + draw_below(&subject->random, 40));
-  struct outcome outcome = scenario_run(&scenario);
-  if (*outcome.fault)
-    fail_msg("%s", outcome.fault);
-  subject->runs++;
+  expect_sound(subject, &scenario);
 }
 
 static struct scenario draw(struct subject *subject, int size, enum placement placement) {
@@ -88,12 +93,18 @@ static bool is_quadratic(const struct subject *subject) {
 
 static void on_4096_ranks(void **state) {
   struct subject *subject = *state;
+  if (is_quadratic(subject)) {
+    /* One chunk of each block, which already takes gigabytes to follow. */
+    expect_sound(subject,
+                 &(struct scenario){subject->collective, HUGE_JOB, FULL_HOSTS, 8, .count = 3,
+                                    .type = ecclBfloat16, .algorithm = subject->algorithm});
+    return;
+  }
   subject->runs = 0;
   for (enum placement placement = ONE_RANK_A_HOST; placement <= INTERLEAVED; placement++) {
     struct scenario scenario = draw(subject, HUGE_JOB, placement);
     scenario.ranks_per_host = placement == FULL_HOSTS ? 8 : 100;
-    if (placement == FULL_HOSTS || !is_quadratic(subject))
-      check(subject, scenario, is_quadratic(subject) ? 1 : LONG);
+    check(subject, scenario, LONG);
   }
   assert_true(subject->runs > 0);
 }
