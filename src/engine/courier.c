@@ -68,8 +68,8 @@ bool courier_carry(struct context *context, struct request *request) {
   request->context = context;
   if (is_done)
     history_record_message(request);
-  /* Another thread has issued something while the lock was released for a copy. */
-  if (family->pending)
+  /* Work may have come while the lock was released for a copy. */
+  if (family->pending || !list_empty(&family->post.task.link))
     progress_hand_over();
   return is_done;
 }

@@ -7,6 +7,7 @@
 #include "base/system.h"
 #include "memory/mapping.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <search.h>
 #include <stdlib.h>
@@ -20,6 +21,7 @@
 #define LARGE_BLOCK_BYTES (16 * KIB)
 /* So much freed memory is kept, since its next use would have to fault it in again. */
 #define KEPT_BYTES (64 * MIB)
+#define SPARSE_BLOCK_BYTES (4 * MIB)
 #define SIZE_CLASSES 64
 
 struct segment {
@@ -250,17 +252,27 @@ void heap_seclude(void *address, size_t bytes) {
  *
  * Shared pages have no copy-on-write, so a child gets a copy of the blocks in use. */
 
+static off_t seek_until(int descriptor, off_t from, int whence, off_t end) {
+  off_t found = lseek(descriptor, from, whence);
+  if (found < 0)
+    return whence == SEEK_DATA && errno != ENXIO ? from : end;
+  return found < end ? found : end;
+}
+
+/* Reading pages that were never touched would make them take memory, so a long block's are skipped.
+ */
 static void copy_to_snapshot(const struct block *block) {
   const struct segment *segment = &heap.segments[block->segment];
+  bool skips_holes = !block->is_secluded && block->bytes >= SPARSE_BLOCK_BYTES;
   off_t start = block->start - segment->mapping.base;
-  off_t end = start + (off_t)block->bytes;
-  /* Reading pages that were never touched would make them take memory. */
-  if (!block->is_secluded && block->bytes > FIRST_SEGMENT_BYTES) {
-    off_t first_touched = lseek(segment->descriptor, start, SEEK_DATA);
-    start = first_touched < 0 ? end : first_touched;
+  for (off_t end = start + (off_t)block->bytes, stop = end; segment->snapshot && start < end;
+       start = stop) {
+    if (skips_holes) {
+      start = seek_until(segment->descriptor, start, SEEK_DATA, end);
+      stop = seek_until(segment->descriptor, start, SEEK_HOLE, end);
+    }
+    memcpy(segment->snapshot + start, segment->mapping.base + start, (size_t)(stop - start));
   }
-  if (segment->snapshot && start < end)
-    memcpy(segment->snapshot + start, segment->mapping.base + start, (size_t)(end - start));
 }
 
 static struct block *visited_block(const void *node, VISIT visit) {

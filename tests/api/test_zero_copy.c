@@ -1,11 +1,12 @@
 /* Memory from ecclMemAlloc, which peers read and write in place. */
 #include "support/call.h"
 #include "support/harness.h"
+#include "support/holdings.h"
 #include "support/random.h"
 #include "support/tables.h"
 
-#include <dirent.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -66,22 +67,12 @@ static void buffers_may_change_as_soon_as_a_call_returns(void) {
   SUCCEEDS(ecclMemFree(output));
 }
 
-static int open_descriptors(void) {
-  DIR *folder = opendir("/proc/self/fd");
-  CHECK(folder);
-  int count = 0;
-  while (readdir(folder))
-    count++;
-  closedir(folder);
-  return count;
-}
-
 static void small_blocks_cost_no_descriptor_each(void) {
   static void *blocks[20000];
-  int before = open_descriptors();
+  int before = holdings_now().descriptors;
   for (size_t i = 0; i < LENGTH(blocks); i++)
     blocks[i] = shareable(1 + i % 999, (int)i % 100);
-  CHECK(open_descriptors() <= before + 2);
+  CHECK(holdings_now().descriptors <= before + 2);
   for (size_t i = 0; i < LENGTH(blocks); i++) {
     CHECK(all_bytes_are(blocks[i], 1 + i % 999, (int)i % 100));
     SUCCEEDS(ecclMemFree(blocks[i]));
@@ -152,6 +143,22 @@ static void a_forked_child_gets_a_copy(void) {
   CHECK_EQUAL(status, 0);
   for (size_t i = 0; i < LENGTH(sizes); i++)
     CHECK(all_bytes_are(blocks[i], sizes[i], 2));
+}
+
+static void a_fork_leaves_untouched_pages_alone(void) {
+  enum { BYTES = 64 * MIB };
+  char *block = NULL;
+  SUCCEEDS(ecclMemAlloc((void **)&block, BYTES));
+  block[0] = block[BYTES - 1] = 5;
+  pid_t child = fork_dependent();
+  if (child == 0)
+    _exit(block[0] + block[BYTES / 2] + block[BYTES - 1]);
+  int status = -1;
+  CHECK_EQUAL(waitpid(child, &status, 0), child);
+  CHECK_EQUAL(WEXITSTATUS(status), 10);
+  unsigned char is_resident = 1;
+  CHECK_EQUAL(mincore(block + BYTES / 2, 1, &is_resident), 0);
+  CHECK_EQUAL(is_resident & 1, 0);
 }
 
 enum { LARGE = 4 * MIB };
@@ -233,6 +240,7 @@ int main(int argc, char **argv) {
       CASE(threads_get_blocks_of_their_own, .ranks = 1),
       CASE(bad_requests_are_named, .ranks = 1),
       CASE(a_forked_child_gets_a_copy, .ranks = 1),
+      CASE(a_fork_leaves_untouched_pages_alone, .ranks = 1),
       CASE(a_peer_that_wakes_late_writes_nothing, .ranks = 2),
       CASE(a_peer_that_dies_leaves_the_memory_usable, .ranks = 3),
   };

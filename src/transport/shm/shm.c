@@ -25,6 +25,7 @@ struct shm_channel {
 
   struct outbox *outbox;
   struct outbox_reader reader; /* the peer; it has no ring until it has been sent the outbox */
+  uint32_t sent_when_asked;
   int slot_count;
   struct location slots[2 * SLOTS_PER_READER]; /* at hand; the last is the warmest */
 
@@ -101,13 +102,17 @@ __attribute__((cold)) static bool share_outbox(struct shm_channel *shm) {
 
 static bool wait_for(struct outbox_reader *reader, struct parcel *parcel) {
   parcel->waits_for = reader->rank;
-  if (transport_wants_wake && !atomic_load(&reader->ring->writer_sleeps)) {
+  if (!transport_wants_wake)
+    return false;
+  bool is_new = !atomic_load(&reader->ring->writer_sleeps);
+  if (is_new)
     ring_request_wake(&reader->ring->writer_sleeps);
-    /* A peer that is busy with something else reads its messages only when asked. */
-    struct channel *channel = &CONTAINER_OF(reader, struct shm_channel, reader)->channel;
-    if (channel->lane == LANE_MESSAGE)
-      wake_peer(channel);
-  }
+  /* A peer that is busy with something else reads its messages only when asked. The flag alone may
+   * be left from a time when the peer had just emptied the ring. */
+  struct shm_channel *shm = CONTAINER_OF(reader, struct shm_channel, reader);
+  if (shm->channel.lane == LANE_MESSAGE && (is_new || shm->sent_when_asked != reader->sent))
+    wake_peer(&shm->channel);
+  shm->sent_when_asked = reader->sent;
   return false;
 }
 
