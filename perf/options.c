@@ -39,7 +39,7 @@ static const struct option long_flags[] = {
 
 static const char usage[] =
     "Usage: mpirun -n RANKS eccl-perf COLLECTIVE [FLAG]...\n"
-    "       mpirun -n RANKS eccl-perf [COLLECTIVE] --tune [FILE] [FLAG]...\n"
+    "       mpirun -n RANKS eccl-perf [COLLECTIVE] [FLAG]... --tune[=FILE]\n"
     "Times one of ECCL's collectives over a range of sizes, and checks its results.\n"
     "\n"
     "  -b, --minbytes SIZE      first size; K, M and G are powers of 1024 (32M)\n"
@@ -57,7 +57,7 @@ static const char usage[] =
     "      --compare mpi        time MPI turn about, and add its time and the ratio\n"
     "      --device ADAPTOR     put the buffers on a device: cuda, opencl or a plugin\n"
     "      --compare plain      with it: time copying all out, calling and copying back\n"
-    "      --tune [FILE]        time every algorithm, from 8 bytes up in steps of two,\n"
+    "      --tune[=FILE]        time every algorithm, from 8 bytes up in steps of two,\n"
     "                           and write a file for ECCL_TUNING_FILE (" DEFAULT_TUNING_PATH ")\n"
     "  -h, --help\n";
 

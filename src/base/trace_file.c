@@ -271,17 +271,23 @@ static size_t sequence_length(const unsigned char *text) {
   return is_overlong || is_no_character ? 0 : length;
 }
 
-/* Markup is escaped as well, since traces get embedded in web pages. */
+/* Perfetto shows a \u escape as it stands, so those are kept for what has no other spelling. */
 void trace_file_escape(char *escaped, const char *text) {
-  enum { REPLACEMENT_CHARACTER = 0xfffd };
-  for (const unsigned char *next = (const unsigned char *)text; *next;) {
-    size_t length =
-        *next >= ' ' && *next <= '~' ? !strchr("\"\\<>&", *next) : sequence_length(next);
-    if (length)
-      escaped = mempcpy(escaped, next, length);
+  static const char specials[] = "\"\\\n\r\t";
+  static const char letters[] = "\"\\nrt";
+  static const char replacement_character[] = "\xef\xbf\xbd";
+  for (size_t length = 0; *text; text += size_max(length, 1)) {
+    const unsigned char *next = (const unsigned char *)text;
+    const char *special = strchr(specials, *text);
+    length = *next < 0x80 ? 1 : sequence_length(next);
+    if (special)
+      escaped += sprintf(escaped, "\\%c", letters[special - specials]);
+    else if (*next < ' ')
+      escaped += sprintf(escaped, "\\u%04x", *next);
+    else if (length)
+      escaped = mempcpy(escaped, text, length);
     else
-      escaped += sprintf(escaped, "\\u%04x", *next < 0x80 ? *next : REPLACEMENT_CHARACTER);
-    next += length ? length : 1;
+      escaped = stpcpy(escaped, replacement_character);
   }
   *escaped = '\0';
 }

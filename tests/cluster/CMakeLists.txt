@@ -6,18 +6,21 @@ foreach(topic IN ITEMS environment scale startup strangers)
   target_link_libraries(test_${topic} PRIVATE eccl_start_support)
 endforeach()
 
-if(CMAKE_CROSSCOMPILING)
-  return()
-endif()
-
 # add_test_on_hosts(name command...)
 function(add_test_on_hosts name)
+  if(CMAKE_CROSSCOMPILING)
+    return()
+  endif()
   add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/perf/hosts.sh 3 ${ARGN})
   set_tests_properties(${name} PROPERTIES
     TIMEOUT 120
     SKIP_RETURN_CODE 77
     ENVIRONMENT "TSAN_OPTIONS=atexit_sleep_ms=0:halt_on_error=1")
 endfunction()
+
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
 
 add_executable(test_hosts test_hosts.c)
 target_link_libraries(test_hosts PRIVATE eccl_start_support)

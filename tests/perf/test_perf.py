@@ -218,7 +218,7 @@ class Tuning(unittest.TestCase):
 
     def test_the_library_runs_what_was_chosen(self):
         settings = {"ECCL_TUNING_FILE": "eccl-tuning.txt"}
-        table = self.launch("--tune -e 32K -f 64 -n 1", settings=settings).stdout
+        table = self.launch("-e 32K -f 64 -n 1 --tune", settings=settings).stdout
         rules = self.rules("eccl-tuning.txt")
         self.assertEqual(len({rule[0] for rule in rules}), 11)
         self.assertEqual({tuple(rule[1:3]) for rule in rules}, {("2", "1")})

@@ -207,7 +207,7 @@ static void any_name_stays_plain_text(void) {
     CHECK_TEXT(json_array_get(trace_calls(TRACE, "barrier", 0), i), "communicator",
                names[i].shown ? names[i].shown : names[i].given);
   }
-  CHECK(!file_holds("<"));
+  CHECK(file_holds("\\\"},{") && file_holds("</script>"));
   finish();
 }
 
