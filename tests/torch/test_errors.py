@@ -211,7 +211,7 @@ if hasattr(dist.ProcessGroup, "set_timeout"):
     def test_the_timeout_can_be_changed(rank, size):
         if rank == 0:
             dist.group.WORLD.set_timeout(SHORT)
-        with fails("timed out after 0.2 s, waiting for rank 1"):
+        with fails("timed out after .* waiting for rank 1 .*reported by rank 0"):
             dist.recv(ones(1), 1 - rank)
 
 
