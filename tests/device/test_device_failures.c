@@ -19,9 +19,9 @@ static ecclDeviceAdaptor_t *variant(const char *name) {
 
 static ecclComm_t join_quietly(int timeout_ms) {
   set_variable("ECCL_DEBUG_FILE", "/dev/null");
-  ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
-  config.timeoutMs = timeout_ms;
-  return join_with(&config);
+  ecclComm_t comm = join();
+  SUCCEEDS(ecclCommSetTimeout(comm, timeout_ms));
+  return comm;
 }
 
 /* The native queue must come to its end with no help from the ECCL stream. */
@@ -139,6 +139,7 @@ static void hung_copy_times_out(void) {
       SUCCEEDS(ecclAllReduce(buffer + i, buffer, 1, ecclInt32, ecclSum, comm, device.stream));
     SUCCEEDS(ecclGroupEnd());
     expect_failure(&device, ecclDeviceError, "has not finished a copy to the host after 0.1 s");
+    EVENTUALLY(toy_bench.is_hung);
     toy_bench.is_hung = false;
     device_close(&device);
     toy_free(buffer);
@@ -168,7 +169,10 @@ static void late_queue_is_named_and_not_waited_for(void) {
   int *buffer = device_buffer(&device, NULL, sizeof *buffer);
   _Atomic uint32_t kernel_ended = my_rank;
   toy_queue_await(device.native, &kernel_ended, 1);
+  if (my_rank == 1)
+    await_marks(ISSUED, 1);
   SUCCEEDS(ecclAllReduce(buffer, buffer, 1, ecclInt32, ecclSum, comm, device.stream));
+  mark(ISSUED);
   RETURNS(ecclTimeout, ecclStreamSynchronize(device.stream));
   CHECK_CONTAINS(ecclGetLastError(NULL), "waiting for rank 0");
   kernel_ended = 1;
