@@ -4,11 +4,13 @@ target_link_libraries(eccl_fault_support PUBLIC eccl_test_support)
 foreach(topic IN ITEMS deaths limits recovery stalls)
   eccl_add_test(test_${topic} test_${topic}.c)
   target_link_libraries(test_${topic} PRIVATE eccl_fault_support)
+  set_tests_properties(test_${topic} PROPERTIES LABELS sleepy)
 endforeach()
 
 add_executable(test_isolation test_isolation.c)
 target_link_libraries(test_isolation PRIVATE eccl_fault_support)
 add_test_on_hosts(hosts.isolation $<TARGET_FILE:test_isolation>)
+set_tests_properties(hosts.isolation PROPERTIES LABELS sleepy)
 
 add_executable(recover ${PROJECT_SOURCE_DIR}/examples/recover.c)
 target_link_libraries(recover PRIVATE eccl::eccl)

@@ -7,5 +7,6 @@ else()
   add_test(NAME soak COMMAND soak 1 25)
 endif()
 set_tests_properties(soak PROPERTIES
+  LABELS sleepy
   TIMEOUT 600
   ENVIRONMENT "TSAN_OPTIONS=atexit_sleep_ms=0:halt_on_error=1")
