@@ -166,7 +166,7 @@ static int do_nothing(void *unused) {
 /* Rank 0 is late for a collective, a stream's collective, a receive and a wait with an idle
  * function. */
 static void waiting_takes_under_2_percent_of_a_core(void) {
-  enum { WAIT_MS = 2000 };
+  enum { WAIT_MS = 1500 };
   ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
   config.idle = my_rank == 4 ? do_nothing : NULL;
   ecclComm_t comm = join_with(&config);

@@ -16,13 +16,19 @@ static bool is_dead(const struct family *family, int peer) {
   return family->departures.fates[peer] == FATE_DEAD;
 }
 
-static const char *fate_text(const struct family *family, int peer) {
-  enum absence absence = absence_of(family, peer);
-  if (absence == ABSENCE_LEFT)
-    return "has left: it destroyed the communicator or exited";
-  if (absence == ABSENCE_UNREACHABLE)
-    return "cannot be reached: it has ended, or the network is in the way (see ECCL_SOCKET_IFNAME)";
-  return "died, or its connection broke";
+static void describe_absence(const struct family *family, int peer, struct error *error) {
+  char text[PEER_TEXT_SIZE];
+  const char *who = family_peer_text(family, peer, text);
+  if (absence_of(family, peer) == ABSENCE_LEFT)
+    error_describe(error, ecclRemoteError, "%s has left: it destroyed the communicator or exited",
+                   who);
+  else if (absence_of(family, peer) == ABSENCE_UNREACHABLE)
+    error_describe(error, ecclRemoteError,
+                   "%s cannot be reached from rank %d: it has ended, or the network is in the way "
+                   "(see ECCL_SOCKET_IFNAME)",
+                   who, family->parent.rank);
+  else
+    error_describe(error, ecclRemoteError, "%s died, or its connection broke", who);
 }
 
 /* After a death, the absence of any other rank may only mean that it gave up first. */
@@ -32,8 +38,9 @@ static void raise_absence(struct context *context, const char *call, int peer) {
   int culprit = context->is_pair || first_dead < 0 ? peer : first_dead;
   struct error error;
   char who[PEER_TEXT_SIZE];
-  error_describe(&error, ecclRemoteError, "%s%s%s %s", call, *call ? ": " : "",
-                 family_peer_text(family, culprit, who), fate_text(family, culprit));
+  describe_absence(family, culprit, &error);
+  if (*call)
+    error_describe(&error, ecclRemoteError, "%s: %s", call, error.text);
   if (culprit != peer && is_dead(family, peer))
     error_describe(&error, ecclRemoteError, "%s; %s is gone too", error.text,
                    family_peer_text(family, peer, who));
