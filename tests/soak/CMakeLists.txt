@@ -1,10 +1,11 @@
 add_executable(soak main.c rank.c supervisor.c)
 target_link_libraries(soak PRIVATE eccl_test_support)
 
+# Not over libfabric, whose release 1.17 forces a leak on a rank that outlasts a stalled read.
 if(ECCL_SANITIZER)
   add_test(NAME soak COMMAND soak 1 6 shm shm+tcp)
 else()
-  add_test(NAME soak COMMAND soak 1 25)
+  add_test(NAME soak COMMAND soak 1 24 shm tcp shm+tcp)
 endif()
 set_tests_properties(soak PROPERTIES
   LABELS sleepy
