@@ -130,7 +130,7 @@ static void abort_and_destroy_need_no_help(void) {
   enum { VICTIM = 2 };
   ecclComm_t comms[] = {join(), join(), join()};
   ecclStream_t stream = new_stream();
-  for (size_t i = 0; i < LENGTH(comms); i++)
+  for (int i = 0; i < 3; i++)
     exercise(comms[i]);
   struct call call = sum_of(8 * LONG_MESSAGE);
   call_prepare(&call, comms[0]);

@@ -57,7 +57,7 @@ static void send_memory(const struct job *job, struct packet packet, struct inpu
   int memory = mapping_create(MEMORY_BYTES);
   for (int pieces = take_byte(input) % 4; pieces >= 0; pieces--) {
     char line[CACHE_LINE];
-    off_t offset = take_byte(input) % 16 * sizeof line;
+    off_t offset = take_byte(input) % 16 * CACHE_LINE;
     take(input, line, sizeof line);
     INSIST(pwrite(memory, line, sizeof line, offset) == sizeof line);
   }

@@ -36,7 +36,7 @@ struct stage {
 enum { EXIT_LEAKED = 3 };
 
 /* Returns the rank's exit status. */
-int run_rank(struct stage *stage);
+int run_rank(struct stage *shared);
 
 struct tally {
   long kills, freezes, pauses, calls;
