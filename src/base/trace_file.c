@@ -98,7 +98,7 @@ static bool append_region(struct trace_file *file) {
   if (fstat(file->descriptor, &status) != 0)
     return false;
   off_t start = status.st_size - status.st_size % REGION_BYTES;
-  size_t opening_bytes = start == 0 ? strlen(OPENING) : 0;
+  size_t opening_bytes = start == 0 ? sizeof OPENING - 1 : 0;
   memset(region, ' ', REGION_BYTES);
   memcpy(region, OPENING, opening_bytes);
   memcpy(region + REGION_BYTES, CLOSING, sizeof CLOSING);
