@@ -8,16 +8,16 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+// clang-format off
 #define FUNCTIONS(X)                                                                               \
-  X(cuCtxGetDevice)                                                                                \
-  X(cuCtxGetStreamPriorityRange)                                                                   \
-  X(cuCtxPopCurrent) X(cuCtxPushCurrent) X(cuDeviceGet) X(cuDeviceGetAttribute)                    \
-      X(cuDeviceGetCount) X(cuDevicePrimaryCtxRetain) X(cuEventCreate) X(cuEventDestroy)           \
-          X(cuEventRecord) X(cuEventSynchronize) X(cuGetErrorName) X(cuInit) X(cuMemAlloc)         \
-              X(cuMemFree) X(cuMemFreeHost) X(cuMemHostAlloc) X(cuMemHostGetDevicePointer)         \
-                  X(cuMemcpyAsync) X(cuPointerGetAttributes) X(cuStreamCreateWithPriority)         \
-                      X(cuStreamDestroy) X(cuStreamGetCtx) X(cuStreamIsCapturing)                  \
-                          X(cuStreamSynchronize) X(cuStreamWaitValue32)
+  X(cuCtxGetDevice) X(cuCtxGetStreamPriorityRange) X(cuCtxPopCurrent) X(cuCtxPushCurrent)          \
+  X(cuDeviceGet) X(cuDeviceGetAttribute) X(cuDeviceGetCount) X(cuDevicePrimaryCtxRetain)           \
+  X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventSynchronize) X(cuGetErrorName)      \
+  X(cuInit) X(cuMemAlloc) X(cuMemFree) X(cuMemFreeHost) X(cuMemHostAlloc)                          \
+  X(cuMemHostGetDevicePointer) X(cuMemcpyAsync) X(cuPointerGetAttributes)                          \
+  X(cuStreamCreateWithPriority) X(cuStreamDestroy) X(cuStreamGetCtx) X(cuStreamIsCapturing)        \
+  X(cuStreamSynchronize) X(cuStreamWaitValue32)
+// clang-format on
 
 static struct { FUNCTIONS(RUNTIME_POINTER) } driver;
 

@@ -14,15 +14,16 @@
 
 #define MAX_DEVICES 64
 
+// clang-format off
 #define FUNCTIONS(X)                                                                               \
-  X(clCreateBuffer)                                                                                \
-  X(clCreateCommandQueueWithProperties)                                                            \
-  X(clCreateContext) X(clCreateUserEvent) X(clEnqueueBarrierWithWaitList) X(clEnqueueMapBuffer)    \
-      X(clEnqueueMarkerWithWaitList) X(clEnqueueSVMMemcpy) X(clEnqueueUnmapMemObject) X(clFinish)  \
-          X(clFlush) X(clGetCommandQueueInfo) X(clGetDeviceIDs) X(clGetDeviceInfo)                 \
-              X(clGetExtensionFunctionAddressForPlatform) X(clGetPlatformIDs)                      \
-                  X(clReleaseCommandQueue) X(clReleaseEvent) X(clReleaseMemObject) X(clSVMAlloc)   \
-                      X(clSVMFree) X(clSetUserEventStatus) X(clWaitForEvents)
+  X(clCreateBuffer) X(clCreateCommandQueueWithProperties) X(clCreateContext) X(clCreateUserEvent)  \
+  X(clEnqueueBarrierWithWaitList) X(clEnqueueMapBuffer) X(clEnqueueMarkerWithWaitList)             \
+  X(clEnqueueSVMMemcpy) X(clEnqueueUnmapMemObject) X(clFinish) X(clFlush)                          \
+  X(clGetCommandQueueInfo) X(clGetDeviceIDs) X(clGetDeviceInfo)                                    \
+  X(clGetExtensionFunctionAddressForPlatform) X(clGetPlatformIDs) X(clReleaseCommandQueue)         \
+  X(clReleaseEvent) X(clReleaseMemObject) X(clSVMAlloc) X(clSVMFree) X(clSetUserEventStatus)       \
+  X(clWaitForEvents)
+// clang-format on
 
 static struct { FUNCTIONS(RUNTIME_POINTER) } cl;
 

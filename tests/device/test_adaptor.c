@@ -183,7 +183,7 @@ static void event_orders_two_native_queues(void) {
 
 static void one_thread_drives_ranks_on_one_queue(void) {
   ecclComm_t comms[2];
-  SUCCEEDS(ecclCommInitAll(comms, LENGTH(comms)));
+  SUCCEEDS(ecclCommInitAll(comms, 2));
   struct device devices[2] = {open_device()};
   devices[1] = devices[0];
   SUCCEEDS(ecclStreamCreateFromDevice(&devices[1].stream, adaptor_name, devices[0].native));

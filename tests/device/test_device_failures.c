@@ -197,11 +197,12 @@ static ecclDeviceFailure_t refuse_memory(void *queue, size_t bytes, void **memor
 }
 
 static void refusal_fails_the_call_at_once(void) {
-  ecclDeviceAdaptor_t *adaptors[] = {variant("mark"), variant("hold"), variant("allocate")};
+  enum { ADAPTORS = 3 };
+  ecclDeviceAdaptor_t *adaptors[ADAPTORS] = {variant("mark"), variant("hold"), variant("allocate")};
   adaptors[0]->mark = refuse;
   adaptors[1]->hold = refuse;
   adaptors[2]->allocateStaging = refuse_memory;
-  for (size_t i = 0; i < LENGTH(adaptors); i++) {
+  for (size_t i = 0; i < ADAPTORS; i++) {
     ecclComm_t comm = join_quietly(0);
     SUCCEEDS(ecclDeviceAdaptorRegister(adaptors[i]));
     struct device device = device_open(my_rank ? "toy" : adaptors[i]->name);
