@@ -88,6 +88,10 @@ void families_audit(void);
 /* As in "rank 3 (pid 1234 on node7)". */
 const char *family_peer_text(const struct family *family, int peer, char text[PEER_TEXT_SIZE]);
 
+static inline bool family_is_peer(const struct family *family, int rank) {
+  return rank >= 0 && rank < family->parent.size && rank != family->parent.rank;
+}
+
 /* The next rank round the ring; `direction` is 1 or -1. */
 static inline int family_rank_beyond(const struct family *family, int rank, int direction) {
   return (rank + direction + family->parent.size) % family->parent.size;

@@ -194,12 +194,14 @@ static void ranks_need_not_have_tried_equally_often(void) {
     CHECK_CONTAINS(ecclGetLastError(NULL), "rank 4 was cancelled");
   }
   meet_without(RANK(0), TRIED);
-  /* Its neighbour may yet hear that the last of those failed, and fail one attempt of all. */
-  if (shrink(comm, RANK(0), &smaller, NULL) == ecclSuccess)
-    leave(smaller);
-  else
+  /* The others may yet hear that the last of those failed, and lose an attempt over it. */
+  for (int tries = 0; shrink(comm, RANK(0), &smaller, NULL) != ecclSuccess; tries++) {
     CHECK_CONTAINS(ecclGetLastError(NULL), "rank 4 was cancelled");
-  carry_on_without(RANK(0), comm);
+    CHECK(tries < 3);
+  }
+  check_place(smaller, my_rank - 1, rank_count - 1);
+  leave(smaller);
+  leave(comm);
 }
 
 /* ---- Growing ---- */

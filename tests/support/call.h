@@ -42,10 +42,9 @@ struct call {
   int root;     /* taken modulo the number of ranks */
   bool in_place;
   bool null_if_unused;
-  bool inexact;  /* see struct reduction */
-  uint64_t seed; /* picks the data, the alignments and any uneven layout */
-
-  bool zero_copy; /* this rank's buffers come from ecclMemAlloc */
+  bool inexact;   /* see struct reduction */
+  bool zero_copy; /* the buffers come from ecclMemAlloc; ranks may differ in this alone */
+  uint64_t seed;  /* picks the data, the alignments and any uneven layout */
 
   /* call_prepare sets these. */
   ecclComm_t comm;

@@ -81,8 +81,7 @@ void departure_note_death(struct family *family, int peer) {
 void departure_on_died(struct family *family, const struct notice *notice) {
   int dead = notice->died.rank;
   int witness = notice->died.witness;
-  if (dead < 0 || dead >= family->parent.size || dead == family->parent.rank || witness < 0 ||
-      witness >= family->parent.size)
+  if (!family_is_peer(family, dead) || witness < 0 || witness >= family->parent.size)
     return;
   announce(family, dead, witness);
   departure_note_death(family, dead);

@@ -27,6 +27,7 @@ void notice_spread(const struct context *context, const struct notice *notice) {
 
 static struct notice notice_of(const struct context *context, enum notice_kind kind) {
   struct notice notice = notice_of_kind(kind, context->is_pair);
+  notice.first_dead = context->family->departures.first_dead;
   error_describe(&notice.error, context->peers_result, "%s",
                  context->error.text + context->error_prefix_length);
   return notice;
@@ -143,6 +144,8 @@ static void take_error(struct context *context, int peer, struct notice *notice)
   error->text[sizeof error->text - 1] = '\0';
   if (error->result != ecclInvalidUsage && error->result != ecclTimeout)
     error->result = ecclRemoteError;
+  if (notice->kind == NOTICE_FAILED && family_is_peer(family, notice->first_dead))
+    departure_note_death(family, notice->first_dead);
   if (notice->kind == NOTICE_FAILED)
     failure_raise(context, error);
   else if (notice->kind == NOTICE_REVOKED)

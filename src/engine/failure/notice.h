@@ -23,6 +23,7 @@ struct notice {
   union {
     struct {
       struct error error;
+      int32_t first_dead; /* or -1; its own notice may have gone out before this link was made */
       uint32_t message_id;
       uint8_t by_sender;
     };
