@@ -9,7 +9,7 @@
 #include <stdbool.h>
 
 #define LIBRARY "libhwloc.so.15"
-#define FUNCTION(name) __typeof__(hwloc_##name) *name
+#define FUNCTION(name) __typeof__(&hwloc_##name) name
 #define LOAD(library, name) (*(void **)&hwloc.name = dlsym(library, "hwloc_" #name))
 
 static struct {

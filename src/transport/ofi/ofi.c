@@ -6,11 +6,14 @@
 #include "transport/ofi/provider.h"
 
 #include <pthread.h>
+#include <sys/eventfd.h>
 
 /* A fabric that cannot wake the process is looked at less often the longer it has been quiet. */
 #define QUIET_PER_NAP 8
 #define SHORTEST_NAP (20 * MICROSECOND)
 #define LONGEST_NAP (10 * MILLISECOND)
+
+#define DESCRIPTORS_TO_OPEN 32
 
 static bool must_retry;
 static int64_t quiet_since;
@@ -89,13 +92,27 @@ static ecclResult_t open_provider(const char *name, bool takes_sockets, const st
   return ecclSuccess;
 }
 
+/* A provider that runs out of descriptors reports something else, or goes missing. */
+static void explain(struct error *error) {
+  int spares[DESCRIPTORS_TO_OPEN];
+  int count = 0;
+  while (count < DESCRIPTORS_TO_OPEN && (spares[count] = eventfd(0, EFD_CLOEXEC)) >= 0)
+    count++;
+  if (count < DESCRIPTORS_TO_OPEN)
+    error_describe_system(error, "libfabric cannot open an endpoint");
+  for (int i = 0; i < count; i++)
+    descriptor_close(&spares[i]);
+  if (count == DESCRIPTORS_TO_OPEN)
+    provider_list_found(error);
+}
+
 static ecclResult_t start(const char *name, bool takes_sockets, const struct card *card,
                           struct error *error) {
   struct signal_handlers handlers;
   signal_handlers_save(&handlers);
   ecclResult_t result = libfabric_load(error);
   if (result == ecclSuccess && (result = open_provider(name, takes_sockets, card, error)))
-    provider_list_found(error);
+    explain(error);
   signal_handlers_restore(&handlers);
   return result;
 }
