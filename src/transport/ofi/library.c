@@ -31,11 +31,9 @@ static const char *advice_for(ssize_t status) {
   return status == -FI_EMFILE ? "; raise the limit on open files (ulimit -n)" : "";
 }
 
-ecclResult_t libfabric_check(ssize_t status, const char *action, struct error *error) {
-  if (status >= 0)
-    return ecclSuccess;
-  return error_set(error, ecclSystemError, "libfabric cannot %s (%s)%s", action,
-                   libfabric.strerror((int)-status), advice_for(status));
+void libfabric_describe(ssize_t status, const char *action, struct error *error) {
+  error_describe(error, ecclSystemError, "libfabric cannot %s (%s)%s", action,
+                 libfabric.strerror((int)-status), advice_for(status));
 }
 
 void signal_handlers_save(struct signal_handlers *handlers) {

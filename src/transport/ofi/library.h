@@ -20,8 +20,16 @@ extern struct libfabric {
 } libfabric;
 
 ecclResult_t libfabric_load(struct error *error);
+void libfabric_describe(ssize_t status, const char *action, struct error *error);
+
 /* Turns the result of a call, which is negative for a failure, into an error. */
-ecclResult_t libfabric_check(ssize_t status, const char *action, struct error *error);
+static inline ecclResult_t libfabric_check(ssize_t status, const char *action,
+                                           struct error *error) {
+  if (status >= 0)
+    return ecclSuccess;
+  libfabric_describe(status, action, error);
+  return ecclSystemError;
+}
 
 /* Some providers take over SIGINT, SIGTERM and the crash signals as they load or open. */
 struct signal_handlers {

@@ -31,9 +31,9 @@ bool provider_is(const struct fi_info *info, const char *name) {
 
 uint64_t provider_digest(const struct fi_info *info, const struct host *host) {
   const char *name = info->fabric_attr->prov_name;
-  uint64_t traits[] = {info->addr_format, info->ep_attr->protocol,
-                       provider_is(info, "shm") ? host->network : 0};
-  return hash_bytes(hash_bytes(HASH_START, name, strlen(name)), traits, sizeof traits) | 1;
+  uint64_t wire = (uint64_t)info->addr_format << 32 | info->ep_attr->protocol;
+  uint64_t reach = provider_is(info, "shm") ? host->network : 0;
+  return hash_bytes(HASH_START ^ wire ^ reach, name, strlen(name)) | 1;
 }
 
 struct fi_info *provider_find_offers(const char *name) {

@@ -61,7 +61,7 @@ static ecclResult_t enrol(struct region *region, enum port_kind port, struct err
     status = status ? status : fi_mr_enable(registration);
   }
   region->registrations[port] = registration;
-  if (status)
+  if (status < 0)
     deregister(region, port);
   return libfabric_check(status, "bind memory to an endpoint", error);
 }
