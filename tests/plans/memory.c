@@ -15,6 +15,13 @@ size_t offset_of(const char *address) {
   return (uintptr_t)address % ((uintptr_t)1 << TAPE_BITS);
 }
 
+static struct tape *tape_at(struct actor *actor, const char *address) {
+  size_t tape = tape_of(address);
+  if (tape == TAPE_SCRATCH)
+    tape += offset_of(address) / FRAME_MAX_BYTES % SCRATCH_AREAS;
+  return &actor->tapes[tape];
+}
+
 size_t bytes_of(const struct world *world, struct span span) {
   return span_bytes(&world->actor->call, span);
 }
@@ -28,9 +35,9 @@ bool has_type_of(struct world *world, struct span span, const struct run *runs, 
 }
 
 bool memory_load(struct world *world, struct span span) {
-  if (tape_of(span.data) >= TAPES)
+  if (tape_of(span.data) > TAPE_SCRATCH)
     return FAULT(world, "reads outside its buffers");
-  tape_read(&world->actor->tapes[tape_of(span.data)], offset_of(span.data), bytes_of(world, span),
+  tape_read(tape_at(world->actor, span.data), offset_of(span.data), bytes_of(world, span),
             &world->strip);
   return has_type_of(world, span, world->strip.runs, world->strip.count);
 }
@@ -65,6 +72,6 @@ bool memory_store(struct world *world, struct span span, const struct run *runs,
     return FAULT(world, "writes outside its output and scratch areas");
   if (tape_of(span.data) != TAPE_SCRATCH && !is_free_of_loans(world, span.data, bytes))
     return false;
-  tape_write(&world->actor->tapes[tape_of(span.data)], offset_of(span.data), runs, count);
+  tape_write(tape_at(world->actor, span.data), offset_of(span.data), runs, count);
   return true;
 }

@@ -12,8 +12,9 @@
 
 #define FAULT_SIZE 200
 
-/* Addresses are made up, and tell the tape. A call in place has its input on TAPE_OUTPUT. */
-enum { TAPE_INPUT, TAPE_OUTPUT, TAPE_SCRATCH, TAPES };
+/* Addresses are made up, and tell the tape. A call in place has its input on TAPE_OUTPUT. Each
+ * scratch area has a tape, so that copies between them move no head far. */
+enum { TAPE_INPUT, TAPE_OUTPUT, TAPE_SCRATCH, TAPES = TAPE_SCRATCH + SCRATCH_AREAS };
 char *simulated_address(int tape, size_t offset);
 
 struct actor {
