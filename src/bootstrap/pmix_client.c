@@ -12,6 +12,7 @@
 #define SLURM_NAMESPACE "slurm.pmix."
 #define SETTLING_TIME (10 * SECOND)
 #define REQUEST_INTERVAL (250 * MILLISECOND)
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it is a declaration. */
 #define FUNCTION(name) __typeof__(PMIx_##name) *name
 #define LOAD(library, name) (*(void **)&pmix.name = dlsym(library, "PMIx_" #name))
 
