@@ -166,9 +166,11 @@ static void describe_whole(struct fusion *fusion, const struct operation *first,
 
 bool fusion_submit(struct list *operations, struct operation *first,
                    void (*done)(struct request *, const struct error *)) {
-  size_t count = 0;
-  size_t bytes = 0;
-  for (struct operation *part = first;
+  if (!can_join(first, first))
+    return false;
+  size_t count = 1;
+  size_t bytes = bytes_with_riders(first);
+  for (struct operation *part = next_collective(operations, first);
        part && can_join(part, first) && bytes + bytes_with_riders(part) <= WHOLE_MAX_BYTES;
        part = next_collective(operations, part)) {
     count++;
@@ -185,7 +187,7 @@ bool fusion_submit(struct list *operations, struct operation *first,
   fusion->references = 1;
   char *place = fusion->buffer = (char *)(fusion->parts + count);
   struct operation *part = first;
-  for (size_t i = 0; i < count; i++, part = next_collective(operations, part)) {
+  for (size_t i = 0; part && i < count; i++, part = next_collective(operations, part)) {
     fusion->parts[i] = part;
     part->fusion = fusion;
     part->request.done = done;

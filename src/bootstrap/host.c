@@ -82,8 +82,7 @@ void host_describe(const struct settings *settings, struct host *host) {
   struct stat namespace = {0};
   stat("/proc/self/ns/net", &namespace);
   /* Machines that were restored from one snapshot, or that hide /proc, differ only in address. */
-  uint64_t marks[] = {namespace.st_ino, endpoint_landmark()};
-  host->network = hash_bytes(host->machine, marks, sizeof marks);
+  host->network = hash_word(hash_word(host->machine, namespace.st_ino), endpoint_landmark());
   host->memory = hash_bytes(host->network, settings->host_id, strlen(settings->host_id));
 }
 

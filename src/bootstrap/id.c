@@ -64,7 +64,7 @@ static ecclResult_t locate_root(const struct settings *settings, const char *nam
 static struct secret token_from_text(const char *text) {
   uint64_t halves[2];
   halves[0] = hash_bytes(HASH_START, text, strlen(text));
-  halves[1] = hash_bytes(hash_bytes(HASH_START, halves, sizeof halves[0]), text, strlen(text));
+  halves[1] = hash_bytes(hash_word(HASH_START, halves[0]), text, strlen(text));
   struct secret token;
   memcpy(&token, halves, sizeof token);
   return token;

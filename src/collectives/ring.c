@@ -78,7 +78,7 @@ static void plan_stage(struct plan *plan, const struct ring *ring, size_t lap, i
 
 bool ring_plan_round(struct plan *plan, const struct ring *ring, size_t round) {
   const struct call *call = ring->call;
-  size_t links = (size_t)(last_stage(ring) - first_stage(ring));
+  size_t links = size_max((size_t)(last_stage(ring) - first_stage(ring)), 1);
   size_t lap = round / links;
   int stage = first_stage(ring) + 1 + (int)(round % links);
   size_t next_index = (lap + 1) * (size_t)tracks_of(call->layout) / (size_t)ring->lanes;

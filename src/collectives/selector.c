@@ -93,6 +93,7 @@ __attribute__((noinline)) static void choose(const struct selector *selector,
     wanted = tuning_find(selector->preferences.tuning, layout, collective,
                          choice->count * call->element_size);
   double best_time = -1;
+  choice->algorithm = algorithm_table[collective][0];
   for (int index = 0; algorithm_table[collective][index]; index++) {
     const struct algorithm *algorithm = algorithm_table[collective][index];
     size_t chunk_bytes = chunk_bytes_of(algorithm, layout);

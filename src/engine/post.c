@@ -199,7 +199,7 @@ static void cancel(struct request *request) {
   struct message *message = &request->message;
   if (message->with)
     correspondent_recall(request);
-  if (message->id)
+  if (message->with && message->id)
     failure_withdraw(request, message->with->rank);
   if (message->envelope)
     correspondent_discard(message->envelope);

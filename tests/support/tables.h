@@ -11,7 +11,7 @@ const char *table_fabric(void);
 /* The index-th value of ECCL_TRANSPORT, or NULL past the last. */
 const char *table_transport(int index);
 
-/* The index-th value of ECCL_ALGO for a collective such as "all_gather_v", or NULL past the last. */
+/* The index-th value of ECCL_ALGO for a collective such as "gather", or NULL past the last. */
 const char *table_algorithm(const char *collective, int index);
 
 /* Bytes (of `count` elements) at which a call on `nranks` ranks changes its algorithm, its chunking

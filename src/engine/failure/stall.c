@@ -167,9 +167,10 @@ static void describe(const struct request *request, int peer, const char *what, 
     lead = lead_from(request->context, peer, 0, now);
   char call[CALL_TEXT_SIZE];
   char who[PEER_TEXT_SIZE];
+  int64_t tenths = (now - request->stalled_since) / (100 * MILLISECOND);
   error_describe(error, ecclTimeout, "%s: %s %g s, waiting for %s%s%s",
                  history_request_text(request, call), what,
-                 (double)((now - request->stalled_since) / (100 * MILLISECOND)) / 10,
+                 (double)tenths / 10,
                  family_peer_text(request->context->family, lead.rank, who), findings[lead.state],
                  lead.last_call);
 }

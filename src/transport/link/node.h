@@ -20,7 +20,7 @@ ecclResult_t node_advertise(enum link_kind kind, const struct settings *settings
  * counts itself among the users, and then calls node_dial. */
 struct link *node_link(const struct card *card, enum link_kind kind);
 /* As node_link, but only if it exists. */
-struct link *node_find_link(uint64_t node, enum link_kind kind);
+struct link *node_find_link(uint64_t peer, enum link_kind kind);
 /* Connects a link that is not yet doing so. */
 void node_dial(struct link *link);
 
