@@ -78,16 +78,18 @@ find_conda() {
   return 1
 }
 
-# install_from_conda_forge PREFIX PACKAGE...: does nothing if it has been done.
-install_from_conda_forge() {
+# install_from_conda_forge PREFIX PACKAGE...: does nothing if it has been done, and waits if it is
+# being done.
+install_from_conda_forge() (
   local prefix=$1 conda
+  mkdir -p "$(dirname "$prefix")" && exec 9>"$prefix.lock" && flock 9 || return
   [[ ! -e $prefix/complete ]] || return 0
   conda=$(find_conda) || return
   echo "Installing ${*:2} in $prefix" >&2
   rm -rf "$prefix"
   "$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
     "${@:2}" >&2 && touch "$prefix/complete"
-}
+)
 
 # The cuda adaptor needs the toolkit's headers alone. Call this in the repository's root.
 provide_cuda_headers() {

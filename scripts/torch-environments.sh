@@ -18,11 +18,12 @@ base_python() {
   fi
 }
 
-# prepare_environment NAME PACKAGE...: makes $environments/NAME, with those packages from PyPI.
+# prepare_environment NAME PACKAGE...: makes $environments/NAME, with those packages from PyPI. "lint"
+# is a second one on the current PyTorch, so that linters and tests can run at once.
 prepare_environment() {
   local base python=$environments/$1/bin/python
   local packages='import site; print(site.getsitepackages()[0])'
-  base=$(base_python "$1") &&
+  base=$(base_python "${1/lint/current}") &&
     "$base" -m venv --clear --without-pip --system-site-packages "$environments/$1" &&
     # For a base that is itself a virtual environment, which venv looks through.
     "$base" -c "$packages" >"$("$python" -c "$packages")/base.pth" &&

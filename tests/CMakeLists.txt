@@ -13,9 +13,10 @@ add_library(eccl_test_support STATIC
   support/tables.c)
 target_include_directories(eccl_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(eccl_test_support PUBLIC eccl_internal PkgConfig::CMOCKA Threads::Threads m)
+string(COMPARE NOTEQUAL "${ECCL_SANITIZER}" "" sanitized)
+string(COMPARE EQUAL "${ECCL_SANITIZER}" thread thread_sanitized)
 target_compile_definitions(eccl_test_support PUBLIC
-  SANITIZED=$<BOOL:${ECCL_SANITIZER}>
-  THREAD_SANITIZED=$<STREQUAL:${ECCL_SANITIZER},thread>)
+  SANITIZED=${sanitized} THREAD_SANITIZED=${thread_sanitized})
 
 # eccl_add_test(name source... [TIMEOUT seconds])
 function(eccl_add_test name)
@@ -39,6 +40,9 @@ foreach(topic IN ITEMS
     numerics queries random resources settings shortcuts streams threads zero_copy)
   eccl_add_test(test_${topic} api/test_${topic}.c)
 endforeach()
+
+# Tests with this label mostly wait, so scripts/test runs them side by side.
+set_tests_properties(test_failures test_mismatches PROPERTIES LABELS sleepy)
 
 add_subdirectory(cluster)
 add_subdirectory(faults)

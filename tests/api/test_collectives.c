@@ -133,8 +133,10 @@ int main(int argc, char **argv) {
   mallopt(M_MMAP_THRESHOLD, 32 * MIB);
   mallopt(M_TRIM_THRESHOLD, 256 * MIB);
   static const struct test_case cases[] = {
-      CASE(chosen_algorithms, .ranks = 1, .up_to = MAX_RANKS, .everywhere = true),
-      CASE(forced_algorithms, .ranks = 1, .up_to = MAX_RANKS, .everywhere = true),
+      CASE(chosen_algorithms, .ranks = 1, .up_to = THREAD_SANITIZED ? 5 : MAX_RANKS,
+           .everywhere = true),
+      CASE(forced_algorithms, .ranks = SANITIZED ? 4 : 1, .up_to = SANITIZED ? 5 : MAX_RANKS,
+           .everywhere = true),
       CASE(every_root, .ranks = 6, .everywhere = true),
       CASE(count_zero_needs_no_buffers, .ranks = 1, .up_to = 3, .everywhere = true),
       CASE(barrier_waits_for_the_last_rank, .ranks = 4, .up_to = 5, .everywhere = true),

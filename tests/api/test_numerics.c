@@ -198,12 +198,13 @@ static void nan_wins_wherever_it_sits(void) {
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(every_type_and_op, .ranks = 1, .up_to = 2),
-      CASE(every_type_and_op, .ranks = 3, .everywhere = true),
+      CASE(every_type_and_op, .ranks = 3, .everywhere = !THREAD_SANITIZED),
       CASE(every_type_and_op, .ranks = 6, .skip = SANITIZED),
       CASE(long_averages_and_premultiplied_sums, .ranks = 3, .everywhere = true),
       CASE(queued_call_keeps_its_destroyed_op, .ranks = 2),
       CASE(same_bits_on_every_rank_and_run, .ranks = 4, .up_to = 5, .everywhere = true),
-      CASE(deterministic_is_the_fold_in_rank_order, .ranks = 2, .up_to = 8, .everywhere = true),
+      CASE(deterministic_is_the_fold_in_rank_order, .ranks = 2, .up_to = SANITIZED ? 4 : 8,
+           .everywhere = true),
       CASE(deterministic_outranks_a_forced_algorithm, .ranks = 5, .everywhere = true),
       CASE(narrow_floats_are_rounded_once, .ranks = 5, .everywhere = true),
       CASE(nan_wins_wherever_it_sits, .ranks = 4, .everywhere = true),

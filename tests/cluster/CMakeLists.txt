@@ -5,6 +5,7 @@ foreach(topic IN ITEMS environment scale startup strangers)
   eccl_add_test(test_${topic} test_${topic}.c)
   target_link_libraries(test_${topic} PRIVATE eccl_start_support)
 endforeach()
+set_tests_properties(test_environment test_startup PROPERTIES LABELS sleepy)
 
 # add_test_on_hosts(name command...)
 function(add_test_on_hosts name)

@@ -88,6 +88,10 @@ static ecclResult_t open_provider(const char *name, bool takes_sockets, const st
   }
   LOG(LOG_INFO, "libfabric %u.%u uses provider %s on %s", FI_MAJOR(libfabric.version()),
       FI_MINOR(libfabric.version()), info->fabric_attr->prov_name, info->domain_attr->name);
+  /* It follows a null pointer when a peer has closed an endpoint that was still connecting. */
+  if (provider_is(info, "shm") && libfabric.version() < FI_VERSION(2, 0))
+    LOG(LOG_WARN, "this libfabric's shm provider can crash a rank when a peer fails; use libfabric "
+                  "2, or ECCL_TRANSPORT=shm,ofi with another provider");
   poller_set_source(&source);
   return ecclSuccess;
 }
