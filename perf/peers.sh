@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: [PEERS="openmpi4 openmpi5 mpich intel"] perf/peers.sh [WORK]...
-# Installs each MPI in build/peers, times each work beside it (about 20 minutes for all), prints
+# Installs each MPI in build/peers, times each work beside it (about 15 minutes for all), prints
 # the tables and draws build/peers/chart.svg. Results of other works and peers stay from earlier
 # runs. The work "none" only builds and reports.
 set -euo pipefail

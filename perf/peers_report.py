@@ -77,6 +77,14 @@ def print_summaries(folder: Path) -> None:
     print_table(rows)
 
 
+def print_sizes(peers: dict[str, Ratios]) -> None:
+    rows = [["All-reduce", *peers]]
+    for size in against_fastest(peers):
+        cells = [f"{ratios[size]:.2f}" if size in ratios else "" for ratios in peers.values()]
+        rows.append([size_text(size), *cells])
+    print_table(rows)
+
+
 def draw(peers: dict[str, Ratios], path: Path) -> None:
     from matplotlib import pyplot, ticker
 
@@ -98,6 +106,7 @@ def draw(peers: dict[str, Ratios], path: Path) -> None:
 def main(folder: Path, chart: Path) -> None:
     print_summaries(folder)
     if peers := read_work(folder, "all_reduce"):
+        print_sizes(peers)
         draw(peers, chart)
 
 
