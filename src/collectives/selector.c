@@ -93,7 +93,6 @@ __attribute__((noinline)) static void choose(const struct selector *selector,
     wanted = tuning_find(selector->preferences.tuning, layout, collective,
                          choice->count * call->element_size);
   double best_time = -1;
-  choice->algorithm = algorithm_table[collective][0];
   for (int index = 0; algorithm_table[collective][index]; index++) {
     const struct algorithm *algorithm = algorithm_table[collective][index];
     size_t chunk_bytes = chunk_bytes_of(algorithm, layout);
@@ -113,6 +112,9 @@ __attribute__((noinline)) static void choose(const struct selector *selector,
     choice->chunk = (uint32_t)(chunk_bytes / element_size);
     choice->microseconds = (float)time;
   }
+  /* Every collective has an algorithm without restrictions. */
+  if (!choice->algorithm)
+    __builtin_unreachable();
   LOG(LOG_INFO, "rank %d of %d runs %s of %zu bytes as \"%s\"", call->rank, call->size,
       collective_traits[collective].name, choice->count * call->element_size,
       choice->algorithm->name);

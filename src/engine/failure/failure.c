@@ -172,8 +172,8 @@ static void on_notice(struct mailbox *mailbox, int peer, const void *data, size_
   if (bytes != sizeof notice)
     return;
   memcpy(&notice, data, sizeof notice);
-  struct context *context = notice.of_pair ? family_pair(family, peer) : &family->parent;
-  if (!context)
+  struct context *context = &family->parent;
+  if (notice.of_pair && !(context = family_pair(family, peer)))
     failure_no_memory(&family->parent);
   else if (notice.kind <= NOTICE_WITHDRAWN)
     take_error(context, peer, &notice);

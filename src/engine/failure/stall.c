@@ -169,8 +169,7 @@ static void describe(const struct request *request, int peer, const char *what, 
   char who[PEER_TEXT_SIZE];
   int64_t tenths = (now - request->stalled_since) / (100 * MILLISECOND);
   error_describe(error, ecclTimeout, "%s: %s %g s, waiting for %s%s%s",
-                 history_request_text(request, call), what,
-                 (double)tenths / 10,
+                 history_request_text(request, call), what, (double)tenths / 10,
                  family_peer_text(request->context->family, lead.rank, who), findings[lead.state],
                  lead.last_call);
 }

@@ -8,6 +8,8 @@ from reference import assert_same_weights, batches, make_model, make_optimizer, 
 from sharding import make_mesh, shard, split_layers
 from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
 
+pytestmark = pytest.mark.costly
+
 BEFORE, AFTER = range(2), range(2, 4)
 
 

@@ -11,6 +11,8 @@ from ranks import on_ranks
 from reference import assert_same_weights, batches, make_model, train
 from sharding import make_mesh, split_layers
 
+pytestmark = pytest.mark.costly
+
 
 @pytest.fixture(autouse=True)
 def compiler_environment(monkeypatch, tmp_path):
@@ -58,7 +60,6 @@ def without_communication(inputs, weight, rank):
     }
 
 
-@pytest.mark.costly
 @on_ranks(2, timeout=150, limit=180)
 def test_collectives_with_inductor(rank, size):
     # Probing the vector instructions would take most of the test's time.

@@ -2,11 +2,14 @@
 
 import itertools
 
+import pytest
 import torch
 from ranks import on_ranks
 from reference import assert_same_weights, batches, make_model, train
 from sharding import make_mesh, shard, split_layers
 from torch.distributed.tensor import Replicate, Shard, distribute_tensor
+
+pytestmark = pytest.mark.costly
 
 LAYOUTS = list(itertools.product([Replicate(), Shard(0), Shard(1)], repeat=2))
 

@@ -7,6 +7,8 @@ from reference import assert_same_weights, batches, loss_of, make_model, train
 from sharding import make_mesh, shard
 from torch.distributed.fsdp import MixedPrecisionPolicy
 
+pytestmark = pytest.mark.costly
+
 
 @pytest.mark.parametrize("reshard_after_forward", [True, False])
 @on_ranks(3)

@@ -7,6 +7,8 @@ from reference import assert_same_weights, batches, make_model, make_optimizer, 
 from torch import nn
 from torch.distributed import pipelining
 
+pytestmark = pytest.mark.costly
+
 MICROBATCHES = 6
 
 
