@@ -211,7 +211,8 @@ static void a_peer_destroys_its_communicator(void) {
 }
 
 static void a_peer_exits_without_destroying(void) {
-  ecclComm_t comm = join();
+  static volatile ecclComm_t comm; /* where the leak check finds it */
+  comm = join();
   if (my_rank == 2) {
     send_message(SHORT_MESSAGE, 2, 0, 0, comm);
     mark(GONE);

@@ -17,7 +17,7 @@
 
 enum {
   MAX_RUNS = 512,
-  TIME_LIMIT_SECONDS = SANITIZED ? 240 : 60,
+  TIME_LIMIT_SECONDS = SANITIZED ? 120 : 60,
   MAX_SWEPT_RANKS = SANITIZED ? 5 : MAX_RANKS
 };
 
@@ -39,7 +39,24 @@ static size_t run_count;
 static const int crash_signals[] = {SIGFPE, SIGILL, SIGSEGV, SIGBUS, SIGSYS};
 static struct sigaction crash_actions[LENGTH(crash_signals)];
 
+static int running_threads(void) {
+  glob_t files;
+  int count = 0;
+  CHECK_EQUAL(glob("/proc/self/task/*/stat", 0, NULL, &files), 0);
+  for (size_t i = 0; i < files.gl_pathc; i++) {
+    FILE *file = fopen(files.gl_pathv[i], "r");
+    char state = 0;
+    count += file && fscanf(file, "%*s (%*[^)]) %c", &state) == 1 && state != 'S';
+    if (file)
+      fclose(file);
+  }
+  globfree(&files);
+  return count;
+}
+
 pid_t fork_dependent(void) {
+  /* A sanitizer's allocator stays locked in the child if another thread was inside it. */
+  EVENTUALLY(!SANITIZED || running_threads() <= 1);
   pid_t parent = getpid();
   fflush(NULL);
   pid_t child = fork();
