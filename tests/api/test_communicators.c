@@ -33,15 +33,18 @@ static void use_id(ecclUniqueId id, int rank, int ranks) {
 }
 
 static void fork_after_making_id(int ranks_in_maker) {
-  enum { RANKS = 3 };
+  enum { ALL_FORKED, RANKS = 3 };
   ecclUniqueId id = shared_id();
   for (int rank = ranks_in_maker; rank < RANKS; rank++) {
     if (fork_dependent() == 0) {
+      /* The maker's thread must stay asleep for the other forks; see fork_dependent. */
+      await_marks(ALL_FORKED, SANITIZED);
       use_id(id, rank, RANKS);
       /* What the maker's threads owned would look like leaks here. */
       _exit(EXIT_SUCCESS);
     }
   }
+  mark(ALL_FORKED);
   if (ranks_in_maker == 1)
     use_id(id, 0, RANKS);
   for (int rank = ranks_in_maker; rank < RANKS; rank++) {
