@@ -103,7 +103,7 @@ static void expect_all_to_be_listed(unsigned victims) {
   kill_ranks(victims);
   RETURNS(ecclRemoteError, await_error(comm));
   check_within(1);
-  EVENTUALLY(failed_ranks(comm) == victims);
+  EVENTUALLY((describe("listing ranks %#x", failed_ranks(comm)), failed_ranks(comm) == victims));
   int first = -1;
   int count = 0;
   SUCCEEDS(ecclCommGetFailedRanks(comm, &first, 1, &count));

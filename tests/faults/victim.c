@@ -51,7 +51,8 @@ void stop_rank(int victim) {
 }
 
 void resume_rank(int victim) {
-  CHECK_EQUAL(kill(pids[victim], SIGCONT), 0);
+  /* Another rank may have resumed it already, and it may have ended since. */
+  CHECK(kill(pids[victim], SIGCONT) == 0 || state_of(victim) == 'X');
 }
 
 void meet_without(unsigned absent, int milestone) {

@@ -171,9 +171,10 @@ static void mourn(struct task *task, int64_t now) {
   raise_absence(&family->parent, "", departures->first_dead);
   mend_ring(task);
   if (now - departures->dialed_at >= MOURNING_TIME) {
+    /* First, so that a further death starts the search again. */
+    task_retire(task);
     bury_gap(family, -1);
     bury_gap(family, 1);
-    task_retire(task);
   }
   for (int peer = 0; peer < family->parent.size; peer++)
     if (is_dead(family, peer) && family->pairs[peer])
