@@ -35,6 +35,7 @@ struct departures {
   uint8_t *fates; /* by rank */
   int first_dead; /* or -1 */
   int told[2];    /* the neighbours beyond the gaps that have been sent the list of the dead */
+  bool has_leavers;
   int64_t mourning_since, dialed_at, first_missed_at;
 };
 

@@ -4,7 +4,7 @@
 
 #include <unistd.h>
 
-enum { DONE };
+enum { DONE, HEARD, STOPPED };
 
 static void expect_death(ecclResult_t result, ecclComm_t comm, int victim) {
   RETURNS(ecclRemoteError, result);
@@ -123,6 +123,31 @@ static void scattered_deaths_are_all_listed(void) {
   expect_all_to_be_listed(RANK(0) | RANK(2) | RANK(4) | RANK(6));
 }
 
+/* Rank 3 reports the first death, and then dies where no living rank has a link to it. */
+static void a_witness_that_dies_is_listed_too(void) {
+  const unsigned victims = RANK(2) | RANK(3) | RANK(4) | RANK(5);
+  ecclComm_t comm = join();
+  kill_ranks(RANK(4));
+  RETURNS(ecclRemoteError, await_error(comm));
+  meet_without(RANK(4), HEARD);
+  kill_ranks_unawares(victims, STOPPED);
+  EVENTUALLY(failed_ranks(comm) == victims);
+  meet_without(victims, DONE);
+  leave(comm);
+}
+
+static void ranks_that_leave_on_the_news_are_not_listed(void) {
+  ecclComm_t comm = join();
+  kill_ranks(RANK(3));
+  EVENTUALLY(failed_ranks(comm));
+  if (my_rank > 3) {
+    sleep_ms(800);
+    CHECK_EQUAL(failed_ranks(comm), RANK(3));
+    meet_without(RANK(0) | RANK(1) | RANK(2) | RANK(3), DONE);
+  }
+  SUCCEEDS(ecclCommAbort(comm));
+}
+
 static void destroy_ends_calls_that_need_the_dead(void) {
   ecclComm_t comms[] = {join(), join()};
   ecclStream_t streams[] = {new_stream(), new_stream()};
@@ -162,6 +187,8 @@ int main(int argc, char **argv) {
       CASE(a_forked_child_does_not_hide_it, .ranks = 3, .everywhere = true),
       CASE(adjacent_deaths_are_all_listed, .ranks = 8, .everywhere = true),
       CASE(scattered_deaths_are_all_listed, .ranks = 8, .everywhere = true),
+      CASE(a_witness_that_dies_is_listed_too, .ranks = 8),
+      CASE(ranks_that_leave_on_the_news_are_not_listed, .ranks = 6),
       CASE(destroy_ends_calls_that_need_the_dead, .ranks = 3, .everywhere = true),
       CASE(peers_of_a_rank_that_aborts_are_told, .ranks = 5, .everywhere = true),
   };

@@ -69,8 +69,7 @@ static void a_stopped_rank_can_be_left_behind(void) {
   ecclComm_t smaller;
   SUCCEEDS(ecclCommRevoke(comm, 0));
   SUCCEEDS(shrink(comm, RANK(1), &smaller, NULL));
-  meet_without(RANK(1), DONE);
-  resume_rank(1);
+  resume_when_done(1, DONE);
   exercise(smaller);
   leave(smaller);
   leave(comm);

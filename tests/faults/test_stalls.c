@@ -12,11 +12,6 @@ enum { DONE, WARNED };
 /* Long enough for the ranks in between to say whom they are waiting for. */
 enum { TIMEOUT_MS = SANITIZED ? 700 : 400 };
 
-static void resume_when_done(int victim, int milestone) {
-  meet_without(RANK(victim), milestone);
-  resume_rank(victim);
-}
-
 /* Only rank 1 waits for the victim itself, and only the furthest has a deadline. */
 static void wait_in_a_chain(ecclComm_t comm) {
   int never_sent;

@@ -1,5 +1,7 @@
 #include "faults/victim.h"
 
+#include "support/board.h"
+
 #include <signal.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -42,6 +44,19 @@ void kill_ranks(unsigned victims) {
   start_clock();
 }
 
+void kill_ranks_unawares(unsigned victims, int milestone) {
+  if (victims & RANK(my_rank)) {
+    board->meant_to_die[my_rank] = true;
+    raise(SIGSTOP);
+  }
+  for (int rank = 0; rank < rank_count; rank++)
+    EVENTUALLY(!(victims & RANK(rank)) || strchr("TX", state_of(rank)));
+  meet_without(victims, milestone);
+  for (int rank = 0; my_rank == __builtin_ctz(~victims) && rank < rank_count; rank++)
+    if (victims & RANK(rank) && state_of(rank) == 'T')
+      kill(pids[rank], SIGKILL);
+}
+
 void stop_rank(int victim) {
   share_pids();
   if (my_rank != victim)
@@ -50,14 +65,17 @@ void stop_rank(int victim) {
     raise(SIGSTOP);
 }
 
-void resume_rank(int victim) {
-  /* Another rank may have resumed it already, and it may have ended since. */
-  CHECK(kill(pids[victim], SIGCONT) == 0 || state_of(victim) == 'X');
-}
-
 void meet_without(unsigned absent, int milestone) {
   mark(milestone);
   await_marks(milestone, rank_count - __builtin_popcount(absent));
+}
+
+/* A second SIGCONT could find the victim exiting, and cancel the stop that its leak check awaits.
+ */
+void resume_when_done(int victim, int milestone) {
+  meet_without(RANK(victim), milestone);
+  if (my_rank == (victim + 1) % rank_count)
+    CHECK_EQUAL(kill(pids[victim], SIGCONT), 0);
 }
 
 void check_blame(const char *text, int victim) {

@@ -12,7 +12,11 @@
  * the second once they are resumed. The others return when it has happened. */
 void kill_ranks(unsigned victims);
 void stop_rank(int victim);
-void resume_rank(int victim);
+/* None lives to hear of another's death. The pids must have been shared; some may be dead already.
+ */
+void kill_ranks_unawares(unsigned victims, int milestone);
+/* All ranks but the victim call this. */
+void resume_when_done(int victim, int milestone);
 
 /* As meet, for the ranks that `absent` leaves. Each milestone serves once. */
 void meet_without(unsigned absent, int milestone);

@@ -87,7 +87,19 @@ void departure_on_died(struct family *family, const struct notice *notice) {
   departure_note_death(family, dead);
 }
 
+void departure_note_leavers(struct family *family) {
+  if (family->departures.has_leavers)
+    return;
+  family->departures.has_leavers = true;
+  struct notice notice = notice_of_kind(NOTICE_LEAVERS, false);
+  notice_spread(&family->parent, &notice);
+}
+
 void departure_tell_deaths(struct family *family, int peer) {
+  if (family->departures.has_leavers) {
+    struct notice notice = notice_of_kind(NOTICE_LEAVERS, false);
+    notice_send(family, peer, &notice);
+  }
   int first = family->departures.first_dead;
   for (int i = 0; first >= 0 && i < family->parent.size; i++) {
     int rank = (first + i) % family->parent.size;
@@ -120,11 +132,13 @@ void failure_peer_absent(const struct request *request, int peer) {
 /* ---- Mourning ---- */
 
 /* Where a whole host has died, only its outermost ranks had living neighbours. The others are found
- * by dialing on. A witness marks the far side of the gap, even if it has since exited. */
+ * by dialing on. A witness that cannot be reached has died in its turn, unless ranks have begun to
+ * leave: then it may be one of those, and marks the far side of the gap. */
 static bool is_in_gap(const struct family *family, int rank) {
   enum fate fate = family->departures.fates[rank];
-  return fate == FATE_DEAD ||
-         (fate == FATE_UNKNOWN && absence_of(family, rank) == ABSENCE_UNREACHABLE);
+  if (fate == FATE_WITNESS && family->departures.has_leavers)
+    return false;
+  return fate == FATE_DEAD || absence_of(family, rank) == ABSENCE_UNREACHABLE;
 }
 
 /* The first rank beyond the gap on that side. */
@@ -138,6 +152,8 @@ static int neighbour(const struct family *family, int direction) {
 
 static void reach_across(struct family *family, int direction, int *told) {
   int rank = neighbour(family, direction);
+  if (absence_of(family, rank) == ABSENCE_LEFT)
+    departure_note_leavers(family);
   if (rank == family->parent.rank || absence_of(family, rank))
     return;
   const struct link *link = mailbox_connect(&family->mailbox, rank);

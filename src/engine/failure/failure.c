@@ -183,6 +183,8 @@ static void on_notice(struct mailbox *mailbox, int peer, const void *data, size_
     stall_on_lead(family, peer, &notice.lead);
   else if (notice.kind == NOTICE_DIED)
     departure_on_died(family, &notice);
+  else if (notice.kind == NOTICE_LEAVERS)
+    departure_note_leavers(family);
   else if (notice.kind == NOTICE_SHRINK)
     council_hear(family, peer, &notice.word);
 }

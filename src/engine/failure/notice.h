@@ -14,6 +14,7 @@ enum notice_kind {
   NOTICE_PROBE,     /* "I am waiting for you in this call" */
   NOTICE_LEAD,      /* the answer: who is holding things up */
   NOTICE_DIED,
+  NOTICE_LEAVERS, /* some rank has left in good order since a death */
   NOTICE_SHRINK,
 };
 
@@ -59,6 +60,7 @@ void notice_spread(const struct context *context, const struct notice *notice);
 
 void mismatch_check_probe(struct context *context, int peer, const struct signature *call);
 void departure_note_death(struct family *family, int peer);
+void departure_note_leavers(struct family *family);
 void departure_tell_deaths(struct family *family, int peer);
 void departure_on_died(struct family *family, const struct notice *notice);
 void stall_on_probe(struct context *context, int peer);
