@@ -8,10 +8,15 @@
 #include <sys/socket.h>
 
 #define PARTING_TIME (400 * MILLISECOND)
+/* Enough for the cards of the largest job. */
+#define DISCARDED_READS 1024
 
 static void close_tie(struct tie *tie) {
   /* To close with bytes unread would reset the connection and lose what is still on its way out. */
-  recv(tie->trigger.socket, NULL, INT_MAX, MSG_TRUNC);
+  char unread[4 * KIB];
+  for (int i = 0; i < DISCARDED_READS && recv(tie->trigger.socket, unread, sizeof unread, 0) > 0;
+       i++) {
+  }
   trigger_drop(&tie->trigger);
   list_remove(&tie->link);
   tie->ties->count--;

@@ -3,6 +3,7 @@
 #include "support/board.h"
 #include "support/tables.h"
 
+#include <fcntl.h>
 #include <glob.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -79,10 +80,11 @@ static void clear_settings(void) {
   }
 }
 
-static _Noreturn void run_rank(const struct run *run, int rank, int output) {
+static _Noreturn void run_rank(const struct run *run, int rank, int output, int log) {
   for (size_t i = 0; i < LENGTH(crash_signals); i++)
     sigaction(crash_signals[i], &crash_actions[i], NULL);
   dup2(output, STDOUT_FILENO);
+  dup2(log, STDERR_FILENO);
   my_rank = rank;
   rank_count = run->ranks;
   set_variable("ECCL_SOCKET_IFNAME", "lo");
@@ -147,25 +149,37 @@ static void remove_fabric_files(pid_t pid) {
   globfree(&files);
 }
 
+/* The errors that passing cases provoke would bury those of one that fails. */
+static void show_log(int log) {
+  char text[4 * KIB];
+  lseek(log, 0, SEEK_SET);
+  for (ssize_t length; (length = read(log, text, sizeof text)) > 0;)
+    fwrite(text, 1, (size_t)length, stderr);
+}
+
 static void run_job(void **state) {
   const struct run *run = *state;
   if (run->test->skip)
     skip();
   memset(board, 0, sizeof *board);
   int output = memfd_create("standard output", MFD_CLOEXEC);
-  assert_true(output >= 0);
+  int log = memfd_create("standard error", MFD_CLOEXEC);
+  assert_true(output >= 0 && log >= 0 && fcntl(log, F_SETFL, O_APPEND) == 0);
 
   pid_t pids[MAX_RANKS] = {0};
   for (int rank = 0; rank < run->ranks; rank++) {
     pids[rank] = fork_dependent();
     if (pids[rank] == 0)
-      run_rank(run, rank, output);
+      run_rank(run, rank, output, log);
   }
   pid_t started[MAX_RANKS];
   memcpy(started, pids, sizeof pids);
   bool passed = reap_ranks(pids, run->ranks);
-  if (!passed)
+  if (!passed) {
     kill_ranks(pids, run->ranks);
+    show_log(log);
+  }
+  close(log);
   for (int rank = 0; table_fabric() && rank < run->ranks; rank++)
     remove_fabric_files(started[rank]);
 
