@@ -20,10 +20,10 @@ static struct parcel pack(struct correspondent *with, struct request *request, s
   struct message *message = &request->message;
   struct letter letter = {message->count, message->id, message->tag, LETTER_GRANT, message->type};
   size_t bytes = 0;
-  if (request->staging || message->refuses_loans)
+  if (request->staging || message->grant == GRANT_WITHOUT_LOANS)
     loan_bytes = 0;
   if (message->phase == PHASE_GRANT) {
-    letter.count = request->staging != NULL;
+    letter.count = message->grant;
   } else if (message->phase == PHASE_STREAM) {
     letter.kind = LETTER_DATA;
     bytes =
@@ -37,6 +37,9 @@ static struct parcel pack(struct correspondent *with, struct request *request, s
       with->budget -= eager_cost(bytes);
     } else {
       letter.id = message->id = ++with->offers_sent;
+      /* One at a time, since each keeps its buffer registered for as long as the peer is away. */
+      if (request->started && message->bytes > FRAME_MAX_BYTES && list_empty(&with->offered))
+        bytes = size_min(message->bytes, loan_bytes);
     }
   }
   struct parcel parcel =
@@ -82,11 +85,11 @@ static bool send_next(struct correspondent *with, struct channel *channel) {
     return false;
   message->packed = false;
   request->stalled_since = 0;
-  message->bytes_done += message->parcel.frame.bytes;
+  message->bytes_done += has_data ? message->parcel.frame.bytes : 0;
   if (kind == LETTER_OFFER) {
     message->phase = PHASE_OFFERED;
     list_move(&with->offered, &request->link);
-  } else if (kind == LETTER_GRANT) {
+  } else if (kind == LETTER_GRANT && !(message->bytes && message->bytes_done == message->bytes)) {
     message->phase = PHASE_RECEIVING;
     list_move(&with->receiving, &request->link);
   } else if (message->parcel.loan) {
@@ -123,6 +126,7 @@ static void open_letter(struct request *receive, const void *payload) {
     post_finish(receive, false);
   } else {
     message->phase = PHASE_GRANT;
+    message->grant = receive->staging ? GRANT_WITHOUT_LOANS : GRANT_ALL;
     list_move(&message->with->outgoing, &receive->link);
   }
 }
@@ -174,25 +178,26 @@ static bool was_withdrawn(struct correspondent *from, uint32_t id) {
   return false;
 }
 
-static void take_announcement(struct correspondent *from, const struct letter *letter,
-                              const void *payload, size_t bytes) {
+/* Returns the receive of an offer, if that is ready for it. */
+static struct request *take_announcement(struct correspondent *from, const struct letter *letter,
+                                         const void *payload, size_t bytes) {
   bool eager = letter->kind == LETTER_EAGER;
   if (!eager) {
     from->offers_seen = letter->id;
     if (was_withdrawn(from, letter->id))
-      return;
+      return NULL;
   }
   struct request *receive = post_match(from, letter);
   bool is_ready = receive && receive->started && !receive->context->error.result;
   if (is_ready && !(eager && receive->staging)) {
     from->owed += eager ? eager_cost(bytes) : 0;
     open_letter(receive, eager ? payload : NULL);
-    return;
+    return eager ? NULL : receive;
   }
   struct envelope *envelope = malloc(sizeof *envelope + bytes);
   if (!envelope) {
     failure_no_memory(&from->family->parent);
-    return;
+    return NULL;
   }
   *envelope = (struct envelope){.from = from, .letter = *letter, .bytes = bytes};
   /* With the lock held: a receive that was submitted meanwhile would miss the envelope. */
@@ -203,6 +208,17 @@ static void take_announcement(struct correspondent *from, const struct letter *l
     list_append(&from->family->post.envelopes, &envelope->link);
   if (is_ready)
     begin_landing(receive);
+  return NULL;
+}
+
+/* Returns the receive that takes the `bytes` which came with the offer; or NULL. */
+static struct request *take_offer(struct correspondent *from, const struct letter *letter,
+                                  size_t bytes) {
+  struct request *receive = take_announcement(from, letter, "", 0);
+  if (!receive || receive->staging || !bytes || bytes > receive->message.bytes)
+    return NULL;
+  receive->message.grant = GRANT_THE_REST;
+  return receive;
 }
 
 static void take_grant(struct correspondent *from, const struct letter *letter) {
@@ -210,11 +226,13 @@ static void take_grant(struct correspondent *from, const struct letter *letter) 
   if (!send)
     return;
   send->message.phase = PHASE_STREAM;
-  send->message.refuses_loans = letter->count != 0;
+  send->message.grant = (enum grant)letter->count;
   send->stalled_since = 0;
+  if (letter->count == GRANT_THE_REST)
+    send->message.bytes_done = send->message.parcel.frame.bytes;
   list_remove(&send->link);
   if (send->started)
-    list_append(&from->outgoing, &send->link);
+    list_append(send->message.bytes_done ? &from->lent : &from->outgoing, &send->link);
 }
 
 static bool take_staged_data(struct channel *channel, struct request *receive, size_t bytes) {
@@ -235,7 +253,7 @@ static bool take_data(struct channel *channel, struct request *receive, size_t b
   message->bytes_done += bytes;
   if (message->bytes_done == message->bytes && receive->staging)
     begin_landing(receive);
-  else if (message->bytes_done == message->bytes)
+  else if (message->bytes_done == message->bytes && message->phase != PHASE_GRANT)
     post_finish(receive, false);
   return true;
 }
@@ -258,19 +276,21 @@ static bool receive_next(struct correspondent *from, struct channel *channel) {
   struct letter letter = letter_of(&frame);
   /* Data without a receive is the rest of a message that failed here. */
   struct request *receive =
-      letter.kind == LETTER_DATA ? find_by_id(&from->receiving, letter.id) : NULL;
+      letter.kind == LETTER_DATA ? find_by_id(&from->receiving, letter.id) : from->filling;
   if (!is_well_formed(&letter, frame.bytes, receive)) {
     channel_reject(channel);
     return false;
   }
+  if (!receive && letter.kind == LETTER_OFFER)
+    receive = take_offer(from, &letter, frame.bytes);
   if (receive) {
     if (!take_data(channel, receive, frame.bytes))
       return false;
-  } else if (letter.kind != LETTER_DATA) {
+  } else if (letter.kind != LETTER_DATA && letter.kind != LETTER_OFFER) {
     const void *payload = channel->transport->borrow(channel);
     if (!payload)
       return false;
-    if (letter.kind == LETTER_EAGER || letter.kind == LETTER_OFFER)
+    if (letter.kind == LETTER_EAGER)
       take_announcement(from, &letter, payload, frame.bytes);
     else if (letter.kind == LETTER_GRANT)
       take_grant(from, &letter);

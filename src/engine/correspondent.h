@@ -12,7 +12,7 @@ enum letter_kind { LETTER_EAGER, LETTER_OFFER, LETTER_GRANT, LETTER_DATA, LETTER
 
 /* The label of a frame on the message lane. */
 struct letter {
-  uint64_t count; /* of elements; in a refund, of bytes; in a grant, 1 to refuse loans */
+  uint64_t count; /* of elements; in a refund, of bytes; in a grant, an enum grant */
   uint32_t id;    /* of an offer, counted by its sender */
   int32_t tag;
   uint32_t kind, type;

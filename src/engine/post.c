@@ -135,7 +135,8 @@ void post_submit(struct request *request) {
   message->id = 0;
   message->bytes = message->count * type_size(message->type);
   message->bytes_done = 0;
-  message->packed = message->refuses_loans = false;
+  message->packed = false;
+  message->grant = GRANT_ALL;
   message->parcel.loan = 0;
   message->with =
       message->peer == ECCL_ANY_SOURCE ? NULL : correspondent_for(office, message->peer);

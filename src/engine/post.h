@@ -2,8 +2,9 @@
  *
  * A short message travels at once, against a budget that the receiver refunds when it has found the
  * receive. Any other is offered, waits at the sender until it is granted, and then streams in
- * chunks, which a fabric lends one at a time. So the receiver can always empty the lane, and no
- * message holds up another. */
+ * chunks. So the receiver can always empty the lane, and no message holds up another. A fabric
+ * lends the chunks one at a time, and the first with the offer: a receive that is waiting takes it.
+ */
 #ifndef ECCL_ENGINE_POST_H
 #define ECCL_ENGINE_POST_H
 

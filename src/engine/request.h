@@ -21,6 +21,13 @@ enum message_phase {
   PHASE_LANDING,   /* a staged receive that needs nothing more of its peer */
 };
 
+/* What a receive asks of the sender. */
+enum grant {
+  GRANT_ALL,
+  GRANT_WITHOUT_LOANS, /* it is staged, so it takes only frames that it can borrow */
+  GRANT_THE_REST,      /* it is taking the chunk that was lent with the offer */
+};
+
 struct message {
   void *buffer;
   size_t count;
@@ -38,7 +45,7 @@ struct message {
   uint32_t id;
   size_t bytes, bytes_done;
   bool packed;
-  bool refuses_loans; /* the send's receive is staged, so it takes only frames that it can borrow */
+  enum grant grant;
   struct parcel parcel;
 };
 

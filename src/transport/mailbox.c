@@ -162,8 +162,8 @@ ecclResult_t mailbox_bind(struct mailbox *mailbox, int rank, int size, const str
   mailbox->size = size;
   mailbox->has_spinning_peers = true;
   for (int peer = 0; peer < size; peer++)
-    if (peer != rank &&
-        (cards[peer].node == mailbox->card.node || mailbox_transport(mailbox, peer)->is_network))
+    if ((peer != rank && cards[peer].node == mailbox->card.node) ||
+        mailbox_transport(mailbox, peer)->is_network)
       mailbox->has_spinning_peers = false;
   return ecclSuccess;
 }

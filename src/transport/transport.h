@@ -89,7 +89,7 @@ struct transport {
   enum link_kind link_kind; /* of the socket that carries its control packets */
   size_t channel_size;      /* a channel starts as this many zeros */
   /* If not 0, the message lane lends too, in frames of up to this many bytes. Those beyond
-   * FRAME_MAX_BYTES must be lendable, and cannot be borrowed. */
+   * FRAME_MAX_BYTES must be lendable and cannot be borrowed, but may be released unread. */
   size_t message_loan_bytes;
   bool (*reaches)(const struct card *a, const struct card *b);
 
@@ -112,8 +112,8 @@ struct transport {
    * channel then shows no more frames. Releasing a frame that is not whole ends its copy_out. */
   bool (*release)(struct channel *channel);
 
-  /* Whether the peer is done with this loan and all before it. NULL if the transport never lends.
-   */
+  /* Whether the peer is done with this loan, and with all before it of up to FRAME_MAX_BYTES. NULL
+   * if the transport never lends. */
   bool (*is_returned)(struct channel *channel, uint64_t loan);
   /* The call has failed: ends its loans and an unfinished copy_out, so that nothing writes to its
    * buffers or trusts them any more. NULL if the transport touches them only inside operations. */

@@ -211,6 +211,45 @@ static void any_source_in_a_pair_ignores_third_ranks(void) {
   leave(comm);
 }
 
+static void a_long_send_that_waits_holds_up_no_short_one(void) {
+  ecclComm_t comm = join();
+  ecclStream_t stream = new_stream();
+  int *message = new_message(LONG_MESSAGE, 1);
+  exercise(comm);
+  if (my_rank == 0) {
+    SUCCEEDS(ecclSendTagged(message, LONG_MESSAGE, ecclInt32, 1, 1, comm, stream));
+    send_message(SHORT_MESSAGE, 2, 1, 2, comm);
+  }
+  meet();
+  if (my_rank == 1) {
+    receive_message(SHORT_MESSAGE, 2, 0, 2, comm);
+    receive_message(LONG_MESSAGE, 1, 0, 1, comm);
+  }
+  SUCCEEDS(ecclStreamSynchronize(stream));
+  SUCCEEDS(ecclStreamDestroy(stream));
+  free(message);
+  leave(comm);
+}
+
+/* Long enough to be lent over a fabric, and short enough not to wait for its receive. */
+static void a_lone_rank_gets_its_own_blocking_sends(void) {
+  enum { COUNT = 10000 };
+  ecclComm_t world = join();
+  ecclComm_t alone;
+  SUCCEEDS(ecclCommSplit(world, my_rank, 0, &alone, NULL));
+  ecclStream_t stream = new_stream();
+  for (int label = 0; label < 3; label++) {
+    int *message = new_message(COUNT, label);
+    SUCCEEDS(ecclSend(message, COUNT, ecclInt32, 0, alone, label ? NULL : stream));
+    receive_message(COUNT, label, 0, 0, alone);
+    SUCCEEDS(ecclStreamSynchronize(stream));
+    free(message);
+  }
+  SUCCEEDS(ecclStreamDestroy(stream));
+  leave(alone);
+  leave(world);
+}
+
 static void a_flood_arrives_in_order(void) {
   enum { MESSAGES = SANITIZED ? 3000 : 20000 };
   ecclComm_t comm = join();
@@ -240,6 +279,8 @@ int main(int argc, char **argv) {
       CASE(messages_match_in_order_of_issue_across_streams, .ranks = 2, .everywhere = true),
       CASE(a_pair_and_its_parent_share_messages, .ranks = 3, .everywhere = true),
       CASE(any_source_in_a_pair_ignores_third_ranks, .ranks = 3, .everywhere = true),
+      CASE(a_long_send_that_waits_holds_up_no_short_one, .ranks = 2, .everywhere = true),
+      CASE(a_lone_rank_gets_its_own_blocking_sends, .ranks = 2, .everywhere = true),
       CASE(a_flood_arrives_in_order, .ranks = 3, .everywhere = true),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);

@@ -81,8 +81,11 @@ static bool ofi_send(struct channel *channel, struct parcel *parcel) {
 }
 
 static bool is_settled(struct ofi_channel *ofi, uint64_t number) {
-  const struct receipt *oldest = LIST_FIRST(&ofi->receipts, struct receipt, link);
-  return !oldest || oldest->number > number;
+  LIST_FOR_EACH(struct receipt, receipt, &ofi->receipts, link) {
+    if (!receipt->is_apart || receipt->number >= number)
+      return receipt->number > number;
+  }
+  return true;
 }
 
 static bool ofi_is_returned(struct channel *channel, uint64_t loan) {
@@ -148,6 +151,8 @@ static bool ofi_release(struct channel *channel) {
   struct ofi_channel *ofi = ofi_of(channel);
   size_t room = room_for(first_bytes(ofi));
   struct fetch *fetch = first_fetch(ofi);
+  if (fetch && fetch->state == FETCH_PLACELESS)
+    channel_answer(ofi, PACKET_RETURN, fetch->terms.number, OUTCOME_UNREAD, NULL);
   if (fetch)
     fetch_end(fetch);
   struct packet credit;

@@ -20,9 +20,10 @@ struct loan_terms {
   struct remote_place place;
 };
 
-/* The label of the other two. A loan that is returned unread for a retry goes on standing. */
+/* The label of the other two. A loan that is returned for a retry goes on standing, and one that is
+ * returned unread gets no verdict. */
 enum { LOAN_NUMBER, LOAN_OUTCOME };
-enum loan_outcome { OUTCOME_DONE, OUTCOME_RETRY, OUTCOME_RECALLED };
+enum loan_outcome { OUTCOME_DONE, OUTCOME_RETRY, OUTCOME_UNREAD, OUTCOME_RECALLED };
 
 struct ofi_channel {
   struct channel channel;

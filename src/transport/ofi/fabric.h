@@ -37,6 +37,7 @@ extern struct fabric {
   struct port ports[PORTS];
   char name[FABRIC_NAME_BYTES]; /* the main port's address */
   bool has_news;                /* something has completed since this was cleared */
+  bool runs_on_sockets;
   bool is_halted;
   struct error failure; /* of a completion queue; it ends the fabric */
 } fabric;

@@ -35,6 +35,12 @@ static void give_up(struct fetch *fetch, const struct error *error) {
 
 /* ---- Reading ---- */
 
+/* TCP holds back its acknowledgement of a read's end, and a sender that paces itself, as BBR does,
+ * takes that for a slow link. An empty message carries it, and is dropped on arrival. */
+static void acknowledge(const struct partner *partner) {
+  fi_inject(fabric.ports[PORT_READER].endpoint, "", 0, partner->addresses[PORT_READER]);
+}
+
 /* Only the sender can tell whether a read failed because the loan was recalled. */
 static void finish_read(struct transfer *transfer, int status, size_t bytes) {
   (void)bytes;
@@ -51,6 +57,8 @@ static void finish_read(struct transfer *transfer, int status, size_t bytes) {
   if (!goes_on)
     channel_answer(fetch->ofi, PACKET_RETURN, fetch->terms.number,
                    status ? OUTCOME_RETRY : OUTCOME_DONE, NULL);
+  if (!goes_on && !status && !fetch->landing && fabric.runs_on_sockets)
+    acknowledge(fetch->ofi->partner);
 }
 
 static ecclResult_t open_reader(struct error *error) {

@@ -48,6 +48,7 @@ bool loan_make(struct ofi_channel *ofi, const struct parcel *parcel, uint64_t nu
     return false;
   }
   loan->receipt.number = number;
+  loan->receipt.is_apart = parcel->frame.bytes > FRAME_MAX_BYTES;
   list_append(&ofi->loans, &loan->link);
   list_append(&ofi->receipts, &loan->receipt.link);
   struct loan_terms terms = {number, .bytes = parcel->frame.bytes};
@@ -68,12 +69,14 @@ void loan_take_back(struct ofi_channel *ofi, uint64_t number, enum loan_outcome 
     if (loan->receipt.number != number)
       continue;
     /* The peer needs the verdict too, so that takes the loan's place among the receipts. */
-    channel_answer(ofi, PACKET_VERDICT, number, outcome, &loan->receipt.link);
+    if (outcome != OUTCOME_UNREAD)
+      channel_answer(ofi, PACKET_VERDICT, number, outcome, &loan->receipt.link);
     if (outcome != OUTCOME_RETRY)
       free_loan(loan);
     return;
   }
-  channel_answer(ofi, PACKET_VERDICT, number, OUTCOME_RECALLED, NULL);
+  if (outcome != OUTCOME_UNREAD)
+    channel_answer(ofi, PACKET_VERDICT, number, OUTCOME_RECALLED, NULL);
 }
 
 void loans_end(struct ofi_channel *ofi, uint64_t first, uint64_t last) {

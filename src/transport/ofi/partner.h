@@ -44,6 +44,7 @@ struct preamble {
 struct receipt {
   struct list link;
   uint64_t number;
+  bool is_apart; /* later ones need not wait for it */
 };
 
 ecclResult_t partners_open(struct error *error);

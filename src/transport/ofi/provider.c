@@ -29,6 +29,13 @@ bool provider_is(const struct fi_info *info, const char *name) {
   return strncasecmp(own, name, length) == 0 && (!own[length] || own[length] == ';');
 }
 
+bool provider_runs_on_sockets(const struct fi_info *info) {
+  for (size_t i = 0; i < ARRAY_LENGTH(on_sockets); i++)
+    if (provider_is(info, on_sockets[i]))
+      return true;
+  return false;
+}
+
 uint64_t provider_digest(const struct fi_info *info, const struct host *host) {
   const char *name = info->fabric_attr->prov_name;
   uint64_t wire = (uint64_t)info->addr_format << 32 | info->ep_attr->protocol;
@@ -115,11 +122,8 @@ static struct fi_info *try_provider(const char *name, const struct endpoint *end
   struct fi_info *offers = provider_find_offers(name);
   if (!offers)
     return NULL;
-  bool uses_sockets = false;
-  for (size_t i = 0; i < ARRAY_LENGTH(on_sockets); i++)
-    uses_sockets |= provider_is(offers, on_sockets[i]);
   const struct fi_info *pick =
-      uses_sockets ? pick_by_address(offers, endpoint) : pick_nearest(offers);
+      provider_runs_on_sockets(offers) ? pick_by_address(offers, endpoint) : pick_nearest(offers);
   struct fi_info *copy = pick ? libfabric.dupinfo(pick) : NULL;
   libfabric.freeinfo(offers);
   return copy;

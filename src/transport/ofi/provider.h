@@ -15,6 +15,7 @@ ecclResult_t provider_choose(const char *name, bool takes_sockets, const struct 
 
 /* Whether the provider goes by that name: "tcp;ofi_rxm" is also "tcp". */
 bool provider_is(const struct fi_info *info, const char *name);
+bool provider_runs_on_sockets(const struct fi_info *info);
 /* Equal for processes that can reach each other over the fabric, and never 0. */
 uint64_t provider_digest(const struct fi_info *info, const struct host *host);
 
