@@ -2,7 +2,6 @@
 
 #include "api/fusion.h"
 #include "api/passage.h"
-#include "engine/courier.h"
 
 #include <stdlib.h>
 
@@ -134,34 +133,7 @@ static void queue_jobs(struct list *operations, struct list *passages) {
     stream_queue(job, passages);
 }
 
-/* False at the first that the courier cannot carry: the rest must keep their order. */
-static bool carry_all(struct list *operations, enum request_kind kind) {
-  LIST_FOR_EACH(struct operation, operation, operations, link) {
-    if (operation->request.kind != kind)
-      continue;
-    if (!courier_carry(operation->comm->context, &operation->request))
-      return false;
-    list_remove(&operation->link);
-    operation_free(operation);
-  }
-  return true;
-}
-
-/* Takes off what it can of a batch of blocking messages on one communicator. Returns whether that
- * was all. */
-static bool carry_directly(struct list *operations, struct error *error) {
-  const struct operation *first = LIST_FIRST(operations, struct operation, link);
-  LIST_FOR_EACH(struct operation, operation, operations, link) {
-    if (operation->stream || is_collective(operation) || operation->comm != first->comm)
-      return false;
-  }
-  return first && !comm_check_usable(first->comm, error) && !progress_check_may_block(error) &&
-         carry_all(operations, REQUEST_SEND) && carry_all(operations, REQUEST_RECEIVE);
-}
-
 ecclResult_t batch_issue(struct list *operations, struct error *error) {
-  if (carry_directly(operations, error))
-    return ecclSuccess;
   struct ecclStream blocking;
   stream_init(&blocking);
   if (prepare(operations, &blocking, error)) {

@@ -189,9 +189,7 @@ ecclResult_t comm_check_usable(const struct ecclComm *comm, struct error *error)
 static ecclResult_t find_pair(struct ecclComm *comm, int rank, struct ecclComm **pair,
                               struct error *error) {
   TRY(comm_check_generation(comm, error));
-  if (rank < 0 || rank >= comm->context->size)
-    return error_set(error, ecclInvalidArgument, "peer %d is not one of the %d ranks", rank,
-                     comm->context->size);
+  TRY(comm_check_peer(comm, rank, error));
   struct ecclComm *owner = comm->owner;
   struct family *family = comm->context->family;
   int peer = context_family_rank(comm->context, rank);

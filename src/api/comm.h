@@ -42,6 +42,14 @@ void comm_close(struct ecclComm *comm);
 void comm_hold(struct ecclComm *comm);
 void comm_drop(struct ecclComm *comm);
 
+static inline ecclResult_t comm_check_peer(const struct ecclComm *comm, int peer,
+                                           struct error *error) {
+  if (peer >= 0 && peer < comm->context->size)
+    return ecclSuccess;
+  return error_set(error, ecclInvalidArgument, "peer %d is not one of the %d ranks", peer,
+                   comm->context->size);
+}
+
 /* Fails in a forked child. */
 ecclResult_t comm_check_generation(const struct ecclComm *comm, struct error *error);
 /* Fails unless the communicator still takes calls. */

@@ -2,6 +2,8 @@
 
 #include "api/batch.h"
 #include "api/fusion.h"
+#include "api/init.h"
+#include "api/mailbag.h"
 #include "api/report.h"
 #include "base/lock.h"
 #include "engine/progress.h"
@@ -10,6 +12,7 @@
 
 static _Thread_local struct group {
   int depth;
+  struct mailbag mailbag; /* in use only while there are no operations */
   struct list operations;
   struct setup *first_setup, *last_setup;
   struct error error; /* of the first call that was rejected */
@@ -44,6 +47,8 @@ ecclResult_t group_reject(const char *call, ecclComm_t comm, bool is_collective,
 
 static ecclResult_t keep(const struct operation *operation, struct list *operations,
                          struct error *error) {
+  if (operations == &group.operations)
+    TRY(mailbag_unpack(&group.mailbag, operations, error));
   struct operation *kept = operation_keep(operation);
   if (!kept)
     return error_no_memory(error);
@@ -67,6 +72,25 @@ ecclResult_t group_issue(const char *call, struct operation *operation) {
       operation->stream ? batch_issue(&alone, &error) : operation_run(operation, &error);
   library_unlock();
   return result ? report_outcome(call, &error) : ecclSuccess;
+}
+
+struct mail *group_place_for_mail(ecclComm_t comm) {
+  return group_is_open() && list_empty(&group.operations) ? mailbag_add(&group.mailbag, comm)
+                                                          : NULL;
+}
+
+ecclResult_t group_issue_mail(const char *call, struct mail *mail, ecclComm_t comm,
+                              ecclStream_t stream) {
+  if (!stream && !group_is_open()) {
+    library_lock();
+    int left = mail_carry(comm, mail, 1);
+    library_unlock();
+    if (!left)
+      return ecclSuccess;
+  }
+  struct operation operation;
+  mail_describe(mail, comm, stream, &operation);
+  return group_issue(call, &operation);
 }
 
 static ecclResult_t check_may_block(struct error *error) {
@@ -97,6 +121,7 @@ ecclResult_t ecclGroupStart(void) {
   if (group.depth++ == 0) {
     atomic_fetch_add_explicit(&open_groups, 1, memory_order_relaxed);
     list_init(&group.operations);
+    group.mailbag.count = 0;
     group.first_setup = NULL;
     group.error.result = ecclSuccess;
   }
@@ -106,14 +131,27 @@ ecclResult_t ecclGroupStart(void) {
 static void reject_group(void) {
   library_lock();
   batch_reject(&group.operations);
+  for (const struct setup *setup = group.first_setup; setup; setup = setup->next)
+    if (setup->is_collective)
+      executor_skip(setup->parent->context);
+  library_unlock();
   while (group.first_setup) {
     struct setup *setup = group.first_setup;
     group.first_setup = setup->next;
-    if (setup->is_collective)
-      executor_skip(setup->parent->context);
+    if (setup->run == init_join)
+      init_withdraw(setup, &group.error);
     free(setup);
   }
-  library_unlock();
+}
+
+static ecclResult_t issue_group(struct error *error) {
+  struct mailbag *bag = &group.mailbag;
+  if (bag->count && !(bag->count = mail_carry(bag->comm, bag->mail, bag->count)))
+    return ecclSuccess;
+  if (mailbag_unpack(bag, &group.operations, error) == ecclSuccess)
+    return batch_issue(&group.operations, error);
+  batch_reject(&group.operations);
+  return error->result;
 }
 
 ecclResult_t ecclGroupEnd(void) {
@@ -125,7 +163,8 @@ ecclResult_t ecclGroupEnd(void) {
   if (--group.depth)
     return ecclSuccess;
   atomic_fetch_sub_explicit(&open_groups, 1, memory_order_relaxed);
-  if (group.first_setup && !list_empty(&group.operations) && !group.error.result)
+  if (group.first_setup && (group.mailbag.count || !list_empty(&group.operations)) &&
+      !group.error.result)
     error_describe(&group.error, ecclInvalidUsage,
                    "a group cannot both make communicators and move data");
   if (group.error.result) {
@@ -136,7 +175,7 @@ ecclResult_t ecclGroupEnd(void) {
     return setups_run(group.first_setup, &error) ? report_rejection(__func__, NULL, &error)
                                                  : ecclSuccess;
   library_lock();
-  ecclResult_t result = batch_issue(&group.operations, &error);
+  ecclResult_t result = issue_group(&error);
   library_unlock();
   return result ? report_outcome(__func__, &error) : ecclSuccess;
 }

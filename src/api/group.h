@@ -11,6 +11,10 @@ bool group_is_open(void);
 struct operation *group_last(ecclComm_t comm, ecclStream_t stream);
 
 ecclResult_t group_issue(const char *call, struct operation *operation);
+/* Where the open group takes a blocking message as it is; NULL if it must be issued instead. */
+struct mail *group_place_for_mail(ecclComm_t comm);
+ecclResult_t group_issue_mail(const char *call, struct mail *mail, ecclComm_t comm,
+                              ecclStream_t stream);
 ecclResult_t group_set_up(struct setup *setup);
 
 /* For a call that failed its checks. `comm` may be NULL. */

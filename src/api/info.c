@@ -124,9 +124,7 @@ static ecclResult_t find_transport(ecclComm_t comm, int peer, const char **name,
                                    struct error *error) {
   const struct context *context = comm->context;
   TRY(comm_check_generation(comm, error));
-  if (peer < 0 || peer >= context->size)
-    return error_set(error, ecclInvalidArgument, "peer %d is not one of the %d ranks", peer,
-                     context->size);
+  TRY(comm_check_peer(comm, peer, error));
   *name = mailbox_transport(&context->family->mailbox, context_family_rank(context, peer))->name;
   return ecclSuccess;
 }

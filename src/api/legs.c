@@ -28,7 +28,8 @@ ecclResult_t legs_add(struct list *legs, struct operation *operation, struct err
     leg->buffers[INPUT] = extent_of(call, call->input, &call->input_blocks);
     leg->buffers[OUTPUT] = extent_of(call, call->output, &call->output_blocks);
   } else {
-    leg->buffers[0] = (struct extent){message->buffer, message->count * type_size(message->type)};
+    leg->buffers[0] =
+        (struct extent){message->mail.buffer, message->mail.count * type_size(message->mail.type)};
   }
   leg->operation = operation;
   operation->leg = leg;

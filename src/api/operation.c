@@ -1,6 +1,5 @@
 #include "api/operation.h"
 
-#include "engine/courier.h"
 #include "engine/progress.h"
 
 #include <stdlib.h>
@@ -59,11 +58,11 @@ static ecclResult_t block_on(struct operation *operation, const struct position 
 
 ecclResult_t operation_run(struct operation *operation, struct error *error) {
   TRY(comm_check_usable(operation->comm, error));
-  TRY(progress_check_may_block(error));
-  if (operation->request.kind != REQUEST_COLLECTIVE &&
-      courier_carry(operation->comm->context, &operation->request))
-    return ecclSuccess;
-  return block_on(operation, NULL, error);
+  if (progress_check_may_block(error) == ecclSuccess)
+    return block_on(operation, NULL, error);
+  if (operation->request.kind == REQUEST_COLLECTIVE)
+    executor_skip(operation->comm->context);
+  return error->result;
 }
 
 ecclResult_t operation_resume(struct operation *operation, struct position from,

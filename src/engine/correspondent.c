@@ -18,7 +18,8 @@ static bool send_control(struct channel *channel, struct parcel *parcel) {
 
 static struct parcel pack(struct correspondent *with, struct request *request, size_t loan_bytes) {
   struct message *message = &request->message;
-  struct letter letter = {message->count, message->id, message->tag, LETTER_GRANT, message->type};
+  struct letter letter = {message->mail.count, message->id, message->mail.tag, LETTER_GRANT,
+                          message->mail.type};
   size_t bytes = 0;
   if (request->staging || message->grant == GRANT_WITHOUT_LOANS)
     loan_bytes = 0;
@@ -43,7 +44,7 @@ static struct parcel pack(struct correspondent *with, struct request *request, s
     }
   }
   struct parcel parcel =
-      letter_parcel(letter, (char *)message->buffer + message->bytes_done, bytes);
+      letter_parcel(letter, (char *)message->mail.buffer + message->bytes_done, bytes);
   parcel.lendable = loan_bytes > 0;
   return parcel;
 }
@@ -122,7 +123,7 @@ static struct request *find_by_id(struct list *requests, uint32_t id) {
 static void open_letter(struct request *receive, const void *payload) {
   struct message *message = &receive->message;
   if (payload) {
-    library_copy(message->buffer, payload, message->bytes);
+    library_copy(message->mail.buffer, payload, message->bytes);
     post_finish(receive, false);
   } else {
     message->phase = PHASE_GRANT;
@@ -244,9 +245,9 @@ static bool take_staged_data(struct channel *channel, struct request *receive, s
 static bool take_data(struct channel *channel, struct request *receive, size_t bytes) {
   struct message *message = &receive->message;
   message->with->filling = receive->staging ? NULL : receive;
-  if (receive->staging
-          ? !take_staged_data(channel, receive, bytes)
-          : !channel->transport->copy_out(channel, (char *)message->buffer + message->bytes_done))
+  if (receive->staging ? !take_staged_data(channel, receive, bytes)
+                       : !channel->transport->copy_out(channel, (char *)message->mail.buffer +
+                                                                    message->bytes_done))
     return false;
   message->with->filling = NULL;
   receive->stalled_since = 0;

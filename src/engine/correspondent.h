@@ -31,6 +31,15 @@ static inline struct letter letter_of(const struct frame *frame) {
   return letter;
 }
 
+static inline bool letter_has_tag_of(const struct letter *letter, const struct mail *receive) {
+  return receive->tag == ECCL_ANY_TAG || receive->tag == letter->tag;
+}
+
+static inline bool letter_fits(const struct letter *letter, const struct mail *receive) {
+  return letter->type == receive->type &&
+         (receive->exact ? letter->count == receive->count : letter->count <= receive->count);
+}
+
 static inline size_t eager_cost(size_t bytes) {
   return bytes + FRAME_OVERHEAD;
 }

@@ -4,28 +4,21 @@
 #include "engine/express.h"
 #include "engine/progress.h"
 
-static bool send_now(struct correspondent *to, struct channel *channel,
-                     const struct message *message) {
-  size_t bytes = message->count * type_size(message->type);
+static bool send_now(struct correspondent *to, struct channel *channel, const struct mail *mail) {
+  size_t bytes = mail->count * type_size(mail->type);
   /* With a low budget, the post office must look for refunds. */
   if (bytes > EAGER_MAX_BYTES || to->budget < EAGER_BUDGET / 2)
     return false;
-  struct letter letter = {message->count, 0, message->tag, LETTER_EAGER, message->type};
-  struct parcel parcel = letter_parcel(letter, message->buffer, bytes);
+  struct letter letter = {mail->count, 0, mail->tag, LETTER_EAGER, mail->type};
+  struct parcel parcel = letter_parcel(letter, mail->buffer, bytes);
   if (!channel_send(channel, &parcel))
     return false;
   to->budget -= eager_cost(bytes);
   return true;
 }
 
-static bool is_plain_match(const struct message *message, const struct letter *letter) {
-  return letter->kind == LETTER_EAGER && letter->type == message->type &&
-         (message->tag == ECCL_ANY_TAG || message->tag == letter->tag) &&
-         (message->exact ? letter->count == message->count : letter->count <= message->count);
-}
-
 static bool receive_now(struct context *context, struct correspondent *from,
-                        struct channel *channel, const struct message *message) {
+                        struct channel *channel, const struct mail *mail) {
   struct frame frame;
   struct letter letter;
   /* An envelope may be an earlier match. */
@@ -39,35 +32,34 @@ static bool receive_now(struct context *context, struct correspondent *from,
       break;
     from->budget += letter.count;
   }
-  if (!is_plain_match(message, &letter) || frame.bytes != letter.count * type_size(message->type))
+  if (letter.kind != LETTER_EAGER || !letter_has_tag_of(&letter, mail) ||
+      !letter_fits(&letter, mail) || frame.bytes != letter.count * type_size(mail->type))
     return false;
-  channel->transport->copy_out(channel, message->buffer);
+  channel->transport->copy_out(channel, mail->buffer);
   channel->transport->release(channel);
   from->owed += eager_cost(frame.bytes);
   correspondent_refund(from, channel);
-  if (message->status)
-    *message->status = (ecclStatus_t){
+  if (mail->status)
+    *mail->status = (ecclStatus_t){
         .source = context_own_rank(context, from->rank), .tag = letter.tag, .count = letter.count};
   return true;
 }
 
-bool courier_carry(struct context *context, struct request *request) {
+bool courier_carry(struct context *context, const struct mail *mail) {
   struct family *family = context->family;
-  const struct message *message = &request->message;
   if (!express_is_open(context) || !family->mailbox.has_spinning_peers || family->trace ||
-      family->post.task.running || message->peer == ECCL_ANY_SOURCE)
+      family->post.task.running || mail->peer == ECCL_ANY_SOURCE)
     return false;
-  struct correspondent *with = family->post.by_rank[message->peer];
-  struct channel *channel = family->mailbox.peers[message->peer].channels[LANE_MESSAGE];
+  struct correspondent *with = family->post.by_rank[mail->peer];
+  struct channel *channel = family->mailbox.peers[mail->peer].channels[LANE_MESSAGE];
   if (!with || !channel)
     return false;
   task_enter(&family->post.task);
-  bool is_done = request->kind == REQUEST_SEND ? send_now(with, channel, message)
-                                               : receive_now(context, with, channel, message);
+  bool is_done =
+      mail->sends ? send_now(with, channel, mail) : receive_now(context, with, channel, mail);
   task_leave(&family->post.task);
-  request->context = context;
   if (is_done)
-    history_record_message(request);
+    history_record_message(family, mail);
   /* Work may have come while the lock was released for a copy. */
   if (family->pending || !list_empty(&family->post.task.link))
     progress_hand_over();

@@ -6,7 +6,7 @@
 
 #include "engine/context.h"
 
-/* Runs a send or receive that has not been submitted. False if it has done nothing with it. */
-bool courier_carry(struct context *context, struct request *request);
+/* False if it has done nothing with it. */
+bool courier_carry(struct context *context, const struct mail *mail);
 
 #endif

@@ -4,14 +4,9 @@
 
 #include <stdio.h>
 
-void history_record_message(const struct request *request) {
-  struct family *family = request->context->family;
-  const struct message *message = &request->message;
+void history_record_message(struct family *family, const struct mail *mail) {
   family->messages.records[family->messages.count++ % CALLS_SHOWN] =
-      (struct message_record){message->count,         message->peer,
-                              message->tag,           family->parent.executor.sequence,
-                              (uint8_t)message->type, request->kind == REQUEST_SEND,
-                              message->exact};
+      (struct message_record){*mail, family->parent.executor.sequence};
 }
 
 static const char *collective_text(const struct signature *signature, char text[CALL_TEXT_SIZE]) {
@@ -24,7 +19,7 @@ static const char *collective_text(const struct signature *signature, char text[
 const char *history_request_text(const struct request *request, char text[CALL_TEXT_SIZE]) {
   if (request->kind == REQUEST_COLLECTIVE)
     return collective_text(&request->call.signature, text);
-  return post_text(request, text, CALL_TEXT_SIZE);
+  return post_text(&request->message.mail, text, CALL_TEXT_SIZE);
 }
 
 /* Walks from the latest call backwards. */
@@ -43,14 +38,8 @@ static bool step_back(struct cursor *cursor, char text[CALL_TEXT_SIZE]) {
   const struct message_history *messages = &cursor->context->family->messages;
   const struct message_record *record = &messages->records[(cursor->messages - 1) % CALLS_SHOWN];
   if (cursor->messages && record->collectives_before == cursor->sequence) {
-    struct request request = {record->sends ? REQUEST_SEND : REQUEST_RECEIVE,
-                              .message = {.count = record->count,
-                                          .type = record->type,
-                                          .peer = record->peer,
-                                          .tag = record->tag,
-                                          .exact = record->exact}};
     cursor->messages--;
-    return history_request_text(&request, text);
+    return post_text(&record->mail, text, CALL_TEXT_SIZE);
   }
   const struct signature *call =
       cursor->sequence ? executor_recall(&cursor->context->executor, cursor->sequence--) : NULL;

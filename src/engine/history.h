@@ -10,11 +10,8 @@
 #define CALLS_SHOWN 8
 
 struct message_record {
-  size_t count;
-  int peer, tag;
+  struct mail mail;
   uint32_t collectives_before; /* on the parent */
-  uint8_t type;
-  bool sends, exact;
 };
 
 struct message_history {
@@ -22,7 +19,9 @@ struct message_history {
   struct message_record records[CALLS_SHOWN];
 };
 
-void history_record_message(const struct request *request);
+struct family;
+
+void history_record_message(struct family *family, const struct mail *mail);
 
 /* As in "collective 7, barrier()". */
 const char *history_request_text(const struct request *request, char text[CALL_TEXT_SIZE]);

@@ -48,26 +48,22 @@ static const char *wildcard_text(int value, char text[16]) {
   return value < 0 ? "any" : text;
 }
 
-const char *post_text(const struct request *request, char *text, size_t capacity) {
-  const struct message *message = &request->message;
-  bool sends = request->kind == REQUEST_SEND;
+const char *post_text(const struct mail *mail, char *text, size_t capacity) {
   char peer[16];
   char tag[16];
-  snprintf(text, capacity, "%s(%s=%zu, %s, peer=%s, tag=%s)", sends ? "send" : "recv",
-           sends || message->exact ? "count" : "capacity", message->count, type_name(message->type),
-           wildcard_text(message->peer, peer), wildcard_text(message->tag, tag));
+  snprintf(text, capacity, "%s(%s=%zu, %s, peer=%s, tag=%s)", mail->sends ? "send" : "recv",
+           mail->sends || mail->exact ? "count" : "capacity", mail->count, type_name(mail->type),
+           wildcard_text(mail->peer, peer), wildcard_text(mail->tag, tag));
   return text;
 }
 
 /* ---- Matching ---- */
 
 static bool is_for(const struct request *receive, int source, const struct letter *letter) {
-  const struct message *message = &receive->message;
-  bool from_source = message->peer == ECCL_ANY_SOURCE
-                         ? context_own_rank(receive->context, source) >= 0
-                         : message->peer == source;
-  return from_source && (message->tag == ECCL_ANY_TAG || message->tag == letter->tag) &&
-         !receive->context->error.result;
+  const struct mail *mail = &receive->message.mail;
+  bool from_source = mail->peer == ECCL_ANY_SOURCE ? context_own_rank(receive->context, source) >= 0
+                                                   : mail->peer == source;
+  return from_source && letter_has_tag_of(letter, mail) && !receive->context->error.result;
 }
 
 static void reject_match(const struct request *receive, int source, const struct letter *letter) {
@@ -77,7 +73,7 @@ static void reject_match(const struct request *receive, int source, const struct
   error_describe(&error, ecclInvalidUsage,
                  "rank %d called send(count=%" PRIu64 ", %s, peer=%d, tag=%d), rank %d called %s",
                  source, letter->count, type_name((ecclDataType_t)letter->type), rank, letter->tag,
-                 rank, post_text(receive, call, sizeof call));
+                 rank, post_text(&receive->message.mail, call, sizeof call));
   failure_raise(receive->context, &error);
 }
 
@@ -91,14 +87,13 @@ static void bind_receive(struct request *receive, struct correspondent *from,
   message->phase = PHASE_MATCHED;
   message->id = letter->kind == LETTER_OFFER ? letter->id : 0;
   receive->stalled_since = 0;
-  if (letter->type != message->type || letter->count > message->count ||
-      (message->exact && letter->count != message->count)) {
+  if (!letter_fits(letter, &message->mail)) {
     reject_match(receive, from->rank, letter);
     return;
   }
-  message->count = letter->count;
-  message->bytes = letter->count * type_size(message->type);
-  message->tag = letter->tag;
+  message->mail.count = letter->count;
+  message->bytes = letter->count * type_size(message->mail.type);
+  message->mail.tag = letter->tag;
 }
 
 struct request *post_match(struct correspondent *from, const struct letter *letter) {
@@ -133,13 +128,13 @@ void post_submit(struct request *request) {
   message->phase = PHASE_HELD;
   message->envelope = NULL;
   message->id = 0;
-  message->bytes = message->count * type_size(message->type);
+  message->bytes = message->mail.count * type_size(message->mail.type);
   message->bytes_done = 0;
   message->packed = false;
   message->grant = GRANT_ALL;
   message->parcel.loan = 0;
   message->with =
-      message->peer == ECCL_ANY_SOURCE ? NULL : correspondent_for(office, message->peer);
+      message->mail.peer == ECCL_ANY_SOURCE ? NULL : correspondent_for(office, message->mail.peer);
   if (request->kind == REQUEST_RECEIVE)
     submit_receive(office, request);
   else if (message->with)
@@ -150,7 +145,7 @@ void post_submit(struct request *request) {
  * They are offered, which does not touch their buffers. */
 static void announce(struct correspondent *with, struct request *send) {
   LIST_FOR_EACH(struct request, earlier, &with->held, link) {
-    if (earlier->message.tag == send->message.tag) {
+    if (earlier->message.mail.tag == send->message.mail.tag) {
       earlier->message.phase = PHASE_ANNOUNCE;
       list_move(&with->outgoing, &earlier->link);
     }
@@ -175,11 +170,11 @@ void post_start(struct request *request) {
 
 void post_finish(struct request *request, bool failed) {
   struct message *message = &request->message;
-  if (message->status && !failed)
-    *message->status =
+  if (message->mail.status && !failed)
+    *message->mail.status =
         (ecclStatus_t){.source = context_own_rank(request->context, message->with->rank),
-                       .tag = message->tag,
-                       .count = message->count};
+                       .tag = message->mail.tag,
+                       .count = message->mail.count};
   if (request->staging)
     staging_forget(request);
   office_of(request)->started -= request->started;

@@ -42,6 +42,6 @@ void post_withdrawn(struct post_office *office, int peer, uint32_t id, bool by_s
                     const struct error *error);
 
 /* As in "send(count=8, float32, peer=1, tag=0)". */
-const char *post_text(const struct request *request, char *text, size_t capacity);
+const char *post_text(const struct mail *mail, char *text, size_t capacity);
 
 #endif

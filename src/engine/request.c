@@ -14,7 +14,7 @@ void request_submit(struct request *request) {
   if (request->kind == REQUEST_COLLECTIVE) {
     executor_submit(request);
   } else {
-    history_record_message(request);
+    history_record_message(request->context->family, &request->message.mail);
     post_submit(request);
   }
 }

@@ -28,14 +28,20 @@ enum grant {
   GRANT_THE_REST,      /* it is taking the chunk that was lent with the offer */
 };
 
-struct message {
+/* The arguments of a send or receive. */
+struct mail {
   void *buffer;
   size_t count;
   ecclDataType_t type;
   int peer; /* a rank of the family, or ECCL_ANY_SOURCE */
   int tag;
+  bool sends;
   bool exact; /* the count must equal the sender's */
   ecclStatus_t *status;
+};
+
+struct message {
+  struct mail mail; /* a receive's count and tag become those of the message that it matches */
 
   /* The engine's. */
   struct list member; /* of the post office */

@@ -90,8 +90,8 @@ static void describe_collective(struct fields *fields, const struct call *call) 
 
 static void describe_message(struct fields *fields, const struct message *message) {
   APPEND(fields, ",\"bytes\":%zu,\"type\":\"%s\",\"peer\":%d,\"tag\":%d", message->bytes,
-         type_name(message->type), message->with ? message->with->rank : message->peer,
-         message->tag);
+         type_name(message->mail.type), message->with ? message->with->rank : message->mail.peer,
+         message->mail.tag);
 }
 
 /* Leaves the arguments open. */

@@ -93,7 +93,7 @@ static int blocker_of(const struct context *context, int64_t now) {
     peer = awaited_by(&family->parent, now);
   LIST_FOR_EACH(struct request, request, &family->post.requests, message.member) {
     if (peer < 0 && is_waiting(request, now))
-      peer = request->message.peer;
+      peer = request->message.mail.peer;
   }
   for (int rank = 0; peer < 0 && rank < family->parent.size; rank++)
     peer = awaited_by(family->pairs[rank], now);

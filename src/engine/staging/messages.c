@@ -30,7 +30,7 @@ static const struct send_slot *slot_for(const struct request *send, size_t offse
   }
   if (!vacant)
     return NULL;
-  ecclDeviceCopy_t copy = {memory_of(depot, vacant), (char *)send->message.buffer + offset,
+  ecclDeviceCopy_t copy = {memory_of(depot, vacant), (char *)send->message.mail.buffer + offset,
                            size_min(SLOT_BYTES, send->message.bytes - offset)};
   *vacant = (struct send_slot){send, offset, queue_copy(depot->queue, TO_HOST, &copy, 1)};
   return vacant;
@@ -104,7 +104,8 @@ bool staging_deliver(struct request *receive, const void *payload, size_t bytes)
   if (depot->unstored_owner != receive)
     store(depot);
   if (!depot->unstored.bytes)
-    depot->unstored = (ecclDeviceCopy_t){place, (char *)message->buffer + message->bytes_done, 0};
+    depot->unstored =
+        (ecclDeviceCopy_t){place, (char *)message->mail.buffer + message->bytes_done, 0};
   depot->unstored_owner = receive;
   depot->unstored.bytes += bytes;
   if (message->bytes_done + bytes == message->bytes || depot->receive_used == SLOT_BYTES)
