@@ -8,6 +8,7 @@
 
 /* Keeps a turn short, and lets the two directions alternate. */
 #define FRAMES_PER_TURN 16
+#define LONG_EXCHANGE_BYTES MIB
 
 /* ---- Sending ---- */
 
@@ -345,8 +346,9 @@ static int receive_some(struct correspondent *from, struct channel *channel) {
 }
 
 static int send_some(struct correspondent *with, struct channel *channel) {
-  /* An exchange in step keeps to the few buffers that are in the cache. */
-  int most = list_empty(&with->receiving) ? FRAMES_PER_TURN : 1;
+  /* A long exchange goes in step, which keeps it to the few buffers that are in the cache. */
+  const struct request *receive = LIST_FIRST(&with->receiving, struct request, link);
+  int most = receive && receive->message.bytes > LONG_EXCHANGE_BYTES ? 1 : FRAMES_PER_TURN;
   int frames = 0;
   while (frames < most && send_next(with, channel))
     frames++;

@@ -2,15 +2,20 @@
 
 #include <stdlib.h>
 
-/* Slots pay only while they stay in the cache, so with many readers each is small. */
-#define ALL_SLOTS_BYTES MIB
+/* Slots pay only while they stay in the cache, so with many readers each has few, and small ones.
+ */
+#define ALL_SLOTS_BYTES (MOST_SLOTS_PER_READER * FRAME_MAX_BYTES)
+#define LEAST_SLOTS_PER_READER 2
 
 struct outbox *outbox_create(int readers, size_t window) {
   struct outbox *outbox = calloc(1, sizeof *outbox);
   if (!outbox)
     return NULL;
-  size_t slots = (size_t)readers * SLOTS_PER_READER;
-  outbox->slots_offset = round_up((size_t)readers * sizeof(struct ring), page_bytes());
+  outbox->slots_per_reader =
+      (int)size_max(MOST_SLOTS_PER_READER / (size_t)readers, LEAST_SLOTS_PER_READER);
+  size_t slots = (size_t)readers * (size_t)outbox->slots_per_reader;
+  /* Large buffers tend to start a page, and a copy between like places in two pages is slower. */
+  outbox->slots_offset = round_up((size_t)readers * sizeof(struct ring), page_bytes()) + 2 * KIB;
   /* A payload may start anywhere in its first cache line, hence the extra room here and below. */
   outbox->slot_bytes = (size_min(ALL_SLOTS_BYTES / slots, FRAME_MAX_BYTES) / SHARING_DISTANCE + 1) *
                        SHARING_DISTANCE;
@@ -38,7 +43,7 @@ size_t outbox_next_ring(const struct outbox *outbox) {
 }
 
 size_t outbox_next_slot(const struct outbox *outbox, int index) {
-  int slot = (outbox->readers_to_come - 1) * SLOTS_PER_READER + index;
+  int slot = (outbox->readers_to_come - 1) * outbox->slots_per_reader + index;
   return outbox->slots_offset + (size_t)slot * outbox->slot_bytes;
 }
 

@@ -8,7 +8,7 @@
 #include "memory/mapping.h"
 #include "transport/shm/ring.h"
 
-#define SLOTS_PER_READER 2
+#define MOST_SLOTS_PER_READER 8
 
 /* The writer's view of one reader. Positions count all bytes that have gone through the pool. */
 struct outbox_reader {
@@ -24,6 +24,7 @@ struct outbox {
   int descriptor; /* open while some reader has yet to get it */
   int readers_to_come;
   struct list readers;
+  int slots_per_reader;
   size_t slots_offset, slot_bytes;
   size_t pool_offset, pool_bytes;
   uint64_t lap;  /* the position of the pool's start */

@@ -27,7 +27,7 @@ struct shm_channel {
   struct outbox_reader reader; /* the peer; it has no ring until it has been sent the outbox */
   uint32_t sent_when_asked;
   int slot_count;
-  struct location slots[2 * SLOTS_PER_READER]; /* at hand; the last is the warmest */
+  struct location slots[2 * MOST_SLOTS_PER_READER]; /* at hand; the last is the warmest */
 
   struct loans loans;
 };
@@ -94,7 +94,7 @@ __attribute__((cold)) static bool share_outbox(struct shm_channel *shm) {
   packet.label.words[MEMORY_RING_OFFSET] = outbox_next_ring(outbox);
   if (!link_pass_descriptor(channel->link, &packet, outbox->descriptor))
     return false;
-  for (int i = 0; i < SLOTS_PER_READER; i++)
+  for (int i = 0; i < outbox->slots_per_reader; i++)
     keep_slot(shm, (struct location){PLACE_WRITERS_SLOT, .offset = outbox_next_slot(outbox, i)});
   outbox_add_reader(outbox, &shm->reader, channel->peer);
   return true;
