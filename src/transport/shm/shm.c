@@ -12,6 +12,12 @@
 /* With the number of the frame, this makes a loan's name. */
 #define LOAN (UINT64_C(1) << 32)
 
+struct slot {
+  uint32_t place;
+  uint32_t bytes; /* of the payload that this rank read there */
+  uint64_t offset;
+};
+
 struct shm_channel {
   struct channel channel;
 
@@ -27,7 +33,7 @@ struct shm_channel {
   struct outbox_reader reader; /* the peer; it has no ring until it has been sent the outbox */
   uint32_t sent_when_asked;
   int slot_count;
-  struct location slots[2 * MOST_SLOTS_PER_READER]; /* at hand; the last is the warmest */
+  struct slot slots[2 * MOST_SLOTS_PER_READER]; /* at hand; the last is the warmest */
 
   struct loans loans;
 };
@@ -57,7 +63,7 @@ static void wake_peer(const struct channel *channel) {
   link_post(channel->link, &wake, NULL);
 }
 
-static void keep_slot(struct shm_channel *shm, struct location slot) {
+static void keep_slot(struct shm_channel *shm, struct slot slot) {
   if (shm->slot_count < (int)ARRAY_LENGTH(shm->slots))
     shm->slots[shm->slot_count++] = slot;
 }
@@ -95,7 +101,7 @@ __attribute__((cold)) static bool share_outbox(struct shm_channel *shm) {
   if (!link_pass_descriptor(channel->link, &packet, outbox->descriptor))
     return false;
   for (int i = 0; i < outbox->slots_per_reader; i++)
-    keep_slot(shm, (struct location){PLACE_WRITERS_SLOT, .offset = outbox_next_slot(outbox, i)});
+    keep_slot(shm, (struct slot){PLACE_WRITERS_SLOT, .offset = outbox_next_slot(outbox, i)});
   outbox_add_reader(outbox, &shm->reader, channel->peer);
   return true;
 }
@@ -121,14 +127,27 @@ static size_t skew_of(const struct parcel *parcel) {
   return library_is_bulk(parcel->frame.bytes) ? (uintptr_t)parcel->payload % CACHE_LINE : 0;
 }
 
+/* One that held as many bytes is best: what lies beyond a shorter payload is in the peer's cache.
+ */
+static struct slot take_slot(struct shm_channel *shm, size_t bytes) {
+  int last = --shm->slot_count;
+  int index = last;
+  while (index >= 0 && shm->slots[index].bytes != bytes)
+    index--;
+  struct slot slot = shm->slots[index < 0 ? last : index];
+  for (; index >= 0 && index < last; index++)
+    shm->slots[index] = shm->slots[index + 1];
+  return slot;
+}
+
 static bool fill_slot(struct shm_channel *shm, const struct parcel *parcel, struct location *slot) {
   size_t bytes = parcel->frame.bytes;
   bool suits = shm->slot_count && !parcel->is_for_several && bytes >= slot_threshold &&
                skew_of(parcel) + bytes <= shm->outbox->slot_bytes;
   if (!suits && !parcel->is_written)
     return false;
-  slot->place = shm->slots[--shm->slot_count].place;
-  slot->offset = shm->slots[shm->slot_count].offset;
+  struct slot taken = take_slot(shm, bytes);
+  *slot = (struct location){taken.place, .offset = taken.offset};
   if (!parcel->is_written)
     slot->offset += skew_of(parcel) - slot->offset % CACHE_LINE;
   char *address = address_of(shm, slot->place == PLACE_WRITERS_SLOT, slot->offset, bytes);
@@ -269,7 +288,8 @@ static bool shm_release(struct channel *channel) {
   shm->loans.answer_owed = shm->loans.answer_to;
   if (is_slot(place)) {
     uint32_t seen_from_here = place == PLACE_WRITERS_SLOT ? PLACE_READERS_SLOT : PLACE_WRITERS_SLOT;
-    keep_slot(shm, (struct location){seen_from_here, .offset = shm->location.offset});
+    keep_slot(shm,
+              (struct slot){seen_from_here, (uint32_t)shm->payload_bytes, shm->location.offset});
   } else if (place == PLACE_ANSWERED) {
     shm->loans.answered++;
   } else if (place == PLACE_LOAN && ring_was_recalled(shm->incoming)) {
