@@ -19,6 +19,7 @@ struct algorithm {
   bool sends_partials; /* which are wide */
   bool reorders;       /* operands are not combined in rank order */
   bool only_for_few;   /* it links some rank to all others */
+  bool never_forwards; /* no step reads the output, but to answer with what it has just reduced */
   /* In place, it changes input that it has sent without waiting for an answer. */
   bool overwrites_sent_input;
 };

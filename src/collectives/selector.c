@@ -1,5 +1,7 @@
 #include "collectives/selector.h"
 
+#include "base/bypass.h"
+
 #include <string.h>
 #include <strings.h>
 
@@ -120,6 +122,15 @@ __attribute__((noinline)) static void choose(const struct selector *selector,
       choice->algorithm->name);
 }
 
+/* Output that replaces input has just been read, and so is in the cache already. */
+static bool should_bypass_cache(const struct call *call, const struct algorithm *algorithm) {
+  if (call->output_blocks.total * call->element_size < BYPASS_MIN_BYTES ||
+      !algorithm->never_forwards)
+    return false;
+  return !call->in_place ||
+         !(collective_traits[collective_of(call)].reduces || algorithm->overwrites_sent_input);
+}
+
 const struct choice *selector_choose(struct selector *selector, struct call *call) {
   const struct signature *signature = &call->signature;
   uint64_t count = signature->collective == COLLECTIVE_ALL_TO_ALL_V
@@ -138,6 +149,7 @@ const struct choice *selector_choose(struct selector *selector, struct call *cal
   call->layout = &selector->layout;
   call->chunk = choice->chunk;
   call->may_lend = !call->in_place || !choice->algorithm->overwrites_sent_input;
+  call->bypasses_cache = should_bypass_cache(call, choice->algorithm);
   call->signature.algorithm = choice->index;
   return choice;
 }

@@ -40,6 +40,7 @@ struct call {
   size_t chunk; /* the most elements of one block in one frame */
   bool in_place;
   bool may_lend; /* no step changes a part of the buffers that has been sent and not answered */
+  bool bypasses_cache; /* as it writes its output; see base/bypass.h */
 
   /* A buffer that is not divided is block 0. Neither pointer is NULL. */
   const void *input;

@@ -246,9 +246,10 @@ static bool take_staged_data(struct channel *channel, struct request *receive, s
 static bool take_data(struct channel *channel, struct request *receive, size_t bytes) {
   struct message *message = &receive->message;
   message->with->filling = receive->staging ? NULL : receive;
-  if (receive->staging ? !take_staged_data(channel, receive, bytes)
-                       : !channel->transport->copy_out(channel, (char *)message->mail.buffer +
-                                                                    message->bytes_done))
+  if (receive->staging
+          ? !take_staged_data(channel, receive, bytes)
+          : !channel_copy_out(channel, (char *)message->mail.buffer + message->bytes_done, bytes,
+                              message->bytes >= BYPASS_MIN_BYTES))
     return false;
   message->with->filling = NULL;
   receive->stalled_since = 0;

@@ -41,6 +41,8 @@ static enum outcome run_round(struct context *context, const struct request *req
     plan_next_round(context, call);
   else if (moved && !staging_next_round(request))
     return STUCK;
+  /* A staged call writes to a small window instead of its output. */
+  stepper->bypasses_cache = call->bypasses_cache && !request->staging;
   int first_rank_index = stepper->rank_index;
   for (; executor->step < executor->plan.count && !context->error.result; executor->step++) {
     if (!steps_run(context, call, &executor->plan.steps[executor->step]))

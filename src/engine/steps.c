@@ -1,5 +1,6 @@
 #include "engine/steps.h"
 
+#include "base/bypass.h"
 #include "base/lock.h"
 #include "engine/context.h"
 #include "engine/failure.h"
@@ -86,10 +87,24 @@ static struct channel *expect(struct context *context, const struct call *call, 
   return NULL;
 }
 
+static bool bypasses_cache(const struct context *context, const struct call *call, struct span to) {
+  return context->executor.stepper.bypasses_cache && library_is_bulk(span_bytes(call, to)) &&
+         !plan_is_scratch(&context->executor.plan, to);
+}
+
 static bool run_receive(struct context *context, const struct call *call, const struct step *step) {
-  struct channel *channel = expect(context, call, step->ranks.first, span_bytes(call, step->to));
-  return channel && channel->transport->copy_out(channel, step->to.data) &&
+  size_t bytes = span_bytes(call, step->to);
+  struct channel *channel = expect(context, call, step->ranks.first, bytes);
+  return channel &&
+         channel_copy_out(channel, step->to.data, bytes, bypasses_cache(context, call, step->to)) &&
          channel->transport->release(channel);
+}
+
+static void run_copy(const struct context *context, const struct call *call,
+                     const struct step *step) {
+  if (step->to.data != step->from.data)
+    (bypasses_cache(context, call, step->to) ? bypass_copy : library_copy)(
+        step->to.data, step->from.data, span_bytes(call, step->to));
 }
 
 struct fold steps_fold_of(const struct call *call, const struct step *step) {
@@ -102,9 +117,13 @@ struct fold steps_fold_of(const struct call *call, const struct step *step) {
 }
 
 static void fold(const struct call *call, const struct step *step, const void *const *operands,
-                 void *echo) {
+                 void *echo, bool bypasses) {
   struct fold how = steps_fold_of(call, step);
   how.echo = echo;
+  how.result_bypasses = bypasses && (uintptr_t)step->to.data % BYPASS_UNIT == 0;
+  /* An echo that is no operand is in the peer's output. */
+  how.echo_bypasses = how.result_bypasses && echo && echo != operands[0] && echo != operands[1] &&
+                      (uintptr_t)echo % BYPASS_UNIT == 0;
   bool bulk = library_is_bulk(span_bytes(call, step->from) * (size_t)step->ranks.count);
   if (bulk)
     library_unlock();
@@ -116,14 +135,18 @@ static void fold(const struct call *call, const struct step *step, const void *c
     library_lock();
 }
 
+static bool is_answered_next(const struct plan *plan, const struct step *step) {
+  const struct step *next = step + 1;
+  return next < plan->steps + plan->count && next->kind == STEP_ANSWER &&
+         next->from.data == step->to.data;
+}
+
 /* If the next step answers one peer with this reduction's result, both can be done in one pass. */
 static void *place_of_answer(struct context *context, const struct call *call,
                              const struct step *step) {
-  const struct plan *plan = &context->executor.plan;
   const struct step *next = step + 1;
-  if (next == plan->steps + plan->count || next->kind != STEP_ANSWER || next->ranks.count != 2 ||
-      step->ranks.count != 2 || next->from.data != step->to.data ||
-      span_bytes(call, next->from) != span_bytes(call, step->from))
+  if (!is_answered_next(&context->executor.plan, step) || next->ranks.count != 2 ||
+      step->ranks.count != 2 || span_bytes(call, next->from) != span_bytes(call, step->from))
     return NULL;
   int peer = rank_in(&step->ranks, rank_in(&step->ranks, 0) == call->rank);
   struct channel *channel = channel_to(context, peer);
@@ -145,7 +168,9 @@ static bool run_reduce(struct context *context, const struct call *call, const s
   }
   void *answer = place_of_answer(context, call, step);
   stepper->parcel.is_written = answer != NULL;
-  fold(call, step, stepper->operands, answer);
+  bool is_read_again = !answer && is_answered_next(&context->executor.plan, step);
+  fold(call, step, stepper->operands, answer,
+       bypasses_cache(context, call, step->to) && !is_read_again);
   for (int i = 0; i < step->ranks.count; i++) {
     int rank = rank_in(&step->ranks, i);
     struct channel *channel = rank == call->rank ? NULL : channel_to(context, rank);
@@ -169,11 +194,10 @@ bool steps_run(struct context *context, const struct call *call, const struct st
   case STEP_REDUCE:
     return run_reduce(context, call, step);
   case STEP_SCALE:
-    fold(call, step, NULL, NULL);
+    fold(call, step, NULL, NULL, false);
     return true;
   case STEP_COPY:
-    if (step->to.data != step->from.data)
-      library_copy(step->to.data, step->from.data, span_bytes(call, step->to));
+    run_copy(context, call, step);
     return true;
   }
   return false;

@@ -12,6 +12,7 @@ struct stepper {
   struct parcel parcel;
   const void **operands; /* room for one from each rank */
   struct channel *on_loan;
+  bool bypasses_cache;
   int awaited; /* the family rank that held up the last attempt */
 };
 

@@ -27,6 +27,8 @@ struct fold {
   bool partial; /* leave the result wide and undivided, for a later fold to finish */
   int ranks;    /* what an average is divided by */
   void *echo;   /* a second place for the result, which may be a source too; or NULL */
+  /* See base/bypass.h, whose alignment these need. The echo may only if the result does. */
+  bool result_bypasses, echo_bypasses;
 };
 
 /* result[i] = sources[0][i] op sources[1][i] op ..., from the left, in one pass. There is at least

@@ -3,6 +3,7 @@
 #ifndef ECCL_TRANSPORT_MAILBOX_H
 #define ECCL_TRANSPORT_MAILBOX_H
 
+#include "base/bypass.h"
 #include "transport/link/link.h"
 
 /* These may be called from inside any transport operation, so they only take notes. */
@@ -62,6 +63,17 @@ static inline bool channel_send(struct channel *channel, struct parcel *parcel) 
   if (channel->mailbox->peers[channel->peer].absence && !parcel->mark)
     return false;
   return channel->transport->send(channel, parcel);
+}
+
+/* The transport's copy_out. A network writes the payload itself, and so cannot bypass the cache. */
+static inline bool channel_copy_out(struct channel *channel, void *to, size_t bytes,
+                                    bool bypasses_cache) {
+  if (!bypasses_cache || channel->transport->is_network)
+    return channel->transport->copy_out(channel, to);
+  const void *payload = channel->transport->borrow(channel);
+  if (payload && payload != to)
+    bypass_copy(to, payload, bytes);
+  return payload != NULL;
 }
 
 /* A packet addressed to the other end of the channel. */

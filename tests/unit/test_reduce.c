@@ -1,4 +1,5 @@
 /* The kernels of every instruction set against a scalar reference, bit for bit. */
+#include "base/bypass.h"
 #include "reduce/float_mode.h"
 #include "reduce/isa.h"
 
@@ -296,6 +297,24 @@ static void check_random(const struct reduce_isa *isa, const struct type *type, 
     free(arrays[i] - 1);
 }
 
+static void check_bypassing(const struct reduce_isa *isa, const struct type *type, int form) {
+  enum { COUNT = 319, ROOM = 320 * TYPE_MAX_SIZE };
+  static _Alignas(BYPASS_UNIT) char result[ROOM], echo[ROOM];
+  char *arrays[3];
+  struct fold fold = {type->id,
+                      ecclAvg,
+                      .partial = form & 1,
+                      .ranks = 3,
+                      .echo = echo,
+                      .result_bypasses = true,
+                      .echo_bypasses = form & 2};
+  for (size_t i = 0; i < LENGTH(arrays); i++)
+    arrays[i] = random_array(type, COUNT);
+  check(isa, &(struct trial){type, fold, 2 + form / 4, COUNT, (const void *const *)arrays}, result);
+  for (size_t i = 0; i < LENGTH(arrays); i++)
+    free(arrays[i] - 1);
+}
+
 static const struct reduce_isa *isa_or_skip(void **state) {
   if (*state && !reduce_isa_available(*state))
     skip();
@@ -312,6 +331,8 @@ static void test_every_form(void **state) {
         check_random(isa, type, fold, 1 + form / 4, 319);
       }
     }
+    for (int form = 0; form < 8 && reduce_supports(type->id, ecclAvg); form++)
+      check_bypassing(isa, type, form);
   }
 }
 

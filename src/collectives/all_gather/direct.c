@@ -21,5 +21,8 @@ static struct load load(const struct layout *layout, double bytes) {
                        .peers_at_once = peers};
 }
 
-const struct algorithm all_gather_direct = {
-    .name = "direct", .plan = plan_round, .load = load, .chunks_in_flight = 2};
+const struct algorithm all_gather_direct = {.name = "direct",
+                                            .plan = plan_round,
+                                            .load = load,
+                                            .chunks_in_flight = 2,
+                                            .never_forwards = true};

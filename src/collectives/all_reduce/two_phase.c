@@ -39,4 +39,5 @@ const struct algorithm all_reduce_two_phase = {.name = "two_phase",
                                                .load = load,
                                                .chunks_in_flight = 2,
                                                .chunks_in_flight_per_peer = 1,
-                                               .only_for_few = true};
+                                               .only_for_few = true,
+                                               .never_forwards = true};

@@ -28,4 +28,5 @@ const struct algorithm all_to_all_direct = {.name = "direct",
                                             .plan = plan_round,
                                             .load = load,
                                             .chunks_in_flight_per_peer = 2,
-                                            .overwrites_sent_input = true};
+                                            .overwrites_sent_input = true,
+                                            .never_forwards = true};

@@ -30,4 +30,5 @@ const struct algorithm all_to_all_pairwise = {.name = "pairwise",
                                               .plan = plan_round,
                                               .load = load,
                                               .chunks_in_flight = 2,
-                                              .overwrites_sent_input = true};
+                                              .overwrites_sent_input = true,
+                                              .never_forwards = true};

@@ -21,5 +21,8 @@ static struct load load(const struct layout *layout, double bytes) {
                        .busy_ranks = layout->networked ? 2 : layout->size};
 }
 
-const struct algorithm broadcast_direct = {
-    .name = "direct", .plan = plan_round, .load = load, .chunks_in_flight = 2};
+const struct algorithm broadcast_direct = {.name = "direct",
+                                           .plan = plan_round,
+                                           .load = load,
+                                           .chunks_in_flight = 2,
+                                           .never_forwards = true};

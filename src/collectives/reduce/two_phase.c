@@ -31,4 +31,5 @@ const struct algorithm reduce_two_phase = {.name = "two_phase",
                                            .plan = plan_round,
                                            .load = load,
                                            .chunks_in_flight = 1,
-                                           .chunks_in_flight_per_peer = 1};
+                                           .chunks_in_flight_per_peer = 1,
+                                           .never_forwards = true};

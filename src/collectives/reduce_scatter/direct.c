@@ -23,5 +23,8 @@ static struct load load(const struct layout *layout, double bytes) {
                        .peers_at_once = peers};
 }
 
-const struct algorithm reduce_scatter_direct = {
-    .name = "direct", .plan = plan_round, .load = load, .chunks_in_flight_per_peer = 2};
+const struct algorithm reduce_scatter_direct = {.name = "direct",
+                                                .plan = plan_round,
+                                                .load = load,
+                                                .chunks_in_flight_per_peer = 2,
+                                                .never_forwards = true};

@@ -22,5 +22,8 @@ static struct load load(const struct layout *layout, double bytes) {
                        .busy_ranks = 2};
 }
 
-const struct algorithm scatter_direct = {
-    .name = "direct", .plan = plan_round, .load = load, .chunks_in_flight = 2};
+const struct algorithm scatter_direct = {.name = "direct",
+                                         .plan = plan_round,
+                                         .load = load,
+                                         .chunks_in_flight = 2,
+                                         .never_forwards = true};

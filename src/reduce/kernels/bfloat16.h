@@ -37,11 +37,12 @@ SPECIALISED void bfloat16_sum_block(const struct loop *loop, size_t offset) {
 }
 
 SPECIALISED void bfloat16_sum_blocks(const struct loop *loop) {
+  const struct loop blocks = loop_for_blocks(loop);
   loop_prefetch_start(loop);
   NOT_UNROLLED
   for (size_t offset = 0; offset < loop_blocks_end(loop); offset += BLOCK_BYTES) {
     loop_prefetch(loop, offset + loop_lookahead(loop));
-    bfloat16_sum_block(loop, offset / 2);
+    bfloat16_sum_block(&blocks, offset / 2);
   }
 }
 

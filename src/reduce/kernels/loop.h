@@ -33,7 +33,9 @@ struct loop {
   int divisor;
   bool partial;
   size_t end;
+  const struct fold *fold;
   char *echo;
+  bool result_bypasses, echo_bypasses; /* only in the loop over blocks */
 };
 
 static inline int loop_divisor(const struct fold *fold) {
@@ -49,9 +51,9 @@ SPECIALISED vector loop_read(const struct loop *loop, int source, size_t offset,
 }
 
 SPECIALISED void loop_store(const struct loop *loop, size_t place, vector encoded, size_t bytes) {
-  vector_store(loop->result + place, encoded, bytes);
+  vector_put(loop->result + place, encoded, bytes, loop->result_bypasses);
   if (loop->echo)
-    vector_store(loop->echo + place, encoded, bytes);
+    vector_put(loop->echo + place, encoded, bytes, loop->echo_bypasses);
 }
 
 SPECIALISED void loop_write(const struct loop *loop, vector finished, size_t offset, size_t index,
@@ -142,12 +144,20 @@ SPECIALISED void loop_prefetch_start(const struct loop *loop) {
     loop_prefetch(loop, offset);
 }
 
+SPECIALISED struct loop loop_for_blocks(const struct loop *general) {
+  struct loop loop = *general;
+  loop.result_bypasses = general->fold->result_bypasses;
+  loop.echo_bypasses = general->fold->echo_bypasses;
+  return loop;
+}
+
 SPECIALISED void loop_blocks(const struct loop *loop) {
+  const struct loop blocks = loop_for_blocks(loop);
   loop_prefetch_start(loop);
   NOT_UNROLLED
   for (size_t offset = 0; offset < loop_blocks_end(loop); offset += BLOCK_BYTES) {
     loop_prefetch(loop, offset + loop_lookahead(loop));
-    loop_step(loop, offset, BLOCK_VECTORS, VECTOR_BYTES);
+    loop_step(&blocks, offset, BLOCK_VECTORS, VECTOR_BYTES);
   }
 }
 

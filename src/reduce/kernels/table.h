@@ -16,7 +16,7 @@
 #define DEFINE_KERNEL(name, from, to, combine, run)                                                \
   SPECIALISED void name##_body(KERNEL_PARAMETERS) {                                                \
     run(&(const struct loop){&format_##from, &format_##to, combine, result, sources, source_count, \
-                             loop_divisor(fold), fold->partial, bytes, fold->echo});               \
+                             loop_divisor(fold), fold->partial, bytes, fold, .echo = fold->echo}); \
   }                                                                                                \
   __attribute__((noinline)) static void name(KERNEL_PARAMETERS) {                                  \
     name##_body(KERNEL_ARGUMENTS);                                                                 \

@@ -2,6 +2,8 @@
 #ifndef ECCL_REDUCE_KERNELS_VECTOR_H
 #define ECCL_REDUCE_KERNELS_VECTOR_H
 
+#include "base/bypass.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
@@ -63,6 +65,19 @@ SPECIALISED void vector_store(char *address, vector value, size_t bytes) {
     vector_store_lanes(address, value, bytes);
   else
     memcpy(address, &word, bytes);
+}
+
+SPECIALISED void vector_put(char *address, vector value, size_t bytes, bool bypasses) {
+  if (bytes < BYPASS_UNIT || __builtin_expect(!bypasses, true)) {
+    vector_store(address, value, bytes);
+    return;
+  }
+  vector_int64 words = (vector_int64)value;
+#pragma GCC unroll 4
+  for (size_t unit = 0; unit < VECTOR_BYTES / BYPASS_UNIT; unit++)
+    if (unit < bytes / BYPASS_UNIT)
+      bypass_store(address + unit * BYPASS_UNIT,
+                   (bypass_unit){words[2 * unit], words[2 * unit + 1]});
 }
 
 static inline vector vector_of(uint32_t lane) {
