@@ -30,10 +30,9 @@ SPECIALISED void bfloat16_sum_block(const struct loop *loop, size_t offset) {
     }
   }
   loop_finish(loop, totals, BLOCK_VECTORS);
-  FOR_EACH_VECTOR(i, BLOCK_VECTORS / 2) {
-    vector both = bfloat16_join((vector)totals[2 * i], (vector)totals[2 * i + 1]);
-    loop_store(loop, offset + i * VECTOR_BYTES, both, VECTOR_BYTES);
-  }
+  vector joined[] = {bfloat16_join((vector)totals[0], (vector)totals[1]),
+                     bfloat16_join((vector)totals[2], (vector)totals[3])};
+  loop_store(loop, offset, joined, ARRAY_LENGTH(joined), VECTOR_BYTES);
 }
 
 SPECIALISED void bfloat16_sum_blocks(const struct loop *loop) {

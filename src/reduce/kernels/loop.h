@@ -50,20 +50,41 @@ SPECIALISED vector loop_read(const struct loop *loop, int source, size_t offset,
   return loop->from->decode(vector_load(start + index * bytes / growth, bytes / growth));
 }
 
-SPECIALISED void loop_store(const struct loop *loop, size_t place, vector encoded, size_t bytes) {
-  vector_put(loop->result + place, encoded, bytes, loop->result_bypasses);
-  if (loop->echo)
-    vector_put(loop->echo + place, encoded, bytes, loop->echo_bypasses);
+SPECIALISED void loop_put(char *place, const vector *encoded, size_t vectors, size_t bytes,
+                          bool bypasses) {
+  if (bytes >= BYPASS_UNIT && RARELY(bypasses)) {
+    FOR_EACH_VECTOR(i, vectors) {
+      vector_bypass(place + i * bytes, encoded[i], bytes);
+    }
+  } else {
+    FOR_EACH_VECTOR(i, vectors) {
+      vector_store(place + i * bytes, encoded[i], bytes);
+    }
+  }
 }
 
-SPECIALISED void loop_write(const struct loop *loop, vector finished, size_t offset, size_t index,
-                            size_t bytes) {
+SPECIALISED void loop_store(const struct loop *loop, size_t place, const vector *encoded,
+                            size_t vectors, size_t bytes) {
+  loop_put(loop->result + place, encoded, vectors, bytes, loop->result_bypasses);
+  if (loop->echo)
+    loop_put(loop->echo + place, encoded, vectors, bytes, loop->echo_bypasses);
+}
+
+SPECIALISED void loop_write(const struct loop *loop, const vector_float32 *finished, size_t offset,
+                            size_t vectors, size_t bytes) {
   size_t growth = loop->to->wide_size / loop->to->size;
-  if (growth == 1 || loop->partial)
-    loop_store(loop, offset + index * bytes, finished, bytes);
-  else
-    loop_store(loop, offset / growth + index * bytes / growth, loop->to->encode(finished),
-               bytes / growth);
+  vector encoded[BLOCK_VECTORS];
+  if (growth == 1 || loop->partial) {
+    FOR_EACH_VECTOR(i, vectors) {
+      encoded[i] = (vector)finished[i];
+    }
+    loop_store(loop, offset, encoded, vectors, bytes);
+  } else {
+    FOR_EACH_VECTOR(i, vectors) {
+      encoded[i] = loop->to->encode((vector)finished[i]);
+    }
+    loop_store(loop, offset / growth, encoded, vectors, bytes / growth);
+  }
 }
 
 /* Most float32 totals need no finishing, and finding that out is cheaper than doing it. */
@@ -92,9 +113,7 @@ SPECIALISED void loop_step(const struct loop *loop, size_t offset, size_t vector
     }
   }
   loop_finish(loop, totals, vectors);
-  FOR_EACH_VECTOR(i, vectors) {
-    loop_write(loop, (vector)totals[i], offset, i, bytes);
-  }
+  loop_write(loop, totals, offset, vectors, bytes);
 }
 
 /* Takes as many steps of one vector as fit, and returns the offset after them. */

@@ -67,11 +67,7 @@ SPECIALISED void vector_store(char *address, vector value, size_t bytes) {
     memcpy(address, &word, bytes);
 }
 
-SPECIALISED void vector_put(char *address, vector value, size_t bytes, bool bypasses) {
-  if (bytes < BYPASS_UNIT || __builtin_expect(!bypasses, true)) {
-    vector_store(address, value, bytes);
-    return;
-  }
+SPECIALISED void vector_bypass(char *address, vector value, size_t bytes) {
   vector_int64 words = (vector_int64)value;
 #pragma GCC unroll 4
   for (size_t unit = 0; unit < VECTOR_BYTES / BYPASS_UNIT; unit++)
