@@ -1,4 +1,4 @@
-/* ECCL: collective communication over shared memory and TCP.
+/* ECCL: collective communication over shared memory, TCP and libfabric.
  *
  * Every call is thread-safe. Counts and offsets are in elements. A call that
  * fails leaves its cause in ecclGetLastError. */
@@ -133,9 +133,6 @@ const char *ecclGetErrorString(ecclResult_t result);
 /* The last error of `comm`, or of this thread for NULL; "" if there was none. The text lasts until
  * this thread asks again. */
 const char *ecclGetLastError(ecclComm_t comm);
-/* The algorithms of a collective such as "all_reduce", counting from 0, as ECCL_ALGO and tuning
- * files name them. Past the last, `*name` is NULL. */
-ecclResult_t ecclGetAlgorithmName(const char *collective, int index, const char **name);
 
 typedef enum {
   ecclLogError = 0,
@@ -156,7 +153,7 @@ typedef enum {
   ecclInfoInterfaces = 3,         /* an address; those that peers are told of */
   ecclInfoVectorInstructions = 4, /* none; those that the processor has */
   ecclInfoDeviceAdaptors = 5,     /* none; those that can be used */
-  ecclInfoAlgorithms = 6          /* the collective's algorithms; those that ECCL_ALGO forces */
+  ecclInfoAlgorithms = 6          /* an algorithm of the collective; those that ECCL_ALGO forces */
 } ecclInfoTopic_t;
 
 /* No text is NULL. Fields may be appended. */
@@ -188,11 +185,13 @@ ecclResult_t ecclCommInitFromRuntime(ecclComm_t *comm, const ecclRuntime_t *runt
 /* Makes all ranks in this process. Drive them from a thread each, from streams, or in a group. */
 ecclResult_t ecclCommInitAll(ecclComm_t *comms, int nranks);
 /* A collective. Ranks of one `color` form a communicator, ordered by `key` and then by their rank
- * in `comm`. ECCL_SPLIT_NOCOLOR gives NULL. */
+ * in `comm`. ECCL_SPLIT_NOCOLOR gives NULL. `comm` may be revoked, if every rank has called
+ * ecclCommRevoke. */
 ecclResult_t ecclCommSplit(ecclComm_t comm, int color, int key, ecclComm_t *newcomm,
                            const ecclConfig_t *config);
 /* The communicator of this rank and `peer`, in which the lower of them is rank 0. The call is local
- * and `comm` owns the result. Its sends and receives match those of `comm`. */
+ * and `comm` owns the result. Its sends and receives match those of `comm`. On a pair,
+ * ecclCommFinalize only waits, ecclCommDestroy does nothing and ecclCommAbort only revokes. */
 ecclResult_t ecclCommPair(ecclComm_t comm, int peer, ecclComm_t *pair);
 
 ecclResult_t ecclCommCount(ecclComm_t comm, int *count);

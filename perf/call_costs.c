@@ -1,8 +1,9 @@
 /* What a stream adds to a short all-reduce, and what a group saves. Run it under mpirun. */
+#include "statistics.h"
+
 #include <eccl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 enum { CALLS = 1000, COUNT = 16, ROUNDS = 101 };
 enum way { BLOCKING, STREAMED, GROUPED, WAYS };
@@ -14,16 +15,10 @@ static void require(ecclResult_t result) {
     exit(EXIT_FAILURE); /* the library has logged the cause */
 }
 
-static double microseconds_now(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return (double)time.tv_sec * 1e6 + (double)time.tv_nsec * 1e-3;
-}
-
 /* Microseconds a call, on the slowest rank. */
 static double take_turn(enum way way, ecclComm_t comm, ecclStream_t stream) {
   require(ecclBarrier(comm, NULL));
-  double start = microseconds_now();
+  double start = seconds_now();
   if (way == GROUPED)
     require(ecclGroupStart());
   for (int i = 0; i < CALLS; i++) {
@@ -34,19 +29,9 @@ static double take_turn(enum way way, ecclComm_t comm, ecclStream_t stream) {
   }
   if (way == GROUPED)
     require(ecclGroupEnd());
-  double time = (microseconds_now() - start) / CALLS;
+  double time = 1e6 * (seconds_now() - start) / CALLS;
   require(ecclAllReduce(&time, &time, 1, ecclFloat64, ecclMax, comm, NULL));
   return time;
-}
-
-static int compare_doubles(const void *left, const void *right) {
-  double difference = *(const double *)left - *(const double *)right;
-  return (difference > 0) - (difference < 0);
-}
-
-static double median(double values[ROUNDS]) {
-  qsort(values, ROUNDS, sizeof *values, compare_doubles);
-  return values[ROUNDS / 2];
 }
 
 int main(void) {
@@ -70,11 +55,11 @@ int main(void) {
   }
   if (rank == 0) {
     printf("%d all-reduces of %zu bytes, microseconds a call\n", CALLS, sizeof *inputs);
-    printf("blocking                      %.3f\n", median(times[BLOCKING]));
-    printf("streamed, waited for at once  %.3f  (adds %.3f)\n", median(times[STREAMED]),
-           median(added));
-    printf("in one group                  %.3f  (%.2f of blocking)\n", median(times[GROUPED]),
-           median(shares));
+    printf("blocking                      %.3f\n", median(times[BLOCKING], ROUNDS));
+    printf("streamed, waited for at once  %.3f  (adds %.3f)\n", median(times[STREAMED], ROUNDS),
+           median(added, ROUNDS));
+    printf("in one group                  %.3f  (%.2f of blocking)\n",
+           median(times[GROUPED], ROUNDS), median(shares, ROUNDS));
   }
   require(ecclStreamDestroy(stream));
   require(ecclCommDestroy(comm));

@@ -20,11 +20,7 @@ static size_t wrong_from_one_source(const struct trial *trial, const struct reci
     pattern_of_input(&expected, recipe, (call->rank + call->nranks - 1) % call->nranks);
 
   size_t first = trial->collective->flow == FLOW_SCATTER ? call->offsets[call->rank] : 0;
-  /* In place, MPI leaves a reduced block at the start of the input. */
-  bool over_input =
-      library == LIBRARY_MPI && !trial->is_plain && call->in_place && trial->reduction;
-  return pattern_count_wrong(&expected, first, over_input ? call->send : call->recv,
-                             trial->recv_count);
+  return pattern_count_wrong(&expected, first, trial_result(trial, library), trial->recv_count);
 }
 
 static size_t wrong_from_each_rank(const struct trial *trial, const struct recipe *recipe) {

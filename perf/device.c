@@ -70,15 +70,13 @@ void device_download(const struct trial *trial) {
 
 static void call_through_host(const struct trial *trial) {
   const struct call *call = &trial->call;
-  bool plain = trial->is_plain;
   if (trial_sends(trial))
     copy(trial, call->send, on_device(trial, call->send), trial->send_count);
-  if (plain)
+  if (trial->is_plain)
     job_require(trial->collective->eccl(call));
   else
     trial->collective->mpi(call);
-  /* In place, MPI leaves a reduced block at the start of the input. */
-  const char *result = !plain && call->in_place && trial->reduction ? call->send : call->recv;
+  const char *result = trial_result(trial, LIBRARY_MPI);
   if (trial_receives(trial))
     copy(trial, on_device(trial, result), result, trial->recv_count);
 }

@@ -1,5 +1,6 @@
 /* All-reduce of 16-bit floats against float32, by eccl-perf's method. The types take turns, since
  * times from separate runs differ by more than the types do. Run it under mpirun. */
+#include "statistics.h"
 #include "timing.h"
 
 #include <stdio.h>
@@ -34,8 +35,8 @@ static void compare_types(struct trial *trial, const struct job *job, size_t byt
       speeds[type][round] /= speeds[0][round];
   }
   if (job->rank == 0)
-    printf(" %13.2f %8.2f %8.2f", timing_median(speeds[0], ROUNDS) / 1e9,
-           timing_median(speeds[1], ROUNDS), timing_median(speeds[2], ROUNDS));
+    printf(" %13.2f %8.2f %8.2f", median(speeds[0], ROUNDS) / 1e9, median(speeds[1], ROUNDS),
+           median(speeds[2], ROUNDS));
 }
 
 int main(int argc, char **argv) {

@@ -14,9 +14,9 @@ static void report_unwritable(const char *path) {
 
 /* Rank 0 opens the file before the run, so that a bad path costs no time. All ranks hear how it
  * went. */
-static bool open_output(const struct job *job, const char *path, const char *mode, FILE **file) {
+static bool open_output(const struct job *job, const char *path, FILE **file) {
   int opened = 1;
-  if (job->rank == 0 && path && !(*file = fopen(path, mode))) {
+  if (job->rank == 0 && path && !(*file = fopen(path, "w"))) {
     report_unwritable(path);
     opened = 0;
   }
@@ -25,8 +25,8 @@ static bool open_output(const struct job *job, const char *path, const char *mod
 }
 
 static bool close_output(FILE *file, const char *path) {
-  bool written = file && !ferror(file);
-  if (file && fclose(file) == 0 && written)
+  bool written = !ferror(file);
+  if (fclose(file) == 0 && written)
     return true;
   report_unwritable(path);
   return false;
@@ -34,7 +34,7 @@ static bool close_output(FILE *file, const char *path) {
 
 static int sweep(struct job *job, const struct options *options) {
   FILE *json = NULL;
-  if (!open_output(job, options->json_path, "w", &json))
+  if (!open_output(job, options->json_path, &json))
     return EXIT_USAGE;
 
   job_connect(job);
@@ -44,34 +44,32 @@ static int sweep(struct job *job, const struct options *options) {
   return right && saved ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-static bool save_tuning(const char *path, const char *text) {
-  FILE *file = fopen(path, "w");
-  if (file)
-    fputs(text, file);
-  bool saved = close_output(file, path);
-  if (saved)
+static bool publish_tuning(FILE *draft, const char *draft_path, const char *path, bool right) {
+  bool saved = close_output(draft, path) && right;
+  if (saved && rename(draft_path, path) == 0) {
     printf("#\n# To use these choices, set ECCL_TUNING_FILE=%s\n", path);
-  return saved;
+    return true;
+  }
+  if (saved)
+    fprintf(stderr, "eccl-perf: cannot write '%s': %s; the choices are in '%s'\n", path,
+            strerror(errno), draft_path);
+  else
+    remove(draft_path);
+  return false;
 }
 
 /* An earlier file is replaced only once the new one is complete. */
 static int tune(struct job *job, const struct options *options) {
+  char draft_path[PATH_MAX];
+  snprintf(draft_path, sizeof draft_path, "%s.new", options->tuning_path);
   FILE *draft = NULL;
-  char *text = NULL;
-  size_t length = 0;
-  if (!open_output(job, options->tuning_path, "a", &draft))
+  if (!open_output(job, draft_path, &draft))
     return EXIT_USAGE;
-  if (draft) {
-    fclose(draft);
-    draft = open_memstream(&text, &length);
-  }
 
   tune_prepare();
   job_connect(job);
   bool right = tune_run(job, options, draft);
-  bool saved = job->rank != 0 || (close_output(draft, options->tuning_path) && right &&
-                                  save_tuning(options->tuning_path, text));
-  free(text);
+  bool saved = !draft || publish_tuning(draft, draft_path, options->tuning_path, right);
   job_require(ecclCommDestroy(job->comm));
   return right && saved ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -275,8 +275,8 @@ static void check_combination(struct parser *parser) {
 
 enum options_verdict options_parse(struct options *options, int argc, char **argv, int rank,
                                    int nranks) {
-  *options = (struct options){.min_bytes = 32 << 20,
-                              .max_bytes = 32 << 20,
+  *options = (struct options){.min_bytes = DEFAULT_BYTES,
+                              .max_bytes = DEFAULT_BYTES,
                               .step_bytes = 1 << 20,
                               .step_factor = 1,
                               .timed_calls = TIMING_AUTOMATIC,

@@ -5,9 +5,9 @@
 #include "collective.h"
 #include "element.h"
 
-/* The sizes that --tune covers unless it is told otherwise. */
+#define DEFAULT_BYTES ((size_t)32 << 20)
+/* Unless it is told otherwise, --tune covers the sizes from this to the default. */
 #define TUNE_MIN_BYTES ((size_t)8)
-#define TUNE_MAX_BYTES ((size_t)32 << 20)
 
 struct options {
   const struct collective *collective; /* NULL to tune all */

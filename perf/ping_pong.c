@@ -1,11 +1,12 @@
 /* Usage: eccl-ping-pong BYTES:ROUND_TRIPS...
  * Two ranks pass a message back and forth, as fi_pingpong does: between separate, registered send
  * and receive buffers that are not rewritten. Prints each size and its microseconds one way. */
+#include "statistics.h"
+
 #include <eccl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #define WARM_UP_TRIPS 10
 
@@ -24,12 +25,6 @@ static _Noreturn void quit(const char *reason) {
 static void check(ecclResult_t result) {
   if (result != ecclSuccess)
     quit(ecclGetLastError(NULL));
-}
-
-static double microseconds_now(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return 1e6 * (double)now.tv_sec + 1e-3 * (double)now.tv_nsec;
 }
 
 static void play(const struct player *player, size_t trips) {
@@ -51,9 +46,9 @@ static double time_one_way(struct player *player, size_t trips) {
   check(ecclCommRegister(player->comm, memory, 2 * bytes, &handle));
 
   play(player, WARM_UP_TRIPS);
-  double start = microseconds_now();
+  double start = seconds_now();
   play(player, trips);
-  double time = (microseconds_now() - start) / (2 * (double)trips);
+  double time = 1e6 * (seconds_now() - start) / (2 * (double)trips);
 
   for (size_t i = 0; i < bytes; i++)
     if (player->in[i] != 2 - player->rank)

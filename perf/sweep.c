@@ -42,8 +42,7 @@ static void run_trial(struct sweep *sweep, size_t bytes) {
                       .root = trial->root,
                       .compared = options->compare && !obstacle,
                       .mpi_obstacle = obstacle};
-  int placements = trial->collective->traits & NEVER_IN_PLACE ? 1 : PLACEMENT_COUNT;
-  for (int placement = 0; placement < placements; placement++) {
+  for (int placement = 0; placement < trial_placements(trial); placement++) {
     trial_place(trial, placement == IN_PLACE);
     line.measurements[placement] = measure(trial, options, line.compared);
   }

@@ -2,10 +2,10 @@
 
 #include "device.h"
 #include "pattern.h"
+#include "statistics.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 /* From here up, an unchanged input would wait in the peer's cache and flatter direct reads. Below,
  * a clock or a barrier for each call would cost as much as the call. */
@@ -26,18 +26,12 @@ struct contest {
   bool batched;
 };
 
-static double now(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
-
 static void keep_slowest(double *seconds, size_t count) {
   MPI_Allreduce(MPI_IN_PLACE, seconds, (int)count, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
 }
 
 static double slowest_since(double start) {
-  double seconds = now() - start;
+  double seconds = seconds_now() - start;
   keep_slowest(&seconds, 1);
   return seconds;
 }
@@ -45,9 +39,9 @@ static double slowest_since(double start) {
 /* The second barrier keeps a rank that is done from disturbing one that is still being timed. */
 static double time_calls(struct trial *trial, enum library library, size_t calls) {
   MPI_Barrier(MPI_COMM_WORLD);
-  double start = now();
+  double start = seconds_now();
   trial_call(trial, library, calls);
-  double seconds = now() - start;
+  double seconds = seconds_now() - start;
   MPI_Barrier(MPI_COMM_WORLD);
   return seconds;
 }
@@ -89,7 +83,7 @@ static size_t calls_that_fill_a_turn(const struct contest *contest) {
   size_t calls = 1;
   for (int long_rounds = 0; long_rounds < (contest->batched ? 3 : 1);) {
     double unused[LIBRARY_COUNT];
-    double start = now();
+    double start = seconds_now();
     play_round(contest, 0, calls, unused);
     if (slowest_since(start) >= TURN_SECONDS * contest->libraries) {
       long_rounds++;
@@ -117,16 +111,6 @@ static bool needs_round(const struct contest *contest, size_t rounds, size_t tim
   if (rounds < LEAST_ROUNDS || rounds % 2)
     return true;
   return rounds < MOST_ROUNDS && slowest_since(start) < SECONDS_PER_LIBRARY * contest->libraries;
-}
-
-static int compare_doubles(const void *left, const void *right) {
-  double difference = *(const double *)left - *(const double *)right;
-  return (difference > 0) - (difference < 0);
-}
-
-double timing_median(double *values, size_t count) {
-  qsort(values, count, sizeof *values, compare_doubles);
-  return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
 static void choose_input(struct contest *contest) {
@@ -157,7 +141,7 @@ struct timing timing_measure(struct trial *trial, bool with_mpi, size_t warmup_c
   double eccl[MOST_ROUNDS];
   double mpi[MOST_ROUNDS];
   double ratios[MOST_ROUNDS];
-  double start = now();
+  double start = seconds_now();
   do {
     double seconds[LIBRARY_COUNT] = {0};
     play_round(&contest, timing.rounds, timing.calls_per_turn, seconds);
@@ -166,9 +150,9 @@ struct timing timing_measure(struct trial *trial, bool with_mpi, size_t warmup_c
     ratios[timing.rounds] = seconds[LIBRARY_MPI] / seconds[LIBRARY_ECCL];
   } while (needs_round(&contest, ++timing.rounds, timed_calls, start));
 
-  timing.seconds[LIBRARY_ECCL] = timing_median(eccl, timing.rounds);
-  timing.seconds[LIBRARY_MPI] = timing_median(mpi, timing.rounds);
-  timing.ratio = timing_median(ratios, timing.rounds);
+  timing.seconds[LIBRARY_ECCL] = median(eccl, timing.rounds);
+  timing.seconds[LIBRARY_MPI] = median(mpi, timing.rounds);
+  timing.ratio = median(ratios, timing.rounds);
   return timing;
 }
 
@@ -196,14 +180,14 @@ static void race_in_placement(struct trial *trial, struct entrant *entrants, int
     }
   }
   for (int i = 0; i < count; i++)
-    entrants[i].seconds += weight * timing_median(lanes[i].seconds, RACE_ROUNDS);
+    entrants[i].seconds += weight * median(lanes[i].seconds, RACE_ROUNDS);
   free(lanes);
 }
 
 void timing_race(struct trial *trial, struct entrant *entrants, int count, size_t timed_calls) {
   for (int i = 0; i < count; i++)
     entrants[i].seconds = 0;
-  int placements = trial->collective->traits & NEVER_IN_PLACE ? 1 : 2;
+  int placements = trial_placements(trial);
   for (int placement = 0; placement < placements; placement++) {
     trial_place(trial, placement > 0);
     race_in_placement(trial, entrants, count, timed_calls, 1.0 / placements);

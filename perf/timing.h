@@ -21,11 +21,9 @@ struct timing {
 struct timing timing_measure(struct trial *trial, bool with_mpi, size_t warmup_calls,
                              size_t timed_calls);
 
-/* Sorts the values. */
-double timing_median(double *values, size_t count);
-
+/* A communicator in a race, which is the same contest among several of ECCL alone. */
 struct entrant {
-  const char *name;
+  char name[32];
   ecclComm_t comm;
   bool has_retired;
   double seconds; /* for one call: the mean of in place and out of place */

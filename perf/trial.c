@@ -116,6 +116,10 @@ const char *trial_mpi_obstacle(const struct trial *trial) {
   return trial->total_count > INT_MAX ? "MPI's counts do not reach this size" : NULL;
 }
 
+int trial_placements(const struct trial *trial) {
+  return trial->collective->traits & NEVER_IN_PLACE ? 1 : 2;
+}
+
 void trial_place(struct trial *trial, bool in_place) {
   struct call *call = &trial->call;
   call->in_place = in_place;
@@ -147,6 +151,12 @@ void trial_call(struct trial *trial, enum library library, size_t calls) {
   }
   if (trial->device)
     device_finish(trial);
+}
+
+/* In place, MPI leaves a reduced block at the start of the input. */
+const char *trial_result(const struct trial *trial, enum library library) {
+  bool is_mpi = library == LIBRARY_MPI && !trial->is_plain;
+  return is_mpi && trial->call.in_place && trial->reduction ? trial->call.send : trial->call.recv;
 }
 
 bool trial_sends(const struct trial *trial) {

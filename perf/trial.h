@@ -39,11 +39,16 @@ void trial_close(struct trial *trial);
 /* Why MPI cannot run the trial, or NULL if it can. */
 const char *trial_mpi_obstacle(const struct trial *trial);
 
+/* Out of place, and then in place if the collective can be. */
+int trial_placements(const struct trial *trial);
 void trial_place(struct trial *trial, bool in_place);
 /* Sets the root of call number `number`. */
 void trial_choose_root(struct trial *trial, size_t number);
 /* Makes `calls` calls back to back. A root that is not fixed moves on between them. */
 void trial_call(struct trial *trial, enum library library, size_t calls);
+
+/* Where that library leaves the result on the host. */
+const char *trial_result(const struct trial *trial, enum library library);
 
 /* Whether this rank uses that buffer under the current root. */
 bool trial_sends(const struct trial *trial);

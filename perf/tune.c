@@ -30,24 +30,25 @@ void tune_prepare(void) {
   unsetenv("ECCL_ALGO");
 }
 
-static const char *algorithm_name(const struct collective *collective, int index) {
-  const char *name = NULL;
-  job_require(ecclGetAlgorithmName(collective->name, index, &name));
-  return name;
+static void list_algorithm(const ecclInfo_t *item, void *argument) {
+  struct tuner *tuner = argument;
+  if (strcmp(item->name, tuner->trial.collective->name) != 0)
+    return;
+  size_t index = (size_t)tuner->entrant_count++;
+  if (!(tuner->entrants = realloc(tuner->entrants, (index + 1) * sizeof *tuner->entrants)))
+    job_give_up("out of memory", "cannot list the algorithms");
+  tuner->entrants[index] = (struct entrant){0};
+  snprintf(tuner->entrants[index].name, sizeof tuner->entrants->name, "%s", item->value);
 }
 
 static void enter_algorithms(struct tuner *tuner) {
-  const struct collective *collective = tuner->trial.collective;
-  tuner->leader = NULL;
+  tuner->leader = tuner->entrants = NULL;
   tuner->entrant_count = 0;
-  while (algorithm_name(collective, tuner->entrant_count))
-    tuner->entrant_count++;
-  tuner->entrants = job_allocate((size_t)tuner->entrant_count, sizeof *tuner->entrants);
+  job_require(ecclGetInfo(ecclInfoAlgorithms, list_algorithm, tuner));
   for (int i = 0; i < tuner->entrant_count; i++) {
     struct entrant *entrant = &tuner->entrants[i];
     char choice[128];
-    entrant->name = algorithm_name(collective, i);
-    snprintf(choice, sizeof choice, "%s:%s", collective->name, entrant->name);
+    snprintf(choice, sizeof choice, "%s:%s", tuner->trial.collective->name, entrant->name);
     setenv("ECCL_ALGO", choice, true);
     job_require(ecclCommSplit(tuner->job->comm, 0, tuner->job->rank, &entrant->comm, NULL));
   }
@@ -119,8 +120,13 @@ static bool check_entrants(struct tuner *tuner) {
   for (int i = 0; i < tuner->entrant_count; i++) {
     const struct entrant *entrant = &tuner->entrants[i];
     tuner->trial.call.comm = entrant->comm;
-    if (entrant->has_retired ||
-        !check_trial(&tuner->trial, LIBRARY_ECCL, tuner->options->checked_calls))
+    uint64_t wrong = 0;
+    for (int placement = 0; !entrant->has_retired && placement < trial_placements(&tuner->trial);
+         placement++) {
+      trial_place(&tuner->trial, placement > 0);
+      wrong += check_trial(&tuner->trial, LIBRARY_ECCL, tuner->options->checked_calls);
+    }
+    if (!wrong)
       continue;
     right = false;
     if (tuner->job->rank == 0)
@@ -183,7 +189,7 @@ static bool tune_sizes(struct tuner *tuner) {
     }
     trial_close(trial);
   }
-  if (last_block && options->max_bytes < TUNE_MAX_BYTES)
+  if (last_block && options->max_bytes < DEFAULT_BYTES)
     write_rule(tuner, 2 * last_block, "auto");
   return right;
 }

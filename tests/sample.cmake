@@ -8,6 +8,15 @@ foreach(sample IN ITEMS
     "collectives chosen /shm/2"
     "collectives chosen /mixed/4"
     "collectives every_root /mixed/"
+    "collectives forced /shm/3"
+    "zero_copy chosen /shm/"
+    "zero_copy as_soon_as"
+    "large bypass /2"
+    "shortcuts"
+    "groups /2"
+    "threads /shm/"
+    "mismatches counts_differ /shm/2"
+    "deaths idle_ranks /mixed/"
     "messages"
     "streams")
   string(REGEX REPLACE "[ /]+" "." name "sample ${sample}")

@@ -12,6 +12,14 @@
 /* Communicators whose ranks outnumber this machine's cores. */
 static int crowded_comms;
 
+static void forget_in_child(void) {
+  crowded_comms = 0;
+}
+
+__attribute__((constructor)) static void prepare_for_forks(void) {
+  pthread_atfork(NULL, NULL, forget_in_child);
+}
+
 /* ---- Making and freeing ---- */
 
 static struct ecclComm *create_handle(struct context *context,
@@ -72,43 +80,17 @@ static ecclResult_t check_agreement(int size, const struct card *cards, struct e
   return ecclSuccess;
 }
 
-static double crowding_around(const struct card *centre, int size, const struct card *cards) {
-  struct census census = {0};
-  for (int rank = 0; rank < size; rank++)
-    if (cards[rank].host.machine == centre->host.machine)
-      census_add(&census, &cards[rank].host);
-  return census_crowding(&census);
-}
-
-static bool is_crowded_here(const struct mailbox *mailbox) {
-  return mailbox->size && crowding_around(&mailbox->card, mailbox->size, mailbox->cards) > 1;
-}
-
 static void count_crowded(const struct mailbox *mailbox, int change) {
-  crowded_comms += is_crowded_here(mailbox) ? change : 0;
+  crowded_comms += mailbox->size && mailbox_crowding(mailbox, mailbox->rank) > 1 ? change : 0;
   backoff_set_crowded(crowded_comms > 0);
-}
-
-static void log_transports(const struct mailbox *mailbox) {
-  for (int i = 0; i < TRANSPORT_COUNT && log_enabled(LOG_INFO); i++) {
-    int peers = 0;
-    for (int peer = 0; peer < mailbox->size; peer++)
-      peers += peer != mailbox->rank && mailbox_transport(mailbox, peer) == transports[i];
-    if (peers)
-      LOG(LOG_INFO, "rank %d reaches %d of its peers over %s", mailbox->rank, peers,
-          transports[i]->name);
-  }
 }
 
 static ecclResult_t lay_out(struct ecclComm *comm, double crowding, struct error *error) {
   const struct context *context = comm->context;
   const struct mailbox *mailbox = &context->family->mailbox;
   uint64_t *hosts = malloc((size_t)context->size * sizeof *hosts);
-  for (int rank = 0; hosts && rank < context->size; rank++) {
-    const struct card *card = &mailbox->cards[context_family_rank(context, rank)];
-    const struct transport *local = transport_between(&mailbox->choice, card, card);
-    hosts[rank] = local && !local->is_network ? card->host.memory : card->mailbox;
-  }
+  for (int rank = 0; hosts && rank < context->size; rank++)
+    hosts[rank] = mailbox_island_of(mailbox, context_family_rank(context, rank));
   bool made = hosts && layout_init(&comm->selector.layout, context->size, hosts, crowding);
   free(hosts);
   return made ? ecclSuccess : error_no_memory(error);
@@ -124,9 +106,8 @@ ecclResult_t comm_bind(struct ecclComm *comm, int rank, int size, const struct c
   count_crowded(&family->mailbox, +1);
   LOG(LOG_INFO, "rank %d of %d in communicator \"%s\" reduces with %s kernels", rank, size,
       family->name, reduce_isa_name());
-  log_transports(&family->mailbox);
   /* Rank 0's machine stands for all, so that every rank makes the same choices. */
-  double own_crowding = crowding_around(&cards[0], size, cards);
+  double own_crowding = mailbox_crowding(&family->mailbox, 0);
   return lay_out(comm, own_crowding > crowding ? own_crowding : crowding, error);
 }
 
@@ -217,30 +198,7 @@ ecclResult_t ecclCommPair(ecclComm_t comm, int peer, ecclComm_t *pair) {
   return result ? report_rejection(__func__, comm, &error) : ecclSuccess;
 }
 
-/* ---- Queries ---- */
-
-ecclResult_t ecclCommCount(ecclComm_t comm, int *count) {
-  REQUIRE(NULL, comm);
-  REQUIRE(comm, count);
-  *count = comm->context->size;
-  return ecclSuccess;
-}
-
-ecclResult_t ecclCommUserRank(ecclComm_t comm, int *rank) {
-  REQUIRE(NULL, comm);
-  REQUIRE(comm, rank);
-  *rank = comm->context->rank;
-  return ecclSuccess;
-}
-
-ecclResult_t ecclCommGetAsyncError(ecclComm_t comm, ecclResult_t *error) {
-  REQUIRE(NULL, comm);
-  REQUIRE(comm, error);
-  library_lock();
-  *error = comm->context->error.result;
-  library_unlock();
-  return ecclSuccess;
-}
+/* ---- Deadlines and ending ---- */
 
 ecclResult_t ecclCommSetTimeout(ecclComm_t comm, int timeoutMs) {
   REQUIRE(NULL, comm);
@@ -255,8 +213,6 @@ ecclResult_t ecclCommSetTimeout(ecclComm_t comm, int timeoutMs) {
   return ecclSuccess;
 }
 
-/* ---- Ending ---- */
-
 ecclResult_t ecclCommRevoke(ecclComm_t comm, int flags) {
   REQUIRE(NULL, comm);
   struct error error;
@@ -265,6 +221,7 @@ ecclResult_t ecclCommRevoke(ecclComm_t comm, int flags) {
   if (flags || comm_check_generation(comm, &error))
     return report_rejection(__func__, comm, &error);
   library_lock();
+  comm->is_revoked_here = comm->owner == comm;
   failure_revoke(comm->context, "revoked the communicator");
   progress_hand_over();
   library_unlock();

@@ -22,6 +22,7 @@ struct ecclComm {
   unsigned generation;
   int references;
   bool finalized;
+  bool is_revoked_here;         /* by ecclCommRevoke */
   uint32_t batched_collectives; /* in the batch that is being issued */
   struct leg *first_leg;        /* in the device job that is being prepared */
   struct list created_ops;

@@ -143,8 +143,10 @@ static struct context *wait_context(const struct wait *wait) {
 static ecclResult_t await(struct record *record, int64_t deadline, struct error *error) {
   if (record->stream) {
     TRY(stream_check(record->stream, error));
-    if (!deadline)
+    if (!deadline) {
+      progress_expedite();
       return ecclInProgress;
+    }
     TRY(progress_check_may_block(error));
     struct record_wait waiting = {{is_reached, wait_context, NULL, deadline}, record};
     if (!progress_wait(&waiting.wait))

@@ -5,22 +5,24 @@
 #include "bootstrap/pmix_client.h"
 #include "bootstrap/root.h"
 
-static ecclResult_t join_through_pmix(struct setup *setup, struct error *error) {
-  struct pmix_parcel parcel = {0};
-  if (setup->init.rank == 0)
-    root_start(&setup->settings, &parcel.id, &parcel.error);
-  struct patience patience = {.deadline = clock_deadline(clock_now(), setup->options.timeout_ms),
+/* How long a rank that has failed waits for the id, with which it can tell the others. */
+#define FAILED_RANK_TIMEOUT_MS 10000
+
+static ecclResult_t broadcast(void *argument, struct invitation *invitation, struct error *error) {
+  const struct setup *setup = argument;
+  int timeout_ms = setup->error.result ? FAILED_RANK_TIMEOUT_MS : setup->options.timeout_ms;
+  struct patience patience = {.deadline = clock_deadline(clock_now(), timeout_ms),
                               .idle = setup->options.idle};
-  TRY(pmix_broadcast(&parcel, &patience, error));
-  if (parcel.error.result == ecclSuccess) {
-    setup->init.id = parcel.id;
+  return pmix_broadcast(invitation, &patience, error);
+}
+
+static ecclResult_t join_through_pmix(struct setup *setup, struct error *error) {
+  ecclResult_t result = init_share_id(setup, broadcast, setup, error);
+  if (result == ecclSuccess)
     TRY(init_join(setup, error));
-  }
-  pmix_settle();
-  *error = parcel.error;
-  if (error->result && setup->init.rank != 0)
-    error_describe(error, ecclRemoteError, "rank 0 failed during start-up: %s", error->text);
-  return error->result;
+  if (result == ecclSuccess || result == ecclRemoteError || setup->error.result)
+    pmix_settle();
+  return result;
 }
 
 static ecclResult_t join_launch(struct setup *setup, struct error *error) {
@@ -32,19 +34,19 @@ static ecclResult_t join_launch(struct setup *setup, struct error *error) {
   LOG(LOG_INFO, "this is rank %d of %d under %s", launch.rank, launch.size, launch.launcher);
   setup->init.rank = launch.rank;
   setup->init.size = launch.size;
-  if (launch.size == 1)
-    TRY(root_start(settings, &setup->init.id, error));
-  else if (launch.has_pmix)
+  if (launch.size > 1 && launch.has_pmix)
     return join_through_pmix(setup, error);
-  else if (*settings->comm_id)
+  if (launch.size > 1 && *settings->comm_id)
     TRY(id_from_settings(settings, &setup->init.id, error));
-  else
+  else if (launch.size > 1)
     return error_set(error, ecclInvalidUsage,
                      "%s started %d ranks but cannot pass an id between them%s%s; set "
                      "ECCL_COMM_ID=host:port on all, with the host of rank 0 and a free port there",
                      launch.launcher, launch.size, launch.pmix_failure.result ? ": " : "",
                      launch.pmix_failure.text);
-  return init_join(setup, error);
+  else if (!setup->error.result)
+    TRY(root_start(settings, &setup->init.id, error));
+  return setup->error.result ? init_withdraw(setup, &setup->error) : init_join(setup, error);
 }
 
 /* Calls pair up across the ranks by their order, which calls at the same time do not have. */
@@ -60,12 +62,11 @@ static ecclResult_t join_alone(struct setup *setup, struct error *error) {
 
 ecclResult_t ecclCommInitFromEnv(ecclComm_t *comm, const ecclConfig_t *config) {
   struct setup setup = {.call = __func__, .run = join_alone, .result = comm};
-  struct error error;
-  if (comm)
-    *comm = NULL;
-  else
-    error_describe(&error, ecclInvalidArgument, "comm is NULL");
-  if (!comm || setup_configure(&setup, config, &error))
-    return group_reject(__func__, NULL, false, &error);
-  return group_set_up(&setup);
+  init_configure(&setup, config);
+  if (!setup.error.result)
+    return group_set_up(&setup);
+  /* It goes only as far as to tell the other ranks. */
+  struct error ignored;
+  join_alone(&setup, &ignored);
+  return group_reject(__func__, NULL, false, &setup.error);
 }

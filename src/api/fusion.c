@@ -118,7 +118,7 @@ void fusion_drop(struct fusion *fusion) {
 }
 
 static void copy_inputs(const struct operation *part) {
-  char *place = part->request.owner;
+  char *place = part->fused_place;
   if (part->request.call.input != place)
     memcpy(place, part->request.call.input, bytes_of(part));
   place += bytes_of(part);
@@ -127,7 +127,7 @@ static void copy_inputs(const struct operation *part) {
 }
 
 static void copy_results(const struct operation *part) {
-  const char *place = part->request.owner;
+  const char *place = part->fused_place;
   if (part->request.call.output != place)
     memcpy(part->request.call.output, place, bytes_of(part));
   place += bytes_of(part);
@@ -191,7 +191,7 @@ bool fusion_submit(struct list *operations, struct operation *first,
     fusion->parts[i] = part;
     part->fusion = fusion;
     part->request.done = done;
-    part->request.owner = place;
+    part->fused_place = place;
     place += bytes_with_riders(part);
   }
   describe_whole(fusion, first, bytes);
@@ -201,8 +201,8 @@ bool fusion_submit(struct list *operations, struct operation *first,
 
 void *fusion_keep_in_place(struct operation *part) {
   part->fusion->references++;
-  part->request.call.input = part->request.call.output = part->request.owner;
-  return part->request.owner;
+  part->request.call.input = part->request.call.output = part->fused_place;
+  return part->fused_place;
 }
 
 void fusion_start(struct operation *part) {

@@ -72,8 +72,6 @@ static ecclResult_t grow_as_member(struct setup *setup, struct error *error) {
 }
 
 static ecclResult_t run_grow(struct setup *setup, struct error *error) {
-  if (!setup->parent)
-    return init_join(setup, error);
   library_lock();
   comm_hold(setup->parent);
   library_unlock();
@@ -111,13 +109,17 @@ static ecclResult_t check_grow(struct setup *setup, const ecclUniqueId *id, stru
 ecclResult_t ecclCommGrow(ecclComm_t comm, int nranks, const ecclUniqueId *id, int rank,
                           ecclComm_t *newcomm, const ecclConfig_t *config) {
   struct setup setup = {.call = __func__,
-                        .run = run_grow,
+                        .run = comm ? run_grow : init_join,
                         .result = newcomm,
                         .parent = comm,
                         .is_collective = comm != NULL,
                         .init = {.rank = rank, .size = nranks}};
   struct error error;
-  if (check_grow(&setup, id, &error) || setup_configure(&setup, config, &error))
+  if (check_grow(&setup, id, &error))
     return group_reject(__func__, comm, true, &error);
-  return group_set_up(&setup);
+  if (setup_configure(&setup, config, &error) == ecclSuccess)
+    return group_set_up(&setup);
+  if (!comm)
+    init_withdraw(&setup, &error);
+  return group_reject(__func__, comm, true, &error);
 }

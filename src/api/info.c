@@ -1,11 +1,10 @@
-/* What the library finds on this host, and which way it reaches a peer. */
-#include "api/comm.h"
+/* What the library finds on this host. */
 #include "api/report.h"
-#include "base/lock.h"
 #include "collectives/algorithm.h"
+#include "collectives/preferences.h"
 #include "device/registry.h"
 #include "reduce/isa.h"
-#include "transport/ofi/ofi.h"
+#include "transport/transport.h"
 
 #include <stdio.h>
 
@@ -25,35 +24,17 @@ static ecclResult_t list_transports(const struct listing *listing, struct error 
   for (int i = 0; i < TRANSPORT_COUNT; i++)
     show(listing, (ecclInfo_t){transports[i]->name, "",
                                transports[i]->is_network ? "between hosts" : "within a host",
-                               memchr(choice.indices, i, choice.count) != NULL});
+                               transport_is_allowed(&choice, transports[i])});
   return ecclSuccess;
 }
 
-struct provider_listing {
-  const struct listing *listing;
-  bool is_allowed, has_chosen;
-};
-
-static void show_provider(const ecclInfo_t *item, void *argument) {
-  struct provider_listing *providers = argument;
-  providers->has_chosen |= item->active;
-  show(providers->listing, (ecclInfo_t){item->name, item->value, item->description,
-                                        item->active && providers->is_allowed});
-}
-
 static ecclResult_t list_fabric_providers(const struct listing *listing, struct error *error) {
-  const struct settings *settings = &listing->settings;
   struct transport_choice choice;
-  struct endpoint endpoint;
-  TRY(transport_parse(settings->transports, &choice, error));
-  TRY(endpoint_discover(settings, 0, &endpoint, error));
-  struct provider_listing providers = {listing, transport_is_allowed(&choice, &ofi_transport),
-                                       false};
-  ofi_visit_providers(settings, transport_is_allowed(&choice, &tcp_transport), &endpoint,
-                      show_provider, &providers);
-  if (providers.is_allowed && *settings->fabric_provider && !providers.has_chosen)
-    return settings_reject(error, "ECCL_OFI_PROVIDER", settings->fabric_provider,
-                           "a provider that libfabric offers on a usable interface");
+  TRY(transport_parse(listing->settings.transports, &choice, error));
+  for (int i = 0; i < TRANSPORT_COUNT; i++)
+    if (transports[i]->visit_providers)
+      TRY(transports[i]->visit_providers(&listing->settings, &choice, listing->visit,
+                                         listing->argument, error));
   return ecclSuccess;
 }
 
@@ -77,14 +58,9 @@ static ecclResult_t list_algorithms(const struct listing *listing, struct error 
   TRY(preferences_parse(listing->settings.algorithms, &preferences, error));
   for (int collective = 0; collective < COLLECTIVES; collective++) {
     const struct algorithm *const *algorithms = algorithm_table[collective];
-    char names[SETTING_TEXT_SIZE] = "";
     for (int i = 0; algorithms[i]; i++)
-      settings_list_name(names, algorithms[i]->name);
-    int forced = preferences.forced[collective];
-    char choice[64] = "";
-    if (forced)
-      snprintf(choice, sizeof choice, "%s is forced", algorithms[forced - 1]->name);
-    show(listing, (ecclInfo_t){collective_traits[collective].name, names, choice, forced != 0});
+      show(listing, (ecclInfo_t){collective_traits[collective].name, algorithms[i]->name, "",
+                                 preferences.forced[collective] == i + 1});
   }
   return ecclSuccess;
 }
@@ -118,23 +94,4 @@ ecclResult_t ecclGetInfo(ecclInfoTopic_t topic, ecclInfoVisitor_t visit, void *a
   struct listing listing = {.visit = visit, .argument = arg};
   struct error error;
   return list(topic, &listing, &error) ? report_rejection(__func__, NULL, &error) : ecclSuccess;
-}
-
-static ecclResult_t find_transport(ecclComm_t comm, int peer, const char **name,
-                                   struct error *error) {
-  const struct context *context = comm->context;
-  TRY(comm_check_generation(comm, error));
-  TRY(comm_check_peer(comm, peer, error));
-  *name = mailbox_transport(&context->family->mailbox, context_family_rank(context, peer))->name;
-  return ecclSuccess;
-}
-
-ecclResult_t ecclCommGetTransport(ecclComm_t comm, int peer, const char **name) {
-  REQUIRE(NULL, comm);
-  REQUIRE(comm, name);
-  struct error error;
-  library_lock();
-  ecclResult_t result = find_transport(comm, peer, name, &error);
-  library_unlock();
-  return result ? report_rejection(__func__, comm, &error) : ecclSuccess;
 }

@@ -48,6 +48,34 @@ ecclResult_t init_withdraw(const struct setup *setup, const struct error *reason
   return reason->result;
 }
 
+void init_configure(struct setup *setup, const ecclConfig_t *config) {
+  setup_configure(setup, config, &setup->error);
+  if (setup->result)
+    *setup->result = NULL;
+  else
+    error_describe(&setup->error, ecclInvalidArgument, "comm is NULL");
+}
+
+ecclResult_t init_share_id(struct setup *setup, invitation_broadcast *broadcast, void *argument,
+                           struct error *error) {
+  struct error *own = &setup->error;
+  struct invitation invitation = {0};
+  if (setup->init.rank == 0 && (own->result || root_start(&setup->settings, &invitation.id, own)))
+    error_describe(&invitation.error, own->result, "%s", own->text);
+  ecclResult_t result = broadcast(argument, &invitation, error);
+  setup->init.id = invitation.id;
+  if (result != ecclSuccess)
+    root_dismiss(&invitation.id);
+  else if (invitation.error.result)
+    result = error_set(error, ecclRemoteError, "rank 0 failed during start-up: %.*s",
+                       ERROR_TEXT_SIZE - 1, invitation.error.text);
+  else if (own->result)
+    init_withdraw(setup, own);
+  if (own->result)
+    *error = *own;
+  return own->result ? own->result : result;
+}
+
 ecclResult_t init_join(struct setup *setup, struct error *error) {
   struct joining joining = {.setup = setup};
   library_lock();

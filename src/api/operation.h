@@ -15,6 +15,7 @@ struct operation {
   struct job *job;
   struct leg *leg;       /* on a device stream */
   struct fusion *fusion; /* carries it, in place of its own request */
+  char *fused_place;     /* in that */
   size_t fused_bytes;    /* of the whole that would carry it, up to its own end */
   struct riders *riders; /* see fusion_add_rider; or NULL */
 };

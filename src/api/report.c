@@ -20,6 +20,10 @@ ecclResult_t report_rejection(const char *call, ecclComm_t comm, const struct er
   return error->result;
 }
 
+ecclResult_t report_wait(const char *call, ecclResult_t result, const struct error *error) {
+  return result == ecclSuccess || result == ecclInProgress ? result : report_outcome(call, error);
+}
+
 ecclResult_t report_null(const char *call, ecclComm_t comm, const char *argument) {
   struct error error;
   error_describe(&error, ecclInvalidArgument, "%s is NULL", argument);
@@ -58,9 +62,10 @@ ecclResult_t ecclLog(ecclLogLevel_t level, const char *text) {
     error_describe(&error, ecclInvalidArgument, "level %d is no ecclLogLevel_t", (int)level);
     return report_rejection(__func__, NULL, &error);
   }
-  /* No communicator may have read them yet. After a bad one the log stays as it was. */
+  /* After a bad setting the log stays as it was. */
   struct settings settings;
-  settings_read(&settings, &error);
+  if (!log_is_configured)
+    settings_read(&settings, &error);
   LOG((enum log_level)level, "%s", text);
   return ecclSuccess;
 }

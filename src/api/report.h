@@ -14,6 +14,8 @@ ecclResult_t report_rejection(const char *call, ecclComm_t comm, const struct er
     __attribute__((cold));
 ecclResult_t report_null(const char *call, ecclComm_t comm, const char *argument)
     __attribute__((cold));
+/* As report_outcome, for a wait: it passes ecclSuccess and ecclInProgress through. */
+ecclResult_t report_wait(const char *call, ecclResult_t result, const struct error *error);
 
 /* Returns from a public call if one of its arguments is NULL. */
 #define REQUIRE(comm, argument)                                                                    \

@@ -31,7 +31,8 @@ struct setup {
   struct setup *next;
   pthread_t thread;
   bool has_thread;
-  struct error error;
+
+  struct error error; /* of its configuration, and then of its run in a group */
 };
 
 /* Reads the settings, and fills the options from the config, the parent and those. */

@@ -1,7 +1,7 @@
-/* A shrink is an initialisation among the survivors, whose id travels through their council. */
+#include "api/shrink.h"
+
 #include "api/group.h"
 #include "api/init.h"
-#include "api/report.h"
 #include "base/lock.h"
 #include "bootstrap/root.h"
 #include "engine/council.h"
@@ -12,27 +12,6 @@
 
 /* A failed rendezvous knows only who gave up. This is the council's time to learn why. */
 #define INQUEST_TIME (700 * MILLISECOND)
-
-ecclResult_t ecclCommGetFailedRanks(ecclComm_t comm, int *ranks, int capacity, int *count) {
-  REQUIRE(NULL, comm);
-  REQUIRE(comm, count);
-  if (capacity > 0)
-    REQUIRE(comm, ranks);
-  if (capacity < 0) {
-    struct error error;
-    error_describe(&error, ecclInvalidArgument, "capacity is %d", capacity);
-    return report_rejection(__func__, comm, &error);
-  }
-  *count = 0;
-  library_lock();
-  const struct context *context = comm->context;
-  for (int rank = 0; rank < context->size; rank++)
-    if (context->family->departures.fates[context_family_rank(context, rank)] == FATE_DEAD &&
-        (*count)++ < capacity)
-      ranks[*count - 1] = rank;
-  library_unlock();
-  return ecclSuccess;
-}
 
 struct shrink {
   struct setup *setup;
@@ -156,7 +135,7 @@ static ecclResult_t convene(struct shrink *shrink, int *survivors, struct error 
   return council_open(council, error);
 }
 
-static ecclResult_t run_shrink(struct setup *setup, struct error *error) {
+ecclResult_t shrink_run(struct setup *setup, struct error *error) {
   struct shrink shrink = {.setup = setup, .patience.idle = setup->options.idle};
   int *survivors = malloc((size_t)setup->parent->context->size * sizeof *survivors);
   library_lock();
@@ -201,7 +180,7 @@ static ecclResult_t check_shrink(struct setup *setup, const int *excluded, int c
 
 ecclResult_t ecclCommShrink(ecclComm_t comm, const int *excluded, int nexcluded,
                             ecclComm_t *newcomm, const ecclConfig_t *config, int flags) {
-  struct setup setup = {.call = __func__, .run = run_shrink, .result = newcomm, .parent = comm};
+  struct setup setup = {.call = __func__, .run = shrink_run, .result = newcomm, .parent = comm};
   struct error error;
   if (check_shrink(&setup, excluded, nexcluded, flags, &error) ||
       setup_configure(&setup, config, &error))

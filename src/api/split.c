@@ -1,5 +1,6 @@
 /* A split swaps cards over its parent, where an initialisation would go to the root of an id. */
 #include "api/group.h"
+#include "api/shrink.h"
 #include "base/lock.h"
 #include "engine/failure.h"
 
@@ -44,6 +45,9 @@ static ecclResult_t bind_to_color(struct split *split, struct error *error) {
 /* The others are inside the split, and would wait for this rank until their deadline. */
 static ecclResult_t fail_parent(struct ecclComm *parent, struct error *error) {
   struct error shared;
+  /* That result would promise a parent that is still usable. */
+  if (error->result == ecclInvalidArgument)
+    error->result = ecclInvalidUsage;
   error_describe(&shared, error->result, "rank %d could not split: %s",
                  parent->context->family->parent.rank, error->text);
   if (!parent->context->family->closed)
@@ -94,6 +98,24 @@ static ecclResult_t run_split(struct setup *setup, struct error *error) {
   return result;
 }
 
+/* A revoked parent runs no collective, so a copy of it is split instead. */
+static ecclResult_t run_split_or_copy(struct setup *setup, struct error *error) {
+  library_lock();
+  bool is_revoked = setup->parent->is_revoked_here;
+  library_unlock();
+  if (!is_revoked)
+    return run_split(setup, error);
+  struct setup of_copy = *setup;
+  struct setup copying = *setup;
+  copying.result = &of_copy.parent;
+  TRY(shrink_run(&copying, error));
+  ecclResult_t result = run_split(&of_copy, error);
+  library_lock();
+  comm_close(of_copy.parent);
+  library_unlock();
+  return result;
+}
+
 static ecclResult_t check_split(struct setup *setup, const ecclConfig_t *config,
                                 struct error *error) {
   if (!setup->parent || !setup->result)
@@ -109,7 +131,7 @@ static ecclResult_t check_split(struct setup *setup, const ecclConfig_t *config,
 ecclResult_t ecclCommSplit(ecclComm_t comm, int color, int key, ecclComm_t *newcomm,
                            const ecclConfig_t *config) {
   struct setup setup = {.call = __func__,
-                        .run = run_split,
+                        .run = run_split_or_copy,
                         .result = newcomm,
                         .parent = comm,
                         .is_collective = true,

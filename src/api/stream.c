@@ -113,10 +113,6 @@ ecclResult_t deadline_after(int timeout_ms, int64_t *deadline, struct error *err
   return ecclSuccess;
 }
 
-ecclResult_t report_wait(const char *call, ecclResult_t result, const struct error *error) {
-  return result == ecclSuccess || result == ecclInProgress ? result : report_outcome(call, error);
-}
-
 static ecclResult_t synchronize(const char *call, ecclStream_t stream, int64_t deadline) {
   if (!stream)
     return ecclSuccess;

@@ -54,7 +54,5 @@ ecclResult_t stream_synchronize(struct ecclStream *stream, int64_t deadline, str
 
 /* The deadline of a timed wait. */
 ecclResult_t deadline_after(int timeout_ms, int64_t *deadline, struct error *error);
-/* What a public call returns for the result of a wait or query. Without the lock. */
-ecclResult_t report_wait(const char *call, ecclResult_t result, const struct error *error);
 
 #endif

@@ -1,5 +1,7 @@
 /* The library lock guards every communicator, stream and link of the process. It is held for
- * bookkeeping only: bulk copies, arithmetic, waits and user code all run outside it. */
+ * bookkeeping only: bulk copies, arithmetic, waits and user code run outside it. Four bounded waits
+ * keep it: the spin of a direct path, the goodbye to the last peers, the ending of a fabric read
+ * that has failed, and the turn to extend a trace file. */
 #ifndef ECCL_BASE_LOCK_H
 #define ECCL_BASE_LOCK_H
 

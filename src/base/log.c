@@ -14,6 +14,7 @@
 
 const char *const log_level_names[LOG_LEVELS] = {"error", "warn", "info", "trace"};
 atomic_int log_threshold = LOG_WARN;
+atomic_bool log_is_configured;
 
 static pthread_mutex_t pattern_mutex = PTHREAD_MUTEX_INITIALIZER;
 static char current_pattern[PATH_MAX];
@@ -46,6 +47,7 @@ ecclResult_t log_configure(enum log_level level, const char *file_pattern, struc
   snprintf(current_pattern, sizeof current_pattern, "%s", file_pattern);
   pthread_mutex_unlock(&pattern_mutex);
   atomic_store(&log_threshold, level);
+  atomic_store(&log_is_configured, true);
   return ecclSuccess;
 }
 

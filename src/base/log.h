@@ -17,6 +17,7 @@ enum log_level {
 
 extern const char *const log_level_names[LOG_LEVELS];
 extern atomic_int log_threshold;
+extern atomic_bool log_is_configured;
 
 /* An empty `file_pattern` means standard error; in any other, %h is the host and %p the pid. */
 ecclResult_t log_configure(enum log_level level, const char *file_pattern, struct error *error);

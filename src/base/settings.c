@@ -68,39 +68,39 @@ static bool parse_ports(const char *text, void *field) {
 static const struct setting {
   const char *name;
   const char *fallback;
-  const char *accepted;
+  const char *accepted; /* NULL for text, which the room that owns it checks */
   bool (*parse)(const char *text, void *field);
   size_t field;
   const char *meaning; /* also in docs/settings.md */
 } table[] = {
     {"ECCL_DEBUG", "warn", "error, warn, info or trace", parse_level, FIELD(log_level),
      "How much is logged"},
-    {"ECCL_DEBUG_FILE", "", "a file name", parse_text, FIELD(log_file),
+    {"ECCL_DEBUG_FILE", "", NULL, parse_text, FIELD(log_file),
      "Where the log goes instead of standard error; %h stands for the host and %p for the process"},
-    {"ECCL_TRANSPORT", "", "a list of transports", parse_text, FIELD(transports),
+    {"ECCL_TRANSPORT", "", NULL, parse_text, FIELD(transports),
      "The transports that may be used, in order of preference"},
-    {"ECCL_OFI_PROVIDER", "", "a libfabric provider", parse_text, FIELD(fabric_provider),
+    {"ECCL_OFI_PROVIDER", "", NULL, parse_text, FIELD(fabric_provider),
      "The libfabric provider; without one, ofi is chosen only for RDMA hardware"},
-    {"ECCL_SOCKET_IFNAME", "", "a list of interfaces", parse_text, FIELD(interfaces),
+    {"ECCL_SOCKET_IFNAME", "", NULL, parse_text, FIELD(interfaces),
      "Prefixes of the network interfaces to use; a leading ^ excludes them, and = wants whole "
      "names"},
     {"ECCL_PORT_RANGE", "", "a range of ports such as 40000-40999", parse_ports, FIELD(ports),
      "The TCP ports to listen on"},
-    {"ECCL_COMM_ID", "", "host:port", parse_text, FIELD(comm_id),
+    {"ECCL_COMM_ID", "", NULL, parse_text, FIELD(comm_id),
      "Where rank 0 meets the others, for launches that cannot pass an id"},
-    {"ECCL_TOKEN", "", "a secret", parse_text, FIELD(token),
+    {"ECCL_TOKEN", "", NULL, parse_text, FIELD(token),
      "A secret that ranks must show to join at ECCL_COMM_ID"},
-    {"ECCL_HOSTID", "", "a name", parse_text, FIELD(host_id),
+    {"ECCL_HOSTID", "", NULL, parse_text, FIELD(host_id),
      "The identity of this host, so that one machine can stand for several"},
     {"ECCL_TIMEOUT", "1800", "seconds, or 0 for none", parse_seconds, FIELD(timeout_ms),
      "How long a call may go without progress before it fails"},
     {"ECCL_DETERMINISTIC", "0", "1/0, true/false, on/off or yes/no", parse_switch,
      FIELD(deterministic), "Reduce in rank order, whatever the size, transport and placement"},
-    {"ECCL_ALGO", "", "a list of algorithms", parse_text, FIELD(algorithms),
+    {"ECCL_ALGO", "", NULL, parse_text, FIELD(algorithms),
      "Algorithms to use instead of the fastest, each as name or collective:name"},
-    {"ECCL_TUNING_FILE", "", "a file name", parse_text, FIELD(tuning_file),
+    {"ECCL_TUNING_FILE", "", NULL, parse_text, FIELD(tuning_file),
      "A file of measured choices among the algorithms"},
-    {"ECCL_TRACE_FILE", "", "a file name", parse_text, FIELD(trace_file),
+    {"ECCL_TRACE_FILE", "", NULL, parse_text, FIELD(trace_file),
      "Where to write a timeline that Perfetto opens"},
     {"ECCL_FORCE_STAGING", "0", "1/0, true/false, on/off or yes/no", parse_switch,
      FIELD(always_stages), "Copy device buffers even where the host can address them"},
@@ -152,18 +152,28 @@ static void warn_of_unknown_names(void) {
       warn_if_unknown(*variable);
 }
 
+static ecclResult_t read_setting(const struct setting *setting, struct settings *settings,
+                                 struct error *error) {
+  const char *given = getenv(setting->name);
+  if (given && strlen(given) >= SETTING_TEXT_SIZE)
+    return error_set(error, ecclInvalidArgument, "%s is longer than %d characters", setting->name,
+                     SETTING_TEXT_SIZE - 1);
+  char value[SETTING_TEXT_SIZE] = "";
+  if (given)
+    settings_next_item(&given, '\0', value);
+  if (!setting->parse(*value ? value : setting->fallback, (char *)settings + setting->field))
+    return settings_reject(error, setting->name, value, setting->accepted);
+  return ecclSuccess;
+}
+
 ecclResult_t settings_read(struct settings *settings, struct error *error) {
-  for (const struct setting *setting = table; setting < table + ARRAY_LENGTH(table); setting++) {
-    const char *given = getenv(setting->name);
-    if (given && strlen(given) >= SETTING_TEXT_SIZE)
-      return error_set(error, ecclInvalidArgument, "%s is longer than %d characters", setting->name,
-                       SETTING_TEXT_SIZE - 1);
-    char value[SETTING_TEXT_SIZE] = "";
-    if (given)
-      settings_next_item(&given, '\0', value);
-    if (!setting->parse(*value ? value : setting->fallback, (char *)settings + setting->field))
-      return settings_reject(error, setting->name, value, setting->accepted);
-  }
+  /* A bad one does not stop the reading, so that a rank can still find its peers to tell them.
+   * Backwards, so that the first bad one is reported. */
+  bool are_sound = true;
+  for (size_t i = ARRAY_LENGTH(table); i-- > 0;)
+    are_sound &= read_setting(&table[i], settings, error) == ecclSuccess;
+  if (!are_sound)
+    return ecclInvalidArgument;
   TRY(log_configure(settings->log_level, settings->log_file, error));
   warn_of_unknown_names();
   return ecclSuccess;

@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -66,6 +67,14 @@ ecclResult_t thread_start(pthread_t *thread, const char *name, void *(*body)(voi
   }
   pthread_setname_np(*thread, name);
   return ecclSuccess;
+}
+
+bool file_may_grow_to(size_t bytes) {
+  struct rlimit limit;
+  if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || bytes <= limit.rlim_cur)
+    return true;
+  errno = EFBIG;
+  return false;
 }
 
 void path_expand(const char *pattern, char path[PATH_MAX]) {

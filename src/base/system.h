@@ -14,6 +14,9 @@ int descriptor_own(int descriptor);
 /* Closes an owned descriptor, if it is not negative, and sets it to -1. Keeps errno. */
 void descriptor_close(int *descriptor);
 
+/* Sets errno if not. To pass the limit on the size of files is to be killed by SIGXFSZ. */
+bool file_may_grow_to(size_t bytes);
+
 /* Starts a thread that takes none of the program's signals. */
 ecclResult_t thread_start(pthread_t *thread, const char *name, void *(*body)(void *),
                           void *argument, struct error *error);

@@ -12,7 +12,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -23,8 +22,10 @@
 #define OPENING "[{\"name\":\"trace\",\"ph\":\"M\",\"pid\":0,\"tid\":0,\"ts\":0,\"args\":{}}"
 #define CLOSING "]\n"
 
-/* The holder of a lock may have been stopped. */
-#define LOCK_PATIENCE (5 * SECOND)
+/* The holder of a lock may have been stopped, and a process that waits for it sees no death. */
+#define LOCK_PATIENCE (500 * MILLISECOND)
+/* All ranks open the file at once. */
+#define OPENING_PATIENCE (5 * SECOND)
 #define LOCK_RETRY_MICROSECONDS 50
 
 /* Times are those of the wall clock, so that hosts line up, within a period that is short enough
@@ -65,7 +66,7 @@ static bool set_lock(const struct trace_file *file, int byte, short type) {
 }
 
 static bool await_turn(const struct trace_file *file) {
-  int64_t deadline = clock_now() + LOCK_PATIENCE;
+  int64_t deadline = clock_now() + (file->end ? LOCK_PATIENCE : OPENING_PATIENCE);
   while (!set_lock(file, LOCK_GROWING, F_WRLCK)) {
     if (errno != EAGAIN || clock_now() > deadline)
       return false;
@@ -84,13 +85,6 @@ static bool write_at(const struct trace_file *file, const char *data, size_t byt
   return true;
 }
 
-/* To pass the limit is to be killed by SIGXFSZ. */
-static bool may_grow_to(off_t bytes) {
-  struct rlimit limit;
-  errno = EFBIG;
-  return getrlimit(RLIMIT_FSIZE, &limit) != 0 || (rlim_t)bytes <= limit.rlim_cur;
-}
-
 static bool append_region(struct trace_file *file) {
   static char region[REGION_BYTES + sizeof CLOSING];
   const size_t bytes = sizeof region - 1;
@@ -102,7 +96,7 @@ static bool append_region(struct trace_file *file) {
   memset(region, ' ', REGION_BYTES);
   memcpy(region, OPENING, opening_bytes);
   memcpy(region + REGION_BYTES, CLOSING, sizeof CLOSING);
-  if (!may_grow_to(start + (off_t)bytes))
+  if (!file_may_grow_to((size_t)start + bytes))
     return false;
   if (!write_at(file, region, bytes, start)) {
     int cause = errno;

@@ -6,6 +6,9 @@
 
 #include <stdbool.h>
 
+/* When a rank that still waits says so in the log. */
+#define WARNING_TIME (60 * SECOND)
+
 /* Zero it whenever the awaited work moves. */
 struct backoff {
   unsigned spins, yields;

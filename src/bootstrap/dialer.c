@@ -9,8 +9,8 @@
 /* The pause before another try doubles this often: from 1 ms to a quarter of a second. */
 #define RETRIES 9
 
-struct route route_to(const struct endpoint *endpoint, uint64_t network) {
-  struct route route = {.port = endpoint->port};
+struct dial_route route_to(const struct endpoint *endpoint, uint64_t network) {
+  struct dial_route route = {.port = endpoint->port};
   if (endpoint->network == network) {
     route.addresses[route.count++] = address_loopback();
     return route;
@@ -91,7 +91,7 @@ static void greet(struct attempt *attempt) {
 
 static void connect_anew(struct attempt *attempt) {
   struct dialer *dialer = attempt->dialer;
-  const struct route *route = &dialer->route;
+  const struct dial_route *route = &dialer->route;
   attempt->received = 0;
   attempt->trigger.socket =
       route->unix_name
@@ -209,7 +209,7 @@ static const char *fate_of(const struct attempt *attempt, char *text, size_t cap
 }
 
 const char *dialer_report(const struct dialer *dialer, char text[SETTING_TEXT_SIZE]) {
-  const struct route *route = &dialer->route;
+  const struct dial_route *route = &dialer->route;
   snprintf(text, SETTING_TEXT_SIZE, "%s", route->count ? "" : "it has only loopback addresses");
   for (int i = 0; i < route->count; i++) {
     char address[ADDRESS_TEXT_SIZE];

@@ -10,7 +10,7 @@
 #define ROUTE_ADDRESSES (ENDPOINT_ADDRESSES + 1)
 
 /* The ways to a listener from where this process is. */
-struct route {
+struct dial_route {
   uint64_t unix_name; /* 0 for TCP */
   uint16_t port;
   int count;
@@ -18,7 +18,7 @@ struct route {
 };
 
 /* For a process in `network`. It leaves room for one more address. */
-struct route route_to(const struct endpoint *endpoint, uint64_t network);
+struct dial_route route_to(const struct endpoint *endpoint, uint64_t network);
 
 enum attempt_state { ATTEMPT_WAITING, ATTEMPT_CONNECTING, ATTEMPT_GREETED, ATTEMPT_OVER };
 
@@ -34,7 +34,7 @@ struct attempt {
 
 struct dialer {
   /* The caller fills in these four. */
-  struct route route;
+  struct dial_route route;
   struct greeting greeting;
   bool persists; /* waits for a listener that is not there yet */
   /* Takes over the socket, which is -1 after a failure. Never called from dialer_start. */

@@ -1,5 +1,7 @@
 #include "bootstrap/gathering.h"
 
+#include "base/wait.h"
+
 #include <string.h>
 
 /* How long a failed gathering stays to tell latecomers why. */

@@ -84,6 +84,13 @@ void host_describe(const struct settings *settings, struct host *host) {
   /* Machines that were restored from one snapshot, or that hide /proc, differ only in address. */
   host->network = hash_word(hash_word(host->machine, namespace.st_ino), endpoint_landmark());
   host->memory = hash_bytes(host->network, settings->host_id, strlen(settings->host_id));
+  getcpu(NULL, &host->numa_node);
+}
+
+const char *host_name_rank(const struct host *host, int rank, char text[PEER_TEXT_SIZE]) {
+  snprintf(text, PEER_TEXT_SIZE, "rank %d (pid %d on %.*s)", rank, host->pid,
+           (int)sizeof host->name, host->name);
+  return text;
 }
 
 void census_add(struct census *census, const struct host *host) {

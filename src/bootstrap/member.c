@@ -270,7 +270,7 @@ static void call_root(struct member *member) {
                                         .persists = member->id.is_standing && rendezvous->rank != 0,
                                         .done = reach_root};
   /* Behind address translation, a host may not reach itself at the address that the others use. */
-  struct route *route = &member->root_dialer.route;
+  struct dial_route *route = &member->root_dialer.route;
   if (member->request.holds_root && member->id.root.network != card->host.network)
     route->addresses[route->count++] = address_loopback();
   dialer_start(&member->root_dialer, &member->reactor);

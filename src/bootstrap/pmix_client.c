@@ -2,7 +2,9 @@
 
 #ifdef ECCL_HAS_PMIX
 
-#include <dlfcn.h>
+#include "base/loader.h"
+#include "base/numbers.h"
+
 #include <pmix.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -12,19 +14,14 @@
 #define SLURM_NAMESPACE "slurm.pmix."
 #define SETTLING_TIME (10 * SECOND)
 #define REQUEST_INTERVAL (250 * MILLISECOND)
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): it is a declaration. */
-#define FUNCTION(name) __typeof__(PMIx_##name) *name
-#define LOAD(library, name) (*(void **)&pmix.name = dlsym(library, "PMIx_" #name))
+#define FUNCTIONS(X)                                                                               \
+  X(PMIx_Init)                                                                                     \
+  X(PMIx_Finalize)                                                                                 \
+  X(PMIx_Put) X(PMIx_Commit) X(PMIx_Fence_nb) X(PMIx_Get_nb) X(PMIx_Get) X(PMIx_Error_string)
+
+static struct { FUNCTIONS(LOADER_POINTER) } client;
 
 static struct {
-  FUNCTION(Init);
-  FUNCTION(Finalize);
-  FUNCTION(Put);
-  FUNCTION(Commit);
-  FUNCTION(Fence_nb);
-  FUNCTION(Get_nb);
-  FUNCTION(Get);
-  FUNCTION(Error_string);
   pid_t owner; /* the process that connected */
   pmix_proc_t self;
   pmix_proc_t *all;
@@ -38,14 +35,14 @@ static struct {
   atomic_int open_fences, open_requests;
   _Atomic pmix_status_t fence_status;
   atomic_uint wanted, received; /* numbers of broadcasts */
-  struct pmix_parcel parcel;
+  struct invitation invitation;
 } inbox;
 
 static ecclResult_t check(pmix_status_t status, const char *action, struct error *error) {
   if (status == PMIX_SUCCESS)
     return ecclSuccess;
   return error_set(error, ecclSystemError, "PMIx cannot %s (%s)", action,
-                   pmix.Error_string(status));
+                   client.PMIx_Error_string(status));
 }
 
 /* ---- Connecting ---- */
@@ -53,7 +50,7 @@ static ecclResult_t check(pmix_status_t status, const char *action, struct error
 /* PMIx counts its users, so an MPI in this process may start and finish before or after this. */
 static void disconnect(void) {
   if (pmix.owner == getpid())
-    pmix.Finalize(NULL, 0);
+    client.PMIx_Finalize(NULL, 0);
 }
 
 static ecclResult_t list_ranks(struct error *error) {
@@ -61,7 +58,7 @@ static ecclResult_t list_ranks(struct error *error) {
   job.rank = PMIX_RANK_WILDCARD;
   pmix_key_t key = PMIX_JOB_SIZE;
   pmix_value_t *value = NULL;
-  TRY(check(pmix.Get(&job, key, NULL, 0, &value), "tell the size of the job", error));
+  TRY(check(client.PMIx_Get(&job, key, NULL, 0, &value), "tell the size of the job", error));
   pmix.size = value->data.uint32;
   free(value);
   if (!(pmix.all = calloc(pmix.size, sizeof *pmix.all)))
@@ -76,13 +73,12 @@ static ecclResult_t list_ranks(struct error *error) {
 static ecclResult_t connect_once(struct error *error) {
   if (pmix.owner)
     return ecclSuccess;
+#define ENTRY(function) LOADER_ENTRY(client, function)
+  const struct loader_entry functions[] = {FUNCTIONS(ENTRY)};
   /* Global, because some builds' plugins expect to find its symbols. */
-  void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_GLOBAL);
-  if (!library || !LOAD(library, Init) || !LOAD(library, Finalize) || !LOAD(library, Put) ||
-      !LOAD(library, Commit) || !LOAD(library, Fence_nb) || !LOAD(library, Get_nb) ||
-      !LOAD(library, Get) || !LOAD(library, Error_string))
-    return error_set(error, ecclSystemError, "PMIx cannot be loaded (%s)", dlerror());
-  TRY(check(pmix.Init(&pmix.self, NULL, 0), "reach the launcher", error));
+  if (loader_load(LIBRARY, true, functions, ARRAY_LENGTH(functions), error))
+    return error_set(error, ecclSystemError, "PMIx cannot be loaded (%s)", error->text);
+  TRY(check(client.PMIx_Init(&pmix.self, NULL, 0), "reach the launcher", error));
   pmix.owner = getpid();
   atexit(disconnect);
   return ecclSuccess;
@@ -111,17 +107,18 @@ static void on_fence(pmix_status_t status, void *unused) {
 static void on_value(pmix_status_t status, pmix_value_t *value, void *argument) {
   unsigned number = (unsigned)(uintptr_t)argument;
   if (number == inbox.wanted && number != inbox.received && status == PMIX_SUCCESS &&
-      value->type == PMIX_BYTE_OBJECT && value->data.bo.size == sizeof inbox.parcel) {
-    memcpy(&inbox.parcel, value->data.bo.bytes, sizeof inbox.parcel);
+      value->type == PMIX_BYTE_OBJECT && value->data.bo.size == sizeof inbox.invitation) {
+    memcpy(&inbox.invitation, value->data.bo.bytes, sizeof inbox.invitation);
     inbox.received = number;
   }
   inbox.open_requests--;
 }
 
-static ecclResult_t publish(const char *key, struct pmix_parcel *parcel, struct error *error) {
-  pmix_value_t value = {.type = PMIX_BYTE_OBJECT, .data.bo = {(char *)parcel, sizeof *parcel}};
-  TRY(check(pmix.Put(PMIX_GLOBAL, key, &value), "take the id", error));
-  return check(pmix.Commit(), "publish the id", error);
+static ecclResult_t publish(const char *key, struct invitation *invitation, struct error *error) {
+  pmix_value_t value = {.type = PMIX_BYTE_OBJECT,
+                        .data.bo = {(char *)invitation, sizeof *invitation}};
+  TRY(check(client.PMIx_Put(PMIX_GLOBAL, key, &value), "take the id", error));
+  return check(client.PMIx_Commit(), "publish the id", error);
 }
 
 /* It lists the ranks, where MPI's name the whole job, so that the two are never paired up. But
@@ -131,8 +128,8 @@ static ecclResult_t start_fence(struct error *error) {
                                 .value = {.type = PMIX_BOOL, .data.flag = true}};
   bool lists = strncmp(pmix.self.nspace, SLURM_NAMESPACE, strlen(SLURM_NAMESPACE)) != 0;
   inbox.open_fences++;
-  pmix_status_t status =
-      pmix.Fence_nb(lists ? pmix.all : NULL, lists ? pmix.size : 0, &collect, 1, on_fence, NULL);
+  pmix_status_t status = client.PMIx_Fence_nb(lists ? pmix.all : NULL, lists ? pmix.size : 0,
+                                              &collect, 1, on_fence, NULL);
   if (status != PMIX_SUCCESS)
     on_fence(status, NULL);
   return check(status == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : status, "spread the id", error);
@@ -144,8 +141,8 @@ static void request(const char *key, unsigned number, bool refreshes) {
                                 .value = {.type = PMIX_BOOL, .data.flag = true}};
   inbox.open_requests++;
   void *argument = (void *)(uintptr_t)number; /* NOLINT(performance-no-int-to-ptr) */
-  if (pmix.Get_nb(&pmix.all[0], key, refreshes ? &refresh : NULL, refreshes, on_value, argument) !=
-      PMIX_SUCCESS)
+  if (client.PMIx_Get_nb(&pmix.all[0], key, refreshes ? &refresh : NULL, refreshes, on_value,
+                         argument) != PMIX_SUCCESS)
     inbox.open_requests--;
 }
 
@@ -182,7 +179,7 @@ static ecclResult_t fetch(const char *key, unsigned number, struct patience *pat
                "bring the id from rank 0", error);
 }
 
-ecclResult_t pmix_broadcast(struct pmix_parcel *parcel, struct patience *patience,
+ecclResult_t pmix_broadcast(struct invitation *invitation, struct patience *patience,
                             struct error *error) {
   /* PMIx reads the key after a request has returned. */
   static pmix_key_t key;
@@ -192,12 +189,11 @@ ecclResult_t pmix_broadcast(struct pmix_parcel *parcel, struct patience *patienc
   unsigned number = ++pmix.broadcasts;
   snprintf(key, sizeof key, "eccl.id.%u", number);
   if (pmix.self.rank == 0)
-    TRY(publish(key, parcel, error));
+    TRY(publish(key, invitation, error));
   TRY(start_fence(error));
   if (pmix.self.rank != 0) {
     TRY(fetch(key, number, patience, error));
-    *parcel = inbox.parcel;
-    parcel->error.text[sizeof parcel->error.text - 1] = '\0';
+    *invitation = inbox.invitation;
   }
   return ecclSuccess;
 }
@@ -220,9 +216,9 @@ ecclResult_t pmix_open(int *rank, int *size, struct error *error) {
   return refuse(error);
 }
 
-ecclResult_t pmix_broadcast(struct pmix_parcel *parcel, struct patience *patience,
+ecclResult_t pmix_broadcast(struct invitation *invitation, struct patience *patience,
                             struct error *error) {
-  (void)parcel;
+  (void)invitation;
   (void)patience;
   return refuse(error);
 }

@@ -3,18 +3,13 @@
 #ifndef ECCL_BOOTSTRAP_PMIX_CLIENT_H
 #define ECCL_BOOTSTRAP_PMIX_CLIENT_H
 
+#include "bootstrap/id.h"
 #include "bootstrap/patience.h"
-
-/* An id, or why rank 0 could not make one. */
-struct pmix_parcel {
-  ecclUniqueId id;
-  struct error error;
-};
 
 /* Connects on the first call, and stays connected until the process exits. */
 ecclResult_t pmix_open(int *rank, int *size, struct error *error);
-/* Gives every rank the parcel of rank 0. It may return before all ranks have called it. */
-ecclResult_t pmix_broadcast(struct pmix_parcel *parcel, struct patience *patience,
+/* Gives every rank the invitation of rank 0. It may return before all ranks have called it. */
+ecclResult_t pmix_broadcast(struct invitation *invitation, struct patience *patience,
                             struct error *error);
 /* Waits a while for the last broadcast to end on all ranks, so that no later collective of PMIx,
  * such as MPI's, overlaps it. */

@@ -1,12 +1,10 @@
 #include "bootstrap/protocol.h"
 
-#include <stdio.h>
-
 #define END_TEXT(array) ((array)[sizeof(array) - 1] = '\0')
 
 struct name name_of_rank(int rank, const struct host *host) {
   struct name name = {""};
-  snprintf(name.text, sizeof name.text, "rank %d (pid %d on %s)", rank, host->pid, host->name);
+  host_name_rank(host, rank, name.text);
   return name;
 }
 

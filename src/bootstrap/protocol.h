@@ -12,8 +12,6 @@
 #include "bootstrap/greeting.h"
 
 #define FAN_OUT 32
-/* When a rank that still waits says so in the log. */
-#define WARNING_TIME (60 * SECOND)
 
 enum message_kind {
   MESSAGE_NAME,    /* struct name: what to call the sender */
@@ -32,7 +30,7 @@ struct message_header {
 };
 
 struct name {
-  char text[96];
+  char text[PEER_TEXT_SIZE];
 };
 
 struct join_request {

@@ -5,7 +5,7 @@
 #include "base/wait.h"
 #include "bootstrap/card.h"
 
-/* Fails if it knows of a rank that will never come. It is asked every few milliseconds until all
+/* Fails if it knows of a rank that will never come. It is asked many times a second until all
  * have come; from then on the root alone decides, so that all ranks get the same outcome. */
 struct watch {
   ecclResult_t (*check)(void *argument, struct error *error); /* may be NULL */

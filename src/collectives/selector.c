@@ -2,62 +2,8 @@
 
 #include "base/bypass.h"
 
-#include <string.h>
-#include <strings.h>
-
 /* No rank knows the counts of all pairs in an uneven all-to-all, so all assume this. */
 #define ASSUMED_BLOCK_BYTES (16 * KIB)
-
-/* ---- ECCL_ALGO ---- */
-
-static bool is_listed(const char *list, const char *name) {
-  char item[SETTING_TEXT_SIZE];
-  while (settings_next_item(&list, ',', item))
-    if (strcmp(item, name) == 0)
-      return true;
-  return false;
-}
-
-static ecclResult_t force(const char *item, struct preferences *preferences, struct error *error) {
-  char scope[SETTING_TEXT_SIZE] = "";
-  char name[SETTING_TEXT_SIZE];
-  const char *rest = item;
-  if (strchr(item, ':'))
-    settings_next_item(&rest, ':', scope);
-  rest += *rest == ':';
-  settings_next_item(&rest, '\0', name);
-
-  char collectives[SETTING_TEXT_SIZE] = "";
-  char algorithms[SETTING_TEXT_SIZE] = "";
-  bool found = false;
-  for (int collective = 0; collective < COLLECTIVES; collective++) {
-    settings_list_name(collectives, collective_traits[collective].name);
-    if (*scope && strcasecmp(scope, collective_traits[collective].name) != 0)
-      continue;
-    for (int index = 0; algorithm_table[collective][index]; index++) {
-      const char *known = algorithm_table[collective][index]->name;
-      if (!is_listed(algorithms, known))
-        settings_list_name(algorithms, known);
-      if (strcasecmp(name, known) == 0) {
-        preferences->forced[collective] = (uint8_t)(index + 1);
-        found = true;
-      }
-    }
-  }
-  return found ? ecclSuccess
-               : settings_reject(error, "ECCL_ALGO", item, *algorithms ? algorithms : collectives);
-}
-
-ecclResult_t preferences_parse(const char *list, struct preferences *preferences,
-                               struct error *error) {
-  memset(preferences->forced, 0, sizeof preferences->forced);
-  char item[SETTING_TEXT_SIZE];
-  while (settings_next_item(&list, ',', item))
-    TRY(force(item, preferences, error));
-  return ecclSuccess;
-}
-
-/* ---- Choosing ---- */
 
 /* 0 if the window is too small for so many ranks. */
 static size_t chunk_bytes_of(const struct algorithm *algorithm, const struct layout *layout) {

@@ -3,19 +3,9 @@
 #define ECCL_COLLECTIVES_SELECTOR_H
 
 #include "collectives/algorithm.h"
-#include "collectives/tuning.h"
+#include "collectives/preferences.h"
 
 #define SELECTOR_MEMORY 32
-
-struct preferences {
-  bool deterministic;
-  uint8_t forced[COLLECTIVES]; /* an index into the table plus one, or 0 */
-  struct tuning *tuning;       /* pairs share that of their parent */
-};
-
-/* Reads ECCL_ALGO: a list of "algorithm" or "collective:algorithm". */
-ecclResult_t preferences_parse(const char *list, struct preferences *preferences,
-                               struct error *error);
 
 struct choice {
   uint64_t count;

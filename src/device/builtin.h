@@ -1,4 +1,4 @@
-/* The adaptors that are part of the library if their headers were found, and what they share. They
+/* The adaptors that are part of the library if their headers were found. They
  * use nothing that a plugin could not. */
 #ifndef ECCL_DEVICE_BUILTIN_H
 #define ECCL_DEVICE_BUILTIN_H

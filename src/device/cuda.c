@@ -19,7 +19,7 @@
   X(cuStreamSynchronize) X(cuStreamWaitValue32)
 // clang-format on
 
-static struct { FUNCTIONS(RUNTIME_POINTER) } driver;
+static struct { FUNCTIONS(LOADER_POINTER) } driver;
 
 struct queue {
   CUcontext context;
@@ -52,8 +52,8 @@ static ecclDeviceFailure_t leave(ecclDeviceFailure_t failure) {
 }
 
 static ecclDeviceFailure_t load(void) {
-#define ENTRY(function) RUNTIME_ENTRY(driver, function)
-  const struct runtime_function functions[] = {FUNCTIONS(ENTRY)};
+#define ENTRY(function) LOADER_ENTRY(driver, function)
+  const struct loader_entry functions[] = {FUNCTIONS(ENTRY)};
   PROPAGATE(runtime_load("libcuda.so.1", functions, ARRAY_LENGTH(functions)));
   return CALL(cuInit, 0);
 }

@@ -25,7 +25,7 @@
   X(clWaitForEvents)
 // clang-format on
 
-static struct { FUNCTIONS(RUNTIME_POINTER) } cl;
+static struct { FUNCTIONS(LOADER_POINTER) } cl;
 
 struct queue {
   cl_context context;
@@ -44,8 +44,8 @@ static ecclDeviceFailure_t check(const char *function, cl_int status) {
 #define CALL(function, ...) check(#function, cl.function(__VA_ARGS__))
 
 static ecclDeviceFailure_t load(void) {
-#define ENTRY(function) RUNTIME_ENTRY(cl, function)
-  const struct runtime_function functions[] = {FUNCTIONS(ENTRY)};
+#define ENTRY(function) LOADER_ENTRY(cl, function)
+  const struct loader_entry functions[] = {FUNCTIONS(ENTRY)};
   return runtime_load("libOpenCL.so.1", functions, ARRAY_LENGTH(functions));
 }
 

@@ -1,9 +1,7 @@
 #include "device/runtime.h"
 
-#include <dlfcn.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
 
 ecclDeviceFailure_t runtime_failure(const char *format, ...) {
   static _Thread_local char text[256];
@@ -14,16 +12,9 @@ ecclDeviceFailure_t runtime_failure(const char *format, ...) {
   return text;
 }
 
-ecclDeviceFailure_t runtime_load(const char *library, const struct runtime_function *functions,
+ecclDeviceFailure_t runtime_load(const char *library, const struct loader_entry *functions,
                                  size_t count) {
-  void *handle = dlopen(library, RTLD_NOW | RTLD_LOCAL);
-  if (!handle)
-    return runtime_failure("%s", dlerror());
-  for (size_t i = 0; i < count; i++) {
-    void *address = dlsym(handle, functions[i].name);
-    if (!address)
-      return runtime_failure("%s is too old: it lacks %s", library, functions[i].name);
-    memcpy(functions[i].pointer, &address, sizeof address);
-  }
-  return NULL;
+  struct error error;
+  return loader_load(library, false, functions, count, &error) ? runtime_failure("%s", error.text)
+                                                               : NULL;
 }

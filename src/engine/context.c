@@ -5,7 +5,6 @@
 #include "engine/progress.h"
 #include "engine/trace.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 static struct list families = LIST_INITIALIZER(families);
@@ -61,11 +60,11 @@ ecclResult_t family_bind(struct family *family, int rank, int size, const struct
   return ecclSuccess;
 }
 
-static void await_neighbour(struct family *family, int peer, const struct link *link) {
+static void await_neighbour(struct family *family, int peer) {
   struct context *parent = &family->parent;
   int64_t deadline = clock_deadline(clock_now(), parent->timeout_ms);
   struct idle_timer timer = {0};
-  while (!parent->error.result && link->state != LINK_OPEN && link->state != LINK_CLOSED) {
+  while (!parent->error.result && mailbox_is_dialing(&family->mailbox, peer)) {
     if (clock_now() >= deadline) {
       struct error error;
       char who[PEER_TEXT_SIZE];
@@ -85,12 +84,11 @@ ecclResult_t family_launch(struct family *family, struct error *error) {
   const struct context *parent = &family->parent;
   int peers[] = {family_rank_beyond(family, parent->rank, 1),
                  family_rank_beyond(family, parent->rank, -1)};
-  const struct link *links[ARRAY_LENGTH(peers)] = {0};
-  for (size_t i = 0; family->watches_neighbours && parent->size > 1 && i < ARRAY_LENGTH(peers); i++)
-    links[i] = mailbox_connect(&family->mailbox, peers[i]);
-  for (size_t i = 0; i < ARRAY_LENGTH(peers); i++)
-    if (links[i])
-      await_neighbour(family, peers[i], links[i]);
+  size_t count = family->watches_neighbours && parent->size > 1 ? ARRAY_LENGTH(peers) : 0;
+  for (size_t i = 0; i < count; i++)
+    mailbox_connect(&family->mailbox, peers[i]);
+  for (size_t i = 0; i < count; i++)
+    await_neighbour(family, peers[i]);
   progress_hand_over();
   ecclResult_t result = parent->error.result;
   bool was_cancelled = result == ecclInvalidUsage && parent->peers_result != result;
@@ -116,10 +114,7 @@ void families_audit(void) {
 const char *family_peer_text(const struct family *family, int peer, char text[PEER_TEXT_SIZE]) {
   if (peer == ECCL_ANY_SOURCE)
     return "any rank";
-  const struct host *host = &family->mailbox.cards[peer].host;
-  snprintf(text, PEER_TEXT_SIZE, "rank %d (pid %d on %.*s)", peer, host->pid,
-           (int)sizeof host->name, host->name);
-  return text;
+  return host_name_rank(&family->mailbox.cards[peer].host, peer, text);
 }
 
 struct context *family_pair(struct family *family, int peer) {

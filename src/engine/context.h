@@ -85,8 +85,7 @@ void family_drop(struct family *family);
 /* Audits every context of the process; see failure_audit. */
 void families_audit(void);
 
-#define PEER_TEXT_SIZE 96
-/* As in "rank 3 (pid 1234 on node7)". */
+/* As host_name_rank; `peer` may be ECCL_ANY_SOURCE. */
 const char *family_peer_text(const struct family *family, int peer, char text[PEER_TEXT_SIZE]);
 
 static inline bool family_is_peer(const struct family *family, int rank) {
@@ -111,6 +110,10 @@ void context_flush(struct context *context);
 
 static inline int context_family_rank(const struct context *context, int rank) {
   return context->is_pair ? context->members[rank] : rank;
+}
+
+static inline int context_rank_in_family(const struct context *context) {
+  return context->family->parent.rank;
 }
 
 static inline enum lane context_lane(const struct context *context) {

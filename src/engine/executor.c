@@ -114,7 +114,7 @@ void executor_skip(struct context *context) {
   record(&context->executor, &(struct signature){.collective = COLLECTIVE_REJECTED});
 }
 
-const struct signature *executor_recall(const struct executor *executor, uint32_t sequence) {
+const struct signature *executor_call_at(const struct executor *executor, uint32_t sequence) {
   const struct signature *recent = &executor->history[sequence % HISTORY_LENGTH];
   if (recent->sequence == sequence && executor->sequence - sequence < HISTORY_LENGTH)
     return recent;

@@ -42,6 +42,6 @@ void executor_resume(struct request *request, struct position position);
 void executor_skip(struct context *context);
 
 /* This rank's call at that place in the order; NULL if it is yet to come or long past. */
-const struct signature *executor_recall(const struct executor *executor, uint32_t sequence);
+const struct signature *executor_call_at(const struct executor *executor, uint32_t sequence);
 
 #endif

@@ -157,7 +157,7 @@ bool express_follow(struct context *context, const struct route *route, const vo
     char *to = areas[move->to.area] + move->to.offset;
     bool done = true;
     if (move->kind == MOVE_SEND) {
-      parcel.staged &= move > route->moves && move[-1].position.step == move->position.step;
+      parcel.is_pooled &= move > route->moves && move[-1].position.step == move->position.step;
       parcel.payload = from;
       parcel.frame.bytes = move->bytes;
       parcel.is_for_several = move->rank_count > 2;

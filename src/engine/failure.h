@@ -8,9 +8,9 @@
 
 #include "engine/context.h"
 
-/* ---- failure/failure.c: failing, and spreading the news ---- */
+extern const struct mailbox_events failure_events; /* in failure/notice.c */
 
-extern const struct mailbox_events failure_events;
+/* ---- failure/failure.c: failing, and spreading the news ---- */
 
 /* For an error that is the same to all ranks, so its text must not say "this rank". */
 void failure_raise(struct context *context, const struct error *error);

@@ -42,7 +42,7 @@ static bool step_back(struct cursor *cursor, char text[CALL_TEXT_SIZE]) {
     return post_text(&record->mail, text, CALL_TEXT_SIZE);
   }
   const struct signature *call =
-      cursor->sequence ? executor_recall(&cursor->context->executor, cursor->sequence--) : NULL;
+      cursor->sequence ? executor_call_at(&cursor->context->executor, cursor->sequence--) : NULL;
   return call && collective_text(call, text);
 }
 
@@ -66,7 +66,7 @@ void history_last_known(const struct context *context, int peer, char text[CALL_
   const struct request *running = LIST_FIRST(&executor->queue, struct request, link);
   uint32_t sequence = running ? running->call.signature.sequence - 1 : executor->sequence;
   snprintf(text, CALL_TEXT_SIZE, "the making of the communicator");
-  for (const struct signature *call; sequence && (call = executor_recall(executor, sequence));
+  for (const struct signature *call; sequence && (call = executor_call_at(executor, sequence));
        sequence--) {
     if (needed(call, context->rank, context_own_rank(context, peer))) {
       collective_text(call, text);

@@ -20,18 +20,29 @@ const struct collective_traits collective_traits[COLLECTIVES] = {
     [COLLECTIVE_BARRIER] = {.name = "barrier"},
 };
 
+const char *signature_name(const struct signature *signature) {
+  if (signature->collective < COLLECTIVES)
+    return collective_traits[signature->collective].name;
+  return signature->collective == COLLECTIVE_SPLIT ? "split" : "grow";
+}
+
+const char *signature_op_name(const struct signature *signature) {
+  return signature->op == SIGNATURE_PREMUL_SUM ? "premul_sum"
+                                               : reduce_op_name((ecclRedOp_t)signature->op);
+}
+
 const char *signature_text(const struct signature *signature, char text[SIGNATURE_TEXT_SIZE]) {
-  if (signature->collective == COLLECTIVE_SPLIT || signature->collective == COLLECTIVE_GROW)
-    return signature->collective == COLLECTIVE_SPLIT ? "split()" : "grow()";
+  if (signature->collective == COLLECTIVE_SPLIT || signature->collective == COLLECTIVE_GROW) {
+    snprintf(text, SIGNATURE_TEXT_SIZE, "%s()", signature_name(signature));
+    return text;
+  }
   if (signature->collective >= COLLECTIVES)
     return "a collective that was rejected";
   const struct collective_traits *traits = &collective_traits[signature->collective];
 
   char op[16] = "";
   if (traits->reduces)
-    snprintf(op, sizeof op, ", %s",
-             signature->op == SIGNATURE_PREMUL_SUM ? "premul_sum"
-                                                   : reduce_op_name((ecclRedOp_t)signature->op));
+    snprintf(op, sizeof op, ", %s", signature_op_name(signature));
   char detail[32] = "";
   if (traits->has_root)
     snprintf(detail, sizeof detail, ", root=%d", signature->root);

@@ -54,6 +54,8 @@ static inline uint32_t signature_digest(uint64_t hash) {
 
 #define SIGNATURE_TEXT_SIZE 144
 
+const char *signature_name(const struct signature *signature);
+const char *signature_op_name(const struct signature *signature);
 /* As in "all_reduce(count=8, float32, sum)". */
 const char *signature_text(const struct signature *signature, char text[SIGNATURE_TEXT_SIZE]);
 

@@ -65,7 +65,7 @@ static bool run_send(struct context *context, const struct call *call, const str
     if (parcel->loan)
       note_loan(stepper, channel);
   }
-  parcel->staged = parcel->is_written = false;
+  parcel->is_pooled = parcel->is_written = false;
   return true;
 }
 

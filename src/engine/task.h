@@ -1,6 +1,6 @@
 /* A task is work that advances in short, non-blocking turns: one context's collectives, or one
- * family's messages. Any thread may give it a turn, but only one at a time. Called with the library
- * lock. */
+ * family's messages or search for its dead. Any thread may give it a turn, but only one at a time.
+ * Called with the library lock. */
 #ifndef ECCL_ENGINE_TASK_H
 #define ECCL_ENGINE_TASK_H
 
@@ -11,7 +11,7 @@ struct task {
   struct family *family;
   /* Returns whether anything moved. It may release the lock, but only if something does. */
   bool (*advance)(struct task *task);
-  /* Called every few milliseconds while the task is scheduled, to look for stalls. */
+  /* Called at each tick while the task is scheduled, to look for stalls. */
   void (*inspect)(struct task *task, int64_t now);
   int attendants; /* threads that wait for this task itself; others leave it to them */
   bool running;

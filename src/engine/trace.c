@@ -64,10 +64,7 @@ struct fields {
 static const char *name_of(const struct request *request) {
   if (request->kind != REQUEST_COLLECTIVE)
     return request->kind == REQUEST_SEND ? "send" : "recv";
-  enum collective collective = request->call.signature.collective;
-  if (collective < COLLECTIVES)
-    return collective_traits[collective].name;
-  return collective == COLLECTIVE_SPLIT ? "split" : "grow";
+  return signature_name(&request->call.signature);
 }
 
 static void describe_collective(struct fields *fields, const struct call *call) {
@@ -79,9 +76,7 @@ static void describe_collective(struct fields *fields, const struct call *call) 
     return;
   APPEND(fields, ",\"type\":\"%s\"", type_name((ecclDataType_t)signature->type));
   if (collective_traits[signature->collective].reduces)
-    APPEND(fields, ",\"op\":\"%s\"",
-           signature->op == SIGNATURE_PREMUL_SUM ? "premul_sum"
-                                                 : reduce_op_name((ecclRedOp_t)signature->op));
+    APPEND(fields, ",\"op\":\"%s\"", signature_op_name(signature));
   if (collective_traits[signature->collective].has_root)
     APPEND(fields, ",\"root\":%d", signature->root);
   if (signature->group_size)

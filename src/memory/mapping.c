@@ -2,20 +2,16 @@
 
 #include "base/system.h"
 
+#include "base/system.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 int mapping_create(size_t bytes) {
-  /* Passing this limit would raise SIGXFSZ. */
-  struct rlimit limit;
-  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < bytes) {
-    errno = EFBIG;
+  if (!file_may_grow_to(bytes))
     return -1;
-  }
   int descriptor = memfd_create("eccl", MFD_CLOEXEC | MFD_ALLOW_SEALING);
   if (descriptor >= 0 && (ftruncate(descriptor, (off_t)bytes) < 0 ||
                           fcntl(descriptor, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) < 0))

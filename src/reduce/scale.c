@@ -1,29 +1,26 @@
 /* Scaling is a product with a run of copies of the scalar, so it needs no kernels of its own. */
+#include "base/numbers.h"
 #include "reduce/reduce.h"
 
 #include <string.h>
 
 #define RUN_BYTES 4096
 
-static size_t smaller(size_t a, size_t b) {
-  return a < b ? a : b;
-}
-
 void reduce_scale(ecclDataType_t type, void *wide_result, const void *source, const void *scalar,
                   size_t count) {
   const struct fold product = {.type = type, .op = ecclProd, .partial = true};
   size_t size = type_size(type);
   size_t wide_size = type_wide_size(type);
-  size_t run_count = smaller(count, RUN_BYTES / size);
+  size_t run_count = size_min(count, RUN_BYTES / size);
   _Alignas(64) char run[RUN_BYTES];
 
   memcpy(run, scalar, size);
   for (size_t filled = 1; filled < run_count; filled *= 2)
-    memcpy(run + filled * size, run, smaller(filled, run_count - filled) * size);
+    memcpy(run + filled * size, run, size_min(filled, run_count - filled) * size);
 
   for (size_t done = 0; done < count; done += run_count) {
     const void *sources[] = {(const char *)source + done * size, run};
     reduce_fold(&product, (char *)wide_result + done * wide_size, sources, 2,
-                smaller(run_count, count - done));
+                size_min(run_count, count - done));
   }
 }

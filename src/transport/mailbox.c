@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/lock.h"
 #include "transport/link/node.h"
-#include "transport/ofi/ofi.h"
 #include "transport/registration.h"
 
 #include <stdlib.h>
@@ -27,12 +26,28 @@ __attribute__((destructor)) static void leave_at_exit(void) {
     return;
   if (!list_empty(&mailboxes))
     node_say_goodbye();
-  ofi_halt();
+  for (int i = 0; i < TRANSPORT_COUNT; i++)
+    if (transports[i]->halt)
+      transports[i]->halt();
   library_unlock();
 }
 
 const struct transport *mailbox_transport(const struct mailbox *mailbox, int peer) {
   return transport_between(&mailbox->choice, &mailbox->card, &mailbox->cards[peer]);
+}
+
+uint64_t mailbox_island_of(const struct mailbox *mailbox, int rank) {
+  const struct card *card = &mailbox->cards[rank];
+  const struct transport *local = transport_between(&mailbox->choice, card, card);
+  return local && !local->is_network ? card->host.memory : card->mailbox;
+}
+
+double mailbox_crowding(const struct mailbox *mailbox, int rank) {
+  struct census census = {0};
+  for (int other = 0; other < mailbox->size; other++)
+    if (mailbox->cards[other].host.machine == mailbox->cards[rank].host.machine)
+      census_add(&census, &mailbox->cards[other].host);
+  return census_crowding(&census);
 }
 
 static bool leads_to(const struct link *link, const struct mailbox *mailbox, int peer) {
@@ -53,7 +68,10 @@ static struct mailbox *find_mailbox(uint64_t id) {
 static void on_arrival(struct link *link, struct delivery *delivery) {
   const struct packet *packet = &delivery->packet;
   if (packet->kind == PACKET_FABRIC) {
-    ofi_greeted(link, delivery);
+    for (int i = 0; i < TRANSPORT_COUNT; i++)
+      if (transports[i]->greeted)
+        transports[i]->greeted(link, delivery);
+    delivery_free(delivery);
     return;
   }
   struct mailbox *mailbox = find_mailbox(packet->mailbox);
@@ -112,18 +130,20 @@ static const struct link_owner link_owner = {on_arrival, on_close, on_break};
 /* The peers read the fabric's last frames before they answer the goodbye. */
 static void leave_peers(void) {
   node_say_goodbye();
-  ofi_close();
+  for (int i = 0; i < TRANSPORT_COUNT; i++)
+    if (transports[i]->shut_down)
+      transports[i]->shut_down();
   node_close();
 }
 
 static ecclResult_t advertise(struct mailbox *mailbox, const struct settings *settings,
                               struct error *error) {
-  for (int i = 0; i < mailbox->choice.count; i++)
-    TRY(node_advertise(transports[mailbox->choice.indices[i]]->link_kind, settings, &mailbox->card,
-                       error));
-  if (transport_is_allowed(&mailbox->choice, &ofi_transport))
-    TRY(ofi_advertise(settings, transport_is_allowed(&mailbox->choice, &tcp_transport),
-                      &mailbox->card, error));
+  for (int i = 0; i < mailbox->choice.count; i++) {
+    const struct transport *transport = transports[mailbox->choice.indices[i]];
+    TRY(node_advertise(transport->link_kind, settings, &mailbox->card, error));
+    if (transport->advertise)
+      TRY(transport->advertise(settings, &mailbox->choice, &mailbox->card, error));
+  }
   TRY(random_fill(&mailbox->card.mailbox, sizeof mailbox->card.mailbox, error));
   mailbox->card.mailbox |= 1; /* 0 means no mailbox */
   list_append(&mailboxes, &mailbox->link);
@@ -142,6 +162,17 @@ ecclResult_t mailbox_open(struct mailbox *mailbox, const struct mailbox_events *
   if (list_empty(&mailboxes))
     leave_peers();
   return result;
+}
+
+static void log_transports(const struct mailbox *mailbox) {
+  for (int i = 0; i < TRANSPORT_COUNT && log_enabled(LOG_INFO); i++) {
+    int peers = 0;
+    for (int peer = 0; peer < mailbox->size; peer++)
+      peers += peer != mailbox->rank && mailbox_transport(mailbox, peer) == transports[i];
+    if (peers)
+      LOG(LOG_INFO, "rank %d reaches %d of its peers over %s", mailbox->rank, peers,
+          transports[i]->name);
+  }
 }
 
 ecclResult_t mailbox_bind(struct mailbox *mailbox, int rank, int size, const struct card *cards,
@@ -165,6 +196,7 @@ ecclResult_t mailbox_bind(struct mailbox *mailbox, int rank, int size, const str
     if ((peer != rank && cards[peer].node == mailbox->card.node) ||
         mailbox_transport(mailbox, peer)->is_network)
       mailbox->has_spinning_peers = false;
+  log_transports(mailbox);
   return ecclSuccess;
 }
 
@@ -220,6 +252,14 @@ struct link *mailbox_connect(struct mailbox *mailbox, int peer) {
   }
   node_dial(*link);
   return *link;
+}
+
+bool mailbox_is_dialing(const struct mailbox *mailbox, int peer) {
+  return mailbox->peers[peer].link && mailbox->peers[peer].link->state == LINK_DIALING;
+}
+
+bool mailbox_is_backed_up(const struct mailbox *mailbox, int peer) {
+  return mailbox->peers[peer].link && mailbox->peers[peer].link->backlog;
 }
 
 struct channel *mailbox_open_channel(struct mailbox *mailbox, int peer, enum lane lane) {

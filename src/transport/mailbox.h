@@ -46,9 +46,16 @@ ecclResult_t mailbox_bind(struct mailbox *mailbox, int rank, int size, const str
 void mailbox_close(struct mailbox *mailbox);
 
 const struct transport *mailbox_transport(const struct mailbox *mailbox, int peer);
+/* Equal for ranks that share memory. */
+uint64_t mailbox_island_of(const struct mailbox *mailbox, int rank);
+/* Ranks for each core, on the machine of that rank. */
+double mailbox_crowding(const struct mailbox *mailbox, int rank);
 
 /* Opens the link to a peer, so that its death will be noticed. NULL after a `broken` event. */
 struct link *mailbox_connect(struct mailbox *mailbox, int peer);
+/* Of the link that this has opened. */
+bool mailbox_is_dialing(const struct mailbox *mailbox, int peer);
+bool mailbox_is_backed_up(const struct mailbox *mailbox, int peer);
 struct channel *mailbox_open_channel(struct mailbox *mailbox, int peer, enum lane lane);
 
 /* NULL after a `broken` event. */

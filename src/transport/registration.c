@@ -1,20 +1,19 @@
 #include "transport/registration.h"
 
-#include "transport/ofi/ofi.h"
-
 #include <stdlib.h>
 
 struct registration {
   struct list link;
   uintptr_t start, end;
+  const struct transport *transport; /* that holds the region; or NULL */
   struct region *region;
 };
 
-static bool uses_fabric(const struct mailbox *mailbox) {
+static const struct transport *registering_transport(const struct mailbox *mailbox) {
   for (int peer = 0; peer < mailbox->size; peer++)
-    if (mailbox_transport(mailbox, peer) == &ofi_transport)
-      return true;
-  return false;
+    if (mailbox_transport(mailbox, peer)->register_memory)
+      return mailbox_transport(mailbox, peer);
+  return NULL;
 }
 
 ecclResult_t registration_add(struct mailbox *mailbox, void *address, size_t bytes, void **handle,
@@ -22,9 +21,10 @@ ecclResult_t registration_add(struct mailbox *mailbox, void *address, size_t byt
   struct registration *registration = malloc(sizeof *registration);
   if (!registration)
     return error_no_memory(error);
-  *registration =
-      (struct registration){.start = (uintptr_t)address, .end = (uintptr_t)address + bytes};
-  if (bytes && uses_fabric(mailbox) && ofi_register(address, bytes, &registration->region, error)) {
+  const struct transport *transport = bytes ? registering_transport(mailbox) : NULL;
+  *registration = (struct registration){
+      .start = (uintptr_t)address, .end = (uintptr_t)address + bytes, .transport = transport};
+  if (transport && transport->register_memory(address, bytes, &registration->region, error)) {
     free(registration);
     return error->result;
   }
@@ -35,8 +35,8 @@ ecclResult_t registration_add(struct mailbox *mailbox, void *address, size_t byt
 
 static void free_registration(struct registration *registration) {
   list_remove(&registration->link);
-  if (registration->region)
-    ofi_deregister(registration->region);
+  if (registration->transport)
+    registration->transport->deregister_memory(registration->region);
   free(registration);
 }
 

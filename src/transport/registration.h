@@ -5,8 +5,6 @@
 
 #include "transport/mailbox.h"
 
-struct region;
-
 ecclResult_t registration_add(struct mailbox *mailbox, void *address, size_t bytes, void **handle,
                               struct error *error);
 /* False if the handle is not one of the mailbox's. Transfers under way are not disturbed. */

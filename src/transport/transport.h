@@ -60,14 +60,16 @@ struct parcel {
   int waits_for;   /* after a send that did not finish, the rank that holds it up */
   uint64_t loan; /* after one that did: non-zero if it lent the payload, and growing on a channel */
   /* The transports' notes, which start as zeros. */
-  bool staged;
-  uint64_t position; /* of the staged copy, which further peers can share */
+  bool is_pooled;
+  uint64_t position; /* of the pooled copy, which further peers can share */
   uint64_t mark;     /* non-zero while a send has begun and not finished */
 };
 
 struct mailbox;
 struct link;
 struct delivery;
+struct region;
+struct transport_choice;
 
 /* Each transport's own channel starts with this. */
 struct channel {
@@ -124,6 +126,25 @@ struct transport {
   /* Takes over a packet that the peer's side of the channel put on the link. */
   void (*deliver)(struct channel *channel, struct delivery *delivery);
   void (*close)(struct channel *channel);
+
+  /* The rest are for a transport that keeps something for the whole process. Each may be NULL. */
+
+  /* Starts it if need be, and says on `card`, which has its endpoint, how peers reach it. */
+  ecclResult_t (*advertise)(const struct settings *settings, const struct transport_choice *choice,
+                            struct card *card, struct error *error);
+  /* Reads a PACKET_FABRIC. */
+  void (*greeted)(struct link *link, const struct delivery *delivery);
+  /* Called once all channels and links are closed, and before the links are freed. */
+  void (*shut_down)(void);
+  /* The process is exiting, and other libraries are about to be finalised under its threads. */
+  void (*halt)(void);
+  ecclResult_t (*register_memory)(void *address, size_t bytes, struct region **region,
+                                  struct error *error);
+  void (*deregister_memory)(struct region *region);
+  /* For ecclInfoFabricProviders. Called without the lock. */
+  ecclResult_t (*visit_providers)(const struct settings *settings,
+                                  const struct transport_choice *choice, ecclInfoVisitor_t visit,
+                                  void *argument, struct error *error);
 };
 
 extern const struct transport shm_transport, ofi_transport, tcp_transport;

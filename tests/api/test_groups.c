@@ -252,6 +252,34 @@ static void grouped_initialisations_may_come_in_any_order(void) {
   }
 }
 
+/* More than a group keeps as they are, and then short and long ones in turn. */
+static void many_messages_keep_their_order(void) {
+  enum { MESSAGES = 24 };
+  ecclComm_t comm = join();
+  int peer = 1 - my_rank;
+  for (int round = 0; round < 6; round++) {
+    int count = round < 2 ? MESSAGES : 6;
+    int *sent[MESSAGES];
+    int *received[MESSAGES];
+    size_t lengths[MESSAGES];
+    SUCCEEDS(ecclGroupStart());
+    for (int i = 0; i < count; i++) {
+      lengths[i] = round >= 2 && i == round - my_rank ? LONG_MESSAGE : SHORT_MESSAGE;
+      received[i] = new_message(LONG_MESSAGE, -1);
+      sent[i] = new_message(lengths[i], i);
+      SUCCEEDS(ecclRecvTagged(received[i], LONG_MESSAGE, ecclInt32, peer, 0, NULL, comm, NULL));
+      SUCCEEDS(ecclSend(sent[i], lengths[i], ecclInt32, peer, comm, NULL));
+    }
+    SUCCEEDS(ecclGroupEnd());
+    for (int i = 0; i < count; i++) {
+      consume_message(received[i], round >= 2 && i == round - peer ? LONG_MESSAGE : SHORT_MESSAGE,
+                      i);
+      free(sent[i]);
+    }
+  }
+  leave(comm);
+}
+
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(work_starts_at_the_outermost_end, .ranks = 2),
@@ -265,6 +293,7 @@ int main(int argc, char **argv) {
       CASE(a_rejected_call_fails_its_whole_group, .ranks = 2, .everywhere = true),
       CASE(one_thread_makes_and_drives_several_ranks, .ranks = 1, .up_to = 3, .everywhere = true),
       CASE(grouped_initialisations_may_come_in_any_order, .ranks = 2),
+      CASE(many_messages_keep_their_order, .ranks = 2),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);
 }

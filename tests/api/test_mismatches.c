@@ -223,6 +223,21 @@ static void grouped_counts_differ(void) {
   leave_together(comm);
 }
 
+static void block_in_a_callback(ecclResult_t result, void *comm) {
+  SUCCEEDS(result);
+  RETURNS(ecclInvalidUsage, ecclBarrier(comm, NULL));
+}
+
+static void a_collective_refused_in_a_callback_keeps_its_place(void) {
+  ecclComm_t comm = join();
+  ecclStream_t stream = new_stream();
+  if (my_rank == 0)
+    SUCCEEDS(ecclStreamAddCallback(stream, block_in_a_callback, comm));
+  SUCCEEDS(ecclStreamDestroy(stream));
+  RETURNS(ecclInvalidUsage, ecclBarrier(comm, NULL));
+  leave_together(comm);
+}
+
 static void receive_wrong_length(size_t sent, size_t expected, bool tagged) {
   enum { GUARD_COUNT = 64 };
   describe("%zu elements sent, %zu expected", sent, expected);
@@ -238,6 +253,11 @@ static void receive_wrong_length(size_t sent, size_t expected, bool tagged) {
                    : ecclRecv(message, expected, ecclInt32, 0, comm, NULL));
     CHECK(all_bytes_are(message + expected, GUARD_COUNT * sizeof(int), 0));
   }
+  char calls[160];
+  snprintf(calls, sizeof calls,
+           "rank 0 called send(count=%zu, int32, peer=1, tag=0), rank 1 called recv(%s=%zu, int32",
+           sent, tagged ? "capacity" : "count", expected);
+  CHECK_CONTAINS(ecclGetLastError(comm), calls);
   leave_together(comm);
   free(message);
 }
@@ -282,6 +302,7 @@ int main(int argc, char **argv) {
       CASE(uneven_counts_do_not_pair_up, .ranks = 3, .everywhere = true),
       CASE(tables_of_uneven_counts_differ, .ranks = 3, .everywhere = true),
       CASE(a_rejected_collective_keeps_its_place, .ranks = 2, .up_to = 3, .everywhere = true),
+      CASE(a_collective_refused_in_a_callback_keeps_its_place, .ranks = 2),
       CASE(grouped_counts_differ, .ranks = 2, .everywhere = true),
       CASE(a_message_is_too_long, .ranks = 2, .everywhere = true),
       CASE(an_untagged_message_is_too_short, .ranks = 2, .everywhere = true),

@@ -143,7 +143,7 @@ static void memory_does_not_grow_with_the_message(void) {
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(descriptors_and_threads_come_back, .ranks = 4, .everywhere = true),
-      CASE(cycles_leave_nothing_behind, .ranks = 2),
+      CASE(cycles_leave_nothing_behind, .ranks = 2, .everywhere = true),
       CASE(many_groups_fit_1024_descriptors, .ranks = 8, .everywhere = true),
       CASE(unmatched_sends_are_held_back, .ranks = 2, .everywhere = true),
       CASE(further_communicators_add_no_threads, .ranks = 3, .everywhere = true),

@@ -46,7 +46,7 @@ set(mpirun ${OPEN_MPI_LAUNCHER} --allow-run-as-root --oversubscribe --bind-to no
 set(shell ${PROJECT_SOURCE_DIR}/perf/remote-shell)
 set(mpirun_on_hosts ${mpirun} --mca plm_rsh_agent ${shell} --host host0:2,host1:2)
 
-add_test(NAME launcher.mpirun COMMAND ${mpirun} -x ECCL_SOCKET_IFNAME=lo ${launched} eccl eccl eccl)
+add_test(NAME launcher.mpirun COMMAND ${mpirun} -x ECCL_SOCKET_IFNAME=lo ${launched} eccl unfit eccl)
 set_tests_properties(launcher.mpirun PROPERTIES TIMEOUT 120)
 add_test_on_hosts(launcher.mpirun_on_hosts ${mpirun_on_hosts} ${launched} eccl eccl eccl)
 add_test_on_hosts(launcher.before_mpi ${mpirun_on_hosts} ${launched} eccl init mpi eccl finalize)

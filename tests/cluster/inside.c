@@ -124,3 +124,7 @@ ecclResult_t join_bare(ecclUniqueId id, int rank, int ranks, int timeout_ms,
   *text = error.text;
   return rendezvous_join(&rendezvous, &error);
 }
+
+int seat_milliseconds(void) {
+  return (int)(LOBBY_TIME / MILLISECOND);
+}

@@ -21,4 +21,7 @@ size_t forge_greeting(void *buffer);
 /* Whether a dialer is welcomed by a lobby that first drops this many of its connections. */
 bool outlasts_evictions(int evictions);
 
+/* How long a stranger may keep a seat at a listener. */
+int seat_milliseconds(void);
+
 #endif

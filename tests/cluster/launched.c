@@ -2,7 +2,8 @@
  *
  *   eccl     make a communicator from the environment, use it and destroy it
  *   init     MPI_Init        mpi      an all-reduce in MPI        finalize   MPI_Finalize
- *   absent   as eccl, but the last rank stays away, and the others must be told so */
+ *   absent   as eccl, but the last rank stays away, and the others must be told so
+ *   unfit    as eccl, but the last rank has a bad config, and likewise */
 #include <eccl.h>
 #include <mpi.h>
 #include <stdbool.h>
@@ -24,16 +25,28 @@ static bool use_mpi(int ranks) {
          value == ranks;
 }
 
-static bool miss_last_rank(int ranks) {
+static bool is_last(int ranks) {
   const char *rank = getenv("PMIX_RANK");
+  return rank && strtol(rank, NULL, 10) == ranks - 1;
+}
+
+static bool hear_of_last_rank(int ranks) {
+  ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
+  config.timeoutMs = is_last(ranks) ? -1 : 30000;
+  ecclComm_t comm;
+  return ecclCommInitFromEnv(&comm, &config) ==
+             (is_last(ranks) ? ecclInvalidArgument : ecclRemoteError) &&
+         strstr(ecclGetLastError(NULL), "timeoutMs is -1");
+}
+
+static bool miss_last_rank(int ranks) {
   char expected[64];
   snprintf(expected, sizeof expected, "never arrived (rank %d)", ranks - 1);
   ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
   config.timeoutMs = 2000;
   ecclComm_t comm;
-  return (rank && strtol(rank, NULL, 10) == ranks - 1) ||
-         (ecclCommInitFromEnv(&comm, &config) == ecclTimeout &&
-          strstr(ecclGetLastError(NULL), expected));
+  return is_last(ranks) || (ecclCommInitFromEnv(&comm, &config) == ecclTimeout &&
+                            strstr(ecclGetLastError(NULL), expected));
 }
 
 static bool take_step(const char *step, int ranks) {
@@ -45,6 +58,8 @@ static bool take_step(const char *step, int ranks) {
     return use_mpi(ranks);
   if (strcmp(step, "absent") == 0)
     return miss_last_rank(ranks);
+  if (strcmp(step, "unfit") == 0)
+    return hear_of_last_rank(ranks);
   return strcmp(step, "eccl") == 0 && use_eccl(ranks);
 }
 

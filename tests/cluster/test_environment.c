@@ -176,6 +176,17 @@ static void bad_variables_of_a_launcher_are_named(void) {
   expect_environment_to_fail(ecclInvalidUsage, "set ECCL_COMM_ID");
 }
 
+static void one_ranks_bad_setting_reaches_the_others(void) {
+  set_number("WORLD_SIZE", "", rank_count);
+  set_number("RANK", "", my_rank);
+  for (int culprit = 0; culprit < 2; culprit++) {
+    set_comm_id();
+    set_variable("ECCL_DEBUG", my_rank == culprit ? "loud" : NULL);
+    expect_environment_to_fail(my_rank == culprit ? ecclInvalidArgument : ecclRemoteError,
+                               "ECCL_DEBUG cannot be");
+  }
+}
+
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(ranks_may_start_before_rank_0, .ranks = 4),
@@ -189,6 +200,7 @@ int main(int argc, char **argv) {
       CASE(a_bad_address_is_rejected, .ranks = 1),
       CASE(without_a_launcher_there_is_one_rank, .ranks = 2),
       CASE(the_innermost_launcher_counts, .ranks = 3),
+      CASE(one_ranks_bad_setting_reaches_the_others, .ranks = 3),
       CASE(bad_variables_of_a_launcher_are_named, .ranks = 1),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);

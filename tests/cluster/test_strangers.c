@@ -71,13 +71,21 @@ static void limit_descriptors(void) {
     CHECK_EQUAL(setrlimit(RLIMIT_NOFILE, &(struct rlimit){DESCRIPTOR_LIMIT, DESCRIPTOR_LIMIT}), 0);
 }
 
+/* A rank that had to wait for a stranger's seat would run out of this time. */
+static ecclComm_t join_without_delay(ecclUniqueId id) {
+  ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
+  config.timeoutMs = SANITIZED ? 0 : seat_milliseconds() / 2;
+  ecclComm_t comm;
+  SUCCEEDS(ecclCommInitRankConfig(&comm, rank_count, id, my_rank, &config));
+  return comm;
+}
+
 static void hundreds_at_the_root_do_no_harm(void) {
   limit_descriptors();
   ecclUniqueId id = shared_id();
   struct target root = shared_target(AF_INET);
   besiege(&root);
-  ecclComm_t comm;
-  SUCCEEDS(ecclCommInitRank(&comm, rank_count, id, my_rank));
+  ecclComm_t comm = join_without_delay(id);
   exercise(comm);
   leave(comm);
 }
@@ -96,7 +104,7 @@ static void besiege_links(int family, const char *transport) {
   ecclComm_t keeper = open_listeners();
   struct target listener = shared_target(family);
   besiege(&listener);
-  ecclComm_t comm = join();
+  ecclComm_t comm = join_without_delay(shared_id());
   exercise(comm);
   besiege(&listener);
   exercise(comm);

@@ -276,6 +276,40 @@ static void a_member_dies_on_its_way_to_the_root(void) {
   leave(comm);
 }
 
+static void a_newcomer_with_a_bad_config_tells_the_members(void) {
+  ecclComm_t comm = join_first(2);
+  ecclUniqueId id = id_to_grow(comm);
+  ecclComm_t larger;
+  if (comm)
+    RETURNS(ecclRemoteError, grow(comm, &id, &larger));
+  else
+    RETURNS(ecclInvalidArgument,
+            ecclCommGrow(NULL, rank_count, &id, my_rank, &larger, &(ecclConfig_t){0}));
+  CHECK_CONTAINS(ecclGetLastError(NULL), "ECCL_CONFIG_INITIALIZER");
+  leave_together(comm);
+}
+
+static void a_rejected_group_tells_those_that_wait_for_it(void) {
+  ecclUniqueId id = shared_id();
+  ecclComm_t comm;
+  SUCCEEDS(ecclGroupStart());
+  SUCCEEDS(ecclCommInitRank(&comm, rank_count, id, my_rank));
+  if (my_rank == 1)
+    RETURNS(ecclInvalidArgument, ecclBarrier(NULL, NULL));
+  RETURNS(my_rank == 1 ? ecclInvalidArgument : ecclRemoteError, ecclGroupEnd());
+  CHECK_CONTAINS(ecclGetLastError(NULL), "comm is NULL");
+}
+
+static void a_communicator_that_all_have_revoked_can_be_split(void) {
+  ecclComm_t comm = join();
+  ecclComm_t half;
+  SUCCEEDS(ecclCommRevoke(comm, 0));
+  SUCCEEDS(ecclCommSplit(comm, my_rank % 2, 0, &half, NULL));
+  leave(comm);
+  check_place(half, my_rank / 2, rank_count / 2);
+  leave(half);
+}
+
 static void a_grow_needs_one_id(void) {
   ecclComm_t comm = join();
   ecclComm_t larger;
@@ -329,6 +363,9 @@ int main(int argc, char **argv) {
       CASE(newcomers_join, .ranks = 5, .everywhere = true),
       CASE(a_member_dies_before_the_grow, .ranks = 4, .everywhere = true),
       CASE(a_member_dies_on_its_way_to_the_root, .ranks = 2),
+      CASE(a_newcomer_with_a_bad_config_tells_the_members, .ranks = 3),
+      CASE(a_rejected_group_tells_those_that_wait_for_it, .ranks = 2),
+      CASE(a_communicator_that_all_have_revoked_can_be_split, .ranks = 4),
       CASE(a_grow_needs_one_id, .ranks = 2),
       CASE(bad_arguments_are_named, .ranks = 2),
   };

@@ -1,23 +1,26 @@
 /* The input is what a peer that knows the token sends to a rank in the middle of its calls: packets
- * on a link, and the contents of its shared memory. The link is a socket pair, and the peer has no
- * address. */
+ * on a link, messages on a fabric, and the contents of its shared memory. The link is a socket
+ * pair, and the peer has no address. */
 #include "api/comm.h"
 #include "base/lock.h"
 #include "engine/failure/notice.h"
 #include "fuzz/input.h"
+#include "fuzz/wireless.h"
 #include "memory/mapping.h"
 #include "transport/link/node.h"
+#include "transport/ofi/channel.h"
 
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { MAILBOX = 1, PEER = 1, COUNT = 8, LONG_COUNT = 40000, MEMORY_BYTES = 1 << 16 };
+enum { MAILBOX = 1, PEER = 1, COUNT = 8, LONG_COUNT = 140000, MEMORY_BYTES = 1 << 16 };
 enum act { SEND_BYTES, SEND_PACKET, SEND_EXPECTED_FRAME, SEND_NOTICE, SEND_MEMORY, ACTS };
 
 struct job {
   ecclComm_t comm;
   struct link *link;
   int peers_socket;
+  bool has_fabric;
 };
 
 static void open_job(struct job *job, const char *transport) {
@@ -41,6 +44,9 @@ static void open_job(struct job *job, const char *transport) {
   job->link->watcher.socket = sockets[0];
   link_open(job->link);
   INSIST(mailbox_connect(mailbox, PEER) == job->link);
+  job->has_fabric = mailbox_transport(mailbox, PEER) == &ofi_transport;
+  if (job->has_fabric)
+    wireless_meet(job->link);
   library_unlock();
 }
 
@@ -48,8 +54,22 @@ static void send_packet(const struct job *job, struct packet packet, size_t chos
                         struct input *input) {
   char payload[sizeof(struct notice)] = {0};
   take(input, payload, size_min(chosen, packet.bytes));
+  if (job->has_fabric && packet.kind != PACKET_NOTICE) {
+    /* Now and then it comes in parts, or out of turn. */
+    uint8_t mishap = take_byte(input);
+    wireless_deliver(job->link, &packet, payload, mishap % 16 == 1 ? mishap : packet.bytes,
+                     mishap % 16 == 2 ? mishap / 16 : 0);
+    return;
+  }
   send(job->peers_socket, &packet, sizeof packet, MSG_NOSIGNAL);
   send(job->peers_socket, payload, packet.bytes, MSG_NOSIGNAL);
+}
+
+static void send_loan(const struct job *job, struct packet packet, struct input *input) {
+  struct loan_terms terms = {take_byte(input) % 4, .bytes = take_byte(input) * KIB};
+  packet.kind = PACKET_LOAN;
+  packet.bytes = sizeof terms;
+  wireless_deliver(job->link, &packet, &terms, sizeof terms, 0);
 }
 
 static void send_memory(const struct job *job, struct packet packet, struct input *input) {
@@ -74,7 +94,10 @@ static void act(const struct job *job, struct input *input) {
   switch (choice % ACTS) {
   case SEND_BYTES:
     take(input, bytes, length);
-    send(job->peers_socket, bytes, length, MSG_NOSIGNAL);
+    if (job->has_fabric)
+      wireless_deliver_bytes(bytes, length);
+    else
+      send(job->peers_socket, bytes, length, MSG_NOSIGNAL);
     break;
   case SEND_PACKET:
     packet.kind = take_byte(input) % PACKET_KINDS;
@@ -84,7 +107,7 @@ static void act(const struct job *job, struct input *input) {
     break;
   case SEND_EXPECTED_FRAME:
     packet.bytes = length;
-    memcpy(&packet.label, executor_recall(&job->comm->context->executor, 1), sizeof packet.label);
+    memcpy(&packet.label, executor_call_at(&job->comm->context->executor, 1), sizeof packet.label);
     send_packet(job, packet, 0, input);
     break;
   case SEND_NOTICE:
@@ -94,27 +117,32 @@ static void act(const struct job *job, struct input *input) {
     break;
   default:
     take(input, &packet.label, length % sizeof packet.label);
-    send_memory(job, packet, input);
+    (job->has_fabric ? send_loan : send_memory)(job, packet, input);
   }
 }
 
 /* A communicator that stays open saves starting the library's thread for each input. */
 static void start_library(ecclStream_t *streams, size_t count) {
   static ecclComm_t keeper;
-  INSIST(!setenv("ECCL_SOCKET_IFNAME", "lo", true) && !setenv("ECCL_TRANSPORT", "shm,tcp", true));
+  INSIST(!setenv("ECCL_SOCKET_IFNAME", "lo", true) &&
+         !setenv("ECCL_TRANSPORT", "shm,ofi,tcp", true));
+  INSIST(!setenv("ECCL_OFI_PROVIDER", "tcp", true));
   INSIST(!setenv("ECCL_DEBUG_FILE", "/dev/null", false) && !ecclCommInitAll(&keeper, 1));
+  library_lock();
+  wireless_install();
+  library_unlock();
   for (size_t i = 0; i < count; i++)
     INSIST(!ecclStreamCreate(&streams[i]));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-  static ecclStream_t streams[3];
-  static char offered[LONG_COUNT];
+  static ecclStream_t streams[4];
+  static char offered[LONG_COUNT], taken[LONG_COUNT];
   if (!streams[0])
     start_library(streams, ARRAY_LENGTH(streams));
   struct input input = {data, size};
   struct job job;
-  open_job(&job, take_byte(&input) % 2 ? "shm" : "tcp");
+  open_job(&job, transports[take_byte(&input) % TRANSPORT_COUNT]->name);
   /* AddressSanitizer guards the ends of these. */
   int sums[COUNT] = {0};
   char received[COUNT];
@@ -122,6 +150,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   INSIST(
       !ecclRecvTagged(received, COUNT, ecclInt8, ECCL_ANY_SOURCE, 0, NULL, job.comm, streams[1]));
   INSIST(!ecclSend(offered, LONG_COUNT, ecclInt8, PEER, job.comm, streams[2]));
+  INSIST(!ecclRecvTagged(taken, LONG_COUNT, ecclInt8, PEER, 1, NULL, job.comm, streams[3]));
 
   library_lock();
   while (input.left) {

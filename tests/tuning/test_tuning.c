@@ -95,24 +95,23 @@ static void a_forced_algorithm_and_determinism_come_first(void) {
   finish();
 }
 
+static void write_rule_for(const ecclInfo_t *item, void *file) {
+  static char collective[32];
+  static int index;
+  index = strcmp(collective, item->name) == 0 ? index + 1 : 0;
+  snprintf(collective, sizeof collective, "%s", item->name);
+  CHECK_EQUAL(strcmp(item->value, table_algorithm(item->name, index)), 0);
+  fprintf(file, "%s %d 1 0 %s\n", item->name, index + 2, item->value);
+}
+
 static void every_algorithm_can_be_listed_and_named(void) {
   start();
   FILE *file = fopen(own_file, "w");
   CHECK(file);
   fputs(HEADING, file);
-  const char *name = NULL;
-  for (enum kind kind = 0; kind < COLLECTIVE_COUNT; kind++) {
-    for (int index = 0; index == 0 || name; index++) {
-      const char *expected = table_algorithm(kind_name(kind), index);
-      SUCCEEDS(ecclGetAlgorithmName(kind_name(kind), index, &name));
-      CHECK(expected ? name && strcmp(name, expected) == 0 : !name);
-      fprintf(file, "%s %d 1 0 %s\n", kind_name(kind), index + 2, name ? name : "auto");
-    }
-  }
+  SUCCEEDS(ecclGetInfo(ecclInfoAlgorithms, write_rule_for, file));
   CHECK_EQUAL(fclose(file), 0);
   leave(join());
-  RETURNS(ecclInvalidArgument, ecclGetAlgorithmName("all_guess", 0, &name));
-  RETURNS(ecclInvalidArgument, ecclGetAlgorithmName("reduce", -1, &name));
   finish();
 }
 

@@ -156,8 +156,8 @@ static void reach_across(struct family *family, int direction, int *told) {
     departure_note_leavers(family);
   if (rank == family->parent.rank || absence_of(family, rank))
     return;
-  const struct link *link = mailbox_connect(&family->mailbox, rank);
-  if (link && link->state != LINK_OPEN)
+  mailbox_connect(&family->mailbox, rank);
+  if (mailbox_is_dialing(&family->mailbox, rank) || absence_of(family, rank))
     family->departures.dialed_at = clock_now();
   /* Earlier news may have got no further than the gap. */
   if (*told != rank && !family_is_neighbour(family, rank))

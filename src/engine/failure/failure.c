@@ -2,29 +2,6 @@
 
 #include <stdio.h>
 
-static struct family *family_of(struct mailbox *mailbox) {
-  return CONTAINER_OF(mailbox, struct family, mailbox);
-}
-
-static int own_rank(const struct context *context) {
-  return context->family->parent.rank;
-}
-
-/* ---- Notices ---- */
-
-void notice_send(struct family *family, int peer, const struct notice *notice) {
-  mailbox_notify(&family->mailbox, peer, notice, sizeof *notice);
-}
-
-void notice_spread(const struct context *context, const struct notice *notice) {
-  for (int rank = 0; rank < context->size; rank++) {
-    int peer = context_family_rank(context, rank);
-    if (rank != context->rank && (context->is_pair || family_is_neighbour(context->family, peer) ||
-                                  mailbox_is_linked(&context->family->mailbox, peer)))
-      notice_send(context->family, peer, notice);
-  }
-}
-
 static struct notice notice_of(const struct context *context, enum notice_kind kind) {
   struct notice notice = notice_of_kind(kind, context->is_pair);
   notice.first_dead = context->family->departures.first_dead;
@@ -32,8 +9,6 @@ static struct notice notice_of(const struct context *context, enum notice_kind k
                  context->error.text + context->error_prefix_length);
   return notice;
 }
-
-/* ---- Failing ---- */
 
 /* False if the context had already failed. */
 static bool record(struct context *context, const struct error *error, ecclResult_t peers_result) {
@@ -55,7 +30,7 @@ static void fail(struct context *context, const struct error *error, ecclResult_
                  enum log_level level) {
   if (!record(context, error, peers_result))
     return;
-  LOG(level, "rank %d: %s", own_rank(context), context->error.text);
+  LOG(level, "rank %d: %s", context_rank_in_family(context), context->error.text);
   if (log_enabled(level))
     history_log(context, level);
   struct notice notice = notice_of(context, NOTICE_FAILED);
@@ -66,9 +41,14 @@ void failure_raise(struct context *context, const struct error *error) {
   fail(context, error, error->result, LOG_ERROR);
 }
 
-void failure_raise_own(struct context *context, const struct error *cause) {
+static struct error own_fault(const struct family *family, const struct error *cause) {
   struct error error;
-  error_describe(&error, cause->result, "rank %d failed: %s", own_rank(context), cause->text);
+  error_describe(&error, cause->result, "rank %d failed: %s", family->parent.rank, cause->text);
+  return error;
+}
+
+void failure_raise_own(struct context *context, const struct error *cause) {
+  struct error error = own_fault(context->family, cause);
   fail(context, &error, ecclRemoteError, LOG_ERROR);
 }
 
@@ -95,7 +75,7 @@ static void end_everywhere(struct family *family, const struct error *error, enu
 
 static struct error deed_of(const struct context *context, const char *deed) {
   struct error error;
-  error_describe(&error, ecclInvalidUsage, "rank %d %s", own_rank(context), deed);
+  error_describe(&error, ecclInvalidUsage, "rank %d %s", context_rank_in_family(context), deed);
   return error;
 }
 
@@ -117,16 +97,15 @@ void failure_abort(struct family *family) {
   end_family(family, &error);
 }
 
-static void on_broken(struct mailbox *mailbox, const struct error *cause) {
-  struct error error;
-  error_describe(&error, cause->result, "rank %d failed: %s", mailbox->rank, cause->text);
-  end_everywhere(family_of(mailbox), &error, LOG_ERROR);
+void failure_break(struct family *family, const struct error *cause) {
+  struct error error = own_fault(family, cause);
+  end_everywhere(family, &error, LOG_ERROR);
 }
 
 void failure_no_memory(struct context *context) {
   struct error error;
   (void)error_no_memory(&error);
-  on_broken(&context->family->mailbox, &error);
+  failure_break(context->family, &error);
 }
 
 void failure_withdraw(const struct request *request, int peer) {
@@ -136,9 +115,9 @@ void failure_withdraw(const struct request *request, int peer) {
   notice_send(request->context->family, peer, &notice);
 }
 
-/* ---- What the mailbox reports ---- */
+/* ---- What peers say ---- */
 
-static void take_error(struct context *context, int peer, struct notice *notice) {
+void failure_on_error(struct context *context, int peer, struct notice *notice) {
   struct family *family = context->family;
   struct error *error = &notice->error;
   error->text[sizeof error->text - 1] = '\0';
@@ -154,7 +133,7 @@ static void take_error(struct context *context, int peer, struct notice *notice)
     post_withdrawn(&family->post, peer, notice->message_id, notice->by_sender, error);
 }
 
-static void take_probe(struct context *context, int peer, const struct notice *notice) {
+void failure_on_probe(struct context *context, int peer, const struct notice *notice) {
   if (context->error.result) {
     struct notice failure = notice_of(context, NOTICE_FAILED);
     departure_tell_deaths(context->family, peer);
@@ -165,36 +144,3 @@ static void take_probe(struct context *context, int peer, const struct notice *n
     mismatch_check_probe(context, peer, &notice->probe.call);
   stall_on_probe(context, peer);
 }
-
-static void on_notice(struct mailbox *mailbox, int peer, const void *data, size_t bytes) {
-  struct family *family = family_of(mailbox);
-  struct notice notice;
-  if (bytes != sizeof notice)
-    return;
-  memcpy(&notice, data, sizeof notice);
-  struct context *context = &family->parent;
-  if (notice.of_pair && !(context = family_pair(family, peer)))
-    failure_no_memory(&family->parent);
-  else if (notice.kind <= NOTICE_WITHDRAWN)
-    take_error(context, peer, &notice);
-  else if (notice.kind == NOTICE_PROBE)
-    take_probe(context, peer, &notice);
-  else if (notice.kind == NOTICE_LEAD)
-    stall_on_lead(family, peer, &notice.lead);
-  else if (notice.kind == NOTICE_DIED)
-    departure_on_died(family, &notice);
-  else if (notice.kind == NOTICE_LEAVERS)
-    departure_note_leavers(family);
-  else if (notice.kind == NOTICE_SHRINK)
-    council_hear(family, peer, &notice.word);
-}
-
-static void on_lost(struct mailbox *mailbox, int peer) {
-  departure_note_death(family_of(mailbox), peer);
-}
-
-static void on_messaged(struct mailbox *mailbox, int peer, bool full) {
-  post_contacted(&family_of(mailbox)->post, peer, full);
-}
-
-const struct mailbox_events failure_events = {on_notice, on_messaged, on_lost, on_broken};

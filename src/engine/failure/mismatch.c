@@ -5,25 +5,21 @@
 /* How long a peer that is ahead has to say which call it made here. */
 #define EXPLANATION_TIME (600 * MILLISECOND)
 
-static int own_rank(const struct context *context) {
-  return context->family->parent.rank;
-}
-
 static void raise_mismatch(struct context *context, const struct signature *own, int peer,
                            const struct signature *other) {
   struct error error;
-  signature_describe_mismatch(&error, own_rank(context), own, peer, other);
+  signature_describe_mismatch(&error, context_rank_in_family(context), own, peer, other);
   failure_raise(context, &error);
 }
 
 void mismatch_check_probe(struct context *context, int peer, const struct signature *call) {
-  const struct signature *own = executor_recall(&context->executor, call->sequence);
+  const struct signature *own = executor_call_at(&context->executor, call->sequence);
   if (own && memcmp(own, call, sizeof *own) != 0)
     raise_mismatch(context, own, peer, call);
 }
 
 static void raise_stray(struct context *context, int peer, const struct signature *found) {
-  const struct signature *own = executor_recall(&context->executor, found->sequence);
+  const struct signature *own = executor_call_at(&context->executor, found->sequence);
   if (own && memcmp(own, found, sizeof *own) != 0) {
     raise_mismatch(context, own, peer, found);
     return;
@@ -32,7 +28,8 @@ static void raise_stray(struct context *context, int peer, const struct signatur
   char text[SIGNATURE_TEXT_SIZE];
   error_describe(&error, ecclInvalidUsage,
                  "collective %u: rank %d called %s, and rank %d a call that did not take its data",
-                 found->sequence, peer, signature_text(found, text), own_rank(context));
+                 found->sequence, peer, signature_text(found, text),
+                 context_rank_in_family(context));
   failure_raise(context, &error);
 }
 
@@ -56,8 +53,9 @@ void failure_foreign_frame(struct context *context, const struct signature *expe
     error_describe(&error, ecclInvalidUsage,
                    "collective %u: rank %d called %s, but rank %d made another call there and has "
                    "gone on to collective %u, %s",
-                   expected->sequence, own_rank(context), signature_text(expected, text), peer,
-                   found->sequence, signature_text(found, found_text));
+                   expected->sequence, context_rank_in_family(context),
+                   signature_text(expected, text), peer, found->sequence,
+                   signature_text(found, found_text));
     failure_raise(context, &error);
   }
 }

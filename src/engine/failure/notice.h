@@ -58,6 +58,10 @@ void notice_send(struct family *family, int peer, const struct notice *notice);
 /* To the neighbours, and to the other members that this process has links to. */
 void notice_spread(const struct context *context, const struct notice *notice);
 
+/* Ends the family on all ranks, for a fault of this rank's own. */
+void failure_break(struct family *family, const struct error *cause);
+void failure_on_error(struct context *context, int peer, struct notice *notice);
+void failure_on_probe(struct context *context, int peer, const struct notice *notice);
 void mismatch_check_probe(struct context *context, int peer, const struct signature *call);
 void departure_note_death(struct family *family, int peer);
 void departure_note_leavers(struct family *family);

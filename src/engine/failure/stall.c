@@ -15,7 +15,7 @@
 /* How far a deadline may be overrun in order to name the right rank. */
 #define GRACE_TIME (300 * MILLISECOND)
 
-int64_t failure_warning_time = 60 * SECOND;
+int64_t failure_warning_time = WARNING_TIME;
 
 enum lead_state { LEAD_NONE, LEAD_WAITING, LEAD_BEHIND, LEAD_SILENT };
 
@@ -49,9 +49,8 @@ static void probe(const struct request *request, int peer, int64_t now) {
   struct inquiry *inquiry = inquiry_with(family, peer);
   if (inquiry && !inquiry->unanswered_since)
     inquiry->unanswered_since = now;
-  struct link *link = mailbox_connect(&family->mailbox, peer);
   /* Probes would only pile up behind those that a stopped peer has not read. */
-  if (link && !link->backlog)
+  if (!mailbox_is_backed_up(&family->mailbox, peer))
     notice_send(family, peer, &notice);
 }
 

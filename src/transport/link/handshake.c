@@ -90,7 +90,7 @@ void handshake_dial(struct link *link, const struct identity *self, struct react
     link_break(link, "cannot connect to a peer");
     return;
   }
-  struct route local = {.unix_name = link->node, .count = 1};
+  struct dial_route local = {.unix_name = link->node, .count = 1};
   *link->dial = (struct dial){
       .dialer = {.route =
                      link->kind == LINK_UNIX ? local : route_to(&link->endpoint, self->network),

@@ -78,11 +78,15 @@ void link_close(struct link *link, enum absence absence) {
   link->owner->closed(link, absence);
 }
 
+void link_fail(struct link *link, const struct error *error) {
+  link_close(link, ABSENCE_DROPPED);
+  link->owner->broken(link, error);
+}
+
 void link_break(struct link *link, const char *action) {
   struct error error;
   error_describe_system(&error, "%s", action);
-  link_close(link, ABSENCE_DROPPED);
-  link->owner->broken(link, &error);
+  link_fail(link, &error);
 }
 
 /* ---- Writing ---- */
@@ -234,11 +238,12 @@ bool link_receive(struct link *link, void *place) {
   if (link->state != LINK_OPEN)
     return false;
   struct delivery *filling = link->filling;
-  struct iovec parts[] = {{0}, {link->staging + link->staged, LINK_STAGING_BYTES - link->staged}};
+  struct iovec parts[] = {
+      {0}, {link->read_ahead + link->bytes_ahead, LINK_READ_AHEAD_BYTES - link->bytes_ahead}};
   if (filling) {
     parts[0] = (struct iovec){(place ? (char *)place : filling->payload) + filling->received,
                               filling->packet.bytes - filling->received};
-    /* A large frame is likely to be followed by another, which should not be staged either. */
+    /* A large frame is likely to be followed by another, which should not be read ahead either. */
     parts[1].iov_len = sizeof(struct packet);
   }
   union descriptor_message control;
@@ -254,7 +259,7 @@ bool link_receive(struct link *link, void *place) {
     return false;
   }
   size_t filled = size_min((size_t)got, parts[0].iov_len);
-  link->staged += (size_t)got - filled;
+  link->bytes_ahead += (size_t)got - filled;
   if (filling) {
     filling->received += filled;
     filling->placed += place ? filled : 0;
@@ -263,9 +268,9 @@ bool link_receive(struct link *link, void *place) {
   finish_if_whole(link);
 
   size_t used = 0;
-  while (link->state == LINK_OPEN && link->staged - used >= sizeof(struct packet))
-    used += take_packet(link, link->staging + used, link->staged - used);
-  link->staged -= used;
-  memmove(link->staging, link->staging + used, link->staged);
+  while (link->state == LINK_OPEN && link->bytes_ahead - used >= sizeof(struct packet))
+    used += take_packet(link, link->read_ahead + used, link->bytes_ahead - used);
+  link->bytes_ahead -= used;
+  memmove(link->read_ahead, link->read_ahead + used, link->bytes_ahead);
   return true;
 }

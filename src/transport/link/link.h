@@ -7,7 +7,7 @@
 #include "transport/link/packet.h"
 #include "transport/link/poller.h"
 
-#define LINK_STAGING_BYTES (8 * KIB)
+#define LINK_READ_AHEAD_BYTES (8 * KIB)
 
 enum link_state { LINK_DIALING, LINK_OPEN, LINK_CLOSED };
 
@@ -51,14 +51,16 @@ struct link {
   struct delivery *filling;
   int descriptors[2]; /* received ahead of their packets' last bytes */
   int descriptor_count;
-  size_t staged;
-  char staging[LINK_STAGING_BYTES];
+  size_t bytes_ahead;
+  char read_ahead[LINK_READ_AHEAD_BYTES];
 };
 
 /* Starts to carry packets over the watcher's socket. */
 void link_open(struct link *link);
 void link_close(struct link *link, enum absence absence);
-/* Closes the link because a system call failed for want of resources. */
+/* Closes the link for a fault of this process. */
+void link_fail(struct link *link, const struct error *error);
+/* Likewise, after a system call has failed for want of resources. */
 void link_break(struct link *link, const char *action);
 
 /* Writes the packet, and queues a copy of whatever the socket does not take. Returns a mark that

@@ -1,5 +1,5 @@
 /* Stands in for the transport in a build without libfabric's headers. */
-#include "transport/ofi/ofi.h"
+#include "transport/transport.h"
 
 static bool reaches_nobody(const struct card *a, const struct card *b) {
   (void)a;
@@ -7,45 +7,27 @@ static bool reaches_nobody(const struct card *a, const struct card *b) {
   return false;
 }
 
-const struct transport ofi_transport = {
-    .name = "ofi", .is_network = true, .link_kind = LINK_TCP, .reaches = reaches_nobody};
+#define REASON "ECCL was built without libfabric's headers"
 
-static ecclResult_t refuse(struct error *error) {
-  return error_set(error, ecclInvalidUsage,
-                   "the ofi transport cannot start: ECCL was built without libfabric's headers");
-}
-
-ecclResult_t ofi_advertise(const struct settings *settings, bool has_fallback, struct card *card,
-                           struct error *error) {
+static ecclResult_t refuse(const struct settings *settings, const struct transport_choice *choice,
+                           struct card *card, struct error *error) {
   (void)card;
-  return has_fallback && !*settings->fabric_provider ? ecclSuccess : refuse(error);
+  if (transport_is_allowed(choice, &tcp_transport) && !*settings->fabric_provider)
+    return ecclSuccess;
+  return error_set(error, ecclInvalidUsage, "the ofi transport cannot start: " REASON);
 }
 
-void ofi_greeted(struct link *link, struct delivery *delivery) {
-  (void)link;
-  delivery_free(delivery);
+static ecclResult_t visit_none(const struct settings *settings,
+                               const struct transport_choice *choice, ecclInfoVisitor_t visit,
+                               void *argument, struct error *error) {
+  visit(&(ecclInfo_t){"none", "", REASON, false}, argument);
+  bool is_wanted = transport_is_allowed(choice, &ofi_transport) && *settings->fabric_provider;
+  return is_wanted ? refuse(settings, choice, NULL, error) : ecclSuccess;
 }
 
-void ofi_close(void) {}
-
-void ofi_halt(void) {}
-
-void ofi_visit_providers(const struct settings *settings, bool has_fallback,
-                         const struct endpoint *endpoint, ecclInfoVisitor_t visit, void *argument) {
-  (void)settings;
-  (void)has_fallback;
-  (void)endpoint;
-  visit(&(ecclInfo_t){"none", "", "ECCL was built without libfabric's headers", false}, argument);
-}
-
-ecclResult_t ofi_register(void *address, size_t bytes, struct region **region,
-                          struct error *error) {
-  (void)address;
-  (void)bytes;
-  (void)region;
-  return refuse(error);
-}
-
-void ofi_deregister(struct region *region) {
-  (void)region;
-}
+const struct transport ofi_transport = {.name = "ofi",
+                                        .is_network = true,
+                                        .link_kind = LINK_TCP,
+                                        .reaches = reaches_nobody,
+                                        .advertise = refuse,
+                                        .visit_providers = visit_none};

@@ -73,7 +73,7 @@ static bool ofi_send(struct channel *channel, struct parcel *parcel) {
     packet.bytes = parcel->frame.bytes;
     partner_post(ofi->partner, &packet, parcel->payload, &ofi->receipts, number);
   } else if (!loan_make(ofi, parcel, number)) {
-    loans_end(ofi, number, number);
+    loan_end_range(ofi, number, number);
     return false;
   }
   parcel->loan = number;
@@ -95,11 +95,11 @@ static bool ofi_is_returned(struct channel *channel, uint64_t loan) {
 
 /* A collective's frames are all read to the pool, so only its loans touch its buffers. */
 static void ofi_recall(struct channel *channel) {
-  loans_end(ofi_of(channel), 0, UINT64_MAX);
+  loan_end_range(ofi_of(channel), 0, UINT64_MAX);
 }
 
 static void ofi_recall_one(struct channel *channel, uint64_t loan) {
-  loans_end(ofi_of(channel), loan, loan);
+  loan_end_range(ofi_of(channel), loan, loan);
 }
 
 /* ---- Receiving ---- */
@@ -237,4 +237,11 @@ const struct transport ofi_transport = {
     .recall_one = ofi_recall_one,
     .deliver = ofi_deliver,
     .close = ofi_close_channel,
+    .advertise = ofi_advertise,
+    .greeted = ofi_greeted,
+    .shut_down = ofi_shut_down,
+    .halt = ofi_halt,
+    .register_memory = ofi_register,
+    .deregister_memory = region_drop,
+    .visit_providers = ofi_visit_providers,
 };

@@ -135,7 +135,9 @@ void fetch_place(struct fetch *fetch, void *to) {
   if (!fetch->region)
     fetch->region = region_create(to, fetch->terms.bytes, 0);
   if (!fetch->region) {
-    give_up(fetch, &(struct error){ecclSystemError, "out of memory"});
+    struct error error;
+    (void)error_no_memory(&error);
+    give_up(fetch, &error);
     return;
   }
   set_state(fetch, FETCH_QUEUED);

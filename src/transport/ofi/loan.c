@@ -79,7 +79,7 @@ void loan_take_back(struct ofi_channel *ofi, uint64_t number, enum loan_outcome 
     channel_answer(ofi, PACKET_VERDICT, number, OUTCOME_RECALLED, NULL);
 }
 
-void loans_end(struct ofi_channel *ofi, uint64_t first, uint64_t last) {
+void loan_end_range(struct ofi_channel *ofi, uint64_t first, uint64_t last) {
   LIST_FOR_EACH(struct loan, loan, &ofi->loans, link) {
     if (first <= loan->receipt.number && loan->receipt.number <= last)
       free_loan(loan);

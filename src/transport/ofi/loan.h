@@ -9,6 +9,6 @@ bool loan_make(struct ofi_channel *ofi, const struct parcel *parcel, uint64_t nu
 /* Answers a PACKET_RETURN. */
 void loan_take_back(struct ofi_channel *ofi, uint64_t number, enum loan_outcome outcome);
 /* Ends the loans with numbers from `first` to `last`. */
-void loans_end(struct ofi_channel *ofi, uint64_t first, uint64_t last);
+void loan_end_range(struct ofi_channel *ofi, uint64_t first, uint64_t last);
 
 #endif

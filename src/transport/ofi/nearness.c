@@ -2,42 +2,36 @@
 
 #ifdef ECCL_HAS_HWLOC
 
-#include <dlfcn.h>
+#include "base/loader.h"
+#include "base/numbers.h"
+
 #include <hwloc.h>
 #include <limits.h>
 #include <sched.h>
 #include <stdbool.h>
 
 #define LIBRARY "libhwloc.so.15"
-#define FUNCTION(name) __typeof__(&hwloc_##name) name
-#define LOAD(library, name) (*(void **)&hwloc.name = dlsym(library, "hwloc_" #name))
+#define FUNCTIONS(X)                                                                               \
+  X(hwloc_topology_init)                                                                           \
+  X(hwloc_topology_set_io_types_filter)                                                            \
+  X(hwloc_topology_load)                                                                           \
+  X(hwloc_topology_destroy) X(hwloc_get_obj_by_depth) X(hwloc_bitmap_alloc) X(hwloc_bitmap_free)   \
+      X(hwloc_bitmap_set) X(hwloc_bitmap_intersects)
 
-static struct {
-  FUNCTION(topology_init);
-  FUNCTION(topology_set_io_types_filter);
-  FUNCTION(topology_load);
-  FUNCTION(topology_destroy);
-  FUNCTION(get_obj_by_depth);
-  FUNCTION(bitmap_alloc);
-  FUNCTION(bitmap_free);
-  FUNCTION(bitmap_set);
-  FUNCTION(bitmap_intersects);
-} hwloc;
+static struct { FUNCTIONS(LOADER_POINTER) } library;
 
 static bool load(void) {
-  void *library = dlopen(LIBRARY, RTLD_NOW);
-  return library && LOAD(library, topology_init) && LOAD(library, topology_set_io_types_filter) &&
-         LOAD(library, topology_load) && LOAD(library, topology_destroy) &&
-         LOAD(library, get_obj_by_depth) && LOAD(library, bitmap_alloc) &&
-         LOAD(library, bitmap_free) && LOAD(library, bitmap_set) &&
-         LOAD(library, bitmap_intersects);
+#define ENTRY(function) LOADER_ENTRY(library, function)
+  const struct loader_entry functions[] = {FUNCTIONS(ENTRY)};
+  struct error error;
+  return loader_load(LIBRARY, false, functions, ARRAY_LENGTH(functions), &error) == ecclSuccess;
 }
 
 static hwloc_obj_t find_device(hwloc_topology_t topology, const struct fi_info *card) {
   if (!card->nic || !card->nic->bus_attr || card->nic->bus_attr->bus_type != FI_BUS_PCI)
     return NULL;
   const struct fi_pci_attr *wanted = &card->nic->bus_attr->attr.pci;
-  hwloc_obj_t device = hwloc.get_obj_by_depth(topology, HWLOC_TYPE_DEPTH_PCI_DEVICE, 0);
+  hwloc_obj_t device = library.hwloc_get_obj_by_depth(topology, HWLOC_TYPE_DEPTH_PCI_DEVICE, 0);
   for (; device; device = device->next_cousin) {
     const struct hwloc_pcidev_attr_s *pci = &device->attr->pcidev;
     if (pci->domain == wanted->domain_id && pci->bus == wanted->bus_id &&
@@ -51,7 +45,7 @@ static hwloc_obj_t find_device(hwloc_topology_t topology, const struct fi_info *
 static int nearness_of(hwloc_topology_t topology, hwloc_const_cpuset_t cores,
                        const struct fi_info *card) {
   hwloc_obj_t part = find_device(topology, card);
-  while (part && !(part->cpuset && hwloc.bitmap_intersects(part->cpuset, cores)))
+  while (part && !(part->cpuset && library.hwloc_bitmap_intersects(part->cpuset, cores)))
     part = part->parent;
   return part ? part->depth : 0;
 }
@@ -63,7 +57,7 @@ static int keep_nearest(hwloc_topology_t topology, hwloc_cpuset_t cores,
     return count;
   for (unsigned core = 0; core < CPU_SETSIZE; core++)
     if (CPU_ISSET(core, &allowed))
-      hwloc.bitmap_set(cores, core);
+      library.hwloc_bitmap_set(cores, core);
   int kept = 0;
   int best = INT_MIN;
   for (int i = 0; i < count; i++) {
@@ -80,14 +74,14 @@ static int keep_nearest(hwloc_topology_t topology, hwloc_cpuset_t cores,
 
 int nearness_keep_nearest(const struct fi_info **cards, int count) {
   hwloc_topology_t topology = NULL;
-  if (!load() || hwloc.topology_init(&topology) != 0)
+  if (!load() || library.hwloc_topology_init(&topology) != 0)
     return count;
-  hwloc.topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_ALL);
-  hwloc_cpuset_t cores = hwloc.bitmap_alloc();
-  if (cores && hwloc.topology_load(topology) == 0)
+  library.hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_ALL);
+  hwloc_cpuset_t cores = library.hwloc_bitmap_alloc();
+  if (cores && library.hwloc_topology_load(topology) == 0)
     count = keep_nearest(topology, cores, cards, count);
-  hwloc.bitmap_free(cores);
-  hwloc.topology_destroy(topology);
+  library.hwloc_bitmap_free(cores);
+  library.hwloc_topology_destroy(topology);
   return count;
 }
 

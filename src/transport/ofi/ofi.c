@@ -121,10 +121,10 @@ static ecclResult_t start(const char *name, bool takes_sockets, const struct car
   return result;
 }
 
-ecclResult_t ofi_advertise(const struct settings *settings, bool has_fallback, struct card *card,
-                           struct error *error) {
+ecclResult_t ofi_advertise(const struct settings *settings, const struct transport_choice *choice,
+                           struct card *card, struct error *error) {
   const char *name = settings->fabric_provider;
-  bool is_optional = has_fallback && !*name;
+  bool is_optional = transport_is_allowed(choice, &tcp_transport) && !*name;
   if (is_optional && !provider_hardware_exists())
     return ecclSuccess;
   struct error cause;
@@ -143,13 +143,12 @@ ecclResult_t ofi_advertise(const struct settings *settings, bool has_fallback, s
   return ecclSuccess;
 }
 
-void ofi_greeted(struct link *link, struct delivery *delivery) {
+void ofi_greeted(struct link *link, const struct delivery *delivery) {
   if (fabric.info)
     partner_greeted(link, delivery);
-  delivery_free(delivery);
 }
 
-void ofi_close(void) {
+void ofi_shut_down(void) {
   if (!fabric.info)
     return;
   poller_set_source(NULL);
@@ -160,30 +159,38 @@ void ofi_halt(void) {
   fabric.is_halted = true;
 }
 
-void ofi_visit_providers(const struct settings *settings, bool has_fallback,
-                         const struct endpoint *endpoint, ecclInfoVisitor_t visit, void *argument) {
+ecclResult_t ofi_visit_providers(const struct settings *settings,
+                                 const struct transport_choice *choice, ecclInfoVisitor_t visit,
+                                 void *argument, struct error *error) {
   const char *name = settings->fabric_provider;
-  struct error error = {.text = "libfabric has no provider with reliable messages and RMA"};
+  bool is_allowed = transport_is_allowed(choice, &ofi_transport);
+  struct endpoint endpoint;
+  TRY(endpoint_discover(settings, 0, &endpoint, error));
+  struct error lack = {.text = "libfabric has no provider with reliable messages and RMA"};
   struct fi_info *offers = NULL;
   struct fi_info *chosen = NULL;
   struct signal_handlers handlers;
   library_lock();
   signal_handlers_save(&handlers);
-  if (libfabric_load(&error) == ecclSuccess && (offers = provider_find_offers(NULL)))
-    provider_choose(name, !has_fallback, endpoint, &chosen, &error);
+  if (libfabric_load(&lack) == ecclSuccess && (offers = provider_find_offers(NULL)) && is_allowed)
+    provider_choose(name, !transport_is_allowed(choice, &tcp_transport), &endpoint, &chosen, &lack);
   signal_handlers_restore(&handlers);
   library_unlock();
-  if (!offers) {
-    visit(&(ecclInfo_t){"none", "", error.text, false}, argument);
-    return;
-  }
   for (const struct fi_info *offer = offers; offer; offer = offer->next)
     if (provider_offer_is_first(offers, offer, true))
       visit(&(ecclInfo_t){offer->fabric_attr->prov_name, offer->domain_attr->name, "",
                           chosen && provider_offers_match(offer, chosen, true)},
             argument);
-  libfabric.freeinfo(chosen);
-  libfabric.freeinfo(offers);
+  bool lacks_named = is_allowed && *name && !chosen;
+  if (offers) {
+    libfabric.freeinfo(chosen);
+    libfabric.freeinfo(offers);
+  } else {
+    visit(&(ecclInfo_t){"none", "", lack.text, false}, argument);
+  }
+  return lacks_named ? settings_reject(error, "ECCL_OFI_PROVIDER", name,
+                                       "a provider that libfabric offers on a usable interface")
+                     : ecclSuccess;
 }
 
 /* ---- The program's registrations ---- */
@@ -197,8 +204,4 @@ ecclResult_t ofi_register(void *address, size_t bytes, struct region **region,
   if (result != ecclSuccess)
     region_drop(*region);
   return result;
-}
-
-void ofi_deregister(struct region *region) {
-  region_drop(region);
 }

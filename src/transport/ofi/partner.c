@@ -58,14 +58,10 @@ static bool is_gone(const struct partner *partner) {
   return partner->link->state == LINK_CLOSED;
 }
 
-/* For a fault in this process. */
-static void break_link(struct link *link, const struct error *error) {
-  link_close(link, ABSENCE_UNREACHABLE);
-  link->owner->broken(link, error);
-}
-
 static void break_for_memory(struct link *link) {
-  break_link(link, &(struct error){ecclSystemError, "out of memory"});
+  struct error error;
+  (void)error_no_memory(&error);
+  link_fail(link, &error);
 }
 
 /* ---- Sending ---- */
@@ -98,7 +94,7 @@ static bool hand_over(struct partner *partner, struct slot *slot) {
     return false;
   if (!is_gone(partner) && (partner_address(partner, PORT_MAIN, &address, &error) ||
                             region_describe(slot->buffer.region, PORT_MAIN, &descriptor, &error)))
-    break_link(partner->link, &error);
+    link_fail(partner->link, &error);
   preamble_of(slot)->ticket = partner->held;
   ssize_t status = is_gone(partner)
                        ? -FI_ENOTCONN
@@ -285,12 +281,13 @@ struct partner *partner_on(struct link *link) {
   for (uint32_t index = 0; index < partners.count; index++)
     if (partners.table[index] && partners.table[index]->link == link)
       return partners.table[index];
-  struct error error = {ecclSystemError, "out of memory"};
+  struct error error;
+  (void)error_no_memory(&error);
   uint32_t index = find_vacancy();
   struct partner *partner = index < partners.count ? calloc(1, sizeof *partner) : NULL;
   if (!partner || random_fill(&partner->issued.secret, sizeof(struct secret), &error)) {
     free(partner);
-    break_link(link, &error);
+    link_fail(link, &error);
     return NULL;
   }
   partner->link = link;
@@ -363,7 +360,7 @@ void partners_tidy(void) {
   for (uint32_t index = 0; index < partners.count; index++) {
     struct partner *partner = partners.table[index];
     if (partner && fabric.failure.result && !is_gone(partner))
-      break_link(partner->link, &fabric.failure);
+      link_fail(partner->link, &fabric.failure);
     else if (partner && is_forgotten(partner))
       free_partner(partner);
   }

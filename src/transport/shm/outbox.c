@@ -1,6 +1,7 @@
 #include "transport/shm/outbox.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* Slots pay only while they stay in the cache, so with many readers each has few, and small ones.
  */
@@ -45,6 +46,10 @@ size_t outbox_next_ring(const struct outbox *outbox) {
 size_t outbox_next_slot(const struct outbox *outbox, int index) {
   int slot = (outbox->readers_to_come - 1) * outbox->slots_per_reader + index;
   return outbox->slots_offset + (size_t)slot * outbox->slot_bytes;
+}
+
+void outbox_touch_next_ring(struct outbox *outbox) {
+  memset(outbox->mapping.base + outbox_next_ring(outbox), 0, sizeof(struct ring));
 }
 
 void outbox_add_reader(struct outbox *outbox, struct outbox_reader *reader, int rank) {

@@ -38,6 +38,8 @@ void outbox_destroy(struct outbox *outbox);
 /* The offsets of the ring and the slots that the next reader will get. */
 size_t outbox_next_ring(const struct outbox *outbox);
 size_t outbox_next_slot(const struct outbox *outbox, int index);
+/* Pages lie on the node that touches them first, and the reader polls ahead of the writer. */
+void outbox_touch_next_ring(struct outbox *outbox);
 /* Call it once the reader has been sent the descriptor. */
 void outbox_add_reader(struct outbox *outbox, struct outbox_reader *reader, int rank);
 

@@ -4,7 +4,8 @@
  *
  * A payload for one peer goes into a slot if one is at hand. A slot belongs to whoever read it
  * last, who has it in its cache: so an exchange moves each line between cores once, where the pool
- * would move it there and back. */
+ * would move it there and back. Ranks on different NUMA nodes have no slots, so that each writes
+ * only to its own node. */
 #include "base/lock.h"
 #include "transport/shm/loans.h"
 #include "transport/shm/outbox.h"
@@ -98,9 +99,12 @@ __attribute__((cold)) static bool share_outbox(struct shm_channel *shm) {
   struct outbox *outbox = shm->outbox;
   struct packet packet = channel_packet(channel, PACKET_MEMORY);
   packet.label.words[MEMORY_RING_OFFSET] = outbox_next_ring(outbox);
+  outbox_touch_next_ring(outbox);
   if (!link_pass_descriptor(channel->link, &packet, outbox->descriptor))
     return false;
-  for (int i = 0; i < outbox->slots_per_reader; i++)
+  const struct mailbox *mailbox = channel->mailbox;
+  bool is_near = mailbox->cards[channel->peer].host.numa_node == mailbox->card.host.numa_node;
+  for (int i = 0; is_near && i < outbox->slots_per_reader; i++)
     keep_slot(shm, (struct slot){PLACE_WRITERS_SLOT, .offset = outbox_next_slot(outbox, i)});
   outbox_add_reader(outbox, &shm->reader, channel->peer);
   return true;
@@ -157,7 +161,7 @@ static bool fill_slot(struct shm_channel *shm, const struct parcel *parcel, stru
 }
 
 static bool fill_pool(struct outbox *outbox, struct parcel *parcel, struct location *location) {
-  if (!parcel->staged) {
+  if (!parcel->is_pooled) {
     struct outbox_reader *laggard =
         outbox_reserve(outbox, skew_of(parcel) + parcel->frame.bytes, &parcel->position);
     if (laggard)
@@ -165,9 +169,9 @@ static bool fill_pool(struct outbox *outbox, struct parcel *parcel, struct locat
   }
   *location = (struct location){PLACE_POOL, .offset = outbox->pool_offset + parcel->position -
                                                       outbox->lap + skew_of(parcel)};
-  if (!parcel->staged)
+  if (!parcel->is_pooled)
     library_copy(outbox->mapping.base + location->offset, parcel->payload, parcel->frame.bytes);
-  parcel->staged = true;
+  parcel->is_pooled = true;
   return true;
 }
 
@@ -184,7 +188,7 @@ static bool shm_send(struct channel *channel, struct parcel *parcel) {
 
   size_t bytes = parcel->frame.bytes;
   struct cell *cell = ring_cell(reader->ring, reader->sent);
-  if (!parcel->staged)
+  if (!parcel->is_pooled)
     parcel->position = shm->outbox->head;
   if (bytes <= CELL_INLINE_BYTES) {
     memcpy(cell->payload, parcel->payload, bytes);

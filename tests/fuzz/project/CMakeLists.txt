@@ -4,7 +4,6 @@ project(eccl_fuzzers LANGUAGES C)
 
 get_filename_component(root ../../.. ABSOLUTE)
 set(ECCL_SANITIZER fuzzer-no-link,address,undefined CACHE STRING "")
-set(ECCL_WITH_OFI OFF CACHE BOOL "")
 set(ECCL_WITH_PMIX OFF CACHE BOOL "")
 add_subdirectory(${root} eccl EXCLUDE_FROM_ALL)
 
@@ -20,3 +19,5 @@ foreach(parser IN ITEMS frames handshake id)
   target_compile_options(fuzz_${parser} PRIVATE -fsanitize=fuzzer,address,undefined)
   target_link_options(fuzz_${parser} PRIVATE -fsanitize=fuzzer,address,undefined)
 endforeach()
+target_sources(fuzz_frames PRIVATE ../wireless.c)
+target_include_directories(fuzz_frames SYSTEM PRIVATE ${FABRIC_INCLUDE_DIRS})
