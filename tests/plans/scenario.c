@@ -3,6 +3,7 @@
 #include "support/check.h"
 
 #define MOST_RANKS_WITH_CLOCKS 256
+#define BLOCKS_PER_REEL 64
 
 enum shape { WHOLE, EVEN_BLOCKS, UNEVEN_BLOCKS };
 enum side { INPUT, OUTPUT };
@@ -291,6 +292,10 @@ struct outcome scenario_run(const struct scenario *scenario) {
       simulation_fault(&simulation, rank, "chooses another algorithm than rank 0");
     if (scenario->saboteur)
       actor->call.planner = scenario->saboteur;
+    for (int tape = 0; tape < TAPES; tape++)
+      actor->tapes[tape].reel_bytes =
+          tape < TAPE_SCRATCH ? BLOCKS_PER_REEL * (scenario->count + 1) * actor->call.element_size
+                              : SCRATCH_BYTES;
     fill(scenario, actor);
   }
   CHECK(outcome.algorithm);

@@ -19,7 +19,7 @@ static void push(struct strip *strip, struct run run) {
 /* Gives memory back, as thousands of ranks may each have thousands of runs. */
 static struct run pop(struct strip *strip) {
   struct run run = strip->runs[--strip->count];
-  if (strip->capacity > 2 * strip->count + 256)
+  if (strip->capacity > 2 * strip->count + 16)
     resize(strip);
   return run;
 }
@@ -78,50 +78,80 @@ bool strip_fold(struct strip *result, const struct run *a, const struct run *b, 
   return true;
 }
 
+/* ---- A reel: the runs before a head, and those after it in reverse ---- */
+
+struct reel {
+  struct strip before, after;
+  size_t head;
+};
+
 /* Removes the run after the head, or its first `limit` bytes. */
-static struct run take_next(struct tape *tape, size_t limit) {
-  if (!tape->after.count)
+static struct run take_next(struct reel *reel, size_t limit) {
+  if (!reel->after.count)
     return (struct run){.bytes = limit};
-  struct run *next = &tape->after.runs[tape->after.count - 1];
+  struct run *next = &reel->after.runs[reel->after.count - 1];
   if (next->bytes > limit)
     return cut(next, limit);
-  return pop(&tape->after);
+  return pop(&reel->after);
 }
 
-static void put(struct tape *tape, struct run run) {
-  strip_append(&tape->before, run);
-  tape->head += run.bytes;
+static void put(struct reel *reel, struct run run) {
+  strip_append(&reel->before, run);
+  reel->head += run.bytes;
 }
 
-static void seek(struct tape *tape, size_t offset) {
-  while (tape->head > offset) {
-    push(&tape->after, pop(&tape->before));
-    tape->head -= tape->after.runs[tape->after.count - 1].bytes;
+static void seek(struct reel *reel, size_t offset) {
+  while (reel->head > offset) {
+    push(&reel->after, pop(&reel->before));
+    reel->head -= reel->after.runs[reel->after.count - 1].bytes;
   }
-  while (tape->head < offset)
-    put(tape, take_next(tape, offset - tape->head));
+  while (reel->head < offset)
+    put(reel, take_next(reel, offset - reel->head));
+}
+
+/* ---- A tape: many reels, since to move a head costs a step for each run that it passes ---- */
+
+/* The reel that holds `offset`, with its head there. */
+static struct reel *reel_at(struct tape *tape, size_t offset) {
+  size_t index = offset / tape->reel_bytes;
+  if (index >= tape->reel_count) {
+    tape->reels = realloc(tape->reels, (index + 1) * sizeof *tape->reels);
+    CHECK(tape->reels);
+    while (tape->reel_count <= index)
+      tape->reels[tape->reel_count++] = (struct reel){0};
+  }
+  seek(&tape->reels[index], offset % tape->reel_bytes);
+  return &tape->reels[index];
 }
 
 void tape_read(struct tape *tape, size_t offset, size_t bytes, struct strip *strip) {
   strip->count = 0;
-  seek(tape, offset);
-  while (tape->head < offset + bytes) {
-    struct run run = take_next(tape, offset + bytes - tape->head);
-    put(tape, run);
+  for (size_t end = offset + bytes; offset < end;) {
+    struct reel *reel = reel_at(tape, offset);
+    struct run run = take_next(reel, size_min(end - offset, tape->reel_bytes - reel->head));
+    put(reel, run);
     strip_append(strip, run);
+    offset += run.bytes;
   }
 }
 
 void tape_write(struct tape *tape, size_t offset, const struct run *runs, int count) {
-  seek(tape, offset);
   for (int i = 0; i < count; i++) {
-    for (size_t left = runs[i].bytes; left;)
-      left -= take_next(tape, left).bytes;
-    put(tape, runs[i]);
+    for (struct run rest = runs[i]; rest.bytes;) {
+      struct reel *reel = reel_at(tape, offset);
+      struct run run = cut(&rest, size_min(rest.bytes, tape->reel_bytes - reel->head));
+      for (size_t left = run.bytes; left;)
+        left -= take_next(reel, left).bytes;
+      put(reel, run);
+      offset += run.bytes;
+    }
   }
 }
 
 void tape_free(struct tape *tape) {
-  free(tape->before.runs);
-  free(tape->after.runs);
+  for (size_t i = 0; i < tape->reel_count; i++) {
+    free(tape->reels[i].before.runs);
+    free(tape->reels[i].after.runs);
+  }
+  free(tape->reels);
 }

@@ -30,11 +30,11 @@ bool strip_fold(struct strip *result, const struct run *a, const struct run *b, 
 uint64_t weight_of(int rank, bool is_scaled);
 uint64_t order_of(uint64_t left, uint64_t right);
 
-/* The runs before a head, and those after it in reverse. Plans seldom move the head far. Starts as
- * zeros. */
+/* Starts as zeros but for the size of a reel, which is a multiple of every element's. */
 struct tape {
-  struct strip before, after;
-  size_t head;
+  size_t reel_bytes;
+  struct reel *reels;
+  size_t reel_count;
 };
 
 /* Replaces the strip's runs. */
