@@ -109,6 +109,8 @@ static int start(int code) {
   int keyval = 0;
   PMPI_Comm_rank(MPI_COMM_WORLD, &world_rank);
   PMPI_Comm_split(MPI_COMM_SELF, 0, 0, &self);
+  /* An error there belongs to the program's call, whose communicator has its own handler. */
+  PMPI_Comm_set_errhandler(self, MPI_ERRORS_RETURN);
   PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, finish, &keyval, NULL);
   PMPI_Comm_set_attr(MPI_COMM_SELF, keyval, NULL);
   PMPI_Comm_free_keyval(&keyval);

@@ -188,5 +188,15 @@ void test_errors(void) {
   int code = MPI_Allgather((int[]){1, 2}, 1 + (world_rank == 1), MPI_INT, values, 1, MPI_INT, comm);
   EXPECT(code == (world_rank == 1 ? MPI_ERR_ARG : MPI_ERR_OTHER));
   MPI_Comm_free(&comm);
+
+  /* MPI refuses to pack it, which must not reach a handler other than this one. */
+  MPI_Datatype uncommitted;
+  MPI_Type_vector(2, 1, 2, MPI_INT, &uncommitted);
+  comm = with_handler();
+  served_calls++;
+  handled = MPI_SUCCESS;
+  EXPECT(MPI_Bcast(values, 1, uncommitted, 0, comm) == MPI_ERR_OTHER && handled == MPI_ERR_OTHER);
+  MPI_Comm_free(&comm);
+  MPI_Type_free(&uncommitted);
   check_members(MPI_COMM_WORLD);
 }
