@@ -11,7 +11,10 @@ function(eccl_add_mpi_bridge name mpi)
               fortran.c movements.c reductions.c)
   list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/)
   add_library(${name} SHARED ${sources})
-  target_link_libraries(${name} PRIVATE eccl::eccl ${mpi} Threads::Threads ${CMAKE_DL_LIBS})
+  # A hidden copy of the library. Sharing the program's would draw MPI's calls, which must block,
+  # into the groups that the program has open.
+  target_link_libraries(${name} PRIVATE eccl::eccl_static ${mpi} Threads::Threads ${CMAKE_DL_LIBS})
+  target_link_options(${name} PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete)
   set_target_properties(${name} PROPERTIES C_VISIBILITY_PRESET hidden)
 endfunction()
 

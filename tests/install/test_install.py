@@ -51,10 +51,13 @@ class Installed(InFolder):
         self.assertIn(f"ECCL {version}\n", run(self.prefix / "bin/eccl-info"))
 
     def test_clients_find_the_installed_library(self):
-        for client in ("bin/eccl-info", "bin/eccl-perf", "lib/libeccl_mpi.so"):
+        for client in ("bin/eccl-info", "bin/eccl-perf"):
             [path] = re.findall(r"libeccl\.so\.0 => (\S+)", run("ldd", self.prefix / client))
             self.assertEqual(Path(path).resolve().parent, self.lib.resolve())
         run(*mpirun(2), self.prefix / "bin/eccl-perf", "all_reduce", "-b", 8, "-e", 8, "-n", 1)
+
+    def test_the_bridge_carries_its_own_library(self):
+        self.assertNotIn("libeccl.so.0", needed(self.lib / "libeccl_mpi.so"))
         bridge = f"LD_PRELOAD={self.lib}/libeccl_mpi.so"
         output = run(
             *mpirun(2), "env", bridge, BIN / "unmodified", "odd_buffers", ECCL_DEBUG="info"

@@ -63,9 +63,38 @@ static void test_errors(void) {
   }
 }
 
+static int count_ranks(MPI_Comm comm) {
+  int count = 1;
+  SERVED(MPI_Allreduce(MPI_IN_PLACE, &count, 1, MPI_INT, MPI_SUM, comm));
+  return count;
+}
+
+/* For a run with the bridge preloaded. */
+static void test_groups(void) {
+  ecclComm_t comm = NULL;
+  ecclGroupStart();
+  served_calls++; /* the broadcast of the id */
+  EXPECT(ecclCommInitFromMPI(&comm, MPI_COMM_WORLD, NULL) == ecclSuccess);
+  EXPECT(ecclGroupEnd() == ecclSuccess);
+
+  int count = 1;
+  MPI_Comm fresh;
+  ecclGroupStart();
+  EXPECT(ecclAllReduce(&count, &count, 1, ecclInt, ecclSum, comm, NULL) == ecclSuccess);
+  EXPECT(count_ranks(MPI_COMM_WORLD) == world_size);
+  MPI_Comm_dup(MPI_COMM_WORLD, &fresh);
+  EXPECT(count_ranks(fresh) == world_size);
+  MPI_Comm_free(&fresh);
+  EXPECT(count == 1);
+  EXPECT(ecclGroupEnd() == ecclSuccess && count == world_size);
+  ecclCommDestroy(comm);
+}
+
 int main(int argc, char **argv) {
-  static const struct test_case cases[] = {
-      {"ranks", test_ranks}, {"progress", test_progress}, {"errors", test_errors}};
+  static const struct test_case cases[] = {{"ranks", test_ranks},
+                                           {"progress", test_progress},
+                                           {"errors", test_errors},
+                                           {"groups", test_groups}};
   (void)argc;
   ecclComm_t comm = NULL;
   expect_failure(ecclCommInitFromMPI(&comm, MPI_COMM_WORLD, NULL), ecclInvalidArgument, "MPI_Init");

@@ -48,9 +48,15 @@ class WithAnyMPI:
         output = self.check("errors")
         self.assertIn("count=2", output)
         self.assertIn("different amounts of data", output)
+        self.assertIn("not committed", output)
 
     def test_init_from_mpi(self):
         run(*self.launch(3), BIN / f"beside{self.suffix}", "ranks", "progress", "errors")
+
+    def test_mpi_calls_stay_out_of_the_programs_groups(self):
+        program = BIN / f"beside{self.suffix}"
+        output = run(*self.launch(self.ranks), *preloaded(self.bridge), program, "groups")
+        self.assertEqual(served(output), expected(output))
 
     def check_fortran(self, *flags):
         program = self.folder / "collectives"
