@@ -1,5 +1,7 @@
 #include "buffer.h"
 
+#include "packing.h"
+
 #include <stdlib.h>
 
 static int64_t count_of(const struct layout *layout, int block) {
@@ -70,18 +72,17 @@ bool buffer_allocate(struct buffer *buffer) {
 
 bool buffer_pack(const struct buffer *buffer, int first, int end) {
   for (int block = first; buffer->staged_bytes && block < end; block++)
-    if (!datatype_pack(&buffer->datatype,
-                       address_of(buffer, displacement_of(buffer->layout, block)),
-                       (size_t)count_of(buffer->layout, block), buffer_block(buffer, block)))
+    if (!packing_pack(&buffer->datatype, address_of(buffer, displacement_of(buffer->layout, block)),
+                      (size_t)count_of(buffer->layout, block), buffer_block(buffer, block)))
       return false;
   return true;
 }
 
 bool buffer_unpack(const struct buffer *buffer) {
   for (int block = 0; buffer->staged_bytes && block < buffer->blocks; block++)
-    if (!datatype_unpack(&buffer->datatype,
-                         address_of(buffer, displacement_of(buffer->layout, block)),
-                         (size_t)count_of(buffer->layout, block), buffer_block(buffer, block)))
+    if (!packing_unpack(&buffer->datatype,
+                        address_of(buffer, displacement_of(buffer->layout, block)),
+                        (size_t)count_of(buffer->layout, block), buffer_block(buffer, block)))
       return false;
   return true;
 }

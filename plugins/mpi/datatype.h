@@ -27,10 +27,4 @@ bool datatype_describe(MPI_Datatype handle, struct datatype *datatype);
 /* False unless ECCL computes what MPI would. */
 bool datatype_find_reduction(MPI_Datatype handle, MPI_Op op, struct reduction *reduction);
 
-/* Each has MPI convert between `count` elements and their data without gaps. */
-bool datatype_pack(const struct datatype *datatype, const void *elements, size_t count,
-                   void *packed);
-bool datatype_unpack(const struct datatype *datatype, void *elements, size_t count,
-                     const void *packed);
-
 #endif

@@ -1,0 +1,65 @@
+/* Packs by a message to this process: MPI_Pack may add a header, and cannot take a large element.
+ */
+#include "packing.h"
+
+#include <stdatomic.h>
+
+#if MPI_VERSION >= 4
+#define SENDRECV PMPI_Sendrecv_c
+typedef MPI_Count message_count;
+#else
+#define SENDRECV PMPI_Sendrecv
+typedef int message_count;
+#endif
+
+struct message {
+  void *data;
+  message_count count;
+  MPI_Datatype type;
+};
+
+static bool convert(struct message from, struct message to) {
+  /* Threads may convert at once. */
+  static atomic_uint conversions;
+  int tag = (int)(conversions++ % 32768);
+  return SENDRECV(from.data, from.count, from.type, 0, tag, to.data, to.count, to.type, 0, tag,
+                  bridge_self(), MPI_STATUS_IGNORE) == MPI_SUCCESS;
+}
+
+/* In pieces, so that the counts fit an int. */
+static struct message packed_message(const void *packed, size_t bytes) {
+  enum { PIECE = 1 << 20 };
+  if (bytes <= PIECE)
+    return (struct message){(void *)packed, (int)bytes, MPI_PACKED};
+  MPI_Datatype parts[] = {MPI_DATATYPE_NULL, MPI_PACKED};
+  int counts[] = {(int)(bytes / PIECE), (int)(bytes % PIECE)};
+  MPI_Aint starts[] = {0, (MPI_Aint)(bytes - bytes % PIECE)};
+  struct message message = {(void *)packed, 1, MPI_DATATYPE_NULL};
+  PMPI_Type_contiguous(PIECE, MPI_PACKED, &parts[0]);
+  PMPI_Type_create_struct(2, counts, starts, parts, &message.type);
+  PMPI_Type_commit(&message.type);
+  PMPI_Type_free(&parts[0]);
+  return message;
+}
+
+static bool transfer(const struct datatype *datatype, const void *elements, size_t count,
+                     const void *packed, bool packs) {
+  if (count * datatype->size == 0)
+    return true;
+  struct message typed = {(void *)elements, (message_count)count, datatype->handle};
+  struct message bytes = packed_message(packed, count * datatype->size);
+  bool succeeded = packs ? convert(typed, bytes) : convert(bytes, typed);
+  if (bytes.type != MPI_PACKED)
+    PMPI_Type_free(&bytes.type);
+  return succeeded;
+}
+
+bool packing_pack(const struct datatype *datatype, const void *elements, size_t count,
+                  void *packed) {
+  return transfer(datatype, elements, count, packed, true);
+}
+
+bool packing_unpack(const struct datatype *datatype, void *elements, size_t count,
+                    const void *packed) {
+  return transfer(datatype, elements, count, packed, false);
+}
