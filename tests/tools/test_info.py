@@ -132,7 +132,7 @@ class Hosts(unittest.TestCase):
             wait $!; echo "status $?"; wait"""
         settings = {"WORLD_SIZE": 4, "ECCL_COMM_ID": "host0:4000", "ECCL_SOCKET_IFNAME": "eth0"}
         output = run(HOSTS, 4, "bash", "-c", script, status=None, **settings)
-        if output.startswith("Skipped"):
+        if re.search("^Skipped", output, re.M):
             self.skipTest(output)
         self.assertIn(f"status {status}", output)
         self.assertEqual(len(links(output)), 6, output)
