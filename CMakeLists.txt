@@ -4,7 +4,8 @@ file(READ include/eccl.h header)
 string(REGEX MATCH "ECCL_MAJOR ([0-9]+)\n#define ECCL_MINOR ([0-9]+)\n#define ECCL_PATCH ([0-9]+)"
        version "${header}")
 project(eccl VERSION ${CMAKE_MATCH_1}.${CMAKE_MATCH_2}.${CMAKE_MATCH_3} LANGUAGES C
-        DESCRIPTION "Collective communication over shared memory and TCP")
+        DESCRIPTION "Collective communication over shared memory, TCP and libfabric")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/eccl.h)
 
 option(ECCL_BUILD_TESTS "Build the tests, which need cmocka and MPI" OFF)
 option(ECCL_BUILD_PERF "Build eccl-perf if MPI is found" ${PROJECT_IS_TOP_LEVEL})
