@@ -1,3 +1,6 @@
+add_executable(recover recover.c)
+target_link_libraries(recover PRIVATE eccl::eccl)
+
 find_package(MPI COMPONENTS C)
 if(MPI_C_FOUND)
   add_executable(conjugate_gradient conjugate_gradient.c)

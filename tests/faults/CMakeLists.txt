@@ -14,9 +14,9 @@ if(TEST hosts.isolation)
   set_tests_properties(hosts.isolation PROPERTIES LABELS sleepy)
 endif()
 
-add_executable(recover ${PROJECT_SOURCE_DIR}/examples/recover.c)
-target_link_libraries(recover PRIVATE eccl::eccl)
-add_test(NAME example.recover COMMAND recover)
-set_tests_properties(example.recover PROPERTIES
-  TIMEOUT 60
-  ENVIRONMENT "ECCL_SOCKET_IFNAME=lo;TSAN_OPTIONS=atexit_sleep_ms=0:halt_on_error=1")
+if(TARGET recover)
+  add_test(NAME example.recover COMMAND recover)
+  set_tests_properties(example.recover PROPERTIES
+    TIMEOUT 60
+    ENVIRONMENT "ECCL_SOCKET_IFNAME=lo;TSAN_OPTIONS=atexit_sleep_ms=0:halt_on_error=1")
+endif()
