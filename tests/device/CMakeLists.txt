@@ -47,17 +47,8 @@ target_compile_definitions(test_device_failures PRIVATE
 
 add_device_program(test_adaptor test_adaptor.c)
 add_device_test(test_adaptor_toy test_adaptor toy)
-if(CMAKE_CROSSCOMPILING)
-  return()
-endif()
 if(NOT ECCL_SANITIZER)
   add_device_test(test_adaptor_opencl test_adaptor opencl)
-  find_package(MPI REQUIRED COMPONENTS C)
-  find_package(Python3 REQUIRED COMPONENTS Interpreter)
-  add_device_test(perf.Devices Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/test_perf_device.py)
-  set_property(TEST perf.Devices PROPERTY ENVIRONMENT
-    MPIEXEC=${MPIEXEC_EXECUTABLE} PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/perf
-    PERF_PROGRAM=$<TARGET_FILE:eccl-perf> TOY_PLUGIN=$<TARGET_FILE:eccl_device_toy>)
 endif()
 
 # Without CUDA's headers this one fails, and says why.

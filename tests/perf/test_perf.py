@@ -1,54 +1,29 @@
 """Runs eccl-perf under mpirun, as a user would. Nothing here depends on how fast it is."""
 
 import json
-import os
 import statistics
-import subprocess
 import tempfile
 import unittest
 from pathlib import Path
 
-LAUNCH_SETTINGS = {
-    "ECCL_SOCKET_IFNAME": "lo",
-    "OMPI_ALLOW_RUN_AS_ROOT": "1",
-    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-    "OMPI_MCA_pml": "ob1",
-    "OMPI_MCA_btl": "self,vader",
-    # Containers often forbid the single-copy mechanisms.
-    "OMPI_MCA_btl_vader_single_copy_mechanism": "none",
-    "OMPI_MCA_oob_tcp_if_include": "lo",
-    "OMPI_MCA_mpi_yield_when_idle": "1",
-    "OMPI_MCA_rmaps_base_oversubscribe": "1",
-    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
-    # Otherwise mpirun lingers for seconds after a rank has failed.
-    "OMPI_MCA_odls_base_sigkill_timeout": "0",
-}
+from programs import BIN, LIB, mpirun, run_apart
+
+SABOTEUR = LIB / "libperf_saboteur.so"
 PLACEMENTS = ("out_of_place", "in_place")
 
 
-def launch(arguments, ranks=3, preload=None, settings=None, folder=None):
+def launch(arguments, ranks=3, preload=None, **options):
     wrapper = ["env", f"LD_PRELOAD={preload}"] if preload else []
-    command = [os.environ["MPIEXEC"], "-n", str(ranks), *wrapper, os.environ["PERF_PROGRAM"]]
-    return subprocess.run(
-        command + arguments,
-        env={**os.environ, **LAUNCH_SETTINGS, **(settings or {})},
-        cwd=folder,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        check=False,
-    )
+    return run_apart(*mpirun(ranks), *wrapper, BIN / "eccl-perf", *arguments, **options)
 
 
 class Run:
     """A run's table and JSON report."""
 
-    def __init__(self, arguments, status=0, **launch_options):
+    def __init__(self, arguments, **launch_options):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "results.json")
-            process = launch([*arguments.split(), "-J", str(path)], **launch_options)
-            if process.returncode != status:
-                raise AssertionError(f"exit {process.returncode}\n{process.stdout}{process.stderr}")
+            process = launch([*arguments.split(), "-J", path], **launch_options)
             self.report = json.loads(path.read_text())
         self.text = process.stdout
         self.rows = [line.split() for line in self.text.splitlines() if not line.startswith("#")]
@@ -190,13 +165,11 @@ class CommandLine(unittest.TestCase):
     def test_a_mistake_is_explained_once(self):
         for arguments, message in self.MISTAKES.items():
             with self.subTest(arguments):
-                process = launch(arguments.split(), ranks=2)
-                self.assertEqual(process.returncode, 2)
+                process = launch(arguments.split(), ranks=2, status=2)
                 self.assertEqual(process.stderr.count(message), 1, process.stderr)
 
     def test_help_is_printed_once(self):
         process = launch(["--help"], ranks=2)
-        self.assertEqual(process.returncode, 0)
         self.assertEqual(process.stdout.count("Usage:"), 1)
 
 
@@ -206,10 +179,8 @@ class Tuning(unittest.TestCase):
         self.addCleanup(folder.cleanup)
         self.folder = Path(folder.name)
 
-    def launch(self, arguments, status=0, **options):
-        process = launch(arguments.split(), ranks=2, folder=self.folder, **options)
-        self.assertEqual(process.returncode, status, process.stdout + process.stderr)
-        return process
+    def launch(self, arguments, **options):
+        return launch(arguments.split(), ranks=2, cwd=self.folder, **options)
 
     def rules(self, name):
         heading, *lines = (self.folder / name).read_text().splitlines()
@@ -218,7 +189,7 @@ class Tuning(unittest.TestCase):
 
     def test_the_library_runs_what_was_chosen(self):
         settings = {"ECCL_TUNING_FILE": "eccl-tuning.txt"}
-        table = self.launch("-e 32K -f 64 -n 1 --tune", settings=settings).stdout
+        table = self.launch("-e 32K -f 64 -n 1 --tune", **settings).stdout
         rules = self.rules("eccl-tuning.txt")
         self.assertEqual(len({rule[0] for rule in rules}), 11)
         self.assertEqual({tuple(rule[1:3]) for rule in rules}, {("2", "1")})
@@ -231,7 +202,8 @@ class Tuning(unittest.TestCase):
                 self.assertLessEqual(float(row[names.index(row[-1])]), 1.05 * min(times) + 0.002)
             self.launch(
                 f"{collective} -b 8 -e 32K -f 64 -n 1 -w 0",
-                settings={**settings, "ECCL_TRACE_FILE": "trace.json"},
+                ECCL_TRACE_FILE="trace.json",
+                **settings,
             )
             events = json.loads((self.folder / "trace.json").read_text())
             calls = [event["args"] for event in events if event["name"] == collective]
@@ -239,7 +211,7 @@ class Tuning(unittest.TestCase):
             self.assertEqual([ran[size] for size in (8, 512, 32768)], [row[-1] for row in rows])
 
     def test_sizes_outside_the_sweep_are_left_to_the_library(self):
-        self.launch("--tune mine all_gather -b 2K -e 2K -n 1", settings={"ECCL_TRANSPORT": "tcp"})
+        self.launch("--tune mine all_gather -b 2K -e 2K -n 1", ECCL_TRANSPORT="tcp")
         first, last = self.rules("mine")
         self.assertEqual(first[:4], ["all_gather", "2", "2", "1K"])
         self.assertEqual(last, ["all_gather", "2", "2", "2K", "auto"])
@@ -247,7 +219,7 @@ class Tuning(unittest.TestCase):
     def test_a_wrong_result_leaves_the_earlier_file(self):
         (self.folder / "mine").write_text("earlier")
         arguments = "all_reduce --tune=mine -e 8 -n 1"
-        process = self.launch(arguments, status=1, preload=os.environ["PERF_SABOTEUR"])
+        process = self.launch(arguments, status=1, preload=SABOTEUR)
         self.assertIn("wrong elements", process.stderr)
         self.assertEqual((self.folder / "mine").read_text(), "earlier")
 
@@ -255,7 +227,7 @@ class Tuning(unittest.TestCase):
 class WrongResults(unittest.TestCase):
     def test_one_wrong_bit_on_one_rank_fails_the_run(self):
         arguments = "all_reduce -b 8 -e 32K -f 64 -n 1 --compare mpi"
-        run = Run(arguments, status=1, preload=os.environ["PERF_SABOTEUR"])
+        run = Run(arguments, status=1, preload=SABOTEUR)
         for each in run.measurements():
             self.assertEqual((each["wrong"], each["mpi"]["wrong"]), (1, 0))
         self.assertIn("# Wrong elements: 6 FAILED", run.text)

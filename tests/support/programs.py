@@ -32,8 +32,8 @@ ENVIRONMENT = {
 }
 
 
-def run(*command, status=0, cwd=None, timeout=60, **settings):
-    """Returns all that the command wrote. A setting of None is removed, and so is a status."""
+def execute(command, stderr, status=0, cwd=None, timeout=60, **settings):
+    """A status of None accepts any. A setting of None is removed from the environment."""
     environment = {**ENVIRONMENT, **settings}
     with subprocess.Popen(
         [str(word) for word in command],
@@ -41,18 +41,29 @@ def run(*command, status=0, cwd=None, timeout=60, **settings):
         env={name: str(value) for name, value in environment.items() if value is not None},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
+        stderr=stderr,
         text=True,
     ) as process:
         try:
-            output, _ = process.communicate(timeout=timeout)
+            output, errors = process.communicate(timeout=timeout)
         except subprocess.TimeoutExpired:
             # A launcher that is killed outright leaves its ranks behind.
             process.terminate()
-            raise AssertionError(f"{command} hung\n{process.communicate()[0]}") from None
+            output, errors = process.communicate()
+            raise AssertionError(f"{command} hung\n{output}{errors or ''}") from None
     if status is not None and process.returncode != status:
-        raise AssertionError(f"{command} ended with {process.returncode}\n{output}")
-    return output
+        raise AssertionError(f"{command} ended with {process.returncode}\n{output}{errors or ''}")
+    return subprocess.CompletedProcess(command, process.returncode, output, errors)
+
+
+def run(*command, **options):
+    """Returns all that the command wrote."""
+    return execute(command, subprocess.STDOUT, **options).stdout
+
+
+def run_apart(*command, **options):
+    """Returns the finished process, with its stdout and its stderr."""
+    return execute(command, subprocess.PIPE, **options)
 
 
 def mpirun(ranks):

@@ -1,11 +1,11 @@
 """eccl-perf --device, on the toy device and on OpenCL."""
 
-import os
 import unittest
 
+from programs import LIB
 from test_perf import Run, launch
 
-TOY = os.environ["TOY_PLUGIN"]
+TOY = str(LIB / "libeccl_device_toy.so")
 
 
 class Devices(unittest.TestCase):
@@ -21,7 +21,7 @@ class Devices(unittest.TestCase):
 
     def test_opencl(self):
         flags = "-b 3M -e 3M -n 1 --device opencl"
-        run = Run(f"all_reduce {flags}", ranks=2, settings={"ECCL_FORCE_STAGING": "1"})
+        run = Run(f"all_reduce {flags}", ranks=2, ECCL_FORCE_STAGING=1)
         self.assertEqual([each["wrong"] for each in run.measurements()], [0, 0])
 
     def test_mistakes_are_named(self):
@@ -29,7 +29,7 @@ class Devices(unittest.TestCase):
             ("--device absent", "libeccl_device_absent.so"),
             ("--compare plain", "needs --device"),
         ):
-            process = launch(f"reduce -b 8 -e 8 {flags}".split(), ranks=1)
+            process = launch(f"reduce -b 8 -e 8 {flags}".split(), ranks=1, status=None)
             self.assertNotEqual(process.returncode, 0)
             self.assertIn(text, process.stderr)
 
