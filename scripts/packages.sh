@@ -2,8 +2,8 @@
 # shellcheck disable=SC2034 # The lists are for the scripts that source this file.
 # What the scripts need, by Debian's package names, and how to get it.
 
-build_packages=(gcc libc6-dev cmake ninja-build openmpi-bin libopenmpi-dev)
-test_packages=("${build_packages[@]}" g++ pkg-config libcmocka-dev libjansson-dev python3 iproute2
+build_packages=(gcc libc6-dev cmake make ninja-build pkg-config openmpi-bin libopenmpi-dev)
+test_packages=("${build_packages[@]}" g++ libcmocka-dev libjansson-dev python3 iproute2
   libpmix-dev mpich libfabric-dev libhwloc-dev clang libclang-rt-dev libmpich-dev gfortran hpcc python3-mpi4py
   opencl-c-headers pocl-opencl-icd ocl-icd-libopencl1 slurmctld slurmd slurm-client)
 aarch64_packages=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user cmake ninja-build pkg-config)
@@ -78,17 +78,17 @@ find_conda() {
   return 1
 }
 
-# install_from_conda_forge PREFIX PACKAGE...: does nothing if it has been done, and waits if it is
-# being done.
+# install_from_conda_forge PREFIX PACKAGE...: does nothing if it has been done with these packages,
+# and waits if it is being done.
 install_from_conda_forge() (
   local prefix=$1 conda
   mkdir -p "$(dirname "$prefix")" && exec 9>"$prefix.lock" && flock 9 || return
-  [[ ! -e $prefix/complete ]] || return 0
+  [[ ! -e $prefix/complete || $(<"$prefix/complete") != "${*:2}" ]] || return 0
   conda=$(find_conda) || return
   echo "Installing ${*:2} in $prefix" >&2
   rm -rf "$prefix"
   "$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
-    "${@:2}" >&2 && touch "$prefix/complete"
+    "${@:2}" >&2 && echo "${*:2}" >"$prefix/complete"
 )
 
 # The cuda adaptor needs the toolkit's headers alone. Call this in the repository's root.
