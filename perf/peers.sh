@@ -9,6 +9,7 @@ cd "$(dirname "$(readlink -f "$0")")/.."
 # shellcheck source=scripts/packages.sh
 source scripts/packages.sh
 home=$PWD/build/peers
+cores=$(usable_cores)
 
 # Ranks, then eccl-perf's arguments. Each runs twice: from a power of two and from between two.
 declare -A works=(
@@ -53,7 +54,7 @@ launch() {
     openmpi4) launcher=(mpirun "${open_mpi[@]}") ;;
     openmpi5)
       launcher=(env "UCX_TLS=self,sm" "$home/openmpi5/bin/mpirun" "${open_mpi[@]}")
-      ((ranks > $(nproc))) || launcher+=(--mca coll_ucc_enable 1 --mca coll_ucc_priority 100)
+      ((ranks > cores)) || launcher+=(--mca coll_ucc_enable 1 --mca coll_ucc_priority 100)
       ;;
     mpich) launcher=(env "UCX_TLS=self,sm" "$home/mpich/bin/mpiexec" -bind-to core) ;;
     intel)
@@ -61,7 +62,7 @@ launch() {
       ;;
   esac
   # A rank that spins without yielding would use up the time that its peer needs.
-  if ((ranks > $(nproc))); then
+  if ((ranks > cores)); then
     case $peer in
       openmpi*) crowded=(--oversubscribe --bind-to none --mca mpi_yield_when_idle 1) ;;
       mpich) return 0 ;; # It keeps spinning, and takes milliseconds a call.

@@ -100,3 +100,12 @@ provide_cuda_headers() {
   install_from_conda_forge "$prefix" 'cuda-cudart-dev_linux-64=12' &&
     export CUDA_HOME=$prefix/targets/x86_64-linux
 }
+
+# Two threads of one core count as one, as they do for Open MPI. nproc knows which processors this
+# process may use, but would also obey OpenMP's variables.
+usable_cores() {
+  local cores allowed
+  cores=$(lscpu --parse=CORE | grep -v '^#' | sort -u | wc -l)
+  allowed=$(env -u OMP_NUM_THREADS -u OMP_THREAD_LIMIT nproc)
+  echo $((cores < allowed ? cores : allowed))
+}
