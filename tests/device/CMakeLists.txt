@@ -51,10 +51,13 @@ if(NOT ECCL_SANITIZER)
   add_device_test(test_adaptor_opencl test_adaptor opencl)
 endif()
 
-# Without CUDA's headers this one fails, and says why.
 add_device_test(test_adaptor_cuda_gpu test_adaptor cuda)
 set_tests_properties(test_adaptor_cuda_gpu PROPERTIES SKIP_RETURN_CODE 77)
-if(NOT ECCL_CUDA_INCLUDE_DIR)
+if(NOT (ECCL_WITH_CUDA AND ECCL_CUDA_INCLUDE_DIR))
+  # CI must cover the adaptor, so there the test runs, fails and says why.
+  if("$ENV{CI}" STREQUAL "")
+    set_tests_properties(test_adaptor_cuda_gpu PROPERTIES DISABLED ON)
+  endif()
   return()
 endif()
 add_device_program(test_cuda test_cuda.c)
