@@ -7,31 +7,54 @@ import unittest
 from programs import BIN, LIB, SOURCE, InFolder, mpirun, run
 
 PAGES = [*SOURCE.glob("README.md"), *sorted(SOURCE.glob("docs/*.md"))]
+FLAGS = ["-Wall", "-Wextra", "-Werror", f"-I{SOURCE}/include"]
+
+# A block of bare statements becomes the body of this function.
+SURROUNDINGS = """#include <eccl.h>
+extern ecclComm_t comm;
+extern char *buffer;
+extern size_t bytes, counts[], offsets[];
+extern int peer, steps;
+void shown(void)"""
 
 
-def programs():
-    """Each block of C that has a main function, with where it starts."""
+def blocks():
+    """Each block of C, with where it starts."""
     for page in PAGES:
         text = page.read_text()
         for block in re.finditer(r"^ *```c\n(.*?)^ *```$", text, re.M | re.S):
-            if re.search(r"\bint main\s*\(", block[1]):
-                line = text.count("\n", 0, block.start(1)) + 1
-                yield page, line, textwrap.dedent(block[1])
+            line = text.count("\n", 0, block.start(1)) + 1
+            yield page, line, textwrap.dedent(block[1])
 
 
 class Programs(InFolder):
-    def test_each_compiles_and_runs(self):
-        found = list(programs())
+    def compile(self, code, *flags, compiler="cc"):
+        source = self.folder / "shown.c"
+        source.write_text(code)
+        run(compiler, *FLAGS, source, *flags, cwd=self.folder)
+
+    def check_program(self, code):
+        compiler = "mpicc.openmpi" if "mpi.h>" in code else "cc"
+        libraries = [f"-L{LIB}", "-leccl", "-lm", *["-lOpenCL"] * ("<CL/" in code)]
+        self.compile(code, "-o", "shown", *libraries, compiler=compiler)
+        run(*mpirun(2), self.folder / "shown", cwd=self.folder, LD_LIBRARY_PATH=LIB)
+
+    def check_adaptor(self, code):
+        self.compile(code, "-shared", "-fPIC", "-o", "libeccl_device_acme.so")
+        run(*mpirun(2), BIN / "on_device", "acme", LD_LIBRARY_PATH=self.folder)
+
+    def test_each_compiles_and_a_whole_one_runs(self):
+        found = list(blocks())
         self.assertTrue(found)
-        source, program = self.folder / "shown.c", self.folder / "shown"
-        for page, line, code in found:
+        for page, line, text in found:
             with self.subTest(page=page.name, line=line):
-                source.write_text(f'#line {line} "{page}"\n{code}')
-                compiler = "mpicc.openmpi" if "mpi.h>" in code else "cc"
-                flags = ["-Wall", "-Wextra", "-Werror", f"-I{SOURCE}/include", f"-L{LIB}"]
-                libraries = ["-leccl", "-lm", *["-lOpenCL"] * ("<CL/" in code)]
-                run(compiler, *flags, source, "-o", program, *libraries)
-                run(*mpirun(2), program, cwd=self.folder, LD_LIBRARY_PATH=LIB)
+                code = f'#line {line} "{page}"\n{text}'
+                if re.search(r"\bint main\s*\(", text):
+                    self.check_program(code)
+                elif "ecclDevicePlugin" in text:
+                    self.check_adaptor(code)
+                else:
+                    self.compile(f"{SURROUNDINGS} {{\n{code}}}\n", "-fsyntax-only")
 
 
 class Settings(unittest.TestCase):
