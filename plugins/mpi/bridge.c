@@ -18,7 +18,7 @@
 static int world_rank;
 static MPI_Comm self;
 static atomic_ullong served_calls, declined_calls;
-static THREAD_LOCAL double last_idle; /* 0 at the start of a call */
+static _Thread_local double last_idle; /* 0 at the start of a call */
 
 MPI_Comm bridge_self(void) {
   return self;

@@ -10,8 +10,6 @@
 #include <mpi.h>
 
 #define EXPORTED __attribute__((visibility("default")))
-/* The bridge is loaded with the program, so it may use the fastest kind. */
-#define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
 /* In place of an MPI error code: nothing was done, and the call is MPI's to run or to reject. */
 #define DECLINED (-1)

@@ -21,7 +21,7 @@ static LIST_HEAD(, communicator) living;
 /* Looking up an attribute takes a good part of a short collective's time. MPI reuses handles, so
  * the last answer holds only until some communicator is freed. */
 static atomic_ullong frees = 1;
-static THREAD_LOCAL struct {
+static _Thread_local struct {
   MPI_Comm comm;
   unsigned long long frees;
   struct communicator *found;

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import sys
 import unittest
 from pathlib import Path
 
@@ -63,6 +64,9 @@ class Installed(InFolder):
             *mpirun(2), "env", bridge, BIN / "unmodified", "odd_buffers", ECCL_DEBUG="info"
         )
         self.assertRegex(output, r"served ([1-9]\d*) of \1 ")
+
+    def test_the_bridge_loads_into_a_running_program(self):
+        run(sys.executable, "-c", f"import ctypes; ctypes.CDLL('{self.lib}/libeccl_mpi.so')")
 
     def test_pkg_config(self):
         shared = self.pkg_config("--cflags", "--libs")
