@@ -18,7 +18,7 @@
 static int world_rank;
 static MPI_Comm self;
 static atomic_ullong served_calls, declined_calls;
-static THREAD_LOCAL double last_idle; /* 0 at the start of a call */
+static _Thread_local double last_idle; /* 0 at the start of a call */
 
 MPI_Comm bridge_self(void) {
   return self;
@@ -109,6 +109,8 @@ static int start(int code) {
   int keyval = 0;
   PMPI_Comm_rank(MPI_COMM_WORLD, &world_rank);
   PMPI_Comm_split(MPI_COMM_SELF, 0, 0, &self);
+  /* An error there belongs to the program's call, whose communicator has its own handler. */
+  PMPI_Comm_set_errhandler(self, MPI_ERRORS_RETURN);
   PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, finish, &keyval, NULL);
   PMPI_Comm_set_attr(MPI_COMM_SELF, keyval, NULL);
   PMPI_Comm_free_keyval(&keyval);

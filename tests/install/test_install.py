@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import sys
 import unittest
 from pathlib import Path
 
@@ -51,15 +52,21 @@ class Installed(InFolder):
         self.assertIn(f"ECCL {version}\n", run(self.prefix / "bin/eccl-info"))
 
     def test_clients_find_the_installed_library(self):
-        for client in ("bin/eccl-info", "bin/eccl-perf", "lib/libeccl_mpi.so"):
+        for client in ("bin/eccl-info", "bin/eccl-perf"):
             [path] = re.findall(r"libeccl\.so\.0 => (\S+)", run("ldd", self.prefix / client))
             self.assertEqual(Path(path).resolve().parent, self.lib.resolve())
         run(*mpirun(2), self.prefix / "bin/eccl-perf", "all_reduce", "-b", 8, "-e", 8, "-n", 1)
+
+    def test_the_bridge_carries_its_own_library(self):
+        self.assertNotIn("libeccl.so.0", needed(self.lib / "libeccl_mpi.so"))
         bridge = f"LD_PRELOAD={self.lib}/libeccl_mpi.so"
         output = run(
             *mpirun(2), "env", bridge, BIN / "unmodified", "odd_buffers", ECCL_DEBUG="info"
         )
         self.assertRegex(output, r"served ([1-9]\d*) of \1 ")
+
+    def test_the_bridge_loads_into_a_running_program(self):
+        run(sys.executable, "-c", f"import ctypes; ctypes.CDLL('{self.lib}/libeccl_mpi.so')")
 
     def test_pkg_config(self):
         shared = self.pkg_config("--cflags", "--libs")
