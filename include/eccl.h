@@ -107,6 +107,7 @@ typedef struct {
 /* Something that already connects the ranks, such as MPI. Each function is called once, on the
  * calling thread, and returns NULL or the reason why it failed. */
 typedef struct {
+  size_t size;      /* sizeof(ecclRuntime_t), so that fields can be appended */
   const char *name; /* stands for the call in error messages */
   const char *(*locate)(void *arg, int *rank, int *nranks);
   const char *(*broadcast)(void *arg, void *data, size_t bytes); /* from rank 0 */

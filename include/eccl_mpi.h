@@ -62,7 +62,8 @@ static inline int ecclMpiIdle_(void *arg) {
  * MPI's messages moving where MPI's thread level allows it. */
 static inline ecclResult_t ecclCommInitFromMPI(ecclComm_t *comm, MPI_Comm mpiComm,
                                                const ecclConfig_t *config) {
-  ecclRuntime_t runtime = {"ecclCommInitFromMPI", ecclMpiLocate_, ecclMpiBroadcast_, &mpiComm};
+  ecclRuntime_t runtime = {sizeof runtime, "ecclCommInitFromMPI", ecclMpiLocate_, ecclMpiBroadcast_,
+                           &mpiComm};
   ecclConfig_t withIdle = ECCL_CONFIG_INITIALIZER;
   if (config)
     withIdle = *config;

@@ -72,7 +72,7 @@ static bool join(struct communicator *communicator) {
   config.timeoutMs = START_TIMEOUT_MS;
   config.commName = name;
   config.idle = bridge_idle;
-  ecclRuntime_t runtime = {"the MPI bridge", locate, broadcast, communicator};
+  ecclRuntime_t runtime = {sizeof runtime, "the MPI bridge", locate, broadcast, communicator};
   bool joined = ecclCommInitFromRuntime(&communicator->eccl, &runtime, &config) == ecclSuccess &&
                 ecclCommSetTimeout(communicator->eccl, 0) == ecclSuccess;
   if (holds_on_all_ranks(communicator->mpi, joined))

@@ -21,8 +21,9 @@ ecclResult_t ecclCommInitFromRuntime(ecclComm_t *comm, const ecclRuntime_t *runt
   struct error error;
   if (comm)
     *comm = NULL;
-  if (!runtime || !runtime->locate || !runtime->broadcast) {
-    error_describe(&error, ecclInvalidArgument, "runtime, its locate or its broadcast is NULL");
+  if (!runtime || runtime->size < sizeof *runtime || !runtime->locate || !runtime->broadcast) {
+    error_describe(&error, ecclInvalidArgument,
+                   "runtime is NULL, or lacks its size, locate or broadcast");
     return group_reject(__func__, NULL, false, &error);
   }
   struct setup setup = {

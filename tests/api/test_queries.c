@@ -94,7 +94,7 @@ static const char *fail_to_broadcast(void *unused, void *data, size_t bytes) {
 }
 
 static void a_runtime_passes_the_id(void) {
-  ecclRuntime_t runtime = {NULL, locate, broadcast, &my_rank};
+  ecclRuntime_t runtime = {sizeof runtime, NULL, locate, broadcast, &my_rank};
   ecclComm_t comm = NULL;
   int sum = 0;
   SUCCEEDS(ecclCommInitFromRuntime(&comm, &runtime, NULL));
@@ -106,7 +106,7 @@ static void a_runtime_passes_the_id(void) {
 static void a_runtimes_failure_is_named(void) {
   ecclComm_t comm = NULL;
   RETURNS(ecclInvalidArgument, ecclCommInitFromRuntime(&comm, NULL, NULL));
-  ecclRuntime_t runtime = {"loft", locate, fail_to_broadcast, &rank_count};
+  ecclRuntime_t runtime = {sizeof runtime, "loft", locate, fail_to_broadcast, &rank_count};
   RETURNS(ecclInvalidArgument, ecclCommInitFromRuntime(&comm, &runtime, NULL));
   CHECK_CONTAINS(ecclGetLastError(NULL), "loft: rank 2 is not one of the 2 ranks");
   runtime.arg = &my_rank;
