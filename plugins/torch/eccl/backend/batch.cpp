@@ -36,12 +36,18 @@ Batch::~Batch() {
     ecclEventSynchronize(event_.get());
 }
 
+std::shared_ptr<Batch> Batch::of(std::shared_ptr<Communicator> communicator, Operation &operation) {
+  auto batch = std::make_shared<Batch>(std::move(communicator));
+  batch->add(operation);
+  return batch;
+}
+
 bool Batch::add(Operation &operation) {
   const std::lock_guard lock(mutex_);
   if (state_ != State::collecting)
     return false;
   if (operation.device) {
-    device_ = operation.device;
+    has_tensors_ = true;
     queue_ = operation.queue;
   }
   operations_.push_back(std::move(operation));
@@ -50,7 +56,8 @@ bool Batch::add(Operation &operation) {
 
 bool Batch::suits(const Operation &operation) {
   const std::lock_guard lock(mutex_);
-  return state_ != State::collecting || !device_ || !operation.device || queue_ == operation.queue;
+  return state_ != State::collecting || !has_tensors_ || !operation.device ||
+         queue_ == operation.queue;
 }
 
 // ---- Starting ----

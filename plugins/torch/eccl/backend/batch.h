@@ -11,6 +11,8 @@ public:
   explicit Batch(std::shared_ptr<Communicator> communicator)
       : communicator_(std::move(communicator)) {}
   ~Batch();
+  static std::shared_ptr<Batch> of(std::shared_ptr<Communicator> communicator,
+                                   Operation &operation);
 
   // False, with `operation` untouched, if the batch has already started.
   bool add(Operation &operation);
@@ -56,7 +58,7 @@ private:
   State state_ = State::collecting;
   std::vector<Operation> operations_;
   std::shared_ptr<void> timeout_override_;
-  std::optional<c10::Device> device_;
+  bool has_tensors_ = false;
   std::optional<c10::Stream> queue_;
   std::shared_ptr<DeviceStreams> device_streams_;
   Stream own_stream_;

@@ -90,8 +90,7 @@ private:
   }
 
   std::shared_ptr<Batch> start(Operation &operation) const {
-    auto batch = std::make_shared<Batch>(communicator_);
-    batch->add(operation);
+    auto batch = Batch::of(communicator_, operation);
     batch->start();
     batch->detach();
     return batch;

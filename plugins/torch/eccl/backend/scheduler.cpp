@@ -2,12 +2,6 @@
 
 namespace eccl {
 
-std::shared_ptr<Batch> Scheduler::batch_of(Operation &operation) {
-  auto batch = std::make_shared<Batch>(communicator_);
-  batch->add(operation);
-  return batch;
-}
-
 WorkPointer Scheduler::submit(Operation operation, bool is_async) {
   auto work = c10::make_intrusive<Work>(operation);
   if (Coalescing *open = find_coalescing()) {
@@ -19,7 +13,7 @@ WorkPointer Scheduler::submit(Operation operation, bool is_async) {
     if (!open->batch->add(operation)) {
       if (!open->batch->is_finished())
         open->started_early.push_back(open->batch);
-      open->batch = batch_of(operation);
+      open->batch = Batch::of(communicator_, operation);
       open->results.clear();
     }
     open->results.insert(open->results.end(), results.begin(), results.end());
@@ -27,7 +21,7 @@ WorkPointer Scheduler::submit(Operation operation, bool is_async) {
     return work;
   }
   const bool is_on_device = operation.queue.has_value();
-  const auto batch = batch_of(operation);
+  const auto batch = Batch::of(communicator_, operation);
   work->follow(batch);
   if (is_async || is_on_device)
     batch->start();
@@ -40,7 +34,7 @@ WorkPointer Scheduler::submit(Operation operation, bool is_async) {
 }
 
 void Scheduler::run_now(Operation operation) {
-  batch_of(operation)->run();
+  Batch::of(communicator_, operation)->run();
 }
 
 // As in the library, a rejected collective takes its place in the order. If the other ranks did not

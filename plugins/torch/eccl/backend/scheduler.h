@@ -32,7 +32,6 @@ private:
     std::vector<at::Tensor> results;
   };
 
-  std::shared_ptr<Batch> batch_of(Operation &operation);
   Coalescing *find_coalescing();
   std::optional<Coalescing> take_coalescing();
   void cancel_coalescing(const char *reason);
