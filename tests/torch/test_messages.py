@@ -215,3 +215,39 @@ def test_calls_still_work_after_an_exception_in_a_batch(rank, size):
     same(tensor, values(1 - rank, 3))
     with fails("never ended"):
         dropped.wait()
+
+
+SPOILERS = {
+    "rejected by the backend": lambda: dist.isend(torch.ones(1), 0, tag=-1),
+    "rejected by the library": lambda: dist.isend(torch.ones(1), group_dst=5),
+    "never ended": lambda: 1 / 0,
+}
+
+
+def drop_a_broadcast(tensor, spoiler):
+    with (
+        pytest.raises((dist.DistBackendError, ZeroDivisionError)),
+        _coalescing_manager(device=CPU),
+    ):
+        dist.broadcast(tensor, 0, async_op=True)
+        SPOILERS[spoiler]()
+    with _coalescing_manager(device=CPU):  # shows the backend that the last one will never end
+        pass
+
+
+@pytest.mark.parametrize("spoiler", SPOILERS)
+@on_ranks(2)
+def test_a_dropped_batch_keeps_its_place_in_the_order(rank, size, spoiler):
+    tensor = values(rank, 3)
+    drop_a_broadcast(tensor, spoiler)
+    dist.barrier()  # every rank dropped it, so the group is usable
+
+    if rank == 0:
+        drop_a_broadcast(tensor, spoiler)
+        with fails("invalid usage"):
+            dist.broadcast(torch.full((3,), -1.0), 0)
+            dist.barrier()  # a root may have finished before it hears
+    else:
+        with fails("invalid usage"), _coalescing_manager(device=CPU):
+            dist.broadcast(tensor, 0, async_op=True)
+    same(tensor, values(rank, 3))

@@ -168,10 +168,12 @@ void Batch::finish(const std::exception_ptr &error) {
   }
 }
 
-void Batch::cancel(const std::exception_ptr &error) {
+bool Batch::cancel(const std::exception_ptr &error) {
   const std::lock_guard lock(mutex_);
-  if (state_ == State::collecting)
-    finish(error);
+  if (state_ != State::collecting)
+    return false;
+  finish(error);
+  return std::any_of(operations_.begin(), operations_.end(), is_collective);
 }
 
 bool Batch::wait(std::optional<Milliseconds> timeout) {

@@ -24,8 +24,8 @@ public:
   void start();
   // Runs a CPU batch that no other thread knows of to its end, on this thread if it can.
   void run();
-  // Fails a batch that has not started.
-  void cancel(const std::exception_ptr &error);
+  // Fails a batch that has not started. True if that drops a collective.
+  bool cancel(const std::exception_ptr &error);
 
   // These two start the batch if need be, since it could never finish otherwise.
   // False if the time runs out. With no time at all, it only looks.

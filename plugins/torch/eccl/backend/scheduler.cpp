@@ -37,12 +37,16 @@ void Scheduler::run_now(Operation operation) {
   Batch::of(communicator_, operation)->run();
 }
 
-// As in the library, a rejected collective takes its place in the order. If the other ranks did not
-// make the same mistake, they get a mismatch instead of this rank's next call.
 void Scheduler::reject(bool is_collective) {
-  cancel_coalescing("another call in it was rejected");
-  if (!is_collective)
-    return;
+  const bool has_dropped_collective = cancel_coalescing("another call in it was rejected");
+  if (is_collective || has_dropped_collective)
+    take_place();
+}
+
+// Stands in the order of collectives for a call or a batch that this rank will not make, so that
+// ranks which do make it get a mismatch instead of this rank's next call. The stand-in is a valid
+// empty all-reduce: if every rank dropped the same, theirs match and the group stays usable.
+void Scheduler::take_place() {
   const auto handle = communicator_->handle();
   ecclAllReduce(nullptr, nullptr, 0, ecclBool, ecclProd, handle->comm, handle->collectives.get());
 }
@@ -61,14 +65,16 @@ std::optional<Scheduler::Coalescing> Scheduler::take_coalescing() {
   return node ? std::optional(std::move(node.mapped())) : std::nullopt;
 }
 
-void Scheduler::cancel_coalescing(const char *reason) {
-  if (const auto open = take_coalescing())
-    open->batch->cancel(make_error("ECCL dropped a coalesced batch, because ", reason));
+bool Scheduler::cancel_coalescing(const char *reason) {
+  const auto open = take_coalescing();
+  return open &&
+         open->batch->cancel(make_error("ECCL dropped a coalesced batch, because ", reason));
 }
 
 void Scheduler::start_coalescing() {
   // PyTorch does not end a batch whose body raised.
-  cancel_coalescing("it was never ended");
+  if (cancel_coalescing("it was never ended"))
+    take_place();
   const std::lock_guard lock(mutex_);
   coalescing_[std::this_thread::get_id()].batch = std::make_shared<Batch>(communicator_);
 }

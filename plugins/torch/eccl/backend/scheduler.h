@@ -32,9 +32,11 @@ private:
     std::vector<at::Tensor> results;
   };
 
+  void take_place();
   Coalescing *find_coalescing();
   std::optional<Coalescing> take_coalescing();
-  void cancel_coalescing(const char *reason);
+  // True if that drops a collective.
+  bool cancel_coalescing(const char *reason);
 
   const std::shared_ptr<Communicator> communicator_;
   std::mutex mutex_; // guards the map; each entry belongs to its thread
