@@ -242,3 +242,13 @@ def test_monitored_barrier_without_rank_0(rank, size):
         with fails("from rank 0: no answer came in time"):
             monitored_barrier(SHORT)
     dist.barrier()
+
+
+@on_ranks(2)
+def test_monitored_barrier_without_time_leaves_the_ranks_in_step(rank, size):
+    with fails(f"Rank {rank} timed out in monitoredBarrier after 0 ms"):
+        dist.group.WORLD.monitored_barrier(timedelta(0))
+    if rank == 0:
+        with fails("Rank 1 failed to pass"):
+            monitored_barrier(SHORT)
+    dist.barrier()

@@ -62,8 +62,8 @@ public:
 
   void monitoredBarrier(const c10d::BarrierOptions &options, bool wait_all_ranks) override {
     const bool is_unset = options.timeout == c10d::kUnsetTimeout;
-    monitored_barrier(communicator_, rank_, size_,
-                      is_unset ? communicator_->timeout() : options.timeout, wait_all_ranks);
+    monitored_barrier(communicator_, is_unset ? communicator_->timeout() : options.timeout,
+                      wait_all_ranks);
   }
 
   WorkPointer broadcast(TensorVector &tensors, const c10d::BroadcastOptions &options) override {

@@ -16,21 +16,20 @@ constexpr Milliseconds verdict_time(1000);
 
 class MonitoredBarrier {
 public:
-  MonitoredBarrier(std::shared_ptr<Communicator> communicator, int rank, int size,
-                   Milliseconds timeout)
-      : communicator_(std::move(communicator)), rank_(rank), size_(size), timeout_(timeout) {}
+  MonitoredBarrier(std::shared_ptr<Communicator> communicator, Milliseconds timeout)
+      : communicator_(std::move(communicator)), timeout_(timeout) {}
 
   void monitor(bool names_all_late_ranks) {
-    require(size_ == 1 || timeout_.count() > 0, "Rank 0 timed out in monitoredBarrier after 0 ms.");
     const auto deadline = Clock::now() + timeout_;
-    std::vector<std::shared_ptr<Batch>> arrivals(size_);
-    for (int peer = 1; peer < size_; peer++)
+    const int size = communicator_->size();
+    std::vector<std::shared_ptr<Batch>> arrivals(size);
+    for (int peer = 1; peer < size; peer++)
       arrivals[peer] = start_arrival(peer);
 
     std::vector<int> late;
     std::vector<int> punctual;
     std::string cause;
-    for (int peer = 1; peer < size_; peer++) {
+    for (int peer = 1; peer < size; peer++) {
       const std::string failure = failure_by(*arrivals[peer], deadline);
       (failure.empty() ? punctual : late).push_back(peer);
       if (cause.empty())
@@ -38,8 +37,8 @@ public:
     }
 
     const at::Tensor passed = make_verdict(late.empty());
-    std::vector<std::shared_ptr<Batch>> verdicts(size_);
-    for (int peer = 1; peer < size_; peer++)
+    std::vector<std::shared_ptr<Batch>> verdicts(size);
+    for (int peer = 1; peer < size; peer++)
       verdicts[peer] = start_verdict(peer, passed.clone());
     for (const int peer : punctual)
       verdicts[peer]->wait(verdict_time);
@@ -59,7 +58,7 @@ public:
       failure = failure_by(*verdict, Clock::now() + timeout_ + verdict_time);
     if (failure.empty() && !passed.item<bool>())
       failure = "a rank was late, and rank 0's error names it";
-    require(failure.empty(), "Rank ", rank_,
+    require(failure.empty(), "Rank ", communicator_->rank(),
             " successfully reached monitoredBarrier, but received ",
             "errors while waiting for send/recv from rank 0: ", failure);
   }
@@ -82,7 +81,8 @@ private:
   }
 
   Operation pair_operation(int peer) const {
-    Operation operation("eccl:monitored_barrier", c10d::OpType::BARRIER, rank_, size_);
+    Operation operation("eccl:monitored_barrier", c10d::OpType::BARRIER, communicator_->rank(),
+                        communicator_->size());
     operation.peer = peer;
     operation.is_owed = false;
     operation.timeout = std::max(communicator_->timeout(), 2 * (timeout_ + verdict_time));
@@ -109,15 +109,17 @@ private:
   }
 
   const std::shared_ptr<Communicator> communicator_;
-  const int rank_, size_;
   const Milliseconds timeout_;
 };
 
 } // namespace
 
-void monitored_barrier(const std::shared_ptr<Communicator> &communicator, int rank, int size,
-                       Milliseconds timeout, bool names_all_late_ranks) {
-  MonitoredBarrier barrier(communicator, rank, size, timeout);
+void monitored_barrier(const std::shared_ptr<Communicator> &communicator, Milliseconds timeout,
+                       bool names_all_late_ranks) {
+  const int rank = communicator->rank();
+  require(communicator->size() == 1 || timeout.count() > 0, "Rank ", rank,
+          " timed out in monitoredBarrier after 0 ms.");
+  MonitoredBarrier barrier(communicator, timeout);
   if (rank == 0)
     barrier.monitor(names_all_late_ranks);
   else

@@ -5,7 +5,7 @@
 
 namespace eccl {
 
-void monitored_barrier(const std::shared_ptr<Communicator> &communicator, int rank, int size,
-                       Milliseconds timeout, bool names_all_late_ranks);
+void monitored_barrier(const std::shared_ptr<Communicator> &communicator, Milliseconds timeout,
+                       bool names_all_late_ranks);
 
 } // namespace eccl
