@@ -180,3 +180,18 @@ def test_abort_frees_every_rank(rank, size):
     if rank == 0:
         aborter.join()
         assert not dist.is_initialized()
+
+
+@pytest.mark.parametrize("stalled", ["collective", "send"])
+@on_ranks(2, timeout=600, limit=20)
+def test_abort_cuts_a_destroy_short(rank, size, stalled, tmp_path):
+    if rank == 1:
+        eventually((tmp_path / "destroyed").exists)
+        return
+    tensor = torch.ones(LARGE)
+    work = dist.isend(tensor, 1) if stalled == "send" else dist.all_reduce(tensor, async_op=True)
+    threading.Timer(0.2, dist.group.WORLD.abort).start()
+    dist.destroy_process_group()
+    with fails("rank 0 revoked"):
+        work.wait()
+    (tmp_path / "destroyed").touch()

@@ -3,8 +3,6 @@
 #include "per_process.h"
 #include "signals.h"
 
-#include <atomic>
-
 namespace eccl {
 namespace {
 
@@ -42,6 +40,7 @@ std::shared_ptr<Communicator> Communicator::make(std::string name, Milliseconds 
   auto made = std::make_shared<Communicator>();
   made->timeout_ = timeout;
   made->handle_ = std::make_shared<Handle>();
+  made->abortable_ = made->handle_;
   check(interruptibly([&] { return create(&made->handle_->comm, &config); }));
   made->name_ = std::move(name);
   check(ecclCommUserRank(made->handle_->comm, &made->rank_));
@@ -181,7 +180,8 @@ void Communicator::close() {
 }
 
 void Communicator::abort() {
-  if (const auto handle = take_handle()) {
+  if (const auto handle = abortable_.lock()) {
+    take_handle();
     handle->has_abandoned_calls = true;
     ecclCommRevoke(handle->comm, 0);
   }

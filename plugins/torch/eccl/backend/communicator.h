@@ -5,6 +5,7 @@
 
 #include <c10/util/FunctionRef.h>
 
+#include <atomic>
 #include <list>
 #include <mutex>
 #include <string>
@@ -20,7 +21,7 @@ public:
     ecclComm_t comm = nullptr;
     Stream collectives = make_stream();
     std::shared_ptr<DeviceStreams> devices = std::make_shared<DeviceStreams>();
-    bool has_abandoned_calls = false;
+    std::atomic<bool> has_abandoned_calls = false;
   };
 
   static std::shared_ptr<Communicator> join(const ecclUniqueId &id, int rank, int size,
@@ -57,7 +58,7 @@ public:
   void track(const Event &event, bool is_owed);
 
   void close();
-  // Fails the calls of all ranks, then closes.
+  // Fails the calls of all ranks, then closes. Cuts short a close that is waiting for them.
   void abort();
 
 private:
@@ -77,6 +78,7 @@ private:
   int rank_ = 0, size_ = 0;
   std::mutex mutex_;
   std::shared_ptr<Handle> handle_;
+  std::weak_ptr<Handle> abortable_; // the same, for as long as a call or a close still holds it
   Milliseconds timeout_{};
   std::list<Milliseconds> overrides_;
   std::vector<Tracked> tracked_;
