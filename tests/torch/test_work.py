@@ -106,6 +106,58 @@ def test_callbacks_run_in_order_unless_one_blocks(rank, size):
     assert rank == 1 or begun == list(range(50))
 
 
+def compute():
+    end = time.monotonic() + 0.35
+    while time.monotonic() < end:
+        pass
+
+
+@pytest.mark.parametrize("case", ["computing", "waiting for a peer", "chained"])
+@on_ranks(2)
+def test_a_slow_callback_is_not_overtaken(rank, size, case):
+    """Only rank 0 uses callbacks, and its first is slow to start its all-reduce."""
+    tensors = [values(rank + 10 * i, 3) for i in range(2)]
+    gates = dist.new_group()
+    finished = [torch.futures.Future() for _ in tensors]
+
+    def after_gate(callback):
+        dist.barrier(gates, async_op=True).get_future().then(lambda _: callback())
+
+    def open_two_gates():
+        dist.recv(torch.empty(1), 0)
+        dist.barrier(gates)
+        dist.barrier(gates)
+
+    def reduce(i):
+        if i == 0:
+            dist.recv(torch.empty(1), 1) if case == "waiting for a peer" else compute()
+        finished[i].set_result(dist.all_reduce(tensors[i], async_op=True))
+
+    def start_both():
+        after_gate(lambda: reduce(0))
+        after_gate(lambda: reduce(1))
+        dist.send(torch.ones(1), 1)
+
+    if rank == 0:
+        if case == "chained":
+            after_gate(lambda: None)
+            after_gate(start_both)
+            dist.send(torch.ones(1), 1)
+        else:
+            start_both()
+        for work in torch.futures.wait_all(finished):
+            work.wait()
+    else:
+        for _ in range(1 + (case == "chained")):
+            open_two_gates()
+        if case == "waiting for a peer":
+            time.sleep(0.5)
+            dist.send(torch.ones(1), 0)
+        for tensor in tensors:
+            dist.all_reduce(tensor)
+    same(tensors, [values(10 * i, 3) + values(10 * i + 1, 3) for i in range(2)])
+
+
 @on_ranks(2)
 def test_a_dropped_work_finishes_and_then_frees_its_tensor(rank, size):
     strided = values(rank, 5, 2)[:, 0]
