@@ -63,7 +63,7 @@ def test_pip_install(package, tmp_path):
     python, site_packages = make_virtual_environment(tmp_path / "environment")
     source = tmp_path / "source"
     copy_checkout(source)
-    install = ["-m", "pip", "--python", python, "install", package(source)]
+    install = ["-m", "pip", "--python", python, "install", "--ignore-installed", package(source)]
     run_python(*install, python=sys.executable, limit=BUILD_LIMIT)
     shutil.rmtree(source)
 
