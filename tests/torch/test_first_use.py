@@ -2,13 +2,14 @@
 
 import importlib.metadata
 import shutil
+import socket
 
 import pytest
 import torch.distributed as dist
 from eccl import cache, compiler, register
 from expectations import eventually
 from installing import compiled_extension, environment, make_virtual_environment, run_job
-from ranks import on_ranks, run_python, start_python
+from ranks import on_ranks, run_python, run_ranks, start_python
 
 costly = pytest.mark.costly
 
@@ -56,6 +57,23 @@ def test_a_killed_build_leaves_nothing_in_the_way(tmp_path):
     quick_compiler(tmp_path)
     run_job(tmp_path, env=settings)
     assert sorted(path.suffix for path in (tmp_path / "eccl").iterdir()) == [".lock", ".so"]
+
+
+def test_nodes_whose_locks_are_local_leave_each_others_builds_alone(monkeypatch, tmp_path):
+    wait_for_both = f"until (($(wc -l <{tmp_path}/compilations) == 2)); do sleep 0.01; done"
+    monkeypatch.setenv(
+        "CXX", str(make_compiler(tmp_path, f"{wait_for_both}; echo whole >$output"))
+    )
+
+    def build_on_a_node(rank, size):
+        socket.gethostname = lambda: ["node.1", "node"][rank]
+        if rank == 1:
+            eventually((tmp_path / "compilations").exists)
+            (lock,) = tmp_path.glob("eccl/*.lock")
+            lock.unlink()  # so that the other node's lock does not reach this one
+        return cache.build([tmp_path / "eccl"]).read_text()
+
+    assert run_ranks(build_on_a_node, 2, backend=None) == ["whole\n"] * 2
 
 
 @costly

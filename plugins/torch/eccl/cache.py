@@ -6,11 +6,13 @@ import contextlib
 import fcntl
 import os
 import shutil
+import socket
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from urllib.parse import quote
 
 import torch
 
@@ -46,7 +48,7 @@ def build(folders: list[Path]) -> Path:
             return target
         _say(f"compiling for PyTorch {torch.__version__}, which is needed once, into {target}")
         start = time.monotonic()
-        with tempfile.TemporaryDirectory(prefix=f"{target.name}.", dir=target.parent) as scratch:
+        with tempfile.TemporaryDirectory(prefix=_scratch_prefix(target), dir=target.parent) as scratch:
             output = Path(scratch) / target.name
             compiler.compile_to(output, command, compiler.source_arguments())
             with output.open("rb") as file:
@@ -58,6 +60,11 @@ def build(folders: list[Path]) -> Path:
 
 def _file_name() -> str:
     return f"{compiler.fingerprint()}.so"
+
+
+def _scratch_prefix(target: Path) -> str:
+    """Names the node: a shared file system's locks may be local, and another node still at work."""
+    return f"{target.name}.{quote(socket.gethostname(), safe='')}@"
 
 
 def _say(text: str) -> None:
@@ -89,7 +96,7 @@ def _exclusive(target: Path) -> Iterator[None]:
             except BlockingIOError:
                 _say("waiting for another process to compile the PyTorch extension")
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
-            for leftover in target.parent.glob(f"{target.name}.*"):
+            for leftover in target.parent.glob(f"{_scratch_prefix(target)}*"):
                 shutil.rmtree(leftover, ignore_errors=True)
         yield
     finally:
