@@ -113,6 +113,25 @@ def test_a_bad_setting_is_named(rank, size):
         join(dist.HashStore(), rank, size)
 
 
+@on_ranks(3, backend=None, limit=20)
+def test_every_rank_hears_why_rank_0_has_no_id(rank, size, tmp_path):
+    store = dist.FileStore(str(tmp_path / "store"), -1)
+    if rank == 0:
+        os.environ["ECCL_SOCKET_IFNAME"] = "pigeon"
+    with fails("rank 0 could not make .*ECCL_SOCKET_IFNAME" if rank else "ECCL_SOCKET_IFNAME"):
+        join(store, rank, size, seconds=600)
+    os.environ["ECCL_SOCKET_IFNAME"] = "lo"
+    join(store, rank, size)
+    check_sum(rank, range(size))
+
+
+@on_ranks(1, backend=None)
+def test_ranks_that_never_join_do_not_hide_why_rank_0_has_no_id(rank, size):
+    os.environ["ECCL_SOCKET_IFNAME"] = "pigeon"
+    with fails("ECCL_SOCKET_IFNAME"):
+        join(dist.HashStore(), rank, 2, seconds=0.1)
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("backend", ["cpu:eccl", "cpu:eccl,cuda:gloo", "gloo", "cpu:gloo"])
 def test_backend_strings(backend, capfd):

@@ -7,6 +7,7 @@ question. Polling, unlike a store's own wait, lets Ctrl-C through.
 
 from __future__ import annotations
 
+import contextlib
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -14,6 +15,7 @@ from collections.abc import Callable, Iterator
 import torch.distributed as dist
 
 _NOTHING = "-"
+_FAILURE = "!"  # begins an answer that holds an error's text instead of an id
 _FIRST_PAUSE = 0.0002
 _LONGEST_PAUSE = 0.05
 
@@ -21,26 +23,35 @@ _LONGEST_PAUSE = 0.05
 def share_id(
     store: dist.Store, rank: int, size: int, seconds: float, make_id: Callable[[], bytes]
 ) -> bytes:
-    """Returns, on every rank, what `make_id` gives on rank 0. Zero seconds is no limit."""
+    """Gives every rank the result or the error of rank 0's `make_id`. Zero seconds is no limit."""
     if rank != 0:
-        return _ask(store, rank, seconds)
-    unique_id = make_id()
-    _answer(store, size, seconds, unique_id)
+        answer = _ask(store, rank, seconds)
+        if answer.startswith(_FAILURE):
+            cause = answer.removeprefix(_FAILURE)
+            raise dist.DistBackendError(f"rank 0 could not make the process group: {cause}")
+        return bytes.fromhex(answer)
+    try:
+        unique_id = make_id()
+    except RuntimeError as error:
+        with contextlib.suppress(dist.DistError):  # the first error is the one to show
+            _answer(store, size, seconds, f"{_FAILURE}{error}")
+        raise
+    _answer(store, size, seconds, unique_id.hex())
     return unique_id
 
 
-def _ask(store: dist.Store, rank: int, seconds: float) -> bytes:
+def _ask(store: dist.Store, rank: int, seconds: float) -> str:
     token = os.urandom(16).hex()
     store.set(_question_key(rank), token)
     for _ in _attempts(seconds):
-        answered, _, unique_id = _read(store, _answer_key(rank)).partition(" ")
+        answered, _, answer = _read(store, _answer_key(rank)).partition(" ")
         if answered == token:
             store.set(_question_key(rank), _NOTHING)
-            return bytes.fromhex(unique_id)
+            return answer
     raise _timeout(seconds, [0])
 
 
-def _answer(store: dist.Store, size: int, seconds: float, unique_id: bytes) -> None:
+def _answer(store: dist.Store, size: int, seconds: float, answer: str) -> None:
     answered = dict.fromkeys(range(1, size), _NOTHING)
     for _ in _attempts(seconds):
         for rank, previous in list(answered.items()):
@@ -50,7 +61,7 @@ def _answer(store: dist.Store, size: int, seconds: float, unique_id: bytes) -> N
             if token == _NOTHING:
                 del answered[rank]
             else:
-                store.set(_answer_key(rank), f"{token} {unique_id.hex()}")
+                store.set(_answer_key(rank), f"{token} {answer}")
                 answered[rank] = token
         if not answered:
             return
