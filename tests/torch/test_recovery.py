@@ -9,6 +9,7 @@ import eccl
 import pytest
 import torch
 import torch.distributed as dist
+from documentation import run_example
 from expectations import LARGE, cpu_backend, eventually, fails, same, values
 from ranks import on_ranks, run_ranks
 from torch.nn.parallel import DistributedDataParallel
@@ -76,6 +77,23 @@ if hasattr(dist, "shrink_group"):
             dist.barrier()
 
         run_ranks(survive, 4, timeout=600, limit=20, killed=[victim])
+
+    @on_ranks(3, timeout=600, limit=20, killed=[1])
+    def test_the_documented_example(rank, size):
+        gradients = []
+
+        def train(model):
+            for step in range(4):
+                if (rank, step) == (1, 2):
+                    time.sleep(0.1)  # for the others to finish the step before
+                    os.kill(os.getpid(), signal.SIGKILL)
+                model.zero_grad()
+                model(torch.tensor([6.0 * rank**2])).backward()
+                gradients.append(model.module.weight.grad.item())
+
+        model = DistributedDataParallel(torch.nn.Linear(1, 1))
+        run_example("Errors and recovery", eccl=eccl, model=model, train=train)
+        assert gradients == [10] * 2 + [12] * 4
 
     @on_ranks(4, timeout=600, limit=20, killed=[2, 3])
     def test_shrinking_twice(rank, size):

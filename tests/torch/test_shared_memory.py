@@ -8,6 +8,7 @@ import eccl
 import pytest
 import torch
 import torch.distributed as dist
+from documentation import run_example
 from expectations import LARGE, same, total, values
 from ranks import on_ranks
 from torch import nn
@@ -139,3 +140,14 @@ def test_forked_workers_read_the_data_and_cannot_change_it(rank, size):
     assert os.waitpid(child, 0)[1] == 0
     dist.all_reduce(data)
     same(data, size * values(0, 8, 1000))
+
+
+@on_ranks(2)
+def test_the_documented_example(rank, size):
+    made = run_example("Zero-copy tensors", model=nn.Linear(1, 1))
+    buffer, model = made["buffer"], made["model"]
+    assert file_of(buffer)
+    dist.all_reduce(buffer.fill_(rank + 1))
+    assert buffer.eq(3).all()
+    model(torch.tensor([2.0 * rank])).backward()
+    assert model.module.weight.grad.item() == 1
