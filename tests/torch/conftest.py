@@ -8,7 +8,7 @@ import pytest
 os.environ.update(ECCL_SOCKET_IFNAME="lo", GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS="1")
 
 
-@pytest.fixture(params=["shm", "tcp", pytest.param("ofi", marks=pytest.mark.slow)])
+@pytest.fixture(params=["shm", "tcp", pytest.param("ofi", marks=pytest.mark.costly)])
 def each_transport(request, monkeypatch):
     monkeypatch.setenv("ECCL_TRANSPORT", request.param)
     monkeypatch.setenv("ECCL_OFI_PROVIDER", "tcp;ofi_rxm")

@@ -1,5 +1,6 @@
 """Each way of installing gives a package that works once its source is gone."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -45,7 +46,8 @@ def distribution(source, kind):
 
 
 def wheel(source):
-    return distribution(source, "wheel")
+    """scripts/test-torch has just built one."""
+    return os.environ.get("TEST_WHEEL") or distribution(source, "wheel")
 
 
 def sdist(source):
@@ -55,8 +57,8 @@ def sdist(source):
 @pytest.mark.parametrize(
     "package",
     [
-        pytest.param(git_url, marks=pytest.mark.costly),
-        *(pytest.param(route, marks=pytest.mark.slow) for route in (folder, wheel, sdist)),
+        *(pytest.param(route, marks=pytest.mark.costly) for route in (wheel, git_url)),
+        *(pytest.param(route, marks=pytest.mark.slow) for route in (folder, sdist)),
     ],
 )
 def test_pip_install(package, tmp_path):
