@@ -61,9 +61,7 @@ def test_a_killed_build_leaves_nothing_in_the_way(tmp_path):
 
 def test_nodes_whose_locks_are_local_leave_each_others_builds_alone(monkeypatch, tmp_path):
     wait_for_both = f"until (($(wc -l <{tmp_path}/compilations) == 2)); do sleep 0.01; done"
-    monkeypatch.setenv(
-        "CXX", str(make_compiler(tmp_path, f"{wait_for_both}; echo whole >$output"))
-    )
+    monkeypatch.setenv("CXX", str(make_compiler(tmp_path, f"{wait_for_both}; echo whole >$output")))
 
     def build_on_a_node(rank, size):
         socket.gethostname = lambda: ["node.1", "node"][rank]

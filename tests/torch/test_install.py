@@ -66,6 +66,8 @@ def test_pip_install(package, tmp_path):
     source = tmp_path / "source"
     copy_checkout(source)
     install = ["-m", "pip", "--python", python, "install", "--ignore-installed", package(source)]
+    if package is git_url:  # optimising takes most of the time, and the other routes cover it
+        install.append("--config-settings=cmake.build-type=None")
     run_python(*install, python=sys.executable, limit=BUILD_LIMIT)
     shutil.rmtree(source)
 

@@ -48,7 +48,9 @@ def build(folders: list[Path]) -> Path:
             return target
         _say(f"compiling for PyTorch {torch.__version__}, which is needed once, into {target}")
         start = time.monotonic()
-        with tempfile.TemporaryDirectory(prefix=_scratch_prefix(target), dir=target.parent) as scratch:
+        with tempfile.TemporaryDirectory(
+            prefix=_scratch_prefix(target), dir=target.parent
+        ) as scratch:
             output = Path(scratch) / target.name
             compiler.compile_to(output, command, compiler.source_arguments())
             with output.open("rb") as file:
