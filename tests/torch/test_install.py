@@ -1,5 +1,6 @@
 """Each way of installing gives a package that works once its source is gone."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -45,7 +46,8 @@ def distribution(source, kind):
 
 
 def wheel(source):
-    return distribution(source, "wheel")
+    """scripts/test-torch has just built one."""
+    return os.environ.get("TEST_WHEEL") or distribution(source, "wheel")
 
 
 def sdist(source):
@@ -55,15 +57,17 @@ def sdist(source):
 @pytest.mark.parametrize(
     "package",
     [
-        pytest.param(git_url, marks=pytest.mark.costly),
-        *(pytest.param(route, marks=pytest.mark.slow) for route in (folder, wheel, sdist)),
+        *(pytest.param(route, marks=pytest.mark.costly) for route in (wheel, git_url)),
+        *(pytest.param(route, marks=pytest.mark.slow) for route in (folder, sdist)),
     ],
 )
 def test_pip_install(package, tmp_path):
     python, site_packages = make_virtual_environment(tmp_path / "environment")
     source = tmp_path / "source"
     copy_checkout(source)
-    install = ["-m", "pip", "--python", python, "install", package(source)]
+    install = ["-m", "pip", "--python", python, "install", "--ignore-installed", package(source)]
+    if package is git_url:  # optimising takes most of the time, and the other routes cover it
+        install.append("--config-settings=cmake.build-type=None")
     run_python(*install, python=sys.executable, limit=BUILD_LIMIT)
     shutil.rmtree(source)
 

@@ -11,6 +11,8 @@ public:
   explicit Batch(std::shared_ptr<Communicator> communicator)
       : communicator_(std::move(communicator)) {}
   ~Batch();
+  static std::shared_ptr<Batch> of(std::shared_ptr<Communicator> communicator,
+                                   Operation &operation);
 
   // False, with `operation` untouched, if the batch has already started.
   bool add(Operation &operation);
@@ -22,8 +24,8 @@ public:
   void start();
   // Runs a CPU batch that no other thread knows of to its end, on this thread if it can.
   void run();
-  // Fails a batch that has not started.
-  void cancel(const std::exception_ptr &error);
+  // Fails a batch that has not started. True if that drops a collective.
+  bool cancel(const std::exception_ptr &error);
 
   // These two start the batch if need be, since it could never finish otherwise.
   // False if the time runs out. With no time at all, it only looks.
@@ -56,7 +58,7 @@ private:
   State state_ = State::collecting;
   std::vector<Operation> operations_;
   std::shared_ptr<void> timeout_override_;
-  std::optional<c10::Device> device_;
+  bool has_tensors_ = false;
   std::optional<c10::Stream> queue_;
   std::shared_ptr<DeviceStreams> device_streams_;
   Stream own_stream_;
