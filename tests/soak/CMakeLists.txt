@@ -1,7 +1,7 @@
 add_executable(soak main.c rank.c supervisor.c)
 target_link_libraries(soak PRIVATE eccl_test_support)
 
-# Not over libfabric, whose release 1.17 forces a leak on a rank that outlasts a stalled read.
+# The run over libfabric is in tests/ofi.
 if(ECCL_SANITIZER)
   add_test(NAME soak COMMAND soak 1 6 shm shm+tcp)
 else()
