@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: [PEERS="openmpi4 openmpi5 mpich intel"] perf/peers.sh [WORK]...
-# Installs each MPI in build/peers, times each work beside it (about 15 minutes for all), prints
+# Installs each MPI in build/peers, times each work beside it (about 30 minutes for all), prints
 # the tables and draws build/peers/chart.svg. Results of other works and peers stay from earlier
 # runs. The work "none" only builds and reports.
 set -euo pipefail
@@ -13,13 +13,13 @@ cores=$(usable_cores)
 
 # Ranks, then eccl-perf's arguments. Each runs twice: from a power of two and from between two.
 declare -A works=(
-  [all_reduce]="2 all_reduce -e 128M -f 4"
-  [zero_copy]="2 all_reduce -e 128M -f 4 -R 1"
-  [all_gather]="2 all_gather -e 128M -f 8"
-  [reduce_scatter]="2 reduce_scatter -e 128M -f 8"
-  [broadcast]="2 broadcast -e 128M -f 8"
-  [all_to_all]="2 all_to_all -e 128M -f 8"
-  [sendrecv]="2 sendrecv -e 128M -f 8"
+  [all_reduce]="2 all_reduce -e 128M -f 2"
+  [zero_copy]="2 all_reduce -e 128M -f 2 -R 1"
+  [all_gather]="2 all_gather -e 128M -f 2"
+  [reduce_scatter]="2 reduce_scatter -e 128M -f 2"
+  [broadcast]="2 broadcast -e 128M -f 2"
+  [all_to_all]="2 all_to_all -e 128M -f 2"
+  [sendrecv]="2 sendrecv -e 128M -f 2"
   [6_ranks]="6 all_reduce -e 16M -f 8"
   [8_ranks]="8 all_reduce -e 16M -f 8"
 )
