@@ -263,6 +263,8 @@ static ecclResult_t end(const char *call, struct ecclComm *comm, bool aborts) {
   } else if ((result = progress_check_may_block(&error)) == ecclSuccess) {
     if (aborts)
       failure_abort(comm->context->family);
+    if (aborts && comm->copy)
+      failure_abort(comm->copy->context->family);
     progress_hand_over();
     comm_close(comm);
   }

@@ -23,6 +23,7 @@ struct ecclComm {
   int references;
   bool finalized;
   bool is_revoked_here;         /* by ecclCommRevoke */
+  struct ecclComm *copy;        /* stands in for it during a split, once it is revoked */
   uint32_t batched_collectives; /* in the batch that is being issued */
   struct leg *first_leg;        /* in the device job that is being prepared */
   struct list created_ops;

@@ -46,7 +46,7 @@ static ecclResult_t join_launch(struct setup *setup, struct error *error) {
                      launch.pmix_failure.text);
   else if (!setup->error.result)
     TRY(root_start(settings, &setup->init.id, error));
-  return setup->error.result ? init_withdraw(setup, &setup->error) : init_join(setup, error);
+  return init_join(setup, error);
 }
 
 /* Calls pair up across the ranks by their order, which calls at the same time do not have. */

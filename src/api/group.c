@@ -2,7 +2,6 @@
 
 #include "api/batch.h"
 #include "api/fusion.h"
-#include "api/init.h"
 #include "api/mailbag.h"
 #include "api/report.h"
 #include "base/lock.h"
@@ -81,16 +80,20 @@ struct mail *group_place_for_mail(ecclComm_t comm) {
 
 ecclResult_t group_issue_mail(const char *call, struct mail *mail, ecclComm_t comm,
                               ecclStream_t stream) {
-  if (!stream && !group_is_open()) {
-    library_lock();
-    int left = mail_carry(comm, mail, 1);
-    library_unlock();
-    if (!left)
-      return ecclSuccess;
-  }
   struct operation operation;
-  mail_describe(mail, comm, stream, &operation);
-  return group_issue(call, &operation);
+  if (stream || group_is_open()) {
+    mail_describe(mail, comm, stream, &operation);
+    return group_issue(call, &operation);
+  }
+  struct error error;
+  ecclResult_t result = ecclSuccess;
+  library_lock();
+  if (mail_carry(comm, mail, 1)) {
+    mail_describe(mail, comm, NULL, &operation);
+    result = operation_run(&operation, &error);
+  }
+  library_unlock();
+  return result ? report_outcome(call, &error) : ecclSuccess;
 }
 
 static ecclResult_t check_may_block(struct error *error) {
@@ -138,8 +141,9 @@ static void reject_group(void) {
   while (group.first_setup) {
     struct setup *setup = group.first_setup;
     group.first_setup = setup->next;
-    if (setup->run == init_join)
-      init_withdraw(setup, &group.error);
+    setup->error = group.error;
+    if (!setup->parent)
+      setup->run(setup, &(struct error){0});
     free(setup);
   }
 }

@@ -83,9 +83,6 @@ static ecclResult_t run_grow(struct setup *setup, struct error *error) {
 }
 
 static ecclResult_t check_grow(struct setup *setup, const ecclUniqueId *id, struct error *error) {
-  if (!setup->result)
-    return error_set(error, ecclInvalidArgument, "newcomm is NULL");
-  *setup->result = NULL;
   if (setup->parent) {
     const struct context *parent = setup->parent->context;
     if (setup->init.rank != -1 && setup->init.rank != parent->rank)
@@ -115,11 +112,12 @@ ecclResult_t ecclCommGrow(ecclComm_t comm, int nranks, const ecclUniqueId *id, i
                         .is_collective = comm != NULL,
                         .init = {.rank = rank, .size = nranks}};
   struct error error;
+  init_configure(&setup, config);
   if (check_grow(&setup, id, &error))
     return group_reject(__func__, comm, true, &error);
-  if (setup_configure(&setup, config, &error) == ecclSuccess)
+  if (!setup.error.result)
     return group_set_up(&setup);
   if (!comm)
-    init_withdraw(&setup, &error);
-  return group_reject(__func__, comm, true, &error);
+    init_withdraw(&setup, &setup.error);
+  return group_reject(__func__, comm, true, &setup.error);
 }

@@ -53,7 +53,7 @@ void init_configure(struct setup *setup, const ecclConfig_t *config) {
   if (setup->result)
     *setup->result = NULL;
   else
-    error_describe(&setup->error, ecclInvalidArgument, "comm is NULL");
+    error_describe(&setup->error, ecclInvalidArgument, "the place for the new comm is NULL");
 }
 
 ecclResult_t init_share_id(struct setup *setup, invitation_broadcast *broadcast, void *argument,
@@ -77,6 +77,10 @@ ecclResult_t init_share_id(struct setup *setup, invitation_broadcast *broadcast,
 }
 
 ecclResult_t init_join(struct setup *setup, struct error *error) {
+  if (setup->error.result) {
+    *error = setup->error;
+    return init_withdraw(setup, error);
+  }
   struct joining joining = {.setup = setup};
   library_lock();
   ecclResult_t result = comm_open(&setup->settings, &setup->options, &joining.comm, error);
@@ -116,13 +120,11 @@ ecclResult_t init_check_place(int rank, int size, struct error *error) {
 
 static ecclResult_t check_init(struct setup *setup, const ecclConfig_t *config,
                                struct error *error) {
-  if (!setup->result)
-    return error_set(error, ecclInvalidArgument, "comm is NULL");
-  *setup->result = NULL;
+  init_configure(setup, config);
   TRY(init_check_place(setup->init.rank, setup->init.size, error));
-  if (rendezvous_check_id(&setup->init.id, error) || setup_configure(setup, config, error))
-    return init_withdraw(setup, error);
-  return ecclSuccess;
+  if (setup->result)
+    rendezvous_check_id(&setup->init.id, &setup->error);
+  return setup->error.result ? init_join(setup, error) : ecclSuccess;
 }
 
 static ecclResult_t init_rank(const char *call, ecclComm_t *comm, int size, const ecclUniqueId *id,

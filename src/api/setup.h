@@ -7,7 +7,7 @@
 
 struct setup {
   const char *call;
-  /* Without the library lock. */
+  /* Without the library lock. One that has no parent and already an error only tells its peers. */
   ecclResult_t (*run)(struct setup *setup, struct error *error);
   ecclComm_t *result;
   struct ecclComm *parent; /* of a split, shrink or grow */

@@ -83,9 +83,7 @@ static ecclResult_t run_split(struct setup *setup, struct error *error) {
                         .applications = malloc(size * sizeof *split.applications),
                         .cards = malloc(size * sizeof *split.cards)};
   library_lock();
-  comm_hold(setup->parent);
   ecclResult_t result = exchange(&split, error);
-  comm_drop(setup->parent);
   if (split.comm && result == ecclSuccess)
     result = family_launch(split.comm->context->family, error);
   if (result == ecclSuccess)
@@ -99,19 +97,34 @@ static ecclResult_t run_split(struct setup *setup, struct error *error) {
 }
 
 /* A revoked parent runs no collective, so a copy of it is split instead. */
-static ecclResult_t run_split_or_copy(struct setup *setup, struct error *error) {
-  library_lock();
-  bool is_revoked = setup->parent->is_revoked_here;
-  library_unlock();
-  if (!is_revoked)
-    return run_split(setup, error);
+static ecclResult_t split_copy(struct setup *setup, struct error *error) {
+  struct ecclComm *parent = setup->parent;
   struct setup of_copy = *setup;
   struct setup copying = *setup;
   copying.result = &of_copy.parent;
+  copying.options.preferences = parent->selector.preferences;
   TRY(shrink_run(&copying, error));
+  library_lock();
+  parent->copy = of_copy.parent;
+  if (parent->context->family->closing)
+    failure_abort(parent->copy->context->family);
+  library_unlock();
   ecclResult_t result = run_split(&of_copy, error);
   library_lock();
+  parent->copy = NULL;
   comm_close(of_copy.parent);
+  library_unlock();
+  return result;
+}
+
+static ecclResult_t run_split_or_copy(struct setup *setup, struct error *error) {
+  library_lock();
+  comm_hold(setup->parent);
+  bool is_revoked = setup->parent->is_revoked_here;
+  library_unlock();
+  ecclResult_t result = (is_revoked ? split_copy : run_split)(setup, error);
+  library_lock();
+  comm_drop(setup->parent);
   library_unlock();
   return result;
 }

@@ -11,13 +11,13 @@ struct unique_id {
   /* It comes from ECCL_COMM_ID: rank 0 starts a root on joining, and the others wait for that. */
   uint64_t is_standing;
 };
+_Static_assert(sizeof(struct unique_id) == sizeof(ecclUniqueId), "the id fills its public type");
 
 /* An id, or why rank 0 could not make one. */
 struct invitation {
   ecclUniqueId id;
   struct error error;
 };
-_Static_assert(sizeof(struct unique_id) == sizeof(ecclUniqueId), "the id fills its public type");
 
 ecclResult_t id_from_settings(const struct settings *settings, ecclUniqueId *id,
                               struct error *error);

@@ -12,7 +12,8 @@
 
 /* ---- Sending ---- */
 
-/* No call completes with such a frame, so it is as good as sent once it has begun. */
+/* Such a frame needs no buffer of the caller's, or else is lent at once, so it is as good as sent
+ * once it has begun. */
 static bool send_control(struct channel *channel, struct parcel *parcel) {
   return channel_send(channel, parcel) || parcel->mark;
 }
@@ -50,22 +51,23 @@ static struct parcel pack(struct correspondent *with, struct request *request, s
   return parcel;
 }
 
-static void finish_frame(struct correspondent *with, struct request *send) {
-  if (send->message.bytes_done == send->message.bytes)
-    post_finish(send, false);
+static void finish_frame(struct correspondent *with, struct request *request) {
+  if (request->message.bytes_done == request->message.bytes)
+    post_finish(request, false);
   else
-    list_move(&with->outgoing, &send->link);
+    list_move(&with->outgoing, &request->link);
 }
 
 /* Returns how many loans have come back. */
 static int settle(struct correspondent *with, struct channel *channel) {
   int loans = 0;
-  for (struct request *send; (send = LIST_FIRST(&with->lent, struct request, link)) &&
-                             channel->transport->is_returned(channel, send->message.parcel.loan);
+  for (struct request *request;
+       (request = LIST_FIRST(&with->lent, struct request, link)) &&
+       channel->transport->is_returned(channel, request->message.parcel.loan);
        loans++) {
-    send->message.parcel.loan = 0;
-    send->stalled_since = 0;
-    finish_frame(with, send);
+    request->message.parcel.loan = 0;
+    request->stalled_since = 0;
+    finish_frame(with, request);
   }
   return loans;
 }
@@ -243,6 +245,17 @@ static bool take_staged_data(struct channel *channel, struct request *receive, s
   return payload && !receive->message.with->is_blocked;
 }
 
+/* Data that came with the offer may overtake the grant, which the sender still needs. */
+static void finish_receive(struct request *receive) {
+  struct message *message = &receive->message;
+  if (message->phase == PHASE_GRANT)
+    return;
+  if (message->grant == GRANT_THE_REST && message->parcel.loan)
+    list_move(&message->with->lent, &receive->link);
+  else
+    post_finish(receive, false);
+}
+
 static bool take_data(struct channel *channel, struct request *receive, size_t bytes) {
   struct message *message = &receive->message;
   message->with->filling = receive->staging ? NULL : receive;
@@ -256,8 +269,8 @@ static bool take_data(struct channel *channel, struct request *receive, size_t b
   message->bytes_done += bytes;
   if (message->bytes_done == message->bytes && receive->staging)
     begin_landing(receive);
-  else if (message->bytes_done == message->bytes && message->phase != PHASE_GRANT)
-    post_finish(receive, false);
+  else if (message->bytes_done == message->bytes)
+    finish_receive(receive);
   return true;
 }
 

@@ -65,7 +65,7 @@ struct correspondent {
   struct list held;     /* sends, in the order of issue */
   struct list outgoing; /* requests with a frame to send */
   struct list offered, receiving;
-  struct list lent;        /* sends whose last frame is on loan, oldest first */
+  struct list lent;        /* requests whose last frame is on loan */
   struct request *filling; /* the receive whose copy_out is unfinished */
   uint32_t offers_sent, offers_seen;
   struct list withdrawn; /* envelopes for offers that were given up before they were read */

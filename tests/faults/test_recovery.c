@@ -303,8 +303,10 @@ static void a_rejected_group_tells_those_that_wait_for_it(void) {
 static void a_communicator_that_all_have_revoked_can_be_split(void) {
   ecclComm_t comm = join();
   ecclComm_t half;
+  ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
+  config.deterministic = my_rank % 2;
   SUCCEEDS(ecclCommRevoke(comm, 0));
-  SUCCEEDS(ecclCommSplit(comm, my_rank % 2, 0, &half, NULL));
+  SUCCEEDS(ecclCommSplit(comm, my_rank % 2, 0, &half, &config));
   leave(comm);
   check_place(half, my_rank / 2, rank_count / 2);
   leave(half);
