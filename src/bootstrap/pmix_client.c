@@ -17,7 +17,12 @@
 #define FUNCTIONS(X)                                                                               \
   X(PMIx_Init)                                                                                     \
   X(PMIx_Finalize)                                                                                 \
-  X(PMIx_Put) X(PMIx_Commit) X(PMIx_Fence_nb) X(PMIx_Get_nb) X(PMIx_Get) X(PMIx_Error_string)
+  X(PMIx_Put)                                                                                      \
+  X(PMIx_Commit)                                                                                   \
+  X(PMIx_Fence_nb)                                                                                 \
+  X(PMIx_Get_nb)                                                                                   \
+  X(PMIx_Get)                                                                                      \
+  X(PMIx_Error_string)
 
 static struct { FUNCTIONS(LOADER_POINTER) } client;
 

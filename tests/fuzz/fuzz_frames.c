@@ -137,7 +137,8 @@ static void start_library(ecclStream_t *streams, size_t count) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   static ecclStream_t streams[4];
-  static char offered[LONG_COUNT], taken[LONG_COUNT];
+  static char offered[LONG_COUNT];
+  static char taken[LONG_COUNT];
   if (!streams[0])
     start_library(streams, ARRAY_LENGTH(streams));
   struct input input = {data, size};

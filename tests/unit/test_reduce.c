@@ -299,7 +299,8 @@ static void check_random(const struct reduce_isa *isa, const struct type *type, 
 
 static void check_bypassing(const struct reduce_isa *isa, const struct type *type, int form) {
   enum { COUNT = 319, ROOM = 320 * TYPE_MAX_SIZE };
-  static _Alignas(BYPASS_UNIT) char result[ROOM], echo[ROOM];
+  static _Alignas(BYPASS_UNIT) char result[ROOM];
+  static _Alignas(BYPASS_UNIT) char echo[ROOM];
   char *arrays[3];
   struct fold fold = {type->id,
                       ecclAvg,

@@ -15,8 +15,12 @@
   X(hwloc_topology_init)                                                                           \
   X(hwloc_topology_set_io_types_filter)                                                            \
   X(hwloc_topology_load)                                                                           \
-  X(hwloc_topology_destroy) X(hwloc_get_obj_by_depth) X(hwloc_bitmap_alloc) X(hwloc_bitmap_free)   \
-      X(hwloc_bitmap_set) X(hwloc_bitmap_intersects)
+  X(hwloc_topology_destroy)                                                                        \
+  X(hwloc_get_obj_by_depth)                                                                        \
+  X(hwloc_bitmap_alloc)                                                                            \
+  X(hwloc_bitmap_free)                                                                             \
+  X(hwloc_bitmap_set)                                                                              \
+  X(hwloc_bitmap_intersects)
 
 static struct { FUNCTIONS(LOADER_POINTER) } library;
 
