@@ -6,6 +6,8 @@ foreach(topic IN ITEMS environment scale startup strangers)
   target_link_libraries(test_${topic} PRIVATE eccl_start_support)
 endforeach()
 set_tests_properties(test_environment test_startup PROPERTIES LABELS sleepy)
+# These have deadlines that another test's load could use up.
+set_tests_properties(test_scale test_strangers PROPERTIES RUN_SERIAL ON)
 
 # add_test_on_hosts(name command...)
 function(add_test_on_hosts name)

@@ -118,10 +118,11 @@ static void a_sender_that_wakes_writes_nothing(void) {
     result = my_rank ? receive_from_stopped(buffer, bytes, sender, pair)
                      : ecclSend(buffer, bytes, ecclUint8, 1, pair, NULL);
   RETURNS(ecclTimeout, result);
+  /* With a tag of its own, since the sender may have offered another before it heard. */
   if (my_rank == 0)
-    send_message(LONG_MESSAGE, 7, 1, 0, comm);
+    send_message(LONG_MESSAGE, 7, 1, 1, comm);
   else
-    receive_message(LONG_MESSAGE, 7, 0, 0, comm);
+    receive_message(LONG_MESSAGE, 7, 0, 1, comm);
   CHECK(all_bytes_are(buffer, bytes, 1 + my_rank));
   leave_together(comm);
   free(buffer);
