@@ -2,7 +2,8 @@
 
 #include "base/lock.h"
 
-#define PREFETCH_BYTES KIB
+/* Enough to cover the way from a far core's cache. */
+#define PREFETCH_BYTES (4 * KIB)
 
 void bypass_copy(void *to, const void *from, size_t bytes) {
   char *target = to;
