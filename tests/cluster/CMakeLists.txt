@@ -18,6 +18,7 @@ function(add_test_on_hosts name)
   set_tests_properties(${name} PROPERTIES
     TIMEOUT 120
     SKIP_RETURN_CODE 77
+    RESOURCE_LOCK mpirun
     ENVIRONMENT "TSAN_OPTIONS=atexit_sleep_ms=0:halt_on_error=1")
 endfunction()
 
@@ -49,7 +50,8 @@ set(shell ${PROJECT_SOURCE_DIR}/perf/remote-shell)
 set(mpirun_on_hosts ${mpirun} --mca plm_rsh_agent ${shell} --host host0:2,host1:2)
 
 add_test(NAME launcher.mpirun COMMAND ${mpirun} -x ECCL_SOCKET_IFNAME=lo ${launched} eccl unfit eccl)
-set_tests_properties(launcher.mpirun PROPERTIES TIMEOUT 120)
+# An mpirun that ends removes a folder that one which is starting needs.
+set_tests_properties(launcher.mpirun PROPERTIES TIMEOUT 120 RESOURCE_LOCK mpirun)
 add_test_on_hosts(launcher.mpirun_on_hosts ${mpirun_on_hosts} ${launched} eccl eccl eccl)
 add_test_on_hosts(launcher.before_mpi ${mpirun_on_hosts} ${launched} eccl init mpi eccl finalize)
 add_test_on_hosts(launcher.after_mpi ${mpirun_on_hosts} ${launched} init eccl mpi finalize eccl)

@@ -8,7 +8,7 @@ function(eccl_add_integration_test script)
   foreach(suite IN LISTS ARGN)
     add_test(NAME ${area}.${suite}
       COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${suite})
-    set_tests_properties(${area}.${suite} PROPERTIES LABELS integration TIMEOUT 600)
+    set_tests_properties(${area}.${suite} PROPERTIES LABELS integration RESOURCE_LOCK mpirun TIMEOUT 600)
     set_property(TEST ${area}.${suite} PROPERTY ENVIRONMENT
       PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/support
       TEST_BUILD=${PROJECT_BINARY_DIR}

@@ -9,6 +9,8 @@
 
 /* A read of a recalled loan can break a connection, and with it the reads of loans that stand. */
 #define MAX_FAILURES 8
+/* Retries fail at once until the provider has connected anew. */
+#define RECONNECTION_TIME (500 * MILLISECOND)
 /* Closing the port costs every peer a new connection, so a read gets a moment to end by itself. */
 #define ENDING_TIME (5 * MILLISECOND)
 #define ENDING_TIME_BEFORE_LEAK (250 * MILLISECOND)
@@ -46,7 +48,8 @@ static void finish_read(struct transfer *transfer, int status, size_t bytes) {
   (void)bytes;
   struct fetch *fetch = CONTAINER_OF(transfer, struct fetch, transfer);
   if (status) {
-    fetch->failures++;
+    if (fetch->failures++ == 0)
+      fetch->failing_since = clock_now();
     fetch->last_failure = status;
   } else {
     fetch->failures = 0;
@@ -150,7 +153,7 @@ static void take_verdict(struct fetch *fetch, enum loan_outcome outcome) {
     set_state(fetch, FETCH_VOID);
   else if (fetch->bytes_read == fetch->terms.bytes)
     set_state(fetch, outcome == OUTCOME_DONE ? FETCH_WHOLE : FETCH_VOID);
-  else if (fetch->failures < MAX_FAILURES)
+  else if (fetch->failures < MAX_FAILURES || clock_now() - fetch->failing_since < RECONNECTION_TIME)
     set_state(fetch, FETCH_QUEUED);
   else if (libfabric_check(fetch->last_failure, "read the peer's memory", &error))
     give_up(fetch, &error);

@@ -29,6 +29,7 @@ struct fetch {
   struct buffer_record *landing; /* if `to` is in the pool */
   size_t bytes_read, bytes_asked;
   int failures, last_failure;
+  int64_t failing_since;
 };
 
 /* Adds a fetch to the channel's. False after a `broken` event. */
