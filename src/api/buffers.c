@@ -55,16 +55,17 @@ void *buffer_address(const struct buffer *buffer) {
 /* ---- Overlaps ---- */
 
 struct range {
-  uintptr_t start, bytes;
+  const char *start;
+  size_t bytes;
 };
 
 static bool overlap(struct range a, struct range b) {
-  return a.bytes && b.bytes && a.start < b.start + b.bytes && b.start < a.start + a.bytes;
+  return bytes_overlap(a.start, a.bytes, b.start, b.bytes);
 }
 
-static struct range block_range(const void *data, const struct blocks *blocks, int block,
+static struct range block_range(const char *data, const struct blocks *blocks, int block,
                                 size_t element_size) {
-  return (struct range){(uintptr_t)data + block_offset(blocks, block) * element_size,
+  return (struct range){data + block_offset(blocks, block) * element_size,
                         block_count(blocks, block) * element_size};
 }
 
@@ -84,7 +85,7 @@ static ecclResult_t check_output_blocks(const struct call *call, struct error *e
     return ecclSuccess;
   for (int a = 0; a < call->size; a++)
     for (int b = 0; b < a; b++)
-      if (overlap(block_range(NULL, blocks, a, 1), block_range(NULL, blocks, b, 1)))
+      if (overlap(block_range(call->output, blocks, a, 1), block_range(call->output, blocks, b, 1)))
         return error_set(error, ecclInvalidArgument,
                          "the blocks of ranks %d and %d overlap in recv", b, a);
   return ecclSuccess;
@@ -109,8 +110,8 @@ static bool is_in_place(const struct buffer *input, const struct buffer *output,
 
 ecclResult_t buffers_attach(const struct buffer *input, const struct buffer *output,
                             struct call *call, struct error *error) {
-  struct range source = {.start = (uintptr_t)input->data};
-  struct range target = {.start = (uintptr_t)output->data};
+  struct range source = {.start = input->data};
+  struct range target = {.start = output->data};
   TRY(buffer_measure(input, call->element_size, &call->input_blocks, &source.bytes, error));
   TRY(buffer_measure(output, call->element_size, &call->output_blocks, &target.bytes, error));
   call->input = buffer_address(input);

@@ -63,10 +63,5 @@ static ecclResult_t join_alone(struct setup *setup, struct error *error) {
 ecclResult_t ecclCommInitFromEnv(ecclComm_t *comm, const ecclConfig_t *config) {
   struct setup setup = {.call = __func__, .run = join_alone, .result = comm};
   init_configure(&setup, config);
-  if (!setup.error.result)
-    return group_set_up(&setup);
-  /* It goes only as far as to tell the other ranks. */
-  struct error ignored;
-  join_alone(&setup, &ignored);
-  return group_reject(__func__, NULL, false, &setup.error);
+  return group_set_up(&setup);
 }

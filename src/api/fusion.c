@@ -91,8 +91,7 @@ bool fusion_add_rider(struct operation *last, const void *input, void *output, s
       (last->stream && last->stream->device))
     return false;
   size_t bytes = count * call->element_size;
-  uintptr_t distance = (uintptr_t)input - (uintptr_t)output;
-  if (!input || !output || (distance && (distance < bytes || -distance < bytes)) ||
+  if (!input || !output || (input != output && bytes_overlap(input, bytes, output, bytes)) ||
       bytes > PART_MAX_BYTES || last->fused_bytes + bytes > WHOLE_MAX_BYTES ||
       !make_room_for_rider(last))
     return false;

@@ -46,8 +46,6 @@ ecclResult_t group_reject(const char *call, ecclComm_t comm, bool is_collective,
 
 static ecclResult_t keep(const struct operation *operation, struct list *operations,
                          struct error *error) {
-  if (operations == &group.operations)
-    TRY(mailbag_unpack(&group.mailbag, operations, error));
   struct operation *kept = operation_keep(operation);
   if (!kept)
     return error_no_memory(error);
@@ -56,12 +54,28 @@ static ecclResult_t keep(const struct operation *operation, struct list *operati
   return ecclSuccess;
 }
 
+static ecclResult_t unpack_mailbag(struct error *error) {
+  int count = group.mailbag.count;
+  group.mailbag.count = 0;
+  for (int i = 0; i < count; i++) {
+    struct operation operation;
+    mail_describe(&group.mailbag.mail[i], group.mailbag.comm, NULL, &operation);
+    TRY(keep(&operation, &group.operations, error));
+  }
+  return ecclSuccess;
+}
+
+static ecclResult_t keep_in_group(const struct operation *operation, struct error *error) {
+  TRY(unpack_mailbag(error));
+  return keep(operation, &group.operations, error);
+}
+
 ecclResult_t group_issue(const char *call, struct operation *operation) {
   struct error error;
   struct list alone = LIST_INITIALIZER(alone);
   bool is_grouped = group.depth > 0;
-  if ((is_grouped || operation->stream) &&
-      keep(operation, is_grouped ? &group.operations : &alone, &error))
+  if (is_grouped ? keep_in_group(operation, &error)
+                 : operation->stream && keep(operation, &alone, &error))
     return group_reject(call, operation->comm, operation->request.kind == REQUEST_COLLECTIVE,
                         &error);
   if (is_grouped)
@@ -103,8 +117,18 @@ static ecclResult_t check_may_block(struct error *error) {
   return result;
 }
 
+/* Nothing else would tell the other ranks of a setup without a parent, which are waiting. */
+static void withdraw(struct setup *setup) {
+  if (!setup->parent)
+    setup->run(setup, &(struct error){0});
+}
+
 ecclResult_t group_set_up(struct setup *setup) {
   struct error error;
+  if (setup->error.result) {
+    withdraw(setup);
+    return group_reject(setup->call, setup->parent, setup->is_collective, &setup->error);
+  }
   if (check_may_block(&error))
     return group_reject(setup->call, setup->parent, setup->is_collective, &error);
   if (!group.depth)
@@ -142,8 +166,7 @@ static void reject_group(void) {
     struct setup *setup = group.first_setup;
     group.first_setup = setup->next;
     setup->error = group.error;
-    if (!setup->parent)
-      setup->run(setup, &(struct error){0});
+    withdraw(setup);
     free(setup);
   }
 }
@@ -152,7 +175,7 @@ static ecclResult_t issue_group(struct error *error) {
   struct mailbag *bag = &group.mailbag;
   if (bag->count && !(bag->count = mail_carry(bag->comm, bag->mail, bag->count)))
     return ecclSuccess;
-  if (mailbag_unpack(bag, &group.operations, error) == ecclSuccess)
+  if (unpack_mailbag(error) == ecclSuccess)
     return batch_issue(&group.operations, error);
   batch_reject(&group.operations);
   return error->result;

@@ -15,6 +15,7 @@ ecclResult_t group_issue(const char *call, struct operation *operation);
 struct mail *group_place_for_mail(ecclComm_t comm);
 ecclResult_t group_issue_mail(const char *call, struct mail *mail, ecclComm_t comm,
                               ecclStream_t stream);
+/* A setup that already has an error is rejected at once. */
 ecclResult_t group_set_up(struct setup *setup);
 
 /* For a call that failed its checks. `comm` may be NULL. */

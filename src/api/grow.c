@@ -115,9 +115,5 @@ ecclResult_t ecclCommGrow(ecclComm_t comm, int nranks, const ecclUniqueId *id, i
   init_configure(&setup, config);
   if (check_grow(&setup, id, &error))
     return group_reject(__func__, comm, true, &error);
-  if (!setup.error.result)
-    return group_set_up(&setup);
-  if (!comm)
-    init_withdraw(&setup, &setup.error);
-  return group_reject(__func__, comm, true, &setup.error);
+  return group_set_up(&setup);
 }

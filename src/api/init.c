@@ -118,21 +118,15 @@ ecclResult_t init_check_place(int rank, int size, struct error *error) {
   return ecclSuccess;
 }
 
-static ecclResult_t check_init(struct setup *setup, const ecclConfig_t *config,
-                               struct error *error) {
-  init_configure(setup, config);
-  TRY(init_check_place(setup->init.rank, setup->init.size, error));
-  if (setup->result)
-    rendezvous_check_id(&setup->init.id, &setup->error);
-  return setup->error.result ? init_join(setup, error) : ecclSuccess;
-}
-
 static ecclResult_t init_rank(const char *call, ecclComm_t *comm, int size, const ecclUniqueId *id,
                               int rank, const ecclConfig_t *config) {
   struct setup setup = {.call = call, .run = init_join, .result = comm, .init = {*id, rank, size}};
   struct error error;
-  if (check_init(&setup, config, &error))
+  init_configure(&setup, config);
+  if (init_check_place(rank, size, &error))
     return group_reject(call, NULL, false, &error);
+  if (comm)
+    rendezvous_check_id(id, &setup.error);
   return group_set_up(&setup);
 }
 

@@ -30,17 +30,3 @@ void mail_describe(const struct mail *mail, struct ecclComm *comm, struct ecclSt
   operation->request.kind = mail->sends ? REQUEST_SEND : REQUEST_RECEIVE;
   operation->request.message.mail = *mail;
 }
-
-ecclResult_t mailbag_unpack(struct mailbag *bag, struct list *operations, struct error *error) {
-  int count = bag->count;
-  bag->count = 0;
-  for (int i = 0; i < count; i++) {
-    struct operation operation;
-    mail_describe(&bag->mail[i], bag->comm, NULL, &operation);
-    struct operation *kept = operation_keep(&operation);
-    if (!kept)
-      return error_no_memory(error);
-    list_append(operations, &kept->link);
-  }
-  return ecclSuccess;
-}

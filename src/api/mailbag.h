@@ -28,7 +28,5 @@ int mail_carry(struct ecclComm *comm, struct mail *mail, int count);
 
 void mail_describe(const struct mail *mail, struct ecclComm *comm, struct ecclStream *stream,
                    struct operation *operation);
-/* Empties the bag into kept operations. */
-ecclResult_t mailbag_unpack(struct mailbag *bag, struct list *operations, struct error *error);
 
 #endif

@@ -30,10 +30,8 @@ static bool is_for(const struct shortcut *shortcut, const struct shortcut_key *k
 static bool suits(const struct shortcut *shortcut, const void *send, const void *recv) {
   if ((shortcut->input_bytes && !send) || (shortcut->output_bytes && !recv))
     return false;
-  uintptr_t distance = (uintptr_t)send - (uintptr_t)recv;
-  bool is_apart = distance >= shortcut->output_bytes && -distance >= shortcut->input_bytes;
-  return is_apart || distance == shortcut->distance || !shortcut->input_bytes ||
-         !shortcut->output_bytes;
+  return (uintptr_t)send - (uintptr_t)recv == shortcut->distance ||
+         !bytes_overlap(send, shortcut->input_bytes, recv, shortcut->output_bytes);
 }
 
 __attribute__((noinline)) static ecclResult_t finish(struct ecclComm *comm, const struct call *call,

@@ -2,6 +2,7 @@
 #ifndef ECCL_BASE_NUMBERS_H
 #define ECCL_BASE_NUMBERS_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -24,6 +25,11 @@ static inline size_t divide_up(size_t value, size_t divisor) {
 
 static inline size_t round_up(size_t value, size_t multiple) {
   return divide_up(value, multiple) * multiple;
+}
+
+static inline bool bytes_overlap(const void *a, size_t a_bytes, const void *b, size_t b_bytes) {
+  uintptr_t distance = (uintptr_t)a - (uintptr_t)b;
+  return (distance < b_bytes || -distance < a_bytes) && a_bytes && b_bytes;
 }
 
 static inline int log2_down(int value) {

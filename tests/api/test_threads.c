@@ -166,7 +166,13 @@ static void *block_until_aborted(void *comm) {
   return NULL;
 }
 
-static void abort_frees_a_blocked_thread(void) {
+static void *split_until_aborted(void *comm) {
+  ecclComm_t part = comm;
+  CHECK(ecclCommSplit(comm, 0, 0, &part, NULL) != ecclSuccess && !part);
+  return NULL;
+}
+
+static void abort_under(void *(*block)(void *), bool is_revoked) {
   bool armed = false;
   ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
   config.idle = report_blocked;
@@ -174,8 +180,10 @@ static void abort_frees_a_blocked_thread(void) {
   ecclComm_t comm = join_with(&config);
   meet();
   if (my_rank == 0) {
+    if (is_revoked)
+      SUCCEEDS(ecclCommRevoke(comm, 0));
     armed = true;
-    pthread_t thread = start_thread(block_until_aborted, comm);
+    pthread_t thread = start_thread(block, comm);
     await_marks(BLOCKED, 1);
     SUCCEEDS(ecclCommAbort(comm));
     await_thread(thread);
@@ -188,6 +196,14 @@ static void abort_frees_a_blocked_thread(void) {
   }
 }
 
+static void abort_frees_a_blocked_thread(void) {
+  abort_under(block_until_aborted, false);
+}
+
+static void abort_ends_the_split_of_a_revoked_communicator(void) {
+  abort_under(split_until_aborted, true);
+}
+
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(init_all_with_a_thread_for_each_rank, .ranks = 1),
@@ -196,6 +212,7 @@ int main(int argc, char **argv) {
       CASE(threads_share_a_communicator_by_tag, .ranks = 2, .everywhere = true),
       CASE(threads_race_to_issue_collectives, .ranks = 3, .everywhere = true),
       CASE(groups_and_last_errors_belong_to_their_thread, .ranks = 2),
+      CASE(abort_ends_the_split_of_a_revoked_communicator, .ranks = 3),
       CASE(abort_frees_a_blocked_thread, .ranks = 2, .everywhere = true),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);
