@@ -36,8 +36,8 @@ endfunction()
 eccl_add_test(test_reduce unit/test_reduce.c)
 
 foreach(topic IN ITEMS
-    arguments collectives communicators failures groups idle independence large messages mismatches
-    numerics queries random resources settings shortcuts streams threads zero_copy)
+    arguments big_machine collectives communicators failures groups idle independence large messages
+    mismatches numerics queries random resources settings shortcuts streams threads zero_copy)
   eccl_add_test(test_${topic} api/test_${topic}.c)
 endforeach()
 

@@ -26,6 +26,18 @@ struct layout {
 bool layout_init(struct layout *layout, int size, const uint64_t *hosts, double crowding);
 void layout_free(struct layout *layout);
 
+/* Where each rank has a core and all share memory, a peer is seldom late. It then pays to keep in
+ * step with it: a receive that is followed by a send to the same peer costs about one copy.
+ * Elsewhere sends run a chunk ahead. */
+static inline bool layout_keeps_step(const struct layout *layout) {
+  return !layout->networked && layout->crowding <= 1;
+}
+
+/* What goes to several peers is written once for all, so it cannot take the place of any frame. */
+static inline bool layout_is_pair_in_step(const struct layout *layout) {
+  return layout->size == 2 && layout_keeps_step(layout);
+}
+
 static inline int own_island(const struct call *call) {
   return call->layout->island_of[call->rank];
 }

@@ -6,23 +6,24 @@
 #define ASSUMED_BLOCK_BYTES (16 * KIB)
 
 /* 0 if the window is too small for so many ranks. */
-static size_t chunk_bytes_of(const struct algorithm *algorithm, const struct layout *layout) {
+static size_t chunk_bytes_of(const struct algorithm *algorithm, const struct layout *layout,
+                             const struct load *load) {
   int in_flight = algorithm->chunks_in_flight +
                   algorithm->chunks_in_flight_per_peer * (layout->size - 1) +
                   algorithm->chunks_in_flight_per_track * tracks_of(layout);
   size_t share = transport_window(layout->size) / size_max((size_t)in_flight, 1);
-  size_t bytes = size_min(cost_chunk_bytes(layout), share - size_min(share, FRAME_OVERHEAD));
+  size_t bytes = size_min(cost_chunk_bytes_for(layout, load->block_bytes),
+                          share - size_min(share, FRAME_OVERHEAD));
   if (algorithm->packs)
     bytes /= (size_t)layout->size;
   return bytes - bytes % (bytes < CACHE_LINE ? TYPE_MAX_SIZE : CACHE_LINE);
 }
 
-static double time_of(const struct algorithm *algorithm, const struct layout *layout, double bytes,
-                      size_t chunk_bytes) {
-  struct load load = algorithm->load(layout, bytes);
+static double time_of(const struct algorithm *algorithm, const struct layout *layout,
+                      const struct load *load, double bytes, size_t chunk_bytes) {
   struct load local =
       algorithm->local_load ? algorithm->local_load(layout, bytes) : (struct load){0};
-  return cost_microseconds(layout, &load, false, chunk_bytes) +
+  return cost_microseconds(layout, load, false, chunk_bytes) +
          cost_microseconds(layout, &local, true, chunk_bytes);
 }
 
@@ -43,15 +44,19 @@ __attribute__((noinline)) static void choose(const struct selector *selector,
   double best_time = -1;
   for (int index = 0; algorithm_table[collective][index]; index++) {
     const struct algorithm *algorithm = algorithm_table[collective][index];
-    size_t chunk_bytes = chunk_bytes_of(algorithm, layout);
     bool forced = wanted == index + 1;
-    if (!chunk_bytes || (index > 0 && layout->size == 1) ||
+    if ((index > 0 && layout->size == 1) ||
         (algorithm->reorders && selector->preferences.deterministic) ||
         (algorithm->only_for_few && layout->size > FEW_RANKS && !forced))
       continue;
     bool wide = algorithm->sends_partials || call->signature.op == SIGNATURE_PREMUL_SUM;
     size_t element_size = wide ? call->wide_size : call->element_size;
-    double time = time_of(algorithm, layout, (double)(choice->count * element_size), chunk_bytes);
+    double bytes = (double)(choice->count * element_size);
+    struct load load = algorithm->load(layout, bytes);
+    size_t chunk_bytes = chunk_bytes_of(algorithm, layout, &load);
+    if (!chunk_bytes)
+      continue;
+    double time = time_of(algorithm, layout, &load, bytes, chunk_bytes);
     if (best_time >= 0 && !forced && time >= best_time)
       continue;
     best_time = forced ? 0 : time;

@@ -18,19 +18,24 @@ static bool send_control(struct channel *channel, struct parcel *parcel) {
   return channel_send(channel, parcel) || parcel->mark;
 }
 
-static struct parcel pack(struct correspondent *with, struct request *request, size_t loan_bytes) {
+static size_t chunk_bytes_of(const struct transport *transport) {
+  return transport->swap ? SWAPPED_CHUNK_BYTES : MESSAGE_CHUNK_BYTES;
+}
+
+static struct parcel pack(struct correspondent *with, struct request *request,
+                          const struct transport *transport) {
   struct message *message = &request->message;
   struct letter letter = {message->mail.count, message->id, message->mail.tag, LETTER_GRANT,
                           message->mail.type};
   size_t bytes = 0;
-  if (request->staging || message->grant == GRANT_WITHOUT_LOANS)
-    loan_bytes = 0;
+  bool may_lend = !request->staging && message->grant != GRANT_WITHOUT_LOANS;
+  size_t loan_bytes = may_lend ? transport->message_loan_bytes : 0;
   if (message->phase == PHASE_GRANT) {
     letter.count = message->grant;
   } else if (message->phase == PHASE_STREAM) {
     letter.kind = LETTER_DATA;
-    bytes =
-        size_min(message->bytes - message->bytes_done, size_max(loan_bytes, MESSAGE_CHUNK_BYTES));
+    bytes = size_min(message->bytes - message->bytes_done,
+                     size_max(loan_bytes, chunk_bytes_of(transport)));
   } else if (message->phase == PHASE_ANNOUNCE) {
     bool eager = request->started && message->bytes <= EAGER_MAX_BYTES &&
                  eager_cost(message->bytes) <= with->budget;
@@ -49,6 +54,14 @@ static struct parcel pack(struct correspondent *with, struct request *request, s
       letter_parcel(letter, (char *)message->mail.buffer + message->bytes_done, bytes);
   parcel.lendable = loan_bytes > 0;
   return parcel;
+}
+
+static struct parcel *parcel_of(struct correspondent *with, struct request *request,
+                                const struct channel *channel) {
+  if (!request->message.packed)
+    request->message.parcel = pack(with, request, channel->transport);
+  request->message.packed = true;
+  return &request->message.parcel;
 }
 
 static void finish_frame(struct correspondent *with, struct request *request) {
@@ -77,10 +90,7 @@ static bool send_next(struct correspondent *with, struct channel *channel) {
   if (!request || request->context->error.result)
     return false;
   struct message *message = &request->message;
-  if (!message->packed)
-    message->parcel = pack(with, request, channel->transport->message_loan_bytes);
-  message->packed = true;
-  enum letter_kind kind = letter_of(&message->parcel.frame).kind;
+  enum letter_kind kind = letter_of(&parcel_of(with, request, channel)->frame).kind;
   bool has_data = kind == LETTER_EAGER || kind == LETTER_DATA;
   bool is_staged = request->staging && message->parcel.frame.bytes;
   if (is_staged && !(message->parcel.payload = staging_payload(request)))
@@ -256,21 +266,51 @@ static void finish_receive(struct request *receive) {
     post_finish(receive, false);
 }
 
-static bool take_data(struct channel *channel, struct request *receive, size_t bytes) {
+static char *place_of_data(const struct request *receive) {
+  return (char *)receive->message.mail.buffer + receive->message.bytes_done;
+}
+
+static bool bypasses_cache(const struct request *receive) {
+  return receive->message.bytes >= BYPASS_MIN_BYTES;
+}
+
+static void count_data(struct request *receive, size_t bytes) {
   struct message *message = &receive->message;
-  message->with->filling = receive->staging ? NULL : receive;
-  if (receive->staging
-          ? !take_staged_data(channel, receive, bytes)
-          : !channel_copy_out(channel, (char *)message->mail.buffer + message->bytes_done, bytes,
-                              message->bytes >= BYPASS_MIN_BYTES))
-    return false;
-  message->with->filling = NULL;
   receive->stalled_since = 0;
   message->bytes_done += bytes;
   if (message->bytes_done == message->bytes && receive->staging)
     begin_landing(receive);
   else if (message->bytes_done == message->bytes)
     finish_receive(receive);
+}
+
+static bool take_data(struct channel *channel, struct request *receive, size_t bytes) {
+  struct correspondent *from = receive->message.with;
+  from->filling = receive->staging ? NULL : receive;
+  if (receive->staging
+          ? !take_staged_data(channel, receive, bytes)
+          : !channel_copy_out(channel, place_of_data(receive), bytes, bypasses_cache(receive)))
+    return false;
+  from->filling = NULL;
+  count_data(receive, bytes);
+  return true;
+}
+
+/* In an exchange, the next chunk to leave takes the place of the one that has come. This releases
+ * the frame, unless it returns false. */
+static bool swap_data(struct channel *channel, struct request *receive, size_t bytes) {
+  struct correspondent *with = receive->message.with;
+  struct request *send = LIST_FIRST(&with->outgoing, struct request, link);
+  if (!channel->transport->swap || !send || send->message.phase != PHASE_STREAM || send->staging ||
+      receive->staging || send->context->error.result)
+    return false;
+  struct parcel *next = parcel_of(with, send, channel);
+  if (!channel->transport->swap(channel, place_of_data(receive), next, bypasses_cache(receive)))
+    return false;
+  channel->transport->release(channel);
+  if (!send_next(with, channel))
+    next->is_written = false;
+  count_data(receive, bytes);
   return true;
 }
 
@@ -299,6 +339,8 @@ static bool receive_next(struct correspondent *from, struct channel *channel) {
   }
   if (!receive && letter.kind == LETTER_OFFER)
     receive = take_offer(from, &letter, frame.bytes);
+  if (receive && swap_data(channel, receive, frame.bytes))
+    return true;
   if (receive) {
     if (!take_data(channel, receive, frame.bytes))
       return false;
@@ -360,9 +402,11 @@ static int receive_some(struct correspondent *from, struct channel *channel) {
 }
 
 static int send_some(struct correspondent *with, struct channel *channel) {
-  /* A long exchange goes in step, which keeps it to the few buffers that are in the cache. */
+  /* An exchange goes in step, which keeps it to the few buffers that are in the cache. */
   const struct request *receive = LIST_FIRST(&with->receiving, struct request, link);
-  int most = receive && receive->message.bytes > LONG_EXCHANGE_BYTES ? 1 : FRAMES_PER_TURN;
+  bool is_in_step =
+      receive && (channel->transport->swap || receive->message.bytes > LONG_EXCHANGE_BYTES);
+  int most = is_in_step ? 1 : FRAMES_PER_TURN;
   int frames = 0;
   while (frames < most && send_next(with, channel))
     frames++;

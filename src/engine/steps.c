@@ -92,11 +92,37 @@ static bool bypasses_cache(const struct context *context, const struct call *cal
          !plan_is_scratch(&context->executor.plan, to);
 }
 
+static bool sends_only_to(const struct call *call, const struct step *step, int peer) {
+  const struct ranks *ranks = &step->ranks;
+  for (int i = 0; i < ranks->count; i++)
+    if (rank_in(ranks, i) != peer && rank_in(ranks, i) != call->rank)
+      return false;
+  return ranks->count == 2 || (ranks->count == 1 && rank_in(ranks, 0) == peer);
+}
+
+/* If the next step sends to the peer that this one receives from, one pass can do both copies. */
+static bool swap_with_next(struct context *context, const struct call *call,
+                           const struct step *step, struct channel *channel) {
+  const struct plan *plan = &context->executor.plan;
+  const struct step *next = step + 1;
+  if (!channel->transport->swap || next == plan->steps + plan->count ||
+      (next->kind != STEP_SEND && next->kind != STEP_ASK) ||
+      !sends_only_to(call, next, step->ranks.first))
+    return false;
+  struct parcel *parcel = &context->executor.stepper.parcel;
+  parcel->payload = next->from.data;
+  parcel->frame.bytes = (uint32_t)span_bytes(call, next->from);
+  return channel->transport->swap(channel, step->to.data, parcel,
+                                  bypasses_cache(context, call, step->to));
+}
+
 static bool run_receive(struct context *context, const struct call *call, const struct step *step) {
   size_t bytes = span_bytes(call, step->to);
   struct channel *channel = expect(context, call, step->ranks.first, bytes);
   return channel &&
-         channel_copy_out(channel, step->to.data, bytes, bypasses_cache(context, call, step->to)) &&
+         (swap_with_next(context, call, step, channel) ||
+          channel_copy_out(channel, step->to.data, bytes,
+                           bypasses_cache(context, call, step->to))) &&
          channel->transport->release(channel);
 }
 

@@ -13,6 +13,7 @@ typedef void reduce_kernel(const struct fold *fold, char *result, const void *co
 struct reduce_isa {
   const char *name;
   size_t vector_bytes;
+  void (*swap)(char *to, char *place, const char *from, size_t bytes, bool bypasses);
   reduce_kernel *kernels[TYPE_LIMIT][REDUCE_OP_LIMIT]; /* NULL where a type lacks an operation */
 };
 

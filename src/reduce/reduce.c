@@ -72,3 +72,9 @@ void reduce_fold(const struct fold *fold, void *result, const void *const *sourc
   else
     reduce_fold_with(fold, result, sources, source_count, count, isa);
 }
+
+void reduce_swap(void *to, void *place, const void *from, size_t bytes, bool bypasses) {
+  long_isa->swap(to, place, from, bytes, bypasses);
+  if (bypasses)
+    bypass_fence();
+}

@@ -41,6 +41,11 @@ void reduce_fold(const struct fold *fold, void *result, const void *const *sourc
 void reduce_scale(ecclDataType_t type, void *wide_result, const void *source, const void *scalar,
                   size_t count);
 
+/* Copies `place` to `to` and `from` to `place`, in one pass: while the lines of `place` are on
+ * their way from another core, the second copy costs almost nothing. No two of them may overlap.
+ * With `bypasses`, `to` is written as in base/bypass.h. */
+void reduce_swap(void *to, void *place, const void *from, size_t bytes, bool bypasses);
+
 /* The kernels in use: "avx512", "avx2", "portable" or "neon". */
 const char *reduce_isa_name(void);
 

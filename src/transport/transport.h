@@ -4,7 +4,7 @@
  * a full one never holds up another, but for the window that a collective lane shares.
  *
  * No operation blocks. All are called with the library lock, by one thread at a time for each lane;
- * `send` and `copy_out` may release the lock while they copy.
+ * `send`, `copy_out` and `swap` may release the lock while they copy.
  *
  * A transport may lend a payload: let the peer read it where it lies, after `send` has returned. */
 #ifndef ECCL_TRANSPORT_TRANSPORT_H
@@ -56,7 +56,7 @@ struct parcel {
   /* A transport may write an answer, which is as long as its question, straight to its place. */
   void *answer_to; /* of a lendable question; or NULL */
   bool is_answer;  /* to the frame last released on each channel */
-  bool is_written; /* an answer that already lies at its channel's answer_place */
+  bool is_written; /* the payload already lies where `answer_place` or `swap` has it */
   int waits_for;   /* after a send that did not finish, the rank that holds it up */
   uint64_t loan; /* after one that did: non-zero if it lent the payload, and growing on a channel */
   /* The transports' notes, which start as zeros. */
@@ -100,7 +100,7 @@ struct transport {
    * frame that has begun still arrives. */
   bool (*send)(struct channel *channel, struct parcel *parcel);
 
-  /* Shows the next frame, if it has begun to arrive. The four after it act on that frame. */
+  /* Shows the next frame, if it has begun to arrive. The five after it act on that frame. */
   bool (*peek)(struct channel *channel, struct frame *frame);
   /* The payload where it lies, valid until release; NULL while some is missing. */
   const void *(*borrow)(struct channel *channel);
@@ -110,6 +110,10 @@ struct transport {
   void *(*answer_place)(struct channel *channel);
   /* True once all of the payload is at `to`. */
   bool (*copy_out)(struct channel *channel, void *to);
+  /* A copy_out that puts the payload of `next` in the place of this one, in the same pass. `next`
+   * must then be sent straight after the release, or else have its `is_written` cleared. False if
+   * it has done nothing; NULL if it never can. See base/bypass.h for `bypasses_cache`. */
+  bool (*swap)(struct channel *channel, void *to, struct parcel *next, bool bypasses_cache);
   /* False if the payload was a loan that has been recalled, so that what was read is worthless. The
    * channel then shows no more frames. Releasing a frame that is not whole ends its copy_out. */
   bool (*release)(struct channel *channel);

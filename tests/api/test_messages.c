@@ -2,6 +2,7 @@
 #include "support/call.h"
 #include "support/harness.h"
 #include "support/message.h"
+#include "support/random.h"
 
 static const size_t lengths[] = {SHORT_MESSAGE, LONG_MESSAGE};
 
@@ -266,6 +267,37 @@ static void a_flood_arrives_in_order(void) {
   leave(comm);
 }
 
+/* Chunks that leave take the places of chunks that come, whichever messages they are of. */
+static void long_messages_of_all_lengths_cross(void) {
+  enum { EACH_WAY = 3, ROUNDS = 4 };
+  ecclComm_t comm = join();
+  for (int round = 0; round < ROUNDS; round++) {
+    struct {
+      int *data;
+      size_t count;
+      int label;
+    } messages[MAX_RANKS * EACH_WAY * 2], *next = messages;
+    SUCCEEDS(ecclGroupStart());
+    for (int i = 0; i < rank_count * EACH_WAY * 2; i++, next++) {
+      bool sends = i % 2;
+      int peer = i / 2 % rank_count;
+      int tag = i / 2 / rank_count;
+      int from = sends ? my_rank : peer;
+      int to = sends ? peer : my_rank;
+      next->label = ((round * EACH_WAY + tag) * MAX_RANKS + from) * MAX_RANKS + to;
+      next->count = 1 + mix(0, (uint64_t)next->label) % LONG_MESSAGE;
+      next->data = new_message(next->count, sends ? next->label : -1);
+      SUCCEEDS(
+          sends ? ecclSendTagged(next->data, next->count, ecclInt32, peer, tag, comm, NULL)
+                : ecclRecvTagged(next->data, next->count, ecclInt32, peer, tag, NULL, comm, NULL));
+    }
+    SUCCEEDS(ecclGroupEnd());
+    for (int i = 0; i < next - messages; i++)
+      consume_message(messages[i].data, messages[i].count, messages[i].label);
+  }
+  leave(comm);
+}
+
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(tags_are_received_out_of_order, .ranks = 2, .everywhere = true),
@@ -281,6 +313,7 @@ int main(int argc, char **argv) {
       CASE(any_source_in_a_pair_ignores_third_ranks, .ranks = 3, .everywhere = true),
       CASE(a_long_send_that_waits_holds_up_no_short_one, .ranks = 2, .everywhere = true),
       CASE(a_lone_rank_gets_its_own_blocking_sends, .ranks = 2, .everywhere = true),
+      CASE(long_messages_of_all_lengths_cross, .ranks = 2, .up_to = 3),
       CASE(a_flood_arrives_in_order, .ranks = 3, .everywhere = true),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);

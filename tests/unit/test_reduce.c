@@ -377,6 +377,51 @@ static void test_every_conversion(void **state) {
   }
 }
 
+/* Pairs of 16-bit floats have a loop of their own, which random data would leave at its first NaN.
+ */
+static void test_long_sums_of_halves(void **state) {
+  const struct reduce_isa *isa = isa_or_skip(state);
+  enum { COUNT = 1 << 16 };
+  static uint16_t arrays[3][COUNT];
+  FOR_EACH(type, types) {
+    for (int form = 0; form < 4 && type->kind == REAL && type->size == 2; form++) {
+      for (size_t i = 0; i < COUNT; i++) {
+        /* Every finite code, with one of a like size so that the sum has to be rounded. */
+        uint64_t magnitude = i / 2 % type->overflow;
+        uint64_t partner =
+            (magnitude ^ random_bits() % (16U << type->fraction_bits)) % type->overflow;
+        arrays[0][i] = (uint16_t)(magnitude | (i % 2 ? sign_of(type) : 0));
+        arrays[1][i] = (uint16_t)(partner | (random_bits() & sign_of(type)));
+      }
+      if (form & 2)
+        arrays[1][random_bits() % COUNT] = (uint16_t)(sign_of(type) | (type->overflow + 1));
+      struct fold fold = {type->id, ecclSum, .echo = form & 1 ? arrays[1] : NULL};
+      check(isa, &(struct trial){type, fold, 2, COUNT, (const void *[]){arrays[0], arrays[1]}},
+            arrays[2]);
+    }
+  }
+}
+
+static void test_swap(void **state) {
+  const struct reduce_isa *isa = isa_or_skip(state);
+  enum { TO, PLACE, FROM, ARRAYS, ROOM = 1024 };
+  for (size_t bytes = 0; bytes < ROOM - CACHE_LINE; bytes++) {
+    char arrays[ARRAYS][ROOM];
+    char expected[ARRAYS][ROOM];
+    size_t at[ARRAYS];
+    for (int array = 0; array < ARRAYS; array++) {
+      at[array] = random_bits() % CACHE_LINE;
+      for (size_t i = 0; i < ROOM; i++)
+        expected[array][i] = arrays[array][i] = (char)random_bits();
+    }
+    memcpy(&expected[TO][at[TO]], &arrays[PLACE][at[PLACE]], bytes);
+    memcpy(&expected[PLACE][at[PLACE]], &arrays[FROM][at[FROM]], bytes);
+    isa->swap(&arrays[TO][at[TO]], &arrays[PLACE][at[PLACE]], &arrays[FROM][at[FROM]], bytes,
+              random_bits() % 2);
+    assert_memory_equal(arrays, expected, sizeof arrays);
+  }
+}
+
 static void test_scale(void **state) {
   (void)state;
   static const size_t counts[] = {0, 1, 37, 4500};
@@ -451,7 +496,9 @@ int main(void) {
     const struct CMUnitTest isa_tests[] = {
         cmocka_unit_test_prestate(test_every_form, (void *)*isa),
         cmocka_unit_test_prestate(test_every_length, (void *)*isa),
-        cmocka_unit_test_prestate(test_every_conversion, (void *)*isa)};
+        cmocka_unit_test_prestate(test_every_conversion, (void *)*isa),
+        cmocka_unit_test_prestate(test_long_sums_of_halves, (void *)*isa),
+        cmocka_unit_test_prestate(test_swap, (void *)*isa)};
     print_message("The %s kernels:\n", (*isa)->name);
     failures += cmocka_run_group_tests_name((*isa)->name, isa_tests, NULL, NULL);
   }

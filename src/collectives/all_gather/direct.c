@@ -5,9 +5,12 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   if (round == 0)
     plan_send(plan, everyone(call), input_chunk(call, 0, 0));
   plan_copy(plan, input_chunk(call, 0, round), output_chunk(call, call->rank, round));
-  /* One chunk ahead, so that a peer that is a little late does not stall this rank. */
+  bool is_in_step = layout_is_pair_in_step(call->layout);
+  if (is_in_step)
+    receive_blocks(plan, call, round);
   plan_send(plan, everyone(call), input_chunk(call, 0, round + 1));
-  receive_blocks(plan, call, round);
+  if (!is_in_step)
+    receive_blocks(plan, call, round);
   return has_chunk_after(call, round);
 }
 

@@ -4,13 +4,16 @@
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
   struct call divided = divided_into(call, call->size);
+  bool is_in_step = layout_is_pair_in_step(call->layout);
+  if (round > 0 && is_in_step)
+    receive_blocks(plan, &divided, round - 1);
   for (int distance = 1; distance < call->size; distance++) {
     int peer = rank_after(call, call->rank, distance);
     plan_ask(plan, peer, plan_operand(plan, input_chunk(&divided, peer, round)),
              output_chunk(&divided, peer, round));
   }
-  /* The last round's results are taken only now, when the peers have had time to make them. */
-  if (round > 0)
+  /* By now the peers have had time to make the last round's results. */
+  if (round > 0 && !is_in_step)
     receive_blocks(plan, &divided, round - 1);
   struct span result = output_chunk(&divided, call->rank, round);
   plan_reduce(plan, everyone(call), plan_operand(plan, input_chunk(&divided, call->rank, round)),

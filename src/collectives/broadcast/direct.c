@@ -1,14 +1,23 @@
 /* The root sends to all. One hop, and in shared memory one write: for one host at any size. */
 #include "collectives/patterns.h"
 
+static void copy_chunk(struct plan *plan, const struct call *call, size_t index) {
+  plan_copy(plan, input_chunk(call, 0, index), output_chunk(call, 0, index));
+}
+
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
-  if (call->rank == call->signature.root) {
-    plan_send(plan, everyone(call), input_chunk(call, 0, round));
-    plan_copy(plan, input_chunk(call, 0, round), output_chunk(call, 0, round));
-  } else {
+  bool more = has_chunk_after(call, round);
+  if (call->rank != call->signature.root) {
     plan_receive(plan, call->signature.root, output_chunk(call, 0, round));
+    return more;
   }
-  return has_chunk_after(call, round);
+  plan_send(plan, everyone(call), input_chunk(call, 0, round));
+  /* The root's own copy trails, so that it keeps no peer waiting. */
+  if (round > 0)
+    copy_chunk(plan, call, round - 1);
+  if (!more)
+    copy_chunk(plan, call, round);
+  return more;
 }
 
 static struct load load(const struct layout *layout, double bytes) {

@@ -20,8 +20,10 @@ SPECIALISED void vector_store_lanes(char *address, vector value, size_t bytes) {
     _mm256_storeu_si256((void *)address, (__m256i)value);
 }
 
-static inline bool vector_any_nan(vector_float32 a, vector_float32 b) {
-  return _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_UNORD_Q)) != 0;
+static inline bool vector_any_nan(vector_float32 a, vector_float32 b, vector_float32 c,
+                                  vector_float32 d) {
+  return _mm256_movemask_ps(_mm256_or_ps(_mm256_cmp_ps(a, b, _CMP_UNORD_Q),
+                                         _mm256_cmp_ps(c, d, _CMP_UNORD_Q))) != 0;
 }
 
 static inline vector vector_lower_halves(vector even, vector odd) {
@@ -57,4 +59,12 @@ static inline vector vector_from_float16(vector packed) {
 
 static inline vector vector_to_float16(vector lanes) {
   return (vector)_mm256_castsi128_si256(_mm256_cvtps_ph((__m256)lanes, _MM_FROUND_TO_NEAREST_INT));
+}
+
+static inline vector vector_load_float16(const char *address) {
+  return (vector)_mm256_cvtph_ps(_mm_loadu_si128((const void *)address));
+}
+
+static inline vector vector_join(vector low, vector high) {
+  return (vector)_mm256_inserti128_si256((__m256i)low, _mm256_castsi256_si128((__m256i)high), 1);
 }

@@ -28,8 +28,10 @@ SPECIALISED void vector_store_lanes(char *address, vector value, size_t bytes) {
     _mm512_storeu_si512(address, (__m512i)value);
 }
 
-static inline bool vector_any_nan(vector_float32 a, vector_float32 b) {
-  return _mm512_cmp_ps_mask(a, b, _CMP_UNORD_Q) != 0;
+static inline bool vector_any_nan(vector_float32 a, vector_float32 b, vector_float32 c,
+                                  vector_float32 d) {
+  return !_kortestz_mask16_u8(_mm512_cmp_ps_mask(a, b, _CMP_UNORD_Q),
+                              _mm512_cmp_ps_mask(c, d, _CMP_UNORD_Q));
 }
 
 static inline vector vector_lower_halves(vector even, vector odd) {
@@ -62,4 +64,12 @@ static inline vector vector_from_float16(vector packed) {
 
 static inline vector vector_to_float16(vector lanes) {
   return (vector)_mm512_castsi256_si512(_mm512_cvtps_ph((__m512)lanes, _MM_FROUND_TO_NEAREST_INT));
+}
+
+static inline vector vector_load_float16(const char *address) {
+  return (vector)_mm512_cvtph_ps(_mm256_loadu_si256((const void *)address));
+}
+
+static inline vector vector_join(vector low, vector high) {
+  return (vector)_mm512_inserti64x4((__m512i)low, _mm512_castsi512_si256((__m512i)high), 1);
 }

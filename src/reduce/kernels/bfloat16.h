@@ -9,7 +9,9 @@
 static inline vector bfloat16_join(vector even, vector odd) {
   vector_uint16 kept = (vector_uint16)vector_upper_halves(even, odd);
   vector_uint16 dropped = (vector_uint16)vector_lower_halves(even, odd);
-  return (vector)(kept - (vector_uint16)((dropped | (kept & 1)) > 0x8000));
+  /* AVX2 compares only signed lanes. */
+  vector_int16 beyond_half = (vector_int16)((dropped | (kept & 1)) ^ 0x8000);
+  return (vector)(kept - (vector_uint16)(beyond_half > 0));
 }
 
 /* A block is two vectors of elements: `index` picks one of them, and its even or odd elements. */
@@ -49,15 +51,6 @@ SPECIALISED void bfloat16_sum_any(const struct loop *loop) {
   if (!loop->partial)
     bfloat16_sum_blocks(loop);
   loop_from(loop, loop->partial ? 0 : loop_blocks_end(loop));
-}
-
-/* Only for a result that is not partial. */
-SPECIALISED void bfloat16_sum_pair(const struct loop *general) {
-  const void *pair[2];
-  struct loop loop = loop_with_pair(general, pair);
-  loop.partial = false;
-  bfloat16_sum_blocks(&loop);
-  loop_binary_steps(&loop);
 }
 
 #endif

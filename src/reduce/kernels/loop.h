@@ -90,8 +90,8 @@ SPECIALISED void loop_write(const struct loop *loop, const vector_float32 *finis
 /* Most float32 totals need no finishing, and finding that out is cheaper than doing it. */
 SPECIALISED void loop_finish(const struct loop *loop, vector_float32 *totals, size_t vectors) {
   if (loop->to->finish != finish_float32 || RARELY(loop->divisor != 1) ||
-      RARELY(vector_any_nan(totals[0], totals[vectors > 1 ? 1 : 0])) ||
-      (vectors == 4 && RARELY(vector_any_nan(totals[2], totals[3])))) {
+      RARELY(vector_any_nan(totals[0], totals[1 % vectors], totals[2 % vectors],
+                            totals[3 % vectors]))) {
     FOR_EACH_VECTOR(i, vectors) {
       totals[i] = (vector_float32)loop->to->finish((vector)totals[i], loop->divisor);
     }

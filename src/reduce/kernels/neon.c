@@ -20,8 +20,10 @@ SPECIALISED void vector_store_lanes(char *address, vector value, size_t bytes) {
 }
 
 /* These maxima pass a NaN on. */
-static inline bool vector_any_nan(vector_float32 a, vector_float32 b) {
-  return __builtin_isnan(vmaxvq_f32(vmaxq_f32((float32x4_t)a, (float32x4_t)b)));
+static inline bool vector_any_nan(vector_float32 a, vector_float32 b, vector_float32 c,
+                                  vector_float32 d) {
+  float32x4_t first = vmaxq_f32((float32x4_t)a, (float32x4_t)b);
+  return __builtin_isnan(vmaxvq_f32(vmaxq_f32(first, vmaxq_f32((float32x4_t)c, (float32x4_t)d))));
 }
 
 static inline vector vector_lower_halves(vector even, vector odd) {
@@ -55,6 +57,14 @@ static inline vector vector_from_float16(vector packed) {
 
 static inline vector vector_to_float16(vector lanes) {
   return (vector)vcombine_u16((uint16x4_t)vcvt_f16_f32((float32x4_t)lanes), vdup_n_u16(0));
+}
+
+static inline vector vector_load_float16(const char *address) {
+  return vector_from_float16(vector_load(address, VECTOR_BYTES / 2));
+}
+
+static inline vector vector_join(vector low, vector high) {
+  return (vector)(vector_uint64){((vector_uint64)low)[0], ((vector_uint64)high)[0]};
 }
 
 #endif

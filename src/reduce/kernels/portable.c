@@ -15,8 +15,10 @@ SPECIALISED void vector_store_lanes(char *address, vector value, size_t bytes) {
   memcpy(address, &value, bytes);
 }
 
-static inline bool vector_any_nan(vector_float32 a, vector_float32 b) {
-  vector_uint64 is_nan = (vector_uint64)(VECTOR_IS_NAN(a) | VECTOR_IS_NAN(b));
+static inline bool vector_any_nan(vector_float32 a, vector_float32 b, vector_float32 c,
+                                  vector_float32 d) {
+  vector_uint64 is_nan =
+      (vector_uint64)(VECTOR_IS_NAN(a) | VECTOR_IS_NAN(b) | VECTOR_IS_NAN(c) | VECTOR_IS_NAN(d));
   return (is_nan[0] | is_nan[1]) != 0;
 }
 
@@ -56,4 +58,12 @@ static inline vector vector_from_float16(vector packed) {
 
 static inline vector vector_to_float16(vector lanes) {
   return vector_to_uint16(minifloat_round(minifloat_float16, lanes));
+}
+
+static inline vector vector_load_float16(const char *address) {
+  return vector_from_float16(vector_load(address, VECTOR_BYTES / 2));
+}
+
+static inline vector vector_join(vector low, vector high) {
+  return (vector)(vector_uint64){((vector_uint64)low)[0], ((vector_uint64)high)[0]};
 }

@@ -4,8 +4,9 @@
 #define ECCL_REDUCE_KERNELS_TABLE_H
 
 #include "reduce/isa.h"
-#include "reduce/kernels/bfloat16.h"
+#include "reduce/kernels/halves.h"
 #include "reduce/kernels/loop.h"
+#include "reduce/kernels/swap.h"
 
 #define KERNEL_PARAMETERS                                                                          \
   const struct fold *fold, char *result, const void *const *sources, int source_count, size_t bytes
@@ -34,6 +35,14 @@
   DEFINE_KERNEL(name##_of_pair, type, type, combine, loop_over_pair)                               \
   DEFINE_KERNEL(name##_of_any, type, type, combine, loop_in_blocks)                                \
   DEFINE_CHOICE(name, source_count == 2, name##_of_pair, name##_of_any)
+
+#define DEFINE_HALVES(type, run_any)                                                               \
+  DEFINE_KERNEL(sum_##type##_of_pair, type, type, add_float32, halves_sum_pair)                    \
+  DEFINE_KERNEL(sum_##type##_of_any, type, type, add_float32, run_any)                             \
+  DEFINE_CHOICE(sum_##type##_from_narrow,                                                          \
+                source_count == 2 && fold->op == ecclSum && !fold->partial &&                      \
+                    !fold->result_bypasses,                                                        \
+                sum_##type##_of_pair, sum_##type##_of_any)
 
 /* Completes a narrow type's kernel, given the one for narrow sources. */
 #define DEFINE_WITH_WIDE_SOURCES(name, type, combine)                                              \
@@ -69,11 +78,8 @@ DEFINE_PLAIN(and_booleans, boolean, bit_and_uint32)
 DEFINE_PLAIN(or_booleans, boolean, bit_or_uint32)
 DEFINE_PLAIN(xor_booleans, boolean, bit_xor_uint32)
 
-DEFINE_UNROLLED(sum_float16_from_narrow, float16, add_float32)
-DEFINE_KERNEL(sum_bfloat16_of_pair, bfloat16, bfloat16, add_float32, bfloat16_sum_pair)
-DEFINE_KERNEL(sum_bfloat16_of_any, bfloat16, bfloat16, add_float32, bfloat16_sum_any)
-DEFINE_CHOICE(sum_bfloat16_from_narrow, source_count == 2 && !fold->partial, sum_bfloat16_of_pair,
-              sum_bfloat16_of_any)
+DEFINE_HALVES(float16, loop_in_blocks)
+DEFINE_HALVES(bfloat16, bfloat16_sum_any)
 DEFINE_FLOATS(e4m3, float32, DEFINE_NARROW, DEFINE_NARROW)
 DEFINE_FLOATS(e5m2, float32, DEFINE_NARROW, DEFINE_NARROW)
 DEFINE_FLOATS(float16, float32, DEFINE_WITH_WIDE_SOURCES, DEFINE_NARROW)
@@ -93,6 +99,7 @@ DEFINE_PLAIN(prod_complex128, complex128, multiply_complex128)
 const struct reduce_isa ISA = {
     .name = ISA_NAME,
     .vector_bytes = VECTOR_BYTES,
+    .swap = swap_bytes,
     .kernels[ecclInt8] = {INTEGER_ROW(int8, 8)},
     .kernels[ecclUint8] = {INTEGER_ROW(uint8, 8)},
     .kernels[ecclInt16] = {INTEGER_ROW(int16, 16)},

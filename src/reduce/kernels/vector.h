@@ -36,7 +36,8 @@ typedef vector_uint32 vector;
 SPECIALISED vector vector_load_lanes(const char *address, size_t bytes);
 SPECIALISED void vector_store_lanes(char *address, vector value, size_t bytes);
 
-static inline bool vector_any_nan(vector_float32 a, vector_float32 b);
+static inline bool vector_any_nan(vector_float32 a, vector_float32 b, vector_float32 c,
+                                  vector_float32 d);
 
 /* One half of each 32-bit lane of `even`, and above it the same half of `odd`. */
 static inline vector vector_lower_halves(vector even, vector odd);
@@ -49,6 +50,10 @@ static inline vector vector_from_uint16(vector packed);
 static inline vector vector_to_uint16(vector lanes);
 static inline vector vector_from_float16(vector packed);
 static inline vector vector_to_float16(vector lanes);
+/* A conversion that reads memory itself spares the processor a shuffle. */
+static inline vector vector_load_float16(const char *address);
+/* The lower half of `low`, and above it that of `high`. */
+static inline vector vector_join(vector low, vector high);
 
 /* No access is masked: that would reach into the next cache line, which a peer may be writing. */
 SPECIALISED vector vector_load(const char *address, size_t bytes) {

@@ -7,6 +7,7 @@
  * would move it there and back. Ranks on different NUMA nodes have no slots, so that each writes
  * only to its own node. */
 #include "base/lock.h"
+#include "reduce/reduce.h"
 #include "transport/shm/loans.h"
 #include "transport/shm/outbox.h"
 
@@ -131,12 +132,12 @@ static size_t skew_of(const struct parcel *parcel) {
   return library_is_bulk(parcel->frame.bytes) ? (uintptr_t)parcel->payload % CACHE_LINE : 0;
 }
 
-/* One that held as many bytes is best: what lies beyond a shorter payload is in the peer's cache.
- */
-static struct slot take_slot(struct shm_channel *shm, size_t bytes) {
+/* A payload that is written already lies in the last. For any other, one that held as many bytes is
+ * best: what lies beyond a shorter payload is in the peer's cache. */
+static struct slot take_slot(struct shm_channel *shm, const struct parcel *parcel) {
   int last = --shm->slot_count;
   int index = last;
-  while (index >= 0 && shm->slots[index].bytes != bytes)
+  while (!parcel->is_written && index >= 0 && shm->slots[index].bytes != parcel->frame.bytes)
     index--;
   struct slot slot = shm->slots[index < 0 ? last : index];
   for (; index >= 0 && index < last; index++)
@@ -150,7 +151,7 @@ static bool fill_slot(struct shm_channel *shm, const struct parcel *parcel, stru
                skew_of(parcel) + bytes <= shm->outbox->slot_bytes;
   if (!suits && !parcel->is_written)
     return false;
-  struct slot taken = take_slot(shm, bytes);
+  struct slot taken = take_slot(shm, parcel);
   *slot = (struct location){taken.place, .offset = taken.offset};
   if (!parcel->is_written)
     slot->offset += skew_of(parcel) - slot->offset % CACHE_LINE;
@@ -286,6 +287,22 @@ static bool shm_copy_out(struct channel *channel, void *to) {
   return true;
 }
 
+static bool shm_swap(struct channel *channel, void *to, struct parcel *next, bool bypasses_cache) {
+  struct shm_channel *shm = shm_of(channel);
+  char *slot = (char *)shm->payload;
+  size_t bytes = shm->payload_bytes;
+  size_t shared = next->frame.bytes;
+  if (!shm->reader.ring || !is_slot(shm->location.place) || !library_is_bulk(shared) ||
+      shared > bytes || bytes_overlap(to, bytes, next->payload, shared))
+    return false;
+  library_unlock();
+  reduce_swap(to, slot, next->payload, shared, bypasses_cache);
+  memcpy((char *)to + shared, slot + shared, bytes - shared);
+  library_lock();
+  next->is_written = true;
+  return true;
+}
+
 static bool shm_release(struct channel *channel) {
   struct shm_channel *shm = shm_of(channel);
   uint32_t place = shm->location.place;
@@ -347,6 +364,7 @@ const struct transport shm_transport = {
     .borrow = shm_borrow,
     .answer_place = shm_answer_place,
     .copy_out = shm_copy_out,
+    .swap = shm_swap,
     .release = shm_release,
     .is_returned = shm_is_returned,
     .recall = shm_recall,

@@ -1,0 +1,63 @@
+/* The plain sum of two arrays of 16-bit floats. Its conversions leave no time to spare, so it has a
+ * loop that decides nothing, and that leaves all from the first NaN on to the general one. */
+#ifndef ECCL_REDUCE_KERNELS_HALVES_H
+#define ECCL_REDUCE_KERNELS_HALVES_H
+
+#include "reduce/kernels/bfloat16.h"
+
+/* Each half of a vector of elements becomes a vector of float32. */
+SPECIALISED vector_float32 halves_read(bool is_bfloat16, const char *source, size_t index) {
+  if (is_bfloat16)
+    return bfloat16_read(source, 0, index);
+  return (vector_float32)vector_load_float16(source + index * VECTOR_BYTES / 2);
+}
+
+SPECIALISED vector halves_round(bool is_bfloat16, vector_float32 first, vector_float32 second) {
+  if (is_bfloat16)
+    return bfloat16_join((vector)first, (vector)second);
+  return vector_join(vector_to_float16((vector)first), vector_to_float16((vector)second));
+}
+
+/* Returns how many bytes of each source it has summed: whole blocks, once they are widened. */
+SPECIALISED size_t halves_sum(bool is_bfloat16, char *result, char *echo, const char *a,
+                              const char *b, size_t bytes) {
+  const size_t stride = BLOCK_BYTES / 2;
+  size_t done = 0;
+  _Pragma("GCC unroll 2") for (; done + stride <= bytes; done += stride) {
+    size_t ahead = size_min(done + PREFETCH_BYTES / 2, bytes - stride);
+    for (size_t line = 0; line < stride; line += CACHE_LINE) {
+      __builtin_prefetch(a + ahead + line);
+      __builtin_prefetch(b + ahead + line);
+    }
+    vector_float32 sums[BLOCK_VECTORS];
+    FOR_EACH_VECTOR(i, BLOCK_VECTORS) {
+      sums[i] = halves_read(is_bfloat16, a + done, i) + halves_read(is_bfloat16, b + done, i);
+    }
+    if (RARELY(vector_any_nan(sums[0], sums[1], sums[2], sums[3])))
+      break;
+    vector rounded[] = {halves_round(is_bfloat16, sums[0], sums[1]),
+                        halves_round(is_bfloat16, sums[2], sums[3])};
+    loop_put(result + done, rounded, ARRAY_LENGTH(rounded), VECTOR_BYTES, false);
+    if (echo)
+      loop_put(echo + done, rounded, ARRAY_LENGTH(rounded), VECTOR_BYTES, false);
+  }
+  return done;
+}
+
+/* Only for a result that is not partial, an average, or to bypass the cache. */
+SPECIALISED void halves_sum_pair(const struct loop *general) {
+  const void *pair[2];
+  struct loop loop = loop_with_pair(general, pair);
+  loop.partial = false;
+  loop.divisor = 1;
+  bool is_bfloat16 = loop.to == &format_bfloat16;
+  size_t done =
+      loop.echo ? halves_sum(is_bfloat16, loop.result, loop.echo, pair[0], pair[1], loop.end / 2)
+                : halves_sum(is_bfloat16, loop.result, NULL, pair[0], pair[1], loop.end / 2);
+  NOT_UNROLLED
+  for (size_t offset = 2 * done; offset < loop_blocks_end(&loop); offset += BLOCK_BYTES)
+    loop_step(&loop, offset, BLOCK_VECTORS, VECTOR_BYTES);
+  loop_binary_steps(&loop);
+}
+
+#endif
