@@ -1,12 +1,7 @@
 #include "bridge.h"
 
-#include "communicator.h"
-#include "datatype.h"
-
-#include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 /* A rank that never waits long is never idle, and may still owe a peer the rest of a message. */
 #define CALLS_PER_PROBE 32
@@ -19,6 +14,23 @@ static int world_rank;
 static MPI_Comm self;
 static atomic_ullong served_calls, declined_calls;
 static _Thread_local double last_idle; /* 0 at the start of a call */
+
+void bridge_start(void) {
+  PMPI_Comm_rank(MPI_COMM_WORLD, &world_rank);
+  PMPI_Comm_split(MPI_COMM_SELF, 0, 0, &self);
+  /* An error there belongs to the program's call, whose communicator has its own handler. */
+  PMPI_Comm_set_errhandler(self, MPI_ERRORS_RETURN);
+}
+
+void bridge_finish(void) {
+  PMPI_Comm_free(&self);
+  if (world_rank == 0) {
+    char text[80];
+    snprintf(text, sizeof text, "served %llu of %llu collective calls", served_calls,
+             served_calls + declined_calls);
+    ecclLog(ecclLogInfo, text);
+  }
+}
 
 MPI_Comm bridge_self(void) {
   return self;
@@ -62,69 +74,4 @@ int bridge_conclude(MPI_Comm comm, ecclResult_t result) {
   int code = result == ecclInvalidArgument ? MPI_ERR_ARG : MPI_ERR_OTHER;
   PMPI_Comm_call_errhandler(comm, code);
   return code;
-}
-
-/* ---- Starting and ending ---- */
-
-/* Another MPI would crash on this one's handles. The process ends, as it does when MPI_Init fails.
- */
-static void refuse_another_mpi(void) {
-  Dl_info bridge;
-  Dl_info expected;
-  Dl_info found;
-  void *library = dladdr(&self, &bridge) ? dlopen(bridge.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
-  if (!library)
-    return;
-  if (dladdr(dlsym(library, "PMPI_Init"), &expected) &&
-      dladdr(dlsym(RTLD_DEFAULT, "PMPI_Init"), &found) && expected.dli_fbase != found.dli_fbase) {
-    char text[512];
-    snprintf(text, sizeof text,
-             "the MPI bridge was built for %s, but the program uses %s; build the bridge with the "
-             "program's MPI",
-             expected.dli_fname, found.dli_fname);
-    ecclLog(ecclLogError, text);
-    exit(EXIT_FAILURE);
-  }
-  dlclose(library);
-}
-
-static int finish(MPI_Comm comm, int keyval, void *value, void *extra) {
-  (void)comm, (void)keyval, (void)value, (void)extra;
-  communicators_finish();
-  PMPI_Comm_free(&self);
-  if (world_rank == 0) {
-    char text[80];
-    snprintf(text, sizeof text, "served %llu of %llu collective calls", served_calls,
-             served_calls + declined_calls);
-    ecclLog(ecclLogInfo, text);
-  }
-  return MPI_SUCCESS;
-}
-
-/* MPI_Finalize deletes the attributes of MPI_COMM_SELF in reverse order, so the bridge outlasts the
- * collectives in the program's own clean-up. */
-static int start(int code) {
-  if (code != MPI_SUCCESS)
-    return code;
-  int keyval = 0;
-  PMPI_Comm_rank(MPI_COMM_WORLD, &world_rank);
-  PMPI_Comm_split(MPI_COMM_SELF, 0, 0, &self);
-  /* An error there belongs to the program's call, whose communicator has its own handler. */
-  PMPI_Comm_set_errhandler(self, MPI_ERRORS_RETURN);
-  PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, finish, &keyval, NULL);
-  PMPI_Comm_set_attr(MPI_COMM_SELF, keyval, NULL);
-  PMPI_Comm_free_keyval(&keyval);
-  datatypes_start();
-  communicators_start();
-  return code;
-}
-
-EXPORTED int MPI_Init(int *argc, char ***argv) {
-  refuse_another_mpi();
-  return start(PMPI_Init(argc, argv));
-}
-
-EXPORTED int MPI_Init_thread(int *argc, char ***argv, int required, int *provided) {
-  refuse_another_mpi();
-  return start(PMPI_Init_thread(argc, argv, required, provided));
 }

@@ -14,6 +14,9 @@
 /* In place of an MPI error code: nothing was done, and the call is MPI's to run or to reject. */
 #define DECLINED (-1)
 
+void bridge_start(void);
+void bridge_finish(void);
+
 /* Counts a call by what became of it, and returns `outcome`. */
 int bridge_count(int outcome);
 
