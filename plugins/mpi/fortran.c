@@ -1,6 +1,7 @@
 /* Open MPI's Fortran bindings call PMPI directly, so the bridge has its own. MPICH's call the C
  * functions and need none. */
 #include "bridge.h"
+#include "startup.h"
 
 #ifdef OPEN_MPI
 
@@ -38,10 +39,12 @@ static void report(out error, int code) {
 }
 
 BINDING(init, out error) {
+  startup_refuse_another_mpi(__builtin_return_address(0));
   report(error, MPI_Init(NULL, NULL));
 }
 
 BINDING(init_thread, in required, out provided, out error) {
+  startup_refuse_another_mpi(__builtin_return_address(0));
   report(error, MPI_Init_thread(NULL, NULL, *required, provided));
 }
 

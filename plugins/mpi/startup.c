@@ -1,4 +1,5 @@
-/* Starts the bridge with MPI, and ends it with MPI. */
+#include "startup.h"
+
 #include "communicator.h"
 #include "datatype.h"
 
@@ -6,28 +7,40 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Another MPI would crash on this one's handles. The process ends, as it does when MPI_Init fails.
- */
-static void refuse_another_mpi(void) {
-  Dl_info bridge;
+/* Tools define PMPI_Init too, but have no reason to replace this one. */
+#define MARK_OF_AN_MPI "PMPI_Get_version"
+
+/* An address in the MPI that the library around `code` is linked with, or NULL. */
+static void *mpi_linked_with(const void *code) {
+  Dl_info info;
+  void *library = dladdr(code, &info) ? dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+  if (!library)
+    return NULL;
+  void *mpi = dlsym(library, MARK_OF_AN_MPI);
+  dlclose(library);
+  return mpi;
+}
+
+static void refuse_if_another(const void *mpi) {
   Dl_info expected;
   Dl_info found;
-  void *library = dladdr((void *)refuse_another_mpi, &bridge)
-                      ? dlopen(bridge.dli_fname, RTLD_LAZY | RTLD_NOLOAD)
-                      : NULL;
-  if (!library)
+  if (!dladdr(mpi_linked_with((void *)refuse_if_another), &expected) || !dladdr(mpi, &found) ||
+      expected.dli_fbase == found.dli_fbase)
     return;
-  if (dladdr(dlsym(library, "PMPI_Init"), &expected) &&
-      dladdr(dlsym(RTLD_DEFAULT, "PMPI_Init"), &found) && expected.dli_fbase != found.dli_fbase) {
-    char text[512];
-    snprintf(text, sizeof text,
-             "the MPI bridge was built for %s, but the program uses %s; build the bridge with the "
-             "program's MPI",
-             expected.dli_fname, found.dli_fname);
-    ecclLog(ecclLogError, text);
-    exit(EXIT_FAILURE);
-  }
-  dlclose(library);
+  char text[512];
+  snprintf(text, sizeof text,
+           "the MPI bridge was built for %s, but the program uses %s; build the bridge with the "
+           "program's MPI",
+           expected.dli_fname, found.dli_fname);
+  ecclLog(ecclLogError, text);
+  exit(EXIT_FAILURE);
+}
+
+/* The default search misses the MPI of a module such as mpi4py. One that is merely loaded is no
+ * reason to refuse. */
+void startup_refuse_another_mpi(const void *caller) {
+  refuse_if_another(dlsym(RTLD_DEFAULT, MARK_OF_AN_MPI));
+  refuse_if_another(mpi_linked_with(caller));
 }
 
 static int finish(MPI_Comm comm, int keyval, void *value, void *extra) {
@@ -53,11 +66,11 @@ static int start(int code) {
 }
 
 EXPORTED int MPI_Init(int *argc, char ***argv) {
-  refuse_another_mpi();
+  startup_refuse_another_mpi(__builtin_return_address(0));
   return start(PMPI_Init(argc, argv));
 }
 
 EXPORTED int MPI_Init_thread(int *argc, char ***argv, int required, int *provided) {
-  refuse_another_mpi();
+  startup_refuse_another_mpi(__builtin_return_address(0));
   return start(PMPI_Init_thread(argc, argv, required, provided));
 }

@@ -7,6 +7,8 @@ function(add_programs_for suffix mpi)
   target_link_libraries(unmodified${suffix} PRIVATE ${mpi} Threads::Threads)
   add_executable(beside${suffix} beside.c case.c)
   target_link_libraries(beside${suffix} PRIVATE eccl::eccl ${mpi})
+  add_library(mpi_module${suffix} MODULE module.c)
+  target_link_libraries(mpi_module${suffix} PRIVATE ${mpi})
 endfunction()
 
 add_programs_for("" MPI::MPI_C)

@@ -101,6 +101,14 @@ class MPICH(WithAnyMPI, InFolder):
             output = run(*preloaded(bridge), BIN / program, status=1)
             self.assertIn("build the bridge with the program's MPI", output)
 
+    def test_a_module_with_another_mpi_is_refused_only_if_it_starts_mpi(self):
+        script = "import ctypes, sys; sys.exit([*map(ctypes.CDLL, sys.argv[1:])][-1].use_mpi())"
+        modules = [LIB / "libmpi_module.so", LIB / "libmpi_module_mpich.so"]
+        output = run(*preloaded(), sys.executable, "-c", script, modules[1], status=1)
+        self.assertIn("build the bridge with the program's MPI", output)
+        output = run(*preloaded(self.bridge), sys.executable, "-c", script, *modules)
+        self.assertEqual(served(output), (0, 1))
+
 
 class Applications(InFolder):
     def test_conjugate_gradient(self):
