@@ -27,6 +27,12 @@ static _Thread_local struct {
   struct communicator *found;
 } last;
 
+/* The communicators that this thread is in the middle of freeing. */
+static _Thread_local const struct dying {
+  MPI_Comm comm;
+  const struct dying *outer;
+} * dying;
+
 /* ---- Making ---- */
 
 /* A process from MPI_Comm_spawn or MPI_Comm_connect may be running without the bridge. If one
@@ -109,10 +115,17 @@ static struct communicator *adopt(MPI_Comm comm) {
 
 /* ---- Finding ---- */
 
+static bool is_dying(MPI_Comm comm) {
+  for (const struct dying *each = dying; each; each = each->outer)
+    if (each->comm == comm)
+      return true;
+  return false;
+}
+
 static struct communicator *look_up(MPI_Comm comm) {
   struct communicator *found = NULL;
   int is_set = 0;
-  if (keyval == MPI_KEYVAL_INVALID || comm == MPI_COMM_NULL ||
+  if (keyval == MPI_KEYVAL_INVALID || comm == MPI_COMM_NULL || is_dying(comm) ||
       PMPI_Comm_get_attr(comm, keyval, &found, &is_set) != MPI_SUCCESS)
     return NULL;
   if (!is_set) {
@@ -146,6 +159,26 @@ static int release(MPI_Comm comm, int key, void *value, void *extra) {
   ecclCommDestroy(communicator->eccl);
   free(communicator);
   return MPI_SUCCESS;
+}
+
+/* The program's delete callbacks may call collectives on `comm`, before or after `release`, and
+ * that order may differ between ranks. So MPI gets them all. */
+static int free_with(int (*function)(MPI_Comm *), MPI_Comm *comm) {
+  struct dying entry = {comm ? *comm : MPI_COMM_NULL, dying};
+  dying = &entry;
+  frees++;
+  int code = function(comm);
+  frees++;
+  dying = entry.outer;
+  return code;
+}
+
+EXPORTED int MPI_Comm_free(MPI_Comm *comm) {
+  return free_with(PMPI_Comm_free, comm);
+}
+
+EXPORTED int MPI_Comm_disconnect(MPI_Comm *comm) {
+  return free_with(PMPI_Comm_disconnect, comm);
 }
 
 void communicators_start(void) {

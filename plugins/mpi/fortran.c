@@ -48,6 +48,22 @@ BINDING(init_thread, in required, out provided, out error) {
   report(error, MPI_Init_thread(NULL, NULL, *required, provided));
 }
 
+static int free_with(int (*function)(MPI_Comm *), out handle) {
+  MPI_Comm comm = COMM(handle);
+  int code = function(&comm);
+  if (code == MPI_SUCCESS)
+    *handle = PMPI_Comm_c2f(comm);
+  return code;
+}
+
+BINDING(comm_free, out comm, out error) {
+  report(error, free_with(MPI_Comm_free, comm));
+}
+
+BINDING(comm_disconnect, out comm, out error) {
+  report(error, free_with(MPI_Comm_disconnect, comm));
+}
+
 BINDING(barrier, in comm, out error) {
   report(error, MPI_Barrier(COMM(comm)));
 }

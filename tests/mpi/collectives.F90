@@ -6,9 +6,16 @@ program collectives
   use mpi
 #endif
   implicit none
-  integer :: rank, n, i, e, one(1)
+  integer :: rank, n, i, e, keyval, one(1)
   integer, allocatable :: ranks(:), ones(:), reversed(:), got(:)
   double precision :: total
+#ifdef F08
+  type(MPI_Comm) :: copy
+  procedure(MPI_Comm_delete_attr_function) :: say_farewell
+#else
+  integer :: copy
+  external :: say_farewell
+#endif
 
   call MPI_Init(e)
   call MPI_Comm_rank(MPI_COMM_WORLD, rank, e)
@@ -52,5 +59,22 @@ program collectives
                      MPI_COMM_WORLD, e)
   if (any(got /= reversed + rank)) error stop 'alltoallv'
 
+  call MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, say_farewell, keyval, 0_MPI_ADDRESS_KIND, e)
+  do i = 1, 2
+    call MPI_Comm_dup(MPI_COMM_WORLD, copy, e)
+    call MPI_Comm_set_attr(copy, keyval, 0_MPI_ADDRESS_KIND, e)
+    if (i == 1) call MPI_Comm_free(copy, e)
+    if (i == 2) call MPI_Comm_disconnect(copy, e)
+    if (copy /= MPI_COMM_NULL) error stop 'free'
+  end do
+
   call MPI_Finalize(e)
 end program
+
+subroutine say_farewell(comm, keyval, attribute, extra, e)
+  use mpi
+  implicit none
+  integer :: comm, keyval, e
+  integer(MPI_ADDRESS_KIND) :: attribute, extra
+  call MPI_Barrier(comm, e)
+end subroutine

@@ -74,6 +74,34 @@ void test_clean_up(void) {
   MPI_Comm_set_attr(MPI_COMM_SELF, keyval, NULL);
 }
 
+/* `value` is a communicator to free first, as a library frees its private copy. */
+static int say_farewell(MPI_Comm comm, int keyval, void *value, void *extra) {
+  (void)keyval, (void)extra;
+  check_and_free(*(MPI_Comm *)value);
+  declined_calls++;
+  return MPI_Barrier(comm);
+}
+
+void test_delete_callbacks(void) {
+  int keyval = 0;
+  MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, say_farewell, &keyval, NULL);
+  for (int round = 0; round < 4; round++) {
+    MPI_Comm comm;
+    MPI_Comm copy;
+    MPI_Comm_split(MPI_COMM_WORLD, 0, round % 2 ? -world_rank : world_rank, &comm);
+    MPI_Comm_dup(comm, &copy);
+    /* The order of setting decides whether the callback runs before the bridge's own. */
+    bool sets_first = round < 2 || world_rank == 0;
+    if (sets_first)
+      MPI_Comm_set_attr(comm, keyval, &copy);
+    check_members(comm);
+    if (!sets_first)
+      MPI_Comm_set_attr(comm, keyval, &copy);
+    EXPECT((round % 2 ? MPI_Comm_disconnect : MPI_Comm_free)(&comm) == MPI_SUCCESS);
+  }
+  MPI_Comm_free_keyval(&keyval);
+}
+
 static void barrier(void *unused) {
   (void)unused;
   SERVED(MPI_Barrier(MPI_COMM_WORLD));

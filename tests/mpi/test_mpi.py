@@ -42,7 +42,8 @@ class WithAnyMPI:
         self.check("movements odd_buffers reductions declined")
 
     def test_a_programs_life(self):
-        self.check("communicators threads progress late_rank clean_up", ECCL_TIMEOUT=0.05)
+        cases = "communicators delete_callbacks threads progress late_rank clean_up"
+        self.check(cases, ECCL_TIMEOUT=0.05)
 
     def test_mistakes_reach_the_error_handler(self):
         output = self.check("errors")
@@ -62,7 +63,7 @@ class WithAnyMPI:
         program = self.folder / "collectives"
         run(self.fortran, *flags, HERE / "collectives.F90", "-o", program, cwd=self.folder)
         output = run(*self.launch(self.ranks), *preloaded(self.bridge), program)
-        self.assertEqual(served(output), (14, 14))
+        self.assertEqual(served(output), (14, 16))
 
     def test_fortran(self):
         self.check_fortran()

@@ -13,6 +13,7 @@ void test_declined(void);
 
 void test_communicators(void);
 void test_clean_up(void);
+void test_delete_callbacks(void);
 void test_progress(void);
 void test_threads(void);
 void test_late_rank(void);
