@@ -5,7 +5,7 @@
 
 #ifdef OPEN_MPI
 
-#include <stddef.h>
+#include <stdlib.h>
 
 _Static_assert(_Generic((MPI_Fint)0, int : 1, default : 0),
                "arrays of counts are passed on as ints");
@@ -138,6 +138,41 @@ BINDING(reduce_scatter_block, void *send, void *recv, in count, in type, in op, 
 BINDING(reduce_scatter, void *send, void *recv, in counts, in type, in op, in comm, out error) {
   report(error,
          MPI_Reduce_scatter(buffer(send), buffer(recv), counts, TYPE(type), OP(op), COMM(comm)));
+}
+
+BINDING(scan, void *send, void *recv, in count, in type, in op, in comm, out error) {
+  report(error, MPI_Scan(buffer(send), buffer(recv), *count, TYPE(type), OP(op), COMM(comm)));
+}
+
+BINDING(exscan, void *send, void *recv, in count, in type, in op, in comm, out error) {
+  report(error, MPI_Exscan(buffer(send), buffer(recv), *count, TYPE(type), OP(op), COMM(comm)));
+}
+
+static int count_peers(MPI_Comm comm) {
+  int is_inter = 0;
+  int peers = 0;
+  if (PMPI_Comm_test_inter(comm, &is_inter) == MPI_SUCCESS)
+    (is_inter ? PMPI_Comm_remote_size : PMPI_Comm_size)(comm, &peers);
+  return peers;
+}
+
+BINDING(alltoallw, void *send, in sent, in from, in send_types, void *recv, in received, in to,
+        in recv_types, in comm, out error) {
+  int peers = count_peers(COMM(comm));
+  MPI_Datatype *types = calloc(2 * (size_t)peers + 1, sizeof(MPI_Datatype));
+  if (!types) {
+    PMPI_Comm_call_errhandler(COMM(comm), MPI_ERR_NO_MEM);
+    report(error, MPI_ERR_NO_MEM);
+    return;
+  }
+  for (int peer = 0; peer < peers; peer++) {
+    if (buffer(send) != MPI_IN_PLACE)
+      types[peer] = TYPE(&send_types[peer]);
+    types[peers + peer] = TYPE(&recv_types[peer]);
+  }
+  report(error, MPI_Alltoallw(buffer(send), sent, from, types, buffer(recv), received, to,
+                              types + peers, COMM(comm)));
+  free((void *)types);
 }
 
 #endif

@@ -1,4 +1,4 @@
-! Every collective that the bridge serves, from Fortran. With -DF08 it uses the mpi_f08 module.
+! Every collective that the bridge counts, from Fortran. With -DF08 it uses the mpi_f08 module.
 program collectives
 #ifdef F08
   use mpi_f08
@@ -58,6 +58,13 @@ program collectives
   call MPI_Alltoallv(ranks + rank, ones, ranks, MPI_INTEGER, got, ones, reversed, MPI_INTEGER, &
                      MPI_COMM_WORLD, e)
   if (any(got /= reversed + rank)) error stop 'alltoallv'
+  call MPI_Alltoallw(ranks + rank, ones, 4 * ranks, [(MPI_INTEGER, i = 1, n)], got, ones, &
+                     4 * reversed, [(MPI_INTEGER, i = 1, n)], MPI_COMM_WORLD, e)
+  if (any(got /= reversed + rank)) error stop 'alltoallw'
+  call MPI_Scan([1], one, 1, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD, e)
+  if (one(1) /= rank + 1) error stop 'scan'
+  call MPI_Exscan([1], one, 1, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD, e)
+  if (rank > 0 .and. one(1) /= rank) error stop 'exscan'
 
   call MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, say_farewell, keyval, 0_MPI_ADDRESS_KIND, e)
   do i = 1, 2

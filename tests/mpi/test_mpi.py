@@ -63,7 +63,7 @@ class WithAnyMPI:
         program = self.folder / "collectives"
         run(self.fortran, *flags, HERE / "collectives.F90", "-o", program, cwd=self.folder)
         output = run(*self.launch(self.ranks), *preloaded(self.bridge), program)
-        self.assertEqual(served(output), (14, 16))
+        self.assertEqual(served(output), (14, 19))
 
     def test_fortran(self):
         self.check_fortran()
