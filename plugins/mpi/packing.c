@@ -2,7 +2,7 @@
  */
 #include "packing.h"
 
-#include <stdatomic.h>
+#include <pthread.h>
 
 #if MPI_VERSION >= 4
 #define SENDRECV PMPI_Sendrecv_c
@@ -19,11 +19,13 @@ struct message {
 };
 
 static bool convert(struct message from, struct message to) {
-  /* Threads may convert at once. */
-  static atomic_uint conversions;
-  int tag = (int)(conversions++ % 32768);
-  return SENDRECV(from.data, from.count, from.type, 0, tag, to.data, to.count, to.type, 0, tag,
-                  bridge_self(), MPI_STATUS_IGNORE) == MPI_SUCCESS;
+  /* Threads would receive each other's messages. */
+  static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+  pthread_mutex_lock(&mutex);
+  int code = SENDRECV(from.data, from.count, from.type, 0, 0, to.data, to.count, to.type, 0, 0,
+                      bridge_self(), MPI_STATUS_IGNORE);
+  pthread_mutex_unlock(&mutex);
+  return code == MPI_SUCCESS;
 }
 
 /* In pieces, so that the counts fit an int. */
