@@ -113,11 +113,20 @@ class Links(unittest.TestCase):
             address = f"127.0.0.1:{server.getsockname()[1]}"
         self.check(run(*hydra(2), INFO, "--check", ECCL_COMM_ID=address), {(0, 1): "shm"})
 
+
+class Faults(unittest.TestCase):
     def test_wrong_data(self):
         faulty = [":", "-n", 1, "env", f"LD_PRELOAD={LIB}/libinfo_saboteur.so", INFO, "--check"]
         output = run(*mpirun(2), INFO, "--check", *faulty, status=1)
         self.assertEqual(remarked(output, "BROKEN: wrong data"), {(0, 2), (1, 2)})
         self.assertIn("Every broken link leads to rank 2", output)
+
+    def test_a_link_that_stalls_on_long_messages(self):
+        check = [INFO, "--check", "--timeout", 2]
+        faulty = [":", "-n", 1, "env", f"LD_PRELOAD={LIB}/libinfo_staller.so", *check]
+        output = run(*mpirun(2), *check, *faulty, status=1)
+        self.assertEqual(remarked(output, "BROKEN"), {(1, 2)}, output)
+        self.assertIn("1 broken, 0 unknown", output)
 
 
 class Hosts(unittest.TestCase):

@@ -3,11 +3,12 @@
 
 #include "report.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-/* A wait that may be for a rank that is busy elsewhere gets this many timeouts. */
+/* A wait that may be for a rank that is busy elsewhere gets at least this many timeouts. */
 #define PATIENCE 6
 
 struct peer {
@@ -58,8 +59,14 @@ static void greet_all(struct check *check) {
     if (result)
       link_fail(&check->links[rank], result);
     ecclStreamDestroy(peer->stream);
-    ecclCommSetTimeout(peer->pair, PATIENCE * check->timeout_ms);
   }
+}
+
+/* The peer may lose a timeout in every round. */
+static ecclComm_t patient_pair(const struct check *check, int rank) {
+  long long timeout_ms = ((long long)PATIENCE + check->size) * check->timeout_ms;
+  ecclCommSetTimeout(check->peers[rank].pair, timeout_ms < INT_MAX ? (int)timeout_ms : INT_MAX);
+  return check->peers[rank].pair;
 }
 
 /* In each round, the ranks whose sum is the round's number meet. */
@@ -67,19 +74,19 @@ static void measure_all(struct check *check) {
   for (int round = 0; round < check->size; round++) {
     int rank = (round + check->size - check->rank) % check->size;
     if (rank != check->rank && check->links[rank].state == LINK_UNTESTED)
-      link_measure(&check->links[rank], check->peers[rank].pair);
+      link_measure(&check->links[rank], patient_pair(check, rank), check->timeout_ms);
   }
 }
 
 static void collect_rows(struct check *check) {
   size_t bytes = (size_t)check->size * sizeof *check->links;
   if (check->rank != 0 && check->links[0].state == LINK_WORKS)
-    ecclSend(check->links, bytes, ecclChar, 0, check->peers[0].pair, NULL);
+    ecclSend(check->links, bytes, ecclChar, 0, patient_pair(check, 0), NULL);
   for (int rank = 1; check->rank == 0 && rank < check->size; rank++) {
     if (check->links[rank].state != LINK_WORKS)
       continue;
     ecclResult_t result = ecclRecv(&check->links[(size_t)rank * (size_t)check->size], bytes,
-                                   ecclChar, 1, check->peers[rank].pair, NULL);
+                                   ecclChar, 1, patient_pair(check, rank), NULL);
     if (result)
       link_fail(&check->links[rank], result);
   }

@@ -73,7 +73,7 @@ static double measure_bandwidth(struct trial *trial, size_t *words) {
   }
 }
 
-void link_measure(struct link *link, ecclComm_t pair) {
+void link_measure(struct link *link, ecclComm_t pair, int timeout_ms) {
   struct trial trial = {.pair = pair};
   trial.result = ecclCommUserRank(pair, &trial.rank);
   for (size_t i = 0; i < MOST_WORDS; i++) {
@@ -82,6 +82,8 @@ void link_measure(struct link *link, ecclComm_t pair) {
   }
   /* The peer may still be busy with another link. */
   largest_of_both(&trial, 0);
+  if (!trial.result)
+    trial.result = ecclCommSetTimeout(pair, timeout_ms);
 
   link->seconds_one_way = measure_latency(&trial);
   size_t words = 0;

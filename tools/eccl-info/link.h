@@ -14,8 +14,9 @@ struct link {
   double seconds_one_way, bytes_per_second;
 };
 
-/* Both ranks of `pair` call it, and get the same figures. */
-void link_measure(struct link *link, ecclComm_t pair);
+/* Both ranks of `pair` call it, and get the same figures. The pair's timeout applies until they
+ * have met, and is then set to `timeout_ms`. */
+void link_measure(struct link *link, ecclComm_t pair, int timeout_ms);
 
 void link_fail(struct link *link, ecclResult_t failure);
 
