@@ -6,3 +6,4 @@ target_link_libraries(perf_saboteur PRIVATE ${CMAKE_DL_LIBS})
 eccl_add_integration_test(test_perf.py
   Collectives Elements Sweeps Output CommandLine Tuning WrongResults)
 eccl_add_integration_test(test_perf_device.py Devices)
+eccl_add_integration_test(test_scripts.py Scripts)
