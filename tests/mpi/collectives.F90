@@ -69,7 +69,7 @@ program collectives
   call MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, say_farewell, keyval, 0_MPI_ADDRESS_KIND, e)
   do i = 1, 2
     call MPI_Comm_dup(MPI_COMM_WORLD, copy, e)
-    call MPI_Comm_set_attr(copy, keyval, 0_MPI_ADDRESS_KIND, e)
+    call MPI_Comm_set_attr(copy, keyval, int(transfer(copy, 0), MPI_ADDRESS_KIND), e)
     if (i == 1) call MPI_Comm_free(copy, e)
     if (i == 2) call MPI_Comm_disconnect(copy, e)
     if (copy /= MPI_COMM_NULL) error stop 'free'
@@ -83,5 +83,6 @@ subroutine say_farewell(comm, keyval, attribute, extra, e)
   implicit none
   integer :: comm, keyval, e
   integer(MPI_ADDRESS_KIND) :: attribute, extra
-  call MPI_Barrier(comm, e)
+  ! Open MPI 4.1 gives a Fortran callback the wrong `comm`.
+  call MPI_Barrier(int(attribute), e)
 end subroutine
