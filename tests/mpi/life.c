@@ -99,6 +99,18 @@ void test_delete_callbacks(void) {
       MPI_Comm_set_attr(comm, keyval, &copy);
     EXPECT((round % 2 ? MPI_Comm_disconnect : MPI_Comm_free)(&comm) == MPI_SUCCESS);
   }
+
+  MPI_Comm comm;
+  MPI_Comm none = MPI_COMM_NULL;
+  MPI_Request holder = MPI_REQUEST_NULL;
+  MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+  check_members(comm);
+  MPI_Comm_set_attr(comm, keyval, &none);
+  if (world_rank == 0)
+    MPI_Recv_init(NULL, 0, MPI_INT, 1, 0, comm, &holder);
+  MPI_Comm_free(&comm);
+  if (world_rank == 0)
+    MPI_Request_free(&holder);
   MPI_Comm_free_keyval(&keyval);
 }
 
