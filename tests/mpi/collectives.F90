@@ -1,4 +1,4 @@
-! Every collective that the bridge serves, from Fortran. With -DF08 it uses the mpi_f08 module.
+! Every collective that the bridge counts, from Fortran. With -DF08 it uses the mpi_f08 module.
 program collectives
 #ifdef F08
   use mpi_f08
@@ -6,9 +6,16 @@ program collectives
   use mpi
 #endif
   implicit none
-  integer :: rank, n, i, e, one(1)
+  integer :: rank, n, i, e, keyval, one(1)
   integer, allocatable :: ranks(:), ones(:), reversed(:), got(:)
   double precision :: total
+#ifdef F08
+  type(MPI_Comm) :: copy
+  procedure(MPI_Comm_delete_attr_function) :: say_farewell
+#else
+  integer :: copy
+  external :: say_farewell
+#endif
 
   call MPI_Init(e)
   call MPI_Comm_rank(MPI_COMM_WORLD, rank, e)
@@ -51,6 +58,31 @@ program collectives
   call MPI_Alltoallv(ranks + rank, ones, ranks, MPI_INTEGER, got, ones, reversed, MPI_INTEGER, &
                      MPI_COMM_WORLD, e)
   if (any(got /= reversed + rank)) error stop 'alltoallv'
+  call MPI_Alltoallw(ranks + rank, ones, 4 * ranks, [(MPI_INTEGER, i = 1, n)], got, ones, &
+                     4 * reversed, [(MPI_INTEGER, i = 1, n)], MPI_COMM_WORLD, e)
+  if (any(got /= reversed + rank)) error stop 'alltoallw'
+  call MPI_Scan([1], one, 1, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD, e)
+  if (one(1) /= rank + 1) error stop 'scan'
+  call MPI_Exscan([1], one, 1, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD, e)
+  if (rank > 0 .and. one(1) /= rank) error stop 'exscan'
+
+  call MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, say_farewell, keyval, 0_MPI_ADDRESS_KIND, e)
+  do i = 1, 2
+    call MPI_Comm_dup(MPI_COMM_WORLD, copy, e)
+    call MPI_Comm_set_attr(copy, keyval, int(transfer(copy, 0), MPI_ADDRESS_KIND), e)
+    if (i == 1) call MPI_Comm_free(copy, e)
+    if (i == 2) call MPI_Comm_disconnect(copy, e)
+    if (copy /= MPI_COMM_NULL) error stop 'free'
+  end do
 
   call MPI_Finalize(e)
 end program
+
+subroutine say_farewell(comm, keyval, attribute, extra, e)
+  use mpi
+  implicit none
+  integer :: comm, keyval, e
+  integer(MPI_ADDRESS_KIND) :: attribute, extra
+  ! Open MPI 4.1 gives a Fortran callback the wrong `comm`.
+  call MPI_Barrier(int(attribute), e)
+end subroutine

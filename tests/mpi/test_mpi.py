@@ -42,7 +42,8 @@ class WithAnyMPI:
         self.check("movements odd_buffers reductions declined")
 
     def test_a_programs_life(self):
-        self.check("communicators threads progress late_rank clean_up", ECCL_TIMEOUT=0.05)
+        cases = "communicators delete_callbacks threads progress late_rank clean_up"
+        self.check(cases, ECCL_TIMEOUT=0.05)
 
     def test_mistakes_reach_the_error_handler(self):
         output = self.check("errors")
@@ -62,7 +63,7 @@ class WithAnyMPI:
         program = self.folder / "collectives"
         run(self.fortran, *flags, HERE / "collectives.F90", "-o", program, cwd=self.folder)
         output = run(*self.launch(self.ranks), *preloaded(self.bridge), program)
-        self.assertEqual(served(output), (14, 14))
+        self.assertEqual(served(output), (14, 19))
 
     def test_fortran(self):
         self.check_fortran()
@@ -100,6 +101,14 @@ class MPICH(WithAnyMPI, InFolder):
         for bridge, program in ((BRIDGE, "unmodified_mpich"), (self.bridge, "unmodified")):
             output = run(*preloaded(bridge), BIN / program, status=1)
             self.assertIn("build the bridge with the program's MPI", output)
+
+    def test_a_module_with_another_mpi_is_refused_only_if_it_starts_mpi(self):
+        script = "import ctypes, sys; sys.exit([*map(ctypes.CDLL, sys.argv[1:])][-1].use_mpi())"
+        modules = [LIB / "libmpi_module.so", LIB / "libmpi_module_mpich.so"]
+        output = run(*preloaded(), sys.executable, "-c", script, modules[1], status=1)
+        self.assertIn("build the bridge with the program's MPI", output)
+        output = run(*preloaded(self.bridge), sys.executable, "-c", script, *modules)
+        self.assertEqual(served(output), (0, 1))
 
 
 class Applications(InFolder):
