@@ -28,13 +28,14 @@ size_t cost_chunk_bytes(const struct layout *layout) {
                                                     : medium_of(layout)->chunk_bytes;
 }
 
+/* A pair has few chunks under way, so its cache has room for long ones. But a block's first and
+ * last chunks overlap with nothing, so there should be several. */
 size_t cost_chunk_bytes_for(const struct layout *layout, double block_bytes) {
-  /* A pair in step has one chunk under way, so there is room for long ones. But a block's first and
-   * last chunks overlap with nothing, so there should be several. */
   enum { CHUNKS = 4, LEAST_BYTES = 32 * KIB };
-  if (!layout_is_pair_in_step(layout))
+  if (!layout_is_pair_in_step(layout) || block_bytes <= LEAST_BYTES)
     return cost_chunk_bytes(layout);
-  return size_min(size_max((size_t)block_bytes / CHUNKS, LEAST_BYTES), FRAME_MAX_BYTES);
+  size_t share = round_up(divide_up((size_t)block_bytes, CHUNKS), CACHE_LINE);
+  return size_min(size_max(share, LEAST_BYTES), FRAME_MAX_BYTES);
 }
 
 double cost_microseconds(const struct layout *layout, const struct load *load, bool is_local,

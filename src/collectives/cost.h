@@ -24,6 +24,7 @@ static inline double cost_fan_out(const struct layout *layout, double peers) {
 
 /* The frame size that the layout's transports like best. */
 size_t cost_chunk_bytes(const struct layout *layout);
+/* The same, refined for blocks of a known length. */
 size_t cost_chunk_bytes_for(const struct layout *layout, double block_bytes);
 /* Of a load within the islands, or else over the slowest transport that the layout has. */
 double cost_microseconds(const struct layout *layout, const struct load *load, bool is_local,

@@ -26,9 +26,9 @@ struct layout {
 bool layout_init(struct layout *layout, int size, const uint64_t *hosts, double crowding);
 void layout_free(struct layout *layout);
 
-/* Where each rank has a core and all share memory, a peer is seldom late. It then pays to keep in
- * step with it: a receive that is followed by a send to the same peer costs about one copy.
- * Elsewhere sends run a chunk ahead. */
+/* Where each rank has a core and all share memory, a peer is seldom late, and sends need not run a
+ * chunk ahead. A send can then follow the receive from its peer, and the transport may swap the
+ * two. */
 static inline bool layout_keeps_step(const struct layout *layout) {
   return !layout->networked && layout->crowding <= 1;
 }
