@@ -2,6 +2,7 @@
 
 #include "collectives.h"
 #include "monitored_barrier.h"
+#include "process_exit.h"
 #include "scheduler.h"
 #include "sparse.h"
 
@@ -258,7 +259,8 @@ public:
   }
 
   void shutdown() override {
-    communicator_->close();
+    if (!is_exiting())
+      communicator_->close();
   }
 
   void abort() override {
@@ -343,6 +345,7 @@ private:
 } // namespace
 
 BackendPointer make_backend(const std::shared_ptr<Communicator> &communicator) {
+  note_for_exit(communicator);
   return c10::make_intrusive<Backend>(communicator);
 }
 

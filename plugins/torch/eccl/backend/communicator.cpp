@@ -1,28 +1,10 @@
 #include "communicator.h"
 
-#include "per_process.h"
+#include "pairs.h"
 #include "signals.h"
+#include "sweeping.h"
 
 namespace eccl {
-namespace {
-
-struct Registry {
-  std::mutex mutex;
-  std::vector<std::weak_ptr<Communicator>> communicators;
-  std::atomic<bool> is_exiting = false;
-};
-
-// Sweeps only when the vector is about to grow, which keeps the cost of a call constant.
-template <class T, class IsDead>
-void append_sweeping(std::vector<T> &list, T item, IsDead is_dead) {
-  if (list.size() == list.capacity()) {
-    list.erase(std::remove_if(list.begin(), list.end(), is_dead), list.end());
-    list.reserve(2 * list.size());
-  }
-  list.push_back(std::move(item));
-}
-
-} // namespace
 
 Communicator::Handle::~Handle() {
   if (comm != nullptr)
@@ -45,11 +27,6 @@ std::shared_ptr<Communicator> Communicator::make(std::string name, Milliseconds 
   made->name_ = std::move(name);
   check(ecclCommUserRank(made->handle_->comm, &made->rank_));
   check(ecclCommCount(made->handle_->comm, &made->size_));
-
-  auto &registry = per_process<Registry>();
-  const std::lock_guard lock(registry.mutex);
-  append_sweeping(registry.communicators, std::weak_ptr(made),
-                  [](const auto &communicator) { return communicator.expired(); });
   return made;
 }
 
@@ -73,8 +50,8 @@ std::shared_ptr<Communicator> Communicator::split(const std::vector<int> &member
   const auto parent = handle();
   for (const int peer : rank_ == first ? members : std::vector{first}) {
     ecclComm_t pair = nullptr;
-    check(ecclCommPair(parent->comm, peer, &pair));
-    const int root = std::min(rank_, peer) == first ? 0 : 1;
+    check(find_pair(parent->comm, peer, this->timeout(), &pair));
+    const int root = rank_in_pair(first, rank_ == first ? peer : rank_);
     check(interruptibly(
         [&] { return ecclBroadcast(&id, &id, sizeof id, ecclUint8, root, pair, nullptr); }));
   }
@@ -105,10 +82,15 @@ std::vector<int> Communicator::failed_ranks() {
   return ranks;
 }
 
-std::shared_ptr<Communicator::Handle> Communicator::handle() {
+std::shared_ptr<Communicator::Handle> Communicator::handle_if_open() {
   const std::lock_guard lock(mutex_);
-  require(handle_ != nullptr, "this ECCL process group has been destroyed or aborted");
   return handle_;
+}
+
+std::shared_ptr<Communicator::Handle> Communicator::handle() {
+  auto open = handle_if_open();
+  require(open != nullptr, "this ECCL process group has been destroyed or aborted");
+  return open;
 }
 
 // ---- Timeouts ----
@@ -154,7 +136,6 @@ std::shared_ptr<Communicator::Handle> Communicator::take_handle() {
   return std::move(handle_);
 }
 
-// Errors belong to the calls' own Work objects.
 void Communicator::drain(Handle &handle, Clock::time_point deadline) {
   std::unique_lock lock(mutex_);
   const std::vector<Tracked> tracked = tracked_;
@@ -173,8 +154,6 @@ void Communicator::drain(Handle &handle, Clock::time_point deadline) {
 }
 
 void Communicator::close() {
-  if (per_process<Registry>().is_exiting)
-    return;
   if (const auto handle = take_handle())
     drain(*handle, Clock::time_point::max());
 }
@@ -184,28 +163,6 @@ void Communicator::abort() {
     take_handle();
     handle->has_abandoned_calls = true;
     ecclCommRevoke(handle->comm, 0);
-  }
-}
-
-void Communicator::prepare_for_exit(Clock::time_point deadline) {
-  auto &registry = per_process<Registry>();
-  std::unique_lock lock(registry.mutex);
-  registry.is_exiting = true;
-  const auto communicators = registry.communicators;
-  lock.unlock();
-
-  static auto *kept_until_the_end = new std::vector<std::shared_ptr<Handle>>;
-  for (const auto &entry : communicators) {
-    const auto communicator = entry.lock();
-    if (!communicator)
-      continue;
-    std::unique_lock handle_lock(communicator->mutex_);
-    const auto handle = communicator->handle_;
-    handle_lock.unlock();
-    if (handle) {
-      kept_until_the_end->push_back(handle);
-      communicator->drain(*handle, deadline);
-    }
   }
 }
 

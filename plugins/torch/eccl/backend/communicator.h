@@ -32,12 +32,9 @@ public:
   std::shared_ptr<Communicator> shrink(const std::vector<int> &excluded, int flags,
                                        Milliseconds timeout);
 
-  // Gives the calls of all communicators until `deadline`, and makes closing them a no-op: waking
-  // a blocked thread while Python is finalising would abort the process.
-  static void prepare_for_exit(Clock::time_point deadline);
-
   // Throws once the communicator is closed.
   std::shared_ptr<Handle> handle();
+  std::shared_ptr<Handle> handle_if_open();
 
   int rank() const {
     return rank_;
@@ -57,6 +54,8 @@ public:
   // to a peer, and cancels the others.
   void track(const Event &event, bool is_owed);
 
+  // Waits for the calls that are owed. Errors belong to the calls' own Work objects.
+  void drain(Handle &handle, Clock::time_point deadline);
   void close();
   // Fails the calls of all ranks, then closes. Cuts short a close that is waiting for them.
   void abort();
@@ -71,7 +70,6 @@ private:
 
   static std::shared_ptr<Communicator> make(std::string name, Milliseconds timeout, Create create);
   std::shared_ptr<Handle> take_handle();
-  void drain(Handle &handle, Clock::time_point deadline);
   void apply_timeout();
 
   std::string name_;

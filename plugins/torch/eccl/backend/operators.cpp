@@ -1,7 +1,7 @@
 // What Python calls, as torch.ops.eccl. Operators need neither Python's headers nor a pybind11 that
 // matches the one inside PyTorch.
 #include "backend.h"
-#include "completer.h"
+#include "process_exit.h"
 #include "shared_memory.h"
 
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
@@ -9,9 +9,6 @@
 
 namespace eccl {
 namespace {
-
-// Long enough for a last call that the peers are making too, and too short to look like a hang.
-constexpr Milliseconds exit_grace(500);
 
 std::vector<int64_t> make_id() {
   ecclUniqueId id;
@@ -39,11 +36,6 @@ std::vector<int64_t> failed_ranks(const c10::intrusive_ptr<c10d::ProcessGroup> &
     }
   std::rethrow_exception(make_error("this process group has no ECCL backend, or "
                                     "TORCH_DISTRIBUTED_DEBUG=DETAIL hides it"));
-}
-
-void prepare_for_exit() {
-  Communicator::prepare_for_exit(Clock::now() + exit_grace);
-  stop_completing(Clock::now() + exit_grace);
 }
 
 } // namespace
