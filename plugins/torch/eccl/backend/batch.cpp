@@ -1,14 +1,11 @@
 #include "batch.h"
 
 #include "completer.h"
+#include "pairs.h"
 #include "signals.h"
 
 namespace eccl {
 namespace {
-
-bool is_collective(const Operation &operation) {
-  return operation.peer == Operation::all_ranks;
-}
 
 bool has_epilogues(const Operation &operation) {
   return !operation.epilogues.empty();
@@ -16,11 +13,10 @@ bool has_epilogues(const Operation &operation) {
 
 ecclResult_t make_calls(const Operation &operation, Communicator &communicator, ecclComm_t comm,
                         ecclStream_t stream) {
-  if (!is_collective(operation) && operation.peer != Operation::any_rank) {
-    if (const ecclResult_t result = ecclCommPair(comm, operation.peer, &comm))
+  if (!operation.is_collective() && operation.peer != Operation::any_rank) {
+    const Milliseconds timeout = operation.timeout.value_or(communicator.timeout());
+    if (const ecclResult_t result = find_pair(comm, operation.peer, timeout, &comm))
       return result;
-    // A pair would keep whatever timeout its parent had when it was first used.
-    ecclCommSetTimeout(comm, to_library(operation.timeout.value_or(communicator.timeout())));
   }
   for (const Operation::Call &call : operation.calls)
     if (const ecclResult_t result = call(comm, stream))
@@ -79,13 +75,14 @@ ecclResult_t Batch::issue(ecclComm_t comm, ecclStream_t stream) {
 
 void Batch::apply_own_timeout() {
   for (const Operation &operation : operations_)
-    if (is_collective(operation) && operation.timeout)
+    if (operation.is_collective() && operation.timeout)
       timeout_override_ = communicator_->override_timeout(*operation.timeout);
 }
 
 // Messages get a stream of their own, so that they neither wait for nor hold up anything else.
 ecclStream_t Batch::choose_stream(Communicator::Handle &handle) {
-  const bool has_messages = !std::all_of(operations_.begin(), operations_.end(), is_collective);
+  const bool has_messages =
+      !std::all_of(operations_.begin(), operations_.end(), std::mem_fn(&Operation::is_collective));
   if (queue_) {
     device_streams_ = handle.devices;
     own_stream_ = has_messages ? device_streams_->for_messages(*queue_)
@@ -173,7 +170,8 @@ bool Batch::cancel(const std::exception_ptr &error) {
   if (state_ != State::collecting)
     return false;
   finish(error);
-  return std::any_of(operations_.begin(), operations_.end(), is_collective);
+  return std::any_of(operations_.begin(), operations_.end(),
+                     std::mem_fn(&Operation::is_collective));
 }
 
 bool Batch::wait(std::optional<Milliseconds> timeout) {

@@ -1,5 +1,6 @@
 #include "collectives.h"
 
+#include "pairs.h"
 #include "reduction.h"
 
 #include <numeric>
@@ -116,7 +117,7 @@ int address(Operation &operation, int peer) {
   operation.require(peer >= 0 && peer < operation.size, "peer ", peer, " is not one of the ",
                     operation.size, " ranks");
   operation.peer = peer;
-  return peer > operation.rank ? 1 : 0;
+  return rank_in_pair(peer, operation.rank);
 }
 
 } // namespace

@@ -52,6 +52,10 @@ struct Operation {
   Operation(const char *title, c10d::OpType type, int rank, int size)
       : title(title), type(type), rank(rank), size(size) {}
 
+  bool is_collective() const {
+    return peer == all_ranks;
+  }
+
   template <class... Parts> void require(bool condition, const Parts &...parts) const {
     eccl::require(condition, title, ": ", parts...);
   }

@@ -6,7 +6,7 @@ WorkPointer Scheduler::submit(Operation operation, bool is_async) {
   auto work = c10::make_intrusive<Work>(operation);
   if (Coalescing *open = find_coalescing()) {
     if (!open->batch->suits(operation)) {
-      reject(operation.peer == Operation::all_ranks);
+      reject(operation.is_collective());
       operation.require(false, "a coalesced batch takes tensors of one device, on one stream");
     }
     const std::vector<at::Tensor> results = operation.results;
