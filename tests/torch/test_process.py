@@ -1,5 +1,6 @@
 """The backend and the process around it: signals, forks and exits."""
 
+import contextlib
 import os
 import signal
 import sys
@@ -45,6 +46,23 @@ def test_the_peers_of_an_interrupted_rank_do_not_hang(rank, size):
         signal_soon(signal.SIGTERM)
     with pytest.raises(SystemExit) if rank == 0 else fails("rank 0 was cancelled"):
         dist.recv(torch.ones(1), 1) if rank == 2 else dist.barrier()
+
+
+@on_ranks(4, timeout=600, limit=20)
+def test_ctrl_c_in_a_batch_fails_each_of_its_pairs_and_no_more(rank, size):
+    if rank == 0:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        (work,) = dist.batch_isend_irecv(
+            [dist.P2POp(dist.irecv, torch.ones(1), peer) for peer in (1, 2)]
+        )
+        with pytest.raises(KeyboardInterrupt):
+            signal_soon(signal.SIGINT)
+            work.wait()
+        dist.send(torch.ones(1), 3)
+    else:
+        with contextlib.nullcontext() if rank == 3 else fails("rank 0 was cancelled"):
+            dist.recv(torch.ones(1), 0)
+    dist.barrier()
 
 
 @on_ranks(2)

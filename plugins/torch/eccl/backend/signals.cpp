@@ -47,8 +47,13 @@ ecclResult_t interruptibly(c10::function_ref<ecclResult_t()> call) {
 
 int run_signal_handlers(void * /*unused*/) {
   BlockedCall *blocked = blocked_call;
+  if (blocked == nullptr)
+    return 0;
+  // Cancelling a message fails only its pair, and a batch may be waiting for further peers.
+  if (blocked->interruption)
+    return 1;
   const auto now = Clock::now();
-  if (blocked == nullptr || now < blocked->next_look)
+  if (now < blocked->next_look)
     return 0;
   const bool has_just_begun = blocked->next_look == Clock::time_point();
   blocked->next_look = now + signal_interval;

@@ -7,7 +7,7 @@
 namespace eccl {
 
 // Makes a library call that may block. If a signal handler raises meanwhile, the library revokes
-// the communicator and the handler's exception is thrown from here.
+// each communicator that the call waits for, and the handler's exception is thrown from here.
 ecclResult_t interruptibly(c10::function_ref<ecclResult_t()> call);
 
 // The idle function of every communicator.
