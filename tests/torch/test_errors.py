@@ -61,6 +61,15 @@ def test_a_mistake_on_one_rank_does_not_pair_its_next_call_with_the_last(rank, s
         dist.all_gather_into_tensor(ones(4), ones(2))
 
 
+@on_ranks(2)
+def test_a_premultiplied_sum_of_bools_keeps_its_place_in_the_order(rank, size):
+    if rank == 0:
+        with fails("Bool have no PREMUL_SUM"):
+            dist.all_reduce(ones(2).bool(), dist._make_nccl_premul_sum(1.0))
+    with fails("rank 1 called all_reduce"):
+        dist.all_reduce(ones(2).bool())
+
+
 DISAGREEMENTS = {
     "count=409600.*count=409598": lambda rank, **how: dist.all_reduce(
         ones(409600 - 2 * rank), **how

@@ -220,6 +220,9 @@ def test_calls_still_work_after_an_exception_in_a_batch(rank, size):
 SPOILERS = {
     "rejected by the backend": lambda: dist.isend(torch.ones(1), 0, tag=-1),
     "rejected by the library": lambda: dist.broadcast(torch.ones(1), group_src=2, async_op=True),
+    "a premultiplied sum of bools": lambda: dist.reduce(
+        torch.ones(1).bool(), 0, dist._make_nccl_premul_sum(1.0), async_op=True
+    ),
     "never ended": lambda: 1 / 0,
 }
 

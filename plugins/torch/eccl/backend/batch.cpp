@@ -70,7 +70,12 @@ ecclResult_t Batch::issue(ecclComm_t comm, ecclStream_t stream) {
     if (const ecclResult_t refusal = make_calls(operation, *communicator_, comm, stream))
       result = refusal;
   const ecclResult_t of_group = ecclGroupEnd();
-  return of_group != ecclSuccess ? of_group : result;
+  if (of_group != ecclSuccess)
+    return of_group;
+  // A pair that could not be made does not stop the other calls, which use the batch's tensors.
+  if (result != ecclSuccess)
+    ecclStreamSynchronize(stream);
+  return result;
 }
 
 void Batch::apply_own_timeout() {

@@ -9,6 +9,7 @@ at::Tensor premultiplier(const Operation &operation, const c10d::ReduceOp &op,
                          at::ScalarType dtype) {
   const auto *given = static_cast<const c10d::NCCLPreMulSumSupplement *>(op.supplement_.get());
   operation.require(given != nullptr, "PREMUL_SUM has no factor");
+  operation.require(dtype != at::kBool, "tensors of Bool have no PREMUL_SUM");
   const double factor =
       given->tensor_factor.defined() ? given->tensor_factor.item<double>() : given->double_factor;
   at::Tensor converted = at::scalar_tensor(factor, at::kDouble).to(dtype);

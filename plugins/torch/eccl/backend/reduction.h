@@ -14,12 +14,12 @@ public:
     if (!factor_.defined())
       return call(op_);
     ecclRedOp_t created = ecclSum;
-    ecclResult_t result = ecclRedOpCreatePreMulSum(&created, factor_.const_data_ptr(), type_,
-                                                   ecclScalarHostImmediate, comm);
-    if (result == ecclSuccess) {
-      result = call(created);
-      ecclRedOpDestroy(created, comm);
-    }
+    // Only the library's own rejection takes the call's place in the order and stops its batch.
+    if (ecclRedOpCreatePreMulSum(&created, factor_.const_data_ptr(), type_, ecclScalarHostImmediate,
+                                 comm) != ecclSuccess)
+      return call(ecclMaxRedOp);
+    const ecclResult_t result = call(created);
+    ecclRedOpDestroy(created, comm);
     return result;
   }
 
