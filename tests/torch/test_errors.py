@@ -214,6 +214,33 @@ def test_a_calls_own_timeout_ends_with_it(rank, size):
     assert not work.is_completed()
 
 
+@on_ranks(2)
+def test_a_calls_own_timeout_spares_the_calls_around_it(rank, size):
+    """Rank 1 is late for the first and the last call, by more than the middle one's timeout."""
+    options = dist.BarrierOptions()
+    options.timeout = timedelta(seconds=1)
+    if rank == 1:
+        time.sleep(1.6)
+    works = [dist.barrier(async_op=True), dist.group.WORLD.barrier(options)]
+    if rank == 1:
+        time.sleep(1.6)
+    dist.barrier()
+    for work in works:
+        work.wait()
+
+
+@on_ranks(1)
+def test_a_rejected_call_leaves_no_timeout_behind(rank, size):
+    options = dist.BroadcastOptions()
+    options.timeout, options.rootRank = SHORT, 1
+    with fails("root 1 is not one"):
+        dist.group.WORLD.broadcast([ones(1)], options)
+    dist.barrier()
+    work = dist.irecv(ones(1))
+    time.sleep(2 * SHORT.total_seconds())
+    assert not work.is_completed()
+
+
 if hasattr(dist.ProcessGroup, "set_timeout"):
 
     @on_ranks(2, timeout=600, limit=20)

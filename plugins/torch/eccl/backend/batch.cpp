@@ -46,6 +46,8 @@ bool Batch::add(Operation &operation) {
     has_tensors_ = true;
     queue_ = operation.queue;
   }
+  if (operation.is_collective() && operation.timeout)
+    own_timeout_ = operation.timeout;
   operations_.push_back(std::move(operation));
   return true;
 }
@@ -78,10 +80,25 @@ ecclResult_t Batch::issue(ecclComm_t comm, ecclStream_t stream) {
   return result;
 }
 
-void Batch::apply_own_timeout() {
-  for (const Operation &operation : operations_)
-    if (operation.is_collective() && operation.timeout)
-      timeout_override_ = communicator_->override_timeout(*operation.timeout);
+void Batch::begin_own_timeout() {
+  if (own_timeout_)
+    timeout_override_ = communicator_->override_timeout(*own_timeout_);
+}
+
+// The library has one timeout for all of a communicator's calls, so the stream changes it just
+// around this batch's. The batch must outlive the callbacks.
+ecclResult_t Batch::issue_with_own_timeout(ecclComm_t comm, ecclStream_t stream) {
+  ecclStreamAddCallback(
+      stream, [](ecclResult_t, void *self) { static_cast<Batch *>(self)->begin_own_timeout(); },
+      this);
+  const ecclResult_t result = issue(comm, stream);
+  ecclStreamAddCallback(
+      stream,
+      [](ecclResult_t, void *self) { static_cast<Batch *>(self)->timeout_override_.reset(); },
+      this);
+  if (result != ecclSuccess && ecclEventRecord(event_.get(), stream) == ecclSuccess)
+    complete_after(event_, [self = shared_from_this()] {});
+  return result;
 }
 
 // Messages get a stream of their own, so that they neither wait for nor hold up anything else.
@@ -103,7 +120,7 @@ ecclStream_t Batch::choose_stream(Communicator::Handle &handle) {
 }
 
 ecclResult_t Batch::start_once() {
-  std::unique_lock lock(mutex_);
+  const std::lock_guard lock(mutex_);
   if (state_ != State::collecting)
     return ecclSuccess;
   if (operations_.empty()) {
@@ -113,8 +130,8 @@ ecclResult_t Batch::start_once() {
   const auto handle = communicator_->handle();
   event_ = make_event();
   ecclStream_t stream = choose_stream(*handle);
-  apply_own_timeout();
-  ecclResult_t result = issue(handle->comm, stream);
+  ecclResult_t result =
+      own_timeout_ ? issue_with_own_timeout(handle->comm, stream) : issue(handle->comm, stream);
   if (result == ecclSuccess)
     result = ecclEventRecord(event_.get(), stream);
   if (result != ecclSuccess) {
@@ -122,10 +139,6 @@ ecclResult_t Batch::start_once() {
     return result;
   }
   state_ = State::running;
-  const bool must_restore_timeout = timeout_override_ != nullptr;
-  lock.unlock();
-  if (must_restore_timeout)
-    detach();
   return ecclSuccess;
 }
 
@@ -139,7 +152,8 @@ void Batch::run() {
   if (ecclStreamQuery(handle->collectives.get()) == ecclInProgress) {
     wait(std::nullopt);
   } else {
-    apply_own_timeout();
+    begin_own_timeout();
+    const auto until_it_returns = std::move(timeout_override_);
     finish(library_error(interruptibly([&] { return issue(handle->comm, nullptr); })));
   }
   raise_if(error_);
@@ -156,7 +170,6 @@ void Batch::store_results() {
 void Batch::finish(const std::exception_ptr &error) {
   state_ = State::finished;
   error_ = error;
-  timeout_override_.reset();
   own_stream_.reset();
   if (error)
     return;

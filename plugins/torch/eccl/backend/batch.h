@@ -48,8 +48,9 @@ private:
 
   ecclResult_t start_once();
   ecclResult_t issue(ecclComm_t comm, ecclStream_t stream);
+  ecclResult_t issue_with_own_timeout(ecclComm_t comm, ecclStream_t stream);
   ecclStream_t choose_stream(Communicator::Handle &handle);
-  void apply_own_timeout();
+  void begin_own_timeout();
   void store_results();
   void finish(const std::exception_ptr &error);
 
@@ -57,7 +58,8 @@ private:
   std::mutex mutex_;
   State state_ = State::collecting;
   std::vector<Operation> operations_;
-  std::shared_ptr<void> timeout_override_;
+  std::optional<Milliseconds> own_timeout_; // of its collectives
+  std::shared_ptr<void> timeout_override_;  // on a stream, only its callbacks touch this
   bool has_tensors_ = false;
   std::optional<c10::Stream> queue_;
   std::shared_ptr<DeviceStreams> device_streams_;
