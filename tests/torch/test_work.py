@@ -1,5 +1,8 @@
 """What a Work offers: polling, futures, timeouts and profiler events."""
 
+import contextlib
+import os
+import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -198,6 +201,45 @@ def test_a_timed_wait_cancels_nothing(rank, size):
     tensor = values(rank, 3)
     assert late_all_reduce(rank, tensor, time_out).wait(timedelta(seconds=10))
     same(tensor, total(size, 3))
+
+
+def pending_receive(tag):
+    work = dist.irecv(torch.empty(1), 0, tag=tag)
+    return work, work.get_future()
+
+
+def send_to_self(tag):
+    dist.isend(torch.ones(1), 0, tag=tag).wait()
+
+
+@on_ranks(1, limit=20)
+def test_a_wait_can_end_while_its_future_is_behind_a_callback(rank, size):
+    (_, first), (work, second) = pending_receive(1), pending_receive(2)
+    # A callback that waits in the library keeps its turn.
+    first.then(lambda _: dist.recv(torch.empty(1), 0, tag=3))
+    send_to_self(1)
+    eventually(first.done)
+    send_to_self(2)
+    with contextlib.suppress(dist.DistBackendError):
+        work.wait(timedelta(milliseconds=50))
+        assert second.done()
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        work.wait()
+        time.sleep(20)  # on a busy machine, the callback can look blocked and be overtaken
+    send_to_self(3)
+    assert work.wait() and second.done()
+
+
+@on_ranks(1, limit=20)
+def test_a_callback_may_wait_for_a_later_work_that_has_a_future(rank, size):
+    (_, first), (work, _) = pending_receive(1), pending_receive(2)
+    waited = first.then(lambda _: work.wait())
+    send_to_self(1)
+    send_to_self(2)
+    assert waited.wait()
 
 
 @on_ranks(2)

@@ -1,7 +1,5 @@
 #include "signals.h"
 
-#include "handles.h"
-
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/util/ScopeExit.h>
 #include <sys/syscall.h>
@@ -43,6 +41,20 @@ ecclResult_t interruptibly(c10::function_ref<ecclResult_t()> call) {
   const ecclResult_t result = call();
   raise_if(blocked.interruption);
   return result;
+}
+
+bool wait_interruptibly(Clock::time_point deadline,
+                        c10::function_ref<bool(Clock::time_point)> wait_until) {
+  // Other threads must not wake: the completer tells a blocked callback by its using no CPU.
+  const bool has_handlers = is_main_thread();
+  const Milliseconds step = has_handlers ? signal_interval : std::chrono::hours(1);
+  while (!wait_until(std::min(deadline, Clock::now() + step))) {
+    if (Clock::now() >= deadline)
+      return false;
+    if (has_handlers)
+      enter_python();
+  }
+  return true;
 }
 
 int run_signal_handlers(void * /*unused*/) {

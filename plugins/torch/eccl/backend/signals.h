@@ -1,14 +1,20 @@
 // Lets Ctrl-C, and any other Python signal handler, into a thread that is blocked in the library.
 #pragma once
 
+#include "handles.h"
+
 #include <c10/util/FunctionRef.h>
-#include <eccl.h>
 
 namespace eccl {
 
 // Makes a library call that may block. If a signal handler raises meanwhile, the library revokes
 // each communicator that the call waits for, and the handler's exception is thrown from here.
 ecclResult_t interruptibly(c10::function_ref<ecclResult_t()> call);
+
+// For a wait outside the library: repeats `wait_until` until it returns true, or returns false at
+// `deadline`. A signal handler's exception is thrown from here.
+bool wait_interruptibly(Clock::time_point deadline,
+                        c10::function_ref<bool(Clock::time_point)> wait_until);
 
 // The idle function of every communicator.
 int run_signal_handlers(void *unused);

@@ -1,5 +1,7 @@
 #include "work.h"
 
+#include "signals.h"
+
 #include <ATen/record_function.h>
 
 namespace eccl {
@@ -45,13 +47,13 @@ bool Work::wait(Milliseconds timeout) {
   // Only the host can keep a time limit, or learn who sent a message.
   if (timeout.count() <= 0 && peer_ != Operation::any_rank && batch_->hold_current_queue())
     return true;
-  const bool has_finished =
-      batch_->wait(timeout.count() > 0 ? std::optional(timeout) : std::nullopt);
-  require(has_finished, "ECCL timeout in ", title_, ": Timed out waiting ", timeout.count(),
+  const auto limit = timeout.count() > 0 ? std::optional(timeout) : std::nullopt;
+  const auto deadline =
+      limit ? Clock::now() + Milliseconds(to_library(*limit)) : Clock::time_point::max();
+  require(batch_->wait(limit) && wait_for_future(deadline), "ECCL timeout in ", title_,
+          ": Timed out waiting ", timeout.count(),
           "ms. The operation goes on, and can be waited for again.");
   record_outcome();
-  if (const auto future = existing_future())
-    future->wait();
   raise_if(batch_->error());
   synchronize();
   return true;
@@ -79,8 +81,30 @@ c10::intrusive_ptr<c10::ivalue::Future> Work::existing_future() {
   return future_;
 }
 
+// A future can wait long for its turn behind other callbacks, and its own wait has no way out.
+bool Work::wait_for_future(Clock::time_point deadline) {
+  const auto future = existing_future();
+  if (!future)
+    return true;
+  const auto wait_until = [this](Clock::time_point time) {
+    std::unique_lock lock(mutex_);
+    return cv_.wait_until(lock, time, [this] { return is_future_due_; });
+  };
+  if (!future->completed() && !wait_interruptibly(deadline, wait_until))
+    return false;
+  future->wait();
+  return true;
+}
+
+void Work::announce_future() {
+  const std::lock_guard lock(mutex_);
+  is_future_due_ = true;
+  cv_.notify_all();
+}
+
 void Work::complete(c10::ivalue::Future &future) {
   record_outcome();
+  announce_future();
   if (const auto error = batch_->error())
     future.setError(error);
   else
@@ -107,6 +131,7 @@ c10::intrusive_ptr<c10::ivalue::Future> Work::getFuture() {
         self->complete(*future);
       });
   } catch (const std::exception &) {
+    announce_future();
     future->setErrorIfNeeded(std::current_exception());
   }
   return future;

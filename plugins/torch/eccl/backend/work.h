@@ -26,6 +26,8 @@ public:
 
 private:
   void record_outcome();
+  bool wait_for_future(Clock::time_point deadline);
+  void announce_future();
   void complete(c10::ivalue::Future &future);
   c10::intrusive_ptr<c10::ivalue::Future> existing_future();
 
@@ -37,6 +39,7 @@ private:
   std::shared_ptr<Batch> batch_;
   std::once_flag outcome_recorded_;
   c10::intrusive_ptr<c10::ivalue::Future> future_;
+  bool is_future_due_ = false; // it is about to be completed, or has been
 };
 
 } // namespace eccl
