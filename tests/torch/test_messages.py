@@ -1,6 +1,7 @@
 """Sends and receives, plain and coalesced."""
 
 import itertools
+import threading
 import time
 
 import pytest
@@ -217,6 +218,58 @@ def test_calls_still_work_after_an_exception_in_a_batch(rank, size):
         dropped.wait()
 
 
+@pytest.mark.parametrize("debug", ["OFF", "DETAIL"])
+@on_ranks(2)
+def test_a_batch_whose_block_raises_sends_nothing(rank, size, debug):
+    dist.set_debug_level(getattr(dist.DebugLevel, debug))
+    group = dist.new_group()
+    if rank == 0:
+        with pytest.raises(ZeroDivisionError), _coalescing_manager(group, CPU):
+            dist.isend(torch.zeros(1), 1, group)
+            raise ZeroDivisionError
+    dist.barrier(group)
+    tensor = values(rank + 1, 1)
+    (dist.recv if rank else dist.send)(tensor, 1 - rank, group)
+    same(tensor, values(1, 1))
+
+
+@pytest.mark.parametrize("device", [None, CPU], ids=str)
+@on_ranks(2)
+def test_the_calls_that_pytorch_holds_back_are_dropped_too(rank, size, device):
+    def drop_an_all_reduce():
+        with pytest.raises(ZeroDivisionError), _coalescing_manager(device=device):
+            dist.all_reduce(torch.ones(3))
+            raise ZeroDivisionError
+
+    drop_an_all_reduce()
+    tensor = values(rank, 3)
+    dist.all_reduce(tensor)
+    same(tensor, total(size, 3))
+
+    if rank == 0:
+        drop_an_all_reduce()
+    with fails("invalid usage"):
+        dist.all_reduce(tensor)
+
+
+@on_ranks(2)
+def test_a_new_thread_inherits_no_open_batch(rank, size):
+    def leave_a_batch_open():
+        dist.group.WORLD._start_coalescing(CPU)
+        dist.isend(torch.zeros(1), 1)
+
+    tensor = values(rank + 1, 1)
+    if rank == 0:
+        for target in (leave_a_batch_open, lambda: dist.send(tensor, 1)):
+            thread = threading.Thread(target=target)
+            thread.start()
+            thread.join()
+            time.sleep(0.05)  # for its id to become free
+    else:
+        dist.recv(tensor, 0)
+    same(tensor, values(1, 1))
+
+
 SPOILERS = {
     "rejected by the backend": lambda: dist.isend(torch.ones(1), 0, tag=-1),
     "rejected by the library": lambda: dist.broadcast(torch.ones(1), group_src=2, async_op=True),
@@ -234,8 +287,6 @@ def drop_a_broadcast(tensor, spoiler):
     ):
         dist.broadcast(tensor, 0, async_op=True)
         SPOILERS[spoiler]()
-    with _coalescing_manager(device=CPU):  # shows the backend that the last one will never end
-        pass
 
 
 @pytest.mark.parametrize("spoiler", SPOILERS)

@@ -12,7 +12,7 @@ import torch
 import torch.distributed as dist
 from torch.utils._python_dispatch import _disable_current_modes
 
-from eccl import extension
+from eccl import coalescing, extension
 from eccl.rendezvous import share_id
 
 
@@ -22,6 +22,7 @@ def create_backend(group: Any, options: object) -> Any:
         warnings.warn(f"ECCL ignores pg_options ({type(options).__name__})", stacklevel=1)
     _warn_of_rivals()
     operators = extension.load()
+    coalescing.watch_blocks()
     rank, size = group.group_rank, group.group_size
     seconds = group.timeout.total_seconds()
     carrier = dist.ProcessGroup(group.store, rank, size)

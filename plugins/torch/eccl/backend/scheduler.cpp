@@ -1,6 +1,16 @@
 #include "scheduler.h"
 
 namespace eccl {
+namespace {
+
+// Unlike a thread's id, it does not pass to a later thread along with a batch that was left open.
+uint64_t thread_number() {
+  static std::atomic<uint64_t> threads = 0;
+  thread_local const uint64_t number = threads++;
+  return number;
+}
+
+} // namespace
 
 WorkPointer Scheduler::submit(Operation operation, bool is_async) {
   auto work = c10::make_intrusive<Work>(operation);
@@ -55,13 +65,13 @@ void Scheduler::take_place() {
 
 Scheduler::Coalescing *Scheduler::find_coalescing() {
   const std::lock_guard lock(mutex_);
-  const auto found = coalescing_.find(std::this_thread::get_id());
+  const auto found = coalescing_.find(thread_number());
   return found == coalescing_.end() ? nullptr : &found->second;
 }
 
 std::optional<Scheduler::Coalescing> Scheduler::take_coalescing() {
   const std::lock_guard lock(mutex_);
-  auto node = coalescing_.extract(std::this_thread::get_id());
+  auto node = coalescing_.extract(thread_number());
   return node ? std::optional(std::move(node.mapped())) : std::nullopt;
 }
 
@@ -72,11 +82,11 @@ bool Scheduler::cancel_coalescing(const char *reason) {
 }
 
 void Scheduler::start_coalescing() {
-  // PyTorch does not end a batch whose body raised.
+  // PyTorch does not end a batch whose body raised, so coalescing.py starts another.
   if (cancel_coalescing("it was never ended"))
     take_place();
   const std::lock_guard lock(mutex_);
-  coalescing_[std::this_thread::get_id()].batch = std::make_shared<Batch>(communicator_);
+  coalescing_[thread_number()].batch = std::make_shared<Batch>(communicator_);
 }
 
 WorkPointer Scheduler::end_coalescing(Operation whole) {

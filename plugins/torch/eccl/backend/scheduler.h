@@ -3,7 +3,6 @@
 
 #include "work.h"
 
-#include <thread>
 #include <unordered_map>
 
 namespace eccl {
@@ -40,7 +39,7 @@ private:
 
   const std::shared_ptr<Communicator> communicator_;
   std::mutex mutex_; // guards the map; each entry belongs to its thread
-  std::unordered_map<std::thread::id, Coalescing> coalescing_;
+  std::unordered_map<uint64_t, Coalescing> coalescing_;
 };
 
 } // namespace eccl
