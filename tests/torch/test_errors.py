@@ -143,6 +143,8 @@ def test_a_dead_rank_is_named(rank, size, how):
             (work.get_future() if how == "future" else work).wait()
     if how != "receive":
         return
+    with fails(r"rank 1 \(pid"):
+        dist.recv(ones(1), tag=1)
     tensor = values(rank, 3)
     (dist.recv if rank else dist.send)(tensor, 2 - rank)
     same(tensor, values(0, 3))
@@ -204,6 +206,8 @@ def test_a_stalled_rank_is_named(rank, size, how):
                 eventually(work.is_completed)
             work.wait()
     dist.barrier()
+    if how == "receive":
+        dist.barrier(group)  # only the pair has failed
 
 
 @on_ranks(1)
