@@ -80,6 +80,14 @@ ecclResult_t Batch::issue(ecclComm_t comm, ecclStream_t stream) {
   return result;
 }
 
+// Without the event, nothing would keep the batch alive for what it has put on the stream.
+ecclResult_t Batch::record_end(ecclStream_t stream) {
+  const ecclResult_t result = ecclEventRecord(event_.get(), stream);
+  if (result != ecclSuccess)
+    ecclStreamSynchronize(stream);
+  return result;
+}
+
 void Batch::begin_own_timeout() {
   if (own_timeout_)
     timeout_override_ = communicator_->override_timeout(*own_timeout_);
@@ -96,7 +104,7 @@ ecclResult_t Batch::issue_with_own_timeout(ecclComm_t comm, ecclStream_t stream)
       stream,
       [](ecclResult_t, void *self) { static_cast<Batch *>(self)->timeout_override_.reset(); },
       this);
-  if (result != ecclSuccess && ecclEventRecord(event_.get(), stream) == ecclSuccess)
+  if (result != ecclSuccess && record_end(stream) == ecclSuccess)
     complete_after(event_, [self = shared_from_this()] {});
   return result;
 }
@@ -133,7 +141,7 @@ ecclResult_t Batch::start_once() {
   ecclResult_t result =
       own_timeout_ ? issue_with_own_timeout(handle->comm, stream) : issue(handle->comm, stream);
   if (result == ecclSuccess)
-    result = ecclEventRecord(event_.get(), stream);
+    result = record_end(stream);
   if (result != ecclSuccess) {
     finish(library_error(result));
     return result;

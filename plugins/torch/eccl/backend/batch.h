@@ -50,6 +50,7 @@ private:
   ecclResult_t issue(ecclComm_t comm, ecclStream_t stream);
   ecclResult_t issue_with_own_timeout(ecclComm_t comm, ecclStream_t stream);
   ecclStream_t choose_stream(Communicator::Handle &handle);
+  ecclResult_t record_end(ecclStream_t stream);
   void begin_own_timeout();
   void store_results();
   void finish(const std::exception_ptr &error);
