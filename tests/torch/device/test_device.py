@@ -184,6 +184,18 @@ def test_ddp(on_toy_ranks, hook):
     on_toy_ranks(check, 2)
 
 
+@pytest.mark.parametrize("kind", ["adaptor"])
+def test_a_call_may_have_its_own_timeout(on_toy_ranks):
+    def check(rank, size):
+        options = dist.AllreduceOptions()
+        options.timeout = timedelta(seconds=10)
+        tensor = on_toy(values(rank, 3))
+        dist.group.WORLD.allreduce([tensor], options).wait()
+        same(tensor.cpu(), total(size, 3))
+
+    on_toy_ranks(check, 2)
+
+
 @pytest.mark.parametrize("kind", ["adaptor", "no adaptor"])
 def test_a_dead_peer_frees_the_stream_and_fails_the_next_call(on_toy_ranks):
     def check(rank, size):
