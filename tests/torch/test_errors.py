@@ -61,6 +61,15 @@ def test_a_mistake_on_one_rank_does_not_pair_its_next_call_with_the_last(rank, s
         dist.all_gather_into_tensor(ones(4), ones(2))
 
 
+@on_ranks(2)
+def test_a_premultiplied_sum_of_bools_keeps_its_place_in_the_order(rank, size):
+    if rank == 0:
+        with fails("Bool have no PREMUL_SUM"):
+            dist.all_reduce(ones(2).bool(), dist._make_nccl_premul_sum(1.0))
+    with fails("rank 1 called all_reduce"):
+        dist.all_reduce(ones(2).bool())
+
+
 DISAGREEMENTS = {
     "count=409600.*count=409598": lambda rank, **how: dist.all_reduce(
         ones(409600 - 2 * rank), **how
@@ -134,6 +143,8 @@ def test_a_dead_rank_is_named(rank, size, how):
             (work.get_future() if how == "future" else work).wait()
     if how != "receive":
         return
+    with fails(r"rank 1 \(pid"):
+        dist.recv(ones(1), tag=1)
     tensor = values(rank, 3)
     (dist.recv if rank else dist.send)(tensor, 2 - rank)
     same(tensor, values(0, 3))
@@ -195,11 +206,40 @@ def test_a_stalled_rank_is_named(rank, size, how):
                 eventually(work.is_completed)
             work.wait()
     dist.barrier()
+    if how == "receive":
+        dist.barrier(group)  # only the pair has failed
 
 
 @on_ranks(1)
 def test_a_calls_own_timeout_ends_with_it(rank, size):
     barrier_with_own_timeout(dist.group.WORLD).wait()
+    work = dist.irecv(ones(1))
+    time.sleep(2 * SHORT.total_seconds())
+    assert not work.is_completed()
+
+
+@on_ranks(2)
+def test_a_calls_own_timeout_spares_the_calls_around_it(rank, size):
+    """Rank 1 is late for the first and the last call, by more than the middle one's timeout."""
+    options = dist.BarrierOptions()
+    options.timeout = timedelta(seconds=1)
+    if rank == 1:
+        time.sleep(1.6)
+    works = [dist.barrier(async_op=True), dist.group.WORLD.barrier(options)]
+    if rank == 1:
+        time.sleep(1.6)
+    dist.barrier()
+    for work in works:
+        work.wait()
+
+
+@on_ranks(1)
+def test_a_rejected_call_leaves_no_timeout_behind(rank, size):
+    options = dist.BroadcastOptions()
+    options.timeout, options.rootRank = SHORT, 1
+    with fails("root 1 is not one"):
+        dist.group.WORLD.broadcast([ones(1)], options)
+    dist.barrier()
     work = dist.irecv(ones(1))
     time.sleep(2 * SHORT.total_seconds())
     assert not work.is_completed()

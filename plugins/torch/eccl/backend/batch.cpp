@@ -1,14 +1,11 @@
 #include "batch.h"
 
 #include "completer.h"
+#include "pairs.h"
 #include "signals.h"
 
 namespace eccl {
 namespace {
-
-bool is_collective(const Operation &operation) {
-  return operation.peer == Operation::all_ranks;
-}
 
 bool has_epilogues(const Operation &operation) {
   return !operation.epilogues.empty();
@@ -16,11 +13,10 @@ bool has_epilogues(const Operation &operation) {
 
 ecclResult_t make_calls(const Operation &operation, Communicator &communicator, ecclComm_t comm,
                         ecclStream_t stream) {
-  if (!is_collective(operation) && operation.peer != Operation::any_rank) {
-    if (const ecclResult_t result = ecclCommPair(comm, operation.peer, &comm))
+  if (!operation.is_collective() && operation.peer != Operation::any_rank) {
+    const Milliseconds timeout = operation.timeout.value_or(communicator.timeout());
+    if (const ecclResult_t result = find_pair(comm, operation.peer, timeout, &comm))
       return result;
-    // A pair would keep whatever timeout its parent had when it was first used.
-    ecclCommSetTimeout(comm, to_library(operation.timeout.value_or(communicator.timeout())));
   }
   for (const Operation::Call &call : operation.calls)
     if (const ecclResult_t result = call(comm, stream))
@@ -50,6 +46,8 @@ bool Batch::add(Operation &operation) {
     has_tensors_ = true;
     queue_ = operation.queue;
   }
+  if (operation.is_collective() && operation.timeout)
+    own_timeout_ = operation.timeout;
   operations_.push_back(std::move(operation));
   return true;
 }
@@ -74,18 +72,47 @@ ecclResult_t Batch::issue(ecclComm_t comm, ecclStream_t stream) {
     if (const ecclResult_t refusal = make_calls(operation, *communicator_, comm, stream))
       result = refusal;
   const ecclResult_t of_group = ecclGroupEnd();
-  return of_group != ecclSuccess ? of_group : result;
+  if (of_group != ecclSuccess)
+    return of_group;
+  // A pair that could not be made does not stop the other calls, which use the batch's tensors.
+  if (result != ecclSuccess)
+    ecclStreamSynchronize(stream);
+  return result;
 }
 
-void Batch::apply_own_timeout() {
-  for (const Operation &operation : operations_)
-    if (is_collective(operation) && operation.timeout)
-      timeout_override_ = communicator_->override_timeout(*operation.timeout);
+// Without the event, nothing would keep the batch alive for what it has put on the stream.
+ecclResult_t Batch::record_end(ecclStream_t stream) {
+  const ecclResult_t result = ecclEventRecord(event_.get(), stream);
+  if (result != ecclSuccess)
+    ecclStreamSynchronize(stream);
+  return result;
+}
+
+void Batch::begin_own_timeout() {
+  if (own_timeout_)
+    timeout_override_ = communicator_->override_timeout(*own_timeout_);
+}
+
+// The library has one timeout for all of a communicator's calls, so the stream changes it just
+// around this batch's. The batch must outlive the callbacks.
+ecclResult_t Batch::issue_with_own_timeout(ecclComm_t comm, ecclStream_t stream) {
+  ecclStreamAddCallback(
+      stream, [](ecclResult_t, void *self) { static_cast<Batch *>(self)->begin_own_timeout(); },
+      this);
+  const ecclResult_t result = issue(comm, stream);
+  ecclStreamAddCallback(
+      stream,
+      [](ecclResult_t, void *self) { static_cast<Batch *>(self)->timeout_override_.reset(); },
+      this);
+  if (result != ecclSuccess && record_end(stream) == ecclSuccess)
+    complete_after(event_, [self = shared_from_this()] {});
+  return result;
 }
 
 // Messages get a stream of their own, so that they neither wait for nor hold up anything else.
 ecclStream_t Batch::choose_stream(Communicator::Handle &handle) {
-  const bool has_messages = !std::all_of(operations_.begin(), operations_.end(), is_collective);
+  const bool has_messages =
+      !std::all_of(operations_.begin(), operations_.end(), std::mem_fn(&Operation::is_collective));
   if (queue_) {
     device_streams_ = handle.devices;
     own_stream_ = has_messages ? device_streams_->for_messages(*queue_)
@@ -101,7 +128,7 @@ ecclStream_t Batch::choose_stream(Communicator::Handle &handle) {
 }
 
 ecclResult_t Batch::start_once() {
-  std::unique_lock lock(mutex_);
+  const std::lock_guard lock(mutex_);
   if (state_ != State::collecting)
     return ecclSuccess;
   if (operations_.empty()) {
@@ -111,19 +138,15 @@ ecclResult_t Batch::start_once() {
   const auto handle = communicator_->handle();
   event_ = make_event();
   ecclStream_t stream = choose_stream(*handle);
-  apply_own_timeout();
-  ecclResult_t result = issue(handle->comm, stream);
+  ecclResult_t result =
+      own_timeout_ ? issue_with_own_timeout(handle->comm, stream) : issue(handle->comm, stream);
   if (result == ecclSuccess)
-    result = ecclEventRecord(event_.get(), stream);
+    result = record_end(stream);
   if (result != ecclSuccess) {
     finish(library_error(result));
     return result;
   }
   state_ = State::running;
-  const bool must_restore_timeout = timeout_override_ != nullptr;
-  lock.unlock();
-  if (must_restore_timeout)
-    detach();
   return ecclSuccess;
 }
 
@@ -137,7 +160,8 @@ void Batch::run() {
   if (ecclStreamQuery(handle->collectives.get()) == ecclInProgress) {
     wait(std::nullopt);
   } else {
-    apply_own_timeout();
+    begin_own_timeout();
+    const auto until_it_returns = std::move(timeout_override_);
     finish(library_error(interruptibly([&] { return issue(handle->comm, nullptr); })));
   }
   raise_if(error_);
@@ -154,7 +178,6 @@ void Batch::store_results() {
 void Batch::finish(const std::exception_ptr &error) {
   state_ = State::finished;
   error_ = error;
-  timeout_override_.reset();
   own_stream_.reset();
   if (error)
     return;
@@ -173,7 +196,8 @@ bool Batch::cancel(const std::exception_ptr &error) {
   if (state_ != State::collecting)
     return false;
   finish(error);
-  return std::any_of(operations_.begin(), operations_.end(), is_collective);
+  return std::any_of(operations_.begin(), operations_.end(),
+                     std::mem_fn(&Operation::is_collective));
 }
 
 bool Batch::wait(std::optional<Milliseconds> timeout) {

@@ -1,7 +1,5 @@
 #include "signals.h"
 
-#include "handles.h"
-
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/util/ScopeExit.h>
 #include <sys/syscall.h>
@@ -45,10 +43,29 @@ ecclResult_t interruptibly(c10::function_ref<ecclResult_t()> call) {
   return result;
 }
 
+bool wait_interruptibly(Clock::time_point deadline,
+                        c10::function_ref<bool(Clock::time_point)> wait_until) {
+  // Other threads must not wake: the completer tells a blocked callback by its using no CPU.
+  const bool has_handlers = is_main_thread();
+  const Milliseconds step = has_handlers ? signal_interval : std::chrono::hours(1);
+  while (!wait_until(std::min(deadline, Clock::now() + step))) {
+    if (Clock::now() >= deadline)
+      return false;
+    if (has_handlers)
+      enter_python();
+  }
+  return true;
+}
+
 int run_signal_handlers(void * /*unused*/) {
   BlockedCall *blocked = blocked_call;
+  if (blocked == nullptr)
+    return 0;
+  // Cancelling a message fails only its pair, and a batch may be waiting for further peers.
+  if (blocked->interruption)
+    return 1;
   const auto now = Clock::now();
-  if (blocked == nullptr || now < blocked->next_look)
+  if (now < blocked->next_look)
     return 0;
   const bool has_just_begun = blocked->next_look == Clock::time_point();
   blocked->next_look = now + signal_interval;
