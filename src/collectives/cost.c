@@ -32,7 +32,7 @@ size_t cost_chunk_bytes(const struct layout *layout) {
  * last chunks overlap with nothing, so there should be several. */
 size_t cost_chunk_bytes_for(const struct layout *layout, double block_bytes) {
   enum { CHUNKS = 4, LEAST_BYTES = 32 * KIB };
-  if (!layout_is_pair_in_step(layout) || block_bytes <= LEAST_BYTES)
+  if (!layout_is_pair_in_step(layout) || block_bytes < 2 * LEAST_BYTES)
     return cost_chunk_bytes(layout);
   size_t share = round_up(divide_up((size_t)block_bytes, CHUNKS), CACHE_LINE);
   return size_min(size_max(share, LEAST_BYTES), FRAME_MAX_BYTES);
