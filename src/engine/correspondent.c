@@ -18,8 +18,11 @@ static bool send_control(struct channel *channel, struct parcel *parcel) {
   return channel_send(channel, parcel) || parcel->mark;
 }
 
-static size_t chunk_bytes_of(const struct transport *transport) {
-  return transport->swap ? SWAPPED_CHUNK_BYTES : MESSAGE_CHUNK_BYTES;
+/* The first and last chunks overlap with nothing, which shows where a frame costs little. */
+static size_t chunk_bytes_of(const struct message *message, const struct transport *transport) {
+  if (transport->is_network)
+    return MESSAGE_CHUNK_BYTES;
+  return MESSAGE_CHUNK_BYTES / (message->bytes > 2 * MESSAGE_CHUNK_BYTES ? 2 : 4);
 }
 
 static struct parcel pack(struct correspondent *with, struct request *request,
@@ -35,7 +38,7 @@ static struct parcel pack(struct correspondent *with, struct request *request,
   } else if (message->phase == PHASE_STREAM) {
     letter.kind = LETTER_DATA;
     bytes = size_min(message->bytes - message->bytes_done,
-                     size_max(loan_bytes, chunk_bytes_of(transport)));
+                     size_max(loan_bytes, chunk_bytes_of(message, transport)));
   } else if (message->phase == PHASE_ANNOUNCE) {
     bool eager = request->started && message->bytes <= EAGER_MAX_BYTES &&
                  eager_cost(message->bytes) <= with->budget;
@@ -339,7 +342,8 @@ static bool receive_next(struct correspondent *from, struct channel *channel) {
   }
   if (!receive && letter.kind == LETTER_OFFER)
     receive = take_offer(from, &letter, frame.bytes);
-  if (receive && swap_data(channel, receive, frame.bytes))
+  from->is_swapping = receive && swap_data(channel, receive, frame.bytes);
+  if (from->is_swapping)
     return true;
   if (receive) {
     if (!take_data(channel, receive, frame.bytes))
@@ -401,14 +405,18 @@ static int receive_some(struct correspondent *from, struct channel *channel) {
   return frames;
 }
 
-static int send_some(struct correspondent *with, struct channel *channel) {
-  /* An exchange goes in step, which keeps it to the few buffers that are in the cache. */
+/* An exchange goes in step, which keeps it to the few buffers that are in the cache. */
+static int frames_to_send(const struct correspondent *with, struct channel *channel) {
   const struct request *receive = LIST_FIRST(&with->receiving, struct request, link);
-  bool is_in_step =
-      receive && (channel->transport->swap || receive->message.bytes > LONG_EXCHANGE_BYTES);
-  int most = is_in_step ? 1 : FRAMES_PER_TURN;
+  if (!receive || (!channel->transport->swap && receive->message.bytes <= LONG_EXCHANGE_BYTES))
+    return FRAMES_PER_TURN;
+  /* A chunk that has come will most likely take the next one with it. */
+  return with->is_swapping && channel->transport->peek(channel, &(struct frame){0}) ? 0 : 1;
+}
+
+static int send_some(struct correspondent *with, struct channel *channel) {
   int frames = 0;
-  while (frames < most && send_next(with, channel))
+  while (frames < frames_to_send(with, channel) && send_next(with, channel))
     frames++;
   return frames;
 }

@@ -57,9 +57,10 @@ struct correspondent {
   struct list link;
   struct family *family;
   int rank;
-  int interest;    /* started requests that need this peer */
-  bool is_full;    /* it waits for this rank to read */
-  bool is_blocked; /* its next frame waits for a device */
+  int interest;     /* started requests that need this peer */
+  bool is_full;     /* it waits for this rank to read */
+  bool is_blocked;  /* its next frame waits for a device */
+  bool is_swapping; /* its last frame gave its place to one of this rank's */
   int64_t next_probe;
 
   struct list held;     /* sends, in the order of issue */

@@ -11,9 +11,7 @@
 #include "engine/task.h"
 
 #define EAGER_MAX_BYTES (64 * KIB)
-#define MESSAGE_CHUNK_BYTES FRAME_MAX_BYTES
-/* Shorter, since an exchange can swap all chunks but its first and last. */
-#define SWAPPED_CHUNK_BYTES (MESSAGE_CHUNK_BYTES / 2)
+#define MESSAGE_CHUNK_BYTES FRAME_MAX_BYTES /* or an even part of it */
 
 struct post_office {
   struct task task;

@@ -91,8 +91,8 @@ int table_thresholds(const char *collective, int nranks, size_t *bytes, int capa
   add(&thresholds, BULK_BYTES);
   if (strcmp(collective, "send") == 0) {
     add(&thresholds, EAGER_MAX_BYTES);
-    add(&thresholds, SWAPPED_CHUNK_BYTES);
     add(&thresholds, MESSAGE_CHUNK_BYTES);
+    add(&thresholds, 2 * MESSAGE_CHUNK_BYTES);
     add(&thresholds, transport_window(2));
   } else {
     struct settings settings = {0};
