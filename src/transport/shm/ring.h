@@ -6,6 +6,7 @@
 #include "transport/transport.h"
 
 #include <stdatomic.h>
+#include <string.h>
 
 #define CELL_INLINE_BYTES 352
 /* Processors fetch cache lines in pairs, so what two sides write is kept this far apart. */
@@ -51,6 +52,24 @@ struct ring {
 
 static inline struct cell *ring_cell(struct ring *ring, uint32_t number) {
   return &ring->cells[number % WINDOW_FRAMES];
+}
+
+/* The reader is polling, and takes back any line that the writer turns away from. So each line is
+ * written in one go and the stamp's comes last, which one memcpy would not do. */
+static inline void cell_fill(struct cell *cell, const char *payload, size_t bytes) {
+  enum { HEAD_BYTES = CACHE_LINE - offsetof(struct cell, payload), PIECE_BYTES = 16 };
+  if (bytes <= HEAD_BYTES) {
+    memcpy(cell->payload, payload, bytes);
+    return;
+  }
+  size_t done = HEAD_BYTES;
+  for (; bytes - done > 2 * (size_t)PIECE_BYTES; done += PIECE_BYTES) {
+    memcpy(cell->payload + done, payload + done, PIECE_BYTES);
+    atomic_signal_fence(memory_order_seq_cst);
+  }
+  memcpy(cell->payload + done, payload + done, bytes - done);
+  atomic_signal_fence(memory_order_seq_cst);
+  memcpy(cell->payload, payload, HEAD_BYTES);
 }
 
 /* Release and acquire: the reader sees the cell and its payload as they were written. */

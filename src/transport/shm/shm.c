@@ -192,7 +192,7 @@ static bool shm_send(struct channel *channel, struct parcel *parcel) {
   if (!parcel->is_pooled)
     parcel->position = shm->outbox->head;
   if (bytes <= CELL_INLINE_BYTES) {
-    memcpy(cell->payload, parcel->payload, bytes);
+    cell_fill(cell, parcel->payload, bytes);
   } else {
     /* The reader is polling the cell, so it is written in one go, after the payload. */
     struct location locations[2] = {0};
