@@ -23,37 +23,37 @@ static ecclResult_t check(struct mail *mail, ecclComm_t comm, struct error *erro
   return ecclSuccess;
 }
 
-static ecclResult_t issue(const char *name, struct mail mail, ecclComm_t comm,
+static ecclResult_t issue(const char *name, struct mail *mail, ecclComm_t comm,
                           ecclStream_t stream) {
   struct error error;
-  if (check(&mail, comm, &error))
+  if (check(mail, comm, &error))
     return group_reject(name, comm, false, &error);
   struct mail *place = stream ? NULL : group_place_for_mail(comm);
   if (!place)
-    return group_issue_mail(name, &mail, comm, stream);
-  *place = mail;
+    return group_issue_mail(name, mail, comm, stream);
+  *place = *mail;
   return ecclSuccess;
 }
 
 ecclResult_t ecclSend(const void *buf, size_t count, ecclDataType_t type, int peer, ecclComm_t comm,
                       ecclStream_t stream) {
-  return issue(__func__, (struct mail){(void *)buf, count, type, peer, .sends = true}, comm,
+  return issue(__func__, &(struct mail){(void *)buf, count, type, peer, .sends = true}, comm,
                stream);
 }
 
 ecclResult_t ecclRecv(void *buf, size_t count, ecclDataType_t type, int peer, ecclComm_t comm,
                       ecclStream_t stream) {
-  return issue(__func__, (struct mail){buf, count, type, peer, .exact = true}, comm, stream);
+  return issue(__func__, &(struct mail){buf, count, type, peer, .exact = true}, comm, stream);
 }
 
 ecclResult_t ecclSendTagged(const void *buf, size_t count, ecclDataType_t type, int peer, int tag,
                             ecclComm_t comm, ecclStream_t stream) {
-  return issue(__func__, (struct mail){(void *)buf, count, type, peer, tag, .sends = true}, comm,
+  return issue(__func__, &(struct mail){(void *)buf, count, type, peer, tag, .sends = true}, comm,
                stream);
 }
 
 ecclResult_t ecclRecvTagged(void *buf, size_t capacity, ecclDataType_t type, int peer, int tag,
                             ecclStatus_t *status, ecclComm_t comm, ecclStream_t stream) {
-  return issue(__func__, (struct mail){buf, capacity, type, peer, tag, .status = status}, comm,
+  return issue(__func__, &(struct mail){buf, capacity, type, peer, tag, .status = status}, comm,
                stream);
 }
