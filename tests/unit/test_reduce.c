@@ -382,9 +382,9 @@ static void test_every_conversion(void **state) {
 static void test_long_sums_of_halves(void **state) {
   const struct reduce_isa *isa = isa_or_skip(state);
   enum { COUNT = 1 << 16 };
-  static uint16_t arrays[3][COUNT];
+  static _Alignas(BYPASS_UNIT) uint16_t arrays[3][COUNT];
   FOR_EACH(type, types) {
-    for (int form = 0; form < 4 && type->kind == REAL && type->size == 2; form++) {
+    for (int form = 0; form < 8 && type->kind == REAL && type->size == 2; form++) {
       for (size_t i = 0; i < COUNT; i++) {
         /* Every finite code, with one of a like size so that the sum has to be rounded. */
         uint64_t magnitude = i / 2 % type->overflow;
@@ -395,7 +395,8 @@ static void test_long_sums_of_halves(void **state) {
       }
       if (form & 2)
         arrays[1][random_bits() % COUNT] = (uint16_t)(sign_of(type) | (type->overflow + 1));
-      struct fold fold = {type->id, ecclSum, .echo = form & 1 ? arrays[1] : NULL};
+      struct fold fold = {type->id, ecclSum, .echo = form & 1 ? arrays[1] : NULL,
+                          .result_bypasses = form & 4, .echo_bypasses = form == 5};
       check(isa, &(struct trial){type, fold, 2, COUNT, (const void *[]){arrays[0], arrays[1]}},
             arrays[2]);
     }

@@ -18,13 +18,16 @@ SPECIALISED vector halves_round(bool is_bfloat16, vector_float32 first, vector_f
   return vector_join(vector_to_float16((vector)first), vector_to_float16((vector)second));
 }
 
-/* Returns how many bytes of each source it has summed: whole blocks, once they are widened. */
-SPECIALISED size_t halves_sum(bool is_bfloat16, char *result, char *echo, const char *a,
-                              const char *b, size_t bytes) {
+/* Returns the offset after the blocks that it has summed. */
+SPECIALISED size_t halves_sum(const struct loop *loop, char *echo, bool may_bypass) {
   const size_t stride = BLOCK_BYTES / 2;
+  const bool is_bfloat16 = loop->to == &format_bfloat16;
+  const char *a = loop->sources[0];
+  const char *b = loop->sources[1];
+  size_t bytes = loop->end / 2;
   size_t done = 0;
   _Pragma("GCC unroll 2") for (; done + stride <= bytes; done += stride) {
-    size_t ahead = size_min(done + PREFETCH_BYTES / 2, bytes - stride);
+    size_t ahead = size_min(done + loop_lookahead(loop) / 2, bytes - stride);
     for (size_t line = 0; line < stride; line += CACHE_LINE) {
       __builtin_prefetch(a + ahead + line);
       __builtin_prefetch(b + ahead + line);
@@ -37,25 +40,32 @@ SPECIALISED size_t halves_sum(bool is_bfloat16, char *result, char *echo, const 
       break;
     vector rounded[] = {halves_round(is_bfloat16, sums[0], sums[1]),
                         halves_round(is_bfloat16, sums[2], sums[3])};
-    loop_put(result + done, rounded, ARRAY_LENGTH(rounded), VECTOR_BYTES, false);
+    loop_put(loop->result + done, rounded, ARRAY_LENGTH(rounded), VECTOR_BYTES,
+             may_bypass && loop->fold->result_bypasses);
     if (echo)
-      loop_put(echo + done, rounded, ARRAY_LENGTH(rounded), VECTOR_BYTES, false);
+      loop_put(echo + done, rounded, ARRAY_LENGTH(rounded), VECTOR_BYTES,
+               may_bypass && loop->fold->echo_bypasses);
   }
-  return done;
+  return 2 * done;
 }
 
-/* Only for a result that is not partial, an average, or to bypass the cache. */
+/* Only for a result that is neither partial nor an average. */
 SPECIALISED void halves_sum_pair(const struct loop *general) {
   const void *pair[2];
   struct loop loop = loop_with_pair(general, pair);
   loop.partial = false;
   loop.divisor = 1;
-  bool is_bfloat16 = loop.to == &format_bfloat16;
-  size_t done =
-      loop.echo ? halves_sum(is_bfloat16, loop.result, loop.echo, pair[0], pair[1], loop.end / 2)
-                : halves_sum(is_bfloat16, loop.result, NULL, pair[0], pair[1], loop.end / 2);
+  loop_prefetch_start(&loop);
+  size_t offset = 0;
+  /* Each call becomes a loop for its case alone. */
+  if (loop.fold->result_bypasses)
+    offset = halves_sum(&loop, loop.echo, true);
+  else if (loop.echo)
+    offset = halves_sum(&loop, loop.echo, false);
+  else
+    offset = halves_sum(&loop, NULL, false);
   NOT_UNROLLED
-  for (size_t offset = 2 * done; offset < loop_blocks_end(&loop); offset += BLOCK_BYTES)
+  for (; offset < loop_blocks_end(&loop); offset += BLOCK_BYTES)
     loop_step(&loop, offset, BLOCK_VECTORS, VECTOR_BYTES);
   loop_binary_steps(&loop);
 }

@@ -40,9 +40,8 @@
   DEFINE_KERNEL(sum_##type##_of_pair, type, type, add_float32, halves_sum_pair)                    \
   DEFINE_KERNEL(sum_##type##_of_any, type, type, add_float32, run_any)                             \
   DEFINE_CHOICE(sum_##type##_from_narrow,                                                          \
-                source_count == 2 && fold->op == ecclSum && !fold->partial &&                      \
-                    !fold->result_bypasses,                                                        \
-                sum_##type##_of_pair, sum_##type##_of_any)
+                source_count == 2 && fold->op == ecclSum && !fold->partial, sum_##type##_of_pair,  \
+                sum_##type##_of_any)
 
 /* Completes a narrow type's kernel, given the one for narrow sources. */
 #define DEFINE_WITH_WIDE_SOURCES(name, type, combine)                                              \
