@@ -166,7 +166,7 @@ static int release(MPI_Comm comm, int key, void *value, void *extra) {
 static int free_with(int (*function)(MPI_Comm *), MPI_Comm *comm) {
   struct dying entry = {comm ? *comm : MPI_COMM_NULL, dying};
   /* MPICH puts the callbacks off while a request holds `comm`, perhaps on only some ranks. */
-  if (keyval != MPI_KEYVAL_INVALID && entry.comm != MPI_COMM_NULL)
+  if (keyval != MPI_KEYVAL_INVALID && entry.comm != MPI_COMM_NULL && entry.comm != MPI_COMM_WORLD)
     PMPI_Comm_set_attr(entry.comm, keyval, &left_to_mpi);
   dying = &entry;
   frees++;

@@ -233,6 +233,22 @@ def test_a_calls_own_timeout_spares_the_calls_around_it(rank, size):
         work.wait()
 
 
+@on_ranks(2, timeout=600, limit=20)
+def test_a_calls_own_timeout_holds_while_its_group_is_destroyed(rank, size):
+    group = dist.new_group(timeout=timedelta(seconds=600))
+    if rank == 1:
+        time.sleep(0.3)
+    dist.barrier(group, async_op=True)
+    if rank == 0:
+        options = dist.BarrierOptions()
+        options.timeout = SHORT
+        work = group.barrier(options)
+        dist.destroy_process_group(group)
+        with fails("rank 1"):
+            work.wait()
+    dist.barrier()
+
+
 @on_ranks(1)
 def test_a_rejected_call_leaves_no_timeout_behind(rank, size):
     options = dist.BroadcastOptions()

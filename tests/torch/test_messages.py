@@ -252,6 +252,30 @@ def test_the_calls_that_pytorch_holds_back_are_dropped_too(rank, size, device):
         dist.all_reduce(tensor)
 
 
+@pytest.mark.parametrize("debug", ["OFF", "DETAIL"])
+@on_ranks(2)
+def test_a_block_that_pytorch_fails_to_issue_takes_its_place(rank, size, debug):
+    dist.set_debug_level(getattr(dist.DebugLevel, debug))
+    group = dist.new_group()
+    if rank == 0:
+        # Older versions let two kinds of call through, and the mismatch comes at once.
+        with pytest.raises(RuntimeError), _coalescing_manager(group):
+            dist.all_reduce(torch.ones(3), group=group)
+            dist.reduce_scatter_tensor(torch.ones(1), torch.ones(2), group=group)
+    with fails("invalid usage"):
+        dist.all_reduce(torch.ones(3), group=group)
+
+
+@on_ranks(2)
+def test_a_block_that_is_refused_spares_the_one_around_it(rank, size):
+    tensor = values(rank, 3)
+    with _coalescing_manager():
+        dist.all_reduce(tensor)
+        with pytest.raises(ValueError, match="non-empty"), _coalescing_manager():
+            pass
+    same(tensor, total(size, 3))
+
+
 @on_ranks(2)
 def test_a_new_thread_inherits_no_open_batch(rank, size):
     def leave_a_batch_open():

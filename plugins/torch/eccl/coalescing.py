@@ -21,11 +21,18 @@ def watch_blocks() -> None:
     block: Any = getattr(manager, "__wrapped__", manager)
 
     def watched(group: Any = None, *arguments: Any, **options: Any) -> Iterator[Any]:
+        group = group or distributed_c10d._get_default_group()
+        lists = distributed_c10d._world.pg_coalesce_state
+        held_back = lists.setdefault(group, [])
+        is_in_another_block = bool(held_back)  # PyTorch refuses this one, and that one goes on
         try:
             yield from block(group, *arguments, **options)
-        except BaseException:
-            with contextlib.suppress(RuntimeError):  # a closed group must not hide the exception
-                _drop_batch(group or dist.group.WORLD)
+        except BaseException as error:
+            if not is_in_another_block:
+                # PyTorch takes the list away to issue it, but may then refuse it by itself.
+                was_issued = group not in lists and isinstance(error, dist.DistBackendError)
+                with contextlib.suppress(RuntimeError):  # a closed group must not hide the error
+                    _drop_batch(group, [] if was_issued else held_back)
             raise
 
     # Programs have imported the manager by now, so it is the generator inside that is replaced.
@@ -34,12 +41,12 @@ def watch_blocks() -> None:
             cell.cell_contents = watched
 
 
-def _drop_batch(group: Any) -> None:
+def _drop_batch(group: Any, held_back: list[Any]) -> None:
     devices = getattr(group, "_device_types", ())
     ours = [device for device in devices if group._get_backend(device).name() == "eccl"]
     if not ours:
         return
-    held_back = distributed_c10d._world.pg_coalesce_state.pop(group, [])
+    distributed_c10d._world.pg_coalesce_state.pop(group, None)
     for device in ours:
         # A new batch drops the one that was never ended.
         group._start_coalescing(device)
@@ -47,4 +54,6 @@ def _drop_batch(group: Any) -> None:
         if any(call.tensor.device.type == device.type for call in held_back):
             # Takes their place in the order, as Scheduler::take_place does for calls that it saw.
             nothing = torch.empty(0, dtype=torch.bool, device="cpu")
-            group._get_backend(device).allreduce(nothing, dist.ReduceOp.PRODUCT)
+            backend = group._get_backend(device)
+            # The debugging wrapper would wait for the other ranks.
+            getattr(backend, "wrapped_pg", backend).allreduce(nothing, dist.ReduceOp.PRODUCT)

@@ -104,8 +104,12 @@ ecclResult_t Batch::issue_with_own_timeout(ecclComm_t comm, ecclStream_t stream)
       stream,
       [](ecclResult_t, void *self) { static_cast<Batch *>(self)->timeout_override_.reset(); },
       this);
-  if (result != ecclSuccess && record_end(stream) == ecclSuccess)
-    complete_after(event_, [self = shared_from_this()] {});
+  try {
+    if (result != ecclSuccess && record_end(stream) == ecclSuccess)
+      complete_after(event_, [self = shared_from_this()] {});
+  } catch (const std::exception &) {
+    ecclStreamSynchronize(stream);
+  }
   return result;
 }
 

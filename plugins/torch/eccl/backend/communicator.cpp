@@ -4,6 +4,8 @@
 #include "signals.h"
 #include "sweeping.h"
 
+#include <c10/util/ScopeExit.h>
+
 namespace eccl {
 
 Communicator::Handle::~Handle() {
@@ -101,8 +103,8 @@ Milliseconds Communicator::timeout() {
 }
 
 void Communicator::apply_timeout() {
-  if (handle_)
-    ecclCommSetTimeout(handle_->comm,
+  if (const Handle *handle = handle_ ? handle_.get() : closing_)
+    ecclCommSetTimeout(handle->comm,
                        to_library(overrides_.empty() ? timeout_ : overrides_.front()));
 }
 
@@ -131,11 +133,6 @@ void Communicator::track(const Event &event, bool is_owed) {
                   [](const Tracked &tracked) { return tracked.event.expired(); });
 }
 
-std::shared_ptr<Communicator::Handle> Communicator::take_handle() {
-  const std::lock_guard lock(mutex_);
-  return std::move(handle_);
-}
-
 void Communicator::drain(Handle &handle, Clock::time_point deadline) {
   std::unique_lock lock(mutex_);
   const std::vector<Tracked> tracked = tracked_;
@@ -154,13 +151,24 @@ void Communicator::drain(Handle &handle, Clock::time_point deadline) {
 }
 
 void Communicator::close() {
-  if (const auto handle = take_handle())
-    drain(*handle, Clock::time_point::max());
+  std::unique_lock lock(mutex_);
+  const auto handle = std::move(handle_);
+  if (!handle)
+    return;
+  closing_ = handle.get();
+  lock.unlock();
+  const auto at_the_end = c10::make_scope_exit([&] {
+    const std::lock_guard relock(mutex_);
+    closing_ = nullptr;
+  });
+  drain(*handle, Clock::time_point::max());
 }
 
 void Communicator::abort() {
   if (const auto handle = abortable_.lock()) {
-    take_handle();
+    std::unique_lock lock(mutex_);
+    handle_.reset();
+    lock.unlock();
     handle->has_abandoned_calls = true;
     ecclCommRevoke(handle->comm, 0);
   }

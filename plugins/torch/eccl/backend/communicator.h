@@ -69,7 +69,6 @@ private:
   using Create = c10::function_ref<ecclResult_t(ecclComm_t *, const ecclConfig_t *)>;
 
   static std::shared_ptr<Communicator> make(std::string name, Milliseconds timeout, Create create);
-  std::shared_ptr<Handle> take_handle();
   void apply_timeout();
 
   std::string name_;
@@ -77,6 +76,7 @@ private:
   std::mutex mutex_;
   std::shared_ptr<Handle> handle_;
   std::weak_ptr<Handle> abortable_; // the same, for as long as a call or a close still holds it
+  const Handle *closing_ = nullptr; // the same, while a close waits for calls with own timeouts
   Milliseconds timeout_{};
   std::list<Milliseconds> overrides_;
   std::vector<Tracked> tracked_;
