@@ -6,7 +6,7 @@
 #include <mpi.h>
 #include <stdbool.h>
 
-enum library { LIBRARY_ECCL, LIBRARY_MPI, LIBRARY_COUNT };
+enum library { LIBRARY_ECCL, LIBRARY_RIVAL, LIBRARY_COUNT };
 
 /* Both libraries' arguments, worked out ahead so that timing a call times nothing else. */
 struct call {

@@ -76,7 +76,7 @@ static void call_through_host(const struct trial *trial) {
     job_require(trial->collective->eccl(call));
   else
     trial->collective->mpi(call);
-  const char *result = trial_result(trial, LIBRARY_MPI);
+  const char *result = trial_result(trial, LIBRARY_RIVAL);
   if (trial_receives(trial))
     copy(trial, on_device(trial, result), result, trial->recv_count);
 }

@@ -5,7 +5,7 @@
 
 #include "trial.h"
 
-/* Gives the trial, which has its host buffers, a device. The turns of LIBRARY_MPI then copy all
+/* Gives the trial, which has its host buffers, a device. The turns of LIBRARY_RIVAL then copy all
  * out first and all back afterwards. */
 void device_attach(struct trial *trial, const char *adaptor, int rank, size_t bytes);
 

@@ -1,7 +1,6 @@
 #include "json.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 /* Rises when a field changes its meaning or goes away, not when one is added. */
 #define FORMAT_VERSION 1
@@ -50,11 +49,11 @@ static void write_measurement(FILE *file, const struct heading *heading,
           measurement->bus_bandwidth);
   write_wrong(file, heading, measurement->wrong[LIBRARY_ECCL]);
   fprintf(file, ", \"rounds\": %zu, \"calls_per_turn\": %zu, \"%s\": ", timing->rounds,
-          timing->calls_per_turn, strcmp(heading->rival, "plain") == 0 ? "plain" : "mpi");
+          timing->calls_per_turn, heading->is_plain ? "plain" : "mpi");
   if (compared) {
-    fprintf(file, "{\"time_us\": %.6g, \"ratio\": %.6g, ", timing->seconds[LIBRARY_MPI] * 1e6,
+    fprintf(file, "{\"time_us\": %.6g, \"ratio\": %.6g, ", timing->seconds[LIBRARY_RIVAL] * 1e6,
             timing->ratio);
-    write_wrong(file, heading, measurement->wrong[LIBRARY_MPI]);
+    write_wrong(file, heading, measurement->wrong[LIBRARY_RIVAL]);
   }
   fputs(compared ? "}}" : "null}", file);
 }

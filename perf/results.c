@@ -45,7 +45,7 @@ void summary_add(struct summary *summary, const struct line *line, bool has_work
     if (!measurement->taken)
       continue;
     summary->wrong[LIBRARY_ECCL] += measurement->wrong[LIBRARY_ECCL];
-    summary->wrong[LIBRARY_MPI] += measurement->wrong[LIBRARY_MPI];
+    summary->wrong[LIBRARY_RIVAL] += measurement->wrong[LIBRARY_RIVAL];
     summary->bus_bandwidth_sum += measurement->bus_bandwidth;
     summary->measurement_count++;
     if (line->compared && has_work)

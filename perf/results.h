@@ -9,7 +9,7 @@ enum placement { OUT_OF_PLACE, IN_PLACE, PLACEMENT_COUNT };
 struct heading {
   const char *collective;
   const char *device; /* or NULL */
-  const char *rival;  /* "MPI", or on a device "plain" */
+  bool is_plain;      /* the rival is not MPI, but ECCL on copies of the device's buffers */
   int nranks;
   bool compare, checked, root_rotates;
   char eccl_version[32];

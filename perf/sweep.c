@@ -15,16 +15,17 @@ struct sweep {
 };
 
 static struct measurement measure(struct trial *trial, const struct options *options,
-                                  bool with_mpi) {
+                                  bool with_rival) {
   struct measurement measurement = {.taken = true};
-  measurement.timing = timing_measure(trial, with_mpi, options->warmup_calls, options->timed_calls);
+  measurement.timing =
+      timing_measure(trial, with_rival, options->warmup_calls, options->timed_calls);
   measurement.algorithm_bandwidth =
       (double)trial->call.bytes / 1e9 / measurement.timing.seconds[LIBRARY_ECCL];
   measurement.bus_bandwidth = measurement.algorithm_bandwidth *
                               collective_bus_factor(trial->collective, trial->call.nranks);
   measurement.wrong[LIBRARY_ECCL] = check_trial(trial, LIBRARY_ECCL, options->checked_calls);
-  if (with_mpi)
-    measurement.wrong[LIBRARY_MPI] = check_trial(trial, LIBRARY_MPI, options->checked_calls);
+  if (with_rival)
+    measurement.wrong[LIBRARY_RIVAL] = check_trial(trial, LIBRARY_RIVAL, options->checked_calls);
   return measurement;
 }
 
@@ -97,7 +98,7 @@ bool sweep_run(const struct job *job, const struct options *options, FILE *json)
       .heading = {.collective = options->collective->name,
                   .nranks = job->nranks,
                   .device = options->device,
-                  .rival = options->plain ? "plain" : "MPI",
+                  .is_plain = options->plain,
                   .compare = options->compare,
                   .checked = options->checked_calls > 0,
                   .root_rotates = has_root && options->first_root == NO_FIXED_ROOT},
@@ -120,5 +121,5 @@ bool sweep_run(const struct job *job, const struct options *options, FILE *json)
     json_end(json, &sweep.heading, &sweep.summary);
   device_detach(&sweep.trial);
   trial_free_buffers(&sweep.trial);
-  return sweep.summary.wrong[LIBRARY_ECCL] == 0 && sweep.summary.wrong[LIBRARY_MPI] == 0;
+  return sweep.summary.wrong[LIBRARY_ECCL] == 0 && sweep.summary.wrong[LIBRARY_RIVAL] == 0;
 }

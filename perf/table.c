@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 
 #define CASE_COLUMNS "%10s %10s %10s %6s %4s"
 #define ECCL_COLUMNS "  %8s %6s %6s %6s"
@@ -10,6 +9,10 @@
 #define ABSENT "N/A"
 
 static const char *const placement_names[PLACEMENT_COUNT] = {"out-of-place", "in-place"};
+
+static const char *rival_of(const struct heading *heading) {
+  return heading->is_plain ? "plain" : "MPI";
+}
 
 static void print_titles(const struct heading *heading) {
   printf("#%44s  %21s%8s  %19s", "", placement_names[OUT_OF_PLACE], "", placement_names[IN_PLACE]);
@@ -20,7 +23,7 @@ static void print_titles(const struct heading *heading) {
   for (int placement = 0; placement < PLACEMENT_COUNT; placement++)
     printf(ECCL_COLUMNS, "time", "algbw", "busbw", "#wrong");
   for (int placement = 0; heading->compare && placement < PLACEMENT_COUNT; placement++)
-    printf(MPI_COLUMNS, heading->rival, "ratio");
+    printf(MPI_COLUMNS, rival_of(heading), "ratio");
 
   printf("\n#" CASE_COLUMNS, "(B)", "(elements)", "", "", "");
   for (int placement = 0; placement < PLACEMENT_COUNT; placement++)
@@ -35,7 +38,7 @@ void table_begin(const struct heading *heading) {
          heading->nranks, heading->nranks == 1 ? "" : "s");
   if (heading->device)
     printf("# The buffers are on a device, through the adaptor %s.\n", heading->device);
-  if (heading->compare && strcmp(heading->rival, "plain") == 0)
+  if (heading->compare && heading->is_plain)
     puts("# Beside the plain way: copy all out, call ECCL on the host, copy all back.\n"
          "# The ratio is its time over that of the call on the device.");
   else if (heading->compare)
@@ -72,7 +75,7 @@ static void print_mpi(const struct measurement *measurement, bool compared) {
     printf(MPI_COLUMNS, ABSENT, ABSENT);
     return;
   }
-  print_time(measurement->timing.seconds[LIBRARY_MPI]);
+  print_time(measurement->timing.seconds[LIBRARY_RIVAL]);
   printf(" %6.2f", measurement->timing.ratio);
 }
 
@@ -88,9 +91,9 @@ void table_add(const struct heading *heading, const struct line *line) {
   putchar('\n');
 
   for (int placement = 0; placement < PLACEMENT_COUNT; placement++)
-    if (line->measurements[placement].wrong[LIBRARY_MPI])
-      printf("# %s got %" PRIu64 " elements wrong, %s\n", heading->rival,
-             line->measurements[placement].wrong[LIBRARY_MPI], placement_names[placement]);
+    if (line->measurements[placement].wrong[LIBRARY_RIVAL])
+      printf("# %s got %" PRIu64 " elements wrong, %s\n", rival_of(heading),
+             line->measurements[placement].wrong[LIBRARY_RIVAL], placement_names[placement]);
   fflush(stdout);
 }
 
@@ -99,9 +102,9 @@ void table_end(const struct heading *heading, const struct summary *summary) {
   puts("#");
   if (heading->checked)
     printf("# Wrong elements: %" PRIu64 " %s\n", wrong, wrong ? "FAILED" : "OK");
-  if (summary->wrong[LIBRARY_MPI])
-    printf("# Wrong elements from %s: %" PRIu64 " FAILED\n", heading->rival,
-           summary->wrong[LIBRARY_MPI]);
+  if (summary->wrong[LIBRARY_RIVAL])
+    printf("# Wrong elements from %s: %" PRIu64 " FAILED\n", rival_of(heading),
+           summary->wrong[LIBRARY_RIVAL]);
   printf("# Avg bus bandwidth: %.3f\n", summary_mean_bus_bandwidth(summary));
   for (int placement = 0; placement < PLACEMENT_COUNT; placement++) {
     const struct ratios *ratios = &summary->ratios[placement];

@@ -130,28 +130,29 @@ static void warm_up(const struct contest *contest, size_t calls) {
     play_round(contest, 0, calls, unused);
 }
 
-struct timing timing_measure(struct trial *trial, bool with_mpi, size_t warmup_calls,
+struct timing timing_measure(struct trial *trial, bool with_rival, size_t warmup_calls,
                              size_t timed_calls) {
-  struct contest contest = {
-      .trial = trial, .libraries = with_mpi ? 2 : 1, .batched = trial->call.bytes < REWRITE_BYTES};
+  struct contest contest = {.trial = trial,
+                            .libraries = with_rival ? 2 : 1,
+                            .batched = trial->call.bytes < REWRITE_BYTES};
   choose_input(&contest);
   warm_up(&contest, warmup_calls);
 
   struct timing timing = {.calls_per_turn = calls_per_turn(&contest, timed_calls)};
   double eccl[MOST_ROUNDS];
-  double mpi[MOST_ROUNDS];
+  double rival[MOST_ROUNDS];
   double ratios[MOST_ROUNDS];
   double start = seconds_now();
   do {
     double seconds[LIBRARY_COUNT] = {0};
     play_round(&contest, timing.rounds, timing.calls_per_turn, seconds);
     eccl[timing.rounds] = seconds[LIBRARY_ECCL];
-    mpi[timing.rounds] = seconds[LIBRARY_MPI];
-    ratios[timing.rounds] = seconds[LIBRARY_MPI] / seconds[LIBRARY_ECCL];
+    rival[timing.rounds] = seconds[LIBRARY_RIVAL];
+    ratios[timing.rounds] = seconds[LIBRARY_RIVAL] / seconds[LIBRARY_ECCL];
   } while (needs_round(&contest, ++timing.rounds, timed_calls, start));
 
   timing.seconds[LIBRARY_ECCL] = median(eccl, timing.rounds);
-  timing.seconds[LIBRARY_MPI] = median(mpi, timing.rounds);
+  timing.seconds[LIBRARY_RIVAL] = median(rival, timing.rounds);
   timing.ratio = median(ratios, timing.rounds);
   return timing;
 }

@@ -18,7 +18,7 @@ struct timing {
 };
 
 /* Either number of calls may be TIMING_AUTOMATIC. All ranks get the same answer. */
-struct timing timing_measure(struct trial *trial, bool with_mpi, size_t warmup_calls,
+struct timing timing_measure(struct trial *trial, bool with_rival, size_t warmup_calls,
                              size_t timed_calls);
 
 /* A communicator in a race, which is the same contest among several of ECCL alone. */

@@ -144,7 +144,7 @@ void trial_call(struct trial *trial, enum library library, size_t calls) {
     /* MPI ends the job itself when a call fails. */
     if (trial->device)
       device_call(trial, library);
-    else if (library == LIBRARY_MPI)
+    else if (library == LIBRARY_RIVAL)
       trial->collective->mpi(call);
     else
       job_require(trial->collective->eccl(call));
@@ -155,7 +155,7 @@ void trial_call(struct trial *trial, enum library library, size_t calls) {
 
 /* In place, MPI leaves a reduced block at the start of the input. */
 const char *trial_result(const struct trial *trial, enum library library) {
-  bool is_mpi = library == LIBRARY_MPI && !trial->is_plain;
+  bool is_mpi = library == LIBRARY_RIVAL && !trial->is_plain;
   return is_mpi && trial->call.in_place && trial->reduction ? trial->call.send : trial->call.recv;
 }
 

@@ -47,9 +47,9 @@ ecclResult_t buffer_measure(const struct buffer *buffer, size_t element_size, st
   return ecclSuccess;
 }
 
-void *buffer_address(const struct buffer *buffer) {
+void *buffer_address(const void *data) {
   static char nothing;
-  return buffer->data ? (void *)buffer->data : &nothing;
+  return data ? (void *)data : &nothing;
 }
 
 /* ---- Overlaps ---- */
@@ -114,8 +114,8 @@ ecclResult_t buffers_attach(const struct buffer *input, const struct buffer *out
   struct range target = {.start = output->data};
   TRY(buffer_measure(input, call->element_size, &call->input_blocks, &source.bytes, error));
   TRY(buffer_measure(output, call->element_size, &call->output_blocks, &target.bytes, error));
-  call->input = buffer_address(input);
-  call->output = buffer_address(output);
+  call->input = buffer_address(input->data);
+  call->output = buffer_address(output->data);
   if (output->is_uneven)
     TRY(check_output_blocks(call, error));
   bool is_identical = source.start == target.start && source.bytes == target.bytes &&

@@ -21,7 +21,7 @@ ecclResult_t buffer_measure(const struct buffer *buffer, size_t element_size, st
                             size_t *extent, struct error *error);
 
 /* Something to point at in place of a buffer that is NULL, as it is empty or unused. */
-void *buffer_address(const struct buffer *buffer);
+void *buffer_address(const void *data);
 
 /* Sets the call's buffers and blocks. They must be apart, or in place. */
 ecclResult_t buffers_attach(const struct buffer *input, const struct buffer *output,

@@ -90,7 +90,7 @@ static ecclResult_t lay_out(struct ecclComm *comm, double crowding, struct error
   const struct mailbox *mailbox = &context->family->mailbox;
   uint64_t *hosts = malloc((size_t)context->size * sizeof *hosts);
   for (int rank = 0; hosts && rank < context->size; rank++)
-    hosts[rank] = mailbox_island_of(mailbox, context_family_rank(context, rank));
+    hosts[rank] = mailbox_host_of(mailbox, context_family_rank(context, rank));
   bool made = hosts && layout_init(&comm->selector.layout, context->size, hosts, crowding);
   free(hosts);
   return made ? ecclSuccess : error_no_memory(error);

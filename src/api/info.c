@@ -1,4 +1,4 @@
-/* What the library finds on this host. */
+/* What the library is, and what it finds on this host. */
 #include "api/report.h"
 #include "collectives/algorithm.h"
 #include "collectives/preferences.h"
@@ -94,4 +94,10 @@ ecclResult_t ecclGetInfo(ecclInfoTopic_t topic, ecclInfoVisitor_t visit, void *a
   struct listing listing = {.visit = visit, .argument = arg};
   struct error error;
   return list(topic, &listing, &error) ? report_rejection(__func__, NULL, &error) : ecclSuccess;
+}
+
+ecclResult_t ecclGetVersion(int *version) {
+  REQUIRE(NULL, version);
+  *version = ECCL_VERSION_CODE;
+  return ecclSuccess;
 }

@@ -11,7 +11,7 @@ static ecclResult_t check(struct mail *mail, ecclComm_t comm, struct error *erro
   struct blocks blocks;
   size_t bytes = 0;
   TRY(buffer_measure(&buffer, element_size, &blocks, &bytes, error));
-  mail->buffer = buffer_address(&buffer);
+  mail->buffer = buffer_address(mail->buffer);
 
   bool takes_any = !mail->sends && !mail->exact;
   if (mail->tag < 0 && !(takes_any && mail->tag == ECCL_ANY_TAG))

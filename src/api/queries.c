@@ -50,7 +50,7 @@ ecclResult_t ecclCommGetFailedRanks(ecclComm_t comm, int *ranks, int capacity, i
 ecclResult_t ecclCommHostCount(ecclComm_t comm, int *count) {
   REQUIRE(NULL, comm);
   REQUIRE(comm, count);
-  *count = tuning_hosts(&comm->selector.layout);
+  *count = layout_hosts(&comm->selector.layout);
   return ecclSuccess;
 }
 

@@ -69,9 +69,3 @@ ecclResult_t ecclLog(ecclLogLevel_t level, const char *text) {
   LOG((enum log_level)level, "%s", text);
   return ecclSuccess;
 }
-
-ecclResult_t ecclGetVersion(int *version) {
-  REQUIRE(NULL, version);
-  *version = ECCL_VERSION_CODE;
-  return ecclSuccess;
-}

@@ -1,6 +1,6 @@
 #include "api/shortcut.h"
 
-#include "base/lock.h"
+#include "api/buffers.h"
 #include "engine/express.h"
 #include "engine/progress.h"
 
@@ -45,13 +45,12 @@ __attribute__((noinline)) static ecclResult_t finish(struct ecclComm *comm, cons
 
 ecclResult_t shortcut_take(struct ecclComm *comm, const struct shortcut_key *key, const void *send,
                            void *recv, struct error *error) {
-  static char nothing;
   const struct shortcut *shortcut = *place_of(comm, key);
   if (!is_for(shortcut, key) || !suits(shortcut, send, recv) || !express_is_open(comm->context) ||
       comm_check_usable(comm, error) || progress_check_may_block(error))
     return ecclInProgress;
-  const void *input = send ? send : &nothing;
-  void *output = recv ? recv : &nothing;
+  const void *input = buffer_address(send);
+  void *output = buffer_address(recv);
   struct position stop;
   if (express_follow(comm->context, shortcut->route, input, output, &stop))
     return ecclSuccess;

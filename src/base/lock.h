@@ -1,7 +1,9 @@
 /* The library lock guards every communicator, stream and link of the process. It is held for
- * bookkeeping only: bulk copies, arithmetic, waits and user code run outside it. Four bounded waits
- * keep it: the spin of a direct path, the goodbye to the last peers, the ending of a fabric read
- * that has failed, and the turn to extend a trace file. */
+ * bookkeeping only: bulk copies, arithmetic, waits and user code run outside it. Copies of up to a
+ * frame keep it if they are to or from a buffer that the bookkeeping owns: an early message, a
+ * link's queue, a slot of staged messages or a fused call. Four bounded waits keep it: the spin of
+ * a direct path, the goodbye to the last peers, the ending of a fabric read that has failed, and
+ * the turn to extend a trace file. */
 #ifndef ECCL_BASE_LOCK_H
 #define ECCL_BASE_LOCK_H
 

@@ -29,7 +29,7 @@ struct rendezvous {
 ecclResult_t rendezvous_check_id(const ecclUniqueId *id, struct error *error);
 ecclResult_t rendezvous_join(struct rendezvous *rendezvous, struct error *error);
 /* In place of joining: tells the other ranks why this one cannot, if they can be reached soon. Uses
- * only the id, the rank, the size and the idle function. */
+ * only the id, the rank, the size, the watch and the idle function. */
 void rendezvous_withdraw(const struct rendezvous *rendezvous, const struct error *reason);
 
 #endif

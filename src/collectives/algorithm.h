@@ -32,6 +32,11 @@ static inline int tracks_of(const struct layout *layout) {
   return largest > MOST ? MOST : (int)round_up(FEWEST, (size_t)largest);
 }
 
+/* How many ranks of the largest island carry a track. */
+static inline size_t carriers_of(const struct layout *layout) {
+  return size_min((size_t)layout->largest_island, (size_t)tracks_of(layout));
+}
+
 /* Each list ends with NULL. The first entry works for every call, on one rank too; the others may
  * assume two or more islands. */
 extern const struct algorithm *const *const algorithm_table[COLLECTIVES];

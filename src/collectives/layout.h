@@ -26,6 +26,10 @@ struct layout {
 bool layout_init(struct layout *layout, int size, const uint64_t *hosts, double crowding);
 void layout_free(struct layout *layout);
 
+static inline int layout_hosts(const struct layout *layout) {
+  return layout->networked ? layout->islands : 1;
+}
+
 /* Where each rank has a core and all share memory, a peer is seldom late, and sends need not run a
  * chunk ahead. A send can then follow the receive from its peer, and the transport may swap the
  * two. */

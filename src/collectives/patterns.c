@@ -47,3 +47,29 @@ struct load packed_load(const struct layout *layout, double bytes, double hops,
                        .blocks_moved = blocks_moved + layout->size,
                        .busy_ranks = layout->islands};
 }
+
+struct load root_with_each_load(const struct layout *layout, double bytes) {
+  double peers = layout->size - 1;
+  return (struct load){.hops = 1,
+                       .transfers = peers,
+                       .block_bytes = bytes,
+                       .blocks_moved = peers,
+                       .is_one_way = true,
+                       .busy_ranks = 2};
+}
+
+struct load each_with_each_load(const struct layout *layout, double bytes) {
+  double peers = layout->size - 1;
+  return (struct load){.hops = 1,
+                       .transfers = 2 * peers,
+                       .block_bytes = bytes,
+                       .blocks_moved = 2 * peers,
+                       .busy_ranks = layout->size,
+                       .peers_at_once = peers};
+}
+
+struct load packed_tree_load(const struct layout *layout, double bytes) {
+  struct load load = packed_load(layout, bytes, log2_up(layout->size), layout->size);
+  load.is_one_way = true;
+  return load;
+}

@@ -12,6 +12,9 @@ void send_blocks(struct plan *plan, const struct call *call, size_t index);
 /* Receives each peer's block of the output from it. */
 void receive_blocks(struct plan *plan, const struct call *call, size_t index);
 
+/* The loads of one block between the root and each peer, and of one each way between all ranks. */
+load_function root_with_each_load, each_with_each_load;
+
 /* Folds `input` into the partial result of the ranks before this one, and passes that on. Only the
  * last rank writes `result`. */
 void fold_along_ranks(struct plan *plan, const struct call *call, struct span input,
@@ -39,5 +42,7 @@ static inline struct span pack_part(struct plan *plan, enum scratch_area area, s
 /* The load of sending such a pack once in each of so many hops. */
 struct load packed_load(const struct layout *layout, double bytes, double hops,
                         double blocks_moved);
+/* That of packs which climb or descend a binomial tree. */
+load_function packed_tree_load;
 
 #endif

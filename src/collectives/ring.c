@@ -110,3 +110,11 @@ struct load ring_local_load(const struct layout *layout, double total_bytes, dou
                        .blocks_moved = 1.5 * stages * others,
                        .busy_ranks = layout->size};
 }
+
+struct load ring_blocks_load(const struct layout *layout, double bytes) {
+  return ring_load(layout, bytes * layout->size, 1);
+}
+
+struct load ring_blocks_local_load(const struct layout *layout, double bytes) {
+  return ring_local_load(layout, bytes * layout->size, 1);
+}

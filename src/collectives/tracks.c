@@ -19,7 +19,7 @@ bool tracks_plan_round(struct plan *plan, const struct call *call, size_t round,
 }
 
 double tracks_carriers(const struct layout *layout, double bytes) {
-  double most = (double)size_min((size_t)layout->largest_island, (size_t)tracks_of(layout));
+  double most = (double)carriers_of(layout);
   double chunks = bytes / (double)cost_chunk_bytes(layout);
   if (chunks < 1)
     return 1;

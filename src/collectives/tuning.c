@@ -213,7 +213,7 @@ uint64_t tuning_digest(const struct tuning *tuning) {
 int tuning_find(const struct tuning *tuning, const struct layout *layout,
                 enum collective collective, uint64_t bytes) {
   struct rule call = {
-      .fields = {collective, (uint64_t)layout->size, (uint64_t)tuning_hosts(layout), bytes}};
+      .fields = {collective, (uint64_t)layout->size, (uint64_t)layout_hosts(layout), bytes}};
   size_t low = 0;
   for (size_t high = tuning ? tuning->count : 0; low < high;) {
     size_t middle = (low + high) / 2;

@@ -17,9 +17,4 @@ uint64_t tuning_digest(const struct tuning *tuning);
 int tuning_find(const struct tuning *tuning, const struct layout *layout,
                 enum collective collective, uint64_t bytes);
 
-/* As a rule counts them. */
-static inline int tuning_hosts(const struct layout *layout) {
-  return layout->networked ? layout->islands : 1;
-}
-
 #endif

@@ -112,16 +112,12 @@ static inline int context_family_rank(const struct context *context, int rank) {
   return context->is_pair ? context->members[rank] : rank;
 }
 
-static inline int context_rank_in_family(const struct context *context) {
-  return context->family->parent.rank;
-}
-
 static inline enum lane context_lane(const struct context *context) {
   return context->is_pair ? LANE_PAIR : LANE_COLLECTIVE;
 }
 
 /* -1 if that rank of the family is no member. */
-static inline int context_own_rank(const struct context *context, int family_rank) {
+static inline int context_rank_of(const struct context *context, int family_rank) {
   if (!context->is_pair)
     return family_rank;
   if (family_rank == context->members[0])

@@ -118,7 +118,7 @@ static bool send_next(struct correspondent *with, struct channel *channel) {
 }
 
 void correspondent_refund(struct correspondent *with, struct channel *channel) {
-  if (with->owed < EAGER_BUDGET / 4)
+  if (!refund_is_due(with))
     return;
   struct parcel parcel = letter_parcel((struct letter){with->owed, .kind = LETTER_REFUND}, "", 0);
   if (send_control(channel, &parcel))
@@ -422,13 +422,13 @@ static int send_some(struct correspondent *with, struct channel *channel) {
 }
 
 bool correspondent_advance(struct correspondent *with) {
-  if (!should_read(with) && list_empty(&with->outgoing) && with->owed < EAGER_BUDGET / 4)
+  if (!should_read(with) && list_empty(&with->outgoing) && !refund_is_due(with))
     return false;
   struct channel *channel = mailbox_channel(&with->family->mailbox, with->rank, LANE_MESSAGE);
   if (!channel)
     return false;
   /* A rank that only sends would otherwise never see its refunds. */
-  int frames = with->budget < EAGER_BUDGET / 2 ? receive_some(with, channel) : 0;
+  int frames = budget_is_low(with) ? receive_some(with, channel) : 0;
   frames += send_some(with, channel);
   int received = receive_some(with, channel);
   if (received)

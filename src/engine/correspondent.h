@@ -75,6 +75,15 @@ struct correspondent {
   size_t owed;   /* to its budget */
 };
 
+/* The sender must then look for refunds. */
+static inline bool budget_is_low(const struct correspondent *with) {
+  return with->budget < EAGER_BUDGET / 2;
+}
+
+static inline bool refund_is_due(const struct correspondent *with) {
+  return with->owed >= EAGER_BUDGET / 4;
+}
+
 /* One turn. Returns whether anything moved. */
 bool correspondent_advance(struct correspondent *with);
 /* Goes on with a started receive that has its envelope. */

@@ -6,8 +6,7 @@
 
 static bool send_now(struct correspondent *to, struct channel *channel, const struct mail *mail) {
   size_t bytes = mail->count * type_size(mail->type);
-  /* With a low budget, the post office must look for refunds. */
-  if (bytes > EAGER_MAX_BYTES || to->budget < EAGER_BUDGET / 2)
+  if (bytes > EAGER_MAX_BYTES || budget_is_low(to))
     return false;
   struct letter letter = {mail->count, 0, mail->tag, LETTER_EAGER, mail->type};
   struct parcel parcel = letter_parcel(letter, mail->buffer, bytes);
@@ -41,7 +40,7 @@ static bool receive_now(struct context *context, struct correspondent *from,
   correspondent_refund(from, channel);
   if (mail->status)
     *mail->status = (ecclStatus_t){
-        .source = context_own_rank(context, from->rank), .tag = letter.tag, .count = letter.count};
+        .source = context_rank_of(context, from->rank), .tag = letter.tag, .count = letter.count};
   return true;
 }
 

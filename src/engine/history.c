@@ -68,7 +68,7 @@ void history_last_known(const struct context *context, int peer, char text[CALL_
   snprintf(text, CALL_TEXT_SIZE, "the making of the communicator");
   for (const struct signature *call; sequence && (call = executor_call_at(executor, sequence));
        sequence--) {
-    if (needed(call, context->rank, context_own_rank(context, peer))) {
+    if (needed(call, context->rank, context_rank_of(context, peer))) {
       collective_text(call, text);
       return;
     }

@@ -61,7 +61,7 @@ const char *post_text(const struct mail *mail, char *text, size_t capacity) {
 
 static bool is_for(const struct request *receive, int source, const struct letter *letter) {
   const struct mail *mail = &receive->message.mail;
-  bool from_source = mail->peer == ECCL_ANY_SOURCE ? context_own_rank(receive->context, source) >= 0
+  bool from_source = mail->peer == ECCL_ANY_SOURCE ? context_rank_of(receive->context, source) >= 0
                                                    : mail->peer == source;
   return from_source && letter_has_tag_of(letter, mail) && !receive->context->error.result;
 }
@@ -172,7 +172,7 @@ void post_finish(struct request *request, bool failed) {
   struct message *message = &request->message;
   if (message->mail.status && !failed)
     *message->mail.status =
-        (ecclStatus_t){.source = context_own_rank(request->context, message->with->rank),
+        (ecclStatus_t){.source = context_rank_of(request->context, message->with->rank),
                        .tag = message->mail.tag,
                        .count = message->mail.count};
   if (request->staging)

@@ -2,7 +2,6 @@
 
 #include "base/system.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>

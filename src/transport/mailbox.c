@@ -36,7 +36,7 @@ const struct transport *mailbox_transport(const struct mailbox *mailbox, int pee
   return transport_between(&mailbox->choice, &mailbox->card, &mailbox->cards[peer]);
 }
 
-uint64_t mailbox_island_of(const struct mailbox *mailbox, int rank) {
+uint64_t mailbox_host_of(const struct mailbox *mailbox, int rank) {
   const struct card *card = &mailbox->cards[rank];
   const struct transport *local = transport_between(&mailbox->choice, card, card);
   return local && !local->is_network ? card->host.memory : card->mailbox;

@@ -47,7 +47,7 @@ void mailbox_close(struct mailbox *mailbox);
 
 const struct transport *mailbox_transport(const struct mailbox *mailbox, int peer);
 /* Equal for ranks that share memory. */
-uint64_t mailbox_island_of(const struct mailbox *mailbox, int rank);
+uint64_t mailbox_host_of(const struct mailbox *mailbox, int rank);
 /* Ranks for each core, on the machine of that rank. */
 double mailbox_crowding(const struct mailbox *mailbox, int rank);
 

@@ -7,8 +7,7 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   const struct layout *layout = call->layout;
   /* A further lane is not worth its frames until they are a quarter full. */
   size_t worthwhile = 1 + 4 * call->input_blocks.total / call->chunk / (size_t)layout->islands;
-  size_t carriers = size_min((size_t)layout->largest_island, (size_t)tracks_of(layout));
-  int lanes = (int)size_min(worthwhile, carriers);
+  int lanes = (int)size_min(worthwhile, carriers_of(layout));
   struct call divided = divided_into(call, layout->islands * lanes);
   return ring_plan_round(plan, &(struct ring){&divided, lanes, .reduces = true, .spreads = true},
                          round);

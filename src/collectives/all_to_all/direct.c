@@ -29,19 +29,9 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   return more;
 }
 
-static struct load load(const struct layout *layout, double bytes) {
-  double peers = layout->size - 1;
-  return (struct load){.hops = 1,
-                       .transfers = 2 * peers,
-                       .block_bytes = bytes,
-                       .blocks_moved = 2 * peers,
-                       .busy_ranks = layout->size,
-                       .peers_at_once = peers};
-}
-
 const struct algorithm all_to_all_direct = {.name = "direct",
                                             .plan = plan_round,
-                                            .load = load,
+                                            .load = each_with_each_load,
                                             .chunks_in_flight_per_peer = 2,
                                             .overwrites_sent_input = true,
                                             .never_forwards = true};

@@ -19,11 +19,8 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   return has_chunk_after(call, round);
 }
 
-static struct load load(const struct layout *layout, double bytes) {
-  struct load load = packed_load(layout, bytes, log2_up(layout->size), layout->size);
-  load.is_one_way = true;
-  return load;
-}
-
-const struct algorithm gather_tree = {
-    .name = "tree", .plan = plan_round, .load = load, .chunks_in_flight = 2, .packs = true};
+const struct algorithm gather_tree = {.name = "tree",
+                                      .plan = plan_round,
+                                      .load = packed_tree_load,
+                                      .chunks_in_flight = 2,
+                                      .packs = true};

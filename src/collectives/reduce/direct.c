@@ -10,18 +10,8 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   return has_chunk_after(call, round);
 }
 
-static struct load load(const struct layout *layout, double bytes) {
-  double peers = layout->size - 1;
-  return (struct load){.hops = 1,
-                       .transfers = peers,
-                       .block_bytes = bytes,
-                       .blocks_moved = peers,
-                       .is_one_way = true,
-                       .busy_ranks = 2};
-}
-
 const struct algorithm reduce_direct = {.name = "direct",
                                         .plan = plan_round,
-                                        .load = load,
+                                        .load = root_with_each_load,
                                         .chunks_in_flight = 2,
                                         .never_forwards = true};

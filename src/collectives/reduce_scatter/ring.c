@@ -7,18 +7,10 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
                          round);
 }
 
-static struct load load(const struct layout *layout, double bytes) {
-  return ring_load(layout, bytes * layout->size, 1);
-}
-
-static struct load local_load(const struct layout *layout, double bytes) {
-  return ring_local_load(layout, bytes * layout->size, 1);
-}
-
 const struct algorithm reduce_scatter_ring = {.name = "ring",
                                               .plan = plan_round,
-                                              .load = load,
-                                              .local_load = local_load,
+                                              .load = ring_blocks_load,
+                                              .local_load = ring_blocks_local_load,
                                               .chunks_in_flight_per_track = 3,
                                               .sends_partials = true,
                                               .reorders = true};

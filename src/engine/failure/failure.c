@@ -30,7 +30,7 @@ static void fail(struct context *context, const struct error *error, ecclResult_
                  enum log_level level) {
   if (!record(context, error, peers_result))
     return;
-  LOG(level, "rank %d: %s", context_rank_in_family(context), context->error.text);
+  LOG(level, "rank %d: %s", context->family->parent.rank, context->error.text);
   if (log_enabled(level))
     history_log(context, level);
   struct notice notice = notice_of(context, NOTICE_FAILED);
@@ -75,7 +75,7 @@ static void end_everywhere(struct family *family, const struct error *error, enu
 
 static struct error deed_of(const struct context *context, const char *deed) {
   struct error error;
-  error_describe(&error, ecclInvalidUsage, "rank %d %s", context_rank_in_family(context), deed);
+  error_describe(&error, ecclInvalidUsage, "rank %d %s", context->family->parent.rank, deed);
   return error;
 }
 

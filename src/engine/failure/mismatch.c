@@ -8,7 +8,7 @@
 static void raise_mismatch(struct context *context, const struct signature *own, int peer,
                            const struct signature *other) {
   struct error error;
-  signature_describe_mismatch(&error, context_rank_in_family(context), own, peer, other);
+  signature_describe_mismatch(&error, context->family->parent.rank, own, peer, other);
   failure_raise(context, &error);
 }
 
@@ -28,8 +28,7 @@ static void raise_stray(struct context *context, int peer, const struct signatur
   char text[SIGNATURE_TEXT_SIZE];
   error_describe(&error, ecclInvalidUsage,
                  "collective %u: rank %d called %s, and rank %d a call that did not take its data",
-                 found->sequence, peer, signature_text(found, text),
-                 context_rank_in_family(context));
+                 found->sequence, peer, signature_text(found, text), context->family->parent.rank);
   failure_raise(context, &error);
 }
 
@@ -53,9 +52,8 @@ void failure_foreign_frame(struct context *context, const struct signature *expe
     error_describe(&error, ecclInvalidUsage,
                    "collective %u: rank %d called %s, but rank %d made another call there and has "
                    "gone on to collective %u, %s",
-                   expected->sequence, context_rank_in_family(context),
-                   signature_text(expected, text), peer, found->sequence,
-                   signature_text(found, found_text));
+                   expected->sequence, context->family->parent.rank, signature_text(expected, text),
+                   peer, found->sequence, signature_text(found, found_text));
     failure_raise(context, &error);
   }
 }

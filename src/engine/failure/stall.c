@@ -3,7 +3,6 @@
  * lead that it has from its own peer. Better leads follow as they come. */
 #include "engine/failure/notice.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #define PROBE_AFTER (200 * MILLISECOND)

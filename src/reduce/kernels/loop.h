@@ -1,4 +1,5 @@
-/* The one loop that every kernel is a specialisation of. */
+/* The loop that the kernels specialise. Only sums of 16-bit floats have their own for whole blocks.
+ */
 #ifndef ECCL_REDUCE_KERNELS_LOOP_H
 #define ECCL_REDUCE_KERNELS_LOOP_H
 

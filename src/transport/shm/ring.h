@@ -113,6 +113,10 @@ static inline void ring_request_wake(atomic_bool *sleeps) {
   atomic_store(sleeps, true);
 }
 
+static inline bool ring_has_wake_request(atomic_bool *sleeps) {
+  return atomic_load(sleeps);
+}
+
 /* There is no matching fence here, as it would stall every frame for a transfer between cores. So a
  * request made in the same instant can be missed; sleepers wake by the clock too. */
 static inline bool ring_take_wake_request(atomic_bool *sleeps) {

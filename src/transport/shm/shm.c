@@ -115,7 +115,7 @@ static bool wait_for(struct outbox_reader *reader, struct parcel *parcel) {
   parcel->waits_for = reader->rank;
   if (!transport_wants_wake)
     return false;
-  bool is_new = !atomic_load(&reader->ring->writer_sleeps);
+  bool is_new = !ring_has_wake_request(&reader->ring->writer_sleeps);
   if (is_new)
     ring_request_wake(&reader->ring->writer_sleeps);
   /* A peer that is busy with something else reads its messages only when asked. The flag alone may
