@@ -12,9 +12,7 @@
 #endif
 
 /* A result of this size and its source are beyond one core's share of any last-level cache. */
-#define BYPASS_MIN_BYTES (4 * MIB)
-/* A reduction may write into a peer's output too, where the cache pays for longer. */
-#define BYPASS_MIN_REDUCED_BYTES (6 * MIB)
+#define BYPASS_MIN_BYTES (6 * MIB)
 /* The size of such a store, and its alignment. */
 #define BYPASS_UNIT 16
 

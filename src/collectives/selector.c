@@ -75,11 +75,11 @@ __attribute__((noinline)) static void choose(const struct selector *selector,
 
 /* Output that replaces input has just been read, and so is in the cache already. */
 static bool should_bypass_cache(const struct call *call, const struct algorithm *algorithm) {
-  bool reduces = collective_traits[collective_of(call)].reduces;
-  size_t least_bytes = reduces ? BYPASS_MIN_REDUCED_BYTES : BYPASS_MIN_BYTES;
-  if (call->output_blocks.total * call->element_size < least_bytes || !algorithm->never_forwards)
+  if (call->output_blocks.total * call->element_size < BYPASS_MIN_BYTES ||
+      !algorithm->never_forwards)
     return false;
-  return !call->in_place || !(reduces || algorithm->overwrites_sent_input);
+  return !call->in_place ||
+         !(collective_traits[collective_of(call)].reduces || algorithm->overwrites_sent_input);
 }
 
 const struct choice *selector_choose(struct selector *selector, struct call *call) {

@@ -92,7 +92,7 @@ static void outputs_that_bypass_the_cache(void) {
     struct call call = {kinds[i / 2], i % 2 ? ecclComplex128 : ecclInt32, ecclSum,
                         .zero_copy = i % 2, .seed = i};
     call.count =
-        BYPASS_MIN_REDUCED_BYTES / element_size(call.type) / kind_blocks(call.kind, rank_count) + 7;
+        BYPASS_MIN_BYTES / element_size(call.type) / kind_blocks(call.kind, rank_count) + 7;
     call_run(call, comm);
   }
   leave(comm);

@@ -127,9 +127,10 @@ static bool wait_for(struct outbox_reader *reader, struct parcel *parcel) {
   return false;
 }
 
-/* A bulk copy is faster between addresses that lie alike in their cache lines. */
+/* From about this length memcpy uses an instruction that is faster, on some processors many times,
+ * between addresses that lie alike in their cache lines. */
 static size_t skew_of(const struct parcel *parcel) {
-  return library_is_bulk(parcel->frame.bytes) ? (uintptr_t)parcel->payload % CACHE_LINE : 0;
+  return parcel->frame.bytes > 2 * KIB ? (uintptr_t)parcel->payload % CACHE_LINE : 0;
 }
 
 /* A payload that is written already lies in the last. For any other, one that held as many bytes is
