@@ -263,6 +263,9 @@ static bool shm_peek(struct channel *channel, struct frame *frame) {
   shm->payload = cell->payload;
   shm->location.place = PLACE_POOL;
   shm->loans.answer_to = NULL;
+  /* A long frame is often followed by another, whose cell can travel meanwhile. */
+  if (library_is_bulk(frame->bytes))
+    __builtin_prefetch(ring_cell(shm->incoming, shm->released + 1));
   return frame->bytes <= CELL_INLINE_BYTES || locate(shm, cell, frame->bytes);
 }
 
