@@ -18,7 +18,8 @@ static bool send_control(struct channel *channel, struct parcel *parcel) {
   return channel_send(channel, parcel) || parcel->mark;
 }
 
-/* The first and last chunks overlap with nothing, which shows where a frame costs little. */
+/* A message's first and last chunks overlap with nothing, so they are short where frames are cheap.
+ */
 static size_t chunk_bytes_of(const struct message *message, const struct transport *transport) {
   if (transport->is_network)
     return MESSAGE_CHUNK_BYTES;
