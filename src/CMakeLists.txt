@@ -1,8 +1,8 @@
 find_package(Threads REQUIRED)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS
-     api/*.c base/*.c bootstrap/*.c collectives/*.c engine/*.c memory/*.c transport/*.c)
-list(FILTER sources EXCLUDE REGEX "/transport/ofi/")
+# The folders that are left out here choose their own files, by platform or by what is installed.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
+list(FILTER sources EXCLUDE REGEX "^(device|reduce|transport/ofi)/")
 add_library(eccl_objects OBJECT ${sources})
 add_subdirectory(bootstrap)
 add_subdirectory(device)

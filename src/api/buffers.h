@@ -2,7 +2,7 @@
 #ifndef ECCL_API_BUFFERS_H
 #define ECCL_API_BUFFERS_H
 
-#include "engine/call.h"
+#include "core/call.h"
 
 /* One side of a call, as the caller gave it. */
 struct buffer {

@@ -1,13 +1,13 @@
 /* The twelve collectives: each describes its buffers, and one function checks and issues them all.
  */
 #include "api/buffers.h"
-#include "api/created_op.h"
-#include "api/fusion.h"
-#include "api/group.h"
 #include "api/report.h"
-#include "api/shortcut.h"
 #include "base/lock.h"
-#include "bootstrap/card.h"
+#include "comm/user_op.h"
+#include "net/peer_info.h"
+#include "schedule/plan_cache.h"
+#include "stream/fusion.h"
+#include "stream/group.h"
 
 _Static_assert(MAX_RANKS <= REDUCE_MAX_RANKS, "integer averages are exact in the largest job");
 

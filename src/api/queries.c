@@ -1,7 +1,7 @@
 /* What a communicator tells of itself. */
-#include "api/comm.h"
 #include "api/report.h"
 #include "base/lock.h"
+#include "comm/comm.h"
 
 ecclResult_t ecclCommCount(ecclComm_t comm, int *count) {
   REQUIRE(NULL, comm);

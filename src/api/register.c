@@ -1,7 +1,7 @@
 /* Buffers that stay registered with the network hardware. */
-#include "api/comm.h"
 #include "api/report.h"
 #include "base/lock.h"
+#include "comm/comm.h"
 #include "transport/registration.h"
 
 static ecclResult_t add(ecclComm_t comm, void *ptr, size_t bytes, void **handle,

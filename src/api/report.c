@@ -1,7 +1,7 @@
 #include "api/report.h"
 
-#include "api/comm.h"
 #include "base/lock.h"
+#include "comm/comm.h"
 
 static _Thread_local struct error last_of_thread;
 

@@ -2,9 +2,9 @@
 #ifndef ECCL_BOOTSTRAP_GATHERING_H
 #define ECCL_BOOTSTRAP_GATHERING_H
 
-#include "bootstrap/lobby.h"
 #include "bootstrap/roster.h"
 #include "bootstrap/tie.h"
+#include "net/listener.h"
 
 enum gathering_phase {
   GATHERING_VACANT,

@@ -1,8 +1,8 @@
 #include "bootstrap/id.h"
 
 #include "base/numbers.h"
-#include "base/socket_owner.h"
 #include "bootstrap/launcher.h"
+#include "net/socket_owner.h"
 
 #include <inttypes.h>
 #include <netdb.h>

@@ -2,7 +2,7 @@
 #ifndef ECCL_BOOTSTRAP_ID_H
 #define ECCL_BOOTSTRAP_ID_H
 
-#include "bootstrap/greeting.h"
+#include "net/hello.h"
 
 /* The same layout in every version, so that a rank of another release can still tell the root. */
 struct unique_id {

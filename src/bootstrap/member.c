@@ -1,8 +1,8 @@
 #include "bootstrap/member.h"
 
 #include "base/numbers.h"
-#include "base/socket_owner.h"
 #include "bootstrap/rank_lock.h"
+#include "net/socket_owner.h"
 
 #include <errno.h>
 #include <stdio.h>

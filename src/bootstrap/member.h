@@ -2,11 +2,11 @@
 #ifndef ECCL_BOOTSTRAP_MEMBER_H
 #define ECCL_BOOTSTRAP_MEMBER_H
 
-#include "bootstrap/dialer.h"
 #include "bootstrap/id.h"
-#include "bootstrap/lobby.h"
 #include "bootstrap/rendezvous.h"
 #include "bootstrap/tie.h"
+#include "net/connector.h"
+#include "net/listener.h"
 
 struct member {
   const struct rendezvous *rendezvous;

@@ -3,8 +3,8 @@
 #ifndef ECCL_BOOTSTRAP_PMIX_CLIENT_H
 #define ECCL_BOOTSTRAP_PMIX_CLIENT_H
 
+#include "base/deadline.h"
 #include "bootstrap/id.h"
-#include "bootstrap/patience.h"
 
 /* Connects on the first call, and stays connected until the process exits. */
 ecclResult_t pmix_open(int *rank, int *size, struct error *error);

@@ -9,7 +9,7 @@
 #ifndef ECCL_BOOTSTRAP_PROTOCOL_H
 #define ECCL_BOOTSTRAP_PROTOCOL_H
 
-#include "bootstrap/greeting.h"
+#include "net/hello.h"
 
 #define FAN_OUT 32
 

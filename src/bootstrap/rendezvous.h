@@ -3,7 +3,7 @@
 #define ECCL_BOOTSTRAP_RENDEZVOUS_H
 
 #include "base/wait.h"
-#include "bootstrap/card.h"
+#include "net/peer_info.h"
 
 /* Fails if it knows of a rank that will never come. It is asked many times a second until all
  * have come; from then on the root alone decides, so that all ranks get the same outcome. */

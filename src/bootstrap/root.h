@@ -2,8 +2,8 @@
 #ifndef ECCL_BOOTSTRAP_ROOT_H
 #define ECCL_BOOTSTRAP_ROOT_H
 
+#include "base/deadline.h"
 #include "bootstrap/id.h"
-#include "bootstrap/patience.h"
 
 struct root;
 

@@ -4,7 +4,7 @@
 #define ECCL_BOOTSTRAP_TIE_H
 
 #include "bootstrap/protocol.h"
-#include "bootstrap/reactor.h"
+#include "net/reactor.h"
 
 struct tie;
 

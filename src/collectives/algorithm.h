@@ -1,9 +1,9 @@
-/* An algorithm is a planner and an account of what it costs. See engine/plan.h for the steps. */
+/* An algorithm is a planner and an account of what it costs. See schedule/plan.h for the steps. */
 #ifndef ECCL_COLLECTIVES_ALGORITHM_H
 #define ECCL_COLLECTIVES_ALGORITHM_H
 
 #include "collectives/cost.h"
-#include "engine/plan.h"
+#include "schedule/plan.h"
 
 /* `bytes` are those of the call's count: the whole buffer, or one rank's block of it. */
 typedef struct load load_function(const struct layout *layout, double bytes);

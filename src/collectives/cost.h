@@ -2,7 +2,7 @@
 #ifndef ECCL_COLLECTIVES_COST_H
 #define ECCL_COLLECTIVES_COST_H
 
-#include "collectives/layout.h"
+#include "collectives/topology.h"
 
 struct load {
   double hops; /* transfers that must follow one another */

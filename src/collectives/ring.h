@@ -7,7 +7,7 @@
 #ifndef ECCL_COLLECTIVES_RING_H
 #define ECCL_COLLECTIVES_RING_H
 
-#include "collectives/islands.h"
+#include "collectives/subgroups.h"
 
 struct ring {
   const struct call *call;

@@ -1,6 +1,6 @@
 #include "collectives/selector.h"
 
-#include "base/bypass.h"
+#include "base/nontemporal.h"
 
 /* No rank knows the counts of all pairs in an uneven all-to-all, so all assume this. */
 #define ASSUMED_BLOCK_BYTES (16 * KIB)

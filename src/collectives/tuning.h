@@ -3,7 +3,7 @@
 #ifndef ECCL_COLLECTIVES_TUNING_H
 #define ECCL_COLLECTIVES_TUNING_H
 
-#include "collectives/layout.h"
+#include "collectives/topology.h"
 
 struct tuning;
 

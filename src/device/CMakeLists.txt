@@ -1,4 +1,4 @@
-target_sources(eccl_objects PRIVATE crew.c queue.c registry.c runtime.c)
+target_sources(eccl_objects PRIVATE queue.c registry.c runtime.c worker_pool.c)
 
 # Only the headers are needed: a runtime is loaded when its adaptor is first used.
 option(ECCL_WITH_CUDA "Build the cuda adaptor if cuda.h is found" ON)

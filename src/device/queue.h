@@ -4,7 +4,7 @@
 #define ECCL_DEVICE_QUEUE_H
 
 #include "base/numbers.h"
-#include "device/crew.h"
+#include "device/worker_pool.h"
 
 #include <eccl_device.h>
 

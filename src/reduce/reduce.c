@@ -1,7 +1,7 @@
 /* Hands each fold to the best kernel that this processor can run. */
 #include "reduce/reduce.h"
 
-#include "base/bypass.h"
+#include "base/nontemporal.h"
 #include "reduce/float_mode.h"
 #include "reduce/isa.h"
 

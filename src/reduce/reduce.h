@@ -30,7 +30,7 @@ struct fold {
   bool partial; /* leave the result wide and undivided, for a later fold to finish */
   int ranks;    /* what an average is divided by */
   void *echo;   /* a second place for the result, which may be a source too; or NULL */
-  /* See base/bypass.h, whose alignment these need. The echo may only if the result does. */
+  /* See base/nontemporal.h, whose alignment these need. The echo may only if the result does. */
   bool result_bypasses, echo_bypasses;
 };
 
@@ -46,7 +46,7 @@ void reduce_scale(ecclDataType_t type, void *wide_result, const void *source, co
 
 /* Copies `place` to `to` and `from` to `place`, in one pass: while the lines of `place` are on
  * their way from another core, the second copy costs almost nothing. No two of them may overlap.
- * With `bypasses`, `to` is written as in base/bypass.h. */
+ * With `bypasses`, `to` is written as in base/nontemporal.h. */
 void reduce_swap(void *to, void *place, const void *from, size_t bytes, bool bypasses);
 
 /* The kernels in use: "avx512", "avx2", "portable" or "neon". */

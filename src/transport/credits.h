@@ -3,7 +3,7 @@
 #ifndef ECCL_TRANSPORT_CREDITS_H
 #define ECCL_TRANSPORT_CREDITS_H
 
-#include "transport/mailbox.h"
+#include "transport/peer_table.h"
 
 #define CREDIT_BATCH (512 * KIB)
 

@@ -1,7 +1,7 @@
 #include "transport/liveness.h"
 
 #include "base/clock.h"
-#include "transport/link/node.h"
+#include "net/process.h"
 
 static void set_absence(struct peer *peer, enum absence absence) {
   peer->absence = absence;

@@ -4,7 +4,7 @@
 #ifndef ECCL_TRANSPORT_LIVENESS_H
 #define ECCL_TRANSPORT_LIVENESS_H
 
-#include "transport/mailbox.h"
+#include "transport/peer_table.h"
 
 void liveness_link_opened(struct mailbox *mailbox, int peer);
 void liveness_link_closed(struct mailbox *mailbox, int peer, const struct link *link,

@@ -3,7 +3,7 @@
 #ifndef ECCL_TRANSPORT_REGISTRATION_H
 #define ECCL_TRANSPORT_REGISTRATION_H
 
-#include "transport/mailbox.h"
+#include "transport/peer_table.h"
 
 ecclResult_t registration_add(struct mailbox *mailbox, void *address, size_t bytes, void **handle,
                               struct error *error);

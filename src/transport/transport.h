@@ -11,7 +11,7 @@
 #define ECCL_TRANSPORT_TRANSPORT_H
 
 #include "base/numbers.h"
-#include "bootstrap/card.h"
+#include "net/peer_info.h"
 
 #define FRAME_MAX_BYTES (128 * KIB)
 /* What a frame costs of a window beyond its payload. */
@@ -112,7 +112,7 @@ struct transport {
   bool (*copy_out)(struct channel *channel, void *to);
   /* A copy_out that puts the payload of `next` in the place of this one, in the same pass. `next`
    * must then be sent straight after the release, or else have its `is_written` cleared. False if
-   * it has done nothing; NULL if it never can. See base/bypass.h for `bypasses_cache`. */
+   * it has done nothing; NULL if it never can. See base/nontemporal.h for `bypasses_cache`. */
   bool (*swap)(struct channel *channel, void *to, struct parcel *next, bool bypasses_cache);
   /* False if the payload was a loan that has been recalled, so that what was read is worthless. The
    * channel then shows no more frames. Releasing a frame that is not whole ends its copy_out. */

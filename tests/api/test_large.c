@@ -1,5 +1,5 @@
 /* Messages beyond every buffer, and counts beyond 31 and 32 bits. */
-#include "base/bypass.h"
+#include "base/nontemporal.h"
 #include "support/call.h"
 #include "support/harness.h"
 #include "support/random.h"

@@ -1,9 +1,9 @@
 #include "cluster/inside.h"
 
-#include "bootstrap/dialer.h"
 #include "bootstrap/id.h"
-#include "bootstrap/lobby.h"
 #include "bootstrap/rendezvous.h"
+#include "net/connector.h"
+#include "net/listener.h"
 #include "support/check.h"
 
 #include <errno.h>

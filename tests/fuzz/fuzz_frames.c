@@ -1,13 +1,13 @@
 /* The input is what a peer that knows the token sends to a rank in the middle of its calls: packets
  * on a link, messages on a fabric, and the contents of its shared memory. The link is a socket
  * pair, and the peer has no address. */
-#include "api/comm.h"
 #include "base/lock.h"
-#include "engine/failure/notice.h"
+#include "comm/comm.h"
+#include "fault/control.h"
 #include "fuzz/input.h"
 #include "fuzz/wireless.h"
 #include "memory/mapping.h"
-#include "transport/link/node.h"
+#include "net/process.h"
 #include "transport/ofi/channel.h"
 
 #include <sys/socket.h>

@@ -1,8 +1,8 @@
 /* The input is a unique id, and a value of ECCL_COMM_ID. Neither is resolved or dialed. */
-#include "bootstrap/dialer.h"
 #include "bootstrap/id.h"
 #include "bootstrap/rendezvous.h"
 #include "fuzz/input.h"
+#include "net/connector.h"
 
 static void read_id(struct input input) {
   ecclUniqueId id;

@@ -3,7 +3,7 @@
 #ifndef ECCL_TESTS_WIRELESS_H
 #define ECCL_TESTS_WIRELESS_H
 
-#include "transport/link/link.h"
+#include "net/connection.h"
 
 /* Once, while the fabric is open. */
 void wireless_install(void);

@@ -7,8 +7,8 @@
 #ifndef ECCL_TESTS_SIMULATION_H
 #define ECCL_TESTS_SIMULATION_H
 
-#include "engine/plan.h"
 #include "plans/tape.h"
+#include "schedule/plan.h"
 
 #define FAULT_SIZE 200
 

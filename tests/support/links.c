@@ -1,9 +1,9 @@
 #include "support/links.h"
 
-#include "api/comm.h"
 #include "base/lock.h"
-#include "engine/failure/notice.h"
-#include "transport/link/node.h"
+#include "comm/comm.h"
+#include "fault/control.h"
+#include "net/process.h"
 
 uint64_t process_of(ecclComm_t comm, int rank) {
   return comm->context->family->mailbox.cards[rank].node;

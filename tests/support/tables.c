@@ -2,7 +2,7 @@
 
 #include "base/lock.h"
 #include "collectives/selector.h"
-#include "engine/post.h"
+#include "p2p/p2p.h"
 #include "transport/shm/ring.h"
 
 #include <stdlib.h>

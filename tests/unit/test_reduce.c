@@ -1,5 +1,5 @@
 /* The kernels of every instruction set against a scalar reference, bit for bit. */
-#include "base/bypass.h"
+#include "base/nontemporal.h"
 #include "reduce/float_mode.h"
 #include "reduce/isa.h"
 

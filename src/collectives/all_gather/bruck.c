@@ -1,6 +1,6 @@
 /* Each leader packs its island's blocks, and doubles its pack with those of the leader 1, 2, 4, ...
  * islands on. log h hops, with small chunks and two more copies: for small blocks on many ranks. */
-#include "collectives/islands.h"
+#include "collectives/subgroups.h"
 
 /* The rank of the pack's n-th chunk. A pack begins with its own island. */
 static int rank_at(const struct call *call, int n) {

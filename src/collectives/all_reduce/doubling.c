@@ -1,6 +1,6 @@
 /* Recursive doubling: the leaders of islands at distance 1, 2, 4, ... exchange partial results. log
  * h hops of the whole buffer: for small messages on many ranks. */
-#include "collectives/islands.h"
+#include "collectives/subgroups.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
   islands_all_reduce(plan, call, input_chunk(call, 0, round), output_chunk(call, 0, round));

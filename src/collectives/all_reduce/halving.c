@@ -1,7 +1,7 @@
 /* Recursive halving: islands at distance 1, 2, 4, ... each keep half of what they have left of a
  * chunk, and hand the results back in reverse. 2 log h hops, and about twice the buffer over each
  * link: for middling messages on many hosts. */
-#include "collectives/tracks.h"
+#include "collectives/rails.h"
 
 static struct span half_of(const struct call *call, struct span whole, bool upper) {
   size_t lower = whole.count / 2;

@@ -1,6 +1,6 @@
 /* Partial results flow from rank 0 to the last rank, which then spreads the result. n hops, but
  * pipelined, in rank order and with few peers: for deterministic calls on many ranks. */
-#include "collectives/islands.h"
+#include "collectives/subgroups.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
   size_t chunks = size_max(1, divide_up(call->input_blocks.total, call->chunk));

@@ -1,6 +1,6 @@
 /* The leaders of the islands pass on, at distance 1, 2, 4, ..., that all they have heard of have
  * arrived. log h hops: for many ranks. */
-#include "collectives/islands.h"
+#include "collectives/subgroups.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
   struct span nothing = output_chunk(call, 0, round);

@@ -1,6 +1,6 @@
 /* Chunks flow down a chain of islands. h - 1 hops, but each host sends the buffer once: for large
  * messages over a network. */
-#include "collectives/islands.h"
+#include "collectives/subgroups.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
   struct span chunk = output_chunk(call, 0, round);

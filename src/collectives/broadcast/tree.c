@@ -1,5 +1,5 @@
 /* The buffer descends a binomial tree of islands. log h hops: for small messages over a network. */
-#include "collectives/islands.h"
+#include "collectives/subgroups.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
   struct span chunk = output_chunk(call, 0, round);

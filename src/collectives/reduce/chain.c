@@ -1,7 +1,7 @@
 /* Partial results flow down a chain of islands that ends at the root's, a chunk on each track in
  * every round. h - 1 hops, but each host sends the buffer once: for large messages over a network.
  */
-#include "collectives/tracks.h"
+#include "collectives/rails.h"
 
 static void carry(struct plan *plan, const struct call *call, int track, size_t index) {
   int root = call->signature.root;

@@ -1,6 +1,6 @@
 /* Partial results climb a binomial tree of islands. log h hops of the whole buffer: for small
  * messages on many ranks. */
-#include "collectives/islands.h"
+#include "collectives/subgroups.h"
 
 static void lead(struct plan *plan, const struct call *call, size_t index) {
   int root = call->signature.root;

@@ -1,6 +1,6 @@
 /* A pack of every block is reduced on all ranks by recursive doubling, and each keeps its own part.
  * log h hops of the whole buffer: for small blocks on many ranks. */
-#include "collectives/islands.h"
+#include "collectives/subgroups.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
   struct span pack = plan_scratch(plan, SCRATCH_PACK, (struct span){0}, false);

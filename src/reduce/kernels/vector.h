@@ -2,7 +2,7 @@
 #ifndef ECCL_REDUCE_KERNELS_VECTOR_H
 #define ECCL_REDUCE_KERNELS_VECTOR_H
 
-#include "base/bypass.h"
+#include "base/nontemporal.h"
 
 #include <stdbool.h>
 #include <stdint.h>

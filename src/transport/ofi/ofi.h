@@ -5,7 +5,7 @@
 #ifndef ECCL_TRANSPORT_OFI_OFI_H
 #define ECCL_TRANSPORT_OFI_OFI_H
 
-#include "transport/link/link.h"
+#include "net/connection.h"
 
 /* Moves what can be moved. */
 void ofi_poll(void);

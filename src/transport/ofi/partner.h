@@ -6,7 +6,7 @@
 #ifndef ECCL_TRANSPORT_OFI_PARTNER_H
 #define ECCL_TRANSPORT_OFI_PARTNER_H
 
-#include "transport/link/link.h"
+#include "net/connection.h"
 #include "transport/ofi/region.h"
 
 /* The longest payload. Beyond it, a read saves more than its round trips cost. */

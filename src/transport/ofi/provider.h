@@ -2,7 +2,7 @@
 #ifndef ECCL_TRANSPORT_OFI_PROVIDER_H
 #define ECCL_TRANSPORT_OFI_PROVIDER_H
 
-#include "bootstrap/card.h"
+#include "net/peer_info.h"
 #include "transport/ofi/library.h"
 
 /* Asks the kernel, so that a machine without any never loads libfabric. */

@@ -4,7 +4,7 @@
 #define ECCL_TRANSPORT_SHM_LOANS_H
 
 #include "memory/heap.h"
-#include "transport/mailbox.h"
+#include "transport/peer_table.h"
 #include "transport/shm/ring.h"
 
 #define OPEN_QUESTIONS 4

@@ -1,0 +1,83 @@
+#include "comm/agreement/state.h"
+
+#include "fault/control.h"
+
+#include <stdlib.h>
+
+/* A rank in a shrink repeats its requests several times within this. */
+#define PRESENCE_TIME (600 * MILLISECOND)
+
+struct shrink_state *shrink_state_of(struct family *family) {
+  if (!family->shrinks)
+    family->shrinks = calloc(1, sizeof(struct shrink_state) +
+                                    (size_t)family->parent.size * sizeof(struct shrink_peer));
+  return family->shrinks;
+}
+
+void shrink_state_free(struct shrink_state *state) {
+  if (state)
+    free(state->decisions);
+  free(state);
+}
+
+void shrink_send(struct family *family, int peer, const struct shrink_message *message) {
+  struct notice notice = notice_of_kind(NOTICE_SHRINK, false);
+  struct shrink_message *sent = &notice.shrink;
+  /* Field by field, so that no padding from the stack travels. */
+  sent->key = message->key;
+  sent->ballot = message->ballot;
+  sent->call = family->shrinks->calls;
+  sent->peer_call = family->shrinks->peers[peer].call;
+  sent->kind = message->kind;
+  sent->is_binding = message->is_binding;
+  sent->is_forced = message->is_forced;
+  sent->has_promise = message->has_promise;
+  memcpy(sent->settings, message->settings, sizeof sent->settings);
+  if (message->reason.result)
+    error_describe(&sent->reason, message->reason.result, "%s", message->reason.text);
+  notice_send(family, peer, &notice);
+}
+
+struct shrink_message shrink_message_of(const struct shrink *shrink,
+                                        enum shrink_message_kind kind) {
+  struct shrink_message message = {.key = shrink->key,
+                                   .ballot = shrink->ballot,
+                                   .kind = kind,
+                                   .is_binding = shrink->is_binding,
+                                   .is_forced = shrink->is_forced,
+                                   .has_promise = shrink->has_promise,
+                                   .reason = shrink->reason};
+  memcpy(message.settings, shrink->settings, sizeof message.settings);
+  return message;
+}
+
+void shrink_repeat(const struct shrink *shrink, int peer, enum shrink_message_kind kind) {
+  struct shrink_message message = shrink_message_of(shrink, kind);
+  if (!mailbox_is_backed_up(&shrink->family->mailbox, peer))
+    shrink_send(shrink->family, peer, &message);
+}
+
+static int compare_ranks(const void *a, const void *b) {
+  return *(const int *)a - *(const int *)b;
+}
+
+int shrink_place_of(const struct shrink *shrink, int rank) {
+  const int *found =
+      bsearch(&rank, shrink->survivors, (size_t)shrink->size, sizeof rank, compare_ranks);
+  return found ? (int)(found - shrink->survivors) : -1;
+}
+
+bool shrink_peer_is_present(const struct shrink_peer *peer) {
+  return peer->heard_at && clock_now() - peer->heard_at < PRESENCE_TIME;
+}
+
+bool shrink_is_disputed_by(const struct shrink *shrink, int place, int64_t time) {
+  const struct shrink_peer *peer = shrink_peer_at(shrink, place);
+  int64_t start = clock_now() - time;
+  return peer->key != shrink->key && shrink_peer_is_present(peer) && peer->key_since <= start &&
+         shrink->begun_at <= start;
+}
+
+bool shrink_is_about_to_withdraw(const struct shrink *shrink) {
+  return clock_now() >= shrink->withdraw_at - DECISION_TIME / 2;
+}

@@ -1,0 +1,35 @@
+/* The communicator of ranks that another runtime, such as MPI, already connects. */
+#include "comm/init.h"
+#include "stream/group.h"
+
+static ecclResult_t locate(struct setup *setup, const ecclRuntime_t *runtime, struct error *error) {
+  const char *failure = runtime->locate(runtime->arg, &setup->init.rank, &setup->init.size);
+  if (failure)
+    return error_set(error, ecclInvalidArgument, "%s", failure);
+  return init_check_place(setup->init.rank, setup->init.size, error);
+}
+
+static ecclResult_t broadcast(void *argument, struct invitation *invitation, struct error *error) {
+  const ecclRuntime_t *runtime = argument;
+  const char *failure = runtime->broadcast(runtime->arg, invitation, sizeof *invitation);
+  return failure ? error_set(error, ecclSystemError, "the id could not be passed on: %s", failure)
+                 : ecclSuccess;
+}
+
+ecclResult_t ecclCommInitFromRuntime(ecclComm_t *comm, const ecclRuntime_t *runtime,
+                                     const ecclConfig_t *config) {
+  struct error error;
+  if (comm)
+    *comm = NULL;
+  if (!runtime || runtime->size < sizeof *runtime || !runtime->locate || !runtime->broadcast) {
+    error_describe(&error, ecclInvalidArgument,
+                   "runtime is NULL, or lacks its size, locate or broadcast");
+    return group_reject(__func__, NULL, false, &error);
+  }
+  struct setup setup = {
+      .call = runtime->name ? runtime->name : __func__, .run = init_join, .result = comm};
+  init_configure(&setup, config);
+  if (locate(&setup, runtime, &error) || init_share_id(&setup, broadcast, (void *)runtime, &error))
+    return group_reject(setup.call, NULL, false, &error);
+  return group_set_up(&setup);
+}

@@ -1,0 +1,177 @@
+/* Communicators that are made from nothing: by a unique id, or all in one process. */
+#include "comm/init.h"
+
+#include "api/report.h"
+#include "base/lock.h"
+#include "bootstrap/rendezvous.h"
+#include "bootstrap/root.h"
+#include "stream/group.h"
+
+#include <stdlib.h>
+
+ecclResult_t ecclGetUniqueId(ecclUniqueId *id) {
+  REQUIRE(NULL, id);
+  struct settings settings;
+  struct error error;
+  if (settings_read(&settings, &error) ||
+      (*settings.comm_id ? id_from_settings : root_start)(&settings, id, &error))
+    return report_rejection(__func__, NULL, &error);
+  return ecclSuccess;
+}
+
+struct joining {
+  const struct setup *setup;
+  struct ecclComm *comm;
+};
+
+static ecclResult_t bind_to_cards(void *argument, const struct card *cards, struct error *error) {
+  const struct joining *joining = argument;
+  library_lock();
+  ecclResult_t result = comm_bind(joining->comm, joining->setup->init.rank,
+                                  joining->setup->init.size, cards, 0, error);
+  library_unlock();
+  return result;
+}
+
+static struct rendezvous rendezvous_of(const struct setup *setup) {
+  return (struct rendezvous){.id = &setup->init.id,
+                             .rank = setup->init.rank,
+                             .size = setup->init.size,
+                             .timeout_ms = setup->options.timeout_ms,
+                             .idle = setup->options.idle,
+                             .watch = setup->watch};
+}
+
+ecclResult_t init_withdraw(const struct setup *setup, const struct error *reason) {
+  struct rendezvous rendezvous = rendezvous_of(setup);
+  rendezvous_withdraw(&rendezvous, reason);
+  return reason->result;
+}
+
+void init_configure(struct setup *setup, const ecclConfig_t *config) {
+  setup_configure(setup, config, &setup->error);
+  if (setup->result)
+    *setup->result = NULL;
+  else
+    error_describe(&setup->error, ecclInvalidArgument, "the place for the new comm is NULL");
+}
+
+ecclResult_t init_share_id(struct setup *setup, invitation_broadcast *broadcast, void *argument,
+                           struct error *error) {
+  struct error *own = &setup->error;
+  struct invitation invitation = {0};
+  if (setup->init.rank == 0 && (own->result || root_start(&setup->settings, &invitation.id, own)))
+    error_describe(&invitation.error, own->result, "%s", own->text);
+  ecclResult_t result = broadcast(argument, &invitation, error);
+  setup->init.id = invitation.id;
+  if (result != ecclSuccess)
+    root_dismiss(&invitation.id);
+  else if (invitation.error.result)
+    result = error_set(error, ecclRemoteError, "rank 0 failed during start-up: %.*s",
+                       ERROR_TEXT_SIZE - 1, invitation.error.text);
+  else if (own->result)
+    init_withdraw(setup, own);
+  if (own->result)
+    *error = *own;
+  return own->result ? own->result : result;
+}
+
+ecclResult_t init_join(struct setup *setup, struct error *error) {
+  if (setup->error.result) {
+    *error = setup->error;
+    return init_withdraw(setup, error);
+  }
+  struct joining joining = {.setup = setup};
+  setup->options.may_span_hosts = true;
+  library_lock();
+  ecclResult_t result = comm_open(&setup->settings, &setup->options, &joining.comm, error);
+  library_unlock();
+  if (result != ecclSuccess)
+    return init_withdraw(setup, error);
+  struct rendezvous rendezvous = rendezvous_of(setup);
+  rendezvous.own_card = comm_card(joining.comm);
+  rendezvous.prepare = bind_to_cards;
+  rendezvous.argument = &joining;
+  result = rendezvous_join(&rendezvous, error);
+  library_lock();
+  if (result == ecclSuccess)
+    result = family_launch(joining.comm->context->family, error);
+  if (result == ecclSuccess)
+    *setup->result = joining.comm;
+  else
+    comm_close(joining.comm);
+  library_unlock();
+  /* Closing the communicator has freed some resources. */
+  return rendezvous.went_unheard ? init_withdraw(setup, error) : result;
+}
+
+static ecclResult_t check_size(int size, struct error *error) {
+  if (size < 1 || size > MAX_RANKS)
+    return error_set(error, ecclInvalidArgument, "nranks is %d, and must be from 1 to %d", size,
+                     MAX_RANKS);
+  return ecclSuccess;
+}
+
+ecclResult_t init_check_place(int rank, int size, struct error *error) {
+  TRY(check_size(size, error));
+  if (rank < 0 || rank >= size)
+    return error_set(error, ecclInvalidArgument, "rank %d is not one of the %d ranks", rank, size);
+  return ecclSuccess;
+}
+
+static ecclResult_t init_rank(const char *call, ecclComm_t *comm, int size, const ecclUniqueId *id,
+                              int rank, const ecclConfig_t *config) {
+  struct setup setup = {.call = call, .run = init_join, .result = comm, .init = {*id, rank, size}};
+  struct error error;
+  init_configure(&setup, config);
+  if (init_check_place(rank, size, &error))
+    return group_reject(call, NULL, false, &error);
+  if (comm)
+    rendezvous_check_id(id, &setup.error);
+  return group_set_up(&setup);
+}
+
+ecclResult_t ecclCommInitRank(ecclComm_t *comm, int nranks, ecclUniqueId id, int rank) {
+  return init_rank(__func__, comm, nranks, &id, rank, NULL);
+}
+
+ecclResult_t ecclCommInitRankConfig(ecclComm_t *comm, int nranks, ecclUniqueId id, int rank,
+                                    const ecclConfig_t *config) {
+  return init_rank(__func__, comm, nranks, &id, rank, config);
+}
+
+static ecclResult_t open_all(const struct setup *setup, ecclComm_t *comms, int size,
+                             struct card *cards, struct error *error) {
+  for (int rank = 0; rank < size; rank++) {
+    TRY(comm_open(&setup->settings, &setup->options, &comms[rank], error));
+    cards[rank] = *comm_card(comms[rank]);
+  }
+  for (int rank = 0; rank < size; rank++)
+    TRY(comm_bind(comms[rank], rank, size, cards, 0, error));
+  return ecclSuccess;
+}
+
+static ecclResult_t init_all(ecclComm_t *comms, int size, struct error *error) {
+  struct setup setup = {0};
+  TRY(check_size(size, error));
+  memset(comms, 0, (size_t)size * sizeof(ecclComm_t));
+  TRY(setup_configure(&setup, NULL, error));
+  struct card *cards = malloc((size_t)size * sizeof *cards);
+  if (!cards)
+    return error_no_memory(error);
+  library_lock();
+  ecclResult_t result = open_all(&setup, comms, size, cards, error);
+  for (int rank = 0; result && rank < size && comms[rank]; rank++) {
+    comm_close(comms[rank]);
+    comms[rank] = NULL;
+  }
+  library_unlock();
+  free(cards);
+  return result;
+}
+
+ecclResult_t ecclCommInitAll(ecclComm_t *comms, int nranks) {
+  REQUIRE(NULL, comms);
+  struct error error;
+  return init_all(comms, nranks, &error) ? report_rejection(__func__, NULL, &error) : ecclSuccess;
+}

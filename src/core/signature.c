@@ -1,0 +1,73 @@
+#include "core/signature.h"
+
+#include "reduce/reduce.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+const struct collective_traits collective_traits[COLLECTIVES] = {
+    [COLLECTIVE_ALL_REDUCE] = {"all_reduce", .reduces = true},
+    [COLLECTIVE_REDUCE] = {"reduce", .reduces = true, .has_root = true},
+    [COLLECTIVE_BROADCAST] = {"broadcast", .has_root = true},
+    [COLLECTIVE_ALL_GATHER] = {.name = "all_gather"},
+    [COLLECTIVE_REDUCE_SCATTER] = {"reduce_scatter", .reduces = true},
+    [COLLECTIVE_ALL_TO_ALL] = {.name = "all_to_all"},
+    [COLLECTIVE_GATHER] = {"gather", .has_root = true},
+    [COLLECTIVE_SCATTER] = {"scatter", .has_root = true},
+    [COLLECTIVE_ALL_GATHER_V] = {.name = "all_gather_v"},
+    [COLLECTIVE_REDUCE_SCATTER_V] = {"reduce_scatter_v", .reduces = true},
+    [COLLECTIVE_ALL_TO_ALL_V] = {.name = "all_to_all_v"},
+    [COLLECTIVE_BARRIER] = {.name = "barrier"},
+};
+
+const char *signature_name(const struct signature *signature) {
+  if (signature->collective < COLLECTIVES)
+    return collective_traits[signature->collective].name;
+  return signature->collective == COLLECTIVE_SPLIT ? "split" : "grow";
+}
+
+const char *signature_op_name(const struct signature *signature) {
+  return signature->op == SIGNATURE_PREMUL_SUM ? "premul_sum"
+                                               : reduce_op_name((ecclRedOp_t)signature->op);
+}
+
+const char *signature_text(const struct signature *signature, char text[SIGNATURE_TEXT_SIZE]) {
+  if (signature->collective == COLLECTIVE_SPLIT || signature->collective == COLLECTIVE_GROW) {
+    snprintf(text, SIGNATURE_TEXT_SIZE, "%s()", signature_name(signature));
+    return text;
+  }
+  if (signature->collective >= COLLECTIVES)
+    return "a collective that was rejected";
+  const struct collective_traits *traits = &collective_traits[signature->collective];
+
+  char op[16] = "";
+  if (traits->reduces)
+    snprintf(op, sizeof op, ", %s", signature_op_name(signature));
+  char detail[32] = "";
+  if (traits->has_root)
+    snprintf(detail, sizeof detail, ", root=%d", signature->root);
+  else if (signature->digest)
+    snprintf(detail, sizeof detail, ", digest of counts %08x", signature->digest);
+  char arguments[88] = "";
+  if (signature->collective != COLLECTIVE_BARRIER)
+    snprintf(arguments, sizeof arguments, "count=%" PRIu64 ", %s%s%s", signature->count,
+             type_name((ecclDataType_t)signature->type), op, detail);
+  char group[32] = "";
+  if (signature->group_size)
+    snprintf(group, sizeof group, " in a group of %u", signature->group_size);
+  snprintf(text, SIGNATURE_TEXT_SIZE, "%s(%s)%s", traits->name, arguments, group);
+  return text;
+}
+
+void signature_describe_mismatch(struct error *error, int rank, const struct signature *call,
+                                 int other_rank, const struct signature *other_call) {
+  if (other_rank < rank) {
+    signature_describe_mismatch(error, other_rank, other_call, rank, call);
+    return;
+  }
+  char text[SIGNATURE_TEXT_SIZE];
+  char other_text[SIGNATURE_TEXT_SIZE];
+  error_describe(error, ecclInvalidUsage, "collective %u: rank %d called %s, rank %d called %s",
+                 call->sequence, rank, signature_text(call, text), other_rank,
+                 signature_text(other_call, other_text));
+}

@@ -1,0 +1,217 @@
+#include "core/trace.h"
+
+#include "base/trace_file.h"
+#include "core/context.h"
+#include "p2p/peer.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define LONG_CALL (10 * MILLISECOND)
+#define NAME_SIZE TRACE_ESCAPED_SIZE(CONTEXT_NAME_SIZE)
+#define FIELDS_SIZE (NAME_SIZE + TRACE_ESCAPED_SIZE(ERROR_TEXT_SIZE) + 512)
+
+/* A viewer cannot show calls that overlap on one track, so each call takes the first that is free.
+ */
+struct track {
+  int number;
+  const struct request *request; /* NULL while it is free */
+  int64_t began, busy_before;
+  struct trace_place placeholder;
+};
+
+struct trace {
+  struct trace_file *file;
+  struct track *tracks;
+  size_t track_count, capacity;
+  size_t first_free; /* none before it is */
+  int64_t inspected_at;
+};
+
+ecclResult_t trace_open(struct family *family, const char *pattern, struct error *error) {
+  if (!*pattern)
+    return ecclSuccess;
+  struct trace_file *file = NULL;
+  TRY(trace_file_open(pattern, &file, error));
+  if (!(family->trace = calloc(1, sizeof *family->trace))) {
+    trace_file_close(file);
+    return error_no_memory(error);
+  }
+  family->trace->file = file;
+  return ecclSuccess;
+}
+
+void trace_close(struct family *family) {
+  if (!family->trace)
+    return;
+  trace_file_close(family->trace->file);
+  free(family->trace->tracks);
+  free(family->trace);
+  family->trace = NULL;
+}
+
+/* ---- Describing a call ---- */
+
+struct fields {
+  char text[FIELDS_SIZE];
+  size_t used;
+};
+
+#define APPEND(fields, ...)                                                                        \
+  ((fields)->used +=                                                                               \
+   (size_t)snprintf((fields)->text + (fields)->used, FIELDS_SIZE - (fields)->used, __VA_ARGS__))
+
+static const char *name_of(const struct request *request) {
+  if (request->kind != REQUEST_COLLECTIVE)
+    return request->kind == REQUEST_SEND ? "send" : "recv";
+  return signature_name(&request->call.signature);
+}
+
+static void describe_collective(struct fields *fields, const struct call *call) {
+  const struct signature *signature = &call->signature;
+  size_t count = size_max(call->input_blocks.total, call->output_blocks.total);
+  APPEND(fields, ",\"sequence\":%u,\"algorithm\":\"%s\",\"bytes\":%zu", signature->sequence,
+         call->algorithm_name, count * call->element_size);
+  if (signature->collective >= COLLECTIVES || signature->collective == COLLECTIVE_BARRIER)
+    return;
+  APPEND(fields, ",\"type\":\"%s\"", type_name((ecclDataType_t)signature->type));
+  if (collective_traits[signature->collective].reduces)
+    APPEND(fields, ",\"op\":\"%s\"", signature_op_name(signature));
+  if (collective_traits[signature->collective].has_root)
+    APPEND(fields, ",\"root\":%d", signature->root);
+  if (signature->group_size)
+    APPEND(fields, ",\"group\":%u", signature->group_size);
+}
+
+static void describe_message(struct fields *fields, const struct message *message) {
+  APPEND(fields, ",\"bytes\":%zu,\"type\":\"%s\",\"peer\":%d,\"tag\":%d", message->bytes,
+         type_name(message->mail.type), message->with ? message->with->rank : message->mail.peer,
+         message->mail.tag);
+}
+
+/* Leaves the arguments open. */
+static void describe(struct fields *fields, const struct request *request) {
+  const struct context *context = request->context;
+  const struct family *family = context->family;
+  char name[NAME_SIZE];
+  trace_file_escape(name, family->name);
+  APPEND(fields, "\"name\":\"%s\",\"args\":{\"communicator\":\"%s\",\"rank\":%d", name_of(request),
+         name, family->parent.rank);
+  if (context->is_pair)
+    APPEND(fields, ",\"pair\":%d", context->members[context->size - 1 - context->rank]);
+  if (request->kind == REQUEST_COLLECTIVE)
+    describe_collective(fields, &request->call);
+  else
+    describe_message(fields, &request->message);
+}
+
+/* ---- Tracks ---- */
+
+static bool add_track(struct family *family) {
+  struct trace *trace = family->trace;
+  if (trace->track_count == trace->capacity) {
+    size_t capacity = 2 * trace->capacity + 1;
+    struct track *tracks = realloc(trace->tracks, capacity * sizeof *tracks);
+    if (!tracks)
+      return false;
+    trace->tracks = tracks;
+    trace->capacity = capacity;
+  }
+  char name[NAME_SIZE];
+  trace_file_escape(name, family->name);
+  struct fields title = {.used = 0};
+  APPEND(&title, "%s%srank %d of %d", name, *name ? ": " : "", family->parent.rank,
+         family->parent.size);
+  trace->tracks[trace->track_count++] =
+      (struct track){.number = trace_file_add_track(trace->file, title.text, family->parent.rank)};
+  return true;
+}
+
+static int64_t busy_time(const struct request *request) {
+  const struct context *context = request->context;
+  return request->kind == REQUEST_COLLECTIVE ? context->executor.task.busy
+                                             : context->family->post.task.busy;
+}
+
+/* Does nothing for a request that has a track, or if memory has run out. */
+static void take_track(struct request *request) {
+  struct family *family = request->context->family;
+  struct trace *trace = family->trace;
+  while (trace->first_free < trace->track_count && trace->tracks[trace->first_free].request)
+    trace->first_free++;
+  if (request->track || (trace->first_free == trace->track_count && !add_track(family)))
+    return;
+  struct track *track = &trace->tracks[trace->first_free++];
+  request->track = (uint32_t)trace->first_free;
+  *track = (struct track){track->number, request, clock_now(), busy_time(request), {0}};
+}
+
+/* ---- A request's life ---- */
+
+/* A collective begins when those before it have ended. */
+static void begin_first_collective(struct context *context) {
+  struct request *first = LIST_FIRST(&context->executor.queue, struct request, link);
+  if (first && first->started)
+    take_track(first);
+}
+
+void trace_start(struct request *request) {
+  if (request->kind == REQUEST_COLLECTIVE)
+    begin_first_collective(request->context);
+  else
+    take_track(request);
+}
+
+static void record(struct trace *trace, const struct request *request) {
+  struct track *track = &trace->tracks[request->track - 1];
+  int64_t duration = clock_now() - track->began;
+  int64_t waited = duration - clock_earlier(busy_time(request) - track->busy_before, duration);
+  struct fields fields = {.used = 0};
+  APPEND(&fields, "\"dur\":" TRACE_TIME_FORMAT ",\"ph\":\"X\",", TRACE_TIME(duration));
+  describe(&fields, request);
+  if (request->failed) {
+    char cause[TRACE_ESCAPED_SIZE(ERROR_TEXT_SIZE)];
+    trace_file_escape(cause, request_error(request)->text);
+    APPEND(&fields, ",\"error\":\"%s\"", cause);
+  }
+  APPEND(&fields, ",\"wait_us\":" TRACE_TIME_FORMAT "}", TRACE_TIME(waited));
+  if (trace_file_add_event(trace->file, track->number, track->began, fields.text).bytes)
+    trace_file_erase(trace->file, track->placeholder);
+  track->request = NULL;
+  trace->first_free = size_min(trace->first_free, request->track - 1);
+}
+
+void trace_finish(struct request *request) {
+  /* One that failed before it began has no track yet. */
+  take_track(request);
+  if (request->track)
+    record(request->context->family->trace, request);
+  if (request->kind == REQUEST_COLLECTIVE)
+    begin_first_collective(request->context);
+}
+
+bool trace_turn(struct task *task) {
+  int64_t start = clock_now();
+  bool moved = task->advance(task);
+  if (moved)
+    task->busy += clock_now() - start;
+  return moved;
+}
+
+void trace_inspect(struct family *family, int64_t now) {
+  struct trace *trace = family->trace;
+  if (trace->inspected_at == now)
+    return;
+  trace->inspected_at = now;
+  for (size_t i = 0; i < trace->track_count; i++) {
+    struct track *track = &trace->tracks[i];
+    if (!track->request || track->placeholder.bytes || now - track->began < LONG_CALL)
+      continue;
+    struct fields fields = {.used = 0};
+    APPEND(&fields, "\"ph\":\"B\",");
+    describe(&fields, track->request);
+    APPEND(&fields, "}");
+    track->placeholder =
+        trace_file_add_event(trace->file, track->number, track->began, fields.text);
+  }
+}

@@ -1,0 +1,33 @@
+/* A rank's recent calls, in words. Collectives are remembered by their executor, and messages here.
+ * Called with the library lock. */
+#ifndef ECCL_FAULT_HISTORY_H
+#define ECCL_FAULT_HISTORY_H
+
+#include "base/log.h"
+#include "core/request.h"
+
+#define CALL_TEXT_SIZE (SIGNATURE_TEXT_SIZE + 32)
+#define CALLS_SHOWN 8
+
+struct message_record {
+  struct mail mail;
+  uint32_t collectives_before; /* on the parent */
+};
+
+struct message_history {
+  uint64_t count;
+  struct message_record records[CALLS_SHOWN];
+};
+
+struct family;
+
+void history_record_message(struct family *family, const struct mail *mail);
+
+/* As in "collective 7, barrier()". */
+const char *history_request_text(const struct request *request, char text[CALL_TEXT_SIZE]);
+void history_last_call(const struct context *context, char text[CALL_TEXT_SIZE]);
+/* The last call that this rank completed and could not have without `peer`. */
+void history_last_known(const struct context *context, int peer, char text[CALL_TEXT_SIZE]);
+void history_log(const struct context *context, enum log_level level);
+
+#endif

@@ -1,0 +1,66 @@
+/* Gets a connection welcomed by a lobby. Each address of the route gets a short head start on the
+ * next and the first welcome wins, so one that is wrong or swallows packets costs little. The lobby
+ * may thus see the same greeting several times, and must welcome only one. */
+#ifndef ECCL_NET_CONNECTOR_H
+#define ECCL_NET_CONNECTOR_H
+
+#include "net/hello.h"
+#include "net/reactor.h"
+
+#define ROUTE_ADDRESSES (ENDPOINT_ADDRESSES + 1)
+
+/* The ways to a listener from where this process is. */
+struct dial_route {
+  uint64_t unix_name; /* 0 for TCP */
+  uint16_t port;
+  int count;
+  struct address addresses[ROUTE_ADDRESSES];
+};
+
+/* For a process in `network`. It leaves room for one more address. */
+struct dial_route route_to(const struct endpoint *endpoint, uint64_t network);
+
+enum attempt_state { ATTEMPT_WAITING, ATTEMPT_CONNECTING, ATTEMPT_GREETED, ATTEMPT_OVER };
+
+struct attempt {
+  struct trigger trigger;
+  struct dialer *dialer;
+  enum attempt_state state;
+  int failures;
+  int reason; /* of the last failure, as in struct dialer */
+  size_t received;
+  struct answer answer;
+};
+
+struct dialer {
+  /* The caller fills in these four. */
+  struct dial_route route;
+  struct greeting greeting;
+  bool persists; /* waits for a listener that is not there yet */
+  /* Takes over the socket, which is -1 after a failure. Never called from dialer_start. */
+  void (*done)(struct dialer *dialer, int socket);
+
+  bool is_active;
+  /* An errno. EACCES, EPROTONOSUPPORT and EALREADY stand for the lobby's refusals. */
+  int reason;
+  uint32_t listener_version;
+  struct trigger defeat;
+  struct attempt attempts[ROUTE_ADDRESSES];
+};
+
+void dialer_start(struct dialer *dialer, struct reactor *reactor);
+/* Without a call of `done`. Does nothing to a dialer that is not active. */
+void dialer_stop(struct dialer *dialer);
+
+/* Whether a welcome could be on its way. */
+bool dialer_has_greeted(const struct dialer *dialer);
+/* After a failure: whether the listener's host answered that the listener is gone, which proves
+ * more than silence does. */
+bool dialer_found_no_listener(const struct dialer *dialer);
+/* Leaves a few bytes behind each greeting, for a listener that reads it after the dialer's end. */
+void dialer_leave_note(const struct dialer *dialer, const void *note, size_t bytes);
+
+/* Says what became of each address of a TCP route. */
+const char *dialer_report(const struct dialer *dialer, char text[SETTING_TEXT_SIZE]);
+
+#endif

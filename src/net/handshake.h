@@ -1,0 +1,21 @@
+/* How a connection becomes a link. The dialing side greets with the key from the other's card, and
+ * is welcomed. If both sides dial at once, the connection of the lower node is kept. */
+#ifndef ECCL_NET_HANDSHAKE_H
+#define ECCL_NET_HANDSHAKE_H
+
+#include "net/connection.h"
+#include "net/reactor.h"
+
+struct identity {
+  uint64_t node;
+  struct secret key;
+  uint64_t network;
+};
+
+void handshake_dial(struct link *link, const struct identity *self, struct reactor *reactor);
+/* Takes over a socket on which the link's peer has proved itself. */
+void handshake_answer(struct link *link, int socket, const struct identity *self);
+/* Ends the link's dial, if it has one, and says goodbye to a peer that reads the greeting later. */
+void handshake_abandon(struct link *link);
+
+#endif

@@ -1,0 +1,55 @@
+/* What travels over a link, and how it is held on arrival. */
+#ifndef ECCL_NET_PACKET_H
+#define ECCL_NET_PACKET_H
+
+#include "transport/transport.h"
+
+enum packet_kind {
+  /* Between the two ends of a channel. */
+  PACKET_FRAME,  /* handed on as soon as its header is in; all others when they are whole */
+  PACKET_CREDIT, /* the receiver has released frames */
+  PACKET_MEMORY, /* comes with a descriptor */
+  PACKET_WAKE,
+  PACKET_LOAN, /* these three: see transport/ofi/channel.h */
+  PACKET_RETURN,
+  PACKET_VERDICT,
+  /* Between mailboxes. */
+  PACKET_NOTICE,
+  PACKET_LEFT, /* the source's mailbox is closed; the label has its successor */
+  /* Between processes. */
+  PACKET_GOODBYE,
+  PACKET_FABRIC, /* how to reach the sender over libfabric */
+  PACKET_KINDS
+};
+
+/* Followed by `bytes` of payload. */
+struct packet {
+  uint64_t mailbox;
+  int32_t source; /* the sender's rank */
+  uint32_t bytes;
+  struct label label; /* its meaning depends on the kind */
+  uint32_t kind;
+  uint32_t lane;
+};
+
+struct delivery {
+  struct delivery *next; /* for whoever queues it */
+  struct packet packet;
+  int descriptor;
+  size_t received;
+  size_t placed;  /* leading bytes that went to the reader's own buffer, not to `payload` */
+  bool filling;   /* a link still writes to it */
+  bool abandoned; /* ... and must free it afterwards */
+  _Alignas(16) char payload[];
+};
+
+struct delivery *delivery_create(const struct packet *packet);
+void delivery_free(struct delivery *delivery);
+/* Frees what is kept for reuse. */
+void delivery_trim(void);
+
+static inline bool delivery_is_whole(const struct delivery *delivery) {
+  return delivery->received == delivery->packet.bytes;
+}
+
+#endif

@@ -1,0 +1,18 @@
+/* Which user has the other end of a TCP connection over IPv4 loopback. */
+#ifndef ECCL_NET_SOCKET_OWNER_H
+#define ECCL_NET_SOCKET_OWNER_H
+
+#include <stdbool.h>
+
+enum socket_owner {
+  OWNER_SAME_USER,
+  OWNER_OTHER_USER,
+  OWNER_CLOSED, /* the kernel keeps no owner for an end that is closed */
+  OWNER_UNKNOWN /* errno says why */
+};
+
+/* Sets errno if the kernel does not tell, as in some sandboxes. */
+bool socket_owners_are_visible(void);
+enum socket_owner socket_peer_owner(int connection);
+
+#endif

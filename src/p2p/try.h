@@ -1,0 +1,12 @@
+/* The direct path for short blocking sends and receives among the processes of one host: while the
+ * post office has nothing else in hand, such a message need not become one of its requests. Called
+ * with the library lock. */
+#ifndef ECCL_P2P_TRY_H
+#define ECCL_P2P_TRY_H
+
+#include "core/context.h"
+
+/* False if it has done nothing with it. */
+bool courier_carry(struct context *context, const struct mail *mail);
+
+#endif

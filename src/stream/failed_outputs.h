@@ -1,0 +1,21 @@
+/* The memory that a stream's failed calls were to write. A later call on the stream must not send
+ * it: its communicator may be another, whose ranks would get a wrong result with ecclSuccess.
+ * Called with the library lock. */
+#ifndef ECCL_STREAM_FAILED_OUTPUTS_H
+#define ECCL_STREAM_FAILED_OUTPUTS_H
+
+#include "stream/operation.h"
+
+/* Starts as zeros. */
+struct undefined_memory {
+  int count;
+  struct extent extents[8]; /* the last grows to cover any further ones */
+};
+
+/* A call that succeeds makes its output good again. */
+void undefined_note_outputs(struct undefined_memory *memory, const struct operation *operation,
+                            bool has_failed);
+void undefined_merge(struct undefined_memory *memory, const struct undefined_memory *other);
+bool undefined_is_read_by(const struct undefined_memory *memory, const struct operation *operation);
+
+#endif

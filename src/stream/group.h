@@ -1,0 +1,25 @@
+/* Where every checked call goes: into the calling thread's group if one is open, and otherwise on
+ * its way at once. These return what the public call returns. Called without the library lock. */
+#ifndef ECCL_STREAM_GROUP_H
+#define ECCL_STREAM_GROUP_H
+
+#include "comm/create.h"
+#include "stream/operation.h"
+
+bool group_is_open(void);
+/* The last operation of this thread's open group, if it is on that communicator and stream. */
+struct operation *group_last(ecclComm_t comm, ecclStream_t stream);
+
+ecclResult_t group_issue(const char *call, struct operation *operation);
+/* Where the open group takes a blocking message as it is; NULL if it must be issued instead. */
+struct mail *group_place_for_mail(ecclComm_t comm);
+ecclResult_t group_issue_mail(const char *call, struct mail *mail, ecclComm_t comm,
+                              ecclStream_t stream);
+/* A setup that already has an error is rejected at once. */
+ecclResult_t group_set_up(struct setup *setup);
+
+/* For a call that failed its checks. `comm` may be NULL. */
+ecclResult_t group_reject(const char *call, ecclComm_t comm, bool is_collective,
+                          const struct error *error);
+
+#endif

@@ -1,0 +1,186 @@
+#include "stream/launch.h"
+
+#include "fault/fault.h"
+#include "stream/device_job.h"
+#include "stream/fusion.h"
+
+#include <stdlib.h>
+
+struct batch_job {
+  struct job job;
+  struct list operations;            /* that have not ended */
+  struct undefined_memory undefined; /* of those that failed before the job began */
+};
+
+static struct list *operations_of(const struct job *job) {
+  return &CONTAINER_OF(job, struct batch_job, job)->operations;
+}
+
+static struct undefined_memory *undefined_of(const struct job *job) {
+  return &CONTAINER_OF(job, struct batch_job, job)->undefined;
+}
+
+static void fail_for_input(const struct operation *operation) {
+  const struct error *cause = &operation->stream->error;
+  struct error error;
+  error_describe(&error, cause->result, "a call's input is the output of one that failed: %s",
+                 cause->text);
+  failure_raise_own(operation->comm->context, &error);
+}
+
+static void start_operations(struct job *job) {
+  struct ecclStream *stream = job->stream;
+  undefined_merge(&stream->undefined, undefined_of(job));
+  LIST_FOR_EACH(struct operation, operation, operations_of(job), link) {
+    if (stream->error.result && undefined_is_read_by(&stream->undefined, operation))
+      fail_for_input(operation);
+    if (operation->fusion)
+      fusion_start(operation);
+    else
+      request_start(&operation->request);
+  }
+}
+
+static struct context *first_context(const struct job *job) {
+  const struct operation *first = LIST_FIRST(operations_of(job), struct operation, link);
+  return first ? first->comm->context : NULL;
+}
+
+static void end_operation(struct request *request, const struct error *error) {
+  struct operation *operation = CONTAINER_OF(request, struct operation, request);
+  struct job *job = operation->job;
+  list_remove(&operation->link);
+  if (job->passage)
+    passage_end_operation(job->passage, operation, !error);
+  else if (error || job->stream->undefined.count)
+    undefined_note_outputs(job->begun ? &job->stream->undefined : undefined_of(job), operation,
+                           error != NULL);
+  operation_free(operation);
+  job_settle(job, error);
+}
+
+static enum waiting message_waiting(const struct request *request) {
+  return stream_waiting(CONTAINER_OF(request, struct operation, request)->job->stream);
+}
+
+static bool is_collective(const struct operation *operation) {
+  return operation->request.kind == REQUEST_COLLECTIVE;
+}
+
+void batch_reject(struct list *operations) {
+  for (struct operation *operation; (operation = LIST_POP(operations, struct operation, link));) {
+    for (size_t i = 0; is_collective(operation) && i < fusion_call_count(operation); i++)
+      executor_skip(operation->comm->context);
+    operation_free(operation);
+  }
+}
+
+static ecclResult_t open_job(struct ecclStream *stream, struct error *error) {
+  if (stream->open_job)
+    return ecclSuccess;
+  struct batch_job *batch = malloc(sizeof *batch);
+  if (batch ? stream_prepare(stream, &batch->job, PASSAGE_MARK | PASSAGE_HOLD, error)
+            : error_no_memory(error)) {
+    free(batch);
+    return error->result;
+  }
+  batch->job.begin = start_operations;
+  batch->job.context = first_context;
+  batch->job.pending = 0;
+  list_init(&batch->operations);
+  batch->undefined.count = 0;
+  stream->open_job = &batch->job;
+  return ecclSuccess;
+}
+
+/* Does all that can fail. */
+static ecclResult_t prepare(struct list *operations, struct ecclStream *blocking,
+                            struct error *error) {
+  LIST_FOR_EACH(struct operation, operation, operations, link) {
+    TRY(comm_check_usable(operation->comm, error));
+    if (!operation->stream) {
+      TRY(progress_check_may_block(error));
+      operation->stream = blocking;
+    }
+    TRY(open_job(operation->stream, error));
+    if (operation->stream->device)
+      TRY(passage_add_operation(operation->stream->open_job->passage, operation, error));
+  }
+  return ecclSuccess;
+}
+
+static void discard_jobs(struct list *operations) {
+  LIST_FOR_EACH(struct operation, operation, operations, link) {
+    if (operation->stream && operation->stream->open_job) {
+      passage_discard(operation->stream->open_job->passage);
+      free(operation->stream->open_job);
+      operation->stream->open_job = NULL;
+    }
+  }
+}
+
+/* So that ranks that group differently hear of it, whether or not anything is fused. */
+static void sign_group_sizes(struct list *operations) {
+  LIST_FOR_EACH(struct operation, operation, operations, link) {
+    operation->comm->batched_collectives = 0;
+  }
+  LIST_FOR_EACH(struct operation, operation, operations, link) {
+    if (is_collective(operation))
+      operation->comm->batched_collectives += (uint32_t)fusion_call_count(operation);
+  }
+  LIST_FOR_EACH(struct operation, operation, operations, link) {
+    if (is_collective(operation) && operation->comm->batched_collectives > 1)
+      operation->request.call.signature.group_size = operation->comm->batched_collectives;
+  }
+}
+
+static void submit(struct list *operations) {
+  sign_group_sizes(operations);
+  LIST_FOR_EACH(struct operation, operation, operations, link) {
+    operation->job = operation->stream->open_job;
+    operation->job->pending++;
+    bool is_fused = operation->fusion || (is_collective(operation) &&
+                                          fusion_submit(operations, operation, end_operation));
+    if (!is_fused)
+      operation_submit_request(operation->comm, &operation->request, end_operation);
+    if (!is_collective(operation))
+      operation->request.waiting = message_waiting;
+    struct request *request = operation->fusion ? fusion_request(operation) : &operation->request;
+    request->timeout_ms = operation->timeout_ms;
+  }
+}
+
+/* Hands each operation to its job, and each job, once it has them all, to its stream. */
+static void queue_jobs(struct list *operations, struct list *passages) {
+  struct list jobs = LIST_INITIALIZER(jobs);
+  for (struct operation *operation; (operation = LIST_POP(operations, struct operation, link));) {
+    if (operation->stream->open_job)
+      list_append(&jobs, &operation->job->link);
+    operation->stream->open_job = NULL;
+    list_append(operations_of(operation->job), &operation->link);
+  }
+  for (struct job *job; (job = LIST_POP(&jobs, struct job, link));)
+    stream_queue(job, passages);
+}
+
+ecclResult_t batch_issue(struct list *operations, struct error *error) {
+  struct ecclStream blocking;
+  stream_init(&blocking);
+  if (prepare(operations, &blocking, error)) {
+    discard_jobs(operations);
+    batch_reject(operations);
+    return error->result;
+  }
+  submit(operations);
+  struct list passages = LIST_INITIALIZER(passages);
+  queue_jobs(operations, &passages);
+  bool has_devices = !list_empty(&passages);
+  if (has_devices)
+    progress_hand_over();
+  ecclResult_t result = has_devices ? passages_place(&passages, error) : ecclSuccess;
+  if (blocking.jobs_queued)
+    TRY(stream_synchronize(&blocking, NEVER, error));
+  else if (!has_devices)
+    progress_hand_over_issued();
+  return result;
+}
