@@ -45,12 +45,12 @@ static struct buffer buffer_of(const char *name, const struct side *side, const 
 static ecclResult_t check_op(ecclComm_t comm, ecclRedOp_t op, struct call *call,
                              struct error *error) {
   ecclDataType_t type = (ecclDataType_t)call->signature.type;
-  call->wide_size = type_wide_size(type, op);
+  call->accumulator_size = type_accumulator_size(type, op);
   call->signature.op = (uint8_t)op;
   if (reduce_supports(type, op))
     return ecclSuccess;
-  if (op >= FIRST_CREATED_OP)
-    return created_op_apply(comm, op, call, error);
+  if (op >= FIRST_USER_OP)
+    return user_op_apply(comm, op, call, error);
   return error_set(error, ecclInvalidArgument, "%s has no op %d (%s)", type_name(type), (int)op,
                    reduce_op_name(op));
 }
@@ -69,10 +69,10 @@ static ecclResult_t sign_uneven(const struct arguments *arguments, struct call *
                      sent, received);
   if (sends_uneven && receives_uneven)
     return ecclSuccess;
-  const struct blocks *shared = sends_uneven ? &call->input_blocks : &call->output_blocks;
-  call->signature.count = shared->total;
+  const struct blocks *agreed = sends_uneven ? &call->input_blocks : &call->output_blocks;
+  call->signature.count = agreed->total;
   call->signature.digest =
-      signature_digest(hash_bytes(HASH_START, shared->counts, (size_t)call->size * sizeof(size_t)));
+      signature_digest(hash_bytes(HASH_START, agreed->counts, (size_t)call->size * sizeof(size_t)));
   return ecclSuccess;
 }
 
@@ -87,7 +87,7 @@ static ecclResult_t describe(const struct arguments *arguments, ecclComm_t comm,
                                        .root = arguments->root,
                                        .type = (uint8_t)arguments->type};
   TRY(buffer_check_type(arguments->type, &call->element_size, error));
-  call->wide_size = call->element_size;
+  call->accumulator_size = call->element_size;
   if (collective_traits[arguments->collective].reduces)
     TRY(check_op(comm, arguments->op, call, error));
   if (arguments->root < 0 || arguments->root >= call->size)

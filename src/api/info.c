@@ -39,9 +39,9 @@ static ecclResult_t list_fabric_providers(const struct listing *listing, struct 
 }
 
 static ecclResult_t list_interfaces(const struct listing *listing, struct error *error) {
-  struct endpoint endpoint;
-  TRY(endpoint_discover(&listing->settings, 0, &endpoint, error));
-  return endpoint_visit_interfaces(&endpoint, listing->visit, listing->argument, error);
+  struct listen_address listen_address;
+  TRY(listen_address_discover(&listing->settings, 0, &listen_address, error));
+  return listen_address_visit_interfaces(&listen_address, listing->visit, listing->argument, error);
 }
 
 static ecclResult_t list_vector_instructions(const struct listing *listing) {

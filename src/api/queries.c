@@ -38,9 +38,9 @@ ecclResult_t ecclCommGetFailedRanks(ecclComm_t comm, int *ranks, int capacity, i
   }
   *count = 0;
   library_lock();
-  const struct context *context = comm->context;
+  const struct comm_context *context = comm->context;
   for (int rank = 0; rank < context->size; rank++)
-    if (context->family->departures.fates[context_family_rank(context, rank)] == FATE_DEAD &&
+    if (context->shared->detector.peer_states[context_parent_rank(context, rank)] == RANK_DEAD &&
         (*count)++ < capacity)
       ranks[*count - 1] = rank;
   library_unlock();
@@ -50,16 +50,16 @@ ecclResult_t ecclCommGetFailedRanks(ecclComm_t comm, int *ranks, int capacity, i
 ecclResult_t ecclCommHostCount(ecclComm_t comm, int *count) {
   REQUIRE(NULL, comm);
   REQUIRE(comm, count);
-  *count = layout_hosts(&comm->selector.layout);
+  *count = topology_hosts(&comm->selector.topology);
   return ecclSuccess;
 }
 
 static ecclResult_t find_transport(ecclComm_t comm, int peer, const char **name,
                                    struct error *error) {
-  const struct context *context = comm->context;
+  const struct comm_context *context = comm->context;
   TRY(comm_check_generation(comm, error));
   TRY(comm_check_peer(comm, peer, error));
-  *name = mailbox_transport(&context->family->mailbox, context_family_rank(context, peer))->name;
+  *name = peer_table_transport(&context->shared->table, context_parent_rank(context, peer))->name;
   return ecclSuccess;
 }
 

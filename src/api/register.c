@@ -9,7 +9,7 @@ static ecclResult_t add(ecclComm_t comm, void *ptr, size_t bytes, void **handle,
   TRY(comm_check_usable(comm, error));
   if (bytes > UINTPTR_MAX - (uintptr_t)ptr)
     return error_set(error, ecclInvalidArgument, "%zu bytes do not fit the address space", bytes);
-  return registration_add(&comm->context->family->mailbox, ptr, bytes, handle, error);
+  return registration_add(&comm->context->shared->table, ptr, bytes, handle, error);
 }
 
 ecclResult_t ecclCommRegister(ecclComm_t comm, void *ptr, size_t bytes, void **handle) {
@@ -27,7 +27,7 @@ ecclResult_t ecclCommRegister(ecclComm_t comm, void *ptr, size_t bytes, void **h
 
 static ecclResult_t take_away(ecclComm_t comm, const void *handle, struct error *error) {
   TRY(comm_check_generation(comm, error));
-  if (handle && !registration_remove(&comm->context->family->mailbox, handle))
+  if (handle && !registration_remove(&comm->context->shared->table, handle))
     return error_set(error, ecclInvalidArgument,
                      "the handle is not a current registration of this communicator");
   return ecclSuccess;

@@ -5,17 +5,17 @@
 #include "base/error.h"
 #include "base/wait.h"
 
-struct patience {
-  int64_t deadline;
+struct deadline {
+  int64_t time;
   struct idle_function idle;
   struct idle_timer timer;
   bool cancelled; /* by the idle function */
 };
 
 /* Calls the idle function if it is due. Returns when to ask again, or 0 once the wait must end. */
-int64_t patience_next(struct patience *patience);
+int64_t deadline_poll(struct deadline *patience);
 /* Sleeps for a moment; false once the wait must end. */
-bool patience_pause(struct patience *patience);
+bool deadline_pause(struct deadline *patience);
 
 #define error_cancelled(error)                                                                     \
   error_set(error, ecclInvalidUsage, "start-up was cancelled by the idle function")

@@ -5,7 +5,7 @@
 /* Enough to cover the way from a far core's cache. */
 #define PREFETCH_BYTES (4 * KIB)
 
-void bypass_copy(void *to, const void *from, size_t bytes) {
+void nontemporal_copy(void *to, const void *from, size_t bytes) {
   char *target = to;
   const char *source = from;
   size_t done = size_min(-(uintptr_t)to % CACHE_LINE, bytes);
@@ -14,13 +14,13 @@ void bypass_copy(void *to, const void *from, size_t bytes) {
   for (; done + CACHE_LINE <= bytes; done += CACHE_LINE) {
     __builtin_prefetch(source + size_min(done + PREFETCH_BYTES, bytes - 1));
 #pragma GCC unroll 4
-    for (size_t offset = 0; offset < CACHE_LINE; offset += BYPASS_UNIT) {
-      bypass_unit value;
+    for (size_t offset = 0; offset < CACHE_LINE; offset += NONTEMPORAL_UNIT) {
+      nontemporal_unit value;
       memcpy(&value, source + done + offset, sizeof value);
-      bypass_store(target + done + offset, value);
+      nontemporal_store(target + done + offset, value);
     }
   }
   memcpy(target + done, source + done, bytes - done);
-  bypass_fence();
+  nontemporal_fence();
   library_lock();
 }

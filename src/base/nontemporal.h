@@ -12,14 +12,14 @@
 #endif
 
 /* A result of this size and its source are beyond one core's share of any last-level cache. */
-#define BYPASS_MIN_BYTES (6 * MIB)
+#define NONTEMPORAL_MIN_BYTES (6 * MIB)
 /* The size of such a store, and its alignment. */
-#define BYPASS_UNIT 16
+#define NONTEMPORAL_UNIT 16
 
-typedef long long bypass_unit __attribute__((vector_size(BYPASS_UNIT)));
+typedef long long nontemporal_unit __attribute__((vector_size(NONTEMPORAL_UNIT)));
 
 /* Arm's cores notice a run of stores by themselves. */
-static inline void bypass_store(char *to, bypass_unit value) {
+static inline void nontemporal_store(char *to, nontemporal_unit value) {
 #ifdef __SSE2__
   _mm_stream_si128((void *)to, value);
 #else
@@ -28,13 +28,13 @@ static inline void bypass_store(char *to, bypass_unit value) {
 }
 
 /* No other ordering covers these stores, so this must follow them. */
-static inline void bypass_fence(void) {
+static inline void nontemporal_fence(void) {
 #ifdef __SSE2__
   _mm_sfence();
 #endif
 }
 
 /* For the holder of the library lock, which it releases meanwhile. */
-void bypass_copy(void *to, const void *from, size_t bytes);
+void nontemporal_copy(void *to, const void *from, size_t bytes);
 
 #endif

@@ -14,14 +14,14 @@
 #define IDLE_INTERVAL_FIRST MILLISECOND
 #define IDLE_INTERVAL_LAST (25 * MILLISECOND)
 
-static atomic_bool is_crowded;
+static atomic_bool is_oversubscribed;
 
-void backoff_set_crowded(bool crowded) {
-  atomic_store_explicit(&is_crowded, crowded, memory_order_relaxed);
+void backoff_set_oversubscribed(bool oversubscribed) {
+  atomic_store_explicit(&is_oversubscribed, oversubscribed, memory_order_relaxed);
 }
 
 bool backoff_may_spin(void) {
-  return !atomic_load_explicit(&is_crowded, memory_order_relaxed);
+  return !atomic_load_explicit(&is_oversubscribed, memory_order_relaxed);
 }
 
 bool backoff_spin(struct backoff *backoff) {

@@ -31,7 +31,7 @@ static inline void backoff_relax(void) {
 }
 
 /* Turns spinning off while ranks outnumber their cores: it would only keep a peer from running. */
-void backoff_set_crowded(bool crowded);
+void backoff_set_oversubscribed(bool oversubscribed);
 
 struct idle_function {
   int (*call)(void *argument);

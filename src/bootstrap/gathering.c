@@ -12,7 +12,7 @@
 /* The lock ends first, so that whoever finds it held also finds the listener. */
 static void stop_listening(struct gathering *gathering) {
   descriptor_close(&gathering->lock);
-  lobby_close(&gathering->lobby);
+  listener_close(&gathering->listener);
 }
 
 static void fail(struct gathering *gathering, const struct error *failure) {
@@ -46,7 +46,7 @@ static void enrol(struct gathering *gathering, struct tie *tie,
   struct roster *roster = &gathering->roster;
   struct placement placement = {0};
   struct error failure;
-  if (roster_enrol(roster, &tie->greeting, request, &placement, &failure)) {
+  if (roster_enrol(roster, &tie->hello, request, &placement, &failure)) {
     fail(gathering, &failure);
     return;
   }
@@ -61,8 +61,8 @@ static void enrol(struct gathering *gathering, struct tie *tie,
   tie->is_child = !placement.must_move;
   tie_send(tie, MESSAGE_PLACE, &placement, sizeof placement);
   if (roster_is_complete(roster))
-    ties_send_to_children(&gathering->ties, MESSAGE_CARDS, roster->cards,
-                          (size_t)roster->size * sizeof *roster->cards);
+    ties_send_to_children(&gathering->ties, MESSAGE_PEER_INFOS, roster->infos,
+                          (size_t)roster->size * sizeof *roster->infos);
 }
 
 /* The port is free before any rank goes on, so none can meet this root in place of the next. */
@@ -97,56 +97,56 @@ static void hear_failure(struct tie *tie, const struct error *failure) {
 
 /* ---- Callers ---- */
 
-static bool is_plausible(const struct greeting *greeting) {
-  return greeting->rank >= 0 && greeting->rank < greeting->size && greeting->size <= MAX_RANKS;
+static bool is_plausible(const struct hello *hello) {
+  return hello->rank >= 0 && hello->rank < hello->size && hello->size <= MAX_RANKS;
 }
 
-static void count_caller(struct gathering *gathering, const struct greeting *greeting) {
+static void count_caller(struct gathering *gathering, const struct hello *hello) {
   gathering->phase = GATHERING_BUSY;
   gathering->callers++;
-  if (!is_plausible(greeting))
+  if (!is_plausible(hello))
     return;
-  gathering->processes[greeting->rank] = greeting->process;
-  if (greeting->size > gathering->expected_callers)
-    gathering->expected_callers = greeting->size;
+  gathering->processes[hello->rank] = hello->process;
+  if (hello->size > gathering->expected_callers)
+    gathering->expected_callers = hello->size;
 }
 
-static void report_exhaustion(struct lobby *lobby) {
+static void report_exhaustion(struct listener *listener) {
   struct error failure;
   error_describe_system(&failure, "the process that made the id cannot accept ranks");
   failure.result = ecclRemoteError;
-  fail(CONTAINER_OF(lobby, struct gathering, lobby), &failure);
+  fail(CONTAINER_OF(listener, struct gathering, listener), &failure);
 }
 
-static void admit(struct lobby *lobby, int socket, const struct greeting *greeting) {
-  struct gathering *gathering = CONTAINER_OF(lobby, struct gathering, lobby);
-  if (!is_plausible(greeting) || ties_find(&gathering->ties, greeting) ||
-      roster_holds(&gathering->roster, greeting)) {
+static void admit(struct listener *listener, int socket, const struct hello *hello) {
+  struct gathering *gathering = CONTAINER_OF(listener, struct gathering, listener);
+  if (!is_plausible(hello) || ties_find(&gathering->ties, hello) ||
+      roster_holds(&gathering->roster, hello)) {
     descriptor_close(&socket);
     return;
   }
   /* A rank that comes back after the failure is looking for the next root on this port. */
-  if (gathering->failure.result && gathering->processes[greeting->rank] == greeting->process) {
-    lobby_answer(socket, REPLY_USED_UP);
+  if (gathering->failure.result && gathering->processes[hello->rank] == hello->process) {
+    listener_answer(socket, REPLY_USED_UP);
     descriptor_close(&socket);
     return;
   }
-  count_caller(gathering, greeting);
-  lobby_answer(socket, REPLY_WELCOME);
-  struct tie *tie = tie_open(&gathering->ties, socket, greeting);
+  count_caller(gathering, hello);
+  listener_answer(socket, REPLY_WELCOME);
+  struct tie *tie = tie_open(&gathering->ties, socket, hello);
   if (!tie)
-    report_exhaustion(lobby);
+    report_exhaustion(listener);
   else if (gathering->failure.result)
     ties_part(&gathering->ties, &gathering->failure);
   else
     introduce_self(gathering, tie);
 }
 
-static void refuse_version(struct lobby *lobby, const struct greeting *greeting) {
-  struct gathering *gathering = CONTAINER_OF(lobby, struct gathering, lobby);
+static void refuse_version(struct listener *listener, const struct hello *hello) {
+  struct gathering *gathering = CONTAINER_OF(listener, struct gathering, listener);
   struct error failure;
-  count_caller(gathering, greeting);
-  describe_other_version(&failure, greeting, WIRE_VERSION);
+  count_caller(gathering, hello);
+  describe_other_version(&failure, hello, WIRE_VERSION);
   fail(gathering, &failure);
 }
 
@@ -173,24 +173,24 @@ static void time_out(struct trigger *deadline) {
 
 /* ---- Life ---- */
 
-ecclResult_t gathering_open(struct gathering *gathering, struct reactor *reactor, int listener,
+ecclResult_t gathering_open(struct gathering *gathering, struct reactor *reactor, int listen_socket,
                             const struct secret *token, struct error *error) {
-  static const struct lobby_events events = {admit, refuse_version, report_exhaustion};
+  static const struct listener_events events = {admit, refuse_version, report_exhaustion};
   memset(gathering, 0, sizeof *gathering);
   gathering->lock = -1;
   ties_init(&gathering->ties, reactor, hear, hear_failure);
   trigger_init(&gathering->warning, reactor, warn);
   trigger_init(&gathering->deadline, reactor, time_out);
-  return lobby_open(&gathering->lobby, reactor, listener, token, &events, error);
+  return listener_open(&gathering->listener, reactor, listen_socket, token, &events, error);
 }
 
 bool gathering_step(struct gathering *gathering, int64_t deadline) {
   bool stepped = reactor_step(gathering->ties.reactor, deadline);
-  lobby_set_full(&gathering->lobby, gathering->ties.count >= MAX_TIES);
+  listener_set_full(&gathering->listener, gathering->ties.count >= MAX_TIES);
   bool has_failed = gathering->failure.result != ecclSuccess;
   if (has_failed && gathering->callers >= gathering->expected_callers)
     stop_listening(gathering);
-  if (!gathering->ties.count && !gathering->lobby.events)
+  if (!gathering->ties.count && !gathering->listener.events)
     gathering->phase = GATHERING_OVER;
   else if (!gathering->ties.count && has_failed)
     gathering->phase = GATHERING_FAILED;

@@ -15,7 +15,7 @@ enum gathering_phase {
 
 struct gathering {
   _Atomic enum gathering_phase phase; /* for other threads too */
-  struct lobby lobby;
+  struct listener listener;
   int lock; /* from rank_lock_take_root, or -1; closed with the lobby */
   struct ties ties;
   struct roster roster;
@@ -29,7 +29,7 @@ struct gathering {
 };
 
 /* Takes over `listener`, even when it fails. */
-ecclResult_t gathering_open(struct gathering *gathering, struct reactor *reactor, int listener,
+ecclResult_t gathering_open(struct gathering *gathering, struct reactor *reactor, int listen_socket,
                             const struct secret *token, struct error *error);
 /* Handles one event; false if there was none by the deadline. */
 bool gathering_step(struct gathering *gathering, int64_t deadline);

@@ -28,7 +28,8 @@ bool id_split_address(const char *text, char host[SETTING_TEXT_SIZE], uint16_t *
 }
 
 /* Leaves loopback addresses out, and says whether there were any. */
-static int resolve(const char *host, int flags, struct endpoint *endpoint, bool *is_local) {
+static int resolve(const char *host, int flags, struct listen_address *listen_address,
+                   bool *is_local) {
   struct addrinfo wanted = {.ai_flags = flags, .ai_socktype = SOCK_STREAM};
   struct addrinfo *found = NULL;
   int failure = getaddrinfo(host, NULL, &wanted, &found);
@@ -40,15 +41,15 @@ static int resolve(const char *host, int flags, struct endpoint *endpoint, bool 
       continue;
     if (address_is_loopback(&address))
       *is_local = true;
-    else if (endpoint->address_count < ENDPOINT_ADDRESSES)
-      endpoint->addresses[endpoint->address_count++] = address;
+    else if (listen_address->address_count < LISTEN_ADDRESS_ADDRESSES)
+      listen_address->addresses[listen_address->address_count++] = address;
   }
   freeaddrinfo(found);
   return 0;
 }
 
 static ecclResult_t locate_root(const struct settings *settings, const char *name,
-                                struct endpoint *root, struct error *error) {
+                                struct listen_address *root, struct error *error) {
   bool is_local = false;
   bool is_literal = resolve(name, AI_NUMERICHOST, root, &is_local) == 0;
   int failure = is_literal ? 0 : resolve(name, 0, root, &is_local);
@@ -61,7 +62,7 @@ static ecclResult_t locate_root(const struct settings *settings, const char *nam
   host_describe(settings, &host);
   /* A host often knows its own name as 127.0.1.1, while the others know a real address. */
   if (!is_literal && strcasecmp(name, "localhost") != 0)
-    return endpoint_discover(settings, host.network, root, error);
+    return listen_address_discover(settings, host.network, root, error);
   root->network = host.network;
   root->addresses[root->address_count++] = address_loopback();
   return ecclSuccess;
@@ -78,8 +79,8 @@ static struct secret derive_token(const char *text, uint64_t run) {
 }
 
 static ecclResult_t check_without_token(const struct settings *settings,
-                                        const struct endpoint *root, struct error *error) {
-  if (!endpoint_is_loopback_only(root))
+                                        const struct listen_address *root, struct error *error) {
+  if (!listen_address_is_loopback_only(root))
     return error_set(error, ecclInvalidUsage,
                      "ECCL_COMM_ID=%.100s is not a loopback address, so anyone could join without "
                      "ECCL_TOKEN; " TOKEN_REMEDY,

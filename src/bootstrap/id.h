@@ -7,7 +7,7 @@
 /* The same layout in every version, so that a rank of another release can still tell the root. */
 struct unique_id {
   struct credentials credentials;
-  struct endpoint root;
+  struct listen_address root;
   /* It comes from ECCL_COMM_ID: rank 0 starts a root on joining, and the others wait for that. */
   uint32_t is_standing;
   /* ECCL_TOKEN is unset, so anyone can compute the token, and both ends check the user instead. */

@@ -26,8 +26,8 @@ static void conclude(struct member *member, const struct error *outcome, const s
   member->is_concluded = true;
   member->outcome = *outcome;
   member->news = *news;
-  lobby_close(&member->lobby);
-  dialer_stop(&member->parent_dialer);
+  listener_close(&member->listener);
+  connector_stop(&member->parent_connector);
   trigger_drop(&member->warning);
   trigger_drop(&member->suspicion);
   ties_part(&member->ties, news->result ? news : NULL);
@@ -52,7 +52,7 @@ void member_time_out(struct member *member) {
   struct error cause;
   if (!member->has_reached_root)
     error_describe(&cause, ecclTimeout, "%s never arrived or cannot be reached (%s)",
-                   member->root_name.text, dialer_report(&member->root_dialer, report));
+                   member->root_name.text, connector_report(&member->root_connector, report));
   else
     error_describe(&cause, ecclTimeout, "%s does not answer",
                    (member->parent ? member->parent : member->root)->name.text);
@@ -62,14 +62,14 @@ void member_time_out(struct member *member) {
 }
 
 bool member_has_more_to_say(const struct member *member) {
-  return member->ties.count || member->root_dialer.is_active ||
+  return member->ties.count || member->root_connector.is_active ||
          (member->refusal.result && member->recheck.due != NEVER);
 }
 
 /* ---- Messages ---- */
 
-static size_t cards_bytes(const struct member *member) {
-  return (size_t)member->rendezvous->size * sizeof *member->cards;
+static size_t infos_bytes(const struct member *member) {
+  return (size_t)member->rendezvous->size * sizeof *member->infos;
 }
 
 static void settle_below(struct member *member, struct tie *parent) {
@@ -81,27 +81,27 @@ static void settle_below(struct member *member, struct tie *parent) {
 static void take_place(struct member *member, const struct placement *placement) {
   member->is_placed = true;
   if (!placement->has_children)
-    lobby_close(&member->lobby);
+    listener_close(&member->listener);
   if (!placement->must_move) {
     settle_below(member, member->root);
     return;
   }
   member->parent_name = placement->parent_name;
-  member->parent_dialer.route = route_to(&placement->parent, member->request.card.host.network);
-  dialer_start(&member->parent_dialer, &member->reactor);
+  member->parent_connector.route = route_to(&placement->parent, member->request.info.host.network);
+  connector_start(&member->parent_connector, &member->reactor);
 }
 
-static void take_cards(struct member *member, const struct card *cards) {
+static void take_infos(struct member *member, const struct peer_info *infos) {
   const struct rendezvous *rendezvous = member->rendezvous;
-  if (!(member->cards = malloc(cards_bytes(member)))) {
+  if (!(member->infos = malloc(infos_bytes(member)))) {
     fail_for_resources(member, "cannot keep the addresses of the ranks");
     return;
   }
-  memcpy(member->cards, cards, cards_bytes(member));
-  ties_send_to_children(&member->ties, MESSAGE_CARDS, cards, cards_bytes(member));
+  memcpy(member->infos, infos, infos_bytes(member));
+  ties_send_to_children(&member->ties, MESSAGE_PEER_INFOS, infos, infos_bytes(member));
   int32_t rank = rendezvous->rank;
   struct error error;
-  if (rendezvous->prepare(rendezvous->argument, cards, &error) == ecclSuccess)
+  if (rendezvous->prepare(rendezvous->argument, infos, &error) == ecclSuccess)
     tie_send(member->parent, MESSAGE_READY, &rank, sizeof rank);
   else /* Ranks that disagree all get the same result, whichever notices first. */
     member_fail(member, &error,
@@ -113,15 +113,15 @@ static bool hear(struct tie *tie, enum message_kind kind, const void *payload) {
   struct member *member = CONTAINER_OF(tie->ties, struct member, ties);
   if (kind == MESSAGE_PLACE && tie == member->root && member->has_sent_join && !member->is_placed) {
     take_place(member, payload);
-  } else if (kind == MESSAGE_CARDS && tie == member->parent && !member->cards) {
-    take_cards(member, payload);
-  } else if (kind == MESSAGE_READY && tie->is_child && member->cards) {
+  } else if (kind == MESSAGE_PEER_INFOS && tie == member->parent && !member->infos) {
+    take_infos(member, payload);
+  } else if (kind == MESSAGE_READY && tie->is_child && member->infos) {
     tie_send(member->parent, MESSAGE_READY, payload, sizeof(int32_t));
-  } else if (kind == MESSAGE_START && tie == member->parent && member->cards) {
+  } else if (kind == MESSAGE_START && tie == member->parent && member->infos) {
     ties_send_to_children(&member->ties, MESSAGE_START, NULL, 0);
     if (member->id.is_standing)
       rank_lock_take(&member->id, member->rendezvous->rank, member->rendezvous->size,
-                     &member->request.card);
+                     &member->request.info);
     conclude(member, &success, &success);
   } else {
     return false;
@@ -138,7 +138,7 @@ static void hear_failure(struct tie *tie, const struct error *failure) {
 /* ---- Calling ---- */
 
 static struct tie *introduce_self(struct member *member, int socket, const struct name *other) {
-  struct tie *tie = tie_open(&member->ties, socket, &member->root_dialer.greeting);
+  struct tie *tie = tie_open(&member->ties, socket, &member->root_connector.hello);
   if (!tie) {
     fail_for_resources(member, "cannot keep a connection");
     return NULL;
@@ -149,25 +149,25 @@ static struct tie *introduce_self(struct member *member, int socket, const struc
 }
 
 static void explain_absent_root(struct member *member) {
-  const struct dialer *dialer = &member->root_dialer;
+  const struct connector *connector = &member->root_connector;
   char report[SETTING_TEXT_SIZE];
   struct error error;
-  errno = dialer->reason;
+  errno = connector->reason;
   if (socket_lacks_resources())
     error_describe_system(&error, "cannot connect to %s", member->root_name.text);
-  else if (dialer->reason == EPROTONOSUPPORT)
-    describe_other_version(&error, &dialer->greeting, dialer->listener_version);
+  else if (connector->reason == EPROTONOSUPPORT)
+    describe_other_version(&error, &connector->hello, connector->listener_version);
   else
     error_describe(&error, ecclRemoteError,
                    "%s has ended, or its id is already used, or ECCL_SOCKET_IFNAME there must name "
                    "a network that this host shares (%s)",
-                   member->root_name.text, dialer_report(dialer, report));
+                   member->root_name.text, connector_report(connector, report));
   member_fail(member, &error, ecclRemoteError);
 }
 
 static void stop_calling_root(struct member *member, const struct error *error) {
   member_fail(member, error, ecclRemoteError);
-  dialer_stop(&member->root_dialer);
+  connector_stop(&member->root_connector);
   trigger_drop(&member->recheck);
 }
 
@@ -180,22 +180,22 @@ static void note_refusal(struct member *member) {
                  "process (%s)",
                  member->id.needs_same_user ? "has an ECCL_TOKEN, belongs to another user"
                                             : "has another ECCL_TOKEN",
-                 dialer_report(&member->root_dialer, report));
+                 connector_report(&member->root_connector, report));
   member->refusal_deadline = clock_earlier(member->deadline, clock_now() + REFUSAL_TIME);
 }
 
 static void recheck_root(struct trigger *recheck) {
   struct member *member = CONTAINER_OF(recheck, struct member, recheck);
   const struct rendezvous *rendezvous = member->rendezvous;
-  struct dialer *dialer = &member->root_dialer;
+  struct connector *connector = &member->root_connector;
   struct error error;
   trigger_schedule(recheck, clock_now() + RECHECK_INTERVAL);
   if (rank_lock_check(&member->id, rendezvous->rank, rendezvous->size, &error))
     stop_calling_root(member, &error);
-  else if (clock_now() >= member->refusal_deadline && !dialer_has_greeted(dialer))
+  else if (clock_now() >= member->refusal_deadline && !connector_has_greeted(connector))
     stop_calling_root(member, &member->refusal);
-  else if (!dialer->is_active)
-    dialer_start(dialer, &member->reactor);
+  else if (!connector->is_active)
+    connector_start(connector, &member->reactor);
 }
 
 static enum socket_owner owner_of(const struct member *member, int socket) {
@@ -214,9 +214,9 @@ static void reject_root(struct member *member, enum socket_owner owner) {
   stop_calling_root(member, &error);
 }
 
-static void reach_root(struct dialer *dialer, int socket) {
-  struct member *member = CONTAINER_OF(dialer, struct member, root_dialer);
-  if (socket < 0 && dialer->reason == EACCES && member->id.is_standing) {
+static void reach_root(struct connector *connector, int socket) {
+  struct member *member = CONTAINER_OF(connector, struct member, root_connector);
+  if (socket < 0 && connector->reason == EACCES && member->id.is_standing) {
     note_refusal(member);
     return;
   }
@@ -249,9 +249,9 @@ static void reach_root(struct dialer *dialer, int socket) {
   tie_send(tie, MESSAGE_JOIN, &member->request, sizeof member->request);
 }
 
-static void reach_parent(struct dialer *dialer, int socket) {
-  struct member *member = CONTAINER_OF(dialer, struct member, parent_dialer);
-  errno = socket < 0 ? dialer->reason : 0;
+static void reach_parent(struct connector *connector, int socket) {
+  struct member *member = CONTAINER_OF(connector, struct member, parent_connector);
+  errno = socket < 0 ? connector->reason : 0;
   if (socket < 0 || owner_of(member, socket) != OWNER_SAME_USER) {
     descriptor_close(&socket);
     if (socket_lacks_resources())
@@ -277,7 +277,7 @@ static void blame_parent(struct trigger *suspicion) {
                  "%s has died, or %s cannot reach it; see ECCL_SOCKET_IFNAME and ECCL_PORT_RANGE "
                  "(%s)",
                  member->parent_name.text, member->name.text,
-                 dialer_report(&member->parent_dialer, report));
+                 connector_report(&member->parent_connector, report));
   conclude(member, &error, &error);
 }
 
@@ -285,47 +285,47 @@ static void warn(struct trigger *warning) {
   struct member *member = CONTAINER_OF(warning, struct member, warning);
   char report[SETTING_TEXT_SIZE];
   LOG(LOG_WARN, "rank %d is still waiting for %s (%s)", member->rendezvous->rank,
-      member->root_name.text, dialer_report(&member->root_dialer, report));
+      member->root_name.text, connector_report(&member->root_connector, report));
 }
 
 /* ---- Being called ---- */
 
-static void report_exhaustion(struct lobby *lobby) {
-  fail_for_resources(CONTAINER_OF(lobby, struct member, lobby), "cannot accept other ranks");
+static void report_exhaustion(struct listener *listener) {
+  fail_for_resources(CONTAINER_OF(listener, struct member, listener), "cannot accept other ranks");
 }
 
-static void adopt(struct lobby *lobby, int socket, const struct greeting *greeting) {
-  struct member *member = CONTAINER_OF(lobby, struct member, lobby);
-  if (greeting->size != member->rendezvous->size || ties_find(&member->ties, greeting)) {
+static void adopt(struct listener *listener, int socket, const struct hello *hello) {
+  struct member *member = CONTAINER_OF(listener, struct member, listener);
+  if (hello->size != member->rendezvous->size || ties_find(&member->ties, hello)) {
     descriptor_close(&socket);
     return;
   }
-  lobby_answer(socket, REPLY_WELCOME);
-  struct tie *tie = tie_open(&member->ties, socket, greeting);
+  listener_answer(socket, REPLY_WELCOME);
+  struct tie *tie = tie_open(&member->ties, socket, hello);
   if (!tie) {
-    report_exhaustion(lobby);
+    report_exhaustion(listener);
     return;
   }
   tie->is_child = true;
-  if (member->cards)
-    tie_send(tie, MESSAGE_CARDS, member->cards, cards_bytes(member));
+  if (member->infos)
+    tie_send(tie, MESSAGE_PEER_INFOS, member->infos, infos_bytes(member));
 }
 
 static ecclResult_t open_relay(struct member *member, struct error *error) {
-  static const struct lobby_events events = {adopt, NULL, report_exhaustion};
-  struct endpoint *relay = &member->request.relay;
+  static const struct listener_events events = {adopt, NULL, report_exhaustion};
+  struct listen_address *relay = &member->request.relay;
   struct settings settings;
-  int listener = -1;
+  int listen_socket = -1;
   TRY(settings_read(&settings, error));
-  if (endpoint_is_loopback_only(&member->id.root))
+  if (listen_address_is_loopback_only(&member->id.root))
     *relay = member->id.root;
   else
-    TRY(endpoint_discover(&settings, member->request.card.host.network, relay, error));
-  TRY(socket_listen_tcp(endpoint_is_loopback_only(relay), settings.ports, &listener, &relay->port,
-                        error));
-  TRY(lobby_open(&member->lobby, &member->reactor, listener, &member->id.credentials.token, &events,
-                 error));
-  member->lobby.needs_same_user = member->id.needs_same_user;
+    TRY(listen_address_discover(&settings, member->request.info.host.network, relay, error));
+  TRY(socket_listen_tcp(listen_address_is_loopback_only(relay), settings.ports, &listen_socket,
+                        &relay->port, error));
+  TRY(listener_open(&member->listener, &member->reactor, listen_socket,
+                    &member->id.credentials.token, &events, error));
+  member->listener.needs_same_user = member->id.needs_same_user;
   return ecclSuccess;
 }
 
@@ -333,23 +333,24 @@ static ecclResult_t open_relay(struct member *member, struct error *error) {
 
 static void call_root(struct member *member) {
   const struct rendezvous *rendezvous = member->rendezvous;
-  const struct card *card = &member->request.card;
-  struct greeting greeting = {
-      .credentials = {WIRE_MAGIC, WIRE_VERSION, member->id.credentials.token},
-      .process = hash_bytes(card->host.network, &card->host.pid, sizeof card->host.pid),
-      .serial = card->mailbox,
-      .rank = rendezvous->rank,
-      .size = rendezvous->size};
-  member->parent_dialer = (struct dialer){.greeting = greeting, .done = reach_parent};
-  member->root_dialer = (struct dialer){.route = route_to(&member->id.root, card->host.network),
-                                        .greeting = greeting,
-                                        .persists = member->id.is_standing && rendezvous->rank != 0,
-                                        .done = reach_root};
+  const struct peer_info *info = &member->request.info;
+  struct hello hello = {.credentials = {WIRE_MAGIC, WIRE_VERSION, member->id.credentials.token},
+                        .process =
+                            hash_bytes(info->host.network, &info->host.pid, sizeof info->host.pid),
+                        .serial = info->table_id,
+                        .rank = rendezvous->rank,
+                        .size = rendezvous->size};
+  member->parent_connector = (struct connector){.hello = hello, .done = reach_parent};
+  member->root_connector =
+      (struct connector){.route = route_to(&member->id.root, info->host.network),
+                         .hello = hello,
+                         .persists = member->id.is_standing && rendezvous->rank != 0,
+                         .done = reach_root};
   /* Behind address translation, a host may not reach itself at the address that the others use. */
-  struct dial_route *route = &member->root_dialer.route;
-  if (member->request.holds_root && member->id.root.network != card->host.network)
+  struct dial_route *route = &member->root_connector.route;
+  if (member->request.holds_root && member->id.root.network != info->host.network)
     route->addresses[route->count++] = address_loopback();
-  dialer_start(&member->root_dialer, &member->reactor);
+  connector_start(&member->root_connector, &member->reactor);
 }
 
 ecclResult_t member_open(struct member *member, const struct rendezvous *rendezvous,
@@ -360,12 +361,12 @@ ecclResult_t member_open(struct member *member, const struct rendezvous *rendezv
   if (member->id.is_standing)
     TRY(rank_lock_check(&member->id, rendezvous->rank, rendezvous->size, error));
   TRY(reactor_open(&member->reactor, error));
-  member->name = name_of_rank(rendezvous->rank, &rendezvous->own_card->host);
+  member->name = name_of_rank(rendezvous->rank, &rendezvous->own_info->host);
   snprintf(member->root_name.text, sizeof member->root_name.text, "%s",
            member->id.is_standing ? "rank 0" : "the process that made the id (usually rank 0)");
   member->request.timeout_ms = rendezvous->timeout_ms;
   member->request.holds_root = holds_root;
-  member->request.card = *rendezvous->own_card;
+  member->request.info = *rendezvous->own_info;
   member->deadline = clock_deadline(clock_now(), rendezvous->timeout_ms);
   ties_init(&member->ties, &member->reactor, hear, hear_failure);
   trigger_init(&member->suspicion, &member->reactor, blame_parent);
@@ -383,8 +384,8 @@ ecclResult_t member_open(struct member *member, const struct rendezvous *rendezv
 }
 
 void member_close(struct member *member) {
-  dialer_stop(&member->root_dialer);
+  connector_stop(&member->root_connector);
   ties_close(&member->ties);
   reactor_close(&member->reactor);
-  free(member->cards);
+  free(member->infos);
 }

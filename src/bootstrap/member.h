@@ -16,14 +16,14 @@ struct member {
   int64_t deadline;
 
   struct reactor reactor;
-  struct dialer root_dialer, parent_dialer;
-  struct lobby lobby; /* for its children */
+  struct connector root_connector, parent_connector;
+  struct listener listener; /* for its children */
   struct ties ties;
   struct tie *root, *parent; /* the same tie for a child of the root */
   bool has_reached_root, has_sent_join, is_placed;
   struct name parent_name;
   struct trigger warning, suspicion;
-  struct card *cards;
+  struct peer_info *infos;
 
   /* Until the root of a standing id is reached. */
   struct trigger recheck;

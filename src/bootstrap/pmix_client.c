@@ -151,7 +151,7 @@ static void request(const char *key, unsigned number, bool refreshes) {
     inbox.open_requests--;
 }
 
-static ecclResult_t give_up(const struct patience *patience, struct error *error) {
+static ecclResult_t give_up(const struct deadline *patience, struct error *error) {
   if (patience->cancelled)
     return error_cancelled(error);
   return error_set(error, ecclTimeout,
@@ -161,12 +161,12 @@ static ecclResult_t give_up(const struct patience *patience, struct error *error
 
 /* Only the fence is sure to bring the id. But it waits for all ranks and cannot say which one is
  * missing, as the root can. So a rank that has to wait also asks for the id outright. */
-static ecclResult_t fetch(const char *key, unsigned number, struct patience *patience,
+static ecclResult_t fetch(const char *key, unsigned number, struct deadline *patience,
                           struct error *error) {
   inbox.wanted = number;
   int64_t next_request = clock_now() + REQUEST_INTERVAL;
   while (inbox.received != number && inbox.open_fences) {
-    if (!patience_pause(patience))
+    if (!deadline_pause(patience))
       return give_up(patience, error);
     if (!inbox.open_requests && clock_now() >= next_request) {
       request(key, number, true);
@@ -176,7 +176,7 @@ static ecclResult_t fetch(const char *key, unsigned number, struct patience *pat
   if (inbox.received != number)
     request(key, number, false);
   while (inbox.open_requests && inbox.received != number)
-    if (!patience_pause(patience))
+    if (!deadline_pause(patience))
       return give_up(patience, error);
   if (inbox.received == number)
     return ecclSuccess;
@@ -184,12 +184,12 @@ static ecclResult_t fetch(const char *key, unsigned number, struct patience *pat
                "bring the id from rank 0", error);
 }
 
-ecclResult_t pmix_broadcast(struct invitation *invitation, struct patience *patience,
+ecclResult_t pmix_broadcast(struct invitation *invitation, struct deadline *patience,
                             struct error *error) {
   /* PMIx reads the key after a request has returned. */
   static pmix_key_t key;
   while (inbox.open_fences)
-    if (!patience_pause(patience))
+    if (!deadline_pause(patience))
       return give_up(patience, error);
   unsigned number = ++pmix.broadcasts;
   snprintf(key, sizeof key, "eccl.id.%u", number);
@@ -204,8 +204,8 @@ ecclResult_t pmix_broadcast(struct invitation *invitation, struct patience *pati
 }
 
 void pmix_settle(void) {
-  struct patience patience = {.deadline = clock_now() + SETTLING_TIME};
-  while (inbox.open_fences && patience_pause(&patience)) {
+  struct deadline patience = {.time = clock_now() + SETTLING_TIME};
+  while (inbox.open_fences && deadline_pause(&patience)) {
   }
 }
 
@@ -221,7 +221,7 @@ ecclResult_t pmix_open(int *rank, int *size, struct error *error) {
   return refuse(error);
 }
 
-ecclResult_t pmix_broadcast(struct invitation *invitation, struct patience *patience,
+ecclResult_t pmix_broadcast(struct invitation *invitation, struct deadline *patience,
                             struct error *error) {
   (void)invitation;
   (void)patience;

@@ -8,12 +8,11 @@ struct name name_of_rank(int rank, const struct host *host) {
   return name;
 }
 
-void describe_other_version(struct error *error, const struct greeting *greeting,
-                            uint32_t root_version) {
+void describe_other_version(struct error *error, const struct hello *hello, uint32_t root_version) {
   error_describe(error, ecclInvalidUsage,
                  "rank %d speaks protocol version %u and the process that made the id version %u; "
                  "use one release on all ranks",
-                 greeting->rank, greeting->credentials.version, root_version);
+                 hello->rank, hello->credentials.version, root_version);
 }
 
 bool message_header_is_valid(const struct message_header *header, int ranks) {
@@ -21,24 +20,24 @@ bool message_header_is_valid(const struct message_header *header, int ranks) {
       [MESSAGE_NAME] = sizeof(struct name),
       [MESSAGE_JOIN] = sizeof(struct join_request),
       [MESSAGE_PLACE] = sizeof(struct placement),
-      [MESSAGE_CARDS] = (size_t)ranks * sizeof(struct card),
+      [MESSAGE_PEER_INFOS] = (size_t)ranks * sizeof(struct peer_info),
       [MESSAGE_READY] = sizeof(int32_t),
       [MESSAGE_FAILURE] = sizeof(struct error),
   };
   return header->kind < MESSAGE_KINDS && header->bytes == sizes[header->kind];
 }
 
-static bool sanitize_cards(struct card *cards, int count) {
+static bool sanitize_infos(struct peer_info *infos, int count) {
   for (int i = 0; i < count; i++) {
-    END_TEXT(cards[i].host.name);
-    if (!cards[i].mailbox)
+    END_TEXT(infos[i].host.name);
+    if (!infos[i].table_id)
       return false;
   }
   return true;
 }
 
 static bool sanitize_request(struct join_request *request) {
-  return request->time_left_ms >= 0 && sanitize_cards(&request->card, 1);
+  return request->time_left_ms >= 0 && sanitize_infos(&request->info, 1);
 }
 
 static bool sanitize_failure(struct error *failure) {
@@ -57,8 +56,8 @@ bool message_sanitize(enum message_kind kind, void *payload, int ranks) {
   case MESSAGE_PLACE:
     END_TEXT(((struct placement *)payload)->parent_name.text);
     return true;
-  case MESSAGE_CARDS:
-    return sanitize_cards(payload, ranks);
+  case MESSAGE_PEER_INFOS:
+    return sanitize_infos(payload, ranks);
   case MESSAGE_READY:
     return *(int32_t *)payload >= 0 && *(int32_t *)payload < ranks;
   case MESSAGE_FAILURE:

@@ -12,7 +12,7 @@
 struct rank_lock {
   struct list link;
   uint64_t name;
-  uint64_t mailbox; /* of the communicator's card */
+  uint64_t table_id; /* of the communicator's card */
   int socket;
 };
 
@@ -53,14 +53,14 @@ static int listen_or_share(uint64_t name) {
 }
 
 /* A failure only leaves a second claimant to its timeout, so it does not fail the job. */
-void rank_lock_take(const struct unique_id *id, int rank, int size, const struct card *card) {
+void rank_lock_take(const struct unique_id *id, int rank, int size, const struct peer_info *info) {
   has_joined = true;
   uint64_t name = name_of(id, rank, size);
   library_lock();
   struct rank_lock *lock = malloc(sizeof *lock);
   int socket = lock ? listen_or_share(name) : -1;
   if (socket >= 0) {
-    *lock = (struct rank_lock){.name = name, .mailbox = card->mailbox, .socket = socket};
+    *lock = (struct rank_lock){.name = name, .table_id = info->table_id, .socket = socket};
     list_append(&locks, &lock->link);
   } else {
     free(lock);
@@ -68,9 +68,9 @@ void rank_lock_take(const struct unique_id *id, int rank, int size, const struct
   library_unlock();
 }
 
-void rank_lock_release(const struct card *card) {
+void rank_lock_release(const struct peer_info *info) {
   LIST_FOR_EACH(struct rank_lock, lock, &locks, link) {
-    if (lock->mailbox == card->mailbox) {
+    if (lock->table_id == info->table_id) {
       list_remove(&lock->link);
       descriptor_close(&lock->socket);
       free(lock);

@@ -11,8 +11,8 @@
 int rank_lock_take_root(const struct unique_id *id);
 
 /* For a rank that has joined. The lock lasts until rank_lock_release is given the same card. */
-void rank_lock_take(const struct unique_id *id, int rank, int size, const struct card *card);
-void rank_lock_release(const struct card *card);
+void rank_lock_take(const struct unique_id *id, int rank, int size, const struct peer_info *info);
+void rank_lock_release(const struct peer_info *info);
 /* Fails if another process holds the rank. */
 ecclResult_t rank_lock_check(const struct unique_id *id, int rank, int size, struct error *error);
 

@@ -27,12 +27,12 @@ ecclResult_t rendezvous_check_id(const ecclUniqueId *id, struct error *error) {
   return ecclSuccess;
 }
 
-static bool step(struct member *member, struct patience *patience) {
-  int64_t until = patience_next(patience);
+static bool step(struct member *member, struct deadline *patience) {
+  int64_t until = deadline_poll(patience);
   if (!until)
     return false;
   const struct watch *watch = &member->rendezvous->watch;
-  bool watches = watch->check && !member->cards && !member->is_concluded;
+  bool watches = watch->check && !member->infos && !member->is_concluded;
   struct error error;
   if (watches && watch->check(watch->argument, &error))
     member_fail(member, &error, ecclRemoteError);
@@ -44,12 +44,12 @@ static bool step(struct member *member, struct patience *patience) {
 
 /* Returns whether the idle function cancelled it. */
 static bool await_conclusion(struct member *member, bool lacks_port) {
-  struct patience patience = {.idle = member->rendezvous->idle};
+  struct deadline patience = {.idle = member->rendezvous->idle};
   int64_t deadline = member->deadline == NEVER ? NEVER : member->deadline + ROOT_GRACE;
   /* The port's holder may be a second rank 0, which then says so, or a program that never will. */
   int64_t port_deadline = clock_earlier(deadline, clock_now() + STAY_AFTER_MISTAKE);
   do
-    patience.deadline = lacks_port && !member->has_reached_root ? port_deadline : deadline;
+    patience.time = lacks_port && !member->has_reached_root ? port_deadline : deadline;
   while (!member->is_concluded && step(member, &patience));
 
   struct error error;
@@ -61,7 +61,7 @@ static bool await_conclusion(struct member *member, bool lacks_port) {
   if (!member->is_concluded)
     member_time_out(member);
   if (lacks_port && !member->has_reached_root) {
-    dialer_stop(&member->root_dialer);
+    connector_stop(&member->root_connector);
     error_describe(&member->outcome, ecclSystemError,
                    "port %d of ECCL_COMM_ID is in use by another program or job",
                    member->id.root.port);
@@ -73,14 +73,14 @@ static void take_leave(struct member *member, struct root *root, bool was_cancel
   ecclResult_t result = member->outcome.result;
   bool is_urgent = was_cancelled || result == ecclRemoteError || result == ecclTimeout ||
                    member->rendezvous->watch.check;
-  struct patience patience = {
-      .deadline = clock_now() + (is_urgent ? STAY_AFTER_DEATH : STAY_AFTER_MISTAKE),
+  struct deadline patience = {
+      .time = clock_now() + (is_urgent ? STAY_AFTER_DEATH : STAY_AFTER_MISTAKE),
       .idle = was_cancelled ? (struct idle_function){0} : member->rendezvous->idle};
   while (member_has_more_to_say(member) && step(member, &patience)) {
   }
   member_close(member);
   if (was_cancelled || result == ecclTimeout)
-    patience.deadline = 0;
+    patience.time = 0;
   if (root && result == ecclSuccess)
     root_finish(root);
   else if (root)
@@ -106,7 +106,7 @@ static ecclResult_t attend(struct rendezvous *rendezvous, const struct error *re
   if (reason)
     member_fail(&member, reason, ecclRemoteError);
   take_leave(&member, root, !reason && await_conclusion(&member, starts_root && !root));
-  errno = member.root_dialer.reason;
+  errno = member.root_connector.reason;
   rendezvous->went_unheard = !member.has_reached_root && socket_lacks_resources();
   *error = member.outcome;
   return error->result;
@@ -120,13 +120,13 @@ void rendezvous_withdraw(const struct rendezvous *rendezvous, const struct error
   static const struct settings defaults;
   struct credentials credentials;
   memcpy(&credentials, rendezvous->id, sizeof credentials);
-  struct card card = {0};
+  struct peer_info info = {0};
   struct error ignored;
   if (rendezvous->size == 1 || credentials.magic != WIRE_MAGIC ||
-      random_fill(&card.mailbox, sizeof card.mailbox, &ignored))
+      random_fill(&info.table_id, sizeof info.table_id, &ignored))
     return;
-  host_describe(&defaults, &card.host);
+  host_describe(&defaults, &info.host);
   struct rendezvous withdrawal = *rendezvous;
-  withdrawal.own_card = &card;
+  withdrawal.own_info = &info;
   attend(&withdrawal, reason, &ignored);
 }

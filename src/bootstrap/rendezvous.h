@@ -18,9 +18,9 @@ struct rendezvous {
   int timeout_ms;
   struct idle_function idle;
   struct watch watch;
-  const struct card *own_card;
+  const struct peer_info *own_info;
   /* Takes every rank's card. No rank's rendezvous ends before this has succeeded on all. */
-  ecclResult_t (*prepare)(void *argument, const struct card *cards, struct error *error);
+  ecclResult_t (*prepare)(void *argument, const struct peer_info *infos, struct error *error);
   void *argument;
   /* Set by a failure that this process lacked the resources to tell the others of. */
   bool went_unheard;

@@ -58,13 +58,13 @@ static void dismiss(struct trigger *dismissal) {
   gathering_dismiss(&CONTAINER_OF(dismissal, struct root, dismissal)->gathering);
 }
 
-static ecclResult_t equip(struct root *root, int listener, struct error *error) {
+static ecclResult_t equip(struct root *root, int listen_socket, struct error *error) {
   trigger_init(&root->dismissal, &root->reactor, dismiss);
   if (reactor_open(&root->reactor, error)) {
-    descriptor_close(&listener);
+    descriptor_close(&listen_socket);
     return error->result;
   }
-  TRY(gathering_open(&root->gathering, &root->reactor, listener, &root->id.credentials.token,
+  TRY(gathering_open(&root->gathering, &root->reactor, listen_socket, &root->id.credentials.token,
                      error));
   root->dismissal.socket = descriptor_own(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC));
   if (root->dismissal.socket >= 0 && trigger_watch(&root->dismissal, EPOLLIN))
@@ -73,20 +73,20 @@ static ecclResult_t equip(struct root *root, int listener, struct error *error) 
 }
 
 /* Takes over both descriptors. The root is claimed if `claimed` is not NULL. */
-static ecclResult_t launch(int listener, int lock, const struct unique_id *id,
+static ecclResult_t launch(int listen_socket, int lock, const struct unique_id *id,
                            struct root **claimed, struct error *error) {
   struct root *root = calloc(1, sizeof *root);
   if (!root) {
     descriptor_close(&lock);
-    descriptor_close(&listener);
+    descriptor_close(&listen_socket);
     return error_no_memory(error);
   }
   root->id = *id;
   root->claimed = claimed != NULL;
   library_lock();
-  ecclResult_t result = equip(root, listener, error);
+  ecclResult_t result = equip(root, listen_socket, error);
   root->gathering.lock = lock;
-  root->gathering.lobby.needs_same_user = id->needs_same_user;
+  root->gathering.listener.needs_same_user = id->needs_same_user;
   if (result == ecclSuccess)
     result = thread_start(&root->thread, "eccl-root", serve, root, error);
   if (result == ecclSuccess) {
@@ -95,7 +95,7 @@ static ecclResult_t launch(int listener, int lock, const struct unique_id *id,
       *claimed = root;
   } else {
     descriptor_close(&root->gathering.lock);
-    lobby_close(&root->gathering.lobby);
+    listener_close(&root->gathering.listener);
     destroy(root);
   }
   library_unlock();
@@ -107,11 +107,11 @@ ecclResult_t root_start(const struct settings *settings, ecclUniqueId *id, struc
   host_describe(settings, &host);
   struct unique_id content = {.credentials = {.magic = WIRE_MAGIC, .version = WIRE_VERSION}};
   TRY(random_fill(&content.credentials.token, sizeof content.credentials.token, error));
-  TRY(endpoint_discover(settings, host.network, &content.root, error));
-  int listener = -1;
-  TRY(socket_listen_tcp(endpoint_is_loopback_only(&content.root), settings->ports, &listener,
-                        &content.root.port, error));
-  TRY(launch(listener, -1, &content, NULL, error));
+  TRY(listen_address_discover(settings, host.network, &content.root, error));
+  int listen_socket = -1;
+  TRY(socket_listen_tcp(listen_address_is_loopback_only(&content.root), settings->ports,
+                        &listen_socket, &content.root.port, error));
+  TRY(launch(listen_socket, -1, &content, NULL, error));
   memcpy(id, &content, sizeof content);
   return ecclSuccess;
 }
@@ -144,11 +144,12 @@ ecclResult_t root_start_standing(const struct unique_id *id, struct root **root,
   *root = NULL;
   /* A rank 0 that is left over from another run must not keep this run from the port, so the two
    * share it. A second rank 0 of this run is stopped by the lock. */
-  int listener = socket_listen_shared(endpoint_is_loopback_only(&id->root), id->root.port);
-  int lock = listener < 0 ? -1 : rank_lock_take_root(id);
+  int listen_socket =
+      socket_listen_shared(listen_address_is_loopback_only(&id->root), id->root.port);
+  int lock = listen_socket < 0 ? -1 : rank_lock_take_root(id);
   if (lock >= 0)
-    return launch(listener, lock, id, root, error);
-  descriptor_close(&listener);
+    return launch(listen_socket, lock, id, root, error);
+  descriptor_close(&listen_socket);
   if (errno == EADDRINUSE)
     return ecclSuccess;
   return error_system(error, "cannot listen on port %d of ECCL_COMM_ID", id->root.port);
@@ -168,13 +169,13 @@ void root_dismiss(const ecclUniqueId *id) {
     root_finish(root);
 }
 
-void root_release(struct root *root, struct patience *patience) {
+void root_release(struct root *root, struct deadline *patience) {
   const struct gathering *gathering = &root->gathering;
-  struct patience spreading = {.deadline = clock_now() + SPREADING_TIME};
-  while (gathering->phase == GATHERING_BUSY && patience_pause(&spreading)) {
+  struct deadline spreading = {.time = clock_now() + SPREADING_TIME};
+  while (gathering->phase == GATHERING_BUSY && deadline_pause(&spreading)) {
   }
   while (gathering->phase != GATHERING_VACANT && gathering->phase != GATHERING_OVER &&
-         patience_pause(patience)) {
+         deadline_pause(patience)) {
   }
   library_lock();
   bool finishes = root->ended || gathering->phase == GATHERING_OVER;

@@ -22,7 +22,7 @@ ecclResult_t root_start_standing(const struct unique_id *id, struct root **root,
 void root_finish(struct root *root);
 /* After a failure, this waits until the ranks that came have heard of it, and for the rest while
  * `patience` lasts. The root then goes on telling latecomers. */
-void root_release(struct root *root, struct patience *patience);
+void root_release(struct root *root, struct deadline *patience);
 
 /* Ends this process's unclaimed root of that id, if it has one. */
 void root_dismiss(const ecclUniqueId *id);

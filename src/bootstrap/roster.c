@@ -7,38 +7,38 @@
 
 static struct name name_of_arrival(const struct roster *roster, int index) {
   int rank = roster->arrivals[index].rank;
-  return name_of_rank(rank, &roster->cards[rank].host);
+  return name_of_rank(rank, &roster->infos[rank].host);
 }
 
 static ecclResult_t allocate(struct roster *roster, int size, struct error *error) {
   roster_free(roster);
   roster->arrivals = calloc((size_t)size, sizeof *roster->arrivals);
-  roster->cards = calloc((size_t)size, sizeof *roster->cards);
+  roster->infos = calloc((size_t)size, sizeof *roster->infos);
   roster->is_ready = calloc((size_t)size, sizeof *roster->is_ready);
-  if (!roster->arrivals || !roster->cards || !roster->is_ready)
+  if (!roster->arrivals || !roster->infos || !roster->is_ready)
     return error_set(error, ecclRemoteError, "the process that made the id is out of memory");
   roster->size = size;
   return ecclSuccess;
 }
 
-ecclResult_t roster_enrol(struct roster *roster, const struct greeting *greeting,
+ecclResult_t roster_enrol(struct roster *roster, const struct hello *hello,
                           const struct join_request *request, struct placement *placement,
                           struct error *error) {
   if (!roster->size)
-    TRY(allocate(roster, greeting->size, error));
-  if (greeting->size != roster->size)
+    TRY(allocate(roster, hello->size, error));
+  if (hello->size != roster->size)
     return error_set(error, ecclInvalidUsage,
                      "the ranks disagree on their number: rank %d says %d, rank %d says %d",
-                     roster->arrivals[0].rank, roster->size, greeting->rank, greeting->size);
-  struct card *card = &roster->cards[greeting->rank];
-  if (card->mailbox)
+                     roster->arrivals[0].rank, roster->size, hello->rank, hello->size);
+  struct peer_info *info = &roster->infos[hello->rank];
+  if (info->table_id)
     return error_set(error, ecclInvalidUsage,
-                     "rank %d joined twice: as pid %d on %s and as pid %d on %s", greeting->rank,
-                     card->host.pid, card->host.name, request->card.host.pid,
-                     request->card.host.name);
-  *card = request->card;
+                     "rank %d joined twice: as pid %d on %s and as pid %d on %s", hello->rank,
+                     info->host.pid, info->host.name, request->info.host.pid,
+                     request->info.host.name);
+  *info = request->info;
   int index = roster->joined++;
-  roster->arrivals[index] = (struct arrival){greeting->rank, request->relay};
+  roster->arrivals[index] = (struct arrival){hello->rank, request->relay};
   placement->has_children = (index + 1) * FAN_OUT < roster->size;
   placement->must_move = index >= FAN_OUT;
   if (placement->must_move) {
@@ -49,8 +49,8 @@ ecclResult_t roster_enrol(struct roster *roster, const struct greeting *greeting
   return ecclSuccess;
 }
 
-bool roster_holds(const struct roster *roster, const struct greeting *greeting) {
-  return greeting->rank < roster->size && roster->cards[greeting->rank].mailbox == greeting->serial;
+bool roster_holds(const struct roster *roster, const struct hello *hello) {
+  return hello->rank < roster->size && roster->infos[hello->rank].table_id == hello->serial;
 }
 
 bool roster_is_complete(const struct roster *roster) {
@@ -80,7 +80,7 @@ static void report_missing(const struct roster *roster, char text[SETTING_TEXT_S
   for (int rank = 0; rank < roster->size; rank++) {
     char name[32];
     snprintf(name, sizeof name, "rank %d", rank);
-    if (!roster->cards[rank].mailbox && count++ < MISSING_RANKS_SHOWN)
+    if (!roster->infos[rank].table_id && count++ < MISSING_RANKS_SHOWN)
       settings_list_name(missing, name);
   }
   snprintf(text, SETTING_TEXT_SIZE, "%d of %d ranks never arrived (%.200s%s)", count, roster->size,
@@ -94,6 +94,6 @@ const char *roster_report(const struct roster *roster, char text[SETTING_TEXT_SI
 
 void roster_free(struct roster *roster) {
   free(roster->arrivals);
-  free(roster->cards);
+  free(roster->infos);
   free(roster->is_ready);
 }

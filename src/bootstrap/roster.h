@@ -6,22 +6,22 @@
 
 struct arrival {
   int rank;
-  struct endpoint relay;
+  struct listen_address relay;
 };
 
 struct roster {
   int size; /* as the first rank to arrive said */
   int joined, ready;
   struct arrival *arrivals; /* in their order, which is the tree's */
-  struct card *cards;       /* by rank; a mailbox of 0 marks one that has not joined */
+  struct peer_info *infos;  /* by rank; a mailbox of 0 marks one that has not joined */
   bool *is_ready;           /* by rank */
 };
 
 /* Fails if the rank contradicts an earlier one. */
-ecclResult_t roster_enrol(struct roster *roster, const struct greeting *greeting,
+ecclResult_t roster_enrol(struct roster *roster, const struct hello *hello,
                           const struct join_request *request, struct placement *placement,
                           struct error *error);
-bool roster_holds(const struct roster *roster, const struct greeting *greeting);
+bool roster_holds(const struct roster *roster, const struct hello *hello);
 bool roster_is_complete(const struct roster *roster);
 /* False if the rank cannot be ready yet, or already was. */
 bool roster_mark_ready(struct roster *roster, int rank);

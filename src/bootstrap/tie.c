@@ -86,7 +86,7 @@ static void blame(struct tie *tie, const char *deed) {
 
 static void deliver(struct tie *tie) {
   enum message_kind kind = tie->header.kind;
-  bool is_valid = message_sanitize(kind, tie->payload, tie->greeting.size);
+  bool is_valid = message_sanitize(kind, tie->payload, tie->hello.size);
   if (is_valid && kind == MESSAGE_NAME) {
     memcpy(&tie->name, tie->payload, sizeof tie->name);
     tie->is_named = true;
@@ -116,7 +116,7 @@ static void receive(struct tie *tie) {
   if (!tie->payload) {
     if (!receive_up_to(tie, sizeof *header, (char *)header + tie->received))
       return;
-    if (!message_header_is_valid(header, tie->greeting.size)) {
+    if (!message_header_is_valid(header, tie->hello.size)) {
       blame(tie, "sent a malformed message");
       return;
     }
@@ -144,14 +144,14 @@ static void serve(struct trigger *trigger) {
 
 /* ---- The set ---- */
 
-struct tie *tie_open(struct ties *ties, int socket, const struct greeting *greeting) {
+struct tie *tie_open(struct ties *ties, int socket, const struct hello *hello) {
   struct tie *tie = malloc(sizeof *tie);
   if (!tie) {
     descriptor_close(&socket);
     return NULL;
   }
-  *tie = (struct tie){.ties = ties, .greeting = *greeting};
-  snprintf(tie->name.text, sizeof tie->name.text, "rank %d", greeting->rank);
+  *tie = (struct tie){.ties = ties, .hello = *hello};
+  snprintf(tie->name.text, sizeof tie->name.text, "rank %d", hello->rank);
   list_append(&ties->list, &tie->link);
   ties->count++;
   trigger_init(&tie->trigger, ties->reactor, serve);
@@ -167,9 +167,9 @@ void ties_init(struct ties *ties, struct reactor *reactor,
   list_init(&ties->list);
 }
 
-struct tie *ties_find(struct ties *ties, const struct greeting *greeting) {
+struct tie *ties_find(struct ties *ties, const struct hello *hello) {
   LIST_FOR_EACH(struct tie, tie, &ties->list, link) {
-    if (tie->greeting.serial == greeting->serial)
+    if (tie->hello.serial == hello->serial)
       return tie;
   }
   return NULL;

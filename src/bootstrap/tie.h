@@ -23,9 +23,9 @@ struct tie {
   struct list link;
   struct ties *ties;
   struct trigger trigger;
-  struct greeting greeting; /* whichever side sent it */
-  struct name name;         /* of the other side */
-  bool is_named;            /* by the other side itself */
+  struct hello hello; /* whichever side sent it */
+  struct name name;   /* of the other side */
+  bool is_named;      /* by the other side itself */
   bool has_joined, is_child;
 
   struct message_header header;
@@ -42,7 +42,7 @@ void ties_init(struct ties *ties, struct reactor *reactor,
                bool (*hear)(struct tie *, enum message_kind, const void *),
                void (*fail)(struct tie *, const struct error *));
 /* The one that a greeting of the same attempt to join has made, or NULL. */
-struct tie *ties_find(struct ties *ties, const struct greeting *greeting);
+struct tie *ties_find(struct ties *ties, const struct hello *hello);
 void ties_send_to_children(struct ties *ties, enum message_kind kind, const void *payload,
                            size_t bytes);
 /* Parts from all, after telling them of `failure` unless that is NULL. */
@@ -50,7 +50,7 @@ void ties_part(struct ties *ties, const struct error *failure);
 void ties_close(struct ties *ties);
 
 /* Takes over the socket. NULL if memory ran out. */
-struct tie *tie_open(struct ties *ties, int socket, const struct greeting *greeting);
+struct tie *tie_open(struct ties *ties, int socket, const struct hello *hello);
 void tie_send(struct tie *tie, enum message_kind kind, const void *payload, size_t bytes);
 /* Stops hearing. The tie frees itself later, once it has sent everything or has had time to. */
 void tie_part(struct tie *tie);

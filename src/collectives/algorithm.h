@@ -6,7 +6,7 @@
 #include "schedule/plan.h"
 
 /* `bytes` are those of the call's count: the whole buffer, or one rank's block of it. */
-typedef struct load load_function(const struct layout *layout, double bytes);
+typedef struct load load_function(const struct topology *topology, double bytes);
 
 struct algorithm {
   const char *name;
@@ -14,7 +14,7 @@ struct algorithm {
   load_function *load;
   load_function *local_load; /* of a two-level algorithm, within the islands */
   /* How many chunks the window should hold: this many, and more for each peer and each track. */
-  int chunks_in_flight, chunks_in_flight_per_peer, chunks_in_flight_per_track;
+  int chunks_in_flight, chunks_in_flight_per_peer, chunks_in_flight_per_rail;
   bool packs;          /* a frame holds a chunk of every rank */
   bool sends_partials; /* which are wide */
   bool reorders;       /* operands are not combined in rank order */
@@ -26,15 +26,15 @@ struct algorithm {
 
 /* Pipelined algorithms move several chunks side by side, each on a track with its own carrier in
  * every island: enough to keep the links busy, and the local ranks too. */
-static inline int tracks_of(const struct layout *layout) {
+static inline int rails_of(const struct topology *topology) {
   enum { FEWEST = 4, MOST = 24 };
-  int largest = layout->largest_island;
+  int largest = topology->largest_subgroup;
   return largest > MOST ? MOST : (int)round_up(FEWEST, (size_t)largest);
 }
 
 /* How many ranks of the largest island carry a track. */
-static inline size_t carriers_of(const struct layout *layout) {
-  return size_min((size_t)layout->largest_island, (size_t)tracks_of(layout));
+static inline size_t rail_leaders_of(const struct topology *topology) {
+  return size_min((size_t)topology->largest_subgroup, (size_t)rails_of(topology));
 }
 
 /* Each list ends with NULL. The first entry works for every call, on one rank too; the others may

@@ -18,37 +18,38 @@ static double at_least(double floor, double value) {
   return value > floor ? value : floor;
 }
 
-static const struct medium *medium_of(const struct layout *layout) {
-  return layout->networked ? &network : &shared_memory;
+static const struct medium *medium_of(const struct topology *topology) {
+  return topology->networked ? &network : &shared_memory;
 }
 
-size_t cost_chunk_bytes(const struct layout *layout) {
+size_t cost_chunk_bytes(const struct topology *topology) {
   /* Ranks that take turns should do as much as they can in each. */
-  return layout->crowding > 1 && !layout->networked ? FRAME_MAX_BYTES
-                                                    : medium_of(layout)->chunk_bytes;
+  return topology->oversubscription > 1 && !topology->networked ? FRAME_MAX_BYTES
+                                                                : medium_of(topology)->chunk_bytes;
 }
 
 /* A pair has few chunks under way, so its cache has room for long ones. But a block's first and
  * last chunks overlap with nothing, so there should be several. */
-size_t cost_chunk_bytes_for(const struct layout *layout, double block_bytes) {
+size_t cost_chunk_bytes_for(const struct topology *topology, double block_bytes) {
   enum { CHUNKS = 4, LEAST_BYTES = 32 * KIB };
-  if (!layout_is_pair_in_step(layout) || block_bytes < 2 * LEAST_BYTES)
-    return cost_chunk_bytes(layout);
+  if (!topology_is_pair_in_step(topology) || block_bytes < 2 * LEAST_BYTES)
+    return cost_chunk_bytes(topology);
   size_t share = round_up(divide_up((size_t)block_bytes, CHUNKS), CACHE_LINE);
   return size_min(size_max(share, LEAST_BYTES), FRAME_MAX_BYTES);
 }
 
-double cost_microseconds(const struct layout *layout, const struct load *load, bool is_local,
+double cost_microseconds(const struct topology *topology, const struct load *load, bool is_local,
                          size_t chunk_bytes) {
-  const struct medium *medium = is_local ? &shared_memory : medium_of(layout);
+  const struct medium *medium = is_local ? &shared_memory : medium_of(topology);
   double chunks = at_least(1, load->block_bytes / (double)chunk_bytes);
   double byte = medium->byte * (1 + medium->congestion * log2_up((int)load->peers_at_once));
   /* Where ranks outnumber cores, the work is shared out among the cores, and each hop waits for
    * every rank on one to have had its turn. */
-  double core_share = at_least(1, layout->crowding * load->busy_ranks / layout->size);
-  double hop = medium->hop + (layout->crowding > 1 ? context_switch * layout->crowding : 0);
+  double core_share = at_least(1, topology->oversubscription * load->busy_ranks / topology->size);
+  double hop = medium->hop +
+               (topology->oversubscription > 1 ? context_switch * topology->oversubscription : 0);
   /* The ranks of a host share its way into the network. */
-  double link_share = load->is_one_way ? 2 : load->busy_ranks / layout->islands;
+  double link_share = load->is_one_way ? 2 : load->busy_ranks / topology->subgroups;
   byte *= medium == &network ? at_least(core_share, link_share) : core_share;
   return load->hops * (load->hops_for_each_chunk ? chunks : 1) * hop +
          load->transfers * chunks * medium->frame * core_share +

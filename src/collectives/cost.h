@@ -18,16 +18,16 @@ struct load {
 };
 
 /* How often a block is moved to send it to `peers`: shared memory is written once for all. */
-static inline double cost_fan_out(const struct layout *layout, double peers) {
-  return layout->networked ? peers : 1;
+static inline double cost_fan_out(const struct topology *topology, double peers) {
+  return topology->networked ? peers : 1;
 }
 
 /* The frame size that the layout's transports like best. */
-size_t cost_chunk_bytes(const struct layout *layout);
+size_t cost_chunk_bytes(const struct topology *topology);
 /* The same, refined for blocks of a known length. */
-size_t cost_chunk_bytes_for(const struct layout *layout, double block_bytes);
+size_t cost_chunk_bytes_for(const struct topology *topology, double block_bytes);
 /* Of a load within the islands, or else over the slowest transport that the layout has. */
-double cost_microseconds(const struct layout *layout, const struct load *load, bool is_local,
+double cost_microseconds(const struct topology *topology, const struct load *load, bool is_local,
                          size_t chunk_bytes);
 
 #endif

@@ -40,7 +40,7 @@ static inline struct span pack_part(struct plan *plan, enum scratch_area area, s
 }
 
 /* The load of sending such a pack once in each of so many hops. */
-struct load packed_load(const struct layout *layout, double bytes, double hops,
+struct load packed_load(const struct topology *topology, double bytes, double hops,
                         double blocks_moved);
 /* That of packs which climb or descend a binomial tree. */
 load_function packed_tree_load;

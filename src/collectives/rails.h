@@ -5,18 +5,18 @@
 
 #include "collectives/subgroups.h"
 
-typedef void track_work(struct plan *plan, const struct call *call, int track, size_t index);
+typedef void rail_work(struct plan *plan, const struct call *call, int rail, size_t index);
 
-static inline int carrier_of(const struct call *call, int track) {
-  return island_member(call, own_island(call), track);
+static inline int rail_leader_of(const struct call *call, int rail) {
+  return subgroup_member(call, own_subgroup(call), rail);
 }
 
 /* A planner's work. `carry` is the carrier's part, and `take` the other ranks' afterwards. */
-bool tracks_plan_round(struct plan *plan, const struct call *call, size_t round, track_work *carry,
-                       track_work *take);
+bool rails_plan_round(struct plan *plan, const struct call *call, size_t round, rail_work *carry,
+                      rail_work *take);
 
 /* How many ranks of an island have a chunk to carry. */
-double tracks_carriers(const struct layout *layout, double bytes);
-load_function tracks_local_load;
+double rails_rail_leaders(const struct topology *topology, double bytes);
+load_function rails_local_load;
 
 #endif

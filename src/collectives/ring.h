@@ -21,8 +21,8 @@ struct ring {
 bool ring_plan_round(struct plan *plan, const struct ring *ring, size_t round);
 
 /* For so many bytes in all, which go round the ring once or twice. */
-struct load ring_load(const struct layout *layout, double total_bytes, double times);
-struct load ring_local_load(const struct layout *layout, double total_bytes, double times);
+struct load ring_load(const struct topology *topology, double total_bytes, double times);
+struct load ring_local_load(const struct topology *topology, double total_bytes, double times);
 /* Those of one lap with a block of `bytes` for each rank. */
 load_function ring_blocks_load, ring_blocks_local_load;
 

@@ -6,25 +6,25 @@
 #define ASSUMED_BLOCK_BYTES (16 * KIB)
 
 /* 0 if the window is too small for so many ranks. */
-static size_t chunk_bytes_of(const struct algorithm *algorithm, const struct layout *layout,
+static size_t chunk_bytes_of(const struct algorithm *algorithm, const struct topology *topology,
                              const struct load *load) {
   int in_flight = algorithm->chunks_in_flight +
-                  algorithm->chunks_in_flight_per_peer * (layout->size - 1) +
-                  algorithm->chunks_in_flight_per_track * tracks_of(layout);
-  size_t share = transport_window(layout->size) / size_max((size_t)in_flight, 1);
-  size_t bytes = size_min(cost_chunk_bytes_for(layout, load->block_bytes),
+                  algorithm->chunks_in_flight_per_peer * (topology->size - 1) +
+                  algorithm->chunks_in_flight_per_rail * rails_of(topology);
+  size_t share = transport_window(topology->size) / size_max((size_t)in_flight, 1);
+  size_t bytes = size_min(cost_chunk_bytes_for(topology, load->block_bytes),
                           share - size_min(share, FRAME_OVERHEAD));
   if (algorithm->packs)
-    bytes /= (size_t)layout->size;
+    bytes /= (size_t)topology->size;
   return bytes - bytes % (bytes < CACHE_LINE ? TYPE_MAX_SIZE : CACHE_LINE);
 }
 
-static double time_of(const struct algorithm *algorithm, const struct layout *layout,
+static double time_of(const struct algorithm *algorithm, const struct topology *topology,
                       const struct load *load, double bytes, size_t chunk_bytes) {
   struct load local =
-      algorithm->local_load ? algorithm->local_load(layout, bytes) : (struct load){0};
-  return cost_microseconds(layout, load, false, chunk_bytes) +
-         cost_microseconds(layout, &local, true, chunk_bytes);
+      algorithm->local_load ? algorithm->local_load(topology, bytes) : (struct load){0};
+  return cost_microseconds(topology, load, false, chunk_bytes) +
+         cost_microseconds(topology, &local, true, chunk_bytes);
 }
 
 /* Split and grow are all-gathers under other names. */
@@ -35,28 +35,28 @@ static enum collective collective_of(const struct call *call) {
 
 __attribute__((noinline)) static void choose(const struct selector *selector,
                                              const struct call *call, struct choice *choice) {
-  const struct layout *layout = &selector->layout;
+  const struct topology *topology = &selector->topology;
   enum collective collective = collective_of(call);
   int wanted = selector->preferences.forced[collective];
   if (!wanted)
-    wanted = tuning_find(selector->preferences.tuning, layout, collective,
+    wanted = tuning_find(selector->preferences.tuning, topology, collective,
                          choice->count * call->element_size);
   double best_time = -1;
   for (int index = 0; algorithm_table[collective][index]; index++) {
     const struct algorithm *algorithm = algorithm_table[collective][index];
     bool forced = wanted == index + 1;
-    if ((index > 0 && layout->size == 1) ||
+    if ((index > 0 && topology->size == 1) ||
         (algorithm->reorders && selector->preferences.deterministic) ||
-        (algorithm->only_for_few && layout->size > FEW_RANKS && !forced))
+        (algorithm->only_for_few && topology->size > FEW_RANKS && !forced))
       continue;
-    bool wide = algorithm->sends_partials || call->signature.op == SIGNATURE_PREMUL_SUM;
-    size_t element_size = wide ? call->wide_size : call->element_size;
+    bool is_accumulator = algorithm->sends_partials || call->signature.op == SIGNATURE_PREMUL_SUM;
+    size_t element_size = is_accumulator ? call->accumulator_size : call->element_size;
     double bytes = (double)(choice->count * element_size);
-    struct load load = algorithm->load(layout, bytes);
-    size_t chunk_bytes = chunk_bytes_of(algorithm, layout, &load);
+    struct load load = algorithm->load(topology, bytes);
+    size_t chunk_bytes = chunk_bytes_of(algorithm, topology, &load);
     if (!chunk_bytes)
       continue;
-    double time = time_of(algorithm, layout, &load, bytes, chunk_bytes);
+    double time = time_of(algorithm, topology, &load, bytes, chunk_bytes);
     if (best_time >= 0 && !forced && time >= best_time)
       continue;
     best_time = forced ? 0 : time;
@@ -75,7 +75,7 @@ __attribute__((noinline)) static void choose(const struct selector *selector,
 
 /* Output that replaces input has just been read, and so is in the cache already. */
 static bool should_bypass_cache(const struct call *call, const struct algorithm *algorithm) {
-  if (call->output_blocks.total * call->element_size < BYPASS_MIN_BYTES ||
+  if (call->output_blocks.total * call->element_size < NONTEMPORAL_MIN_BYTES ||
       !algorithm->never_forwards)
     return false;
   return !call->in_place ||
@@ -88,7 +88,7 @@ const struct choice *selector_choose(struct selector *selector, struct call *cal
                        ? ASSUMED_BLOCK_BYTES / call->element_size
                        : size_max(call->input_blocks.longest, call->output_blocks.longest);
   uint32_t kind = 1U << 24 | (uint32_t)signature->collective << 16 |
-                  (uint32_t)signature->type << 8 | (uint32_t)call->wide_size << 1 |
+                  (uint32_t)signature->type << 8 | (uint32_t)call->accumulator_size << 1 |
                   (signature->op == SIGNATURE_PREMUL_SUM);
   uint64_t mixed = (count + kind) * UINT64_C(0x9e3779b97f4a7c15);
   struct choice *choice = &selector->recent[(mixed >> 48) % SELECTOR_MEMORY];
@@ -98,10 +98,10 @@ const struct choice *selector_choose(struct selector *selector, struct call *cal
   }
   call->planner = choice->algorithm->plan;
   call->algorithm_name = choice->algorithm->name;
-  call->layout = &selector->layout;
+  call->topology = &selector->topology;
   call->chunk = choice->chunk;
-  call->may_lend = !call->in_place || !choice->algorithm->overwrites_sent_input;
-  call->bypasses_cache = should_bypass_cache(call, choice->algorithm);
+  call->allows_zero_copy = !call->in_place || !choice->algorithm->overwrites_sent_input;
+  call->is_nontemporal = should_bypass_cache(call, choice->algorithm);
   call->signature.algorithm = choice->index;
   return choice;
 }

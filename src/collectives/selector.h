@@ -18,7 +18,7 @@ struct choice {
 
 /* Starts as zeros but for the first two. */
 struct selector {
-  struct layout layout;
+  struct topology topology;
   struct preferences preferences;
   struct choice recent[SELECTOR_MEMORY];
 };

@@ -12,54 +12,55 @@
 /* Up to this many ranks may all deal with each other in calls that have another way. */
 #define FEW_RANKS 16
 
-struct layout {
+struct topology {
   int size;
-  bool networked;  /* some ranks do not share memory */
-  double crowding; /* ranks for each core */
-  int islands, largest_island;
-  int *members;   /* the ranks, island after island, each ascending */
-  int *starts;    /* of the islands in `members`, and the end of the last */
-  int *island_of; /* by rank */
+  bool networked;          /* some ranks do not share memory */
+  double oversubscription; /* ranks for each core */
+  int subgroups, largest_subgroup;
+  int *members;     /* the ranks, island after island, each ascending */
+  int *starts;      /* of the islands in `members`, and the end of the last */
+  int *subgroup_of; /* by rank */
 };
 
 /* Ranks with equal `hosts` share memory. False if memory ran out. */
-bool layout_init(struct layout *layout, int size, const uint64_t *hosts, double crowding);
-void layout_free(struct layout *layout);
+bool topology_init(struct topology *topology, int size, const uint64_t *hosts,
+                   double oversubscription);
+void topology_free(struct topology *topology);
 
-static inline int layout_hosts(const struct layout *layout) {
-  return layout->networked ? layout->islands : 1;
+static inline int topology_hosts(const struct topology *topology) {
+  return topology->networked ? topology->subgroups : 1;
 }
 
 /* Where each rank has a core and all share memory, a peer is seldom late, and sends need not run a
  * chunk ahead. A send can then follow the receive from its peer, and the transport may swap the
  * two. */
-static inline bool layout_keeps_step(const struct layout *layout) {
-  return !layout->networked && layout->crowding <= 1;
+static inline bool topology_keeps_step(const struct topology *topology) {
+  return !topology->networked && topology->oversubscription <= 1;
 }
 
 /* What goes to several peers is written once for all, so it cannot take the place of any frame. */
-static inline bool layout_is_pair_in_step(const struct layout *layout) {
-  return layout->size == 2 && layout_keeps_step(layout);
+static inline bool topology_is_pair_in_step(const struct topology *topology) {
+  return topology->size == 2 && topology_keeps_step(topology);
 }
 
-static inline int own_island(const struct call *call) {
-  return call->layout->island_of[call->rank];
+static inline int own_subgroup(const struct call *call) {
+  return call->topology->subgroup_of[call->rank];
 }
 
-static inline struct ranks island_ranks(const struct call *call, int island) {
-  const int *start = &call->layout->starts[island];
-  return (struct ranks){.list = call->layout->members + start[0], .count = start[1] - start[0]};
+static inline struct ranks subgroup_ranks(const struct call *call, int subgroup) {
+  const int *start = &call->topology->starts[subgroup];
+  return (struct ranks){.list = call->topology->members + start[0], .count = start[1] - start[0]};
 }
 
 /* Counts round and round the island's members. */
-static inline int island_member(const struct call *call, int island, int index) {
-  struct ranks members = island_ranks(call, island);
+static inline int subgroup_member(const struct call *call, int subgroup, int index) {
+  struct ranks members = subgroup_ranks(call, subgroup);
   return members.list[index % members.count];
 }
 
 /* The island `distance` places after another round the ring; at most one lap either way. */
-static inline int island_after(const struct call *call, int island, int distance) {
-  return (island + distance + call->layout->islands) % call->layout->islands;
+static inline int subgroup_after(const struct call *call, int subgroup, int distance) {
+  return (subgroup + distance + call->topology->subgroups) % call->topology->subgroups;
 }
 
 #endif

@@ -210,10 +210,10 @@ uint64_t tuning_digest(const struct tuning *tuning) {
   return digest;
 }
 
-int tuning_find(const struct tuning *tuning, const struct layout *layout,
+int tuning_find(const struct tuning *tuning, const struct topology *topology,
                 enum collective collective, uint64_t bytes) {
   struct rule call = {
-      .fields = {collective, (uint64_t)layout->size, (uint64_t)layout_hosts(layout), bytes}};
+      .fields = {collective, (uint64_t)topology->size, (uint64_t)topology_hosts(topology), bytes}};
   size_t low = 0;
   for (size_t high = tuning ? tuning->count : 0; low < high;) {
     size_t middle = (low + high) / 2;

@@ -14,7 +14,7 @@ ecclResult_t tuning_load(const char *path, struct tuning **tuning, struct error 
 uint64_t tuning_digest(const struct tuning *tuning);
 
 /* An index into the collective's algorithms plus one, or 0 to leave it to the cost model. */
-int tuning_find(const struct tuning *tuning, const struct layout *layout,
+int tuning_find(const struct tuning *tuning, const struct topology *topology,
                 enum collective collective, uint64_t bytes);
 
 #endif

@@ -11,10 +11,10 @@
 #include <stdlib.h>
 
 /* Communicators whose ranks outnumber this machine's cores. */
-static int crowded_comms;
+static int oversubscribed_comms;
 
 static void forget_in_child(void) {
-  crowded_comms = 0;
+  oversubscribed_comms = 0;
 }
 
 __attribute__((constructor)) static void prepare_for_forks(void) {
@@ -23,7 +23,7 @@ __attribute__((constructor)) static void prepare_for_forks(void) {
 
 /* ---- Making and freeing ---- */
 
-static struct ecclComm *create_handle(struct context *context,
+static struct ecclComm *create_handle(struct comm_context *context,
                                       const struct preferences *preferences) {
   struct ecclComm *comm = calloc(1, sizeof *comm);
   if (!comm)
@@ -33,39 +33,39 @@ static struct ecclComm *create_handle(struct context *context,
   comm->generation = library_generation;
   comm->references = 1;
   comm->selector.preferences = *preferences;
-  list_init(&comm->created_ops);
+  list_init(&comm->user_ops);
   return comm;
 }
 
 ecclResult_t comm_open(const struct settings *settings, const struct options *options,
                        struct ecclComm **comm, struct error *error) {
-  struct family *family = NULL;
-  TRY(family_open(settings, options->may_span_hosts, &family, error));
+  struct comm_shared *shared = NULL;
+  TRY(comm_shared_open(settings, options->may_span_hosts, &shared, error));
   struct preferences preferences = options->preferences;
   if (tuning_load(settings->tuning_file, &preferences.tuning, error)) {
-    family_close(family);
+    comm_shared_close(shared);
     return error->result;
   }
-  if (!(*comm = create_handle(&family->parent, &preferences))) {
+  if (!(*comm = create_handle(&shared->parent, &preferences))) {
     free(preferences.tuning);
-    family_close(family);
+    comm_shared_close(shared);
     return error_no_memory(error);
   }
-  family_hold(family);
-  family->parent.timeout_ms = options->timeout_ms;
-  family->idle = options->idle;
-  memcpy(family->name, options->name, sizeof family->name);
+  comm_shared_hold(shared);
+  shared->parent.timeout_ms = options->timeout_ms;
+  shared->idle = options->idle;
+  memcpy(shared->name, options->name, sizeof shared->name);
 
-  struct mailbox *mailbox = &family->mailbox;
-  uint64_t *agreed = mailbox->card.agreed;
-  agreed[AGREED_TRANSPORTS] = hash_bytes(HASH_START, &mailbox->choice, sizeof mailbox->choice);
+  struct peer_table *table = &shared->table;
+  uint64_t *agreed = table->info.agreed;
+  agreed[AGREED_TRANSPORTS] = hash_bytes(HASH_START, &table->choice, sizeof table->choice);
   agreed[AGREED_ALGORITHMS] = hash_bytes(HASH_START, preferences.forced, sizeof preferences.forced);
   agreed[AGREED_TUNING] = tuning_digest(preferences.tuning);
   agreed[AGREED_DETERMINISTIC] = preferences.deterministic;
   return ecclSuccess;
 }
 
-static ecclResult_t check_agreement(int size, const struct card *cards, struct error *error) {
+static ecclResult_t check_agreement(int size, const struct peer_info *infos, struct error *error) {
   static const char *const names[AGREED_SETTINGS] = {
       [AGREED_TRANSPORTS] = "ECCL_TRANSPORT",
       [AGREED_ALGORITHMS] = "ECCL_ALGO",
@@ -74,42 +74,46 @@ static ecclResult_t check_agreement(int size, const struct card *cards, struct e
   };
   for (int rank = 1; rank < size; rank++)
     for (int setting = 0; setting < AGREED_SETTINGS; setting++)
-      if (cards[rank].agreed[setting] != cards[0].agreed[setting])
+      if (infos[rank].agreed[setting] != infos[0].agreed[setting])
         return error_set(error, ecclInvalidUsage,
                          "rank 0 and rank %d differ in %s, which must be the same on all ranks",
                          rank, names[setting]);
   return ecclSuccess;
 }
 
-static void count_crowded(const struct mailbox *mailbox, int change) {
-  crowded_comms += mailbox->size && mailbox_crowding(mailbox, mailbox->rank) > 1 ? change : 0;
-  backoff_set_crowded(crowded_comms > 0);
+static void count_oversubscribed(const struct peer_table *table, int change) {
+  oversubscribed_comms +=
+      table->size && peer_table_oversubscription(table, table->rank) > 1 ? change : 0;
+  backoff_set_oversubscribed(oversubscribed_comms > 0);
 }
 
-static ecclResult_t lay_out(struct ecclComm *comm, double crowding, struct error *error) {
-  const struct context *context = comm->context;
-  const struct mailbox *mailbox = &context->family->mailbox;
+static ecclResult_t lay_out(struct ecclComm *comm, double oversubscription, struct error *error) {
+  const struct comm_context *context = comm->context;
+  const struct peer_table *table = &context->shared->table;
   uint64_t *hosts = malloc((size_t)context->size * sizeof *hosts);
   for (int rank = 0; hosts && rank < context->size; rank++)
-    hosts[rank] = mailbox_host_of(mailbox, context_family_rank(context, rank));
-  bool made = hosts && layout_init(&comm->selector.layout, context->size, hosts, crowding);
+    hosts[rank] = peer_table_host_of(table, context_parent_rank(context, rank));
+  bool made =
+      hosts && topology_init(&comm->selector.topology, context->size, hosts, oversubscription);
   free(hosts);
   return made ? ecclSuccess : error_no_memory(error);
 }
 
-ecclResult_t comm_bind(struct ecclComm *comm, int rank, int size, const struct card *cards,
-                       double crowding, struct error *error) {
-  struct family *family = comm->context->family;
-  TRY(check_agreement(size, cards, error));
+ecclResult_t comm_bind(struct ecclComm *comm, int rank, int size, const struct peer_info *infos,
+                       double oversubscription, struct error *error) {
+  struct comm_shared *shared = comm->context->shared;
+  TRY(check_agreement(size, infos, error));
   if (!(comm->pairs = calloc((size_t)size, sizeof(struct ecclComm *))))
     return error_no_memory(error);
-  TRY(family_bind(family, rank, size, cards, error));
-  count_crowded(&family->mailbox, +1);
+  TRY(comm_shared_bind(shared, rank, size, infos, error));
+  count_oversubscribed(&shared->table, +1);
   LOG(LOG_INFO, "rank %d of %d in communicator \"%s\" reduces with %s kernels", rank, size,
-      family->name, reduce_isa_name());
+      shared->name, reduce_isa_name());
   /* Rank 0's machine stands for all, so that every rank makes the same choices. */
-  double own_crowding = mailbox_crowding(&family->mailbox, 0);
-  return lay_out(comm, own_crowding > crowding ? own_crowding : crowding, error);
+  double own_oversubscription = peer_table_oversubscription(&shared->table, 0);
+  return lay_out(comm,
+                 own_oversubscription > oversubscription ? own_oversubscription : oversubscription,
+                 error);
 }
 
 void comm_hold(struct ecclComm *comm) {
@@ -119,9 +123,9 @@ void comm_hold(struct ecclComm *comm) {
 static void free_handle(struct ecclComm *comm) {
   if (!comm)
     return;
-  created_ops_free(comm);
+  user_ops_free(comm);
   shortcuts_free(comm);
-  layout_free(&comm->selector.layout);
+  topology_free(&comm->selector.topology);
   free(comm);
 }
 
@@ -133,18 +137,18 @@ void comm_drop(struct ecclComm *comm) {
     free_handle(owner->pairs[peer]);
   free(owner->pairs);
   free(owner->selector.preferences.tuning);
-  family_drop(owner->context->family);
+  comm_shared_drop(owner->context->shared);
   free_handle(owner);
 }
 
 void comm_close(struct ecclComm *comm) {
-  struct family *family = comm->context->family;
+  struct comm_shared *shared = comm->context->shared;
   /* A destroy that is waiting may be cut short by an abort, which leaves the rest to it. */
-  if (family->closing)
+  if (shared->closing)
     return;
-  count_crowded(&family->mailbox, -1);
-  rank_lock_release(comm_card(comm));
-  family_close(family);
+  count_oversubscribed(&shared->table, -1);
+  rank_lock_release(comm_peer_info(comm));
+  comm_shared_close(shared);
   comm_drop(comm);
 }
 
@@ -161,7 +165,7 @@ ecclResult_t comm_check_usable(const struct ecclComm *comm, struct error *error)
     *error = comm->context->error;
     return error->result;
   }
-  if (comm->context->family->finalized)
+  if (comm->context->shared->finalized)
     return error_set(error, ecclInvalidUsage, "the communicator is finalized");
   return ecclSuccess;
 }
@@ -173,12 +177,12 @@ static ecclResult_t find_pair(struct ecclComm *comm, int rank, struct ecclComm *
   TRY(comm_check_generation(comm, error));
   TRY(comm_check_peer(comm, rank, error));
   struct ecclComm *owner = comm->owner;
-  struct family *family = comm->context->family;
-  int peer = context_family_rank(comm->context, rank);
+  struct comm_shared *shared = comm->context->shared;
+  int peer = context_parent_rank(comm->context, rank);
   if (!owner->pairs[peer]) {
-    struct context *context = family_pair(family, peer);
+    struct comm_context *context = comm_shared_pair(shared, peer);
     struct ecclComm *made = context ? create_handle(context, &owner->selector.preferences) : NULL;
-    if (!made || lay_out(made, owner->selector.layout.crowding, error)) {
+    if (!made || lay_out(made, owner->selector.topology.oversubscription, error)) {
       free(made);
       return error_no_memory(error);
     }
@@ -223,7 +227,7 @@ ecclResult_t ecclCommRevoke(ecclComm_t comm, int flags) {
     return report_rejection(__func__, comm, &error);
   library_lock();
   comm->is_revoked_here = comm->owner == comm;
-  failure_revoke(comm->context, "revoked the communicator");
+  fault_revoke(comm->context, "revoked the communicator");
   progress_hand_over();
   library_unlock();
   return ecclSuccess;
@@ -234,7 +238,7 @@ static ecclResult_t finalize(struct ecclComm *comm, struct error *error) {
   TRY(progress_check_may_block(error));
   /* A pair is handed out again and again, so it must go on taking calls. */
   if (comm->owner == comm)
-    family_finalize(comm->context->family);
+    comm_shared_finalize(comm->context->shared);
   comm_hold(comm);
   context_flush(comm->context);
   *error = comm->context->error;
@@ -260,13 +264,13 @@ static ecclResult_t end(const char *call, struct ecclComm *comm, bool aborts) {
   ecclResult_t result = ecclSuccess;
   if (comm->owner != comm) {
     if (aborts)
-      failure_revoke(comm->context, "aborted the pair");
+      fault_revoke(comm->context, "aborted the pair");
     progress_hand_over();
   } else if ((result = progress_check_may_block(&error)) == ecclSuccess) {
     if (aborts)
-      failure_abort(comm->context->family);
+      fault_abort(comm->context->shared);
     if (aborts && comm->copy)
-      failure_abort(comm->copy->context->family);
+      fault_abort(comm->copy->context->shared);
     progress_hand_over();
     comm_close(comm);
   }

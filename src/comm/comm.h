@@ -17,16 +17,16 @@ struct options {
 };
 
 struct ecclComm {
-  struct context *context;
+  struct comm_context *context;
   struct ecclComm *owner;  /* a pair's parent; any other's own self */
   struct ecclComm **pairs; /* by peer */
   unsigned generation;
   int references;
-  bool is_revoked_here;         /* by ecclCommRevoke */
-  struct ecclComm *copy;        /* stands in for it during a split, once it is revoked */
-  uint32_t batched_collectives; /* in the batch that is being issued */
-  struct leg *first_leg;        /* in the device job that is being prepared */
-  struct list created_ops;
+  bool is_revoked_here;              /* by ecclCommRevoke */
+  struct ecclComm *copy;             /* stands in for it during a split, once it is revoked */
+  uint32_t batched_collectives;      /* in the batch that is being issued */
+  struct device_op *first_device_op; /* in the device job that is being prepared */
+  struct list user_ops;
   struct selector selector;
   struct shortcut *shortcuts[COMM_SHORTCUTS];
   struct error last_rejection;
@@ -36,8 +36,8 @@ struct ecclComm {
 ecclResult_t comm_open(const struct settings *settings, const struct options *options,
                        struct ecclComm **comm, struct error *error);
 /* `crowding` is that of the parent communicator, or 0. */
-ecclResult_t comm_bind(struct ecclComm *comm, int rank, int size, const struct card *cards,
-                       double crowding, struct error *error);
+ecclResult_t comm_bind(struct ecclComm *comm, int rank, int size, const struct peer_info *infos,
+                       double oversubscription, struct error *error);
 void comm_close(struct ecclComm *comm);
 
 /* Keeps the memory of a handle that another thread might abort. */
@@ -57,8 +57,8 @@ ecclResult_t comm_check_generation(const struct ecclComm *comm, struct error *er
 /* Fails unless the communicator still takes calls. */
 ecclResult_t comm_check_usable(const struct ecclComm *comm, struct error *error);
 
-static inline const struct card *comm_card(const struct ecclComm *comm) {
-  return &comm->context->family->mailbox.card;
+static inline const struct peer_info *comm_peer_info(const struct ecclComm *comm) {
+  return &comm->context->shared->table.info;
 }
 
 #endif

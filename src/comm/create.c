@@ -9,9 +9,9 @@
 static void inherit(struct options *options, const struct ecclComm *parent) {
   library_lock();
   options->timeout_ms = parent->context->timeout_ms;
-  options->idle = parent->context->family->idle;
+  options->idle = parent->context->shared->idle;
   options->preferences.deterministic = parent->selector.preferences.deterministic;
-  memcpy(options->name, parent->context->family->name, sizeof options->name);
+  memcpy(options->name, parent->context->shared->name, sizeof options->name);
   library_unlock();
 }
 
@@ -34,21 +34,22 @@ static ecclResult_t apply_config(struct options *options, const ecclConfig_t *co
   return ecclSuccess;
 }
 
-ecclResult_t setup_configure(struct setup *setup, const ecclConfig_t *config, struct error *error) {
-  struct settings *settings = &setup->settings;
-  struct options *options = &setup->options;
+ecclResult_t comm_create_configure(struct comm_create *create, const ecclConfig_t *config,
+                                   struct error *error) {
+  struct settings *settings = &create->settings;
+  struct options *options = &create->options;
   TRY(settings_read(settings, error));
   *options = (struct options){.timeout_ms = settings->timeout_ms,
                               .preferences.deterministic = settings->deterministic};
   TRY(preferences_parse(settings->algorithms, &options->preferences, error));
-  if (setup->parent)
-    inherit(options, setup->parent);
+  if (create->parent)
+    inherit(options, create->parent);
   return config ? apply_config(options, config, error) : ecclSuccess;
 }
 
-ecclResult_t setup_gather(struct ecclComm *parent, enum collective name, const void *own, void *all,
-                          size_t bytes, struct error *error) {
-  const struct context *context = parent->context;
+ecclResult_t comm_all_gather(struct ecclComm *parent, enum collective name, const void *own,
+                             void *all, size_t bytes, struct error *error) {
+  const struct comm_context *context = parent->context;
   struct operation operation = {.comm = parent, .request.kind = REQUEST_COLLECTIVE};
   operation.request.call = (struct call){
       .signature = {.collective = name, .type = ecclUint8, .count = bytes},
@@ -59,45 +60,45 @@ ecclResult_t setup_gather(struct ecclComm *parent, enum collective name, const v
       .input_blocks = {.longest = bytes, .total = bytes},
       .output_blocks = {.longest = bytes, .total = bytes * (size_t)context->size},
       .element_size = 1,
-      .wide_size = 1,
+      .accumulator_size = 1,
   };
   return operation_run(&operation, error);
 }
 
 /* Splits of one parent are collectives on it, so they keep their order on one thread. */
-static bool follows(const struct setup *setup, const struct setup *leader) {
-  return setup == leader || (setup->parent && setup->parent == leader->parent);
+static bool follows(const struct comm_create *create, const struct comm_create *leader) {
+  return create == leader || (create->parent && create->parent == leader->parent);
 }
 
 static void *run_with_followers(void *argument) {
-  struct setup *leader = argument;
-  for (struct setup *setup = leader; setup; setup = setup->next)
-    if (follows(setup, leader) && setup->run(setup, &setup->error) == ecclSuccess)
-      setup->error.result = ecclSuccess;
+  struct comm_create *leader = argument;
+  for (struct comm_create *create = leader; create; create = create->next)
+    if (follows(create, leader) && create->run(create, &create->error) == ecclSuccess)
+      create->error.result = ecclSuccess;
   return NULL;
 }
 
-ecclResult_t setups_run(struct setup *first, struct error *error) {
-  for (struct setup *setup = first->next; setup; setup = setup->next) {
-    const struct setup *leader = first;
-    while (!follows(setup, leader))
+ecclResult_t comm_create_run_all(struct comm_create *first, struct error *error) {
+  for (struct comm_create *create = first->next; create; create = create->next) {
+    const struct comm_create *leader = first;
+    while (!follows(create, leader))
       leader = leader->next;
-    if (leader == setup)
-      setup->has_thread = thread_start(&setup->thread, "eccl-setup", run_with_followers, setup,
-                                       &setup->error) == ecclSuccess;
+    if (leader == create)
+      create->has_thread = thread_start(&create->thread, "eccl-setup", run_with_followers, create,
+                                        &create->error) == ecclSuccess;
   }
   run_with_followers(first);
-  for (struct setup *setup = first; setup; setup = setup->next)
-    if (setup->has_thread)
-      pthread_join(setup->thread, NULL);
+  for (struct comm_create *create = first; create; create = create->next)
+    if (create->has_thread)
+      pthread_join(create->thread, NULL);
 
   error->result = ecclSuccess;
   while (first) {
-    struct setup *setup = first;
+    struct comm_create *create = first;
     first = first->next;
-    if (setup->error.result && !error->result)
-      error_describe(error, setup->error.result, "%s: %s", setup->call, setup->error.text);
-    free(setup);
+    if (create->error.result && !error->result)
+      error_describe(error, create->error.result, "%s: %s", create->call, create->error.text);
+    free(create);
   }
   return error->result;
 }

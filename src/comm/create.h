@@ -5,10 +5,10 @@
 #include "bootstrap/rendezvous.h"
 #include "comm/comm.h"
 
-struct setup {
+struct comm_create {
   const char *call;
   /* Without the library lock. One that has no parent and already an error only tells its peers. */
-  ecclResult_t (*run)(struct setup *setup, struct error *error);
+  ecclResult_t (*run)(struct comm_create *create, struct error *error);
   ecclComm_t *result;
   struct ecclComm *parent; /* of a split, shrink or grow */
   bool is_collective;      /* it has a place in the parent's order */
@@ -28,7 +28,7 @@ struct setup {
   } shrink;
 
   /* For a setup that waits in a group. */
-  struct setup *next;
+  struct comm_create *next;
   pthread_t thread;
   bool has_thread;
 
@@ -36,13 +36,14 @@ struct setup {
 };
 
 /* Reads the settings, and fills the options from the config, the parent and those. */
-ecclResult_t setup_configure(struct setup *setup, const ecclConfig_t *config, struct error *error);
+ecclResult_t comm_create_configure(struct comm_create *create, const ecclConfig_t *config,
+                                   struct error *error);
 
 /* An all-gather of `bytes` from each rank, under another name. With the library lock. */
-ecclResult_t setup_gather(struct ecclComm *parent, enum collective name, const void *own, void *all,
-                          size_t bytes, struct error *error);
+ecclResult_t comm_all_gather(struct ecclComm *parent, enum collective name, const void *own,
+                             void *all, size_t bytes, struct error *error);
 
 /* Runs a list of setups at once, since they may be waiting for each other, and frees it. */
-ecclResult_t setups_run(struct setup *first, struct error *error);
+ecclResult_t comm_create_run_all(struct comm_create *first, struct error *error);
 
 #endif

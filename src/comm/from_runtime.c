@@ -2,11 +2,12 @@
 #include "comm/init.h"
 #include "stream/group.h"
 
-static ecclResult_t locate(struct setup *setup, const ecclRuntime_t *runtime, struct error *error) {
-  const char *failure = runtime->locate(runtime->arg, &setup->init.rank, &setup->init.size);
+static ecclResult_t locate(struct comm_create *create, const ecclRuntime_t *runtime,
+                           struct error *error) {
+  const char *failure = runtime->locate(runtime->arg, &create->init.rank, &create->init.size);
   if (failure)
     return error_set(error, ecclInvalidArgument, "%s", failure);
-  return init_check_place(setup->init.rank, setup->init.size, error);
+  return init_check_place(create->init.rank, create->init.size, error);
 }
 
 static ecclResult_t broadcast(void *argument, struct invitation *invitation, struct error *error) {
@@ -26,10 +27,11 @@ ecclResult_t ecclCommInitFromRuntime(ecclComm_t *comm, const ecclRuntime_t *runt
                    "runtime is NULL, or lacks its size, locate or broadcast");
     return group_reject(__func__, NULL, false, &error);
   }
-  struct setup setup = {
+  struct comm_create create = {
       .call = runtime->name ? runtime->name : __func__, .run = init_join, .result = comm};
-  init_configure(&setup, config);
-  if (locate(&setup, runtime, &error) || init_share_id(&setup, broadcast, (void *)runtime, &error))
-    return group_reject(setup.call, NULL, false, &error);
-  return group_set_up(&setup);
+  init_configure(&create, config);
+  if (locate(&create, runtime, &error) ||
+      init_share_id(&create, broadcast, (void *)runtime, &error))
+    return group_reject(create.call, NULL, false, &error);
+  return group_create_comm(&create);
 }

@@ -39,16 +39,16 @@ static ecclResult_t choose_id(const ecclUniqueId *ids, int count, ecclUniqueId *
   return ecclSuccess;
 }
 
-static ecclResult_t share_id(struct setup *setup, struct error *error) {
-  int count = setup->parent->context->size;
+static ecclResult_t share_id(struct comm_create *create, struct error *error) {
+  int count = create->parent->context->size;
   ecclUniqueId *ids = malloc((size_t)count * sizeof *ids);
   library_lock();
-  ecclResult_t result =
-      ids ? setup_gather(setup->parent, COLLECTIVE_GROW, &setup->init.id, ids, sizeof *ids, error)
-          : error_no_memory(error);
+  ecclResult_t result = ids ? comm_all_gather(create->parent, COLLECTIVE_GROW, &create->init.id,
+                                              ids, sizeof *ids, error)
+                            : error_no_memory(error);
   library_unlock();
   if (result == ecclSuccess)
-    result = choose_id(ids, count, &setup->init.id, error);
+    result = choose_id(ids, count, &create->init.id, error);
   free(ids);
   return result;
 }
@@ -64,56 +64,57 @@ static ecclResult_t check_members(void *parent, struct error *error) {
   return result;
 }
 
-static ecclResult_t grow_as_member(struct setup *setup, struct error *error) {
-  if (share_id(setup, error))
-    return is_given(&setup->init.id) ? init_withdraw(setup, error) : error->result;
-  setup->watch = (struct watch){check_members, setup->parent};
-  return init_join(setup, error);
+static ecclResult_t grow_as_member(struct comm_create *create, struct error *error) {
+  if (share_id(create, error))
+    return is_given(&create->init.id) ? init_withdraw(create, error) : error->result;
+  create->watch = (struct watch){check_members, create->parent};
+  return init_join(create, error);
 }
 
-static ecclResult_t run_grow(struct setup *setup, struct error *error) {
+static ecclResult_t run_grow(struct comm_create *create, struct error *error) {
   library_lock();
-  comm_hold(setup->parent);
+  comm_hold(create->parent);
   library_unlock();
-  ecclResult_t result = grow_as_member(setup, error);
+  ecclResult_t result = grow_as_member(create, error);
   library_lock();
-  comm_drop(setup->parent);
+  comm_drop(create->parent);
   library_unlock();
   return result;
 }
 
-static ecclResult_t check_grow(struct setup *setup, const ecclUniqueId *id, struct error *error) {
-  if (setup->parent) {
-    const struct context *parent = setup->parent->context;
-    if (setup->init.rank != -1 && setup->init.rank != parent->rank)
+static ecclResult_t check_grow(struct comm_create *create, const ecclUniqueId *id,
+                               struct error *error) {
+  if (create->parent) {
+    const struct comm_context *parent = create->parent->context;
+    if (create->init.rank != -1 && create->init.rank != parent->rank)
       return error_set(error, ecclInvalidArgument,
-                       "rank is %d, but a member keeps its rank and passes -1", setup->init.rank);
-    if (setup->init.size < parent->size)
+                       "rank is %d, but a member keeps its rank and passes -1", create->init.rank);
+    if (create->init.size < parent->size)
       return error_set(error, ecclInvalidArgument,
-                       "nranks is %d, but the communicator already has %d", setup->init.size,
+                       "nranks is %d, but the communicator already has %d", create->init.size,
                        parent->size);
-    setup->init.rank = parent->rank;
+    create->init.rank = parent->rank;
   } else if (!id) {
     return error_set(error, ecclInvalidArgument, "id is NULL, but a newcomer needs it");
   }
-  TRY(init_check_place(setup->init.rank, setup->init.size, error));
+  TRY(init_check_place(create->init.rank, create->init.size, error));
   if (!id)
     return ecclSuccess;
-  setup->init.id = *id;
+  create->init.id = *id;
   return rendezvous_check_id(id, error);
 }
 
 ecclResult_t ecclCommGrow(ecclComm_t comm, int nranks, const ecclUniqueId *id, int rank,
                           ecclComm_t *newcomm, const ecclConfig_t *config) {
-  struct setup setup = {.call = __func__,
-                        .run = comm ? run_grow : init_join,
-                        .result = newcomm,
-                        .parent = comm,
-                        .is_collective = comm != NULL,
-                        .init = {.rank = rank, .size = nranks}};
+  struct comm_create create = {.call = __func__,
+                               .run = comm ? run_grow : init_join,
+                               .result = newcomm,
+                               .parent = comm,
+                               .is_collective = comm != NULL,
+                               .init = {.rank = rank, .size = nranks}};
   struct error error;
-  init_configure(&setup, config);
-  if (check_grow(&setup, id, &error))
+  init_configure(&create, config);
+  if (check_grow(&create, id, &error))
     return group_reject(__func__, comm, true, &error);
-  return group_set_up(&setup);
+  return group_create_comm(&create);
 }

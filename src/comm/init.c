@@ -20,89 +20,90 @@ ecclResult_t ecclGetUniqueId(ecclUniqueId *id) {
 }
 
 struct joining {
-  const struct setup *setup;
+  const struct comm_create *create;
   struct ecclComm *comm;
 };
 
-static ecclResult_t bind_to_cards(void *argument, const struct card *cards, struct error *error) {
+static ecclResult_t bind_to_infos(void *argument, const struct peer_info *infos,
+                                  struct error *error) {
   const struct joining *joining = argument;
   library_lock();
-  ecclResult_t result = comm_bind(joining->comm, joining->setup->init.rank,
-                                  joining->setup->init.size, cards, 0, error);
+  ecclResult_t result = comm_bind(joining->comm, joining->create->init.rank,
+                                  joining->create->init.size, infos, 0, error);
   library_unlock();
   return result;
 }
 
-static struct rendezvous rendezvous_of(const struct setup *setup) {
-  return (struct rendezvous){.id = &setup->init.id,
-                             .rank = setup->init.rank,
-                             .size = setup->init.size,
-                             .timeout_ms = setup->options.timeout_ms,
-                             .idle = setup->options.idle,
-                             .watch = setup->watch};
+static struct rendezvous rendezvous_of(const struct comm_create *create) {
+  return (struct rendezvous){.id = &create->init.id,
+                             .rank = create->init.rank,
+                             .size = create->init.size,
+                             .timeout_ms = create->options.timeout_ms,
+                             .idle = create->options.idle,
+                             .watch = create->watch};
 }
 
-ecclResult_t init_withdraw(const struct setup *setup, const struct error *reason) {
-  struct rendezvous rendezvous = rendezvous_of(setup);
+ecclResult_t init_withdraw(const struct comm_create *create, const struct error *reason) {
+  struct rendezvous rendezvous = rendezvous_of(create);
   rendezvous_withdraw(&rendezvous, reason);
   return reason->result;
 }
 
-void init_configure(struct setup *setup, const ecclConfig_t *config) {
-  setup_configure(setup, config, &setup->error);
-  if (setup->result)
-    *setup->result = NULL;
+void init_configure(struct comm_create *create, const ecclConfig_t *config) {
+  comm_create_configure(create, config, &create->error);
+  if (create->result)
+    *create->result = NULL;
   else
-    error_describe(&setup->error, ecclInvalidArgument, "the place for the new comm is NULL");
+    error_describe(&create->error, ecclInvalidArgument, "the place for the new comm is NULL");
 }
 
-ecclResult_t init_share_id(struct setup *setup, invitation_broadcast *broadcast, void *argument,
-                           struct error *error) {
-  struct error *own = &setup->error;
+ecclResult_t init_share_id(struct comm_create *create, invitation_broadcast *broadcast,
+                           void *argument, struct error *error) {
+  struct error *own = &create->error;
   struct invitation invitation = {0};
-  if (setup->init.rank == 0 && (own->result || root_start(&setup->settings, &invitation.id, own)))
+  if (create->init.rank == 0 && (own->result || root_start(&create->settings, &invitation.id, own)))
     error_describe(&invitation.error, own->result, "%s", own->text);
   ecclResult_t result = broadcast(argument, &invitation, error);
-  setup->init.id = invitation.id;
+  create->init.id = invitation.id;
   if (result != ecclSuccess)
     root_dismiss(&invitation.id);
   else if (invitation.error.result)
     result = error_set(error, ecclRemoteError, "rank 0 failed during start-up: %.*s",
                        ERROR_TEXT_SIZE - 1, invitation.error.text);
   else if (own->result)
-    init_withdraw(setup, own);
+    init_withdraw(create, own);
   if (own->result)
     *error = *own;
   return own->result ? own->result : result;
 }
 
-ecclResult_t init_join(struct setup *setup, struct error *error) {
-  if (setup->error.result) {
-    *error = setup->error;
-    return init_withdraw(setup, error);
+ecclResult_t init_join(struct comm_create *create, struct error *error) {
+  if (create->error.result) {
+    *error = create->error;
+    return init_withdraw(create, error);
   }
-  struct joining joining = {.setup = setup};
-  setup->options.may_span_hosts = true;
+  struct joining joining = {.create = create};
+  create->options.may_span_hosts = true;
   library_lock();
-  ecclResult_t result = comm_open(&setup->settings, &setup->options, &joining.comm, error);
+  ecclResult_t result = comm_open(&create->settings, &create->options, &joining.comm, error);
   library_unlock();
   if (result != ecclSuccess)
-    return init_withdraw(setup, error);
-  struct rendezvous rendezvous = rendezvous_of(setup);
-  rendezvous.own_card = comm_card(joining.comm);
-  rendezvous.prepare = bind_to_cards;
+    return init_withdraw(create, error);
+  struct rendezvous rendezvous = rendezvous_of(create);
+  rendezvous.own_info = comm_peer_info(joining.comm);
+  rendezvous.prepare = bind_to_infos;
   rendezvous.argument = &joining;
   result = rendezvous_join(&rendezvous, error);
   library_lock();
   if (result == ecclSuccess)
-    result = family_launch(joining.comm->context->family, error);
+    result = comm_shared_connect(joining.comm->context->shared, error);
   if (result == ecclSuccess)
-    *setup->result = joining.comm;
+    *create->result = joining.comm;
   else
     comm_close(joining.comm);
   library_unlock();
   /* Closing the communicator has freed some resources. */
-  return rendezvous.went_unheard ? init_withdraw(setup, error) : result;
+  return rendezvous.went_unheard ? init_withdraw(create, error) : result;
 }
 
 static ecclResult_t check_size(int size, struct error *error) {
@@ -121,14 +122,15 @@ ecclResult_t init_check_place(int rank, int size, struct error *error) {
 
 static ecclResult_t init_rank(const char *call, ecclComm_t *comm, int size, const ecclUniqueId *id,
                               int rank, const ecclConfig_t *config) {
-  struct setup setup = {.call = call, .run = init_join, .result = comm, .init = {*id, rank, size}};
+  struct comm_create create = {
+      .call = call, .run = init_join, .result = comm, .init = {*id, rank, size}};
   struct error error;
-  init_configure(&setup, config);
+  init_configure(&create, config);
   if (init_check_place(rank, size, &error))
     return group_reject(call, NULL, false, &error);
   if (comm)
-    rendezvous_check_id(id, &setup.error);
-  return group_set_up(&setup);
+    rendezvous_check_id(id, &create.error);
+  return group_create_comm(&create);
 }
 
 ecclResult_t ecclCommInitRank(ecclComm_t *comm, int nranks, ecclUniqueId id, int rank) {
@@ -140,33 +142,33 @@ ecclResult_t ecclCommInitRankConfig(ecclComm_t *comm, int nranks, ecclUniqueId i
   return init_rank(__func__, comm, nranks, &id, rank, config);
 }
 
-static ecclResult_t open_all(const struct setup *setup, ecclComm_t *comms, int size,
-                             struct card *cards, struct error *error) {
+static ecclResult_t open_all(const struct comm_create *create, ecclComm_t *comms, int size,
+                             struct peer_info *infos, struct error *error) {
   for (int rank = 0; rank < size; rank++) {
-    TRY(comm_open(&setup->settings, &setup->options, &comms[rank], error));
-    cards[rank] = *comm_card(comms[rank]);
+    TRY(comm_open(&create->settings, &create->options, &comms[rank], error));
+    infos[rank] = *comm_peer_info(comms[rank]);
   }
   for (int rank = 0; rank < size; rank++)
-    TRY(comm_bind(comms[rank], rank, size, cards, 0, error));
+    TRY(comm_bind(comms[rank], rank, size, infos, 0, error));
   return ecclSuccess;
 }
 
 static ecclResult_t init_all(ecclComm_t *comms, int size, struct error *error) {
-  struct setup setup = {0};
+  struct comm_create create = {0};
   TRY(check_size(size, error));
   memset(comms, 0, (size_t)size * sizeof(ecclComm_t));
-  TRY(setup_configure(&setup, NULL, error));
-  struct card *cards = malloc((size_t)size * sizeof *cards);
-  if (!cards)
+  TRY(comm_create_configure(&create, NULL, error));
+  struct peer_info *infos = malloc((size_t)size * sizeof *infos);
+  if (!infos)
     return error_no_memory(error);
   library_lock();
-  ecclResult_t result = open_all(&setup, comms, size, cards, error);
+  ecclResult_t result = open_all(&create, comms, size, infos, error);
   for (int rank = 0; result && rank < size && comms[rank]; rank++) {
     comm_close(comms[rank]);
     comms[rank] = NULL;
   }
   library_unlock();
-  free(cards);
+  free(infos);
   return result;
 }
 

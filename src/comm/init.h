@@ -7,18 +7,18 @@
 
 ecclResult_t init_check_place(int rank, int size, struct error *error);
 /* The `run` of a setup whose `init` is filled in. */
-ecclResult_t init_join(struct setup *setup, struct error *error);
+ecclResult_t init_join(struct comm_create *create, struct error *error);
 /* Tells the other ranks why this one cannot join, or they would wait until their timeout. */
-ecclResult_t init_withdraw(const struct setup *setup, const struct error *reason);
+ecclResult_t init_withdraw(const struct comm_create *create, const struct error *reason);
 
 /* Clears the result and reads the configuration. Leaves a fault of either in the setup's error. */
-void init_configure(struct setup *setup, const ecclConfig_t *config);
+void init_configure(struct comm_create *create, const ecclConfig_t *config);
 
 typedef ecclResult_t invitation_broadcast(void *argument, struct invitation *invitation,
                                           struct error *error);
 /* Has rank 0 make an id, and gives it to all. A rank whose setup holds an error takes part too, so
  * that the others hear of it. */
-ecclResult_t init_share_id(struct setup *setup, invitation_broadcast *broadcast, void *argument,
-                           struct error *error);
+ecclResult_t init_share_id(struct comm_create *create, invitation_broadcast *broadcast,
+                           void *argument, struct error *error);
 
 #endif

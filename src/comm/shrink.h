@@ -6,6 +6,6 @@
 #include "comm/create.h"
 
 /* Called without the library lock. */
-ecclResult_t shrink_run(struct setup *setup, struct error *error);
+ecclResult_t shrink_run(struct comm_create *create, struct error *error);
 
 #endif

@@ -5,16 +5,16 @@
 
 #include <stdlib.h>
 
-struct created_op {
+struct user_op {
   struct list link;
   ecclRedOp_t op;
   ecclDataType_t type;
   char scalar[TYPE_MAX_SIZE];
 };
 
-static ecclResult_t find(struct ecclComm *comm, ecclRedOp_t op, struct created_op **found,
+static ecclResult_t find(struct ecclComm *comm, ecclRedOp_t op, struct user_op **found,
                          struct error *error) {
-  LIST_FOR_EACH(struct created_op, created, &comm->created_ops, link) {
+  LIST_FOR_EACH(struct user_op, created, &comm->user_ops, link) {
     if (created->op == op) {
       *found = created;
       return ecclSuccess;
@@ -26,7 +26,7 @@ static ecclResult_t find(struct ecclComm *comm, ecclRedOp_t op, struct created_o
 
 static ecclResult_t apply(struct ecclComm *comm, ecclRedOp_t op, struct call *call,
                           struct error *error) {
-  struct created_op *created = NULL;
+  struct user_op *created = NULL;
   TRY(find(comm, op, &created, error));
   if (created->type != call->signature.type)
     return error_set(error, ecclInvalidArgument, "op %d was created for %s, not %s", (int)op,
@@ -36,16 +36,16 @@ static ecclResult_t apply(struct ecclComm *comm, ecclRedOp_t op, struct call *ca
   return ecclSuccess;
 }
 
-ecclResult_t created_op_apply(struct ecclComm *comm, ecclRedOp_t op, struct call *call,
-                              struct error *error) {
+ecclResult_t user_op_apply(struct ecclComm *comm, ecclRedOp_t op, struct call *call,
+                           struct error *error) {
   library_lock();
   ecclResult_t result = apply(comm, op, call, error);
   library_unlock();
   return result;
 }
 
-void created_ops_free(struct ecclComm *comm) {
-  for (struct created_op *op; (op = LIST_POP(&comm->created_ops, struct created_op, link));)
+void user_ops_free(struct ecclComm *comm) {
+  for (struct user_op *op; (op = LIST_POP(&comm->user_ops, struct user_op, link));)
     free(op);
 }
 
@@ -59,14 +59,14 @@ static ecclResult_t create(ecclRedOp_t *op, const void *scalar, ecclDataType_t t
                      (int)type, type_name(type));
   if (residence != ecclScalarHostImmediate)
     return error_set(error, ecclInvalidArgument, "residence must be ecclScalarHostImmediate");
-  struct created_op *created = calloc(1, sizeof *created);
+  struct user_op *created = calloc(1, sizeof *created);
   if (!created)
     return error_no_memory(error);
   created->type = type;
   memcpy(created->scalar, scalar, type_size(type));
   library_lock();
-  *op = created->op = FIRST_CREATED_OP + created_so_far++ % (ecclMaxRedOp - FIRST_CREATED_OP);
-  list_append(&comm->created_ops, &created->link);
+  *op = created->op = FIRST_USER_OP + created_so_far++ % (ecclMaxRedOp - FIRST_USER_OP);
+  list_append(&comm->user_ops, &created->link);
   library_unlock();
   return ecclSuccess;
 }
@@ -85,7 +85,7 @@ ecclResult_t ecclRedOpCreatePreMulSum(ecclRedOp_t *op, const void *scalar, ecclD
 ecclResult_t ecclRedOpDestroy(ecclRedOp_t op, ecclComm_t comm) {
   REQUIRE(NULL, comm);
   struct error error;
-  struct created_op *created = NULL;
+  struct user_op *created = NULL;
   library_lock();
   if (find(comm, op, &created, &error) == ecclSuccess)
     list_remove(&created->link);

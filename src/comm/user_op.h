@@ -4,11 +4,11 @@
 
 #include "comm/comm.h"
 
-#define FIRST_CREATED_OP 256
+#define FIRST_USER_OP 256
 
 /* Copies the operation into the call, whose type is set. Takes the library lock. */
-ecclResult_t created_op_apply(struct ecclComm *comm, ecclRedOp_t op, struct call *call,
-                              struct error *error);
-void created_ops_free(struct ecclComm *comm);
+ecclResult_t user_op_apply(struct ecclComm *comm, ecclRedOp_t op, struct call *call,
+                           struct error *error);
+void user_ops_free(struct ecclComm *comm);
 
 #endif

@@ -24,7 +24,7 @@ static inline size_t block_count(const struct blocks *blocks, int rank) {
   return size_min(blocks->longest, blocks->total - block_offset(blocks, rank));
 }
 
-struct layout;
+struct topology;
 struct plan;
 struct call;
 
@@ -36,17 +36,18 @@ struct call {
   int rank, size;
   planner *planner;
   const char *algorithm_name;
-  const struct layout *layout;
+  const struct topology *topology;
   size_t chunk; /* the most elements of one block in one frame */
   bool in_place;
-  bool may_lend; /* no step changes a part of the buffers that has been sent and not answered */
-  bool bypasses_cache; /* as it writes its output; see base/nontemporal.h */
+  bool allows_zero_copy; /* no step changes a part of the buffers that has been sent and not
+                            answered */
+  bool is_nontemporal;   /* as it writes its output; see base/nontemporal.h */
 
   /* A buffer that is not divided is block 0. Neither pointer is NULL. */
   const void *input;
   void *output;
   struct blocks input_blocks, output_blocks;
-  size_t element_size, wide_size;
+  size_t element_size, accumulator_size;
   char scalar[TYPE_MAX_SIZE]; /* of SIGNATURE_PREMUL_SUM */
 };
 

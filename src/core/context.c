@@ -8,92 +8,92 @@
 
 #include <stdlib.h>
 
-static struct list families = LIST_INITIALIZER(families);
+static struct list open_comms = LIST_INITIALIZER(open_comms);
 
 static void forget_in_child(void) {
-  list_init(&families);
+  list_init(&open_comms);
 }
 
 __attribute__((constructor)) static void prepare_for_forks(void) {
   pthread_atfork(NULL, NULL, forget_in_child);
 }
 
-static ecclResult_t open_mailbox(struct family *family, const struct settings *settings,
-                                 bool may_span_hosts, struct error *error) {
+static ecclResult_t open_peer_table(struct comm_shared *shared, const struct settings *settings,
+                                    bool may_span_hosts, struct error *error) {
   TRY(progress_acquire(error));
   ecclResult_t result =
-      mailbox_open(&family->mailbox, &failure_events, settings, may_span_hosts, error);
+      peer_table_open(&shared->table, &fault_events, settings, may_span_hosts, error);
   if (result != ecclSuccess)
     progress_release();
   return result;
 }
 
-ecclResult_t family_open(const struct settings *settings, bool may_span_hosts,
-                         struct family **family, struct error *error) {
-  struct family *made = calloc(1, sizeof *made);
+ecclResult_t comm_shared_open(const struct settings *settings, bool may_span_hosts,
+                              struct comm_shared **shared, struct error *error) {
+  struct comm_shared *made = calloc(1, sizeof *made);
   if (!made)
     return error_no_memory(error);
   made->references = 1;
   made->watches_neighbours = settings->watches_neighbours;
-  made->parent.family = made;
+  made->parent.shared = made;
   executor_init(&made->parent);
-  post_init(made);
-  departures_init(made);
+  p2p_init(made);
+  detector_init(made);
   if (trace_open(made, settings->trace_file, error) ||
-      open_mailbox(made, settings, may_span_hosts, error)) {
+      open_peer_table(made, settings, may_span_hosts, error)) {
     trace_close(made);
     free(made);
     return error->result;
   }
-  list_append(&families, &made->link);
-  *family = made;
+  list_append(&open_comms, &made->link);
+  *shared = made;
   return ecclSuccess;
 }
 
-ecclResult_t family_bind(struct family *family, int rank, int size, const struct card *cards,
-                         struct error *error) {
-  family->pairs = calloc((size_t)size, sizeof(struct context *));
-  family->departures.fates = calloc((size_t)size, 1);
-  if (!family->pairs || !family->departures.fates || !post_reserve(&family->post, size) ||
-      !executor_reserve(&family->parent.executor, size))
+ecclResult_t comm_shared_bind(struct comm_shared *shared, int rank, int size,
+                              const struct peer_info *infos, struct error *error) {
+  shared->pairs = calloc((size_t)size, sizeof(struct comm_context *));
+  shared->detector.peer_states = calloc((size_t)size, 1);
+  if (!shared->pairs || !shared->detector.peer_states || !p2p_reserve(&shared->p2p, size) ||
+      !executor_reserve(&shared->parent.executor, size))
     return error_no_memory(error);
-  TRY(mailbox_bind(&family->mailbox, rank, size, cards, error));
-  family->parent.rank = rank;
-  family->parent.size = size;
+  TRY(peer_table_bind(&shared->table, rank, size, infos, error));
+  shared->parent.rank = rank;
+  shared->parent.size = size;
   return ecclSuccess;
 }
 
-static void await_neighbour(struct family *family, int peer) {
-  struct context *parent = &family->parent;
+static void await_neighbour(struct comm_shared *shared, int peer) {
+  struct comm_context *parent = &shared->parent;
   int64_t deadline = clock_deadline(clock_now(), parent->timeout_ms);
   struct idle_timer timer = {0};
-  while (!parent->error.result && mailbox_is_dialing(&family->mailbox, peer)) {
+  while (!parent->error.result && peer_table_is_connecting(&shared->table, peer)) {
     if (clock_now() >= deadline) {
       struct error error;
       char who[PEER_TEXT_SIZE];
       error_describe(&error, ecclTimeout, "timed out connecting to %s",
-                     family_peer_text(family, peer, who));
-      failure_raise(parent, &error);
+                     comm_shared_peer_text(shared, peer, who));
+      fault_raise(parent, &error);
     }
-    progress_nap(parent, &timer);
+    progress_short_sleep(parent, &timer);
   }
-  enum absence absence = family->mailbox.peers[peer].absence;
-  if (absence == ABSENCE_ENDED)
-    failure_declare_dead(family, peer);
-  else if (absence == ABSENCE_UNREACHABLE)
-    failure_disconnected(family, peer);
+  enum peer_status status = shared->table.peers[peer].status;
+  if (status == PEER_ENDED)
+    fault_declare_dead(shared, peer);
+  else if (status == PEER_UNREACHABLE)
+    fault_disconnected(shared, peer);
 }
 
 /* No rank goes on before these links are open, so one that has ended has not left normally. */
-ecclResult_t family_launch(struct family *family, struct error *error) {
-  const struct context *parent = &family->parent;
-  int peers[] = {family_rank_beyond(family, parent->rank, 1),
-                 family_rank_beyond(family, parent->rank, -1)};
-  size_t count = family->watches_neighbours && parent->size > 1 ? ARRAY_LENGTH(peers) : 0;
+ecclResult_t comm_shared_connect(struct comm_shared *shared, struct error *error) {
+  const struct comm_context *parent = &shared->parent;
+  int peers[] = {comm_shared_ring_step(shared, parent->rank, 1),
+                 comm_shared_ring_step(shared, parent->rank, -1)};
+  size_t count = shared->watches_neighbours && parent->size > 1 ? ARRAY_LENGTH(peers) : 0;
   for (size_t i = 0; i < count; i++)
-    mailbox_connect(&family->mailbox, peers[i]);
+    peer_table_connect(&shared->table, peers[i]);
   for (size_t i = 0; i < count; i++)
-    await_neighbour(family, peers[i]);
+    await_neighbour(shared, peers[i]);
   progress_hand_over();
   ecclResult_t result = parent->error.result;
   bool was_cancelled = result == ecclInvalidUsage && parent->peers_result != result;
@@ -103,41 +103,42 @@ ecclResult_t family_launch(struct family *family, struct error *error) {
   return result;
 }
 
-static void audit(struct family *family) {
-  failure_audit(&family->parent);
-  for (int peer = 0; peer < family->parent.size; peer++)
-    if (family->pairs[peer])
-      failure_audit(family->pairs[peer]);
+static void audit(struct comm_shared *shared) {
+  mismatch_check_unread(&shared->parent);
+  for (int peer = 0; peer < shared->parent.size; peer++)
+    if (shared->pairs[peer])
+      mismatch_check_unread(shared->pairs[peer]);
 }
 
-void families_audit(void) {
-  LIST_FOR_EACH(struct family, family, &families, link) {
-    audit(family);
+void comm_shared_check_all(void) {
+  LIST_FOR_EACH(struct comm_shared, shared, &open_comms, link) {
+    audit(shared);
   }
 }
 
-const char *family_peer_text(const struct family *family, int peer, char text[PEER_TEXT_SIZE]) {
+const char *comm_shared_peer_text(const struct comm_shared *shared, int peer,
+                                  char text[PEER_TEXT_SIZE]) {
   if (peer == ECCL_ANY_SOURCE)
     return "any rank";
-  return host_name_rank(&family->mailbox.cards[peer].host, peer, text);
+  return host_name_rank(&shared->table.infos[peer].host, peer, text);
 }
 
-struct context *family_pair(struct family *family, int peer) {
-  if (family->pairs[peer])
-    return family->pairs[peer];
-  const struct context *parent = &family->parent;
-  struct context *pair = malloc(sizeof *pair);
+struct comm_context *comm_shared_pair(struct comm_shared *shared, int peer) {
+  if (shared->pairs[peer])
+    return shared->pairs[peer];
+  const struct comm_context *parent = &shared->parent;
+  struct comm_context *pair = malloc(sizeof *pair);
   if (!pair)
     return NULL;
   bool is_lower = parent->rank <= peer;
-  *pair = (struct context){
-      .family = family,
+  *pair = (struct comm_context){
+      .shared = shared,
       .rank = !is_lower,
       .size = peer == parent->rank ? 1 : 2,
       .is_pair = true,
       .members = {is_lower ? parent->rank : peer, is_lower ? peer : parent->rank},
       .timeout_ms = parent->timeout_ms,
-      .error = family->ending,
+      .error = shared->ending,
       .peers_result = ecclRemoteError,
   };
   executor_init(pair);
@@ -145,76 +146,76 @@ struct context *family_pair(struct family *family, int peer) {
     free(pair);
     return NULL;
   }
-  return family->pairs[peer] = pair;
+  return shared->pairs[peer] = pair;
 }
 
 struct flush {
   struct wait wait;
-  struct context *context;
+  struct comm_context *context;
 };
 
-static struct context *flushed_context(const struct wait *wait) {
+static struct comm_context *flushed_context(const struct wait *wait) {
   return CONTAINER_OF(wait, struct flush, wait)->context;
 }
 
 static bool is_flushed(const struct wait *wait) {
-  const struct context *context = flushed_context(wait);
-  const struct family *family = context->family;
+  const struct comm_context *context = flushed_context(wait);
+  const struct comm_shared *shared = context->shared;
   if (context->is_pair)
     return !context->pending;
-  return !family->pending && !(family->closing && family->running);
+  return !shared->pending && !(shared->closing && shared->running);
 }
 
-void context_flush(struct context *context) {
+void context_flush(struct comm_context *context) {
   struct flush flush = {{is_flushed, flushed_context, .deadline = NEVER}, context};
   context->flushes++;
   /* A wait may release the lock after it has ended. */
   while (!is_flushed(&flush.wait))
     progress_wait(&flush.wait);
   context->flushes--;
-  if (!context->family->closed)
-    failure_audit(context);
+  if (!context->shared->closed)
+    mismatch_check_unread(context);
 }
 
-void family_finalize(struct family *family) {
-  family->finalized = true;
+void comm_shared_finalize(struct comm_shared *shared) {
+  shared->finalized = true;
   /* Otherwise the peers have little to wait for, and ask if they do. */
-  if (family->pending && !family->ending.result)
-    unmatched_decline_all(&family->post);
+  if (shared->pending && !shared->ending.result)
+    unmatched_decline_all(&shared->p2p);
 }
 
-void family_close(struct family *family) {
-  family_finalize(family);
-  family->closing = true;
-  context_flush(&family->parent);
-  family->closed = true;
-  list_remove(&family->link);
-  int size = family->mailbox.size;
-  mailbox_close(&family->mailbox);
+void comm_shared_close(struct comm_shared *shared) {
+  comm_shared_finalize(shared);
+  shared->closing = true;
+  context_flush(&shared->parent);
+  shared->closed = true;
+  list_remove(&shared->link);
+  int size = shared->table.size;
+  peer_table_close(&shared->table);
   for (int peer = 0; peer < size; peer++)
-    if (family->pairs[peer])
-      task_retire(&family->pairs[peer]->executor.task);
-  task_retire(&family->parent.executor.task);
-  task_retire(&family->post.task);
-  task_retire(&family->departures.task);
-  family_drop(family);
+    if (shared->pairs[peer])
+      task_retire(&shared->pairs[peer]->executor.task);
+  task_retire(&shared->parent.executor.task);
+  task_retire(&shared->p2p.task);
+  task_retire(&shared->detector.task);
+  comm_shared_drop(shared);
   progress_release();
 }
 
-void family_drop(struct family *family) {
-  if (--family->references)
+void comm_shared_drop(struct comm_shared *shared) {
+  if (--shared->references)
     return;
-  for (int peer = 0; peer < family->parent.size; peer++) {
-    if (family->pairs[peer])
-      executor_free(&family->pairs[peer]->executor);
-    free(family->pairs[peer]);
+  for (int peer = 0; peer < shared->parent.size; peer++) {
+    if (shared->pairs[peer])
+      executor_free(&shared->pairs[peer]->executor);
+    free(shared->pairs[peer]);
   }
-  free(family->pairs);
-  free(family->departures.fates);
-  free(family->inquiries);
-  shrink_state_free(family->shrinks);
-  executor_free(&family->parent.executor);
-  post_free(&family->post);
-  trace_close(family);
-  free(family);
+  free(shared->pairs);
+  free(shared->detector.peer_states);
+  free(shared->inquiries);
+  shrink_state_free(shared->shrinks);
+  executor_free(&shared->parent.executor);
+  p2p_free(&shared->p2p);
+  trace_close(shared);
+  free(shared);
 }

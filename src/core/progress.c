@@ -24,23 +24,23 @@ static struct progress {
   int users;
   bool stopping;
   pthread_t thread;
-  int drivers;    /* waiting threads that are awake */
-  int sleepers;   /* ... and that are not */
-  bool driven;    /* there has been a driver since the progress thread last slept */
-  bool on_duty;   /* the progress thread sleeps with wake-ups requested and a tick due */
-  bool in_errand; /* on the progress thread */
-  struct list errands;
+  int drivers;           /* waiting threads that are awake */
+  int sleepers;          /* ... and that are not */
+  bool driven;           /* there has been a driver since the progress thread last slept */
+  bool on_duty;          /* the progress thread sleeps with wake-ups requested and a tick due */
+  bool in_deferred_call; /* on the progress thread */
+  struct list deferred_calls;
   int staging; /* jobs; see progress_count_staging */
-  int nappers; /* threads in progress_nap */
+  int nappers; /* threads in progress_short_sleep */
 
   int64_t issued_at; /* the latest streamed call; 0 once a thread has waited */
   int prompt_waits;  /* in a row */
   bool issued;       /* since the progress thread last slept */
   bool naps;
-} progress = {.errands = LIST_INITIALIZER(progress.errands)};
+} progress = {.deferred_calls = LIST_INITIALIZER(progress.deferred_calls)};
 
 static void forget_in_child(void) {
-  progress = (struct progress){.errands = LIST_INITIALIZER(progress.errands)};
+  progress = (struct progress){.deferred_calls = LIST_INITIALIZER(progress.deferred_calls)};
 }
 
 __attribute__((constructor)) static void prepare_for_forks(void) {
@@ -54,7 +54,7 @@ static bool pause_once(struct backoff *backoff, bool may_yield) {
   bool yielded = !spun && may_yield && backoff_yield(backoff);
   library_lock();
   if (yielded && backoff->yields % YIELDS_PER_POLL == 0)
-    node_poll();
+    process_poll();
   return spun || yielded;
 }
 
@@ -68,11 +68,12 @@ static bool request_wake_ups(void) {
 
 /* ---- The progress thread ---- */
 
-static void run_errands(void) {
-  progress.in_errand = true;
-  for (struct errand *errand; (errand = LIST_POP(&progress.errands, struct errand, link));)
-    errand->run(errand);
-  progress.in_errand = false;
+static void run_deferred_calls(void) {
+  progress.in_deferred_call = true;
+  for (struct deferred_call *deferred;
+       (deferred = LIST_POP(&progress.deferred_calls, struct deferred_call, link));)
+    deferred->run(deferred);
+  progress.in_deferred_call = false;
 }
 
 static bool has_duty(void) {
@@ -82,7 +83,7 @@ static bool has_duty(void) {
 /* Drives the tasks until they are stuck (true) or something else needs doing (false). */
 static bool drive(int64_t until) {
   struct backoff backoff = {0};
-  while (has_duty() && list_empty(&progress.errands)) {
+  while (has_duty() && list_empty(&progress.deferred_calls)) {
     if (tasks_advance(NULL)) {
       if (clock_now() >= until)
         return false;
@@ -91,7 +92,7 @@ static bool drive(int64_t until) {
     } else if (!pause_once(&backoff, progress.sleepers > 0 || progress.staging > 0)) {
       if (request_wake_ups())
         return false;
-      node_poll();
+      process_poll();
       return !tasks_advance(NULL);
     }
   }
@@ -120,8 +121,8 @@ static void *progress_main(void *unused) {
   bool was_stuck = false;
   library_lock();
   while (!progress.stopping) {
-    node_poll();
-    run_errands();
+    process_poll();
+    run_deferred_calls();
     int64_t now = clock_now();
     bool ticks = now >= next_tick;
     if (ticks) {
@@ -130,7 +131,7 @@ static void *progress_main(void *unused) {
     }
     if (now >= next_audit) {
       next_audit = now + AUDIT_INTERVAL;
-      families_audit();
+      comm_shared_check_all();
     }
     bool moved = (ticks || has_duty()) && tasks_advance(NULL);
     if (has_duty()) {
@@ -143,10 +144,10 @@ static void *progress_main(void *unused) {
     }
     if (progress.nappers)
       library_wake_sleepers();
-    if (list_empty(&progress.errands) && !progress.stopping)
+    if (list_empty(&progress.deferred_calls) && !progress.stopping)
       sleep_until_needed(next_tick, next_audit);
   }
-  run_errands(); /* an event's callback may be due when the last stream is destroyed */
+  run_deferred_calls(); /* an event's callback may be due when the last stream is destroyed */
   library_unlock();
   return NULL;
 }
@@ -200,13 +201,13 @@ void progress_count_staging(int change) {
   progress.staging += change;
 }
 
-void progress_defer(struct errand *errand) {
-  list_append(&progress.errands, &errand->link);
+void progress_defer(struct deferred_call *deferred) {
+  list_append(&progress.deferred_calls, &deferred->link);
   poller_interrupt();
 }
 
 ecclResult_t progress_check_may_block(struct error *error) {
-  if (progress.in_errand && pthread_equal(pthread_self(), progress.thread))
+  if (progress.in_deferred_call && pthread_equal(pthread_self(), progress.thread))
     return error_set(error, ecclInvalidUsage,
                      "a stream's callback must not make a call that blocks");
   return ecclSuccess;
@@ -214,23 +215,23 @@ ecclResult_t progress_check_may_block(struct error *error) {
 
 /* ---- Waiting threads ---- */
 
-static void call_idle_function(struct context *context) {
-  struct idle_function idle = context->family->idle;
-  struct family *family = family_hold(context->family);
+static void call_idle_function(struct comm_context *context) {
+  struct idle_function idle = context->shared->idle;
+  struct comm_shared *shared = comm_shared_hold(context->shared);
   library_unlock();
   bool cancels = idle.call(idle.argument) != 0;
   library_lock();
-  if (cancels && !family->closed) {
-    failure_revoke(context, "was cancelled by its idle function and revoked the communicator");
+  if (cancels && !shared->closed) {
+    fault_revoke(context, "was cancelled by its idle function and revoked the communicator");
     progress_hand_over();
   }
-  family_drop(family);
+  comm_shared_drop(shared);
 }
 
 /* Calls the idle function if it is due. Returns when to look again, or 0 past the deadline. */
 static int64_t keep_time(const struct wait *wait, struct idle_timer *timer) {
-  struct context *context = wait->context(wait);
-  bool idles = context && context->family->idle.call;
+  struct comm_context *context = wait->context(wait);
+  bool idles = context && context->shared->idle.call;
   if (!idles && wait->deadline == NEVER)
     return NEVER;
   int64_t now = clock_now();
@@ -269,10 +270,10 @@ static bool sleep_until_over(const struct wait *wait, struct idle_timer *timer) 
   return wait->is_over(wait);
 }
 
-void progress_nap(struct context *context, struct idle_timer *timer) {
+void progress_short_sleep(struct comm_context *context, struct idle_timer *timer) {
   int64_t now = clock_now();
   int64_t until = now + TICK;
-  if (context && context->family->idle.call) {
+  if (context && context->shared->idle.call) {
     if (idle_timer_fires(timer, now)) {
       call_idle_function(context);
       return;
@@ -299,8 +300,8 @@ bool progress_wait(const struct wait *wait) {
     return true;
   struct task *task = wait->task;
   if (task) {
-    family_hold(task->family);
-    task->attendants++;
+    comm_shared_hold(task->shared);
+    task->waiters++;
   }
   struct idle_timer timer = {0};
   progress.drivers++;
@@ -308,8 +309,8 @@ bool progress_wait(const struct wait *wait) {
   progress.drivers--;
   progress.driven = true;
   if (task) {
-    task->attendants--;
-    family_drop(task->family);
+    task->waiters--;
+    comm_shared_drop(task->shared);
   }
   if (!over)
     return sleep_until_over(wait, &timer);

@@ -16,7 +16,7 @@ void progress_release(void);
 struct wait {
   bool (*is_over)(const struct wait *wait);
   /* The context whose idle function to call, or NULL. */
-  struct context *(*context)(const struct wait *wait);
+  struct comm_context *(*context)(const struct wait *wait);
   struct task *task; /* the one that is waited for, if it is known */
   int64_t deadline;  /* of the waiting alone; requests have their own */
 };
@@ -26,7 +26,7 @@ bool progress_wait(const struct wait *wait);
 
 /* For what only the sockets can bring: sleeps until they have been served or a moment has passed,
  * or calls the idle function of the context, which may be NULL, instead. */
-void progress_nap(struct context *context, struct idle_timer *timer);
+void progress_short_sleep(struct comm_context *context, struct idle_timer *timer);
 
 /* Has the progress thread look at tasks that no waiting thread will. */
 void progress_hand_over(void);
@@ -40,13 +40,13 @@ void progress_expedite(void);
  * yields before it sleeps: those threads may need its core, and soon give it back. */
 void progress_count_staging(int change);
 
-struct errand {
+struct deferred_call {
   struct list link;
-  void (*run)(struct errand *errand);
+  void (*run)(struct deferred_call *deferred);
 };
 
 /* Has the progress thread run an errand, with the lock, which the errand may release. */
-void progress_defer(struct errand *errand);
+void progress_defer(struct deferred_call *deferred);
 /* Fails inside an errand, which would be waiting for its own thread. */
 ecclResult_t progress_check_may_block(struct error *error);
 

@@ -12,13 +12,13 @@ void request_submit(struct request *request) {
   request->waiting = NULL;
   request->timeout_ms = ECCL_CONFIG_UNDEF_INT;
   request->context->pending++;
-  request->context->family->pending++;
+  request->context->shared->pending++;
   list_init(&request->link);
   if (request->kind == REQUEST_COLLECTIVE) {
     executor_submit(request);
   } else {
-    history_record_message(request->context->family, &request->message.mail);
-    post_submit(request);
+    history_record_message(request->context->shared, &request->message.args);
+    p2p_submit(request);
   }
 }
 
@@ -27,18 +27,18 @@ void request_start(struct request *request) {
   if (request->failed)
     return;
   request->started = true;
-  request->context->family->started++;
-  if (request->context->family->trace)
+  request->context->shared->started++;
+  if (request->context->shared->trace)
     trace_start(request);
   if (request->kind == REQUEST_COLLECTIVE)
     task_schedule(&request->context->executor.task);
   else
-    post_start(request);
+    p2p_start(request);
 }
 
 enum waiting request_waiting(const struct request *request) {
-  const struct context *context = request->context;
-  return context->flushes || context->family->parent.flushes ? WAITING_UNTIMED
+  const struct comm_context *context = request->context;
+  return context->flushes || context->shared->parent.flushes ? WAITING_UNTIMED
                                                              : request_owner_waiting(request);
 }
 

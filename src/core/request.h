@@ -38,7 +38,7 @@ enum grant {
 };
 
 /* The arguments of a send or receive. */
-struct mail {
+struct p2p_args {
   void *buffer;
   size_t count;
   ecclDataType_t type;
@@ -50,25 +50,25 @@ struct mail {
 };
 
 struct message {
-  struct mail mail; /* a receive's count and tag become those of the message that it matches */
+  struct p2p_args args; /* a receive's count and tag become those of the message that it matches */
 
   /* The engine's. */
   struct list member; /* of the post office */
   enum message_phase phase;
-  struct correspondent *with;
-  struct envelope *envelope;
+  struct p2p_peer *with;
+  struct unexpected_message *unexpected;
   uint32_t id;
   size_t bytes, bytes_done;
   bool packed;
   bool is_declined; /* a send that its finalized peer has no receive for */
   bool is_stranded; /* it can no longer complete, and fails once it is queried or waited for */
   enum grant grant;
-  struct parcel parcel;
+  struct send_request send;
 };
 
 struct request {
   enum request_kind kind;
-  struct context *context;
+  struct comm_context *context;
   /* Called once, with the lock, and may free the request. `error` is NULL for a success. A request
    * can fail before it starts. */
   void (*done)(struct request *request, const struct error *error);

@@ -45,7 +45,7 @@ struct signature {
   uint32_t group_size; /* this communicator's collectives in the call's group; 0 if it is alone */
   uint8_t collective, type, op, algorithm;
 };
-_Static_assert(sizeof(struct signature) == sizeof(struct label), "a signature is a label");
+_Static_assert(sizeof(struct signature) == sizeof(struct frame_header), "a signature is a label");
 
 /* Never 0, which is the digest of a call that has none. */
 static inline uint32_t signature_digest(uint64_t hash) {

@@ -21,7 +21,7 @@
 #define CALL_MIN_BYTES (2 * FRAME_MAX_BYTES)
 
 /* What the requests of one queue share. Zero all but the queue before a set of them starts. */
-struct depot {
+struct staging_pool {
   struct device_queue *queue;
   struct send_slot {
     const struct request *owner;
@@ -38,7 +38,7 @@ struct depot {
 
 /* Set `request->staging` between submitting and starting. */
 struct staging {
-  struct depot *depot;
+  struct staging_pool *pool;
   /* A collective's memory, which it may share with others of its context. */
   char *memory;
   size_t bytes;

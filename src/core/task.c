@@ -47,12 +47,12 @@ void task_finish(struct request *request, bool failed) {
 static bool report_finished(void) {
   bool any = false;
   for (struct request *request; (request = LIST_POP(&finished, struct request, link));) {
-    struct context *context = request->context;
-    if (context->family->trace)
+    struct comm_context *context = request->context;
+    if (context->shared->trace)
       trace_finish(request);
     context->pending--;
-    context->family->pending--;
-    context->family->started -= request->started;
+    context->shared->pending--;
+    context->shared->started -= request->started;
     struct error *own_error = request->own_error;
     request->done(request, request->failed ? request_error(request) : NULL);
     if (own_error)
@@ -64,19 +64,19 @@ static bool report_finished(void) {
 
 void task_enter(struct task *task) {
   task->running = true;
-  task->family->running++;
+  task->shared->running++;
 }
 
 void task_leave(struct task *task) {
   task->running = false;
-  task->family->running--;
-  if (task->family->closing)
+  task->shared->running--;
+  if (task->shared->closing)
     library_wake_sleepers();
 }
 
 static bool take_turn(struct task *task) {
   task_enter(task);
-  bool moved = task->family->trace ? trace_turn(task) : task->advance(task);
+  bool moved = task->shared->trace ? trace_turn(task) : task->advance(task);
   task_leave(task);
   bool reported = report_finished();
   if (reported)
@@ -91,7 +91,7 @@ bool tasks_advance(struct task *own) {
     struct task *task = CONTAINER_OF(scheduled.next, struct task, link);
     if (scheduled_count > 1)
       list_move(&scheduled, &task->link);
-    if (!task->running && (task == own || !task->attendants))
+    if (!task->running && (task == own || !task->waiters))
       moved |= take_turn(task);
   }
   return moved;
@@ -99,8 +99,8 @@ bool tasks_advance(struct task *own) {
 
 void tasks_inspect(int64_t now) {
   LIST_FOR_EACH(struct task, task, &scheduled, link) {
-    if (task->family->trace)
-      trace_inspect(task->family, now);
+    if (task->shared->trace)
+      trace_inspect(task->shared, now);
     if (!task->running)
       task->inspect(task, now);
   }

@@ -8,12 +8,12 @@
 
 struct task {
   struct list link;
-  struct family *family;
+  struct comm_shared *shared;
   /* Returns whether anything moved. It may release the lock, but only if something does. */
   bool (*advance)(struct task *task);
   /* Called at each tick while the task is scheduled, to look for stalls. */
   void (*inspect)(struct task *task, int64_t now);
-  int attendants; /* threads that wait for this task itself; others leave it to them */
+  int waiters; /* threads that wait for this task itself; others leave it to them */
   bool running;
   int64_t busy; /* the time of the turns in which it moved, if it is traced */
 };

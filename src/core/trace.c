@@ -28,26 +28,26 @@ struct trace {
   int64_t inspected_at;
 };
 
-ecclResult_t trace_open(struct family *family, const char *pattern, struct error *error) {
+ecclResult_t trace_open(struct comm_shared *shared, const char *pattern, struct error *error) {
   if (!*pattern)
     return ecclSuccess;
   struct trace_file *file = NULL;
   TRY(trace_file_open(pattern, &file, error));
-  if (!(family->trace = calloc(1, sizeof *family->trace))) {
+  if (!(shared->trace = calloc(1, sizeof *shared->trace))) {
     trace_file_close(file);
     return error_no_memory(error);
   }
-  family->trace->file = file;
+  shared->trace->file = file;
   return ecclSuccess;
 }
 
-void trace_close(struct family *family) {
-  if (!family->trace)
+void trace_close(struct comm_shared *shared) {
+  if (!shared->trace)
     return;
-  trace_file_close(family->trace->file);
-  free(family->trace->tracks);
-  free(family->trace);
-  family->trace = NULL;
+  trace_file_close(shared->trace->file);
+  free(shared->trace->tracks);
+  free(shared->trace);
+  shared->trace = NULL;
 }
 
 /* ---- Describing a call ---- */
@@ -85,18 +85,18 @@ static void describe_collective(struct fields *fields, const struct call *call) 
 
 static void describe_message(struct fields *fields, const struct message *message) {
   APPEND(fields, ",\"bytes\":%zu,\"type\":\"%s\",\"peer\":%d,\"tag\":%d", message->bytes,
-         type_name(message->mail.type), message->with ? message->with->rank : message->mail.peer,
-         message->mail.tag);
+         type_name(message->args.type), message->with ? message->with->rank : message->args.peer,
+         message->args.tag);
 }
 
 /* Leaves the arguments open. */
 static void describe(struct fields *fields, const struct request *request) {
-  const struct context *context = request->context;
-  const struct family *family = context->family;
+  const struct comm_context *context = request->context;
+  const struct comm_shared *shared = context->shared;
   char name[NAME_SIZE];
-  trace_file_escape(name, family->name);
+  trace_file_escape(name, shared->name);
   APPEND(fields, "\"name\":\"%s\",\"args\":{\"communicator\":\"%s\",\"rank\":%d", name_of(request),
-         name, family->parent.rank);
+         name, shared->parent.rank);
   if (context->is_pair)
     APPEND(fields, ",\"pair\":%d", context->members[context->size - 1 - context->rank]);
   if (request->kind == REQUEST_COLLECTIVE)
@@ -107,8 +107,8 @@ static void describe(struct fields *fields, const struct request *request) {
 
 /* ---- Tracks ---- */
 
-static bool add_track(struct family *family) {
-  struct trace *trace = family->trace;
+static bool add_track(struct comm_shared *shared) {
+  struct trace *trace = shared->trace;
   if (trace->track_count == trace->capacity) {
     size_t capacity = 2 * trace->capacity + 1;
     struct track *tracks = realloc(trace->tracks, capacity * sizeof *tracks);
@@ -118,28 +118,28 @@ static bool add_track(struct family *family) {
     trace->capacity = capacity;
   }
   char name[NAME_SIZE];
-  trace_file_escape(name, family->name);
+  trace_file_escape(name, shared->name);
   struct fields title = {.used = 0};
-  APPEND(&title, "%s%srank %d of %d", name, *name ? ": " : "", family->parent.rank,
-         family->parent.size);
+  APPEND(&title, "%s%srank %d of %d", name, *name ? ": " : "", shared->parent.rank,
+         shared->parent.size);
   trace->tracks[trace->track_count++] =
-      (struct track){.number = trace_file_add_track(trace->file, title.text, family->parent.rank)};
+      (struct track){.number = trace_file_add_track(trace->file, title.text, shared->parent.rank)};
   return true;
 }
 
 static int64_t busy_time(const struct request *request) {
-  const struct context *context = request->context;
+  const struct comm_context *context = request->context;
   return request->kind == REQUEST_COLLECTIVE ? context->executor.task.busy
-                                             : context->family->post.task.busy;
+                                             : context->shared->p2p.task.busy;
 }
 
 /* Does nothing for a request that has a track, or if memory has run out. */
 static void take_track(struct request *request) {
-  struct family *family = request->context->family;
-  struct trace *trace = family->trace;
+  struct comm_shared *shared = request->context->shared;
+  struct trace *trace = shared->trace;
   while (trace->first_free < trace->track_count && trace->tracks[trace->first_free].request)
     trace->first_free++;
-  if (request->track || (trace->first_free == trace->track_count && !add_track(family)))
+  if (request->track || (trace->first_free == trace->track_count && !add_track(shared)))
     return;
   struct track *track = &trace->tracks[trace->first_free++];
   request->track = (uint32_t)trace->first_free;
@@ -149,7 +149,7 @@ static void take_track(struct request *request) {
 /* ---- A request's life ---- */
 
 /* A collective begins when those before it have ended. */
-static void begin_first_collective(struct context *context) {
+static void begin_first_collective(struct comm_context *context) {
   struct request *first = LIST_FIRST(&context->executor.queue, struct request, link);
   if (first && first->started)
     take_track(first);
@@ -185,7 +185,7 @@ void trace_finish(struct request *request) {
   /* One that failed before it began has no track yet. */
   take_track(request);
   if (request->track)
-    record(request->context->family->trace, request);
+    record(request->context->shared->trace, request);
   if (request->kind == REQUEST_COLLECTIVE)
     begin_first_collective(request->context);
 }
@@ -198,8 +198,8 @@ bool trace_turn(struct task *task) {
   return moved;
 }
 
-void trace_inspect(struct family *family, int64_t now) {
-  struct trace *trace = family->trace;
+void trace_inspect(struct comm_shared *shared, int64_t now) {
+  struct trace *trace = shared->trace;
   if (trace->inspected_at == now)
     return;
   trace->inspected_at = now;

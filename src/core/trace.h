@@ -8,8 +8,8 @@
 #include "core/task.h"
 
 /* Leaves the family without a trace if the pattern is empty. */
-ecclResult_t trace_open(struct family *family, const char *pattern, struct error *error);
-void trace_close(struct family *family);
+ecclResult_t trace_open(struct comm_shared *shared, const char *pattern, struct error *error);
+void trace_close(struct comm_shared *shared);
 
 void trace_start(struct request *request) __attribute__((cold));
 void trace_finish(struct request *request) __attribute__((cold));
@@ -18,6 +18,6 @@ void trace_finish(struct request *request) __attribute__((cold));
 bool trace_turn(struct task *task) __attribute__((cold));
 
 /* Puts the calls that are taking long in the file, in case they never end. */
-void trace_inspect(struct family *family, int64_t now) __attribute__((cold));
+void trace_inspect(struct comm_shared *shared, int64_t now) __attribute__((cold));
 
 #endif

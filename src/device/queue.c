@@ -72,8 +72,8 @@ static ecclResult_t run_batch(const struct device_queue *queue, enum direction d
                        adaptor->copyToDevice(queue->state, copies, batch->count), error);
 }
 
-static void work_off(struct chore *chore) {
-  struct copier *copier = CONTAINER_OF(chore, struct copier, chore);
+static void work_off(struct work_item *work) {
+  struct copier *copier = CONTAINER_OF(work, struct copier, work);
   struct device_queue *queue = copier->queue;
   while (copier->first < copier->end) {
     struct batch batch;
@@ -128,7 +128,7 @@ uint64_t queue_copy(struct device_queue *queue, enum direction direction,
   for (size_t i = 0; i < count; i++)
     copier->orders[copier->end++] = (struct copy_order){copies[i], i + 1 == count};
   if (!copier->is_working)
-    crew_assign(&copier->chore);
+    worker_pool_submit(&copier->work);
   copier->is_working = true;
   return copier->asked += count;
 }
@@ -167,7 +167,7 @@ ecclResult_t queue_open(struct device_queue *queue, const ecclDeviceAdaptor_t *a
                         void *native, void (*on_progress)(void), struct error *error) {
   *queue = (struct device_queue){.adaptor = adaptor, .on_progress = on_progress};
   for (enum direction direction = 0; direction < DIRECTIONS; direction++)
-    queue->copiers[direction] = (struct copier){.chore.run = work_off, .queue = queue};
+    queue->copiers[direction] = (struct copier){.work.run = work_off, .queue = queue};
   return adaptor_check(adaptor, "use the native stream", adaptor->open(native, &queue->state),
                        error);
 }

@@ -15,7 +15,7 @@ enum direction { TO_HOST, TO_DEVICE, DIRECTIONS };
 
 /* Copies in one direction end in the order in which they were asked for. */
 struct copier {
-  struct chore chore;
+  struct work_item work;
   struct device_queue *queue;
   struct copy_order *orders;
   size_t first, end, capacity;

@@ -14,16 +14,16 @@ struct worker {
   sem_t summons;
 };
 
-static struct crew {
+static struct workers {
   int users;
   bool stopping;
   struct list chores;
   struct worker *workers;
   struct worker *idle; /* the last to finish comes first, being the warmest */
-} crew = {.chores = LIST_INITIALIZER(crew.chores)};
+} workers = {.chores = LIST_INITIALIZER(workers.chores)};
 
 static void forget_in_child(void) {
-  crew = (struct crew){.chores = LIST_INITIALIZER(crew.chores)};
+  workers = (struct workers){.chores = LIST_INITIALIZER(workers.chores)};
 }
 
 __attribute__((constructor)) static void prepare_for_forks(void) {
@@ -31,8 +31,8 @@ __attribute__((constructor)) static void prepare_for_forks(void) {
 }
 
 static void rest(struct worker *worker) {
-  worker->next_idle = crew.idle;
-  crew.idle = worker;
+  worker->next_idle = workers.idle;
+  workers.idle = worker;
   library_unlock();
   while (sem_wait(&worker->summons) != 0)
     continue;
@@ -40,9 +40,9 @@ static void rest(struct worker *worker) {
 }
 
 static bool summon(void) {
-  struct worker *worker = crew.idle;
+  struct worker *worker = workers.idle;
   if (worker) {
-    crew.idle = worker->next_idle;
+    workers.idle = worker->next_idle;
     sem_post(&worker->summons);
   }
   return worker != NULL;
@@ -50,10 +50,10 @@ static bool summon(void) {
 
 static void *work(void *worker) {
   library_lock();
-  while (!crew.stopping) {
-    struct chore *chore = LIST_POP(&crew.chores, struct chore, link);
-    if (chore)
-      chore->run(chore);
+  while (!workers.stopping) {
+    struct work_item *work = LIST_POP(&workers.chores, struct work_item, link);
+    if (work)
+      work->run(work);
     else
       rest(worker);
   }
@@ -70,41 +70,41 @@ static ecclResult_t hire(struct error *error) {
     free(worker);
     return error->result;
   }
-  worker->next = crew.workers;
-  crew.workers = worker;
+  worker->next = workers.workers;
+  workers.workers = worker;
   return ecclSuccess;
 }
 
-void crew_assign(struct chore *chore) {
-  list_append(&crew.chores, &chore->link);
+void worker_pool_submit(struct work_item *work) {
+  list_append(&workers.chores, &work->link);
   struct error error;
   if (!summon() && hire(&error))
     LOG(LOG_WARN, "a device stream has to wait for a free thread: %s", error.text);
 }
 
-ecclResult_t crew_acquire(struct error *error) {
-  while (crew.stopping)
+ecclResult_t worker_pool_acquire(struct error *error) {
+  while (workers.stopping)
     library_sleep(clock_now() + SECOND);
-  if (!crew.users)
+  if (!workers.users)
     TRY(hire(error));
-  crew.users++;
+  workers.users++;
   return ecclSuccess;
 }
 
-void crew_release(void) {
-  if (--crew.users)
+void worker_pool_release(void) {
+  if (--workers.users)
     return;
-  crew.stopping = true;
+  workers.stopping = true;
   while (summon())
     continue;
   library_unlock();
-  for (struct worker *worker; (worker = crew.workers);) {
-    crew.workers = worker->next;
+  for (struct worker *worker; (worker = workers.workers);) {
+    workers.workers = worker->next;
     pthread_join(worker->thread, NULL);
     sem_destroy(&worker->summons);
     free(worker);
   }
   library_lock();
-  crew.stopping = false;
+  workers.stopping = false;
   library_wake_sleepers();
 }

@@ -6,16 +6,16 @@
 #include "base/error.h"
 #include "base/list.h"
 
-struct chore {
+struct work_item {
   struct list link;
   /* Called with the lock, which it releases while it blocks. It may free the chore. */
-  void (*run)(struct chore *chore);
+  void (*run)(struct work_item *work);
 };
 
 /* The crew lives while it has users. Both may release the lock. */
-ecclResult_t crew_acquire(struct error *error);
-void crew_release(void);
+ecclResult_t worker_pool_acquire(struct error *error);
+void worker_pool_release(void);
 
-void crew_assign(struct chore *chore);
+void worker_pool_submit(struct work_item *work);
 
 #endif

@@ -4,63 +4,64 @@
 
 /* ---- Sending ---- */
 
-void notice_send(struct family *family, int peer, const struct notice *notice) {
-  mailbox_notify(&family->mailbox, peer, notice, sizeof *notice);
+void control_send(struct comm_shared *shared, int peer, const struct control_message *control) {
+  peer_table_send_control(&shared->table, peer, control, sizeof *control);
 }
 
-void notice_spread(const struct context *context, const struct notice *notice) {
+void control_spread(const struct comm_context *context, const struct control_message *control) {
   for (int rank = 0; rank < context->size; rank++) {
-    int peer = context_family_rank(context, rank);
-    if (rank != context->rank && (context->is_pair || family_is_neighbour(context->family, peer) ||
-                                  mailbox_is_linked(&context->family->mailbox, peer)))
-      notice_send(context->family, peer, notice);
+    int peer = context_parent_rank(context, rank);
+    if (rank != context->rank &&
+        (context->is_pair || comm_shared_is_neighbour(context->shared, peer) ||
+         peer_table_is_connected(&context->shared->table, peer)))
+      control_send(context->shared, peer, control);
   }
 }
 
 /* ---- What the mailbox reports ---- */
 
-static struct family *family_of(struct mailbox *mailbox) {
-  return CONTAINER_OF(mailbox, struct family, mailbox);
+static struct comm_shared *shared_of(struct peer_table *table) {
+  return CONTAINER_OF(table, struct comm_shared, table);
 }
 
-static void on_notice(struct mailbox *mailbox, int peer, const void *data, size_t bytes) {
-  struct family *family = family_of(mailbox);
-  struct notice notice;
-  if (bytes != sizeof notice)
+static void on_control(struct peer_table *table, int peer, const void *data, size_t bytes) {
+  struct comm_shared *shared = shared_of(table);
+  struct control_message control;
+  if (bytes != sizeof control)
     return;
-  memcpy(&notice, data, sizeof notice);
-  struct context *context = &family->parent;
-  if (notice.of_pair && !(context = family_pair(family, peer)))
-    failure_no_memory(&family->parent);
-  else if (notice.kind <= NOTICE_PENDING)
-    failure_on_error(context, peer, &notice);
-  else if (notice.kind == NOTICE_PROBE)
-    failure_on_probe(context, peer, &notice);
-  else if (notice.kind == NOTICE_LEAD)
-    stall_on_lead(family, peer, &notice.lead);
-  else if (notice.kind == NOTICE_DIED)
-    departure_on_died(family, &notice);
-  else if (notice.kind == NOTICE_LEAVERS)
-    departure_note_leavers(family);
-  else if (notice.kind == NOTICE_SHRINK)
-    agreement_receive(family, peer, &notice.shrink);
+  memcpy(&control, data, sizeof control);
+  struct comm_context *context = &shared->parent;
+  if (control.of_pair && !(context = comm_shared_pair(shared, peer)))
+    fault_no_memory(&shared->parent);
+  else if (control.kind <= CONTROL_PENDING)
+    fault_on_error(context, peer, &control);
+  else if (control.kind == CONTROL_PROBE)
+    fault_on_probe(context, peer, &control);
+  else if (control.kind == CONTROL_LEAD)
+    watchdog_on_lead(shared, peer, &control.lead);
+  else if (control.kind == CONTROL_DIED)
+    detector_on_died(shared, &control);
+  else if (control.kind == CONTROL_LEAVERS)
+    detector_note_leavers(shared);
+  else if (control.kind == CONTROL_SHRINK)
+    agreement_receive(shared, peer, &control.shrink);
 }
 
-static void on_died(struct mailbox *mailbox, int peer) {
-  failure_declare_dead(family_of(mailbox), peer);
+static void on_died(struct peer_table *table, int peer) {
+  fault_declare_dead(shared_of(table), peer);
 }
 
-static void on_disconnected(struct mailbox *mailbox, int peer) {
-  failure_disconnected(family_of(mailbox), peer);
+static void on_disconnected(struct peer_table *table, int peer) {
+  fault_disconnected(shared_of(table), peer);
 }
 
-static void on_messaged(struct mailbox *mailbox, int peer, bool full) {
-  post_contacted(&family_of(mailbox)->post, peer, full);
+static void on_messaged(struct peer_table *table, int peer, bool full) {
+  p2p_contacted(&shared_of(table)->p2p, peer, full);
 }
 
-static void on_broken(struct mailbox *mailbox, const struct error *cause) {
-  failure_break(family_of(mailbox), cause);
+static void on_broken(struct peer_table *table, const struct error *cause) {
+  fault_break(shared_of(table), cause);
 }
 
-const struct mailbox_events failure_events = {on_notice, on_messaged, on_died, on_disconnected,
-                                              on_broken};
+const struct peer_table_events fault_events = {on_control, on_messaged, on_died, on_disconnected,
+                                               on_broken};

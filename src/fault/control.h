@@ -7,19 +7,19 @@
 
 #include <string.h>
 
-enum notice_kind {
-  NOTICE_FAILED,    /* the context has this error */
-  NOTICE_REVOKED,   /* ... and so have the pairs */
-  NOTICE_WITHDRAWN, /* a message has */
-  NOTICE_PENDING,   /* some rank has, and will not complete the collectives from this one on */
-  NOTICE_PROBE,     /* "I am waiting for you in this call" */
-  NOTICE_LEAD,      /* the answer: who is holding things up */
-  NOTICE_DIED,
-  NOTICE_LEAVERS, /* some rank has left in good order since a death */
-  NOTICE_SHRINK,
+enum control_kind {
+  CONTROL_FAILED,    /* the context has this error */
+  CONTROL_REVOKED,   /* ... and so have the pairs */
+  CONTROL_WITHDRAWN, /* a message has */
+  CONTROL_PENDING,   /* some rank has, and will not complete the collectives from this one on */
+  CONTROL_PROBE,     /* "I am waiting for you in this call" */
+  CONTROL_LEAD,      /* the answer: who is holding things up */
+  CONTROL_DIED,
+  CONTROL_LEAVERS, /* some rank has left in good order since a death */
+  CONTROL_SHRINK,
 };
 
-struct notice {
+struct control_message {
   uint8_t kind;
   uint8_t of_pair;
   union {
@@ -35,7 +35,7 @@ struct notice {
       struct signature call;
       uint8_t has_call;
     } probe;
-    struct lead {
+    struct probe_reply {
       int32_t rank;
       uint32_t state;
       char last_call[CALL_TEXT_SIZE];
@@ -49,39 +49,40 @@ struct notice {
 };
 
 /* All of it is zeroed, since all of it travels. */
-static inline struct notice notice_of_kind(enum notice_kind kind, bool of_pair) {
-  struct notice notice;
-  memset(&notice, 0, sizeof notice);
-  notice.kind = kind;
-  notice.of_pair = of_pair;
-  return notice;
+static inline struct control_message control_of_kind(enum control_kind kind, bool of_pair) {
+  struct control_message control;
+  memset(&control, 0, sizeof control);
+  control.kind = kind;
+  control.of_pair = of_pair;
+  return control;
 }
 
-void notice_send(struct family *family, int peer, const struct notice *notice);
+void control_send(struct comm_shared *shared, int peer, const struct control_message *control);
 /* To the neighbours, and to the other members that this process has links to. */
-void notice_spread(const struct context *context, const struct notice *notice);
+void control_spread(const struct comm_context *context, const struct control_message *control);
 
 /* Ends the family on all ranks, for a fault of this rank's own. */
-void failure_break(struct family *family, const struct error *cause);
+void fault_break(struct comm_shared *shared, const struct error *cause);
 /* For an error that comes of a rank's end. */
-void failure_raise_sparing_peers(struct context *context, const struct error *error);
+void fault_raise_sparing_peers(struct comm_context *context, const struct error *error);
 /* Makes it the pending error, unless there is one. */
-void failure_note_pending(struct context *context, const struct error *error, enum log_level level);
+void fault_note_pending(struct comm_context *context, const struct error *error,
+                        enum log_level level);
 /* Likewise for a rank that has died or failed, which also ends waits for any source. */
-void failure_note_failed_peer(struct context *context, const struct error *error);
+void fault_note_failed_peer(struct comm_context *context, const struct error *error);
 /* Fit to be raised: without the communicator's name. */
-struct error failure_pending_error(const struct context *context);
+struct error fault_pending_error(const struct comm_context *context);
 /* Fails a send or receive, and not its context. */
-void failure_raise_alone(struct request *request, const struct error *error);
-void failure_on_error(struct context *context, int peer, struct notice *notice);
-void failure_on_probe(struct context *context, int peer, const struct notice *notice);
-void mismatch_check_probe(struct context *context, int peer, const struct signature *call);
-void departure_describe_death(const struct family *family, struct error *error);
-void departure_describe_finalized(const struct family *family, int rank, struct error *error);
-void departure_note_leavers(struct family *family);
-void departure_tell_deaths(struct family *family, int peer);
-void departure_on_died(struct family *family, const struct notice *notice);
-void stall_on_probe(struct context *context, int peer);
-void stall_on_lead(struct family *family, int peer, const struct lead *lead);
+void fault_raise_alone(struct request *request, const struct error *error);
+void fault_on_error(struct comm_context *context, int peer, struct control_message *control);
+void fault_on_probe(struct comm_context *context, int peer, const struct control_message *control);
+void mismatch_check_probe(struct comm_context *context, int peer, const struct signature *call);
+void detector_describe_death(const struct comm_shared *shared, struct error *error);
+void detector_describe_finalized(const struct comm_shared *shared, int rank, struct error *error);
+void detector_note_leavers(struct comm_shared *shared);
+void detector_tell_deaths(struct comm_shared *shared, int peer);
+void detector_on_died(struct comm_shared *shared, const struct control_message *control);
+void watchdog_on_probe(struct comm_context *context, int peer);
+void watchdog_on_lead(struct comm_shared *shared, int peer, const struct probe_reply *lead);
 
 #endif

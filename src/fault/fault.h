@@ -11,51 +11,51 @@
 
 #include "core/context.h"
 
-extern const struct mailbox_events failure_events; /* in failure/notice.c */
+extern const struct peer_table_events fault_events; /* in failure/notice.c */
 
 /* ---- failure/failure.c: failing, and spreading the news ---- */
 
 /* For an error that is the same to all ranks, so its text must not say "this rank". */
-void failure_raise(struct context *context, const struct error *error);
+void fault_raise(struct comm_context *context, const struct error *error);
 /* For a fault of this rank's own, which is a remote error to the others. */
-void failure_raise_own(struct context *context, const struct error *cause);
-void failure_no_memory(struct context *context);
+void fault_raise_own(struct comm_context *context, const struct error *cause);
+void fault_no_memory(struct comm_context *context);
 /* Fails the context on all ranks. `deed` completes "rank K ...". */
-void failure_cancel(struct context *context, const char *deed);
+void fault_cancel(struct comm_context *context, const char *deed);
 /* Likewise, and a parent's pairs too. */
-void failure_revoke(struct context *context, const char *deed);
+void fault_revoke(struct comm_context *context, const char *deed);
 /* Fails a family on this rank alone. */
-void failure_abort(struct family *family);
+void fault_abort(struct comm_shared *shared);
 /* Tells `peer` that a message that both know of has failed on this side. */
-void failure_withdraw(const struct request *request, int peer);
+void fault_withdraw(const struct request *request, int peer);
 
 /* ---- failure/mismatch.c: ranks that disagree ---- */
 
 /* A frame from `peer` has another signature than the running call expects. */
-void failure_foreign_frame(struct context *context, const struct signature *expected, int peer,
-                           const struct signature *found);
+void fault_foreign_frame(struct comm_context *context, const struct signature *expected, int peer,
+                         const struct signature *found);
 /* Looks for frames of calls that are over, which ranks that only sent would never notice. */
-void failure_audit(struct context *context);
+void mismatch_check_unread(struct comm_context *context);
 
 /* ---- failure/departure.c: ranks that are gone ---- */
 
-void departures_init(struct family *family);
+void detector_init(struct comm_shared *shared);
 /* The request needs a peer that is absent, has failed or is finalized. For ECCL_ANY_SOURCE, it
  * fails with the pending error. A send or receive that nobody waits for only becomes stranded, and
  * one that is queried fails alone. */
-void failure_peer_absent(struct request *request, int peer);
+void fault_peer_absent(struct request *request, int peer);
 /* Lists the peer as dead, on all ranks. */
-void failure_declare_dead(struct family *family, int peer);
+void fault_declare_dead(struct comm_shared *shared, int peer);
 /* Fails the parent on all ranks, and the pair with that peer, since data may have been lost. */
-void failure_disconnected(struct family *family, int peer);
+void fault_disconnected(struct comm_shared *shared, int peer);
 
 /* ---- failure/stall.c: ranks that are behind ---- */
 
 /* How long a request may stall without a warning. */
 extern int64_t failure_warning_time;
 /* Keeps the deadline of a request that waits for `peer`, which may be ECCL_ANY_SOURCE. */
-void failure_inspect(struct request *request, int peer, int64_t *next_probe, int64_t now);
+void fault_inspect(struct request *request, int peer, int64_t *next_probe, int64_t now);
 /* Asks a peer that a stalled request may be waiting for how it is doing, if that is due. */
-void failure_probe(const struct request *request, int peer, int64_t *next_probe, int64_t now);
+void fault_probe(const struct request *request, int peer, int64_t *next_probe, int64_t now);
 
 #endif

@@ -10,7 +10,7 @@
 #define CALLS_SHOWN 8
 
 struct message_record {
-  struct mail mail;
+  struct p2p_args args;
   uint32_t collectives_before; /* on the parent */
 };
 
@@ -19,15 +19,15 @@ struct message_history {
   struct message_record records[CALLS_SHOWN];
 };
 
-struct family;
+struct comm_shared;
 
-void history_record_message(struct family *family, const struct mail *mail);
+void history_record_message(struct comm_shared *shared, const struct p2p_args *args);
 
 /* As in "collective 7, barrier()". */
 const char *history_request_text(const struct request *request, char text[CALL_TEXT_SIZE]);
-void history_last_call(const struct context *context, char text[CALL_TEXT_SIZE]);
+void history_last_call(const struct comm_context *context, char text[CALL_TEXT_SIZE]);
 /* The last call that this rank completed and could not have without `peer`. */
-void history_last_known(const struct context *context, int peer, char text[CALL_TEXT_SIZE]);
-void history_log(const struct context *context, enum log_level level);
+void history_last_known(const struct comm_context *context, int peer, char text[CALL_TEXT_SIZE]);
+void history_log(const struct comm_context *context, enum log_level level);
 
 #endif

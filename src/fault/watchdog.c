@@ -20,46 +20,46 @@ int64_t failure_warning_time = WARNING_TIME;
 
 enum lead_state { LEAD_NONE, LEAD_WAITING, LEAD_BEHIND, LEAD_SILENT };
 
-struct inquiry {
+struct watchdog_probe {
   /* This rank's, of the peer. */
   int64_t unanswered_since;
-  struct lead lead;
+  struct probe_reply lead;
   /* The peer's, of this rank. */
-  struct context *asked_about;
+  struct comm_context *asked_about;
   int64_t asked_at;
   int told_rank;
   enum lead_state told_state;
 };
 
 /* NULL if memory ran out, which only makes the messages poorer. */
-static struct inquiry *inquiry_with(struct family *family, int peer) {
-  if (!family->inquiries)
-    family->inquiries = calloc((size_t)family->parent.size, sizeof *family->inquiries);
-  return family->inquiries ? &family->inquiries[peer] : NULL;
+static struct watchdog_probe *inquiry_with(struct comm_shared *shared, int peer) {
+  if (!shared->inquiries)
+    shared->inquiries = calloc((size_t)shared->parent.size, sizeof *shared->inquiries);
+  return shared->inquiries ? &shared->inquiries[peer] : NULL;
 }
 
 /* ---- Asking ---- */
 
 static void probe(const struct request *request, int peer, int64_t now) {
-  struct family *family = request->context->family;
-  struct notice notice = notice_of_kind(NOTICE_PROBE, request->context->is_pair);
+  struct comm_shared *shared = request->context->shared;
+  struct control_message control = control_of_kind(CONTROL_PROBE, request->context->is_pair);
   if (request->kind == REQUEST_COLLECTIVE) {
-    notice.probe.has_call = true;
-    notice.probe.call = request->call.signature;
+    control.probe.has_call = true;
+    control.probe.call = request->call.signature;
   }
-  struct inquiry *inquiry = inquiry_with(family, peer);
+  struct watchdog_probe *inquiry = inquiry_with(shared, peer);
   if (inquiry && !inquiry->unanswered_since)
     inquiry->unanswered_since = now;
   /* Probes would only pile up behind those that a stopped peer has not read. */
-  if (!mailbox_is_backed_up(&family->mailbox, peer))
-    notice_send(family, peer, &notice);
+  if (!peer_table_is_backed_up(&shared->table, peer))
+    control_send(shared, peer, &control);
 }
 
 /* With `patience`, a peer that has only just been probed is not called silent. */
-static struct lead lead_from(const struct context *context, int peer, int64_t patience,
-                             int64_t now) {
-  const struct inquiry *inquiry = inquiry_with(context->family, peer);
-  struct lead lead = {.rank = peer};
+static struct probe_reply lead_from(const struct comm_context *context, int peer, int64_t patience,
+                                    int64_t now) {
+  const struct watchdog_probe *inquiry = inquiry_with(context->shared, peer);
+  struct probe_reply lead = {.rank = peer};
   int64_t asked_at = inquiry ? inquiry->unanswered_since : 0;
   if (asked_at && now - asked_at >= (inquiry->lead.state ? ANSWER_TIME : patience)) {
     lead.state = LEAD_SILENT;
@@ -78,7 +78,7 @@ static bool is_waiting(const struct request *request, int64_t now) {
 }
 
 /* The peer that the context's collectives are waiting for; or -1. */
-static int awaited_by(const struct context *context, int64_t now) {
+static int awaited_by(const struct comm_context *context, int64_t now) {
   const struct executor *executor = context ? &context->executor : NULL;
   bool waits = executor && executor->round &&
                is_waiting(LIST_FIRST(&executor->queue, struct request, link), now);
@@ -86,30 +86,30 @@ static int awaited_by(const struct context *context, int64_t now) {
 }
 
 /* Who keeps this rank from going on: in that context, or else anywhere in its family. */
-static int blocker_of(const struct context *context, int64_t now) {
-  struct family *family = context->family;
+static int blocker_of(const struct comm_context *context, int64_t now) {
+  struct comm_shared *shared = context->shared;
   int peer = awaited_by(context, now);
   if (peer < 0)
-    peer = awaited_by(&family->parent, now);
-  LIST_FOR_EACH(struct request, request, &family->post.requests, message.member) {
+    peer = awaited_by(&shared->parent, now);
+  LIST_FOR_EACH(struct request, request, &shared->p2p.requests, message.member) {
     if (peer < 0 && is_waiting(request, now))
-      peer = request->message.mail.peer;
+      peer = request->message.args.peer;
   }
-  for (int rank = 0; peer < 0 && rank < family->parent.size; rank++)
-    peer = awaited_by(family->pairs[rank], now);
+  for (int rank = 0; peer < 0 && rank < shared->parent.size; rank++)
+    peer = awaited_by(shared->pairs[rank], now);
   return peer;
 }
 
-static void tell(struct inquiry *inquiry, int asker, int64_t now) {
-  const struct context *context = inquiry->asked_about;
+static void tell(struct watchdog_probe *inquiry, int asker, int64_t now) {
+  const struct comm_context *context = inquiry->asked_about;
   int blocker = blocker_of(context, now);
-  struct notice notice = notice_of_kind(NOTICE_LEAD, false);
-  struct lead *lead = &notice.lead;
+  struct control_message control = control_of_kind(CONTROL_LEAD, false);
+  struct probe_reply *lead = &control.lead;
   if (blocker >= 0)
     *lead = lead_from(context, blocker, ANSWER_TIME, now);
   if (!lead->state || lead->rank == asker) {
-    *lead =
-        (struct lead){context->family->parent.rank, blocker < 0 ? LEAD_BEHIND : LEAD_WAITING, ""};
+    *lead = (struct probe_reply){context->shared->parent.rank,
+                                 blocker < 0 ? LEAD_BEHIND : LEAD_WAITING, ""};
     history_last_call(context, lead->last_call);
   }
   /* Ranks that wait in a circle would pass their names round it for ever. */
@@ -118,20 +118,20 @@ static void tell(struct inquiry *inquiry, int asker, int64_t now) {
   inquiry->told_rank = lead->rank;
   inquiry->told_state = lead->state;
   if (is_news)
-    notice_send(context->family, asker, &notice);
+    control_send(context->shared, asker, &control);
 }
 
-static void tell_askers(struct family *family, int64_t now) {
-  family->askers_told_at = now;
-  for (int peer = 0; family->inquiries && peer < family->parent.size; peer++) {
-    struct inquiry *inquiry = &family->inquiries[peer];
+static void tell_askers(struct comm_shared *shared, int64_t now) {
+  shared->askers_told_at = now;
+  for (int peer = 0; shared->inquiries && peer < shared->parent.size; peer++) {
+    struct watchdog_probe *inquiry = &shared->inquiries[peer];
     if (inquiry->asked_about && now - inquiry->asked_at < 2 * PROBE_INTERVAL)
       tell(inquiry, peer, now);
   }
 }
 
-void stall_on_probe(struct context *context, int peer) {
-  struct inquiry *inquiry = inquiry_with(context->family, peer);
+void watchdog_on_probe(struct comm_context *context, int peer) {
+  struct watchdog_probe *inquiry = inquiry_with(context->shared, peer);
   if (!inquiry)
     return;
   inquiry->asked_about = context;
@@ -140,14 +140,14 @@ void stall_on_probe(struct context *context, int peer) {
   tell(inquiry, peer, inquiry->asked_at);
 }
 
-void stall_on_lead(struct family *family, int peer, const struct lead *lead) {
-  struct inquiry *inquiry = inquiry_with(family, peer);
-  if (!inquiry || lead->rank < 0 || lead->rank >= family->parent.size || lead->state > LEAD_SILENT)
+void watchdog_on_lead(struct comm_shared *shared, int peer, const struct probe_reply *lead) {
+  struct watchdog_probe *inquiry = inquiry_with(shared, peer);
+  if (!inquiry || lead->rank < 0 || lead->rank >= shared->parent.size || lead->state > LEAD_SILENT)
     return;
   inquiry->unanswered_since = 0;
   inquiry->lead = *lead;
   inquiry->lead.last_call[CALL_TEXT_SIZE - 1] = '\0';
-  tell_askers(family, clock_now());
+  tell_askers(shared, clock_now());
 }
 
 /* ---- Deadlines ---- */
@@ -162,7 +162,7 @@ static void describe(const struct request *request, int peer, const char *what, 
       [LEAD_SILENT] =
           ", which does not answer and may be stopped or cut off; its last known call was ",
   };
-  struct lead lead = {.rank = peer};
+  struct probe_reply lead = {.rank = peer};
   if (peer != ECCL_ANY_SOURCE)
     lead = lead_from(request->context, peer, 0, now);
   char call[CALL_TEXT_SIZE];
@@ -170,8 +170,8 @@ static void describe(const struct request *request, int peer, const char *what, 
   int64_t tenths = (now - start) / (100 * MILLISECOND);
   error_describe(error, ecclTimeout, "%s: %s %g s, waiting for %s%s%s",
                  history_request_text(request, call), what, (double)tenths / 10,
-                 family_peer_text(request->context->family, lead.rank, who), findings[lead.state],
-                 lead.last_call);
+                 comm_shared_peer_text(request->context->shared, lead.rank, who),
+                 findings[lead.state], lead.last_call);
 }
 
 /* When the time began that counts towards the timeout. */
@@ -192,7 +192,7 @@ static bool awaits_leads(const struct request *request, int peer, int64_t deadli
          lead_from(request->context, peer, ANSWER_TIME, now).state <= LEAD_WAITING;
 }
 
-void failure_probe(const struct request *request, int peer, int64_t *next_probe, int64_t now) {
+void fault_probe(const struct request *request, int peer, int64_t *next_probe, int64_t now) {
   /* A short timeout still leaves time for the leads to come in. After a failure, the peer may have
    * failed before there was a link to say so on. */
   int64_t span = deadline_of(request) - timed_since(request);
@@ -206,13 +206,13 @@ void failure_probe(const struct request *request, int peer, int64_t *next_probe,
 }
 
 static bool has_failed_elsewhere(const struct request *request) {
-  const struct context *context = request->context;
+  const struct comm_context *context = request->context;
   return request->kind == REQUEST_COLLECTIVE && context->has_failed_collective &&
          (int32_t)(request->call.signature.sequence - context->failed_collective) >= 0;
 }
 
-void failure_inspect(struct request *request, int peer, int64_t *next_probe, int64_t now) {
-  struct context *context = request->context;
+void fault_inspect(struct request *request, int peer, int64_t *next_probe, int64_t now) {
+  struct comm_context *context = request->context;
   if (!request->stalled_since)
     request->stalled_since = now;
   if (request_waiting(request) != WAITING_UNTIMED)
@@ -221,8 +221,8 @@ void failure_inspect(struct request *request, int peer, int64_t *next_probe, int
     request->awaited_since = now;
   int64_t stalled = now - request->stalled_since;
   if (has_failed_elsewhere(request) && stalled >= LAST_DATA_TIME) {
-    struct error cause = failure_pending_error(context);
-    failure_raise_sparing_peers(context, &cause);
+    struct error cause = fault_pending_error(context);
+    fault_raise_sparing_peers(context, &cause);
     return;
   }
   int64_t deadline = deadline_of(request);
@@ -230,17 +230,17 @@ void failure_inspect(struct request *request, int peer, int64_t *next_probe, int
   if (now >= deadline && !awaits_leads(request, peer, deadline, now)) {
     describe(request, peer, "timed out after", timed_since(request), now, &error);
     error_describe(&error, ecclTimeout, "%s (reported by rank %d)", error.text,
-                   context->family->parent.rank);
-    failure_raise(context, &error);
+                   context->shared->parent.rank);
+    fault_raise(context, &error);
     return;
   }
   if (stalled >= failure_warning_time && !request->warned) {
     request->warned = true;
     describe(request, peer, "no progress for", request->stalled_since, now, &error);
-    LOG(LOG_WARN, "rank %d: %s", context->family->parent.rank, error.text);
+    LOG(LOG_WARN, "rank %d: %s", context->shared->parent.rank, error.text);
   }
   if (peer != ECCL_ANY_SOURCE)
-    failure_probe(request, peer, next_probe, now);
-  if (context->family->askers_told_at != now)
-    tell_askers(context->family, now);
+    fault_probe(request, peer, next_probe, now);
+  if (context->shared->askers_told_at != now)
+    tell_askers(context->shared, now);
 }

@@ -235,7 +235,7 @@ static bool replace_pages(void *pages, void *with, size_t bytes) {
   return mremap(with, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, pages) != MAP_FAILED;
 }
 
-void heap_seclude(void *address, size_t bytes) {
+void heap_unshare_pages(void *address, size_t bytes) {
   struct block *block = block_around(address);
   if (!block)
     return;

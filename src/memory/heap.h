@@ -26,6 +26,6 @@ bool heap_find(const void *address, size_t bytes, struct heap_place *place);
 
 /* Puts the pages that hold these bytes beyond the peers' reach, with their contents. No other
  * thread may be using those pages. The block is ordinary memory from then on. */
-void heap_seclude(void *address, size_t bytes);
+void heap_unshare_pages(void *address, size_t bytes);
 
 #endif

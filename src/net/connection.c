@@ -15,154 +15,161 @@ union descriptor_message {
 
 /* ---- Opening and closing ---- */
 
-static size_t backlog_bytes(const struct link *link) {
-  return link->backlog_end - link->backlog_start;
+static size_t backlog_bytes(const struct connection *connection) {
+  return connection->backlog_end - connection->backlog_start;
 }
 
-static void drop_backlog(struct link *link) {
-  free(link->backlog);
-  link->backlog = NULL;
-  link->backlog_start = link->backlog_end = link->backlog_capacity = 0;
+static void drop_backlog(struct connection *connection) {
+  free(connection->backlog);
+  connection->backlog = NULL;
+  connection->backlog_start = connection->backlog_end = connection->backlog_capacity = 0;
 }
 
 /* A link to this same process is readable whenever it has a backlog, so it needs no EPOLLOUT. */
-static void watch(struct link *link) {
-  bool awaits_room = backlog_bytes(link) && link->send_socket == link->watcher.socket;
-  if (!poller_watch(&link->watcher, link->kind == LINK_TCP ? POLLER_DATA : POLLER_CONTROL,
+static void watch(struct connection *connection) {
+  bool awaits_room =
+      backlog_bytes(connection) && connection->send_socket == connection->watcher.socket;
+  if (!poller_watch(&connection->watcher,
+                    connection->kind == CONNECTION_TCP ? POLLER_DATA : POLLER_CONTROL,
                     EPOLLIN | (awaits_room ? EPOLLOUT : 0)))
-    link_break(link, "cannot watch a connection");
+    connection_break(connection, "cannot watch a connection");
 }
 
 static void serve(struct watcher *watcher) {
-  struct link *link = CONTAINER_OF(watcher, struct link, watcher);
-  for (int i = 0; i < READS_PER_EVENT && link_receive(link, NULL); i++) {
+  struct connection *connection = CONTAINER_OF(watcher, struct connection, watcher);
+  for (int i = 0; i < READS_PER_EVENT && connection_receive(connection, NULL); i++) {
   }
-  link_is_clear(link);
+  connection_is_idle(connection);
 }
 
-void link_open(struct link *link) {
-  link->state = LINK_OPEN;
-  link->watcher.ready = serve;
-  if (link->send_socket < 0)
-    link->send_socket = link->watcher.socket;
-  socket_peer_address(link->watcher.socket, &link->peer_address);
-  watch(link);
-  if (link->state == LINK_OPEN)
-    link->owner->opened(link);
-  link_is_clear(link);
+void connection_open(struct connection *connection) {
+  connection->state = CONNECTION_OPEN;
+  connection->watcher.ready = serve;
+  if (connection->send_socket < 0)
+    connection->send_socket = connection->watcher.socket;
+  socket_peer_address(connection->watcher.socket, &connection->peer_address);
+  watch(connection);
+  if (connection->state == CONNECTION_OPEN)
+    connection->owner->opened(connection);
+  connection_is_idle(connection);
 }
 
 /* Returns the delivery if it has yet to be handed on. */
-static struct delivery *stop_filling(struct link *link) {
-  struct delivery *delivery = link->filling;
-  link->filling = NULL;
-  delivery->filling = false;
-  if (delivery->packet.kind != PACKET_FRAME)
-    return delivery;
-  if (delivery->abandoned)
-    delivery_free(delivery);
+static struct receive_buffer *stop_filling(struct connection *connection) {
+  struct receive_buffer *buffer = connection->filling;
+  connection->filling = NULL;
+  buffer->filling = false;
+  if (buffer->packet.kind != PACKET_FRAME)
+    return buffer;
+  if (buffer->abandoned)
+    receive_buffer_free(buffer);
   return NULL;
 }
 
-void link_close(struct link *link, enum absence absence) {
-  if (link->state == LINK_CLOSED)
+void connection_close(struct connection *connection, enum peer_status status) {
+  if (connection->state == CONNECTION_CLOSED)
     return;
-  link->state = LINK_CLOSED;
-  if (link->send_socket != link->watcher.socket)
-    descriptor_close(&link->send_socket);
-  link->send_socket = -1;
-  poller_drop(&link->watcher);
-  drop_backlog(link);
-  while (link->descriptor_count)
-    descriptor_close(&link->descriptors[--link->descriptor_count]);
-  struct delivery *unfinished = link->filling ? stop_filling(link) : NULL;
+  connection->state = CONNECTION_CLOSED;
+  if (connection->send_socket != connection->watcher.socket)
+    descriptor_close(&connection->send_socket);
+  connection->send_socket = -1;
+  poller_drop(&connection->watcher);
+  drop_backlog(connection);
+  while (connection->descriptor_count)
+    descriptor_close(&connection->descriptors[--connection->descriptor_count]);
+  struct receive_buffer *unfinished = connection->filling ? stop_filling(connection) : NULL;
   if (unfinished)
-    delivery_free(unfinished);
-  link->owner->closed(link, absence);
+    receive_buffer_free(unfinished);
+  connection->owner->closed(connection, status);
 }
 
-void link_fail(struct link *link, const struct error *error) {
-  link_close(link, ABSENCE_DROPPED);
-  link->owner->broken(link, error);
+void connection_fail(struct connection *connection, const struct error *error) {
+  connection_close(connection, PEER_DROPPED);
+  connection->owner->broken(connection, error);
 }
 
-void link_break(struct link *link, const char *action) {
+void connection_break(struct connection *connection, const char *action) {
   struct error error;
   error_describe_system(&error, "%s", action);
-  link_fail(link, &error);
+  connection_fail(connection, &error);
 }
 
 /* ---- Writing ---- */
 
 /* Other errors than a full socket are left to the reading side, which sees the connection end only
  * after all that the peer had sent. */
-static size_t write_some(struct link *link, struct iovec *parts, size_t count) {
+static size_t write_some(struct connection *connection, struct iovec *parts, size_t count) {
   struct msghdr message = {.msg_iov = parts, .msg_iovlen = count};
-  ssize_t written = sendmsg(link->send_socket, &message, MSG_NOSIGNAL);
+  ssize_t written = sendmsg(connection->send_socket, &message, MSG_NOSIGNAL);
   if (written <= 0)
     return 0;
-  link->bytes_written += (size_t)written;
+  connection->bytes_written += (size_t)written;
   return (size_t)written;
 }
 
-static bool queue(struct link *link, const char *data, size_t bytes) {
-  if (link->backlog_end + bytes > link->backlog_capacity) {
-    size_t capacity = 2 * backlog_bytes(link) + bytes;
+static bool queue(struct connection *connection, const char *data, size_t bytes) {
+  if (connection->backlog_end + bytes > connection->backlog_capacity) {
+    size_t capacity = 2 * backlog_bytes(connection) + bytes;
     char *larger = malloc(capacity);
     if (!larger) {
-      link_break(link, "cannot queue a packet");
+      connection_break(connection, "cannot queue a packet");
       return false;
     }
-    size_t kept = backlog_bytes(link);
+    size_t kept = backlog_bytes(connection);
     if (kept)
-      memcpy(larger, link->backlog + link->backlog_start, kept);
-    drop_backlog(link);
-    link->backlog = larger;
-    link->backlog_end = kept;
-    link->backlog_capacity = capacity;
+      memcpy(larger, connection->backlog + connection->backlog_start, kept);
+    drop_backlog(connection);
+    connection->backlog = larger;
+    connection->backlog_end = kept;
+    connection->backlog_capacity = capacity;
   }
-  memcpy(link->backlog + link->backlog_end, data, bytes);
-  link->backlog_end += bytes;
+  memcpy(connection->backlog + connection->backlog_end, data, bytes);
+  connection->backlog_end += bytes;
   return true;
 }
 
-bool link_is_clear(struct link *link) {
-  if (link->state != LINK_OPEN || !backlog_bytes(link))
-    return link->state == LINK_OPEN;
-  struct iovec queued = {link->backlog + link->backlog_start, backlog_bytes(link)};
-  link->backlog_start += write_some(link, &queued, 1);
-  if (backlog_bytes(link))
+bool connection_is_idle(struct connection *connection) {
+  if (connection->state != CONNECTION_OPEN || !backlog_bytes(connection))
+    return connection->state == CONNECTION_OPEN;
+  struct iovec queued = {connection->backlog + connection->backlog_start,
+                         backlog_bytes(connection)};
+  connection->backlog_start += write_some(connection, &queued, 1);
+  if (backlog_bytes(connection))
     return false;
-  drop_backlog(link);
-  watch(link);
-  return link->state == LINK_OPEN;
+  drop_backlog(connection);
+  watch(connection);
+  return connection->state == CONNECTION_OPEN;
 }
 
-uint64_t link_post(struct link *link, const struct packet *packet, const void *payload) {
+uint64_t connection_send(struct connection *connection, const struct packet *packet,
+                         const void *payload) {
   struct iovec parts[] = {{(void *)packet, sizeof *packet}, {(void *)payload, packet->bytes}};
-  uint64_t mark = link->bytes_written + backlog_bytes(link) + sizeof *packet + packet->bytes;
-  size_t written = link_is_clear(link) ? write_some(link, parts, ARRAY_LENGTH(parts)) : 0;
-  if (link->bytes_written == mark || link->state == LINK_CLOSED)
+  uint64_t mark =
+      connection->bytes_written + backlog_bytes(connection) + sizeof *packet + packet->bytes;
+  size_t written =
+      connection_is_idle(connection) ? write_some(connection, parts, ARRAY_LENGTH(parts)) : 0;
+  if (connection->bytes_written == mark || connection->state == CONNECTION_CLOSED)
     return mark;
   for (size_t i = 0; i < ARRAY_LENGTH(parts); i++) {
     size_t skipped = size_min(written, parts[i].iov_len);
     written -= skipped;
     if (skipped < parts[i].iov_len &&
-        !queue(link, (char *)parts[i].iov_base + skipped, parts[i].iov_len - skipped))
+        !queue(connection, (char *)parts[i].iov_base + skipped, parts[i].iov_len - skipped))
       return mark;
   }
-  if (link->state == LINK_OPEN)
-    watch(link);
+  if (connection->state == CONNECTION_OPEN)
+    watch(connection);
   return mark;
 }
 
-bool link_passed(struct link *link, uint64_t mark) {
-  link_is_clear(link);
-  return link->bytes_written >= mark;
+bool connection_has_sent(struct connection *connection, uint64_t mark) {
+  connection_is_idle(connection);
+  return connection->bytes_written >= mark;
 }
 
-bool link_pass_descriptor(struct link *link, const struct packet *packet, int descriptor) {
-  if (!link_is_clear(link))
+bool connection_pass_descriptor(struct connection *connection, const struct packet *packet,
+                                int descriptor) {
+  if (!connection_is_idle(connection))
     return false;
   union descriptor_message control = {0};
   control.header = (struct cmsghdr){
@@ -172,77 +179,80 @@ bool link_pass_descriptor(struct link *link, const struct packet *packet, int de
   struct msghdr message = {
       .msg_iov = &part, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
   /* A Unix socket takes so short a message whole or not at all. */
-  if (sendmsg(link->send_socket, &message, MSG_NOSIGNAL) < 0)
+  if (sendmsg(connection->send_socket, &message, MSG_NOSIGNAL) < 0)
     return false;
-  link->bytes_written += sizeof *packet;
+  connection->bytes_written += sizeof *packet;
   return true;
 }
 
 /* ---- Reading ---- */
 
-static void finish_if_whole(struct link *link) {
-  struct delivery *whole =
-      link->filling && delivery_is_whole(link->filling) ? stop_filling(link) : NULL;
+static void finish_if_whole(struct connection *connection) {
+  struct receive_buffer *whole =
+      connection->filling && receive_buffer_is_complete(connection->filling)
+          ? stop_filling(connection)
+          : NULL;
   if (whole)
-    link->owner->arrived(link, whole);
+    connection->owner->arrived(connection, whole);
 }
 
 /* Starts on the packet at `data`, and returns how many of the `bytes` there it used. */
-static size_t take_packet(struct link *link, const char *data, size_t bytes) {
+static size_t take_packet(struct connection *connection, const char *data, size_t bytes) {
   struct packet packet;
   memcpy(&packet, data, sizeof packet);
-  bool malformed = packet.kind >= PACKET_KINDS || packet.lane >= LANES ||
+  bool malformed = packet.kind >= PACKET_KINDS || packet.channel_kind >= CHANNEL_KINDS ||
                    packet.bytes > FRAME_MAX_BYTES ||
-                   (packet.kind == PACKET_MEMORY && !link->descriptor_count);
+                   (packet.kind == PACKET_MEMORY && !connection->descriptor_count);
   if (malformed || packet.kind == PACKET_GOODBYE) {
-    link_close(link, malformed ? ABSENCE_LOST : ABSENCE_LEFT);
+    connection_close(connection, malformed ? PEER_LOST : PEER_LEFT);
     return bytes;
   }
-  struct delivery *delivery = delivery_create(&packet);
-  if (!delivery) {
-    link_break(link, "cannot receive a packet");
+  struct receive_buffer *buffer = receive_buffer_create(&packet);
+  if (!buffer) {
+    connection_break(connection, "cannot receive a packet");
     return bytes;
   }
   if (packet.kind == PACKET_MEMORY) {
-    delivery->descriptor = link->descriptors[0];
-    link->descriptors[0] = link->descriptors[1];
-    link->descriptor_count--;
+    buffer->descriptor = connection->descriptors[0];
+    connection->descriptors[0] = connection->descriptors[1];
+    connection->descriptor_count--;
   }
   size_t received = size_min(packet.bytes, bytes - sizeof packet);
-  memcpy(delivery->payload, data + sizeof packet, received);
-  delivery->received = received;
-  delivery->filling = true;
-  link->filling = delivery;
+  memcpy(buffer->payload, data + sizeof packet, received);
+  buffer->received = received;
+  buffer->filling = true;
+  connection->filling = buffer;
   if (packet.kind == PACKET_FRAME)
-    link->owner->arrived(link, delivery);
-  finish_if_whole(link);
+    connection->owner->arrived(connection, buffer);
+  finish_if_whole(connection);
   return sizeof packet + received;
 }
 
-static void keep_descriptor(struct link *link, struct msghdr *message) {
+static void keep_descriptor(struct connection *connection, struct msghdr *message) {
   for (struct cmsghdr *header = CMSG_FIRSTHDR(message); header;
        header = CMSG_NXTHDR(message, header)) {
     for (size_t offset = 0; CMSG_LEN(offset) < header->cmsg_len; offset += sizeof(int)) {
       int descriptor = -1;
       memcpy(&descriptor, CMSG_DATA(header) + offset, sizeof descriptor);
-      if (link->descriptor_count < (int)ARRAY_LENGTH(link->descriptors))
-        link->descriptors[link->descriptor_count++] = descriptor_own(descriptor);
+      if (connection->descriptor_count < (int)ARRAY_LENGTH(connection->descriptors))
+        connection->descriptors[connection->descriptor_count++] = descriptor_own(descriptor);
       else
         descriptor_close(&descriptor);
     }
   }
   if (message->msg_flags & MSG_CTRUNC) {
     errno = EMFILE;
-    link_break(link, "cannot receive a peer's shared memory");
+    connection_break(connection, "cannot receive a peer's shared memory");
   }
 }
 
-bool link_receive(struct link *link, void *place) {
-  if (link->state != LINK_OPEN)
+bool connection_receive(struct connection *connection, void *place) {
+  if (connection->state != CONNECTION_OPEN)
     return false;
-  struct delivery *filling = link->filling;
-  struct iovec parts[] = {
-      {0}, {link->read_ahead + link->bytes_ahead, LINK_READ_AHEAD_BYTES - link->bytes_ahead}};
+  struct receive_buffer *filling = connection->filling;
+  struct iovec parts[] = {{0},
+                          {connection->read_ahead + connection->bytes_ahead,
+                           CONNECTION_READ_AHEAD_BYTES - connection->bytes_ahead}};
   if (filling) {
     parts[0] = (struct iovec){(place ? (char *)place : filling->payload) + filling->received,
                               filling->packet.bytes - filling->received};
@@ -254,26 +264,27 @@ bool link_receive(struct link *link, void *place) {
                            .msg_iovlen = ARRAY_LENGTH(parts) - !filling,
                            .msg_control = &control,
                            .msg_controllen = sizeof control};
-  ssize_t got = recvmsg(link->watcher.socket, &message, MSG_CMSG_CLOEXEC);
+  ssize_t got = recvmsg(connection->watcher.socket, &message, MSG_CMSG_CLOEXEC);
   if (got < 0 && socket_would_block())
     return false;
   if (got <= 0) {
-    link_close(link, ABSENCE_LOST);
+    connection_close(connection, PEER_LOST);
     return false;
   }
   size_t filled = size_min((size_t)got, parts[0].iov_len);
-  link->bytes_ahead += (size_t)got - filled;
+  connection->bytes_ahead += (size_t)got - filled;
   if (filling) {
     filling->received += filled;
     filling->placed += place ? filled : 0;
   }
-  keep_descriptor(link, &message);
-  finish_if_whole(link);
+  keep_descriptor(connection, &message);
+  finish_if_whole(connection);
 
   size_t used = 0;
-  while (link->state == LINK_OPEN && link->bytes_ahead - used >= sizeof(struct packet))
-    used += take_packet(link, link->read_ahead + used, link->bytes_ahead - used);
-  link->bytes_ahead -= used;
-  memmove(link->read_ahead, link->read_ahead + used, link->bytes_ahead);
+  while (connection->state == CONNECTION_OPEN &&
+         connection->bytes_ahead - used >= sizeof(struct packet))
+    used += take_packet(connection, connection->read_ahead + used, connection->bytes_ahead - used);
+  connection->bytes_ahead -= used;
+  memmove(connection->read_ahead, connection->read_ahead + used, connection->bytes_ahead);
   return true;
 }

@@ -9,34 +9,35 @@
 /* The pause before another try doubles this often: from 1 ms to a quarter of a second. */
 #define RETRIES 9
 
-struct dial_route route_to(const struct endpoint *endpoint, uint64_t network) {
-  struct dial_route route = {.port = endpoint->port};
-  if (endpoint->network == network) {
+struct dial_route route_to(const struct listen_address *listen_address, uint64_t network) {
+  struct dial_route route = {.port = listen_address->port};
+  if (listen_address->network == network) {
     route.addresses[route.count++] = address_loopback();
     return route;
   }
-  for (int i = 0; i < endpoint->address_count && i < ENDPOINT_ADDRESSES; i++)
-    if (!address_is_loopback(&endpoint->addresses[i]))
-      route.addresses[route.count++] = endpoint->addresses[i];
+  for (int i = 0; i < listen_address->address_count && i < LISTEN_ADDRESS_ADDRESSES; i++)
+    if (!address_is_loopback(&listen_address->addresses[i]))
+      route.addresses[route.count++] = listen_address->addresses[i];
   return route;
 }
 
-static struct attempt *attempts_end(struct dialer *dialer) {
-  return dialer->attempts + dialer->route.count;
+static struct attempt *attempts_end(struct connector *connector) {
+  return connector->attempts + connector->route.count;
 }
 
-static void give_up(struct dialer *dialer, int reason) {
-  dialer->reason = reason;
-  for (struct attempt *attempt = dialer->attempts; attempt < attempts_end(dialer); attempt++) {
+static void give_up(struct connector *connector, int reason) {
+  connector->reason = reason;
+  for (struct attempt *attempt = connector->attempts; attempt < attempts_end(connector);
+       attempt++) {
     trigger_drop(&attempt->trigger);
     attempt->state = ATTEMPT_OVER;
   }
-  trigger_schedule(&dialer->defeat, clock_now());
+  trigger_schedule(&connector->defeat, clock_now());
 }
 
-static bool ends_all_attempts(const struct dialer *dialer) {
+static bool ends_all_attempts(const struct connector *connector) {
   return socket_lacks_resources() || errno == EPROTONOSUPPORT ||
-         (errno == EACCES && dialer->persists);
+         (errno == EACCES && connector->persists);
 }
 
 /* A full queue, or a lobby that needed the seat. */
@@ -45,22 +46,22 @@ static bool is_passing(int reason) {
 }
 
 static void fail(struct attempt *attempt, int reason) {
-  struct dialer *dialer = attempt->dialer;
+  struct connector *connector = attempt->connector;
   errno = attempt->reason = reason;
-  if (ends_all_attempts(dialer)) {
-    give_up(dialer, reason);
+  if (ends_all_attempts(connector)) {
+    give_up(connector, reason);
     return;
   }
   trigger_drop(&attempt->trigger);
-  bool retries =
-      dialer->persists || reason == EAGAIN || (is_passing(reason) && attempt->failures < RETRIES);
+  bool retries = connector->persists || reason == EAGAIN ||
+                 (is_passing(reason) && attempt->failures < RETRIES);
   attempt->failures += attempt->failures < RETRIES;
   attempt->state = retries ? ATTEMPT_WAITING : ATTEMPT_OVER;
   if (retries)
     trigger_schedule(&attempt->trigger, clock_now() + (MILLISECOND << (attempt->failures - 1)));
 
   bool has_hope = false;
-  for (struct attempt *other = dialer->attempts; other < attempts_end(dialer); other++) {
+  for (struct attempt *other = connector->attempts; other < attempts_end(connector); other++) {
     has_hope |= other->state != ATTEMPT_OVER;
     if (other->state == ATTEMPT_WAITING && !other->failures) {
       trigger_schedule(&other->trigger, clock_now());
@@ -68,7 +69,7 @@ static void fail(struct attempt *attempt, int reason) {
     }
   }
   if (!has_hope)
-    give_up(dialer, reason);
+    give_up(connector, reason);
 }
 
 static void await(struct attempt *attempt, enum attempt_state state, uint32_t events) {
@@ -80,8 +81,8 @@ static void await(struct attempt *attempt, enum attempt_state state, uint32_t ev
 /* A new socket takes so short a message whole or not at all. */
 static void greet(struct attempt *attempt) {
   int socket = attempt->trigger.socket;
-  const struct greeting *greeting = &attempt->dialer->greeting;
-  if (socket_connected(socket) && send(socket, greeting, sizeof *greeting, MSG_NOSIGNAL) > 0)
+  const struct hello *hello = &attempt->connector->hello;
+  if (socket_connected(socket) && send(socket, hello, sizeof *hello, MSG_NOSIGNAL) > 0)
     await(attempt, ATTEMPT_GREETED, EPOLLIN);
   else if (socket_would_block())
     await(attempt, ATTEMPT_CONNECTING, EPOLLOUT);
@@ -92,13 +93,13 @@ static void greet(struct attempt *attempt) {
 }
 
 static void connect_anew(struct attempt *attempt) {
-  struct dialer *dialer = attempt->dialer;
-  const struct dial_route *route = &dialer->route;
+  struct connector *connector = attempt->connector;
+  const struct dial_route *route = &connector->route;
   attempt->received = 0;
   attempt->trigger.socket =
       route->unix_name
           ? socket_connect_unix(route->unix_name)
-          : socket_connect_tcp(&route->addresses[attempt - dialer->attempts], route->port);
+          : socket_connect_tcp(&route->addresses[attempt - connector->attempts], route->port);
   if (attempt->trigger.socket >= 0)
     greet(attempt);
   else /* A rule of the host's firewall is no refusal of the token. */
@@ -124,22 +125,22 @@ static int reason_in(const struct answer *answer) {
 }
 
 static void hear_answer(struct attempt *attempt) {
-  struct dialer *dialer = attempt->dialer;
+  struct connector *connector = attempt->connector;
   ssize_t got = recv(attempt->trigger.socket, (char *)&attempt->answer + attempt->received,
                      sizeof attempt->answer - attempt->received, 0);
   if (got == 0 || (got < 0 && !socket_would_block()))
     fail(attempt, got == 0 ? ECONNRESET : errno);
   if (got <= 0 || (attempt->received += (size_t)got) < sizeof attempt->answer)
     return;
-  dialer->listener_version = attempt->answer.version;
+  connector->listener_version = attempt->answer.version;
   if (reason_in(&attempt->answer)) {
     fail(attempt, reason_in(&attempt->answer));
     return;
   }
   int socket = trigger_take_socket(&attempt->trigger);
   socket_ignore_icmp(socket);
-  dialer_stop(dialer);
-  dialer->done(dialer, socket);
+  connector_stop(connector);
+  connector->done(connector, socket);
 }
 
 static void advance(struct trigger *trigger) {
@@ -153,59 +154,60 @@ static void advance(struct trigger *trigger) {
 }
 
 static void admit_defeat(struct trigger *defeat) {
-  struct dialer *dialer = CONTAINER_OF(defeat, struct dialer, defeat);
-  dialer_stop(dialer);
-  dialer->done(dialer, -1);
+  struct connector *connector = CONTAINER_OF(defeat, struct connector, defeat);
+  connector_stop(connector);
+  connector->done(connector, -1);
 }
 
-void dialer_start(struct dialer *dialer, struct reactor *reactor) {
-  dialer->is_active = true;
-  trigger_init(&dialer->defeat, reactor, admit_defeat);
-  for (int i = 0; i < dialer->route.count; i++) {
-    struct attempt *attempt = &dialer->attempts[i];
-    *attempt = (struct attempt){.dialer = dialer};
+void connector_start(struct connector *connector, struct reactor *reactor) {
+  connector->is_active = true;
+  trigger_init(&connector->defeat, reactor, admit_defeat);
+  for (int i = 0; i < connector->route.count; i++) {
+    struct attempt *attempt = &connector->attempts[i];
+    *attempt = (struct attempt){.connector = connector};
     trigger_init(&attempt->trigger, reactor, advance);
     if (i > 0)
       trigger_schedule(&attempt->trigger, clock_now() + i * HEAD_START);
   }
-  if (dialer->route.count)
-    connect_anew(&dialer->attempts[0]);
+  if (connector->route.count)
+    connect_anew(&connector->attempts[0]);
   else
-    give_up(dialer, ENETUNREACH);
+    give_up(connector, ENETUNREACH);
 }
 
-void dialer_stop(struct dialer *dialer) {
-  if (!dialer->is_active)
+void connector_stop(struct connector *connector) {
+  if (!connector->is_active)
     return;
-  dialer->is_active = false;
-  trigger_drop(&dialer->defeat);
-  for (struct attempt *attempt = dialer->attempts; attempt < attempts_end(dialer); attempt++)
+  connector->is_active = false;
+  trigger_drop(&connector->defeat);
+  for (struct attempt *attempt = connector->attempts; attempt < attempts_end(connector); attempt++)
     trigger_drop(&attempt->trigger);
 }
 
-bool dialer_has_greeted(const struct dialer *dialer) {
-  for (int i = 0; i < dialer->route.count; i++)
-    if (dialer->attempts[i].state == ATTEMPT_GREETED)
+bool connector_has_greeted(const struct connector *connector) {
+  for (int i = 0; i < connector->route.count; i++)
+    if (connector->attempts[i].state == ATTEMPT_GREETED)
       return true;
   return false;
 }
 
-bool dialer_found_no_listener(const struct dialer *dialer) {
-  for (int i = 0; i < dialer->route.count; i++) {
-    const struct address *address = &dialer->route.addresses[i];
-    int reason = dialer->attempts[i].reason;
+bool connector_found_no_listener(const struct connector *connector) {
+  for (int i = 0; i < connector->route.count; i++) {
+    const struct address *address = &connector->route.addresses[i];
+    int reason = connector->attempts[i].reason;
     /* Hosts give their container bridges the same address, so a call to one never leaves. */
     if ((reason == ECONNREFUSED || reason == EACCES || reason == EPROTO) &&
-        (dialer->route.unix_name || address_is_loopback(address) || endpoint_is_remote(address)))
+        (connector->route.unix_name || address_is_loopback(address) ||
+         listen_address_is_remote(address)))
       return true;
   }
   return false;
 }
 
-void dialer_leave_note(const struct dialer *dialer, const void *note, size_t bytes) {
-  for (int i = 0; i < dialer->route.count; i++)
-    if (dialer->attempts[i].state == ATTEMPT_GREETED)
-      send(dialer->attempts[i].trigger.socket, note, bytes, MSG_NOSIGNAL);
+void connector_leave_note(const struct connector *connector, const void *note, size_t bytes) {
+  for (int i = 0; i < connector->route.count; i++)
+    if (connector->attempts[i].state == ATTEMPT_GREETED)
+      send(connector->attempts[i].trigger.socket, note, bytes, MSG_NOSIGNAL);
 }
 
 static const char *fate_of(const struct attempt *attempt, char *text, size_t capacity) {
@@ -223,15 +225,15 @@ static const char *fate_of(const struct attempt *attempt, char *text, size_t cap
   }
 }
 
-const char *dialer_report(const struct dialer *dialer, char text[SETTING_TEXT_SIZE]) {
-  const struct dial_route *route = &dialer->route;
+const char *connector_report(const struct connector *connector, char text[SETTING_TEXT_SIZE]) {
+  const struct dial_route *route = &connector->route;
   snprintf(text, SETTING_TEXT_SIZE, "%s", route->count ? "" : "it has only loopback addresses");
   for (int i = 0; i < route->count; i++) {
     char address[ADDRESS_TEXT_SIZE];
     char fate[64];
     char item[160];
     snprintf(item, sizeof item, "%s port %d: %s", address_text(&route->addresses[i], address),
-             route->port, fate_of(&dialer->attempts[i], fate, sizeof fate));
+             route->port, fate_of(&connector->attempts[i], fate, sizeof fate));
     settings_list_name(text, item);
   }
   return text;

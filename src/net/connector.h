@@ -7,7 +7,7 @@
 #include "net/hello.h"
 #include "net/reactor.h"
 
-#define ROUTE_ADDRESSES (ENDPOINT_ADDRESSES + 1)
+#define ROUTE_ADDRESSES (LISTEN_ADDRESS_ADDRESSES + 1)
 
 /* The ways to a listener from where this process is. */
 struct dial_route {
@@ -18,13 +18,13 @@ struct dial_route {
 };
 
 /* For a process in `network`. It leaves room for one more address. */
-struct dial_route route_to(const struct endpoint *endpoint, uint64_t network);
+struct dial_route route_to(const struct listen_address *listen_address, uint64_t network);
 
 enum attempt_state { ATTEMPT_WAITING, ATTEMPT_CONNECTING, ATTEMPT_GREETED, ATTEMPT_OVER };
 
 struct attempt {
   struct trigger trigger;
-  struct dialer *dialer;
+  struct connector *connector;
   enum attempt_state state;
   int failures;
   int reason; /* of the last failure, as in struct dialer */
@@ -32,13 +32,13 @@ struct attempt {
   struct answer answer;
 };
 
-struct dialer {
+struct connector {
   /* The caller fills in these four. */
   struct dial_route route;
-  struct greeting greeting;
+  struct hello hello;
   bool persists; /* waits for a listener that is not there yet */
-  /* Takes over the socket, which is -1 after a failure. Never called from dialer_start. */
-  void (*done)(struct dialer *dialer, int socket);
+  /* Takes over the socket, which is -1 after a failure. Never called from connector_start. */
+  void (*done)(struct connector *connector, int socket);
 
   bool is_active;
   /* An errno. EACCES, EPROTONOSUPPORT and EALREADY stand for the lobby's refusals. */
@@ -48,19 +48,19 @@ struct dialer {
   struct attempt attempts[ROUTE_ADDRESSES];
 };
 
-void dialer_start(struct dialer *dialer, struct reactor *reactor);
+void connector_start(struct connector *connector, struct reactor *reactor);
 /* Without a call of `done`. Does nothing to a dialer that is not active. */
-void dialer_stop(struct dialer *dialer);
+void connector_stop(struct connector *connector);
 
 /* Whether a welcome could be on its way. */
-bool dialer_has_greeted(const struct dialer *dialer);
+bool connector_has_greeted(const struct connector *connector);
 /* After a failure: whether the listener's host answered that the listener is gone, which proves
  * more than silence does. */
-bool dialer_found_no_listener(const struct dialer *dialer);
+bool connector_found_no_listener(const struct connector *connector);
 /* Leaves a few bytes behind each greeting, for a listener that reads it after the dialer's end. */
-void dialer_leave_note(const struct dialer *dialer, const void *note, size_t bytes);
+void connector_leave_note(const struct connector *connector, const void *note, size_t bytes);
 
 /* Says what became of each address of a TCP route. */
-const char *dialer_report(const struct dialer *dialer, char text[SETTING_TEXT_SIZE]);
+const char *connector_report(const struct connector *connector, char text[SETTING_TEXT_SIZE]);
 
 #endif

@@ -7,15 +7,16 @@
 #include "net/reactor.h"
 
 struct identity {
-  uint64_t node;
+  uint64_t process;
   struct secret key;
   uint64_t network;
 };
 
-void handshake_dial(struct link *link, const struct identity *self, struct reactor *reactor);
+void handshake_dial(struct connection *connection, const struct identity *self,
+                    struct reactor *reactor);
 /* Takes over a socket on which the link's peer has proved itself. */
-void handshake_answer(struct link *link, int socket, const struct identity *self);
+void handshake_answer(struct connection *connection, int socket, const struct identity *self);
 /* Ends the link's dial, if it has one, and says goodbye to a peer that reads the greeting later. */
-void handshake_abandon(struct link *link);
+void handshake_abandon(struct connection *connection);
 
 #endif

@@ -10,7 +10,7 @@ struct credentials {
   struct secret token;
 };
 
-struct greeting {
+struct hello {
   struct credentials credentials;
   uint64_t process;
   /* The rest is for start-up, not for links. */

@@ -41,14 +41,14 @@ static enum preference preference_of(const struct ifaddrs *interface,
 }
 
 /* Adds the addresses on the interfaces that match `pattern`, and the names of all to `names`. */
-static bool collect_addresses(const char *pattern, struct endpoint *endpoint,
+static bool collect_addresses(const char *pattern, struct listen_address *listen_address,
                               char names[SETTING_TEXT_SIZE]) {
   struct ifaddrs *interfaces = NULL;
   if (getifaddrs(&interfaces) < 0)
     return false;
   for (enum preference preference = 0; preference < PREFERENCES; preference++) {
     /* However many IPv4 addresses there are, a peer that has only IPv6 needs one. */
-    int room = ENDPOINT_ADDRESSES - (preference == PREFER_IPV4);
+    int room = LISTEN_ADDRESS_ADDRESSES - (preference == PREFER_IPV4);
     for (const struct ifaddrs *interface = interfaces; interface; interface = interface->ifa_next) {
       struct address address;
       if (!usable_address(interface, &address) || preference_of(interface, &address) != preference)
@@ -56,22 +56,22 @@ static bool collect_addresses(const char *pattern, struct endpoint *endpoint,
       if (!strstr(names, interface->ifa_name))
         settings_list_name(names, interface->ifa_name);
       bool wanted = !*pattern || interface_matches(interface->ifa_name, pattern);
-      if (wanted && endpoint->address_count < room)
-        endpoint->addresses[endpoint->address_count++] = address;
+      if (wanted && listen_address->address_count < room)
+        listen_address->addresses[listen_address->address_count++] = address;
     }
   }
   freeifaddrs(interfaces);
   return true;
 }
 
-ecclResult_t endpoint_discover(const struct settings *settings, uint64_t network,
-                               struct endpoint *endpoint, struct error *error) {
-  memset(endpoint, 0, sizeof *endpoint);
-  endpoint->network = network;
+ecclResult_t listen_address_discover(const struct settings *settings, uint64_t network,
+                                     struct listen_address *listen_address, struct error *error) {
+  memset(listen_address, 0, sizeof *listen_address);
+  listen_address->network = network;
   char names[SETTING_TEXT_SIZE] = "";
-  if (!collect_addresses(settings->interfaces, endpoint, names))
+  if (!collect_addresses(settings->interfaces, listen_address, names))
     return error_system(error, "cannot list the network interfaces");
-  if (endpoint->address_count)
+  if (listen_address->address_count)
     return ecclSuccess;
   if (!*names)
     return error_set(error, ecclSystemError, "no network interface is up, not even loopback");
@@ -80,18 +80,19 @@ ecclResult_t endpoint_discover(const struct settings *settings, uint64_t network
   return settings_reject(error, "ECCL_SOCKET_IFNAME", settings->interfaces, available);
 }
 
-bool endpoint_is_loopback_only(const struct endpoint *endpoint) {
-  return address_is_loopback(&endpoint->addresses[0]);
+bool listen_address_is_loopback_only(const struct listen_address *listen_address) {
+  return address_is_loopback(&listen_address->addresses[0]);
 }
 
-bool endpoint_has_address(const struct endpoint *endpoint, const struct address *address) {
-  for (int i = 0; i < endpoint->address_count && i < ENDPOINT_ADDRESSES; i++)
-    if (memcmp(&endpoint->addresses[i], address, sizeof *address) == 0)
+bool listen_address_has_address(const struct listen_address *listen_address,
+                                const struct address *address) {
+  for (int i = 0; i < listen_address->address_count && i < LISTEN_ADDRESS_ADDRESSES; i++)
+    if (memcmp(&listen_address->addresses[i], address, sizeof *address) == 0)
       return true;
   return false;
 }
 
-bool endpoint_is_remote(const struct address *address) {
+bool listen_address_is_remote(const struct address *address) {
   struct ifaddrs *interfaces = NULL;
   if (getifaddrs(&interfaces) < 0)
     return false;
@@ -105,8 +106,9 @@ bool endpoint_is_remote(const struct address *address) {
   return !is_own;
 }
 
-ecclResult_t endpoint_visit_interfaces(const struct endpoint *endpoint, ecclInfoVisitor_t visit,
-                                       void *argument, struct error *error) {
+ecclResult_t listen_address_visit_interfaces(const struct listen_address *listen_address,
+                                             ecclInfoVisitor_t visit, void *argument,
+                                             struct error *error) {
   struct ifaddrs *interfaces = NULL;
   if (getifaddrs(&interfaces) < 0)
     return error_system(error, "cannot list the network interfaces");
@@ -116,7 +118,7 @@ ecclResult_t endpoint_visit_interfaces(const struct endpoint *endpoint, ecclInfo
       continue;
     char text[ADDRESS_TEXT_SIZE];
     ecclInfo_t item = {interface->ifa_name, address_text(&address, text), "",
-                       endpoint_has_address(endpoint, &address)};
+                       listen_address_has_address(listen_address, &address)};
     visit(&item, argument);
   }
   freeifaddrs(interfaces);
@@ -124,9 +126,9 @@ ecclResult_t endpoint_visit_interfaces(const struct endpoint *endpoint, ecclInfo
 }
 
 /* Not a bridge's, since those come and go while a job starts. */
-uint64_t endpoint_landmark(void) {
-  struct endpoint endpoint = {0};
+uint64_t listen_address_landmark(void) {
+  struct listen_address listen_address = {0};
   char names[SETTING_TEXT_SIZE] = "";
-  collect_addresses("^" BRIDGES, &endpoint, names);
-  return hash_bytes(HASH_START, &endpoint.addresses[0], sizeof endpoint.addresses[0]);
+  collect_addresses("^" BRIDGES, &listen_address, names);
+  return hash_bytes(HASH_START, &listen_address.addresses[0], sizeof listen_address.addresses[0]);
 }

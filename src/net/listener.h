@@ -7,47 +7,47 @@
 #include "net/hello.h"
 #include "net/reactor.h"
 
-#define LOBBY_SEATS 32
-#define LOBBY_TIME (3 * SECOND)
+#define LISTENER_SEATS 32
+#define LISTENER_TIME (3 * SECOND)
 
-struct lobby;
+struct listener;
 
-struct lobby_events {
+struct listener_events {
   /* Takes over a socket that has proved the token, and answers it or closes it. */
-  void (*admit)(struct lobby *lobby, int socket, const struct greeting *greeting);
+  void (*admit)(struct listener *listener, int socket, const struct hello *hello);
   /* A holder of the token was turned away for its version. May be NULL. */
-  void (*other_version)(struct lobby *lobby, const struct greeting *greeting);
+  void (*other_version)(struct listener *listener, const struct hello *hello);
   /* This process cannot accept connections, for the reason in errno. */
-  void (*exhausted)(struct lobby *lobby);
+  void (*exhausted)(struct listener *listener);
 };
 
 struct stranger {
   struct trigger trigger; /* without a socket while the seat is free */
-  struct lobby *lobby;
+  struct listener *listener;
   int64_t deadline;
   size_t received;
-  struct greeting greeting;
+  struct hello hello;
 };
 
-struct lobby {
-  const struct lobby_events *events; /* NULL while it is closed */
+struct listener {
+  const struct listener_events *events; /* NULL while it is closed */
   struct secret token;
-  bool needs_same_user; /* as well as the token; may be set after lobby_open */
+  bool needs_same_user; /* as well as the token; may be set after listener_open */
   struct trigger door;
   bool is_full;
-  struct stranger strangers[LOBBY_SEATS];
+  struct stranger strangers[LISTENER_SEATS];
 };
 
 /* Takes over `listener`, even when it fails. */
-ecclResult_t lobby_open(struct lobby *lobby, struct reactor *reactor, int listener,
-                        const struct secret *token, const struct lobby_events *events,
-                        struct error *error);
+ecclResult_t listener_open(struct listener *listener, struct reactor *reactor, int listen_socket,
+                           const struct secret *token, const struct listener_events *events,
+                           struct error *error);
 /* Does nothing to a lobby that is closed or all zeros. */
-void lobby_close(struct lobby *lobby);
+void listener_close(struct listener *listener);
 /* While it is full, callers wait in the kernel's queue. */
-void lobby_set_full(struct lobby *lobby, bool is_full);
+void listener_set_full(struct listener *listener, bool is_full);
 
 /* A failure shows when the socket is next read. */
-void lobby_answer(int socket, enum reply reply);
+void listener_answer(int socket, enum reply reply);
 
 #endif

@@ -8,30 +8,30 @@
 #define LARGE_PAYLOAD (FRAME_MAX_BYTES / 2)
 #define SPARE_LIMIT 16
 
-static struct delivery *spares[SPARE_LIMIT];
+static struct receive_buffer *spares[SPARE_LIMIT];
 static int spare_count;
 
-struct delivery *delivery_create(const struct packet *packet) {
+struct receive_buffer *receive_buffer_create(const struct packet *packet) {
   bool large = packet->bytes >= LARGE_PAYLOAD;
-  struct delivery *delivery =
+  struct receive_buffer *buffer =
       large && spare_count ? spares[--spare_count]
-                           : malloc(sizeof *delivery + (large ? FRAME_MAX_BYTES : packet->bytes));
-  if (delivery)
-    *delivery = (struct delivery){.packet = *packet, .descriptor = -1};
-  return delivery;
+                           : malloc(sizeof *buffer + (large ? FRAME_MAX_BYTES : packet->bytes));
+  if (buffer)
+    *buffer = (struct receive_buffer){.packet = *packet, .descriptor = -1};
+  return buffer;
 }
 
-void delivery_free(struct delivery *delivery) {
-  descriptor_close(&delivery->descriptor);
-  if (delivery->filling)
-    delivery->abandoned = true;
-  else if (delivery->packet.bytes >= LARGE_PAYLOAD && spare_count < SPARE_LIMIT)
-    spares[spare_count++] = delivery;
+void receive_buffer_free(struct receive_buffer *buffer) {
+  descriptor_close(&buffer->descriptor);
+  if (buffer->filling)
+    buffer->abandoned = true;
+  else if (buffer->packet.bytes >= LARGE_PAYLOAD && spare_count < SPARE_LIMIT)
+    spares[spare_count++] = buffer;
   else
-    free(delivery);
+    free(buffer);
 }
 
-void delivery_trim(void) {
+void receive_buffer_trim(void) {
   while (spare_count)
     free(spares[--spare_count]);
 }

@@ -14,7 +14,7 @@ enum packet_kind {
   PACKET_RETURN,
   PACKET_VERDICT,
   /* Between mailboxes. */
-  PACKET_NOTICE,
+  PACKET_CONTROL,
   PACKET_LEFT, /* the source's mailbox is closed; the label has its successor */
   /* Between processes. */
   PACKET_GOODBYE,
@@ -24,16 +24,16 @@ enum packet_kind {
 
 /* Followed by `bytes` of payload. */
 struct packet {
-  uint64_t mailbox;
+  uint64_t table_id;
   int32_t source; /* the sender's rank */
   uint32_t bytes;
-  struct label label; /* its meaning depends on the kind */
+  struct frame_header header; /* its meaning depends on the kind */
   uint32_t kind;
-  uint32_t lane;
+  uint32_t channel_kind;
 };
 
-struct delivery {
-  struct delivery *next; /* for whoever queues it */
+struct receive_buffer {
+  struct receive_buffer *next; /* for whoever queues it */
   struct packet packet;
   int descriptor;
   size_t received;
@@ -43,13 +43,13 @@ struct delivery {
   _Alignas(16) char payload[];
 };
 
-struct delivery *delivery_create(const struct packet *packet);
-void delivery_free(struct delivery *delivery);
+struct receive_buffer *receive_buffer_create(const struct packet *packet);
+void receive_buffer_free(struct receive_buffer *buffer);
 /* Frees what is kept for reuse. */
-void delivery_trim(void);
+void receive_buffer_trim(void);
 
-static inline bool delivery_is_whole(const struct delivery *delivery) {
-  return delivery->received == delivery->packet.bytes;
+static inline bool receive_buffer_is_complete(const struct receive_buffer *buffer) {
+  return buffer->received == buffer->packet.bytes;
 }
 
 #endif

@@ -25,12 +25,12 @@ enum agreed_setting {
 };
 
 /* Only holders of the id's token get the cards, so knowing a card's secrets proves the token. */
-struct card {
-  uint64_t mailbox;  /* secret: addresses this rank of this communicator */
-  uint64_t node;     /* names the rank's process */
+struct peer_info {
+  uint64_t table_id; /* secret: addresses this rank of this communicator */
+  uint64_t process;  /* names the rank's process */
   struct secret key; /* admits a connection to that process */
   uint64_t fabric;   /* equal for ranks that libfabric joins; 0 without it */
-  struct endpoint endpoint;
+  struct listen_address listen_address;
   struct host host;
   uint64_t agreed[AGREED_SETTINGS]; /* digests of the settings that all ranks must share */
 };

@@ -11,194 +11,195 @@
 /* Bounds the time that a flood of connections holds the lock. */
 #define HANDSHAKE_STEPS 64
 
-static struct node {
+static struct process {
   struct identity identity;
-  const struct link_owner *owner;
+  const struct connection_owner *owner;
   struct reactor handshakes;
   struct watcher watcher; /* on that reactor */
-  struct lobby listeners[LINK_KINDS];
+  struct listener listeners[CONNECTION_KINDS];
   uint16_t port;
   bool is_public; /* the TCP listener is on every interface */
-  struct list links;
-} node = {.links = LIST_INITIALIZER(node.links)};
+  struct list connections;
+} process = {.connections = LIST_INITIALIZER(process.connections)};
 
 static void forget_in_child(void) {
-  list_init(&node.links);
+  list_init(&process.connections);
 }
 
 __attribute__((constructor)) static void prepare_for_forks(void) {
   pthread_atfork(NULL, NULL, forget_in_child);
 }
 
-struct link *node_find_link(uint64_t peer, enum link_kind kind) {
-  LIST_FOR_EACH(struct link, link, &node.links, link) {
-    if (link->state != LINK_CLOSED && link->node == peer && link->kind == kind)
-      return link;
+struct connection *process_find_connection(uint64_t peer, enum connection_kind kind) {
+  LIST_FOR_EACH(struct connection, connection, &process.connections, link) {
+    if (connection->state != CONNECTION_CLOSED && connection->process == peer &&
+        connection->kind == kind)
+      return connection;
   }
   return NULL;
 }
 
-static struct link *find_or_create_link(uint64_t peer, enum link_kind kind) {
-  struct link *link = node_find_link(peer, kind);
-  if (link || !(link = calloc(1, sizeof *link)))
-    return link;
-  link->owner = node.owner;
-  link->watcher.socket = link->send_socket = -1;
-  link->kind = kind;
-  link->state = LINK_DIALING;
-  link->node = peer;
-  link->bytes_written = 1;
-  list_append(&node.links, &link->link);
-  return link;
+static struct connection *find_or_create_connection(uint64_t peer, enum connection_kind kind) {
+  struct connection *connection = process_find_connection(peer, kind);
+  if (connection || !(connection = calloc(1, sizeof *connection)))
+    return connection;
+  connection->owner = process.owner;
+  connection->watcher.socket = connection->send_socket = -1;
+  connection->kind = kind;
+  connection->state = CONNECTION_CONNECTING;
+  connection->process = peer;
+  connection->bytes_written = 1;
+  list_append(&process.connections, &connection->link);
+  return connection;
 }
 
-struct link *node_link(const struct card *card, enum link_kind kind) {
-  struct link *link = find_or_create_link(card->node, kind);
-  if (link) {
-    link->key = card->key;
-    link->endpoint = card->endpoint;
+struct connection *process_connection(const struct peer_info *info, enum connection_kind kind) {
+  struct connection *connection = find_or_create_connection(info->process, kind);
+  if (connection) {
+    connection->key = info->key;
+    connection->listen_address = info->listen_address;
   }
-  return link;
+  return connection;
 }
 
-void node_dial(struct link *link) {
-  if (link->state == LINK_DIALING && !link->dial)
-    handshake_dial(link, &node.identity, &node.handshakes);
+void process_connect(struct connection *connection) {
+  if (connection->state == CONNECTION_CONNECTING && !connection->dial)
+    handshake_dial(connection, &process.identity, &process.handshakes);
 }
 
-static void report_exhaustion(struct lobby *lobby) {
-  (void)lobby;
+static void report_exhaustion(struct listener *listener) {
+  (void)listener;
   struct error error;
   error_describe_system(&error, "cannot accept a peer's connection");
-  node.owner->broken(NULL, &error);
+  process.owner->broken(NULL, &error);
 }
 
-static void admit(struct lobby *lobby, int socket, const struct greeting *greeting) {
-  enum link_kind kind = (enum link_kind)(lobby - node.listeners);
-  struct link *link = find_or_create_link(greeting->process, kind);
-  if (link) {
-    handshake_answer(link, socket, &node.identity);
+static void admit(struct listener *listener, int socket, const struct hello *hello) {
+  enum connection_kind kind = (enum connection_kind)(listener - process.listeners);
+  struct connection *connection = find_or_create_connection(hello->process, kind);
+  if (connection) {
+    handshake_answer(connection, socket, &process.identity);
   } else {
     descriptor_close(&socket);
-    report_exhaustion(lobby);
+    report_exhaustion(listener);
   }
 }
 
-static ecclResult_t start_listener(enum link_kind kind, bool is_public,
+static ecclResult_t start_listener(enum connection_kind kind, bool is_public,
                                    const struct settings *settings, struct error *error) {
-  static const struct lobby_events events = {admit, NULL, report_exhaustion};
+  static const struct listener_events events = {admit, NULL, report_exhaustion};
   int socket = -1;
-  if (kind == LINK_TCP)
-    TRY(socket_listen_tcp(!is_public, settings->ports, &socket, &node.port, error));
+  if (kind == CONNECTION_TCP)
+    TRY(socket_listen_tcp(!is_public, settings->ports, &socket, &process.port, error));
   else
-    socket = socket_listen_unix(node.identity.node);
-  TRY(lobby_open(&node.listeners[kind], &node.handshakes, socket, &node.identity.key, &events,
-                 error));
-  node.is_public |= is_public;
+    socket = socket_listen_unix(process.identity.process);
+  TRY(listener_open(&process.listeners[kind], &process.handshakes, socket, &process.identity.key,
+                    &events, error));
+  process.is_public |= is_public;
   return ecclSuccess;
 }
 
 /* Callers in the old listener's queue are reset, and try again. */
 static ecclResult_t move_listener(bool is_public, struct error *error) {
-  struct lobby *lobby = &node.listeners[LINK_TCP];
-  if (node.is_public == is_public || !lobby->events)
+  struct listener *listener = &process.listeners[CONNECTION_TCP];
+  if (process.is_public == is_public || !listener->events)
     return ecclSuccess;
-  int socket = socket_listen_again(lobby->door.socket, !is_public, node.port);
+  int socket = socket_listen_again(listener->door.socket, !is_public, process.port);
   if (socket < 0)
-    return error_system(error, "cannot listen on port %d of %s", node.port,
+    return error_system(error, "cannot listen on port %d of %s", process.port,
                         is_public ? "every interface" : "loopback");
-  trigger_drop(&lobby->door);
-  lobby->door.socket = socket;
-  lobby_set_full(lobby, false);
-  node.is_public = is_public;
+  trigger_drop(&listener->door);
+  listener->door.socket = socket;
+  listener_set_full(listener, false);
+  process.is_public = is_public;
   return ecclSuccess;
 }
 
-ecclResult_t node_confine_to_host(struct error *error) {
+ecclResult_t process_confine_to_host(struct error *error) {
   return move_listener(false, error);
 }
 
-ecclResult_t node_advertise(enum link_kind kind, bool admits_other_hosts,
-                            const struct settings *settings, struct card *card,
-                            struct error *error) {
+ecclResult_t process_advertise(enum connection_kind kind, bool admits_other_hosts,
+                               const struct settings *settings, struct peer_info *info,
+                               struct error *error) {
   bool is_public = false;
-  if (kind == LINK_TCP) {
-    TRY(endpoint_discover(settings, card->host.network, &card->endpoint, error));
-    is_public = admits_other_hosts && !endpoint_is_loopback_only(&card->endpoint);
+  if (kind == CONNECTION_TCP) {
+    TRY(listen_address_discover(settings, info->host.network, &info->listen_address, error));
+    is_public = admits_other_hosts && !listen_address_is_loopback_only(&info->listen_address);
   }
-  if (!node.listeners[kind].events)
+  if (!process.listeners[kind].events)
     TRY(start_listener(kind, is_public, settings, error));
   else if (is_public)
     TRY(move_listener(true, error));
-  if (kind == LINK_TCP)
-    card->endpoint.port = node.port;
-  node.identity.network = card->host.network;
-  card->node = node.identity.node;
-  card->key = node.identity.key;
+  if (kind == CONNECTION_TCP)
+    info->listen_address.port = process.port;
+  process.identity.network = info->host.network;
+  info->process = process.identity.process;
+  info->key = process.identity.key;
   return ecclSuccess;
 }
 
 static void advance_handshakes(struct watcher *watcher) {
   (void)watcher;
-  for (int i = 0; i < HANDSHAKE_STEPS && reactor_step(&node.handshakes, 0); i++) {
+  for (int i = 0; i < HANDSHAKE_STEPS && reactor_step(&process.handshakes, 0); i++) {
   }
 }
 
-ecclResult_t node_open(const struct link_owner *owner, struct error *error) {
-  node.owner = owner;
-  memset(node.listeners, 0, sizeof node.listeners);
-  node.is_public = false;
-  TRY(random_fill(&node.identity, sizeof node.identity, error));
-  TRY(reactor_open(&node.handshakes, error));
-  node.watcher =
-      (struct watcher){.socket = node.handshakes.descriptor, .ready = advance_handshakes};
-  if (poller_watch(&node.watcher, POLLER_CONTROL, EPOLLIN))
+ecclResult_t process_open(const struct connection_owner *owner, struct error *error) {
+  process.owner = owner;
+  memset(process.listeners, 0, sizeof process.listeners);
+  process.is_public = false;
+  TRY(random_fill(&process.identity, sizeof process.identity, error));
+  TRY(reactor_open(&process.handshakes, error));
+  process.watcher =
+      (struct watcher){.socket = process.handshakes.descriptor, .ready = advance_handshakes};
+  if (poller_watch(&process.watcher, POLLER_CONTROL, EPOLLIN))
     return ecclSuccess;
-  reactor_close(&node.handshakes);
+  reactor_close(&process.handshakes);
   return error_system(error, "cannot set up polling");
 }
 
-static void free_closed_links(void) {
-  LIST_FOR_EACH(struct link, link, &node.links, link) {
-    if (link->state == LINK_CLOSED && !link->users) {
-      handshake_abandon(link);
-      list_remove(&link->link);
-      free(link);
+static void free_closed_connections(void) {
+  LIST_FOR_EACH(struct connection, connection, &process.connections, link) {
+    if (connection->state == CONNECTION_CLOSED && !connection->users) {
+      handshake_abandon(connection);
+      list_remove(&connection->link);
+      free(connection);
     }
   }
 }
 
-void node_poll(void) {
+void process_poll(void) {
   poller_dispatch();
-  free_closed_links();
+  free_closed_connections();
 }
 
 /* Closing a TCP socket that still receives resets it and discards what it has not sent. So wait for
  * the peer to close, as it does on reading the goodbye. */
-static bool must_linger(struct link *link) {
-  if (link->state != LINK_OPEN)
-    return link->backlog != NULL;
-  return !link_is_clear(link) || link->kind == LINK_TCP;
+static bool must_linger(struct connection *connection) {
+  if (connection->state != CONNECTION_OPEN)
+    return connection->backlog != NULL;
+  return !connection_is_idle(connection) || connection->kind == CONNECTION_TCP;
 }
 
-void node_say_goodbye(void) {
-  LIST_FOR_EACH(struct link, link, &node.links, link) {
-    if (link->state == LINK_OPEN || link->backlog)
-      link_post(link, &(struct packet){.kind = PACKET_GOODBYE}, NULL);
+void process_say_goodbye(void) {
+  LIST_FOR_EACH(struct connection, connection, &process.connections, link) {
+    if (connection->state == CONNECTION_OPEN || connection->backlog)
+      connection_send(connection, &(struct packet){.kind = PACKET_GOODBYE}, NULL);
   }
-  for (int i = 0; i < LINK_KINDS; i++)
-    lobby_close(&node.listeners[i]);
+  for (int i = 0; i < CONNECTION_KINDS; i++)
+    listener_close(&process.listeners[i]);
   int64_t deadline = clock_now() + GOODBYE_TIME;
   for (;;) {
     int socket = -1;
     bool lingers = false;
-    LIST_FOR_EACH(struct link, link, &node.links, link) {
-      if (must_linger(link) && clock_now() < deadline) {
+    LIST_FOR_EACH(struct connection, connection, &process.connections, link) {
+      if (must_linger(connection) && clock_now() < deadline) {
         lingers = true;
-        socket = link->dial ? node.handshakes.descriptor : link->watcher.socket;
+        socket = connection->dial ? process.handshakes.descriptor : connection->watcher.socket;
       } else {
-        handshake_abandon(link);
-        link_close(link, ABSENCE_LEFT);
+        handshake_abandon(connection);
+        connection_close(connection, PEER_LEFT);
       }
     }
     if (!lingers)
@@ -208,10 +209,10 @@ void node_say_goodbye(void) {
   }
 }
 
-void node_close(void) {
-  node_say_goodbye();
-  free_closed_links();
-  poller_take_socket(&node.watcher);
-  reactor_close(&node.handshakes);
-  delivery_trim();
+void process_close(void) {
+  process_say_goodbye();
+  free_closed_connections();
+  poller_take_socket(&process.watcher);
+  reactor_close(&process.handshakes);
+  receive_buffer_trim();
 }

@@ -85,14 +85,14 @@ static void set_option(int descriptor, int level, int option, int value) {
 }
 
 /* Accepted sockets inherit the options of their listener. */
-static int open_socket(int family) {
-  int descriptor = descriptor_own(socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  if (descriptor >= 0 && family != AF_UNIX) {
+static int open_socket(int shared) {
+  int descriptor = descriptor_own(socket(shared, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (descriptor >= 0 && shared != AF_UNIX) {
     set_option(descriptor, IPPROTO_TCP, TCP_NODELAY, 1);
     set_option(descriptor, IPPROTO_TCP, TCP_SYNCNT, CONNECT_RETRIES);
     set_option(descriptor, SOL_SOCKET, SO_REUSEADDR, 1);
   }
-  if (descriptor >= 0 && family == AF_INET6)
+  if (descriptor >= 0 && shared == AF_INET6)
     set_option(descriptor, IPPROTO_IPV6, IPV6_V6ONLY, 0);
   return descriptor;
 }
@@ -127,10 +127,10 @@ static int listen_on_port(bool loopback_only, uint16_t port, bool shares_port) {
   return listen_at(&address, internet_address(&without_ipv6, port, &address), shares_port);
 }
 
-ecclResult_t socket_listen_tcp(bool loopback_only, struct port_range range, int *listener,
+ecclResult_t socket_listen_tcp(bool loopback_only, struct port_range range, int *listen_socket,
                                uint16_t *port, struct error *error) {
   int candidate = range.first;
-  while ((*listener = listen_on_port(loopback_only, (uint16_t)candidate, false)) < 0) {
+  while ((*listen_socket = listen_on_port(loopback_only, (uint16_t)candidate, false)) < 0) {
     if (errno != EADDRINUSE || !range.first)
       return error_system(error, "cannot listen for TCP connections");
     if (++candidate > range.last)
@@ -139,7 +139,7 @@ ecclResult_t socket_listen_tcp(bool loopback_only, struct port_range range, int 
   }
   union socket_address bound = {0};
   socklen_t length = sizeof bound;
-  getsockname(*listener, &bound.any, &length);
+  getsockname(*listen_socket, &bound.any, &length);
   *port = ntohs(bound.any.sa_family == AF_INET ? bound.ipv4.sin_port : bound.ipv6.sin6_port);
   return ecclSuccess;
 }
@@ -148,8 +148,8 @@ int socket_listen_shared(bool loopback_only, uint16_t port) {
   return listen_on_port(loopback_only, port, true);
 }
 
-int socket_listen_again(int listener, bool loopback_only, uint16_t port) {
-  set_option(listener, SOL_SOCKET, SO_REUSEPORT, 1);
+int socket_listen_again(int listen_socket, bool loopback_only, uint16_t port) {
+  set_option(listen_socket, SOL_SOCKET, SO_REUSEPORT, 1);
   return listen_on_port(loopback_only, port, true);
 }
 
@@ -158,8 +158,8 @@ int socket_listen_unix(uint64_t name) {
   return listen_at(&address, abstract_address(name, &address), false);
 }
 
-int socket_accept(int listener) {
-  return descriptor_own(accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+int socket_accept(int listen_socket) {
+  return descriptor_own(accept4(listen_socket, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
 }
 
 int socket_connect_tcp(const struct address *address, uint16_t port) {

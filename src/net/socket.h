@@ -22,16 +22,16 @@ bool address_is_loopback(const struct address *address);
 const char *address_text(const struct address *address, char text[ADDRESS_TEXT_SIZE]);
 
 /* Listens on every address, or on loopback alone. */
-ecclResult_t socket_listen_tcp(bool loopback_only, struct port_range range, int *listener,
+ecclResult_t socket_listen_tcp(bool loopback_only, struct port_range range, int *listen_socket,
                                uint16_t *port, struct error *error);
 /* Shares the port with this user's other shared listeners; the kernel deals callers among them. */
 int socket_listen_shared(bool loopback_only, uint16_t port);
 /* A second listener on the port of `listener`, which can then be closed without a moment in which
  * callers are refused. */
-int socket_listen_again(int listener, bool loopback_only, uint16_t port);
+int socket_listen_again(int listen_socket, bool loopback_only, uint16_t port);
 /* Unix sockets have abstract names, so that nothing is left behind. */
 int socket_listen_unix(uint64_t name);
-int socket_accept(int listener);
+int socket_accept(int listen_socket);
 
 /* The connection is made once the socket is writable and socket_connected says so. */
 int socket_connect_tcp(const struct address *address, uint16_t port);

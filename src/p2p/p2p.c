@@ -9,28 +9,27 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static struct post_office *office_of(const struct request *request) {
-  return &request->context->family->post;
+static struct p2p *p2p_of(const struct request *request) {
+  return &request->context->shared->p2p;
 }
 
-struct correspondent *post_correspondent(struct post_office *office, int rank) {
-  if (office->by_rank[rank])
-    return office->by_rank[rank];
-  struct correspondent *with = malloc(sizeof *with);
+struct p2p_peer *p2p_p2p_peer(struct p2p *p2p, int rank) {
+  if (p2p->by_rank[rank])
+    return p2p->by_rank[rank];
+  struct p2p_peer *with = malloc(sizeof *with);
   if (!with) {
-    failure_no_memory(&office->task.family->parent);
+    fault_no_memory(&p2p->task.shared->parent);
     return NULL;
   }
-  *with =
-      (struct correspondent){.family = office->task.family, .rank = rank, .budget = EAGER_BUDGET};
+  *with = (struct p2p_peer){.shared = p2p->task.shared, .rank = rank, .credits = EAGER_CREDITS};
   list_init(&with->held);
   list_init(&with->outgoing);
   list_init(&with->offered);
   list_init(&with->receiving);
   list_init(&with->lent);
   list_init(&with->withdrawn);
-  list_append(&office->correspondents, &with->link);
-  return office->by_rank[rank] = with;
+  list_append(&p2p->correspondents, &with->link);
+  return p2p->by_rank[rank] = with;
 }
 
 /* Adds or takes away a started request's reason to read its peer's lane. */
@@ -38,9 +37,9 @@ static void count_interest(struct request *request, int change) {
   if (!request->started)
     return;
   if (request->message.with)
-    request->message.with->interest += change;
+    request->message.with->active_requests += change;
   else
-    office_of(request)->any_source += change;
+    p2p_of(request)->any_source += change;
 }
 
 static const char *wildcard_text(int value, char text[16]) {
@@ -48,56 +47,57 @@ static const char *wildcard_text(int value, char text[16]) {
   return value < 0 ? "any" : text;
 }
 
-const char *post_text(const struct mail *mail, char *text, size_t capacity) {
+const char *p2p_text(const struct p2p_args *args, char *text, size_t capacity) {
   char peer[16];
   char tag[16];
-  snprintf(text, capacity, "%s(%s=%zu, %s, peer=%s, tag=%s)", mail->sends ? "send" : "recv",
-           mail->sends || mail->exact ? "count" : "capacity", mail->count, type_name(mail->type),
-           wildcard_text(mail->peer, peer), wildcard_text(mail->tag, tag));
+  snprintf(text, capacity, "%s(%s=%zu, %s, peer=%s, tag=%s)", args->sends ? "send" : "recv",
+           args->sends || args->exact ? "count" : "capacity", args->count, type_name(args->type),
+           wildcard_text(args->peer, peer), wildcard_text(args->tag, tag));
   return text;
 }
 
 /* ---- Matching ---- */
 
-static bool is_for(const struct request *receive, int source, const struct letter *letter) {
-  const struct mail *mail = &receive->message.mail;
-  bool from_source = mail->peer == ECCL_ANY_SOURCE ? context_rank_of(receive->context, source) >= 0
-                                                   : mail->peer == source;
-  return from_source && letter_has_tag_of(letter, mail) && !receive->context->error.result;
+static bool is_for(const struct request *receive, int source, const struct p2p_header *letter) {
+  const struct p2p_args *args = &receive->message.args;
+  bool from_source = args->peer == ECCL_ANY_SOURCE ? context_rank_of(receive->context, source) >= 0
+                                                   : args->peer == source;
+  return from_source && letter_has_tag_of(letter, args) && !receive->context->error.result;
 }
 
-static void reject_match(const struct request *receive, int source, const struct letter *letter) {
-  int rank = receive->context->family->parent.rank;
+static void reject_match(const struct request *receive, int source,
+                         const struct p2p_header *letter) {
+  int rank = receive->context->shared->parent.rank;
   char call[SIGNATURE_TEXT_SIZE];
   struct error error;
   error_describe(&error, ecclInvalidUsage,
                  "rank %d called send(count=%" PRIu64 ", %s, peer=%d, tag=%d), rank %d called %s",
                  source, letter->count, type_name((ecclDataType_t)letter->type), rank, letter->tag,
-                 rank, post_text(&receive->message.mail, call, sizeof call));
-  failure_raise(receive->context, &error);
+                 rank, p2p_text(&receive->message.args, call, sizeof call));
+  fault_raise(receive->context, &error);
 }
 
-static void bind_receive(struct request *receive, struct correspondent *from,
-                         const struct letter *letter) {
+static void bind_receive(struct request *receive, struct p2p_peer *from,
+                         const struct p2p_header *letter) {
   struct message *message = &receive->message;
   count_interest(receive, -1);
   message->with = from;
   count_interest(receive, +1);
   list_remove(&receive->link);
   message->phase = PHASE_MATCHED;
-  message->id = letter->kind == LETTER_OFFER ? letter->id : 0;
+  message->id = letter->kind == P2P_RTS ? letter->id : 0;
   receive->stalled_since = 0;
-  if (!letter_fits(letter, &message->mail)) {
+  if (!letter_fits(letter, &message->args)) {
     reject_match(receive, from->rank, letter);
     return;
   }
-  message->mail.count = letter->count;
-  message->bytes = letter->count * type_size(message->mail.type);
-  message->mail.tag = letter->tag;
+  message->args.count = letter->count;
+  message->bytes = letter->count * type_size(message->args.type);
+  message->args.tag = letter->tag;
 }
 
-struct request *post_match(struct correspondent *from, const struct letter *letter) {
-  LIST_FOR_EACH(struct request, receive, &from->family->post.posted, link) {
+struct request *p2p_match(struct p2p_peer *from, const struct p2p_header *letter) {
+  LIST_FOR_EACH(struct request, receive, &from->shared->p2p.posted, link) {
     if (is_for(receive, from->rank, letter)) {
       bind_receive(receive, from, letter);
       return receive;
@@ -106,78 +106,78 @@ struct request *post_match(struct correspondent *from, const struct letter *lett
   return NULL;
 }
 
-static void submit_receive(struct post_office *office, struct request *receive) {
-  LIST_FOR_EACH(struct envelope, envelope, &office->envelopes, link) {
-    if (is_for(receive, envelope->from->rank, &envelope->letter)) {
-      list_remove(&envelope->link);
-      receive->message.envelope = envelope;
-      bind_receive(receive, envelope->from, &envelope->letter);
+static void submit_receive(struct p2p *p2p, struct request *receive) {
+  LIST_FOR_EACH(struct unexpected_message, unexpected, &p2p->unexpected, link) {
+    if (is_for(receive, unexpected->from->rank, &unexpected->letter)) {
+      list_remove(&unexpected->link);
+      receive->message.unexpected = unexpected;
+      bind_receive(receive, unexpected->from, &unexpected->letter);
       return;
     }
   }
   receive->message.phase = PHASE_POSTED;
-  list_append(&office->posted, &receive->link);
+  list_append(&p2p->posted, &receive->link);
 }
 
 /* ---- A request's life ---- */
 
-void post_submit(struct request *request) {
-  struct post_office *office = office_of(request);
+void p2p_submit(struct request *request) {
+  struct p2p *p2p = p2p_of(request);
   struct message *message = &request->message;
-  list_append(&office->requests, &message->member);
+  list_append(&p2p->requests, &message->member);
   message->phase = PHASE_HELD;
-  message->envelope = NULL;
+  message->unexpected = NULL;
   message->id = 0;
-  message->bytes = message->mail.count * type_size(message->mail.type);
+  message->bytes = message->args.count * type_size(message->args.type);
   message->bytes_done = 0;
   message->packed = message->is_declined = message->is_stranded = false;
   message->grant = GRANT_ALL;
-  message->parcel.loan = 0;
+  message->send.zero_copy_id = 0;
   message->with =
-      message->mail.peer == ECCL_ANY_SOURCE ? NULL : post_correspondent(office, message->mail.peer);
+      message->args.peer == ECCL_ANY_SOURCE ? NULL : p2p_p2p_peer(p2p, message->args.peer);
   if (request->kind == REQUEST_RECEIVE)
-    submit_receive(office, request);
+    submit_receive(p2p, request);
   else if (message->with)
     list_append(&message->with->held, &request->link);
 }
 
 /* Earlier sends with the tag must be matched first, even if their streams have not reached them.
  * They are offered, which does not touch their buffers. */
-static void announce(struct correspondent *with, struct request *send) {
+static void announce(struct p2p_peer *with, struct request *request_to_send) {
   LIST_FOR_EACH(struct request, earlier, &with->held, link) {
-    if (earlier->message.mail.tag == send->message.mail.tag) {
+    if (earlier->message.args.tag == request_to_send->message.args.tag) {
       earlier->message.phase = PHASE_ANNOUNCE;
       list_move(&with->outgoing, &earlier->link);
     }
-    if (earlier == send)
+    if (earlier == request_to_send)
       return;
   }
 }
 
-void post_start(struct request *request) {
-  struct post_office *office = office_of(request);
+void p2p_start(struct request *request) {
+  struct p2p *p2p = p2p_of(request);
   struct message *message = &request->message;
-  office->started++;
+  p2p->started++;
   count_interest(request, +1);
   if (message->phase == PHASE_HELD && message->with)
     announce(message->with, request);
   else if (message->phase == PHASE_STREAM)
     list_move(&message->with->outgoing, &request->link);
   else if (message->phase == PHASE_MATCHED)
-    list_move(&office->matched, &request->link);
-  task_schedule(&office->task);
+    list_move(&p2p->matched, &request->link);
+  task_schedule(&p2p->task);
 }
 
-void post_finish(struct request *request, bool failed) {
+void p2p_finish(struct request *request, bool failed) {
   struct message *message = &request->message;
-  if (message->mail.status && !failed)
-    *message->mail.status =
+  if (message->args.status && !failed)
+    *message->args.status =
         (ecclStatus_t){.source = context_rank_of(request->context, message->with->rank),
-                       .tag = message->mail.tag,
-                       .count = message->mail.count};
+                       .tag = message->args.tag,
+                       .count = message->args.count};
   if (request->staging)
     staging_forget(request);
-  office_of(request)->started -= request->started;
+  p2p_of(request)->started -= request->started;
   if (message->is_stranded)
     unmatched_forget(request);
   count_interest(request, -1);
@@ -187,92 +187,92 @@ void post_finish(struct request *request, bool failed) {
 
 /* ---- Failures ---- */
 
-void post_sweep(struct post_office *office) {
-  office->must_sweep = true;
-  task_schedule(&office->task);
+void p2p_sweep(struct p2p *p2p) {
+  p2p->must_sweep = true;
+  task_schedule(&p2p->task);
 }
 
 /* The peer may be using another handle of the family, which has not failed. */
 static void cancel(struct request *request) {
   struct message *message = &request->message;
   if (message->with)
-    correspondent_recall(request);
+    p2p_peer_recall(request);
   if (message->with && message->id)
-    failure_withdraw(request, message->with->rank);
-  if (message->envelope)
-    correspondent_discard(message->envelope);
-  post_finish(request, true);
+    fault_withdraw(request, message->with->rank);
+  if (message->unexpected)
+    p2p_peer_discard(message->unexpected);
+  p2p_finish(request, true);
 }
 
-static void sweep(struct post_office *office) {
-  office->must_sweep = false;
-  LIST_FOR_EACH(struct request, request, &office->requests, message.member) {
+static void sweep(struct p2p *p2p) {
+  p2p->must_sweep = false;
+  LIST_FOR_EACH(struct request, request, &p2p->requests, message.member) {
     if (request->context->error.result || request->own_error)
       cancel(request);
   }
 }
 
-static void forget_offer(struct post_office *office, struct correspondent *from, uint32_t id) {
-  LIST_FOR_EACH(struct envelope, envelope, &office->envelopes, link) {
-    if (envelope->from == from && envelope->letter.kind == LETTER_OFFER &&
-        envelope->letter.id == id) {
-      list_remove(&envelope->link);
-      free(envelope);
+static void forget_offer(struct p2p *p2p, struct p2p_peer *from, uint32_t id) {
+  LIST_FOR_EACH(struct unexpected_message, unexpected, &p2p->unexpected, link) {
+    if (unexpected->from == from && unexpected->letter.kind == P2P_RTS &&
+        unexpected->letter.id == id) {
+      list_remove(&unexpected->link);
+      free(unexpected);
       return;
     }
   }
   bool is_unread = (int32_t)(id - from->offers_seen) > 0;
-  struct envelope *marker = is_unread ? calloc(1, sizeof *marker) : NULL;
+  struct unexpected_message *marker = is_unread ? calloc(1, sizeof *marker) : NULL;
   if (marker) {
     marker->letter.id = id;
     list_append(&from->withdrawn, &marker->link);
   }
 }
 
-struct context *post_withdrawn(struct post_office *office, int peer, uint32_t id, bool by_sender) {
-  struct correspondent *with = post_correspondent(office, peer);
+struct comm_context *p2p_withdrawn(struct p2p *p2p, int peer, uint32_t id, bool by_sender) {
+  struct p2p_peer *with = p2p_p2p_peer(p2p, peer);
   if (!with)
     return NULL;
-  LIST_FOR_EACH(struct request, request, &office->requests, message.member) {
+  LIST_FOR_EACH(struct request, request, &p2p->requests, message.member) {
     if (request->message.with == with && request->message.id == id &&
         request->kind == (by_sender ? REQUEST_RECEIVE : REQUEST_SEND))
       return request->context;
   }
   if (by_sender)
-    forget_offer(office, with, id);
+    forget_offer(p2p, with, id);
   return NULL;
 }
 
 /* ---- Turns ---- */
 
-void post_contacted(struct post_office *office, int peer, bool full) {
-  struct correspondent *with = post_correspondent(office, peer);
+void p2p_contacted(struct p2p *p2p, int peer, bool full) {
+  struct p2p_peer *with = p2p_p2p_peer(p2p, peer);
   if (with && full) {
     with->is_full = true;
-    task_schedule(&office->task);
+    task_schedule(&p2p->task);
   }
 }
 
 static bool advance(struct task *task) {
-  struct post_office *office = CONTAINER_OF(task, struct post_office, task);
+  struct p2p *p2p = CONTAINER_OF(task, struct p2p, task);
   bool moved = false;
-  for (struct request *receive; (receive = LIST_POP(&office->matched, struct request, link));) {
+  for (struct request *receive; (receive = LIST_POP(&p2p->matched, struct request, link));) {
     if (!receive->context->error.result)
-      correspondent_collect(receive);
+      p2p_peer_collect(receive);
     moved = true;
   }
-  LIST_FOR_EACH(struct correspondent, with, &office->correspondents, link) {
-    moved |= correspondent_advance(with);
+  LIST_FOR_EACH(struct p2p_peer, with, &p2p->correspondents, link) {
+    moved |= p2p_peer_advance(with);
   }
-  LIST_FOR_EACH(struct request, receive, &office->landing, link) {
-    moved |= correspondent_land(receive);
+  LIST_FOR_EACH(struct request, receive, &p2p->landing, link) {
+    moved |= p2p_peer_land(receive);
   }
-  if (office->must_check_sources && !moved)
-    unmatched_check_any_source(office);
-  while (office->must_sweep)
-    sweep(office);
-  bool has_work = office->started > 0;
-  LIST_FOR_EACH(struct correspondent, with, &office->correspondents, link) {
+  if (p2p->must_check_sources && !moved)
+    unmatched_check_any_source(p2p);
+  while (p2p->must_sweep)
+    sweep(p2p);
+  bool has_work = p2p->started > 0;
+  LIST_FOR_EACH(struct p2p_peer, with, &p2p->correspondents, link) {
     has_work |= with->is_full || with->must_decline;
   }
   if (!has_work)
@@ -281,46 +281,46 @@ static bool advance(struct task *task) {
 }
 
 static void inspect(struct task *task, int64_t now) {
-  struct post_office *office = CONTAINER_OF(task, struct post_office, task);
-  LIST_FOR_EACH(struct request, request, &office->requests, message.member) {
-    struct correspondent *with = request->message.with;
+  struct p2p *p2p = CONTAINER_OF(task, struct p2p, task);
+  LIST_FOR_EACH(struct request, request, &p2p->requests, message.member) {
+    struct p2p_peer *with = request->message.with;
     if (!request->started || (request->staging && staging_inspect(request, now)))
       continue;
-    failure_inspect(request, with ? with->rank : ECCL_ANY_SOURCE, with ? &with->next_probe : NULL,
-                    now);
+    fault_inspect(request, with ? with->rank : ECCL_ANY_SOURCE, with ? &with->next_probe : NULL,
+                  now);
     if (!with)
       unmatched_inspect_any_source(request, now);
   }
 }
 
-void post_init(struct family *family) {
-  struct post_office *office = &family->post;
-  office->task = (struct task){.family = family, .advance = advance, .inspect = inspect};
-  list_init(&office->task.link);
-  list_init(&office->correspondents);
-  list_init(&office->requests);
-  list_init(&office->posted);
-  list_init(&office->envelopes);
-  list_init(&office->matched);
-  list_init(&office->landing);
+void p2p_init(struct comm_shared *shared) {
+  struct p2p *p2p = &shared->p2p;
+  p2p->task = (struct task){.shared = shared, .advance = advance, .inspect = inspect};
+  list_init(&p2p->task.link);
+  list_init(&p2p->correspondents);
+  list_init(&p2p->requests);
+  list_init(&p2p->posted);
+  list_init(&p2p->unexpected);
+  list_init(&p2p->matched);
+  list_init(&p2p->landing);
 }
 
-bool post_reserve(struct post_office *office, int size) {
-  office->by_rank = calloc((size_t)size, sizeof(struct correspondent *));
-  return office->by_rank != NULL;
+bool p2p_reserve(struct p2p *p2p, int size) {
+  p2p->by_rank = calloc((size_t)size, sizeof(struct p2p_peer *));
+  return p2p->by_rank != NULL;
 }
 
-static void free_envelopes(struct list *envelopes) {
-  for (struct envelope *envelope; (envelope = LIST_POP(envelopes, struct envelope, link));)
-    free(envelope);
+static void free_envelopes(struct list *queue) {
+  for (struct unexpected_message *unexpected;
+       (unexpected = LIST_POP(queue, struct unexpected_message, link));)
+    free(unexpected);
 }
 
-void post_free(struct post_office *office) {
-  free_envelopes(&office->envelopes);
-  for (struct correspondent *with;
-       (with = LIST_POP(&office->correspondents, struct correspondent, link));) {
+void p2p_free(struct p2p *p2p) {
+  free_envelopes(&p2p->unexpected);
+  for (struct p2p_peer *with; (with = LIST_POP(&p2p->correspondents, struct p2p_peer, link));) {
     free_envelopes(&with->withdrawn);
     free(with);
   }
-  free(office->by_rank);
+  free(p2p->by_rank);
 }

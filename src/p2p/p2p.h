@@ -13,35 +13,35 @@
 #define EAGER_MAX_BYTES (64 * KIB)
 #define MESSAGE_CHUNK_BYTES FRAME_MAX_BYTES /* or an even part of it */
 
-struct post_office {
+struct p2p {
   struct task task;
-  struct correspondent **by_rank;
+  struct p2p_peer **by_rank;
   struct list correspondents;
   struct list requests;              /* all, through message.member */
   struct list posted;                /* receives without a message, in the order of issue */
-  struct list envelopes;             /* messages without a receive, in the order of arrival */
+  struct list unexpected;            /* messages without a receive, in the order of arrival */
   struct list matched;               /* started receives that have their message */
   struct list landing;               /* staged receives that wait only for their device */
   int started, any_source, stranded; /* counts of requests */
   bool must_sweep, must_check_sources;
 };
 
-void post_init(struct family *family);
-bool post_reserve(struct post_office *office, int size);
-void post_free(struct post_office *office);
+void p2p_init(struct comm_shared *shared);
+bool p2p_reserve(struct p2p *p2p, int size);
+void p2p_free(struct p2p *p2p);
 
-void post_submit(struct request *request);
-void post_start(struct request *request);
+void p2p_submit(struct request *request);
+void p2p_start(struct request *request);
 
 /* A context or a single request has failed, so its requests must end. */
-void post_sweep(struct post_office *office);
-/* As `messaged` in struct mailbox_events. */
-void post_contacted(struct post_office *office, int peer, bool full);
+void p2p_sweep(struct p2p *p2p);
+/* As `messaged` in struct peer_table_events. */
+void p2p_contacted(struct p2p *p2p, int peer, bool full);
 /* The peer has given up a message that one side had offered. Returns the context of this rank's
  * request for it; or NULL. */
-struct context *post_withdrawn(struct post_office *office, int peer, uint32_t id, bool by_sender);
+struct comm_context *p2p_withdrawn(struct p2p *p2p, int peer, uint32_t id, bool by_sender);
 
 /* As in "send(count=8, float32, peer=1, tag=0)". */
-const char *post_text(const struct mail *mail, char *text, size_t capacity);
+const char *p2p_text(const struct p2p_args *args, char *text, size_t capacity);
 
 #endif

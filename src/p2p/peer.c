@@ -21,27 +21,27 @@ static size_t chunk_bytes_of(const struct message *message, const struct transpo
   return MESSAGE_CHUNK_BYTES / (message->bytes > 2 * MESSAGE_CHUNK_BYTES ? 2 : 4);
 }
 
-static struct parcel pack(struct correspondent *with, struct request *request,
-                          const struct transport *transport) {
+static struct send_request pack(struct p2p_peer *with, struct request *request,
+                                const struct transport *transport) {
   struct message *message = &request->message;
-  struct letter letter = {message->mail.count, message->id, message->mail.tag, LETTER_GRANT,
-                          message->mail.type};
+  struct p2p_header letter = {message->args.count, message->id, message->args.tag, P2P_CTS,
+                              message->args.type};
   size_t bytes = 0;
-  bool may_lend = !request->staging && message->grant != GRANT_WITHOUT_LOANS;
-  size_t loan_bytes = may_lend ? transport->message_loan_bytes : 0;
+  bool allows_zero_copy = !request->staging && message->grant != GRANT_WITHOUT_LOANS;
+  size_t loan_bytes = allows_zero_copy ? transport->p2p_zero_copy_bytes : 0;
   if (message->phase == PHASE_GRANT) {
     letter.count = message->grant;
   } else if (message->phase == PHASE_STREAM) {
-    letter.kind = LETTER_DATA;
+    letter.kind = P2P_DATA;
     bytes = size_min(message->bytes - message->bytes_done,
                      size_max(loan_bytes, chunk_bytes_of(message, transport)));
   } else if (message->phase == PHASE_ANNOUNCE) {
     bool eager = request->started && message->bytes <= EAGER_MAX_BYTES &&
-                 eager_cost(message->bytes) <= with->budget;
-    letter.kind = eager ? LETTER_EAGER : LETTER_OFFER;
+                 eager_cost(message->bytes) <= with->credits;
+    letter.kind = eager ? P2P_EAGER : P2P_RTS;
     if (eager) {
       bytes = message->bytes;
-      with->budget -= eager_cost(bytes);
+      with->credits -= eager_cost(bytes);
     } else {
       letter.id = message->id = ++with->offers_sent;
       /* One at a time, since each keeps its buffer registered for as long as the peer is away. */
@@ -49,63 +49,62 @@ static struct parcel pack(struct correspondent *with, struct request *request,
         bytes = size_min(message->bytes, loan_bytes);
     }
   }
-  struct parcel parcel =
-      letter_parcel(letter, (char *)message->mail.buffer + message->bytes_done, bytes);
-  parcel.lendable = loan_bytes > 0;
-  return parcel;
+  struct send_request send =
+      p2p_send_request(letter, (char *)message->args.buffer + message->bytes_done, bytes);
+  send.allows_zero_copy = loan_bytes > 0;
+  return send;
 }
 
-static struct parcel *parcel_of(struct correspondent *with, struct request *request,
-                                const struct channel *channel) {
+static struct send_request *send_request_of(struct p2p_peer *with, struct request *request,
+                                            const struct channel *channel) {
   if (!request->message.packed)
-    request->message.parcel = pack(with, request, channel->transport);
+    request->message.send = pack(with, request, channel->transport);
   request->message.packed = true;
-  return &request->message.parcel;
+  return &request->message.send;
 }
 
-static void finish_frame(struct correspondent *with, struct request *request) {
+static void finish_frame(struct p2p_peer *with, struct request *request) {
   if (request->message.bytes_done == request->message.bytes)
-    post_finish(request, false);
+    p2p_finish(request, false);
   else
     list_move(&with->outgoing, &request->link);
 }
 
 /* Returns how many loans have come back. */
-static int settle(struct correspondent *with, struct channel *channel) {
+static int settle(struct p2p_peer *with, struct channel *channel) {
   int loans = 0;
-  for (struct request *request;
-       (request = LIST_FIRST(&with->lent, struct request, link)) &&
-       channel->transport->is_returned(channel, request->message.parcel.loan);
+  for (struct request *request; (request = LIST_FIRST(&with->lent, struct request, link)) &&
+                                channel_zero_copy_done(channel, request->message.send.zero_copy_id);
        loans++) {
-    request->message.parcel.loan = 0;
+    request->message.send.zero_copy_id = 0;
     request->stalled_since = 0;
     finish_frame(with, request);
   }
   return loans;
 }
 
-static bool send_next(struct correspondent *with, struct channel *channel) {
+static bool send_next(struct p2p_peer *with, struct channel *channel) {
   struct request *request = LIST_FIRST(&with->outgoing, struct request, link);
   if (!request || request->context->error.result)
     return false;
   struct message *message = &request->message;
-  enum letter_kind kind = letter_of(&parcel_of(with, request, channel)->frame).kind;
-  bool has_data = kind == LETTER_EAGER || kind == LETTER_DATA;
-  bool is_staged = request->staging && message->parcel.frame.bytes;
-  if (is_staged && !(message->parcel.payload = staging_payload(request)))
+  enum letter_kind kind = letter_of(&send_request_of(with, request, channel)->frame).kind;
+  bool has_data = kind == P2P_EAGER || kind == P2P_DATA;
+  bool is_staged = request->staging && message->send.frame.bytes;
+  if (is_staged && !(message->send.payload = staging_payload(request)))
     return false;
-  if (!(has_data ? channel_send : send_control)(channel, &message->parcel))
+  if (!(has_data ? channel_send : send_control)(channel, &message->send))
     return false;
   message->packed = false;
   request->stalled_since = 0;
-  message->bytes_done += has_data ? message->parcel.frame.bytes : 0;
-  if (kind == LETTER_OFFER) {
+  message->bytes_done += has_data ? message->send.frame.bytes : 0;
+  if (kind == P2P_RTS) {
     message->phase = PHASE_OFFERED;
     list_move(&with->offered, &request->link);
-  } else if (kind == LETTER_GRANT && !(message->bytes && message->bytes_done == message->bytes)) {
+  } else if (kind == P2P_CTS && !(message->bytes && message->bytes_done == message->bytes)) {
     message->phase = PHASE_RECEIVING;
     list_move(&with->receiving, &request->link);
-  } else if (message->parcel.loan) {
+  } else if (message->send.zero_copy_id) {
     list_move(&with->lent, &request->link);
   } else if (!is_staged || !staging_sent(request) || message->bytes_done == message->bytes) {
     finish_frame(with, request);
@@ -113,12 +112,13 @@ static bool send_next(struct correspondent *with, struct channel *channel) {
   return true;
 }
 
-void correspondent_refund(struct correspondent *with, struct channel *channel) {
+void p2p_peer_refund(struct p2p_peer *with, struct channel *channel) {
   if (!refund_is_due(with))
     return;
-  struct parcel parcel = letter_parcel((struct letter){with->owed, .kind = LETTER_REFUND}, "", 0);
-  if (send_control(channel, &parcel))
-    with->owed = 0;
+  struct send_request send =
+      p2p_send_request((struct p2p_header){with->credits_to_return, .kind = P2P_CREDIT}, "", 0);
+  if (send_control(channel, &send))
+    with->credits_to_return = 0;
 }
 
 /* ---- Receiving ---- */
@@ -135,8 +135,8 @@ static struct request *find_by_id(struct list *requests, uint32_t id) {
 static void open_letter(struct request *receive, const void *payload) {
   struct message *message = &receive->message;
   if (payload) {
-    library_copy(message->mail.buffer, payload, message->bytes);
-    post_finish(receive, false);
+    library_copy(message->args.buffer, payload, message->bytes);
+    p2p_finish(receive, false);
   } else {
     message->phase = PHASE_GRANT;
     message->grant = receive->staging ? GRANT_WITHOUT_LOANS : GRANT_ALL;
@@ -144,47 +144,47 @@ static void open_letter(struct request *receive, const void *payload) {
   }
 }
 
-void correspondent_discard(struct envelope *envelope) {
-  if (envelope->letter.kind == LETTER_EAGER)
-    envelope->from->owed += eager_cost(envelope->bytes);
-  free(envelope);
+void p2p_peer_discard(struct unexpected_message *unexpected) {
+  if (unexpected->letter.kind == P2P_EAGER)
+    unexpected->from->credits_to_return += eager_cost(unexpected->bytes);
+  free(unexpected);
 }
 
 static void begin_landing(struct request *receive) {
   receive->message.phase = PHASE_LANDING;
-  list_move(&receive->context->family->post.landing, &receive->link);
+  list_move(&receive->context->shared->p2p.landing, &receive->link);
 }
 
-bool correspondent_land(struct request *receive) {
-  struct envelope *envelope = receive->message.envelope;
+bool p2p_peer_land(struct request *receive) {
+  struct unexpected_message *unexpected = receive->message.unexpected;
   if (receive->context->error.result ||
-      !(envelope ? staging_deliver(receive, envelope->payload, envelope->bytes)
-                 : staging_has_landed(receive)))
+      !(unexpected ? staging_deliver(receive, unexpected->payload, unexpected->bytes)
+                   : staging_has_landed(receive)))
     return false;
-  receive->message.envelope = NULL;
-  if (envelope)
-    correspondent_discard(envelope);
+  receive->message.unexpected = NULL;
+  if (unexpected)
+    p2p_peer_discard(unexpected);
   else
-    post_finish(receive, false);
+    p2p_finish(receive, false);
   return true;
 }
 
-void correspondent_collect(struct request *receive) {
-  struct envelope *envelope = receive->message.envelope;
-  if (receive->staging && envelope->letter.kind == LETTER_EAGER) {
+void p2p_peer_collect(struct request *receive) {
+  struct unexpected_message *unexpected = receive->message.unexpected;
+  if (receive->staging && unexpected->letter.kind == P2P_EAGER) {
     begin_landing(receive);
     return;
   }
-  receive->message.envelope = NULL;
-  open_letter(receive, envelope->letter.kind == LETTER_EAGER ? envelope->payload : NULL);
-  correspondent_discard(envelope);
+  receive->message.unexpected = NULL;
+  open_letter(receive, unexpected->letter.kind == P2P_EAGER ? unexpected->payload : NULL);
+  p2p_peer_discard(unexpected);
 }
 
-static bool was_withdrawn(struct correspondent *from, uint32_t id) {
-  LIST_FOR_EACH(struct envelope, envelope, &from->withdrawn, link) {
-    if (envelope->letter.id == id) {
-      list_remove(&envelope->link);
-      free(envelope);
+static bool was_withdrawn(struct p2p_peer *from, uint32_t id) {
+  LIST_FOR_EACH(struct unexpected_message, unexpected, &from->withdrawn, link) {
+    if (unexpected->letter.id == id) {
+      list_remove(&unexpected->link);
+      free(unexpected);
       return true;
     }
   }
@@ -192,41 +192,41 @@ static bool was_withdrawn(struct correspondent *from, uint32_t id) {
 }
 
 /* Returns the receive of an offer, if that is ready for it. */
-static struct request *take_announcement(struct correspondent *from, const struct letter *letter,
+static struct request *take_announcement(struct p2p_peer *from, const struct p2p_header *letter,
                                          const void *payload, size_t bytes) {
-  bool eager = letter->kind == LETTER_EAGER;
+  bool eager = letter->kind == P2P_EAGER;
   if (!eager) {
     from->offers_seen = letter->id;
     if (was_withdrawn(from, letter->id))
       return NULL;
   }
-  struct request *receive = post_match(from, letter);
+  struct request *receive = p2p_match(from, letter);
   bool is_ready = receive && receive->started && !receive->context->error.result;
   if (is_ready && !(eager && receive->staging)) {
-    from->owed += eager ? eager_cost(bytes) : 0;
+    from->credits_to_return += eager ? eager_cost(bytes) : 0;
     open_letter(receive, eager ? payload : NULL);
     return eager ? NULL : receive;
   }
-  struct envelope *envelope = malloc(sizeof *envelope + bytes);
-  if (!envelope) {
-    failure_no_memory(&from->family->parent);
+  struct unexpected_message *unexpected = malloc(sizeof *unexpected + bytes);
+  if (!unexpected) {
+    fault_no_memory(&from->shared->parent);
     return NULL;
   }
-  *envelope = (struct envelope){.from = from, .letter = *letter, .bytes = bytes};
+  *unexpected = (struct unexpected_message){.from = from, .letter = *letter, .bytes = bytes};
   /* With the lock held: a receive that was submitted meanwhile would miss the envelope. */
-  memcpy(envelope->payload, payload, bytes);
+  memcpy(unexpected->payload, payload, bytes);
   if (receive)
-    receive->message.envelope = envelope;
+    receive->message.unexpected = unexpected;
   else
-    list_append(&from->family->post.envelopes, &envelope->link);
-  from->must_decline |= !receive && !eager && from->family->finalized;
+    list_append(&from->shared->p2p.unexpected, &unexpected->link);
+  from->must_decline |= !receive && !eager && from->shared->finalized;
   if (is_ready)
     begin_landing(receive);
   return NULL;
 }
 
 /* Returns the receive that takes the `bytes` which came with the offer; or NULL. */
-static struct request *take_offer(struct correspondent *from, const struct letter *letter,
+static struct request *take_offer(struct p2p_peer *from, const struct p2p_header *letter,
                                   size_t bytes) {
   struct request *receive = take_announcement(from, letter, "", 0);
   if (!receive || receive->staging || !bytes || bytes > receive->message.bytes)
@@ -235,28 +235,29 @@ static struct request *take_offer(struct correspondent *from, const struct lette
   return receive;
 }
 
-static void take_grant(struct correspondent *from, const struct letter *letter) {
-  struct request *send = find_by_id(&from->offered, letter->id);
-  if (!send)
+static void take_grant(struct p2p_peer *from, const struct p2p_header *letter) {
+  struct request *request_to_send = find_by_id(&from->offered, letter->id);
+  if (!request_to_send)
     return;
-  send->message.phase = PHASE_STREAM;
-  send->message.grant = (enum grant)letter->count;
-  send->stalled_since = 0;
+  request_to_send->message.phase = PHASE_STREAM;
+  request_to_send->message.grant = (enum grant)letter->count;
+  request_to_send->stalled_since = 0;
   if (letter->count == GRANT_THE_REST)
-    send->message.bytes_done = send->message.parcel.frame.bytes;
-  list_remove(&send->link);
-  if (send->started)
-    list_append(send->message.bytes_done ? &from->lent : &from->outgoing, &send->link);
+    request_to_send->message.bytes_done = request_to_send->message.send.frame.bytes;
+  list_remove(&request_to_send->link);
+  if (request_to_send->started)
+    list_append(request_to_send->message.bytes_done ? &from->lent : &from->outgoing,
+                &request_to_send->link);
 }
 
-static void take_decline(struct correspondent *from, const struct letter *letter) {
-  struct request *send = find_by_id(&from->offered, letter->id);
-  if (send)
-    send->message.is_declined = from->has_declined = true;
+static void take_decline(struct p2p_peer *from, const struct p2p_header *letter) {
+  struct request *request_to_send = find_by_id(&from->offered, letter->id);
+  if (request_to_send)
+    request_to_send->message.is_declined = from->has_declined = true;
 }
 
 static bool take_staged_data(struct channel *channel, struct request *receive, size_t bytes) {
-  const void *payload = channel->transport->borrow(channel);
+  const void *payload = channel_recv_view(channel);
   receive->message.with->is_blocked = payload && !staging_deliver(receive, payload, bytes);
   return payload && !receive->message.with->is_blocked;
 }
@@ -266,18 +267,18 @@ static void finish_receive(struct request *receive) {
   struct message *message = &receive->message;
   if (message->phase == PHASE_GRANT)
     return;
-  if (message->grant == GRANT_THE_REST && message->parcel.loan)
+  if (message->grant == GRANT_THE_REST && message->send.zero_copy_id)
     list_move(&message->with->lent, &receive->link);
   else
-    post_finish(receive, false);
+    p2p_finish(receive, false);
 }
 
 static char *place_of_data(const struct request *receive) {
-  return (char *)receive->message.mail.buffer + receive->message.bytes_done;
+  return (char *)receive->message.args.buffer + receive->message.bytes_done;
 }
 
-static bool bypasses_cache(const struct request *receive) {
-  return receive->message.bytes >= BYPASS_MIN_BYTES;
+static bool is_nontemporal(const struct request *receive) {
+  return receive->message.bytes >= NONTEMPORAL_MIN_BYTES;
 }
 
 static void count_data(struct request *receive, size_t bytes) {
@@ -291,11 +292,11 @@ static void count_data(struct request *receive, size_t bytes) {
 }
 
 static bool take_data(struct channel *channel, struct request *receive, size_t bytes) {
-  struct correspondent *from = receive->message.with;
+  struct p2p_peer *from = receive->message.with;
   from->filling = receive->staging ? NULL : receive;
   if (receive->staging
           ? !take_staged_data(channel, receive, bytes)
-          : !channel_copy_out(channel, place_of_data(receive), bytes, bypasses_cache(receive)))
+          : !channel_recv(channel, place_of_data(receive), bytes, is_nontemporal(receive)))
     return false;
   from->filling = NULL;
   count_data(receive, bytes);
@@ -305,45 +306,46 @@ static bool take_data(struct channel *channel, struct request *receive, size_t b
 /* In an exchange, the next chunk to leave takes the place of the one that has come. This releases
  * the frame, unless it returns false. */
 static bool swap_data(struct channel *channel, struct request *receive, size_t bytes) {
-  struct correspondent *with = receive->message.with;
-  struct request *send = LIST_FIRST(&with->outgoing, struct request, link);
-  if (!channel->transport->swap || !send || send->message.phase != PHASE_STREAM || send->staging ||
-      receive->staging || send->context->error.result)
+  struct p2p_peer *with = receive->message.with;
+  struct request *request_to_send = LIST_FIRST(&with->outgoing, struct request, link);
+  if (!channel->transport->swap || !request_to_send ||
+      request_to_send->message.phase != PHASE_STREAM || request_to_send->staging ||
+      receive->staging || request_to_send->context->error.result)
     return false;
-  struct parcel *next = parcel_of(with, send, channel);
-  if (!channel->transport->swap(channel, place_of_data(receive), next, bypasses_cache(receive)))
+  struct send_request *next = send_request_of(with, request_to_send, channel);
+  if (!channel->transport->swap(channel, place_of_data(receive), next, is_nontemporal(receive)))
     return false;
-  channel->transport->release(channel);
+  channel_consume(channel);
   if (!send_next(with, channel))
     next->is_written = false;
   count_data(receive, bytes);
   return true;
 }
 
-static bool is_well_formed(const struct letter *letter, size_t bytes,
+static bool is_well_formed(const struct p2p_header *letter, size_t bytes,
                            const struct request *receive) {
   size_t size = type_size((ecclDataType_t)letter->type);
-  if (letter->kind == LETTER_EAGER)
+  if (letter->kind == P2P_EAGER)
     return size && letter->count <= EAGER_MAX_BYTES && bytes == letter->count * size;
   if (receive)
     return bytes <= receive->message.bytes - receive->message.bytes_done;
-  return letter->kind < LETTER_KINDS;
+  return letter->kind < P2P_KINDS;
 }
 
-static bool receive_next(struct correspondent *from, struct channel *channel) {
+static bool receive_next(struct p2p_peer *from, struct channel *channel) {
   struct frame frame;
   from->is_blocked = false;
-  if (!channel->transport->peek(channel, &frame))
+  if (!channel_peek(channel, &frame))
     return false;
-  struct letter letter = letter_of(&frame);
+  struct p2p_header letter = letter_of(&frame);
   /* Data without a receive is the rest of a message that failed here. */
   struct request *receive =
-      letter.kind == LETTER_DATA ? find_by_id(&from->receiving, letter.id) : from->filling;
+      letter.kind == P2P_DATA ? find_by_id(&from->receiving, letter.id) : from->filling;
   if (!is_well_formed(&letter, frame.bytes, receive)) {
     channel_reject(channel);
     return false;
   }
-  if (!receive && letter.kind == LETTER_OFFER)
+  if (!receive && letter.kind == P2P_RTS)
     receive = take_offer(from, &letter, frame.bytes);
   from->is_swapping = receive && swap_data(channel, receive, frame.bytes);
   if (from->is_swapping)
@@ -351,44 +353,44 @@ static bool receive_next(struct correspondent *from, struct channel *channel) {
   if (receive) {
     if (!take_data(channel, receive, frame.bytes))
       return false;
-  } else if (letter.kind != LETTER_DATA && letter.kind != LETTER_OFFER) {
-    const void *payload = channel->transport->borrow(channel);
+  } else if (letter.kind != P2P_DATA && letter.kind != P2P_RTS) {
+    const void *payload = channel_recv_view(channel);
     if (!payload)
       return false;
-    if (letter.kind == LETTER_EAGER)
+    if (letter.kind == P2P_EAGER)
       take_announcement(from, &letter, payload, frame.bytes);
-    else if (letter.kind == LETTER_GRANT)
+    else if (letter.kind == P2P_CTS)
       take_grant(from, &letter);
-    else if (letter.kind == LETTER_REFUND)
-      from->budget += letter.count;
-    else if (letter.kind == LETTER_DECLINE)
+    else if (letter.kind == P2P_CREDIT)
+      from->credits += letter.count;
+    else if (letter.kind == P2P_DECLINE)
       take_decline(from, &letter);
-    else if (letter.kind == LETTER_FINAL)
+    else if (letter.kind == P2P_FINAL)
       from->is_final = true;
   }
-  channel->transport->release(channel);
+  channel_consume(channel);
   return true;
 }
 
-void correspondent_recall(struct request *request) {
-  struct correspondent *with = request->message.with;
-  struct channel *channel = with->family->mailbox.peers[with->rank].channels[LANE_MESSAGE];
-  if (request->message.parcel.loan)
-    channel->transport->recall_one(channel, request->message.parcel.loan);
+void p2p_peer_recall(struct request *request) {
+  struct p2p_peer *with = request->message.with;
+  struct channel *channel = with->shared->table.peers[with->rank].channels[CHANNEL_P2P];
+  if (request->message.send.zero_copy_id)
+    channel_revoke_one(channel, request->message.send.zero_copy_id);
   if (with->filling == request) {
     with->filling = NULL;
-    channel->transport->release(channel);
+    channel_consume(channel);
   }
 }
 
 /* ---- A turn ---- */
 
-static bool should_read(const struct correspondent *from) {
-  return from->interest || from->is_full || from->family->post.any_source;
+static bool should_read(const struct p2p_peer *from) {
+  return from->active_requests || from->is_full || from->shared->p2p.any_source;
 }
 
 /* Returns how many frames it took; fewer than FRAMES_PER_TURN if no more are needed or there. */
-static int receive_some(struct correspondent *from, struct channel *channel) {
+static int receive_some(struct p2p_peer *from, struct channel *channel) {
   int frames = 0;
   for (; frames < FRAMES_PER_TURN && should_read(from); frames++) {
     if (!receive_next(from, channel)) {
@@ -405,26 +407,26 @@ static int receive_some(struct correspondent *from, struct channel *channel) {
 }
 
 /* An exchange goes in step, which keeps it to the few buffers that are in the cache. */
-static int frames_to_send(const struct correspondent *with, struct channel *channel) {
+static int frames_to_send(const struct p2p_peer *with, struct channel *channel) {
   const struct request *receive = LIST_FIRST(&with->receiving, struct request, link);
   if (!receive || (!channel->transport->swap && receive->message.bytes <= LONG_EXCHANGE_BYTES))
     return FRAMES_PER_TURN;
   /* A chunk that has come will most likely take the next one with it. */
-  return with->is_swapping && channel->transport->peek(channel, &(struct frame){0}) ? 0 : 1;
+  return with->is_swapping && channel_peek(channel, &(struct frame){0}) ? 0 : 1;
 }
 
-static int send_some(struct correspondent *with, struct channel *channel) {
+static int send_some(struct p2p_peer *with, struct channel *channel) {
   int frames = 0;
   while (frames < frames_to_send(with, channel) && send_next(with, channel))
     frames++;
   return frames;
 }
 
-bool correspondent_advance(struct correspondent *with) {
+bool p2p_peer_advance(struct p2p_peer *with) {
   if (!should_read(with) && list_empty(&with->outgoing) && !refund_is_due(with) &&
       !with->must_decline)
     return false;
-  struct channel *channel = mailbox_channel(&with->family->mailbox, with->rank, LANE_MESSAGE);
+  struct channel *channel = peer_table_channel(&with->shared->table, with->rank, CHANNEL_P2P);
   if (!channel)
     return false;
   /* A rank that only sends would otherwise never see its refunds. */
@@ -434,7 +436,7 @@ bool correspondent_advance(struct correspondent *with) {
   if (received)
     frames += received + send_some(with, channel);
   frames += settle(with, channel);
-  correspondent_refund(with, channel);
+  p2p_peer_refund(with, channel);
   if (with->must_decline && !with->is_full)
     unmatched_send_declines(with, channel);
   return frames > 0;

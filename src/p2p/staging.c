@@ -14,107 +14,109 @@ _Static_assert(SLOT_BYTES % MESSAGE_CHUNK_BYTES == 0 && EAGER_MAX_BYTES <= SLOT_
 
 /* ---- Sending ---- */
 
-static char *memory_of(const struct depot *depot, const struct send_slot *slot) {
-  return depot->queue->staging + CALL_AREA_BYTES + (size_t)(slot - depot->send_slots) * SLOT_BYTES;
+static char *memory_of(const struct staging_pool *pool, const struct send_slot *slot) {
+  return pool->queue->staging + CALL_AREA_BYTES + (size_t)(slot - pool->send_slots) * SLOT_BYTES;
 }
 
 /* Starts the fetch if it has not been; NULL if that must wait for a slot. */
-static const struct send_slot *slot_for(const struct request *send, size_t offset) {
-  struct depot *depot = send->staging->depot;
+static const struct send_slot *slot_for(const struct request *request_to_send, size_t offset) {
+  struct staging_pool *pool = request_to_send->staging->pool;
   struct send_slot *vacant = NULL;
-  for (struct send_slot *slot = depot->send_slots; slot < depot->send_slots + SEND_SLOTS; slot++) {
-    if (slot->owner == send && slot->offset == offset)
+  for (struct send_slot *slot = pool->send_slots; slot < pool->send_slots + SEND_SLOTS; slot++) {
+    if (slot->owner == request_to_send && slot->offset == offset)
       return slot;
-    if (!vacant && !slot->owner && queue_has_copied(depot->queue, TO_HOST, slot->ticket))
+    if (!vacant && !slot->owner && queue_has_copied(pool->queue, TO_HOST, slot->ticket))
       vacant = slot;
   }
   if (!vacant)
     return NULL;
-  ecclDeviceCopy_t copy = {memory_of(depot, vacant), (char *)send->message.mail.buffer + offset,
-                           size_min(SLOT_BYTES, send->message.bytes - offset)};
-  *vacant = (struct send_slot){send, offset, queue_copy(depot->queue, TO_HOST, &copy, 1)};
+  ecclDeviceCopy_t copy = {memory_of(pool, vacant),
+                           (char *)request_to_send->message.args.buffer + offset,
+                           size_min(SLOT_BYTES, request_to_send->message.bytes - offset)};
+  *vacant = (struct send_slot){request_to_send, offset, queue_copy(pool->queue, TO_HOST, &copy, 1)};
   return vacant;
 }
 
-const void *staging_payload(const struct request *send) {
-  const struct depot *depot = send->staging->depot;
-  size_t done = send->message.bytes_done;
+const void *staging_payload(const struct request *request_to_send) {
+  const struct staging_pool *pool = request_to_send->staging->pool;
+  size_t done = request_to_send->message.bytes_done;
   size_t start = done - done % SLOT_BYTES;
-  size_t end = size_min(send->message.bytes, round_up(done + 1, TURN_BYTES));
+  size_t end = size_min(request_to_send->message.bytes, round_up(done + 1, TURN_BYTES));
   end = size_min(end, start + SLOTS_AHEAD * SLOT_BYTES);
-  const struct send_slot *slot = slot_for(send, start);
-  for (size_t ahead = start + SLOT_BYTES; slot && ahead < end && slot_for(send, ahead);)
+  const struct send_slot *slot = slot_for(request_to_send, start);
+  for (size_t ahead = start + SLOT_BYTES; slot && ahead < end && slot_for(request_to_send, ahead);)
     ahead += SLOT_BYTES;
-  if (staging_has_failed(send) || !slot || !queue_has_copied(depot->queue, TO_HOST, slot->ticket))
+  if (staging_has_failed(request_to_send) || !slot ||
+      !queue_has_copied(pool->queue, TO_HOST, slot->ticket))
     return NULL;
-  return memory_of(depot, slot) + (done - start);
+  return memory_of(pool, slot) + (done - start);
 }
 
-static void vacate_slots(const struct request *send, size_t before) {
-  struct depot *depot = send->staging->depot;
-  for (struct send_slot *slot = depot->send_slots; slot < depot->send_slots + SEND_SLOTS; slot++)
-    if (slot->owner == send && slot->offset + SLOT_BYTES <= before)
+static void vacate_slots(const struct request *request_to_send, size_t before) {
+  struct staging_pool *pool = request_to_send->staging->pool;
+  for (struct send_slot *slot = pool->send_slots; slot < pool->send_slots + SEND_SLOTS; slot++)
+    if (slot->owner == request_to_send && slot->offset + SLOT_BYTES <= before)
       slot->owner = NULL;
 }
 
-bool staging_sent(const struct request *send) {
-  vacate_slots(send, send->message.bytes_done);
-  return send->message.bytes_done % TURN_BYTES != 0;
+bool staging_sent(const struct request *request_to_send) {
+  vacate_slots(request_to_send, request_to_send->message.bytes_done);
+  return request_to_send->message.bytes_done % TURN_BYTES != 0;
 }
 
 void staging_forget(const struct request *request) {
-  struct depot *depot = request->staging->depot;
+  struct staging_pool *pool = request->staging->pool;
   vacate_slots(request, SIZE_MAX);
-  if (depot->unstored_owner == request)
-    depot->unstored.bytes = 0;
+  if (pool->unstored_owner == request)
+    pool->unstored.bytes = 0;
 }
 
 /* ---- Receiving ---- */
 
-static void store(struct depot *depot) {
-  if (depot->unstored.bytes)
-    depot->unstored_owner->staging->ticket = depot->receive_tickets[depot->receive_slot] =
-        queue_copy(depot->queue, TO_DEVICE, &depot->unstored, 1);
-  depot->unstored.bytes = 0;
+static void store(struct staging_pool *pool) {
+  if (pool->unstored.bytes)
+    pool->unstored_owner->staging->ticket = pool->receive_tickets[pool->receive_slot] =
+        queue_copy(pool->queue, TO_DEVICE, &pool->unstored, 1);
+  pool->unstored.bytes = 0;
 }
 
 /* NULL while the next slot is still being stored. */
-static char *reserve(struct depot *depot, size_t bytes) {
-  if (depot->receive_used + bytes > SLOT_BYTES) {
-    store(depot);
-    size_t next = (depot->receive_slot + 1) % RECEIVE_SLOTS;
-    if (!queue_has_copied(depot->queue, TO_DEVICE, depot->receive_tickets[next]))
+static char *reserve(struct staging_pool *pool, size_t bytes) {
+  if (pool->receive_used + bytes > SLOT_BYTES) {
+    store(pool);
+    size_t next = (pool->receive_slot + 1) % RECEIVE_SLOTS;
+    if (!queue_has_copied(pool->queue, TO_DEVICE, pool->receive_tickets[next]))
       return NULL;
-    depot->receive_slot = next;
-    depot->receive_used = 0;
+    pool->receive_slot = next;
+    pool->receive_used = 0;
   }
-  depot->receive_used += bytes;
-  return depot->queue->staging + CALL_AREA_BYTES + (SEND_SLOTS + depot->receive_slot) * SLOT_BYTES +
-         depot->receive_used - bytes;
+  pool->receive_used += bytes;
+  return pool->queue->staging + CALL_AREA_BYTES + (SEND_SLOTS + pool->receive_slot) * SLOT_BYTES +
+         pool->receive_used - bytes;
 }
 
 bool staging_deliver(struct request *receive, const void *payload, size_t bytes) {
-  struct depot *depot = receive->staging->depot;
+  struct staging_pool *pool = receive->staging->pool;
   struct message *message = &receive->message;
-  char *place = staging_has_failed(receive) ? NULL : reserve(depot, bytes);
+  char *place = staging_has_failed(receive) ? NULL : reserve(pool, bytes);
   if (!place)
     return false;
   /* With the lock held: another family's receive could otherwise store the slot meanwhile. */
   memcpy(place, payload, bytes);
-  if (depot->unstored_owner != receive)
-    store(depot);
-  if (!depot->unstored.bytes)
-    depot->unstored =
-        (ecclDeviceCopy_t){place, (char *)message->mail.buffer + message->bytes_done, 0};
-  depot->unstored_owner = receive;
-  depot->unstored.bytes += bytes;
-  if (message->bytes_done + bytes == message->bytes || depot->receive_used == SLOT_BYTES)
-    store(depot);
+  if (pool->unstored_owner != receive)
+    store(pool);
+  if (!pool->unstored.bytes)
+    pool->unstored =
+        (ecclDeviceCopy_t){place, (char *)message->args.buffer + message->bytes_done, 0};
+  pool->unstored_owner = receive;
+  pool->unstored.bytes += bytes;
+  if (message->bytes_done + bytes == message->bytes || pool->receive_used == SLOT_BYTES)
+    store(pool);
   return true;
 }
 
 bool staging_has_landed(const struct request *receive) {
   const struct staging *staging = receive->staging;
   return !staging_has_failed(receive) &&
-         queue_has_copied(staging->depot->queue, TO_DEVICE, staging->ticket);
+         queue_has_copied(staging->pool->queue, TO_DEVICE, staging->ticket);
 }

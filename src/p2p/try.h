@@ -7,6 +7,6 @@
 #include "core/context.h"
 
 /* False if it has done nothing with it. */
-bool courier_carry(struct context *context, const struct mail *mail);
+bool p2p_try(struct comm_context *context, const struct p2p_args *args);
 
 #endif

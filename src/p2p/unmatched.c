@@ -8,20 +8,20 @@ static int stranded_in_process;
 
 /* ---- On a finalized rank ---- */
 
-void unmatched_decline(struct post_office *office, int peer) {
+void unmatched_decline(struct p2p *p2p, int peer) {
   /* Its offers may still be on the lane. */
-  post_contacted(office, peer, true);
-  if (office->by_rank[peer])
-    office->by_rank[peer]->must_decline = true;
+  p2p_contacted(p2p, peer, true);
+  if (p2p->by_rank[peer])
+    p2p->by_rank[peer]->must_decline = true;
 }
 
-void unmatched_decline_all(struct post_office *office) {
-  LIST_FOR_EACH(struct correspondent, with, &office->correspondents, link) {
-    unmatched_decline(office, with->rank);
+void unmatched_decline_all(struct p2p *p2p) {
+  LIST_FOR_EACH(struct p2p_peer, with, &p2p->correspondents, link) {
+    unmatched_decline(p2p, with->rank);
   }
 }
 
-static bool has_unannounced_sends(const struct correspondent *with) {
+static bool has_unannounced_sends(const struct p2p_peer *with) {
   LIST_FOR_EACH(struct request, request, &with->outgoing, link) {
     if (request->message.phase == PHASE_ANNOUNCE)
       return true;
@@ -30,54 +30,55 @@ static bool has_unannounced_sends(const struct correspondent *with) {
 }
 
 /* False if it must be tried again. */
-static bool decline(struct correspondent *with, struct channel *channel) {
-  struct list *envelopes = &with->family->post.envelopes;
+static bool decline(struct p2p_peer *with, struct channel *channel) {
+  struct list *queue = &with->shared->p2p.unexpected;
   /* Sending may read a notice that withdraws an offer, and so changes that list. */
   struct list offers = LIST_INITIALIZER(offers);
-  LIST_FOR_EACH(struct envelope, envelope, envelopes, link) {
-    if (envelope->from == with && envelope->letter.kind == LETTER_OFFER)
-      list_move(&offers, &envelope->link);
+  LIST_FOR_EACH(struct unexpected_message, unexpected, queue, link) {
+    if (unexpected->from == with && unexpected->letter.kind == P2P_RTS)
+      list_move(&offers, &unexpected->link);
   }
   bool has_room = true;
-  for (struct envelope *offer; (offer = LIST_POP(&offers, struct envelope, link));) {
-    struct parcel parcel =
-        letter_parcel((struct letter){.id = offer->letter.id, .kind = LETTER_DECLINE}, "", 0);
-    has_room = has_room && send_control(channel, &parcel);
+  for (struct unexpected_message *offer;
+       (offer = LIST_POP(&offers, struct unexpected_message, link));) {
+    struct send_request send =
+        p2p_send_request((struct p2p_header){.id = offer->letter.id, .kind = P2P_DECLINE}, "", 0);
+    has_room = has_room && send_control(channel, &send);
     if (has_room)
       free(offer);
     else
-      list_append(envelopes, &offer->link);
+      list_append(queue, &offer->link);
   }
-  struct parcel parcel = letter_parcel((struct letter){.kind = LETTER_FINAL}, "", 0);
-  return has_room && !has_unannounced_sends(with) && send_control(channel, &parcel);
+  struct send_request send = p2p_send_request((struct p2p_header){.kind = P2P_FINAL}, "", 0);
+  return has_room && !has_unannounced_sends(with) && send_control(channel, &send);
 }
 
-void unmatched_send_declines(struct correspondent *with, struct channel *channel) {
-  with->must_decline = !channel->mailbox->peers[with->rank].absence && !decline(with, channel);
+void unmatched_send_declines(struct p2p_peer *with, struct channel *channel) {
+  with->must_decline = !channel->table->peers[with->rank].status && !decline(with, channel);
 }
 
 /* ---- Requests with one peer ---- */
 
-void unmatched_note_failed_peer(struct post_office *office, int peer) {
-  struct correspondent *with = post_correspondent(office, peer);
+void unmatched_note_failed_peer(struct p2p *p2p, int peer) {
+  struct p2p_peer *with = p2p_p2p_peer(p2p, peer);
   if (with)
     with->has_failed = true;
 }
 
 static bool is_stranded(const struct request *request) {
   const struct message *message = &request->message;
-  const struct correspondent *with = message->with;
-  if (message->envelope || message->phase == PHASE_LANDING)
+  const struct p2p_peer *with = message->with;
+  if (message->unexpected || message->phase == PHASE_LANDING)
     return false;
-  return message->is_declined || with->family->mailbox.peers[with->rank].absence ||
+  return message->is_declined || with->shared->table.peers[with->rank].status ||
          (with->is_final && message->phase == PHASE_POSTED) ||
          (with->has_failed && !request->context->is_pair);
 }
 
-void unmatched_check_peer(struct correspondent *with) {
-  LIST_FOR_EACH(struct request, request, &with->family->post.requests, message.member) {
+void unmatched_check_peer(struct p2p_peer *with) {
+  LIST_FOR_EACH(struct request, request, &with->shared->p2p.requests, message.member) {
     if (request->message.with == with && request->started && is_stranded(request))
-      failure_peer_absent(request, with->rank);
+      fault_peer_absent(request, with->rank);
   }
 }
 
@@ -87,22 +88,22 @@ static bool is_awaited_from_any_source(const struct request *request) {
   return request->started && !request->message.with && request_waiting(request) >= WAITING_TIMED;
 }
 
-static bool may_send(const struct context *context, int peer) {
-  const struct family *family = context->family;
-  const struct correspondent *from = family->post.by_rank[peer];
+static bool may_send(const struct comm_context *context, int peer) {
+  const struct comm_shared *shared = context->shared;
+  const struct p2p_peer *from = shared->p2p.by_rank[peer];
   if (from && from->is_blocked)
     return true;
-  if (peer == family->parent.rank)
-    return (context->size == 1 && !family->finalized) || (from && !list_empty(&from->held));
+  if (peer == shared->parent.rank)
+    return (context->size == 1 && !shared->finalized) || (from && !list_empty(&from->held));
   bool is_done = from && (from->is_final || (from->has_failed && !context->is_pair));
-  return !is_done && !family->mailbox.peers[peer].absence;
+  return !is_done && !shared->table.peers[peer].status;
 }
 
 /* The last peer that a receive from any source could have waited for, if none is left; else -1. */
-static int last_of_gone_sources(const struct context *context) {
-  int last = context->family->parent.rank;
+static int last_of_gone_sources(const struct comm_context *context) {
+  int last = context->shared->parent.rank;
   for (int rank = 0; rank < context->size; rank++) {
-    int peer = context_family_rank(context, rank);
+    int peer = context_parent_rank(context, rank);
     if (may_send(context, peer))
       return -1;
     last = rank == context->rank ? last : peer;
@@ -110,39 +111,39 @@ static int last_of_gone_sources(const struct context *context) {
   return last;
 }
 
-void unmatched_check_any_source(struct post_office *office) {
-  office->must_check_sources = false;
-  LIST_FOR_EACH(struct request, receive, &office->posted, link) {
+void unmatched_check_any_source(struct p2p *p2p) {
+  p2p->must_check_sources = false;
+  LIST_FOR_EACH(struct request, receive, &p2p->posted, link) {
     if (!is_awaited_from_any_source(receive))
       continue;
     int last = last_of_gone_sources(receive->context);
     if (last >= 0 || receive->context->has_failed_peer)
-      failure_peer_absent(receive, last >= 0 ? last : ECCL_ANY_SOURCE);
+      fault_peer_absent(receive, last >= 0 ? last : ECCL_ANY_SOURCE);
   }
 }
 
 /* Only a peer with a link to this rank says that it leaves. Each probe opens one, so it asks one
  * more peer than it has found gone. */
-static void probe_sources(struct post_office *office, const struct request *receive, int64_t now) {
-  const struct context *context = receive->context;
+static void probe_sources(struct p2p *p2p, const struct request *receive, int64_t now) {
+  const struct comm_context *context = receive->context;
   int gone = 0;
   for (int distance = 1, asked = 0; distance < context->size && asked <= gone; distance++) {
-    int peer = context_family_rank(context, (context->rank + distance) % context->size);
+    int peer = context_parent_rank(context, (context->rank + distance) % context->size);
     if (!may_send(context, peer)) {
       gone++;
-    } else if (post_correspondent(office, peer)) {
-      failure_probe(receive, peer, &office->by_rank[peer]->next_probe, now);
+    } else if (p2p_p2p_peer(p2p, peer)) {
+      fault_probe(receive, peer, &p2p->by_rank[peer]->next_probe, now);
       asked++;
     }
   }
 }
 
 void unmatched_inspect_any_source(const struct request *receive, int64_t now) {
-  struct post_office *office = &receive->context->family->post;
+  struct p2p *p2p = &receive->context->shared->p2p;
   if (!is_awaited_from_any_source(receive))
     return;
-  office->must_check_sources = true;
-  probe_sources(office, receive, now);
+  p2p->must_check_sources = true;
+  probe_sources(p2p, receive, now);
 }
 
 /* ---- Counting ---- */
@@ -151,12 +152,12 @@ void unmatched_strand(struct request *request) {
   if (request->message.is_stranded)
     return;
   request->message.is_stranded = true;
-  request->context->family->post.stranded++;
+  request->context->shared->p2p.stranded++;
   stranded_in_process++;
 }
 
 void unmatched_forget(struct request *request) {
-  request->context->family->post.stranded--;
+  request->context->shared->p2p.stranded--;
   stranded_in_process--;
 }
 

@@ -5,14 +5,14 @@
 #include "reduce/reduce.h"
 #include "reduce/type.h"
 
-/* `bytes` is the count times the type's wide_size, whatever the operation. */
-typedef void reduce_kernel(const struct fold *fold, char *result, const void *const *sources,
+/* `bytes` is the count times the type's accumulator_size, whatever the operation. */
+typedef void reduce_kernel(const struct reduction *fold, char *result, const void *const *sources,
                            int source_count, size_t bytes);
 
 struct reduce_isa {
   const char *name;
   size_t vector_bytes;
-  void (*swap)(char *to, char *place, const char *from, size_t bytes, bool bypasses);
+  void (*swap)(char *to, char *place, const char *from, size_t bytes, bool nontemporal);
   reduce_kernel *kernels[TYPE_LIMIT][REDUCE_OP_LIMIT]; /* NULL where a type lacks an operation */
 };
 
@@ -30,8 +30,8 @@ extern const struct reduce_isa *const reduce_isas[];
 
 bool reduce_isa_available(const struct reduce_isa *isa);
 
-/* reduce_fold with an available instruction set of the caller's choice. */
-void reduce_fold_with(const struct fold *fold, void *result, const void *const *sources,
-                      int source_count, size_t count, const struct reduce_isa *isa);
+/* reduce_n with an available instruction set of the caller's choice. */
+void reduce_n_with(const struct reduction *fold, void *result, const void *const *sources,
+                   int source_count, size_t count, const struct reduce_isa *isa);
 
 #endif

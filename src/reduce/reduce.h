@@ -15,7 +15,7 @@
 
 /* 0 for a value that is no type. */
 size_t type_size(ecclDataType_t type);
-size_t type_wide_size(ecclDataType_t type, ecclRedOp_t op);
+size_t type_accumulator_size(ecclDataType_t type, ecclRedOp_t op);
 /* "float32" or "sum"; "unknown" for a value that is none. */
 const char *type_name(ecclDataType_t type);
 const char *reduce_op_name(ecclRedOp_t op);
@@ -23,22 +23,22 @@ const char *reduce_op_name(ecclRedOp_t op);
 /* Whether `op` is a built-in operation that `type` has. */
 bool reduce_supports(ecclDataType_t type, ecclRedOp_t op);
 
-struct fold {
+struct reduction {
   ecclDataType_t type;
   ecclRedOp_t op;
-  bool wide_sources;
-  bool partial; /* leave the result wide and undivided, for a later fold to finish */
-  int ranks;    /* what an average is divided by */
-  void *echo;   /* a second place for the result, which may be a source too; or NULL */
+  bool sources_are_accumulators;
+  bool partial;             /* leave the result wide and undivided, for a later fold to finish */
+  int ranks;                /* what an average is divided by */
+  void *second_destination; /* a second place for the result, which may be a source too; or NULL */
   /* See base/nontemporal.h, whose alignment these need. The echo may only if the result does. */
-  bool result_bypasses, echo_bypasses;
+  bool result_is_nontemporal, second_is_nontemporal;
 };
 
 /* result[i] = sources[0][i] op sources[1][i] op ..., from the left, in one pass. There is at least
  * one source. `result` may be any one of the sources if their elements are of one size. Pointers
  * need no alignment. */
-void reduce_fold(const struct fold *fold, void *result, const void *const *sources,
-                 int source_count, size_t count);
+void reduce_n(const struct reduction *fold, void *result, const void *const *sources,
+              int source_count, size_t count);
 
 /* wide_result[i] = source[i] * scalar, for any type but bool. The scalar is of `type`. */
 void reduce_scale(ecclDataType_t type, void *wide_result, const void *source, const void *scalar,
@@ -47,7 +47,7 @@ void reduce_scale(ecclDataType_t type, void *wide_result, const void *source, co
 /* Copies `place` to `to` and `from` to `place`, in one pass: while the lines of `place` are on
  * their way from another core, the second copy costs almost nothing. No two of them may overlap.
  * With `bypasses`, `to` is written as in base/nontemporal.h. */
-void reduce_swap(void *to, void *place, const void *from, size_t bytes, bool bypasses);
+void reduce_swap(void *to, void *place, const void *from, size_t bytes, bool nontemporal);
 
 /* The kernels in use: "avx512", "avx2", "portable" or "neon". */
 const char *reduce_isa_name(void);

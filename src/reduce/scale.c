@@ -8,9 +8,9 @@
 
 void reduce_scale(ecclDataType_t type, void *wide_result, const void *source, const void *scalar,
                   size_t count) {
-  const struct fold product = {.type = type, .op = ecclProd, .partial = true};
+  const struct reduction product = {.type = type, .op = ecclProd, .partial = true};
   size_t size = type_size(type);
-  size_t wide_size = type_wide_size(type, ecclProd);
+  size_t accumulator_size = type_accumulator_size(type, ecclProd);
   size_t run_count = size_min(count, RUN_BYTES / size);
   _Alignas(64) char run[RUN_BYTES];
 
@@ -20,7 +20,7 @@ void reduce_scale(ecclDataType_t type, void *wide_result, const void *source, co
 
   for (size_t done = 0; done < count; done += run_count) {
     const void *sources[] = {(const char *)source + done * size, run};
-    reduce_fold(&product, (char *)wide_result + done * wide_size, sources, 2,
-                size_min(run_count, count - done));
+    reduce_n(&product, (char *)wide_result + done * accumulator_size, sources, 2,
+             size_min(run_count, count - done));
   }
 }

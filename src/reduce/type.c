@@ -31,11 +31,11 @@ size_t type_size(ecclDataType_t type) {
   return (unsigned)type < TYPE_LIMIT ? type_traits[type].size : 0;
 }
 
-size_t type_wide_size(ecclDataType_t type, ecclRedOp_t op) {
+size_t type_accumulator_size(ecclDataType_t type, ecclRedOp_t op) {
   if ((unsigned)type >= TYPE_LIMIT)
     return 0;
   const struct type_traits *traits = &type_traits[type];
-  return op == ecclAvg && traits->average_size ? traits->average_size : traits->wide_size;
+  return op == ecclAvg && traits->average_size ? traits->average_size : traits->accumulator_size;
 }
 
 const char *type_name(ecclDataType_t type) {

@@ -12,8 +12,8 @@
 struct type_traits {
   const char *name;
   uint8_t size;
-  uint8_t wide_size;    /* of the accumulation type */
-  uint8_t average_size; /* of an integer average's accumulator; otherwise 0 */
+  uint8_t accumulator_size; /* of the accumulation type */
+  uint8_t average_size;     /* of an integer average's accumulator; otherwise 0 */
 };
 
 /* Entries in the gaps are zero. */

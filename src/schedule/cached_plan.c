@@ -33,11 +33,11 @@ struct move {
   /* Of its step. */
   int rank_count;
   uint32_t count;
-  struct fold fold;
+  struct reduction fold;
 };
 
 struct route {
-  struct label label; /* with a sequence of 0 */
+  struct frame_header header; /* with a sequence of 0 */
   int move_count;
   struct move moves[];
 };
@@ -60,12 +60,12 @@ static void add_move(struct route *route, struct move move, enum move_kind kind)
     route->moves[route->move_count - 1] = move;
 }
 
-static void add_for_peers(struct route *route, const struct context *context,
+static void add_for_peers(struct route *route, const struct comm_context *context,
                           const struct step *step, struct move move, enum move_kind kind) {
   for (int i = 0; i < step->ranks.count; i++) {
     int rank = rank_in(&step->ranks, i);
-    move.channel = context->family->mailbox.peers[context_family_rank(context, rank)]
-                       .channels[context_lane(context)];
+    move.channel = context->shared->table.peers[context_parent_rank(context, rank)]
+                       .channels[context_channel_kind(context)];
     move.position.rank_index = i;
     if (rank != context->rank)
       add_move(route, move, kind);
@@ -75,7 +75,7 @@ static void add_for_peers(struct route *route, const struct context *context,
 }
 
 /* False if the step is not fit for a route. */
-static bool add_step(struct route *route, const struct context *context, int index) {
+static bool add_step(struct route *route, const struct comm_context *context, int index) {
   const struct plan *plan = &context->executor.plan;
   const struct step *step = &plan->steps[index];
   struct move move = {.bytes = (uint32_t)span_bytes(plan->call, step->from),
@@ -84,7 +84,7 @@ static bool add_step(struct route *route, const struct context *context, int ind
                       .position.step = index,
                       .rank_count = step->ranks.count,
                       .count = step->to.count,
-                      .fold = steps_fold_of(plan->call, step)};
+                      .fold = steps_reduction_of(plan->call, step)};
   if (step_sends(step) || step->kind == STEP_RECEIVE) {
     add_for_peers(route, context, step, move, step_sends(step) ? MOVE_SEND : MOVE_RECEIVE);
   } else if (step->kind == STEP_REDUCE) {
@@ -102,9 +102,9 @@ static bool is_short(const struct call *call, const struct blocks *blocks) {
   return !blocks->counts && blocks->total * call->element_size <= MAX_BUFFER_BYTES;
 }
 
-struct route *express_compile(struct context *context, const struct call *call) {
-  if (!express_is_open(context) || context->family->trace ||
-      !context->family->mailbox.has_spinning_peers || !backoff_may_spin() ||
+struct route *express_compile(struct comm_context *context, const struct call *call) {
+  if (!express_is_open(context) || context->shared->trace ||
+      !context->shared->table.has_spinning_peers || !backoff_may_spin() ||
       !is_short(call, &call->input_blocks) || !is_short(call, &call->output_blocks))
     return NULL;
   struct call model = *call;
@@ -117,7 +117,7 @@ struct route *express_compile(struct context *context, const struct call *call) 
   bool fits = !model.planner(plan, &model, 0) && !plan->out_of_memory;
   struct route *route = fits ? malloc(sizeof *route + MAX_MOVES * sizeof(struct move)) : NULL;
   if (route) {
-    memcpy(&route->label, &model.signature, sizeof route->label);
+    memcpy(&route->header, &model.signature, sizeof route->header);
     route->move_count = 0;
   }
   for (int i = 0; route && fits && i < plan->count; i++)
@@ -132,49 +132,49 @@ struct route *express_compile(struct context *context, const struct call *call) 
 
 /* ---- Following ---- */
 
-static inline bool await_frame(const struct move *move, const struct label *label) {
+static inline bool await_frame(const struct move *move, const struct frame_header *header) {
   struct frame frame;
-  return express_await(move->channel, &frame) && label_equal(&frame.label, label) &&
+  return express_await(move->channel, &frame) && frame_header_equal(&frame.header, header) &&
          frame.bytes == move->bytes;
 }
 
-bool express_follow(struct context *context, const struct route *route, const void *input,
+bool express_follow(struct comm_context *context, const struct route *route, const void *input,
                     void *output, struct position *stop) {
   struct executor *executor = &context->executor;
   const void **operands = executor->stepper.operands;
   char *const areas[AREAS] = {(char *)input, output, executor->plan.scratch};
-  struct parcel parcel = {0};
-  struct label *label = &parcel.frame.label;
+  struct send_request send = {0};
+  struct frame_header *header = &send.frame.header;
   /* By whole words, which the processor can forward to the copies that follow. */
-  _Static_assert(offsetof(struct signature, sequence) == sizeof *label->words,
+  _Static_assert(offsetof(struct signature, sequence) == sizeof *header->words,
                  "the low half of word 1");
-  label->words[0] = route->label.words[0];
-  label->words[1] = route->label.words[1] | (uint32_t)(executor->sequence + 1);
-  label->words[2] = route->label.words[2];
+  header->words[0] = route->header.words[0];
+  header->words[1] = route->header.words[1] | (uint32_t)(executor->sequence + 1);
+  header->words[2] = route->header.words[2];
   for (const struct move *move = route->moves; move < route->moves + route->move_count; move++) {
     struct channel *channel = move->channel;
     char *from = areas[move->from.area] + move->from.offset;
     char *to = areas[move->to.area] + move->to.offset;
     bool done = true;
     if (move->kind == MOVE_SEND) {
-      parcel.is_pooled &= move > route->moves && move[-1].position.step == move->position.step;
-      parcel.payload = from;
-      parcel.frame.bytes = move->bytes;
-      parcel.is_for_several = move->rank_count > 2;
-      done = channel_send(channel, &parcel);
+      send.is_pooled &= move > route->moves && move[-1].position.step == move->position.step;
+      send.payload = from;
+      send.frame.bytes = move->bytes;
+      send.is_for_several = move->rank_count > 2;
+      done = channel_send(channel, &send);
     } else if (move->kind == MOVE_BORROW) {
-      done = await_frame(move, label);
+      done = await_frame(move, header);
       if (done)
-        operands[move->position.rank_index] = channel->transport->borrow(channel);
+        operands[move->position.rank_index] = channel_recv_view(channel);
     } else if (move->kind == MOVE_OWN) {
       operands[move->position.rank_index] = from;
     } else if (move->kind == MOVE_FOLD) {
-      reduce_fold(&move->fold, to, operands, move->rank_count, move->count);
+      reduce_n(&move->fold, to, operands, move->rank_count, move->count);
     } else if (move->kind == MOVE_RELEASE) {
-      channel->transport->release(channel);
+      channel_consume(channel);
     } else if (move->kind == MOVE_RECEIVE) {
-      done = await_frame(move, label) && channel->transport->copy_out(channel, to) &&
-             channel->transport->release(channel);
+      done = await_frame(move, header) && channel->transport->recv(channel, to) &&
+             channel_consume(channel);
     } else if (from != to) {
       memcpy(to, from, move->bytes);
     }
@@ -185,6 +185,6 @@ bool express_follow(struct context *context, const struct route *route, const vo
       return false;
     }
   }
-  memcpy(&executor->history[++executor->sequence % HISTORY_LENGTH], label, sizeof *label);
+  memcpy(&executor->history[++executor->sequence % HISTORY_LENGTH], header, sizeof *header);
   return true;
 }

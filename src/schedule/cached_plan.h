@@ -13,17 +13,17 @@
 struct route;
 
 /* NULL if the call is not fit for a route. Free it with free(). */
-struct route *express_compile(struct context *context, const struct call *call);
+struct route *express_compile(struct comm_context *context, const struct call *call);
 
 /* Whether a route may be followed now. */
-static inline bool express_is_open(const struct context *context) {
-  return !context->family->pending && !context->error.result;
+static inline bool express_is_open(const struct comm_context *context) {
+  return !context->shared->pending && !context->error.result;
 }
 
 /* Peeks for a few microseconds: a peer that is any later is not worth holding the lock for. */
 static inline bool express_await(struct channel *channel, struct frame *frame) {
   enum { MAX_POLLS = 256 };
-  for (int polls = 0; !channel->transport->peek(channel, frame); polls++) {
+  for (int polls = 0; !channel_peek(channel, frame); polls++) {
     if (polls == MAX_POLLS || !backoff_may_spin())
       return false;
     backoff_relax();
@@ -33,7 +33,7 @@ static inline bool express_await(struct channel *channel, struct frame *frame) {
 
 /* Runs the context's next call. If that returns false, the call has not yet taken its place in the
  * order: submit it, and resume it at `stop`. */
-bool express_follow(struct context *context, const struct route *route, const void *input,
+bool express_follow(struct comm_context *context, const struct route *route, const void *input,
                     void *output, struct position *stop);
 
 #endif

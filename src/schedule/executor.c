@@ -6,32 +6,32 @@
 
 #include <stdlib.h>
 
-static struct context *context_of(struct task *task) {
-  return CONTAINER_OF(task, struct context, executor.task);
+static struct comm_context *context_of(struct task *task) {
+  return CONTAINER_OF(task, struct comm_context, executor.task);
 }
 
 /* ---- Turns ---- */
 
-static void plan_next_round(struct context *context, const struct call *call) {
+static void plan_next_round(struct comm_context *context, const struct call *call) {
   struct executor *executor = &context->executor;
   executor->plan.call = call;
   executor->plan.count = executor->step = 0;
   executor->more_rounds = call->planner(&executor->plan, call, executor->round++);
   if (executor->plan.out_of_memory)
-    failure_no_memory(context);
+    fault_no_memory(context);
 }
 
 enum outcome { STUCK, MOVED, COMPLETE };
 
-static enum outcome held_up(struct context *context, struct request *request, bool moved) {
+static enum outcome held_up(struct comm_context *context, struct request *request, bool moved) {
   int awaited = context->executor.stepper.awaited;
-  if (context->family->mailbox.peers[awaited].absence)
-    failure_peer_absent(request, awaited);
+  if (context->shared->table.peers[awaited].status)
+    fault_peer_absent(request, awaited);
   return moved ? MOVED : STUCK;
 }
 
 /* Runs at most one round. */
-static enum outcome run_round(struct context *context, struct request *request) {
+static enum outcome run_round(struct comm_context *context, struct request *request) {
   struct executor *executor = &context->executor;
   struct stepper *stepper = &executor->stepper;
   const struct call *call = &request->call;
@@ -42,7 +42,7 @@ static enum outcome run_round(struct context *context, struct request *request) 
   else if (moved && !staging_next_round(request))
     return STUCK;
   /* A staged call writes to a small window instead of its output. */
-  stepper->bypasses_cache = call->bypasses_cache && !request->staging;
+  stepper->is_nontemporal = call->is_nontemporal && !request->staging;
   int first_rank_index = stepper->rank_index;
   for (; executor->step < executor->plan.count && !context->error.result; executor->step++) {
     if (!steps_run(context, call, &executor->plan.steps[executor->step]))
@@ -60,7 +60,7 @@ static enum outcome run_round(struct context *context, struct request *request) 
 }
 
 static bool advance(struct task *task) {
-  struct context *context = context_of(task);
+  struct comm_context *context = context_of(task);
   struct executor *executor = &context->executor;
   struct request *request = LIST_FIRST(&executor->queue, struct request, link);
   enum outcome outcome =
@@ -70,7 +70,7 @@ static bool advance(struct task *task) {
   if (outcome == COMPLETE)
     task_finish(request, false);
   if (outcome == COMPLETE && executor->is_audit_due)
-    failure_audit(context);
+    mismatch_check_unread(context);
   if (context->error.result && executor->round) {
     steps_recall(context);
     executor->round = 0;
@@ -90,24 +90,24 @@ void executor_resume(struct request *request, struct position position) {
   executor->stepper.rank_index = position.rank_index;
 }
 
-static bool needs_absent_peer(struct context *context, const struct step *step, int peer) {
-  const struct peer *other = &context->family->mailbox.peers[peer];
-  struct channel *channel = other->channels[context_lane(context)];
-  return other->absence &&
-         (step_sends(step) || !channel || !channel->transport->peek(channel, &(struct frame){0}));
+static bool needs_absent_peer(struct comm_context *context, const struct step *step, int peer) {
+  const struct peer *other = &context->shared->table.peers[peer];
+  struct channel *channel = other->channels[context_channel_kind(context)];
+  return other->status &&
+         (step_sends(step) || !channel || !channel_peek(channel, &(struct frame){0}));
 }
 
 /* While the call waits for a slow peer, a later step of its round may need one that is gone. */
-static void check_later_steps(struct context *context, struct request *request) {
+static void check_later_steps(struct comm_context *context, struct request *request) {
   const struct executor *executor = &context->executor;
   int first_index = executor->stepper.rank_index + 1;
   for (int number = executor->step; number < executor->plan.count; number++, first_index = 0) {
     const struct step *step = &executor->plan.steps[number];
     bool has_peers = step_sends(step) || step->kind == STEP_RECEIVE || step->kind == STEP_REDUCE;
     for (int index = first_index; has_peers && index < step->ranks.count; index++) {
-      int peer = context_family_rank(context, rank_in(&step->ranks, index));
+      int peer = context_parent_rank(context, rank_in(&step->ranks, index));
       if (needs_absent_peer(context, step, peer)) {
-        failure_peer_absent(request, peer);
+        fault_peer_absent(request, peer);
         return;
       }
     }
@@ -115,14 +115,14 @@ static void check_later_steps(struct context *context, struct request *request) 
 }
 
 static void inspect(struct task *task, int64_t now) {
-  struct context *context = context_of(task);
+  struct comm_context *context = context_of(task);
   struct executor *executor = &context->executor;
   struct request *request = LIST_FIRST(&executor->queue, struct request, link);
   if (!request || !executor->round || (request->staging && staging_inspect(request, now)))
     return;
   if (request->stalled_since && context->has_failed_peer)
     check_later_steps(context, request);
-  failure_inspect(request, executor->stepper.awaited, &executor->next_probe, now);
+  fault_inspect(request, executor->stepper.awaited, &executor->next_probe, now);
 }
 
 /* ---- The order of calls ---- */
@@ -138,7 +138,7 @@ void executor_submit(struct request *request) {
   list_append(&executor->queue, &request->link);
 }
 
-void executor_skip(struct context *context) {
+void executor_skip(struct comm_context *context) {
   record(&context->executor, &(struct signature){.collective = COLLECTIVE_REJECTED});
 }
 
@@ -156,9 +156,9 @@ const struct signature *executor_call_at(const struct executor *executor, uint32
   return first && first->call.signature.sequence == sequence ? &first->call.signature : NULL;
 }
 
-void executor_init(struct context *context) {
+void executor_init(struct comm_context *context) {
   struct executor *executor = &context->executor;
-  executor->task = (struct task){.family = context->family, .advance = advance, .inspect = inspect};
+  executor->task = (struct task){.shared = context->shared, .advance = advance, .inspect = inspect};
   list_init(&executor->task.link);
   list_init(&executor->queue);
 }

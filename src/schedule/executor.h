@@ -31,7 +31,7 @@ struct executor {
   struct signature history[HISTORY_LENGTH];
 };
 
-void executor_init(struct context *context);
+void executor_init(struct comm_context *context);
 bool executor_reserve(struct executor *executor, int size);
 void executor_free(struct executor *executor);
 
@@ -39,7 +39,7 @@ void executor_submit(struct request *request);
 /* For a request just submitted to an empty queue, whose first steps have been done elsewhere. */
 void executor_resume(struct request *request, struct position position);
 /* Gives a rejected call its place in the order, so that the next is not mistaken for it. */
-void executor_skip(struct context *context);
+void executor_skip(struct comm_context *context);
 
 /* The place in the order of the first call that has not completed, which may be yet to come. */
 uint32_t executor_first_incomplete(const struct executor *executor);

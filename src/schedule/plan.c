@@ -19,21 +19,22 @@ bool plan_grow(struct plan *plan) {
   return true;
 }
 
-struct span plan_scratch(struct plan *plan, enum scratch_area area, struct span like, bool wide) {
+struct span plan_scratch(struct plan *plan, enum scratch_area area, struct span like,
+                         bool is_accumulator) {
   if (!plan->scratch && !(plan->scratch = aligned_alloc(CACHE_LINE, SCRATCH_BYTES))) {
     plan->out_of_memory = true;
     return like;
   }
   like.data = plan->scratch + area * FRAME_MAX_BYTES;
-  like.wide = wide;
+  like.is_accumulator = is_accumulator;
   return like;
 }
 
-struct span plan_wide_operand(struct plan *plan, struct span input) {
+struct span plan_accumulator_operand(struct plan *plan, struct span input) {
   const struct call *call = plan->call;
   bool scales = call->signature.op == SIGNATURE_PREMUL_SUM;
-  if (!scales && call->wide_size == call->element_size) {
-    input.wide = true;
+  if (!scales && call->accumulator_size == call->element_size) {
+    input.is_accumulator = true;
     return input;
   }
   struct span operand = plan_scratch(plan, SCRATCH_OPERAND, input, true);

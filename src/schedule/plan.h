@@ -23,16 +23,16 @@ struct ranks {
 struct span {
   char *data;
   uint32_t count;
-  uint16_t wide;   /* a partial result, in the accumulation type */
-  uint16_t absent; /* lies past the end of its block; steps on it are dropped */
+  uint16_t is_accumulator; /* a partial result, in the accumulation type */
+  uint16_t absent;         /* lies past the end of its block; steps on it are dropped */
 };
 
 enum step_kind {
-  STEP_SEND,    /* `from` to each of the ranks but this one */
-  STEP_ASK,     /* a send whose answer will be received into `to` */
-  STEP_ANSWER,  /* a send that answers the frame last taken from each of the ranks */
-  STEP_RECEIVE, /* from the one rank into `to` */
-  STEP_REDUCE,  /* one operand from each of the ranks, in order, into `to`; ours is `from` */
+  STEP_SEND,           /* `from` to each of the ranks but this one */
+  STEP_SEND_FOR_REPLY, /* a send whose answer will be received into `to` */
+  STEP_REPLY,          /* a send that answers the frame last taken from each of the ranks */
+  STEP_RECEIVE,        /* from the one rank into `to` */
+  STEP_REDUCE,         /* one operand from each of the ranks, in order, into `to`; ours is `from` */
   STEP_COPY,
   STEP_SCALE, /* by the call's scalar */
 };
@@ -83,7 +83,7 @@ PLANNING int rank_after(const struct call *call, int rank, int distance) {
 /* ---- Spans ---- */
 
 PLANNING size_t span_bytes(const struct call *call, struct span span) {
-  return span.count * (span.wide ? call->wide_size : call->element_size);
+  return span.count * (span.is_accumulator ? call->accumulator_size : call->element_size);
 }
 
 /* Chunk 0 exists even in an empty block, so that ranks that disagree always exchange signatures. */
@@ -115,13 +115,14 @@ PLANNING bool has_chunk_after(const struct call *call, size_t index) {
 /* `count` elements of a span, from its element `first` on. */
 PLANNING struct span span_part(const struct call *call, struct span whole, size_t first,
                                size_t count) {
-  whole.data += first * (whole.wide ? call->wide_size : call->element_size);
+  whole.data += first * (whole.is_accumulator ? call->accumulator_size : call->element_size);
   whole.count = (uint32_t)count;
   return whole;
 }
 
 /* Room in an area for as many elements as `like` has. It keeps its contents from round to round. */
-struct span plan_scratch(struct plan *plan, enum scratch_area area, struct span like, bool wide);
+struct span plan_scratch(struct plan *plan, enum scratch_area area, struct span like,
+                         bool is_accumulator);
 
 PLANNING bool plan_is_scratch(const struct plan *plan, struct span span) {
   return (uintptr_t)span.data - (uintptr_t)plan->scratch < SCRATCH_BYTES;
@@ -144,16 +145,17 @@ PLANNING void plan_send(struct plan *plan, struct ranks ranks, struct span from)
   plan_add(plan, STEP_SEND, ranks, from, from);
 }
 
-PLANNING void plan_ask(struct plan *plan, int rank, struct span from, struct span answer) {
-  plan_add(plan, STEP_ASK, only(rank), from, answer);
+PLANNING void plan_send_for_reply(struct plan *plan, int rank, struct span from,
+                                  struct span answer) {
+  plan_add(plan, STEP_SEND_FOR_REPLY, only(rank), from, answer);
 }
 
-PLANNING void plan_answer(struct plan *plan, struct ranks ranks, struct span from) {
-  plan_add(plan, STEP_ANSWER, ranks, from, from);
+PLANNING void plan_reply(struct plan *plan, struct ranks ranks, struct span from) {
+  plan_add(plan, STEP_REPLY, ranks, from, from);
 }
 
 PLANNING bool step_sends(const struct step *step) {
-  return step->kind == STEP_SEND || step->kind == STEP_ASK || step->kind == STEP_ANSWER;
+  return step->kind == STEP_SEND || step->kind == STEP_SEND_FOR_REPLY || step->kind == STEP_REPLY;
 }
 
 PLANNING void plan_receive(struct plan *plan, int rank, struct span to) {
@@ -170,11 +172,12 @@ PLANNING void plan_copy(struct plan *plan, struct span from, struct span to) {
 }
 
 /* A span of the input as a wide operand, in SCRATCH_OPERAND if it must change. */
-struct span plan_wide_operand(struct plan *plan, struct span input);
+struct span plan_accumulator_operand(struct plan *plan, struct span input);
 
 /* A span of the input as this rank brings it to a reduction: scaled, if the operation says so. */
 PLANNING struct span plan_operand(struct plan *plan, struct span input) {
-  return plan->call->signature.op == SIGNATURE_PREMUL_SUM ? plan_wide_operand(plan, input) : input;
+  return plan->call->signature.op == SIGNATURE_PREMUL_SUM ? plan_accumulator_operand(plan, input)
+                                                          : input;
 }
 
 #endif

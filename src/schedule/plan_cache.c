@@ -86,7 +86,7 @@ ecclResult_t shortcut_run_and_learn(struct operation *operation, const struct sh
   struct ecclComm *comm = operation->comm;
   comm_hold(comm);
   ecclResult_t result = operation_run(operation, error);
-  if (result == ecclSuccess && !comm->context->family->finalized)
+  if (result == ecclSuccess && !comm->context->shared->finalized)
     learn(comm, key, &operation->request.call);
   comm_drop(comm);
   return result;

@@ -132,8 +132,8 @@ static bool hand_over(struct executor *executor, const struct window *window) {
   return true;
 }
 
-static bool run_out_of_memory(struct context *context) {
-  failure_no_memory(context);
+static bool run_out_of_memory(struct comm_context *context) {
+  fault_no_memory(context);
   return false;
 }
 
@@ -142,7 +142,7 @@ bool staging_next_round(const struct request *request) {
   if (!executor->round && !begin_call(request))
     return run_out_of_memory(request->context);
   struct pipeline *pipeline = executor->pipeline;
-  struct device_queue *queue = request->staging->depot->queue;
+  struct device_queue *queue = request->staging->pool->queue;
   advance_stores(pipeline, queue);
   seal_windows(pipeline, request->staging->memory);
   if (pipeline->plan.out_of_memory)

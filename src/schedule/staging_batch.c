@@ -120,7 +120,7 @@ static void place_copies(struct copies *copies, const struct copies *places) {
 static void place_step(struct step *step, const struct plan *plan, const struct copies *places,
                        char *memory) {
   /* An answer must not be written straight to the device. */
-  if (step->kind == STEP_ASK) {
+  if (step->kind == STEP_SEND_FOR_REPLY) {
     step->kind = STEP_SEND;
     step->to = step->from;
   }

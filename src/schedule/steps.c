@@ -6,28 +6,29 @@
 #include "fault/fault.h"
 #include "memory/mapping.h"
 
-static struct channel *channel_to(struct context *context, int rank) {
-  int peer = context->executor.stepper.awaited = context_family_rank(context, rank);
-  return mailbox_channel(&context->family->mailbox, peer, context_lane(context));
+static struct channel *channel_to(struct comm_context *context, int rank) {
+  int peer = context->executor.stepper.awaited = context_parent_rank(context, rank);
+  return peer_table_channel(&context->shared->table, peer, context_channel_kind(context));
 }
 
 /* The label on frames to or from `rank`, whose share of the buffer is in `blocks`. */
-static struct label label_with(const struct call *call, const struct blocks *blocks, int rank) {
-  struct label label;
-  memcpy(&label, &call->signature, sizeof label);
+static struct frame_header header_with(const struct call *call, const struct blocks *blocks,
+                                       int rank) {
+  struct frame_header header;
+  memcpy(&header, &call->signature, sizeof header);
   if (call->signature.collective == COLLECTIVE_ALL_TO_ALL_V)
-    label.words[offsetof(struct signature, count) / sizeof *label.words] =
+    header.words[offsetof(struct signature, count) / sizeof *header.words] =
         block_count(blocks, rank);
-  return label;
+  return header;
 }
 
 static void note_loan(struct stepper *stepper, struct channel *channel) {
-  if (!channel->last_loan) {
-    channel->next_on_loan = stepper->on_loan;
+  if (!channel->last_zero_copy) {
+    channel->next_zero_copy = stepper->on_loan;
     stepper->on_loan = channel;
   }
-  channel->last_loan = stepper->parcel.loan;
-  stepper->parcel.loan = 0;
+  channel->last_zero_copy = stepper->send.zero_copy_id;
+  stepper->send.zero_copy_id = 0;
 }
 
 /* A peer may write only where a failure can replace the pages without harm to their other contents.
@@ -40,16 +41,18 @@ static bool has_own_pages(const struct call *call, struct span span) {
              output + call->output_blocks.total * call->element_size;
 }
 
-static bool run_send(struct context *context, const struct call *call, const struct step *step) {
+static bool run_send(struct comm_context *context, const struct call *call,
+                     const struct step *step) {
   struct stepper *stepper = &context->executor.stepper;
-  struct parcel *parcel = &stepper->parcel;
-  parcel->payload = step->from.data;
-  parcel->frame.bytes = (uint32_t)span_bytes(call, step->from);
-  parcel->is_for_several = step->ranks.count > 2;
-  parcel->lendable = call->may_lend && !plan_is_scratch(&context->executor.plan, step->from);
-  parcel->answer_to =
-      step->kind == STEP_ASK && has_own_pages(call, step->to) ? step->to.data : NULL;
-  parcel->is_answer = step->kind == STEP_ANSWER;
+  struct send_request *send = &stepper->send;
+  send->payload = step->from.data;
+  send->frame.bytes = (uint32_t)span_bytes(call, step->from);
+  send->is_for_several = step->ranks.count > 2;
+  send->allows_zero_copy =
+      call->allows_zero_copy && !plan_is_scratch(&context->executor.plan, step->from);
+  send->reply_to =
+      step->kind == STEP_SEND_FOR_REPLY && has_own_pages(call, step->to) ? step->to.data : NULL;
+  send->is_reply = step->kind == STEP_REPLY;
   for (; stepper->rank_index < step->ranks.count; stepper->rank_index++) {
     int rank = rank_in(&step->ranks, stepper->rank_index);
     if (rank == call->rank)
@@ -57,38 +60,39 @@ static bool run_send(struct context *context, const struct call *call, const str
     struct channel *channel = channel_to(context, rank);
     if (!channel)
       return false;
-    parcel->frame.label = label_with(call, &call->input_blocks, rank);
-    if (!channel_send(channel, parcel)) {
-      stepper->awaited = parcel->waits_for;
+    send->frame.header = header_with(call, &call->input_blocks, rank);
+    if (!channel_send(channel, send)) {
+      stepper->awaited = send->waits_for;
       return false;
     }
-    if (parcel->loan)
+    if (send->zero_copy_id)
       note_loan(stepper, channel);
   }
-  parcel->is_pooled = parcel->is_written = false;
+  send->is_pooled = send->is_written = false;
   return true;
 }
 
 /* The channel from `rank`, once its next frame is there and is the one that this call expects. */
-static struct channel *expect(struct context *context, const struct call *call, int rank,
+static struct channel *expect(struct comm_context *context, const struct call *call, int rank,
                               size_t bytes) {
   struct channel *channel = channel_to(context, rank);
   struct frame frame;
-  if (!channel || !channel->transport->peek(channel, &frame))
+  if (!channel || !channel_peek(channel, &frame))
     return NULL;
-  struct label label = label_with(call, &call->output_blocks, rank);
-  if (label_equal(&frame.label, &label) && frame.bytes == bytes)
+  struct frame_header header = header_with(call, &call->output_blocks, rank);
+  if (frame_header_equal(&frame.header, &header) && frame.bytes == bytes)
     return channel;
   struct signature expected;
   struct signature found;
-  memcpy(&expected, &label, sizeof expected);
-  memcpy(&found, &frame.label, sizeof found);
-  failure_foreign_frame(context, &expected, channel->peer, &found);
+  memcpy(&expected, &header, sizeof expected);
+  memcpy(&found, &frame.header, sizeof found);
+  fault_foreign_frame(context, &expected, channel->peer, &found);
   return NULL;
 }
 
-static bool bypasses_cache(const struct context *context, const struct call *call, struct span to) {
-  return context->executor.stepper.bypasses_cache && library_is_bulk(span_bytes(call, to)) &&
+static bool is_nontemporal(const struct comm_context *context, const struct call *call,
+                           struct span to) {
+  return context->executor.stepper.is_nontemporal && library_is_bulk(span_bytes(call, to)) &&
          !plan_is_scratch(&context->executor.plan, to);
 }
 
@@ -101,74 +105,75 @@ static bool sends_only_to(const struct call *call, const struct step *step, int 
 }
 
 /* If the next step sends to the peer that this one receives from, one pass can do both copies. */
-static bool swap_with_next(struct context *context, const struct call *call,
+static bool swap_with_next(struct comm_context *context, const struct call *call,
                            const struct step *step, struct channel *channel) {
   const struct plan *plan = &context->executor.plan;
   const struct step *next = step + 1;
   if (!channel->transport->swap || next == plan->steps + plan->count ||
-      (next->kind != STEP_SEND && next->kind != STEP_ASK) ||
+      (next->kind != STEP_SEND && next->kind != STEP_SEND_FOR_REPLY) ||
       !sends_only_to(call, next, step->ranks.first))
     return false;
-  struct parcel *parcel = &context->executor.stepper.parcel;
-  parcel->payload = next->from.data;
-  parcel->frame.bytes = (uint32_t)span_bytes(call, next->from);
-  return channel->transport->swap(channel, step->to.data, parcel,
-                                  bypasses_cache(context, call, step->to));
+  struct send_request *send = &context->executor.stepper.send;
+  send->payload = next->from.data;
+  send->frame.bytes = (uint32_t)span_bytes(call, next->from);
+  return channel->transport->swap(channel, step->to.data, send,
+                                  is_nontemporal(context, call, step->to));
 }
 
-static bool run_receive(struct context *context, const struct call *call, const struct step *step) {
+static bool run_receive(struct comm_context *context, const struct call *call,
+                        const struct step *step) {
   size_t bytes = span_bytes(call, step->to);
   struct channel *channel = expect(context, call, step->ranks.first, bytes);
   return channel &&
          (swap_with_next(context, call, step, channel) ||
-          channel_copy_out(channel, step->to.data, bytes,
-                           bypasses_cache(context, call, step->to))) &&
-         channel->transport->release(channel);
+          channel_recv(channel, step->to.data, bytes, is_nontemporal(context, call, step->to))) &&
+         channel_consume(channel);
 }
 
-static void run_copy(const struct context *context, const struct call *call,
+static void run_copy(const struct comm_context *context, const struct call *call,
                      const struct step *step) {
   if (step->to.data != step->from.data)
-    (bypasses_cache(context, call, step->to) ? bypass_copy : library_copy)(
+    (is_nontemporal(context, call, step->to) ? nontemporal_copy : library_copy)(
         step->to.data, step->from.data, span_bytes(call, step->to));
 }
 
-struct fold steps_fold_of(const struct call *call, const struct step *step) {
+struct reduction steps_reduction_of(const struct call *call, const struct step *step) {
   bool scaled = call->signature.op == SIGNATURE_PREMUL_SUM;
-  return (struct fold){.type = (ecclDataType_t)call->signature.type,
-                       .op = scaled ? ecclSum : (ecclRedOp_t)call->signature.op,
-                       .wide_sources = step->from.wide,
-                       .partial = step->to.wide,
-                       .ranks = call->size};
+  return (struct reduction){.type = (ecclDataType_t)call->signature.type,
+                            .op = scaled ? ecclSum : (ecclRedOp_t)call->signature.op,
+                            .sources_are_accumulators = step->from.is_accumulator,
+                            .partial = step->to.is_accumulator,
+                            .ranks = call->size};
 }
 
 static void fold(const struct call *call, const struct step *step, const void *const *operands,
-                 void *echo, bool bypasses) {
-  struct fold how = steps_fold_of(call, step);
-  how.echo = echo;
-  how.result_bypasses = bypasses && (uintptr_t)step->to.data % BYPASS_UNIT == 0;
+                 void *second_destination, bool nontemporal) {
+  struct reduction how = steps_reduction_of(call, step);
+  how.second_destination = second_destination;
+  how.result_is_nontemporal = nontemporal && (uintptr_t)step->to.data % NONTEMPORAL_UNIT == 0;
   /* An echo that is no operand is in the peer's output. */
-  how.echo_bypasses = how.result_bypasses && echo && echo != operands[0] && echo != operands[1] &&
-                      (uintptr_t)echo % BYPASS_UNIT == 0;
+  how.second_is_nontemporal =
+      how.result_is_nontemporal && second_destination && second_destination != operands[0] &&
+      second_destination != operands[1] && (uintptr_t)second_destination % NONTEMPORAL_UNIT == 0;
   bool bulk = library_is_bulk(span_bytes(call, step->from) * (size_t)step->ranks.count);
   if (bulk)
     library_unlock();
   if (step->kind == STEP_SCALE)
     reduce_scale(how.type, step->to.data, step->from.data, call->scalar, step->to.count);
   else
-    reduce_fold(&how, step->to.data, operands, step->ranks.count, step->to.count);
+    reduce_n(&how, step->to.data, operands, step->ranks.count, step->to.count);
   if (bulk)
     library_lock();
 }
 
 static bool is_answered_next(const struct plan *plan, const struct step *step) {
   const struct step *next = step + 1;
-  return next < plan->steps + plan->count && next->kind == STEP_ANSWER &&
+  return next < plan->steps + plan->count && next->kind == STEP_REPLY &&
          next->from.data == step->to.data;
 }
 
 /* If the next step answers one peer with this reduction's result, both can be done in one pass. */
-static void *place_of_answer(struct context *context, const struct call *call,
+static void *place_of_answer(struct comm_context *context, const struct call *call,
                              const struct step *step) {
   const struct step *next = step + 1;
   if (!is_answered_next(&context->executor.plan, step) || next->ranks.count != 2 ||
@@ -176,31 +181,32 @@ static void *place_of_answer(struct context *context, const struct call *call,
     return NULL;
   int peer = rank_in(&step->ranks, rank_in(&step->ranks, 0) == call->rank);
   struct channel *channel = channel_to(context, peer);
-  return channel->transport->answer_place ? channel->transport->answer_place(channel) : NULL;
+  return channel->transport->reply_buffer ? channel->transport->reply_buffer(channel) : NULL;
 }
 
 /* Reduces straight out of the transports' memory. */
-static bool run_reduce(struct context *context, const struct call *call, const struct step *step) {
+static bool run_reduce(struct comm_context *context, const struct call *call,
+                       const struct step *step) {
   struct stepper *stepper = &context->executor.stepper;
   for (; stepper->rank_index < step->ranks.count; stepper->rank_index++) {
     int rank = rank_in(&step->ranks, stepper->rank_index);
     const void *operand = step->from.data;
     if (rank != call->rank) {
       struct channel *channel = expect(context, call, rank, span_bytes(call, step->from));
-      if (!channel || !(operand = channel->transport->borrow(channel)))
+      if (!channel || !(operand = channel_recv_view(channel)))
         return false;
     }
     stepper->operands[stepper->rank_index] = operand;
   }
   void *answer = place_of_answer(context, call, step);
-  stepper->parcel.is_written = answer != NULL;
+  stepper->send.is_written = answer != NULL;
   bool is_read_again = !answer && is_answered_next(&context->executor.plan, step);
   fold(call, step, stepper->operands, answer,
-       bypasses_cache(context, call, step->to) && !is_read_again);
+       is_nontemporal(context, call, step->to) && !is_read_again);
   for (int i = 0; i < step->ranks.count; i++) {
     int rank = rank_in(&step->ranks, i);
     struct channel *channel = rank == call->rank ? NULL : channel_to(context, rank);
-    if (channel && !channel->transport->release(channel)) {
+    if (channel && !channel_consume(channel)) {
       /* Wait at that channel, where the news of its failure is the only way on. */
       stepper->rank_index = i;
       return false;
@@ -209,11 +215,11 @@ static bool run_reduce(struct context *context, const struct call *call, const s
   return true;
 }
 
-bool steps_run(struct context *context, const struct call *call, const struct step *step) {
+bool steps_run(struct comm_context *context, const struct call *call, const struct step *step) {
   switch (step->kind) {
   case STEP_SEND:
-  case STEP_ASK:
-  case STEP_ANSWER:
+  case STEP_SEND_FOR_REPLY:
+  case STEP_REPLY:
     return run_send(context, call, step);
   case STEP_RECEIVE:
     return run_receive(context, call, step);
@@ -229,23 +235,23 @@ bool steps_run(struct context *context, const struct call *call, const struct st
   return false;
 }
 
-bool steps_settle(struct context *context) {
+bool steps_settle(struct comm_context *context) {
   struct stepper *stepper = &context->executor.stepper;
   for (struct channel *channel; (channel = stepper->on_loan);
-       stepper->on_loan = channel->next_on_loan) {
+       stepper->on_loan = channel->next_zero_copy) {
     stepper->awaited = channel->peer;
-    if (!channel->transport->is_returned(channel, channel->last_loan))
+    if (!channel_zero_copy_done(channel, channel->last_zero_copy))
       return false;
-    channel->last_loan = 0;
+    channel->last_zero_copy = 0;
   }
   return true;
 }
 
-void steps_recall(struct context *context) {
+void steps_recall(struct comm_context *context) {
   for (int rank = 0; rank < context->size; rank++) {
-    const struct peer *peer = &context->family->mailbox.peers[context_family_rank(context, rank)];
-    struct channel *channel = peer->channels[context_lane(context)];
-    if (channel && channel->transport->recall)
-      channel->transport->recall(channel);
+    const struct peer *peer = &context->shared->table.peers[context_parent_rank(context, rank)];
+    struct channel *channel = peer->channels[context_channel_kind(context)];
+    if (channel && channel->transport->revoke)
+      channel->transport->revoke(channel);
   }
 }

@@ -12,22 +12,22 @@
 /* A thread that waits for the jobs of native queues that cannot be held. */
 struct issuer {
   struct wait wait;
-  struct list passages;
+  struct list device_jobs;
   struct error *error;
 };
 
-struct passage {
+struct device_job {
   struct device_stream *device;
   struct job *job;
   void (*begin)(struct job *job); /* the job's own */
-  enum passage_needs needs;
+  enum device_job_needs needs;
   uint64_t number;
   struct list issued, marked, ended;
   struct issuer *issuer; /* if it waits for the job */
-  struct chore chore;
+  struct work_item work;
 
-  struct list legs;
-  size_t running_legs;
+  struct list device_ops;
+  size_t running_device_ops;
   int timeout_ms; /* the shortest of its communicators' */
 
   void *mark, *hold;
@@ -37,252 +37,256 @@ struct passage {
 };
 
 /* All its operations have failed, so there is nothing to wait for. */
-static bool is_abandoned(const struct passage *passage) {
-  return !list_empty(&passage->legs) && !passage->running_legs;
+static bool is_abandoned(const struct device_job *device_job) {
+  return !list_empty(&device_job->device_ops) && !device_job->running_device_ops;
 }
 
 /* ---- Entering ---- */
 
-static void begin_job(struct passage *passage) {
-  struct job *job = passage->job;
-  const struct error *error = &passage->device->queue.error;
-  if (passage->error.result)
-    error = &passage->error;
+static void begin_job(struct device_job *device_job) {
+  struct job *job = device_job->job;
+  const struct error *error = &device_job->device->queue.error;
+  if (device_job->error.result)
+    error = &device_job->error;
   if (error->result)
-    legs_fail(&passage->legs, error);
+    device_ops_fail(&device_job->device_ops, error);
   /* An event or callback reports what its stream knows when it begins. */
-  if (passage->error.result && !job->stream->error.result)
-    job->stream->error = passage->error;
-  passage->begin(job);
+  if (device_job->error.result && !job->stream->error.result)
+    job->stream->error = device_job->error;
+  device_job->begin(job);
   job_settle(job, NULL);
   progress_hand_over();
 }
 
-static void begin_when_loaded(struct chore *chore) {
-  struct passage *passage = CONTAINER_OF(chore, struct passage, chore);
-  struct device_queue *queue = &passage->device->queue;
-  while (!queue_is_idle(queue) && !queue->error.result && !is_abandoned(passage) &&
-         !queue_inspect(queue, passage->timeout_ms, clock_now()))
+static void begin_when_loaded(struct work_item *work) {
+  struct device_job *device_job = CONTAINER_OF(work, struct device_job, work);
+  struct device_queue *queue = &device_job->device->queue;
+  while (!queue_is_idle(queue) && !queue->error.result && !is_abandoned(device_job) &&
+         !queue_inspect(queue, device_job->timeout_ms, clock_now()))
     queue_sleep(queue, clock_now() + INSPECTION_INTERVAL);
-  begin_job(passage);
+  begin_job(device_job);
 }
 
 static void free_ended(struct device_stream *device) {
   if (!queue_is_idle(&device->queue))
     return;
-  LIST_FOR_EACH(struct passage, passage, &device->ended, ended) {
-    if (passage->has_mark)
+  LIST_FOR_EACH(struct device_job, device_job, &device->ended, ended) {
+    if (device_job->has_mark)
       return;
-    list_remove(&passage->ended);
-    passage_discard(passage);
+    list_remove(&device_job->ended);
+    device_job_discard(device_job);
   }
 }
 
-static void try_to_enter(struct passage *passage) {
-  if (passage->has_entered || !passage->is_placed || !passage->is_first ||
-      (passage->has_mark && !is_abandoned(passage)))
+static void try_to_enter(struct device_job *device_job) {
+  if (device_job->has_entered || !device_job->is_placed || !device_job->is_first ||
+      (device_job->has_mark && !is_abandoned(device_job)))
     return;
-  passage->has_entered = true;
-  struct device_queue *queue = &passage->device->queue;
+  device_job->has_entered = true;
+  struct device_queue *queue = &device_job->device->queue;
   /* Only a copy that was given up on can still be running, and its error lasts as long. */
   if (queue_is_idle(queue))
     queue->error.result = ecclSuccess;
-  if (passage->error.result)
-    queue_fail(queue, &passage->error);
-  progress_count_staging(passage->is_staged);
-  legs_load(&passage->legs, &passage->device->depot);
+  if (device_job->error.result)
+    queue_fail(queue, &device_job->error);
+  progress_count_staging(device_job->is_staged);
+  device_ops_load(&device_job->device_ops, &device_job->device->pool);
   if (queue_is_idle(queue)) {
-    begin_job(passage);
+    begin_job(device_job);
   } else {
-    passage->chore.run = begin_when_loaded;
-    crew_assign(&passage->chore);
+    device_job->work.run = begin_when_loaded;
+    worker_pool_submit(&device_job->work);
   }
 }
 
 static void come_first(struct job *job) {
-  job->passage->is_first = true;
-  try_to_enter(job->passage);
+  job->device_job->is_first = true;
+  try_to_enter(job->device_job);
 }
 
-static void keep_first_error(struct passage *passage, const struct error *error) {
-  if (!passage->error.result)
-    passage->error = *error;
+static void keep_first_error(struct device_job *device_job, const struct error *error) {
+  if (!device_job->error.result)
+    device_job->error = *error;
 }
 
-static void watch_marks(struct chore *chore) {
-  struct device_stream *device = CONTAINER_OF(chore, struct device_stream, watch);
+static void watch_marks(struct work_item *work) {
+  struct device_stream *device = CONTAINER_OF(work, struct device_stream, watch);
   const ecclDeviceAdaptor_t *adaptor = device->queue.adaptor;
-  for (struct passage *passage; (passage = LIST_POP(&device->marked, struct passage, marked));) {
+  for (struct device_job *device_job;
+       (device_job = LIST_POP(&device->marked, struct device_job, marked));) {
     struct error error;
     library_unlock();
-    ecclResult_t result = adaptor_check(adaptor, "finish the work before this call",
-                                        adaptor->wait(device->queue.state, passage->mark), &error);
+    ecclResult_t result =
+        adaptor_check(adaptor, "finish the work before this call",
+                      adaptor->wait(device->queue.state, device_job->mark), &error);
     library_lock();
     if (result)
-      keep_first_error(passage, &error);
-    passage->has_mark = false;
-    try_to_enter(passage);
+      keep_first_error(device_job, &error);
+    device_job->has_mark = false;
+    try_to_enter(device_job);
     free_ended(device);
   }
   device->is_watching = false;
   library_wake_sleepers();
 }
 
-void passage_end_operation(struct passage *passage, struct operation *operation, bool succeeded) {
-  operation->leg->operation = NULL;
-  operation->leg->has_succeeded = succeeded;
-  passage->running_legs--;
-  try_to_enter(passage);
+void device_job_end_operation(struct device_job *device_job, struct operation *operation,
+                              bool succeeded) {
+  operation->device_op->operation = NULL;
+  operation->device_op->has_succeeded = succeeded;
+  device_job->running_device_ops--;
+  try_to_enter(device_job);
 }
 
 /* ---- Leaving ---- */
 
 /* No copy may touch the buffers once the job is over. */
-static void await_copies(struct passage *passage) {
-  struct device_queue *queue = &passage->device->queue;
-  int limit_ms = passage->job->error.result ? GRACE_MS : passage->timeout_ms;
+static void await_copies(struct device_job *device_job) {
+  struct device_queue *queue = &device_job->device->queue;
+  int limit_ms = device_job->job->error.result ? GRACE_MS : device_job->timeout_ms;
   while (!queue_is_idle(queue) && !queue_inspect(queue, limit_ms, clock_now()))
     queue_sleep(queue, clock_now() + INSPECTION_INTERVAL);
 }
 
-static void end_passage(struct passage *passage) {
-  progress_count_staging(-passage->is_staged);
-  list_append(&passage->device->ended, &passage->ended);
-  free_ended(passage->device);
+static void end_device_job(struct device_job *device_job) {
+  progress_count_staging(-device_job->is_staged);
+  list_append(&device_job->device->ended, &device_job->ended);
+  free_ended(device_job->device);
 }
 
-static void depart(struct chore *chore) {
-  struct passage *passage = CONTAINER_OF(chore, struct passage, chore);
-  struct device_queue *queue = &passage->device->queue;
+static void depart(struct work_item *work) {
+  struct device_job *device_job = CONTAINER_OF(work, struct device_job, work);
+  struct device_queue *queue = &device_job->device->queue;
   struct error error = {ecclSuccess, ""};
-  if (!list_empty(&passage->legs)) {
-    await_copies(passage);
+  if (!list_empty(&device_job->device_ops)) {
+    await_copies(device_job);
     error = queue->error;
   }
-  if (passage->has_hold) {
+  if (device_job->has_hold) {
     library_unlock();
-    ecclDeviceFailure_t failure = queue->adaptor->release(queue->state, passage->hold);
+    ecclDeviceFailure_t failure = queue->adaptor->release(queue->state, device_job->hold);
     if (!error.result)
       (void)adaptor_check(queue->adaptor, "release the native stream", failure, &error);
     library_lock();
   }
-  struct job *job = passage->job;
-  if (passage->issuer) {
-    list_remove(&passage->issued);
-    if (!passage->issuer->error->result)
-      *passage->issuer->error = job->error.result ? job->error : error;
+  struct job *job = device_job->job;
+  if (device_job->issuer) {
+    list_remove(&device_job->issued);
+    if (!device_job->issuer->error->result)
+      *device_job->issuer->error = job->error.result ? job->error : error;
   }
-  end_passage(passage);
+  end_device_job(device_job);
   job_settle(job, error.result ? &error : NULL);
   progress_hand_over();
 }
 
-bool passage_leave(struct job *job) {
-  struct passage *passage = job->passage;
-  if (!passage)
+bool device_job_leave(struct job *job) {
+  struct device_job *device_job = job->device_job;
+  if (!device_job)
     return true;
-  job->passage = NULL;
-  if (!(passage->needs & PASSAGE_HOLD)) {
-    end_passage(passage);
+  job->device_job = NULL;
+  if (!(device_job->needs & DEVICE_JOB_HOLD)) {
+    end_device_job(device_job);
     return true;
   }
-  legs_unload(&passage->legs, &passage->device->queue);
+  device_ops_unload(&device_job->device_ops, &device_job->device->queue);
   job->pending = 1;
-  passage->chore.run = depart;
-  crew_assign(&passage->chore);
+  device_job->work.run = depart;
+  worker_pool_submit(&device_job->work);
   return false;
 }
 
 /* ---- Going onto the native queue ---- */
 
-void passage_enlist(struct passage *passage, struct list *issued) {
-  struct job *job = passage->job;
-  passage->begin = job->begin;
+void device_job_enlist(struct device_job *device_job, struct list *issued) {
+  struct job *job = device_job->job;
+  device_job->begin = job->begin;
   job->begin = come_first;
   job->pending++;
-  passage->number = passage->device->passages_made++;
-  list_append(issued, &passage->issued);
+  device_job->number = device_job->device->device_jobs_made++;
+  list_append(issued, &device_job->issued);
 }
 
 /* Without the lock, like the next. Until a passage is placed, no other thread uses what they set.
  */
-static void place_mark(struct passage *passage) {
-  struct device_stream *device = passage->device;
+static void place_mark(struct device_job *device_job) {
+  struct device_stream *device = device_job->device;
   struct device_queue *queue = &device->queue;
-  passage->is_staged = legs_survey(&passage->legs, queue, device->always_stages);
+  device_job->is_staged = device_ops_survey(&device_job->device_ops, queue, device->always_stages);
   /* Before the hold, since some runtimes wait for the device when they pin memory. */
-  if (passage->is_staged && !queue->staging &&
-      queue_allocate_staging(queue, STAGING_BYTES, &passage->error))
+  if (device_job->is_staged && !queue->staging &&
+      queue_allocate_staging(queue, STAGING_BYTES, &device_job->error))
     return;
-  if (passage->needs & PASSAGE_MARK)
-    passage->has_mark =
+  if (device_job->needs & DEVICE_JOB_MARK)
+    device_job->has_mark =
         !adaptor_check(queue->adaptor, "mark the native stream",
-                       queue->adaptor->mark(queue->state, &passage->mark), &passage->error);
+                       queue->adaptor->mark(queue->state, &device_job->mark), &device_job->error);
 }
 
-static void place_hold(struct passage *passage) {
-  const struct device_queue *queue = &passage->device->queue;
-  if (passage->needs & PASSAGE_HOLD && queue->adaptor->hold && !passage->error.result)
-    passage->has_hold =
+static void place_hold(struct device_job *device_job) {
+  const struct device_queue *queue = &device_job->device->queue;
+  if (device_job->needs & DEVICE_JOB_HOLD && queue->adaptor->hold && !device_job->error.result)
+    device_job->has_hold =
         !adaptor_check(queue->adaptor, "hold the native stream",
-                       queue->adaptor->hold(queue->state, &passage->hold), &passage->error);
+                       queue->adaptor->hold(queue->state, &device_job->hold), &device_job->error);
 }
 
-static void announce(struct passage *passage) {
-  struct device_stream *device = passage->device;
-  device->passages_placed++;
-  passage->is_placed = true;
-  if (passage->has_mark) {
-    list_append(&device->marked, &passage->marked);
+static void announce(struct device_job *device_job) {
+  struct device_stream *device = device_job->device;
+  device->device_jobs_placed++;
+  device_job->is_placed = true;
+  if (device_job->has_mark) {
+    list_append(&device->marked, &device_job->marked);
     if (!device->is_watching)
-      crew_assign(&device->watch);
+      worker_pool_submit(&device->watch);
     device->is_watching = true;
   }
-  try_to_enter(passage);
+  try_to_enter(device_job);
 }
 
-static bool blocks_issuer(const struct device_stream *device, enum passage_needs needs) {
-  return needs & PASSAGE_HOLD && !device->queue.adaptor->hold;
+static bool blocks_issuer(const struct device_stream *device, enum device_job_needs needs) {
+  return needs & DEVICE_JOB_HOLD && !device->queue.adaptor->hold;
 }
 
-static const struct passage *first_awaited(const struct wait *wait) {
-  return LIST_FIRST(&CONTAINER_OF(wait, struct issuer, wait)->passages, struct passage, issued);
+static const struct device_job *first_awaited(const struct wait *wait) {
+  return LIST_FIRST(&CONTAINER_OF(wait, struct issuer, wait)->device_jobs, struct device_job,
+                    issued);
 }
 
 static bool is_issuer_free(const struct wait *wait) {
   return !first_awaited(wait);
 }
 
-static struct context *issuer_context(const struct wait *wait) {
-  const struct passage *first = first_awaited(wait);
+static struct comm_context *issuer_context(const struct wait *wait) {
+  const struct device_job *first = first_awaited(wait);
   return first ? stream_context(first->job->stream) : NULL;
 }
 
-ecclResult_t passages_place(struct list *issued, struct error *error) {
-  LIST_FOR_EACH(struct passage, passage, issued, issued) {
-    while (passage->device->passages_placed != passage->number)
+ecclResult_t device_jobs_place(struct list *issued, struct error *error) {
+  LIST_FOR_EACH(struct device_job, device_job, issued, issued) {
+    while (device_job->device->device_jobs_placed != device_job->number)
       library_sleep(clock_now() + SECOND);
   }
   library_unlock();
   /* All marks come first: two of the streams may wrap one native queue. */
-  LIST_FOR_EACH(struct passage, passage, issued, issued) {
-    place_mark(passage);
+  LIST_FOR_EACH(struct device_job, device_job, issued, issued) {
+    place_mark(device_job);
   }
-  LIST_FOR_EACH(struct passage, passage, issued, issued) {
-    place_hold(passage);
+  LIST_FOR_EACH(struct device_job, device_job, issued, issued) {
+    place_hold(device_job);
   }
   library_lock();
   error->result = ecclSuccess;
   struct issuer issuer = {{is_issuer_free, issuer_context, NULL, NEVER}, .error = error};
-  list_init(&issuer.passages);
-  for (struct passage *passage; (passage = LIST_POP(issued, struct passage, issued));) {
-    if (passage->error.result && !error->result)
-      *error = passage->error;
-    if (blocks_issuer(passage->device, passage->needs)) {
-      passage->issuer = &issuer;
-      list_append(&issuer.passages, &passage->issued);
+  list_init(&issuer.device_jobs);
+  for (struct device_job *device_job; (device_job = LIST_POP(issued, struct device_job, issued));) {
+    if (device_job->error.result && !error->result)
+      *error = device_job->error;
+    if (blocks_issuer(device_job->device, device_job->needs)) {
+      device_job->issuer = &issuer;
+      list_append(&issuer.device_jobs, &device_job->issued);
     }
-    announce(passage);
+    announce(device_job);
   }
   library_wake_sleepers();
   if (!is_issuer_free(&issuer.wait))
@@ -292,47 +296,47 @@ ecclResult_t passages_place(struct list *issued, struct error *error) {
 
 /* ---- A passage's life ---- */
 
-ecclResult_t passage_create(struct job *job, enum passage_needs needs, struct error *error) {
+ecclResult_t device_job_create(struct job *job, enum device_job_needs needs, struct error *error) {
   struct device_stream *device = job->stream->device;
   if (blocks_issuer(device, needs))
     TRY(progress_check_may_block(error));
-  struct passage *passage = calloc(1, sizeof *passage);
-  if (!passage)
+  struct device_job *device_job = calloc(1, sizeof *device_job);
+  if (!device_job)
     return error_no_memory(error);
-  job->passage = passage;
-  passage->device = device;
-  passage->job = job;
-  passage->needs = needs;
-  list_init(&passage->legs);
+  job->device_job = device_job;
+  device_job->device = device;
+  device_job->job = job;
+  device_job->needs = needs;
+  list_init(&device_job->device_ops);
   return ecclSuccess;
 }
 
-ecclResult_t passage_add_operation(struct passage *passage, struct operation *operation,
-                                   struct error *error) {
-  TRY(legs_add(&passage->legs, operation, error));
-  passage->running_legs++;
+ecclResult_t device_job_add_operation(struct device_job *device_job, struct operation *operation,
+                                      struct error *error) {
+  TRY(device_ops_add(&device_job->device_ops, operation, error));
+  device_job->running_device_ops++;
   int timeout_ms = operation->timeout_ms;
   if (timeout_ms == ECCL_CONFIG_UNDEF_INT)
     timeout_ms = operation->comm->context->timeout_ms;
-  if (timeout_ms && (!passage->timeout_ms || timeout_ms < passage->timeout_ms))
-    passage->timeout_ms = timeout_ms;
+  if (timeout_ms && (!device_job->timeout_ms || timeout_ms < device_job->timeout_ms))
+    device_job->timeout_ms = timeout_ms;
   return ecclSuccess;
 }
 
-void passage_discard(struct passage *passage) {
-  if (passage)
-    legs_free(&passage->legs);
-  free(passage);
+void device_job_discard(struct device_job *device_job) {
+  if (device_job)
+    device_ops_free(&device_job->device_ops);
+  free(device_job);
 }
 
-void passages_init(struct device_stream *device) {
-  device->depot.queue = &device->queue;
+void device_jobs_init(struct device_stream *device) {
+  device->pool.queue = &device->queue;
   device->watch.run = watch_marks;
   list_init(&device->marked);
   list_init(&device->ended);
 }
 
-void passages_finish(struct device_stream *device) {
+void device_jobs_finish(struct device_stream *device) {
   while (device->is_watching || !queue_is_idle(&device->queue))
     queue_sleep(&device->queue, NEVER);
   free_ended(device);

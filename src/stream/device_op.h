@@ -9,7 +9,7 @@
 #include "core/staging.h"
 #include "stream/operation.h"
 
-struct leg {
+struct device_op {
   struct list link;
   struct operation *operation; /* NULL once it has ended */
   struct extent buffers[2];    /* the input and the output */
@@ -20,16 +20,18 @@ struct leg {
   void *fused_place;
 };
 
-ecclResult_t legs_add(struct list *legs, struct operation *operation, struct error *error);
-void legs_free(struct list *legs);
+ecclResult_t device_ops_add(struct list *device_ops, struct operation *operation,
+                            struct error *error);
+void device_ops_free(struct list *device_ops);
 
 /* Without the lock. Decides which legs are staged, and returns whether any has bytes to stage. */
-bool legs_survey(struct list *legs, const struct device_queue *queue, bool always_stages);
+bool device_ops_survey(struct list *device_ops, const struct device_queue *queue,
+                       bool always_stages);
 
 /* Prepares the operations to be started, which they may be once the queue is idle. */
-void legs_load(struct list *legs, struct depot *depot);
+void device_ops_load(struct list *device_ops, struct staging_pool *pool);
 /* Starts the last copies, after all operations have ended. */
-void legs_unload(struct list *legs, struct device_queue *queue);
-void legs_fail(struct list *legs, const struct error *error);
+void device_ops_unload(struct list *device_ops, struct device_queue *queue);
+void device_ops_fail(struct list *device_ops, const struct error *error);
 
 #endif

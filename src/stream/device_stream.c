@@ -29,9 +29,9 @@ static ecclResult_t open_device(struct device_stream *device, const char *name, 
   const ecclDeviceAdaptor_t *adaptor = NULL;
   TRY(registry_find(name, &adaptor, error));
   TRY(queue_open(&device->queue, adaptor, native, progress_hand_over, error));
-  passages_init(device);
+  device_jobs_init(device);
   library_lock();
-  ecclResult_t result = crew_acquire(error);
+  ecclResult_t result = worker_pool_acquire(error);
   library_unlock();
   if (result)
     queue_close(&device->queue);
@@ -39,8 +39,8 @@ static ecclResult_t open_device(struct device_stream *device, const char *name, 
 }
 
 void device_stream_close(struct device_stream *device) {
-  passages_finish(device);
-  crew_release();
+  device_jobs_finish(device);
+  worker_pool_release();
   library_unlock();
   queue_close(&device->queue);
   free(device);

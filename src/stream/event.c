@@ -13,7 +13,7 @@ struct record {
   struct waiters waiters; /* those jobs too */
   struct list callbacks;
   struct error error;
-  struct undefined_memory undefined; /* if there is an error */
+  struct failed_outputs undefined; /* if there is an error */
 };
 
 struct ecclEvent {
@@ -28,7 +28,8 @@ struct event_job {
 };
 
 struct event_callback {
-  struct errand errand; /* its link is in the record's callbacks until the record is reached */
+  struct deferred_call
+      deferred; /* its link is in the record's callbacks until the record is reached */
   void (*function)(ecclResult_t result, void *argument);
   void *argument;
   struct record *record;
@@ -44,7 +45,7 @@ static void drop(struct record *record) {
     free(record);
 }
 
-static struct context *record_context(const struct record *record) {
+static struct comm_context *record_context(const struct record *record) {
   return record->stream ? stream_context(record->stream) : NULL;
 }
 
@@ -67,8 +68,9 @@ static void reach_record(struct job *job) {
     record->undefined = job->stream->undefined;
   }
   record->stream = NULL;
-  for (struct errand *errand; (errand = LIST_POP(&record->callbacks, struct errand, link));)
-    progress_defer(errand);
+  for (struct deferred_call *deferred;
+       (deferred = LIST_POP(&record->callbacks, struct deferred_call, link));)
+    progress_defer(deferred);
   for (struct event_job *waiter;
        (waiter = LIST_POP(&record->waiting_jobs, struct event_job, link));)
     release_waiter(waiter);
@@ -85,7 +87,7 @@ static void await_record(struct job *job) {
   waiter->record->waiters.counts[WAITING_UNTIMED]++;
 }
 
-static struct context *awaited_context(const struct job *job) {
+static struct comm_context *awaited_context(const struct job *job) {
   return record_context(CONTAINER_OF(job, struct event_job, job)->record);
 }
 
@@ -93,7 +95,7 @@ static struct context *awaited_context(const struct job *job) {
 static struct job *prepare_job(struct ecclStream *stream, struct record *record, bool waits,
                                struct error *error) {
   struct event_job *job = malloc(sizeof *job);
-  if (job ? stream_prepare(stream, &job->job, waits ? PASSAGE_HOLD : PASSAGE_MARK, error)
+  if (job ? stream_prepare(stream, &job->job, waits ? DEVICE_JOB_HOLD : DEVICE_JOB_MARK, error)
           : error_no_memory(error)) {
     free(job);
     return NULL;
@@ -157,7 +159,7 @@ static bool is_reached(const struct wait *wait) {
   return !CONTAINER_OF(wait, struct record_wait, wait)->record->stream;
 }
 
-static struct context *wait_context(const struct wait *wait) {
+static struct comm_context *wait_context(const struct wait *wait) {
   return record_context(CONTAINER_OF(wait, struct record_wait, wait)->record);
 }
 
@@ -221,8 +223,8 @@ ecclResult_t ecclStreamWaitEvent(ecclStream_t stream, ecclEvent_t event) {
 
 /* ---- Callbacks ---- */
 
-static void run_event_callback(struct errand *errand) {
-  struct event_callback *callback = CONTAINER_OF(errand, struct event_callback, errand);
+static void run_event_callback(struct deferred_call *deferred) {
+  struct event_callback *callback = CONTAINER_OF(deferred, struct event_callback, deferred);
   ecclResult_t result = callback->record->error.result;
   drop(callback->record);
   library_unlock();
@@ -247,7 +249,7 @@ ecclResult_t ecclEventAddCallback(ecclEvent_t event, void (*fn)(ecclResult_t res
                                      : ecclSuccess;
   if (is_pending && result == ecclSuccess) {
     *callback = (struct event_callback){{.run = run_event_callback}, fn, arg, hold(record)};
-    list_append(&record->callbacks, &callback->errand.link);
+    list_append(&record->callbacks, &callback->deferred.link);
   } else {
     free(callback);
   }

@@ -10,13 +10,13 @@ static bool covers(struct extent outer, struct extent inner) {
   return (uintptr_t)outer.start <= (uintptr_t)inner.start && end_of(inner) <= end_of(outer);
 }
 
-static void remove_covered(struct undefined_memory *memory, struct extent extent) {
+static void remove_covered(struct failed_outputs *memory, struct extent extent) {
   for (int i = memory->count - 1; i >= 0; i--)
     if (covers(extent, memory->extents[i]))
       memory->extents[i] = memory->extents[--memory->count];
 }
 
-static void add(struct undefined_memory *memory, struct extent extent) {
+static void add(struct failed_outputs *memory, struct extent extent) {
   remove_covered(memory, extent);
   if (memory->count == (int)ARRAY_LENGTH(memory->extents)) {
     struct extent last = memory->extents[--memory->count];
@@ -28,7 +28,7 @@ static void add(struct undefined_memory *memory, struct extent extent) {
   memory->extents[memory->count++] = extent;
 }
 
-void undefined_note_outputs(struct undefined_memory *memory, const struct operation *operation,
+void undefined_note_outputs(struct failed_outputs *memory, const struct operation *operation,
                             bool has_failed) {
   for (size_t call = 0; call < fusion_call_count(operation); call++) {
     struct extent output = fusion_buffer(operation, call, true);
@@ -37,13 +37,12 @@ void undefined_note_outputs(struct undefined_memory *memory, const struct operat
   }
 }
 
-void undefined_merge(struct undefined_memory *memory, const struct undefined_memory *other) {
+void undefined_merge(struct failed_outputs *memory, const struct failed_outputs *other) {
   for (int i = 0; i < other->count; i++)
     add(memory, other->extents[i]);
 }
 
-bool undefined_is_read_by(const struct undefined_memory *memory,
-                          const struct operation *operation) {
+bool undefined_is_read_by(const struct failed_outputs *memory, const struct operation *operation) {
   for (size_t call = 0; call < fusion_call_count(operation); call++) {
     struct extent input = fusion_buffer(operation, call, false);
     for (const struct extent *bad = memory->extents; bad < memory->extents + memory->count; bad++)

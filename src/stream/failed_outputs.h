@@ -7,15 +7,15 @@
 #include "stream/operation.h"
 
 /* Starts as zeros. */
-struct undefined_memory {
+struct failed_outputs {
   int count;
   struct extent extents[8]; /* the last grows to cover any further ones */
 };
 
 /* A call that succeeds makes its output good again. */
-void undefined_note_outputs(struct undefined_memory *memory, const struct operation *operation,
+void undefined_note_outputs(struct failed_outputs *memory, const struct operation *operation,
                             bool has_failed);
-void undefined_merge(struct undefined_memory *memory, const struct undefined_memory *other);
-bool undefined_is_read_by(const struct undefined_memory *memory, const struct operation *operation);
+void undefined_merge(struct failed_outputs *memory, const struct failed_outputs *other);
+bool undefined_is_read_by(const struct failed_outputs *memory, const struct operation *operation);
 
 #endif

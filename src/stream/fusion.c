@@ -186,7 +186,7 @@ bool fusion_submit(struct list *operations, struct operation *first,
     return false;
   struct fusion *fusion = malloc(sizeof *fusion + count * sizeof(struct operation *) + bytes);
   if (!fusion) {
-    failure_no_memory(first->comm->context);
+    fault_no_memory(first->comm->context);
     return false;
   }
   fusion->part_count = fusion->unstarted = count;

@@ -13,7 +13,7 @@ static _Thread_local struct group {
   int depth;
   struct mailbag mailbag; /* in use only while there are no operations */
   struct list operations;
-  struct setup *first_setup, *last_setup;
+  struct comm_create *first_create, *last_create;
   struct error error; /* of the first call that was rejected */
 } group;
 
@@ -59,7 +59,7 @@ static ecclResult_t unpack_mailbag(struct error *error) {
   group.mailbag.count = 0;
   for (int i = 0; i < count; i++) {
     struct operation operation;
-    mail_describe(&group.mailbag.mail[i], group.mailbag.comm, NULL, &operation);
+    mail_describe(&group.mailbag.args[i], group.mailbag.comm, NULL, &operation);
     TRY(keep(&operation, &group.operations, error));
   }
   return ecclSuccess;
@@ -82,28 +82,28 @@ ecclResult_t group_issue(const char *call, struct operation *operation) {
     return ecclSuccess;
   library_lock();
   ecclResult_t result =
-      operation->stream ? batch_issue(&alone, &error) : operation_run(operation, &error);
+      operation->stream ? launch_operations(&alone, &error) : operation_run(operation, &error);
   library_unlock();
   return result ? report_outcome(call, &error) : ecclSuccess;
 }
 
-struct mail *group_place_for_mail(ecclComm_t comm) {
+struct p2p_args *group_place_for_mail(ecclComm_t comm) {
   return group_is_open() && list_empty(&group.operations) ? mailbag_add(&group.mailbag, comm)
                                                           : NULL;
 }
 
-ecclResult_t group_issue_mail(const char *call, struct mail *mail, ecclComm_t comm,
+ecclResult_t group_issue_mail(const char *call, struct p2p_args *args, ecclComm_t comm,
                               ecclStream_t stream) {
   struct operation operation;
   if (stream || group_is_open()) {
-    mail_describe(mail, comm, stream, &operation);
+    mail_describe(args, comm, stream, &operation);
     return group_issue(call, &operation);
   }
   struct error error;
   ecclResult_t result = ecclSuccess;
   library_lock();
-  if (mail_carry(comm, mail, 1)) {
-    mail_describe(mail, comm, NULL, &operation);
+  if (mail_carry(comm, args, 1)) {
+    mail_describe(args, comm, NULL, &operation);
     result = operation_run(&operation, &error);
   }
   library_unlock();
@@ -118,29 +118,29 @@ static ecclResult_t check_may_block(struct error *error) {
 }
 
 /* Nothing else would tell the other ranks of a setup without a parent, which are waiting. */
-static void withdraw(struct setup *setup) {
-  if (!setup->parent)
-    setup->run(setup, &(struct error){0});
+static void withdraw(struct comm_create *create) {
+  if (!create->parent)
+    create->run(create, &(struct error){0});
 }
 
-ecclResult_t group_set_up(struct setup *setup) {
+ecclResult_t group_create_comm(struct comm_create *create) {
   struct error error;
-  if (setup->error.result) {
-    withdraw(setup);
-    return group_reject(setup->call, setup->parent, setup->is_collective, &setup->error);
+  if (create->error.result) {
+    withdraw(create);
+    return group_reject(create->call, create->parent, create->is_collective, &create->error);
   }
   if (check_may_block(&error))
-    return group_reject(setup->call, setup->parent, setup->is_collective, &error);
+    return group_reject(create->call, create->parent, create->is_collective, &error);
   if (!group.depth)
-    return setup->run(setup, &error) ? report_rejection(setup->call, NULL, &error) : ecclSuccess;
-  struct setup *kept = malloc(sizeof *kept);
+    return create->run(create, &error) ? report_rejection(create->call, NULL, &error) : ecclSuccess;
+  struct comm_create *kept = malloc(sizeof *kept);
   if (!kept) {
     (void)error_no_memory(&error);
-    return group_reject(setup->call, setup->parent, setup->is_collective, &error);
+    return group_reject(create->call, create->parent, create->is_collective, &error);
   }
-  *kept = *setup;
-  *(group.first_setup ? &group.last_setup->next : &group.first_setup) = kept;
-  group.last_setup = kept;
+  *kept = *create;
+  *(group.first_create ? &group.last_create->next : &group.first_create) = kept;
+  group.last_create = kept;
   return ecclSuccess;
 }
 
@@ -149,7 +149,7 @@ ecclResult_t ecclGroupStart(void) {
     atomic_fetch_add_explicit(&open_groups, 1, memory_order_relaxed);
     list_init(&group.operations);
     group.mailbag.count = 0;
-    group.first_setup = NULL;
+    group.first_create = NULL;
     group.error.result = ecclSuccess;
   }
   return ecclSuccess;
@@ -157,27 +157,27 @@ ecclResult_t ecclGroupStart(void) {
 
 static void reject_group(void) {
   library_lock();
-  batch_reject(&group.operations);
-  for (const struct setup *setup = group.first_setup; setup; setup = setup->next)
-    if (setup->is_collective)
-      executor_skip(setup->parent->context);
+  launch_reject(&group.operations);
+  for (const struct comm_create *create = group.first_create; create; create = create->next)
+    if (create->is_collective)
+      executor_skip(create->parent->context);
   library_unlock();
-  while (group.first_setup) {
-    struct setup *setup = group.first_setup;
-    group.first_setup = setup->next;
-    setup->error = group.error;
-    withdraw(setup);
-    free(setup);
+  while (group.first_create) {
+    struct comm_create *create = group.first_create;
+    group.first_create = create->next;
+    create->error = group.error;
+    withdraw(create);
+    free(create);
   }
 }
 
 static ecclResult_t issue_group(struct error *error) {
   struct mailbag *bag = &group.mailbag;
-  if (bag->count && !(bag->count = mail_carry(bag->comm, bag->mail, bag->count)))
+  if (bag->count && !(bag->count = mail_carry(bag->comm, bag->args, bag->count)))
     return ecclSuccess;
   if (unpack_mailbag(error) == ecclSuccess)
-    return batch_issue(&group.operations, error);
-  batch_reject(&group.operations);
+    return launch_operations(&group.operations, error);
+  launch_reject(&group.operations);
   return error->result;
 }
 
@@ -190,7 +190,7 @@ ecclResult_t ecclGroupEnd(void) {
   if (--group.depth)
     return ecclSuccess;
   atomic_fetch_sub_explicit(&open_groups, 1, memory_order_relaxed);
-  if (group.first_setup && (group.mailbag.count || !list_empty(&group.operations)) &&
+  if (group.first_create && (group.mailbag.count || !list_empty(&group.operations)) &&
       !group.error.result)
     error_describe(&group.error, ecclInvalidUsage,
                    "a group cannot both make communicators and move data");
@@ -198,9 +198,10 @@ ecclResult_t ecclGroupEnd(void) {
     reject_group();
     return report_rejection(__func__, NULL, &group.error);
   }
-  if (group.first_setup)
-    return setups_run(group.first_setup, &error) ? report_rejection(__func__, NULL, &error)
-                                                 : ecclSuccess;
+  if (group.first_create)
+    return comm_create_run_all(group.first_create, &error)
+               ? report_rejection(__func__, NULL, &error)
+               : ecclSuccess;
   library_lock();
   ecclResult_t result = issue_group(&error);
   library_unlock();

@@ -12,11 +12,11 @@ struct operation *group_last(ecclComm_t comm, ecclStream_t stream);
 
 ecclResult_t group_issue(const char *call, struct operation *operation);
 /* Where the open group takes a blocking message as it is; NULL if it must be issued instead. */
-struct mail *group_place_for_mail(ecclComm_t comm);
-ecclResult_t group_issue_mail(const char *call, struct mail *mail, ecclComm_t comm,
+struct p2p_args *group_place_for_mail(ecclComm_t comm);
+ecclResult_t group_issue_mail(const char *call, struct p2p_args *args, ecclComm_t comm,
                               ecclStream_t stream);
 /* A setup that already has an error is rejected at once. */
-ecclResult_t group_set_up(struct setup *setup);
+ecclResult_t group_create_comm(struct comm_create *create);
 
 /* For a call that failed its checks. `comm` may be NULL. */
 ecclResult_t group_reject(const char *call, ecclComm_t comm, bool is_collective,

@@ -8,15 +8,15 @@
 
 struct batch_job {
   struct job job;
-  struct list operations;            /* that have not ended */
-  struct undefined_memory undefined; /* of those that failed before the job began */
+  struct list operations;          /* that have not ended */
+  struct failed_outputs undefined; /* of those that failed before the job began */
 };
 
 static struct list *operations_of(const struct job *job) {
   return &CONTAINER_OF(job, struct batch_job, job)->operations;
 }
 
-static struct undefined_memory *undefined_of(const struct job *job) {
+static struct failed_outputs *undefined_of(const struct job *job) {
   return &CONTAINER_OF(job, struct batch_job, job)->undefined;
 }
 
@@ -25,7 +25,7 @@ static void fail_for_input(const struct operation *operation) {
   struct error error;
   error_describe(&error, cause->result, "a call's input is the output of one that failed: %s",
                  cause->text);
-  failure_raise_own(operation->comm->context, &error);
+  fault_raise_own(operation->comm->context, &error);
 }
 
 static void start_operations(struct job *job) {
@@ -41,7 +41,7 @@ static void start_operations(struct job *job) {
   }
 }
 
-static struct context *first_context(const struct job *job) {
+static struct comm_context *first_context(const struct job *job) {
   const struct operation *first = LIST_FIRST(operations_of(job), struct operation, link);
   return first ? first->comm->context : NULL;
 }
@@ -50,8 +50,8 @@ static void end_operation(struct request *request, const struct error *error) {
   struct operation *operation = CONTAINER_OF(request, struct operation, request);
   struct job *job = operation->job;
   list_remove(&operation->link);
-  if (job->passage)
-    passage_end_operation(job->passage, operation, !error);
+  if (job->device_job)
+    device_job_end_operation(job->device_job, operation, !error);
   else if (error || job->stream->undefined.count)
     undefined_note_outputs(job->begun ? &job->stream->undefined : undefined_of(job), operation,
                            error != NULL);
@@ -67,7 +67,7 @@ static bool is_collective(const struct operation *operation) {
   return operation->request.kind == REQUEST_COLLECTIVE;
 }
 
-void batch_reject(struct list *operations) {
+void launch_reject(struct list *operations) {
   for (struct operation *operation; (operation = LIST_POP(operations, struct operation, link));) {
     for (size_t i = 0; is_collective(operation) && i < fusion_call_count(operation); i++)
       executor_skip(operation->comm->context);
@@ -79,7 +79,7 @@ static ecclResult_t open_job(struct ecclStream *stream, struct error *error) {
   if (stream->open_job)
     return ecclSuccess;
   struct batch_job *batch = malloc(sizeof *batch);
-  if (batch ? stream_prepare(stream, &batch->job, PASSAGE_MARK | PASSAGE_HOLD, error)
+  if (batch ? stream_prepare(stream, &batch->job, DEVICE_JOB_MARK | DEVICE_JOB_HOLD, error)
             : error_no_memory(error)) {
     free(batch);
     return error->result;
@@ -104,7 +104,7 @@ static ecclResult_t prepare(struct list *operations, struct ecclStream *blocking
     }
     TRY(open_job(operation->stream, error));
     if (operation->stream->device)
-      TRY(passage_add_operation(operation->stream->open_job->passage, operation, error));
+      TRY(device_job_add_operation(operation->stream->open_job->device_job, operation, error));
   }
   return ecclSuccess;
 }
@@ -112,7 +112,7 @@ static ecclResult_t prepare(struct list *operations, struct ecclStream *blocking
 static void discard_jobs(struct list *operations) {
   LIST_FOR_EACH(struct operation, operation, operations, link) {
     if (operation->stream && operation->stream->open_job) {
-      passage_discard(operation->stream->open_job->passage);
+      device_job_discard(operation->stream->open_job->device_job);
       free(operation->stream->open_job);
       operation->stream->open_job = NULL;
     }
@@ -151,7 +151,7 @@ static void submit(struct list *operations) {
 }
 
 /* Hands each operation to its job, and each job, once it has them all, to its stream. */
-static void queue_jobs(struct list *operations, struct list *passages) {
+static void queue_jobs(struct list *operations, struct list *device_jobs) {
   struct list jobs = LIST_INITIALIZER(jobs);
   for (struct operation *operation; (operation = LIST_POP(operations, struct operation, link));) {
     if (operation->stream->open_job)
@@ -160,24 +160,24 @@ static void queue_jobs(struct list *operations, struct list *passages) {
     list_append(operations_of(operation->job), &operation->link);
   }
   for (struct job *job; (job = LIST_POP(&jobs, struct job, link));)
-    stream_queue(job, passages);
+    stream_queue(job, device_jobs);
 }
 
-ecclResult_t batch_issue(struct list *operations, struct error *error) {
+ecclResult_t launch_operations(struct list *operations, struct error *error) {
   struct ecclStream blocking;
   stream_init(&blocking);
   if (prepare(operations, &blocking, error)) {
     discard_jobs(operations);
-    batch_reject(operations);
+    launch_reject(operations);
     return error->result;
   }
   submit(operations);
-  struct list passages = LIST_INITIALIZER(passages);
-  queue_jobs(operations, &passages);
-  bool has_devices = !list_empty(&passages);
+  struct list device_jobs = LIST_INITIALIZER(device_jobs);
+  queue_jobs(operations, &device_jobs);
+  bool has_devices = !list_empty(&device_jobs);
   if (has_devices)
     progress_hand_over();
-  ecclResult_t result = has_devices ? passages_place(&passages, error) : ecclSuccess;
+  ecclResult_t result = has_devices ? device_jobs_place(&device_jobs, error) : ecclSuccess;
   if (blocking.jobs_queued)
     TRY(stream_synchronize(&blocking, NEVER, error));
   else if (!has_devices)

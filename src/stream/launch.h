@@ -7,9 +7,9 @@
 
 /* Queues one job on each of the operations' streams, and waits for those that have none. If any
  * cannot be issued, none is. */
-ecclResult_t batch_issue(struct list *operations, struct error *error);
+ecclResult_t launch_operations(struct list *operations, struct error *error);
 
 /* Frees the operations. The collectives among them still take their places in the order. */
-void batch_reject(struct list *operations);
+void launch_reject(struct list *operations);
 
 #endif

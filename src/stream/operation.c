@@ -18,9 +18,9 @@ void operation_submit_request(struct ecclComm *comm, struct request *request,
 struct extent operation_buffer(const struct operation *operation, bool is_output) {
   const struct request *request = &operation->request;
   if (request->kind != REQUEST_COLLECTIVE) {
-    const struct mail *mail = &request->message.mail;
-    return (struct extent){mail->buffer,
-                           mail->sends == is_output ? 0 : mail->count * type_size(mail->type)};
+    const struct p2p_args *args = &request->message.args;
+    return (struct extent){args->buffer,
+                           args->sends == is_output ? 0 : args->count * type_size(args->type)};
   }
   const struct call *call = &request->call;
   const struct blocks *blocks = is_output ? &call->output_blocks : &call->input_blocks;
@@ -34,7 +34,7 @@ struct extent operation_buffer(const struct operation *operation, bool is_output
 
 struct blocked {
   struct wait wait;
-  struct context *context;
+  struct comm_context *context;
   struct error *error;
   bool is_done;
 };
@@ -50,16 +50,16 @@ static bool is_unblocked(const struct wait *wait) {
   return CONTAINER_OF(wait, struct blocked, wait)->is_done;
 }
 
-static struct context *blocked_context(const struct wait *wait) {
+static struct comm_context *blocked_context(const struct wait *wait) {
   return CONTAINER_OF(wait, struct blocked, wait)->context;
 }
 
 static ecclResult_t block_on(struct operation *operation, const struct position *from,
                              struct error *error) {
-  struct context *context = operation->comm->context;
+  struct comm_context *context = operation->comm->context;
   struct request *request = &operation->request;
   struct task *task =
-      request->kind == REQUEST_COLLECTIVE ? &context->executor.task : &context->family->post.task;
+      request->kind == REQUEST_COLLECTIVE ? &context->executor.task : &context->shared->p2p.task;
   struct blocked blocked = {{is_unblocked, blocked_context, task, NEVER}, context, error, false};
   error->result = ecclSuccess;
   request->owner = &blocked;

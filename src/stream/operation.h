@@ -14,11 +14,11 @@ struct operation {
   struct list link;
   int timeout_ms; /* its stream's when the call was made, which in a group is before it is issued */
   struct job *job;
-  struct leg *leg;       /* on a device stream */
-  struct fusion *fusion; /* carries it, in place of its own request */
-  char *fused_place;     /* in that */
-  size_t fused_bytes;    /* of the whole that would carry it, up to its own end */
-  struct riders *riders; /* see fusion_add_rider; or NULL */
+  struct device_op *device_op; /* on a device stream */
+  struct fusion *fusion;       /* carries it, in place of its own request */
+  char *fused_place;           /* in that */
+  size_t fused_bytes;          /* of the whole that would carry it, up to its own end */
+  struct riders *riders;       /* see fusion_add_rider; or NULL */
 };
 
 struct extent {

@@ -11,22 +11,22 @@
 struct mailbag {
   struct ecclComm *comm;
   int count;
-  struct mail mail[MAILBAG_CAPACITY];
+  struct p2p_args args[MAILBAG_CAPACITY];
 };
 
 /* NULL if the bag is full, or is another communicator's. */
-static inline struct mail *mailbag_add(struct mailbag *bag, struct ecclComm *comm) {
+static inline struct p2p_args *mailbag_add(struct mailbag *bag, struct ecclComm *comm) {
   if (bag->count && (bag->comm != comm || bag->count == MAILBAG_CAPACITY))
     return NULL;
   bag->comm = comm;
-  return &bag->mail[bag->count++];
+  return &bag->args[bag->count++];
 }
 
 /* With the library lock. Has the courier carry what it can, and returns how many are left, which
  * it moves to the front. */
-int mail_carry(struct ecclComm *comm, struct mail *mail, int count);
+int mail_carry(struct ecclComm *comm, struct p2p_args *args, int count);
 
-void mail_describe(const struct mail *mail, struct ecclComm *comm, struct ecclStream *stream,
+void mail_describe(const struct p2p_args *args, struct ecclComm *comm, struct ecclStream *stream,
                    struct operation *operation);
 
 #endif

@@ -15,7 +15,7 @@ static void run_jobs(struct ecclStream *stream) {
       job->begun = true;
       job->begin(job);
     }
-    if (job->pending || (job->passage && !passage_leave(job)))
+    if (job->pending || (job->device_job && !device_job_leave(job)))
       return;
     if (job->error.result && !stream->error.result)
       stream->error = job->error;
@@ -39,21 +39,21 @@ static void advance(struct ecclStream *stream) {
   is_advancing = false;
 }
 
-ecclResult_t stream_prepare(struct ecclStream *stream, struct job *job, enum passage_needs needs,
+ecclResult_t stream_prepare(struct ecclStream *stream, struct job *job, enum device_job_needs needs,
                             struct error *error) {
   TRY(stream_check(stream, error));
   job->stream = stream;
-  job->passage = NULL;
+  job->device_job = NULL;
   job->waiters = NULL;
   job->begun = false;
   job->error.result = ecclSuccess;
-  return stream->device ? passage_create(job, needs, error) : ecclSuccess;
+  return stream->device ? device_job_create(job, needs, error) : ecclSuccess;
 }
 
 void stream_queue(struct job *job, struct list *issued) {
   struct ecclStream *stream = job->stream;
-  if (job->passage)
-    passage_enlist(job->passage, issued);
+  if (job->device_job)
+    device_job_enlist(job->device_job, issued);
   list_append(&stream->jobs, &job->link);
   stream->jobs_queued++;
   advance(stream);
@@ -62,7 +62,7 @@ void stream_queue(struct job *job, struct list *issued) {
 ecclResult_t stream_issue(struct job *job, struct error *error) {
   struct list issued = LIST_INITIALIZER(issued);
   stream_queue(job, &issued);
-  return list_empty(&issued) ? ecclSuccess : passages_place(&issued, error);
+  return list_empty(&issued) ? ecclSuccess : device_jobs_place(&issued, error);
 }
 
 void job_settle(struct job *job, const struct error *error) {
@@ -74,7 +74,7 @@ void job_settle(struct job *job, const struct error *error) {
 
 /* ---- Waiting ---- */
 
-struct context *stream_context(const struct ecclStream *stream) {
+struct comm_context *stream_context(const struct ecclStream *stream) {
   const struct job *job = LIST_FIRST(&stream->jobs, struct job, link);
   return job && job->context ? job->context(job) : NULL;
 }
@@ -129,7 +129,7 @@ static bool is_drained(const struct wait *wait) {
   return drain->stream->jobs_done >= drain->jobs;
 }
 
-static struct context *drain_context(const struct wait *wait) {
+static struct comm_context *drain_context(const struct wait *wait) {
   return stream_context(CONTAINER_OF(wait, struct drain, wait)->stream);
 }
 
@@ -270,14 +270,14 @@ ecclResult_t ecclStreamDestroy(ecclStream_t stream) {
 
 struct callback {
   struct job job;
-  struct errand errand;
+  struct deferred_call deferred;
   void (*function)(ecclResult_t result, void *argument);
   void *argument;
   ecclResult_t result;
 };
 
-static void run_callback(struct errand *errand) {
-  struct callback *callback = CONTAINER_OF(errand, struct callback, errand);
+static void run_callback(struct deferred_call *deferred) {
+  struct callback *callback = CONTAINER_OF(deferred, struct callback, deferred);
   library_unlock();
   callback->function(callback->result, callback->argument);
   library_lock();
@@ -287,7 +287,7 @@ static void run_callback(struct errand *errand) {
 static void begin_callback(struct job *job) {
   struct callback *callback = CONTAINER_OF(job, struct callback, job);
   callback->result = job->stream->error.result;
-  progress_defer(&callback->errand);
+  progress_defer(&callback->deferred);
 }
 
 ecclResult_t ecclStreamAddCallback(ecclStream_t stream, void (*fn)(ecclResult_t result, void *arg),
@@ -301,11 +301,11 @@ ecclResult_t ecclStreamAddCallback(ecclStream_t stream, void (*fn)(ecclResult_t 
     return report_rejection(__func__, NULL, &error);
   }
   *callback = (struct callback){.job = {.begin = begin_callback, .pending = 1},
-                                .errand.run = run_callback,
+                                .deferred.run = run_callback,
                                 .function = fn,
                                 .argument = arg};
   library_lock();
-  ecclResult_t result = stream_prepare(stream, &callback->job, PASSAGE_MARK, &error);
+  ecclResult_t result = stream_prepare(stream, &callback->job, DEVICE_JOB_MARK, &error);
   if (result)
     free(callback);
   else

@@ -17,10 +17,10 @@ struct ecclStream {
   uint64_t jobs_queued, jobs_done;
   unsigned generation;
   struct waiters waiters;
-  _Atomic int timeout_ms; /* for the calls that are made next, or ECCL_CONFIG_UNDEF_INT */
-  struct job *open_job;   /* collects a batch's operations */
-  struct error error;     /* the first since the last synchronisation */
-  struct undefined_memory undefined; /* likewise */
+  _Atomic int timeout_ms;          /* for the calls that are made next, or ECCL_CONFIG_UNDEF_INT */
+  struct job *open_job;            /* collects a batch's operations */
+  struct error error;              /* the first since the last synchronisation */
+  struct failed_outputs undefined; /* likewise */
 };
 
 /* A job is complete when it has begun and nothing is pending. */
@@ -30,8 +30,8 @@ struct job {
   /* Called when the job comes to the front of its stream. */
   void (*begin)(struct job *job);
   /* The context that it is waiting on, for its idle function; may be, or return, NULL. */
-  struct context *(*context)(const struct job *job);
-  struct passage *passage;       /* on a device stream */
+  struct comm_context *(*context)(const struct job *job);
+  struct device_job *device_job; /* on a device stream */
   const struct waiters *waiters; /* of a job that only records an event; NULL for any other */
   int pending;
   bool begun;
@@ -39,7 +39,7 @@ struct job {
 };
 
 /* How a job is ordered with a native queue: after its earlier work, or before its later work. */
-enum passage_needs { PASSAGE_MARK = 1, PASSAGE_HOLD = 2 };
+enum device_job_needs { DEVICE_JOB_MARK = 1, DEVICE_JOB_HOLD = 2 };
 
 void stream_init(struct ecclStream *stream);
 /* May release the lock. */
@@ -47,17 +47,17 @@ ecclResult_t stream_create(struct ecclStream **stream, struct error *error);
 ecclResult_t stream_check(const struct ecclStream *stream, struct error *error);
 
 /* Does all that can keep a job from being queued. */
-ecclResult_t stream_prepare(struct ecclStream *stream, struct job *job, enum passage_needs needs,
+ecclResult_t stream_prepare(struct ecclStream *stream, struct job *job, enum device_job_needs needs,
                             struct error *error);
 /* The job is the start of a block from malloc, which the stream frees. A device stream adds its
- * passage to `issued`, for passages_place. */
+ * passage to `issued`, for device_jobs_place. */
 void stream_queue(struct job *job, struct list *issued);
 /* Queues and places a single job. May release the lock; the job stays queued even if it fails. */
 ecclResult_t stream_issue(struct job *job, struct error *error);
 /* One of the things that the job waits for has ended; `error` is NULL for a success. */
 void job_settle(struct job *job, const struct error *error);
 
-struct context *stream_context(const struct ecclStream *stream);
+struct comm_context *stream_context(const struct ecclStream *stream);
 /* How the first job of the stream is waited for. */
 enum waiting stream_waiting(const struct ecclStream *stream);
 /* As progress_wait, counted among the waiters. */

@@ -71,7 +71,7 @@ void host_describe(const struct settings *settings, struct host *host) {
   struct stat namespace = {0};
   stat("/proc/self/ns/net", &namespace);
   /* Machines that were restored from one snapshot, or that hide /proc, differ only in address. */
-  host->network = hash_word(hash_word(host->machine, namespace.st_ino), endpoint_landmark());
+  host->network = hash_word(hash_word(host->machine, namespace.st_ino), listen_address_landmark());
   host->memory = hash_bytes(host->network, settings->host_id, strlen(settings->host_id));
   /* glibc has getcpu only from version 2.29. */
   syscall(SYS_getcpu, NULL, &host->numa_node, NULL);
@@ -83,18 +83,18 @@ const char *host_name_rank(const struct host *host, int rank, char text[PEER_TEX
   return text;
 }
 
-void census_add(struct census *census, const struct host *host) {
-  census->ranks++;
-  census->cpu_quota = tighter(census->cpu_quota, host->cpu_quota);
+void cpu_count_add(struct cpu_count *cpu_count, const struct host *host) {
+  cpu_count->ranks++;
+  cpu_count->cpu_quota = tighter(cpu_count->cpu_quota, host->cpu_quota);
   for (int word = 0; word < HOST_CPU_WORDS; word++)
-    census->cpus[word] |= host->cpus[word];
+    cpu_count->cpus[word] |= host->cpus[word];
 }
 
-double census_crowding(const struct census *census) {
+double cpu_count_oversubscription(const struct cpu_count *cpu_count) {
   uint32_t cores = 0;
   for (int word = 0; word < HOST_CPU_WORDS; word++)
-    cores += (uint32_t)__builtin_popcountll(census->cpus[word]);
+    cores += (uint32_t)__builtin_popcountll(cpu_count->cpus[word]);
   /* A full mask has wrapped round, so the machine has at least as many cores as it shows. */
-  cores = tighter(cores == CPU_BITS ? 0 : cores, census->cpu_quota);
-  return cores ? (double)census->ranks / cores : 1;
+  cores = tighter(cores == CPU_BITS ? 0 : cores, cpu_count->cpu_quota);
+  return cores ? (double)cpu_count->ranks / cores : 1;
 }

@@ -28,14 +28,14 @@ void host_describe(const struct settings *settings, struct host *host);
 const char *host_name_rank(const struct host *host, int rank, char text[PEER_TEXT_SIZE]);
 
 /* Adds up the ranks of one machine and the cores that they may run on. Starts as zeros. */
-struct census {
+struct cpu_count {
   int ranks;
   uint32_t cpu_quota;
   uint64_t cpus[HOST_CPU_WORDS];
 };
 
-void census_add(struct census *census, const struct host *host);
+void cpu_count_add(struct cpu_count *cpu_count, const struct host *host);
 /* Ranks for each core; above 1 they take turns. */
-double census_crowding(const struct census *census);
+double cpu_count_oversubscription(const struct cpu_count *cpu_count);
 
 #endif

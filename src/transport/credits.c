@@ -1,29 +1,29 @@
 #include "transport/credits.h"
 
-void credits_hold(struct credits *credits, struct delivery *delivery, size_t bytes) {
+void credits_hold(struct credits *credits, struct receive_buffer *buffer, size_t bytes) {
   credits->held += bytes + FRAME_OVERHEAD;
-  *(credits->first ? &credits->last->next : &credits->first) = delivery;
-  credits->last = delivery;
+  *(credits->first ? &credits->last->next : &credits->first) = buffer;
+  credits->last = buffer;
 }
 
 bool credits_take(struct credits *credits, const struct channel *channel,
-                  struct delivery *delivery) {
-  const struct packet *packet = &delivery->packet;
+                  struct receive_buffer *buffer) {
+  const struct packet *packet = &buffer->packet;
   if (packet->kind == PACKET_FRAME && credits_allow(credits, channel, packet->bytes)) {
-    credits_hold(credits, delivery, packet->bytes);
+    credits_hold(credits, buffer, packet->bytes);
     return true;
   }
-  if (packet->kind != PACKET_CREDIT || packet->label.words[0] > credits->in_flight)
+  if (packet->kind != PACKET_CREDIT || packet->header.words[0] > credits->in_flight)
     return false;
-  credits->in_flight -= packet->label.words[0];
-  delivery_free(delivery);
+  credits->in_flight -= packet->header.words[0];
+  receive_buffer_free(buffer);
   return true;
 }
 
 static void drop_first(struct credits *credits) {
-  struct delivery *delivery = credits->first;
-  credits->first = delivery->next;
-  delivery_free(delivery);
+  struct receive_buffer *buffer = credits->first;
+  credits->first = buffer->next;
+  receive_buffer_free(buffer);
 }
 
 bool credits_release(struct credits *credits, const struct channel *channel, size_t bytes,
@@ -33,7 +33,7 @@ bool credits_release(struct credits *credits, const struct channel *channel, siz
   if (credits->owed < CREDIT_BATCH)
     return false;
   *credit = channel_packet(channel, PACKET_CREDIT);
-  credit->label.words[0] = credits->owed;
+  credit->header.words[0] = credits->owed;
   credits->held -= credits->owed;
   credits->owed = 0;
   return true;

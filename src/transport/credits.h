@@ -12,13 +12,13 @@ struct credits {
   size_t in_flight; /* sent, and not yet credited */
   size_t held;      /* received, and not yet credited */
   size_t owed;      /* ... of which released */
-  struct delivery *first, *last;
+  struct receive_buffer *first, *last;
 };
 
 /* The promised window, the credits that the peer may be saving up, and as much again for the time
  * that they travel. */
 static inline size_t credits_window(const struct channel *channel) {
-  return transport_window(channel->lane == LANE_COLLECTIVE ? channel->mailbox->size : 2) +
+  return transport_window(channel->channel_kind == CHANNEL_COLLECTIVE ? channel->table->size : 2) +
          2 * CREDIT_BATCH;
 }
 
@@ -41,10 +41,10 @@ static inline bool credits_allow(const struct credits *credits, const struct cha
   return credits->held + bytes + FRAME_OVERHEAD <= credits_window(channel);
 }
 
-void credits_hold(struct credits *credits, struct delivery *delivery, size_t bytes);
+void credits_hold(struct credits *credits, struct receive_buffer *buffer, size_t bytes);
 /* Takes over a PACKET_FRAME or a PACKET_CREDIT; false for any other, or one beyond the window. */
 bool credits_take(struct credits *credits, const struct channel *channel,
-                  struct delivery *delivery);
+                  struct receive_buffer *buffer);
 /* Frees the first frame, which held `bytes`. True if `credit` is then to be sent. */
 bool credits_release(struct credits *credits, const struct channel *channel, size_t bytes,
                      struct packet *credit);

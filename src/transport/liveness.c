@@ -3,55 +3,55 @@
 #include "base/clock.h"
 #include "net/process.h"
 
-static void set_absence(struct peer *peer, enum absence absence) {
-  peer->absence = absence;
-  peer->absent_since = clock_now();
+static void set_status(struct peer *peer, enum peer_status status) {
+  peer->status = status;
+  peer->status_since = clock_now();
 }
 
-static void redial(struct mailbox *mailbox, int peer, const struct link *lost) {
-  struct link *link = mailbox_link_to(mailbox, peer);
-  if (!link)
+static void redial(struct peer_table *table, int peer, const struct connection *lost) {
+  struct connection *connection = peer_table_connection_to(table, peer);
+  if (!connection)
     return;
   /* The verdict must not wait for another address, which may swallow packets. */
-  if (endpoint_has_address(&link->endpoint, &lost->peer_address)) {
-    link->endpoint.addresses[0] = lost->peer_address;
-    link->endpoint.address_count = 1;
+  if (listen_address_has_address(&connection->listen_address, &lost->peer_address)) {
+    connection->listen_address.addresses[0] = lost->peer_address;
+    connection->listen_address.address_count = 1;
   }
-  node_dial(link);
+  process_connect(connection);
 }
 
-static void mark_broken(struct mailbox *mailbox, int peer) {
-  set_absence(&mailbox->peers[peer], ABSENCE_BROKEN);
-  mailbox->events->disconnected(mailbox, peer);
+static void mark_broken(struct peer_table *table, int peer) {
+  set_status(&table->peers[peer], PEER_BROKEN);
+  table->events->disconnected(table, peer);
 }
 
-void liveness_link_opened(struct mailbox *mailbox, int peer) {
-  if (mailbox->peers[peer].absence == ABSENCE_LOST)
-    mark_broken(mailbox, peer);
+void liveness_connection_opened(struct peer_table *table, int peer) {
+  if (table->peers[peer].status == PEER_LOST)
+    mark_broken(table, peer);
 }
 
-void liveness_link_closed(struct mailbox *mailbox, int peer, const struct link *link,
-                          enum absence absence) {
-  enum absence before = mailbox->peers[peer].absence;
-  if (absence_is_final(before) || before == ABSENCE_DROPPED)
+void liveness_connection_closed(struct peer_table *table, int peer,
+                                const struct connection *connection, enum peer_status status) {
+  enum peer_status before = table->peers[peer].status;
+  if (peer_status_is_final(before) || before == PEER_DROPPED)
     return;
-  bool was_lost = before == ABSENCE_LOST || before == ABSENCE_BROKEN;
-  if (absence == ABSENCE_UNREACHABLE && before == ABSENCE_LOST)
-    mark_broken(mailbox, peer);
-  else if (absence != ABSENCE_UNREACHABLE || !before)
-    set_absence(&mailbox->peers[peer], absence);
-  if (absence == ABSENCE_LOST)
-    redial(mailbox, peer, link);
-  else if (absence == ABSENCE_ENDED && was_lost)
-    mailbox->events->died(mailbox, peer);
+  bool was_lost = before == PEER_LOST || before == PEER_BROKEN;
+  if (status == PEER_UNREACHABLE && before == PEER_LOST)
+    mark_broken(table, peer);
+  else if (status != PEER_UNREACHABLE || !before)
+    set_status(&table->peers[peer], status);
+  if (status == PEER_LOST)
+    redial(table, peer, connection);
+  else if (status == PEER_ENDED && was_lost)
+    table->events->died(table, peer);
 }
 
-void liveness_peer_left(struct mailbox *mailbox, int peer, uint64_t successor) {
-  set_absence(&mailbox->peers[peer], ABSENCE_LEFT);
-  mailbox->peers[peer].successor = successor;
+void liveness_peer_left(struct peer_table *table, int peer, uint64_t successor) {
+  set_status(&table->peers[peer], PEER_LEFT);
+  table->peers[peer].successor = successor;
 }
 
-void liveness_peer_ended(struct mailbox *mailbox, int peer) {
-  if (!absence_is_final(mailbox->peers[peer].absence))
-    set_absence(&mailbox->peers[peer], ABSENCE_ENDED);
+void liveness_peer_ended(struct peer_table *table, int peer) {
+  if (!peer_status_is_final(table->peers[peer].status))
+    set_status(&table->peers[peer], PEER_ENDED);
 }

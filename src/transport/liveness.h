@@ -6,11 +6,11 @@
 
 #include "transport/peer_table.h"
 
-void liveness_link_opened(struct mailbox *mailbox, int peer);
-void liveness_link_closed(struct mailbox *mailbox, int peer, const struct link *link,
-                          enum absence absence);
-void liveness_peer_left(struct mailbox *mailbox, int peer, uint64_t successor);
+void liveness_connection_opened(struct peer_table *table, int peer);
+void liveness_connection_closed(struct peer_table *table, int peer,
+                                const struct connection *connection, enum peer_status status);
+void liveness_peer_left(struct peer_table *table, int peer, uint64_t successor);
 /* For a peer whose end another rank has seen. */
-void liveness_peer_ended(struct mailbox *mailbox, int peer);
+void liveness_peer_ended(struct peer_table *table, int peer);
 
 #endif

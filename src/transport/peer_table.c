@@ -9,29 +9,29 @@
 #include <stdlib.h>
 
 /* A notice's label, so that a process that no longer has the mailbox can say so. */
-enum { REPLY_MAILBOX, REPLY_SOURCE };
+enum { REPLY_TABLE_ID, REPLY_SOURCE };
 
 /* What is left of a closed mailbox that has a successor, for peers that ask later. */
 struct tombstone {
   struct list link;
-  uint64_t mailbox, successor;
+  uint64_t table_id, successor;
 };
 
-struct held_notice {
+struct held_control {
   struct list link;
   int peer;
   size_t bytes;
   char data[];
 };
 
-static struct list mailboxes = LIST_INITIALIZER(mailboxes);
+static struct list tables = LIST_INITIALIZER(tables);
 static struct list tombstones = LIST_INITIALIZER(tombstones);
 /* The listener then stays open to other hosts, whose ranks would take a refusal for a death. */
 static bool has_spanned_hosts;
 static bool is_exiting, exits_with_failure;
 
 static void forget_in_child(void) {
-  list_init(&mailboxes);
+  list_init(&tables);
   list_init(&tombstones);
   has_spanned_hosts = false;
 }
@@ -40,166 +40,169 @@ __attribute__((constructor)) static void prepare_for_forks(void) {
   pthread_atfork(NULL, NULL, forget_in_child);
 }
 
-const struct transport *mailbox_transport(const struct mailbox *mailbox, int peer) {
-  return transport_between(&mailbox->choice, &mailbox->card, &mailbox->cards[peer]);
+const struct transport *peer_table_transport(const struct peer_table *table, int peer) {
+  return transport_between(&table->choice, &table->info, &table->infos[peer]);
 }
 
-uint64_t mailbox_host_of(const struct mailbox *mailbox, int rank) {
-  const struct card *card = &mailbox->cards[rank];
-  const struct transport *local = transport_between(&mailbox->choice, card, card);
-  return local && !local->is_network ? card->host.memory : card->mailbox;
+uint64_t peer_table_host_of(const struct peer_table *table, int rank) {
+  const struct peer_info *info = &table->infos[rank];
+  const struct transport *local = transport_between(&table->choice, info, info);
+  return local && !local->is_network ? info->host.memory : info->table_id;
 }
 
-double mailbox_crowding(const struct mailbox *mailbox, int rank) {
-  struct census census = {0};
-  for (int other = 0; other < mailbox->size; other++)
-    if (mailbox->cards[other].host.machine == mailbox->cards[rank].host.machine)
-      census_add(&census, &mailbox->cards[other].host);
-  return census_crowding(&census);
+double peer_table_oversubscription(const struct peer_table *table, int rank) {
+  struct cpu_count cpu_count = {0};
+  for (int other = 0; other < table->size; other++)
+    if (table->infos[other].host.machine == table->infos[rank].host.machine)
+      cpu_count_add(&cpu_count, &table->infos[other].host);
+  return cpu_count_oversubscription(&cpu_count);
 }
 
-static bool leads_to(const struct link *link, const struct mailbox *mailbox, int peer) {
-  return mailbox->cards[peer].node == link->node &&
-         mailbox_transport(mailbox, peer)->link_kind == link->kind;
+static bool leads_to(const struct connection *connection, const struct peer_table *table,
+                     int peer) {
+  return table->infos[peer].process == connection->process &&
+         peer_table_transport(table, peer)->connection_kind == connection->kind;
 }
 
-static struct link *existing_link(const struct mailbox *mailbox, int peer) {
-  return node_find_link(mailbox->cards[peer].node, mailbox_transport(mailbox, peer)->link_kind);
+static struct connection *existing_connection(const struct peer_table *table, int peer) {
+  return process_find_connection(table->infos[peer].process,
+                                 peer_table_transport(table, peer)->connection_kind);
 }
 
-static void break_for_memory(struct mailbox *mailbox) {
+static void break_for_memory(struct peer_table *table) {
   struct error error;
   error_describe_system(&error, "cannot keep track of a peer");
-  mailbox->events->broken(mailbox, &error);
+  table->events->broken(table, &error);
 }
 
-struct link *mailbox_link_to(struct mailbox *mailbox, int peer) {
-  struct link *link = node_link(&mailbox->cards[peer], mailbox_transport(mailbox, peer)->link_kind);
-  if (!link)
-    break_for_memory(mailbox);
-  return link;
+struct connection *peer_table_connection_to(struct peer_table *table, int peer) {
+  struct connection *connection =
+      process_connection(&table->infos[peer], peer_table_transport(table, peer)->connection_kind);
+  if (!connection)
+    break_for_memory(table);
+  return connection;
 }
 
 /* ---- What the links report ---- */
 
-static uint64_t successor_of(uint64_t closed_mailbox) {
+static uint64_t successor_of(uint64_t closed_table) {
   LIST_FOR_EACH(struct tombstone, tombstone, &tombstones, link) {
-    if (tombstone->mailbox == closed_mailbox)
+    if (tombstone->table_id == closed_table)
       return tombstone->successor;
   }
   return 0;
 }
 
-static struct mailbox *find_mailbox(uint64_t id) {
-  LIST_FOR_EACH(struct mailbox, mailbox, &mailboxes, link) {
-    if (mailbox->card.mailbox == id)
-      return mailbox;
+static struct peer_table *find_table(uint64_t id) {
+  LIST_FOR_EACH(struct peer_table, table, &tables, link) {
+    if (table->info.table_id == id)
+      return table;
   }
   return NULL;
 }
 
-static void on_arrival(struct link *link, struct delivery *delivery) {
-  const struct packet *packet = &delivery->packet;
+static void on_arrival(struct connection *connection, struct receive_buffer *buffer) {
+  const struct packet *packet = &buffer->packet;
   if (packet->kind == PACKET_FABRIC) {
     for (int i = 0; i < TRANSPORT_COUNT; i++)
       if (transports[i]->greeted)
-        transports[i]->greeted(link, delivery);
-    delivery_free(delivery);
+        transports[i]->greeted(connection, buffer);
+    receive_buffer_free(buffer);
     return;
   }
-  struct mailbox *mailbox = find_mailbox(packet->mailbox);
+  struct peer_table *table = find_table(packet->table_id);
   int source = packet->source;
   struct channel *channel = NULL;
-  if (!mailbox && packet->kind == PACKET_NOTICE) {
+  if (!table && packet->kind == PACKET_CONTROL) {
     struct packet left = {.kind = PACKET_LEFT,
-                          .mailbox = packet->label.words[REPLY_MAILBOX],
-                          .source = (int32_t)packet->label.words[REPLY_SOURCE],
-                          .label = {{successor_of(packet->mailbox)}}};
-    link_post(link, &left, NULL);
-  } else if (!mailbox || source < 0 || source >= mailbox->size ||
-             !leads_to(link, mailbox, source)) {
+                          .table_id = packet->header.words[REPLY_TABLE_ID],
+                          .source = (int32_t)packet->header.words[REPLY_SOURCE],
+                          .header = {{successor_of(packet->table_id)}}};
+    connection_send(connection, &left, NULL);
+  } else if (!table || source < 0 || source >= table->size ||
+             !leads_to(connection, table, source)) {
     /* Left over from a communicator that is gone. */
-  } else if (packet->kind == PACKET_NOTICE) {
-    mailbox->events->notice(mailbox, source, delivery->payload, packet->bytes);
+  } else if (packet->kind == PACKET_CONTROL) {
+    table->events->notice(table, source, buffer->payload, packet->bytes);
   } else if (packet->kind == PACKET_LEFT) {
-    liveness_peer_left(mailbox, source, packet->label.words[0]);
+    liveness_peer_left(table, source, packet->header.words[0]);
   } else {
-    channel = mailbox_channel(mailbox, source, (enum lane)packet->lane);
+    channel = peer_table_channel(table, source, (enum channel_kind)packet->channel_kind);
   }
   if (!channel) {
-    delivery_free(delivery);
+    receive_buffer_free(buffer);
     return;
   }
-  if (channel->lane == LANE_MESSAGE)
-    mailbox->events->messaged(mailbox, source, packet->kind == PACKET_WAKE);
-  channel->transport->deliver(channel, delivery);
+  if (channel->channel_kind == CHANNEL_P2P)
+    table->events->messaged(table, source, packet->kind == PACKET_WAKE);
+  channel->transport->deliver(channel, buffer);
 }
 
-static void on_open(struct link *link) {
-  LIST_FOR_EACH(struct mailbox, mailbox, &mailboxes, link) {
-    for (int peer = 0; peer < mailbox->size; peer++)
-      if (mailbox->peers[peer].absence && leads_to(link, mailbox, peer))
-        liveness_link_opened(mailbox, peer);
+static void on_open(struct connection *connection) {
+  LIST_FOR_EACH(struct peer_table, table, &tables, link) {
+    for (int peer = 0; peer < table->size; peer++)
+      if (table->peers[peer].status && leads_to(connection, table, peer))
+        liveness_connection_opened(table, peer);
   }
 }
 
-static void on_close(struct link *link, enum absence absence) {
+static void on_close(struct connection *connection, enum peer_status status) {
   /* A peer answers this process's goodbye by closing the connection. */
-  if (is_exiting && absence == ABSENCE_LOST)
-    absence = ABSENCE_LEFT;
-  LIST_FOR_EACH(struct mailbox, mailbox, &mailboxes, link) {
-    for (int peer = 0; peer < mailbox->size; peer++)
-      if (leads_to(link, mailbox, peer))
-        liveness_link_closed(mailbox, peer, link, absence);
+  if (is_exiting && status == PEER_LOST)
+    status = PEER_LEFT;
+  LIST_FOR_EACH(struct peer_table, table, &tables, link) {
+    for (int peer = 0; peer < table->size; peer++)
+      if (leads_to(connection, table, peer))
+        liveness_connection_closed(table, peer, connection, status);
   }
 }
 
-static void on_break(const struct link *link, const struct error *error) {
-  LIST_FOR_EACH(struct mailbox, mailbox, &mailboxes, link) {
+static void on_break(const struct connection *connection, const struct error *error) {
+  LIST_FOR_EACH(struct peer_table, table, &tables, link) {
     int peer = 0;
-    while (link && peer < mailbox->size && !leads_to(link, mailbox, peer))
+    while (connection && peer < table->size && !leads_to(connection, table, peer))
       peer++;
-    if (peer < mailbox->size)
-      mailbox->events->broken(mailbox, error);
+    if (peer < table->size)
+      table->events->broken(table, error);
   }
 }
 
-static const struct link_owner link_owner = {on_open, on_arrival, on_close, on_break};
+static const struct connection_owner connection_owner = {on_open, on_arrival, on_close, on_break};
 
 /* ---- A mailbox's life ---- */
 
 /* The peers read the fabric's last frames before they answer the goodbye. */
 static void leave_peers(void) {
-  node_say_goodbye();
+  process_say_goodbye();
   for (int i = 0; i < TRANSPORT_COUNT; i++)
     if (transports[i]->shut_down)
       transports[i]->shut_down();
-  node_close();
+  process_close();
   for (struct tombstone *first; (first = LIST_POP(&tombstones, struct tombstone, link));)
     free(first);
   has_spanned_hosts = false;
 }
 
 static ecclResult_t confine_if_on_one_host(struct error *error) {
-  LIST_FOR_EACH(struct mailbox, mailbox, &mailboxes, link) {
-    if (mailbox->may_span_hosts)
+  LIST_FOR_EACH(struct peer_table, table, &tables, link) {
+    if (table->may_span_hosts)
       return ecclSuccess;
   }
-  return has_spanned_hosts ? ecclSuccess : node_confine_to_host(error);
+  return has_spanned_hosts ? ecclSuccess : process_confine_to_host(error);
 }
 
-static ecclResult_t advertise(struct mailbox *mailbox, const struct settings *settings,
+static ecclResult_t advertise(struct peer_table *table, const struct settings *settings,
                               struct error *error) {
-  for (int i = 0; i < mailbox->choice.count; i++) {
-    const struct transport *transport = transports[mailbox->choice.indices[i]];
-    TRY(node_advertise(transport->link_kind, mailbox->may_span_hosts, settings, &mailbox->card,
-                       error));
+  for (int i = 0; i < table->choice.count; i++) {
+    const struct transport *transport = transports[table->choice.indices[i]];
+    TRY(process_advertise(transport->connection_kind, table->may_span_hosts, settings, &table->info,
+                          error));
     if (transport->advertise)
-      TRY(transport->advertise(settings, &mailbox->choice, &mailbox->card, error));
+      TRY(transport->advertise(settings, &table->choice, &table->info, error));
   }
-  TRY(random_fill(&mailbox->card.mailbox, sizeof mailbox->card.mailbox, error));
-  mailbox->card.mailbox |= 1; /* 0 means no mailbox */
-  list_append(&mailboxes, &mailbox->link);
+  TRY(random_fill(&table->info.table_id, sizeof table->info.table_id, error));
+  table->info.table_id |= 1; /* 0 means no mailbox */
+  list_append(&tables, &table->link);
   return ecclSuccess;
 }
 
@@ -214,105 +217,105 @@ static void watch_exit_status(void) {
   is_watching = is_watching || on_exit(note_exit_status, NULL) == 0;
 }
 
-ecclResult_t mailbox_open(struct mailbox *mailbox, const struct mailbox_events *events,
-                          const struct settings *settings, bool may_span_hosts,
-                          struct error *error) {
-  *mailbox = (struct mailbox){.events = events, .may_span_hosts = may_span_hosts};
+ecclResult_t peer_table_open(struct peer_table *table, const struct peer_table_events *events,
+                             const struct settings *settings, bool may_span_hosts,
+                             struct error *error) {
+  *table = (struct peer_table){.events = events, .may_span_hosts = may_span_hosts};
   watch_exit_status();
-  list_init(&mailbox->registrations);
-  list_init(&mailbox->held_notices);
-  TRY(transport_parse(settings->transports, &mailbox->choice, error));
-  host_describe(settings, &mailbox->card.host);
-  if (list_empty(&mailboxes))
-    TRY(node_open(&link_owner, error));
-  ecclResult_t result = advertise(mailbox, settings, error);
-  if (list_empty(&mailboxes))
+  list_init(&table->registrations);
+  list_init(&table->held_control);
+  TRY(transport_parse(settings->transports, &table->choice, error));
+  host_describe(settings, &table->info.host);
+  if (list_empty(&tables))
+    TRY(process_open(&connection_owner, error));
+  ecclResult_t result = advertise(table, settings, error);
+  if (list_empty(&tables))
     leave_peers();
   return result;
 }
 
-static void log_transports(const struct mailbox *mailbox) {
+static void log_transports(const struct peer_table *table) {
   for (int i = 0; i < TRANSPORT_COUNT && log_enabled(LOG_INFO); i++) {
     int peers = 0;
-    for (int peer = 0; peer < mailbox->size; peer++)
-      peers += peer != mailbox->rank && mailbox_transport(mailbox, peer) == transports[i];
+    for (int peer = 0; peer < table->size; peer++)
+      peers += peer != table->rank && peer_table_transport(table, peer) == transports[i];
     if (peers)
-      LOG(LOG_INFO, "rank %d reaches %d of its peers over %s", mailbox->rank, peers,
+      LOG(LOG_INFO, "rank %d reaches %d of its peers over %s", table->rank, peers,
           transports[i]->name);
   }
 }
 
-ecclResult_t mailbox_bind(struct mailbox *mailbox, int rank, int size, const struct card *cards,
-                          struct error *error) {
+ecclResult_t peer_table_bind(struct peer_table *table, int rank, int size,
+                             const struct peer_info *infos, struct error *error) {
   for (int peer = 0; peer < size; peer++)
-    if (!transport_between(&mailbox->choice, &mailbox->card, &cards[peer]))
+    if (!transport_between(&table->choice, &table->info, &infos[peer]))
       return error_set(
           error, ecclInvalidUsage,
           "no transport of ECCL_TRANSPORT joins rank %d on %s and rank %d on %s; allow "
           "tcp",
-          rank, mailbox->card.host.name, peer, cards[peer].host.name);
-  mailbox->cards = malloc((size_t)size * sizeof *cards);
-  mailbox->peers = calloc((unsigned)size, sizeof *mailbox->peers);
-  if (!mailbox->cards || !mailbox->peers)
+          rank, table->info.host.name, peer, infos[peer].host.name);
+  table->infos = malloc((size_t)size * sizeof *infos);
+  table->peers = calloc((unsigned)size, sizeof *table->peers);
+  if (!table->infos || !table->peers)
     return error_no_memory(error);
-  memcpy(mailbox->cards, cards, (size_t)size * sizeof *cards);
-  mailbox->rank = rank;
-  mailbox->size = size;
-  mailbox->has_spinning_peers = true;
+  memcpy(table->infos, infos, (size_t)size * sizeof *infos);
+  table->rank = rank;
+  table->size = size;
+  table->has_spinning_peers = true;
   for (int peer = 0; peer < size; peer++) {
-    if ((peer != rank && cards[peer].node == mailbox->card.node) ||
-        mailbox_transport(mailbox, peer)->is_network)
-      mailbox->has_spinning_peers = false;
-    has_spanned_hosts |= cards[peer].host.network != mailbox->card.host.network;
+    if ((peer != rank && infos[peer].process == table->info.process) ||
+        peer_table_transport(table, peer)->is_network)
+      table->has_spinning_peers = false;
+    has_spanned_hosts |= infos[peer].host.network != table->info.host.network;
   }
-  log_transports(mailbox);
-  mailbox->may_span_hosts = false;
+  log_transports(table);
+  table->may_span_hosts = false;
   return confine_if_on_one_host(error);
 }
 
-static struct packet packet_to(const struct mailbox *mailbox, int peer, enum packet_kind kind) {
+static struct packet packet_to(const struct peer_table *table, int peer, enum packet_kind kind) {
   return (struct packet){
-      .kind = kind, .mailbox = mailbox->cards[peer].mailbox, .source = mailbox->rank};
+      .kind = kind, .table_id = table->infos[peer].table_id, .source = table->rank};
 }
 
-static void announce_leaving(const struct mailbox *mailbox) {
-  for (int peer = 0; peer < mailbox->size; peer++) {
-    struct link *link =
-        absence_is_final(mailbox->peers[peer].absence) ? NULL : existing_link(mailbox, peer);
-    struct packet left = packet_to(mailbox, peer, PACKET_LEFT);
-    left.label.words[0] = mailbox->successor;
-    if (link)
-      link_post(link, &left, NULL);
+static void announce_leaving(const struct peer_table *table) {
+  for (int peer = 0; peer < table->size; peer++) {
+    struct connection *connection =
+        peer_status_is_final(table->peers[peer].status) ? NULL : existing_connection(table, peer);
+    struct packet left = packet_to(table, peer, PACKET_LEFT);
+    left.header.words[0] = table->successor;
+    if (connection)
+      connection_send(connection, &left, NULL);
   }
 }
 
-void mailbox_close(struct mailbox *mailbox) {
-  list_remove(&mailbox->link);
-  for (int rank = 0; rank < mailbox->size; rank++) {
-    struct peer *peer = &mailbox->peers[rank];
-    for (enum lane lane = 0; lane < LANES; lane++) {
-      if (peer->channels[lane])
-        peer->channels[lane]->transport->close(peer->channels[lane]);
-      free(peer->channels[lane]);
+void peer_table_close(struct peer_table *table) {
+  list_remove(&table->link);
+  for (int rank = 0; rank < table->size; rank++) {
+    struct peer *peer = &table->peers[rank];
+    for (enum channel_kind channel_kind = 0; channel_kind < CHANNEL_KINDS; channel_kind++) {
+      if (peer->channels[channel_kind])
+        peer->channels[channel_kind]->transport->close(peer->channels[channel_kind]);
+      free(peer->channels[channel_kind]);
     }
-    if (peer->link)
-      peer->link->users--;
+    if (peer->connection)
+      peer->connection->users--;
   }
-  announce_leaving(mailbox);
-  struct tombstone *tombstone = mailbox->successor ? malloc(sizeof *tombstone) : NULL;
+  announce_leaving(table);
+  struct tombstone *tombstone = table->successor ? malloc(sizeof *tombstone) : NULL;
   if (tombstone) {
-    *tombstone = (struct tombstone){.mailbox = mailbox->card.mailbox, mailbox->successor};
+    *tombstone = (struct tombstone){.table_id = table->info.table_id, table->successor};
     list_append(&tombstones, &tombstone->link);
   }
-  for (struct held_notice *held;
-       (held = LIST_POP(&mailbox->held_notices, struct held_notice, link));)
+  for (struct held_control *held;
+       (held = LIST_POP(&table->held_control, struct held_control, link));)
     free(held);
-  registration_remove_all(mailbox);
-  free(mailbox->cards);
-  free(mailbox->peers);
-  if (list_empty(&mailboxes))
+  registration_remove_all(table);
+  free(table->infos);
+  free(table->peers);
+  if (list_empty(&tables))
     leave_peers();
-  else if (mailbox->may_span_hosts)
+  else if (table->may_span_hosts)
     confine_if_on_one_host(&(struct error){0});
 }
 
@@ -322,12 +325,12 @@ __attribute__((destructor)) static void leave_at_exit(void) {
   if (!library_lock_until(clock_now() + SECOND))
     return;
   is_exiting = true;
-  LIST_FOR_EACH(struct mailbox, mailbox, &mailboxes, link) {
-    if (mailbox->successor)
-      announce_leaving(mailbox);
+  LIST_FOR_EACH(struct peer_table, table, &tables, link) {
+    if (table->successor)
+      announce_leaving(table);
   }
-  if (!list_empty(&mailboxes) && !exits_with_failure)
-    node_say_goodbye();
+  if (!list_empty(&tables) && !exits_with_failure)
+    process_say_goodbye();
   for (int i = 0; i < TRANSPORT_COUNT; i++)
     if (transports[i]->halt)
       transports[i]->halt();
@@ -336,100 +339,103 @@ __attribute__((destructor)) static void leave_at_exit(void) {
 
 /* ---- Reaching peers ---- */
 
-struct link *mailbox_connect(struct mailbox *mailbox, int peer) {
-  struct link **link = &mailbox->peers[peer].link;
-  if (!*link) {
-    if (!(*link = mailbox_link_to(mailbox, peer)))
+struct connection *peer_table_connect(struct peer_table *table, int peer) {
+  struct connection **connection = &table->peers[peer].connection;
+  if (!*connection) {
+    if (!(*connection = peer_table_connection_to(table, peer)))
       return NULL;
-    (*link)->users++;
+    (*connection)->users++;
   }
-  node_dial(*link);
-  return *link;
+  process_connect(*connection);
+  return *connection;
 }
 
-bool mailbox_is_dialing(const struct mailbox *mailbox, int peer) {
-  return mailbox->peers[peer].link && mailbox->peers[peer].link->state == LINK_DIALING;
+bool peer_table_is_connecting(const struct peer_table *table, int peer) {
+  return table->peers[peer].connection &&
+         table->peers[peer].connection->state == CONNECTION_CONNECTING;
 }
 
-struct channel *mailbox_open_channel(struct mailbox *mailbox, int peer, enum lane lane) {
-  const struct transport *transport = mailbox_transport(mailbox, peer);
-  struct link *link = mailbox_connect(mailbox, peer);
-  if (!link)
+struct channel *peer_table_open_channel(struct peer_table *table, int peer,
+                                        enum channel_kind channel_kind) {
+  const struct transport *transport = peer_table_transport(table, peer);
+  struct connection *connection = peer_table_connect(table, peer);
+  if (!connection)
     return NULL;
   struct channel *channel = calloc(1, transport->channel_size);
   if (!channel) {
-    break_for_memory(mailbox);
+    break_for_memory(table);
     return NULL;
   }
-  *channel = (struct channel){transport, mailbox, link, peer, .lane = lane};
-  LOG(LOG_TRACE, "rank %d opens lane %d to rank %d over %s", mailbox->rank, lane, peer,
+  *channel = (struct channel){transport, table, connection, peer, .channel_kind = channel_kind};
+  LOG(LOG_TRACE, "rank %d opens lane %d to rank %d over %s", table->rank, channel_kind, peer,
       transport->name);
-  return mailbox->peers[peer].channels[lane] = channel;
+  return table->peers[peer].channels[channel_kind] = channel;
 }
 
 struct packet channel_packet(const struct channel *channel, enum packet_kind kind) {
-  struct packet packet = packet_to(channel->mailbox, channel->peer, kind);
-  packet.lane = channel->lane;
+  struct packet packet = packet_to(channel->table, channel->peer, kind);
+  packet.channel_kind = channel->channel_kind;
   return packet;
 }
 
 void channel_break(const struct channel *channel, const char *action) {
   struct error error;
   error_describe_system(&error, "%s rank %d", action, channel->peer);
-  channel->mailbox->events->broken(channel->mailbox, &error);
+  channel->table->events->broken(channel->table, &error);
 }
 
 void channel_reject(const struct channel *channel) {
   struct error error;
   error_describe(&error, ecclInternalError, "rank %d sent a malformed %s frame", channel->peer,
                  channel->transport->name);
-  channel->mailbox->events->broken(channel->mailbox, &error);
+  channel->table->events->broken(channel->table, &error);
 }
 
-static void hold_notice(struct mailbox *mailbox, int peer, const void *notice, size_t bytes) {
-  struct held_notice *held = malloc(sizeof *held + bytes);
+static void hold_control(struct peer_table *table, int peer, const void *notice, size_t bytes) {
+  struct held_control *held = malloc(sizeof *held + bytes);
   if (!held) {
-    break_for_memory(mailbox);
+    break_for_memory(table);
     return;
   }
-  *held = (struct held_notice){.peer = peer, .bytes = bytes};
+  *held = (struct held_control){.peer = peer, .bytes = bytes};
   memcpy(held->data, notice, bytes);
-  list_append(&mailbox->held_notices, &held->link);
+  list_append(&table->held_control, &held->link);
 }
 
-void mailbox_release_notices(struct mailbox *mailbox) {
-  mailbox->holds_notices = false;
-  for (struct held_notice *held;
-       (held = LIST_POP(&mailbox->held_notices, struct held_notice, link));) {
-    mailbox_notify(mailbox, held->peer, held->data, held->bytes);
+void peer_table_release_control(struct peer_table *table) {
+  table->holds_control = false;
+  for (struct held_control *held;
+       (held = LIST_POP(&table->held_control, struct held_control, link));) {
+    peer_table_send_control(table, held->peer, held->data, held->bytes);
     free(held);
   }
 }
 
-void mailbox_notify(struct mailbox *mailbox, int peer, const void *notice, size_t bytes) {
-  if (mailbox->holds_notices) {
-    hold_notice(mailbox, peer, notice, bytes);
+void peer_table_send_control(struct peer_table *table, int peer, const void *notice, size_t bytes) {
+  if (table->holds_control) {
+    hold_control(table, peer, notice, bytes);
     return;
   }
-  enum absence absence = mailbox->peers[peer].absence;
-  if (absence_is_final(absence) || absence == ABSENCE_DROPPED || is_exiting)
+  enum peer_status status = table->peers[peer].status;
+  if (peer_status_is_final(status) || status == PEER_DROPPED || is_exiting)
     return;
-  struct link *link = absence ? mailbox_link_to(mailbox, peer) : mailbox_connect(mailbox, peer);
-  if (!link)
+  struct connection *connection =
+      status ? peer_table_connection_to(table, peer) : peer_table_connect(table, peer);
+  if (!connection)
     return;
-  node_dial(link);
-  struct packet packet = packet_to(mailbox, peer, PACKET_NOTICE);
+  process_connect(connection);
+  struct packet packet = packet_to(table, peer, PACKET_CONTROL);
   packet.bytes = (uint32_t)bytes;
-  packet.label.words[REPLY_MAILBOX] = mailbox->card.mailbox;
-  packet.label.words[REPLY_SOURCE] = (uint64_t)peer;
-  link_post(link, &packet, notice);
+  packet.header.words[REPLY_TABLE_ID] = table->info.table_id;
+  packet.header.words[REPLY_SOURCE] = (uint64_t)peer;
+  connection_send(connection, &packet, notice);
 }
 
-bool mailbox_is_backed_up(const struct mailbox *mailbox, int peer) {
-  const struct link *link = existing_link(mailbox, peer);
-  return link && link->backlog;
+bool peer_table_is_backed_up(const struct peer_table *table, int peer) {
+  const struct connection *connection = existing_connection(table, peer);
+  return connection && connection->backlog;
 }
 
-bool mailbox_is_linked(const struct mailbox *mailbox, int peer) {
-  return existing_link(mailbox, peer) != NULL;
+bool peer_table_is_connected(const struct peer_table *table, int peer) {
+  return existing_connection(table, peer) != NULL;
 }

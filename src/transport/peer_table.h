@@ -7,43 +7,43 @@
 #include "net/connection.h"
 
 /* These may be called from inside any transport operation, so they only take notes. */
-struct mailbox_events {
-  void (*notice)(struct mailbox *mailbox, int peer, const void *notice, size_t bytes);
+struct peer_table_events {
+  void (*notice)(struct peer_table *table, int peer, const void *notice, size_t bytes);
   /* The peer uses the message lane. With `full`, it is waiting for this rank to read. */
-  void (*messaged)(struct mailbox *mailbox, int peer, bool full);
+  void (*messaged)(struct peer_table *table, int peer, bool full);
   /* The peer's process has ended without a goodbye. */
-  void (*died)(struct mailbox *mailbox, int peer);
+  void (*died)(struct peer_table *table, int peer);
   /* The connection to a peer that may be alive has broken, and data may have been lost. */
-  void (*disconnected)(struct mailbox *mailbox, int peer);
+  void (*disconnected)(struct peer_table *table, int peer);
   /* The mailbox cannot go on, for a reason in this process. */
-  void (*broken)(struct mailbox *mailbox, const struct error *error);
+  void (*broken)(struct peer_table *table, const struct error *error);
 };
 
 struct peer {
-  struct channel *channels[LANES];
-  struct link *link;
-  enum absence absence;
-  int64_t absent_since;
+  struct channel *channels[CHANNEL_KINDS];
+  struct connection *connection;
+  enum peer_status status;
+  int64_t status_since;
   uint64_t successor; /* of the mailbox that the peer has left */
 };
 
-struct mailbox {
+struct peer_table {
   struct list link;
-  const struct mailbox_events *events;
+  const struct peer_table_events *events;
   struct transport_choice choice;
-  struct card card;
+  struct peer_info info;
   struct list registrations; /* see transport/registration.h */
   bool may_span_hosts;       /* until it is bound, any peer could be on another host */
   /* Set by the user: names the communicator in which this rank has gone on from this one; or 0.
    * Peers learn it when the mailbox is closed. */
   uint64_t successor;
   /* Set by the user, while peers may not have their mailboxes and would answer that they have left.
-   * Notices are then kept until mailbox_release_notices. */
-  bool holds_notices;
-  struct list held_notices;
-  /* From mailbox_bind on. */
+   * Notices are then kept until peer_table_release_control. */
+  bool holds_control;
+  struct list held_control;
+  /* From peer_table_bind on. */
   int rank, size;
-  struct card *cards;
+  struct peer_info *infos;
   struct peer *peers;
   bool has_spinning_peers; /* all are other processes, and a look at their channels is no system
                               call */
@@ -52,50 +52,72 @@ struct mailbox {
 
 /* Gives the mailbox its card. The poller must be open. Without `may_span_hosts`, its peers must be
  * on this host or be peers of another mailbox. */
-ecclResult_t mailbox_open(struct mailbox *mailbox, const struct mailbox_events *events,
-                          const struct settings *settings, bool may_span_hosts,
-                          struct error *error);
+ecclResult_t peer_table_open(struct peer_table *table, const struct peer_table_events *events,
+                             const struct settings *settings, bool may_span_hosts,
+                             struct error *error);
 /* Copies the cards. Packets that come before this are dropped. */
-ecclResult_t mailbox_bind(struct mailbox *mailbox, int rank, int size, const struct card *cards,
-                          struct error *error);
-void mailbox_close(struct mailbox *mailbox);
+ecclResult_t peer_table_bind(struct peer_table *table, int rank, int size,
+                             const struct peer_info *infos, struct error *error);
+void peer_table_close(struct peer_table *table);
 
-const struct transport *mailbox_transport(const struct mailbox *mailbox, int peer);
+const struct transport *peer_table_transport(const struct peer_table *table, int peer);
 /* Equal for ranks that share memory. */
-uint64_t mailbox_host_of(const struct mailbox *mailbox, int rank);
+uint64_t peer_table_host_of(const struct peer_table *table, int rank);
 /* Ranks for each core, on the machine of that rank. */
-double mailbox_crowding(const struct mailbox *mailbox, int rank);
+double peer_table_oversubscription(const struct peer_table *table, int rank);
 
 /* The present link to the peer, which may be new and is not dialed. NULL after a `broken` event. */
-struct link *mailbox_link_to(struct mailbox *mailbox, int peer);
+struct connection *peer_table_connection_to(struct peer_table *table, int peer);
 /* Opens the link to a peer, so that its death will be noticed. NULL after a `broken` event. */
-struct link *mailbox_connect(struct mailbox *mailbox, int peer);
+struct connection *peer_table_connect(struct peer_table *table, int peer);
 /* Of the link that this has opened. */
-bool mailbox_is_dialing(const struct mailbox *mailbox, int peer);
-struct channel *mailbox_open_channel(struct mailbox *mailbox, int peer, enum lane lane);
+bool peer_table_is_connecting(const struct peer_table *table, int peer);
+struct channel *peer_table_open_channel(struct peer_table *table, int peer,
+                                        enum channel_kind channel_kind);
 
 /* NULL after a `broken` event. */
-static inline struct channel *mailbox_channel(struct mailbox *mailbox, int peer, enum lane lane) {
-  struct channel *channel = mailbox->peers[peer].channels[lane];
-  return channel ? channel : mailbox_open_channel(mailbox, peer, lane);
+static inline struct channel *peer_table_channel(struct peer_table *table, int peer,
+                                                 enum channel_kind channel_kind) {
+  struct channel *channel = table->peers[peer].channels[channel_kind];
+  return channel ? channel : peer_table_open_channel(table, peer, channel_kind);
 }
 
 /* The transport's send, except that nothing begins towards a peer that is gone. */
-static inline bool channel_send(struct channel *channel, struct parcel *parcel) {
-  parcel->waits_for = channel->peer;
-  if (channel->mailbox->peers[channel->peer].absence && !parcel->mark)
+static inline bool channel_send(struct channel *channel, struct send_request *send) {
+  send->waits_for = channel->peer;
+  if (channel->table->peers[channel->peer].status && !send->mark)
     return false;
-  return channel->transport->send(channel, parcel);
+  return channel->transport->send(channel, send);
 }
 
-/* The transport's copy_out. A network writes the payload itself, and so cannot bypass the cache. */
-static inline bool channel_copy_out(struct channel *channel, void *to, size_t bytes,
-                                    bool bypasses_cache) {
-  if (!bypasses_cache || channel->transport->is_network)
-    return channel->transport->copy_out(channel, to);
-  const void *payload = channel->transport->borrow(channel);
+static inline bool channel_peek(struct channel *channel, struct frame *frame) {
+  return channel->transport->peek(channel, frame);
+}
+
+static inline const void *channel_recv_view(struct channel *channel) {
+  return channel->transport->recv_view(channel);
+}
+
+static inline bool channel_consume(struct channel *channel) {
+  return channel->transport->consume(channel);
+}
+
+static inline bool channel_zero_copy_done(struct channel *channel, uint64_t loan) {
+  return channel->transport->zero_copy_done(channel, loan);
+}
+
+static inline void channel_revoke_one(struct channel *channel, uint64_t loan) {
+  channel->transport->revoke_one(channel, loan);
+}
+
+/* The transport's recv. A network writes the payload itself, and so cannot bypass the cache. */
+static inline bool channel_recv(struct channel *channel, void *to, size_t bytes,
+                                bool is_nontemporal) {
+  if (!is_nontemporal || channel->transport->is_network)
+    return channel->transport->recv(channel, to);
+  const void *payload = channel->transport->recv_view(channel);
   if (payload && payload != to)
-    bypass_copy(to, payload, bytes);
+    nontemporal_copy(to, payload, bytes);
   return payload != NULL;
 }
 
@@ -108,11 +130,11 @@ void channel_reject(const struct channel *channel);
 
 /* Notices are short messages that bypass the channels and their windows. They also go to a peer
  * whose connection has broken, over a new one; those that were on the old one are lost. */
-void mailbox_notify(struct mailbox *mailbox, int peer, const void *notice, size_t bytes);
-void mailbox_release_notices(struct mailbox *mailbox);
+void peer_table_send_control(struct peer_table *table, int peer, const void *notice, size_t bytes);
+void peer_table_release_control(struct peer_table *table);
 /* Whether a notice would queue behind others, as it does for a peer that is stopped. */
-bool mailbox_is_backed_up(const struct mailbox *mailbox, int peer);
+bool peer_table_is_backed_up(const struct peer_table *table, int peer);
 /* Whether a link to the peer exists, made by any communicator. */
-bool mailbox_is_linked(const struct mailbox *mailbox, int peer);
+bool peer_table_is_connected(const struct peer_table *table, int peer);
 
 #endif

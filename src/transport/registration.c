@@ -9,26 +9,26 @@ struct registration {
   struct region *region;
 };
 
-static const struct transport *registering_transport(const struct mailbox *mailbox) {
-  for (int peer = 0; peer < mailbox->size; peer++)
-    if (mailbox_transport(mailbox, peer)->register_memory)
-      return mailbox_transport(mailbox, peer);
+static const struct transport *registering_transport(const struct peer_table *table) {
+  for (int peer = 0; peer < table->size; peer++)
+    if (peer_table_transport(table, peer)->register_memory)
+      return peer_table_transport(table, peer);
   return NULL;
 }
 
-ecclResult_t registration_add(struct mailbox *mailbox, void *address, size_t bytes, void **handle,
+ecclResult_t registration_add(struct peer_table *table, void *address, size_t bytes, void **handle,
                               struct error *error) {
   struct registration *registration = malloc(sizeof *registration);
   if (!registration)
     return error_no_memory(error);
-  const struct transport *transport = bytes ? registering_transport(mailbox) : NULL;
+  const struct transport *transport = bytes ? registering_transport(table) : NULL;
   *registration = (struct registration){
       .start = (uintptr_t)address, .end = (uintptr_t)address + bytes, .transport = transport};
   if (transport && transport->register_memory(address, bytes, &registration->region, error)) {
     free(registration);
     return error->result;
   }
-  list_append(&mailbox->registrations, &registration->link);
+  list_append(&table->registrations, &registration->link);
   *handle = registration;
   return ecclSuccess;
 }
@@ -40,8 +40,8 @@ static void free_registration(struct registration *registration) {
   free(registration);
 }
 
-bool registration_remove(struct mailbox *mailbox, const void *handle) {
-  LIST_FOR_EACH(struct registration, registration, &mailbox->registrations, link) {
+bool registration_remove(struct peer_table *table, const void *handle) {
+  LIST_FOR_EACH(struct registration, registration, &table->registrations, link) {
     if (registration == handle) {
       free_registration(registration);
       return true;
@@ -50,19 +50,19 @@ bool registration_remove(struct mailbox *mailbox, const void *handle) {
   return false;
 }
 
-void registration_remove_all(struct mailbox *mailbox) {
-  LIST_FOR_EACH(struct registration, registration, &mailbox->registrations, link) {
+void registration_remove_all(struct peer_table *table) {
+  LIST_FOR_EACH(struct registration, registration, &table->registrations, link) {
     free_registration(registration);
   }
 }
 
-struct region *registration_find(struct mailbox *mailbox, const void *address, size_t bytes) {
+struct region *registration_find(struct peer_table *table, const void *address, size_t bytes) {
   uintptr_t start = (uintptr_t)address;
-  LIST_FOR_EACH(struct registration, registration, &mailbox->registrations, link) {
+  LIST_FOR_EACH(struct registration, registration, &table->registrations, link) {
     if (registration->start <= start && start + bytes <= registration->end) {
       /* To the front, since the next frame is likely to come from the same buffer. */
       list_remove(&registration->link);
-      list_append(mailbox->registrations.next, &registration->link);
+      list_append(table->registrations.next, &registration->link);
       return registration->region;
     }
   }

@@ -5,13 +5,13 @@
 
 #include "transport/peer_table.h"
 
-ecclResult_t registration_add(struct mailbox *mailbox, void *address, size_t bytes, void **handle,
+ecclResult_t registration_add(struct peer_table *table, void *address, size_t bytes, void **handle,
                               struct error *error);
 /* False if the handle is not one of the mailbox's. Transfers under way are not disturbed. */
-bool registration_remove(struct mailbox *mailbox, const void *handle);
-void registration_remove_all(struct mailbox *mailbox);
+bool registration_remove(struct peer_table *table, const void *handle);
+void registration_remove_all(struct peer_table *table);
 
 /* The fabric's region for a registration that covers these bytes; or NULL. */
-struct region *registration_find(struct mailbox *mailbox, const void *address, size_t bytes);
+struct region *registration_find(struct peer_table *table, const void *address, size_t bytes);
 
 #endif

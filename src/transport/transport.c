@@ -41,7 +41,7 @@ bool transport_is_allowed(const struct transport_choice *choice,
 }
 
 const struct transport *transport_between(const struct transport_choice *choice,
-                                          const struct card *a, const struct card *b) {
+                                          const struct peer_info *a, const struct peer_info *b) {
   for (int i = 0; i < choice->count; i++)
     if (transports[choice->indices[i]]->reaches(a, b))
       return transports[choice->indices[i]];

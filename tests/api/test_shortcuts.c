@@ -10,7 +10,7 @@ enum { REPEATS = 4 };
 /* With more ranks than cores the library would keep to its general path. */
 static ecclComm_t join_uncrowded(void) {
   ecclComm_t comm = join();
-  backoff_set_crowded(false);
+  backoff_set_oversubscribed(false);
   return comm;
 }
 

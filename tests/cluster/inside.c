@@ -38,24 +38,24 @@ ecclUniqueId id_without_user_check(ecclUniqueId id) {
   return pack(content);
 }
 
-size_t forge_greeting(void *buffer) {
-  struct greeting greeting = {{WIRE_MAGIC, WIRE_VERSION, {"not the token"}}, 1, 1, 0, 1};
-  memcpy(buffer, &greeting, sizeof greeting);
-  return sizeof greeting;
+size_t forge_hello(void *buffer) {
+  struct hello hello = {{WIRE_MAGIC, WIRE_VERSION, {"not the token"}}, 1, 1, 0, 1};
+  memcpy(buffer, &hello, sizeof hello);
+  return sizeof hello;
 }
 
-static void hang_up(struct dialer *dialer, int socket) {
-  (void)dialer;
+static void hang_up(struct connector *connector, int socket) {
+  (void)connector;
   descriptor_close(&socket);
 }
 
 /* Returns the dialer's reason: 0 for a welcome. */
-static int dial(struct dialer dialer, struct reactor *reactor) {
-  dialer.done = hang_up;
-  dialer_start(&dialer, reactor);
-  while (dialer.is_active)
+static int dial(struct connector connector, struct reactor *reactor) {
+  connector.done = hang_up;
+  connector_start(&connector, reactor);
+  while (connector.is_active)
     reactor_step(reactor, NEVER);
-  return dialer.reason;
+  return connector.reason;
 }
 
 bool greet_as_next_release(ecclUniqueId id, int rank, int ranks) {
@@ -63,9 +63,9 @@ bool greet_as_next_release(ecclUniqueId id, int rank, int ranks) {
   struct reactor reactor;
   struct error error;
   SUCCEEDS(reactor_open(&reactor, &error));
-  int reason = dial((struct dialer){.route = route_to(&content.root, content.root.network),
-                                    .greeting = {content.credentials, 1, 1, rank, ranks},
-                                    .persists = true},
+  int reason = dial((struct connector){.route = route_to(&content.root, content.root.network),
+                                       .hello = {content.credentials, 1, 1, rank, ranks},
+                                       .persists = true},
                     &reactor);
   reactor_close(&reactor);
   return reason == EPROTONOSUPPORT;
@@ -73,29 +73,30 @@ bool greet_as_next_release(ecclUniqueId id, int rank, int ranks) {
 
 static int evictions_left;
 
-static void evict_or_welcome(struct lobby *lobby, int socket, const struct greeting *greeting) {
-  (void)lobby;
-  (void)greeting;
+static void evict_or_welcome(struct listener *listener, int socket, const struct hello *hello) {
+  (void)listener;
+  (void)hello;
   if (evictions_left-- <= 0)
-    lobby_answer(socket, REPLY_WELCOME);
+    listener_answer(socket, REPLY_WELCOME);
   descriptor_close(&socket);
 }
 
 bool outlasts_evictions(int evictions) {
-  static const struct lobby_events events = {.admit = evict_or_welcome};
-  struct dialer dialer = {.route = {.count = 1, .addresses = {address_loopback()}},
-                          .greeting.credentials = {WIRE_MAGIC, WIRE_VERSION, {"a token"}}};
+  static const struct listener_events events = {.admit = evict_or_welcome};
+  struct connector connector = {.route = {.count = 1, .addresses = {address_loopback()}},
+                                .hello.credentials = {WIRE_MAGIC, WIRE_VERSION, {"a token"}}};
   struct reactor reactor;
-  struct lobby lobby;
+  struct listener listener;
   struct error error;
-  int listener;
+  int listen_socket;
   evictions_left = evictions;
   SUCCEEDS(reactor_open(&reactor, &error));
-  SUCCEEDS(socket_listen_tcp(true, (struct port_range){0}, &listener, &dialer.route.port, &error));
-  SUCCEEDS(
-      lobby_open(&lobby, &reactor, listener, &dialer.greeting.credentials.token, &events, &error));
-  int reason = dial(dialer, &reactor);
-  lobby_close(&lobby);
+  SUCCEEDS(socket_listen_tcp(true, (struct port_range){0}, &listen_socket, &connector.route.port,
+                             &error));
+  SUCCEEDS(listener_open(&listener, &reactor, listen_socket, &connector.hello.credentials.token,
+                         &events, &error));
+  int reason = dial(connector, &reactor);
+  listener_close(&listener);
   reactor_close(&reactor);
   return reason == 0 && evictions_left < 0;
 }
@@ -105,10 +106,11 @@ struct bare_rank {
   int ranks;
 };
 
-static ecclResult_t check_cards(void *argument, const struct card *cards, struct error *error) {
+static ecclResult_t check_infos(void *argument, const struct peer_info *infos,
+                                struct error *error) {
   const struct bare_rank *bare = argument;
   for (int rank = 0; rank < bare->ranks; rank++)
-    CHECK_EQUAL(cards[rank].node, rank);
+    CHECK_EQUAL(infos[rank].process, rank);
   const char *failure = bare->prepare ? bare->prepare() : NULL;
   return failure ? error_set(error, ecclSystemError, "%s", failure) : ecclSuccess;
 }
@@ -117,20 +119,20 @@ ecclResult_t join_bare(ecclUniqueId id, int rank, int ranks, int timeout_ms,
                        const char *(*prepare)(void), const char **text) {
   static struct error error;
   struct settings settings;
-  struct card card = {.mailbox = (uint64_t)rank + 1, .node = (uint64_t)rank};
+  struct peer_info info = {.table_id = (uint64_t)rank + 1, .process = (uint64_t)rank};
   SUCCEEDS(settings_read(&settings, &error));
-  host_describe(&settings, &card.host);
+  host_describe(&settings, &info.host);
   struct rendezvous rendezvous = {.id = &id,
                                   .rank = rank,
                                   .size = ranks,
                                   .timeout_ms = timeout_ms,
-                                  .own_card = &card,
-                                  .prepare = check_cards,
+                                  .own_info = &info,
+                                  .prepare = check_infos,
                                   .argument = &(struct bare_rank){prepare, ranks}};
   *text = error.text;
   return rendezvous_join(&rendezvous, &error);
 }
 
 int seat_milliseconds(void) {
-  return (int)(LOBBY_TIME / MILLISECOND);
+  return (int)(LISTENER_TIME / MILLISECOND);
 }

@@ -19,7 +19,7 @@ ecclUniqueId id_with_other_token(ecclUniqueId id);
 ecclUniqueId id_without_user_check(ecclUniqueId id);
 
 /* A greeting that is right in all but its token. Returns its size. */
-size_t forge_greeting(void *buffer);
+size_t forge_hello(void *buffer);
 /* Whether a dialer is welcomed by a lobby that first drops this many of its connections. */
 bool outlasts_evictions(int evictions);
 

@@ -48,7 +48,7 @@ static int connect_to(const struct target *target) {
 static int intrude(const struct target *target, int turn) {
   static const char junk[] = "GET / HTTP/1.1\r\nHost: localhost\r\nAccept: */*\r\n\r\n";
   char greeting[256];
-  size_t bytes = forge_greeting(greeting);
+  size_t bytes = forge_hello(greeting);
   int stranger = connect_to(target);
   if (turn % 5 == 1)
     send(stranger, junk, sizeof junk, MSG_NOSIGNAL);

@@ -111,7 +111,7 @@ static void a_rank_behind_a_rejecting_firewall_is_not_listed(void) {
       "add rule inet wall in tcp flags syn reject'");
   meet();
   if (my_rank == 0)
-    CHECK(break_link(process_of(comm, 1)));
+    CHECK(break_connection(process_of(comm, 1)));
   EVENTUALLY(async_error(comm) == ecclRemoteError);
   CHECK_CONTAINS(ecclGetLastError(comm), "the connection broke");
   CHECK_EQUAL(failed_ranks(comm), 0);

@@ -40,7 +40,7 @@ static void a_broken_connection_is_no_death(void) {
   meet();
   start_clock();
   if (my_rank == 1)
-    CHECK(break_link(process_of(comm, 2)));
+    CHECK(break_connection(process_of(comm, 2)));
   EVENTUALLY(async_error(comm) == ecclRemoteError);
   check_within(1);
   CHECK_CONTAINS(ecclGetLastError(comm), "the connection broke between rank");
@@ -58,7 +58,7 @@ static void a_stopped_rank_whose_connection_breaks_is_not_listed(void) {
   stop_rank(1);
   if (my_rank != 1) {
     start_clock();
-    CHECK(break_link(process_of(comm, 1)));
+    CHECK(break_connection(process_of(comm, 1)));
     RETURNS(ecclRemoteError, ecclBarrier(comm, NULL));
     check_within(1);
     check_blame(ecclGetLastError(comm), 1);
@@ -71,7 +71,7 @@ static void a_stopped_rank_whose_connection_breaks_is_not_listed(void) {
 static void a_rank_that_dies_after_a_break_is_listed(void) {
   ecclComm_t comm = join();
   if (my_rank == 0)
-    CHECK(break_link(process_of(comm, 1)));
+    CHECK(break_connection(process_of(comm, 1)));
   EVENTUALLY(async_error(comm) == ecclRemoteError);
   kill_ranks(RANK(0));
   EVENTUALLY(failed_ranks(comm) == RANK(0));

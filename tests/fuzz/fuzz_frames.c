@@ -18,46 +18,47 @@ enum act { SEND_BYTES, SEND_PACKET, SEND_EXPECTED_FRAME, SEND_NOTICE, SEND_MEMOR
 
 struct job {
   ecclComm_t comm;
-  struct link *link;
+  struct connection *connection;
   int peers_socket;
   bool has_fabric;
 };
 
 static void open_job(struct job *job, const char *transport) {
-  static uint64_t last_node;
+  static uint64_t last_process;
   struct settings settings;
   struct error error;
   INSIST(!setenv("ECCL_TRANSPORT", transport, true) && !settings_read(&settings, &error));
   library_lock();
   INSIST(!comm_open(&settings, &(struct options){0}, &job->comm, &error));
-  struct mailbox *mailbox = &job->comm->context->family->mailbox;
-  mailbox->card.mailbox = MAILBOX;
-  struct card cards[] = {mailbox->card, mailbox->card};
-  cards[PEER].node = ++last_node;
-  cards[PEER].endpoint = (struct endpoint){.network = ~mailbox->card.host.network};
-  INSIST(!comm_bind(job->comm, 0, 2, cards, 0, &error));
+  struct peer_table *table = &job->comm->context->shared->table;
+  table->info.table_id = MAILBOX;
+  struct peer_info infos[] = {table->info, table->info};
+  infos[PEER].process = ++last_process;
+  infos[PEER].listen_address = (struct listen_address){.network = ~table->info.host.network};
+  INSIST(!comm_bind(job->comm, 0, 2, infos, 0, &error));
 
   int sockets[2];
   INSIST(!socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, sockets));
   job->peers_socket = sockets[1];
-  job->link = node_link(&cards[PEER], mailbox_transport(mailbox, PEER)->link_kind);
-  job->link->watcher.socket = sockets[0];
-  link_open(job->link);
-  INSIST(mailbox_connect(mailbox, PEER) == job->link);
-  job->has_fabric = mailbox_transport(mailbox, PEER) == &ofi_transport;
+  job->connection =
+      process_connection(&infos[PEER], peer_table_transport(table, PEER)->connection_kind);
+  job->connection->watcher.socket = sockets[0];
+  connection_open(job->connection);
+  INSIST(peer_table_connect(table, PEER) == job->connection);
+  job->has_fabric = peer_table_transport(table, PEER) == &ofi_transport;
   if (job->has_fabric)
-    wireless_meet(job->link);
+    wireless_meet(job->connection);
   library_unlock();
 }
 
 static void send_packet(const struct job *job, struct packet packet, size_t chosen,
                         struct input *input) {
-  char payload[sizeof(struct notice)] = {0};
+  char payload[sizeof(struct control_message)] = {0};
   take(input, payload, size_min(chosen, packet.bytes));
-  if (job->has_fabric && packet.kind != PACKET_NOTICE) {
+  if (job->has_fabric && packet.kind != PACKET_CONTROL) {
     /* Now and then it comes in parts, or out of turn. */
     uint8_t mishap = take_byte(input);
-    wireless_deliver(job->link, &packet, payload, mishap % 16 == 1 ? mishap : packet.bytes,
+    wireless_deliver(job->connection, &packet, payload, mishap % 16 == 1 ? mishap : packet.bytes,
                      mishap % 16 == 2 ? mishap / 16 : 0);
     return;
   }
@@ -69,11 +70,11 @@ static void send_loan(const struct job *job, struct packet packet, struct input 
   struct loan_terms terms = {take_byte(input) % 4, .bytes = take_byte(input) * KIB};
   packet.kind = PACKET_LOAN;
   packet.bytes = sizeof terms;
-  wireless_deliver(job->link, &packet, &terms, sizeof terms, 0);
+  wireless_deliver(job->connection, &packet, &terms, sizeof terms, 0);
 }
 
 static void send_memory(const struct job *job, struct packet packet, struct input *input) {
-  struct link peers_end = {.state = LINK_OPEN, .send_socket = job->peers_socket};
+  struct connection peers_end = {.state = CONNECTION_OPEN, .send_socket = job->peers_socket};
   int memory = mapping_create(MEMORY_BYTES);
   for (int pieces = take_byte(input) % 4; pieces >= 0; pieces--) {
     char line[CACHE_LINE];
@@ -82,14 +83,14 @@ static void send_memory(const struct job *job, struct packet packet, struct inpu
     INSIST(pwrite(memory, line, sizeof line, offset) == sizeof line);
   }
   packet.kind = PACKET_MEMORY;
-  link_pass_descriptor(&peers_end, &packet, memory);
+  connection_pass_descriptor(&peers_end, &packet, memory);
   close(memory);
 }
 
 static void act(const struct job *job, struct input *input) {
   uint8_t choice = take_byte(input);
   uint8_t length = take_byte(input);
-  struct packet packet = {MAILBOX, PEER, .lane = choice / ACTS % LANES};
+  struct packet packet = {MAILBOX, PEER, .channel_kind = choice / ACTS % CHANNEL_KINDS};
   char bytes[UINT8_MAX];
   switch (choice % ACTS) {
   case SEND_BYTES:
@@ -102,21 +103,22 @@ static void act(const struct job *job, struct input *input) {
   case SEND_PACKET:
     packet.kind = take_byte(input) % PACKET_KINDS;
     packet.bytes = length;
-    take(input, &packet.label, sizeof packet.label);
+    take(input, &packet.header, sizeof packet.header);
     send_packet(job, packet, 0, input);
     break;
   case SEND_EXPECTED_FRAME:
     packet.bytes = length;
-    memcpy(&packet.label, executor_call_at(&job->comm->context->executor, 1), sizeof packet.label);
+    memcpy(&packet.header, executor_call_at(&job->comm->context->executor, 1),
+           sizeof packet.header);
     send_packet(job, packet, 0, input);
     break;
   case SEND_NOTICE:
-    packet.kind = PACKET_NOTICE;
-    packet.bytes = sizeof(struct notice);
+    packet.kind = PACKET_CONTROL;
+    packet.bytes = sizeof(struct control_message);
     send_packet(job, packet, length, input);
     break;
   default:
-    take(input, &packet.label, length % sizeof packet.label);
+    take(input, &packet.header, length % sizeof packet.header);
     (job->has_fabric ? send_loan : send_memory)(job, packet, input);
   }
 }
@@ -156,11 +158,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   library_lock();
   while (input.left) {
     act(&job, &input);
-    while (link_receive(job.link, NULL) || tasks_advance(NULL)) {
+    while (connection_receive(job.connection, NULL) || tasks_advance(NULL)) {
     }
   }
   failure_audit(job.comm->context);
-  link_close(job.link, ABSENCE_LEFT);
+  connection_close(job.connection, PEER_LEFT);
   library_unlock();
   close(job.peers_socket);
   INSIST(!ecclCommAbort(job.comm));

@@ -6,15 +6,15 @@
 #include <sys/socket.h>
 
 enum { CALLERS = 4, RANKS = 3 };
-enum act { SEND_BYTES, SEND_GREETING, SEND_MESSAGE, HANG_UP, ACTS };
+enum act { SEND_BYTES, SEND_HELLO, SEND_MESSAGE, HANG_UP, ACTS };
 
 static const struct credentials credentials = {WIRE_MAGIC, WIRE_VERSION, {"the job's token"}};
 
-static void send_greeting(int caller, struct input *input) {
-  struct greeting greeting = {credentials, .serial = take_byte(input) + 1U, .size = RANKS};
-  greeting.process = take_byte(input);
-  greeting.rank = take_byte(input) % RANKS;
-  send(caller, &greeting, sizeof greeting, MSG_NOSIGNAL);
+static void send_hello(int caller, struct input *input) {
+  struct hello hello = {credentials, .serial = take_byte(input) + 1U, .size = RANKS};
+  hello.process = take_byte(input);
+  hello.rank = take_byte(input) % RANKS;
+  send(caller, &hello, sizeof hello, MSG_NOSIGNAL);
 }
 
 /* The header is right, and so is the length. The payload's first bytes are the input's. */
@@ -36,15 +36,15 @@ static bool act(int caller, enum act act, struct input *input) {
   char bytes[UINT8_MAX];
   size_t length = act == SEND_BYTES ? take_byte(input) : 0;
   take(input, bytes, length);
-  if (act == SEND_GREETING)
-    send_greeting(caller, input);
+  if (act == SEND_HELLO)
+    send_hello(caller, input);
   else if (act == SEND_MESSAGE)
     send_message(caller, input);
   else if (act == HANG_UP)
     shutdown(caller, SHUT_WR);
   else
     send(caller, bytes, length, MSG_NOSIGNAL);
-  return act == SEND_GREETING || memmem(bytes, length, &credentials.token, 1);
+  return act == SEND_HELLO || memmem(bytes, length, &credentials.token, 1);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

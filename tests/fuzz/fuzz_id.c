@@ -14,10 +14,10 @@ static void read_id(struct input input) {
     INSIST(error.result == ecclInvalidArgument && *error.text);
     return;
   }
-  struct dialer dialer = {.route = route_to(&content.root, 0)};
+  struct connector connector = {.route = route_to(&content.root, 0)};
   char report[SETTING_TEXT_SIZE];
-  INSIST(dialer.route.count >= 0 && dialer.route.count < ROUTE_ADDRESSES);
-  INSIST(*dialer_report(&dialer, report));
+  INSIST(connector.route.count >= 0 && connector.route.count < ROUTE_ADDRESSES);
+  INSIST(*connector_report(&connector, report));
 }
 
 static void read_address(struct input input) {

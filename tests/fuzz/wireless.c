@@ -21,26 +21,27 @@ static ssize_t complete(void *context, size_t bytes) {
 /* NOLINTBEGIN(misc-unused-parameters): libfabric dictates them. */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
-static ssize_t receive(struct fid_ep *endpoint, void *buffer, size_t bytes, void *descriptor,
+static ssize_t receive(struct fid_ep *listen_address, void *buffer, size_t bytes, void *descriptor,
                        fi_addr_t source, void *context) {
   posted_buffers[posted_count] = buffer;
   posted[posted_count++] = (struct fi_cq_msg_entry){context, .len = bytes};
   return 0;
 }
 
-static ssize_t send_nowhere(struct fid_ep *endpoint, const void *buffer, size_t bytes,
+static ssize_t send_nowhere(struct fid_ep *listen_address, const void *buffer, size_t bytes,
                             void *descriptor, fi_addr_t target, void *context) {
   return complete(context, 0);
 }
 
-static ssize_t inject_nowhere(struct fid_ep *endpoint, const void *buffer, size_t bytes,
+static ssize_t inject_nowhere(struct fid_ep *listen_address, const void *buffer, size_t bytes,
                               fi_addr_t target) {
   return 0;
 }
 
 /* It writes, so that AddressSanitizer sees a read that is too long for its place. */
-static ssize_t read_zeros(struct fid_ep *endpoint, void *buffer, size_t bytes, void *descriptor,
-                          fi_addr_t source, uint64_t address, uint64_t key, void *context) {
+static ssize_t read_zeros(struct fid_ep *listen_address, void *buffer, size_t bytes,
+                          void *descriptor, fi_addr_t source, uint64_t address, uint64_t key,
+                          void *context) {
   memset(buffer, 0, bytes);
   return complete(context, 0);
 }
@@ -71,9 +72,9 @@ void wireless_install(void) {
   INSIST(!partners_open(&error));
 }
 
-void wireless_meet(struct link *link) {
+void wireless_meet(struct connection *connection) {
   partners_tidy();
-  struct partner *partner = partner_on(link);
+  struct partner *partner = partner_on(connection);
   memcpy(partner->name, fabric.name, sizeof partner->name);
   partner->has_greeted = true;
 }
@@ -88,9 +89,9 @@ static void deliver(const void *head, size_t head_bytes, const void *rest, size_
   ofi_poll();
 }
 
-void wireless_deliver(struct link *link, const struct packet *packet, const void *payload,
-                      size_t bytes, uint32_t lead) {
-  const struct partner *partner = partner_on(link);
+void wireless_deliver(struct connection *connection, const struct packet *packet,
+                      const void *payload, size_t bytes, uint32_t lead) {
+  const struct partner *partner = partner_on(connection);
   struct preamble preamble = {partner->issued, partner->received + lead, *packet};
   deliver(&preamble, sizeof preamble, payload, bytes);
 }

@@ -110,7 +110,8 @@ static void malformed_messages_are_errors(void) {
   /* The top byte of a sequence number, a length, a kind, a lane and a loan's length. */
   static const size_t offsets[] = {
       offsetof(struct preamble, sequence) + 3, offsetof(struct preamble, packet.bytes) + 3,
-      offsetof(struct preamble, packet.kind) + 3, offsetof(struct preamble, packet.lane) + 3,
+      offsetof(struct preamble, packet.kind) + 3,
+      offsetof(struct preamble, packet.channel_kind) + 3,
       sizeof(struct preamble) + offsetof(struct loan_terms, bytes) + 3};
   const size_t bytes = 64 * KIB;
   char *buffer = allocate(bytes);

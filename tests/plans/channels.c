@@ -60,13 +60,13 @@ void channels_post(struct world *world, const struct step *step, int reader) {
   struct envelope *envelope = allocate(sizeof *envelope);
   *envelope = (struct envelope){.letter = letter, .reader = reader, .bytes = letter->bytes};
   struct queue *back = queue_of(world, reader, world->rank);
-  if (step->kind == STEP_ANSWER)
-    envelope->answered_at = back->answer_to;
-  if (letter->clock && letter->bytes && world->actor->call.may_lend &&
+  if (step->kind == STEP_REPLY)
+    envelope->answered_at = back->reply_to;
+  if (letter->clock && letter->bytes && world->actor->call.allows_zero_copy &&
       tape_of(step->from.data) != TAPE_SCRATCH) {
-    if (step->kind == STEP_ASK &&
+    if (step->kind == STEP_SEND_FOR_REPLY &&
         memory_store(world, step->to, &(struct run){.bytes = letter->bytes, .terms = AWAITED}, 1))
-      envelope->answer_to = step->to.data;
+      envelope->reply_to = step->to.data;
     envelope->lent = step->from.data;
     envelope->next_loan = world->runner->loans;
     world->runner->loans = envelope;
@@ -115,7 +115,7 @@ void channels_release(struct world *world, int writer) {
   struct envelope *envelope = queue->first;
   queue->first = envelope->next;
   queue->length--;
-  queue->answer_to = envelope->answer_to;
+  queue->reply_to = envelope->reply_to;
   channels_let_go(&world->runners[writer], envelope->letter);
   if (envelope->lent)
     envelope->released_at = ++world->actor->clock[world->rank];

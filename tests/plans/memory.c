@@ -27,7 +27,8 @@ size_t bytes_of(const struct world *world, struct span span) {
 }
 
 bool has_type_of(struct world *world, struct span span, const struct run *runs, int count) {
-  size_t element_size = bytes_of(world, (struct span){.count = 1, .wide = span.wide});
+  size_t element_size =
+      bytes_of(world, (struct span){.count = 1, .is_accumulator = span.is_accumulator});
   for (int i = 0; i < count; i++)
     if (runs[i].element_size != element_size)
       return FAULT(world, "reads bytes that hold nothing, or another type");

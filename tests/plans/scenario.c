@@ -60,7 +60,8 @@ void scenario_selector(const struct scenario *scenario, struct selector *selecto
   uint64_t *hosts = allocate((size_t)scenario->size * sizeof *hosts);
   for (int rank = 0; rank < scenario->size; rank++)
     hosts[rank] = (uint64_t)scenario_host(scenario, rank);
-  CHECK(layout_init(&selector->layout, scenario->size, hosts, scenario->is_crowded ? 4 : 1));
+  CHECK(topology_init(&selector->topology, scenario->size, hosts,
+                      scenario->is_oversubscribed ? 4 : 1));
   free(hosts);
 }
 
@@ -107,7 +108,8 @@ struct call scenario_call(const struct scenario *scenario, int rank, size_t *arr
       .input_blocks = blocks_of(scenario, INPUT, rank, arrays),
       .output_blocks = blocks_of(scenario, OUTPUT, rank, arrays + 2 * scenario->size),
       .element_size = element_size,
-      .wide_size = traits->reduces ? type_wide_size(scenario->type, op) : element_size};
+      .accumulator_size =
+          traits->reduces ? type_accumulator_size(scenario->type, op) : element_size};
   call.in_place = scenario->in_place && call.input_blocks.total && call.output_blocks.total;
   if (!call.in_place)
     return call;
@@ -125,7 +127,7 @@ struct choice scenario_choice(const struct scenario *scenario, int rank) {
   size_t *arrays = allocate(4 * (size_t)scenario->size * sizeof *arrays);
   struct call call = scenario_call(scenario, rank, arrays);
   struct choice choice = *selector_choose(&selector, &call);
-  layout_free(&selector.layout);
+  topology_free(&selector.topology);
   free(arrays);
   return choice;
 }
@@ -150,7 +152,7 @@ size_t scenario_count_for(struct scenario scenario, size_t times) {
   while (scenario.collective != COLLECTIVE_BARRIER && times > 1 &&
          rounds_of(&scenario, &selector) < times * shortest)
     scenario.count += scenario.count / 2 + 100;
-  layout_free(&selector.layout);
+  topology_free(&selector.topology);
   return shortest ? scenario.count : 0;
 }
 
@@ -271,7 +273,8 @@ static void report(const struct scenario *scenario, const char *fault, struct ou
            collective_traits[scenario->collective].name, outcome->algorithm->name, scenario->count,
            type_name(scenario->type), scenario->size, placements[scenario->placement],
            scenario->ranks_per_host, scenario->root, scenario->in_place ? ", in place" : "",
-           scenario->scales ? ", scaled" : "", scenario->is_crowded ? ", crowded" : "", fault);
+           scenario->scales ? ", scaled" : "", scenario->is_oversubscribed ? ", crowded" : "",
+           fault);
 }
 
 struct outcome scenario_run(const struct scenario *scenario) {
@@ -307,7 +310,7 @@ struct outcome scenario_run(const struct scenario *scenario) {
     report(scenario, simulation.fault, &outcome);
   tally(&simulation, &outcome);
   simulation_free(&simulation);
-  layout_free(&selector.layout);
+  topology_free(&selector.topology);
   free(arrays);
   return outcome;
 }

@@ -22,7 +22,7 @@ struct scenario {
   size_t count; /* uneven blocks are up to this long */
   ecclDataType_t type;
   int root;
-  bool in_place, scales, averages, deterministic, is_crowded;
+  bool in_place, scales, averages, deterministic, is_oversubscribed;
   const struct algorithm *algorithm; /* NULL leaves it to the selector */
   planner *saboteur;                 /* runs in place of the algorithm's planner */
 };

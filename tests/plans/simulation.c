@@ -52,7 +52,8 @@ static bool run_receive(struct world *world, const struct step *step) {
 
 /* Writes what the strip holds as the result of a reduction or scaling. */
 static bool store_result(struct world *world, const struct step *step, struct strip *strip) {
-  size_t element_size = bytes_of(world, (struct span){.count = 1, .wide = step->to.wide});
+  size_t element_size =
+      bytes_of(world, (struct span){.count = 1, .is_accumulator = step->to.is_accumulator});
   size_t bytes = bytes_of(world, step->from);
   if (step->from.data < step->to.data + bytes_of(world, step->to) &&
       step->to.data < step->from.data + bytes &&
@@ -63,7 +64,7 @@ static bool store_result(struct world *world, const struct step *step, struct st
       return FAULT(world, "reduces a result that has been rounded");
     run->bytes = run->bytes / run->element_size * element_size;
     run->element_size = (uint8_t)element_size;
-    run->is_final = !step->to.wide;
+    run->is_final = !step->to.is_accumulator;
     if (step->kind == STEP_SCALE && run->terms == weight_of(world->rank, false))
       run->terms = run->order = weight_of(world->rank, true);
     else if (step->kind == STEP_SCALE)

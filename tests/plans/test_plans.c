@@ -57,7 +57,7 @@ static struct scenario draw(struct subject *subject, int size, enum placement pl
   scenario.in_place = draw_below(random, 2);
   scenario.scales = !draw_below(random, 4);
   scenario.averages = scenario.type == ecclInt64;
-  scenario.is_crowded = draw_below(random, 2);
+  scenario.is_oversubscribed = draw_below(random, 2);
   scenario.deterministic = draw_below(random, 2) && !subject->algorithm->reorders;
   return scenario;
 }

@@ -17,7 +17,7 @@ static const struct scenario clusters[] = {
     {.size = 2, .placement = ONE_RANK_A_HOST},
     {.size = 3, .placement = ONE_RANK_A_HOST},
     {.size = 8, .placement = FULL_HOSTS, .ranks_per_host = 2},
-    {.size = 8, .placement = FULL_HOSTS, .ranks_per_host = 2, .is_crowded = true},
+    {.size = 8, .placement = FULL_HOSTS, .ranks_per_host = 2, .is_oversubscribed = true},
     {.size = 12, .placement = UNEVEN},
     {.size = 15, .placement = INTERLEAVED, .ranks_per_host = 5},
     {.size = 16, .placement = FULL_HOSTS, .ranks_per_host = 8},
@@ -68,7 +68,7 @@ static void ranks_choose_alike_whatever_they_remember(void **state) {
         }
       }
     }
-    layout_free(&veteran.layout);
+    topology_free(&veteran.topology);
     free(arrays);
   }
 }

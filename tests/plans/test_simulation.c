@@ -85,12 +85,12 @@ static bool reads_unwritten(struct plan *plan, const struct call *call, size_t r
 
 static bool uses_an_answers_place(struct plan *plan, const struct call *call, size_t round) {
   if (call->rank > 0) {
-    plan_ask(plan, 0, input(call), output(call));
+    plan_send_for_reply(plan, 0, input(call), output(call));
     plan_copy(plan, input(call), output(call));
     plan_receive(plan, 0, output(call));
   } else {
     plan_reduce(plan, everyone(call), input(call), output(call));
-    plan_answer(plan, everyone(call), output(call));
+    plan_reply(plan, everyone(call), output(call));
   }
   return has_chunk_after(call, round);
 }

@@ -27,12 +27,12 @@ struct envelope {
   uint32_t released_at; /* by the reader's clock */
   const char *lent;
   size_t bytes;
-  char *answer_to, *answered_at;
+  char *reply_to, *answered_at;
 };
 
 struct queue {
   struct envelope *first, *last;
-  char *answer_to; /* of the frame last taken */
+  char *reply_to; /* of the frame last taken */
   int length;
   bool is_used;
 };

@@ -173,7 +173,7 @@ static void *break_connections(void *is_done) {
   struct report *report = &stage->reports[my_rank];
   for (; !*(atomic_bool *)is_done; sleep_ms(1)) {
     if (report->to_break) {
-      report->has_broken = break_link(report->to_break);
+      report->has_broken = break_connection(report->to_break);
       report->to_break = 0;
     }
   }

@@ -6,16 +6,16 @@
 #include "net/process.h"
 
 uint64_t process_of(ecclComm_t comm, int rank) {
-  return comm->context->family->mailbox.cards[rank].node;
+  return comm->context->shared->table.infos[rank].process;
 }
 
-bool break_link(uint64_t process) {
+bool break_connection(uint64_t process) {
   bool has_broken = false;
   library_lock();
-  for (enum link_kind kind = 0; kind < LINK_KINDS; kind++) {
-    const struct link *link = node_find_link(process, kind);
-    if (link && link->state == LINK_OPEN) {
-      break_socket(link->watcher.socket);
+  for (enum connection_kind kind = 0; kind < CONNECTION_KINDS; kind++) {
+    const struct connection *connection = process_find_connection(process, kind);
+    if (connection && connection->state == CONNECTION_OPEN) {
+      break_socket(connection->watcher.socket);
       has_broken = true;
     }
   }
@@ -33,7 +33,7 @@ bool is_shrink_commit(const struct msghdr *message) {
   if (message->msg_iovlen != 2)
     return false;
   const struct packet *packet = message->msg_iov[0].iov_base;
-  const struct notice *notice = message->msg_iov[1].iov_base;
-  return packet->kind == PACKET_NOTICE && notice->kind == NOTICE_SHRINK &&
+  const struct control_message *notice = message->msg_iov[1].iov_base;
+  return packet->kind == PACKET_CONTROL && notice->kind == CONTROL_SHRINK &&
          notice->shrink.kind == SHRINK_COMMIT;
 }

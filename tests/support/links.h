@@ -10,7 +10,7 @@
 /* The library's name for a rank's process, which lasts while that has any communicator. */
 uint64_t process_of(ecclComm_t comm, int rank);
 /* False if this process has no open connection to that one. */
-bool break_link(uint64_t process);
+bool break_connection(uint64_t process);
 /* Both ends see it end. A TCP connection is reset, and loses what is on its way. */
 void break_socket(int socket);
 

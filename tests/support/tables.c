@@ -51,19 +51,19 @@ static struct call chosen_for(struct selector *selector, enum collective collect
   struct call call = {.signature.collective = collective,
                       .input_blocks.longest = bytes,
                       .element_size = 1,
-                      .wide_size = 1};
+                      .accumulator_size = 1};
   selector_choose(selector, &call);
   return call;
 }
 
 /* The last size of each choice, found by bisection, and the size of its chunks. */
 static void add_choices(struct thresholds *thresholds, enum collective collective, int nranks,
-                        int host_count, double crowding) {
+                        int host_count, double oversubscription) {
   uint64_t hosts[MAX_RANKS];
   for (int rank = 0; rank < nranks; rank++)
     hosts[rank] = (uint64_t)(rank % host_count);
   struct selector selector = {0};
-  if (!layout_init(&selector.layout, nranks, hosts, crowding))
+  if (!topology_init(&selector.topology, nranks, hosts, oversubscription))
     abort();
   for (size_t low = 0; low < LARGEST_SIZE; low++) {
     struct call first = chosen_for(&selector, collective, low);
@@ -78,7 +78,7 @@ static void add_choices(struct thresholds *thresholds, enum collective collectiv
     if (low < LARGEST_SIZE)
       add(thresholds, low);
   }
-  layout_free(&selector.layout);
+  topology_free(&selector.topology);
 }
 
 static int compare_sizes(const void *a, const void *b) {
@@ -97,14 +97,14 @@ int table_thresholds(const char *collective, int nranks, size_t *bytes, int capa
   } else {
     struct settings settings = {0};
     struct host host;
-    struct census census = {0};
+    struct cpu_count cpu_count = {0};
     host_describe(&settings, &host);
     for (int rank = 0; rank < nranks; rank++)
-      census_add(&census, &host);
+      cpu_count_add(&cpu_count, &host);
     const int host_counts[] = {1, 2, nranks};
     for (size_t i = 0; i < ARRAY_LENGTH(host_counts); i++)
       add_choices(&thresholds, collective_named(collective), nranks, host_counts[i],
-                  census_crowding(&census));
+                  cpu_count_oversubscription(&cpu_count));
   }
   qsort(bytes, (size_t)thresholds.count, sizeof *bytes, compare_sizes);
   return thresholds.count;

@@ -57,8 +57,8 @@ static size_t parts_of(const struct type *type) {
 static uint64_t sign_of(const struct type *type) {
   return 1ULL << (8 * type->size - 1);
 }
-static const struct type *widened_if(bool wide, const struct type *type) {
-  return wide && is_narrow(type) ? float32 : type;
+static const struct type *widened_if(bool is_accumulator, const struct type *type) {
+  return is_accumulator && is_narrow(type) ? float32 : type;
 }
 
 static uint64_t get(const struct type *type, const void *array, size_t index) {
@@ -151,13 +151,13 @@ static uint64_t combine_integers(enum kind kind, ecclRedOp_t op, uint64_t a, uin
 
 struct trial {
   const struct type *type;
-  struct fold fold;
+  struct reduction fold;
   int source_count;
   size_t count;
   const void *const *sources;
 };
 
-static int divisor_of(const struct fold *fold) {
+static int divisor_of(const struct reduction *fold) {
   return fold->op == ecclAvg && !fold->partial ? fold->ranks : 1;
 }
 
@@ -189,7 +189,7 @@ static void expect_integer(const struct trial *trial, void *result, size_t index
 
 static void expect_float(const struct trial *trial, void *result, size_t index) {
   const struct type *type = trial->type;
-  const struct type *from = widened_if(trial->fold.wide_sources, type);
+  const struct type *from = widened_if(trial->fold.sources_are_accumulators, type);
   const struct type *to = widened_if(trial->fold.partial, type);
   size_t parts = parts_of(type);
   double total[2] = {0};
@@ -276,9 +276,9 @@ static void check(const struct reduce_isa *isa, const struct trial *trial, void 
   float_mode mode = random_bits() % 3 == 0 ? HOSTILE_MODE : FLOAT_MODE_DEFAULT;
   float_mode_set(mode);
   if (isa)
-    reduce_fold_with(&trial->fold, result, trial->sources, trial->source_count, trial->count, isa);
+    reduce_n_with(&trial->fold, result, trial->sources, trial->source_count, trial->count, isa);
   else
-    reduce_fold(&trial->fold, result, trial->sources, trial->source_count, trial->count);
+    reduce_n(&trial->fold, result, trial->sources, trial->source_count, trial->count);
   float_mode mode_after = float_mode_get();
   float_mode_set(FLOAT_MODE_DEFAULT);
 
@@ -286,18 +286,18 @@ static void check(const struct reduce_isa *isa, const struct trial *trial, void 
   if (memcmp(result, expected, result_bytes(trial)) != 0)
     print_error("%s of %d x %zu %s, wide sources %d, partial %d\n", reduce_op_name(trial->fold.op),
                 trial->source_count, trial->count, type_name(trial->fold.type),
-                trial->fold.wide_sources, trial->fold.partial);
+                trial->fold.sources_are_accumulators, trial->fold.partial);
   assert_memory_equal(result, expected, result_bytes(trial));
-  if (trial->fold.echo)
-    assert_memory_equal(trial->fold.echo, expected, result_bytes(trial));
+  if (trial->fold.second_destination)
+    assert_memory_equal(trial->fold.second_destination, expected, result_bytes(trial));
   free(expected);
 }
 
 /* Half of the time, the result takes the place of a source if it can. */
-static void check_random(const struct reduce_isa *isa, const struct type *type, struct fold fold,
-                         int source_count, size_t count) {
+static void check_random(const struct reduce_isa *isa, const struct type *type,
+                         struct reduction fold, int source_count, size_t count) {
   static const int ranks[] = {1, 2, 3, 7, 8, 200, 4096, 70000};
-  const struct type *from = widened_if(fold.wide_sources, type);
+  const struct type *from = widened_if(fold.sources_are_accumulators, type);
   const struct type *to = widened_if(fold.partial, type);
   char *arrays[MAX_SOURCES + 1];
   for (int i = 0; i <= source_count; i++)
@@ -306,26 +306,27 @@ static void check_random(const struct reduce_isa *isa, const struct type *type, 
       is_integer_average(type, fold.op) ? source_count : ranks[random_bits() % LENGTH(ranks)];
   bool in_place = from == to && random_bits() % 2;
   char *result = arrays[in_place ? (int)(random_bits() % source_count) : source_count];
-  char *echo = fold.echo = random_bits() % 2 ? random_array(to, count) : NULL;
+  char *second_destination = fold.second_destination =
+      random_bits() % 2 ? random_array(to, count) : NULL;
   check(isa, &(struct trial){type, fold, source_count, count, (const void *const *)arrays}, result);
-  if (echo)
-    free(echo - 1);
+  if (second_destination)
+    free(second_destination - 1);
   for (int i = 0; i <= source_count; i++)
     free(arrays[i] - 1);
 }
 
 static void check_bypassing(const struct reduce_isa *isa, const struct type *type, int form) {
   enum { COUNT = 319, ROOM = 320 * TYPE_MAX_SIZE };
-  static _Alignas(BYPASS_UNIT) char result[ROOM];
-  static _Alignas(BYPASS_UNIT) char echo[ROOM];
+  static _Alignas(NONTEMPORAL_UNIT) char result[ROOM];
+  static _Alignas(NONTEMPORAL_UNIT) char second_destination[ROOM];
   char *arrays[3];
-  struct fold fold = {type->id,
-                      type->kind >= REAL ? ecclAvg : ecclSum,
-                      .partial = form & 1,
-                      .ranks = 3,
-                      .echo = echo,
-                      .result_bypasses = true,
-                      .echo_bypasses = form & 2};
+  struct reduction fold = {type->id,
+                           type->kind >= REAL ? ecclAvg : ecclSum,
+                           .partial = form & 1,
+                           .ranks = 3,
+                           .second_destination = second_destination,
+                           .result_is_nontemporal = true,
+                           .second_is_nontemporal = form & 2};
   for (size_t i = 0; i < LENGTH(arrays); i++)
     arrays[i] = random_array(type, COUNT);
   check(isa, &(struct trial){type, fold, 2 + form / 4, COUNT, (const void *const *)arrays}, result);
@@ -344,8 +345,8 @@ static void test_every_form(void **state) {
   FOR_EACH(type, types) {
     FOR_EACH(op, ops) {
       for (int form = 0; form < 16 && reduce_supports(type->id, *op); form++) {
-        struct fold fold = {
-            .type = type->id, .op = *op, .wide_sources = form & 1, .partial = form & 2};
+        struct reduction fold = {
+            .type = type->id, .op = *op, .sources_are_accumulators = form & 1, .partial = form & 2};
         /* test_integer_averages has the forms with partial sums. */
         if (form % 4 == 0 || !is_integer_average(type, *op))
           check_random(isa, type, fold, 1 + form / 4, 319);
@@ -360,32 +361,32 @@ static void test_every_length(void **state) {
   const struct reduce_isa *isa = isa_or_skip(state);
   FOR_EACH(type, types) {
     FOR_EACH(op, ops) {
-      size_t longest = (*op == ecclSum ? 520 : 130) / type_wide_size(type->id, ecclSum);
+      size_t longest = (*op == ecclSum ? 520 : 130) / type_accumulator_size(type->id, ecclSum);
       for (size_t count = 0; count <= longest && reduce_supports(type->id, *op); count++)
-        check_random(isa, type, (struct fold){.type = type->id, .op = *op}, 2, count);
+        check_random(isa, type, (struct reduction){.type = type->id, .op = *op}, 2, count);
     }
-    check_random(isa, type, (struct fold){.type = type->id, .op = ecclSum}, MAX_SOURCES, 3);
+    check_random(isa, type, (struct reduction){.type = type->id, .op = ecclSum}, MAX_SOURCES, 3);
   }
 }
 
 /* One rank has `lone` and all others `common`, whose sum is built from partial sums by doubling. */
 static void check_mean(const struct reduce_isa *isa, const struct type *type, int ranks,
                        const char *common, const char *lone, size_t count) {
-  size_t wide_bytes = count * type_wide_size(type->id, ecclAvg);
+  size_t wide_bytes = count * type_accumulator_size(type->id, ecclAvg);
   char *multiple = malloc(wide_bytes);
   char *sum = malloc(wide_bytes);
   char *means = random_array(type, count);
-  struct fold fold = {type->id, ecclAvg, .partial = true, .ranks = ranks};
-  reduce_fold_with(&fold, multiple, (const void *[]){common}, 1, count, isa);
-  reduce_fold_with(&fold, sum, (const void *[]){lone}, 1, count, isa);
-  fold.wide_sources = true;
+  struct reduction fold = {type->id, ecclAvg, .partial = true, .ranks = ranks};
+  reduce_n_with(&fold, multiple, (const void *[]){common}, 1, count, isa);
+  reduce_n_with(&fold, sum, (const void *[]){lone}, 1, count, isa);
+  fold.sources_are_accumulators = true;
   for (int others = ranks - 1; others; others /= 2) {
     if (others % 2)
-      reduce_fold_with(&fold, sum, (const void *[]){sum, multiple}, 2, count, isa);
-    reduce_fold_with(&fold, multiple, (const void *[]){multiple, multiple}, 2, count, isa);
+      reduce_n_with(&fold, sum, (const void *[]){sum, multiple}, 2, count, isa);
+    reduce_n_with(&fold, multiple, (const void *[]){multiple, multiple}, 2, count, isa);
   }
   fold.partial = false;
-  reduce_fold_with(&fold, means, (const void *[]){sum}, 1, count, isa);
+  reduce_n_with(&fold, means, (const void *[]){sum}, 1, count, isa);
   for (size_t i = 0; i < count; i++) {
     __int128_t total =
         (ranks - 1) * value_of(type, get(type, common, i)) + value_of(type, get(type, lone, i));
@@ -443,8 +444,11 @@ static void test_every_conversion(void **state) {
       put(float32, source, i, encode(float32, code == i / 3 ? halfway : -halfway) + i % 3 - 1);
     }
     check(isa,
-          &(struct trial){
-              type, {.type = type->id, .op = ecclSum, .wide_sources = true}, 1, 3 * codes, sources},
+          &(struct trial){type,
+                          {.type = type->id, .op = ecclSum, .sources_are_accumulators = true},
+                          1,
+                          3 * codes,
+                          sources},
           result);
   }
 }
@@ -454,7 +458,7 @@ static void test_every_conversion(void **state) {
 static void test_long_sums_of_halves(void **state) {
   const struct reduce_isa *isa = isa_or_skip(state);
   enum { COUNT = 1 << 16 };
-  static _Alignas(BYPASS_UNIT) uint16_t arrays[3][COUNT];
+  static _Alignas(NONTEMPORAL_UNIT) uint16_t arrays[3][COUNT];
   FOR_EACH(type, types) {
     for (int form = 0; form < 8 && type->kind == REAL && type->size == 2; form++) {
       for (size_t i = 0; i < COUNT; i++) {
@@ -467,8 +471,9 @@ static void test_long_sums_of_halves(void **state) {
       }
       if (form & 2)
         arrays[1][random_bits() % COUNT] = (uint16_t)(sign_of(type) | (type->overflow + 1));
-      struct fold fold = {type->id, ecclSum, .echo = form & 1 ? arrays[1] : NULL,
-                          .result_bypasses = form & 4, .echo_bypasses = form == 5};
+      struct reduction fold = {type->id, ecclSum, .second_destination = form & 1 ? arrays[1] : NULL,
+                               .result_is_nontemporal = form & 4,
+                               .second_is_nontemporal = form == 5};
       check(isa, &(struct trial){type, fold, 2, COUNT, (const void *[]){arrays[0], arrays[1]}},
             arrays[2]);
     }
@@ -526,14 +531,14 @@ static void test_known_results(void **state) {
   (void)state;
   uint16_t total = 0x4380; /* 256 */
   const uint16_t one = 0x3f80;
-  reduce_fold(&(struct fold){.type = ecclBfloat16, .op = ecclSum}, &total,
-              (const void *[]){&total, &one, &one, &one, &one}, 5, 1);
+  reduce_n(&(struct reduction){.type = ecclBfloat16, .op = ecclSum}, &total,
+           (const void *[]){&total, &one, &one, &one, &one}, 5, 1);
   assert_int_equal(total, 0x4382); /* 260 */
 
   const float ring[] = {1, NAN, 3, 4, 1, NAN, 3};
   float least[4];
-  reduce_fold(&(struct fold){.type = ecclFloat32, .op = ecclMin}, least,
-              (const void *[]){ring, ring + 1, ring + 2, ring + 3}, 4, 4);
+  reduce_n(&(struct reduction){.type = ecclFloat32, .op = ecclMin}, least,
+           (const void *[]){ring, ring + 1, ring + 2, ring + 3}, 4, 4);
   FOR_EACH(value, least) {
     assert_true(isnan(*value));
   }
@@ -543,7 +548,7 @@ static void test_descriptions(void **state) {
   (void)state;
   FOR_EACH(type, types) {
     assert_int_equal(type_size(type->id), parts_of(type) * type->size);
-    assert_int_equal(type_wide_size(type->id, ecclSum),
+    assert_int_equal(type_accumulator_size(type->id, ecclSum),
                      parts_of(type) * widened_if(true, type)->size);
     FOR_EACH(op, ops) {
       bool lacks = (type->kind == BOOLEAN && *op == ecclAvg) ||
@@ -554,7 +559,7 @@ static void test_descriptions(void **state) {
   }
   static const int strangers[] = {-1, 12, 31, 37, INT_MAX};
   FOR_EACH(value, strangers) {
-    assert_int_equal(type_size(*value) + type_wide_size(*value, ecclAvg), 0);
+    assert_int_equal(type_size(*value) + type_accumulator_size(*value, ecclAvg), 0);
     assert_string_equal(type_name(*value), "unknown");
     assert_string_equal(reduce_op_name(*value), "unknown");
     assert_false(reduce_supports(*value, ecclSum) || reduce_supports(ecclInt32, *value));

@@ -4,15 +4,15 @@
 
 /* The rank of the pack's n-th chunk. A pack begins with its own island. */
 static int rank_at(const struct call *call, int n) {
-  const struct layout *layout = call->layout;
-  return layout->members[(layout->starts[own_island(call)] + n) % call->size];
+  const struct topology *topology = call->topology;
+  return topology->members[(topology->starts[own_subgroup(call)] + n) % call->size];
 }
 
 /* The elements that the first so many islands have in the pack. */
-static size_t length_of(const struct call *call, int islands, size_t index) {
+static size_t length_of(const struct call *call, int subgroups, size_t index) {
   size_t length = 0;
-  for (int i = 0; i < islands; i++) {
-    struct ranks members = island_ranks(call, island_after(call, own_island(call), i));
+  for (int i = 0; i < subgroups; i++) {
+    struct ranks members = subgroup_ranks(call, subgroup_after(call, own_subgroup(call), i));
     for (int j = 0; j < members.count; j++)
       length += output_chunk(call, members.list[j], index).count;
   }
@@ -21,7 +21,7 @@ static size_t length_of(const struct call *call, int islands, size_t index) {
 
 static void fill(struct plan *plan, const struct call *call, struct span pack, size_t index) {
   size_t length = 0;
-  for (int n = 0; n < island_ranks(call, own_island(call)).count; n++) {
+  for (int n = 0; n < subgroup_ranks(call, own_subgroup(call)).count; n++) {
     struct span chunk = output_chunk(call, rank_at(call, n), index);
     struct span place = span_part(call, pack, length, chunk.count);
     if (n == 0)
@@ -30,9 +30,9 @@ static void fill(struct plan *plan, const struct call *call, struct span pack, s
       plan_receive(plan, rank_at(call, n), place);
     length += chunk.count;
   }
-  int islands = call->layout->islands;
-  for (int distance = 1; distance < islands; distance *= 2) {
-    int moving = 2 * distance < islands ? distance : islands - distance;
+  int subgroups = call->topology->subgroups;
+  for (int distance = 1; distance < subgroups; distance *= 2) {
+    int moving = 2 * distance < subgroups ? distance : subgroups - distance;
     size_t longer = length_of(call, distance + moving, index);
     plan_send(plan, only(leader_after(call, -distance, 0)),
               span_part(call, pack, 0, length_of(call, moving, index)));
@@ -43,14 +43,14 @@ static void fill(struct plan *plan, const struct call *call, struct span pack, s
 }
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
-  struct span whole = {.count = (uint32_t)length_of(call, call->layout->islands, round)};
+  struct span whole = {.count = (uint32_t)length_of(call, call->topology->subgroups, round)};
   struct span pack = plan_scratch(plan, SCRATCH_PACK, whole, false);
   int leader = rank_at(call, 0);
   if (call->rank == leader)
     fill(plan, call, pack, round);
   else
     plan_send(plan, only(leader), input_chunk(call, 0, round));
-  island_share(plan, call, leader, pack);
+  subgroup_share(plan, call, leader, pack);
   size_t length = 0;
   for (int n = 0; n < call->size; n++) {
     struct span chunk = output_chunk(call, rank_at(call, n), round);
@@ -60,13 +60,13 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   return has_chunk_after(call, round);
 }
 
-static struct load load(const struct layout *layout, double bytes) {
-  return packed_load(layout, bytes, log2_up(layout->islands), 2 * layout->size);
+static struct load load(const struct topology *topology, double bytes) {
+  return packed_load(topology, bytes, log2_up(topology->subgroups), 2 * topology->size);
 }
 
 const struct algorithm all_gather_bruck = {.name = "bruck",
                                            .plan = plan_round,
                                            .load = load,
-                                           .local_load = island_round_trip_load,
+                                           .local_load = subgroup_round_trip_load,
                                            .chunks_in_flight = 2,
                                            .packs = true};

@@ -5,7 +5,7 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   if (round == 0)
     plan_send(plan, everyone(call), input_chunk(call, 0, 0));
   plan_copy(plan, input_chunk(call, 0, round), output_chunk(call, call->rank, round));
-  bool is_in_step = layout_is_pair_in_step(call->layout);
+  bool is_in_step = topology_is_pair_in_step(call->topology);
   if (is_in_step)
     receive_blocks(plan, call, round);
   plan_send(plan, everyone(call), input_chunk(call, 0, round + 1));
@@ -14,13 +14,13 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   return has_chunk_after(call, round);
 }
 
-static struct load load(const struct layout *layout, double bytes) {
-  double peers = layout->size - 1;
+static struct load load(const struct topology *topology, double bytes) {
+  double peers = topology->size - 1;
   return (struct load){.hops = 1,
                        .transfers = 2 * peers,
                        .block_bytes = bytes,
-                       .blocks_moved = cost_fan_out(layout, peers) + peers,
-                       .busy_ranks = layout->size,
+                       .blocks_moved = cost_fan_out(topology, peers) + peers,
+                       .busy_ranks = topology->size,
                        .peers_at_once = peers};
 }
 

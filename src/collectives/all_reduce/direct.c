@@ -14,13 +14,13 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   return more;
 }
 
-static struct load load(const struct layout *layout, double bytes) {
-  double peers = layout->size - 1;
+static struct load load(const struct topology *topology, double bytes) {
+  double peers = topology->size - 1;
   return (struct load){.hops = 1,
                        .transfers = 2 * peers,
                        .block_bytes = bytes,
-                       .blocks_moved = cost_fan_out(layout, peers) + peers,
-                       .busy_ranks = layout->size};
+                       .blocks_moved = cost_fan_out(topology, peers) + peers,
+                       .busy_ranks = topology->size};
 }
 
 const struct algorithm all_reduce_direct = {.name = "direct",

@@ -3,14 +3,14 @@
 #include "collectives/subgroups.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
-  islands_all_reduce(plan, call, input_chunk(call, 0, round), output_chunk(call, 0, round));
+  subgroups_all_reduce(plan, call, input_chunk(call, 0, round), output_chunk(call, 0, round));
   return has_chunk_after(call, round);
 }
 
 const struct algorithm all_reduce_doubling = {.name = "doubling",
                                               .plan = plan_round,
-                                              .load = islands_all_reduce_load,
-                                              .local_load = island_round_trip_load,
+                                              .load = subgroups_all_reduce_load,
+                                              .local_load = subgroup_round_trip_load,
                                               .chunks_in_flight = 2,
                                               .sends_partials = true,
                                               .reorders = true,

@@ -7,25 +7,25 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   if (round < chunks)
     fold_along_ranks(plan, call, input_chunk(call, 0, round), output_chunk(call, 0, round));
   else if (chunks == 1)
-    islands_spread_tree(plan, call, call->size - 1, output_chunk(call, 0, 0));
+    subgroups_spread_tree(plan, call, call->size - 1, output_chunk(call, 0, 0));
   else
-    islands_spread_chain(plan, call, call->size - 1, output_chunk(call, 0, round - chunks));
+    subgroups_spread_chain(plan, call, call->size - 1, output_chunk(call, 0, round - chunks));
   return round + 1 < 2 * chunks;
 }
 
-static struct load load(const struct layout *layout, double bytes) {
-  struct load load = islands_chain_load(layout, bytes);
-  load.hops += layout->size;
+static struct load load(const struct topology *topology, double bytes) {
+  struct load load = subgroups_chain_load(topology, bytes);
+  load.hops += topology->size;
   load.transfers *= 2;
   /* The two passes do not overlap, and the first may cross the network at every rank. */
   load.blocks_moved *= 3;
-  load.busy_ranks = layout->size;
+  load.busy_ranks = topology->size;
   return load;
 }
 
 const struct algorithm all_reduce_ordered = {.name = "ordered",
                                              .plan = plan_round,
                                              .load = load,
-                                             .local_load = island_share_load,
+                                             .local_load = subgroup_share_load,
                                              .chunks_in_flight = 2,
                                              .sends_partials = true};

@@ -4,27 +4,27 @@
 #include "collectives/ring.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
-  const struct layout *layout = call->layout;
+  const struct topology *topology = call->topology;
   /* A further lane is not worth its frames until they are a quarter full. */
-  size_t worthwhile = 1 + 4 * call->input_blocks.total / call->chunk / (size_t)layout->islands;
-  int lanes = (int)size_min(worthwhile, carriers_of(layout));
-  struct call divided = divided_into(call, layout->islands * lanes);
+  size_t worthwhile = 1 + 4 * call->input_blocks.total / call->chunk / (size_t)topology->subgroups;
+  int lanes = (int)size_min(worthwhile, rail_leaders_of(topology));
+  struct call divided = divided_into(call, topology->subgroups * lanes);
   return ring_plan_round(plan, &(struct ring){&divided, lanes, .reduces = true, .spreads = true},
                          round);
 }
 
-static struct load load(const struct layout *layout, double bytes) {
-  return ring_load(layout, bytes, 2);
+static struct load load(const struct topology *topology, double bytes) {
+  return ring_load(topology, bytes, 2);
 }
 
-static struct load local_load(const struct layout *layout, double bytes) {
-  return ring_local_load(layout, bytes, 2);
+static struct load local_load(const struct topology *topology, double bytes) {
+  return ring_local_load(topology, bytes, 2);
 }
 
 const struct algorithm all_reduce_ring = {.name = "ring",
                                           .plan = plan_round,
                                           .load = load,
                                           .local_load = local_load,
-                                          .chunks_in_flight_per_track = 3,
+                                          .chunks_in_flight_per_rail = 3,
                                           .sends_partials = true,
                                           .reorders = true};

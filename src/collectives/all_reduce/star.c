@@ -15,13 +15,13 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   return has_chunk_after(call, round);
 }
 
-static struct load load(const struct layout *layout, double bytes) {
+static struct load load(const struct topology *topology, double bytes) {
   /* The others wait while rank 0 works, and then it waits for them. */
-  double peers = layout->size - 1;
+  double peers = topology->size - 1;
   return (struct load){.hops = 2,
                        .transfers = 2 * peers + 2,
                        .block_bytes = bytes,
-                       .blocks_moved = cost_fan_out(layout, peers) + peers + 2,
+                       .blocks_moved = cost_fan_out(topology, peers) + peers + 2,
                        .busy_ranks = 3};
 }
 

@@ -4,13 +4,13 @@
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
   struct call divided = divided_into(call, call->size);
-  bool is_in_step = layout_is_pair_in_step(call->layout);
+  bool is_in_step = topology_is_pair_in_step(call->topology);
   if (round > 0 && is_in_step)
     receive_blocks(plan, &divided, round - 1);
   for (int distance = 1; distance < call->size; distance++) {
     int peer = rank_after(call, call->rank, distance);
-    plan_ask(plan, peer, plan_operand(plan, input_chunk(&divided, peer, round)),
-             output_chunk(&divided, peer, round));
+    plan_send_for_reply(plan, peer, plan_operand(plan, input_chunk(&divided, peer, round)),
+                        output_chunk(&divided, peer, round));
   }
   /* By now the peers have had time to make the last round's results. */
   if (round > 0 && !is_in_step)
@@ -18,22 +18,22 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   struct span result = output_chunk(&divided, call->rank, round);
   plan_reduce(plan, everyone(call), plan_operand(plan, input_chunk(&divided, call->rank, round)),
               result);
-  plan_answer(plan, everyone(call), result);
+  plan_reply(plan, everyone(call), result);
   bool more = has_chunk_after(&divided, round);
   if (!more)
     receive_blocks(plan, &divided, round);
   return more;
 }
 
-static struct load load(const struct layout *layout, double bytes) {
-  double peers = layout->size - 1;
+static struct load load(const struct topology *topology, double bytes) {
+  double peers = topology->size - 1;
   /* Shared memory takes the answer to a single peer in the pass that reduces it. */
-  double answers = peers == 1 && !layout->networked ? 0.25 : cost_fan_out(layout, peers);
+  double answers = peers == 1 && !topology->networked ? 0.25 : cost_fan_out(topology, peers);
   return (struct load){.hops = 2,
                        .transfers = 4 * peers,
-                       .block_bytes = bytes / layout->size,
+                       .block_bytes = bytes / topology->size,
                        .blocks_moved = 3 * peers + answers,
-                       .busy_ranks = layout->size,
+                       .busy_ranks = topology->size,
                        .peers_at_once = peers};
 }
 

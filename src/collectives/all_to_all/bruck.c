@@ -35,10 +35,10 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   return has_chunk_after(call, round);
 }
 
-static struct load load(const struct layout *layout, double bytes) {
-  double levels = log2_up(layout->size);
-  struct load load = packed_load(layout, bytes, levels, 2 * levels * layout->size);
-  load.busy_ranks = layout->size;
+static struct load load(const struct topology *topology, double bytes) {
+  double levels = log2_up(topology->size);
+  struct load load = packed_load(topology, bytes, levels, 2 * levels * topology->size);
+  load.busy_ranks = topology->size;
   return load;
 }
 

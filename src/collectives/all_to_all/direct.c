@@ -19,7 +19,7 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
     send_blocks(plan, call, 0);
   plan_copy(plan, input_chunk(call, call->rank, round), output_chunk(call, call->rank, round));
   bool more = has_chunk_after(call, round);
-  if (more && layout_keeps_step(call->layout)) {
+  if (more && topology_keeps_step(call->topology)) {
     trade_blocks(plan, call, round);
     return true;
   }

@@ -17,13 +17,13 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   return has_chunk_after(call, round);
 }
 
-static struct load load(const struct layout *layout, double bytes) {
-  double peers = layout->size - 1;
-  return (struct load){.hops = layout->size,
+static struct load load(const struct topology *topology, double bytes) {
+  double peers = topology->size - 1;
+  return (struct load){.hops = topology->size,
                        .transfers = 2 * peers,
                        .block_bytes = bytes,
                        .blocks_moved = 2 * peers,
-                       .busy_ranks = layout->size};
+                       .busy_ranks = topology->size};
 }
 
 const struct algorithm all_to_all_pairwise = {.name = "pairwise",

@@ -7,11 +7,11 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   return false;
 }
 
-static struct load load(const struct layout *layout, double bytes) {
+static struct load load(const struct topology *topology, double bytes) {
   return (struct load){.hops = 1,
-                       .transfers = 2 * (layout->size - 1),
+                       .transfers = 2 * (topology->size - 1),
                        .block_bytes = bytes,
-                       .busy_ranks = layout->size};
+                       .busy_ranks = topology->size};
 }
 
 const struct algorithm barrier_direct = {.name = "direct",

@@ -4,30 +4,32 @@
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
   struct span nothing = output_chunk(call, 0, round);
-  struct ranks members = island_ranks(call, own_island(call));
+  struct ranks members = subgroup_ranks(call, own_subgroup(call));
   int leader = members.list[0];
   if (call->rank == leader) {
     for (int i = 1; i < members.count; i++)
       plan_receive(plan, members.list[i], nothing);
-    for (int distance = 1; distance < call->layout->islands; distance *= 2) {
+    for (int distance = 1; distance < call->topology->subgroups; distance *= 2) {
       plan_send(plan, only(leader_after(call, distance, 0)), nothing);
       plan_receive(plan, leader_after(call, -distance, 0), nothing);
     }
   } else {
     plan_send(plan, only(leader), nothing);
   }
-  island_share(plan, call, leader, nothing);
+  subgroup_share(plan, call, leader, nothing);
   return false;
 }
 
-static struct load load(const struct layout *layout, double bytes) {
-  double levels = log2_up(layout->islands);
-  return (struct load){
-      .hops = levels, .transfers = 2 * levels, .block_bytes = bytes, .busy_ranks = layout->islands};
+static struct load load(const struct topology *topology, double bytes) {
+  double levels = log2_up(topology->subgroups);
+  return (struct load){.hops = levels,
+                       .transfers = 2 * levels,
+                       .block_bytes = bytes,
+                       .busy_ranks = topology->subgroups};
 }
 
 const struct algorithm barrier_dissemination = {.name = "dissemination",
                                                 .plan = plan_round,
                                                 .load = load,
-                                                .local_load = island_round_trip_load,
+                                                .local_load = subgroup_round_trip_load,
                                                 .chunks_in_flight = 1};

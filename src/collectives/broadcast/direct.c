@@ -20,14 +20,14 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   return more;
 }
 
-static struct load load(const struct layout *layout, double bytes) {
-  double peers = layout->size - 1;
+static struct load load(const struct topology *topology, double bytes) {
+  double peers = topology->size - 1;
   return (struct load){.hops = 1,
                        .transfers = peers,
                        .block_bytes = bytes,
-                       .blocks_moved = cost_fan_out(layout, peers),
+                       .blocks_moved = cost_fan_out(topology, peers),
                        .is_one_way = true,
-                       .busy_ranks = layout->networked ? 2 : layout->size};
+                       .busy_ranks = topology->networked ? 2 : topology->size};
 }
 
 const struct algorithm broadcast_direct = {.name = "direct",

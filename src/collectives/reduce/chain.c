@@ -3,12 +3,13 @@
  */
 #include "collectives/rails.h"
 
-static void carry(struct plan *plan, const struct call *call, int track, size_t index) {
+static void carry(struct plan *plan, const struct call *call, int rail, size_t index) {
   int root = call->signature.root;
-  int place = island_place(call, root);
-  int previous = island_member(call, island_after(call, own_island(call), -1), track);
-  int next = place ? island_member(call, island_after(call, own_island(call), 1), track) : root;
-  struct span own = island_reduce(plan, call, input_chunk(call, 0, index));
+  int place = subgroup_place(call, root);
+  int previous = subgroup_member(call, subgroup_after(call, own_subgroup(call), -1), rail);
+  int next =
+      place ? subgroup_member(call, subgroup_after(call, own_subgroup(call), 1), rail) : root;
+  struct span own = subgroup_reduce(plan, call, input_chunk(call, 0, index));
   struct span sum = own;
   if (place != 1) {
     sum = call->rank == root
@@ -19,19 +20,19 @@ static void carry(struct plan *plan, const struct call *call, int track, size_t 
   plan_send(plan, only(next), sum);
 }
 
-static void take(struct plan *plan, const struct call *call, int track, size_t index) {
+static void take(struct plan *plan, const struct call *call, int rail, size_t index) {
   if (call->rank == call->signature.root)
-    plan_receive(plan, carrier_of(call, track), output_chunk(call, 0, index));
+    plan_receive(plan, rail_leader_of(call, rail), output_chunk(call, 0, index));
 }
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
-  return tracks_plan_round(plan, call, round, carry, take);
+  return rails_plan_round(plan, call, round, carry, take);
 }
 
 const struct algorithm reduce_chain = {.name = "chain",
                                        .plan = plan_round,
-                                       .load = islands_chain_load,
-                                       .local_load = tracks_local_load,
-                                       .chunks_in_flight_per_track = 2,
+                                       .load = subgroups_chain_load,
+                                       .local_load = rails_local_load,
+                                       .chunks_in_flight_per_rail = 2,
                                        .sends_partials = true,
                                        .reorders = true};

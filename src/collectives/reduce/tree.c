@@ -4,11 +4,11 @@
 
 static void lead(struct plan *plan, const struct call *call, size_t index) {
   int root = call->signature.root;
-  int islands = call->layout->islands;
-  int place = island_place(call, root);
-  int reach = tree_reach(islands, place);
-  struct span partial = island_reduce(plan, call, input_chunk(call, 0, index));
-  for (int distance = 1; distance < reach && place + distance < islands; distance *= 2) {
+  int subgroups = call->topology->subgroups;
+  int place = subgroup_place(call, root);
+  int reach = tree_reach(subgroups, place);
+  struct span partial = subgroup_reduce(plan, call, input_chunk(call, 0, index));
+  for (int distance = 1; distance < reach && place + distance < subgroups; distance *= 2) {
     bool is_final = place == 0 && 2 * distance == reach;
     struct span sum =
         is_final ? output_chunk(call, 0, index) : plan_scratch(plan, SCRATCH_RESULT, partial, true);
@@ -24,14 +24,14 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   if (call->rank == leader)
     lead(plan, call, round);
   else
-    island_contribute(plan, leader, input_chunk(call, 0, round));
+    subgroup_contribute(plan, leader, input_chunk(call, 0, round));
   return has_chunk_after(call, round);
 }
 
 const struct algorithm reduce_tree = {.name = "tree",
                                       .plan = plan_round,
-                                      .load = islands_tree_load,
-                                      .local_load = island_gather_load,
+                                      .load = subgroups_tree_load,
+                                      .local_load = subgroup_gather_load,
                                       .chunks_in_flight = 2,
                                       .sends_partials = true,
                                       .reorders = true};

@@ -17,14 +17,14 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   return has_chunk_after(&divided, round);
 }
 
-static struct load load(const struct layout *layout, double bytes) {
-  double peers = layout->size - 1;
+static struct load load(const struct topology *topology, double bytes) {
+  double peers = topology->size - 1;
   return (struct load){.hops = 2,
                        .transfers = 3 * peers,
-                       .block_bytes = bytes / layout->size,
+                       .block_bytes = bytes / topology->size,
                        /* The root's link brings in twice what it takes out. */
-                       .blocks_moved = (layout->networked ? 4 : 3) * peers,
-                       .busy_ranks = layout->size};
+                       .blocks_moved = (topology->networked ? 4 : 3) * peers,
+                       .busy_ranks = topology->size};
 }
 
 const struct algorithm reduce_two_phase = {.name = "two_phase",

@@ -13,19 +13,19 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
     if (rank == call->rank)
       own = place;
   }
-  islands_all_reduce(plan, call, pack, pack);
+  subgroups_all_reduce(plan, call, pack, pack);
   plan_copy(plan, own, output_chunk(call, 0, round));
   return has_chunk_after(call, round);
 }
 
-static struct load load(const struct layout *layout, double bytes) {
-  struct load whole = islands_all_reduce_load(layout, bytes);
-  return packed_load(layout, bytes, whole.hops, whole.blocks_moved * layout->size);
+static struct load load(const struct topology *topology, double bytes) {
+  struct load whole = subgroups_all_reduce_load(topology, bytes);
+  return packed_load(topology, bytes, whole.hops, whole.blocks_moved * topology->size);
 }
 
-static struct load local_load(const struct layout *layout, double bytes) {
-  struct load load = island_round_trip_load(layout, bytes);
-  load.blocks_moved *= layout->size;
+static struct load local_load(const struct topology *topology, double bytes) {
+  struct load load = subgroup_round_trip_load(topology, bytes);
+  load.blocks_moved *= topology->size;
   return load;
 }
 

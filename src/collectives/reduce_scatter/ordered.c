@@ -18,15 +18,15 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   return owner < last || has_chunk_after(call, index);
 }
 
-static struct load load(const struct layout *layout, double bytes) {
+static struct load load(const struct topology *topology, double bytes) {
   /* Every rank may have to use the network, and the pipeline takes a lap to fill. */
-  double chunk_bytes = (double)cost_chunk_bytes(layout);
-  double moved = 2 * layout->size * (1 + (bytes > chunk_bytes ? chunk_bytes / bytes : 1));
-  return (struct load){.hops = layout->size,
+  double chunk_bytes = (double)cost_chunk_bytes(topology);
+  double moved = 2 * topology->size * (1 + (bytes > chunk_bytes ? chunk_bytes / bytes : 1));
+  return (struct load){.hops = topology->size,
                        .transfers = moved,
                        .block_bytes = bytes,
                        .blocks_moved = moved,
-                       .busy_ranks = layout->size};
+                       .busy_ranks = topology->size};
 }
 
 const struct algorithm reduce_scatter_ordered = {.name = "ordered",

@@ -3,14 +3,14 @@
 #include "collectives/ring.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
-  return ring_plan_round(plan, &(struct ring){call, call->layout->largest_island, .reduces = true},
-                         round);
+  return ring_plan_round(
+      plan, &(struct ring){call, call->topology->largest_subgroup, .reduces = true}, round);
 }
 
 const struct algorithm reduce_scatter_ring = {.name = "ring",
                                               .plan = plan_round,
                                               .load = ring_blocks_load,
                                               .local_load = ring_blocks_local_load,
-                                              .chunks_in_flight_per_track = 3,
+                                              .chunks_in_flight_per_rail = 3,
                                               .sends_partials = true,
                                               .reorders = true};

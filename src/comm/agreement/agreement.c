@@ -19,41 +19,41 @@ static void abort_for(struct shrink *shrink, const struct error *reason, int inf
 /* ---- Before this rank's vote ---- */
 
 static ecclResult_t describe_loss(struct shrink *shrink, int place, struct error *error) {
-  struct family *family = shrink->family;
+  struct comm_shared *shared = shrink->shared;
   int rank = shrink->survivors[place];
   char who[PEER_TEXT_SIZE];
-  family_peer_text(family, rank, who);
-  if (family->mailbox.peers[rank].successor)
+  comm_shared_peer_text(shared, rank, who);
+  if (shared->table.peers[rank].successor)
     return error_set(error, ecclInvalidUsage,
                      "%s is not excluded, but has left this communicator and gone on in another",
                      who);
-  if (!absence_is_final(family->mailbox.peers[rank].absence) &&
-      family->departures.fates[rank] != FATE_DEAD)
+  if (!peer_status_is_final(shared->table.peers[rank].status) &&
+      shared->detector.peer_states[rank] != RANK_DEAD)
     return error_set(error, ecclRemoteError, "%s has given up the shrink", who);
-  failure_declare_dead(family, rank);
+  fault_declare_dead(shared, rank);
   return error_set(error, ecclRemoteError, "%s is not excluded, but has died or left", who);
 }
 
 static ecclResult_t check_for_deaths(struct shrink *shrink, struct error *error) {
   for (int place = 0; place < shrink->size; place++)
-    if (shrink->family->departures.fates[shrink->survivors[place]] == FATE_DEAD)
+    if (shrink->shared->detector.peer_states[shrink->survivors[place]] == RANK_DEAD)
       return describe_loss(shrink, place, error);
   return ecclSuccess;
 }
 
 static ecclResult_t check_survivors(struct shrink *shrink, struct error *error) {
-  const struct family *family = shrink->family;
+  const struct comm_shared *shared = shrink->shared;
   /* The dead come first, since others may have left only because of them. */
   TRY(check_for_deaths(shrink, error));
   for (int place = 0; place < shrink->size; place++) {
-    enum absence absence = family->mailbox.peers[shrink->survivors[place]].absence;
-    if (absence_is_final(absence))
+    enum peer_status status = shared->table.peers[shrink->survivors[place]].status;
+    if (peer_status_is_final(status))
       return describe_loss(shrink, place, error);
-    if (absence == ABSENCE_DROPPED)
-      return error_set(error, family->ending.result, "%s", family->ending.text);
+    if (status == PEER_DROPPED)
+      return error_set(error, shared->ending.result, "%s", shared->ending.text);
     if (shrink_is_disputed_by(shrink, place, DISAGREEMENT_TIME))
       return error_set(error, ecclInvalidUsage, "rank %d and rank %d exclude different ranks",
-                       family->parent.rank, shrink->survivors[place]);
+                       shared->parent.rank, shrink->survivors[place]);
   }
   return ecclSuccess;
 }
@@ -62,7 +62,7 @@ static ecclResult_t time_out(const struct shrink *shrink, int place, struct erro
   char who[PEER_TEXT_SIZE];
   return error_set(error, ecclTimeout, "timed out after %g s, waiting for %s to shrink",
                    shrink->timeout_ms / 1e3,
-                   family_peer_text(shrink->family, shrink->survivors[place], who));
+                   comm_shared_peer_text(shrink->shared, shrink->survivors[place], who));
 }
 
 static bool is_overdue(const struct shrink *shrink, int64_t grace) {
@@ -105,7 +105,7 @@ static ecclResult_t check_ready(struct shrink *shrink, bool repeats, struct erro
   bool is_ready = result == ecclSuccess && shrink->is_prepared;
   for (int place = shrink->place; (place = tree_next_child(shrink, place)) >= 0;)
     is_ready &= shrink_has_vote_of(shrink, place);
-  shrink->is_binding |= context_has_failed_rank(&shrink->family->parent);
+  shrink->is_binding |= context_has_failed_rank(&shrink->shared->parent);
   if (is_ready)
     return shrink->place == 0 ? quorum_check(shrink, repeats, error) : ecclSuccess;
   TRY(check_time(shrink, error));
@@ -200,7 +200,7 @@ static void request_abort(struct shrink *shrink, const struct error *reason, int
 /* ---- The caller's side ---- */
 
 ecclResult_t agreement_begin(struct shrink *shrink, struct error *error) {
-  struct shrink_state *state = shrink_state_of(shrink->family);
+  struct shrink_state *state = shrink_state_of(shrink->shared);
   if (!state || !decision_reserve(state))
     return error_no_memory(error);
   if (state->active)
@@ -219,7 +219,7 @@ ecclResult_t agreement_begin(struct shrink *shrink, struct error *error) {
 }
 
 void agreement_advance(struct shrink *shrink) {
-  if (shrink->phase != SHRINK_OVER && shrink->family->closed) {
+  if (shrink->phase != SHRINK_OVER && shrink->shared->closed) {
     error_describe(&shrink->reason, ecclInvalidUsage,
                    "rank %d aborted the communicator during the shrink",
                    shrink->survivors[shrink->place]);
@@ -257,12 +257,12 @@ static bool note_presence(struct shrink_peer *peer, const struct shrink_message 
 
 static void take_request(struct shrink *shrink, int peer, const struct shrink_message *request,
                          bool is_new) {
-  struct family *family = shrink->family;
-  bool is_addressed = request->peer_call == family->shrinks->calls;
+  struct comm_shared *shared = shrink->shared;
+  bool is_addressed = request->peer_call == shared->shrinks->calls;
   if (request->key != shrink->key) {
     shrink_repeat(shrink, peer, SHRINK_OTHER);
   } else if (request->kind == SHRINK_VOTE) {
-    family->shrinks->peers[peer].voted = request->ballot;
+    shared->shrinks->peers[peer].voted = request->ballot;
     shrink->is_binding |= request->is_binding;
     shrink->is_forced &= request->is_forced;
     shrink->has_promise |= request->has_promise;
@@ -280,7 +280,7 @@ static void take_request(struct shrink *shrink, int peer, const struct shrink_me
 static void take_answer(struct shrink *shrink, int peer, const struct shrink_message *answer) {
   bool is_of_ballot = shrink->ballot && answer->ballot == shrink->ballot;
   bool is_of_call = answer->key == shrink->key &&
-                    answer->peer_call == shrink->family->shrinks->calls &&
+                    answer->peer_call == shrink->shared->shrinks->calls &&
                     shrink->phase == SHRINK_OPEN;
   if (answer->kind == SHRINK_COMMIT && is_of_ballot && shrink->phase == SHRINK_VOTED) {
     int place = shrink_place_of(shrink, peer);
@@ -295,7 +295,7 @@ static void take_answer(struct shrink *shrink, int peer, const struct shrink_mes
       check_for_deaths(shrink, &reason);
     abort_for(shrink, &reason, peer);
   } else if (answer->kind == SHRINK_WITHDRAWN && is_of_ballot) {
-    shrink->family->shrinks->peers[peer].withdrew = answer->ballot;
+    shrink->shared->shrinks->peers[peer].withdrew = answer->ballot;
     request_abort(shrink, &answer->reason, peer);
   }
 }
@@ -310,19 +310,19 @@ static void adopt_reason(struct shrink_message *message) {
     reason->result = ecclRemoteError;
 }
 
-void agreement_receive(struct family *family, int peer, struct shrink_message *message) {
-  struct shrink_state *state = shrink_state_of(family);
+void agreement_receive(struct comm_shared *shared, int peer, struct shrink_message *message) {
+  struct shrink_state *state = shrink_state_of(shared);
   if (!state) {
-    failure_no_memory(&family->parent);
+    fault_no_memory(&shared->parent);
     return;
   }
   adopt_reason(message);
   struct shrink *shrink = state->active;
-  if (quorum_receive(family, peer, message)) {
+  if (quorum_receive(shared, peer, message)) {
     /* The shrink's own thread acts on it. */
   } else if (message->kind <= SHRINK_QUERY) {
     bool is_new = note_presence(&state->peers[peer], message);
-    if (!decision_answer(family, peer, message) && shrink)
+    if (!decision_answer(shared, peer, message) && shrink)
       take_request(shrink, peer, message, is_new);
   } else if (message->kind == SHRINK_OTHER) {
     note_presence(&state->peers[peer], message);

@@ -21,6 +21,6 @@ void agreement_advance(struct shrink *shrink);
 /* Asks for an abort. After this rank's vote, the shrink may still commit. */
 void agreement_give_up(struct shrink *shrink, const struct error *reason);
 
-void agreement_receive(struct family *family, int peer, struct shrink_message *message);
+void agreement_receive(struct comm_shared *shared, int peer, struct shrink_message *message);
 
 #endif

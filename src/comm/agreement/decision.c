@@ -30,10 +30,10 @@ static void tell_outcome(const struct shrink *shrink, int place) {
   message.key = peer->key;
   /* So that the peer's next list has them. */
   if (shrink->outcome == SHRINK_ABORT)
-    departure_tell_deaths(shrink->family, rank);
+    detector_tell_deaths(shrink->shared, rank);
   if (shrink_peer_is_present(peer))
-    peer->told_call = shrink->family->shrinks->calls;
-  shrink_send(shrink->family, rank, &message);
+    peer->told_call = shrink->shared->shrinks->calls;
+  shrink_send(shrink->shared, rank, &message);
 }
 
 static bool needs_outcome(const struct shrink *shrink, int place) {
@@ -49,20 +49,20 @@ static bool needs_outcome(const struct shrink *shrink, int place) {
 }
 
 void decision_make(struct shrink *shrink, enum shrink_message_kind outcome, int informant) {
-  struct family *family = shrink->family;
-  struct shrink_state *state = family->shrinks;
+  struct comm_shared *shared = shrink->shared;
+  struct shrink_state *state = shared->shrinks;
   shrink->phase = SHRINK_OVER;
   shrink->outcome = outcome;
   state->active = NULL;
   if (outcome == SHRINK_COMMIT)
     shrink->reason.result = ecclSuccess;
-  if (family->closed)
+  if (shared->closed)
     return;
   if (shrink->ballot)
     state->decisions[state->decision_count++] =
         (struct shrink_decision){shrink->ballot, outcome, shrink->is_binding};
   if (outcome == SHRINK_COMMIT)
-    family->mailbox.successor = shrink->ballot;
+    shared->table.successor = shrink->ballot;
   state->failed_key = shrink->key;
   state->failure = shrink->reason;
   if (informant >= 0)
@@ -76,19 +76,20 @@ void decision_make(struct shrink *shrink, enum shrink_message_kind outcome, int 
 
 /* ---- Ranks that ask later ---- */
 
-static void answer_with_failure(struct family *family, int peer, struct shrink_message *answer) {
-  const struct shrink_state *state = family->shrinks;
+static void answer_with_failure(struct comm_shared *shared, int peer,
+                                struct shrink_message *answer) {
+  const struct shrink_state *state = shared->shrinks;
   if (state->failure.result && state->failed_key == answer->key)
     answer->reason = state->failure;
   else
     error_describe(&answer->reason, ecclRemoteError, "rank %d has given up the shrink",
-                   family->parent.rank);
-  departure_tell_deaths(family, peer);
-  shrink_send(family, peer, answer);
+                   shared->parent.rank);
+  detector_tell_deaths(shared, peer);
+  shrink_send(shared, peer, answer);
 }
 
-bool decision_answer(struct family *family, int peer, const struct shrink_message *request) {
-  struct shrink_state *state = family->shrinks;
+bool decision_answer(struct comm_shared *shared, int peer, const struct shrink_message *request) {
+  struct shrink_state *state = shared->shrinks;
   struct shrink_message answer = {request->key, request->ballot, .kind = SHRINK_ABORT};
   const struct shrink_decision *decision = find_decision(state, request->ballot);
   bool is_active = state->active && state->active->ballot == request->ballot;
@@ -106,10 +107,10 @@ bool decision_answer(struct family *family, int peer, const struct shrink_messag
     return false;
   }
   if (answer.kind == SHRINK_COMMIT) {
-    shrink_send(family, peer, &answer);
+    shrink_send(shared, peer, &answer);
   } else {
     state->peers[peer].told_call = state->active ? state->peers[peer].told_call : state->calls;
-    answer_with_failure(family, peer, &answer);
+    answer_with_failure(shared, peer, &answer);
   }
   return true;
 }

@@ -19,6 +19,6 @@ ecclResult_t quorum_check(struct shrink *shrink, bool repeats, struct error *err
 void quorum_conclude(const struct shrink *shrink);
 
 /* Takes every message first. True if it has dealt with it. */
-bool quorum_receive(struct family *family, int peer, const struct shrink_message *message);
+bool quorum_receive(struct comm_shared *shared, int peer, const struct shrink_message *message);
 
 #endif

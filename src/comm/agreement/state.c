@@ -7,11 +7,11 @@
 /* A rank in a shrink repeats its requests several times within this. */
 #define PRESENCE_TIME (600 * MILLISECOND)
 
-struct shrink_state *shrink_state_of(struct family *family) {
-  if (!family->shrinks)
-    family->shrinks = calloc(1, sizeof(struct shrink_state) +
-                                    (size_t)family->parent.size * sizeof(struct shrink_peer));
-  return family->shrinks;
+struct shrink_state *shrink_state_of(struct comm_shared *shared) {
+  if (!shared->shrinks)
+    shared->shrinks = calloc(1, sizeof(struct shrink_state) +
+                                    (size_t)shared->parent.size * sizeof(struct shrink_peer));
+  return shared->shrinks;
 }
 
 void shrink_state_free(struct shrink_state *state) {
@@ -20,14 +20,14 @@ void shrink_state_free(struct shrink_state *state) {
   free(state);
 }
 
-void shrink_send(struct family *family, int peer, const struct shrink_message *message) {
-  struct notice notice = notice_of_kind(NOTICE_SHRINK, false);
-  struct shrink_message *sent = &notice.shrink;
+void shrink_send(struct comm_shared *shared, int peer, const struct shrink_message *message) {
+  struct control_message control = control_of_kind(CONTROL_SHRINK, false);
+  struct shrink_message *sent = &control.shrink;
   /* Field by field, so that no padding from the stack travels. */
   sent->key = message->key;
   sent->ballot = message->ballot;
-  sent->call = family->shrinks->calls;
-  sent->peer_call = family->shrinks->peers[peer].call;
+  sent->call = shared->shrinks->calls;
+  sent->peer_call = shared->shrinks->peers[peer].call;
   sent->kind = message->kind;
   sent->is_binding = message->is_binding;
   sent->is_forced = message->is_forced;
@@ -35,7 +35,7 @@ void shrink_send(struct family *family, int peer, const struct shrink_message *m
   memcpy(sent->settings, message->settings, sizeof sent->settings);
   if (message->reason.result)
     error_describe(&sent->reason, message->reason.result, "%s", message->reason.text);
-  notice_send(family, peer, &notice);
+  control_send(shared, peer, &control);
 }
 
 struct shrink_message shrink_message_of(const struct shrink *shrink,
@@ -53,8 +53,8 @@ struct shrink_message shrink_message_of(const struct shrink *shrink,
 
 void shrink_repeat(const struct shrink *shrink, int peer, enum shrink_message_kind kind) {
   struct shrink_message message = shrink_message_of(shrink, kind);
-  if (!mailbox_is_backed_up(&shrink->family->mailbox, peer))
-    shrink_send(shrink->family, peer, &message);
+  if (!peer_table_is_backed_up(&shrink->shared->table, peer))
+    shrink_send(shrink->shared, peer, &message);
 }
 
 static int compare_ranks(const void *a, const void *b) {

@@ -55,7 +55,7 @@ struct shrink_peer {
 
 /* One call of ecclCommShrink. */
 struct shrink {
-  struct family *family;
+  struct comm_shared *shared;
   const int *survivors; /* ascending ranks of the family; an index is called a place */
   int size, place;
   int timeout_ms;
@@ -93,11 +93,11 @@ struct shrink_state {
 };
 
 /* Made on first use; NULL if memory ran out. */
-struct shrink_state *shrink_state_of(struct family *family);
+struct shrink_state *shrink_state_of(struct comm_shared *shared);
 void shrink_state_free(struct shrink_state *state);
 
 /* Fills in the counts of calls. */
-void shrink_send(struct family *family, int peer, const struct shrink_message *message);
+void shrink_send(struct comm_shared *shared, int peer, const struct shrink_message *message);
 /* For a message that will be repeated. It is left out while the peer has yet to read earlier ones.
  */
 void shrink_repeat(const struct shrink *shrink, int peer, enum shrink_message_kind kind);
@@ -111,7 +111,7 @@ static inline bool shrink_has_survivor(const struct shrink *shrink, int rank) {
 }
 
 static inline struct shrink_peer *shrink_peer_at(const struct shrink *shrink, int place) {
-  return &shrink->family->shrinks->peers[shrink->survivors[place]];
+  return &shrink->shared->shrinks->peers[shrink->survivors[place]];
 }
 
 static inline bool shrink_has_vote_of(const struct shrink *shrink, int place) {

@@ -30,17 +30,17 @@ static inline int tree_next_neighbour(const struct shrink *shrink, int previous)
 
 /* Whether the rank has left the old communicator for the one of this ballot. */
 static inline bool tree_left_after_commit(const struct shrink *shrink, int place) {
-  return shrink->family->mailbox.peers[shrink->survivors[place]].successor == shrink->ballot;
+  return shrink->shared->table.peers[shrink->survivors[place]].successor == shrink->ballot;
 }
 
 /* Whether the rank has no further say in this ballot. */
 static inline bool tree_is_gone(const struct shrink *shrink, int place) {
-  const struct family *family = shrink->family;
+  const struct comm_shared *shared = shrink->shared;
   int rank = shrink->survivors[place];
   return !tree_left_after_commit(shrink, place) &&
-         (family->departures.fates[rank] == FATE_DEAD ||
-          absence_is_final(family->mailbox.peers[rank].absence) ||
-          family->shrinks->peers[rank].withdrew == shrink->ballot);
+         (shared->detector.peer_states[rank] == RANK_DEAD ||
+          peer_status_is_final(shared->table.peers[rank].status) ||
+          shared->shrinks->peers[rank].withdrew == shrink->ballot);
 }
 
 /* The nearest ancestor that is not gone; or -1. */

@@ -10,11 +10,11 @@
 
 #define AVERAGE_BLOCK_ELEMENTS 256
 
-static inline void average_store(const struct fold *fold, char *result, size_t offset,
+static inline void average_store(const struct reduction *fold, char *result, size_t offset,
                                  const void *values, size_t bytes) {
   memcpy(result + offset, values, bytes);
-  if (fold->echo)
-    memcpy((char *)fold->echo + offset, values, bytes);
+  if (fold->second_destination)
+    memcpy((char *)fold->second_destination + offset, values, bytes);
 }
 
 /* No vector unit divides integers. A mean that is not whole is at least 1 / ranks from the next
@@ -32,8 +32,8 @@ static inline void average_store(const struct fold *fold, char *result, size_t o
 /* Works in blocks, which the compiler vectorises. It reads a block of every source before it
  * writes, so the result may be one of them. */
 #define DEFINE_AVERAGE(type, accumulator, divide)                                                  \
-  static void average_##type(const struct fold *fold, char *result, const void *const *sources,    \
-                             int source_count, size_t bytes) {                                     \
+  static void average_##type(const struct reduction *fold, char *result,                           \
+                             const void *const *sources, int source_count, size_t bytes) {         \
     const size_t count = bytes / sizeof(type##_t);                                                 \
     const int ranks = fold->ranks;                                                                 \
     for (size_t first = 0; first < count; first += AVERAGE_BLOCK_ELEMENTS) {                       \
@@ -41,7 +41,7 @@ static inline void average_store(const struct fold *fold, char *result, size_t o
       accumulator sums[AVERAGE_BLOCK_ELEMENTS];                                                    \
       memset(sums, 0, length * sizeof *sums);                                                      \
       for (int source = 0; source < source_count; source++) {                                      \
-        if (fold->wide_sources) {                                                                  \
+        if (fold->sources_are_accumulators) {                                                      \
           ADD_TERMS(sums, accumulator, sources[source], first, length)                             \
         } else {                                                                                   \
           ADD_TERMS(sums, type##_t, sources[source], first, length)                                \
@@ -68,24 +68,26 @@ DEFINE_AVERAGE(uint32, double, DIVIDE_AS_DOUBLE)
 
 static inline __int128_t average_term_64(const void *source, size_t index, bool is_wide,
                                          bool is_signed) {
-  __int128_t wide;
+  __int128_t is_accumulator;
   uint64_t bits;
   if (is_wide) {
-    memcpy(&wide, (const char *)source + index * sizeof wide, sizeof wide);
-    return wide;
+    memcpy(&is_accumulator, (const char *)source + index * sizeof is_accumulator,
+           sizeof is_accumulator);
+    return is_accumulator;
   }
   memcpy(&bits, (const char *)source + index * sizeof bits, sizeof bits);
   return is_signed ? (int64_t)bits : (__int128_t)bits;
 }
 
 /* Sums of 128 bits do not vectorise, so each stays in registers until it is divided. */
-static inline void average_64(const struct fold *fold, char *result, const void *const *sources,
-                              int source_count, size_t bytes, bool is_signed) {
-  const struct fold how = *fold;
+static inline void average_64(const struct reduction *fold, char *result,
+                              const void *const *sources, int source_count, size_t bytes,
+                              bool is_signed) {
+  const struct reduction how = *fold;
   for (size_t i = 0; i < bytes / sizeof(uint64_t); i++) {
     __int128_t sum = 0;
     for (int source = 0; source < source_count; source++)
-      sum += average_term_64(sources[source], i, how.wide_sources, is_signed);
+      sum += average_term_64(sources[source], i, how.sources_are_accumulators, is_signed);
     if (how.partial) {
       average_store(&how, result, i * sizeof sum, &sum, sizeof sum);
       continue;
@@ -96,12 +98,12 @@ static inline void average_64(const struct fold *fold, char *result, const void 
   }
 }
 
-static void average_int64(const struct fold *fold, char *result, const void *const *sources,
+static void average_int64(const struct reduction *fold, char *result, const void *const *sources,
                           int source_count, size_t bytes) {
   average_64(fold, result, sources, source_count, bytes, true);
 }
 
-static void average_uint64(const struct fold *fold, char *result, const void *const *sources,
+static void average_uint64(const struct reduction *fold, char *result, const void *const *sources,
                            int source_count, size_t bytes) {
   average_64(fold, result, sources, source_count, bytes, false);
 }

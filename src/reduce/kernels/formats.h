@@ -6,7 +6,7 @@
 
 struct format {
   size_t size;
-  size_t wide_size;
+  size_t accumulator_size;
   vector (*decode)(vector packed);
   vector (*finish)(vector total, int divisor); /* all that a wide result needs */
   vector (*encode)(vector finished);

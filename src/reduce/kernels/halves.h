@@ -19,7 +19,7 @@ SPECIALISED vector halves_round(bool is_bfloat16, vector_float32 first, vector_f
 }
 
 /* Returns the offset after the blocks that it has summed. */
-SPECIALISED size_t halves_sum(const struct loop *loop, char *echo, bool may_bypass) {
+SPECIALISED size_t halves_sum(const struct loop *loop, char *second_destination, bool may_bypass) {
   const size_t stride = BLOCK_BYTES / 2;
   const bool is_bfloat16 = loop->to == &format_bfloat16;
   const char *a = loop->sources[0];
@@ -41,10 +41,10 @@ SPECIALISED size_t halves_sum(const struct loop *loop, char *echo, bool may_bypa
     vector rounded[] = {halves_round(is_bfloat16, sums[0], sums[1]),
                         halves_round(is_bfloat16, sums[2], sums[3])};
     loop_put(loop->result + done, rounded, ARRAY_LENGTH(rounded), VECTOR_BYTES,
-             may_bypass && loop->fold->result_bypasses);
-    if (echo)
-      loop_put(echo + done, rounded, ARRAY_LENGTH(rounded), VECTOR_BYTES,
-               may_bypass && loop->fold->echo_bypasses);
+             may_bypass && loop->fold->result_is_nontemporal);
+    if (second_destination)
+      loop_put(second_destination + done, rounded, ARRAY_LENGTH(rounded), VECTOR_BYTES,
+               may_bypass && loop->fold->second_is_nontemporal);
   }
   return 2 * done;
 }
@@ -58,10 +58,10 @@ SPECIALISED void halves_sum_pair(const struct loop *general) {
   loop_prefetch_start(&loop);
   size_t offset = 0;
   /* Each call becomes a loop for its case alone. */
-  if (loop.fold->result_bypasses)
-    offset = halves_sum(&loop, loop.echo, true);
-  else if (loop.echo)
-    offset = halves_sum(&loop, loop.echo, false);
+  if (loop.fold->result_is_nontemporal)
+    offset = halves_sum(&loop, loop.second_destination, true);
+  else if (loop.second_destination)
+    offset = halves_sum(&loop, loop.second_destination, false);
   else
     offset = halves_sum(&loop, NULL, false);
   NOT_UNROLLED

@@ -34,28 +34,28 @@ struct loop {
   int divisor;
   bool partial;
   size_t end;
-  const struct fold *fold;
-  char *echo;
-  bool result_bypasses, echo_bypasses; /* only in the loop over blocks */
+  const struct reduction *fold;
+  char *second_destination;
+  bool result_is_nontemporal, second_is_nontemporal; /* only in the loop over blocks */
 };
 
-static inline int loop_divisor(const struct fold *fold) {
+static inline int loop_divisor(const struct reduction *fold) {
   return fold->op == ecclAvg && !fold->partial ? fold->ranks : 1;
 }
 
 /* Operand number `index` of the step at `offset`, where each operand is `bytes` long. */
 SPECIALISED vector loop_read(const struct loop *loop, int source, size_t offset, size_t index,
                              size_t bytes) {
-  size_t growth = loop->from->wide_size / loop->from->size;
+  size_t growth = loop->from->accumulator_size / loop->from->size;
   const char *start = (const char *)loop->sources[source] + offset / growth;
   return loop->from->decode(vector_load(start + index * bytes / growth, bytes / growth));
 }
 
 SPECIALISED void loop_put(char *place, const vector *encoded, size_t vectors, size_t bytes,
-                          bool bypasses) {
-  if (bytes >= BYPASS_UNIT && RARELY(bypasses)) {
+                          bool nontemporal) {
+  if (bytes >= NONTEMPORAL_UNIT && RARELY(nontemporal)) {
     FOR_EACH_VECTOR(i, vectors) {
-      vector_bypass(place + i * bytes, encoded[i], bytes);
+      vector_nontemporal(place + i * bytes, encoded[i], bytes);
     }
   } else {
     FOR_EACH_VECTOR(i, vectors) {
@@ -66,14 +66,15 @@ SPECIALISED void loop_put(char *place, const vector *encoded, size_t vectors, si
 
 SPECIALISED void loop_store(const struct loop *loop, size_t place, const vector *encoded,
                             size_t vectors, size_t bytes) {
-  loop_put(loop->result + place, encoded, vectors, bytes, loop->result_bypasses);
-  if (loop->echo)
-    loop_put(loop->echo + place, encoded, vectors, bytes, loop->echo_bypasses);
+  loop_put(loop->result + place, encoded, vectors, bytes, loop->result_is_nontemporal);
+  if (loop->second_destination)
+    loop_put(loop->second_destination + place, encoded, vectors, bytes,
+             loop->second_is_nontemporal);
 }
 
 SPECIALISED void loop_write(const struct loop *loop, const vector_float32 *finished, size_t offset,
                             size_t vectors, size_t bytes) {
-  size_t growth = loop->to->wide_size / loop->to->size;
+  size_t growth = loop->to->accumulator_size / loop->to->size;
   vector encoded[BLOCK_VECTORS];
   if (growth == 1 || loop->partial) {
     FOR_EACH_VECTOR(i, vectors) {
@@ -127,9 +128,9 @@ SPECIALISED size_t loop_steps(const struct loop *loop, size_t offset, size_t byt
 
 SPECIALISED void loop_from(const struct loop *loop, size_t offset) {
   offset = loop_steps(loop, offset, VECTOR_BYTES);
-  if (loop->to->wide_size < sizeof(uint32_t))
+  if (loop->to->accumulator_size < sizeof(uint32_t))
     offset = loop_steps(loop, offset, sizeof(uint64_t));
-  loop_steps(loop, offset, loop->to->wide_size);
+  loop_steps(loop, offset, loop->to->accumulator_size);
 }
 
 /* The least code that does the job. */
@@ -143,13 +144,13 @@ SPECIALISED size_t loop_blocks_end(const struct loop *loop) {
 }
 
 SPECIALISED size_t loop_lookahead(const struct loop *loop) {
-  size_t growth = loop->from->wide_size / loop->from->size;
+  size_t growth = loop->from->accumulator_size / loop->from->size;
   return size_max(growth * PREFETCH_BYTES >> log2_up(loop->source_count), BLOCK_BYTES);
 }
 
 /* Nothing beyond the sources is fetched, since a peer may be writing there. */
 SPECIALISED void loop_prefetch(const struct loop *loop, size_t offset) {
-  size_t growth = loop->from->wide_size / loop->from->size;
+  size_t growth = loop->from->accumulator_size / loop->from->size;
   if (offset >= loop_blocks_end(loop))
     return;
   for (int source = 0; source < loop->source_count; source++)
@@ -166,8 +167,8 @@ SPECIALISED void loop_prefetch_start(const struct loop *loop) {
 
 SPECIALISED struct loop loop_for_blocks(const struct loop *general) {
   struct loop loop = *general;
-  loop.result_bypasses = general->fold->result_bypasses;
-  loop.echo_bypasses = general->fold->echo_bypasses;
+  loop.result_is_nontemporal = general->fold->result_is_nontemporal;
+  loop.second_is_nontemporal = general->fold->second_is_nontemporal;
   return loop;
 }
 
@@ -189,7 +190,7 @@ SPECIALISED void loop_in_blocks(const struct loop *loop) {
 /* One step of `bytes`, if the length has that bit. */
 SPECIALISED void loop_binary_step(const struct loop *loop, size_t bytes) {
   size_t lane_bytes = bytes < VECTOR_BYTES ? bytes : VECTOR_BYTES;
-  if (bytes >= loop->to->wide_size && bytes < BLOCK_BYTES && (loop->end & bytes))
+  if (bytes >= loop->to->accumulator_size && bytes < BLOCK_BYTES && (loop->end & bytes))
     loop_step(loop, loop->end & ~(2 * bytes - 1), bytes / lane_bytes, lane_bytes);
 }
 

@@ -9,7 +9,7 @@ static inline void swap_plainly(char *to, char *place, const char *from, size_t 
   memcpy(place, from, bytes);
 }
 
-static void swap_bytes(char *to, char *place, const char *from, size_t bytes, bool bypasses) {
+static void swap_bytes(char *to, char *place, const char *from, size_t bytes, bool nontemporal) {
   /* Stores that bypass the cache must be aligned, and the others are faster so. */
   size_t done = size_min(-(uintptr_t)to % CACHE_LINE, bytes);
   swap_plainly(to, place, from, done);
@@ -26,7 +26,7 @@ static void swap_bytes(char *to, char *place, const char *from, size_t bytes, bo
       leaving[i] = vector_load(place + done + i * VECTOR_BYTES, VECTOR_BYTES);
       coming[i] = vector_load(from + done + i * VECTOR_BYTES, VECTOR_BYTES);
     }
-    loop_put(to + done, leaving, BLOCK_VECTORS, VECTOR_BYTES, bypasses);
+    loop_put(to + done, leaving, BLOCK_VECTORS, VECTOR_BYTES, nontemporal);
     loop_put(place + done, coming, BLOCK_VECTORS, VECTOR_BYTES, false);
   }
   swap_plainly(to + done, place + done, from + done, bytes - done);

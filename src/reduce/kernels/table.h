@@ -10,7 +10,8 @@
 #include "reduce/kernels/swap.h"
 
 #define KERNEL_PARAMETERS                                                                          \
-  const struct fold *fold, char *result, const void *const *sources, int source_count, size_t bytes
+  const struct reduction *fold, char *result, const void *const *sources, int source_count,        \
+      size_t bytes
 #define KERNEL_ARGUMENTS fold, result, sources, source_count, bytes
 
 /* In two layers, because Clang learns which operation is meant in one and inlines it in the next.
@@ -18,7 +19,8 @@
 #define DEFINE_KERNEL(name, from, to, combine, run)                                                \
   SPECIALISED void name##_body(KERNEL_PARAMETERS) {                                                \
     run(&(const struct loop){&format_##from, &format_##to, combine, result, sources, source_count, \
-                             loop_divisor(fold), fold->partial, bytes, fold, .echo = fold->echo}); \
+                             loop_divisor(fold), fold->partial, bytes, fold,                       \
+                             .second_destination = fold->second_destination});                     \
   }                                                                                                \
   __attribute__((noinline)) static void name(KERNEL_PARAMETERS) {                                  \
     name##_body(KERNEL_ARGUMENTS);                                                                 \
@@ -47,7 +49,7 @@
 /* Completes a narrow type's kernel, given the one for narrow sources. */
 #define DEFINE_WITH_WIDE_SOURCES(name, type, combine)                                              \
   DEFINE_KERNEL(name##_from_wide, float32, type, combine, loop_in_vectors)                         \
-  DEFINE_CHOICE(name, fold->wide_sources, name##_from_wide, name##_from_narrow)
+  DEFINE_CHOICE(name, fold->sources_are_accumulators, name##_from_wide, name##_from_narrow)
 
 #define DEFINE_NARROW(name, type, combine)                                                         \
   DEFINE_PLAIN(name##_from_narrow, type, combine)                                                  \
@@ -61,11 +63,11 @@
   DEFINE_PLAIN(max_uint##bits, int##bits, maximum_uint##bits)                                      \
   DEFINE_PLAIN(min_uint##bits, int##bits, minimum_uint##bits)
 
-#define DEFINE_FLOATS(type, wide, DEFINE_SUM, DEFINE_OTHER)                                        \
-  DEFINE_SUM(sum_##type, type, add_##wide)                                                         \
-  DEFINE_OTHER(prod_##type, type, multiply_##wide)                                                 \
-  DEFINE_OTHER(max_##type, type, maximum_##wide)                                                   \
-  DEFINE_OTHER(min_##type, type, minimum_##wide)
+#define DEFINE_FLOATS(type, is_accumulator, DEFINE_SUM, DEFINE_OTHER)                              \
+  DEFINE_SUM(sum_##type, type, add_##is_accumulator)                                               \
+  DEFINE_OTHER(prod_##type, type, multiply_##is_accumulator)                                       \
+  DEFINE_OTHER(max_##type, type, maximum_##is_accumulator)                                         \
+  DEFINE_OTHER(min_##type, type, minimum_##is_accumulator)
 
 DEFINE_INTEGERS(8, DEFINE_PLAIN)
 DEFINE_INTEGERS(16, DEFINE_PLAIN)

@@ -72,13 +72,13 @@ SPECIALISED void vector_store(char *address, vector value, size_t bytes) {
     memcpy(address, &word, bytes);
 }
 
-SPECIALISED void vector_bypass(char *address, vector value, size_t bytes) {
+SPECIALISED void vector_nontemporal(char *address, vector value, size_t bytes) {
   vector_int64 words = (vector_int64)value;
 #pragma GCC unroll 4
-  for (size_t unit = 0; unit < VECTOR_BYTES / BYPASS_UNIT; unit++)
-    if (unit < bytes / BYPASS_UNIT)
-      bypass_store(address + unit * BYPASS_UNIT,
-                   (bypass_unit){words[2 * unit], words[2 * unit + 1]});
+  for (size_t unit = 0; unit < VECTOR_BYTES / NONTEMPORAL_UNIT; unit++)
+    if (unit < bytes / NONTEMPORAL_UNIT)
+      nontemporal_store(address + unit * NONTEMPORAL_UNIT,
+                        (nontemporal_unit){words[2 * unit], words[2 * unit + 1]});
 }
 
 static inline vector vector_of(uint32_t lane) {

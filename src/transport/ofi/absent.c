@@ -1,7 +1,7 @@
 /* Stands in for the transport in a build without libfabric's headers. */
 #include "transport/transport.h"
 
-static bool reaches_nobody(const struct card *a, const struct card *b) {
+static bool reaches_nobody(const struct peer_info *a, const struct peer_info *b) {
   (void)a;
   (void)b;
   return false;
@@ -10,8 +10,8 @@ static bool reaches_nobody(const struct card *a, const struct card *b) {
 #define REASON "ECCL was built without libfabric's headers"
 
 static ecclResult_t refuse(const struct settings *settings, const struct transport_choice *choice,
-                           struct card *card, struct error *error) {
-  (void)card;
+                           struct peer_info *peer_info, struct error *error) {
+  (void)peer_info;
   if (transport_is_allowed(choice, &tcp_transport) && !*settings->fabric_provider)
     return ecclSuccess;
   return error_set(error, ecclInvalidUsage, "the ofi transport cannot start: " REASON);
@@ -27,7 +27,7 @@ static ecclResult_t visit_none(const struct settings *settings,
 
 const struct transport ofi_transport = {.name = "ofi",
                                         .is_network = true,
-                                        .link_kind = LINK_TCP,
+                                        .connection_kind = CONNECTION_TCP,
                                         .reaches = reaches_nobody,
                                         .advertise = refuse,
                                         .visit_providers = visit_none};

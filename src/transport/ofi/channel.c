@@ -15,14 +15,14 @@ static struct ofi_channel *ofi_of(struct channel *channel) {
     list_init(&ofi->receipts);
     list_init(&ofi->loans);
     list_init(&ofi->fetches);
-    ofi->partner = partner_on(channel->link);
+    ofi->partner = partner_on(channel->connection);
   }
   return ofi;
 }
 
 struct region *channel_kept_region(const struct ofi_channel *ofi, const void *address,
                                    size_t bytes) {
-  struct region *region = registration_find(ofi->channel.mailbox, address, bytes);
+  struct region *region = registration_find(ofi->channel.table, address, bytes);
   if (region)
     region->users++;
   return region;
@@ -31,8 +31,8 @@ struct region *channel_kept_region(const struct ofi_channel *ofi, const void *ad
 void channel_answer(struct ofi_channel *ofi, enum packet_kind kind, uint64_t number,
                     enum loan_outcome outcome, struct list *before) {
   struct packet packet = channel_packet(&ofi->channel, kind);
-  packet.label.words[LOAN_NUMBER] = number;
-  packet.label.words[LOAN_OUTCOME] = outcome;
+  packet.header.words[LOAN_NUMBER] = number;
+  packet.header.words[LOAN_OUTCOME] = outcome;
   partner_post(ofi->partner, &packet, NULL, before, number);
 }
 
@@ -40,10 +40,10 @@ void channel_fail(const struct ofi_channel *ofi, const struct error *cause) {
   struct error error;
   error_describe(&error, cause->result, "in a transfer with rank %d, %s", ofi->channel.peer,
                  cause->text);
-  ofi->channel.mailbox->events->broken(ofi->channel.mailbox, &error);
+  ofi->channel.table->events->broken(ofi->channel.table, &error);
 }
 
-static bool ofi_reaches(const struct card *a, const struct card *b) {
+static bool ofi_reaches(const struct peer_info *a, const struct peer_info *b) {
   return a->fabric && a->fabric == b->fabric;
 }
 
@@ -60,23 +60,23 @@ static bool has_room(struct ofi_channel *ofi, size_t bytes) {
 }
 
 /* Every frame counts as lent, since the provider needs this process until it has completed. */
-static bool ofi_send(struct channel *channel, struct parcel *parcel) {
+static bool ofi_send(struct channel *channel, struct send_request *send) {
   struct ofi_channel *ofi = ofi_of(channel);
-  size_t bytes = parcel->frame.bytes;
+  size_t bytes = send->frame.bytes;
   if (!has_room(ofi, bytes) && (ofi_poll(), !has_room(ofi, bytes)))
     return false;
   credits_spend(&ofi->credits, room_for(bytes));
   uint64_t number = ++ofi->frames_sent;
   if (bytes <= PARTNER_MAX_BYTES) {
     struct packet packet = channel_packet(channel, PACKET_FRAME);
-    packet.label = parcel->frame.label;
-    packet.bytes = parcel->frame.bytes;
-    partner_post(ofi->partner, &packet, parcel->payload, &ofi->receipts, number);
-  } else if (!loan_make(ofi, parcel, number)) {
+    packet.header = send->frame.header;
+    packet.bytes = send->frame.bytes;
+    partner_post(ofi->partner, &packet, send->payload, &ofi->receipts, number);
+  } else if (!loan_make(ofi, send, number)) {
     loan_end_range(ofi, number, number);
     return false;
   }
-  parcel->loan = number;
+  send->zero_copy_id = number;
   return true;
 }
 
@@ -120,7 +120,7 @@ static bool ofi_peek(struct channel *channel, struct frame *frame) {
   struct ofi_channel *ofi = ofi_of(channel);
   if (!ofi->credits.first && (ofi_poll(), !ofi->credits.first))
     return false;
-  *frame = (struct frame){ofi->credits.first->packet.label, first_bytes(ofi)};
+  *frame = (struct frame){ofi->credits.first->packet.header, first_bytes(ofi)};
   return true;
 }
 
@@ -163,47 +163,47 @@ static bool ofi_release(struct channel *channel) {
 
 /* Each of these returns false for a malformed packet, and else has taken over the delivery. */
 
-static bool take_loan(struct ofi_channel *ofi, struct delivery *delivery) {
+static bool take_loan(struct ofi_channel *ofi, struct receive_buffer *buffer) {
   struct loan_terms terms;
-  if (delivery->packet.bytes != sizeof terms)
+  if (buffer->packet.bytes != sizeof terms)
     return false;
-  memcpy(&terms, delivery->payload, sizeof terms);
-  size_t limit = ofi->channel.lane == LANE_MESSAGE ? LOAN_MAX_BYTES : FRAME_MAX_BYTES;
+  memcpy(&terms, buffer->payload, sizeof terms);
+  size_t limit = ofi->channel.channel_kind == CHANNEL_P2P ? LOAN_MAX_BYTES : FRAME_MAX_BYTES;
   if (terms.bytes <= PARTNER_MAX_BYTES || terms.bytes > limit ||
       !credits_allow(&ofi->credits, &ofi->channel, room_for(terms.bytes)) ||
       !fetch_begin(ofi, &terms))
     return false;
-  credits_hold(&ofi->credits, delivery, room_for(terms.bytes));
+  credits_hold(&ofi->credits, buffer, room_for(terms.bytes));
   return true;
 }
 
-static bool take_answer(struct ofi_channel *ofi, struct delivery *delivery) {
-  const uint64_t *words = delivery->packet.label.words;
+static bool take_answer(struct ofi_channel *ofi, struct receive_buffer *buffer) {
+  const uint64_t *words = buffer->packet.header.words;
   if (words[LOAN_OUTCOME] > OUTCOME_RECALLED)
     return false;
-  if (delivery->packet.kind == PACKET_RETURN)
+  if (buffer->packet.kind == PACKET_RETURN)
     loan_take_back(ofi, words[LOAN_NUMBER], (enum loan_outcome)words[LOAN_OUTCOME]);
   else
     fetch_hear_verdict(ofi, words[LOAN_NUMBER], (enum loan_outcome)words[LOAN_OUTCOME]);
-  delivery_free(delivery);
+  receive_buffer_free(buffer);
   return true;
 }
 
-static bool take(struct ofi_channel *ofi, struct delivery *delivery) {
-  uint32_t kind = delivery->packet.kind;
-  if (!ofi->partner || !delivery_is_whole(delivery))
+static bool take(struct ofi_channel *ofi, struct receive_buffer *buffer) {
+  uint32_t kind = buffer->packet.kind;
+  if (!ofi->partner || !receive_buffer_is_complete(buffer))
     return false;
   if (kind == PACKET_LOAN)
-    return take_loan(ofi, delivery);
+    return take_loan(ofi, buffer);
   if (kind == PACKET_RETURN || kind == PACKET_VERDICT)
-    return take_answer(ofi, delivery);
-  return credits_take(&ofi->credits, &ofi->channel, delivery);
+    return take_answer(ofi, buffer);
+  return credits_take(&ofi->credits, &ofi->channel, buffer);
 }
 
-static void ofi_deliver(struct channel *channel, struct delivery *delivery) {
-  if (!take(ofi_of(channel), delivery)) {
+static void ofi_deliver(struct channel *channel, struct receive_buffer *buffer) {
+  if (!take(ofi_of(channel), buffer)) {
     channel_reject(channel);
-    delivery_free(delivery);
+    receive_buffer_free(buffer);
   }
 }
 
@@ -223,18 +223,18 @@ static void ofi_close_channel(struct channel *channel) {
 const struct transport ofi_transport = {
     .name = "ofi",
     .is_network = true,
-    .link_kind = LINK_TCP,
+    .connection_kind = CONNECTION_TCP,
     .channel_size = sizeof(struct ofi_channel),
-    .message_loan_bytes = LOAN_MAX_BYTES,
+    .p2p_zero_copy_bytes = LOAN_MAX_BYTES,
     .reaches = ofi_reaches,
     .send = ofi_send,
     .peek = ofi_peek,
-    .borrow = ofi_borrow,
-    .copy_out = ofi_copy_out,
-    .release = ofi_release,
-    .is_returned = ofi_is_returned,
-    .recall = ofi_recall,
-    .recall_one = ofi_recall_one,
+    .recv_view = ofi_borrow,
+    .recv = ofi_copy_out,
+    .consume = ofi_release,
+    .zero_copy_done = ofi_is_returned,
+    .revoke = ofi_recall,
+    .revoke_one = ofi_recall_one,
     .deliver = ofi_deliver,
     .close = ofi_close_channel,
     .advertise = ofi_advertise,

@@ -72,7 +72,7 @@ static ecclResult_t open_reader(struct error *error) {
 
 static void start_read(struct fetch *fetch) {
   struct partner *partner = fetch->ofi->partner;
-  if (partner->link->state == LINK_CLOSED) {
+  if (partner->connection->state == CONNECTION_CLOSED) {
     set_state(fetch, FETCH_VOID);
     return;
   }

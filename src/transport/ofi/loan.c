@@ -25,40 +25,40 @@ static bool is_worth_registering(size_t bytes) {
   return bytes > FRAME_MAX_BYTES || !fabric_demands(FI_MR_ALLOCATED | FI_MR_LOCAL);
 }
 
-static ecclResult_t expose(struct ofi_channel *ofi, const struct parcel *parcel, struct loan *loan,
-                           struct remote_place *place, struct error *error) {
-  size_t bytes = parcel->frame.bytes;
-  if (parcel->lendable)
-    loan->region = channel_kept_region(ofi, parcel->payload, bytes);
-  if (parcel->lendable && !loan->region && is_worth_registering(bytes) &&
-      !(loan->region = region_create(parcel->payload, bytes, FI_REMOTE_READ)))
+static ecclResult_t expose(struct ofi_channel *ofi, const struct send_request *send,
+                           struct loan *loan, struct remote_place *place, struct error *error) {
+  size_t bytes = send->frame.bytes;
+  if (send->allows_zero_copy)
+    loan->region = channel_kept_region(ofi, send->payload, bytes);
+  if (send->allows_zero_copy && !loan->region && is_worth_registering(bytes) &&
+      !(loan->region = region_create(send->payload, bytes, FI_REMOTE_READ)))
     return error_no_memory(error);
   if (loan->region)
-    return region_expose(loan->region, parcel->payload, place, error);
+    return region_expose(loan->region, send->payload, place, error);
   if (!(loan->copy = pool_take(&frame_pool)))
     return error_no_memory(error);
-  library_copy(loan->copy->data, parcel->payload, bytes);
+  library_copy(loan->copy->data, send->payload, bytes);
   return region_expose(loan->copy->region, loan->copy->data, place, error);
 }
 
-bool loan_make(struct ofi_channel *ofi, const struct parcel *parcel, uint64_t number) {
+bool loan_make(struct ofi_channel *ofi, const struct send_request *send, uint64_t number) {
   struct loan *loan = calloc(1, sizeof *loan);
   if (!loan) {
     channel_break(&ofi->channel, "cannot send to");
     return false;
   }
   loan->receipt.number = number;
-  loan->receipt.is_apart = parcel->frame.bytes > FRAME_MAX_BYTES;
+  loan->receipt.is_apart = send->frame.bytes > FRAME_MAX_BYTES;
   list_append(&ofi->loans, &loan->link);
   list_append(&ofi->receipts, &loan->receipt.link);
-  struct loan_terms terms = {number, .bytes = parcel->frame.bytes};
+  struct loan_terms terms = {number, .bytes = send->frame.bytes};
   struct error error;
-  if (expose(ofi, parcel, loan, &terms.place, &error)) {
+  if (expose(ofi, send, loan, &terms.place, &error)) {
     channel_fail(ofi, &error);
     return false;
   }
   struct packet packet = channel_packet(&ofi->channel, PACKET_LOAN);
-  packet.label = parcel->frame.label;
+  packet.header = send->frame.header;
   packet.bytes = sizeof terms;
   partner_post(ofi->partner, &packet, &terms, NULL, 0);
   return true;

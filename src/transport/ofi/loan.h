@@ -5,7 +5,7 @@
 #include "transport/ofi/channel.h"
 
 /* Lends the payload or a copy of it. May release the lock. False after a `broken` event. */
-bool loan_make(struct ofi_channel *ofi, const struct parcel *parcel, uint64_t number);
+bool loan_make(struct ofi_channel *ofi, const struct send_request *send, uint64_t number);
 /* Answers a PACKET_RETURN. */
 void loan_take_back(struct ofi_channel *ofi, uint64_t number, enum loan_outcome outcome);
 /* Ends the loans with numbers from `first` to `last`. */

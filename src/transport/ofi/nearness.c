@@ -31,10 +31,10 @@ static bool load(void) {
   return loader_load(LIBRARY, false, functions, ARRAY_LENGTH(functions), &error) == ecclSuccess;
 }
 
-static hwloc_obj_t find_device(hwloc_topology_t topology, const struct fi_info *card) {
-  if (!card->nic || !card->nic->bus_attr || card->nic->bus_attr->bus_type != FI_BUS_PCI)
+static hwloc_obj_t find_device(hwloc_topology_t topology, const struct fi_info *nic) {
+  if (!nic->nic || !nic->nic->bus_attr || nic->nic->bus_attr->bus_type != FI_BUS_PCI)
     return NULL;
-  const struct fi_pci_attr *wanted = &card->nic->bus_attr->attr.pci;
+  const struct fi_pci_attr *wanted = &nic->nic->bus_attr->attr.pci;
   hwloc_obj_t device = library.hwloc_get_obj_by_depth(topology, HWLOC_TYPE_DEPTH_PCI_DEVICE, 0);
   for (; device; device = device->next_cousin) {
     const struct hwloc_pcidev_attr_s *pci = &device->attr->pcidev;
@@ -47,15 +47,15 @@ static hwloc_obj_t find_device(hwloc_topology_t topology, const struct fi_info *
 
 /* The depth of the smallest part of the machine that has both the card and one of the cores. */
 static int nearness_of(hwloc_topology_t topology, hwloc_const_cpuset_t cores,
-                       const struct fi_info *card) {
-  hwloc_obj_t part = find_device(topology, card);
+                       const struct fi_info *nic) {
+  hwloc_obj_t part = find_device(topology, nic);
   while (part && !(part->cpuset && library.hwloc_bitmap_intersects(part->cpuset, cores)))
     part = part->parent;
   return part ? part->depth : 0;
 }
 
 static int keep_nearest(hwloc_topology_t topology, hwloc_cpuset_t cores,
-                        const struct fi_info **cards, int count) {
+                        const struct fi_info **nics, int count) {
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
     return count;
@@ -65,25 +65,25 @@ static int keep_nearest(hwloc_topology_t topology, hwloc_cpuset_t cores,
   int kept = 0;
   int best = INT_MIN;
   for (int i = 0; i < count; i++) {
-    int nearness = nearness_of(topology, cores, cards[i]);
+    int nearness = nearness_of(topology, cores, nics[i]);
     if (nearness > best) {
       best = nearness;
       kept = 0;
     }
     if (nearness == best)
-      cards[kept++] = cards[i];
+      nics[kept++] = nics[i];
   }
   return kept;
 }
 
-int nearness_keep_nearest(const struct fi_info **cards, int count) {
+int nearness_keep_nearest(const struct fi_info **nics, int count) {
   hwloc_topology_t topology = NULL;
   if (!load() || library.hwloc_topology_init(&topology) != 0)
     return count;
   library.hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_ALL);
   hwloc_cpuset_t cores = library.hwloc_bitmap_alloc();
   if (cores && library.hwloc_topology_load(topology) == 0)
-    count = keep_nearest(topology, cores, cards, count);
+    count = keep_nearest(topology, cores, nics, count);
   library.hwloc_bitmap_free(cores);
   library.hwloc_topology_destroy(topology);
   return count;
@@ -91,8 +91,8 @@ int nearness_keep_nearest(const struct fi_info **cards, int count) {
 
 #else
 
-int nearness_keep_nearest(const struct fi_info **cards, int count) {
-  (void)cards;
+int nearness_keep_nearest(const struct fi_info **nics, int count) {
+  (void)nics;
   return count;
 }
 

@@ -5,6 +5,6 @@
 #include <rdma/fabric.h>
 
 /* Moves the nearest cards to the front and returns their number: all, if hwloc cannot tell. */
-int nearness_keep_nearest(const struct fi_info **cards, int count);
+int nearness_keep_nearest(const struct fi_info **nics, int count);
 
 #endif

@@ -75,10 +75,10 @@ static void close_fabric(bool has_partners) {
   fabric_close();
 }
 
-static ecclResult_t open_provider(const char *name, bool takes_sockets, const struct card *card,
-                                  struct error *error) {
+static ecclResult_t open_provider(const char *name, bool takes_sockets,
+                                  const struct peer_info *peer_info, struct error *error) {
   struct fi_info *info = NULL;
-  TRY(provider_choose(name, takes_sockets, &card->endpoint, &info, error));
+  TRY(provider_choose(name, takes_sockets, &peer_info->listen_address, &info, error));
   pool_init(&frame_pool, sizeof(struct buffer_record), FRAME_MAX_BYTES, FI_REMOTE_READ);
   fetches_reset();
   bool is_open = fabric_open(info, error) == ecclSuccess;
@@ -110,25 +110,25 @@ static void explain(struct error *error) {
     provider_list_found(error);
 }
 
-static ecclResult_t start(const char *name, bool takes_sockets, const struct card *card,
+static ecclResult_t start(const char *name, bool takes_sockets, const struct peer_info *peer_info,
                           struct error *error) {
   struct signal_handlers handlers;
   signal_handlers_save(&handlers);
   ecclResult_t result = libfabric_load(error);
-  if (result == ecclSuccess && (result = open_provider(name, takes_sockets, card, error)))
+  if (result == ecclSuccess && (result = open_provider(name, takes_sockets, peer_info, error)))
     explain(error);
   signal_handlers_restore(&handlers);
   return result;
 }
 
 ecclResult_t ofi_advertise(const struct settings *settings, const struct transport_choice *choice,
-                           struct card *card, struct error *error) {
+                           struct peer_info *peer_info, struct error *error) {
   const char *name = settings->fabric_provider;
   bool is_optional = transport_is_allowed(choice, &tcp_transport) && !*name;
   if (is_optional && !provider_hardware_exists())
     return ecclSuccess;
   struct error cause;
-  if (!fabric.info && start(name, !is_optional, card, &cause)) {
+  if (!fabric.info && start(name, !is_optional, peer_info, &cause)) {
     if (!is_optional)
       return error_set(error, cause.result, "the ofi transport cannot start: %s", cause.text);
     LOG(LOG_INFO, "the RDMA hardware is not used: %s", cause.text);
@@ -139,13 +139,13 @@ ecclResult_t ofi_advertise(const struct settings *settings, const struct transpo
                      "ECCL_OFI_PROVIDER is \"%.100s\" while other communicators of this process "
                      "use %s",
                      name, fabric.info->fabric_attr->prov_name);
-  card->fabric = provider_digest(fabric.info, &card->host);
+  peer_info->fabric = provider_digest(fabric.info, &peer_info->host);
   return ecclSuccess;
 }
 
-void ofi_greeted(struct link *link, const struct delivery *delivery) {
+void ofi_greeted(struct connection *connection, const struct receive_buffer *buffer) {
   if (fabric.info)
-    partner_greeted(link, delivery);
+    partner_greeted(connection, buffer);
 }
 
 void ofi_shut_down(void) {
@@ -164,8 +164,8 @@ ecclResult_t ofi_visit_providers(const struct settings *settings,
                                  void *argument, struct error *error) {
   const char *name = settings->fabric_provider;
   bool is_allowed = transport_is_allowed(choice, &ofi_transport);
-  struct endpoint endpoint;
-  TRY(endpoint_discover(settings, 0, &endpoint, error));
+  struct listen_address listen_address;
+  TRY(listen_address_discover(settings, 0, &listen_address, error));
   struct error lack = {.text = "libfabric has no provider with reliable messages and RMA"};
   struct fi_info *offers = NULL;
   struct fi_info *chosen = NULL;
@@ -173,7 +173,8 @@ ecclResult_t ofi_visit_providers(const struct settings *settings,
   library_lock();
   signal_handlers_save(&handlers);
   if (libfabric_load(&lack) == ecclSuccess && (offers = provider_find_offers(NULL)) && is_allowed)
-    provider_choose(name, !transport_is_allowed(choice, &tcp_transport), &endpoint, &chosen, &lack);
+    provider_choose(name, !transport_is_allowed(choice, &tcp_transport), &listen_address, &chosen,
+                    &lack);
   signal_handlers_restore(&handlers);
   library_unlock();
   for (const struct fi_info *offer = offers; offer; offer = offer->next)

@@ -13,8 +13,8 @@ void ofi_poll(void);
 /* These are as in struct transport. If tcp is allowed too and the settings name no provider, only
  * RDMA hardware is used, and none is no error. */
 ecclResult_t ofi_advertise(const struct settings *settings, const struct transport_choice *choice,
-                           struct card *card, struct error *error);
-void ofi_greeted(struct link *link, const struct delivery *delivery);
+                           struct peer_info *peer_info, struct error *error);
+void ofi_greeted(struct connection *connection, const struct receive_buffer *buffer);
 void ofi_shut_down(void);
 void ofi_halt(void);
 ecclResult_t ofi_register(void *address, size_t bytes, struct region **region, struct error *error);

@@ -10,7 +10,7 @@
 /* Far more than a provider's queues hold. */
 #define MAX_OVERTAKING (1 << 16)
 
-struct greeting_card {
+struct hello_card {
   struct ticket ticket;
   char name[FABRIC_NAME_BYTES];
 };
@@ -55,24 +55,24 @@ static size_t message_bytes(void) {
 }
 
 static bool is_gone(const struct partner *partner) {
-  return partner->link->state == LINK_CLOSED;
+  return partner->connection->state == CONNECTION_CLOSED;
 }
 
-static void break_for_memory(struct link *link) {
+static void break_for_memory(struct connection *connection) {
   struct error error;
   (void)error_no_memory(&error);
-  link_fail(link, &error);
+  connection_fail(connection, &error);
 }
 
 /* ---- Sending ---- */
 
 /* The peer may have left in good order, and its link would say so. */
 static void lose(struct partner *partner, ssize_t status) {
-  while (link_receive(partner->link, NULL)) {
+  while (connection_receive(partner->connection, NULL)) {
   }
   if (!is_gone(partner))
     LOG(LOG_WARN, "libfabric cannot send to a peer (%s)", libfabric.strerror((int)-status));
-  link_close(partner->link, ABSENCE_LOST);
+  connection_close(partner->connection, PEER_LOST);
 }
 
 static void finish_send(struct transfer *transfer, int status, size_t bytes) {
@@ -94,7 +94,7 @@ static bool hand_over(struct partner *partner, struct slot *slot) {
     return false;
   if (!is_gone(partner) && (partner_address(partner, PORT_MAIN, &address, &error) ||
                             region_describe(slot->buffer.region, PORT_MAIN, &descriptor, &error)))
-    link_fail(partner->link, &error);
+    connection_fail(partner->connection, &error);
   preamble_of(slot)->ticket = partner->held;
   ssize_t status = is_gone(partner)
                        ? -FI_ENOTCONN
@@ -127,7 +127,7 @@ void partner_post(struct partner *partner, const struct packet *packet, const vo
   do {
     struct slot *slot = take_slot(finish_send);
     if (!slot) {
-      break_for_memory(partner->link);
+      break_for_memory(partner->connection);
       return;
     }
     size_t bytes = size_min(packet->bytes - done, message_bytes() - sizeof(struct preamble));
@@ -152,7 +152,7 @@ void partner_post(struct partner *partner, const struct packet *packet, const vo
 /* ---- Receiving ---- */
 
 static bool is_between_channels(const struct packet *packet) {
-  return packet->lane < LANES && packet->bytes <= PARTNER_MAX_BYTES &&
+  return packet->channel_kind < CHANNEL_KINDS && packet->bytes <= PARTNER_MAX_BYTES &&
          (packet->kind == PACKET_FRAME || packet->kind == PACKET_CREDIT ||
           packet->kind == PACKET_LOAN || packet->kind == PACKET_RETURN ||
           packet->kind == PACKET_VERDICT);
@@ -163,19 +163,19 @@ static bool unpack(struct partner *partner, const struct slot *slot) {
   const struct preamble *preamble = preamble_of(slot);
   if (!is_between_channels(&preamble->packet))
     return false;
-  if (!partner->filling && !(partner->filling = delivery_create(&preamble->packet))) {
-    break_for_memory(partner->link);
+  if (!partner->filling && !(partner->filling = receive_buffer_create(&preamble->packet))) {
+    break_for_memory(partner->connection);
     return false;
   }
-  struct delivery *delivery = partner->filling;
+  struct receive_buffer *buffer = partner->filling;
   size_t bytes = slot->bytes - sizeof *preamble;
-  if (bytes > delivery->packet.bytes - delivery->received)
+  if (bytes > buffer->packet.bytes - buffer->received)
     return false;
-  memcpy(delivery->payload + delivery->received, preamble + 1, bytes);
-  delivery->received += bytes;
-  if (delivery_is_whole(delivery)) {
+  memcpy(buffer->payload + buffer->received, preamble + 1, bytes);
+  buffer->received += bytes;
+  if (receive_buffer_is_complete(buffer)) {
     partner->filling = NULL;
-    partner->link->owner->arrived(partner->link, delivery);
+    partner->connection->owner->arrived(partner->connection, buffer);
   }
   return true;
 }
@@ -202,7 +202,7 @@ static void take_in_order(struct partner *partner, struct slot *slot) {
     free_slot(slot);
   }
   if (!is_sound)
-    link_close(partner->link, ABSENCE_LOST);
+    connection_close(partner->connection, PEER_LOST);
 }
 
 static struct partner *sender_of(const struct slot *slot) {
@@ -253,15 +253,15 @@ static void free_partner(struct partner *partner) {
   for (struct slot *slot; (slot = LIST_FIRST(&partner->early, struct slot, buffer.link));)
     free_slot(slot);
   if (partner->filling)
-    delivery_free(partner->filling);
+    receive_buffer_free(partner->filling);
   list_remove(&partner->among_delayed);
-  partner->link->users--;
+  partner->connection->users--;
   partners.table[partner->issued.index] = NULL;
   free(partner);
 }
 
 static bool is_forgotten(const struct partner *partner) {
-  return is_gone(partner) && partner->link->users == 1 && !partner->unfinished;
+  return is_gone(partner) && partner->connection->users == 1 && !partner->unfinished;
 }
 
 /* A free place in the table; its length if memory ran out. */
@@ -277,9 +277,9 @@ static uint32_t find_vacancy(void) {
   return partners.count++;
 }
 
-struct partner *partner_on(struct link *link) {
+struct partner *partner_on(struct connection *connection) {
   for (uint32_t index = 0; index < partners.count; index++)
-    if (partners.table[index] && partners.table[index]->link == link)
+    if (partners.table[index] && partners.table[index]->connection == connection)
       return partners.table[index];
   struct error error;
   (void)error_no_memory(&error);
@@ -287,34 +287,35 @@ struct partner *partner_on(struct link *link) {
   struct partner *partner = index < partners.count ? calloc(1, sizeof *partner) : NULL;
   if (!partner || random_fill(&partner->issued.secret, sizeof(struct secret), &error)) {
     free(partner);
-    link_fail(link, &error);
+    connection_fail(connection, &error);
     return NULL;
   }
-  partner->link = link;
-  link->users++;
+  partner->connection = connection;
+  connection->users++;
   partner->issued.index = index;
   list_init(&partner->waiting);
   list_init(&partner->among_delayed);
   list_init(&partner->early);
   partners.table[index] = partner;
 
-  struct greeting_card card = {.ticket = partner->issued};
-  memcpy(card.name, fabric.name, sizeof card.name);
-  link_post(link, &(struct packet){.kind = PACKET_FABRIC, .bytes = sizeof card}, &card);
+  struct hello_card peer_info = {.ticket = partner->issued};
+  memcpy(peer_info.name, fabric.name, sizeof peer_info.name);
+  connection_send(connection, &(struct packet){.kind = PACKET_FABRIC, .bytes = sizeof peer_info},
+                  &peer_info);
   return partner;
 }
 
-void partner_greeted(struct link *link, const struct delivery *greeting) {
-  struct greeting_card card;
-  struct partner *partner = partner_on(link);
-  if (!partner || partner->has_greeted || greeting->packet.bytes != sizeof card) {
-    link_close(link, ABSENCE_LOST);
+void partner_greeted(struct connection *connection, const struct receive_buffer *hello) {
+  struct hello_card peer_info;
+  struct partner *partner = partner_on(connection);
+  if (!partner || partner->has_greeted || hello->packet.bytes != sizeof peer_info) {
+    connection_close(connection, PEER_LOST);
     return;
   }
-  memcpy(&card, greeting->payload, sizeof card);
-  partner->held = card.ticket;
+  memcpy(&peer_info, hello->payload, sizeof peer_info);
+  partner->held = peer_info.ticket;
   /* Some providers' addresses are text. */
-  memcpy(partner->name, card.name, sizeof card.name - 1);
+  memcpy(partner->name, peer_info.name, sizeof peer_info.name - 1);
   partner->has_greeted = fabric.has_news = true;
 }
 
@@ -360,7 +361,7 @@ void partners_tidy(void) {
   for (uint32_t index = 0; index < partners.count; index++) {
     struct partner *partner = partners.table[index];
     if (partner && fabric.failure.result && !is_gone(partner))
-      link_fail(partner->link, &fabric.failure);
+      connection_fail(partner->connection, &fabric.failure);
     else if (partner && is_forgotten(partner))
       free_partner(partner);
   }

@@ -18,7 +18,7 @@ struct ticket {
 };
 
 struct partner {
-  struct link *link;
+  struct connection *connection;
   struct ticket issued, held;
   bool has_greeted;
   char name[FABRIC_NAME_BYTES];
@@ -30,7 +30,7 @@ struct partner {
   int unfinished; /* messages, waiting or taken */
   uint32_t sent, received;
   struct list early; /* messages that overtook others, in order */
-  struct delivery *filling;
+  struct receive_buffer *filling;
 };
 
 /* The start of every message. A long packet continues in the messages that follow. */
@@ -57,8 +57,8 @@ void partners_tidy(void);
 
 /* Greets the link's process if it is new. It lasts as long as the link has other users. NULL after
  * the link has been broken. */
-struct partner *partner_on(struct link *link);
-void partner_greeted(struct link *link, const struct delivery *greeting);
+struct partner *partner_on(struct connection *connection);
+void partner_greeted(struct connection *connection, const struct receive_buffer *hello);
 ecclResult_t partner_address(struct partner *partner, enum port_kind port, fi_addr_t *address,
                              struct error *error);
 

@@ -10,7 +10,7 @@
 #include <strings.h>
 #include <unistd.h>
 
-#define MAX_CARDS 64
+#define MAX_NICS 64
 
 /* In order of preference. A card's own provider comes before verbs, which may drive it too. */
 static const char *const on_hardware[] = {"efa", "cxi", "psm2", "verbs", "psm3"};
@@ -88,12 +88,12 @@ void provider_list_found(struct error *error) {
 }
 
 static const struct fi_info *pick_by_address(const struct fi_info *offers,
-                                             const struct endpoint *endpoint) {
-  for (int i = 0; i < endpoint->address_count; i++) {
+                                             const struct listen_address *listen_address) {
+  for (int i = 0; i < listen_address->address_count; i++) {
     for (const struct fi_info *offer = offers; offer; offer = offer->next) {
       struct address address;
       if (offer->src_addr && address_from_socket(offer->src_addr, &address) &&
-          memcmp(&address, &endpoint->addresses[i], sizeof address) == 0)
+          memcmp(&address, &listen_address->addresses[i], sizeof address) == 0)
         return offer;
     }
   }
@@ -106,41 +106,43 @@ static bool is_down(const struct fi_info *offer) {
 
 /* libfabric lists a card several times, its best offer first. */
 static const struct fi_info *pick_nearest(const struct fi_info *offers) {
-  const struct fi_info *cards[MAX_CARDS];
+  const struct fi_info *nics[MAX_NICS];
   int count = 0;
-  for (const struct fi_info *offer = offers; offer && count < MAX_CARDS; offer = offer->next)
+  for (const struct fi_info *offer = offers; offer && count < MAX_NICS; offer = offer->next)
     if (!is_down(offer) && provider_offer_is_first(offers, offer, true) &&
         provider_offers_match(offers, offer, false))
-      cards[count++] = offer;
+      nics[count++] = offer;
   if (count > 1)
-    count = nearness_keep_nearest(cards, count);
+    count = nearness_keep_nearest(nics, count);
   /* Ranks start one after another, so their pids spread them over equally near cards. */
-  return count ? cards[getpid() % count] : NULL;
+  return count ? nics[getpid() % count] : NULL;
 }
 
-static struct fi_info *try_provider(const char *name, const struct endpoint *endpoint) {
+static struct fi_info *try_provider(const char *name, const struct listen_address *listen_address) {
   struct fi_info *offers = provider_find_offers(name);
   if (!offers)
     return NULL;
-  const struct fi_info *pick =
-      provider_runs_on_sockets(offers) ? pick_by_address(offers, endpoint) : pick_nearest(offers);
+  const struct fi_info *pick = provider_runs_on_sockets(offers)
+                                   ? pick_by_address(offers, listen_address)
+                                   : pick_nearest(offers);
   struct fi_info *copy = pick ? libfabric.dupinfo(pick) : NULL;
   libfabric.freeinfo(offers);
   return copy;
 }
 
-ecclResult_t provider_choose(const char *name, bool takes_sockets, const struct endpoint *endpoint,
-                             struct fi_info **chosen, struct error *error) {
-  *chosen = *name ? try_provider(name, endpoint) : NULL;
+ecclResult_t provider_choose(const char *name, bool takes_sockets,
+                             const struct listen_address *listen_address, struct fi_info **chosen,
+                             struct error *error) {
+  *chosen = *name ? try_provider(name, listen_address) : NULL;
   if (*name && !*chosen)
     return error_set(error, ecclInvalidArgument,
                      "ECCL_OFI_PROVIDER is \"%.100s\", and libfabric has no such provider with "
                      "reliable messages and RMA on a usable interface",
                      name);
   for (size_t i = 0; i < ARRAY_LENGTH(on_hardware) && !*chosen; i++)
-    *chosen = try_provider(on_hardware[i], endpoint);
+    *chosen = try_provider(on_hardware[i], listen_address);
   if (!*chosen && takes_sockets)
-    *chosen = try_provider(on_sockets[0], endpoint);
+    *chosen = try_provider(on_sockets[0], listen_address);
   return *chosen ? ecclSuccess
                  : error_set(error, ecclSystemError, "libfabric finds no usable network card");
 }

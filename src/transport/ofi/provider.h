@@ -10,8 +10,9 @@ bool provider_hardware_exists(void);
 
 /* Takes the provider of that name; without one, RDMA hardware, or else tcp if `takes_sockets`. A
  * provider that runs on sockets gets the first of the endpoint's addresses that it can use. */
-ecclResult_t provider_choose(const char *name, bool takes_sockets, const struct endpoint *endpoint,
-                             struct fi_info **chosen, struct error *error);
+ecclResult_t provider_choose(const char *name, bool takes_sockets,
+                             const struct listen_address *listen_address, struct fi_info **chosen,
+                             struct error *error);
 
 /* Whether the provider goes by that name: "tcp;ofi_rxm" is also "tcp". */
 bool provider_is(const struct fi_info *info, const char *name);

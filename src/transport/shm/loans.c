@@ -8,7 +8,7 @@
 /* A peer's segment, mapped once for all channels to its process. */
 struct view {
   struct list link;
-  uint64_t node, segment;
+  uint64_t process, segment;
   struct mapping mapping;
   int users;
 };
@@ -33,9 +33,9 @@ static bool show(struct loans *loans, struct channel *channel, const void *addre
     return false;
   if (!(loans->segments_shown >> place.segment & 1)) {
     struct packet packet = channel_packet(channel, PACKET_MEMORY);
-    packet.label.words[MEMORY_IS_SEGMENT] = true;
-    packet.label.words[MEMORY_SEGMENT] = place.segment;
-    if (!link_pass_descriptor(channel->link, &packet, place.descriptor))
+    packet.header.words[MEMORY_IS_SEGMENT] = true;
+    packet.header.words[MEMORY_SEGMENT] = place.segment;
+    if (!connection_pass_descriptor(channel->connection, &packet, place.descriptor))
       return false;
     loans->segments_shown |= UINT64_C(1) << place.segment;
   }
@@ -43,23 +43,23 @@ static bool show(struct loans *loans, struct channel *channel, const void *addre
   return true;
 }
 
-bool loans_send(struct loans *loans, struct channel *channel, const struct parcel *parcel,
+bool loans_send(struct loans *loans, struct channel *channel, const struct send_request *send,
                 struct location locations[2]) {
-  size_t bytes = parcel->frame.bytes;
-  if (parcel->is_answer && loans->answer_owed) {
-    if (!parcel->is_written)
-      library_copy(loans->answer_owed, parcel->payload, bytes);
+  size_t bytes = send->frame.bytes;
+  if (send->is_reply && loans->answer_owed) {
+    if (!send->is_written)
+      library_copy(loans->answer_owed, send->payload, bytes);
     locations[0].place = PLACE_ANSWERED;
     return true;
   }
   /* A recall ends a channel, and the message lane outlives the failure of one of its handles. */
-  if (!parcel->lendable || parcel->is_written || channel->lane == LANE_MESSAGE ||
-      !show(loans, channel, parcel->payload, bytes, &locations[0]))
+  if (!send->allows_zero_copy || send->is_written || channel->channel_kind == CHANNEL_P2P ||
+      !show(loans, channel, send->payload, bytes, &locations[0]))
     return false;
-  if (parcel->answer_to && loans->asked - loans->answered < OPEN_QUESTIONS &&
-      show(loans, channel, parcel->answer_to, bytes, &locations[1])) {
+  if (send->reply_to && loans->asked - loans->answered < OPEN_QUESTIONS &&
+      show(loans, channel, send->reply_to, bytes, &locations[1])) {
     unsigned index = loans->asked++ % OPEN_QUESTIONS;
-    loans->questions[index].address = parcel->answer_to;
+    loans->questions[index].address = send->reply_to;
     loans->questions[index].bytes = bytes;
   }
   return true;
@@ -68,7 +68,7 @@ bool loans_send(struct loans *loans, struct channel *channel, const struct parce
 void loans_recall(struct loans *loans) {
   for (; loans->answered != loans->asked; loans->answered++) {
     unsigned index = loans->answered % OPEN_QUESTIONS;
-    heap_seclude(loans->questions[index].address, loans->questions[index].bytes);
+    heap_unshare_pages(loans->questions[index].address, loans->questions[index].bytes);
   }
 }
 
@@ -90,7 +90,7 @@ static char *find(const struct loans *loans, struct channel *channel, struct loc
 const void *loans_borrow(struct loans *loans, struct channel *channel, const struct cell *cell,
                          size_t bytes) {
   struct location answer = cell->answer;
-  if (answer.place == PLACE_LOAN && !(loans->answer_to = find(loans, channel, answer, bytes)))
+  if (answer.place == PLACE_LOAN && !(loans->reply_to = find(loans, channel, answer, bytes)))
     return NULL;
   return find(loans, channel, cell->location, bytes);
 }
@@ -101,9 +101,9 @@ const void *loans_next_answer(const struct loans *loans, size_t bytes) {
   return fits ? loans->questions[index].address : NULL;
 }
 
-static struct view *open_view(uint64_t node, uint64_t segment, int descriptor) {
+static struct view *open_view(uint64_t process, uint64_t segment, int descriptor) {
   LIST_FOR_EACH(struct view, view, &views, link) {
-    if (view->node == node && view->segment == segment)
+    if (view->process == process && view->segment == segment)
       return view;
   }
   struct view *view = calloc(1, sizeof *view);
@@ -111,20 +111,20 @@ static struct view *open_view(uint64_t node, uint64_t segment, int descriptor) {
     free(view);
     return NULL;
   }
-  view->node = node;
+  view->process = process;
   view->segment = segment;
   list_append(&views, &view->link);
   return view;
 }
 
-void loans_map(struct loans *loans, struct channel *channel, const struct delivery *delivery) {
-  uint64_t segment = delivery->packet.label.words[MEMORY_SEGMENT];
+void loans_map(struct loans *loans, struct channel *channel, const struct receive_buffer *buffer) {
+  uint64_t segment = buffer->packet.header.words[MEMORY_SEGMENT];
   if (!loans->views)
     loans->views = calloc(HEAP_SEGMENTS, sizeof(struct view *));
   if (segment >= HEAP_SEGMENTS || (loans->views && loans->views[segment]))
     channel_reject(channel);
-  else if (loans->views &&
-           (loans->views[segment] = open_view(channel->link->node, segment, delivery->descriptor)))
+  else if (loans->views && (loans->views[segment] = open_view(channel->connection->process, segment,
+                                                              buffer->descriptor)))
     loans->views[segment]->users++;
   else
     channel_break(channel, "cannot map the ecclMemAlloc memory of");

@@ -23,13 +23,13 @@ struct loans {
   unsigned asked, answered;
 
   struct view **views; /* of the peer's segments */
-  char *answer_to;     /* for the frame last peeked */
+  char *reply_to;      /* for the frame last peeked */
   char *answer_owed;   /* for the frame last released */
 };
 
 /* Lends the payload, or writes it as the answer that the peer asked for, and says so in
  * `locations`, which are a cell's two. False if it must be copied after all. */
-bool loans_send(struct loans *loans, struct channel *channel, const struct parcel *parcel,
+bool loans_send(struct loans *loans, struct channel *channel, const struct send_request *send,
                 struct location locations[2]);
 /* Makes sure that the peer writes no answer to this process's buffers any more. */
 void loans_recall(struct loans *loans);
@@ -39,7 +39,7 @@ const void *loans_borrow(struct loans *loans, struct channel *channel, const str
                          size_t bytes);
 /* Where the oldest open question's answer lies; NULL if it had another length. */
 const void *loans_next_answer(const struct loans *loans, size_t bytes);
-void loans_map(struct loans *loans, struct channel *channel, const struct delivery *delivery);
+void loans_map(struct loans *loans, struct channel *channel, const struct receive_buffer *buffer);
 void loans_close(struct loans *loans);
 
 #endif

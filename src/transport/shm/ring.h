@@ -31,7 +31,7 @@ struct location {
 struct cell {
   _Atomic uint32_t stamp; /* the frame's number plus one */
   uint32_t bytes;
-  struct label label;
+  struct frame_header header;
   union {
     char payload[CELL_INLINE_BYTES];
     struct {

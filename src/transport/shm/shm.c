@@ -56,13 +56,13 @@ static struct shm_channel *shm_of(struct channel *channel) {
   return CONTAINER_OF(channel, struct shm_channel, channel);
 }
 
-static bool shm_reaches(const struct card *a, const struct card *b) {
+static bool shm_reaches(const struct peer_info *a, const struct peer_info *b) {
   return a->host.memory == b->host.memory;
 }
 
 static void wake_peer(const struct channel *channel) {
   struct packet wake = channel_packet(channel, PACKET_WAKE);
-  link_post(channel->link, &wake, NULL);
+  connection_send(channel->connection, &wake, NULL);
 }
 
 static void keep_slot(struct shm_channel *shm, struct slot slot) {
@@ -79,16 +79,16 @@ static char *address_of(const struct shm_channel *shm, bool is_own, uint64_t off
 /* ---- Sending ---- */
 
 static struct outbox *find_outbox(struct channel *channel) {
-  struct mailbox *mailbox = channel->mailbox;
-  if (channel->lane != LANE_COLLECTIVE)
+  struct peer_table *table = channel->table;
+  if (channel->channel_kind != CHANNEL_COLLECTIVE)
     return outbox_create(1, transport_window(2));
-  if (!mailbox->collective_outbox) {
+  if (!table->collective_outbox) {
     int readers = 0;
-    for (int rank = 0; rank < mailbox->size; rank++)
-      readers += rank != mailbox->rank && shm_reaches(&mailbox->card, &mailbox->cards[rank]);
-    mailbox->collective_outbox = outbox_create(readers, transport_window(mailbox->size));
+    for (int rank = 0; rank < table->size; rank++)
+      readers += rank != table->rank && shm_reaches(&table->info, &table->infos[rank]);
+    table->collective_outbox = outbox_create(readers, transport_window(table->size));
   }
-  return mailbox->collective_outbox;
+  return table->collective_outbox;
 }
 
 __attribute__((cold)) static bool share_outbox(struct shm_channel *shm) {
@@ -99,20 +99,20 @@ __attribute__((cold)) static bool share_outbox(struct shm_channel *shm) {
   }
   struct outbox *outbox = shm->outbox;
   struct packet packet = channel_packet(channel, PACKET_MEMORY);
-  packet.label.words[MEMORY_RING_OFFSET] = outbox_next_ring(outbox);
+  packet.header.words[MEMORY_RING_OFFSET] = outbox_next_ring(outbox);
   outbox_touch_next_ring(outbox);
-  if (!link_pass_descriptor(channel->link, &packet, outbox->descriptor))
+  if (!connection_pass_descriptor(channel->connection, &packet, outbox->descriptor))
     return false;
-  const struct mailbox *mailbox = channel->mailbox;
-  bool is_near = mailbox->cards[channel->peer].host.numa_node == mailbox->card.host.numa_node;
+  const struct peer_table *table = channel->table;
+  bool is_near = table->infos[channel->peer].host.numa_node == table->info.host.numa_node;
   for (int i = 0; is_near && i < outbox->slots_per_reader; i++)
     keep_slot(shm, (struct slot){PLACE_WRITERS_SLOT, .offset = outbox_next_slot(outbox, i)});
   outbox_add_reader(outbox, &shm->reader, channel->peer);
   return true;
 }
 
-static bool wait_for(struct outbox_reader *reader, struct parcel *parcel) {
-  parcel->waits_for = reader->rank;
+static bool wait_for(struct outbox_reader *reader, struct send_request *send) {
+  send->waits_for = reader->rank;
   if (!transport_wants_wake)
     return false;
   bool is_new = !ring_has_wake_request(&reader->ring->writer_sleeps);
@@ -121,7 +121,7 @@ static bool wait_for(struct outbox_reader *reader, struct parcel *parcel) {
   /* A peer that is busy with something else reads its messages only when asked. The flag alone may
    * be left from a time when the peer had just emptied the ring. */
   struct shm_channel *shm = CONTAINER_OF(reader, struct shm_channel, reader);
-  if (shm->channel.lane == LANE_MESSAGE && (is_new || shm->sent_when_asked != reader->sent))
+  if (shm->channel.channel_kind == CHANNEL_P2P && (is_new || shm->sent_when_asked != reader->sent))
     wake_peer(&shm->channel);
   shm->sent_when_asked = reader->sent;
   return false;
@@ -129,16 +129,16 @@ static bool wait_for(struct outbox_reader *reader, struct parcel *parcel) {
 
 /* From about this length memcpy uses an instruction that is faster, on some processors many times,
  * between addresses that lie alike in their cache lines. */
-static size_t skew_of(const struct parcel *parcel) {
-  return parcel->frame.bytes > 2 * KIB ? (uintptr_t)parcel->payload % CACHE_LINE : 0;
+static size_t skew_of(const struct send_request *send) {
+  return send->frame.bytes > 2 * KIB ? (uintptr_t)send->payload % CACHE_LINE : 0;
 }
 
 /* A payload that is written already lies in the last. For any other, one that held as many bytes is
  * best: what lies beyond a shorter payload is in the peer's cache. */
-static struct slot take_slot(struct shm_channel *shm, const struct parcel *parcel) {
+static struct slot take_slot(struct shm_channel *shm, const struct send_request *send) {
   int last = --shm->slot_count;
   int index = last;
-  while (!parcel->is_written && index >= 0 && shm->slots[index].bytes != parcel->frame.bytes)
+  while (!send->is_written && index >= 0 && shm->slots[index].bytes != send->frame.bytes)
     index--;
   struct slot slot = shm->slots[index < 0 ? last : index];
   for (; index >= 0 && index < last; index++)
@@ -146,38 +146,39 @@ static struct slot take_slot(struct shm_channel *shm, const struct parcel *parce
   return slot;
 }
 
-static bool fill_slot(struct shm_channel *shm, const struct parcel *parcel, struct location *slot) {
-  size_t bytes = parcel->frame.bytes;
-  bool suits = shm->slot_count && !parcel->is_for_several && bytes >= slot_threshold &&
-               skew_of(parcel) + bytes <= shm->outbox->slot_bytes;
-  if (!suits && !parcel->is_written)
+static bool fill_slot(struct shm_channel *shm, const struct send_request *send,
+                      struct location *slot) {
+  size_t bytes = send->frame.bytes;
+  bool suits = shm->slot_count && !send->is_for_several && bytes >= slot_threshold &&
+               skew_of(send) + bytes <= shm->outbox->slot_bytes;
+  if (!suits && !send->is_written)
     return false;
-  struct slot taken = take_slot(shm, parcel);
+  struct slot taken = take_slot(shm, send);
   *slot = (struct location){taken.place, .offset = taken.offset};
-  if (!parcel->is_written)
-    slot->offset += skew_of(parcel) - slot->offset % CACHE_LINE;
+  if (!send->is_written)
+    slot->offset += skew_of(send) - slot->offset % CACHE_LINE;
   char *address = address_of(shm, slot->place == PLACE_WRITERS_SLOT, slot->offset, bytes);
-  if (address && !parcel->is_written)
-    library_copy(address, parcel->payload, bytes);
+  if (address && !send->is_written)
+    library_copy(address, send->payload, bytes);
   return address != NULL;
 }
 
-static bool fill_pool(struct outbox *outbox, struct parcel *parcel, struct location *location) {
-  if (!parcel->is_pooled) {
+static bool fill_pool(struct outbox *outbox, struct send_request *send, struct location *location) {
+  if (!send->is_pooled) {
     struct outbox_reader *laggard =
-        outbox_reserve(outbox, skew_of(parcel) + parcel->frame.bytes, &parcel->position);
+        outbox_reserve(outbox, skew_of(send) + send->frame.bytes, &send->position);
     if (laggard)
-      return wait_for(laggard, parcel);
+      return wait_for(laggard, send);
   }
-  *location = (struct location){PLACE_POOL, .offset = outbox->pool_offset + parcel->position -
-                                                      outbox->lap + skew_of(parcel)};
-  if (!parcel->is_pooled)
-    library_copy(outbox->mapping.base + location->offset, parcel->payload, parcel->frame.bytes);
-  parcel->is_pooled = true;
+  *location = (struct location){PLACE_POOL, .offset = outbox->pool_offset + send->position -
+                                                      outbox->lap + skew_of(send)};
+  if (!send->is_pooled)
+    library_copy(outbox->mapping.base + location->offset, send->payload, send->frame.bytes);
+  send->is_pooled = true;
   return true;
 }
 
-static bool shm_send(struct channel *channel, struct parcel *parcel) {
+static bool shm_send(struct channel *channel, struct send_request *send) {
   struct shm_channel *shm = shm_of(channel);
   struct outbox_reader *reader = &shm->reader;
   if (!reader->ring && !share_outbox(shm))
@@ -185,32 +186,32 @@ static bool shm_send(struct channel *channel, struct parcel *parcel) {
   if (reader->sent - reader->released == WINDOW_FRAMES) {
     reader->released = ring_released(reader->ring);
     if (reader->sent - reader->released == WINDOW_FRAMES)
-      return wait_for(reader, parcel);
+      return wait_for(reader, send);
   }
 
-  size_t bytes = parcel->frame.bytes;
+  size_t bytes = send->frame.bytes;
   struct cell *cell = ring_cell(reader->ring, reader->sent);
-  if (!parcel->is_pooled)
-    parcel->position = shm->outbox->head;
+  if (!send->is_pooled)
+    send->position = shm->outbox->head;
   if (bytes <= CELL_INLINE_BYTES) {
-    cell_fill(cell, parcel->payload, bytes);
+    cell_fill(cell, send->payload, bytes);
   } else {
     /* The reader is polling the cell, so it is written in one go, after the payload. */
     struct location locations[2] = {0};
-    if (library_is_bulk(bytes) && loans_send(&shm->loans, channel, parcel, locations)) {
-      parcel->loan = locations[0].place == PLACE_LOAN ? LOAN | reader->sent : 0;
+    if (library_is_bulk(bytes) && loans_send(&shm->loans, channel, send, locations)) {
+      send->zero_copy_id = locations[0].place == PLACE_LOAN ? LOAN | reader->sent : 0;
       cell->location.segment = locations[0].segment;
       cell->answer = locations[1];
-    } else if (!fill_slot(shm, parcel, locations) && !fill_pool(shm->outbox, parcel, locations)) {
+    } else if (!fill_slot(shm, send, locations) && !fill_pool(shm->outbox, send, locations)) {
       return false;
     }
     cell->location.place = locations[0].place;
     cell->location.offset = locations[0].offset;
   }
   cell->bytes = (uint32_t)bytes;
-  cell->label = parcel->frame.label;
+  cell->header = send->frame.header;
   ring_publish(reader->ring, reader->sent);
-  reader->positions[reader->sent++ % WINDOW_FRAMES] = parcel->position;
+  reader->positions[reader->sent++ % WINDOW_FRAMES] = send->position;
   if (ring_take_wake_request(&reader->ring->reader_sleeps))
     wake_peer(channel);
   return true;
@@ -219,7 +220,8 @@ static bool shm_send(struct channel *channel, struct parcel *parcel) {
 static bool shm_is_returned(struct channel *channel, uint64_t loan) {
   struct outbox_reader *reader = &shm_of(channel)->reader;
   reader->released = ring_released(reader->ring);
-  return (int32_t)(reader->released - (uint32_t)loan) > 0 || wait_for(reader, &(struct parcel){0});
+  return (int32_t)(reader->released - (uint32_t)loan) > 0 ||
+         wait_for(reader, &(struct send_request){0});
 }
 
 static void shm_recall(struct channel *channel) {
@@ -258,11 +260,11 @@ static bool shm_peek(struct channel *channel, struct frame *frame) {
     return false;
   }
   const struct cell *cell = ring_cell(shm->incoming, shm->released);
-  frame->label = cell->label;
+  frame->header = cell->header;
   shm->payload_bytes = frame->bytes = cell->bytes;
   shm->payload = cell->payload;
   shm->location.place = PLACE_POOL;
-  shm->loans.answer_to = NULL;
+  shm->loans.reply_to = NULL;
   /* A long frame is often followed by another, whose cell can travel meanwhile. */
   if (library_is_bulk(frame->bytes))
     __builtin_prefetch(ring_cell(shm->incoming, shm->released + 1));
@@ -282,7 +284,7 @@ static void *shm_answer_place(struct channel *channel) {
   struct shm_channel *shm = shm_of(channel);
   if (!shm->reader.ring || !library_is_bulk(shm->payload_bytes))
     return NULL;
-  return is_slot(shm->location.place) ? (void *)shm->payload : shm->loans.answer_to;
+  return is_slot(shm->location.place) ? (void *)shm->payload : shm->loans.reply_to;
 }
 
 static bool shm_copy_out(struct channel *channel, void *to) {
@@ -291,7 +293,8 @@ static bool shm_copy_out(struct channel *channel, void *to) {
   return true;
 }
 
-static bool shm_swap(struct channel *channel, void *to, struct parcel *next, bool bypasses_cache) {
+static bool shm_swap(struct channel *channel, void *to, struct send_request *next,
+                     bool is_nontemporal) {
   struct shm_channel *shm = shm_of(channel);
   char *slot = (char *)shm->payload;
   size_t bytes = shm->payload_bytes;
@@ -300,7 +303,7 @@ static bool shm_swap(struct channel *channel, void *to, struct parcel *next, boo
       shared > bytes || bytes_overlap(to, bytes, next->payload, shared))
     return false;
   library_unlock();
-  reduce_swap(to, slot, next->payload, shared, bypasses_cache);
+  reduce_swap(to, slot, next->payload, shared, is_nontemporal);
   memcpy((char *)to + shared, slot + shared, bytes - shared);
   library_lock();
   next->is_written = true;
@@ -310,7 +313,7 @@ static bool shm_swap(struct channel *channel, void *to, struct parcel *next, boo
 static bool shm_release(struct channel *channel) {
   struct shm_channel *shm = shm_of(channel);
   uint32_t place = shm->location.place;
-  shm->loans.answer_owed = shm->loans.answer_to;
+  shm->loans.answer_owed = shm->loans.reply_to;
   if (is_slot(place)) {
     uint32_t seen_from_here = place == PLACE_WRITERS_SLOT ? PLACE_READERS_SLOT : PLACE_WRITERS_SLOT;
     keep_slot(shm,
@@ -327,10 +330,10 @@ static bool shm_release(struct channel *channel) {
   return true;
 }
 
-static void map_peer_outbox(struct shm_channel *shm, const struct delivery *delivery) {
-  uint64_t ring = delivery->packet.label.words[MEMORY_RING_OFFSET];
+static void map_peer_outbox(struct shm_channel *shm, const struct receive_buffer *buffer) {
+  uint64_t ring = buffer->packet.header.words[MEMORY_RING_OFFSET];
   struct mapping *mapping = &shm->peer_mapping;
-  if (!mapping->base && !mapping_open(mapping, delivery->descriptor, false))
+  if (!mapping->base && !mapping_open(mapping, buffer->descriptor, false))
     channel_break(&shm->channel, "cannot map the shared memory of");
   else if (shm->incoming || ring % sizeof(struct ring) ||
            !(shm->incoming = (void *)mapping_at(mapping, ring, sizeof(struct ring))))
@@ -338,12 +341,12 @@ static void map_peer_outbox(struct shm_channel *shm, const struct delivery *deli
 }
 
 /* A wake-up has done its work by arriving. */
-static void shm_deliver(struct channel *channel, struct delivery *delivery) {
-  if (delivery->packet.kind == PACKET_MEMORY && delivery->packet.label.words[MEMORY_IS_SEGMENT])
-    loans_map(&shm_of(channel)->loans, channel, delivery);
-  else if (delivery->packet.kind == PACKET_MEMORY)
-    map_peer_outbox(shm_of(channel), delivery);
-  delivery_free(delivery);
+static void shm_deliver(struct channel *channel, struct receive_buffer *buffer) {
+  if (buffer->packet.kind == PACKET_MEMORY && buffer->packet.header.words[MEMORY_IS_SEGMENT])
+    loans_map(&shm_of(channel)->loans, channel, buffer);
+  else if (buffer->packet.kind == PACKET_MEMORY)
+    map_peer_outbox(shm_of(channel), buffer);
+  receive_buffer_free(buffer);
 }
 
 /* The kernel keeps the memory for as long as the other side maps it. */
@@ -351,8 +354,9 @@ static void shm_close(struct channel *channel) {
   struct shm_channel *shm = shm_of(channel);
   mapping_close(&shm->peer_mapping);
   loans_close(&shm->loans);
-  struct outbox **outbox =
-      channel->lane == LANE_COLLECTIVE ? &channel->mailbox->collective_outbox : &shm->outbox;
+  struct outbox **outbox = channel->channel_kind == CHANNEL_COLLECTIVE
+                               ? &channel->table->collective_outbox
+                               : &shm->outbox;
   if (*outbox)
     outbox_destroy(*outbox);
   *outbox = NULL;
@@ -360,18 +364,18 @@ static void shm_close(struct channel *channel) {
 
 const struct transport shm_transport = {
     .name = "shm",
-    .link_kind = LINK_UNIX,
+    .connection_kind = CONNECTION_UNIX,
     .channel_size = sizeof(struct shm_channel),
     .reaches = shm_reaches,
     .send = shm_send,
     .peek = shm_peek,
-    .borrow = shm_borrow,
-    .answer_place = shm_answer_place,
-    .copy_out = shm_copy_out,
+    .recv_view = shm_borrow,
+    .reply_buffer = shm_answer_place,
+    .recv = shm_copy_out,
     .swap = shm_swap,
-    .release = shm_release,
-    .is_returned = shm_is_returned,
-    .recall = shm_recall,
+    .consume = shm_release,
+    .zero_copy_done = shm_is_returned,
+    .revoke = shm_recall,
     .deliver = shm_deliver,
     .close = shm_close,
 };

@@ -11,34 +11,34 @@ static struct tcp_channel *tcp_of(struct channel *channel) {
   return CONTAINER_OF(channel, struct tcp_channel, channel);
 }
 
-static bool tcp_reaches(const struct card *a, const struct card *b) {
+static bool tcp_reaches(const struct peer_info *a, const struct peer_info *b) {
   (void)a;
   (void)b;
   return true;
 }
 
-static bool try_send(struct channel *channel, struct parcel *parcel) {
+static bool try_send(struct channel *channel, struct send_request *send) {
   struct tcp_channel *tcp = tcp_of(channel);
-  if (!parcel->mark) {
-    if (!credits_suffice(&tcp->credits, channel, parcel->frame.bytes) ||
-        !link_is_clear(channel->link))
+  if (!send->mark) {
+    if (!credits_suffice(&tcp->credits, channel, send->frame.bytes) ||
+        !connection_is_idle(channel->connection))
       return false;
     struct packet packet = channel_packet(channel, PACKET_FRAME);
-    packet.label = parcel->frame.label;
-    packet.bytes = parcel->frame.bytes;
+    packet.header = send->frame.header;
+    packet.bytes = send->frame.bytes;
     credits_spend(&tcp->credits, packet.bytes);
-    parcel->mark = link_post(channel->link, &packet, parcel->payload);
+    send->mark = connection_send(channel->connection, &packet, send->payload);
   }
-  if (!link_passed(channel->link, parcel->mark))
+  if (!connection_has_sent(channel->connection, send->mark))
     return false;
-  parcel->mark = 0;
+  send->mark = 0;
   return true;
 }
 
 /* Reading brings credits, and relieves a peer that is itself stuck sending. */
-static bool tcp_send(struct channel *channel, struct parcel *parcel) {
-  while (!try_send(channel, parcel))
-    if (!link_receive(channel->link, NULL))
+static bool tcp_send(struct channel *channel, struct send_request *send) {
+  while (!try_send(channel, send))
+    if (!connection_receive(channel->connection, NULL))
       return false;
   return true;
 }
@@ -46,29 +46,29 @@ static bool tcp_send(struct channel *channel, struct parcel *parcel) {
 static bool tcp_peek(struct channel *channel, struct frame *frame) {
   struct tcp_channel *tcp = tcp_of(channel);
   while (!tcp->credits.first)
-    if (!link_receive(channel->link, NULL))
+    if (!connection_receive(channel->connection, NULL))
       return false;
-  *frame = (struct frame){tcp->credits.first->packet.label, tcp->credits.first->packet.bytes};
+  *frame = (struct frame){tcp->credits.first->packet.header, tcp->credits.first->packet.bytes};
   return true;
 }
 
 static const void *tcp_borrow(struct channel *channel) {
-  struct delivery *delivery = tcp_of(channel)->credits.first;
-  while (!delivery_is_whole(delivery))
-    if (!link_receive(channel->link, NULL))
+  struct receive_buffer *buffer = tcp_of(channel)->credits.first;
+  while (!receive_buffer_is_complete(buffer))
+    if (!connection_receive(channel->connection, NULL))
       return NULL;
-  return delivery->payload;
+  return buffer->payload;
 }
 
 /* What has not arrived yet goes from the socket straight to its place. */
 static bool tcp_copy_out(struct channel *channel, void *to) {
-  struct delivery *delivery = tcp_of(channel)->credits.first;
-  while (delivery->placed < delivery->packet.bytes) {
-    size_t start = delivery->placed;
-    delivery->placed = delivery->received;
-    if (start < delivery->placed)
-      library_copy((char *)to + start, delivery->payload + start, delivery->placed - start);
-    else if (!link_receive(channel->link, to))
+  struct receive_buffer *buffer = tcp_of(channel)->credits.first;
+  while (buffer->placed < buffer->packet.bytes) {
+    size_t start = buffer->placed;
+    buffer->placed = buffer->received;
+    if (start < buffer->placed)
+      library_copy((char *)to + start, buffer->payload + start, buffer->placed - start);
+    else if (!connection_receive(channel->connection, to))
       return false;
   }
   return true;
@@ -78,14 +78,14 @@ static bool tcp_release(struct channel *channel) {
   struct credits *credits = &tcp_of(channel)->credits;
   struct packet credit;
   if (credits_release(credits, channel, credits->first->packet.bytes, &credit))
-    link_post(channel->link, &credit, NULL);
+    connection_send(channel->connection, &credit, NULL);
   return true;
 }
 
-static void tcp_deliver(struct channel *channel, struct delivery *delivery) {
-  if (!credits_take(&tcp_of(channel)->credits, channel, delivery)) {
+static void tcp_deliver(struct channel *channel, struct receive_buffer *buffer) {
+  if (!credits_take(&tcp_of(channel)->credits, channel, buffer)) {
     channel_reject(channel);
-    delivery_free(delivery);
+    receive_buffer_free(buffer);
   }
 }
 
@@ -96,14 +96,14 @@ static void tcp_close(struct channel *channel) {
 const struct transport tcp_transport = {
     .name = "tcp",
     .is_network = true,
-    .link_kind = LINK_TCP,
+    .connection_kind = CONNECTION_TCP,
     .channel_size = sizeof(struct tcp_channel),
     .reaches = tcp_reaches,
     .send = tcp_send,
     .peek = tcp_peek,
-    .borrow = tcp_borrow,
-    .copy_out = tcp_copy_out,
-    .release = tcp_release,
+    .recv_view = tcp_borrow,
+    .recv = tcp_copy_out,
+    .consume = tcp_release,
     .deliver = tcp_deliver,
     .close = tcp_close,
 };
