@@ -161,7 +161,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     while (connection_receive(job.connection, NULL) || tasks_advance(NULL)) {
     }
   }
-  failure_audit(job.comm->context);
+  mismatch_check_unread(job.comm->context);
   connection_close(job.connection, PEER_LEFT);
   library_unlock();
   close(job.peers_socket);
