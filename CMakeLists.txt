@@ -33,6 +33,8 @@ add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${ECCL_WERROR}>:-Werror>)
 if(ECCL_SANITIZER)
   add_compile_options(-fsanitize=${ECCL_SANITIZER} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${ECCL_SANITIZER})
+  # These builds also check the library's assertions.
+  add_compile_options(-UNDEBUG)
 endif()
 
 add_subdirectory(src)

@@ -10,12 +10,27 @@ unsigned library_generation;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed;
 static int sleepers;
+static _Thread_local bool is_held;
+
+static void note_held(bool value) {
+#ifndef NDEBUG
+  assert(is_held != value);
+  is_held = value;
+#endif
+  (void)value;
+}
+
+bool library_lock_is_held(void) {
+  return is_held;
+}
 
 void library_lock(void) {
+  note_held(true);
   pthread_mutex_lock(&mutex);
 }
 
 void library_unlock(void) {
+  note_held(false);
   pthread_mutex_unlock(&mutex);
 }
 
@@ -25,6 +40,7 @@ bool library_lock_until(int64_t deadline) {
       return false;
     usleep(100);
   }
+  note_held(true);
   return true;
 }
 

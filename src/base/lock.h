@@ -9,6 +9,7 @@
 
 #include "base/numbers.h"
 
+#include <assert.h>
 #include <stdbool.h>
 #include <string.h>
 
@@ -18,6 +19,12 @@
 
 void library_lock(void);
 void library_unlock(void);
+
+/* For assertions only: release builds do not keep track. */
+bool library_lock_is_held(void);
+#define ASSERT_LOCKED() assert(library_lock_is_held())
+#define ASSERT_UNLOCKED() assert(!library_lock_is_held())
+
 /* Gives up at `deadline`. */
 bool library_lock_until(int64_t deadline);
 
