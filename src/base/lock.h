@@ -13,7 +13,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-#define BULK_BYTES (8 * KIB)
+#define LOCKED_WORK_MAX_BYTES (8 * KIB)
 /* Fork handlers that a constructor registers before this one run with the lock held. */
 #define LOCK_CONSTRUCTOR_PRIORITY 102
 
@@ -36,16 +36,16 @@ void library_wake_sleepers(void);
 extern unsigned library_generation;
 
 /* Whether work on this many bytes takes long enough to be worth releasing the lock for. */
-static inline bool library_is_bulk(size_t bytes) {
-  return bytes > BULK_BYTES;
+static inline bool library_should_unlock_for(size_t bytes) {
+  return bytes > LOCKED_WORK_MAX_BYTES;
 }
 
 /* memcpy for the holder of the lock, which it releases around a bulk copy. */
 static inline void library_copy(void *to, const void *from, size_t bytes) {
-  if (library_is_bulk(bytes))
+  if (library_should_unlock_for(bytes))
     library_unlock();
   memcpy(to, from, bytes);
-  if (library_is_bulk(bytes))
+  if (library_should_unlock_for(bytes))
     library_lock();
 }
 

@@ -1,5 +1,6 @@
 #include "base/log.h"
 
+#include "base/fork.h"
 #include "base/numbers.h"
 #include "base/system.h"
 
@@ -20,12 +21,8 @@ static pthread_mutex_t pattern_mutex = PTHREAD_MUTEX_INITIALIZER;
 static char current_pattern[PATH_MAX];
 
 /* Another thread may have held the mutex at the fork. */
-static void reset_in_child(void) {
+AFTER_FORK_IN_CHILD() {
   pthread_mutex_init(&pattern_mutex, NULL);
-}
-
-__attribute__((constructor)) static void prepare_for_forks(void) {
-  pthread_atfork(NULL, NULL, reset_in_child);
 }
 
 /* The file is opened for each line, so that the library holds no descriptor between communicators

@@ -103,9 +103,9 @@ static const struct setting {
     {"ECCL_TRACE_FILE", "", NULL, parse_text, FIELD(trace_file),
      "Where to write a timeline that Perfetto opens"},
     {"ECCL_FORCE_STAGING", "0", "1/0, true/false, on/off or yes/no", parse_switch,
-     FIELD(always_stages), "Copy device buffers even where the host can address them"},
+     FIELD(force_staging), "Copy device buffers even where the host can address them"},
     {"ECCL_WATCH_NEIGHBOURS", "1", "1/0, true/false, on/off or yes/no", parse_switch,
-     FIELD(watches_neighbours),
+     FIELD(watch_neighbours),
      "Connect to two neighbours at start-up, so that every death is seen at once"},
 };
 

@@ -25,8 +25,8 @@ struct settings {
   char host_id[SETTING_TEXT_SIZE];
   int timeout_ms;
   bool deterministic;
-  bool always_stages;
-  bool watches_neighbours;
+  bool force_staging;
+  bool watch_neighbours;
   char algorithms[SETTING_TEXT_SIZE];
   char tuning_file[SETTING_TEXT_SIZE];
   char trace_file[SETTING_TEXT_SIZE];

@@ -1,5 +1,7 @@
 #include "base/system.h"
 
+#include "base/fork.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -44,16 +46,12 @@ void descriptor_close(int *descriptor) {
   errno = saved_errno;
 }
 
-static void close_in_child(void) {
+AFTER_FORK_IN_CHILD() {
   for (int i = 0; i < atomic_load(&owned_end); i++) {
     int descriptor = i;
     if (atomic_load(&owned[i / 64]) & bit_of(i))
       descriptor_close(&descriptor);
   }
-}
-
-__attribute__((constructor)) static void prepare_for_forks(void) {
-  pthread_atfork(NULL, NULL, close_in_child);
 }
 
 ecclResult_t thread_start(pthread_t *thread, const char *name, void *(*body)(void *),

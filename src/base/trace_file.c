@@ -1,6 +1,7 @@
 #include "base/trace_file.h"
 
 #include "base/clock.h"
+#include "base/fork.h"
 #include "base/list.h"
 #include "base/log.h"
 #include "base/numbers.h"
@@ -50,12 +51,8 @@ struct trace_file {
 /* A file stays open without users, or the process's next communicator would start it afresh. */
 static struct list files = LIST_INITIALIZER(files);
 
-static void forget_in_child(void) {
+AFTER_FORK_IN_CHILD() {
   list_init(&files);
-}
-
-__attribute__((constructor)) static void prepare_for_forks(void) {
-  pthread_atfork(NULL, NULL, forget_in_child);
 }
 
 /* ---- Regions. These return false with errno set. ---- */
@@ -200,9 +197,9 @@ void trace_file_close(struct trace_file *file) {
 /* ---- Events ---- */
 
 PRINTF_LIKE(3)
-static struct trace_place add(struct trace_file *file, int track, const char *format, ...) {
+static struct trace_location add(struct trace_file *file, int track, const char *format, ...) {
   if (file->has_failed)
-    return (struct trace_place){0};
+    return (struct trace_location){0};
   char event[EVENT_MAX_BYTES];
   int bytes = snprintf(event, sizeof event, ",\n{\"pid\":%d,\"tid\":%d,", file->process, track);
   va_list arguments;
@@ -210,7 +207,7 @@ static struct trace_place add(struct trace_file *file, int track, const char *fo
   bytes += vsnprintf(event + bytes, sizeof event - (size_t)bytes, format, arguments);
   va_end(arguments);
   if ((size_t)bytes >= sizeof event)
-    return (struct trace_place){0};
+    return (struct trace_location){0};
   event[bytes++] = '}';
 
   if ((file->next + bytes > file->end && !in_turn(file, append_region)) ||
@@ -218,10 +215,10 @@ static struct trace_place add(struct trace_file *file, int track, const char *fo
     LOG(LOG_WARN, "ECCL_TRACE_FILE cannot be written, so this process's trace ends here: %s",
         errno == EAGAIN ? "another process keeps it locked" : strerror(errno));
     file->has_failed = true;
-    return (struct trace_place){0};
+    return (struct trace_location){0};
   }
   file->next += bytes;
-  return (struct trace_place){file->next - bytes, (size_t)bytes};
+  return (struct trace_location){file->next - bytes, (size_t)bytes};
 }
 
 #define NAMING(what) "\"ts\":0,\"ph\":\"M\",\"name\":\"" what "_name\",\"args\":{\"name\":"
@@ -238,13 +235,13 @@ int trace_file_add_track(struct trace_file *file, const char *name, int rank) {
   return file->tracks;
 }
 
-struct trace_place trace_file_add_event(struct trace_file *file, int track, int64_t time,
-                                        const char *fields) {
+struct trace_location trace_file_add_event(struct trace_file *file, int track, int64_t time,
+                                           const char *fields) {
   return add(file, track, "\"ts\":" TRACE_TIME_FORMAT ",%s", TRACE_TIME(time + file->clock_offset),
              fields);
 }
 
-void trace_file_erase(struct trace_file *file, struct trace_place place) {
+void trace_file_erase(struct trace_file *file, struct trace_location place) {
   char blanks[EVENT_MAX_BYTES];
   write_at(file, memset(blanks, ' ', place.bytes), place.bytes, place.offset);
 }

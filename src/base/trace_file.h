@@ -17,7 +17,7 @@
 struct trace_file;
 
 /* Where an event lies. `bytes` is 0 if it was not written. */
-struct trace_place {
+struct trace_location {
   off_t offset;
   size_t bytes;
 };
@@ -32,9 +32,9 @@ int trace_file_add_track(struct trace_file *file, const char *name, int rank);
 
 /* Adds an event at a reading of the clock. `fields` are its other members, as JSON. After a failure
  * it warns once and writes no more. */
-struct trace_place trace_file_add_event(struct trace_file *file, int track, int64_t time,
-                                        const char *fields);
-void trace_file_erase(struct trace_file *file, struct trace_place place);
+struct trace_location trace_file_add_event(struct trace_file *file, int track, int64_t time,
+                                           const char *fields);
+void trace_file_erase(struct trace_file *file, struct trace_location place);
 
 void trace_file_escape(char *escaped, const char *text);
 

@@ -1,5 +1,6 @@
 #include "bootstrap/rank_lock.h"
 
+#include "base/fork.h"
 #include "base/list.h"
 #include "base/lock.h"
 
@@ -22,14 +23,10 @@ static struct list locks = LIST_INITIALIZER(locks);
 static atomic_bool has_joined;
 
 /* The sockets are closed with all other owned descriptors. */
-static void forget_in_child(void) {
+AFTER_FORK_IN_CHILD() {
   for (struct rank_lock *lock; (lock = LIST_POP(&locks, struct rank_lock, link));)
     free(lock);
   has_joined = false;
-}
-
-__attribute__((constructor)) static void prepare_for_forks(void) {
-  pthread_atfork(NULL, NULL, forget_in_child);
 }
 
 /* Every user can list abstract names, so only 32 bits of the token's digest go into one. */

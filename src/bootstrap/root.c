@@ -1,5 +1,6 @@
 #include "bootstrap/root.h"
 
+#include "base/fork.h"
 #include "base/lock.h"
 #include "bootstrap/gathering.h"
 #include "bootstrap/rank_lock.h"
@@ -23,12 +24,8 @@ struct root {
 
 static struct list roots = LIST_INITIALIZER(roots);
 
-static void forget_in_child(void) {
+AFTER_FORK_IN_CHILD() {
   list_init(&roots);
-}
-
-__attribute__((constructor)) static void prepare_for_forks(void) {
-  pthread_atfork(NULL, NULL, forget_in_child);
 }
 
 static void destroy(struct root *root) {

@@ -1,6 +1,7 @@
 #include "comm/comm.h"
 
 #include "api/report.h"
+#include "base/fork.h"
 #include "base/lock.h"
 #include "bootstrap/rank_lock.h"
 #include "comm/user_op.h"
@@ -13,12 +14,8 @@
 /* Communicators whose ranks outnumber this machine's cores. */
 static int oversubscribed_comms;
 
-static void forget_in_child(void) {
+AFTER_FORK_IN_CHILD() {
   oversubscribed_comms = 0;
-}
-
-__attribute__((constructor)) static void prepare_for_forks(void) {
-  pthread_atfork(NULL, NULL, forget_in_child);
 }
 
 /* ---- Making and freeing ---- */

@@ -1,5 +1,6 @@
 #include "core/context.h"
 
+#include "base/fork.h"
 #include "comm/agreement/state.h"
 #include "core/progress.h"
 #include "core/trace.h"
@@ -10,12 +11,8 @@
 
 static struct list open_comms = LIST_INITIALIZER(open_comms);
 
-static void forget_in_child(void) {
+AFTER_FORK_IN_CHILD() {
   list_init(&open_comms);
-}
-
-__attribute__((constructor)) static void prepare_for_forks(void) {
-  pthread_atfork(NULL, NULL, forget_in_child);
 }
 
 static ecclResult_t open_peer_table(struct comm_shared *shared, const struct settings *settings,
@@ -34,7 +31,7 @@ ecclResult_t comm_shared_open(const struct settings *settings, bool may_span_hos
   if (!made)
     return error_no_memory(error);
   made->references = 1;
-  made->watches_neighbours = settings->watches_neighbours;
+  made->watch_neighbours = settings->watch_neighbours;
   made->parent.shared = made;
   executor_init(&made->parent);
   p2p_init(made);
@@ -89,7 +86,7 @@ ecclResult_t comm_shared_connect(struct comm_shared *shared, struct error *error
   const struct comm_context *parent = &shared->parent;
   int peers[] = {comm_shared_ring_step(shared, parent->rank, 1),
                  comm_shared_ring_step(shared, parent->rank, -1)};
-  size_t count = shared->watches_neighbours && parent->size > 1 ? ARRAY_LENGTH(peers) : 0;
+  size_t count = shared->watch_neighbours && parent->size > 1 ? ARRAY_LENGTH(peers) : 0;
   for (size_t i = 0; i < count; i++)
     peer_table_connect(&shared->table, peers[i]);
   for (size_t i = 0; i < count; i++)

@@ -60,7 +60,7 @@ struct comm_shared {
   int pending, running; /* requests and tasks, of the pairs too */
   int started;          /* of those requests */
   int references;
-  bool watches_neighbours;
+  bool watch_neighbours;
   bool finalized; /* it takes no more calls */
   bool closing, closed;
 

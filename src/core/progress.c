@@ -1,5 +1,6 @@
 #include "core/progress.h"
 
+#include "base/fork.h"
 #include "base/lock.h"
 #include "base/wait.h"
 #include "core/context.h"
@@ -39,12 +40,8 @@ static struct progress {
   bool naps;
 } progress = {.deferred_calls = LIST_INITIALIZER(progress.deferred_calls)};
 
-static void forget_in_child(void) {
+AFTER_FORK_IN_CHILD() {
   progress = (struct progress){.deferred_calls = LIST_INITIALIZER(progress.deferred_calls)};
-}
-
-__attribute__((constructor)) static void prepare_for_forks(void) {
-  pthread_atfork(NULL, NULL, forget_in_child);
 }
 
 /* Returns false when it is time to sleep. */
@@ -70,9 +67,7 @@ static bool request_wake_ups(void) {
 
 static void run_deferred_calls(void) {
   progress.in_deferred_call = true;
-  for (struct deferred_call *deferred;
-       (deferred = LIST_POP(&progress.deferred_calls, struct deferred_call, link));)
-    deferred->run(deferred);
+  work_items_run(&progress.deferred_calls);
   progress.in_deferred_call = false;
 }
 
@@ -201,7 +196,7 @@ void progress_count_staging(int change) {
   progress.staging += change;
 }
 
-void progress_defer(struct deferred_call *deferred) {
+void progress_defer(struct work_item *deferred) {
   list_append(&progress.deferred_calls, &deferred->link);
   poller_interrupt();
 }

@@ -7,6 +7,7 @@
 #define ECCL_CORE_PROGRESS_H
 
 #include "base/wait.h"
+#include "base/work_item.h"
 #include "core/task.h"
 
 /* The progress thread runs while it has users. Both may release the lock. */
@@ -40,13 +41,8 @@ void progress_expedite(void);
  * yields before it sleeps: those threads may need its core, and soon give it back. */
 void progress_count_staging(int change);
 
-struct deferred_call {
-  struct list link;
-  void (*run)(struct deferred_call *deferred);
-};
-
 /* Has the progress thread run an errand, with the lock, which the errand may release. */
-void progress_defer(struct deferred_call *deferred);
+void progress_defer(struct work_item *deferred);
 /* Fails inside an errand, which would be waiting for its own thread. */
 ecclResult_t progress_check_may_block(struct error *error);
 

@@ -1,5 +1,6 @@
 #include "core/task.h"
 
+#include "base/fork.h"
 #include "base/lock.h"
 #include "core/context.h"
 #include "core/trace.h"
@@ -10,14 +11,10 @@ static struct list scheduled = LIST_INITIALIZER(scheduled);
 static int scheduled_count;
 static struct list finished = LIST_INITIALIZER(finished);
 
-static void forget_in_child(void) {
+AFTER_FORK_IN_CHILD() {
   list_init(&scheduled);
   list_init(&finished);
   scheduled_count = 0;
-}
-
-__attribute__((constructor)) static void prepare_for_forks(void) {
-  pthread_atfork(NULL, NULL, forget_in_child);
 }
 
 void task_schedule(struct task *task) {

@@ -17,7 +17,7 @@ struct track {
   int number;
   const struct request *request; /* NULL while it is free */
   int64_t began, busy_before;
-  struct trace_place placeholder;
+  struct trace_location placeholder;
 };
 
 struct trace {

@@ -1,6 +1,7 @@
 #include "device/worker_pool.h"
 
 #include "base/clock.h"
+#include "base/fork.h"
 #include "base/lock.h"
 #include "base/log.h"
 #include "base/system.h"
@@ -22,12 +23,8 @@ static struct workers {
   struct worker *idle; /* the last to finish comes first, being the warmest */
 } workers = {.chores = LIST_INITIALIZER(workers.chores)};
 
-static void forget_in_child(void) {
+AFTER_FORK_IN_CHILD() {
   workers = (struct workers){.chores = LIST_INITIALIZER(workers.chores)};
-}
-
-__attribute__((constructor)) static void prepare_for_forks(void) {
-  pthread_atfork(NULL, NULL, forget_in_child);
 }
 
 static void rest(struct worker *worker) {

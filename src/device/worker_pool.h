@@ -4,13 +4,7 @@
 #define ECCL_DEVICE_WORKER_POOL_H
 
 #include "base/error.h"
-#include "base/list.h"
-
-struct work_item {
-  struct list link;
-  /* Called with the lock, which it releases while it blocks. It may free the chore. */
-  void (*run)(struct work_item *work);
-};
+#include "base/work_item.h"
 
 /* The crew lives while it has users. Both may release the lock. */
 ecclResult_t worker_pool_acquire(struct error *error);

@@ -70,14 +70,14 @@ static struct block *block_around(const void *address) {
   return found ? *found : NULL;
 }
 
-bool heap_find(const void *address, size_t bytes, struct heap_place *place) {
+bool heap_find(const void *address, size_t bytes, struct heap_location *place) {
   const struct block *block = heap.segment_count ? block_around(address) : NULL;
   const char *start = address;
   if (!block || block->is_secluded || bytes > (size_t)(block->start + block->bytes - start))
     return false;
   const struct segment *segment = &heap.segments[block->segment];
-  *place = (struct heap_place){block->segment, segment->descriptor,
-                               (uint64_t)(start - segment->mapping.base)};
+  *place = (struct heap_location){block->segment, segment->descriptor,
+                                  (uint64_t)(start - segment->mapping.base)};
   return true;
 }
 

@@ -15,14 +15,14 @@
 ecclResult_t heap_allocate(size_t bytes, void **address, struct error *error);
 ecclResult_t heap_free(void *address, struct error *error);
 
-struct heap_place {
+struct heap_location {
   uint32_t segment;
   int descriptor; /* of the segment */
   uint64_t offset;
 };
 
 /* False unless the bytes lie in one block that peers can see. */
-bool heap_find(const void *address, size_t bytes, struct heap_place *place);
+bool heap_find(const void *address, size_t bytes, struct heap_location *place);
 
 /* Puts the pages that hold these bytes beyond the peers' reach, with their contents. No other
  * thread may be using those pages. The block is ordinary memory from then on. */

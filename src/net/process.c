@@ -1,5 +1,6 @@
 #include "net/process.h"
 
+#include "base/fork.h"
 #include "net/handshake.h"
 #include "net/listener.h"
 
@@ -22,12 +23,8 @@ static struct process {
   struct list connections;
 } process = {.connections = LIST_INITIALIZER(process.connections)};
 
-static void forget_in_child(void) {
+AFTER_FORK_IN_CHILD() {
   list_init(&process.connections);
-}
-
-__attribute__((constructor)) static void prepare_for_forks(void) {
-  pthread_atfork(NULL, NULL, forget_in_child);
 }
 
 struct connection *process_find_connection(uint64_t peer, enum connection_kind kind) {

@@ -95,7 +95,8 @@ static bool add_step(struct route *route, const struct comm_context *context, in
     add_move(route, move, MOVE_COPY);
   }
   /* Only bulk frames release the lock, or are lent. */
-  return step->kind != STEP_SCALE && !library_is_bulk(move.bytes) && route->move_count <= MAX_MOVES;
+  return step->kind != STEP_SCALE && !library_should_unlock_for(move.bytes) &&
+         route->move_count <= MAX_MOVES;
 }
 
 static bool is_short(const struct call *call, const struct blocks *blocks) {

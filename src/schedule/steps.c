@@ -92,7 +92,8 @@ static struct channel *expect(struct comm_context *context, const struct call *c
 
 static bool is_nontemporal(const struct comm_context *context, const struct call *call,
                            struct span to) {
-  return context->executor.stepper.is_nontemporal && library_is_bulk(span_bytes(call, to)) &&
+  return context->executor.stepper.is_nontemporal &&
+         library_should_unlock_for(span_bytes(call, to)) &&
          !plan_is_scratch(&context->executor.plan, to);
 }
 
@@ -155,7 +156,7 @@ static void fold(const struct call *call, const struct step *step, const void *c
   how.second_is_nontemporal =
       how.result_is_nontemporal && second_destination && second_destination != operands[0] &&
       second_destination != operands[1] && (uintptr_t)second_destination % NONTEMPORAL_UNIT == 0;
-  bool bulk = library_is_bulk(span_bytes(call, step->from) * (size_t)step->ranks.count);
+  bool bulk = library_should_unlock_for(span_bytes(call, step->from) * (size_t)step->ranks.count);
   if (bulk)
     library_unlock();
   if (step->kind == STEP_SCALE)

@@ -212,7 +212,7 @@ void device_job_enlist(struct device_job *device_job, struct list *issued) {
 static void place_mark(struct device_job *device_job) {
   struct device_stream *device = device_job->device;
   struct device_queue *queue = &device->queue;
-  device_job->is_staged = device_ops_survey(&device_job->device_ops, queue, device->always_stages);
+  device_job->is_staged = device_ops_survey(&device_job->device_ops, queue, device->force_staging);
   /* Before the hold, since some runtimes wait for the device when they pin memory. */
   if (device_job->is_staged && !queue->staging &&
       queue_allocate_staging(queue, STAGING_BYTES, &device_job->error))

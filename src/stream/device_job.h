@@ -13,7 +13,7 @@
 struct device_stream {
   struct device_queue queue;
   struct staging_pool pool;
-  bool always_stages;
+  bool force_staging;
   uint64_t device_jobs_made, device_jobs_placed; /* they go onto the native queue in order */
   struct list marked; /* passages whose marks have yet to be waited for */
   struct list ended;  /* ... that copies or the watch may still refer to */

@@ -33,7 +33,7 @@ void device_ops_free(struct list *device_ops) {
 }
 
 bool device_ops_survey(struct list *device_ops, const struct device_queue *queue,
-                       bool always_stages) {
+                       bool force_staging) {
   const ecclDeviceAdaptor_t *adaptor = queue->adaptor;
   bool any = false;
   LIST_FOR_EACH(struct device_op, device_op, device_ops, link) {
@@ -41,7 +41,7 @@ bool device_ops_survey(struct list *device_ops, const struct device_queue *queue
          buffer++)
       if (buffer->bytes && !device_op->is_staged)
         device_op->is_staged =
-            always_stages || !adaptor->isHostAccessible ||
+            force_staging || !adaptor->isHostAccessible ||
             !adaptor->isHostAccessible(queue->state, buffer->start, buffer->bytes);
     any |= device_op->is_staged;
   }

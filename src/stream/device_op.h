@@ -26,7 +26,7 @@ void device_ops_free(struct list *device_ops);
 
 /* Without the lock. Decides which legs are staged, and returns whether any has bytes to stage. */
 bool device_ops_survey(struct list *device_ops, const struct device_queue *queue,
-                       bool always_stages);
+                       bool force_staging);
 
 /* Prepares the operations to be started, which they may be once the queue is idle. */
 void device_ops_load(struct list *device_ops, struct staging_pool *pool);

@@ -25,7 +25,7 @@ static ecclResult_t open_device(struct device_stream *device, const char *name, 
                                 struct error *error) {
   struct settings settings;
   TRY(settings_read(&settings, error));
-  device->always_stages = settings.always_stages;
+  device->force_staging = settings.force_staging;
   const ecclDeviceAdaptor_t *adaptor = NULL;
   TRY(registry_find(name, &adaptor, error));
   TRY(queue_open(&device->queue, adaptor, native, progress_hand_over, error));

@@ -28,8 +28,7 @@ struct event_job {
 };
 
 struct event_callback {
-  struct deferred_call
-      deferred; /* its link is in the record's callbacks until the record is reached */
+  struct work_item deferred; /* its link is in the record's callbacks until the record is reached */
   void (*function)(ecclResult_t result, void *argument);
   void *argument;
   struct record *record;
@@ -68,8 +67,8 @@ static void reach_record(struct job *job) {
     record->undefined = job->stream->undefined;
   }
   record->stream = NULL;
-  for (struct deferred_call *deferred;
-       (deferred = LIST_POP(&record->callbacks, struct deferred_call, link));)
+  for (struct work_item *deferred;
+       (deferred = LIST_POP(&record->callbacks, struct work_item, link));)
     progress_defer(deferred);
   for (struct event_job *waiter;
        (waiter = LIST_POP(&record->waiting_jobs, struct event_job, link));)
@@ -223,7 +222,7 @@ ecclResult_t ecclStreamWaitEvent(ecclStream_t stream, ecclEvent_t event) {
 
 /* ---- Callbacks ---- */
 
-static void run_event_callback(struct deferred_call *deferred) {
+static void run_event_callback(struct work_item *deferred) {
   struct event_callback *callback = CONTAINER_OF(deferred, struct event_callback, deferred);
   ecclResult_t result = callback->record->error.result;
   drop(callback->record);

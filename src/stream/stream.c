@@ -270,13 +270,13 @@ ecclResult_t ecclStreamDestroy(ecclStream_t stream) {
 
 struct callback {
   struct job job;
-  struct deferred_call deferred;
+  struct work_item deferred;
   void (*function)(ecclResult_t result, void *argument);
   void *argument;
   ecclResult_t result;
 };
 
-static void run_callback(struct deferred_call *deferred) {
+static void run_callback(struct work_item *deferred) {
   struct callback *callback = CONTAINER_OF(deferred, struct callback, deferred);
   library_unlock();
   callback->function(callback->result, callback->argument);

@@ -1,6 +1,7 @@
 #include "transport/peer_table.h"
 
 #include "base/clock.h"
+#include "base/fork.h"
 #include "base/lock.h"
 #include "net/process.h"
 #include "transport/liveness.h"
@@ -30,14 +31,10 @@ static struct list tombstones = LIST_INITIALIZER(tombstones);
 static bool has_spanned_hosts;
 static bool is_exiting, exits_with_failure;
 
-static void forget_in_child(void) {
+AFTER_FORK_IN_CHILD() {
   list_init(&tables);
   list_init(&tombstones);
   has_spanned_hosts = false;
-}
-
-__attribute__((constructor)) static void prepare_for_forks(void) {
-  pthread_atfork(NULL, NULL, forget_in_child);
 }
 
 const struct transport *peer_table_transport(const struct peer_table *table, int peer) {

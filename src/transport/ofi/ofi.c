@@ -1,11 +1,11 @@
 #include "transport/ofi/ofi.h"
 
 #include "base/clock.h"
+#include "base/fork.h"
 #include "base/lock.h"
 #include "transport/ofi/fetch.h"
 #include "transport/ofi/provider.h"
 
-#include <pthread.h>
 #include <sys/eventfd.h>
 
 /* A fabric that cannot wake the process is looked at less often the longer it has been quiet. */
@@ -18,13 +18,9 @@
 static bool must_retry;
 static int64_t quiet_since;
 
-static void forget_in_child(void) {
+AFTER_FORK_IN_CHILD() {
   fabric.info = NULL;
   regions_forget();
-}
-
-__attribute__((constructor)) static void prepare_for_forks(void) {
-  pthread_atfork(NULL, NULL, forget_in_child);
 }
 
 /* ---- Progress ---- */

@@ -1,5 +1,6 @@
 #include "transport/shm/loans.h"
 
+#include "base/fork.h"
 #include "base/lock.h"
 #include "memory/mapping.h"
 
@@ -15,12 +16,8 @@ struct view {
 
 static struct list views = LIST_INITIALIZER(views);
 
-static void forget_in_child(void) {
+AFTER_FORK_IN_CHILD() {
   list_init(&views);
-}
-
-__attribute__((constructor)) static void prepare_for_forks(void) {
-  pthread_atfork(NULL, NULL, forget_in_child);
 }
 
 /* ---- Lending ---- */
@@ -28,7 +25,7 @@ __attribute__((constructor)) static void prepare_for_forks(void) {
 /* False if the peer cannot be shown these bytes. */
 static bool show(struct loans *loans, struct channel *channel, const void *address, size_t bytes,
                  struct location *location) {
-  struct heap_place place;
+  struct heap_location place;
   if (!heap_find(address, bytes, &place))
     return false;
   if (!(loans->segments_shown >> place.segment & 1)) {

@@ -198,7 +198,7 @@ static bool shm_send(struct channel *channel, struct send_request *send) {
   } else {
     /* The reader is polling the cell, so it is written in one go, after the payload. */
     struct location locations[2] = {0};
-    if (library_is_bulk(bytes) && loans_send(&shm->loans, channel, send, locations)) {
+    if (library_should_unlock_for(bytes) && loans_send(&shm->loans, channel, send, locations)) {
       send->zero_copy_id = locations[0].place == PLACE_LOAN ? LOAN | reader->sent : 0;
       cell->location.segment = locations[0].segment;
       cell->answer = locations[1];
@@ -266,7 +266,7 @@ static bool shm_peek(struct channel *channel, struct frame *frame) {
   shm->location.place = PLACE_POOL;
   shm->loans.reply_to = NULL;
   /* A long frame is often followed by another, whose cell can travel meanwhile. */
-  if (library_is_bulk(frame->bytes))
+  if (library_should_unlock_for(frame->bytes))
     __builtin_prefetch(ring_cell(shm->incoming, shm->released + 1));
   return frame->bytes <= CELL_INLINE_BYTES || locate(shm, cell, frame->bytes);
 }
@@ -282,7 +282,7 @@ static bool is_slot(uint32_t place) {
 /* A slot that has just been released is the next to be sent. */
 static void *shm_answer_place(struct channel *channel) {
   struct shm_channel *shm = shm_of(channel);
-  if (!shm->reader.ring || !library_is_bulk(shm->payload_bytes))
+  if (!shm->reader.ring || !library_should_unlock_for(shm->payload_bytes))
     return NULL;
   return is_slot(shm->location.place) ? (void *)shm->payload : shm->loans.reply_to;
 }
@@ -299,7 +299,7 @@ static bool shm_swap(struct channel *channel, void *to, struct send_request *nex
   char *slot = (char *)shm->payload;
   size_t bytes = shm->payload_bytes;
   size_t shared = next->frame.bytes;
-  if (!shm->reader.ring || !is_slot(shm->location.place) || !library_is_bulk(shared) ||
+  if (!shm->reader.ring || !is_slot(shm->location.place) || !library_should_unlock_for(shared) ||
       shared > bytes || bytes_overlap(to, bytes, next->payload, shared))
     return false;
   library_unlock();
