@@ -88,7 +88,7 @@ static int compare_sizes(const void *a, const void *b) {
 int table_thresholds(const char *collective, int nranks, size_t *bytes, int capacity) {
   struct thresholds thresholds = {bytes, 0, capacity};
   add(&thresholds, CELL_INLINE_BYTES);
-  add(&thresholds, BULK_BYTES);
+  add(&thresholds, LOCKED_WORK_MAX_BYTES);
   if (strcmp(collective, "send") == 0) {
     add(&thresholds, EAGER_MAX_BYTES);
     add(&thresholds, MESSAGE_CHUNK_BYTES);
