@@ -6,9 +6,9 @@ add_library(eccl_test_support STATIC
   support/call.c
   support/check.c
   support/harness.c
-  support/holdings.c
+  support/resources.c
   support/job.c
-  support/links.c
+  support/connections.c
   support/message.c
   support/reference.c
   support/tables.c)
@@ -38,7 +38,7 @@ eccl_add_test(test_reduce unit/test_reduce.c)
 
 foreach(topic IN ITEMS
     arguments big_machine collectives communicators deadlines failures groups idle independence large
-    messages mismatches numerics queries random resources settings shortcuts streams threads zero_copy)
+    messages mismatches numerics queries random resources settings fast_paths streams threads zero_copy)
   eccl_add_test(test_${topic} api/test_${topic}.c)
 endforeach()
 

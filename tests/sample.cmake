@@ -12,7 +12,7 @@ foreach(sample IN ITEMS
     "zero_copy chosen /shm/"
     "zero_copy as_soon_as"
     "large bypass /2"
-    "shortcuts"
+    "fast_paths"
     "groups /2"
     "threads /shm/"
     "mismatches counts_differ /shm/2"

@@ -117,7 +117,7 @@ static void a_split_inherits_what_its_config_leaves_unset(void) {
     leave(child);
   }
 
-  meet();
+  job_barrier();
   SUCCEEDS(ecclCommRevoke(comm, 0));
   CHECK(ecclBarrier(comm, NULL) != ecclSuccess);
   CHECK_CONTAINS(ecclGetLastError(comm), "gradients");
@@ -153,12 +153,12 @@ static ecclComm_t end_during_call(ecclResult_t (*end)(ecclComm_t)) {
   ecclStream_t stream = new_stream();
   struct call call = sum_of(LONG_MESSAGE);
   if (my_rank == 1) {
-    meet();
+    job_barrier();
     sleep_ms(20);
   }
   call_start(&call, comm, stream);
   if (my_rank == 0)
-    meet();
+    job_barrier();
   SUCCEEDS(end(comm));
   call_verify(&call);
   SUCCEEDS(ecclStreamSynchronize(stream));
@@ -185,7 +185,7 @@ static void revoke_fails_pending_and_later_calls_on_all_ranks(void) {
   ecclResult_t expected = my_rank == 1 ? ecclInvalidUsage : ecclRemoteError;
   int never_sent;
   SUCCEEDS(ecclRecv(&never_sent, 1, ecclInt32, (my_rank + 1) % rank_count, comm, stream));
-  meet();
+  job_barrier();
   if (my_rank == 1)
     SUCCEEDS(ecclCommRevoke(comm, 0));
   RETURNS(expected, ecclStreamSynchronize(stream));
@@ -205,7 +205,7 @@ static void revoking_the_parent_ends_its_pairs(void) {
   ecclComm_t pair;
   SUCCEEDS(ecclCommPair(comm, 1 - my_rank, &pair));
   exercise(pair);
-  meet();
+  job_barrier();
   if (my_rank == 0)
     SUCCEEDS(ecclCommRevoke(comm, 0));
   RETURNS(my_rank == 0 ? ecclInvalidUsage : ecclRemoteError, ecclBarrier(pair, NULL));
@@ -219,7 +219,7 @@ static void abort_fails_queued_calls(void) {
     struct call calls[] = {sum_of(LONG_MESSAGE), sum_of(1)};
     for (size_t i = 0; i < LENGTH(calls); i++)
       call_start(&calls[i], comm, stream);
-    meet();
+    job_barrier();
     SUCCEEDS(ecclCommAbort(comm));
     RETURNS(ecclInvalidUsage, ecclStreamSynchronize(stream));
     for (size_t i = 0; i < LENGTH(calls); i++)
@@ -227,7 +227,7 @@ static void abort_fails_queued_calls(void) {
     SUCCEEDS(ecclStreamDestroy(stream));
   } else {
     int never_sent;
-    meet();
+    job_barrier();
     RETURNS(ecclRemoteError, ecclRecv(&never_sent, 1, ecclInt32, 0, comm, NULL));
     SUCCEEDS(ecclCommAbort(comm));
   }

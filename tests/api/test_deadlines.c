@@ -13,7 +13,7 @@ static ecclComm_t join_impatiently(void) {
 static void calls_that_are_only_posted_or_polled_do_not_time_out(void) {
   ecclComm_t comm = join_impatiently();
   if (my_rank == 1) {
-    meet();
+    job_barrier();
     send_message(SHORT_MESSAGE, 1, 0, 1, comm);
     send_message(SHORT_MESSAGE, 2, 0, 2, comm);
     receive_message(LONG_MESSAGE, 3, 0, 3, comm);
@@ -37,7 +37,7 @@ static void calls_that_are_only_posted_or_polled_do_not_time_out(void) {
   RETURNS(ecclInProgress, ecclStreamSynchronizeFor(streams[1], LATE_MS));
   SUCCEEDS(async_error(comm));
   SUCCEEDS(ecclCommSetTimeout(comm, 0));
-  meet();
+  job_barrier();
   for (int i = 0; i < 3; i++) {
     SUCCEEDS(ecclStreamSynchronize(streams[i]));
     SUCCEEDS(ecclStreamDestroy(streams[i]));

@@ -21,13 +21,13 @@ static void initialisation_times_out(void) {
   RETURNS(ecclTimeout,
           ecclCommInitRankConfig(&comm, rank_count + 1, shared_id(), my_rank, &config));
   CHECK(ecclGetLastError(NULL)[0]);
-  meet();
+  job_barrier();
 }
 
 /* Only rank 0 has a deadline; rank 1 hears of it, and rank 2 never calls. */
 static void a_collective_times_out(void) {
   ecclComm_t comm = join();
-  meet();
+  job_barrier();
   if (my_rank == 0)
     SUCCEEDS(ecclCommSetTimeout(comm, SHORT_TIMEOUT_MS));
   if (my_rank != 2) {
@@ -42,7 +42,7 @@ static void a_collective_times_out(void) {
 }
 
 static void expect_receive_to_time_out(ecclComm_t comm, int timeout_ms, ecclStream_t stream) {
-  meet();
+  job_barrier();
   if (my_rank == 0) {
     int never_sent;
     double start = seconds_now();
@@ -99,12 +99,12 @@ static void a_timeout_of_zero_is_none(void) {
 static void a_failed_receive_leaves_its_buffer_alone(void) {
   ecclComm_t comm = join();
   int *message = my_rank == 0 ? allocate(LONG_MESSAGE * sizeof(int)) : new_message(LONG_MESSAGE, 1);
-  meet();
+  job_barrier();
   if (my_rank == 0) {
     SUCCEEDS(ecclCommSetTimeout(comm, SHORT_TIMEOUT_MS));
     RETURNS(ecclTimeout, ecclRecv(message, LONG_MESSAGE, ecclInt32, 1, comm, NULL));
   }
-  meet();
+  job_barrier();
   if (my_rank == 1) {
     ecclResult_t result = ecclSend(message, LONG_MESSAGE, ecclInt32, 0, comm, NULL);
     RETURNS(ecclTimeout, result == ecclSuccess ? ecclBarrier(comm, NULL) : result);
@@ -127,7 +127,7 @@ static void survive(ecclResult_t result, ecclComm_t comm, int victim) {
 static void a_peer_is_killed_between_calls(void) {
   ecclComm_t comm = join();
   exercise(comm);
-  meet();
+  job_barrier();
   if (my_rank == 0)
     die();
   survive(ecclBarrier(comm, NULL), comm, 0);
@@ -139,7 +139,7 @@ static void a_peer_is_killed_amid_calls(void) {
   ecclStream_t stream = new_stream();
   struct call call = sum_of(LONG_MESSAGE);
   call_prepare(&call, comm);
-  meet();
+  job_barrier();
   if (my_rank == VICTIM) {
     for (int i = 0; i < 100; i++)
       SUCCEEDS(call_issue(&call, i < 2 ? NULL : stream));
@@ -159,7 +159,7 @@ static void a_peer_is_killed_amid_calls(void) {
 static void every_survivor_hears_of_a_killed_peer(void) {
   int victim = rank_count - 1;
   ecclComm_t comm = join();
-  meet();
+  job_barrier();
   if (my_rank == victim)
     die();
   int never_sent;
@@ -168,7 +168,7 @@ static void every_survivor_hears_of_a_killed_peer(void) {
 
 static void a_pair_outlives_a_third_rank(void) {
   ecclComm_t comm = join();
-  meet();
+  job_barrier();
   if (my_rank == 2)
     die();
   ecclResult_t result = ecclBarrier(comm, NULL);

@@ -14,13 +14,13 @@ static void work_starts_at_the_outermost_end(void) {
   int sums[] = {1, 2};
   /* If the inner end waited for rank 1, the two would never meet. */
   if (my_rank == 1)
-    meet();
+    job_barrier();
   SUCCEEDS(ecclGroupStart());
   SUCCEEDS(ecclGroupStart());
   SUCCEEDS(ecclAllReduce(&sums[0], &sums[0], 1, ecclInt32, ecclSum, comm, NULL));
   SUCCEEDS(ecclGroupEnd());
   if (my_rank == 0)
-    meet();
+    job_barrier();
   CHECK_EQUAL(sums[0], 1);
   SUCCEEDS(ecclAllReduce(&sums[1], &sums[1], 1, ecclInt32, ecclSum, comm, NULL));
   SUCCEEDS(ecclGroupEnd());

@@ -79,7 +79,7 @@ static void every_wait_calls_it(void) {
 
 static void cancel_in(ecclResult_t (*wait)(ecclComm_t)) {
   ecclComm_t comm = join_with_idle();
-  meet();
+  job_barrier();
   if (my_rank == 0) {
     idler.cancel = true;
     RETURNS(ecclInvalidUsage, wait(comm));

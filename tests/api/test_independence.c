@@ -115,7 +115,7 @@ static void a_finished_call_needs_no_more_help_from_its_rank(void) {
   for (enum kind kind = 0; kind < KIND_COUNT; kind++) {
     call_run((struct call){.kind = kind, .type = ecclInt32, .count = 100003, .root = 1}, comm);
     /* The first to finish waits here, outside the library, for all the others. */
-    meet();
+    job_barrier();
   }
   leave(comm);
 }

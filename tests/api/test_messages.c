@@ -98,7 +98,7 @@ static void a_wildcard_takes_nothing_from_collectives_or_other_communicators(voi
   call_run(sum_of(SHORT_MESSAGE), comm);
   exercise(other);
   RETURNS(ecclInProgress, ecclStreamQuery(stream));
-  meet();
+  job_barrier();
   send_message(SHORT_MESSAGE, my_rank, peer, 3, comm);
   SUCCEEDS(ecclStreamSynchronize(stream));
   consume_message(message, SHORT_MESSAGE, peer);
@@ -152,7 +152,7 @@ static void run_with_first_call_held(int held_rank, size_t count, ecclComm_t com
     SUCCEEDS(my_rank == 0 ? ecclSend(messages[i], count, ecclInt32, 1, comm, streams[i])
                           : ecclRecv(messages[i], count, ecclInt32, 0, comm, streams[i]));
   }
-  meet();
+  job_barrier();
   sleep_ms(10);
   if (my_rank != held_rank)
     SUCCEEDS(ecclSendTagged(NULL, 0, ecclInt32, held_rank, GATE_TAG, comm, NULL));
@@ -221,7 +221,7 @@ static void a_long_send_that_waits_holds_up_no_short_one(void) {
     SUCCEEDS(ecclSendTagged(message, LONG_MESSAGE, ecclInt32, 1, 1, comm, stream));
     send_message(SHORT_MESSAGE, 2, 1, 2, comm);
   }
-  meet();
+  job_barrier();
   if (my_rank == 1) {
     receive_message(SHORT_MESSAGE, 2, 0, 2, comm);
     receive_message(LONG_MESSAGE, 1, 0, 1, comm);

@@ -25,7 +25,7 @@ static void disagree(struct call usual, struct call odd, const char *usual_word,
   ecclComm_t comm = join();
   struct call call = my_rank == rank_count - 1 ? odd : usual;
   exercise(comm);
-  meet();
+  job_barrier();
   call_prepare(&call, comm);
   RETURNS(ecclInvalidUsage, call_issue(&call, NULL));
   CHECK_CONTAINS(ecclGetLastError(comm), usual_word);
@@ -89,7 +89,7 @@ static void collectives_differ(void) {
 static void roots_differ(void) {
   ecclComm_t comm = join();
   int value = my_rank;
-  meet();
+  job_barrier();
   expect_mismatch(ecclBroadcast(&value, &value, 1, ecclInt32, my_rank, comm, NULL), comm);
   CHECK_EQUAL(value, my_rank);
   leave_together(comm);
@@ -203,7 +203,7 @@ static void tables_of_uneven_counts_differ(void) {
 static void a_rejected_collective_keeps_its_place(void) {
   ecclComm_t comm = join();
   int value = 1;
-  meet();
+  job_barrier();
   if (my_rank == 0)
     RETURNS(ecclInvalidArgument, ecclAllReduce(NULL, &value, 1, ecclInt32, ecclSum, comm, NULL));
   RETURNS(ecclInvalidUsage, ecclAllReduce(&value, &value, 1, ecclInt32, ecclSum, comm, NULL));
@@ -214,7 +214,7 @@ static void a_rejected_collective_keeps_its_place(void) {
 static void grouped_counts_differ(void) {
   ecclComm_t comm = join();
   int values[2][3] = {0};
-  meet();
+  job_barrier();
   SUCCEEDS(ecclGroupStart());
   for (int i = 0; i < 2; i++)
     SUCCEEDS(
@@ -244,7 +244,7 @@ static void receive_wrong_length(size_t sent, size_t expected, bool tagged) {
   ecclComm_t comm = join();
   int *message =
       my_rank == 0 ? new_message(sent, 1) : allocate((expected + GUARD_COUNT) * sizeof(int));
-  meet();
+  job_barrier();
   if (my_rank == 0) {
     expect_mismatch(ecclSend(message, sent, ecclInt32, 1, comm, NULL), comm);
   } else {

@@ -116,7 +116,7 @@ static void queued_call_keeps_its_destroyed_op(void) {
   ecclStream_t stream = new_stream();
   struct call call = {.kind = ALL_REDUCE, .type = ecclFloat32, .op = PREMUL_SUM, .count = 100};
   if (my_rank == 1)
-    meet();
+    job_barrier();
   SUCCEEDS(ecclBarrier(comm, stream));
   call_start(&call, comm, stream);
   ecclRedOp_t successor;
@@ -124,7 +124,7 @@ static void queued_call_keeps_its_destroyed_op(void) {
                                     comm));
   CHECK(successor > ecclBitXor);
   if (my_rank == 0)
-    meet();
+    job_barrier();
   SUCCEEDS(ecclStreamSynchronize(stream));
   call_verify(&call);
   SUCCEEDS(ecclRedOpDestroy(successor, comm));
@@ -158,7 +158,7 @@ static void compare_digests(enum kind kind, ecclComm_t comm) {
     struct call call = inexact_call(kind, i);
     uint64_t digest = digest_of_result(call, comm);
     uint64_t digest_on_rank_0 = digest;
-    share(&digest_on_rank_0, sizeof digest_on_rank_0);
+    job_broadcast(&digest_on_rank_0, sizeof digest_on_rank_0);
     CHECK_EQUAL(digest, digest_on_rank_0);
     if (my_rank == (int)i % rank_count)
       sleep_ms(1);

@@ -83,8 +83,8 @@ static const char *locate(void *rank, int *own_rank, int *nranks) {
 static const char *broadcast(void *unused, void *data, size_t bytes) {
   (void)unused;
   for (size_t done = 0; done < bytes; done += ECCL_UNIQUE_ID_BYTES)
-    share((char *)data + done,
-          bytes - done < ECCL_UNIQUE_ID_BYTES ? bytes - done : ECCL_UNIQUE_ID_BYTES);
+    job_broadcast((char *)data + done,
+                  bytes - done < ECCL_UNIQUE_ID_BYTES ? bytes - done : ECCL_UNIQUE_ID_BYTES);
   return NULL;
 }
 

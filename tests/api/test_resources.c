@@ -1,8 +1,8 @@
 /* What the library takes from its process, and gives back. */
 #include "support/call.h"
 #include "support/harness.h"
-#include "support/holdings.h"
 #include "support/message.h"
+#include "support/resources.h"
 
 #include <malloc.h>
 #include <sys/resource.h>
@@ -17,7 +17,7 @@ static void use_fully(ecclComm_t comm) {
 }
 
 static void descriptors_and_threads_come_back(void) {
-  struct holdings before = holdings_at_rest();
+  struct resources before = resources_when_idle();
   for (int cycle = 0; cycle < 4; cycle++) {
     ecclComm_t comm = join();
     ecclComm_t child;
@@ -27,18 +27,18 @@ static void descriptors_and_threads_come_back(void) {
     use_fully(comm);
     use_fully(child);
     use_fully(pair);
-    meet();
+    job_barrier();
     ecclResult_t (*end)(ecclComm_t) = cycle % 2 ? ecclCommAbort : ecclCommDestroy;
     SUCCEEDS(end(cycle / 2 ? comm : child));
     SUCCEEDS(end(cycle / 2 ? child : comm));
     describe("after cycle %d", cycle);
-    CHECK(holdings_return_to(before));
+    CHECK(resources_return_to(before));
   }
 }
 
 static void cycles_leave_nothing_behind(void) {
   int cycles = SANITIZED ? 30 : 1000;
-  struct holdings before = holdings_at_rest();
+  struct resources before = resources_when_idle();
   size_t settled_bytes = 0;
   for (int cycle = 0; cycle < cycles; cycle++) {
     ecclComm_t comm = join();
@@ -47,7 +47,7 @@ static void cycles_leave_nothing_behind(void) {
     if (cycle == cycles / 10)
       settled_bytes = mallinfo2().uordblks;
   }
-  CHECK(holdings_return_to(before));
+  CHECK(resources_return_to(before));
   CHECK(mallinfo2().uordblks < settled_bytes + 16 * KIB);
 }
 
@@ -98,7 +98,7 @@ static void further_communicators_add_no_threads(void) {
   ecclComm_t comms[COMMS];
   comms[0] = join();
   use_fully(comms[0]);
-  int threads_for_one = holdings_now().threads;
+  int threads_for_one = resources_in_use().threads;
   for (int i = 1; i < COMMS; i++) {
     if (i % 2)
       comms[i] = join();
@@ -106,7 +106,7 @@ static void further_communicators_add_no_threads(void) {
       SUCCEEDS(ecclCommSplit(comms[0], 0, -my_rank, &comms[i], NULL));
     use_fully(comms[i]);
   }
-  EVENTUALLY(holdings_now().threads <= threads_for_one);
+  EVENTUALLY(resources_in_use().threads <= threads_for_one);
   for (int i = 0; i < COMMS; i++)
     leave(comms[i]);
 }

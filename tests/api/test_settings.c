@@ -29,7 +29,7 @@ static const char *standard_error_of_a_job(void) {
   /* Nothing is checked until a failure can be seen again. */
   dup2(capture, STDERR_FILENO);
   bool worked = ecclGetUniqueId(&id) == ecclSuccess;
-  share(&id, sizeof id);
+  job_broadcast(&id, sizeof id);
   worked = worked && ecclCommInitRank(&comm, rank_count, id, my_rank) == ecclSuccess &&
            ecclBarrier(comm, NULL) == ecclSuccess && ecclCommDestroy(comm) == ecclSuccess;
   fflush(stderr);

@@ -148,14 +148,14 @@ static void an_event_carries_a_result_to_another_stream(void) {
   ecclEvent_t event = new_event();
   int values[] = {1, 0, 0};
   if (my_rank == 1)
-    meet();
+    job_barrier();
   SUCCEEDS(ecclAllReduce(&values[0], &values[1], 1, ecclInt32, ecclSum, first, producer));
   SUCCEEDS(ecclEventRecord(event, producer));
   SUCCEEDS(ecclStreamWaitEvent(consumer, event));
   SUCCEEDS(ecclAllReduce(&values[1], &values[2], 1, ecclInt32, ecclSum, second, consumer));
   if (my_rank == 0) {
     RETURNS(ecclInProgress, ecclStreamSynchronizeFor(consumer, 10));
-    meet();
+    job_barrier();
   }
   SUCCEEDS(ecclStreamSynchronize(consumer));
   CHECK_EQUAL(values[2], 4);
@@ -202,14 +202,14 @@ static void thousands_of_streams(void) {
   static int sums[STREAMS];
   ecclComm_t comm = join();
   if (my_rank == 1)
-    meet();
+    job_barrier();
   for (int i = 0; i < STREAMS; i++) {
     streams[i] = new_stream();
     sums[i] = i + my_rank;
     SUCCEEDS(ecclAllReduce(&sums[i], &sums[i], 1, ecclInt32, ecclSum, comm, streams[i]));
   }
   if (my_rank == 0)
-    meet();
+    job_barrier();
   for (int i = STREAMS - 1; i >= 0; i--) {
     SUCCEEDS(ecclStreamSynchronize(streams[i]));
     CHECK_EQUAL(sums[i], 2 * i + 1);
@@ -291,7 +291,7 @@ static void the_output_of_a_failed_call_goes_no_further(void) {
     SUCCEEDS(ecclAllReduce(&values[0], &values[0], 1, ecclInt32, ecclSum, healthy, stream));
     EVENTUALLY(ecclStreamQuery(stream) != ecclInProgress);
     CHECK_EQUAL(values[0], 4);
-    meet();
+    job_barrier();
     int *last = &values[ROWS - 1];
     ecclResult_t result = ecclAllReduce(last, last, 1, ecclInt32, ecclSum, healthy, stream);
     CHECK(result || ecclStreamSynchronize(stream));
@@ -316,7 +316,7 @@ static void a_call_that_fails_early_still_spoils_its_output(void) {
     SUCCEEDS(ecclSend(&value, 1, ecclInt32, 1, third, stream));
   }
   SUCCEEDS(ecclCommAbort(second));
-  meet();
+  job_barrier();
   if (my_rank == 1) {
     SUCCEEDS(ecclAllReduce(&value, &value, 1, ecclInt32, ecclSum, first, NULL));
     RETURNS(ecclRemoteError, ecclRecv(&value, 1, ecclInt32, 0, third, NULL));

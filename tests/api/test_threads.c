@@ -178,7 +178,7 @@ static void abort_under(void *(*block)(void *), bool is_revoked) {
   config.idle = report_blocked;
   config.idleArg = &armed;
   ecclComm_t comm = join_with(&config);
-  meet();
+  job_barrier();
   if (my_rank == 0) {
     if (is_revoked)
       SUCCEEDS(ecclCommRevoke(comm, 0));
@@ -188,7 +188,7 @@ static void abort_under(void *(*block)(void *), bool is_revoked) {
     SUCCEEDS(ecclCommAbort(comm));
     await_thread(thread);
   }
-  meet();
+  job_barrier();
   if (my_rank != 0) {
     int never_sent;
     RETURNS(ecclRemoteError, ecclRecv(&never_sent, 1, ecclInt32, 0, comm, NULL));

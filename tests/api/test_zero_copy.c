@@ -1,8 +1,8 @@
 /* Memory from ecclMemAlloc, which peers read and write in place. */
 #include "support/call.h"
 #include "support/harness.h"
-#include "support/holdings.h"
 #include "support/random.h"
+#include "support/resources.h"
 #include "support/tables.h"
 
 #include <signal.h>
@@ -69,10 +69,10 @@ static void buffers_may_change_as_soon_as_a_call_returns(void) {
 
 static void small_blocks_cost_no_descriptor_each(void) {
   static void *blocks[20000];
-  int before = holdings_now().descriptors;
+  int before = resources_in_use().descriptors;
   for (size_t i = 0; i < LENGTH(blocks); i++)
     blocks[i] = shareable(1 + i % 999, (int)i % 100);
-  CHECK(holdings_now().descriptors <= before + 2);
+  CHECK(resources_in_use().descriptors <= before + 2);
   for (size_t i = 0; i < LENGTH(blocks); i++) {
     CHECK(all_bytes_are(blocks[i], 1 + i % 999, (int)i % 100));
     SUCCEEDS(ecclMemFree(blocks[i]));
@@ -166,7 +166,7 @@ enum { LARGE = 4 * MIB };
 /* Rank 0 is stopped in the middle of a call, with rank 1's buffers in its hands. */
 static void a_peer_that_wakes_late_writes_nothing(void) {
   pid_t sleeper = getpid();
-  share(&sleeper, sizeof sleeper);
+  job_broadcast(&sleeper, sizeof sleeper);
   ecclComm_t comm = join();
   char *input = shareable(LARGE, 1);
   char *output = shareable(LARGE, 0);
@@ -188,7 +188,7 @@ static void a_peer_that_wakes_late_writes_nothing(void) {
     memset(output, 9, LARGE);
     CHECK_EQUAL(kill(sleeper, SIGCONT), 0);
   }
-  meet();
+  job_barrier();
   CHECK(my_rank == 0 || (all_bytes_are(input, LARGE, 7) && all_bytes_are(output, LARGE, 9)));
   leave(comm);
 
@@ -211,7 +211,7 @@ static void a_peer_that_dies_leaves_the_memory_usable(void) {
   ecclComm_t comm = join();
   char *buffer = shareable(LARGE, 1);
   SUCCEEDS(ecclBarrier(comm, NULL));
-  meet();
+  job_barrier();
   if (my_rank == 2)
     start_thread(die_soon, NULL);
   ecclResult_t result;

@@ -75,7 +75,7 @@ int reserve_port(void) {
     CHECK_EQUAL(setsockopt(holder, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)), 0);
     port = port_of(holder);
   }
-  share(&port, sizeof port);
+  job_broadcast(&port, sizeof port);
   return port;
 }
 

@@ -64,7 +64,7 @@ static void an_absent_rank_0_is_named(void) {
 static void a_second_rank_0_is_named(void) {
   set_comm_id();
   expect_refusal(ecclInvalidUsage, "rank 0 joined twice", 3, own_id(), my_rank == 2);
-  meet();
+  job_barrier();
 }
 
 static void a_rank_of_another_release_fails_all(void) {
@@ -73,7 +73,7 @@ static void a_rank_of_another_release_fails_all(void) {
     CHECK(greet_as_next_release(own_id(), 2, 3));
   else
     expect_refusal(ecclInvalidUsage, "rank 2 speaks protocol version", 3, own_id(), my_rank);
-  meet();
+  job_barrier();
 }
 
 static void the_wrong_token_is_refused_and_harms_nobody(void) {

@@ -36,7 +36,7 @@ __attribute__((format(printf, 1, 2))) static void configure(const char *format, 
     va_end(arguments);
     CHECK_EQUAL(pclose(ip), 0);
   }
-  meet();
+  job_barrier();
 }
 
 static void add_bridge(const char *name, const char *address) {
@@ -186,7 +186,7 @@ static void the_interface_can_be_chosen(void) {
     id = shared_id();
     if (my_rank != 0)
       expect_refusal(ecclRemoteError, unshared[i][1], rank_count, id, my_rank);
-    meet();
+    job_barrier();
   }
 }
 

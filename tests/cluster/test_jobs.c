@@ -91,7 +91,7 @@ static void a_straggler_is_refused_and_harms_nobody(void) {
       await_marks(FINISHED, my_rank == 1 ? i + 1 : 0);
       run_job(my_rank == 0);
     }
-    meet();
+    job_barrier();
     set_variable(launches[i].rank, NULL);
     set_variable(launches[i].size, NULL);
     change_variables(launches[i].run, false);
@@ -165,13 +165,13 @@ static void a_second_claimant_of_a_running_rank_is_refused(void) {
     SUCCEEDS(ecclCommInitFromEnv(&comm, NULL));
     leave(first);
   }
-  meet();
+  job_barrier();
   if (my_rank >= 2) {
     RETURNS(ecclInvalidUsage, ecclCommInitFromEnv(&comm, NULL));
     CHECK_CONTAINS(ecclGetLastError(NULL),
                    my_rank % 2 ? "rank 1 joined twice" : "rank 0 joined twice");
   }
-  meet();
+  job_barrier();
   if (my_rank < 2) {
     add_up_ranks(comm);
     leave(comm);
@@ -185,7 +185,7 @@ static void a_rank_is_free_once_its_communicator_is_destroyed(void) {
   await_marks(FINISHED, my_rank < 2 ? 0 : 2);
   run_job(false);
   mark(FINISHED);
-  meet();
+  job_barrier();
 }
 
 static int pause_until_job_runs(void *has_marked) {
@@ -204,7 +204,7 @@ static void a_second_claimant_that_misses_the_start_is_refused(void) {
     config.idleArg = &(bool){false};
     RETURNS(ecclInvalidUsage, ecclCommInitFromEnv(&comm, &config));
     CHECK_CONTAINS(ecclGetLastError(NULL), "rank 1 joined twice");
-    meet();
+    job_barrier();
     return;
   }
   await_marks(WAITING, 1);
@@ -277,7 +277,7 @@ static void a_rank_does_not_join_another_user(void) {
                    id_without_user_check(own_id()), 0);
     become(0);
   }
-  meet();
+  job_barrier();
 }
 
 static void users_who_share_a_token_can_meet(void) {

@@ -13,19 +13,19 @@ static void a_missing_rank_is_named(void) {
   ecclComm_t comm;
   RETURNS(ecclTimeout, join_and_notice(&comm, 5, id, 2 * my_rank, mark_arrival));
   CHECK_CONTAINS(ecclGetLastError(NULL), "2 of 5 ranks never arrived (rank 1, rank 3)");
-  meet();
+  job_barrier();
 }
 
 static void a_duplicate_is_named(void) {
   expect_refusal(ecclInvalidUsage, "rank 1 joined twice", 4, shared_id(),
                  my_rank == 2 ? 1 : my_rank);
-  meet();
+  job_barrier();
 }
 
 static void differing_sizes_are_shown(void) {
   expect_refusal(ecclInvalidUsage, "rank 1 says 2", my_rank == 1 ? 2 : 3, shared_id(), my_rank);
   CHECK_CONTAINS(ecclGetLastError(NULL), "says 3");
-  meet();
+  job_barrier();
 }
 
 static void differing_settings_are_named(void) {
@@ -45,7 +45,7 @@ static void an_id_of_another_release_fails_all(void) {
     expect_refusal(ecclInvalidArgument, "protocol version", 3, id_of_next_release(id), 1);
   else
     expect_refusal(ecclRemoteError, "protocol version", 3, id, my_rank);
-  meet();
+  job_barrier();
 }
 
 static void a_bad_setting_on_one_rank_reaches_all(void) {
@@ -60,7 +60,7 @@ static void a_bad_setting_on_one_rank_reaches_all(void) {
       set_variable(names[i], NULL);
     else
       CHECK_CONTAINS(ecclGetLastError(NULL), "rank 1 (pid");
-    meet();
+    job_barrier();
   }
 }
 
@@ -128,7 +128,7 @@ static void a_rank_that_cancels_is_named(void) {
     RETURNS(ecclInvalidUsage, ecclCommInitRankConfig(&comm, 3, id, 1, &config));
   else
     expect_refusal(ecclRemoteError, "rank 1", 3, id, 0);
-  meet();
+  job_barrier();
 }
 
 static void an_id_serves_once(void) {

@@ -33,7 +33,7 @@ static struct target shared_target(int family) {
     }
   }
   CHECK_EQUAL(found, my_rank == 0);
-  share(&target, sizeof target);
+  job_broadcast(&target, sizeof target);
   return target;
 }
 
@@ -63,7 +63,7 @@ static int intrude(const struct target *target, int turn) {
 static void besiege(const struct target *target) {
   for (int i = 0; my_rank == 1 && i < STRANGERS; i++)
     intrude(target, i);
-  meet();
+  job_barrier();
 }
 
 static void limit_descriptors(void) {

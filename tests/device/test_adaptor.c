@@ -142,7 +142,7 @@ static void call_waits_for_a_held_queue(void) {
   WORKS(adaptor()->hold(queue, &hold));
   queue_copy(&device, buffer, input);
   SUCCEEDS(ecclAllReduce(buffer, buffer, 1, ecclInt32, ecclSum, comm, device.stream));
-  meet();
+  job_barrier();
   RETURNS(ecclInProgress, ecclStreamSynchronizeFor(device.stream, 30));
   WORKS(adaptor()->release(queue, hold));
   CHECK_EQUAL(read_int(&device, buffer), 42);
@@ -155,7 +155,7 @@ static void call_waits_for_a_held_queue(void) {
 
 /* Where queues are held, rank 0 must get through its calls before rank 1 makes any. */
 static void make_rank_1_late(void) {
-  meet();
+  job_barrier();
   if (my_rank == 1) {
     await_marks(ISSUED, holds);
     sleep_ms(30);

@@ -49,7 +49,7 @@ static void reduce_between_new_kernels(const struct device *device) {
   ecclComm_t comm = join();
   int *values = new_zeros(device);
   LAUNCH(launch_add, values, COUNT, my_rank + 1, device->native);
-  meet();
+  job_barrier();
   sleep_ms(20 * my_rank);
   SUCCEEDS(ecclAllReduce(values, values, COUNT, ecclInt32, ecclSum, comm, device->stream));
   LAUNCH(launch_multiply, values, COUNT, 7, device->native);
@@ -97,7 +97,7 @@ static void allocation_after_a_call_with_eager_loading(void) {
   CHECK_EQUAL(mode, CU_MODULE_EAGER_LOADING);
   int *values = new_zeros(&device);
   LAUNCH(launch_add, values, COUNT, 4, device.native);
-  meet();
+  job_barrier();
   sleep_ms(20 * my_rank);
   SUCCEEDS(ecclAllReduce(values, values, COUNT, ecclInt32, ecclSum, comm, device.stream));
   allocate_and_load();

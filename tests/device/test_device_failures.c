@@ -45,10 +45,10 @@ static void run_with_failing_transfer(const struct device *device, struct call m
     SUCCEEDS(device_call_issue(&group[i]));
   /* Rank 1 issues first, or the failure might reject its call. */
   if (my_rank == 0)
-    meet();
+    job_barrier();
   SUCCEEDS(ecclGroupEnd());
   if (my_rank == 1)
-    meet();
+    job_barrier();
   if (my_rank == 0) {
     expect_failure(device, ecclDeviceError, "caught fire");
     EVENTUALLY(async_error(comm) == ecclDeviceError);

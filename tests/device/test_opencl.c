@@ -32,7 +32,7 @@ static void release_after_a_call(void) {
   struct device device = open_checked();
   struct device_call call = {.call = sum_of(1000)};
   device_call_prepare(&call, &device, comm);
-  meet();
+  job_barrier();
   sleep_ms(20 * my_rank);
   SUCCEEDS(device_call_issue(&call));
   release_a_queue(&device);

@@ -134,7 +134,7 @@ static void copies_overlap_the_network(void) {
     else
       SUCCEEDS(ecclRecv(buffer, BYTES, ecclUint8, 0, comm, device.stream));
     EVENTUALLY(my_rank == 0 ? toy_bench.is_hung : toy_bench.bytes_to_device > 0);
-    meet();
+    job_barrier();
     toy_bench.is_hung = false;
     SUCCEEDS(ecclStreamSynchronize(device.stream));
   }

@@ -1,8 +1,8 @@
 /* A fault strikes one rank at a chosen send of a shrink. The survivors must agree on the outcome.
  */
 #include "faults/victim.h"
-#include "support/board.h"
-#include "support/links.h"
+#include "support/connections.h"
+#include "support/job_state.h"
 
 #include <signal.h>
 #include <stdatomic.h>
@@ -61,7 +61,7 @@ static _Noreturn void run_job(int victim, int sends) {
   unsigned expected = (RANK(RANKS) - 1) & ~RANK(FIRST_VICTIM) & ~(fault == KILL ? RANK(victim) : 0);
   int finished_after = marks(FINISHED) + __builtin_popcount(expected);
   ecclComm_t comm = join();
-  meet();
+  job_barrier();
   if (my_rank == FIRST_VICTIM)
     raise(SIGKILL);
   EVENTUALLY(failed_ranks(comm));
@@ -89,7 +89,7 @@ static _Noreturn void run_job(int victim, int sends) {
 static bool strike_at(int victim, int sends) {
   describe("striking rank %d at send %d", victim, sends);
   int struck_before = marks(STRUCK);
-  meet();
+  job_barrier();
   pid_t child = fork_dependent();
   if (child == 0)
     run_job(victim, sends);
@@ -97,7 +97,7 @@ static bool strike_at(int victim, int sends) {
   CHECK_EQUAL(waitpid(child, &status, 0), child);
   bool is_killed = my_rank == FIRST_VICTIM || (my_rank == victim && fault == KILL);
   CHECK_EQUAL(status, is_killed ? SIGKILL : 0);
-  meet();
+  job_barrier();
   return marks(STRUCK) > struck_before;
 }
 
@@ -156,7 +156,7 @@ static void a_rank_that_withdraws_joins_none_that_it_excluded(void) {
     RETURNS(my_rank ? ecclInvalidUsage : ecclSuccess,
             shrink_and_cancel(RANK(2), comm, &smaller, 1));
   if (my_rank != 0) {
-    meet_without(RANK(0), FINISHED);
+    job_barrier_without(RANK(0), FINISHED);
     RETURNS(ecclInvalidUsage, shrink_without(RANK(0), comm, &smaller, NULL, ECCL_SHRINK_ABORT));
     CHECK_CONTAINS(ecclGetLastError(NULL), "may have succeeded on other ranks");
     resume_when_done(0, DONE);
@@ -171,13 +171,13 @@ static void a_commit_that_has_come_round_a_rank_reaches_it_too(void) {
   ecclComm_t smaller;
   share_pids();
   commits_left = my_rank == 0 ? 2 : 0;
-  board->meant_to_die[0] = true;
+  job_state->meant_to_die[0] = true;
   SUCCEEDS(shrink_and_cancel(0, comm, &smaller, 3));
   if (my_rank == 1)
     await_marks(FINISHED, 1);
   else
     mark(FINISHED);
-  kill_ranks_unawares(RANK(0) | RANK(1), DONE);
+  kill_ranks_at_once(RANK(0) | RANK(1), DONE);
   leave(comm);
   smaller = recover(smaller);
   CHECK_EQUAL(members_of(smaller), RANK(2) | RANK(3));

@@ -9,7 +9,7 @@ enum { DONE, HEARD, STOPPED };
 static void expect_death(ecclResult_t result, ecclComm_t comm, int victim) {
   RETURNS(ecclRemoteError, result);
   check_within(1);
-  check_blame(ecclGetLastError(comm), victim);
+  check_names_rank(ecclGetLastError(comm), victim);
 }
 
 static ecclResult_t await_error(ecclComm_t comm) {
@@ -57,7 +57,7 @@ static void before_the_first_use_of_a_pair(void) {
   kill_ranks(RANK(2));
   SUCCEEDS(ecclCommPair(comm, 2, &pair));
   expect_death(ecclBarrier(pair, NULL), pair, 2);
-  meet_without(RANK(2), DONE);
+  job_barrier_without(RANK(2), DONE);
   leave(comm);
 }
 
@@ -109,7 +109,7 @@ static void expect_all_to_be_listed(unsigned victims) {
   SUCCEEDS(ecclCommGetFailedRanks(comm, &first, 1, &count));
   CHECK_EQUAL(first, __builtin_ctz(victims));
   CHECK_EQUAL(count, __builtin_popcount(victims));
-  meet_without(victims, DONE);
+  job_barrier_without(victims, DONE);
   leave(comm);
 }
 
@@ -129,10 +129,10 @@ static void a_witness_that_dies_is_listed_too(void) {
   ecclComm_t comm = join();
   kill_ranks(RANK(4));
   RETURNS(ecclRemoteError, await_error(comm));
-  meet_without(RANK(4), HEARD);
-  kill_ranks_unawares(victims, STOPPED);
+  job_barrier_without(RANK(4), HEARD);
+  kill_ranks_at_once(victims, STOPPED);
   EVENTUALLY(failed_ranks(comm) == victims);
-  meet_without(victims, DONE);
+  job_barrier_without(victims, DONE);
   leave(comm);
 }
 
@@ -143,7 +143,7 @@ static void ranks_that_leave_on_the_news_are_not_listed(void) {
   if (my_rank > 3) {
     sleep_ms(800);
     CHECK_EQUAL(failed_ranks(comm), RANK(3));
-    meet_without(RANK(0) | RANK(1) | RANK(2) | RANK(3), DONE);
+    job_barrier_without(RANK(0) | RANK(1) | RANK(2) | RANK(3), DONE);
   }
   SUCCEEDS(ecclCommAbort(comm));
 }

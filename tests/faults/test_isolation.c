@@ -1,9 +1,9 @@
 /* Cases that need a machine to themselves: the three hosts of perf/hosts.sh, which must start this
  * program. */
 #include "faults/victim.h"
-#include "support/holdings.h"
-#include "support/links.h"
+#include "support/connections.h"
 #include "support/message.h"
+#include "support/resources.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>
@@ -47,10 +47,10 @@ static void *run_on_switch(void *network) {
 
 /* Cuts host 2 off, or brings it back. */
 static void flip_cable(int network_of_switch) {
-  meet();
+  job_barrier();
   if (my_rank == 0)
     await_thread(start_thread(run_on_switch, &network_of_switch));
-  meet();
+  job_barrier();
 }
 
 /* Rank 4 has host 2 to itself. */
@@ -70,7 +70,7 @@ static void a_partition_is_a_timeout_that_names_the_far_rank(void) {
   if (my_rank != FAR) {
     ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
     config.timeoutMs = 0;
-    check_blame(ecclGetLastError(comm), FAR);
+    check_names_rank(ecclGetLastError(comm), FAR);
     SUCCEEDS(ecclCommShrink(comm, &(int){FAR}, 1, &smaller, &config, ECCL_SHRINK_ABORT));
     exercise(smaller);
   } else {
@@ -109,13 +109,13 @@ static void a_rank_behind_a_rejecting_firewall_is_not_listed(void) {
   run_command(
       "nft 'add table inet wall; add chain inet wall in { type filter hook input priority 0; };"
       "add rule inet wall in tcp flags syn reject'");
-  meet();
+  job_barrier();
   if (my_rank == 0)
     CHECK(break_connection(process_of(comm, 1)));
   EVENTUALLY(async_error(comm) == ecclRemoteError);
   CHECK_CONTAINS(ecclGetLastError(comm), "the connection broke");
   CHECK_EQUAL(failed_ranks(comm), 0);
-  meet();
+  job_barrier();
   run_command("nft delete table inet wall");
   SUCCEEDS(shrink_without(0, comm, &smaller, NULL, ECCL_SHRINK_ABORT));
   leave(comm);
@@ -184,7 +184,7 @@ static void a_job_on_one_host_listens_only_there_until_it_grows(void) {
   }
   if (my_rank == 0)
     SUCCEEDS(ecclCommGetUniqueId(comm, &id));
-  share(&id, sizeof id);
+  job_broadcast(&id, sizeof id);
   ecclComm_t larger;
   SUCCEEDS(ecclCommGrow(comm, rank_count, &id, comm ? -1 : my_rank, &larger, NULL));
   leave(comm);

@@ -13,7 +13,7 @@ static void await_news_of_death(ecclComm_t comm) {
 
 static void expect_error_naming(int rank, ecclResult_t result) {
   RETURNS(ecclRemoteError, result);
-  check_blame(ecclGetLastError(NULL), rank);
+  check_names_rank(ecclGetLastError(NULL), rank);
 }
 
 static ecclResult_t receive_in_vain(int peer, ecclComm_t comm, ecclStream_t stream) {
@@ -50,7 +50,7 @@ static void late_calls_complete_after_their_sender_is_killed(void) {
   call_run(rooted(BROADCAST, 0), comm);
   expect_error_naming(0, ecclBarrier(comm, NULL));
   mark(FAILED);
-  meet_without(RANK(0), DONE);
+  job_barrier_without(RANK(0), DONE);
   leave(comm);
 }
 
@@ -83,7 +83,7 @@ static void expect_death_while_rank_1_is_late(ecclComm_t comm, struct call call)
     check_within(1);
     call_release(&call);
   }
-  meet_without(RANK(2), DONE);
+  job_barrier_without(RANK(2), DONE);
   leave(comm);
 }
 
@@ -103,7 +103,7 @@ static void the_late_rank_needs_the_dead(void) {
     expect_error_naming(2, ecclAllReduce(&value, &value, 1, ecclInt32, ecclSum, turned, NULL));
     check_within(1);
   }
-  meet_without(RANK(2), DONE);
+  job_barrier_without(RANK(2), DONE);
   leave(turned);
 }
 
@@ -174,7 +174,7 @@ static void a_receive_from_any_source_outlives_a_death_until_it_is_waited_for(vo
     send_message(SHORT_MESSAGE, 1, 0, 0, comm);
     free(message);
   }
-  meet_without(RANK(2), DONE);
+  job_barrier_without(RANK(2), DONE);
   SUCCEEDS(ecclStreamDestroy(stream));
   leave(comm);
 }
@@ -194,7 +194,7 @@ static void a_rank_that_exits_with_a_failure_has_died(void) {
   RETURNS(ecclRemoteError, receive_in_vain(ECCL_ANY_SOURCE, comm, NULL));
   CHECK_CONTAINS(ecclGetLastError(comm), ") died");
   CHECK_EQUAL(failed_ranks(comm), RANK(2));
-  meet_without(RANK(2), DONE);
+  job_barrier_without(RANK(2), DONE);
   leave(comm);
 }
 
@@ -221,7 +221,7 @@ static void destroy_with_calls(ecclResult_t (*issue)(ecclComm_t comm, ecclStream
   ecclComm_t comm = join();
   ecclStream_t stream = new_stream();
   SUCCEEDS(issue(comm, stream));
-  meet();
+  job_barrier();
   start_clock();
   leave(comm);
   check_within(2);
@@ -380,7 +380,7 @@ static void a_send_queued_behind_a_failed_receive_fails_too(void) {
   } else {
     expect_error_naming(0, ecclRecv(&value, 1, ecclInt32, 1, comm, NULL));
   }
-  meet_without(RANK(0), DONE);
+  job_barrier_without(RANK(0), DONE);
   SUCCEEDS(ecclStreamDestroy(stream));
   leave(comm);
 }

@@ -1,7 +1,7 @@
 /* A process that runs out of something, takes signals or forks. */
 #include "faults/victim.h"
-#include "support/holdings.h"
 #include "support/message.h"
+#include "support/resources.h"
 
 #include <signal.h>
 #include <sys/resource.h>
@@ -46,20 +46,20 @@ static bool run_job_under(int resource, rlim_t value, const char *remedy) {
     set_limit(resource, unlimited);
   leave_together(comm);
   bool passed = marks(FAILED) == failed_before;
-  meet();
+  job_barrier();
   return passed;
 }
 
 /* From enough downwards, so that each place that needs one is the first to go without.
  * With fewer than three, a rank could not even say that it cannot come. */
 static void running_out_of_descriptors_names_the_limit(void) {
-  struct holdings before = holdings_at_rest();
+  struct resources before = resources_when_idle();
   int failures = 0;
   for (int spare = 14; spare >= 3; spare--)
     failures += !run_job_under(RLIMIT_NOFILE, before.descriptors - 1 + spare, "ulimit -n");
   CHECK(failures >= 5);
   CHECK(run_job_under(RLIMIT_NOFILE, 1024, ""));
-  CHECK(my_rank == 0 || holdings_return_to(before));
+  CHECK(my_rank == 0 || resources_return_to(before));
 }
 
 static void running_out_of_memory_names_the_limit(void) {

@@ -1,6 +1,6 @@
 /* Two groups never both go on from one communicator. */
 #include "faults/victim.h"
-#include "support/links.h"
+#include "support/connections.h"
 
 enum { DONE, TRIED };
 
@@ -37,7 +37,7 @@ static void a_broken_connection_is_no_death(void) {
   ecclComm_t pair;
   exercise(comm);
   SUCCEEDS(ecclCommPair(comm, my_rank ^ 1, &pair));
-  meet();
+  job_barrier();
   start_clock();
   if (my_rank == 1)
     CHECK(break_connection(process_of(comm, 2)));
@@ -45,7 +45,7 @@ static void a_broken_connection_is_no_death(void) {
   check_within(1);
   CHECK_CONTAINS(ecclGetLastError(comm), "the connection broke between rank");
   exercise(pair);
-  meet();
+  job_barrier();
   CHECK_EQUAL(failed_ranks(comm), 0);
   comm = recover(comm);
   CHECK_EQUAL(members_of(comm), RANK(rank_count) - 1);
@@ -61,7 +61,7 @@ static void a_stopped_rank_whose_connection_breaks_is_not_listed(void) {
     CHECK(break_connection(process_of(comm, 1)));
     RETURNS(ecclRemoteError, ecclBarrier(comm, NULL));
     check_within(1);
-    check_blame(ecclGetLastError(comm), 1);
+    check_names_rank(ecclGetLastError(comm), 1);
     CHECK_EQUAL(failed_ranks(comm), 0);
     resume_when_done(1, DONE);
   }
@@ -115,7 +115,7 @@ static void a_minority_needs_force_to_leave_a_silent_rank_behind(void) {
     return;
   }
   expect_refusal(RANK(1), comm, ECCL_SHRINK_ABORT, "1 of 2 ranks are no majority");
-  check_blame(ecclGetLastError(NULL), 0);
+  check_names_rank(ecclGetLastError(NULL), 0);
   go_on_as(RANK(1), comm, ECCL_SHRINK_ABORT | ECCL_SHRINK_FORCE);
   resume_when_done(0, DONE);
 }
@@ -139,7 +139,7 @@ static void ranks_that_exclude_each_other_do_not_both_go_on(void) {
     ecclComm_t smaller;
     ecclConfig_t config = impatient();
     int before = marks(TRIED);
-    meet();
+    job_barrier();
     if (shrink_to(RANK(my_rank), comm, &smaller, &config, ECCL_SHRINK_ABORT) == ecclSuccess)
       mark(TRIED);
     leave_together(comm);
@@ -153,7 +153,7 @@ static void a_later_shrink_cannot_take_an_excluded_rank_back(void) {
   ecclComm_t smaller = NULL;
   if (my_rank != 2)
     SUCCEEDS(shrink_to(RANK(0) | RANK(1), comm, &smaller, NULL, ECCL_SHRINK_ABORT));
-  meet();
+  job_barrier();
   if (my_rank != 0)
     expect_refusal(RANK(1) | RANK(2), comm, ECCL_SHRINK_ABORT, "excluded by an earlier shrink");
   leave_together(comm);
@@ -191,7 +191,7 @@ static void a_minority_that_dies_undecided_bars_nobody(void) {
   }
   if (my_rank != 2)
     EVENTUALLY(failed_ranks(comm) == RANK(3));
-  kill_ranks_unawares(RANK(2) | RANK(3), TRIED);
+  kill_ranks_at_once(RANK(2) | RANK(3), TRIED);
   comm = recover(comm);
   CHECK_EQUAL(members_of(comm), RANK(0) | RANK(1));
   leave(comm);

@@ -128,7 +128,7 @@ static void lose_a_second_rank(int second, bool is_inside) {
     EVENTUALLY(failed_ranks(comm) & RANK(second));
   RETURNS(ecclRemoteError, shrink(comm, RANK(1), &smaller, &config));
   check_within(2);
-  check_blame(ecclGetLastError(NULL), second);
+  check_names_rank(ecclGetLastError(NULL), second);
   CHECK_EQUAL(failed_ranks(comm), RANK(1) | RANK(second));
   carry_on_without(failed_ranks(comm), comm);
 }
@@ -151,7 +151,7 @@ static void different_lists_are_an_error(void) {
   kill_ranks(RANK(4));
   RETURNS(ecclInvalidUsage, shrink(comm, RANK(4) | (my_rank == 2 ? RANK(1) : 0), &smaller, NULL));
   CHECK_CONTAINS(ecclGetLastError(NULL), "exclude different ranks");
-  meet_without(RANK(4), TRIED);
+  job_barrier_without(RANK(4), TRIED);
   carry_on_without(RANK(4), comm);
 }
 
@@ -163,9 +163,9 @@ static void a_rank_that_does_not_shrink_is_named(void) {
   kill_ranks(RANK(0));
   if (my_rank != 3) {
     RETURNS(ecclTimeout, shrink(comm, RANK(0), &smaller, &config));
-    check_blame(ecclGetLastError(NULL), 3);
+    check_names_rank(ecclGetLastError(NULL), 3);
   }
-  meet_without(RANK(0), DONE);
+  job_barrier_without(RANK(0), DONE);
   leave(comm);
 }
 
@@ -184,7 +184,7 @@ static void ranks_need_not_have_tried_equally_often(void) {
     RETURNS(ecclInvalidUsage, shrink(comm, RANK(0), &smaller, &config));
     CHECK_CONTAINS(ecclGetLastError(NULL), "rank 4 was cancelled");
   }
-  meet_without(RANK(0), TRIED);
+  job_barrier_without(RANK(0), TRIED);
   /* The others may yet hear that the last of those failed, and lose a try over it. */
   for (int tries = 0; shrink(comm, RANK(0), &smaller, NULL) != ecclSuccess; tries++) {
     CHECK_CONTAINS(ecclGetLastError(NULL), "rank 4 was cancelled");
@@ -210,7 +210,7 @@ static ecclUniqueId id_to_grow(ecclComm_t comm) {
   ecclUniqueId id = {0};
   if (my_rank == 0)
     SUCCEEDS(ecclCommGetUniqueId(comm, &id));
-  share(&id, sizeof id);
+  job_broadcast(&id, sizeof id);
   return id;
 }
 
@@ -239,7 +239,7 @@ static void a_member_dies_before_the_grow(void) {
   kill_ranks(RANK(1));
   RETURNS(ecclRemoteError, grow(comm, &id, &larger));
   CHECK_CONTAINS(ecclGetLastError(NULL), "rank 1 (pid");
-  meet_without(RANK(1), DONE);
+  job_barrier_without(RANK(1), DONE);
   leave(comm);
 }
 
@@ -264,7 +264,7 @@ static void a_member_dies_on_its_way_to_the_root(void) {
   is_armed = my_rank == 1;
   EVENTUALLY(is_armed || failed_ranks(comm));
   RETURNS(ecclRemoteError, grow(comm, &id, &larger));
-  check_blame(ecclGetLastError(NULL), 1);
+  check_names_rank(ecclGetLastError(NULL), 1);
   leave(comm);
 }
 

@@ -18,7 +18,7 @@ static void wait_in_a_chain(ecclComm_t comm) {
   if (my_rank == rank_count - 1)
     SUCCEEDS(ecclCommSetTimeout(comm, TIMEOUT_MS));
   RETURNS(ecclTimeout, ecclRecv(&never_sent, 1, ecclInt32, my_rank - 1, comm, NULL));
-  check_blame(ecclGetLastError(comm), 0);
+  check_names_rank(ecclGetLastError(comm), 0);
   CHECK_CONTAINS(ecclGetLastError(comm), "reported by rank 3");
   CHECK_CONTAINS(ecclGetLastError(comm), "collective 1, all_reduce(count=7, int32, sum)");
   CHECK_EQUAL(failed_ranks(comm), 0);
@@ -57,7 +57,7 @@ static void a_collective_names_the_stopped_rank_on_all(void) {
   stop_rank(VICTIM);
   SUCCEEDS(ecclCommSetTimeout(comm, TIMEOUT_MS));
   RETURNS(ecclTimeout, call_issue(&call, NULL));
-  check_blame(ecclGetLastError(comm), VICTIM);
+  check_names_rank(ecclGetLastError(comm), VICTIM);
   if (my_rank != VICTIM)
     resume_when_done(VICTIM, DONE);
   call_release(&call);
@@ -75,7 +75,7 @@ static void a_slow_rank_gets_a_warning_and_no_error(void) {
   call_start(&call, comm, stream);
   if (my_rank != 1) {
     EVENTUALLY(strstr(captured_log(), "no progress for"));
-    check_blame(captured_log(), 1);
+    check_names_rank(captured_log(), 1);
     CHECK_CONTAINS(captured_log(), "collective 1, barrier()");
     resume_when_done(1, WARNED);
   }
@@ -111,7 +111,7 @@ static void the_timeout_counts_time_without_progress(void) {
   ecclComm_t comm = join();
   ecclStream_t stream = new_stream();
   SUCCEEDS(ecclCommSetTimeout(comm, TIMEOUT_MS));
-  meet();
+  job_barrier();
   for (int i = 0; i < CALLS; i++) {
     sleep_ms(my_rank * TIMEOUT_MS / 5);
     SUCCEEDS(ecclBarrier(comm, stream));
@@ -134,7 +134,7 @@ static void abort_and_destroy_need_no_help(void) {
   RETURNS(my_rank == VICTIM ? ecclRemoteError : ecclInProgress,
           ecclStreamSynchronizeFor(stream, my_rank == VICTIM ? 30000 : 20));
   if (my_rank != VICTIM)
-    meet_without(RANK(VICTIM), WARNED);
+    job_barrier_without(RANK(VICTIM), WARNED);
   for (int i = 0; i < 3; i++) {
     int next = (my_rank + i) % 3;
     start_clock();

@@ -1,6 +1,6 @@
 #include "faults/victim.h"
 
-#include "support/board.h"
+#include "support/job_state.h"
 
 #include <signal.h>
 #include <sys/mman.h>
@@ -21,7 +21,7 @@ __attribute__((constructor)) static void map_pids(void) {
 
 void share_pids(void) {
   pids[my_rank] = getpid();
-  meet();
+  job_barrier();
 }
 
 /* As in ps; 'X' once the process is gone. */
@@ -44,14 +44,14 @@ void kill_ranks(unsigned victims) {
   start_clock();
 }
 
-void kill_ranks_unawares(unsigned victims, int milestone) {
+void kill_ranks_at_once(unsigned victims, int milestone) {
   if (victims & RANK(my_rank)) {
-    board->meant_to_die[my_rank] = true;
+    job_state->meant_to_die[my_rank] = true;
     raise(SIGSTOP);
   }
   for (int rank = 0; rank < rank_count; rank++)
     EVENTUALLY(!(victims & RANK(rank)) || strchr("TX", state_of(rank)));
-  meet_without(victims, milestone);
+  job_barrier_without(victims, milestone);
   for (int rank = 0; my_rank == __builtin_ctz(~victims) && rank < rank_count; rank++)
     if (victims & RANK(rank) && state_of(rank) == 'T')
       kill(pids[rank], SIGKILL);
@@ -69,7 +69,7 @@ void stop_rank(int victim) {
     raise(SIGSTOP);
 }
 
-void meet_without(unsigned absent, int milestone) {
+void job_barrier_without(unsigned absent, int milestone) {
   mark(milestone);
   await_marks(milestone, rank_count - __builtin_popcount(absent));
 }
@@ -77,12 +77,12 @@ void meet_without(unsigned absent, int milestone) {
 /* A second SIGCONT could find the victim exiting, and cancel the stop that its leak check awaits.
  */
 void resume_when_done(int victim, int milestone) {
-  meet_without(RANK(victim), milestone);
+  job_barrier_without(RANK(victim), milestone);
   if (my_rank == (victim + 1) % rank_count)
     CHECK_EQUAL(kill(pids[victim], SIGCONT), 0);
 }
 
-void check_blame(const char *text, int victim) {
+void check_names_rank(const char *text, int victim) {
   char host[48] = "";
   char who[128];
   /* With ECCL_HOSTID, each rank has a name of its own for its host. */

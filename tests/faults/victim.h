@@ -16,17 +16,17 @@ void stop_rank(int victim);
 void await_stop(int victim);
 /* None lives to hear of another's death. The pids must have been shared; some may be dead already.
  */
-void kill_ranks_unawares(unsigned victims, int milestone);
+void kill_ranks_at_once(unsigned victims, int milestone);
 /* All ranks but the victim call this. */
 void resume_when_done(int victim, int milestone);
 
 /* As meet, for the ranks that `absent` leaves. Each milestone serves once. */
-void meet_without(unsigned absent, int milestone);
+void job_barrier_without(unsigned absent, int milestone);
 
 /* All ranks call this together, unless they kill or stop one, before any is blamed. */
 void share_pids(void);
 /* The text must give the victim's rank, pid and host, and those of no other. */
-void check_blame(const char *text, int victim);
+void check_names_rank(const char *text, int victim);
 unsigned failed_ranks(ecclComm_t comm);
 
 /* Checks that there is a new communicator only after a success. */

@@ -21,7 +21,7 @@ static void an_unknown_provider_fails_with_those_found(void) {
   CHECK_CONTAINS(ecclGetLastError(NULL), "ECCL_OFI_PROVIDER is \"pigeon\"");
   CHECK_CONTAINS(ecclGetLastError(NULL), "providers found: ");
   CHECK_CONTAINS(ecclGetLastError(NULL), "tcp;ofi_rxm");
-  meet();
+  job_barrier();
 }
 
 static void providers_that_differ_do_not_meet(void) {
@@ -30,7 +30,7 @@ static void providers_that_differ_do_not_meet(void) {
   ecclComm_t comm = NULL;
   RETURNS(ecclInvalidUsage, ecclCommInitRank(&comm, rank_count, shared_id(), my_rank));
   CHECK_CONTAINS(ecclGetLastError(NULL), "no transport");
-  meet();
+  job_barrier();
 }
 
 /* Rank 0 names no provider and gets one all the same. */

@@ -59,7 +59,7 @@ static void expect_failure(enum strict_fault fault, ecclResult_t expected, const
   ecclComm_t comm = join();
   int *message = new_message(LONG_MESSAGE, 0);
   SUCCEEDS(ecclBarrier(comm, NULL));
-  meet();
+  job_barrier();
   if (my_rank == 1) {
     strict->fault = fault;
     RETURNS(expected, ecclRecv(message, LONG_MESSAGE, ecclInt32, 0, comm, NULL));
@@ -142,7 +142,7 @@ static void an_abort_stops_its_read_and_no_other(void) {
                      : ecclSend(messages[i], LONG_MESSAGE, ecclInt32, 1, comms[i], streams[i]));
   }
   EVENTUALLY(my_rank == 0 || strict->reads_held == 2);
-  meet();
+  job_barrier();
   SUCCEEDS(ecclCommAbort(comms[0]));
   strict->fault = STRICT_NO_FAULT;
   ecclStreamSynchronize(streams[0]);

@@ -80,7 +80,7 @@ static void bad_registrations_are_rejected(void) {
 
 static pid_t pid_of_rank_0(void) {
   pid_t pid = getpid();
-  share(&pid, sizeof pid);
+  job_broadcast(&pid, sizeof pid);
   return pid;
 }
 
@@ -136,7 +136,7 @@ static void a_receiver_that_wakes_takes_no_stale_data(void) {
   char *buffer = memset(allocate(bytes), my_rank, bytes);
   register_buffer(comm, buffer, bytes);
   SUCCEEDS(ecclBarrier(comm, NULL));
-  meet();
+  job_barrier();
   if (my_rank == 0) {
     raise(SIGSTOP);
     ecclResult_t result = ecclBroadcast(NULL, buffer, bytes, ecclUint8, 1, comm, NULL);

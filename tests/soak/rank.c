@@ -2,9 +2,9 @@
 #include "soak/soak.h"
 #include "support/call.h"
 #include "support/check.h"
-#include "support/holdings.h"
-#include "support/links.h"
+#include "support/connections.h"
 #include "support/random.h"
+#include "support/resources.h"
 
 enum {
   FREEZE_TIMEOUT_MS = 200,
@@ -192,7 +192,7 @@ int run_rank(struct stage *shared) {
   members = RANK(rank_count) - 1;
   grow_heap(1);
   grow_heap(512 * MIB);
-  struct holdings before = holdings_at_rest();
+  struct resources before = resources_when_idle();
   ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
   config.idle = mind_frozen_ranks;
   current = join_with(&config);
@@ -208,5 +208,5 @@ int run_rank(struct stage *shared) {
   leave(current);
   SUCCEEDS(ecclStreamDestroy(stream));
   check_failed_calls();
-  return holdings_return_to(before) ? EXIT_SUCCESS : EXIT_LEAKED;
+  return resources_return_to(before) ? EXIT_SUCCESS : EXIT_LEAKED;
 }

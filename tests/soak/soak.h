@@ -31,7 +31,7 @@ struct stage {
     atomic_uint members;      /* of the rank's communicator */
     atomic_long calls;        /* that it has checked */
     atomic_int errors;        /* that it has recovered from, or is recovering from */
-    _Atomic uint64_t process; /* see support/links.h */
+    _Atomic uint64_t process; /* see support/connections.h */
     _Atomic uint64_t
         to_break;           /* the supervisor names a process; the rank clears it when it is done */
     atomic_bool has_broken; /* ... and says whether there was a connection */

@@ -1,7 +1,7 @@
 /* Starts a job's ranks, brings faults on them, and watches that they get over each. */
 #include "soak/soak.h"
-#include "support/board.h"
 #include "support/harness.h"
+#include "support/job_state.h"
 #include "support/random.h"
 
 #include <signal.h>
@@ -199,7 +199,7 @@ static void clear_away(struct job *job) {
   for (int rank = 0; rank < rank_count; rank++) {
     if (job->running & RANK(rank)) {
       waitpid(job->pids[rank], NULL, 0);
-      fprintf(stderr, "rank %d was last at: %s\n", rank, board->activity[rank]);
+      fprintf(stderr, "rank %d was last at: %s\n", rank, job_state->activity[rank]);
     }
     job->tally->calls += job->stage->reports[rank].calls;
   }
@@ -208,7 +208,7 @@ static void clear_away(struct job *job) {
 
 void run_job(const struct wiring *wiring, uint64_t seed, long faults, struct tally *tally) {
   struct job job = {map_shared(sizeof *job.stage), tally, .random = seed};
-  board = map_shared(sizeof *board);
+  job_state = map_shared(sizeof *job_state);
   job.stage->seed = seed;
   rank_count = FEWEST_RANKS + (int)draw_below(&job.random, MOST_RANKS - FEWEST_RANKS + 1);
   job.running = job.members = RANK(rank_count) - 1;
@@ -223,5 +223,5 @@ void run_job(const struct wiring *wiring, uint64_t seed, long faults, struct tal
   await(&job, none_runs);
   clear_away(&job);
   munmap(job.stage, sizeof *job.stage);
-  munmap(board, sizeof *board);
+  munmap(job_state, sizeof *job_state);
 }

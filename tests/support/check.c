@@ -1,6 +1,6 @@
 #include "support/check.h"
 
-#include "support/board.h"
+#include "support/job_state.h"
 
 #include <stdarg.h>
 #include <time.h>
@@ -17,7 +17,7 @@ void describe(const char *format, ...) {
   if (algorithm && length < ACTIVITY_BYTES)
     snprintf(activity + length, sizeof activity - length, ", ECCL_ALGO=%s", algorithm);
   if (gettid() == getpid())
-    memcpy(board->activity[my_rank], activity, sizeof activity);
+    memcpy(job_state->activity[my_rank], activity, sizeof activity);
 }
 
 void fail_at(const char *file, int line, const char *format, ...) {

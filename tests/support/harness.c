@@ -1,6 +1,6 @@
 #include "support/harness.h"
 
-#include "support/board.h"
+#include "support/job_state.h"
 #include "support/tables.h"
 
 #include <fcntl.h>
@@ -97,7 +97,7 @@ static _Noreturn void run_rank(const struct run *run, int rank, int output, int 
 }
 
 static bool ended_well(int rank, int status) {
-  if (WIFEXITED(status) ? WEXITSTATUS(status) == 0 : board->meant_to_die[rank])
+  if (WIFEXITED(status) ? WEXITSTATUS(status) == 0 : job_state->meant_to_die[rank])
     return true;
   if (WIFEXITED(status))
     print_error("rank %d exited with status %d\n", rank, WEXITSTATUS(status));
@@ -134,8 +134,8 @@ static void kill_ranks(const pid_t *pids, int ranks) {
   for (int rank = 0; rank < ranks; rank++) {
     if (pids[rank])
       waitpid(pids[rank], NULL, 0);
-    if (board->activity[rank][0])
-      print_error("rank %d was last at: %s\n", rank, board->activity[rank]);
+    if (job_state->activity[rank][0])
+      print_error("rank %d was last at: %s\n", rank, job_state->activity[rank]);
   }
 }
 
@@ -161,7 +161,7 @@ static void run_job(void **state) {
   const struct run *run = *state;
   if (run->test->skip)
     skip();
-  memset(board, 0, sizeof *board);
+  memset(job_state, 0, sizeof *job_state);
   int output = memfd_create("standard output", MFD_CLOEXEC);
   int log = memfd_create("standard error", MFD_CLOEXEC);
   assert_true(output >= 0 && log >= 0 && fcntl(log, F_SETFL, O_APPEND) == 0);
@@ -229,8 +229,9 @@ int run_cases(const struct test_case *cases, size_t count, int argc, char **argv
   /* Loading libfabric takes each process longer than most cases do. */
   if (table_fabric())
     SUCCEEDS(ecclGetInfo(ecclInfoFabricProviders, ignore_item, NULL));
-  board = mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  CHECK(board != MAP_FAILED);
+  job_state =
+      mmap(NULL, sizeof *job_state, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  CHECK(job_state != MAP_FAILED);
   for (size_t i = 0; i < LENGTH(crash_signals); i++)
     sigaction(crash_signals[i], NULL, &crash_actions[i]);
   for (size_t i = 0; i < count; i++)

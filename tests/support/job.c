@@ -1,47 +1,47 @@
 #include "support/job.h"
 
-#include "support/board.h"
 #include "support/check.h"
+#include "support/job_state.h"
 
 #include <signal.h>
 #include <unistd.h>
 
 int my_rank, rank_count;
-struct board *board;
+struct job_state *job_state;
 
 static void await_counter(atomic_int *counter, int count) {
   while (atomic_load(counter) < count)
     usleep(200);
 }
 
-void meet(void) {
-  int meeting = atomic_fetch_add(&board->arrivals, 1) / rank_count;
-  await_counter(&board->arrivals, (meeting + 1) * rank_count);
+void job_barrier(void) {
+  int meeting = atomic_fetch_add(&job_state->arrivals, 1) / rank_count;
+  await_counter(&job_state->arrivals, (meeting + 1) * rank_count);
 }
 
-void share(void *data, size_t bytes) {
-  CHECK(bytes <= sizeof board->parcel);
+void job_broadcast(void *data, size_t bytes) {
+  CHECK(bytes <= sizeof job_state->broadcast_data);
   if (my_rank == 0)
-    memcpy(board->parcel, data, bytes);
-  meet();
-  memcpy(data, board->parcel, bytes);
-  meet();
+    memcpy(job_state->broadcast_data, data, bytes);
+  job_barrier();
+  memcpy(data, job_state->broadcast_data, bytes);
+  job_barrier();
 }
 
 void mark(int milestone) {
-  atomic_fetch_add(&board->marks[milestone], 1);
+  atomic_fetch_add(&job_state->marks[milestone], 1);
 }
 
 int marks(int milestone) {
-  return atomic_load(&board->marks[milestone]);
+  return atomic_load(&job_state->marks[milestone]);
 }
 
 void await_marks(int milestone, int count) {
-  await_counter(&board->marks[milestone], count);
+  await_counter(&job_state->marks[milestone], count);
 }
 
 void die(void) {
-  board->meant_to_die[my_rank] = true;
+  job_state->meant_to_die[my_rank] = true;
   raise(SIGKILL);
 }
 
@@ -53,7 +53,7 @@ ecclUniqueId shared_id(void) {
   ecclUniqueId id = {0};
   if (my_rank == 0)
     SUCCEEDS(ecclGetUniqueId(&id));
-  share(&id, sizeof id);
+  job_broadcast(&id, sizeof id);
   return id;
 }
 
@@ -99,7 +99,7 @@ ecclResult_t async_error(ecclComm_t comm) {
 }
 
 void leave_together(ecclComm_t comm) {
-  meet();
+  job_barrier();
   leave(comm);
 }
 

@@ -10,9 +10,9 @@ enum { MAX_RANKS = 9 };
 extern int my_rank, rank_count;
 
 /* Returns once every rank has called it. */
-void meet(void);
+void job_barrier(void);
 /* Gives every rank the `data` of rank 0. */
-void share(void *data, size_t bytes);
+void job_broadcast(void *data, size_t bytes);
 
 /* A milestone is a counter, named by a small number, that all ranks and threads see. */
 void mark(int milestone);

@@ -11,7 +11,7 @@ static char folder[] = P_tmpdir "/eccl-test-XXXXXX";
 void folder_enter(void) {
   if (my_rank == 0)
     CHECK(mkdtemp(folder));
-  share(folder, sizeof folder);
+  job_broadcast(folder, sizeof folder);
   CHECK_EQUAL(chdir(folder), 0);
 }
 

@@ -16,14 +16,14 @@ static void start(void) {
 }
 
 static void finish(void) {
-  meet();
+  job_barrier();
   if (my_rank == 0)
     folder_remove();
 }
 
 static void leave_and_meet(ecclComm_t comm) {
   leave(comm);
-  meet();
+  job_barrier();
 }
 
 static size_t count_of(const char *name, int rank) {
@@ -146,7 +146,7 @@ static void a_killed_rank_leaves_all_its_calls(void) {
   start();
   ecclComm_t comm = join();
   call_run(sum_of(5), comm);
-  meet();
+  job_barrier();
   int value = 0;
   if (my_rank == 1) {
     start_thread(die_in_the_call, NULL);
@@ -216,12 +216,12 @@ static void a_job_replaces_the_last_ones_file_but_not_its_own(void) {
   if (my_rank == 0)
     file_write(TRACE, "stale", strlen("stale"));
   for (int i = 0; i < 2; i++) {
-    meet();
+    job_barrier();
     ecclComm_t comm = join();
     SUCCEEDS(ecclBarrier(comm, NULL));
     leave(comm);
   }
-  meet();
+  job_barrier();
   CHECK_EQUAL(count_of("barrier", my_rank), 2);
   finish();
 }

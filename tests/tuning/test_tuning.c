@@ -21,7 +21,7 @@ static void start(void) {
 }
 
 static void finish(void) {
-  meet();
+  job_barrier();
   if (my_rank == 0)
     folder_remove();
 }

@@ -1,6 +1,6 @@
 /* The page that the harness shares with the ranks of a job. Each job finds it zeroed. */
-#ifndef ECCL_TESTS_BOARD_H
-#define ECCL_TESTS_BOARD_H
+#ifndef ECCL_TESTS_JOB_STATE_H
+#define ECCL_TESTS_JOB_STATE_H
 
 #include "support/job.h"
 
@@ -9,14 +9,14 @@
 
 enum { MAX_MILESTONES = 16, ACTIVITY_BYTES = 256 };
 
-struct board {
+struct job_state {
   atomic_int arrivals;
   atomic_int marks[MAX_MILESTONES];
-  char parcel[sizeof(ecclUniqueId)];
+  char broadcast_data[sizeof(ecclUniqueId)];
   bool meant_to_die[MAX_RANKS];
   char activity[MAX_RANKS][ACTIVITY_BYTES]; /* shown when a job crashes or hangs */
 };
 
-extern struct board *board;
+extern struct job_state *job_state;
 
 #endif

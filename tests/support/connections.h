@@ -1,6 +1,6 @@
 /* Looks into the library's connections, and breaks them as `ss -K` or a middlebox would. */
-#ifndef ECCL_TESTS_LINKS_H
-#define ECCL_TESTS_LINKS_H
+#ifndef ECCL_TESTS_CONNECTIONS_H
+#define ECCL_TESTS_CONNECTIONS_H
 
 #include <eccl.h>
 #include <stdbool.h>

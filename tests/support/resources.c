@@ -1,4 +1,4 @@
-#include "support/holdings.h"
+#include "support/resources.h"
 
 #include "support/check.h"
 #include "support/job.h"
@@ -45,24 +45,24 @@ static int count_shared_files(void) {
   return count;
 }
 
-struct holdings holdings_now(void) {
-  return (struct holdings){count_entries("/proc/self/fd"), count_entries("/proc/self/task"),
-                           count_shared_files()};
+struct resources resources_in_use(void) {
+  return (struct resources){count_entries("/proc/self/fd"), count_entries("/proc/self/task"),
+                            count_shared_files()};
 }
 
-struct holdings holdings_at_rest(void) {
+struct resources resources_when_idle(void) {
   ecclComm_t comm;
   SUCCEEDS(ecclCommInitAll(&comm, 1));
   leave(comm);
   /* A thread is listed for a moment after it has been joined. */
   sleep_ms(10);
-  return holdings_now();
+  return resources_in_use();
 }
 
-bool holdings_return_to(struct holdings before) {
-  struct holdings now = {0};
+bool resources_return_to(struct resources before) {
+  struct resources now = {0};
   for (double deadline = seconds_now() + 5; seconds_now() < deadline; sleep_ms(1)) {
-    now = holdings_now();
+    now = resources_in_use();
     if (now.descriptors == before.descriptors && now.threads <= before.threads &&
         now.shared_files == before.shared_files)
       return true;

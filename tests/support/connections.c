@@ -1,4 +1,4 @@
-#include "support/links.h"
+#include "support/connections.h"
 
 #include "base/lock.h"
 #include "comm/comm.h"

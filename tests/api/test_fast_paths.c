@@ -67,7 +67,7 @@ static void two_familiar_calls_do_not_match(void) {
   ecclComm_t comm = join_uncrowded();
   for (int repeat = 0; repeat < 2 * REPEATS; repeat++)
     SUCCEEDS(add(values, values, 3 + repeat % 2, comm));
-  meet();
+  job_barrier();
   RETURNS(ecclInvalidUsage, add(values, values, 3 + my_rank, comm));
   CHECK_CONTAINS(ecclGetLastError(comm), "count=3");
   CHECK_CONTAINS(ecclGetLastError(comm), "count=4");
@@ -112,7 +112,7 @@ static void a_message_that_is_too_long_is_still_refused(void) {
   values[2] = my_rank;
   if (my_rank == 0)
     SUCCEEDS(ecclSend(values, 3, ecclInt32, 1, comm, NULL));
-  meet();
+  job_barrier();
   if (my_rank == 1)
     RETURNS(ecclInvalidUsage, ecclRecv(values, 2, ecclInt32, 0, comm, NULL));
   CHECK_EQUAL(values[2], my_rank);
