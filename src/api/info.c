@@ -32,9 +32,9 @@ static ecclResult_t list_fabric_providers(const struct listing *listing, struct 
   struct transport_choice choice;
   TRY(transport_parse(listing->settings.transports, &choice, error));
   for (int i = 0; i < TRANSPORT_COUNT; i++)
-    if (transports[i]->visit_providers)
-      TRY(transports[i]->visit_providers(&listing->settings, &choice, listing->visit,
-                                         listing->argument, error));
+    if (transports[i]->driver)
+      TRY(transports[i]->driver->visit_providers(&listing->settings, &choice, listing->visit,
+                                                 listing->argument, error));
   return ecclSuccess;
 }
 

@@ -8,7 +8,7 @@
 #include "fault/history.h"
 #include "p2p/p2p.h"
 #include "schedule/executor.h"
-#include "transport/peer_table.h"
+#include "transport/channel.h"
 
 #define CONTEXT_NAME_SIZE 64
 

@@ -1,6 +1,7 @@
 #include "p2p/peer.h"
 
 #include "base/lock.h"
+#include "base/nontemporal.h"
 #include "core/staging.h"
 #include "fault/fault.h"
 #include "p2p/unmatched.h"
@@ -15,26 +16,26 @@
 
 /* A message's first and last chunks overlap with nothing, so they are short where frames are cheap.
  */
-static size_t chunk_bytes_of(const struct message *message, const struct transport *transport) {
-  if (transport->is_network)
+static size_t chunk_bytes_of(const struct message *message, const struct channel *channel) {
+  if (!channel_has_cheap_frames(channel))
     return MESSAGE_CHUNK_BYTES;
   return MESSAGE_CHUNK_BYTES / (message->bytes > 2 * MESSAGE_CHUNK_BYTES ? 2 : 4);
 }
 
 static struct send_request pack(struct p2p_peer *with, struct request *request,
-                                const struct transport *transport) {
+                                const struct channel *channel) {
   struct message *message = &request->message;
   struct p2p_header letter = {message->args.count, message->id, message->args.tag, P2P_CTS,
                               message->args.type};
   size_t bytes = 0;
   bool allows_zero_copy = !request->staging && message->grant != GRANT_WITHOUT_LOANS;
-  size_t loan_bytes = allows_zero_copy ? transport->p2p_zero_copy_bytes : 0;
+  size_t loan_bytes = allows_zero_copy ? channel_p2p_zero_copy_bytes(channel) : 0;
   if (message->phase == PHASE_GRANT) {
     letter.count = message->grant;
   } else if (message->phase == PHASE_STREAM) {
     letter.kind = P2P_DATA;
     bytes = size_min(message->bytes - message->bytes_done,
-                     size_max(loan_bytes, chunk_bytes_of(message, transport)));
+                     size_max(loan_bytes, chunk_bytes_of(message, channel)));
   } else if (message->phase == PHASE_ANNOUNCE) {
     bool eager = request->started && message->bytes <= EAGER_MAX_BYTES &&
                  eager_cost(message->bytes) <= with->credits;
@@ -58,7 +59,7 @@ static struct send_request pack(struct p2p_peer *with, struct request *request,
 static struct send_request *send_request_of(struct p2p_peer *with, struct request *request,
                                             const struct channel *channel) {
   if (!request->message.packed)
-    request->message.send = pack(with, request, channel->transport);
+    request->message.send = pack(with, request, channel);
   request->message.packed = true;
   return &request->message.send;
 }
@@ -291,33 +292,30 @@ static void count_data(struct request *receive, size_t bytes) {
     finish_receive(receive);
 }
 
-static bool take_data(struct channel *channel, struct request *receive, size_t bytes) {
-  struct p2p_peer *from = receive->message.with;
-  from->filling = receive->staging ? NULL : receive;
-  if (receive->staging
-          ? !take_staged_data(channel, receive, bytes)
-          : !channel_recv(channel, place_of_data(receive), bytes, is_nontemporal(receive)))
-    return false;
-  from->filling = NULL;
-  count_data(receive, bytes);
-  return true;
+/* In an exchange, the transport may copy the next chunk to leave while it copies the chunk that has
+ * come. Returns the send of that chunk, or NULL. */
+static struct send_request *send_to_fuse(struct p2p_peer *with, const struct channel *channel) {
+  struct request *request = LIST_FIRST(&with->outgoing, struct request, link);
+  if (!channel_fuses_recv_send(channel) || !request || request->message.phase != PHASE_STREAM ||
+      request->staging || request->context->error.result)
+    return NULL;
+  return send_request_of(with, request, channel);
 }
 
-/* In an exchange, the next chunk to leave takes the place of the one that has come. This releases
- * the frame, unless it returns false. */
-static bool swap_data(struct channel *channel, struct request *receive, size_t bytes) {
+/* Consumes the frame, unless it returns false. */
+static bool take_data(struct channel *channel, struct request *receive, size_t bytes) {
   struct p2p_peer *with = receive->message.with;
-  struct request *request_to_send = LIST_FIRST(&with->outgoing, struct request, link);
-  if (!channel->transport->swap || !request_to_send ||
-      request_to_send->message.phase != PHASE_STREAM || request_to_send->staging ||
-      receive->staging || request_to_send->context->error.result)
+  struct send_request *next = receive->staging ? NULL : send_to_fuse(with, channel);
+  with->filling = receive->staging ? NULL : receive;
+  if (receive->staging
+          ? !take_staged_data(channel, receive, bytes)
+          : !channel_recv(channel, place_of_data(receive), is_nontemporal(receive), next))
     return false;
-  struct send_request *next = send_request_of(with, request_to_send, channel);
-  if (!channel->transport->swap(channel, place_of_data(receive), next, is_nontemporal(receive)))
-    return false;
+  with->filling = NULL;
   channel_consume(channel);
-  if (!send_next(with, channel))
-    next->is_written = false;
+  with->is_swapping = next && send_request_buffer(next);
+  if (with->is_swapping && !send_next(with, channel))
+    send_request_reset(next);
   count_data(receive, bytes);
   return true;
 }
@@ -347,13 +345,10 @@ static bool receive_next(struct p2p_peer *from, struct channel *channel) {
   }
   if (!receive && letter.kind == P2P_RTS)
     receive = take_offer(from, &letter, frame.bytes);
-  from->is_swapping = receive && swap_data(channel, receive, frame.bytes);
-  if (from->is_swapping)
-    return true;
-  if (receive) {
-    if (!take_data(channel, receive, frame.bytes))
-      return false;
-  } else if (letter.kind != P2P_DATA && letter.kind != P2P_RTS) {
+  from->is_swapping = false;
+  if (receive)
+    return take_data(channel, receive, frame.bytes);
+  if (letter.kind != P2P_DATA && letter.kind != P2P_RTS) {
     const void *payload = channel_recv_view(channel);
     if (!payload)
       return false;
@@ -376,7 +371,7 @@ void p2p_peer_recall(struct request *request) {
   struct p2p_peer *with = request->message.with;
   struct channel *channel = with->shared->table.peers[with->rank].channels[CHANNEL_P2P];
   if (request->message.send.zero_copy_id)
-    channel_revoke_one(channel, request->message.send.zero_copy_id);
+    channel_revoke(channel, request->message.send.zero_copy_id);
   if (with->filling == request) {
     with->filling = NULL;
     channel_consume(channel);
@@ -409,7 +404,8 @@ static int receive_some(struct p2p_peer *from, struct channel *channel) {
 /* An exchange goes in step, which keeps it to the few buffers that are in the cache. */
 static int frames_to_send(const struct p2p_peer *with, struct channel *channel) {
   const struct request *receive = LIST_FIRST(&with->receiving, struct request, link);
-  if (!receive || (!channel->transport->swap && receive->message.bytes <= LONG_EXCHANGE_BYTES))
+  if (!receive ||
+      (!channel_fuses_recv_send(channel) && receive->message.bytes <= LONG_EXCHANGE_BYTES))
     return FRAMES_PER_TURN;
   /* A chunk that has come will most likely take the next one with it. */
   return with->is_swapping && channel_peek(channel, &(struct frame){0}) ? 0 : 1;

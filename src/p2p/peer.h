@@ -39,7 +39,7 @@ static inline struct send_request p2p_send_request(struct p2p_header letter, con
 /* A control frame needs no buffer of the caller's, or else is lent at once, so it is as good as
  * sent once it has begun. */
 static inline bool send_control(struct channel *channel, struct send_request *send) {
-  return channel_send(channel, send) || send->mark;
+  return channel_send(channel, send) || send_request_has_begun(send);
 }
 
 static inline struct p2p_header letter_of(const struct frame *frame) {

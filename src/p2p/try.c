@@ -34,7 +34,7 @@ static bool receive_now(struct comm_context *context, struct p2p_peer *from,
   if (letter.kind != P2P_EAGER || !letter_has_tag_of(&letter, args) ||
       !letter_fits(&letter, args) || frame.bytes != letter.count * type_size(args->type))
     return false;
-  channel->transport->recv(channel, args->buffer);
+  channel_recv(channel, args->buffer, false, NULL);
   channel_consume(channel);
   from->credits_to_return += eager_cost(frame.bytes);
   p2p_peer_refund(from, channel);

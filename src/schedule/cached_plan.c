@@ -158,7 +158,8 @@ bool express_follow(struct comm_context *context, const struct route *route, con
     char *to = areas[move->to.area] + move->to.offset;
     bool done = true;
     if (move->kind == MOVE_SEND) {
-      send.is_pooled &= move > route->moves && move[-1].position.step == move->position.step;
+      if (move > route->moves && move[-1].position.step != move->position.step)
+        send_request_reset(&send);
       send.payload = from;
       send.frame.bytes = move->bytes;
       send.is_for_several = move->rank_count > 2;
@@ -174,7 +175,7 @@ bool express_follow(struct comm_context *context, const struct route *route, con
     } else if (move->kind == MOVE_RELEASE) {
       channel_consume(channel);
     } else if (move->kind == MOVE_RECEIVE) {
-      done = await_frame(move, header) && channel->transport->recv(channel, to) &&
+      done = await_frame(move, header) && channel_recv(channel, to, false, NULL) &&
              channel_consume(channel);
     } else if (from != to) {
       memcpy(to, from, move->bytes);

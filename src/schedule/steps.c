@@ -68,7 +68,7 @@ static bool run_send(struct comm_context *context, const struct call *call,
     if (send->zero_copy_id)
       note_loan(stepper, channel);
   }
-  send->is_pooled = send->is_written = false;
+  send_request_reset(send);
   return true;
 }
 
@@ -105,29 +105,28 @@ static bool sends_only_to(const struct call *call, const struct step *step, int 
   return ranks->count == 2 || (ranks->count == 1 && rank_in(ranks, 0) == peer);
 }
 
-/* If the next step sends to the peer that this one receives from, one pass can do both copies. */
-static bool swap_with_next(struct comm_context *context, const struct call *call,
-                           const struct step *step, struct channel *channel) {
+/* The next step's send, if it goes to the peer that this step receives from; or NULL. The transport
+ * may then do both copies in one pass. */
+static struct send_request *next_send(struct comm_context *context, const struct call *call,
+                                      const struct step *step) {
   const struct plan *plan = &context->executor.plan;
   const struct step *next = step + 1;
-  if (!channel->transport->swap || next == plan->steps + plan->count ||
+  if (next == plan->steps + plan->count ||
       (next->kind != STEP_SEND && next->kind != STEP_SEND_FOR_REPLY) ||
       !sends_only_to(call, next, step->ranks.first))
-    return false;
+    return NULL;
   struct send_request *send = &context->executor.stepper.send;
   send->payload = next->from.data;
   send->frame.bytes = (uint32_t)span_bytes(call, next->from);
-  return channel->transport->swap(channel, step->to.data, send,
-                                  is_nontemporal(context, call, step->to));
+  return send;
 }
 
 static bool run_receive(struct comm_context *context, const struct call *call,
                         const struct step *step) {
-  size_t bytes = span_bytes(call, step->to);
-  struct channel *channel = expect(context, call, step->ranks.first, bytes);
+  struct channel *channel = expect(context, call, step->ranks.first, span_bytes(call, step->to));
   return channel &&
-         (swap_with_next(context, call, step, channel) ||
-          channel_recv(channel, step->to.data, bytes, is_nontemporal(context, call, step->to))) &&
+         channel_recv(channel, step->to.data, is_nontemporal(context, call, step->to),
+                      next_send(context, call, step)) &&
          channel_consume(channel);
 }
 
@@ -181,8 +180,7 @@ static void *place_of_answer(struct comm_context *context, const struct call *ca
       step->ranks.count != 2 || span_bytes(call, next->from) != span_bytes(call, step->from))
     return NULL;
   int peer = rank_in(&step->ranks, rank_in(&step->ranks, 0) == call->rank);
-  struct channel *channel = channel_to(context, peer);
-  return channel->transport->reply_buffer ? channel->transport->reply_buffer(channel) : NULL;
+  return channel_prepare_reply(channel_to(context, peer), &context->executor.stepper.send);
 }
 
 /* Reduces straight out of the transports' memory. */
@@ -200,7 +198,6 @@ static bool run_reduce(struct comm_context *context, const struct call *call,
     stepper->operands[stepper->rank_index] = operand;
   }
   void *answer = place_of_answer(context, call, step);
-  stepper->send.is_written = answer != NULL;
   bool is_read_again = !answer && is_answered_next(&context->executor.plan, step);
   fold(call, step, stepper->operands, answer,
        is_nontemporal(context, call, step->to) && !is_read_again);
@@ -252,7 +249,7 @@ void steps_recall(struct comm_context *context) {
   for (int rank = 0; rank < context->size; rank++) {
     const struct peer *peer = &context->shared->table.peers[context_parent_rank(context, rank)];
     struct channel *channel = peer->channels[context_channel_kind(context)];
-    if (channel && channel->transport->revoke)
-      channel->transport->revoke(channel);
+    if (channel)
+      channel_revoke(channel, ZERO_COPY_ALL);
   }
 }

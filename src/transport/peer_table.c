@@ -102,8 +102,8 @@ static void on_arrival(struct connection *connection, struct receive_buffer *buf
   const struct packet *packet = &buffer->packet;
   if (packet->kind == PACKET_FABRIC) {
     for (int i = 0; i < TRANSPORT_COUNT; i++)
-      if (transports[i]->greeted)
-        transports[i]->greeted(connection, buffer);
+      if (transports[i]->driver)
+        transports[i]->driver->receive_hello(connection, buffer);
     receive_buffer_free(buffer);
     return;
   }
@@ -132,7 +132,7 @@ static void on_arrival(struct connection *connection, struct receive_buffer *buf
   }
   if (channel->channel_kind == CHANNEL_P2P)
     table->events->messaged(table, source, packet->kind == PACKET_WAKE);
-  channel->transport->deliver(channel, buffer);
+  channel->transport->receive_packet(channel, buffer);
 }
 
 static void on_open(struct connection *connection) {
@@ -172,8 +172,8 @@ static const struct connection_owner connection_owner = {on_open, on_arrival, on
 static void leave_peers(void) {
   process_say_goodbye();
   for (int i = 0; i < TRANSPORT_COUNT; i++)
-    if (transports[i]->shut_down)
-      transports[i]->shut_down();
+    if (transports[i]->driver)
+      transports[i]->driver->shut_down();
   process_close();
   for (struct tombstone *first; (first = LIST_POP(&tombstones, struct tombstone, link));)
     free(first);
@@ -194,8 +194,8 @@ static ecclResult_t advertise(struct peer_table *table, const struct settings *s
     const struct transport *transport = transports[table->choice.indices[i]];
     TRY(process_advertise(transport->connection_kind, table->may_span_hosts, settings, &table->info,
                           error));
-    if (transport->advertise)
-      TRY(transport->advertise(settings, &table->choice, &table->info, error));
+    if (transport->driver)
+      TRY(transport->driver->advertise(settings, &table->choice, &table->info, error));
   }
   TRY(random_fill(&table->info.table_id, sizeof table->info.table_id, error));
   table->info.table_id |= 1; /* 0 means no mailbox */
@@ -261,7 +261,7 @@ ecclResult_t peer_table_bind(struct peer_table *table, int rank, int size,
   table->has_spinning_peers = true;
   for (int peer = 0; peer < size; peer++) {
     if ((peer != rank && infos[peer].process == table->info.process) ||
-        peer_table_transport(table, peer)->is_network)
+        !peer_table_transport(table, peer)->has_cheap_frames)
       table->has_spinning_peers = false;
     has_spanned_hosts |= infos[peer].host.network != table->info.host.network;
   }
@@ -329,8 +329,8 @@ __attribute__((destructor)) static void leave_at_exit(void) {
   if (!list_empty(&tables) && !exits_with_failure)
     process_say_goodbye();
   for (int i = 0; i < TRANSPORT_COUNT; i++)
-    if (transports[i]->halt)
-      transports[i]->halt();
+    if (transports[i]->driver)
+      transports[i]->driver->halt();
   library_unlock();
 }
 

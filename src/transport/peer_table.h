@@ -3,8 +3,8 @@
 #ifndef ECCL_TRANSPORT_PEER_TABLE_H
 #define ECCL_TRANSPORT_PEER_TABLE_H
 
-#include "base/nontemporal.h"
 #include "net/connection.h"
+#include "transport/transport.h"
 
 /* These may be called from inside any transport operation, so they only take notes. */
 struct peer_table_events {
@@ -80,45 +80,6 @@ static inline struct channel *peer_table_channel(struct peer_table *table, int p
                                                  enum channel_kind channel_kind) {
   struct channel *channel = table->peers[peer].channels[channel_kind];
   return channel ? channel : peer_table_open_channel(table, peer, channel_kind);
-}
-
-/* The transport's send, except that nothing begins towards a peer that is gone. */
-static inline bool channel_send(struct channel *channel, struct send_request *send) {
-  send->waits_for = channel->peer;
-  if (channel->table->peers[channel->peer].status && !send->mark)
-    return false;
-  return channel->transport->send(channel, send);
-}
-
-static inline bool channel_peek(struct channel *channel, struct frame *frame) {
-  return channel->transport->peek(channel, frame);
-}
-
-static inline const void *channel_recv_view(struct channel *channel) {
-  return channel->transport->recv_view(channel);
-}
-
-static inline bool channel_consume(struct channel *channel) {
-  return channel->transport->consume(channel);
-}
-
-static inline bool channel_zero_copy_done(struct channel *channel, uint64_t loan) {
-  return channel->transport->zero_copy_done(channel, loan);
-}
-
-static inline void channel_revoke_one(struct channel *channel, uint64_t loan) {
-  channel->transport->revoke_one(channel, loan);
-}
-
-/* The transport's recv. A network writes the payload itself, and so cannot bypass the cache. */
-static inline bool channel_recv(struct channel *channel, void *to, size_t bytes,
-                                bool is_nontemporal) {
-  if (!is_nontemporal || channel->transport->is_network)
-    return channel->transport->recv(channel, to);
-  const void *payload = channel->transport->recv_view(channel);
-  if (payload && payload != to)
-    nontemporal_copy(to, payload, bytes);
-  return payload != NULL;
 }
 
 /* A packet addressed to the other end of the channel. */

@@ -11,7 +11,7 @@ struct registration {
 
 static const struct transport *registering_transport(const struct peer_table *table) {
   for (int peer = 0; peer < table->size; peer++)
-    if (peer_table_transport(table, peer)->register_memory)
+    if (peer_table_transport(table, peer)->driver)
       return peer_table_transport(table, peer);
   return NULL;
 }
@@ -24,7 +24,8 @@ ecclResult_t registration_add(struct peer_table *table, void *address, size_t by
   const struct transport *transport = bytes ? registering_transport(table) : NULL;
   *registration = (struct registration){
       .start = (uintptr_t)address, .end = (uintptr_t)address + bytes, .transport = transport};
-  if (transport && transport->register_memory(address, bytes, &registration->region, error)) {
+  if (transport &&
+      transport->driver->register_memory(address, bytes, &registration->region, error)) {
     free(registration);
     return error->result;
   }
@@ -36,7 +37,7 @@ ecclResult_t registration_add(struct peer_table *table, void *address, size_t by
 static void free_registration(struct registration *registration) {
   list_remove(&registration->link);
   if (registration->transport)
-    registration->transport->deregister_memory(registration->region);
+    registration->transport->driver->deregister_memory(registration->region);
   free(registration);
 }
 

@@ -1,12 +1,17 @@
-/* The interface of a transport: frames from one rank to another, in order.
+/* The interface that a transport implements: it moves frames from one rank to another.
  *
- * A channel joins this rank to one peer on one lane of one communicator. Channels are independent:
- * a full one never holds up another, but for the window that a collective lane shares.
+ * Only transport/channel.h calls these operations, and the rest of the library calls that header.
+ * All state belongs to the library lock. No operation blocks. `send` and `recv` may release the
+ * lock while they copy, so only one thread at a time may use a channel.
  *
- * No operation blocks. All are called with the library lock, by one thread at a time for each lane;
- * `send`, `recv` and `swap` may release the lock while they copy.
+ * Ordering. A channel joins this rank to one peer in one communicator, and delivers its frames in
+ * the order in which they were sent. Channels are not ordered among themselves. A full channel
+ * holds up no other, except that a communicator's CHANNEL_COLLECTIVE channels share one window.
  *
- * A transport may lend a payload: let the peer read it where it lies, after `send` has returned. */
+ * Ownership. A payload belongs to the caller again when `send` returns true, unless `send` has set
+ * `zero_copy_id`. It then belongs to the transport until `zero_copy_done` or `revoke`. A received
+ * frame belongs to the transport, and the caller may read it until `consume`. The destination of an
+ * unfinished `recv` belongs to the transport until the `recv` finishes or the frame is consumed. */
 #ifndef ECCL_TRANSPORT_TRANSPORT_H
 #define ECCL_TRANSPORT_TRANSPORT_H
 
@@ -47,24 +52,34 @@ struct frame {
   uint32_t bytes;
 };
 
-/* A frame on its way out, to one peer or to several in turn. */
+/* What the transports remember about a send between calls. Callers do not look inside. */
+struct send_state {
+  void *buffer;      /* the transport's own buffer, if the payload has been put there already */
+  uint64_t position; /* in the transport's byte stream */
+  bool is_copied;    /* a copy at `position` can serve further peers */
+  bool has_begun;    /* a part of the frame has left, and the frame ends at `position` */
+};
+
+/* A frame on its way out, to one peer or to several in turn. It starts as zeros, and needs
+ * send_request_reset before it is used for another payload. */
 struct send_request {
   struct frame frame;
   const void *payload;
+  /* With zero copy: where the peer's reply, which is as long as this frame, will be received. The
+   * peer may write it straight there. May be NULL. */
+  void *reply_to;
   bool is_for_several;
-  bool allows_zero_copy; /* the payload stays as it is until its loan is returned or recalled */
-  /* A transport may write an answer, which is as long as its question, straight to its place. */
-  void *reply_to;        /* of a lendable question; or NULL */
-  bool is_reply;         /* to the frame last released on each channel */
-  bool is_written;       /* the payload already lies where `reply_buffer` or `swap` has it */
-  int waits_for;         /* after a send that did not finish, the rank that holds it up */
-  uint64_t zero_copy_id; /* after one that did: non-zero if it lent the payload, and growing on a
-                            channel */
-  /* The transports' notes, which start as zeros. */
-  bool is_pooled;
-  uint64_t position; /* of the pooled copy, which further peers can share */
-  uint64_t mark;     /* non-zero while a send has begun and not finished */
+  bool allows_zero_copy; /* the payload will not change until zero_copy_done or revoke */
+  bool is_reply;         /* to the frame that was last consumed on the channel */
+
+  /* Set by `send`. */
+  int waits_for;         /* if it did not finish: the rank that holds it up */
+  uint64_t zero_copy_id; /* if it did: not 0 for a zero-copy send. Ids grow on each channel. */
+  struct send_state state;
 };
+
+/* For `revoke`. */
+#define ZERO_COPY_ALL UINT64_MAX
 
 struct peer_table;
 struct connection;
@@ -86,70 +101,82 @@ struct channel {
 
 enum connection_kind { CONNECTION_UNIX, CONNECTION_TCP, CONNECTION_KINDS };
 
-struct transport {
-  const char *name;
-  bool is_network;
-  enum connection_kind connection_kind; /* of the socket that carries its control packets */
-  size_t channel_size;                  /* a channel starts as this many zeros */
-  /* If not 0, the message lane lends too, in frames of up to this many bytes. Those beyond
-   * FRAME_MAX_BYTES must be lendable and cannot be borrowed, but may be released unread. */
-  size_t p2p_zero_copy_bytes;
-  bool (*reaches)(const struct peer_info *a, const struct peer_info *b);
-
-  /* True once the peer can get the frame whatever becomes of this process, and the payload may be
-   * reused, or else once it is lent. Until then, call again with the same parcel, or abandon it: a
-   * frame that has begun still arrives. */
-  bool (*send)(struct channel *channel, struct send_request *send);
-
-  /* Shows the next frame, if it has begun to arrive. The five after it act on that frame. */
-  bool (*peek)(struct channel *channel, struct frame *frame);
-  /* The payload where it lies, valid until release; NULL while some is missing. */
-  const void *(*recv_view)(struct channel *channel);
-  /* Where the answer to a borrowed frame may be written before its release, which spares the next
-   * send its copy. It may be the payload itself. The result is NULL if there is no such place, and
-   * so is the operation if there never is. */
-  void *(*reply_buffer)(struct channel *channel);
-  /* True once all of the payload is at `to`. */
-  bool (*recv)(struct channel *channel, void *to);
-  /* A recv that puts the payload of `next` in the place of this one, in the same pass. `next`
-   * must then be sent straight after the release, or else have its `is_written` cleared. False if
-   * it has done nothing; NULL if it never can. See base/nontemporal.h for `is_nontemporal`. */
-  bool (*swap)(struct channel *channel, void *to, struct send_request *next, bool is_nontemporal);
-  /* False if the payload was a loan that has been recalled, so that what was read is worthless. The
-   * channel then shows no more frames. Releasing a frame that is not whole ends its recv. */
-  bool (*consume)(struct channel *channel);
-
-  /* Whether the peer is done with this loan, and with all before it of up to FRAME_MAX_BYTES. NULL
-   * if the transport never lends. */
-  bool (*zero_copy_done)(struct channel *channel, uint64_t loan);
-  /* The call has failed: ends its loans and an unfinished recv, so that nothing writes to its
-   * buffers or trusts them any more. NULL if the transport touches them only inside operations. */
-  void (*revoke)(struct channel *channel);
-  /* Ends one loan on the message lane, which goes on. The peer's recv of it never finishes. */
-  void (*revoke_one)(struct channel *channel, uint64_t loan);
-
-  /* Takes over a packet that the peer's side of the channel put on the link. */
-  void (*deliver)(struct channel *channel, struct receive_buffer *buffer);
-  void (*close)(struct channel *channel);
-
-  /* The rest are for a transport that keeps something for the whole process. Each may be NULL. */
-
-  /* Starts it if need be, and says on `card`, which has its endpoint, how peers reach it. */
+/* For a transport that keeps state for the whole process, as libfabric does. */
+struct transport_driver {
+  /* Starts the transport if need be, and adds to `info` how peers reach it. */
   ecclResult_t (*advertise)(const struct settings *settings, const struct transport_choice *choice,
                             struct peer_info *info, struct error *error);
   /* Reads a PACKET_FABRIC. */
-  void (*greeted)(struct connection *connection, const struct receive_buffer *buffer);
-  /* Called once all channels and links are closed, and before the links are freed. */
+  void (*receive_hello)(struct connection *connection, const struct receive_buffer *buffer);
+  /* Called when all channels and connections are closed, before the connections are freed. */
   void (*shut_down)(void);
-  /* The process is exiting, and other libraries are about to be finalised under its threads. */
+  /* Stops all calls into other libraries, which the exiting process is about to finalise. */
   void (*halt)(void);
   ecclResult_t (*register_memory)(void *address, size_t bytes, struct region **region,
                                   struct error *error);
   void (*deregister_memory)(struct region *region);
-  /* For ecclInfoFabricProviders. Called without the lock. */
+  /* Serves ecclInfoFabricProviders. Called without the lock. */
   ecclResult_t (*visit_providers)(const struct settings *settings,
                                   const struct transport_choice *choice, ecclInfoVisitor_t visit,
                                   void *argument, struct error *error);
+};
+
+struct transport {
+  const char *name;
+  enum connection_kind connection_kind;  /* of the socket that carries its control packets */
+  size_t channel_size;                   /* a channel starts as this many zeros */
+  const struct transport_driver *driver; /* or NULL */
+
+  /* ---- Capabilities ---- */
+
+  bool is_network;       /* it reaches other hosts */
+  bool has_cheap_frames; /* sending a frame, or looking for one, takes no system call */
+  bool fuses_recv_send;  /* `recv` makes use of its `next` */
+  /* If not 0, CHANNEL_P2P has zero-copy sends too, of up to this many bytes. A frame beyond
+   * FRAME_MAX_BYTES must allow zero copy and has no view, but it may be consumed unread. */
+  size_t p2p_zero_copy_bytes;
+
+  /* ---- Operations ---- */
+
+  /* Whether the transport can join these two ranks. */
+  bool (*reaches)(const struct peer_info *a, const struct peer_info *b);
+
+  /* Returns true once the peer can get the frame whatever becomes of this process, or once a
+   * zero-copy send has begun. Until then, call again with the same request, or abandon the request:
+   * a frame that has begun to leave still arrives. */
+  bool (*send)(struct channel *channel, struct send_request *send);
+
+  /* Describes the next frame, if it has begun to arrive. The three operations below act on the
+   * frame that this has described. */
+  bool (*peek)(struct channel *channel, struct frame *frame);
+  /* Returns the payload where it lies, or NULL while a part is missing.
+   *
+   * `reply` is NULL, or the send that will follow the `consume` with a payload of the same length.
+   * The transport may then give it a buffer (send_request_buffer), to which the caller must write
+   * that payload before the `consume`. The buffer may be the received payload itself. */
+  const void *(*recv_view)(struct channel *channel, struct send_request *reply);
+  /* Copies the payload, and returns true once all of it is at `to`. `is_nontemporal` is a hint; see
+   * base/nontemporal.h.
+   *
+   * `next` is NULL, or the caller's next send to this peer. The transport may copy its payload in
+   * the same pass, and send_request_buffer then says so. The caller must send such a request
+   * straight after the `consume`, or else reset it. */
+  bool (*recv)(struct channel *channel, void *to, bool is_nontemporal, struct send_request *next);
+  /* Moves on to the next frame, and ends an unfinished `recv`. Returns false if the sender has
+   * revoked the payload: what was read is then worthless, and the channel shows no more frames. */
+  bool (*consume)(struct channel *channel);
+
+  /* Whether the peer is done with this zero-copy send, and with all earlier ones of up to
+   * FRAME_MAX_BYTES. This operation and `revoke` are NULL if the transport always copies. */
+  bool (*zero_copy_done)(struct channel *channel, uint64_t id);
+  /* Takes back the buffers of a call that has failed, so that the peer neither writes to them nor
+   * trusts what it reads there. ZERO_COPY_ALL ends the channel's use. A single id is only for
+   * CHANNEL_P2P, which goes on working; the peer's `recv` of that frame never finishes. */
+  void (*revoke)(struct channel *channel, uint64_t id);
+
+  /* Takes over a packet that the peer's end of the channel has sent. */
+  void (*receive_packet)(struct channel *channel, struct receive_buffer *buffer);
+  void (*close)(struct channel *channel);
 };
 
 extern const struct transport shm_transport, ofi_transport, tcp_transport;

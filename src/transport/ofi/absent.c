@@ -25,9 +25,25 @@ static ecclResult_t visit_none(const struct settings *settings,
   return is_wanted ? refuse(settings, choice, NULL, error) : ecclSuccess;
 }
 
-const struct transport ofi_transport = {.name = "ofi",
-                                        .is_network = true,
-                                        .connection_kind = CONNECTION_TCP,
-                                        .reaches = reaches_nobody,
-                                        .advertise = refuse,
-                                        .visit_providers = visit_none};
+static void ignore_hello(struct connection *connection, const struct receive_buffer *buffer) {
+  (void)connection;
+  (void)buffer;
+}
+
+static void do_nothing(void) {}
+
+static const struct transport_driver driver = {
+    .advertise = refuse,
+    .receive_hello = ignore_hello,
+    .shut_down = do_nothing,
+    .halt = do_nothing,
+    .visit_providers = visit_none,
+};
+
+const struct transport ofi_transport = {
+    .name = "ofi",
+    .connection_kind = CONNECTION_TCP,
+    .driver = &driver,
+    .is_network = true,
+    .reaches = reaches_nobody,
+};

@@ -94,12 +94,8 @@ static bool ofi_is_returned(struct channel *channel, uint64_t loan) {
 }
 
 /* A collective's frames are all read to the pool, so only its loans touch its buffers. */
-static void ofi_recall(struct channel *channel) {
-  loan_end_range(ofi_of(channel), 0, UINT64_MAX);
-}
-
-static void ofi_recall_one(struct channel *channel, uint64_t loan) {
-  loan_end_range(ofi_of(channel), loan, loan);
+static void ofi_recall(struct channel *channel, uint64_t id) {
+  loan_end_range(ofi_of(channel), id == ZERO_COPY_ALL ? 0 : id, id);
 }
 
 /* ---- Receiving ---- */
@@ -128,7 +124,8 @@ static bool is_whole(const struct fetch *fetch) {
   return fetch->state == FETCH_WHOLE || (ofi_poll(), fetch->state == FETCH_WHOLE);
 }
 
-static const void *ofi_borrow(struct channel *channel) {
+static const void *ofi_borrow(struct channel *channel, struct send_request *reply) {
+  (void)reply;
   struct ofi_channel *ofi = ofi_of(channel);
   const struct fetch *fetch = first_fetch(ofi);
   if (!fetch)
@@ -136,12 +133,15 @@ static const void *ofi_borrow(struct channel *channel) {
   return is_whole(fetch) ? fetch->to : NULL;
 }
 
-static bool ofi_copy_out(struct channel *channel, void *to) {
+static bool ofi_copy_out(struct channel *channel, void *to, bool is_nontemporal,
+                         struct send_request *next) {
+  (void)is_nontemporal;
+  (void)next;
   struct ofi_channel *ofi = ofi_of(channel);
   struct fetch *fetch = first_fetch(ofi);
   if (fetch && fetch->state == FETCH_PLACELESS)
     fetch_place(fetch, to);
-  const void *payload = ofi_borrow(channel);
+  const void *payload = ofi_borrow(channel, NULL);
   if (payload && payload != to)
     library_copy(to, payload, first_bytes(ofi));
   return payload != NULL;
@@ -214,17 +214,28 @@ static void ofi_close_channel(struct channel *channel) {
   LIST_FOR_EACH(struct fetch, fetch, &ofi->fetches, link) {
     fetch_end(fetch);
   }
-  ofi_recall(channel);
+  ofi_recall(channel, ZERO_COPY_ALL);
   while (LIST_POP(&ofi->receipts, struct receipt, link)) {
   }
   credits_close(&ofi->credits);
 }
+
+static const struct transport_driver driver = {
+    .advertise = ofi_advertise,
+    .receive_hello = ofi_greeted,
+    .shut_down = ofi_shut_down,
+    .halt = ofi_halt,
+    .register_memory = ofi_register,
+    .deregister_memory = region_drop,
+    .visit_providers = ofi_visit_providers,
+};
 
 const struct transport ofi_transport = {
     .name = "ofi",
     .is_network = true,
     .connection_kind = CONNECTION_TCP,
     .channel_size = sizeof(struct ofi_channel),
+    .driver = &driver,
     .p2p_zero_copy_bytes = LOAN_MAX_BYTES,
     .reaches = ofi_reaches,
     .send = ofi_send,
@@ -234,14 +245,6 @@ const struct transport ofi_transport = {
     .consume = ofi_release,
     .zero_copy_done = ofi_is_returned,
     .revoke = ofi_recall,
-    .revoke_one = ofi_recall_one,
-    .deliver = ofi_deliver,
+    .receive_packet = ofi_deliver,
     .close = ofi_close_channel,
-    .advertise = ofi_advertise,
-    .greeted = ofi_greeted,
-    .shut_down = ofi_shut_down,
-    .halt = ofi_halt,
-    .register_memory = ofi_register,
-    .deregister_memory = region_drop,
-    .visit_providers = ofi_visit_providers,
 };

@@ -44,13 +44,13 @@ bool loans_send(struct loans *loans, struct channel *channel, const struct send_
                 struct location locations[2]) {
   size_t bytes = send->frame.bytes;
   if (send->is_reply && loans->answer_owed) {
-    if (!send->is_written)
+    if (!send->state.buffer)
       library_copy(loans->answer_owed, send->payload, bytes);
     locations[0].place = PLACE_ANSWERED;
     return true;
   }
   /* A recall ends a channel, and the message lane outlives the failure of one of its handles. */
-  if (!send->allows_zero_copy || send->is_written || channel->channel_kind == CHANNEL_P2P ||
+  if (!send->allows_zero_copy || send->state.buffer || channel->channel_kind == CHANNEL_P2P ||
       !show(loans, channel, send->payload, bytes, &locations[0]))
     return false;
   if (send->reply_to && loans->asked - loans->answered < OPEN_QUESTIONS &&

@@ -7,6 +7,7 @@
  * would move it there and back. Ranks on different NUMA nodes have no slots, so that each writes
  * only to its own node. */
 #include "base/lock.h"
+#include "base/nontemporal.h"
 #include "reduce/reduce.h"
 #include "transport/shm/loans.h"
 #include "transport/shm/outbox.h"
@@ -138,7 +139,7 @@ static size_t skew_of(const struct send_request *send) {
 static struct slot take_slot(struct shm_channel *shm, const struct send_request *send) {
   int last = --shm->slot_count;
   int index = last;
-  while (!send->is_written && index >= 0 && shm->slots[index].bytes != send->frame.bytes)
+  while (!send->state.buffer && index >= 0 && shm->slots[index].bytes != send->frame.bytes)
     index--;
   struct slot slot = shm->slots[index < 0 ? last : index];
   for (; index >= 0 && index < last; index++)
@@ -151,30 +152,30 @@ static bool fill_slot(struct shm_channel *shm, const struct send_request *send,
   size_t bytes = send->frame.bytes;
   bool suits = shm->slot_count && !send->is_for_several && bytes >= slot_threshold &&
                skew_of(send) + bytes <= shm->outbox->slot_bytes;
-  if (!suits && !send->is_written)
+  if (!suits && !send->state.buffer)
     return false;
   struct slot taken = take_slot(shm, send);
   *slot = (struct location){taken.place, .offset = taken.offset};
-  if (!send->is_written)
+  if (!send->state.buffer)
     slot->offset += skew_of(send) - slot->offset % CACHE_LINE;
   char *address = address_of(shm, slot->place == PLACE_WRITERS_SLOT, slot->offset, bytes);
-  if (address && !send->is_written)
+  if (address && !send->state.buffer)
     library_copy(address, send->payload, bytes);
   return address != NULL;
 }
 
 static bool fill_pool(struct outbox *outbox, struct send_request *send, struct location *location) {
-  if (!send->is_pooled) {
+  if (!send->state.is_copied) {
     struct outbox_reader *laggard =
-        outbox_reserve(outbox, skew_of(send) + send->frame.bytes, &send->position);
+        outbox_reserve(outbox, skew_of(send) + send->frame.bytes, &send->state.position);
     if (laggard)
       return wait_for(laggard, send);
   }
-  *location = (struct location){PLACE_POOL, .offset = outbox->pool_offset + send->position -
+  *location = (struct location){PLACE_POOL, .offset = outbox->pool_offset + send->state.position -
                                                       outbox->lap + skew_of(send)};
-  if (!send->is_pooled)
+  if (!send->state.is_copied)
     library_copy(outbox->mapping.base + location->offset, send->payload, send->frame.bytes);
-  send->is_pooled = true;
+  send->state.is_copied = true;
   return true;
 }
 
@@ -191,8 +192,8 @@ static bool shm_send(struct channel *channel, struct send_request *send) {
 
   size_t bytes = send->frame.bytes;
   struct cell *cell = ring_cell(reader->ring, reader->sent);
-  if (!send->is_pooled)
-    send->position = shm->outbox->head;
+  if (!send->state.is_copied)
+    send->state.position = shm->outbox->head;
   if (bytes <= CELL_INLINE_BYTES) {
     cell_fill(cell, send->payload, bytes);
   } else {
@@ -211,7 +212,7 @@ static bool shm_send(struct channel *channel, struct send_request *send) {
   cell->bytes = (uint32_t)bytes;
   cell->header = send->frame.header;
   ring_publish(reader->ring, reader->sent);
-  reader->positions[reader->sent++ % WINDOW_FRAMES] = send->position;
+  reader->positions[reader->sent++ % WINDOW_FRAMES] = send->state.position;
   if (ring_take_wake_request(&reader->ring->reader_sleeps))
     wake_peer(channel);
   return true;
@@ -224,7 +225,9 @@ static bool shm_is_returned(struct channel *channel, uint64_t loan) {
          wait_for(reader, &(struct send_request){0});
 }
 
-static void shm_recall(struct channel *channel) {
+static void shm_recall(struct channel *channel, uint64_t id) {
+  (void)id;
+  assert(id == ZERO_COPY_ALL);
   struct shm_channel *shm = shm_of(channel);
   if (shm->reader.ring)
     ring_recall(shm->reader.ring);
@@ -271,31 +274,20 @@ static bool shm_peek(struct channel *channel, struct frame *frame) {
   return frame->bytes <= CELL_INLINE_BYTES || locate(shm, cell, frame->bytes);
 }
 
-static const void *shm_borrow(struct channel *channel) {
-  return shm_of(channel)->payload;
-}
-
 static bool is_slot(uint32_t place) {
   return place == PLACE_WRITERS_SLOT || place == PLACE_READERS_SLOT;
 }
 
-/* A slot that has just been released is the next to be sent. */
-static void *shm_answer_place(struct channel *channel) {
+/* A slot that has just been consumed is the next to be sent. */
+static const void *shm_borrow(struct channel *channel, struct send_request *reply) {
   struct shm_channel *shm = shm_of(channel);
-  if (!shm->reader.ring || !library_should_unlock_for(shm->payload_bytes))
-    return NULL;
-  return is_slot(shm->location.place) ? (void *)shm->payload : shm->loans.reply_to;
+  if (reply && shm->reader.ring && library_should_unlock_for(shm->payload_bytes))
+    reply->state.buffer = is_slot(shm->location.place) ? (void *)shm->payload : shm->loans.reply_to;
+  return shm->payload;
 }
 
-static bool shm_copy_out(struct channel *channel, void *to) {
-  if (to != shm_of(channel)->payload)
-    library_copy(to, shm_of(channel)->payload, shm_of(channel)->payload_bytes);
-  return true;
-}
-
-static bool shm_swap(struct channel *channel, void *to, struct send_request *next,
-                     bool is_nontemporal) {
-  struct shm_channel *shm = shm_of(channel);
+static bool swap_slot(struct shm_channel *shm, void *to, bool is_nontemporal,
+                      struct send_request *next) {
   char *slot = (char *)shm->payload;
   size_t bytes = shm->payload_bytes;
   size_t shared = next->frame.bytes;
@@ -306,7 +298,19 @@ static bool shm_swap(struct channel *channel, void *to, struct send_request *nex
   reduce_swap(to, slot, next->payload, shared, is_nontemporal);
   memcpy((char *)to + shared, slot + shared, bytes - shared);
   library_lock();
-  next->is_written = true;
+  next->state.buffer = slot;
+  return true;
+}
+
+static bool shm_copy_out(struct channel *channel, void *to, bool is_nontemporal,
+                         struct send_request *next) {
+  struct shm_channel *shm = shm_of(channel);
+  if (to == shm->payload || (next && swap_slot(shm, to, is_nontemporal, next)))
+    return true;
+  if (is_nontemporal)
+    nontemporal_copy(to, shm->payload, shm->payload_bytes);
+  else
+    library_copy(to, shm->payload, shm->payload_bytes);
   return true;
 }
 
@@ -366,16 +370,16 @@ const struct transport shm_transport = {
     .name = "shm",
     .connection_kind = CONNECTION_UNIX,
     .channel_size = sizeof(struct shm_channel),
+    .has_cheap_frames = true,
+    .fuses_recv_send = true,
     .reaches = shm_reaches,
     .send = shm_send,
     .peek = shm_peek,
     .recv_view = shm_borrow,
-    .reply_buffer = shm_answer_place,
     .recv = shm_copy_out,
-    .swap = shm_swap,
     .consume = shm_release,
     .zero_copy_done = shm_is_returned,
     .revoke = shm_recall,
-    .deliver = shm_deliver,
+    .receive_packet = shm_deliver,
     .close = shm_close,
 };

@@ -19,7 +19,7 @@ static bool tcp_reaches(const struct peer_info *a, const struct peer_info *b) {
 
 static bool try_send(struct channel *channel, struct send_request *send) {
   struct tcp_channel *tcp = tcp_of(channel);
-  if (!send->mark) {
+  if (!send->state.has_begun) {
     if (!credits_suffice(&tcp->credits, channel, send->frame.bytes) ||
         !connection_is_idle(channel->connection))
       return false;
@@ -27,12 +27,10 @@ static bool try_send(struct channel *channel, struct send_request *send) {
     packet.header = send->frame.header;
     packet.bytes = send->frame.bytes;
     credits_spend(&tcp->credits, packet.bytes);
-    send->mark = connection_send(channel->connection, &packet, send->payload);
+    send->state.position = connection_send(channel->connection, &packet, send->payload);
   }
-  if (!connection_has_sent(channel->connection, send->mark))
-    return false;
-  send->mark = 0;
-  return true;
+  send->state.has_begun = !connection_has_sent(channel->connection, send->state.position);
+  return !send->state.has_begun;
 }
 
 /* Reading brings credits, and relieves a peer that is itself stuck sending. */
@@ -52,7 +50,8 @@ static bool tcp_peek(struct channel *channel, struct frame *frame) {
   return true;
 }
 
-static const void *tcp_borrow(struct channel *channel) {
+static const void *tcp_borrow(struct channel *channel, struct send_request *reply) {
+  (void)reply;
   struct receive_buffer *buffer = tcp_of(channel)->credits.first;
   while (!receive_buffer_is_complete(buffer))
     if (!connection_receive(channel->connection, NULL))
@@ -61,7 +60,10 @@ static const void *tcp_borrow(struct channel *channel) {
 }
 
 /* What has not arrived yet goes from the socket straight to its place. */
-static bool tcp_copy_out(struct channel *channel, void *to) {
+static bool tcp_copy_out(struct channel *channel, void *to, bool is_nontemporal,
+                         struct send_request *next) {
+  (void)is_nontemporal;
+  (void)next;
   struct receive_buffer *buffer = tcp_of(channel)->credits.first;
   while (buffer->placed < buffer->packet.bytes) {
     size_t start = buffer->placed;
@@ -104,6 +106,6 @@ const struct transport tcp_transport = {
     .recv_view = tcp_borrow,
     .recv = tcp_copy_out,
     .consume = tcp_release,
-    .deliver = tcp_deliver,
+    .receive_packet = tcp_deliver,
     .close = tcp_close,
 };
