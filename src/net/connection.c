@@ -201,7 +201,7 @@ static size_t take_packet(struct connection *connection, const char *data, size_
   struct packet packet;
   memcpy(&packet, data, sizeof packet);
   bool malformed = packet.kind >= PACKET_KINDS || packet.channel_kind >= CHANNEL_KINDS ||
-                   packet.bytes > FRAME_MAX_BYTES ||
+                   packet.bytes > PACKET_MAX_BYTES ||
                    (packet.kind == PACKET_MEMORY && !connection->descriptor_count);
   if (malformed || packet.kind == PACKET_GOODBYE) {
     connection_close(connection, malformed ? PEER_LOST : PEER_LEFT);

@@ -5,6 +5,7 @@
 
 #include "base/list.h"
 #include "net/packet.h"
+#include "net/peer_info.h"
 #include "net/poller.h"
 
 #define CONNECTION_READ_AHEAD_BYTES (8 * KIB)

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 /* malloc would return large blocks to the kernel and fault them in again for each frame. */
-#define LARGE_PAYLOAD (FRAME_MAX_BYTES / 2)
+#define LARGE_PAYLOAD (PACKET_MAX_BYTES / 2)
 #define SPARE_LIMIT 16
 
 static struct receive_buffer *spares[SPARE_LIMIT];
@@ -15,7 +15,7 @@ struct receive_buffer *receive_buffer_create(const struct packet *packet) {
   bool large = packet->bytes >= LARGE_PAYLOAD;
   struct receive_buffer *buffer =
       large && spare_count ? spares[--spare_count]
-                           : malloc(sizeof *buffer + (large ? FRAME_MAX_BYTES : packet->bytes));
+                           : malloc(sizeof *buffer + (large ? PACKET_MAX_BYTES : packet->bytes));
   if (buffer)
     *buffer = (struct receive_buffer){.packet = *packet, .descriptor = -1};
   return buffer;

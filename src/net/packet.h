@@ -2,7 +2,29 @@
 #ifndef ECCL_NET_PACKET_H
 #define ECCL_NET_PACKET_H
 
-#include "transport/transport.h"
+#include "base/numbers.h"
+
+/* The longest payload that a connection accepts. */
+#define PACKET_MAX_BYTES (128 * KIB)
+
+enum connection_kind { CONNECTION_UNIX, CONNECTION_TCP, CONNECTION_KINDS };
+
+enum channel_kind {
+  CHANNEL_COLLECTIVE, /* the communicator's collectives */
+  CHANNEL_PAIR,       /* those of its pair with the peer */
+  CHANNEL_P2P,        /* sends and receives, of both */
+  CHANNEL_KINDS
+};
+
+/* The sender's description of a frame. Transports do not read it. */
+struct frame_header {
+  uint64_t words[3];
+};
+
+static inline bool frame_header_equal(const struct frame_header *a, const struct frame_header *b) {
+  return ((a->words[0] ^ b->words[0]) | (a->words[1] ^ b->words[1]) |
+          (a->words[2] ^ b->words[2])) == 0;
+}
 
 enum packet_kind {
   /* Between the two ends of a channel. */

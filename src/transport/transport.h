@@ -16,9 +16,10 @@
 #define ECCL_TRANSPORT_TRANSPORT_H
 
 #include "base/numbers.h"
+#include "net/packet.h"
 #include "net/peer_info.h"
 
-#define FRAME_MAX_BYTES (128 * KIB)
+#define FRAME_MAX_BYTES PACKET_MAX_BYTES
 /* What a frame costs of a window beyond its payload. */
 #define FRAME_OVERHEAD 256
 #define WINDOW_FRAMES 64
@@ -28,23 +29,6 @@
  * them to release. A frame sent to several peers counts once. */
 static inline size_t transport_window(int ranks) {
   return size_min(((size_t)ranks + 1) * FRAME_MAX_BYTES, 4 * MIB);
-}
-
-enum channel_kind {
-  CHANNEL_COLLECTIVE, /* the communicator's collectives */
-  CHANNEL_PAIR,       /* those of its pair with the peer */
-  CHANNEL_P2P,        /* sends and receives, of both */
-  CHANNEL_KINDS
-};
-
-/* The sender's description of a frame. Transports do not read it. */
-struct frame_header {
-  uint64_t words[3];
-};
-
-static inline bool frame_header_equal(const struct frame_header *a, const struct frame_header *b) {
-  return ((a->words[0] ^ b->words[0]) | (a->words[1] ^ b->words[1]) |
-          (a->words[2] ^ b->words[2])) == 0;
 }
 
 struct frame {
@@ -83,7 +67,6 @@ struct send_request {
 
 struct peer_table;
 struct connection;
-struct receive_buffer;
 struct region;
 struct transport_choice;
 
@@ -98,8 +81,6 @@ struct channel {
   uint64_t last_zero_copy;
   struct channel *next_zero_copy;
 };
-
-enum connection_kind { CONNECTION_UNIX, CONNECTION_TCP, CONNECTION_KINDS };
 
 /* For a transport that keeps state for the whole process, as libfabric does. */
 struct transport_driver {

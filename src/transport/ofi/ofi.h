@@ -6,6 +6,7 @@
 #define ECCL_TRANSPORT_OFI_OFI_H
 
 #include "net/connection.h"
+#include "transport/transport.h"
 
 /* Moves what can be moved. */
 void ofi_poll(void);
