@@ -9,23 +9,16 @@ struct unique_id {
   struct credentials credentials;
   struct listen_address root;
   /* It comes from ECCL_COMM_ID: rank 0 starts a root on joining, and the others wait for that. */
-  uint32_t is_standing;
+  uint32_t is_static;
   /* ECCL_TOKEN is unset, so anyone can compute the token, and both ends check the user instead. */
   uint32_t needs_same_user;
 };
 _Static_assert(sizeof(struct unique_id) == sizeof(ecclUniqueId), "the id fills its public type");
 
 /* An id, or why rank 0 could not make one. */
-struct invitation {
+struct id_message {
   ecclUniqueId id;
   struct error error;
 };
-
-/* Its token is derived from ECCL_TOKEN and from the identity of this run. */
-ecclResult_t id_from_settings(const struct settings *settings, ecclUniqueId *id,
-                              struct error *error);
-
-/* Takes "host:port" or "[IPv6 address]:port" apart. */
-bool id_split_address(const char *text, char host[SETTING_TEXT_SIZE], uint16_t *port);
 
 #endif

@@ -40,7 +40,7 @@ static struct {
   atomic_int open_fences, open_requests;
   _Atomic pmix_status_t fence_status;
   atomic_uint wanted, received; /* numbers of broadcasts */
-  struct invitation invitation;
+  struct id_message id_message;
 } inbox;
 
 static ecclResult_t check(pmix_status_t status, const char *action, struct error *error) {
@@ -112,16 +112,16 @@ static void on_fence(pmix_status_t status, void *unused) {
 static void on_value(pmix_status_t status, pmix_value_t *value, void *argument) {
   unsigned number = (unsigned)(uintptr_t)argument;
   if (number == inbox.wanted && number != inbox.received && status == PMIX_SUCCESS &&
-      value->type == PMIX_BYTE_OBJECT && value->data.bo.size == sizeof inbox.invitation) {
-    memcpy(&inbox.invitation, value->data.bo.bytes, sizeof inbox.invitation);
+      value->type == PMIX_BYTE_OBJECT && value->data.bo.size == sizeof inbox.id_message) {
+    memcpy(&inbox.id_message, value->data.bo.bytes, sizeof inbox.id_message);
     inbox.received = number;
   }
   inbox.open_requests--;
 }
 
-static ecclResult_t publish(const char *key, struct invitation *invitation, struct error *error) {
+static ecclResult_t publish(const char *key, struct id_message *id_message, struct error *error) {
   pmix_value_t value = {.type = PMIX_BYTE_OBJECT,
-                        .data.bo = {(char *)invitation, sizeof *invitation}};
+                        .data.bo = {(char *)id_message, sizeof *id_message}};
   TRY(check(client.PMIx_Put(PMIX_GLOBAL, key, &value), "take the id", error));
   return check(client.PMIx_Commit(), "publish the id", error);
 }
@@ -151,8 +151,8 @@ static void request(const char *key, unsigned number, bool refreshes) {
     inbox.open_requests--;
 }
 
-static ecclResult_t give_up(const struct deadline *patience, struct error *error) {
-  if (patience->cancelled)
+static ecclResult_t give_up(const struct deadline *wait, struct error *error) {
+  if (wait->cancelled)
     return error_cancelled(error);
   return error_set(error, ecclTimeout,
                    "start-up timed out: PMIx has not brought the id, so rank 0 or another rank "
@@ -161,13 +161,13 @@ static ecclResult_t give_up(const struct deadline *patience, struct error *error
 
 /* Only the fence is sure to bring the id. But it waits for all ranks and cannot say which one is
  * missing, as the root can. So a rank that has to wait also asks for the id outright. */
-static ecclResult_t fetch(const char *key, unsigned number, struct deadline *patience,
+static ecclResult_t fetch(const char *key, unsigned number, struct deadline *wait,
                           struct error *error) {
   inbox.wanted = number;
   int64_t next_request = clock_now() + REQUEST_INTERVAL;
   while (inbox.received != number && inbox.open_fences) {
-    if (!deadline_pause(patience))
-      return give_up(patience, error);
+    if (!deadline_pause(wait))
+      return give_up(wait, error);
     if (!inbox.open_requests && clock_now() >= next_request) {
       request(key, number, true);
       next_request = clock_now() + REQUEST_INTERVAL;
@@ -176,36 +176,36 @@ static ecclResult_t fetch(const char *key, unsigned number, struct deadline *pat
   if (inbox.received != number)
     request(key, number, false);
   while (inbox.open_requests && inbox.received != number)
-    if (!deadline_pause(patience))
-      return give_up(patience, error);
+    if (!deadline_pause(wait))
+      return give_up(wait, error);
   if (inbox.received == number)
     return ecclSuccess;
   return check(inbox.fence_status ? inbox.fence_status : PMIX_ERR_NOT_FOUND,
                "bring the id from rank 0", error);
 }
 
-ecclResult_t pmix_broadcast(struct invitation *invitation, struct deadline *patience,
+ecclResult_t pmix_broadcast(struct id_message *id_message, struct deadline *wait,
                             struct error *error) {
   /* PMIx reads the key after a request has returned. */
   static pmix_key_t key;
   while (inbox.open_fences)
-    if (!deadline_pause(patience))
-      return give_up(patience, error);
+    if (!deadline_pause(wait))
+      return give_up(wait, error);
   unsigned number = ++pmix.broadcasts;
   snprintf(key, sizeof key, "eccl.id.%u", number);
   if (pmix.self.rank == 0)
-    TRY(publish(key, invitation, error));
+    TRY(publish(key, id_message, error));
   TRY(start_fence(error));
   if (pmix.self.rank != 0) {
-    TRY(fetch(key, number, patience, error));
-    *invitation = inbox.invitation;
+    TRY(fetch(key, number, wait, error));
+    *id_message = inbox.id_message;
   }
   return ecclSuccess;
 }
 
-void pmix_settle(void) {
-  struct deadline patience = {.time = clock_now() + SETTLING_TIME};
-  while (inbox.open_fences && deadline_pause(&patience)) {
+void pmix_finish_broadcast(void) {
+  struct deadline wait = {.time = clock_now() + SETTLING_TIME};
+  while (inbox.open_fences && deadline_pause(&wait)) {
   }
 }
 
@@ -221,13 +221,13 @@ ecclResult_t pmix_open(int *rank, int *size, struct error *error) {
   return refuse(error);
 }
 
-ecclResult_t pmix_broadcast(struct invitation *invitation, struct deadline *patience,
+ecclResult_t pmix_broadcast(struct id_message *id_message, struct deadline *wait,
                             struct error *error) {
-  (void)invitation;
-  (void)patience;
+  (void)id_message;
+  (void)wait;
   return refuse(error);
 }
 
-void pmix_settle(void) {}
+void pmix_finish_broadcast(void) {}
 
 #endif

@@ -9,10 +9,10 @@
 /* Connects on the first call, and stays connected until the process exits. */
 ecclResult_t pmix_open(int *rank, int *size, struct error *error);
 /* Gives every rank the invitation of rank 0. It may return before all ranks have called it. */
-ecclResult_t pmix_broadcast(struct invitation *invitation, struct deadline *patience,
+ecclResult_t pmix_broadcast(struct id_message *id_message, struct deadline *wait,
                             struct error *error);
 /* Waits a while for the last broadcast to end on all ranks, so that no later collective of PMIx,
  * such as MPI's, overlaps it. */
-void pmix_settle(void);
+void pmix_finish_broadcast(void);
 
 #endif

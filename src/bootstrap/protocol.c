@@ -2,8 +2,8 @@
 
 #define END_TEXT(array) ((array)[sizeof(array) - 1] = '\0')
 
-struct name name_of_rank(int rank, const struct host *host) {
-  struct name name = {""};
+struct rank_name rank_name_of(int rank, const struct host *host) {
+  struct rank_name name = {""};
   host_name_rank(host, rank, name.text);
   return name;
 }
@@ -17,7 +17,7 @@ void describe_other_version(struct error *error, const struct hello *hello, uint
 
 bool message_header_is_valid(const struct message_header *header, int ranks) {
   const size_t sizes[MESSAGE_KINDS] = {
-      [MESSAGE_NAME] = sizeof(struct name),
+      [MESSAGE_NAME] = sizeof(struct rank_name),
       [MESSAGE_JOIN] = sizeof(struct join_request),
       [MESSAGE_PLACE] = sizeof(struct placement),
       [MESSAGE_PEER_INFOS] = (size_t)ranks * sizeof(struct peer_info),
@@ -49,7 +49,7 @@ static bool sanitize_failure(struct error *failure) {
 bool message_sanitize(enum message_kind kind, void *payload, int ranks) {
   switch (kind) {
   case MESSAGE_NAME:
-    END_TEXT(((struct name *)payload)->text);
+    END_TEXT(((struct rank_name *)payload)->text);
     return true;
   case MESSAGE_JOIN:
     return sanitize_request(payload);

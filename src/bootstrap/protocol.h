@@ -14,7 +14,7 @@
 #define FAN_OUT 32
 
 enum message_kind {
-  MESSAGE_NAME,       /* struct name: what to call the sender */
+  MESSAGE_NAME,       /* struct rank_name: what to call the sender */
   MESSAGE_JOIN,       /* struct join_request */
   MESSAGE_PLACE,      /* struct placement */
   MESSAGE_MOVED,      /* nothing */
@@ -29,7 +29,7 @@ struct message_header {
   uint32_t kind, bytes;
 };
 
-struct name {
+struct rank_name {
   char text[PEER_TEXT_SIZE];
 };
 
@@ -44,10 +44,10 @@ struct join_request {
 struct placement {
   uint32_t must_move, has_children;
   struct listen_address parent;
-  struct name parent_name;
+  struct rank_name parent_name;
 };
 
-struct name name_of_rank(int rank, const struct host *host);
+struct rank_name rank_name_of(int rank, const struct host *host);
 void describe_other_version(struct error *error, const struct hello *hello, uint32_t root_version);
 
 /* `ranks` is the size of the communicator. */

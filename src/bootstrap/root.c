@@ -2,8 +2,8 @@
 
 #include "base/fork.h"
 #include "base/lock.h"
-#include "bootstrap/gathering.h"
 #include "bootstrap/rank_lock.h"
+#include "bootstrap/root_server.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -19,7 +19,7 @@ struct root {
   bool claimed, ended;
   struct reactor reactor;
   struct trigger dismissal; /* an eventfd */
-  struct gathering gathering;
+  struct root_server root_server;
 };
 
 static struct list roots = LIST_INITIALIZER(roots);
@@ -36,9 +36,9 @@ static void destroy(struct root *root) {
 
 static void *serve(void *argument) {
   struct root *root = argument;
-  while (root->gathering.phase != GATHERING_OVER)
-    gathering_step(&root->gathering, NEVER);
-  gathering_close(&root->gathering);
+  while (root->root_server.phase != ROOT_SERVER_OVER)
+    root_server_step(&root->root_server, NEVER);
+  root_server_close(&root->root_server);
   library_lock();
   list_remove(&root->link);
   root->ended = true;
@@ -52,7 +52,7 @@ static void *serve(void *argument) {
 
 static void dismiss(struct trigger *dismissal) {
   trigger_watch(dismissal, 0);
-  gathering_dismiss(&CONTAINER_OF(dismissal, struct root, dismissal)->gathering);
+  root_server_dismiss(&CONTAINER_OF(dismissal, struct root, dismissal)->root_server);
 }
 
 static ecclResult_t equip(struct root *root, int listen_socket, struct error *error) {
@@ -61,8 +61,8 @@ static ecclResult_t equip(struct root *root, int listen_socket, struct error *er
     descriptor_close(&listen_socket);
     return error->result;
   }
-  TRY(gathering_open(&root->gathering, &root->reactor, listen_socket, &root->id.credentials.token,
-                     error));
+  TRY(root_server_open(&root->root_server, &root->reactor, listen_socket,
+                       &root->id.credentials.token, error));
   root->dismissal.socket = descriptor_own(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC));
   if (root->dismissal.socket >= 0 && trigger_watch(&root->dismissal, EPOLLIN))
     return ecclSuccess;
@@ -82,8 +82,8 @@ static ecclResult_t launch(int listen_socket, int lock, const struct unique_id *
   root->claimed = claimed != NULL;
   library_lock();
   ecclResult_t result = equip(root, listen_socket, error);
-  root->gathering.lock = lock;
-  root->gathering.listener.needs_same_user = id->needs_same_user;
+  root->root_server.lock = lock;
+  root->root_server.listener.needs_same_user = id->needs_same_user;
   if (result == ecclSuccess)
     result = thread_start(&root->thread, "eccl-root", serve, root, error);
   if (result == ecclSuccess) {
@@ -91,8 +91,8 @@ static ecclResult_t launch(int listen_socket, int lock, const struct unique_id *
     if (claimed)
       *claimed = root;
   } else {
-    descriptor_close(&root->gathering.lock);
-    listener_close(&root->gathering.listener);
+    descriptor_close(&root->root_server.lock);
+    listener_close(&root->root_server.listener);
     destroy(root);
   }
   library_unlock();
@@ -114,8 +114,8 @@ ecclResult_t root_start(const struct settings *settings, ecclUniqueId *id, struc
 }
 
 static bool serves(const struct root *root, const struct unique_id *id) {
-  if (id->is_standing)
-    return root->id.is_standing && root->id.root.port == id->root.port;
+  if (id->is_static)
+    return root->id.is_static && root->id.root.port == id->root.port;
   return secret_equal(&root->id.credentials.token, &id->credentials.token);
 }
 
@@ -132,8 +132,8 @@ struct root *root_claim(const struct unique_id *id) {
   return found;
 }
 
-ecclResult_t root_start_standing(const struct unique_id *id, struct root **root,
-                                 struct error *error) {
+ecclResult_t root_start_static(const struct unique_id *id, struct root **root,
+                               struct error *error) {
   /* The root of an attempt that failed may still hold the port. */
   struct root *earlier = root_claim(id);
   if (earlier)
@@ -158,7 +158,7 @@ void root_finish(struct root *root) {
   destroy(root);
 }
 
-void root_dismiss(const ecclUniqueId *id) {
+void root_cancel(const ecclUniqueId *id) {
   struct unique_id content;
   memcpy(&content, id, sizeof content);
   struct root *root = root_claim(&content);
@@ -166,16 +166,16 @@ void root_dismiss(const ecclUniqueId *id) {
     root_finish(root);
 }
 
-void root_release(struct root *root, struct deadline *patience) {
-  const struct gathering *gathering = &root->gathering;
+void root_release(struct root *root, struct deadline *wait) {
+  const struct root_server *root_server = &root->root_server;
   struct deadline spreading = {.time = clock_now() + SPREADING_TIME};
-  while (gathering->phase == GATHERING_BUSY && deadline_pause(&spreading)) {
+  while (root_server->phase == ROOT_SERVER_BUSY && deadline_pause(&spreading)) {
   }
-  while (gathering->phase != GATHERING_VACANT && gathering->phase != GATHERING_OVER &&
-         deadline_pause(patience)) {
+  while (root_server->phase != ROOT_SERVER_VACANT && root_server->phase != ROOT_SERVER_OVER &&
+         deadline_pause(wait)) {
   }
   library_lock();
-  bool finishes = root->ended || gathering->phase == GATHERING_OVER;
+  bool finishes = root->ended || root_server->phase == ROOT_SERVER_OVER;
   root->claimed = finishes;
   library_unlock();
   if (finishes)

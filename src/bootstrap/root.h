@@ -15,16 +15,15 @@ ecclResult_t root_start(const struct settings *settings, ecclUniqueId *id, struc
 struct root *root_claim(const struct unique_id *id);
 /* Starts and claims the root of a standing id. `*root` is NULL if it has one already, or if another
  * program or user has the port. */
-ecclResult_t root_start_standing(const struct unique_id *id, struct root **root,
-                                 struct error *error);
+ecclResult_t root_start_static(const struct unique_id *id, struct root **root, struct error *error);
 
 /* Each ends a claim. After a success, this waits for the root to end. */
 void root_finish(struct root *root);
 /* After a failure, this waits until the ranks that came have heard of it, and for the rest while
  * `patience` lasts. The root then goes on telling latecomers. */
-void root_release(struct root *root, struct deadline *patience);
+void root_release(struct root *root, struct deadline *wait);
 
 /* Ends this process's unclaimed root of that id, if it has one. */
-void root_dismiss(const ecclUniqueId *id);
+void root_cancel(const ecclUniqueId *id);
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef ECCL_COMM_CREATE_H
 #define ECCL_COMM_CREATE_H
 
-#include "bootstrap/rendezvous.h"
+#include "bootstrap/bootstrap.h"
 #include "comm/comm.h"
 
 struct comm_create {
@@ -18,7 +18,7 @@ struct comm_create {
     ecclUniqueId id;
     int rank, size;
   } init;
-  struct watch watch;
+  struct bootstrap_monitor monitor;
   struct {
     int color, key;
   } split;

@@ -2,18 +2,19 @@
 #include "bootstrap/launcher.h"
 #include "bootstrap/pmix_client.h"
 #include "bootstrap/root.h"
+#include "bootstrap/static_id.h"
 #include "comm/init.h"
 #include "stream/group.h"
 
 /* How long a rank that has failed waits for the id, with which it can tell the others. */
 #define FAILED_RANK_TIMEOUT_MS 10000
 
-static ecclResult_t broadcast(void *argument, struct invitation *invitation, struct error *error) {
+static ecclResult_t broadcast(void *argument, struct id_message *id_message, struct error *error) {
   const struct comm_create *create = argument;
   int timeout_ms = create->error.result ? FAILED_RANK_TIMEOUT_MS : create->options.timeout_ms;
   struct deadline patience = {.time = clock_deadline(clock_now(), timeout_ms),
                               .idle = create->options.idle};
-  return pmix_broadcast(invitation, &patience, error);
+  return pmix_broadcast(id_message, &patience, error);
 }
 
 static ecclResult_t join_through_pmix(struct comm_create *create, struct error *error) {
@@ -21,12 +22,12 @@ static ecclResult_t join_through_pmix(struct comm_create *create, struct error *
   if (result == ecclSuccess)
     TRY(init_join(create, error));
   if (result == ecclSuccess || result == ecclRemoteError || create->error.result)
-    pmix_settle();
+    pmix_finish_broadcast();
   return result;
 }
 
 static ecclResult_t join_at_comm_id(struct comm_create *create, struct error *error) {
-  if (id_from_settings(&create->settings, &create->init.id, error) == ecclSuccess)
+  if (static_id_from_settings(&create->settings, &create->init.id, error) == ecclSuccess)
     return init_join(create, error);
   /* A setting that was rejected, such as too long a token, reads as unset and is the real cause. */
   if (create->error.result)

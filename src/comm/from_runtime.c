@@ -10,9 +10,9 @@ static ecclResult_t locate(struct comm_create *create, const ecclRuntime_t *runt
   return init_check_place(create->init.rank, create->init.size, error);
 }
 
-static ecclResult_t broadcast(void *argument, struct invitation *invitation, struct error *error) {
+static ecclResult_t broadcast(void *argument, struct id_message *id_message, struct error *error) {
   const ecclRuntime_t *runtime = argument;
-  const char *failure = runtime->broadcast(runtime->arg, invitation, sizeof *invitation);
+  const char *failure = runtime->broadcast(runtime->arg, id_message, sizeof *id_message);
   return failure ? error_set(error, ecclSystemError, "the id could not be passed on: %s", failure)
                  : ecclSuccess;
 }

@@ -1,7 +1,7 @@
 /* A grow is an initialisation whose first ranks are those of an existing communicator. */
 #include "api/report.h"
 #include "base/lock.h"
-#include "bootstrap/rendezvous.h"
+#include "bootstrap/bootstrap.h"
 #include "bootstrap/root.h"
 #include "comm/init.h"
 #include "stream/group.h"
@@ -67,7 +67,7 @@ static ecclResult_t check_members(void *parent, struct error *error) {
 static ecclResult_t grow_as_member(struct comm_create *create, struct error *error) {
   if (share_id(create, error))
     return is_given(&create->init.id) ? init_withdraw(create, error) : error->result;
-  create->watch = (struct watch){check_members, create->parent};
+  create->monitor = (struct bootstrap_monitor){check_members, create->parent};
   return init_join(create, error);
 }
 
@@ -101,7 +101,7 @@ static ecclResult_t check_grow(struct comm_create *create, const ecclUniqueId *i
   if (!id)
     return ecclSuccess;
   create->init.id = *id;
-  return rendezvous_check_id(id, error);
+  return id_check(id, error);
 }
 
 ecclResult_t ecclCommGrow(ecclComm_t comm, int nranks, const ecclUniqueId *id, int rank,

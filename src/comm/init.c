@@ -3,8 +3,9 @@
 
 #include "api/report.h"
 #include "base/lock.h"
-#include "bootstrap/rendezvous.h"
+#include "bootstrap/bootstrap.h"
 #include "bootstrap/root.h"
+#include "bootstrap/static_id.h"
 #include "stream/group.h"
 
 #include <stdlib.h>
@@ -14,7 +15,7 @@ ecclResult_t ecclGetUniqueId(ecclUniqueId *id) {
   struct settings settings;
   struct error error;
   if (settings_read(&settings, &error) ||
-      (*settings.comm_id ? id_from_settings : root_start)(&settings, id, &error))
+      (*settings.comm_id ? static_id_from_settings : root_start)(&settings, id, &error))
     return report_rejection(__func__, NULL, &error);
   return ecclSuccess;
 }
@@ -34,18 +35,18 @@ static ecclResult_t bind_to_infos(void *argument, const struct peer_info *infos,
   return result;
 }
 
-static struct rendezvous rendezvous_of(const struct comm_create *create) {
-  return (struct rendezvous){.id = &create->init.id,
-                             .rank = create->init.rank,
-                             .size = create->init.size,
-                             .timeout_ms = create->options.timeout_ms,
-                             .idle = create->options.idle,
-                             .watch = create->watch};
+static struct bootstrap_args bootstrap_args_of(const struct comm_create *create) {
+  return (struct bootstrap_args){.id = &create->init.id,
+                                 .rank = create->init.rank,
+                                 .size = create->init.size,
+                                 .timeout_ms = create->options.timeout_ms,
+                                 .idle = create->options.idle,
+                                 .monitor = create->monitor};
 }
 
 ecclResult_t init_withdraw(const struct comm_create *create, const struct error *reason) {
-  struct rendezvous rendezvous = rendezvous_of(create);
-  rendezvous_withdraw(&rendezvous, reason);
+  struct bootstrap_args args = bootstrap_args_of(create);
+  bootstrap_report_failure(&args, reason);
   return reason->result;
 }
 
@@ -57,19 +58,19 @@ void init_configure(struct comm_create *create, const ecclConfig_t *config) {
     error_describe(&create->error, ecclInvalidArgument, "the place for the new comm is NULL");
 }
 
-ecclResult_t init_share_id(struct comm_create *create, invitation_broadcast *broadcast,
-                           void *argument, struct error *error) {
+ecclResult_t init_share_id(struct comm_create *create, id_broadcast *broadcast, void *argument,
+                           struct error *error) {
   struct error *own = &create->error;
-  struct invitation invitation = {0};
-  if (create->init.rank == 0 && (own->result || root_start(&create->settings, &invitation.id, own)))
-    error_describe(&invitation.error, own->result, "%s", own->text);
-  ecclResult_t result = broadcast(argument, &invitation, error);
-  create->init.id = invitation.id;
+  struct id_message id_message = {0};
+  if (create->init.rank == 0 && (own->result || root_start(&create->settings, &id_message.id, own)))
+    error_describe(&id_message.error, own->result, "%s", own->text);
+  ecclResult_t result = broadcast(argument, &id_message, error);
+  create->init.id = id_message.id;
   if (result != ecclSuccess)
-    root_dismiss(&invitation.id);
-  else if (invitation.error.result)
+    root_cancel(&id_message.id);
+  else if (id_message.error.result)
     result = error_set(error, ecclRemoteError, "rank 0 failed during start-up: %.*s",
-                       ERROR_TEXT_SIZE - 1, invitation.error.text);
+                       ERROR_TEXT_SIZE - 1, id_message.error.text);
   else if (own->result)
     init_withdraw(create, own);
   if (own->result)
@@ -89,11 +90,11 @@ ecclResult_t init_join(struct comm_create *create, struct error *error) {
   library_unlock();
   if (result != ecclSuccess)
     return init_withdraw(create, error);
-  struct rendezvous rendezvous = rendezvous_of(create);
-  rendezvous.own_info = comm_peer_info(joining.comm);
-  rendezvous.prepare = bind_to_infos;
-  rendezvous.argument = &joining;
-  result = rendezvous_join(&rendezvous, error);
+  struct bootstrap_args args = bootstrap_args_of(create);
+  args.own_info = comm_peer_info(joining.comm);
+  args.prepare = bind_to_infos;
+  args.argument = &joining;
+  result = bootstrap_join(&args, error);
   library_lock();
   if (result == ecclSuccess)
     result = comm_shared_connect(joining.comm->context->shared, error);
@@ -103,7 +104,7 @@ ecclResult_t init_join(struct comm_create *create, struct error *error) {
     comm_close(joining.comm);
   library_unlock();
   /* Closing the communicator has freed some resources. */
-  return rendezvous.went_unheard ? init_withdraw(create, error) : result;
+  return args.is_failure_unreported ? init_withdraw(create, error) : result;
 }
 
 static ecclResult_t check_size(int size, struct error *error) {
@@ -129,7 +130,7 @@ static ecclResult_t init_rank(const char *call, ecclComm_t *comm, int size, cons
   if (init_check_place(rank, size, &error))
     return group_reject(call, NULL, false, &error);
   if (comm)
-    rendezvous_check_id(id, &create.error);
+    id_check(id, &create.error);
   return group_create_comm(&create);
 }
 

@@ -14,11 +14,11 @@ ecclResult_t init_withdraw(const struct comm_create *create, const struct error 
 /* Clears the result and reads the configuration. Leaves a fault of either in the setup's error. */
 void init_configure(struct comm_create *create, const ecclConfig_t *config);
 
-typedef ecclResult_t invitation_broadcast(void *argument, struct invitation *invitation,
-                                          struct error *error);
+typedef ecclResult_t id_broadcast(void *argument, struct id_message *id_message,
+                                  struct error *error);
 /* Has rank 0 make an id, and gives it to all. A rank whose setup holds an error takes part too, so
  * that the others hear of it. */
-ecclResult_t init_share_id(struct comm_create *create, invitation_broadcast *broadcast,
-                           void *argument, struct error *error);
+ecclResult_t init_share_id(struct comm_create *create, id_broadcast *broadcast, void *argument,
+                           struct error *error);
 
 #endif

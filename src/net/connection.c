@@ -32,7 +32,7 @@ static void watch(struct connection *connection) {
   if (!poller_watch(&connection->watcher,
                     connection->kind == CONNECTION_TCP ? POLLER_DATA : POLLER_CONTROL,
                     EPOLLIN | (awaits_room ? EPOLLOUT : 0)))
-    connection_break(connection, "cannot watch a connection");
+    connection_fail_with_errno(connection, "cannot watch a connection");
 }
 
 static void serve(struct watcher *watcher) {
@@ -88,7 +88,7 @@ void connection_fail(struct connection *connection, const struct error *error) {
   connection->owner->broken(connection, error);
 }
 
-void connection_break(struct connection *connection, const char *action) {
+void connection_fail_with_errno(struct connection *connection, const char *action) {
   struct error error;
   error_describe_system(&error, "%s", action);
   connection_fail(connection, &error);
@@ -112,7 +112,7 @@ static bool queue(struct connection *connection, const char *data, size_t bytes)
     size_t capacity = 2 * backlog_bytes(connection) + bytes;
     char *larger = malloc(capacity);
     if (!larger) {
-      connection_break(connection, "cannot queue a packet");
+      connection_fail_with_errno(connection, "cannot queue a packet");
       return false;
     }
     size_t kept = backlog_bytes(connection);
@@ -203,13 +203,13 @@ static size_t take_packet(struct connection *connection, const char *data, size_
   bool malformed = packet.kind >= PACKET_KINDS || packet.channel_kind >= CHANNEL_KINDS ||
                    packet.bytes > PACKET_MAX_BYTES ||
                    (packet.kind == PACKET_MEMORY && !connection->descriptor_count);
-  if (malformed || packet.kind == PACKET_GOODBYE) {
+  if (malformed || packet.kind == PACKET_DISCONNECT) {
     connection_close(connection, malformed ? PEER_LOST : PEER_LEFT);
     return bytes;
   }
   struct receive_buffer *buffer = receive_buffer_create(&packet);
   if (!buffer) {
-    connection_break(connection, "cannot receive a packet");
+    connection_fail_with_errno(connection, "cannot receive a packet");
     return bytes;
   }
   if (packet.kind == PACKET_MEMORY) {
@@ -242,7 +242,7 @@ static void keep_descriptor(struct connection *connection, struct msghdr *messag
   }
   if (message->msg_flags & MSG_CTRUNC) {
     errno = EMFILE;
-    connection_break(connection, "cannot receive a peer's shared memory");
+    connection_fail_with_errno(connection, "cannot receive a peer's shared memory");
   }
 }
 

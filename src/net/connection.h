@@ -50,7 +50,7 @@ struct connection {
   uint64_t process;
   struct secret key;
   struct listen_address listen_address;
-  struct dial *dial;           /* while this side is connecting */
+  struct handshake *handshake; /* while this side is connecting */
   struct address peer_address; /* of an open TCP link; else zeros */
 
   /* Bytes that the socket has not yet taken: backlog[backlog_start..backlog_end). */
@@ -71,7 +71,7 @@ void connection_close(struct connection *connection, enum peer_status status);
 /* Closes the link for a fault of this process. */
 void connection_fail(struct connection *connection, const struct error *error);
 /* Likewise, after a system call has failed for want of resources. */
-void connection_break(struct connection *connection, const char *action);
+void connection_fail_with_errno(struct connection *connection, const char *action);
 
 /* Writes the packet, and queues a copy of whatever the socket does not take. Returns a mark that
  * connection_has_sent is true of once the socket has it all. A closed link drops it. */

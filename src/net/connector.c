@@ -9,13 +9,14 @@
 /* The pause before another try doubles this often: from 1 ms to a quarter of a second. */
 #define RETRIES 9
 
-struct dial_route route_to(const struct listen_address *listen_address, uint64_t network) {
-  struct dial_route route = {.port = listen_address->port};
+struct connector_route connector_route_to(const struct listen_address *listen_address,
+                                          uint64_t network) {
+  struct connector_route route = {.port = listen_address->port};
   if (listen_address->network == network) {
     route.addresses[route.count++] = address_loopback();
     return route;
   }
-  for (int i = 0; i < listen_address->address_count && i < LISTEN_ADDRESS_ADDRESSES; i++)
+  for (int i = 0; i < listen_address->address_count && i < MAX_LISTEN_ADDRESSES; i++)
     if (!address_is_loopback(&listen_address->addresses[i]))
       route.addresses[route.count++] = listen_address->addresses[i];
   return route;
@@ -83,7 +84,7 @@ static void greet(struct attempt *attempt) {
   int socket = attempt->trigger.socket;
   const struct hello *hello = &attempt->connector->hello;
   if (socket_connected(socket) && send(socket, hello, sizeof *hello, MSG_NOSIGNAL) > 0)
-    await(attempt, ATTEMPT_GREETED, EPOLLIN);
+    await(attempt, ATTEMPT_HELLO_SENT, EPOLLIN);
   else if (socket_would_block())
     await(attempt, ATTEMPT_CONNECTING, EPOLLOUT);
   else if (errno == ECONNREFUSED && socket_was_rejected_by_icmp(socket))
@@ -94,7 +95,7 @@ static void greet(struct attempt *attempt) {
 
 static void connect_anew(struct attempt *attempt) {
   struct connector *connector = attempt->connector;
-  const struct dial_route *route = &connector->route;
+  const struct connector_route *route = &connector->route;
   attempt->received = 0;
   attempt->trigger.socket =
       route->unix_name
@@ -107,17 +108,17 @@ static void connect_anew(struct attempt *attempt) {
 }
 
 /* 0 for a welcome. */
-static int reason_in(const struct answer *answer) {
-  if (answer->magic != ANSWER_MAGIC)
+static int reason_in(const struct hello_reply *answer) {
+  if (answer->magic != HELLO_REPLY_MAGIC)
     return EPROTO;
   switch (answer->reply) {
-  case REPLY_WELCOME:
+  case HELLO_ACCEPTED:
     return 0;
-  case REPLY_WRONG_TOKEN:
+  case HELLO_WRONG_TOKEN:
     return EACCES;
-  case REPLY_WRONG_VERSION:
+  case HELLO_WRONG_VERSION:
     return EPROTONOSUPPORT;
-  case REPLY_USED_UP:
+  case HELLO_ID_USED:
     return EALREADY;
   default:
     return EPROTO;
@@ -184,9 +185,9 @@ void connector_stop(struct connector *connector) {
     trigger_drop(&attempt->trigger);
 }
 
-bool connector_has_greeted(const struct connector *connector) {
+bool connector_awaits_reply(const struct connector *connector) {
   for (int i = 0; i < connector->route.count; i++)
-    if (connector->attempts[i].state == ATTEMPT_GREETED)
+    if (connector->attempts[i].state == ATTEMPT_HELLO_SENT)
       return true;
   return false;
 }
@@ -204,9 +205,9 @@ bool connector_found_no_listener(const struct connector *connector) {
   return false;
 }
 
-void connector_leave_note(const struct connector *connector, const void *note, size_t bytes) {
+void connector_send_after_hello(const struct connector *connector, const void *note, size_t bytes) {
   for (int i = 0; i < connector->route.count; i++)
-    if (connector->attempts[i].state == ATTEMPT_GREETED)
+    if (connector->attempts[i].state == ATTEMPT_HELLO_SENT)
       send(connector->attempts[i].trigger.socket, note, bytes, MSG_NOSIGNAL);
 }
 
@@ -226,7 +227,7 @@ static const char *fate_of(const struct attempt *attempt, char *text, size_t cap
 }
 
 const char *connector_report(const struct connector *connector, char text[SETTING_TEXT_SIZE]) {
-  const struct dial_route *route = &connector->route;
+  const struct connector_route *route = &connector->route;
   snprintf(text, SETTING_TEXT_SIZE, "%s", route->count ? "" : "it has only loopback addresses");
   for (int i = 0; i < route->count; i++) {
     char address[ADDRESS_TEXT_SIZE];

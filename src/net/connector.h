@@ -7,10 +7,10 @@
 #include "net/hello.h"
 #include "net/reactor.h"
 
-#define ROUTE_ADDRESSES (LISTEN_ADDRESS_ADDRESSES + 1)
+#define ROUTE_ADDRESSES (MAX_LISTEN_ADDRESSES + 1)
 
 /* The ways to a listener from where this process is. */
-struct dial_route {
+struct connector_route {
   uint64_t unix_name; /* 0 for TCP */
   uint16_t port;
   int count;
@@ -18,9 +18,10 @@ struct dial_route {
 };
 
 /* For a process in `network`. It leaves room for one more address. */
-struct dial_route route_to(const struct listen_address *listen_address, uint64_t network);
+struct connector_route connector_route_to(const struct listen_address *listen_address,
+                                          uint64_t network);
 
-enum attempt_state { ATTEMPT_WAITING, ATTEMPT_CONNECTING, ATTEMPT_GREETED, ATTEMPT_OVER };
+enum attempt_state { ATTEMPT_WAITING, ATTEMPT_CONNECTING, ATTEMPT_HELLO_SENT, ATTEMPT_OVER };
 
 struct attempt {
   struct trigger trigger;
@@ -29,12 +30,12 @@ struct attempt {
   int failures;
   int reason; /* of the last failure, as in struct dialer */
   size_t received;
-  struct answer answer;
+  struct hello_reply answer;
 };
 
 struct connector {
   /* The caller fills in these four. */
-  struct dial_route route;
+  struct connector_route route;
   struct hello hello;
   bool persists; /* waits for a listener that is not there yet */
   /* Takes over the socket, which is -1 after a failure. Never called from connector_start. */
@@ -53,12 +54,12 @@ void connector_start(struct connector *connector, struct reactor *reactor);
 void connector_stop(struct connector *connector);
 
 /* Whether a welcome could be on its way. */
-bool connector_has_greeted(const struct connector *connector);
+bool connector_awaits_reply(const struct connector *connector);
 /* After a failure: whether the listener's host answered that the listener is gone, which proves
  * more than silence does. */
 bool connector_found_no_listener(const struct connector *connector);
 /* Leaves a few bytes behind each greeting, for a listener that reads it after the dialer's end. */
-void connector_leave_note(const struct connector *connector, const void *note, size_t bytes);
+void connector_send_after_hello(const struct connector *connector, const void *note, size_t bytes);
 
 /* Says what became of each address of a TCP route. */
 const char *connector_report(const struct connector *connector, char text[SETTING_TEXT_SIZE]);

@@ -12,11 +12,11 @@ struct identity {
   uint64_t network;
 };
 
-void handshake_dial(struct connection *connection, const struct identity *self,
-                    struct reactor *reactor);
+void handshake_connect(struct connection *connection, const struct identity *self,
+                       struct reactor *reactor);
 /* Takes over a socket on which the link's peer has proved itself. */
-void handshake_answer(struct connection *connection, int socket, const struct identity *self);
+void handshake_accept(struct connection *connection, int socket, const struct identity *self);
 /* Ends the link's dial, if it has one, and says goodbye to a peer that reads the greeting later. */
-void handshake_abandon(struct connection *connection);
+void handshake_cancel(struct connection *connection);
 
 #endif

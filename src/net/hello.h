@@ -18,12 +18,12 @@ struct hello {
   int32_t rank, size;
 };
 
-enum reply { REPLY_WELCOME, REPLY_WRONG_TOKEN, REPLY_WRONG_VERSION, REPLY_USED_UP };
+enum hello_status { HELLO_ACCEPTED, HELLO_WRONG_TOKEN, HELLO_WRONG_VERSION, HELLO_ID_USED };
 
 /* Not the greeting's, so that an echo is not taken for an answer. */
-#define ANSWER_MAGIC (~WIRE_MAGIC)
+#define HELLO_REPLY_MAGIC (~WIRE_MAGIC)
 
-struct answer {
+struct hello_reply {
   uint32_t magic, version;
   uint32_t reply;
 };

@@ -48,7 +48,7 @@ static bool collect_addresses(const char *pattern, struct listen_address *listen
     return false;
   for (enum preference preference = 0; preference < PREFERENCES; preference++) {
     /* However many IPv4 addresses there are, a peer that has only IPv6 needs one. */
-    int room = LISTEN_ADDRESS_ADDRESSES - (preference == PREFER_IPV4);
+    int room = MAX_LISTEN_ADDRESSES - (preference == PREFER_IPV4);
     for (const struct ifaddrs *interface = interfaces; interface; interface = interface->ifa_next) {
       struct address address;
       if (!usable_address(interface, &address) || preference_of(interface, &address) != preference)
@@ -86,7 +86,7 @@ bool listen_address_is_loopback_only(const struct listen_address *listen_address
 
 bool listen_address_has_address(const struct listen_address *listen_address,
                                 const struct address *address) {
-  for (int i = 0; i < listen_address->address_count && i < LISTEN_ADDRESS_ADDRESSES; i++)
+  for (int i = 0; i < listen_address->address_count && i < MAX_LISTEN_ADDRESSES; i++)
     if (memcmp(&listen_address->addresses[i], address, sizeof *address) == 0)
       return true;
   return false;
@@ -126,7 +126,7 @@ ecclResult_t listen_address_visit_interfaces(const struct listen_address *listen
 }
 
 /* Not a bridge's, since those come and go while a job starts. */
-uint64_t listen_address_landmark(void) {
+uint64_t listen_address_digest(void) {
   struct listen_address listen_address = {0};
   char names[SETTING_TEXT_SIZE] = "";
   collect_addresses("^" BRIDGES, &listen_address, names);

@@ -4,14 +4,14 @@
 
 #include "net/socket.h"
 
-#define LISTEN_ADDRESS_ADDRESSES 5
+#define MAX_LISTEN_ADDRESSES 5
 
 /* Travels between ranks. */
 struct listen_address {
   uint64_t network; /* the listener's, as in struct host */
   uint16_t port;
   uint16_t address_count;
-  struct address addresses[LISTEN_ADDRESS_ADDRESSES];
+  struct address addresses[MAX_LISTEN_ADDRESSES];
 };
 
 /* Lists this host's addresses on the interfaces of ECCL_SOCKET_IFNAME, the likeliest first. The
@@ -29,6 +29,6 @@ ecclResult_t listen_address_visit_interfaces(const struct listen_address *listen
                                              struct error *error);
 
 /* Tells hosts apart whatever the settings: a digest of the likeliest address. */
-uint64_t listen_address_landmark(void);
+uint64_t listen_address_digest(void);
 
 #endif

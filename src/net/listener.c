@@ -7,8 +7,8 @@
 /* After a connection could not be accepted, so that it does not keep a core busy. */
 #define REST_TIME (100 * MILLISECOND)
 
-void listener_answer(int socket, enum reply reply) {
-  struct answer answer = {ANSWER_MAGIC, WIRE_VERSION, reply};
+void listener_reply(int socket, enum hello_status reply) {
+  struct hello_reply answer = {HELLO_REPLY_MAGIC, WIRE_VERSION, reply};
   send(socket, &answer, sizeof answer, MSG_NOSIGNAL);
 }
 
@@ -25,96 +25,97 @@ static void judge(struct listener *listener, int socket, struct hello hello) {
   }
   if (is_proven && listener->events->other_version)
     listener->events->other_version(listener, &hello);
-  listener_answer(socket, is_proven ? REPLY_WRONG_VERSION : REPLY_WRONG_TOKEN);
+  listener_reply(socket, is_proven ? HELLO_WRONG_VERSION : HELLO_WRONG_TOKEN);
   descriptor_close(&socket);
 }
 
 static void hear_stranger(struct trigger *trigger) {
-  struct stranger *stranger = CONTAINER_OF(trigger, struct stranger, trigger);
-  struct hello *hello = &stranger->hello;
-  ssize_t got = recv(trigger->socket, (char *)hello + stranger->received,
-                     sizeof *hello - stranger->received, 0);
+  struct pending_connection *pending_connection =
+      CONTAINER_OF(trigger, struct pending_connection, trigger);
+  struct hello *hello = &pending_connection->hello;
+  ssize_t got = recv(trigger->socket, (char *)hello + pending_connection->received,
+                     sizeof *hello - pending_connection->received, 0);
   bool is_connected = got > 0 || (got < 0 && socket_would_block());
-  stranger->received += got > 0 ? (size_t)got : 0;
-  bool is_junk = stranger->received >= sizeof hello->credentials.magic &&
+  pending_connection->received += got > 0 ? (size_t)got : 0;
+  bool is_junk = pending_connection->received >= sizeof hello->credentials.magic &&
                  hello->credentials.magic != WIRE_MAGIC;
-  if (!is_junk && stranger->received == sizeof *hello)
-    judge(stranger->listener, trigger_take_socket(trigger), *hello);
-  else if (is_junk || !is_connected || clock_now() >= stranger->deadline ||
+  if (!is_junk && pending_connection->received == sizeof *hello)
+    judge(pending_connection->listener, trigger_take_socket(trigger), *hello);
+  else if (is_junk || !is_connected || clock_now() >= pending_connection->deadline ||
            !trigger_watch(trigger, EPOLLIN))
     trigger_drop(trigger);
   else
-    trigger_schedule(trigger, stranger->deadline);
+    trigger_schedule(trigger, pending_connection->deadline);
 }
 
-static struct stranger *oldest_stranger(struct listener *listener) {
-  struct stranger *oldest = NULL;
-  for (struct stranger *seat = listener->strangers; seat < listener->strangers + LISTENER_SEATS;
-       seat++)
-    if (seat->trigger.socket >= 0 && (!oldest || seat->deadline < oldest->deadline))
-      oldest = seat;
+static struct pending_connection *oldest_stranger(struct listener *listener) {
+  struct pending_connection *oldest = NULL;
+  for (struct pending_connection *slot = listener->pending;
+       slot < listener->pending + LISTENER_MAX_PENDING; slot++)
+    if (slot->trigger.socket >= 0 && (!oldest || slot->deadline < oldest->deadline))
+      oldest = slot;
   return oldest;
 }
 
-static struct stranger *free_seat(struct listener *listener) {
-  for (struct stranger *seat = listener->strangers; seat < listener->strangers + LISTENER_SEATS;
-       seat++)
-    if (seat->trigger.socket < 0)
-      return seat;
+static struct pending_connection *free_seat(struct listener *listener) {
+  for (struct pending_connection *slot = listener->pending;
+       slot < listener->pending + LISTENER_MAX_PENDING; slot++)
+    if (slot->trigger.socket < 0)
+      return slot;
   return NULL;
 }
 
 /* With a last hearing, since its greeting may have come meanwhile. */
-static void evict(struct stranger *stranger) {
-  stranger->deadline = 0;
-  hear_stranger(&stranger->trigger);
+static void evict(struct pending_connection *pending_connection) {
+  pending_connection->deadline = 0;
+  hear_stranger(&pending_connection->trigger);
 }
 
-static void open_door(struct trigger *door) {
-  struct listener *listener = CONTAINER_OF(door, struct listener, door);
-  if (!door->events) {
+static void open_door(struct trigger *acceptor) {
+  struct listener *listener = CONTAINER_OF(acceptor, struct listener, acceptor);
+  if (!acceptor->events) {
     listener_set_full(listener, listener->is_full);
     return;
   }
-  struct stranger *seat = free_seat(listener);
-  int socket = seat ? socket_accept(door->socket) : -1;
+  struct pending_connection *slot = free_seat(listener);
+  int socket = slot ? socket_accept(acceptor->socket) : -1;
   if (socket >= 0) {
-    seat->trigger.socket = socket;
-    seat->deadline = clock_now() + LISTENER_TIME;
-    seat->received = 0;
-    hear_stranger(&seat->trigger);
+    slot->trigger.socket = socket;
+    slot->deadline = clock_now() + LISTENER_HELLO_TIMEOUT;
+    slot->received = 0;
+    hear_stranger(&slot->trigger);
     return;
   }
-  if (seat && !socket_lacks_resources())
+  if (slot && !socket_lacks_resources())
     return;
-  struct stranger *oldest = oldest_stranger(listener);
+  struct pending_connection *oldest = oldest_stranger(listener);
   if (oldest) {
     evict(oldest);
     return;
   }
   listener->events->exhausted(listener);
-  if (listener->events && trigger_watch(door, 0))
-    trigger_schedule(door, clock_now() + REST_TIME);
+  if (listener->events && trigger_watch(acceptor, 0))
+    trigger_schedule(acceptor, clock_now() + REST_TIME);
 }
 
 void listener_set_full(struct listener *listener, bool is_full) {
   listener->is_full = is_full;
-  if (listener->events && !trigger_watch(&listener->door, is_full ? 0 : EPOLLIN))
-    trigger_schedule(&listener->door, clock_now() + REST_TIME);
+  if (listener->events && !trigger_watch(&listener->acceptor, is_full ? 0 : EPOLLIN))
+    trigger_schedule(&listener->acceptor, clock_now() + REST_TIME);
 }
 
 ecclResult_t listener_open(struct listener *listener, struct reactor *reactor, int listen_socket,
                            const struct secret *token, const struct listener_events *events,
                            struct error *error) {
   *listener = (struct listener){.events = events, .token = *token};
-  for (struct stranger *seat = listener->strangers; seat < listener->strangers + LISTENER_SEATS;
-       seat++) {
-    trigger_init(&seat->trigger, reactor, hear_stranger);
-    seat->listener = listener;
+  for (struct pending_connection *slot = listener->pending;
+       slot < listener->pending + LISTENER_MAX_PENDING; slot++) {
+    trigger_init(&slot->trigger, reactor, hear_stranger);
+    slot->listener = listener;
   }
-  trigger_init(&listener->door, reactor, open_door);
-  listener->door.socket = listen_socket;
-  if (listen_socket >= 0 && trigger_watch(&listener->door, EPOLLIN))
+  trigger_init(&listener->acceptor, reactor, open_door);
+  listener->acceptor.socket = listen_socket;
+  if (listen_socket >= 0 && trigger_watch(&listener->acceptor, EPOLLIN))
     return ecclSuccess;
   listener_close(listener);
   return error_system(error, "cannot listen for peers");
@@ -124,7 +125,7 @@ void listener_close(struct listener *listener) {
   if (!listener->events)
     return;
   listener->events = NULL;
-  trigger_drop(&listener->door);
-  for (int i = 0; i < LISTENER_SEATS; i++)
-    trigger_drop(&listener->strangers[i].trigger);
+  trigger_drop(&listener->acceptor);
+  for (int i = 0; i < LISTENER_MAX_PENDING; i++)
+    trigger_drop(&listener->pending[i].trigger);
 }

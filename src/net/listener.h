@@ -7,8 +7,8 @@
 #include "net/hello.h"
 #include "net/reactor.h"
 
-#define LISTENER_SEATS 32
-#define LISTENER_TIME (3 * SECOND)
+#define LISTENER_MAX_PENDING 32
+#define LISTENER_HELLO_TIMEOUT (3 * SECOND)
 
 struct listener;
 
@@ -21,7 +21,7 @@ struct listener_events {
   void (*exhausted)(struct listener *listener);
 };
 
-struct stranger {
+struct pending_connection {
   struct trigger trigger; /* without a socket while the seat is free */
   struct listener *listener;
   int64_t deadline;
@@ -33,9 +33,9 @@ struct listener {
   const struct listener_events *events; /* NULL while it is closed */
   struct secret token;
   bool needs_same_user; /* as well as the token; may be set after listener_open */
-  struct trigger door;
+  struct trigger acceptor;
   bool is_full;
-  struct stranger strangers[LISTENER_SEATS];
+  struct pending_connection pending[LISTENER_MAX_PENDING];
 };
 
 /* Takes over `listener`, even when it fails. */
@@ -48,6 +48,6 @@ void listener_close(struct listener *listener);
 void listener_set_full(struct listener *listener, bool is_full);
 
 /* A failure shows when the socket is next read. */
-void listener_answer(int socket, enum reply reply);
+void listener_reply(int socket, enum hello_status reply);
 
 #endif

@@ -32,15 +32,15 @@ enum packet_kind {
   PACKET_CREDIT, /* the receiver has released frames */
   PACKET_MEMORY, /* comes with a descriptor */
   PACKET_WAKE,
-  PACKET_LOAN, /* these three: see transport/ofi/channel.h */
-  PACKET_RETURN,
-  PACKET_VERDICT,
+  PACKET_RTS, /* these three: see transport/ofi/channel.h */
+  PACKET_FIN,
+  PACKET_FIN_ACK,
   /* Between mailboxes. */
   PACKET_CONTROL,
   PACKET_LEFT, /* the source's mailbox is closed; the label has its successor */
   /* Between processes. */
-  PACKET_GOODBYE,
-  PACKET_FABRIC, /* how to reach the sender over libfabric */
+  PACKET_DISCONNECT,
+  PACKET_OFI_ADDRESS, /* how to reach the sender over libfabric */
   PACKET_KINDS
 };
 

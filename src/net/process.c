@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define GOODBYE_TIME (700 * MILLISECOND)
+#define DISCONNECT_TIMEOUT (700 * MILLISECOND)
 /* Bounds the time that a flood of connections holds the lock. */
 #define HANDSHAKE_STEPS 64
 
@@ -60,8 +60,8 @@ struct connection *process_connection(const struct peer_info *info, enum connect
 }
 
 void process_connect(struct connection *connection) {
-  if (connection->state == CONNECTION_CONNECTING && !connection->dial)
-    handshake_dial(connection, &process.identity, &process.handshakes);
+  if (connection->state == CONNECTION_CONNECTING && !connection->handshake)
+    handshake_connect(connection, &process.identity, &process.handshakes);
 }
 
 static void report_exhaustion(struct listener *listener) {
@@ -75,7 +75,7 @@ static void admit(struct listener *listener, int socket, const struct hello *hel
   enum connection_kind kind = (enum connection_kind)(listener - process.listeners);
   struct connection *connection = find_or_create_connection(hello->process, kind);
   if (connection) {
-    handshake_answer(connection, socket, &process.identity);
+    handshake_accept(connection, socket, &process.identity);
   } else {
     descriptor_close(&socket);
     report_exhaustion(listener);
@@ -101,18 +101,18 @@ static ecclResult_t move_listener(bool is_public, struct error *error) {
   struct listener *listener = &process.listeners[CONNECTION_TCP];
   if (process.is_public == is_public || !listener->events)
     return ecclSuccess;
-  int socket = socket_listen_again(listener->door.socket, !is_public, process.port);
+  int socket = socket_listen_again(listener->acceptor.socket, !is_public, process.port);
   if (socket < 0)
     return error_system(error, "cannot listen on port %d of %s", process.port,
                         is_public ? "every interface" : "loopback");
-  trigger_drop(&listener->door);
-  listener->door.socket = socket;
+  trigger_drop(&listener->acceptor);
+  listener->acceptor.socket = socket;
   listener_set_full(listener, false);
   process.is_public = is_public;
   return ecclSuccess;
 }
 
-ecclResult_t process_confine_to_host(struct error *error) {
+ecclResult_t process_listen_on_loopback(struct error *error) {
   return move_listener(false, error);
 }
 
@@ -159,7 +159,7 @@ ecclResult_t process_open(const struct connection_owner *owner, struct error *er
 static void free_closed_connections(void) {
   LIST_FOR_EACH(struct connection, connection, &process.connections, link) {
     if (connection->state == CONNECTION_CLOSED && !connection->users) {
-      handshake_abandon(connection);
+      handshake_cancel(connection);
       list_remove(&connection->link);
       free(connection);
     }
@@ -179,23 +179,23 @@ static bool must_linger(struct connection *connection) {
   return !connection_is_idle(connection) || connection->kind == CONNECTION_TCP;
 }
 
-void process_say_goodbye(void) {
+void process_disconnect(void) {
   LIST_FOR_EACH(struct connection, connection, &process.connections, link) {
     if (connection->state == CONNECTION_OPEN || connection->backlog)
-      connection_send(connection, &(struct packet){.kind = PACKET_GOODBYE}, NULL);
+      connection_send(connection, &(struct packet){.kind = PACKET_DISCONNECT}, NULL);
   }
   for (int i = 0; i < CONNECTION_KINDS; i++)
     listener_close(&process.listeners[i]);
-  int64_t deadline = clock_now() + GOODBYE_TIME;
+  int64_t deadline = clock_now() + DISCONNECT_TIMEOUT;
   for (;;) {
     int socket = -1;
     bool lingers = false;
     LIST_FOR_EACH(struct connection, connection, &process.connections, link) {
       if (must_linger(connection) && clock_now() < deadline) {
         lingers = true;
-        socket = connection->dial ? process.handshakes.descriptor : connection->watcher.socket;
+        socket = connection->handshake ? process.handshakes.descriptor : connection->watcher.socket;
       } else {
-        handshake_abandon(connection);
+        handshake_cancel(connection);
         connection_close(connection, PEER_LEFT);
       }
     }
@@ -207,7 +207,7 @@ void process_say_goodbye(void) {
 }
 
 void process_close(void) {
-  process_say_goodbye();
+  process_disconnect();
   free_closed_connections();
   poller_take_socket(&process.watcher);
   reactor_close(&process.handshakes);

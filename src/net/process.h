@@ -8,7 +8,7 @@
 
 ecclResult_t process_open(const struct connection_owner *owner, struct error *error);
 /* Says goodbye to the peers, and gives what they have yet to read a moment to get there. */
-void process_say_goodbye(void);
+void process_disconnect(void);
 /* No link may have users. */
 void process_close(void);
 
@@ -18,7 +18,7 @@ ecclResult_t process_advertise(enum connection_kind kind, bool admits_other_host
                                const struct settings *settings, struct peer_info *info,
                                struct error *error);
 /* Moves the TCP listener back to loopback. It keeps its port. */
-ecclResult_t process_confine_to_host(struct error *error);
+ecclResult_t process_listen_on_loopback(struct error *error);
 
 /* The link to a card's process, which may still be opening; NULL if memory ran out. The caller
  * counts itself among the users, and then calls process_connect. */

@@ -71,7 +71,7 @@ void host_describe(const struct settings *settings, struct host *host) {
   struct stat namespace = {0};
   stat("/proc/self/ns/net", &namespace);
   /* Machines that were restored from one snapshot, or that hide /proc, differ only in address. */
-  host->network = hash_word(hash_word(host->machine, namespace.st_ino), listen_address_landmark());
+  host->network = hash_word(hash_word(host->machine, namespace.st_ino), listen_address_digest());
   host->memory = hash_bytes(host->network, settings->host_id, strlen(settings->host_id));
   /* glibc has getcpu only from version 2.29. */
   syscall(SYS_getcpu, NULL, &host->numa_node, NULL);

@@ -100,7 +100,7 @@ static struct peer_table *find_table(uint64_t id) {
 
 static void on_arrival(struct connection *connection, struct receive_buffer *buffer) {
   const struct packet *packet = &buffer->packet;
-  if (packet->kind == PACKET_FABRIC) {
+  if (packet->kind == PACKET_OFI_ADDRESS) {
     for (int i = 0; i < TRANSPORT_COUNT; i++)
       if (transports[i]->driver)
         transports[i]->driver->receive_hello(connection, buffer);
@@ -170,7 +170,7 @@ static const struct connection_owner connection_owner = {on_open, on_arrival, on
 
 /* The peers read the fabric's last frames before they answer the goodbye. */
 static void leave_peers(void) {
-  process_say_goodbye();
+  process_disconnect();
   for (int i = 0; i < TRANSPORT_COUNT; i++)
     if (transports[i]->driver)
       transports[i]->driver->shut_down();
@@ -185,7 +185,7 @@ static ecclResult_t confine_if_on_one_host(struct error *error) {
     if (table->may_span_hosts)
       return ecclSuccess;
   }
-  return has_spanned_hosts ? ecclSuccess : process_confine_to_host(error);
+  return has_spanned_hosts ? ecclSuccess : process_listen_on_loopback(error);
 }
 
 static ecclResult_t advertise(struct peer_table *table, const struct settings *settings,
@@ -327,7 +327,7 @@ __attribute__((destructor)) static void leave_at_exit(void) {
       announce_leaving(table);
   }
   if (!list_empty(&tables) && !exits_with_failure)
-    process_say_goodbye();
+    process_disconnect();
   for (int i = 0; i < TRANSPORT_COUNT; i++)
     if (transports[i]->driver)
       transports[i]->driver->halt();

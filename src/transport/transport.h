@@ -87,7 +87,7 @@ struct transport_driver {
   /* Starts the transport if need be, and adds to `info` how peers reach it. */
   ecclResult_t (*advertise)(const struct settings *settings, const struct transport_choice *choice,
                             struct peer_info *info, struct error *error);
-  /* Reads a PACKET_FABRIC. */
+  /* Reads a PACKET_OFI_ADDRESS. */
   void (*receive_hello)(struct connection *connection, const struct receive_buffer *buffer);
   /* Called when all channels and connections are closed, before the connections are freed. */
   void (*shut_down)(void);

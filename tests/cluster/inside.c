@@ -1,7 +1,7 @@
 #include "cluster/inside.h"
 
+#include "bootstrap/bootstrap.h"
 #include "bootstrap/id.h"
-#include "bootstrap/rendezvous.h"
 #include "net/connector.h"
 #include "net/listener.h"
 #include "support/check.h"
@@ -50,7 +50,7 @@ static void hang_up(struct connector *connector, int socket) {
 }
 
 /* Returns the dialer's reason: 0 for a welcome. */
-static int dial(struct connector connector, struct reactor *reactor) {
+static int handshake(struct connector connector, struct reactor *reactor) {
   connector.done = hang_up;
   connector_start(&connector, reactor);
   while (connector.is_active)
@@ -63,10 +63,11 @@ bool greet_as_next_release(ecclUniqueId id, int rank, int ranks) {
   struct reactor reactor;
   struct error error;
   SUCCEEDS(reactor_open(&reactor, &error));
-  int reason = dial((struct connector){.route = route_to(&content.root, content.root.network),
-                                       .hello = {content.credentials, 1, 1, rank, ranks},
-                                       .persists = true},
-                    &reactor);
+  int reason =
+      handshake((struct connector){.route = connector_route_to(&content.root, content.root.network),
+                                   .hello = {content.credentials, 1, 1, rank, ranks},
+                                   .persists = true},
+                &reactor);
   reactor_close(&reactor);
   return reason == EPROTONOSUPPORT;
 }
@@ -77,7 +78,7 @@ static void evict_or_welcome(struct listener *listener, int socket, const struct
   (void)listener;
   (void)hello;
   if (evictions_left-- <= 0)
-    listener_answer(socket, REPLY_WELCOME);
+    listener_reply(socket, HELLO_ACCEPTED);
   descriptor_close(&socket);
 }
 
@@ -95,7 +96,7 @@ bool outlasts_evictions(int evictions) {
                              &error));
   SUCCEEDS(listener_open(&listener, &reactor, listen_socket, &connector.hello.credentials.token,
                          &events, &error));
-  int reason = dial(connector, &reactor);
+  int reason = handshake(connector, &reactor);
   listener_close(&listener);
   reactor_close(&reactor);
   return reason == 0 && evictions_left < 0;
@@ -122,17 +123,17 @@ ecclResult_t join_bare(ecclUniqueId id, int rank, int ranks, int timeout_ms,
   struct peer_info info = {.table_id = (uint64_t)rank + 1, .process = (uint64_t)rank};
   SUCCEEDS(settings_read(&settings, &error));
   host_describe(&settings, &info.host);
-  struct rendezvous rendezvous = {.id = &id,
-                                  .rank = rank,
-                                  .size = ranks,
-                                  .timeout_ms = timeout_ms,
-                                  .own_info = &info,
-                                  .prepare = check_infos,
-                                  .argument = &(struct bare_rank){prepare, ranks}};
+  struct bootstrap_args args = {.id = &id,
+                                .rank = rank,
+                                .size = ranks,
+                                .timeout_ms = timeout_ms,
+                                .own_info = &info,
+                                .prepare = check_infos,
+                                .argument = &(struct bare_rank){prepare, ranks}};
   *text = error.text;
-  return rendezvous_join(&rendezvous, &error);
+  return bootstrap_join(&args, &error);
 }
 
 int seat_milliseconds(void) {
-  return (int)(LISTENER_TIME / MILLISECOND);
+  return (int)(LISTENER_HELLO_TIMEOUT / MILLISECOND);
 }

@@ -68,7 +68,7 @@ static void send_packet(const struct job *job, struct packet packet, size_t chos
 
 static void send_loan(const struct job *job, struct packet packet, struct input *input) {
   struct loan_terms terms = {take_byte(input) % 4, .bytes = take_byte(input) * KIB};
-  packet.kind = PACKET_LOAN;
+  packet.kind = PACKET_RTS;
   packet.bytes = sizeof terms;
   wireless_deliver(job->connection, &packet, &terms, sizeof terms, 0);
 }

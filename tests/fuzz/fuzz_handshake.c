@@ -1,6 +1,6 @@
 /* The input is what a few callers send to the root of an id, over a Unix socket of this process's
  * own. It passes the greeting's parser, which links share, and then those of start-up. */
-#include "bootstrap/gathering.h"
+#include "bootstrap/root_server.h"
 #include "fuzz/input.h"
 
 #include <sys/socket.h>
@@ -48,14 +48,14 @@ static bool act(int caller, enum act act, struct input *input) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-  static struct gathering gathering;
+  static struct root_server root_server;
   struct input input = {data, size};
   struct reactor reactor;
   struct error error;
   uint64_t name;
   INSIST(!random_fill(&name, sizeof name, &error) && !reactor_open(&reactor, &error));
-  INSIST(
-      !gathering_open(&gathering, &reactor, socket_listen_unix(name), &credentials.token, &error));
+  INSIST(!root_server_open(&root_server, &reactor, socket_listen_unix(name), &credentials.token,
+                           &error));
   int callers[CALLERS];
   for (int i = 0; i < CALLERS; i++)
     INSIST((callers[i] = socket_connect_unix(name)) >= 0);
@@ -63,13 +63,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   for (bool may_be_proven = false; input.left;) {
     uint8_t choice = take_byte(&input);
     may_be_proven |= act(callers[choice % CALLERS], choice / CALLERS % ACTS, &input);
-    while (gathering_step(&gathering, 0)) {
+    while (root_server_step(&root_server, 0)) {
     }
-    INSIST(may_be_proven || gathering.phase == GATHERING_VACANT);
+    INSIST(may_be_proven || root_server.phase == ROOT_SERVER_VACANT);
   }
   for (int i = 0; i < CALLERS; i++)
     descriptor_close(&callers[i]);
-  gathering_close(&gathering);
+  root_server_close(&root_server);
   reactor_close(&reactor);
   return 0;
 }

@@ -1,6 +1,7 @@
 /* The input is a unique id, and a value of ECCL_COMM_ID. Neither is resolved or dialed. */
+#include "bootstrap/bootstrap.h"
 #include "bootstrap/id.h"
-#include "bootstrap/rendezvous.h"
+#include "bootstrap/static_id.h"
 #include "fuzz/input.h"
 #include "net/connector.h"
 
@@ -10,11 +11,11 @@ static void read_id(struct input input) {
   struct error error;
   take(&input, &id, sizeof id);
   memcpy(&content, &id, sizeof content);
-  if (rendezvous_check_id(&id, &error)) {
+  if (id_check(&id, &error)) {
     INSIST(error.result == ecclInvalidArgument && *error.text);
     return;
   }
-  struct connector connector = {.route = route_to(&content.root, 0)};
+  struct connector connector = {.route = connector_route_to(&content.root, 0)};
   char report[SETTING_TEXT_SIZE];
   INSIST(connector.route.count >= 0 && connector.route.count < ROUTE_ADDRESSES);
   INSIST(*connector_report(&connector, report));
@@ -25,7 +26,7 @@ static void read_address(struct input input) {
   char host[SETTING_TEXT_SIZE];
   uint16_t port = 0;
   take(&input, text, sizeof text - 1);
-  if (id_split_address(text, host, &port))
+  if (static_id_split_address(text, host, &port))
     INSIST(*host && strstr(text, host) && port == strtoul(strrchr(text, ':') + 1, NULL, 10));
 }
 

@@ -102,7 +102,7 @@ static void ofi_recall(struct channel *channel, uint64_t id) {
 
 /* Of the first frame; NULL if that came whole. */
 static struct fetch *first_fetch(struct ofi_channel *ofi) {
-  if (ofi->credits.first->packet.kind != PACKET_LOAN)
+  if (ofi->credits.first->packet.kind != PACKET_RTS)
     return NULL;
   return LIST_FIRST(&ofi->fetches, struct fetch, link);
 }
@@ -152,7 +152,7 @@ static bool ofi_release(struct channel *channel) {
   size_t room = room_for(first_bytes(ofi));
   struct fetch *fetch = first_fetch(ofi);
   if (fetch && fetch->state == FETCH_PLACELESS)
-    channel_answer(ofi, PACKET_RETURN, fetch->terms.number, OUTCOME_UNREAD, NULL);
+    channel_answer(ofi, PACKET_FIN, fetch->terms.number, OUTCOME_UNREAD, NULL);
   if (fetch)
     fetch_end(fetch);
   struct packet credit;
@@ -181,7 +181,7 @@ static bool take_answer(struct ofi_channel *ofi, struct receive_buffer *buffer) 
   const uint64_t *words = buffer->packet.header.words;
   if (words[LOAN_OUTCOME] > OUTCOME_RECALLED)
     return false;
-  if (buffer->packet.kind == PACKET_RETURN)
+  if (buffer->packet.kind == PACKET_FIN)
     loan_take_back(ofi, words[LOAN_NUMBER], (enum loan_outcome)words[LOAN_OUTCOME]);
   else
     fetch_hear_verdict(ofi, words[LOAN_NUMBER], (enum loan_outcome)words[LOAN_OUTCOME]);
@@ -193,9 +193,9 @@ static bool take(struct ofi_channel *ofi, struct receive_buffer *buffer) {
   uint32_t kind = buffer->packet.kind;
   if (!ofi->partner || !receive_buffer_is_complete(buffer))
     return false;
-  if (kind == PACKET_LOAN)
+  if (kind == PACKET_RTS)
     return take_loan(ofi, buffer);
-  if (kind == PACKET_RETURN || kind == PACKET_VERDICT)
+  if (kind == PACKET_FIN || kind == PACKET_FIN_ACK)
     return take_answer(ofi, buffer);
   return credits_take(&ofi->credits, &ofi->channel, buffer);
 }

@@ -1,8 +1,8 @@
 /* A channel over the fabric. Short frames are sent as packets. A long one is lent:
  *
- *   PACKET_LOAN     the sender says where the payload lies, and the receiver reads it by RMA;
- *   PACKET_RETURN   the receiver says that it has;
- *   PACKET_VERDICT  the sender says whether the loan still stood.
+ *   PACKET_RTS     the sender says where the payload lies, and the receiver reads it by RMA;
+ *   PACKET_FIN   the receiver says that it has;
+ *   PACKET_FIN_ACK  the sender says whether the loan still stood.
  *
  * A read may succeed after a failed call has given its buffer back, so only the verdict makes the
  * payload good. Called with the library lock. */
@@ -14,7 +14,7 @@
 
 #define LOAN_MAX_BYTES (16 * MIB)
 
-/* The payload of PACKET_LOAN, whose label is the frame's. */
+/* The payload of PACKET_RTS, whose label is the frame's. */
 struct loan_terms {
   uint64_t number, bytes;
   struct remote_place place;
@@ -33,7 +33,7 @@ struct ofi_channel {
   uint64_t frames_sent;
   struct list receipts; /* of frames that still need this process, in order */
   struct list loans;
-  struct list fetches; /* one for each PACKET_LOAN that waits in `credits` */
+  struct list fetches; /* one for each PACKET_RTS that waits in `credits` */
 };
 
 /* Buffers of FRAME_MAX_BYTES, for payloads that are not read from or to their own place. */

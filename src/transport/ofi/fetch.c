@@ -58,7 +58,7 @@ static void finish_read(struct transfer *transfer, int status, size_t bytes) {
   bool goes_on = !status && fetch->bytes_read < fetch->terms.bytes;
   set_state(fetch, goes_on ? FETCH_QUEUED : FETCH_RETURNED);
   if (!goes_on)
-    channel_answer(fetch->ofi, PACKET_RETURN, fetch->terms.number,
+    channel_answer(fetch->ofi, PACKET_FIN, fetch->terms.number,
                    status ? OUTCOME_RETRY : OUTCOME_DONE, NULL);
   if (!goes_on && !status && !fetch->landing && fabric.runs_on_sockets)
     acknowledge(fetch->ofi->partner);

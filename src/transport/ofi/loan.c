@@ -57,7 +57,7 @@ bool loan_make(struct ofi_channel *ofi, const struct send_request *send, uint64_
     channel_fail(ofi, &error);
     return false;
   }
-  struct packet packet = channel_packet(&ofi->channel, PACKET_LOAN);
+  struct packet packet = channel_packet(&ofi->channel, PACKET_RTS);
   packet.header = send->frame.header;
   packet.bytes = sizeof terms;
   partner_post(ofi->partner, &packet, &terms, NULL, 0);
@@ -70,13 +70,13 @@ void loan_take_back(struct ofi_channel *ofi, uint64_t number, enum loan_outcome 
       continue;
     /* The peer needs the verdict too, so that takes the loan's place among the receipts. */
     if (outcome != OUTCOME_UNREAD)
-      channel_answer(ofi, PACKET_VERDICT, number, outcome, &loan->receipt.link);
+      channel_answer(ofi, PACKET_FIN_ACK, number, outcome, &loan->receipt.link);
     if (outcome != OUTCOME_RETRY)
       free_loan(loan);
     return;
   }
   if (outcome != OUTCOME_UNREAD)
-    channel_answer(ofi, PACKET_VERDICT, number, OUTCOME_RECALLED, NULL);
+    channel_answer(ofi, PACKET_FIN_ACK, number, OUTCOME_RECALLED, NULL);
 }
 
 void loan_end_range(struct ofi_channel *ofi, uint64_t first, uint64_t last) {

@@ -154,8 +154,8 @@ void partner_post(struct partner *partner, const struct packet *packet, const vo
 static bool is_between_channels(const struct packet *packet) {
   return packet->channel_kind < CHANNEL_KINDS && packet->bytes <= PARTNER_MAX_BYTES &&
          (packet->kind == PACKET_FRAME || packet->kind == PACKET_CREDIT ||
-          packet->kind == PACKET_LOAN || packet->kind == PACKET_RETURN ||
-          packet->kind == PACKET_VERDICT);
+          packet->kind == PACKET_RTS || packet->kind == PACKET_FIN ||
+          packet->kind == PACKET_FIN_ACK);
 }
 
 /* False if the message is malformed. */
@@ -300,7 +300,8 @@ struct partner *partner_on(struct connection *connection) {
 
   struct hello_card peer_info = {.ticket = partner->issued};
   memcpy(peer_info.name, fabric.name, sizeof peer_info.name);
-  connection_send(connection, &(struct packet){.kind = PACKET_FABRIC, .bytes = sizeof peer_info},
+  connection_send(connection,
+                  &(struct packet){.kind = PACKET_OFI_ADDRESS, .bytes = sizeof peer_info},
                   &peer_info);
   return partner;
 }

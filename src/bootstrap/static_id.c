@@ -1,4 +1,4 @@
-#include "bootstrap/id.h"
+#include "bootstrap/static_id.h"
 
 #include "base/numbers.h"
 #include "bootstrap/launcher.h"
@@ -15,7 +15,7 @@
   "make a token before the launch and pass it to all ranks: "                                      \
   "export ECCL_TOKEN=$(od -An -N16 -tx1 /dev/urandom | tr -d ' ')"
 
-bool id_split_address(const char *text, char host[SETTING_TEXT_SIZE], uint16_t *port) {
+bool static_id_split_address(const char *text, char host[SETTING_TEXT_SIZE], uint16_t *port) {
   const char *colon = strrchr(text, ':');
   if (!colon || colon[1 + strspn(colon + 1, "0123456789")])
     return false;
@@ -41,7 +41,7 @@ static int resolve(const char *host, int flags, struct listen_address *listen_ad
       continue;
     if (address_is_loopback(&address))
       *is_local = true;
-    else if (listen_address->address_count < LISTEN_ADDRESS_ADDRESSES)
+    else if (listen_address->address_count < MAX_LISTEN_ADDRESSES)
       listen_address->addresses[listen_address->address_count++] = address;
   }
   freeaddrinfo(found);
@@ -92,11 +92,11 @@ static ecclResult_t check_without_token(const struct settings *settings,
   return error_set(error, ecclSystemError, "%s; " TOKEN_REMEDY, error->text);
 }
 
-ecclResult_t id_from_settings(const struct settings *settings, ecclUniqueId *id,
-                              struct error *error) {
+ecclResult_t static_id_from_settings(const struct settings *settings, ecclUniqueId *id,
+                                     struct error *error) {
   char host[SETTING_TEXT_SIZE];
   uint16_t port = 0;
-  if (!id_split_address(settings->comm_id, host, &port))
+  if (!static_id_split_address(settings->comm_id, host, &port))
     return settings_reject(error, "ECCL_COMM_ID", settings->comm_id,
                            "host:port or [IPv6 address]:port");
   struct unique_id content;
@@ -109,7 +109,7 @@ ecclResult_t id_from_settings(const struct settings *settings, ecclUniqueId *id,
   content.credentials =
       (struct credentials){WIRE_MAGIC, WIRE_VERSION, derive_token(settings->token, run)};
   content.needs_same_user = !*settings->token;
-  content.is_standing = true;
+  content.is_static = true;
   TRY(locate_root(settings, host, &content.root, error));
   if (content.needs_same_user)
     TRY(check_without_token(settings, &content.root, error));
