@@ -6,19 +6,19 @@
 #include "schedule/plan.h"
 
 /* `bytes` are those of the call's count: the whole buffer, or one rank's block of it. */
-typedef struct load load_function(const struct topology *topology, double bytes);
+typedef struct cost_terms cost_function(const struct topology *topology, double bytes);
 
 struct algorithm {
   const char *name;
   planner *plan;
-  load_function *load;
-  load_function *local_load; /* of a two-level algorithm, within the islands */
+  cost_function *cost;
+  cost_function *local_cost; /* of a two-level algorithm, within the islands */
   /* How many chunks the window should hold: this many, and more for each peer and each track. */
   int chunks_in_flight, chunks_in_flight_per_peer, chunks_in_flight_per_rail;
-  bool packs;          /* a frame holds a chunk of every rank */
-  bool sends_partials; /* which are wide */
-  bool reorders;       /* operands are not combined in rank order */
-  bool only_for_few;   /* it links some rank to all others */
+  bool packs;              /* a frame holds a chunk of every rank */
+  bool sends_partials;     /* which are wide */
+  bool reorders;           /* operands are not combined in rank order */
+  bool connects_all_ranks; /* it links some rank to all others */
   bool never_forwards; /* no step reads the output, but to answer with what it has just reduced */
   /* In place, it changes input that it has sent without waiting for an answer. */
   bool overwrites_sent_input;
@@ -27,9 +27,9 @@ struct algorithm {
 /* Pipelined algorithms move several chunks side by side, each on a track with its own carrier in
  * every island: enough to keep the links busy, and the local ranks too. */
 static inline int rails_of(const struct topology *topology) {
-  enum { FEWEST = 4, MOST = 24 };
+  enum { MIN_RAILS = 4, MAX_RAILS = 24 };
   int largest = topology->largest_subgroup;
-  return largest > MOST ? MOST : (int)round_up(FEWEST, (size_t)largest);
+  return largest > MAX_RAILS ? MAX_RAILS : (int)round_up(MIN_RAILS, (size_t)largest);
 }
 
 /* How many ranks of the largest island carry a track. */

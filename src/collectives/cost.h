@@ -4,7 +4,7 @@
 
 #include "collectives/topology.h"
 
-struct load {
+struct cost_terms {
   double hops; /* transfers that must follow one another */
   bool hops_for_each_chunk;
   /* At the busiest rank. */
@@ -27,7 +27,7 @@ size_t cost_chunk_bytes(const struct topology *topology);
 /* The same, refined for blocks of a known length. */
 size_t cost_chunk_bytes_for(const struct topology *topology, double block_bytes);
 /* Of a load within the islands, or else over the slowest transport that the layout has. */
-double cost_microseconds(const struct topology *topology, const struct load *load, bool is_local,
-                         size_t chunk_bytes);
+double cost_microseconds(const struct topology *topology, const struct cost_terms *terms,
+                         bool is_local, size_t chunk_bytes);
 
 #endif

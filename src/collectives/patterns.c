@@ -24,8 +24,8 @@ void receive_blocks(struct plan *plan, const struct call *call, size_t index) {
   }
 }
 
-void fold_along_ranks(struct plan *plan, const struct call *call, struct span input,
-                      struct span result) {
+void reduce_in_rank_order(struct plan *plan, const struct call *call, struct span input,
+                          struct span result) {
   bool is_last = call->rank == call->size - 1;
   struct span own = plan_accumulator_operand(plan, input);
   struct span partial = own;
@@ -37,39 +37,39 @@ void fold_along_ranks(struct plan *plan, const struct call *call, struct span in
     plan_send(plan, only(call->rank + 1), partial);
 }
 
-struct load packed_load(const struct topology *topology, double bytes, double hops,
-                        double blocks_moved) {
+struct cost_terms packed_cost(const struct topology *topology, double bytes, double hops,
+                              double blocks_moved) {
   /* Packing and unpacking are counted as a move of every block. */
-  return (struct load){.hops = hops,
-                       .hops_for_each_chunk = true,
-                       .transfers = 2 * hops,
-                       .block_bytes = bytes,
-                       .blocks_moved = blocks_moved + topology->size,
-                       .busy_ranks = topology->subgroups};
+  return (struct cost_terms){.hops = hops,
+                             .hops_for_each_chunk = true,
+                             .transfers = 2 * hops,
+                             .block_bytes = bytes,
+                             .blocks_moved = blocks_moved + topology->size,
+                             .busy_ranks = topology->subgroups};
 }
 
-struct load root_with_each_load(const struct topology *topology, double bytes) {
+struct cost_terms one_to_all_cost(const struct topology *topology, double bytes) {
   double peers = topology->size - 1;
-  return (struct load){.hops = 1,
-                       .transfers = peers,
-                       .block_bytes = bytes,
-                       .blocks_moved = peers,
-                       .is_one_way = true,
-                       .busy_ranks = 2};
+  return (struct cost_terms){.hops = 1,
+                             .transfers = peers,
+                             .block_bytes = bytes,
+                             .blocks_moved = peers,
+                             .is_one_way = true,
+                             .busy_ranks = 2};
 }
 
-struct load each_with_each_load(const struct topology *topology, double bytes) {
+struct cost_terms all_to_all_cost(const struct topology *topology, double bytes) {
   double peers = topology->size - 1;
-  return (struct load){.hops = 1,
-                       .transfers = 2 * peers,
-                       .block_bytes = bytes,
-                       .blocks_moved = 2 * peers,
-                       .busy_ranks = topology->size,
-                       .peers_at_once = peers};
+  return (struct cost_terms){.hops = 1,
+                             .transfers = 2 * peers,
+                             .block_bytes = bytes,
+                             .blocks_moved = 2 * peers,
+                             .busy_ranks = topology->size,
+                             .peers_at_once = peers};
 }
 
-struct load packed_tree_load(const struct topology *topology, double bytes) {
-  struct load load = packed_load(topology, bytes, log2_up(topology->size), topology->size);
-  load.is_one_way = true;
-  return load;
+struct cost_terms packed_tree_cost(const struct topology *topology, double bytes) {
+  struct cost_terms terms = packed_cost(topology, bytes, log2_up(topology->size), topology->size);
+  terms.is_one_way = true;
+  return terms;
 }

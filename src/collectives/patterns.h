@@ -13,22 +13,22 @@ void send_blocks(struct plan *plan, const struct call *call, size_t index);
 void receive_blocks(struct plan *plan, const struct call *call, size_t index);
 
 /* The loads of one block between the root and each peer, and of one each way between all ranks. */
-load_function root_with_each_load, each_with_each_load;
+cost_function one_to_all_cost, all_to_all_cost;
 
 /* Folds `input` into the partial result of the ranks before this one, and passes that on. Only the
  * last rank writes `result`. */
-void fold_along_ranks(struct plan *plan, const struct call *call, struct span input,
-                      struct span result);
+void reduce_in_rank_order(struct plan *plan, const struct call *call, struct span input,
+                          struct span result);
 
 /* In a binomial tree of `size` places, a place's parent is this far before it, and its children are
  * after it at each smaller power of two that is not past the end. */
-static inline int tree_reach(int size, int place) {
-  return place ? place & -place : 1 << log2_up(size);
+static inline int tree_parent_distance(int size, int position) {
+  return position ? position & -position : 1 << log2_up(size);
 }
 
-static inline int tree_weight(int size, int place) {
-  int reach = tree_reach(size, place);
-  return place + reach < size ? reach : size - place;
+static inline int tree_subtree_size(int size, int position) {
+  int parent_distance = tree_parent_distance(size, position);
+  return position + parent_distance < size ? parent_distance : size - position;
 }
 
 /* ---- Packs: one chunk of each of several equal blocks, side by side in a scratch area ---- */
@@ -40,9 +40,9 @@ static inline struct span pack_part(struct plan *plan, enum scratch_area area, s
 }
 
 /* The load of sending such a pack once in each of so many hops. */
-struct load packed_load(const struct topology *topology, double bytes, double hops,
-                        double blocks_moved);
+struct cost_terms packed_cost(const struct topology *topology, double bytes, double hops,
+                              double blocks_moved);
 /* That of packs which climb or descend a binomial tree. */
-load_function packed_tree_load;
+cost_function packed_tree_cost;
 
 #endif

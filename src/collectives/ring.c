@@ -1,78 +1,79 @@
 #include "collectives/ring.h"
 
 /* A track's work in one stage. */
-struct piece {
-  int lane, block; /* -1 where a small island has no block */
+struct rail_work {
+  int stripe, block; /* -1 where a small island has no block */
   size_t index;
   int rail_leader;
 };
 
-static int home_stage(const struct ring *ring) {
+static int owner_stage(const struct ring *ring) {
   return ring->call->topology->subgroups - 1;
 }
 
 static int first_stage(const struct ring *ring) {
-  return ring->reduces ? 0 : home_stage(ring);
+  return ring->reduces ? 0 : owner_stage(ring);
 }
 
 static int last_stage(const struct ring *ring) {
-  return ring->spreads ? 2 * home_stage(ring) : home_stage(ring);
+  return ring->gathers ? 2 * owner_stage(ring) : owner_stage(ring);
 }
 
-static struct piece piece_of(const struct ring *ring, size_t lap, int stage, int rail) {
+static struct rail_work work_of(const struct ring *ring, size_t iteration, int stage, int rail) {
   const struct call *call = ring->call;
-  size_t slot = lap * (size_t)rails_of(call->topology) + (size_t)rail;
-  int lane = (int)(slot % (size_t)ring->lanes);
-  int home = subgroup_after(call, own_subgroup(call), -(stage + 1) % call->topology->subgroups);
-  struct ranks members = subgroup_ranks(call, home);
-  int block = lane < members.count ? members.list[lane] : -1;
-  return (struct piece){lane, ring->reduces && ring->spreads ? home * ring->lanes + lane : block,
-                        slot / (size_t)ring->lanes,
-                        subgroup_member(call, own_subgroup(call), lane)};
+  size_t position = iteration * (size_t)rails_of(call->topology) + (size_t)rail;
+  int stripe = (int)(position % (size_t)ring->stripes);
+  int owner = subgroup_after(call, own_subgroup(call), -(stage + 1) % call->topology->subgroups);
+  struct ranks members = subgroup_ranks(call, owner);
+  int block = stripe < members.count ? members.list[stripe] : -1;
+  return (struct rail_work){
+      stripe, ring->reduces && ring->gathers ? owner * ring->stripes + stripe : block,
+      position / (size_t)ring->stripes, subgroup_member(call, own_subgroup(call), stripe)};
 }
 
-static int neighbour(const struct call *call, int distance, const struct piece *piece) {
-  return subgroup_member(call, subgroup_after(call, own_subgroup(call), distance), piece->lane);
+static int neighbour(const struct call *call, int distance, const struct rail_work *work) {
+  return subgroup_member(call, subgroup_after(call, own_subgroup(call), distance), work->stripe);
 }
 
-static void carry(struct plan *plan, const struct ring *ring, int stage,
-                  const struct piece *piece) {
+static void lead(struct plan *plan, const struct ring *ring, int stage,
+                 const struct rail_work *work) {
   const struct call *call = ring->call;
-  struct span result = output_chunk(call, ring->spreads ? piece->block : 0, piece->index);
-  struct span cargo = result;
-  if (stage > home_stage(ring)) {
-    plan_receive(plan, neighbour(call, -1, piece), result);
+  struct span result = output_chunk(call, ring->gathers ? work->block : 0, work->index);
+  struct span outgoing = result;
+  if (stage > owner_stage(ring)) {
+    plan_receive(plan, neighbour(call, -1, work), result);
   } else if (!ring->reduces) {
-    plan_copy(plan, input_chunk(call, 0, piece->index), result);
+    plan_copy(plan, input_chunk(call, 0, work->index), result);
   } else {
-    struct span own = subgroup_reduce(plan, call, input_chunk(call, piece->block, piece->index));
-    if (stage < home_stage(ring))
-      cargo = stage ? plan_scratch(plan, SCRATCH_RESULT, own, true) : own;
+    struct span own = subgroup_reduce(plan, call, input_chunk(call, work->block, work->index));
+    if (stage < owner_stage(ring))
+      outgoing = stage ? plan_scratch(plan, SCRATCH_RESULT, own, true) : own;
     if (stage > 0)
-      plan_reduce(plan, both(neighbour(call, -1, piece), call->rank), own, cargo);
+      plan_reduce(plan, both(neighbour(call, -1, work), call->rank), own, outgoing);
   }
   if (stage < last_stage(ring))
-    plan_send(plan, only(neighbour(call, 1, piece)), cargo);
-  if (ring->spreads && stage >= home_stage(ring))
-    subgroup_share(plan, call, call->rank, result);
+    plan_send(plan, only(neighbour(call, 1, work)), outgoing);
+  if (ring->gathers && stage >= owner_stage(ring))
+    subgroup_broadcast(plan, call, call->rank, result);
 }
 
 /* A rank contributes to all tracks before it carries its own, and takes the others' results last,
  * so that the carriers work side by side. */
-static void plan_stage(struct plan *plan, const struct ring *ring, size_t lap, int stage) {
+static void plan_stage(struct plan *plan, const struct ring *ring, size_t iteration, int stage) {
   const struct call *call = ring->call;
-  enum { CONTRIBUTE, CARRY, TAKE, PASSES };
+  enum { CONTRIBUTE, LEAD, FOLLOW, PASSES };
   for (int pass = 0; pass < PASSES; pass++) {
     for (int rail = 0; rail < rails_of(call->topology); rail++) {
-      struct piece piece = piece_of(ring, lap, stage, rail);
-      if (piece.block < 0 || (piece.rail_leader == call->rank) != (pass == CARRY))
+      struct rail_work work = work_of(ring, iteration, stage, rail);
+      if (work.block < 0 || (work.rail_leader == call->rank) != (pass == LEAD))
         continue;
-      if (pass == CARRY)
-        carry(plan, ring, stage, &piece);
-      else if (pass == CONTRIBUTE && ring->reduces && stage <= home_stage(ring))
-        subgroup_contribute(plan, piece.rail_leader, input_chunk(call, piece.block, piece.index));
-      else if (pass == TAKE && ring->spreads && stage >= home_stage(ring))
-        subgroup_share(plan, call, piece.rail_leader, output_chunk(call, piece.block, piece.index));
+      if (pass == LEAD)
+        lead(plan, ring, stage, &work);
+      else if (pass == CONTRIBUTE && ring->reduces && stage <= owner_stage(ring))
+        subgroup_contribute(plan, work.rail_leader, input_chunk(call, work.block, work.index));
+      else if (pass == FOLLOW && ring->gathers && stage >= owner_stage(ring))
+        subgroup_broadcast(plan, call, work.rail_leader,
+                           output_chunk(call, work.block, work.index));
     }
   }
 }
@@ -80,42 +81,43 @@ static void plan_stage(struct plan *plan, const struct ring *ring, size_t lap, i
 bool ring_plan_round(struct plan *plan, const struct ring *ring, size_t round) {
   const struct call *call = ring->call;
   size_t links = size_max((size_t)(last_stage(ring) - first_stage(ring)), 1);
-  size_t lap = round / links;
+  size_t iteration = round / links;
   int stage = first_stage(ring) + 1 + (int)(round % links);
-  size_t next_index = (lap + 1) * (size_t)rails_of(call->topology) / (size_t)ring->lanes;
-  bool has_next_lap = next_index == 0 || has_chunk_after(call, next_index - 1);
+  size_t next_index = (iteration + 1) * (size_t)rails_of(call->topology) / (size_t)ring->stripes;
+  bool has_next_iteration = next_index == 0 || has_chunk_after(call, next_index - 1);
   if (round == 0)
     plan_stage(plan, ring, 0, first_stage(ring));
   /* A first stage only sends and a last only receives. Overlapping them keeps the links busy. */
-  if (stage == last_stage(ring) && has_next_lap)
-    plan_stage(plan, ring, lap + 1, first_stage(ring));
-  plan_stage(plan, ring, lap, stage);
-  return stage < last_stage(ring) || has_next_lap;
+  if (stage == last_stage(ring) && has_next_iteration)
+    plan_stage(plan, ring, iteration + 1, first_stage(ring));
+  plan_stage(plan, ring, iteration, stage);
+  return stage < last_stage(ring) || has_next_iteration;
 }
 
-struct load ring_load(const struct topology *topology, double total_bytes, double times) {
+struct cost_terms ring_cost(const struct topology *topology, double total_bytes, double times) {
   double links = times * (topology->subgroups - 1);
-  return (struct load){.hops = links,
-                       .transfers = 2 * links,
-                       .block_bytes = total_bytes / topology->size,
-                       .blocks_moved = 2 * links,
-                       .busy_ranks = topology->size};
+  return (struct cost_terms){.hops = links,
+                             .transfers = 2 * links,
+                             .block_bytes = total_bytes / topology->size,
+                             .blocks_moved = 2 * links,
+                             .busy_ranks = topology->size};
 }
 
-struct load ring_local_load(const struct topology *topology, double total_bytes, double times) {
+struct cost_terms ring_local_cost(const struct topology *topology, double total_bytes,
+                                  double times) {
   double others = topology->largest_subgroup - 1;
   double stages = times * topology->subgroups;
-  return (struct load){.hops = others ? stages : 0,
-                       .transfers = 2 * stages * others,
-                       .block_bytes = total_bytes / topology->size,
-                       .blocks_moved = 1.5 * stages * others,
-                       .busy_ranks = topology->size};
+  return (struct cost_terms){.hops = others ? stages : 0,
+                             .transfers = 2 * stages * others,
+                             .block_bytes = total_bytes / topology->size,
+                             .blocks_moved = 1.5 * stages * others,
+                             .busy_ranks = topology->size};
 }
 
-struct load ring_blocks_load(const struct topology *topology, double bytes) {
-  return ring_load(topology, bytes * topology->size, 1);
+struct cost_terms ring_blocks_cost(const struct topology *topology, double bytes) {
+  return ring_cost(topology, bytes * topology->size, 1);
 }
 
-struct load ring_blocks_local_load(const struct topology *topology, double bytes) {
-  return ring_local_load(topology, bytes * topology->size, 1);
+struct cost_terms ring_blocks_local_cost(const struct topology *topology, double bytes) {
+  return ring_local_cost(topology, bytes * topology->size, 1);
 }

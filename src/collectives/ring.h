@@ -11,19 +11,20 @@
 
 struct ring {
   const struct call *call;
-  int lanes;
+  int stripes;
   /* With both, the blocks of the buffers are in the order of their homes. With one, a block is a
    * rank's, and its lane is that rank's place in its island. */
-  bool reduces, spreads;
+  bool reduces, gathers;
 };
 
 /* A planner's work. */
 bool ring_plan_round(struct plan *plan, const struct ring *ring, size_t round);
 
 /* For so many bytes in all, which go round the ring once or twice. */
-struct load ring_load(const struct topology *topology, double total_bytes, double times);
-struct load ring_local_load(const struct topology *topology, double total_bytes, double times);
+struct cost_terms ring_cost(const struct topology *topology, double total_bytes, double times);
+struct cost_terms ring_local_cost(const struct topology *topology, double total_bytes,
+                                  double times);
 /* Those of one lap with a block of `bytes` for each rank. */
-load_function ring_blocks_load, ring_blocks_local_load;
+cost_function ring_blocks_cost, ring_blocks_local_cost;
 
 #endif

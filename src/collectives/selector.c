@@ -7,12 +7,12 @@
 
 /* 0 if the window is too small for so many ranks. */
 static size_t chunk_bytes_of(const struct algorithm *algorithm, const struct topology *topology,
-                             const struct load *load) {
+                             const struct cost_terms *terms) {
   int in_flight = algorithm->chunks_in_flight +
                   algorithm->chunks_in_flight_per_peer * (topology->size - 1) +
                   algorithm->chunks_in_flight_per_rail * rails_of(topology);
   size_t share = transport_window(topology->size) / size_max((size_t)in_flight, 1);
-  size_t bytes = size_min(cost_chunk_bytes_for(topology, load->block_bytes),
+  size_t bytes = size_min(cost_chunk_bytes_for(topology, terms->block_bytes),
                           share - size_min(share, FRAME_OVERHEAD));
   if (algorithm->packs)
     bytes /= (size_t)topology->size;
@@ -20,10 +20,10 @@ static size_t chunk_bytes_of(const struct algorithm *algorithm, const struct top
 }
 
 static double time_of(const struct algorithm *algorithm, const struct topology *topology,
-                      const struct load *load, double bytes, size_t chunk_bytes) {
-  struct load local =
-      algorithm->local_load ? algorithm->local_load(topology, bytes) : (struct load){0};
-  return cost_microseconds(topology, load, false, chunk_bytes) +
+                      const struct cost_terms *terms, double bytes, size_t chunk_bytes) {
+  struct cost_terms local =
+      algorithm->local_cost ? algorithm->local_cost(topology, bytes) : (struct cost_terms){0};
+  return cost_microseconds(topology, terms, false, chunk_bytes) +
          cost_microseconds(topology, &local, true, chunk_bytes);
 }
 
@@ -47,16 +47,16 @@ __attribute__((noinline)) static void choose(const struct selector *selector,
     bool forced = wanted == index + 1;
     if ((index > 0 && topology->size == 1) ||
         (algorithm->reorders && selector->preferences.deterministic) ||
-        (algorithm->only_for_few && topology->size > FEW_RANKS && !forced))
+        (algorithm->connects_all_ranks && topology->size > FLAT_MAX_RANKS && !forced))
       continue;
     bool is_accumulator = algorithm->sends_partials || call->signature.op == SIGNATURE_PREMUL_SUM;
     size_t element_size = is_accumulator ? call->accumulator_size : call->element_size;
     double bytes = (double)(choice->count * element_size);
-    struct load load = algorithm->load(topology, bytes);
-    size_t chunk_bytes = chunk_bytes_of(algorithm, topology, &load);
+    struct cost_terms terms = algorithm->cost(topology, bytes);
+    size_t chunk_bytes = chunk_bytes_of(algorithm, topology, &terms);
     if (!chunk_bytes)
       continue;
-    double time = time_of(algorithm, topology, &load, bytes, chunk_bytes);
+    double time = time_of(algorithm, topology, &terms, bytes, chunk_bytes);
     if (best_time >= 0 && !forced && time >= best_time)
       continue;
     best_time = forced ? 0 : time;
@@ -74,7 +74,7 @@ __attribute__((noinline)) static void choose(const struct selector *selector,
 }
 
 /* Output that replaces input has just been read, and so is in the cache already. */
-static bool should_bypass_cache(const struct call *call, const struct algorithm *algorithm) {
+static bool should_write_nontemporally(const struct call *call, const struct algorithm *algorithm) {
   if (call->output_blocks.total * call->element_size < NONTEMPORAL_MIN_BYTES ||
       !algorithm->never_forwards)
     return false;
@@ -91,7 +91,7 @@ const struct choice *selector_choose(struct selector *selector, struct call *cal
                   (uint32_t)signature->type << 8 | (uint32_t)call->accumulator_size << 1 |
                   (signature->op == SIGNATURE_PREMUL_SUM);
   uint64_t mixed = (count + kind) * UINT64_C(0x9e3779b97f4a7c15);
-  struct choice *choice = &selector->recent[(mixed >> 48) % SELECTOR_MEMORY];
+  struct choice *choice = &selector->cache[(mixed >> 48) % SELECTOR_CACHE_SIZE];
   if (choice->count != count || choice->kind != kind) {
     *choice = (struct choice){.count = count, .kind = kind};
     choose(selector, call, choice);
@@ -101,7 +101,7 @@ const struct choice *selector_choose(struct selector *selector, struct call *cal
   call->topology = &selector->topology;
   call->chunk = choice->chunk;
   call->allows_zero_copy = !call->in_place || !choice->algorithm->overwrites_sent_input;
-  call->is_nontemporal = should_bypass_cache(call, choice->algorithm);
+  call->is_nontemporal = should_write_nontemporally(call, choice->algorithm);
   call->signature.algorithm = choice->index;
   return choice;
 }

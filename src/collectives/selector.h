@@ -5,7 +5,7 @@
 #include "collectives/algorithm.h"
 #include "collectives/preferences.h"
 
-#define SELECTOR_MEMORY 32
+#define SELECTOR_CACHE_SIZE 32
 
 struct choice {
   uint64_t count;
@@ -20,7 +20,7 @@ struct choice {
 struct selector {
   struct topology topology;
   struct preferences preferences;
-  struct choice recent[SELECTOR_MEMORY];
+  struct choice cache[SELECTOR_CACHE_SIZE];
 };
 
 /* Completes the call with all that depends on the algorithm. */

@@ -15,9 +15,10 @@ static void subgroup_per_host(struct topology *topology, const uint64_t *hosts, 
 }
 
 /* Launchers give neighbouring ranks neighbouring cores, so these tend to share a NUMA node. */
-static void cut_host(struct topology *topology) {
+static void divide_host(struct topology *topology) {
   int size = topology->size;
-  topology->subgroups = size <= FEW_RANKS ? size : (size + FEW_RANKS - 1) / FEW_RANKS;
+  topology->subgroups =
+      size <= FLAT_MAX_RANKS ? size : (size + FLAT_MAX_RANKS - 1) / FLAT_MAX_RANKS;
   for (int rank = 0; rank < size; rank++)
     topology->subgroup_of[rank] = rank * topology->subgroups / size;
 }
@@ -47,7 +48,7 @@ bool topology_init(struct topology *topology, int size, const uint64_t *hosts,
   subgroup_per_host(topology, hosts, topology->members);
   topology->networked = topology->subgroups > 1;
   if (!topology->networked)
-    cut_host(topology);
+    divide_host(topology);
   sort_members(topology);
   return true;
 }

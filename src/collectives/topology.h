@@ -10,7 +10,7 @@
 #include "schedule/plan.h"
 
 /* Up to this many ranks may all deal with each other in calls that have another way. */
-#define FEW_RANKS 16
+#define FLAT_MAX_RANKS 16
 
 struct topology {
   int size;
@@ -34,13 +34,13 @@ static inline int topology_hosts(const struct topology *topology) {
 /* Where each rank has a core and all share memory, a peer is seldom late, and sends need not run a
  * chunk ahead. A send can then follow the receive from its peer, and the transport may swap the
  * two. */
-static inline bool topology_keeps_step(const struct topology *topology) {
+static inline bool topology_runs_in_lockstep(const struct topology *topology) {
   return !topology->networked && topology->oversubscription <= 1;
 }
 
 /* What goes to several peers is written once for all, so it cannot take the place of any frame. */
-static inline bool topology_is_pair_in_step(const struct topology *topology) {
-  return topology->size == 2 && topology_keeps_step(topology);
+static inline bool topology_is_pair_in_lockstep(const struct topology *topology) {
+  return topology->size == 2 && topology_runs_in_lockstep(topology);
 }
 
 static inline int own_subgroup(const struct call *call) {

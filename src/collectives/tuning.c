@@ -37,24 +37,24 @@ static int compare_fields(const struct rule *a, const struct rule *b, enum field
 
 /* ---- Reading ---- */
 
-struct reader {
+struct parser {
   const char *path;
   int line;
   bool has_heading;
   struct error *error;
 };
 
-PRINTF_LIKE(2) static ecclResult_t reject(const struct reader *reader, const char *format, ...) {
+PRINTF_LIKE(2) static ecclResult_t reject(const struct parser *parser, const char *format, ...) {
   char cause[ERROR_TEXT_SIZE];
   va_list arguments;
   va_start(arguments, format);
   vsnprintf(cause, sizeof cause, format, arguments);
   va_end(arguments);
-  return error_set(reader->error, ecclInvalidArgument, SETTING "=\"%.200s\", line %d: %s",
-                   reader->path, reader->line, cause);
+  return error_set(parser->error, ecclInvalidArgument, SETTING "=\"%.200s\", line %d: %s",
+                   parser->path, parser->line, cause);
 }
 
-static ecclResult_t parse_collective(const struct reader *reader, const char *word,
+static ecclResult_t parse_collective(const struct parser *parser, const char *word,
                                      uint64_t *collective) {
   char known[SETTING_TEXT_SIZE] = "";
   for (*collective = 0; *collective < COLLECTIVES; ++*collective) {
@@ -62,10 +62,10 @@ static ecclResult_t parse_collective(const struct reader *reader, const char *wo
       return ecclSuccess;
     settings_list_name(known, collective_traits[*collective].name);
   }
-  return reject(reader, "\"%.40s\" is no collective; there are %s", word, known);
+  return reject(parser, "\"%.40s\" is no collective; there are %s", word, known);
 }
 
-static ecclResult_t parse_algorithm(const struct reader *reader, const char *word,
+static ecclResult_t parse_algorithm(const struct parser *parser, const char *word,
                                     enum collective collective, uint64_t *choice) {
   char known[SETTING_TEXT_SIZE] = "auto";
   *choice = 0;
@@ -76,57 +76,58 @@ static ecclResult_t parse_algorithm(const struct reader *reader, const char *wor
       return ecclSuccess;
     settings_list_name(known, algorithm->name);
   }
-  return reject(reader, "%s has no algorithm \"%.40s\"; it has %s",
+  return reject(parser, "%s has no algorithm \"%.40s\"; it has %s",
                 collective_traits[collective].name, word, known);
 }
 
-static ecclResult_t parse_count(const struct reader *reader, const char *name, const char *word,
+static ecclResult_t parse_count(const struct parser *parser, const char *name, const char *word,
                                 uint64_t most, uint64_t *count) {
   char *end = NULL;
   *count = strtoull(word, &end, 10);
   if (isdigit((unsigned char)*word) && !*end && *count >= 1 && *count <= most)
     return ecclSuccess;
-  return reject(reader, "%s must be a whole number from 1 to %d, not \"%.40s\"", name, (int)most,
+  return reject(parser, "%s must be a whole number from 1 to %d, not \"%.40s\"", name, (int)most,
                 word);
 }
 
-static ecclResult_t parse_size(const struct reader *reader, const char *word, uint64_t *bytes) {
+static ecclResult_t parse_size(const struct parser *parser, const char *word, uint64_t *bytes) {
   static const char units[] = "KMG";
   char *end = NULL;
   *bytes = strtoull(word, &end, 10);
   const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
   int shift = unit ? 10 * (int)(unit - units + 1) : 0;
   const char *rest = unit ? end + 1 : end;
-  bool ends_well = !*rest || strcasecmp(rest, "B") == 0 || (unit && strcasecmp(rest, "iB") == 0);
-  if (!isdigit((unsigned char)*word) || !ends_well || *bytes >= UINT64_MAX >> shift)
-    return reject(reader, "\"%.40s\" is no size; write a whole number such as 0, 512, 64K or 2M",
+  bool has_valid_suffix =
+      !*rest || strcasecmp(rest, "B") == 0 || (unit && strcasecmp(rest, "iB") == 0);
+  if (!isdigit((unsigned char)*word) || !has_valid_suffix || *bytes >= UINT64_MAX >> shift)
+    return reject(parser, "\"%.40s\" is no size; write a whole number such as 0, 512, 64K or 2M",
                   word);
   *bytes <<= shift;
   return ecclSuccess;
 }
 
-static ecclResult_t parse_rule(const struct reader *reader, char *const *words, int word_count,
+static ecclResult_t parse_rule(const struct parser *parser, char *const *words, int word_count,
                                struct rule *rule) {
   uint64_t *fields = rule->fields;
-  rule->line = reader->line;
+  rule->line = parser->line;
   if (word_count != FIELDS)
-    return reject(reader,
+    return reject(parser,
                   "a rule has 5 fields with spaces between them (collective, ranks, hosts, size, "
                   "algorithm), but this line has %d",
                   word_count);
-  TRY(parse_collective(reader, words[FIELD_COLLECTIVE], &fields[FIELD_COLLECTIVE]));
+  TRY(parse_collective(parser, words[FIELD_COLLECTIVE], &fields[FIELD_COLLECTIVE]));
   enum collective collective = (enum collective)fields[FIELD_COLLECTIVE];
-  TRY(parse_count(reader, "ranks", words[FIELD_RANKS], MAX_RANKS, &fields[FIELD_RANKS]));
-  TRY(parse_count(reader, "hosts", words[FIELD_HOSTS], fields[FIELD_RANKS], &fields[FIELD_HOSTS]));
-  TRY(parse_size(reader, words[FIELD_FROM], &fields[FIELD_FROM]));
+  TRY(parse_count(parser, "ranks", words[FIELD_RANKS], MAX_RANKS, &fields[FIELD_RANKS]));
+  TRY(parse_count(parser, "hosts", words[FIELD_HOSTS], fields[FIELD_RANKS], &fields[FIELD_HOSTS]));
+  TRY(parse_size(parser, words[FIELD_FROM], &fields[FIELD_FROM]));
   if (fields[FIELD_FROM] &&
       (collective == COLLECTIVE_BARRIER || collective == COLLECTIVE_ALL_TO_ALL_V))
-    return reject(reader, "%s has no size that all ranks share, so its rule must be from 0",
+    return reject(parser, "%s has no size that all ranks share, so its rule must be from 0",
                   collective_traits[collective].name);
-  return parse_algorithm(reader, words[FIELD_ALGORITHM], collective, &fields[FIELD_ALGORITHM]);
+  return parse_algorithm(parser, words[FIELD_ALGORITHM], collective, &fields[FIELD_ALGORITHM]);
 }
 
-static ecclResult_t parse_line(struct reader *reader, char *line, struct tuning *tuning) {
+static ecclResult_t parse_line(struct parser *parser, char *line, struct tuning *tuning) {
   char *words[FIELDS];
   int count = 0;
   *strchrnul(line, '#') = '\0';
@@ -137,15 +138,15 @@ static ecclResult_t parse_line(struct reader *reader, char *line, struct tuning 
     return ecclSuccess;
   /* It may come again, so that files can be joined. */
   if (strcasecmp(words[0], HEADING) == 0 && count == 2) {
-    reader->has_heading = true;
+    parser->has_heading = true;
     return strcmp(words[1], VERSION) == 0
                ? ecclSuccess
-               : reject(reader, "the file has version %.40s, and this library reads version %s",
+               : reject(parser, "the file has version %.40s, and this library reads version %s",
                         words[1], VERSION);
   }
-  if (!reader->has_heading)
-    return reject(reader, "a tuning file starts with the line \"%s %s\"", HEADING, VERSION);
-  return parse_rule(reader, words, count, &tuning->rules[tuning->count++]);
+  if (!parser->has_heading)
+    return reject(parser, "a tuning file starts with the line \"%s %s\"", HEADING, VERSION);
+  return parse_rule(parser, words, count, &tuning->rules[tuning->count++]);
 }
 
 static int compare_rules(const void *first, const void *second) {
@@ -155,30 +156,30 @@ static int compare_rules(const void *first, const void *second) {
   return order ? order : a->line - b->line;
 }
 
-static ecclResult_t sort_rules(struct reader *reader, struct tuning *tuning) {
+static ecclResult_t sort_rules(struct parser *parser, struct tuning *tuning) {
   struct rule *rules = tuning->rules;
   qsort(rules, tuning->count, sizeof *rules, compare_rules);
   size_t kept = 0;
   for (const struct rule *rule = rules; rule < rules + tuning->count; rule++) {
-    reader->line = rule->line;
+    parser->line = rule->line;
     if (kept == 0 || compare_fields(rule, &rules[kept - 1], FIELD_ALGORITHM) != 0)
       rules[kept++] = *rule;
     else if (compare_fields(rule, &rules[kept - 1], FIELDS) != 0)
-      return reject(reader, "line %d names another algorithm for the same case",
+      return reject(parser, "line %d names another algorithm for the same case",
                     rules[kept - 1].line);
   }
   tuning->count = kept;
   return ecclSuccess;
 }
 
-static ecclResult_t parse(struct reader *reader, char *text, struct tuning *tuning) {
+static ecclResult_t parse(struct parser *parser, char *text, struct tuning *tuning) {
   tuning->count = 0;
-  for (char *line; (line = strsep(&text, "\n")); reader->line++)
-    TRY(parse_line(reader, line, tuning));
-  if (reader->has_heading)
-    return sort_rules(reader, tuning);
-  reader->line = 1;
-  return reject(reader, "the file is empty, but should start with \"%s %s\"", HEADING, VERSION);
+  for (char *line; (line = strsep(&text, "\n")); parser->line++)
+    TRY(parse_line(parser, line, tuning));
+  if (parser->has_heading)
+    return sort_rules(parser, tuning);
+  parser->line = 1;
+  return reject(parser, "the file is empty, but should start with \"%s %s\"", HEADING, VERSION);
 }
 
 ecclResult_t tuning_load(const char *path, struct tuning **tuning, struct error *error) {
@@ -191,8 +192,8 @@ ecclResult_t tuning_load(const char *path, struct tuning **tuning, struct error 
   for (const char *next = text; *next; next++)
     lines += *next == '\n';
   struct tuning *loaded = malloc(sizeof *loaded + lines * sizeof *loaded->rules);
-  struct reader reader = {.path = path, .line = 1, .error = error};
-  ecclResult_t result = loaded ? parse(&reader, text, loaded) : error_no_memory(error);
+  struct parser parser = {.path = path, .line = 1, .error = error};
+  ecclResult_t result = loaded ? parse(&parser, text, loaded) : error_no_memory(error);
   free(text);
   if (result == ecclSuccess)
     *tuning = loaded;

@@ -1,16 +1,16 @@
 #include "transport/credits.h"
 
-void credits_hold(struct credits *credits, struct receive_buffer *buffer, size_t bytes) {
+void credits_enqueue(struct credits *credits, struct receive_buffer *buffer, size_t bytes) {
   credits->held += bytes + FRAME_OVERHEAD;
   *(credits->first ? &credits->last->next : &credits->first) = buffer;
   credits->last = buffer;
 }
 
-bool credits_take(struct credits *credits, const struct channel *channel,
-                  struct receive_buffer *buffer) {
+bool credits_receive_packet(struct credits *credits, const struct channel *channel,
+                            struct receive_buffer *buffer) {
   const struct packet *packet = &buffer->packet;
-  if (packet->kind == PACKET_FRAME && credits_allow(credits, channel, packet->bytes)) {
-    credits_hold(credits, buffer, packet->bytes);
+  if (packet->kind == PACKET_FRAME && credits_can_receive(credits, channel, packet->bytes)) {
+    credits_enqueue(credits, buffer, packet->bytes);
     return true;
   }
   if (packet->kind != PACKET_CREDIT || packet->header.words[0] > credits->in_flight)
@@ -26,16 +26,16 @@ static void drop_first(struct credits *credits) {
   receive_buffer_free(buffer);
 }
 
-bool credits_release(struct credits *credits, const struct channel *channel, size_t bytes,
+bool credits_consume(struct credits *credits, const struct channel *channel, size_t bytes,
                      struct packet *credit) {
   drop_first(credits);
-  credits->owed += bytes + FRAME_OVERHEAD;
-  if (credits->owed < CREDIT_BATCH)
+  credits->to_return += bytes + FRAME_OVERHEAD;
+  if (credits->to_return < CREDIT_BATCH)
     return false;
   *credit = channel_packet(channel, PACKET_CREDIT);
-  credit->header.words[0] = credits->owed;
-  credits->held -= credits->owed;
-  credits->owed = 0;
+  credit->header.words[0] = credits->to_return;
+  credits->held -= credits->to_return;
+  credits->to_return = 0;
   return true;
 }
 

@@ -11,7 +11,7 @@
 struct credits {
   size_t in_flight; /* sent, and not yet credited */
   size_t held;      /* received, and not yet credited */
-  size_t owed;      /* ... of which released */
+  size_t to_return; /* ... of which released */
   struct receive_buffer *first, *last;
 };
 
@@ -24,8 +24,8 @@ static inline size_t credits_window(const struct channel *channel) {
 
 /* ---- Sending ---- */
 
-static inline bool credits_suffice(const struct credits *credits, const struct channel *channel,
-                                   size_t bytes) {
+static inline bool credits_can_send(const struct credits *credits, const struct channel *channel,
+                                    size_t bytes) {
   return credits->in_flight + bytes + FRAME_OVERHEAD <= credits_window(channel);
 }
 
@@ -36,17 +36,17 @@ static inline void credits_spend(struct credits *credits, size_t bytes) {
 /* ---- Receiving ---- */
 
 /* Whether the peer had the credits for such a frame. */
-static inline bool credits_allow(const struct credits *credits, const struct channel *channel,
-                                 size_t bytes) {
+static inline bool credits_can_receive(const struct credits *credits, const struct channel *channel,
+                                       size_t bytes) {
   return credits->held + bytes + FRAME_OVERHEAD <= credits_window(channel);
 }
 
-void credits_hold(struct credits *credits, struct receive_buffer *buffer, size_t bytes);
+void credits_enqueue(struct credits *credits, struct receive_buffer *buffer, size_t bytes);
 /* Takes over a PACKET_FRAME or a PACKET_CREDIT; false for any other, or one beyond the window. */
-bool credits_take(struct credits *credits, const struct channel *channel,
-                  struct receive_buffer *buffer);
+bool credits_receive_packet(struct credits *credits, const struct channel *channel,
+                            struct receive_buffer *buffer);
 /* Frees the first frame, which held `bytes`. True if `credit` is then to be sent. */
-bool credits_release(struct credits *credits, const struct channel *channel, size_t bytes,
+bool credits_consume(struct credits *credits, const struct channel *channel, size_t bytes,
                      struct packet *credit);
 void credits_close(struct credits *credits);
 

@@ -8,7 +8,7 @@ static void set_status(struct peer *peer, enum peer_status status) {
   peer->status_since = clock_now();
 }
 
-static void redial(struct peer_table *table, int peer, const struct connection *lost) {
+static void reconnect(struct peer_table *table, int peer, const struct connection *lost) {
   struct connection *connection = peer_table_connection_to(table, peer);
   if (!connection)
     return;
@@ -41,7 +41,7 @@ void liveness_connection_closed(struct peer_table *table, int peer,
   else if (status != PEER_UNREACHABLE || !before)
     set_status(&table->peers[peer], status);
   if (status == PEER_LOST)
-    redial(table, peer, connection);
+    reconnect(table, peer, connection);
   else if (status == PEER_ENDED && was_lost)
     table->events->died(table, peer);
 }

@@ -13,7 +13,7 @@
 enum { REPLY_TABLE_ID, REPLY_SOURCE };
 
 /* What is left of a closed mailbox that has a successor, for peers that ask later. */
-struct tombstone {
+struct closed_table {
   struct list link;
   uint64_t table_id, successor;
 };
@@ -26,14 +26,14 @@ struct held_control {
 };
 
 static struct list tables = LIST_INITIALIZER(tables);
-static struct list tombstones = LIST_INITIALIZER(tombstones);
+static struct list closed_tables = LIST_INITIALIZER(closed_tables);
 /* The listener then stays open to other hosts, whose ranks would take a refusal for a death. */
 static bool has_spanned_hosts;
 static bool is_exiting, exits_with_failure;
 
 AFTER_FORK_IN_CHILD() {
   list_init(&tables);
-  list_init(&tombstones);
+  list_init(&closed_tables);
   has_spanned_hosts = false;
 }
 
@@ -82,10 +82,10 @@ struct connection *peer_table_connection_to(struct peer_table *table, int peer) 
 
 /* ---- What the links report ---- */
 
-static uint64_t successor_of(uint64_t closed_table) {
-  LIST_FOR_EACH(struct tombstone, tombstone, &tombstones, link) {
-    if (tombstone->table_id == closed_table)
-      return tombstone->successor;
+static uint64_t successor_of(uint64_t id) {
+  LIST_FOR_EACH(struct closed_table, closed_table, &closed_tables, link) {
+    if (closed_table->table_id == id)
+      return closed_table->successor;
   }
   return 0;
 }
@@ -169,18 +169,18 @@ static const struct connection_owner connection_owner = {on_open, on_arrival, on
 /* ---- A mailbox's life ---- */
 
 /* The peers read the fabric's last frames before they answer the goodbye. */
-static void leave_peers(void) {
+static void close_process(void) {
   process_disconnect();
   for (int i = 0; i < TRANSPORT_COUNT; i++)
     if (transports[i]->driver)
       transports[i]->driver->shut_down();
   process_close();
-  for (struct tombstone *first; (first = LIST_POP(&tombstones, struct tombstone, link));)
+  for (struct closed_table *first; (first = LIST_POP(&closed_tables, struct closed_table, link));)
     free(first);
   has_spanned_hosts = false;
 }
 
-static ecclResult_t confine_if_on_one_host(struct error *error) {
+static ecclResult_t restrict_to_loopback(struct error *error) {
   LIST_FOR_EACH(struct peer_table, table, &tables, link) {
     if (table->may_span_hosts)
       return ecclSuccess;
@@ -227,7 +227,7 @@ ecclResult_t peer_table_open(struct peer_table *table, const struct peer_table_e
     TRY(process_open(&connection_owner, error));
   ecclResult_t result = advertise(table, settings, error);
   if (list_empty(&tables))
-    leave_peers();
+    close_process();
   return result;
 }
 
@@ -267,7 +267,7 @@ ecclResult_t peer_table_bind(struct peer_table *table, int rank, int size,
   }
   log_transports(table);
   table->may_span_hosts = false;
-  return confine_if_on_one_host(error);
+  return restrict_to_loopback(error);
 }
 
 static struct packet packet_to(const struct peer_table *table, int peer, enum packet_kind kind) {
@@ -299,10 +299,10 @@ void peer_table_close(struct peer_table *table) {
       peer->connection->users--;
   }
   announce_leaving(table);
-  struct tombstone *tombstone = table->successor ? malloc(sizeof *tombstone) : NULL;
-  if (tombstone) {
-    *tombstone = (struct tombstone){.table_id = table->info.table_id, table->successor};
-    list_append(&tombstones, &tombstone->link);
+  struct closed_table *closed_table = table->successor ? malloc(sizeof *closed_table) : NULL;
+  if (closed_table) {
+    *closed_table = (struct closed_table){.table_id = table->info.table_id, table->successor};
+    list_append(&closed_tables, &closed_table->link);
   }
   for (struct held_control *held;
        (held = LIST_POP(&table->held_control, struct held_control, link));)
@@ -311,9 +311,9 @@ void peer_table_close(struct peer_table *table) {
   free(table->infos);
   free(table->peers);
   if (list_empty(&tables))
-    leave_peers();
+    close_process();
   else if (table->may_span_hosts)
-    confine_if_on_one_host(&(struct error){0});
+    restrict_to_loopback(&(struct error){0});
 }
 
 /* A program that exits successfully with live communicators has left them. Without the goodbye, its
@@ -388,14 +388,14 @@ void channel_reject(const struct channel *channel) {
   channel->table->events->broken(channel->table, &error);
 }
 
-static void hold_control(struct peer_table *table, int peer, const void *notice, size_t bytes) {
+static void hold_control(struct peer_table *table, int peer, const void *message, size_t bytes) {
   struct held_control *held = malloc(sizeof *held + bytes);
   if (!held) {
     break_for_memory(table);
     return;
   }
   *held = (struct held_control){.peer = peer, .bytes = bytes};
-  memcpy(held->data, notice, bytes);
+  memcpy(held->data, message, bytes);
   list_append(&table->held_control, &held->link);
 }
 
@@ -408,9 +408,10 @@ void peer_table_release_control(struct peer_table *table) {
   }
 }
 
-void peer_table_send_control(struct peer_table *table, int peer, const void *notice, size_t bytes) {
+void peer_table_send_control(struct peer_table *table, int peer, const void *message,
+                             size_t bytes) {
   if (table->holds_control) {
-    hold_control(table, peer, notice, bytes);
+    hold_control(table, peer, message, bytes);
     return;
   }
   enum peer_status status = table->peers[peer].status;
@@ -425,7 +426,7 @@ void peer_table_send_control(struct peer_table *table, int peer, const void *not
   packet.bytes = (uint32_t)bytes;
   packet.header.words[REPLY_TABLE_ID] = table->info.table_id;
   packet.header.words[REPLY_SOURCE] = (uint64_t)peer;
-  connection_send(connection, &packet, notice);
+  connection_send(connection, &packet, message);
 }
 
 bool peer_table_is_backed_up(const struct peer_table *table, int peer) {

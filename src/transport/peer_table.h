@@ -47,7 +47,7 @@ struct peer_table {
   struct peer *peers;
   bool has_spinning_peers; /* all are other processes, and a look at their channels is no system
                               call */
-  struct outbox *collective_outbox; /* shared by the lane's shared-memory channels */
+  struct shm_segment *collective_segment; /* shared by the lane's shared-memory channels */
 };
 
 /* Gives the mailbox its card. The poller must be open. Without `may_span_hosts`, its peers must be

@@ -6,7 +6,7 @@ struct registration {
   struct list link;
   uintptr_t start, end;
   const struct transport *transport; /* that holds the region; or NULL */
-  struct region *region;
+  struct mr *mr;
 };
 
 static const struct transport *registering_transport(const struct peer_table *table) {
@@ -24,8 +24,7 @@ ecclResult_t registration_add(struct peer_table *table, void *address, size_t by
   const struct transport *transport = bytes ? registering_transport(table) : NULL;
   *registration = (struct registration){
       .start = (uintptr_t)address, .end = (uintptr_t)address + bytes, .transport = transport};
-  if (transport &&
-      transport->driver->register_memory(address, bytes, &registration->region, error)) {
+  if (transport && transport->driver->register_memory(address, bytes, &registration->mr, error)) {
     free(registration);
     return error->result;
   }
@@ -37,7 +36,7 @@ ecclResult_t registration_add(struct peer_table *table, void *address, size_t by
 static void free_registration(struct registration *registration) {
   list_remove(&registration->link);
   if (registration->transport)
-    registration->transport->driver->deregister_memory(registration->region);
+    registration->transport->driver->deregister_memory(registration->mr);
   free(registration);
 }
 
@@ -57,14 +56,14 @@ void registration_remove_all(struct peer_table *table) {
   }
 }
 
-struct region *registration_find(struct peer_table *table, const void *address, size_t bytes) {
+struct mr *registration_find(struct peer_table *table, const void *address, size_t bytes) {
   uintptr_t start = (uintptr_t)address;
   LIST_FOR_EACH(struct registration, registration, &table->registrations, link) {
     if (registration->start <= start && start + bytes <= registration->end) {
       /* To the front, since the next frame is likely to come from the same buffer. */
       list_remove(&registration->link);
       list_append(table->registrations.next, &registration->link);
-      return registration->region;
+      return registration->mr;
     }
   }
   return NULL;

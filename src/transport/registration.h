@@ -12,6 +12,6 @@ bool registration_remove(struct peer_table *table, const void *handle);
 void registration_remove_all(struct peer_table *table);
 
 /* The fabric's region for a registration that covers these bytes; or NULL. */
-struct region *registration_find(struct peer_table *table, const void *address, size_t bytes);
+struct mr *registration_find(struct peer_table *table, const void *address, size_t bytes);
 
 #endif

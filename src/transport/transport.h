@@ -67,7 +67,7 @@ struct send_request {
 
 struct peer_table;
 struct connection;
-struct region;
+struct mr;
 struct transport_choice;
 
 /* Each transport's own channel starts with this. */
@@ -93,9 +93,8 @@ struct transport_driver {
   void (*shut_down)(void);
   /* Stops all calls into other libraries, which the exiting process is about to finalise. */
   void (*halt)(void);
-  ecclResult_t (*register_memory)(void *address, size_t bytes, struct region **region,
-                                  struct error *error);
-  void (*deregister_memory)(struct region *region);
+  ecclResult_t (*register_memory)(void *address, size_t bytes, struct mr **mr, struct error *error);
+  void (*deregister_memory)(struct mr *mr);
   /* Serves ecclInfoFabricProviders. Called without the lock. */
   ecclResult_t (*visit_providers)(const struct settings *settings,
                                   const struct transport_choice *choice, ecclInfoVisitor_t visit,

@@ -20,5 +20,5 @@ add_fuzz_test(id 50000)
 
 # Gives the linters and editors a compile command for each.
 add_library(eccl_fuzz_sources OBJECT EXCLUDE_FROM_ALL
-  fuzz_frames.c fuzz_handshake.c fuzz_id.c wireless.c)
+  fuzz_frames.c fuzz_handshake.c fuzz_id.c fake_fabric.c)
 target_link_libraries(eccl_fuzz_sources PRIVATE eccl_test_support)

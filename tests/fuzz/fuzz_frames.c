@@ -4,8 +4,8 @@
 #include "base/lock.h"
 #include "comm/comm.h"
 #include "fault/control.h"
+#include "fuzz/fake_fabric.h"
 #include "fuzz/input.h"
-#include "fuzz/wireless.h"
 #include "memory/mapping.h"
 #include "net/process.h"
 #include "transport/ofi/channel.h"
@@ -13,8 +13,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { MAILBOX = 1, PEER = 1, COUNT = 8, LONG_COUNT = 140000, MEMORY_BYTES = 1 << 16 };
-enum act { SEND_BYTES, SEND_PACKET, SEND_EXPECTED_FRAME, SEND_NOTICE, SEND_MEMORY, ACTS };
+enum { TABLE_ID = 1, PEER = 1, COUNT = 8, LONG_COUNT = 140000, MEMORY_BYTES = 1 << 16 };
+enum action { SEND_BYTES, SEND_PACKET, SEND_EXPECTED_FRAME, SEND_CONTROL, SEND_MEMORY, ACTIONS };
 
 struct job {
   ecclComm_t comm;
@@ -31,7 +31,7 @@ static void open_job(struct job *job, const char *transport) {
   library_lock();
   INSIST(!comm_open(&settings, &(struct options){0}, &job->comm, &error));
   struct peer_table *table = &job->comm->context->shared->table;
-  table->info.table_id = MAILBOX;
+  table->info.table_id = TABLE_ID;
   struct peer_info infos[] = {table->info, table->info};
   infos[PEER].process = ++last_process;
   infos[PEER].listen_address = (struct listen_address){.network = ~table->info.host.network};
@@ -47,7 +47,7 @@ static void open_job(struct job *job, const char *transport) {
   INSIST(peer_table_connect(table, PEER) == job->connection);
   job->has_fabric = peer_table_transport(table, PEER) == &ofi_transport;
   if (job->has_fabric)
-    wireless_meet(job->connection);
+    fake_fabric_add_peer(job->connection);
   library_unlock();
 }
 
@@ -57,20 +57,21 @@ static void send_packet(const struct job *job, struct packet packet, size_t chos
   take(input, payload, size_min(chosen, packet.bytes));
   if (job->has_fabric && packet.kind != PACKET_CONTROL) {
     /* Now and then it comes in parts, or out of turn. */
-    uint8_t mishap = take_byte(input);
-    wireless_deliver(job->connection, &packet, payload, mishap % 16 == 1 ? mishap : packet.bytes,
-                     mishap % 16 == 2 ? mishap / 16 : 0);
+    uint8_t disorder = take_byte(input);
+    fake_fabric_deliver(job->connection, &packet, payload,
+                        disorder % 16 == 1 ? disorder : packet.bytes,
+                        disorder % 16 == 2 ? disorder / 16 : 0);
     return;
   }
   send(job->peers_socket, &packet, sizeof packet, MSG_NOSIGNAL);
   send(job->peers_socket, payload, packet.bytes, MSG_NOSIGNAL);
 }
 
-static void send_loan(const struct job *job, struct packet packet, struct input *input) {
-  struct loan_terms terms = {take_byte(input) % 4, .bytes = take_byte(input) * KIB};
+static void send_rts(const struct job *job, struct packet packet, struct input *input) {
+  struct rts_payload rts = {take_byte(input) % 4, .bytes = take_byte(input) * KIB};
   packet.kind = PACKET_RTS;
-  packet.bytes = sizeof terms;
-  wireless_deliver(job->connection, &packet, &terms, sizeof terms, 0);
+  packet.bytes = sizeof rts;
+  fake_fabric_deliver(job->connection, &packet, &rts, sizeof rts, 0);
 }
 
 static void send_memory(const struct job *job, struct packet packet, struct input *input) {
@@ -87,16 +88,16 @@ static void send_memory(const struct job *job, struct packet packet, struct inpu
   close(memory);
 }
 
-static void act(const struct job *job, struct input *input) {
+static void run_action(const struct job *job, struct input *input) {
   uint8_t choice = take_byte(input);
   uint8_t length = take_byte(input);
-  struct packet packet = {MAILBOX, PEER, .channel_kind = choice / ACTS % CHANNEL_KINDS};
+  struct packet packet = {TABLE_ID, PEER, .channel_kind = choice / ACTIONS % CHANNEL_KINDS};
   char bytes[UINT8_MAX];
-  switch (choice % ACTS) {
+  switch (choice % ACTIONS) {
   case SEND_BYTES:
     take(input, bytes, length);
     if (job->has_fabric)
-      wireless_deliver_bytes(bytes, length);
+      fake_fabric_deliver_bytes(bytes, length);
     else
       send(job->peers_socket, bytes, length, MSG_NOSIGNAL);
     break;
@@ -112,26 +113,26 @@ static void act(const struct job *job, struct input *input) {
            sizeof packet.header);
     send_packet(job, packet, 0, input);
     break;
-  case SEND_NOTICE:
+  case SEND_CONTROL:
     packet.kind = PACKET_CONTROL;
     packet.bytes = sizeof(struct control_message);
     send_packet(job, packet, length, input);
     break;
   default:
     take(input, &packet.header, length % sizeof packet.header);
-    (job->has_fabric ? send_loan : send_memory)(job, packet, input);
+    (job->has_fabric ? send_rts : send_memory)(job, packet, input);
   }
 }
 
 /* A communicator that stays open saves starting the library's thread for each input. */
 static void start_library(ecclStream_t *streams, size_t count) {
-  static ecclComm_t keeper;
+  static ecclComm_t open_comm;
   INSIST(!setenv("ECCL_SOCKET_IFNAME", "lo", true) &&
          !setenv("ECCL_TRANSPORT", "shm,ofi,tcp", true));
   INSIST(!setenv("ECCL_OFI_PROVIDER", "tcp", true));
-  INSIST(!setenv("ECCL_DEBUG_FILE", "/dev/null", false) && !ecclCommInitAll(&keeper, 1));
+  INSIST(!setenv("ECCL_DEBUG_FILE", "/dev/null", false) && !ecclCommInitAll(&open_comm, 1));
   library_lock();
-  wireless_install();
+  fake_fabric_install();
   library_unlock();
   for (size_t i = 0; i < count; i++)
     INSIST(!ecclStreamCreate(&streams[i]));
@@ -157,7 +158,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 
   library_lock();
   while (input.left) {
-    act(&job, &input);
+    run_action(&job, &input);
     while (connection_receive(job.connection, NULL) || tasks_advance(NULL)) {
     }
   }

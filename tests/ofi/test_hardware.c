@@ -24,7 +24,7 @@ static void print_cores(FILE *file, int first, int last) {
   fputs(" nodeset=\"0x1\" complete_nodeset=\"0x1\">", file);
 }
 
-static void print_package(FILE *file, int core, int card) {
+static void print_package(FILE *file, int core, int nic_number) {
   fprintf(file, "<object type=\"Package\" os_index=\"%d\"", core);
   print_cores(file, core, core);
   fprintf(file, "<object type=\"PU\" os_index=\"%d\"", core);
@@ -32,21 +32,21 @@ static void print_package(FILE *file, int core, int card) {
   fprintf(file,
           "</object><object type=\"PCIDev\" pci_busid=\"0000:%02d:00.0\""
           " pci_type=\"0207 [15b3:101b] [15b3:0007] 00\"/></object>\n",
-          card);
+          nic_number);
 }
 
 /* Gives hwloc a machine with one core and one card in each package. */
-static void describe_machine(int own_core, int own_card) {
+static void describe_machine(int own_core, int own_nic) {
   int descriptor = memfd_create("topology", 0);
   FILE *file = fdopen(dup(descriptor), "w");
   CHECK(file);
   fputs("<?xml version=\"1.0\"?>\n<topology version=\"2.0\">\n<object type=\"Machine\"", file);
-  print_cores(file, own_core, own_core + STRICT_CARDS - 1);
+  print_cores(file, own_core, own_core + STRICT_NICS - 1);
   fputs("<object type=\"NUMANode\" os_index=\"0\"", file);
-  print_cores(file, own_core, own_core + STRICT_CARDS - 1);
+  print_cores(file, own_core, own_core + STRICT_NICS - 1);
   fputs("</object>\n", file);
-  for (int i = 0; i < STRICT_CARDS; i++)
-    print_package(file, own_core + i, 1 + (own_card - 1 + i) % STRICT_CARDS);
+  for (int i = 0; i < STRICT_NICS; i++)
+    print_package(file, own_core + i, 1 + (own_nic - 1 + i) % STRICT_NICS);
   fputs("</object></topology>\n", file);
   fclose(file);
   char path[32];
@@ -54,24 +54,24 @@ static void describe_machine(int own_core, int own_card) {
   set_variable("HWLOC_XMLFILE", path);
 }
 
-static void a_rank_takes_the_nearest_card(void) {
+static void a_rank_takes_the_nearest_nic(void) {
   int core = sched_getcpu();
   cpu_set_t cores;
   CPU_ZERO(&cores);
   CPU_SET(core, &cores);
   CHECK_EQUAL(sched_setaffinity(0, sizeof cores, &cores), 0);
   for (int round = 0; round < 2; round++) {
-    int card = 1 + 2 * round + my_rank;
-    describe_machine(core, card);
+    int nic_number = 1 + 2 * round + my_rank;
+    describe_machine(core, nic_number);
     ecclComm_t comm = join();
-    CHECK_EQUAL(strict_find()->card, card);
+    CHECK_EQUAL(strict_find()->nic_number, nic_number);
     call_run(sum_of(5), comm);
     leave(comm);
   }
 }
 
 /* CTest runs this program as the root of a user namespace. */
-static void make_up_a_card(void) {
+static void fake_a_nic(void) {
   CHECK_EQUAL(unshare(CLONE_NEWNS), 0);
   CHECK_EQUAL(mount("none", "/sys/class", "tmpfs", 0, NULL), 0);
   CHECK_EQUAL(mkdir("/sys/class/infiniband", 0755), 0);
@@ -84,7 +84,7 @@ static void hardware_is_chosen_without_a_setting(void) {
   set_variable("ECCL_OFI_PROVIDER", NULL);
   set_variable("ECCL_HOSTID", (char[]){(char)('a' + my_rank % 3), '\0'});
   if (my_rank != 2)
-    make_up_a_card();
+    fake_a_nic();
   ecclComm_t comm = join();
   const char *transport = NULL;
   SUCCEEDS(ecclCommGetTransport(comm, 0, &transport));
@@ -96,7 +96,7 @@ static void hardware_is_chosen_without_a_setting(void) {
 
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
-      CASE(a_rank_takes_the_nearest_card, .ranks = 2, .everywhere = true),
+      CASE(a_rank_takes_the_nearest_nic, .ranks = 2, .everywhere = true),
       CASE(hardware_is_chosen_without_a_setting, .ranks = 4),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);

@@ -24,7 +24,7 @@ static void an_unknown_provider_fails_with_those_found(void) {
   job_barrier();
 }
 
-static void providers_that_differ_do_not_meet(void) {
+static void ranks_with_different_providers_fail_to_join(void) {
   set_variable("ECCL_TRANSPORT", "ofi");
   set_variable("ECCL_OFI_PROVIDER", my_rank ? "shm" : "tcp");
   ecclComm_t comm = NULL;
@@ -69,7 +69,7 @@ int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(it_is_not_loaded_unless_it_is_wanted, .ranks = 2),
       CASE(an_unknown_provider_fails_with_those_found, .ranks = 2),
-      CASE(providers_that_differ_do_not_meet, .ranks = 2),
+      CASE(ranks_with_different_providers_fail_to_join, .ranks = 2),
       CASE(a_process_has_one_provider_and_its_own_signals, .ranks = 2),
       CASE(the_chosen_provider_is_listed, .ranks = 1),
   };

@@ -98,8 +98,8 @@ static void unmapped_memory_cannot_be_registered(void) {
   leave(comm);
 }
 
-static void messages_without_a_ticket_are_dropped(void) {
-  strict->fault = STRICT_ADD_STRANGER;
+static void messages_without_a_cookie_are_dropped(void) {
+  strict->fault = STRICT_ADD_FORGERY;
   ecclComm_t comm = join();
   exercise(comm);
   call_run(sum_of(LONG_MESSAGE), comm);
@@ -108,19 +108,20 @@ static void messages_without_a_ticket_are_dropped(void) {
 
 static void malformed_messages_are_errors(void) {
   /* The top byte of a sequence number, a length, a kind, a lane and a loan's length. */
-  static const size_t offsets[] = {
-      offsetof(struct preamble, sequence) + 3, offsetof(struct preamble, packet.bytes) + 3,
-      offsetof(struct preamble, packet.kind) + 3,
-      offsetof(struct preamble, packet.channel_kind) + 3,
-      sizeof(struct preamble) + offsetof(struct loan_terms, bytes) + 3};
+  static const size_t offsets[] = {offsetof(struct message_header, sequence) + 3,
+                                   offsetof(struct message_header, packet.bytes) + 3,
+                                   offsetof(struct message_header, packet.kind) + 3,
+                                   offsetof(struct message_header, packet.channel_kind) + 3,
+                                   sizeof(struct message_header) +
+                                       offsetof(struct rts_payload, bytes) + 3};
   const size_t bytes = 64 * KIB;
   char *buffer = allocate(bytes);
   for (size_t i = 0; i < LENGTH(offsets); i++) {
     describe("offset %zu", offsets[i]);
     strict->fault = STRICT_NO_FAULT;
     ecclComm_t comm = join();
-    strict->spoiled_offset = (int)offsets[i];
-    strict->fault = my_rank == 0 ? STRICT_SPOIL_BYTE : STRICT_NO_FAULT;
+    strict->corrupt_offset = (int)offsets[i];
+    strict->fault = my_rank == 0 ? STRICT_CORRUPT_BYTE : STRICT_NO_FAULT;
     memset(buffer, my_rank, bytes);
     CHECK(ecclBroadcast(buffer, buffer, bytes, ecclUint8, 0, comm, NULL) != ecclSuccess);
     CHECK_CONTAINS(ecclGetLastError(comm), my_rank ? "rank 0" : "rank 1");
@@ -164,7 +165,7 @@ int main(int argc, char **argv) {
       CASE(a_failed_registration_names_the_limit, .ranks = 2, .everywhere = true),
       CASE(an_overrun_queue_is_reported, .ranks = 2, .everywhere = true),
       CASE(unmapped_memory_cannot_be_registered, .ranks = 2, .everywhere = true),
-      CASE(messages_without_a_ticket_are_dropped, .ranks = 2, .everywhere = true),
+      CASE(messages_without_a_cookie_are_dropped, .ranks = 2, .everywhere = true),
       CASE(malformed_messages_are_errors, .ranks = 2, .everywhere = true),
       CASE(an_abort_stops_its_read_and_no_other, .ranks = 2, .everywhere = true),
   };

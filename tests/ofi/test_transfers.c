@@ -19,8 +19,8 @@ static void *register_buffer(ecclComm_t comm, void *buffer, size_t bytes) {
 
 /* Each rank in turn has its buffer unregistered, registered, and registered only in part. */
 static void messages_around_every_threshold(void) {
-  static const size_t thresholds[] = {16 * KIB - sizeof(struct preamble), PARTNER_MAX_BYTES,
-                                      FRAME_MAX_BYTES, LOAN_MAX_BYTES};
+  static const size_t thresholds[] = {16 * KIB - sizeof(struct message_header), OFI_EAGER_MAX_BYTES,
+                                      FRAME_MAX_BYTES, OFI_RENDEZVOUS_MAX_BYTES};
   ecclComm_t comm = join();
   for (int i = 0; i < 2 * (int)LENGTH(thresholds); i++) {
     size_t count = thresholds[i / 2] / sizeof(int) + i % 2;
@@ -107,7 +107,7 @@ static ecclResult_t receive_from_stopped(char *buffer, size_t bytes, pid_t sende
 
 /* The receive fails on a pair, so the parent and its message lane live on. */
 static void a_sender_that_wakes_writes_nothing(void) {
-  const size_t bytes = 2 * LOAN_MAX_BYTES;
+  const size_t bytes = 2 * OFI_RENDEZVOUS_MAX_BYTES;
   ecclComm_t comm = join();
   ecclComm_t pair = NULL;
   SUCCEEDS(ecclCommPair(comm, 1 - my_rank, &pair));

@@ -1,4 +1,4 @@
-add_library(eccl_simulation STATIC channels.c memory.c scenario.c simulation.c tape.c)
+add_library(eccl_simulation STATIC channels.c memory.c scenario.c simulation.c symbolic_buffer.c)
 target_link_libraries(eccl_simulation PUBLIC eccl_test_support)
 
 foreach(topic IN ITEMS plans selector simulation)

@@ -10,116 +10,117 @@ void wake_runner(struct world *world, int rank) {
   world->runners[rank].is_ready = true;
 }
 
-bool channels_may_join(struct world *world, int rank) {
+bool channels_check_peer(struct world *world, int rank) {
   world->runner->awaited = rank;
   return (rank >= 0 && rank < world->simulation->size && rank != world->rank) ||
          FAULT(world, "has a step with rank %d", rank);
 }
 
-void channels_let_go(struct runner *writer, struct letter *letter) {
-  letter->readers--;
-  while ((letter = writer->oldest) && !letter->readers) {
-    writer->oldest = letter->next;
-    writer->window_used -= letter->bytes + FRAME_OVERHEAD;
-    free(letter);
+void channels_drop_payload(struct runner *writer, struct payload *payload) {
+  payload->readers--;
+  while ((payload = writer->oldest) && !payload->readers) {
+    writer->oldest = payload->next;
+    writer->window_used -= payload->bytes + FRAME_OVERHEAD;
+    free(payload);
   }
 }
 
 bool channels_write(struct world *world, struct span span) {
   struct runner *runner = world->runner;
-  struct actor *actor = world->actor;
+  struct simulated_rank *self = world->self;
   size_t bytes = bytes_of(world, span);
   if (bytes > FRAME_MAX_BYTES)
     return FAULT(world, "sends a frame of %zu bytes", bytes);
-  if (runner->window_used + bytes + FRAME_OVERHEAD > transport_window(actor->call.size) ||
+  if (runner->window_used + bytes + FRAME_OVERHEAD > transport_window(self->call.size) ||
       !memory_load(world, span))
     return false;
-  size_t run_bytes = (size_t)world->strip.count * sizeof(struct run);
-  size_t clock_bytes = actor->clock ? (size_t)actor->call.size * sizeof *actor->clock : 0;
-  struct letter *letter = malloc(sizeof *letter + run_bytes + clock_bytes);
-  CHECK(letter);
-  *letter = (struct letter){.readers = 1,
-                            .hops = actor->hops + 1,
-                            .bytes = bytes,
-                            .runs = (struct run *)(letter + 1),
-                            .run_count = world->strip.count};
-  if (run_bytes)
-    memcpy(letter->runs, world->strip.runs, run_bytes);
+  size_t extent_bytes = (size_t)world->list.count * sizeof(struct extent);
+  size_t clock_bytes = self->clock ? (size_t)self->call.size * sizeof *self->clock : 0;
+  struct payload *payload = malloc(sizeof *payload + extent_bytes + clock_bytes);
+  CHECK(payload);
+  *payload = (struct payload){.readers = 1,
+                              .hops = self->hops + 1,
+                              .bytes = bytes,
+                              .extents = (struct extent *)(payload + 1),
+                              .extent_count = world->list.count};
+  if (extent_bytes)
+    memcpy(payload->extents, world->list.extents, extent_bytes);
   if (clock_bytes)
-    letter->clock = memcpy(letter->runs + letter->run_count, actor->clock, clock_bytes);
-  *(runner->oldest ? &runner->newest->next : &runner->oldest) = letter;
-  runner->sending = runner->newest = letter;
+    payload->clock = memcpy(payload->extents + payload->extent_count, self->clock, clock_bytes);
+  *(runner->oldest ? &runner->newest->next : &runner->oldest) = payload;
+  runner->sending = runner->newest = payload;
   runner->window_used += bytes + FRAME_OVERHEAD;
-  actor->bytes_moved += bytes;
+  self->bytes_moved += bytes;
   return true;
 }
 
 void channels_post(struct world *world, const struct step *step, int reader) {
-  struct actor *actors = world->simulation->actors;
-  struct letter *letter = world->runner->sending;
-  struct envelope *envelope = allocate(sizeof *envelope);
-  *envelope = (struct envelope){.letter = letter, .reader = reader, .bytes = letter->bytes};
+  struct simulated_rank *ranks = world->simulation->ranks;
+  struct payload *payload = world->runner->sending;
+  struct queued_frame *frame = allocate(sizeof *frame);
+  *frame = (struct queued_frame){.payload = payload, .reader = reader, .bytes = payload->bytes};
   struct queue *back = queue_of(world, reader, world->rank);
   if (step->kind == STEP_REPLY)
-    envelope->answered_at = back->reply_to;
-  if (letter->clock && letter->bytes && world->actor->call.allows_zero_copy &&
-      tape_of(step->from.data) != TAPE_SCRATCH) {
+    frame->replied_at = back->reply_to;
+  if (payload->clock && payload->bytes && world->self->call.allows_zero_copy &&
+      buffer_of(step->from.data) != SIM_SCRATCH) {
     if (step->kind == STEP_SEND_FOR_REPLY &&
-        memory_store(world, step->to, &(struct run){.bytes = letter->bytes, .terms = AWAITED}, 1))
-      envelope->reply_to = step->to.data;
-    envelope->lent = step->from.data;
-    envelope->next_loan = world->runner->loans;
-    world->runner->loans = envelope;
+        memory_store(world, step->to, &(struct extent){.bytes = payload->bytes, .terms = AWAITED},
+                     1))
+      frame->reply_to = step->to.data;
+    frame->zero_copy_source = step->from.data;
+    frame->next_zero_copy = world->runner->zero_copy_sends;
+    world->runner->zero_copy_sends = frame;
   }
   struct queue *queue = queue_of(world, world->rank, reader);
-  *(queue->length++ ? &queue->last->next : &queue->first) = envelope;
-  queue->last = envelope;
-  letter->readers++;
+  *(queue->length++ ? &queue->last->next : &queue->first) = frame;
+  queue->last = frame;
+  payload->readers++;
   if (!queue->is_used && !back->is_used) {
-    world->actor->peers++;
-    actors[reader].peers++;
+    world->self->peers++;
+    ranks[reader].peers++;
   }
   queue->is_used = true;
-  if (actors[reader].host != world->actor->host) {
-    world->actor->bytes_to_network += letter->bytes;
-    actors[reader].bytes_from_network += letter->bytes;
+  if (ranks[reader].host != world->self->host) {
+    world->self->bytes_to_network += payload->bytes;
+    ranks[reader].bytes_from_network += payload->bytes;
   }
   wake_runner(world, reader);
 }
 
-struct envelope *channels_expect(struct world *world, int writer, struct span span) {
+struct queued_frame *channels_expect(struct world *world, int writer, struct span span) {
   struct queue *queue =
-      channels_may_join(world, writer) ? queue_of(world, writer, world->rank) : NULL;
+      channels_check_peer(world, writer) ? queue_of(world, writer, world->rank) : NULL;
   if (!queue || !queue->length)
     return NULL;
-  const struct letter *letter = queue->first->letter;
-  if (letter->bytes != bytes_of(world, span)) {
+  const struct payload *payload = queue->first->payload;
+  if (payload->bytes != bytes_of(world, span)) {
     simulation_fault(world->simulation, world->rank, "expects %zu bytes from rank %d, not %zu",
-                     bytes_of(world, span), writer, letter->bytes);
+                     bytes_of(world, span), writer, payload->bytes);
     return NULL;
   }
-  return has_type_of(world, span, letter->runs, letter->run_count) ? queue->first : NULL;
+  return has_type_of(world, span, payload->extents, payload->extent_count) ? queue->first : NULL;
 }
 
-void channels_hear(struct actor *actor, const struct letter *letter) {
-  for (int rank = 0, size = letter->clock ? actor->call.size : 0; rank < size; rank++)
-    actor->clock[rank] =
-        actor->clock[rank] > letter->clock[rank] ? actor->clock[rank] : letter->clock[rank];
-  if (actor->hops < letter->hops)
-    actor->hops = letter->hops;
-  actor->bytes_moved += letter->bytes;
+void channels_account_receive(struct simulated_rank *self, const struct payload *payload) {
+  for (int rank = 0, size = payload->clock ? self->call.size : 0; rank < size; rank++)
+    self->clock[rank] =
+        self->clock[rank] > payload->clock[rank] ? self->clock[rank] : payload->clock[rank];
+  if (self->hops < payload->hops)
+    self->hops = payload->hops;
+  self->bytes_moved += payload->bytes;
 }
 
-void channels_release(struct world *world, int writer) {
+void channels_consume(struct world *world, int writer) {
   struct queue *queue = queue_of(world, writer, world->rank);
-  struct envelope *envelope = queue->first;
-  queue->first = envelope->next;
+  struct queued_frame *frame = queue->first;
+  queue->first = frame->next;
   queue->length--;
-  queue->reply_to = envelope->reply_to;
-  channels_let_go(&world->runners[writer], envelope->letter);
-  if (envelope->lent)
-    envelope->released_at = ++world->actor->clock[world->rank];
+  queue->reply_to = frame->reply_to;
+  channels_drop_payload(&world->runners[writer], frame->payload);
+  if (frame->zero_copy_source)
+    frame->consumed_at = ++world->self->clock[world->rank];
   else
-    free(envelope);
+    free(frame);
   wake_runner(world, writer);
 }

@@ -1,78 +1,79 @@
 #include "plans/world.h"
 
-#define TAPE_BITS 44
+#define OFFSET_BITS 44
 
-char *simulated_address(int tape, size_t offset) {
-  uintptr_t address = ((uintptr_t)(tape + 1) << TAPE_BITS) + offset;
+char *simulated_address(int buffer, size_t offset) {
+  uintptr_t address = ((uintptr_t)(buffer + 1) << OFFSET_BITS) + offset;
   return (char *)address; // NOLINT(performance-no-int-to-ptr)
 }
 
-size_t tape_of(const char *address) {
-  return ((uintptr_t)address >> TAPE_BITS) - 1;
+size_t buffer_of(const char *address) {
+  return ((uintptr_t)address >> OFFSET_BITS) - 1;
 }
 
 size_t offset_of(const char *address) {
-  return (uintptr_t)address % ((uintptr_t)1 << TAPE_BITS);
+  return (uintptr_t)address % ((uintptr_t)1 << OFFSET_BITS);
 }
 
-static struct tape *tape_at(struct actor *actor, const char *address) {
-  size_t tape = tape_of(address);
-  if (tape == TAPE_SCRATCH)
-    tape += offset_of(address) / FRAME_MAX_BYTES % SCRATCH_AREAS;
-  return &actor->tapes[tape];
+static struct symbolic_buffer *buffer_at(struct simulated_rank *self, const char *address) {
+  size_t buffer = buffer_of(address);
+  if (buffer == SIM_SCRATCH)
+    buffer += offset_of(address) / FRAME_MAX_BYTES % SCRATCH_AREAS;
+  return &self->buffers[buffer];
 }
 
 size_t bytes_of(const struct world *world, struct span span) {
-  return span_bytes(&world->actor->call, span);
+  return span_bytes(&world->self->call, span);
 }
 
-bool has_type_of(struct world *world, struct span span, const struct run *runs, int count) {
+bool has_type_of(struct world *world, struct span span, const struct extent *extents, int count) {
   size_t element_size =
       bytes_of(world, (struct span){.count = 1, .is_accumulator = span.is_accumulator});
   for (int i = 0; i < count; i++)
-    if (runs[i].element_size != element_size)
+    if (extents[i].element_size != element_size)
       return FAULT(world, "reads bytes that hold nothing, or another type");
   return true;
 }
 
 bool memory_load(struct world *world, struct span span) {
-  if (tape_of(span.data) > TAPE_SCRATCH)
+  if (buffer_of(span.data) > SIM_SCRATCH)
     return FAULT(world, "reads outside its buffers");
-  tape_read(tape_at(world->actor, span.data), offset_of(span.data), bytes_of(world, span),
-            &world->strip);
-  return has_type_of(world, span, world->strip.runs, world->strip.count);
+  symbolic_buffer_read(buffer_at(world->self, span.data), offset_of(span.data),
+                       bytes_of(world, span), &world->list);
+  return has_type_of(world, span, world->list.extents, world->list.count);
 }
 
-static bool is_writable(const struct actor *actor, const char *address, size_t bytes) {
+static bool is_writable(const struct simulated_rank *self, const char *address, size_t bytes) {
   size_t offset = offset_of(address);
-  if (tape_of(address) == TAPE_SCRATCH)
+  if (buffer_of(address) == SIM_SCRATCH)
     return offset < SCRATCH_BYTES && offset % FRAME_MAX_BYTES + bytes <= FRAME_MAX_BYTES;
-  return tape_of(address) == TAPE_OUTPUT && offset >= actor->output_start &&
-         offset + bytes <= actor->output_end;
+  return buffer_of(address) == SIM_OUTPUT && offset >= self->output_start &&
+         offset + bytes <= self->output_end;
 }
 
-static bool is_free_of_loans(struct world *world, const char *address, size_t bytes) {
-  for (struct envelope **link = &world->runner->loans, *loan; (loan = *link);) {
-    if (loan->released_at && loan->released_at <= world->actor->clock[loan->reader]) {
-      *link = loan->next_loan;
-      free(loan);
-    } else if (address < loan->lent + loan->bytes && loan->lent < address + bytes) {
-      return FAULT(world, "changes bytes that rank %d may still be reading", loan->reader);
+static bool is_not_being_read(struct world *world, const char *address, size_t bytes) {
+  for (struct queued_frame **link = &world->runner->zero_copy_sends, *sent; (sent = *link);) {
+    if (sent->consumed_at && sent->consumed_at <= world->self->clock[sent->reader]) {
+      *link = sent->next_zero_copy;
+      free(sent);
+    } else if (address < sent->zero_copy_source + sent->bytes &&
+               sent->zero_copy_source < address + bytes) {
+      return FAULT(world, "changes bytes that rank %d may still be reading", sent->reader);
     } else {
-      link = &loan->next_loan;
+      link = &sent->next_zero_copy;
     }
   }
   return true;
 }
 
-bool memory_store(struct world *world, struct span span, const struct run *runs, int count) {
+bool memory_store(struct world *world, struct span span, const struct extent *extents, int count) {
   size_t bytes = bytes_of(world, span);
   if (!bytes)
     return true;
-  if (!is_writable(world->actor, span.data, bytes))
+  if (!is_writable(world->self, span.data, bytes))
     return FAULT(world, "writes outside its output and scratch areas");
-  if (tape_of(span.data) != TAPE_SCRATCH && !is_free_of_loans(world, span.data, bytes))
+  if (buffer_of(span.data) != SIM_SCRATCH && !is_not_being_read(world, span.data, bytes))
     return false;
-  tape_write(tape_at(world->actor, span.data), offset_of(span.data), runs, count);
+  symbolic_buffer_write(buffer_at(world->self, span.data), offset_of(span.data), extents, count);
   return true;
 }

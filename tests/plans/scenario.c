@@ -2,8 +2,8 @@
 
 #include "support/check.h"
 
-#define MOST_RANKS_WITH_CLOCKS 256
-#define BLOCKS_PER_REEL 64
+#define MAX_RANKS_WITH_CLOCKS 256
+#define BLOCKS_PER_PAGE 64
 
 enum shape { WHOLE, EVEN_BLOCKS, UNEVEN_BLOCKS };
 enum side { INPUT, OUTPUT };
@@ -11,7 +11,7 @@ enum side { INPUT, OUTPUT };
 static const struct {
   enum shape shape;
   bool only_at_root;
-} buffers[COLLECTIVES][2] = {
+} buffer_shapes[COLLECTIVES][2] = {
     [COLLECTIVE_REDUCE] = {[OUTPUT] = {WHOLE, true}},
     [COLLECTIVE_BROADCAST] = {[INPUT] = {WHOLE, true}},
     [COLLECTIVE_ALL_GATHER] = {[OUTPUT] = {EVEN_BLOCKS, false}},
@@ -25,11 +25,11 @@ static const struct {
 };
 
 static enum shape shape_of(const struct scenario *scenario, enum side side) {
-  return buffers[scenario->collective][side].shape;
+  return buffer_shapes[scenario->collective][side].shape;
 }
 
 static int blocks_in(const struct scenario *scenario, enum side side, int rank) {
-  if (buffers[scenario->collective][side].only_at_root && rank != scenario->root)
+  if (buffer_shapes[scenario->collective][side].only_at_root && rank != scenario->root)
     return 0;
   return shape_of(scenario, side) == WHOLE ? 1 : scenario->size;
 }
@@ -103,8 +103,8 @@ struct call scenario_call(const struct scenario *scenario, int rank, size_t *arr
                     .op = traits->reduces && scenario->scales ? SIGNATURE_PREMUL_SUM : op},
       .rank = rank,
       .size = scenario->size,
-      .input = simulated_address(TAPE_INPUT, 0),
-      .output = simulated_address(TAPE_OUTPUT, 0),
+      .input = simulated_address(SIM_INPUT, 0),
+      .output = simulated_address(SIM_OUTPUT, 0),
       .input_blocks = blocks_of(scenario, INPUT, rank, arrays),
       .output_blocks = blocks_of(scenario, OUTPUT, rank, arrays + 2 * scenario->size),
       .element_size = element_size,
@@ -159,31 +159,32 @@ size_t scenario_count_for(struct scenario scenario, size_t times) {
 /* ---- Contents ---- */
 
 static size_t output_offset(const void *buffer) {
-  return (size_t)((const char *)buffer - simulated_address(TAPE_OUTPUT, 0));
+  return (size_t)((const char *)buffer - simulated_address(SIM_OUTPUT, 0));
 }
 
-static void fill(const struct scenario *scenario, struct actor *actor) {
-  const struct call *call = &actor->call;
-  struct tape *tape = &actor->tapes[call->in_place ? TAPE_OUTPUT : TAPE_INPUT];
+static void fill(const struct scenario *scenario, struct simulated_rank *self) {
+  const struct call *call = &self->call;
+  struct symbolic_buffer *buffer = &self->buffers[call->in_place ? SIM_OUTPUT : SIM_INPUT];
   size_t start = call->in_place ? output_offset(call->input) : 0;
   for (int block = 0; block < blocks_in(scenario, INPUT, call->rank); block++) {
-    struct run run = {.bytes = block_count(&call->input_blocks, block) * call->element_size,
-                      .position = block * scenario->count,
-                      .terms = weight_of(call->rank, false),
-                      .order = weight_of(call->rank, false),
-                      .element_size = (uint8_t)call->element_size};
-    if (run.bytes)
-      tape_write(tape, start + block_offset(&call->input_blocks, block) * call->element_size, &run,
-                 1);
+    struct extent extent = {.bytes = block_count(&call->input_blocks, block) * call->element_size,
+                            .position = block * scenario->count,
+                            .terms = weight_of(call->rank, false),
+                            .order = weight_of(call->rank, false),
+                            .element_size = (uint8_t)call->element_size};
+    if (extent.bytes)
+      symbolic_buffer_write(buffer,
+                            start + block_offset(&call->input_blocks, block) * call->element_size,
+                            &extent, 1);
   }
-  actor->output_start = actor->output_end = output_offset(call->output);
-  actor->output_end +=
+  self->output_start = self->output_end = output_offset(call->output);
+  self->output_end +=
       call->element_size * (call->output_blocks.counts ? call->size * (scenario->count + 1) - 1
                                                        : call->output_blocks.total);
 }
 
-static struct run fold_in_rank_order(const struct scenario *scenario) {
-  struct run sum = {.is_final = true};
+static struct extent sum_in_rank_order(const struct scenario *scenario) {
+  struct extent sum = {.is_final = true};
   for (int rank = 0; rank < scenario->size; rank++) {
     uint64_t weight = weight_of(rank, scenario->scales);
     sum.terms += weight;
@@ -193,29 +194,30 @@ static struct run fold_in_rank_order(const struct scenario *scenario) {
 }
 
 /* Returns a hash of the block's bits. */
-static uint64_t check_block(struct simulation *simulation, int rank, int block, struct run expected,
-                            bool is_ordered, struct strip *strip) {
-  struct actor *actor = &simulation->actors[rank];
-  const struct call *call = &actor->call;
+static uint64_t check_block(struct simulation *simulation, int rank, int block,
+                            struct extent expected, bool is_ordered, struct extent_list *list) {
+  struct simulated_rank *self = &simulation->ranks[rank];
+  const struct call *call = &self->call;
   size_t count = block_count(&call->output_blocks, block);
   size_t start =
-      actor->output_start + block_offset(&call->output_blocks, block) * call->element_size;
+      self->output_start + block_offset(&call->output_blocks, block) * call->element_size;
   if (!count)
     return 0;
-  tape_read(&actor->tapes[TAPE_OUTPUT], start, count * call->element_size, strip);
+  symbolic_buffer_read(&self->buffers[SIM_OUTPUT], start, count * call->element_size, list);
   uint64_t bits = 0;
-  for (const struct run *run = strip->runs; run < strip->runs + strip->count; run++) {
-    if (run->element_size != call->element_size || run->terms != expected.terms ||
-        run->position != expected.position || run->is_final != expected.is_final)
+  for (const struct extent *extent = list->extents; extent < list->extents + list->count;
+       extent++) {
+    if (extent->element_size != call->element_size || extent->terms != expected.terms ||
+        extent->position != expected.position || extent->is_final != expected.is_final)
       simulation_fault(simulation, rank, "has a wrong result in block %d", block);
-    if (is_ordered && run->order != expected.order)
+    if (is_ordered && extent->order != expected.order)
       simulation_fault(simulation, rank, "has a result that is not folded in rank order");
-    expected.position += run->bytes / call->element_size;
-    bits = order_of(order_of(bits, run->order), run->bytes);
+    expected.position += extent->bytes / call->element_size;
+    bits = order_of(order_of(bits, extent->order), extent->bytes);
   }
   if (call->output_blocks.counts && !call->in_place) {
-    tape_read(&actor->tapes[TAPE_OUTPUT], start + count * call->element_size, 1, strip);
-    if (strip->runs->element_size)
+    symbolic_buffer_read(&self->buffers[SIM_OUTPUT], start + count * call->element_size, 1, list);
+    if (list->extents->element_size)
       simulation_fault(simulation, rank, "has written past the end of block %d", block);
   }
   return bits;
@@ -223,43 +225,43 @@ static uint64_t check_block(struct simulation *simulation, int rank, int block, 
 
 static void check_results(const struct scenario *scenario, struct simulation *simulation,
                           bool is_ordered) {
-  struct run sum = fold_in_rank_order(scenario);
-  struct strip strip = {0};
+  struct extent sum = sum_in_rank_order(scenario);
+  struct extent_list list = {0};
   uint64_t first_bits = 0;
   for (int rank = 0; rank < scenario->size; rank++) {
     for (int block = 0; block < blocks_in(scenario, OUTPUT, rank); block++) {
       uint64_t source =
           weight_of(shape_of(scenario, OUTPUT) == WHOLE ? scenario->root : block, false);
-      struct run expected = collective_traits[scenario->collective].reduces
-                                ? sum
-                                : (struct run){.terms = source, .order = source};
+      struct extent expected = collective_traits[scenario->collective].reduces
+                                   ? sum
+                                   : (struct extent){.terms = source, .order = source};
       expected.position = shape_of(scenario, INPUT) == WHOLE ? 0 : rank * scenario->count;
-      uint64_t bits = check_block(simulation, rank, block, expected, is_ordered, &strip);
+      uint64_t bits = check_block(simulation, rank, block, expected, is_ordered, &list);
       if (rank == 0)
         first_bits = bits;
       if (scenario->collective == COLLECTIVE_ALL_REDUCE && bits != first_bits)
         simulation_fault(simulation, rank, "has other bits than rank 0");
     }
     for (int peer = 0; scenario->collective == COLLECTIVE_BARRIER && peer < scenario->size; peer++)
-      if (!simulation->actors[rank].clock[peer])
+      if (!simulation->ranks[rank].clock[peer])
         simulation_fault(simulation, rank, "leaves without having heard of rank %d", peer);
   }
-  free(strip.runs);
+  free(list.extents);
 }
 
 /* ---- Running ---- */
 
 static void tally(const struct simulation *simulation, struct outcome *outcome) {
   size_t(*traffic)[2] = allocate((size_t)simulation->size * sizeof *traffic);
-  for (const struct actor *actor = simulation->actors;
-       actor < simulation->actors + simulation->size; actor++) {
-    outcome->steps += actor->steps;
-    outcome->peers = (int)size_max(outcome->peers, actor->peers);
-    outcome->hops = (int)size_max(outcome->hops, actor->hops);
-    outcome->hosts = (int)size_max(outcome->hosts, actor->host + 1);
-    outcome->bytes_moved = size_max(outcome->bytes_moved, actor->bytes_moved);
-    size_t sent = traffic[actor->host][0] += actor->bytes_to_network;
-    size_t received = traffic[actor->host][1] += actor->bytes_from_network;
+  for (const struct simulated_rank *self = simulation->ranks;
+       self < simulation->ranks + simulation->size; self++) {
+    outcome->steps += self->steps;
+    outcome->peers = (int)size_max(outcome->peers, self->peers);
+    outcome->hops = (int)size_max(outcome->hops, self->hops);
+    outcome->hosts = (int)size_max(outcome->hosts, self->host + 1);
+    outcome->bytes_moved = size_max(outcome->bytes_moved, self->bytes_moved);
+    size_t sent = traffic[self->host][0] += self->bytes_to_network;
+    size_t received = traffic[self->host][1] += self->bytes_from_network;
     outcome->network_bytes = size_max(outcome->network_bytes, size_max(sent, received));
   }
   free(traffic);
@@ -283,24 +285,24 @@ struct outcome scenario_run(const struct scenario *scenario) {
   struct simulation simulation;
   scenario_selector(scenario, &selector);
   simulation_init(&simulation, scenario->size,
-                  scenario->size <= MOST_RANKS_WITH_CLOCKS ||
+                  scenario->size <= MAX_RANKS_WITH_CLOCKS ||
                       scenario->collective == COLLECTIVE_BARRIER);
   size_t words = 4 * (size_t)scenario->size;
   size_t *arrays = allocate((size_t)scenario->size * words * sizeof *arrays);
   for (int rank = 0; rank < scenario->size; rank++) {
-    struct actor *actor = &simulation.actors[rank];
-    actor->call = scenario_call(scenario, rank, arrays + rank * words);
-    actor->host = scenario_host(scenario, rank);
-    outcome.algorithm = selector_choose(&selector, &actor->call)->algorithm;
-    if (actor->call.planner != simulation.actors->call.planner && !scenario->saboteur)
+    struct simulated_rank *self = &simulation.ranks[rank];
+    self->call = scenario_call(scenario, rank, arrays + rank * words);
+    self->host = scenario_host(scenario, rank);
+    outcome.algorithm = selector_choose(&selector, &self->call)->algorithm;
+    if (self->call.planner != simulation.ranks->call.planner && !scenario->faulty_planner)
       simulation_fault(&simulation, rank, "chooses another algorithm than rank 0");
-    if (scenario->saboteur)
-      actor->call.planner = scenario->saboteur;
-    for (int tape = 0; tape < TAPES; tape++)
-      actor->tapes[tape].reel_bytes =
-          tape < TAPE_SCRATCH ? BLOCKS_PER_REEL * (scenario->count + 1) * actor->call.element_size
-                              : SCRATCH_BYTES;
-    fill(scenario, actor);
+    if (scenario->faulty_planner)
+      self->call.planner = scenario->faulty_planner;
+    for (int buffer = 0; buffer < SIM_BUFFERS; buffer++)
+      self->buffers[buffer].page_size =
+          buffer < SIM_SCRATCH ? BLOCKS_PER_PAGE * (scenario->count + 1) * self->call.element_size
+                               : SCRATCH_BYTES;
+    fill(scenario, self);
   }
   CHECK(outcome.algorithm);
   simulation_run(&simulation);

@@ -24,7 +24,7 @@ struct scenario {
   int root;
   bool in_place, scales, averages, deterministic, is_oversubscribed;
   const struct algorithm *algorithm; /* NULL leaves it to the selector */
-  planner *saboteur;                 /* runs in place of the algorithm's planner */
+  planner *faulty_planner;           /* runs in place of the algorithm's planner */
 };
 
 struct outcome {

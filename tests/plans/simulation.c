@@ -20,38 +20,38 @@ static bool run_send(struct world *world, const struct step *step) {
     int reader = rank_in(&step->ranks, runner->rank_index);
     if (reader == world->rank)
       continue;
-    if (!channels_may_join(world, reader) ||
+    if (!channels_check_peer(world, reader) ||
         queue_of(world, world->rank, reader)->length == WINDOW_FRAMES ||
         (!runner->sending && !channels_write(world, step->from)))
       return false;
     channels_post(world, step, reader);
   }
   if (runner->sending)
-    channels_let_go(runner, runner->sending);
+    channels_drop_payload(runner, runner->sending);
   runner->sending = NULL;
   return true;
 }
 
 static bool run_receive(struct world *world, const struct step *step) {
-  const struct envelope *envelope = channels_expect(world, step->ranks.first, step->to);
-  if (!envelope)
+  const struct queued_frame *frame = channels_expect(world, step->ranks.first, step->to);
+  if (!frame)
     return false;
-  if (envelope->answered_at) {
-    tape_read(&world->actor->tapes[tape_of(envelope->answered_at)],
-              offset_of(envelope->answered_at), envelope->bytes, &world->strip);
-    if (envelope->answered_at != step->to.data || world->strip.count != 1 ||
-        world->strip.runs->terms != AWAITED)
+  if (frame->replied_at) {
+    symbolic_buffer_read(&world->self->buffers[buffer_of(frame->replied_at)],
+                         offset_of(frame->replied_at), frame->bytes, &world->list);
+    if (frame->replied_at != step->to.data || world->list.count != 1 ||
+        world->list.extents->terms != AWAITED)
       return FAULT(world, "has not kept the place of rank %d's answer", step->ranks.first);
   }
-  channels_hear(world->actor, envelope->letter);
-  if (!memory_store(world, step->to, envelope->letter->runs, envelope->letter->run_count))
+  channels_account_receive(world->self, frame->payload);
+  if (!memory_store(world, step->to, frame->payload->extents, frame->payload->extent_count))
     return false;
-  channels_release(world, step->ranks.first);
+  channels_consume(world, step->ranks.first);
   return true;
 }
 
 /* Writes what the strip holds as the result of a reduction or scaling. */
-static bool store_result(struct world *world, const struct step *step, struct strip *strip) {
+static bool store_result(struct world *world, const struct step *step, struct extent_list *list) {
   size_t element_size =
       bytes_of(world, (struct span){.count = 1, .is_accumulator = step->to.is_accumulator});
   size_t bytes = bytes_of(world, step->from);
@@ -59,18 +59,18 @@ static bool store_result(struct world *world, const struct step *step, struct st
       step->to.data < step->from.data + bytes &&
       (step->from.data != step->to.data || bytes != bytes_of(world, step->to)))
     return FAULT(world, "has a result that partly overlaps its operand");
-  for (struct run *run = strip->runs; run != strip->runs + strip->count; run++) {
-    if (run->is_final)
+  for (struct extent *extent = list->extents; extent != list->extents + list->count; extent++) {
+    if (extent->is_final)
       return FAULT(world, "reduces a result that has been rounded");
-    run->bytes = run->bytes / run->element_size * element_size;
-    run->element_size = (uint8_t)element_size;
-    run->is_final = !step->to.is_accumulator;
-    if (step->kind == STEP_SCALE && run->terms == weight_of(world->rank, false))
-      run->terms = run->order = weight_of(world->rank, true);
+    extent->bytes = extent->bytes / extent->element_size * element_size;
+    extent->element_size = (uint8_t)element_size;
+    extent->is_final = !step->to.is_accumulator;
+    if (step->kind == STEP_SCALE && extent->terms == weight_of(world->rank, false))
+      extent->terms = extent->order = weight_of(world->rank, true);
     else if (step->kind == STEP_SCALE)
       return FAULT(world, "scales something other than its input");
   }
-  return memory_store(world, step->to, strip->runs, strip->count);
+  return memory_store(world, step->to, list->extents, list->count);
 }
 
 static bool run_reduce(struct world *world, const struct step *step) {
@@ -82,32 +82,32 @@ static bool run_reduce(struct world *world, const struct step *step) {
   }
   if (!memory_load(world, step->from))
     return false;
-  struct strip sums[2] = {world->folded};
+  struct extent_list sums[2] = {world->reduced};
   bool fits = true;
   for (int i = 0; i < step->ranks.count && fits; i++) {
     int writer = rank_in(&step->ranks, i);
-    struct strip operand = world->strip;
+    struct extent_list operand = world->list;
     if (writer != world->rank) {
-      const struct letter *letter = queue_of(world, writer, world->rank)->first->letter;
-      channels_hear(world->actor, letter);
-      operand = (struct strip){letter->runs, letter->run_count, 0};
+      const struct payload *payload = queue_of(world, writer, world->rank)->first->payload;
+      channels_account_receive(world->self, payload);
+      operand = (struct extent_list){payload->extents, payload->extent_count, 0};
     }
-    struct strip *sum = &sums[(step->ranks.count - 1 - i) % 2];
+    struct extent_list *sum = &sums[(step->ranks.count - 1 - i) % 2];
     sum->count = 0;
-    for (int run = 0; i == 0 && run < operand.count; run++)
-      strip_append(sum, operand.runs[run]);
-    fits = i == 0 ||
-           strip_fold(sum, sums[sum == sums].runs, operand.runs, bytes_of(world, step->from));
+    for (int extent = 0; i == 0 && extent < operand.count; extent++)
+      extent_list_append(sum, operand.extents[extent]);
+    fits = i == 0 || extent_list_reduce(sum, sums[sum == sums].extents, operand.extents,
+                                        bytes_of(world, step->from));
   }
-  world->folded = sums[0];
-  free(sums[1].runs);
+  world->reduced = sums[0];
+  free(sums[1].extents);
   if (!fits)
     return FAULT(world, "reduces elements that do not belong together");
-  if (!store_result(world, step, &world->folded))
+  if (!store_result(world, step, &world->reduced))
     return false;
   for (int i = 0; i < step->ranks.count; i++)
     if (rank_in(&step->ranks, i) != world->rank)
-      channels_release(world, rank_in(&step->ranks, i));
+      channels_consume(world, rank_in(&step->ranks, i));
   return true;
 }
 
@@ -122,28 +122,28 @@ static bool run_step(struct world *world, const struct step *step) {
     return run_reduce(world, step);
   if (step->from.data == step->to.data)
     return true;
-  world->actor->bytes_moved += bytes_of(world, step->to);
+  world->self->bytes_moved += bytes_of(world, step->to);
   return memory_load(world, step->from) &&
-         has_type_of(world, step->to, world->strip.runs, world->strip.count) &&
-         memory_store(world, step->to, world->strip.runs, world->strip.count);
+         has_type_of(world, step->to, world->list.extents, world->list.count) &&
+         memory_store(world, step->to, world->list.extents, world->list.count);
 }
 
 /* ---- Turns ---- */
 
 static void take_turn(struct world *world, int rank) {
   world->rank = rank;
-  struct actor *actor = world->actor = &world->simulation->actors[rank];
+  struct simulated_rank *self = world->self = &world->simulation->ranks[rank];
   struct runner *runner = world->runner = &world->runners[rank];
   runner->is_ready = false;
   while (!runner->is_done) {
     for (; runner->step < runner->plan.count; runner->step++, runner->rank_index = 0)
       if (!run_step(world, &runner->plan.steps[runner->step]))
         return;
-    actor->steps += (size_t)runner->plan.count;
+    self->steps += (size_t)runner->plan.count;
     runner->plan.count = runner->step = 0;
     runner->is_done = !runner->more_rounds;
     if (!runner->is_done)
-      runner->more_rounds = actor->call.planner(&runner->plan, &actor->call, runner->round++);
+      runner->more_rounds = self->call.planner(&runner->plan, &self->call, runner->round++);
   }
 }
 
@@ -161,17 +161,17 @@ static void check_end(struct world *world) {
 static void clear(struct world *world, int rank) {
   struct runner *runner = &world->runners[rank];
   for (int reader = 0; runner->oldest && reader < world->simulation->size; reader++) {
-    struct envelope *next = queue_of(world, rank, reader)->first;
-    for (struct envelope *envelope; (envelope = next);) {
-      next = envelope->next;
-      if (!envelope->lent)
-        free(envelope);
+    struct queued_frame *next = queue_of(world, rank, reader)->first;
+    for (struct queued_frame *frame; (frame = next);) {
+      next = frame->next;
+      if (!frame->zero_copy_source)
+        free(frame);
     }
   }
-  for (struct envelope *loan; (loan = runner->loans); free(loan))
-    runner->loans = loan->next_loan;
-  for (struct letter *letter; (letter = runner->oldest); free(letter))
-    runner->oldest = letter->next;
+  for (struct queued_frame *sent; (sent = runner->zero_copy_sends); free(sent))
+    runner->zero_copy_sends = sent->next_zero_copy;
+  for (struct payload *payload; (payload = runner->oldest); free(payload))
+    runner->oldest = payload->next;
   free(runner->plan.steps);
 }
 
@@ -182,8 +182,8 @@ void simulation_run(struct simulation *simulation) {
                         .queues = allocate(size * size * sizeof *world.queues),
                         .ready = allocate(size * sizeof *world.ready)};
   for (int rank = 0; rank < simulation->size; rank++) {
-    world.runners[rank] = (struct runner){.plan = {.call = &simulation->actors[rank].call,
-                                                   .scratch = simulated_address(TAPE_SCRATCH, 0)},
+    world.runners[rank] = (struct runner){.plan = {.call = &simulation->ranks[rank].call,
+                                                   .scratch = simulated_address(SIM_SCRATCH, 0)},
                                           .more_rounds = true};
     wake_runner(&world, rank);
   }
@@ -195,23 +195,24 @@ void simulation_run(struct simulation *simulation) {
   free(world.runners);
   free(world.queues);
   free(world.ready);
-  free(world.strip.runs);
-  free(world.folded.runs);
+  free(world.list.extents);
+  free(world.reduced.extents);
 }
 
 void simulation_init(struct simulation *simulation, int size, bool has_clocks) {
-  *simulation = (struct simulation){size, allocate((size_t)size * sizeof(struct actor)), ""};
+  *simulation =
+      (struct simulation){size, allocate((size_t)size * sizeof(struct simulated_rank)), ""};
   for (int rank = 0; has_clocks && rank < size; rank++) {
-    simulation->actors[rank].clock = allocate((size_t)size * sizeof(uint32_t));
-    simulation->actors[rank].clock[rank] = 1;
+    simulation->ranks[rank].clock = allocate((size_t)size * sizeof(uint32_t));
+    simulation->ranks[rank].clock[rank] = 1;
   }
 }
 
 void simulation_free(struct simulation *simulation) {
   for (int rank = 0; rank < simulation->size; rank++) {
-    for (int tape = 0; tape < TAPES; tape++)
-      tape_free(&simulation->actors[rank].tapes[tape]);
-    free(simulation->actors[rank].clock);
+    for (int buffer = 0; buffer < SIM_BUFFERS; buffer++)
+      symbolic_buffer_free(&simulation->ranks[rank].buffers[buffer]);
+    free(simulation->ranks[rank].clock);
   }
-  free(simulation->actors);
+  free(simulation->ranks);
 }

@@ -7,22 +7,22 @@
 #ifndef ECCL_TESTS_SIMULATION_H
 #define ECCL_TESTS_SIMULATION_H
 
-#include "plans/tape.h"
+#include "plans/symbolic_buffer.h"
 #include "schedule/plan.h"
 
 #define FAULT_SIZE 200
 
-/* Addresses are made up, and tell the tape. A call in place has its input on TAPE_OUTPUT. Each
+/* Addresses are made up, and tell the tape. A call in place has its input on SIM_OUTPUT. Each
  * scratch area has a tape, so that copies between them move no head far. */
-enum { TAPE_INPUT, TAPE_OUTPUT, TAPE_SCRATCH, TAPES = TAPE_SCRATCH + SCRATCH_AREAS };
-char *simulated_address(int tape, size_t offset);
+enum { SIM_INPUT, SIM_OUTPUT, SIM_SCRATCH, SIM_BUFFERS = SIM_SCRATCH + SCRATCH_AREAS };
+char *simulated_address(int buffer, size_t offset);
 
-struct actor {
+struct simulated_rank {
   /* Set these first. */
   struct call call;
   int host;
-  size_t output_start, output_end; /* on TAPE_OUTPUT */
-  struct tape tapes[TAPES];
+  size_t output_start, output_end; /* on SIM_OUTPUT */
+  struct symbolic_buffer buffers[SIM_BUFFERS];
 
   /* What the run showed. */
   size_t steps;
@@ -35,7 +35,7 @@ struct actor {
 
 struct simulation {
   int size;
-  struct actor *actors;
+  struct simulated_rank *ranks;
   char fault[FAULT_SIZE]; /* the first; empty if there is none */
 };
 

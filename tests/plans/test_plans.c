@@ -13,7 +13,7 @@
 
 #include <cmocka.h>
 
-#define MOST_RANKS 64
+#define SMALL_JOB 64
 #define HUGE_JOB 4096
 /* In rounds, against a short call: enough for a pipeline to run steadily, or to fill any window. */
 #define LONG 3
@@ -29,7 +29,7 @@ struct subject {
   int runs;
 };
 
-static void expect_sound(struct subject *subject, const struct scenario *scenario) {
+static void expect_correct(struct subject *subject, const struct scenario *scenario) {
   struct outcome outcome = scenario_run(scenario);
   if (*outcome.fault)
     fail_msg("%s", outcome.fault);
@@ -42,7 +42,7 @@ static void check(struct subject *subject, struct scenario scenario, size_t leng
   if (!count)
     return;
   scenario.count = length > 1 ? count : length * (1 + draw_below(&subject->random, 40));
-  expect_sound(subject, &scenario);
+  expect_correct(subject, &scenario);
 }
 
 static struct scenario draw(struct subject *subject, int size, enum placement placement) {
@@ -66,7 +66,7 @@ static void on_up_to_64_ranks(void **state) {
   static const size_t lengths[] = {0, 1, LONG, FLOOD};
   struct subject *subject = *state;
   int few = SANITIZED ? 2 : 6;
-  int most = SANITIZED ? FEW_RANKS + 1 : MOST_RANKS;
+  int most = SANITIZED ? FLAT_MAX_RANKS + 1 : SMALL_JOB;
   for (int size = 1; size <= most; size += SANITIZED ? size / 2 + 1 : 1) {
     for (enum placement placement = 0; placement < PLACEMENTS; placement++) {
       if (size > few && !runs_all) {
@@ -74,7 +74,7 @@ static void on_up_to_64_ranks(void **state) {
         check(subject, draw(subject, size, placement), is_long ? LONG : 1);
         continue;
       }
-      for (size_t variant = 0; variant < 2 * (LENGTH(lengths) - (size > FEW_RANKS + 1));
+      for (size_t variant = 0; variant < 2 * (LENGTH(lengths) - (size > FLAT_MAX_RANKS + 1));
            variant++) {
         struct scenario scenario = draw(subject, size, placement);
         scenario.in_place = variant % 2;
@@ -87,19 +87,19 @@ static void on_up_to_64_ranks(void **state) {
 
 /* Whether the steps of all ranks together grow as the square of their number. */
 static bool is_quadratic(const struct subject *subject) {
-  struct scenario scenario = {subject->collective, MOST_RANKS,
+  struct scenario scenario = {subject->collective, SMALL_JOB,
                               ONE_RANK_A_HOST,     .count = 1,
                               .type = ecclFloat32, .algorithm = subject->algorithm};
-  return scenario_run(&scenario).steps > MOST_RANKS * MOST_RANKS / 2;
+  return scenario_run(&scenario).steps > SMALL_JOB * SMALL_JOB / 2;
 }
 
 static void on_4096_ranks(void **state) {
   struct subject *subject = *state;
   if (is_quadratic(subject)) {
     /* One chunk of each block, which already takes gigabytes to follow. */
-    expect_sound(subject,
-                 &(struct scenario){subject->collective, HUGE_JOB, FULL_HOSTS, 8, .count = 3,
-                                    .type = ecclBfloat16, .algorithm = subject->algorithm});
+    expect_correct(subject,
+                   &(struct scenario){subject->collective, HUGE_JOB, FULL_HOSTS, 8, .count = 3,
+                                      .type = ecclBfloat16, .algorithm = subject->algorithm});
     return;
   }
   subject->runs = 0;
@@ -112,10 +112,10 @@ static void on_4096_ranks(void **state) {
 }
 
 int main(int argc, char **argv) {
-  enum { MOST_SUBJECTS = 128 };
-  static struct subject subjects[MOST_SUBJECTS];
-  static struct CMUnitTest small[MOST_SUBJECTS];
-  static struct CMUnitTest huge[MOST_SUBJECTS];
+  enum { MAX_SUBJECTS = 128 };
+  static struct subject subjects[MAX_SUBJECTS];
+  static struct CMUnitTest small[MAX_SUBJECTS];
+  static struct CMUnitTest huge[MAX_SUBJECTS];
   runs_all = argc > 1 && strcmp(argv[1], "--all") == 0;
   const char *word = argc > 1 + runs_all ? argv[1 + runs_all] : "";
   size_t count = 0;
@@ -131,7 +131,7 @@ int main(int argc, char **argv) {
         continue;
       small[count++] =
           (struct CMUnitTest){subject->name, on_up_to_64_ranks, .initial_state = subject};
-      if (!SANITIZED && !(*entry)->only_for_few && (runs_all || !is_quadratic(subject)))
+      if (!SANITIZED && !(*entry)->connects_all_ranks && (runs_all || !is_quadratic(subject)))
         huge[huge_count++] =
             (struct CMUnitTest){subject->name, on_4096_ranks, .initial_state = subject};
     }

@@ -49,17 +49,17 @@ static void expect_at_most(size_t value, double bound, const char *what,
              outcome->hosts, value, what, bound);
 }
 
-static void ranks_choose_alike_whatever_they_remember(void **state) {
+static void ranks_choose_alike_whatever_they_have_cached(void **state) {
   (void)state;
   FOR_EACH_CLUSTER(cluster) {
-    struct selector veteran;
-    scenario_selector(cluster, &veteran);
+    struct selector cached_selector;
+    scenario_selector(cluster, &cached_selector);
     size_t *arrays = allocate(4 * (size_t)cluster->size * sizeof *arrays);
     for (size_t bytes = 0; bytes < 16 * LARGE; bytes = 3 * bytes + 4) {
       for (enum collective collective = 0; collective < COLLECTIVES; collective++) {
         struct scenario scenario = with_call(*cluster, collective, bytes);
         struct call call = scenario_call(&scenario, 0, arrays);
-        const struct choice *first = selector_choose(&veteran, &call);
+        const struct choice *first = selector_choose(&cached_selector, &call);
         scenario.in_place = true;
         for (int rank = 1; rank < scenario.size; rank++) {
           struct choice choice = scenario_choice(&scenario, rank);
@@ -68,7 +68,7 @@ static void ranks_choose_alike_whatever_they_remember(void **state) {
         }
       }
     }
-    topology_free(&veteran.topology);
+    topology_free(&cached_selector.topology);
     free(arrays);
   }
 }
@@ -144,7 +144,7 @@ static void all_reduce_has_log_n_peers(void **state) {
   for (int size = 32; size <= (SANITIZED ? 32 : 200); size += size + 7) {
     for (int variant = 0; variant < 2 * UNEVEN; variant++) {
       struct scenario cluster = {.size = size, variant / 2, 4, .deterministic = variant % 2};
-      int local = cluster.placement == ONE_HOST ? FEW_RANKS : cluster.ranks_per_host;
+      int local = cluster.placement == ONE_HOST ? FLAT_MAX_RANKS : cluster.ranks_per_host;
       for (size_t bytes = 8; bytes < LARGE; bytes *= 64) {
         struct scenario scenario = with_call(cluster, COLLECTIVE_ALL_REDUCE, bytes);
         struct outcome outcome = run(scenario);
@@ -210,7 +210,7 @@ static void eccl_algo_names_algorithms(void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      cmocka_unit_test(ranks_choose_alike_whatever_they_remember),
+      cmocka_unit_test(ranks_choose_alike_whatever_they_have_cached),
       cmocka_unit_test(small_and_large_calls_differ),
       cmocka_unit_test(small_calls_take_log_n_hops),
       cmocka_unit_test(large_calls_send_the_least_over_the_network),

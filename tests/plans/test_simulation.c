@@ -15,7 +15,7 @@ static struct span output(const struct call *call) {
   return output_chunk(call, 0, 0);
 }
 
-static bool sound(struct plan *plan, const struct call *call, size_t round) {
+static bool correct(struct plan *plan, const struct call *call, size_t round) {
   plan_send(plan, everyone(call), input_chunk(call, 0, round));
   plan_reduce(plan, everyone(call), input_chunk(call, 0, round), output_chunk(call, 0, round));
   return has_chunk_after(call, round);
@@ -23,7 +23,7 @@ static bool sound(struct plan *plan, const struct call *call, size_t round) {
 
 static bool waits_first(struct plan *plan, const struct call *call, size_t round) {
   plan_receive(plan, rank_after(call, call->rank, 1), output(call));
-  return sound(plan, call, round);
+  return correct(plan, call, round);
 }
 
 /* Right with unlimited buffering. */
@@ -36,13 +36,13 @@ static bool floods(struct plan *plan, const struct call *call, size_t round) {
 }
 
 static bool leaves_a_frame(struct plan *plan, const struct call *call, size_t round) {
-  sound(plan, call, round);
+  correct(plan, call, round);
   plan_send(plan, only(0), output(call));
   return false;
 }
 
 static bool stops_early(struct plan *plan, const struct call *call, size_t round) {
-  sound(plan, call, round);
+  correct(plan, call, round);
   return false;
 }
 
@@ -53,7 +53,7 @@ static bool omits_a_rank(struct plan *plan, const struct call *call, size_t roun
   return false;
 }
 
-static bool folds_backwards(struct plan *plan, const struct call *call, size_t round) {
+static bool reduces_backwards(struct plan *plan, const struct call *call, size_t round) {
   (void)round;
   plan_send(plan, everyone(call), input(call));
   struct ranks backwards = {NULL, call->size - 1, -1, call->size};
@@ -62,7 +62,7 @@ static bool folds_backwards(struct plan *plan, const struct call *call, size_t r
 }
 
 static bool rounds_twice(struct plan *plan, const struct call *call, size_t round) {
-  sound(plan, call, round);
+  correct(plan, call, round);
   plan_reduce(plan, only(call->rank), output(call), output(call));
   return false;
 }
@@ -75,15 +75,15 @@ static bool mixes_chunks(struct plan *plan, const struct call *call, size_t roun
 
 static bool overruns(struct plan *plan, const struct call *call, size_t round) {
   plan_copy(plan, input(call), span_part(call, output(call), 1, output(call).count));
-  return sound(plan, call, round);
+  return correct(plan, call, round);
 }
 
 static bool reads_unwritten(struct plan *plan, const struct call *call, size_t round) {
   plan_copy(plan, plan_scratch(plan, SCRATCH_PACK, input(call), false), output(call));
-  return sound(plan, call, round);
+  return correct(plan, call, round);
 }
 
-static bool uses_an_answers_place(struct plan *plan, const struct call *call, size_t round) {
+static bool overwrites_a_reply_buffer(struct plan *plan, const struct call *call, size_t round) {
   if (call->rank > 0) {
     plan_send_for_reply(plan, 0, input(call), output(call));
     plan_copy(plan, input(call), output(call));
@@ -115,23 +115,23 @@ static void faults_are_found(void **state) {
     const char *fault;
     struct scenario scenario;
   } cases[] = {
-      {"", {.saboteur = sound, .count = MIB}},
-      {"", {.saboteur = floods}},
-      {"deadlock", {.saboteur = floods, .count = MIB}},
-      {"deadlock", {.saboteur = waits_first}},
-      {"nobody takes", {.saboteur = leaves_a_frame}},
-      {"wrong result", {.saboteur = stops_early, .count = MIB}},
-      {"wrong result", {.saboteur = omits_a_rank}},
-      {"wrong result", {.saboteur = sound, .scales = true}},
-      {"rank order", {.saboteur = folds_backwards}},
-      {"other bits", {.saboteur = folds_backwards, .algorithm = doubling}},
-      {"has been rounded", {.saboteur = rounds_twice}},
-      {"do not belong together", {.saboteur = mixes_chunks, .count = MIB}},
-      {"writes outside", {.saboteur = overruns}},
-      {"hold nothing", {.saboteur = reads_unwritten}},
-      {"may still be reading", {.saboteur = sound, .in_place = true}},
-      {"has not kept the place", {.saboteur = uses_an_answers_place}},
-      {"without having heard", {COLLECTIVE_BARRIER, .saboteur = does_nothing}},
+      {"", {.faulty_planner = correct, .count = MIB}},
+      {"", {.faulty_planner = floods}},
+      {"deadlock", {.faulty_planner = floods, .count = MIB}},
+      {"deadlock", {.faulty_planner = waits_first}},
+      {"nobody takes", {.faulty_planner = leaves_a_frame}},
+      {"wrong result", {.faulty_planner = stops_early, .count = MIB}},
+      {"wrong result", {.faulty_planner = omits_a_rank}},
+      {"wrong result", {.faulty_planner = correct, .scales = true}},
+      {"rank order", {.faulty_planner = reduces_backwards}},
+      {"other bits", {.faulty_planner = reduces_backwards, .algorithm = doubling}},
+      {"has been rounded", {.faulty_planner = rounds_twice}},
+      {"do not belong together", {.faulty_planner = mixes_chunks, .count = MIB}},
+      {"writes outside", {.faulty_planner = overruns}},
+      {"hold nothing", {.faulty_planner = reads_unwritten}},
+      {"may still be reading", {.faulty_planner = correct, .in_place = true}},
+      {"has not kept the place", {.faulty_planner = overwrites_a_reply_buffer}},
+      {"without having heard", {COLLECTIVE_BARRIER, .faulty_planner = does_nothing}},
   };
   for (size_t i = 0; i < LENGTH(cases); i++) {
     struct scenario scenario = cases[i].scenario;

@@ -10,28 +10,28 @@
 #define AWAITED 1
 
 /* A payload, from its first send until it has left the window. */
-struct letter {
-  struct letter *next;
+struct payload {
+  struct payload *next;
   int readers, hops;
   size_t bytes;
-  struct run *runs;
-  int run_count;
+  struct extent *extents;
+  int extent_count;
   uint32_t *clock;
 };
 
 /* A letter's way to one reader. It outlives the release if it is a loan. */
-struct envelope {
-  struct envelope *next, *next_loan;
-  struct letter *letter;
+struct queued_frame {
+  struct queued_frame *next, *next_zero_copy;
+  struct payload *payload;
   int reader;
-  uint32_t released_at; /* by the reader's clock */
-  const char *lent;
+  uint32_t consumed_at; /* by the reader's clock */
+  const char *zero_copy_source;
   size_t bytes;
-  char *reply_to, *answered_at;
+  char *reply_to, *replied_at;
 };
 
 struct queue {
-  struct envelope *first, *last;
+  struct queued_frame *first, *last;
   char *reply_to; /* of the frame last taken */
   int length;
   bool is_used;
@@ -42,9 +42,9 @@ struct runner {
   size_t round;
   int step, rank_index, awaited;
   bool more_rounds, is_done, is_ready;
-  struct letter *sending, *oldest, *newest;
+  struct payload *sending, *oldest, *newest;
   size_t window_used;
-  struct envelope *loans;
+  struct queued_frame *zero_copy_sends;
 };
 
 struct world {
@@ -53,10 +53,10 @@ struct world {
   struct queue *queues;
   int *ready;
   size_t ready_first, ready_end;
-  struct strip strip, folded;
+  struct extent_list list, reduced;
   /* Of the rank whose turn it is. */
   int rank;
-  struct actor *actor;
+  struct simulated_rank *self;
   struct runner *runner;
 };
 
@@ -64,26 +64,26 @@ struct world {
 
 /* ---- Memory ---- */
 
-size_t tape_of(const char *address);
+size_t buffer_of(const char *address);
 size_t offset_of(const char *address);
 size_t bytes_of(const struct world *world, struct span span);
-bool has_type_of(struct world *world, struct span span, const struct run *runs, int count);
+bool has_type_of(struct world *world, struct span span, const struct extent *extents, int count);
 /* Into the world's strip. */
 bool memory_load(struct world *world, struct span span);
-bool memory_store(struct world *world, struct span span, const struct run *runs, int count);
+bool memory_store(struct world *world, struct span span, const struct extent *extents, int count);
 
 /* ---- Channels ---- */
 
 struct queue *queue_of(struct world *world, int from, int to);
 void wake_runner(struct world *world, int rank);
-bool channels_may_join(struct world *world, int rank);
+bool channels_check_peer(struct world *world, int rank);
 /* Makes the letter that the runner is sending, if the window has room. */
 bool channels_write(struct world *world, struct span span);
 void channels_post(struct world *world, const struct step *step, int reader);
-void channels_let_go(struct runner *writer, struct letter *letter);
+void channels_drop_payload(struct runner *writer, struct payload *payload);
 /* The writer's next frame, once it is there and fits the span. */
-struct envelope *channels_expect(struct world *world, int writer, struct span span);
-void channels_hear(struct actor *actor, const struct letter *letter);
-void channels_release(struct world *world, int writer);
+struct queued_frame *channels_expect(struct world *world, int writer, struct span span);
+void channels_account_receive(struct simulated_rank *self, const struct payload *payload);
+void channels_consume(struct world *world, int writer);
 
 #endif

@@ -21,7 +21,7 @@ static void finish(void) {
     folder_remove();
 }
 
-static void leave_and_meet(ecclComm_t comm) {
+static void leave_and_wait(ecclComm_t comm) {
   leave(comm);
   job_barrier();
 }
@@ -42,7 +42,7 @@ static void every_kind_of_call_is_there(void) {
   for (enum kind kind = 0; kind < KIND_COUNT; kind++)
     call_run((struct call){.kind = kind, .type = ecclInt32, .op = ecclMax, .count = 10, .root = 1},
              comm);
-  leave_and_meet(comm);
+  leave_and_wait(comm);
   for (enum kind kind = 0; kind < COLLECTIVE_COUNT; kind++) {
     const json_t *call = only_call(kind_name(kind), my_rank);
     CHECK_EQUAL(number_of(call, "sequence"), kind + 1);
@@ -74,7 +74,7 @@ static void no_repeated_short_call_is_missed(void) {
                           : ecclRecv(&value, 1, ecclInt32, 0, comm, NULL));
   }
   SUCCEEDS(ecclStreamDestroy(stream));
-  leave_and_meet(comm);
+  leave_and_wait(comm);
   CHECK_EQUAL(count_of("all_reduce", my_rank), CALLS);
   CHECK_EQUAL(count_of("broadcast", my_rank), CALLS);
   CHECK_EQUAL(count_of(my_rank == 0 ? "send" : "recv", my_rank), CALLS);
@@ -95,7 +95,7 @@ static void calls_in_flight_together_do_not_overlap_on_a_track(void) {
   for (int i = 0; i < COLLECTIVES; i++)
     SUCCEEDS(ecclBarrier(comm, NULL));
   SUCCEEDS(ecclGroupEnd());
-  leave_and_meet(comm);
+  leave_and_wait(comm);
   CHECK_EQUAL(count_of("barrier", my_rank), COLLECTIVES);
   CHECK_EQUAL(count_of("send", my_rank), MESSAGES);
   const json_t *receives = trace_calls(TRACE, "recv", my_rank);
@@ -126,7 +126,7 @@ static void a_late_peer_shows_as_waiting(void) {
     sleep_ms(LATENESS_MS);
   }
   call_run(sum_of(5), comm);
-  leave_and_meet(comm);
+  leave_and_wait(comm);
   const json_t *early = only_call("all_reduce", 0);
   CHECK_TEXT(early, "ph", "X");
   CHECK(number_of(early, "wait_us") >= 1000 * LATENESS_MS);

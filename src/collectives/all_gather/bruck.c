@@ -23,11 +23,11 @@ static void fill(struct plan *plan, const struct call *call, struct span pack, s
   size_t length = 0;
   for (int n = 0; n < subgroup_ranks(call, own_subgroup(call)).count; n++) {
     struct span chunk = output_chunk(call, rank_at(call, n), index);
-    struct span place = span_part(call, pack, length, chunk.count);
+    struct span part = span_part(call, pack, length, chunk.count);
     if (n == 0)
-      plan_copy(plan, input_chunk(call, 0, index), place);
+      plan_copy(plan, input_chunk(call, 0, index), part);
     else if (!chunk.absent)
-      plan_receive(plan, rank_at(call, n), place);
+      plan_receive(plan, rank_at(call, n), part);
     length += chunk.count;
   }
   int subgroups = call->topology->subgroups;
@@ -50,7 +50,7 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
     fill(plan, call, pack, round);
   else
     plan_send(plan, only(leader), input_chunk(call, 0, round));
-  subgroup_share(plan, call, leader, pack);
+  subgroup_broadcast(plan, call, leader, pack);
   size_t length = 0;
   for (int n = 0; n < call->size; n++) {
     struct span chunk = output_chunk(call, rank_at(call, n), round);
@@ -60,13 +60,13 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   return has_chunk_after(call, round);
 }
 
-static struct load load(const struct topology *topology, double bytes) {
-  return packed_load(topology, bytes, log2_up(topology->subgroups), 2 * topology->size);
+static struct cost_terms cost(const struct topology *topology, double bytes) {
+  return packed_cost(topology, bytes, log2_up(topology->subgroups), 2 * topology->size);
 }
 
 const struct algorithm all_gather_bruck = {.name = "bruck",
                                            .plan = plan_round,
-                                           .load = load,
-                                           .local_load = subgroup_round_trip_load,
+                                           .cost = cost,
+                                           .local_cost = subgroup_round_trip_cost,
                                            .chunks_in_flight = 2,
                                            .packs = true};

@@ -4,11 +4,11 @@
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
   return ring_plan_round(
-      plan, &(struct ring){call, call->topology->largest_subgroup, .spreads = true}, round);
+      plan, &(struct ring){call, call->topology->largest_subgroup, .gathers = true}, round);
 }
 
 const struct algorithm all_gather_ring = {.name = "ring",
                                           .plan = plan_round,
-                                          .load = ring_blocks_load,
-                                          .local_load = ring_blocks_local_load,
+                                          .cost = ring_blocks_cost,
+                                          .local_cost = ring_blocks_local_cost,
                                           .chunks_in_flight_per_rail = 3};

@@ -14,18 +14,18 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   return more;
 }
 
-static struct load load(const struct topology *topology, double bytes) {
+static struct cost_terms cost(const struct topology *topology, double bytes) {
   double peers = topology->size - 1;
-  return (struct load){.hops = 1,
-                       .transfers = 2 * peers,
-                       .block_bytes = bytes,
-                       .blocks_moved = cost_fan_out(topology, peers) + peers,
-                       .busy_ranks = topology->size};
+  return (struct cost_terms){.hops = 1,
+                             .transfers = 2 * peers,
+                             .block_bytes = bytes,
+                             .blocks_moved = cost_fan_out(topology, peers) + peers,
+                             .busy_ranks = topology->size};
 }
 
 const struct algorithm all_reduce_direct = {.name = "direct",
                                             .plan = plan_round,
-                                            .load = load,
+                                            .cost = cost,
                                             .chunks_in_flight = 2,
-                                            .only_for_few = true,
+                                            .connects_all_ranks = true,
                                             .overwrites_sent_input = true};

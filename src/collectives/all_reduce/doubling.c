@@ -9,8 +9,8 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
 
 const struct algorithm all_reduce_doubling = {.name = "doubling",
                                               .plan = plan_round,
-                                              .load = subgroups_all_reduce_load,
-                                              .local_load = subgroup_round_trip_load,
+                                              .cost = subgroups_all_reduce_cost,
+                                              .local_cost = subgroup_round_trip_cost,
                                               .chunks_in_flight = 2,
                                               .sends_partials = true,
                                               .reorders = true,

@@ -11,21 +11,21 @@ static struct span half_of(const struct call *call, struct span whole, bool uppe
 
 static void halve_from(struct plan *plan, const struct call *call, int rail, int distance,
                        struct span partial, struct span result) {
-  int partner = subgroup_member(call, own_subgroup(call) ^ distance, rail);
+  int peer = subgroup_member(call, own_subgroup(call) ^ distance, rail);
   bool keeps_upper = own_subgroup(call) & distance;
   struct span kept = half_of(call, partial, keeps_upper);
   struct span kept_result = half_of(call, result, keeps_upper);
-  plan_send(plan, only(partner), half_of(call, partial, !keeps_upper));
-  if (2 * distance == core_subgroups(call->topology)) {
-    plan_reduce(plan, both(call->rank, partner), kept, kept_result);
+  plan_send(plan, only(peer), half_of(call, partial, !keeps_upper));
+  if (2 * distance == power_of_two_subgroups(call->topology)) {
+    plan_reduce(plan, both(call->rank, peer), kept, kept_result);
   } else {
     struct span sum =
         plan_is_scratch(plan, kept) ? kept : plan_scratch(plan, SCRATCH_RESULT, kept, true);
-    plan_reduce(plan, both(call->rank, partner), kept, sum);
+    plan_reduce(plan, both(call->rank, peer), kept, sum);
     halve_from(plan, call, rail, 2 * distance, sum, kept_result);
   }
-  plan_send(plan, only(partner), kept_result);
-  plan_receive(plan, partner, half_of(call, result, !keeps_upper));
+  plan_send(plan, only(peer), kept_result);
+  plan_receive(plan, peer, half_of(call, result, !keeps_upper));
 }
 
 static void halve(struct plan *plan, const struct call *call, int rail, struct span partial,
@@ -33,36 +33,37 @@ static void halve(struct plan *plan, const struct call *call, int rail, struct s
   halve_from(plan, call, rail, 1, partial, result);
 }
 
-static void share(struct plan *plan, const struct call *call, int rail, size_t index) {
-  subgroup_share(plan, call, rail_leader_of(call, rail), output_chunk(call, 0, index));
+static void follow(struct plan *plan, const struct call *call, int rail, size_t index) {
+  subgroup_broadcast(plan, call, rail_leader_of(call, rail), output_chunk(call, 0, index));
 }
 
-static void carry(struct plan *plan, const struct call *call, int rail, size_t index) {
+static void lead(struct plan *plan, const struct call *call, int rail, size_t index) {
   struct span partial = subgroup_reduce(plan, call, input_chunk(call, 0, index));
   subgroups_exchange(plan, call, rail, halve, partial, output_chunk(call, 0, index));
-  share(plan, call, rail, index);
+  follow(plan, call, rail, index);
 }
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
-  return rails_plan_round(plan, call, round, carry, share);
+  return rails_plan_round(plan, call, round, lead, follow);
 }
 
-static struct load load(const struct topology *topology, double bytes) {
+static struct cost_terms cost(const struct topology *topology, double bytes) {
   int levels = log2_down(topology->subgroups);
   int extras = log2_up(topology->subgroups) - levels;
-  double rail_leaders = rails_rail_leaders(topology, bytes);
-  return (struct load){.hops = 2 * (levels + extras),
-                       .hops_for_each_chunk = true,
-                       .transfers = 4 * (levels + extras),
-                       .block_bytes = bytes / rail_leaders,
-                       .blocks_moved = 4 * (1 - 1.0 / core_subgroups(topology) + extras),
-                       .busy_ranks = rail_leaders * topology->subgroups};
+  double rail_leaders = rails_busy_leaders(topology, bytes);
+  return (struct cost_terms){.hops = 2 * (levels + extras),
+                             .hops_for_each_chunk = true,
+                             .transfers = 4 * (levels + extras),
+                             .block_bytes = bytes / rail_leaders,
+                             .blocks_moved =
+                                 4 * (1 - 1.0 / power_of_two_subgroups(topology) + extras),
+                             .busy_ranks = rail_leaders * topology->subgroups};
 }
 
 const struct algorithm all_reduce_halving = {.name = "halving",
                                              .plan = plan_round,
-                                             .load = load,
-                                             .local_load = rails_local_load,
+                                             .cost = cost,
+                                             .local_cost = rails_local_cost,
                                              .chunks_in_flight_per_rail = 3,
                                              .sends_partials = true,
                                              .reorders = true};

@@ -5,27 +5,27 @@
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
   size_t chunks = size_max(1, divide_up(call->input_blocks.total, call->chunk));
   if (round < chunks)
-    fold_along_ranks(plan, call, input_chunk(call, 0, round), output_chunk(call, 0, round));
+    reduce_in_rank_order(plan, call, input_chunk(call, 0, round), output_chunk(call, 0, round));
   else if (chunks == 1)
-    subgroups_spread_tree(plan, call, call->size - 1, output_chunk(call, 0, 0));
+    subgroups_broadcast_tree(plan, call, call->size - 1, output_chunk(call, 0, 0));
   else
-    subgroups_spread_chain(plan, call, call->size - 1, output_chunk(call, 0, round - chunks));
+    subgroups_broadcast_chain(plan, call, call->size - 1, output_chunk(call, 0, round - chunks));
   return round + 1 < 2 * chunks;
 }
 
-static struct load load(const struct topology *topology, double bytes) {
-  struct load load = subgroups_chain_load(topology, bytes);
-  load.hops += topology->size;
-  load.transfers *= 2;
+static struct cost_terms cost(const struct topology *topology, double bytes) {
+  struct cost_terms terms = subgroups_chain_cost(topology, bytes);
+  terms.hops += topology->size;
+  terms.transfers *= 2;
   /* The two passes do not overlap, and the first may cross the network at every rank. */
-  load.blocks_moved *= 3;
-  load.busy_ranks = topology->size;
-  return load;
+  terms.blocks_moved *= 3;
+  terms.busy_ranks = topology->size;
+  return terms;
 }
 
 const struct algorithm all_reduce_ordered = {.name = "ordered",
                                              .plan = plan_round,
-                                             .load = load,
-                                             .local_load = subgroup_share_load,
+                                             .cost = cost,
+                                             .local_cost = subgroup_broadcast_cost,
                                              .chunks_in_flight = 2,
                                              .sends_partials = true};

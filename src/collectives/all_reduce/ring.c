@@ -7,24 +7,24 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   const struct topology *topology = call->topology;
   /* A further lane is not worth its frames until they are a quarter full. */
   size_t worthwhile = 1 + 4 * call->input_blocks.total / call->chunk / (size_t)topology->subgroups;
-  int lanes = (int)size_min(worthwhile, rail_leaders_of(topology));
-  struct call divided = divided_into(call, topology->subgroups * lanes);
-  return ring_plan_round(plan, &(struct ring){&divided, lanes, .reduces = true, .spreads = true},
+  int stripes = (int)size_min(worthwhile, rail_leaders_of(topology));
+  struct call divided = divided_into(call, topology->subgroups * stripes);
+  return ring_plan_round(plan, &(struct ring){&divided, stripes, .reduces = true, .gathers = true},
                          round);
 }
 
-static struct load load(const struct topology *topology, double bytes) {
-  return ring_load(topology, bytes, 2);
+static struct cost_terms cost(const struct topology *topology, double bytes) {
+  return ring_cost(topology, bytes, 2);
 }
 
-static struct load local_load(const struct topology *topology, double bytes) {
-  return ring_local_load(topology, bytes, 2);
+static struct cost_terms local_cost(const struct topology *topology, double bytes) {
+  return ring_local_cost(topology, bytes, 2);
 }
 
 const struct algorithm all_reduce_ring = {.name = "ring",
                                           .plan = plan_round,
-                                          .load = load,
-                                          .local_load = local_load,
+                                          .cost = cost,
+                                          .local_cost = local_cost,
                                           .chunks_in_flight_per_rail = 3,
                                           .sends_partials = true,
                                           .reorders = true};

@@ -15,15 +15,18 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   return has_chunk_after(call, round);
 }
 
-static struct load load(const struct topology *topology, double bytes) {
+static struct cost_terms cost(const struct topology *topology, double bytes) {
   /* The others wait while rank 0 works, and then it waits for them. */
   double peers = topology->size - 1;
-  return (struct load){.hops = 2,
-                       .transfers = 2 * peers + 2,
-                       .block_bytes = bytes,
-                       .blocks_moved = cost_fan_out(topology, peers) + peers + 2,
-                       .busy_ranks = 3};
+  return (struct cost_terms){.hops = 2,
+                             .transfers = 2 * peers + 2,
+                             .block_bytes = bytes,
+                             .blocks_moved = cost_fan_out(topology, peers) + peers + 2,
+                             .busy_ranks = 3};
 }
 
-const struct algorithm all_reduce_star = {
-    .name = "star", .plan = plan_round, .load = load, .chunks_in_flight = 1, .only_for_few = true};
+const struct algorithm all_reduce_star = {.name = "star",
+                                          .plan = plan_round,
+                                          .cost = cost,
+                                          .chunks_in_flight = 1,
+                                          .connects_all_ranks = true};

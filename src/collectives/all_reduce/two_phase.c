@@ -4,8 +4,8 @@
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
   struct call divided = divided_into(call, call->size);
-  bool is_in_step = topology_is_pair_in_step(call->topology);
-  if (round > 0 && is_in_step)
+  bool is_in_lockstep = topology_is_pair_in_lockstep(call->topology);
+  if (round > 0 && is_in_lockstep)
     receive_blocks(plan, &divided, round - 1);
   for (int distance = 1; distance < call->size; distance++) {
     int peer = rank_after(call, call->rank, distance);
@@ -13,7 +13,7 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
                         output_chunk(&divided, peer, round));
   }
   /* By now the peers have had time to make the last round's results. */
-  if (round > 0 && !is_in_step)
+  if (round > 0 && !is_in_lockstep)
     receive_blocks(plan, &divided, round - 1);
   struct span result = output_chunk(&divided, call->rank, round);
   plan_reduce(plan, everyone(call), plan_operand(plan, input_chunk(&divided, call->rank, round)),
@@ -25,22 +25,22 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   return more;
 }
 
-static struct load load(const struct topology *topology, double bytes) {
+static struct cost_terms cost(const struct topology *topology, double bytes) {
   double peers = topology->size - 1;
   /* Shared memory takes the answer to a single peer in the pass that reduces it. */
-  double answers = peers == 1 && !topology->networked ? 0.25 : cost_fan_out(topology, peers);
-  return (struct load){.hops = 2,
-                       .transfers = 4 * peers,
-                       .block_bytes = bytes / topology->size,
-                       .blocks_moved = 3 * peers + answers,
-                       .busy_ranks = topology->size,
-                       .peers_at_once = peers};
+  double replies = peers == 1 && !topology->networked ? 0.25 : cost_fan_out(topology, peers);
+  return (struct cost_terms){.hops = 2,
+                             .transfers = 4 * peers,
+                             .block_bytes = bytes / topology->size,
+                             .blocks_moved = 3 * peers + replies,
+                             .busy_ranks = topology->size,
+                             .peers_at_once = peers};
 }
 
 const struct algorithm all_reduce_two_phase = {.name = "two_phase",
                                                .plan = plan_round,
-                                               .load = load,
+                                               .cost = cost,
                                                .chunks_in_flight = 2,
                                                .chunks_in_flight_per_peer = 1,
-                                               .only_for_few = true,
+                                               .connects_all_ranks = true,
                                                .never_forwards = true};

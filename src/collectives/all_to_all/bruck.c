@@ -12,9 +12,9 @@ static void hop(struct plan *plan, const struct call *call, struct span like, in
               pack_part(plan, SCRATCH_RESULT, like, moving, run));
     moving += run;
   }
-  struct span cargo = pack_part(plan, SCRATCH_RESULT, like, 0, moving);
-  plan_send(plan, only(rank_after(call, call->rank, bit)), cargo);
-  plan_receive(plan, rank_after(call, call->rank, -bit), cargo);
+  struct span outgoing = pack_part(plan, SCRATCH_RESULT, like, 0, moving);
+  plan_send(plan, only(rank_after(call, call->rank, bit)), outgoing);
+  plan_receive(plan, rank_after(call, call->rank, -bit), outgoing);
   for (int d = bit; d < call->size; d += 2 * bit) {
     int run = d + bit < call->size ? bit : call->size - d;
     plan_copy(plan, pack_part(plan, SCRATCH_RESULT, like, (d - bit) / 2, run),
@@ -35,12 +35,12 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   return has_chunk_after(call, round);
 }
 
-static struct load load(const struct topology *topology, double bytes) {
+static struct cost_terms cost(const struct topology *topology, double bytes) {
   double levels = log2_up(topology->size);
-  struct load load = packed_load(topology, bytes, levels, 2 * levels * topology->size);
-  load.busy_ranks = topology->size;
-  return load;
+  struct cost_terms terms = packed_cost(topology, bytes, levels, 2 * levels * topology->size);
+  terms.busy_ranks = topology->size;
+  return terms;
 }
 
 const struct algorithm all_to_all_bruck = {
-    .name = "bruck", .plan = plan_round, .load = load, .chunks_in_flight = 2, .packs = true};
+    .name = "bruck", .plan = plan_round, .cost = cost, .chunks_in_flight = 2, .packs = true};

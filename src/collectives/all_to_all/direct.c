@@ -4,7 +4,7 @@
 
 /* Two ranks turn to each other at the same place in their rounds, so what each receives was sent
  * about a round ago. */
-static void trade_blocks(struct plan *plan, const struct call *call, size_t index) {
+static void exchange_blocks(struct plan *plan, const struct call *call, size_t index) {
   for (int turn = 0; turn < call->size; turn++) {
     int peer = rank_after(call, turn, -call->rank);
     if (peer != call->rank) {
@@ -19,8 +19,8 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
     send_blocks(plan, call, 0);
   plan_copy(plan, input_chunk(call, call->rank, round), output_chunk(call, call->rank, round));
   bool more = has_chunk_after(call, round);
-  if (more && topology_keeps_step(call->topology)) {
-    trade_blocks(plan, call, round);
+  if (more && topology_runs_in_lockstep(call->topology)) {
+    exchange_blocks(plan, call, round);
     return true;
   }
   if (more)
@@ -31,7 +31,7 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
 
 const struct algorithm all_to_all_direct = {.name = "direct",
                                             .plan = plan_round,
-                                            .load = each_with_each_load,
+                                            .cost = all_to_all_cost,
                                             .chunks_in_flight_per_peer = 2,
                                             .overwrites_sent_input = true,
                                             .never_forwards = true};

@@ -17,18 +17,18 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   return has_chunk_after(call, round);
 }
 
-static struct load load(const struct topology *topology, double bytes) {
+static struct cost_terms cost(const struct topology *topology, double bytes) {
   double peers = topology->size - 1;
-  return (struct load){.hops = topology->size,
-                       .transfers = 2 * peers,
-                       .block_bytes = bytes,
-                       .blocks_moved = 2 * peers,
-                       .busy_ranks = topology->size};
+  return (struct cost_terms){.hops = topology->size,
+                             .transfers = 2 * peers,
+                             .block_bytes = bytes,
+                             .blocks_moved = 2 * peers,
+                             .busy_ranks = topology->size};
 }
 
 const struct algorithm all_to_all_pairwise = {.name = "pairwise",
                                               .plan = plan_round,
-                                              .load = load,
+                                              .cost = cost,
                                               .chunks_in_flight = 2,
                                               .overwrites_sent_input = true,
                                               .never_forwards = true};

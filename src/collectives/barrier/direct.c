@@ -7,15 +7,15 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   return false;
 }
 
-static struct load load(const struct topology *topology, double bytes) {
-  return (struct load){.hops = 1,
-                       .transfers = 2 * (topology->size - 1),
-                       .block_bytes = bytes,
-                       .busy_ranks = topology->size};
+static struct cost_terms cost(const struct topology *topology, double bytes) {
+  return (struct cost_terms){.hops = 1,
+                             .transfers = 2 * (topology->size - 1),
+                             .block_bytes = bytes,
+                             .busy_ranks = topology->size};
 }
 
 const struct algorithm barrier_direct = {.name = "direct",
                                          .plan = plan_round,
-                                         .load = load,
+                                         .cost = cost,
                                          .chunks_in_flight = 1,
-                                         .only_for_few = true};
+                                         .connects_all_ranks = true};

@@ -16,20 +16,20 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   } else {
     plan_send(plan, only(leader), nothing);
   }
-  subgroup_share(plan, call, leader, nothing);
+  subgroup_broadcast(plan, call, leader, nothing);
   return false;
 }
 
-static struct load load(const struct topology *topology, double bytes) {
+static struct cost_terms cost(const struct topology *topology, double bytes) {
   double levels = log2_up(topology->subgroups);
-  return (struct load){.hops = levels,
-                       .transfers = 2 * levels,
-                       .block_bytes = bytes,
-                       .busy_ranks = topology->subgroups};
+  return (struct cost_terms){.hops = levels,
+                             .transfers = 2 * levels,
+                             .block_bytes = bytes,
+                             .busy_ranks = topology->subgroups};
 }
 
 const struct algorithm barrier_dissemination = {.name = "dissemination",
                                                 .plan = plan_round,
-                                                .load = load,
-                                                .local_load = subgroup_round_trip_load,
+                                                .cost = cost,
+                                                .local_cost = subgroup_round_trip_cost,
                                                 .chunks_in_flight = 1};

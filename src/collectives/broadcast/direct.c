@@ -20,18 +20,18 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   return more;
 }
 
-static struct load load(const struct topology *topology, double bytes) {
+static struct cost_terms cost(const struct topology *topology, double bytes) {
   double peers = topology->size - 1;
-  return (struct load){.hops = 1,
-                       .transfers = peers,
-                       .block_bytes = bytes,
-                       .blocks_moved = cost_fan_out(topology, peers),
-                       .is_one_way = true,
-                       .busy_ranks = topology->networked ? 2 : topology->size};
+  return (struct cost_terms){.hops = 1,
+                             .transfers = peers,
+                             .block_bytes = bytes,
+                             .blocks_moved = cost_fan_out(topology, peers),
+                             .is_one_way = true,
+                             .busy_ranks = topology->networked ? 2 : topology->size};
 }
 
 const struct algorithm broadcast_direct = {.name = "direct",
                                            .plan = plan_round,
-                                           .load = load,
+                                           .cost = cost,
                                            .chunks_in_flight = 2,
                                            .never_forwards = true};

@@ -3,36 +3,36 @@
  */
 #include "collectives/rails.h"
 
-static void carry(struct plan *plan, const struct call *call, int rail, size_t index) {
+static void lead(struct plan *plan, const struct call *call, int rail, size_t index) {
   int root = call->signature.root;
-  int place = subgroup_place(call, root);
+  int position = subgroup_position(call, root);
   int previous = subgroup_member(call, subgroup_after(call, own_subgroup(call), -1), rail);
   int next =
-      place ? subgroup_member(call, subgroup_after(call, own_subgroup(call), 1), rail) : root;
+      position ? subgroup_member(call, subgroup_after(call, own_subgroup(call), 1), rail) : root;
   struct span own = subgroup_reduce(plan, call, input_chunk(call, 0, index));
   struct span sum = own;
-  if (place != 1) {
+  if (position != 1) {
     sum = call->rank == root
               ? output_chunk(call, 0, index)
-              : plan_scratch(plan, place ? SCRATCH_RESULT : SCRATCH_PACK, own, place != 0);
+              : plan_scratch(plan, position ? SCRATCH_RESULT : SCRATCH_PACK, own, position != 0);
     plan_reduce(plan, both(previous, call->rank), own, sum);
   }
   plan_send(plan, only(next), sum);
 }
 
-static void take(struct plan *plan, const struct call *call, int rail, size_t index) {
+static void follow(struct plan *plan, const struct call *call, int rail, size_t index) {
   if (call->rank == call->signature.root)
     plan_receive(plan, rail_leader_of(call, rail), output_chunk(call, 0, index));
 }
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
-  return rails_plan_round(plan, call, round, carry, take);
+  return rails_plan_round(plan, call, round, lead, follow);
 }
 
 const struct algorithm reduce_chain = {.name = "chain",
                                        .plan = plan_round,
-                                       .load = subgroups_chain_load,
-                                       .local_load = rails_local_load,
+                                       .cost = subgroups_chain_cost,
+                                       .local_cost = rails_local_cost,
                                        .chunks_in_flight_per_rail = 2,
                                        .sends_partials = true,
                                        .reorders = true};

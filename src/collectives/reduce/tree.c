@@ -5,18 +5,19 @@
 static void lead(struct plan *plan, const struct call *call, size_t index) {
   int root = call->signature.root;
   int subgroups = call->topology->subgroups;
-  int place = subgroup_place(call, root);
-  int reach = tree_reach(subgroups, place);
+  int position = subgroup_position(call, root);
+  int parent_distance = tree_parent_distance(subgroups, position);
   struct span partial = subgroup_reduce(plan, call, input_chunk(call, 0, index));
-  for (int distance = 1; distance < reach && place + distance < subgroups; distance *= 2) {
-    bool is_final = place == 0 && 2 * distance == reach;
+  for (int distance = 1; distance < parent_distance && position + distance < subgroups;
+       distance *= 2) {
+    bool is_final = position == 0 && 2 * distance == parent_distance;
     struct span sum =
         is_final ? output_chunk(call, 0, index) : plan_scratch(plan, SCRATCH_RESULT, partial, true);
     plan_reduce(plan, both(call->rank, leader_after(call, distance, root)), partial, sum);
     partial = sum;
   }
-  if (place > 0)
-    plan_send(plan, only(leader_after(call, -reach, root)), partial);
+  if (position > 0)
+    plan_send(plan, only(leader_after(call, -parent_distance, root)), partial);
 }
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
@@ -30,8 +31,8 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
 
 const struct algorithm reduce_tree = {.name = "tree",
                                       .plan = plan_round,
-                                      .load = subgroups_tree_load,
-                                      .local_load = subgroup_gather_load,
+                                      .cost = subgroups_tree_cost,
+                                      .local_cost = subgroup_gather_cost,
                                       .chunks_in_flight = 2,
                                       .sends_partials = true,
                                       .reorders = true};

@@ -17,19 +17,19 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   return has_chunk_after(&divided, round);
 }
 
-static struct load load(const struct topology *topology, double bytes) {
+static struct cost_terms cost(const struct topology *topology, double bytes) {
   double peers = topology->size - 1;
-  return (struct load){.hops = 2,
-                       .transfers = 3 * peers,
-                       .block_bytes = bytes / topology->size,
-                       /* The root's link brings in twice what it takes out. */
-                       .blocks_moved = (topology->networked ? 4 : 3) * peers,
-                       .busy_ranks = topology->size};
+  return (struct cost_terms){.hops = 2,
+                             .transfers = 3 * peers,
+                             .block_bytes = bytes / topology->size,
+                             /* The root's link brings in twice what it takes out. */
+                             .blocks_moved = (topology->networked ? 4 : 3) * peers,
+                             .busy_ranks = topology->size};
 }
 
 const struct algorithm reduce_two_phase = {.name = "two_phase",
                                            .plan = plan_round,
-                                           .load = load,
+                                           .cost = cost,
                                            .chunks_in_flight = 1,
                                            .chunks_in_flight_per_peer = 1,
                                            .never_forwards = true};

@@ -15,6 +15,6 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
 
 const struct algorithm reduce_scatter_direct = {.name = "direct",
                                                 .plan = plan_round,
-                                                .load = each_with_each_load,
+                                                .cost = all_to_all_cost,
                                                 .chunks_in_flight_per_peer = 2,
                                                 .never_forwards = true};

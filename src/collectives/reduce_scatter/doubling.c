@@ -7,32 +7,32 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   struct span own = pack;
   for (int rank = 0; rank < call->size; rank++) {
     struct span chunk = input_chunk(call, rank, round);
-    struct span place = span_part(call, pack, pack.count, chunk.count);
-    plan_copy(plan, chunk, place);
+    struct span part = span_part(call, pack, pack.count, chunk.count);
+    plan_copy(plan, chunk, part);
     pack.count += chunk.count;
     if (rank == call->rank)
-      own = place;
+      own = part;
   }
   subgroups_all_reduce(plan, call, pack, pack);
   plan_copy(plan, own, output_chunk(call, 0, round));
   return has_chunk_after(call, round);
 }
 
-static struct load load(const struct topology *topology, double bytes) {
-  struct load whole = subgroups_all_reduce_load(topology, bytes);
-  return packed_load(topology, bytes, whole.hops, whole.blocks_moved * topology->size);
+static struct cost_terms cost(const struct topology *topology, double bytes) {
+  struct cost_terms whole = subgroups_all_reduce_cost(topology, bytes);
+  return packed_cost(topology, bytes, whole.hops, whole.blocks_moved * topology->size);
 }
 
-static struct load local_load(const struct topology *topology, double bytes) {
-  struct load load = subgroup_round_trip_load(topology, bytes);
-  load.blocks_moved *= topology->size;
-  return load;
+static struct cost_terms local_cost(const struct topology *topology, double bytes) {
+  struct cost_terms terms = subgroup_round_trip_cost(topology, bytes);
+  terms.blocks_moved *= topology->size;
+  return terms;
 }
 
 const struct algorithm reduce_scatter_doubling = {.name = "doubling",
                                                   .plan = plan_round,
-                                                  .load = load,
-                                                  .local_load = local_load,
+                                                  .cost = cost,
+                                                  .local_cost = local_cost,
                                                   .chunks_in_flight = 2,
                                                   .packs = true,
                                                   .sends_partials = true,

@@ -9,7 +9,7 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   struct span input = input_chunk(call, owner, index);
   struct span result =
       owner == last ? output_chunk(call, 0, index) : plan_scratch(plan, SCRATCH_PACK, input, false);
-  fold_along_ranks(plan, call, input, result);
+  reduce_in_rank_order(plan, call, input, result);
   if (call->rank == last)
     plan_send(plan, only(owner), result);
   /* By the time that a rank has passed on every block, its own has come to the end. */
@@ -18,19 +18,19 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   return owner < last || has_chunk_after(call, index);
 }
 
-static struct load load(const struct topology *topology, double bytes) {
+static struct cost_terms cost(const struct topology *topology, double bytes) {
   /* Every rank may have to use the network, and the pipeline takes a lap to fill. */
   double chunk_bytes = (double)cost_chunk_bytes(topology);
   double moved = 2 * topology->size * (1 + (bytes > chunk_bytes ? chunk_bytes / bytes : 1));
-  return (struct load){.hops = topology->size,
-                       .transfers = moved,
-                       .block_bytes = bytes,
-                       .blocks_moved = moved,
-                       .busy_ranks = topology->size};
+  return (struct cost_terms){.hops = topology->size,
+                             .transfers = moved,
+                             .block_bytes = bytes,
+                             .blocks_moved = moved,
+                             .busy_ranks = topology->size};
 }
 
 const struct algorithm reduce_scatter_ordered = {.name = "ordered",
                                                  .plan = plan_round,
-                                                 .load = load,
+                                                 .cost = cost,
                                                  .chunks_in_flight = 4,
                                                  .sends_partials = true};

@@ -9,8 +9,8 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
 
 const struct algorithm reduce_scatter_ring = {.name = "ring",
                                               .plan = plan_round,
-                                              .load = ring_blocks_load,
-                                              .local_load = ring_blocks_local_load,
+                                              .cost = ring_blocks_cost,
+                                              .local_cost = ring_blocks_local_cost,
                                               .chunks_in_flight_per_rail = 3,
                                               .sends_partials = true,
                                               .reorders = true};

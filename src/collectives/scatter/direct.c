@@ -14,6 +14,6 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
 
 const struct algorithm scatter_direct = {.name = "direct",
                                          .plan = plan_round,
-                                         .load = root_with_each_load,
+                                         .cost = one_to_all_cost,
                                          .chunks_in_flight = 2,
                                          .never_forwards = true};

@@ -12,7 +12,7 @@ if(NOT ECCL_WITH_OFI OR NOT FABRIC_FOUND)
 endif()
 
 target_sources(eccl_objects PRIVATE
-  channel.c fabric.c fetch.c library.c loan.c nearness.c ofi.c partner.c provider.c region.c)
+  channel.c fabric.c rma_read.c library.c rendezvous_send.c nic_affinity.c ofi.c peer.c provider.c mr.c)
 target_include_directories(eccl_objects SYSTEM PRIVATE ${FABRIC_INCLUDE_DIRS} ${HWLOC_INCLUDE_DIRS})
 if(HWLOC_FOUND)
   target_compile_definitions(eccl_objects PRIVATE ECCL_HAS_HWLOC)

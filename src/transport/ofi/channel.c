@@ -1,42 +1,41 @@
 #include "transport/ofi/channel.h"
 
 #include "base/lock.h"
-#include "transport/ofi/fetch.h"
-#include "transport/ofi/loan.h"
 #include "transport/ofi/ofi.h"
+#include "transport/ofi/rendezvous_send.h"
+#include "transport/ofi/rma_read.h"
 #include "transport/registration.h"
 
-struct pool frame_pool;
+struct buffer_pool ofi_frame_pool;
 
 /* Its partner is NULL if the link has been broken for want of one. */
 static struct ofi_channel *ofi_of(struct channel *channel) {
   struct ofi_channel *ofi = CONTAINER_OF(channel, struct ofi_channel, channel);
-  if (!ofi->receipts.next) {
-    list_init(&ofi->receipts);
-    list_init(&ofi->loans);
-    list_init(&ofi->fetches);
-    ofi->partner = partner_on(channel->connection);
+  if (!ofi->pending_sends.next) {
+    list_init(&ofi->pending_sends);
+    list_init(&ofi->rendezvous_sends);
+    list_init(&ofi->reads);
+    ofi->peer = ofi_peer_get(channel->connection);
   }
   return ofi;
 }
 
-struct region *channel_kept_region(const struct ofi_channel *ofi, const void *address,
-                                   size_t bytes) {
-  struct region *region = registration_find(ofi->channel.table, address, bytes);
-  if (region)
-    region->users++;
-  return region;
+struct mr *ofi_channel_find_mr(const struct ofi_channel *ofi, const void *address, size_t bytes) {
+  struct mr *mr = registration_find(ofi->channel.table, address, bytes);
+  if (mr)
+    mr->users++;
+  return mr;
 }
 
-void channel_answer(struct ofi_channel *ofi, enum packet_kind kind, uint64_t number,
-                    enum loan_outcome outcome, struct list *before) {
+void ofi_channel_send_fin(struct ofi_channel *ofi, enum packet_kind kind, uint64_t number,
+                          enum fin_status result, struct list *before) {
   struct packet packet = channel_packet(&ofi->channel, kind);
-  packet.header.words[LOAN_NUMBER] = number;
-  packet.header.words[LOAN_OUTCOME] = outcome;
-  partner_post(ofi->partner, &packet, NULL, before, number);
+  packet.header.words[FIN_NUMBER] = number;
+  packet.header.words[FIN_STATUS] = result;
+  ofi_peer_send(ofi->peer, &packet, NULL, before, number);
 }
 
-void channel_fail(const struct ofi_channel *ofi, const struct error *cause) {
+void ofi_channel_fail(const struct ofi_channel *ofi, const struct error *cause) {
   struct error error;
   error_describe(&error, cause->result, "in a transfer with rank %d, %s", ofi->channel.peer,
                  cause->text);
@@ -48,15 +47,15 @@ static bool ofi_reaches(const struct peer_info *a, const struct peer_info *b) {
 }
 
 /* A frame that is read straight to its place takes no room at the receiver. */
-static size_t room_for(size_t bytes) {
+static size_t credit_bytes(size_t bytes) {
   return bytes > FRAME_MAX_BYTES ? 0 : bytes;
 }
 
 /* ---- Sending ---- */
 
 static bool has_room(struct ofi_channel *ofi, size_t bytes) {
-  return ofi->partner && partner_is_clear(ofi->partner) &&
-         credits_suffice(&ofi->credits, &ofi->channel, room_for(bytes));
+  return ofi->peer && ofi_peer_can_send(ofi->peer) &&
+         credits_can_send(&ofi->credits, &ofi->channel, credit_bytes(bytes));
 }
 
 /* Every frame counts as lent, since the provider needs this process until it has completed. */
@@ -65,51 +64,51 @@ static bool ofi_send(struct channel *channel, struct send_request *send) {
   size_t bytes = send->frame.bytes;
   if (!has_room(ofi, bytes) && (ofi_poll(), !has_room(ofi, bytes)))
     return false;
-  credits_spend(&ofi->credits, room_for(bytes));
+  credits_spend(&ofi->credits, credit_bytes(bytes));
   uint64_t number = ++ofi->frames_sent;
-  if (bytes <= PARTNER_MAX_BYTES) {
+  if (bytes <= OFI_EAGER_MAX_BYTES) {
     struct packet packet = channel_packet(channel, PACKET_FRAME);
     packet.header = send->frame.header;
     packet.bytes = send->frame.bytes;
-    partner_post(ofi->partner, &packet, send->payload, &ofi->receipts, number);
-  } else if (!loan_make(ofi, send, number)) {
-    loan_end_range(ofi, number, number);
+    ofi_peer_send(ofi->peer, &packet, send->payload, &ofi->pending_sends, number);
+  } else if (!rendezvous_send_start(ofi, send, number)) {
+    rendezvous_send_revoke(ofi, number, number);
     return false;
   }
   send->zero_copy_id = number;
   return true;
 }
 
-static bool is_settled(struct ofi_channel *ofi, uint64_t number) {
-  LIST_FOR_EACH(struct receipt, receipt, &ofi->receipts, link) {
-    if (!receipt->is_apart || receipt->number >= number)
-      return receipt->number > number;
+static bool is_done(struct ofi_channel *ofi, uint64_t number) {
+  LIST_FOR_EACH(struct pending_send, pending_send, &ofi->pending_sends, link) {
+    if (!pending_send->completes_out_of_order || pending_send->number >= number)
+      return pending_send->number > number;
   }
   return true;
 }
 
-static bool ofi_is_returned(struct channel *channel, uint64_t loan) {
+static bool ofi_zero_copy_done(struct channel *channel, uint64_t rendezvous) {
   struct ofi_channel *ofi = ofi_of(channel);
-  return is_settled(ofi, loan) || (ofi_poll(), is_settled(ofi, loan));
+  return is_done(ofi, rendezvous) || (ofi_poll(), is_done(ofi, rendezvous));
 }
 
 /* A collective's frames are all read to the pool, so only its loans touch its buffers. */
-static void ofi_recall(struct channel *channel, uint64_t id) {
-  loan_end_range(ofi_of(channel), id == ZERO_COPY_ALL ? 0 : id, id);
+static void ofi_revoke(struct channel *channel, uint64_t id) {
+  rendezvous_send_revoke(ofi_of(channel), id == ZERO_COPY_ALL ? 0 : id, id);
 }
 
 /* ---- Receiving ---- */
 
 /* Of the first frame; NULL if that came whole. */
-static struct fetch *first_fetch(struct ofi_channel *ofi) {
+static struct rma_read *first_read(struct ofi_channel *ofi) {
   if (ofi->credits.first->packet.kind != PACKET_RTS)
     return NULL;
-  return LIST_FIRST(&ofi->fetches, struct fetch, link);
+  return LIST_FIRST(&ofi->reads, struct rma_read, link);
 }
 
 static uint32_t first_bytes(struct ofi_channel *ofi) {
-  const struct fetch *fetch = first_fetch(ofi);
-  return fetch ? (uint32_t)fetch->terms.bytes : ofi->credits.first->packet.bytes;
+  const struct rma_read *read = first_read(ofi);
+  return read ? (uint32_t)read->rts.bytes : ofi->credits.first->packet.bytes;
 }
 
 static bool ofi_peek(struct channel *channel, struct frame *frame) {
@@ -120,87 +119,88 @@ static bool ofi_peek(struct channel *channel, struct frame *frame) {
   return true;
 }
 
-static bool is_whole(const struct fetch *fetch) {
-  return fetch->state == FETCH_WHOLE || (ofi_poll(), fetch->state == FETCH_WHOLE);
+static bool is_complete(const struct rma_read *read) {
+  return read->state == READ_COMPLETE || (ofi_poll(), read->state == READ_COMPLETE);
 }
 
-static const void *ofi_borrow(struct channel *channel, struct send_request *reply) {
+static const void *ofi_recv_view(struct channel *channel, struct send_request *reply) {
   (void)reply;
   struct ofi_channel *ofi = ofi_of(channel);
-  const struct fetch *fetch = first_fetch(ofi);
-  if (!fetch)
+  const struct rma_read *read = first_read(ofi);
+  if (!read)
     return ofi->credits.first->payload;
-  return is_whole(fetch) ? fetch->to : NULL;
+  return is_complete(read) ? read->to : NULL;
 }
 
-static bool ofi_copy_out(struct channel *channel, void *to, bool is_nontemporal,
-                         struct send_request *next) {
+static bool ofi_recv(struct channel *channel, void *to, bool is_nontemporal,
+                     struct send_request *next) {
   (void)is_nontemporal;
   (void)next;
   struct ofi_channel *ofi = ofi_of(channel);
-  struct fetch *fetch = first_fetch(ofi);
-  if (fetch && fetch->state == FETCH_PLACELESS)
-    fetch_place(fetch, to);
-  const void *payload = ofi_borrow(channel, NULL);
+  struct rma_read *read = first_read(ofi);
+  if (read && read->state == READ_NO_DESTINATION)
+    rma_read_set_destination(read, to);
+  const void *payload = ofi_recv_view(channel, NULL);
   if (payload && payload != to)
     library_copy(to, payload, first_bytes(ofi));
   return payload != NULL;
 }
 
-static bool ofi_release(struct channel *channel) {
+static bool ofi_consume(struct channel *channel) {
   struct ofi_channel *ofi = ofi_of(channel);
-  size_t room = room_for(first_bytes(ofi));
-  struct fetch *fetch = first_fetch(ofi);
-  if (fetch && fetch->state == FETCH_PLACELESS)
-    channel_answer(ofi, PACKET_FIN, fetch->terms.number, OUTCOME_UNREAD, NULL);
-  if (fetch)
-    fetch_end(fetch);
+  size_t room = credit_bytes(first_bytes(ofi));
+  struct rma_read *read = first_read(ofi);
+  if (read && read->state == READ_NO_DESTINATION)
+    ofi_channel_send_fin(ofi, PACKET_FIN, read->rts.number, FIN_UNREAD, NULL);
+  if (read)
+    rma_read_free(read);
   struct packet credit;
-  if (credits_release(&ofi->credits, channel, room, &credit))
-    partner_post(ofi->partner, &credit, NULL, NULL, 0);
+  if (credits_consume(&ofi->credits, channel, room, &credit))
+    ofi_peer_send(ofi->peer, &credit, NULL, NULL, 0);
   return true;
 }
 
 /* Each of these returns false for a malformed packet, and else has taken over the delivery. */
 
-static bool take_loan(struct ofi_channel *ofi, struct receive_buffer *buffer) {
-  struct loan_terms terms;
-  if (buffer->packet.bytes != sizeof terms)
+static bool take_rts(struct ofi_channel *ofi, struct receive_buffer *buffer) {
+  struct rts_payload rts;
+  if (buffer->packet.bytes != sizeof rts)
     return false;
-  memcpy(&terms, buffer->payload, sizeof terms);
-  size_t limit = ofi->channel.channel_kind == CHANNEL_P2P ? LOAN_MAX_BYTES : FRAME_MAX_BYTES;
-  if (terms.bytes <= PARTNER_MAX_BYTES || terms.bytes > limit ||
-      !credits_allow(&ofi->credits, &ofi->channel, room_for(terms.bytes)) ||
-      !fetch_begin(ofi, &terms))
+  memcpy(&rts, buffer->payload, sizeof rts);
+  size_t limit =
+      ofi->channel.channel_kind == CHANNEL_P2P ? OFI_RENDEZVOUS_MAX_BYTES : FRAME_MAX_BYTES;
+  if (rts.bytes <= OFI_EAGER_MAX_BYTES || rts.bytes > limit ||
+      !credits_can_receive(&ofi->credits, &ofi->channel, credit_bytes(rts.bytes)) ||
+      !rma_read_create(ofi, &rts))
     return false;
-  credits_hold(&ofi->credits, buffer, room_for(terms.bytes));
+  credits_enqueue(&ofi->credits, buffer, credit_bytes(rts.bytes));
   return true;
 }
 
-static bool take_answer(struct ofi_channel *ofi, struct receive_buffer *buffer) {
+static bool take_fin(struct ofi_channel *ofi, struct receive_buffer *buffer) {
   const uint64_t *words = buffer->packet.header.words;
-  if (words[LOAN_OUTCOME] > OUTCOME_RECALLED)
+  if (words[FIN_STATUS] > FIN_REVOKED)
     return false;
   if (buffer->packet.kind == PACKET_FIN)
-    loan_take_back(ofi, words[LOAN_NUMBER], (enum loan_outcome)words[LOAN_OUTCOME]);
+    rendezvous_send_receive_fin(ofi, words[FIN_NUMBER], (enum fin_status)words[FIN_STATUS]);
   else
-    fetch_hear_verdict(ofi, words[LOAN_NUMBER], (enum loan_outcome)words[LOAN_OUTCOME]);
+    rma_read_receive_fin_ack(ofi, words[FIN_NUMBER], (enum fin_status)words[FIN_STATUS]);
   receive_buffer_free(buffer);
   return true;
 }
 
 static bool take(struct ofi_channel *ofi, struct receive_buffer *buffer) {
   uint32_t kind = buffer->packet.kind;
-  if (!ofi->partner || !receive_buffer_is_complete(buffer))
+  if (!ofi->peer || !receive_buffer_is_complete(buffer))
     return false;
   if (kind == PACKET_RTS)
-    return take_loan(ofi, buffer);
+    return take_rts(ofi, buffer);
   if (kind == PACKET_FIN || kind == PACKET_FIN_ACK)
-    return take_answer(ofi, buffer);
-  return credits_take(&ofi->credits, &ofi->channel, buffer);
+    return take_fin(ofi, buffer);
+  return credits_receive_packet(&ofi->credits, &ofi->channel, buffer);
 }
 
-static void ofi_deliver(struct channel *channel, struct receive_buffer *buffer) {
+static void ofi_receive_packet(struct channel *channel, struct receive_buffer *buffer) {
   if (!take(ofi_of(channel), buffer)) {
     channel_reject(channel);
     receive_buffer_free(buffer);
@@ -209,24 +209,24 @@ static void ofi_deliver(struct channel *channel, struct receive_buffer *buffer) 
 
 static void ofi_close_channel(struct channel *channel) {
   struct ofi_channel *ofi = CONTAINER_OF(channel, struct ofi_channel, channel);
-  if (!ofi->partner)
+  if (!ofi->peer)
     return;
-  LIST_FOR_EACH(struct fetch, fetch, &ofi->fetches, link) {
-    fetch_end(fetch);
+  LIST_FOR_EACH(struct rma_read, read, &ofi->reads, link) {
+    rma_read_free(read);
   }
-  ofi_recall(channel, ZERO_COPY_ALL);
-  while (LIST_POP(&ofi->receipts, struct receipt, link)) {
+  ofi_revoke(channel, ZERO_COPY_ALL);
+  while (LIST_POP(&ofi->pending_sends, struct pending_send, link)) {
   }
   credits_close(&ofi->credits);
 }
 
 static const struct transport_driver driver = {
     .advertise = ofi_advertise,
-    .receive_hello = ofi_greeted,
+    .receive_hello = ofi_receive_hello,
     .shut_down = ofi_shut_down,
     .halt = ofi_halt,
     .register_memory = ofi_register,
-    .deregister_memory = region_drop,
+    .deregister_memory = mr_drop,
     .visit_providers = ofi_visit_providers,
 };
 
@@ -236,15 +236,15 @@ const struct transport ofi_transport = {
     .connection_kind = CONNECTION_TCP,
     .channel_size = sizeof(struct ofi_channel),
     .driver = &driver,
-    .p2p_zero_copy_bytes = LOAN_MAX_BYTES,
+    .p2p_zero_copy_bytes = OFI_RENDEZVOUS_MAX_BYTES,
     .reaches = ofi_reaches,
     .send = ofi_send,
     .peek = ofi_peek,
-    .recv_view = ofi_borrow,
-    .recv = ofi_copy_out,
-    .consume = ofi_release,
-    .zero_copy_done = ofi_is_returned,
-    .revoke = ofi_recall,
-    .receive_packet = ofi_deliver,
+    .recv_view = ofi_recv_view,
+    .recv = ofi_recv,
+    .consume = ofi_consume,
+    .zero_copy_done = ofi_zero_copy_done,
+    .revoke = ofi_revoke,
+    .receive_packet = ofi_receive_packet,
     .close = ofi_close_channel,
 };

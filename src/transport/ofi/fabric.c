@@ -19,9 +19,9 @@ ecclResult_t fabric_open(struct fi_info *info, struct error *error) {
                       error));
   TRY(libfabric_check(fi_domain(fabric.fabric, info, &fabric.domain, NULL), "open the domain",
                       error));
-  TRY(port_open(&fabric.ports[PORT_MAIN], error));
+  TRY(endpoint_open(&fabric.endpoints[ENDPOINT_MAIN], error));
   size_t bytes = sizeof fabric.name;
-  return libfabric_check(fi_getname(&fabric.ports[PORT_MAIN].endpoint->fid, fabric.name, &bytes),
+  return libfabric_check(fi_getname(&fabric.endpoints[ENDPOINT_MAIN].ep->fid, fabric.name, &bytes),
                          "tell the endpoint's address", error);
 }
 
@@ -34,66 +34,66 @@ void fabric_close(void) {
 
 /* ---- Opening and closing ports ---- */
 
-static void serve(struct watcher *watcher) {
-  port_poll(CONTAINER_OF(watcher, struct port, watcher));
+static void on_ready(struct watcher *watcher) {
+  endpoint_poll(CONTAINER_OF(watcher, struct endpoint, watcher));
 }
 
-static int open_completions(struct port *port) {
+static int open_completions(struct endpoint *endpoint) {
   struct fi_cq_attr wanted = {.size = fabric.info->tx_attr->size + fabric.info->rx_attr->size,
                               .format = FI_CQ_FORMAT_MSG,
                               .wait_obj = FI_WAIT_FD};
-  if (fi_cq_open(fabric.domain, &wanted, &port->completions, NULL) == 0) {
+  if (fi_cq_open(fabric.domain, &wanted, &endpoint->cq, NULL) == 0) {
     int socket = -1;
-    if (fi_control(&port->completions->fid, FI_GETWAIT, &socket) == 0)
-      port->watcher.socket = socket;
+    if (fi_control(&endpoint->cq->fid, FI_GETWAIT, &socket) == 0)
+      endpoint->watcher.socket = socket;
     return 0;
   }
-  port->completions = NULL;
+  endpoint->cq = NULL;
   wanted.wait_obj = FI_WAIT_NONE;
-  return fi_cq_open(fabric.domain, &wanted, &port->completions, NULL);
+  return fi_cq_open(fabric.domain, &wanted, &endpoint->cq, NULL);
 }
 
-static ecclResult_t assemble(struct port *port, struct error *error) {
+static ecclResult_t create_and_bind(struct endpoint *endpoint, struct error *error) {
   struct fi_av_attr table = {.type = FI_AV_TABLE};
-  TRY(libfabric_check(fi_av_open(fabric.domain, &table, &port->addresses, NULL),
+  TRY(libfabric_check(fi_av_open(fabric.domain, &table, &endpoint->av, NULL),
                       "open an address vector", error));
-  TRY(libfabric_check(open_completions(port), "open a completion queue", error));
-  TRY(libfabric_check(fi_endpoint(fabric.domain, fabric.info, &port->endpoint, NULL),
+  TRY(libfabric_check(open_completions(endpoint), "open a completion queue", error));
+  TRY(libfabric_check(fi_endpoint(fabric.domain, fabric.info, &endpoint->ep, NULL),
                       "open an endpoint", error));
-  TRY(libfabric_check(fi_ep_bind(port->endpoint, &port->addresses->fid, 0),
-                      "bind an address vector", error));
-  TRY(libfabric_check(fi_ep_bind(port->endpoint, &port->completions->fid, FI_TRANSMIT | FI_RECV),
+  TRY(libfabric_check(fi_ep_bind(endpoint->ep, &endpoint->av->fid, 0), "bind an address vector",
+                      error));
+  TRY(libfabric_check(fi_ep_bind(endpoint->ep, &endpoint->cq->fid, FI_TRANSMIT | FI_RECV),
                       "bind a completion queue", error));
-  TRY(libfabric_check(fi_enable(port->endpoint), "enable an endpoint", error));
-  if (port->watcher.socket >= 0 && !poller_watch(&port->watcher, POLLER_DATA, EPOLLIN))
+  TRY(libfabric_check(fi_enable(endpoint->ep), "enable an endpoint", error));
+  if (endpoint->watcher.socket >= 0 && !poller_watch(&endpoint->watcher, POLLER_DATA, EPOLLIN))
     return error_system(error, "cannot watch a completion queue");
   return ecclSuccess;
 }
 
-ecclResult_t port_open(struct port *port, struct error *error) {
-  *port =
-      (struct port){.watcher = {.socket = -1, .ready = serve}, .generation = port->generation + 1};
-  ecclResult_t result = assemble(port, error);
+ecclResult_t endpoint_open(struct endpoint *endpoint, struct error *error) {
+  *endpoint = (struct endpoint){.watcher = {.socket = -1, .ready = on_ready},
+                                .generation = endpoint->generation + 1};
+  ecclResult_t result = create_and_bind(endpoint, error);
   if (result != ecclSuccess)
-    port_close(port);
+    endpoint_close(endpoint);
   return result;
 }
 
-void port_close(struct port *port) {
-  poller_take_socket(&port->watcher);
-  CLOSE(port->endpoint);
-  CLOSE(port->completions);
-  CLOSE(port->addresses);
+void endpoint_close(struct endpoint *endpoint) {
+  poller_take_socket(&endpoint->watcher);
+  CLOSE(endpoint->ep);
+  CLOSE(endpoint->cq);
+  CLOSE(endpoint->av);
 }
 
-void port_abandon(struct port *port) {
-  poller_take_socket(&port->watcher);
-  *port = (struct port){.generation = port->generation};
+void endpoint_abandon(struct endpoint *endpoint) {
+  poller_take_socket(&endpoint->watcher);
+  *endpoint = (struct endpoint){.generation = endpoint->generation};
 }
 
-ecclResult_t port_resolve(struct port *port, const char name[FABRIC_NAME_BYTES], fi_addr_t *address,
-                          struct error *error) {
-  int inserted = fi_av_insert(port->addresses, name, 1, address, 0, NULL);
+ecclResult_t endpoint_resolve(struct endpoint *endpoint, const char name[FABRIC_NAME_BYTES],
+                              fi_addr_t *address, struct error *error) {
+  int inserted = fi_av_insert(endpoint->av, name, 1, address, 0, NULL);
   return libfabric_check(inserted ? inserted : -FI_EADDRNOTAVAIL, "resolve a peer's address",
                          error);
 }
@@ -101,28 +101,29 @@ ecclResult_t port_resolve(struct port *port, const char name[FABRIC_NAME_BYTES],
 /* ---- Completions ---- */
 
 static void report(void *context, int status, size_t bytes) {
-  fabric.has_news = true;
-  struct transfer *transfer = context;
+  fabric.has_progressed = true;
+  struct fabric_op *op = context;
   /* A provider also reports troubles that belong to no transfer, such as a stranger's. */
-  if (transfer)
-    transfer->done(transfer, status, bytes);
+  if (op)
+    op->done(op, status, bytes);
 }
 
-static ssize_t take_error(struct port *port) {
+static ssize_t take_error(struct endpoint *endpoint) {
   struct fi_cq_err_entry entry = {0};
-  ssize_t count = fi_cq_readerr(port->completions, &entry, 0);
+  ssize_t count = fi_cq_readerr(endpoint->cq, &entry, 0);
   if (count > 0)
     report(entry.op_context, entry.err > 0 ? -entry.err : -FI_EOTHER, 0);
   return count;
 }
 
-void port_poll(struct port *port) {
-  for (int reads = 0; reads < READS_PER_POLL && port->endpoint && !fabric.is_halted; reads++) {
+void endpoint_poll(struct endpoint *endpoint) {
+  for (int reads = 0; reads < READS_PER_POLL && endpoint->ep && !fabric.is_halted; reads++) {
     struct fi_cq_msg_entry entries[COMPLETIONS_PER_READ];
-    ssize_t count = fi_cq_read(port->completions, entries, COMPLETIONS_PER_READ);
+    ssize_t count = fi_cq_read(endpoint->cq, entries, COMPLETIONS_PER_READ);
     for (ssize_t i = 0; i < count; i++)
       report(entries[i].op_context, 0, entries[i].len);
-    if (count == COMPLETIONS_PER_READ || (count == -FI_EAVAIL && (count = take_error(port)) > 0))
+    if (count == COMPLETIONS_PER_READ ||
+        (count == -FI_EAVAIL && (count = take_error(endpoint)) > 0))
       continue;
     if (count != -FI_EAGAIN && count != -FI_EINTR)
       fabric.is_halted = libfabric_check(count, "read completions", &fabric.failure) != ecclSuccess;
@@ -130,15 +131,15 @@ void port_poll(struct port *port) {
   }
 }
 
-enum port_rest port_prepare_rest(struct port *port) {
-  if (!port->endpoint)
-    return REST_SLEEP;
-  if (port->watcher.socket < 0)
-    return REST_NAP;
-  struct fid *queue = &port->completions->fid;
+enum endpoint_wait endpoint_prepare_wait(struct endpoint *endpoint) {
+  if (!endpoint->ep)
+    return WAIT_FOR_SOCKET;
+  if (endpoint->watcher.socket < 0)
+    return WAIT_BRIEFLY;
+  struct fid *queue = &endpoint->cq->fid;
   int status = fi_trywait(fabric.fabric, &queue, 1);
   if (status != -FI_EAGAIN)
-    return status ? REST_NAP : REST_SLEEP;
-  port_poll(port);
-  return REST_NONE;
+    return status ? WAIT_BRIEFLY : WAIT_FOR_SOCKET;
+  endpoint_poll(endpoint);
+  return WAIT_NOT_AT_ALL;
 }

@@ -14,18 +14,18 @@
 #define FABRIC_NAME_BYTES 256
 
 /* An operation that libfabric has been given. */
-struct transfer {
+struct fabric_op {
   struct fi_context2 context;
   /* `status` is negative for a failure. `bytes` is the length of a message received. */
-  void (*done)(struct transfer *transfer, int status, size_t bytes);
+  void (*done)(struct fabric_op *op, int status, size_t bytes);
 };
 
-enum port_kind { PORT_MAIN, PORT_READER, PORTS };
+enum endpoint_kind { ENDPOINT_MAIN, ENDPOINT_READER, ENDPOINT_KINDS };
 
-struct port {
-  struct fid_ep *endpoint; /* NULL while the port is closed */
-  struct fid_av *addresses;
-  struct fid_cq *completions;
+struct endpoint {
+  struct fid_ep *ep; /* NULL while the port is closed */
+  struct fid_av *av;
+  struct fid_cq *cq;
   struct watcher watcher; /* its socket is negative if the provider has nothing to sleep on */
   unsigned generation;    /* counts openings */
 };
@@ -34,9 +34,9 @@ extern struct fabric {
   struct fi_info *info; /* NULL while the fabric is closed */
   struct fid_fabric *fabric;
   struct fid_domain *domain;
-  struct port ports[PORTS];
+  struct endpoint endpoints[ENDPOINT_KINDS];
   char name[FABRIC_NAME_BYTES]; /* the main port's address */
-  bool has_news;                /* something has completed since this was cleared */
+  bool has_progressed;          /* something has completed since this was cleared */
   bool runs_on_sockets;
   bool is_halted;
   struct error failure; /* of a completion queue; it ends the fabric */
@@ -47,23 +47,23 @@ ecclResult_t fabric_open(struct fi_info *info, struct error *error);
 /* The ports and all regions must be closed. */
 void fabric_close(void);
 
-static inline bool fabric_demands(int mr_mode) {
+static inline bool fabric_has_mr_mode(int mr_mode) {
   return (fabric.info->domain_attr->mr_mode & mr_mode) != 0;
 }
 
-ecclResult_t port_open(struct port *port, struct error *error);
+ecclResult_t endpoint_open(struct endpoint *endpoint, struct error *error);
 /* Its transfers end without a word. */
-void port_close(struct port *port);
+void endpoint_close(struct endpoint *endpoint);
 /* Leaks the port instead. With manual progress, its transfers never move again. */
-void port_abandon(struct port *port);
-ecclResult_t port_resolve(struct port *port, const char name[FABRIC_NAME_BYTES], fi_addr_t *address,
-                          struct error *error);
+void endpoint_abandon(struct endpoint *endpoint);
+ecclResult_t endpoint_resolve(struct endpoint *endpoint, const char name[FABRIC_NAME_BYTES],
+                              fi_addr_t *address, struct error *error);
 
 /* Lets the provider work, and reports the transfers that are done. */
-void port_poll(struct port *port);
+void endpoint_poll(struct endpoint *endpoint);
 
-enum port_rest { REST_NONE, REST_NAP, REST_SLEEP };
+enum endpoint_wait { WAIT_NOT_AT_ALL, WAIT_BRIEFLY, WAIT_FOR_SOCKET };
 /* How long the port can be left alone: not at all, briefly, or until its socket is ready. */
-enum port_rest port_prepare_rest(struct port *port);
+enum endpoint_wait endpoint_prepare_wait(struct endpoint *endpoint);
 
 #endif

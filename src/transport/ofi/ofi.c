@@ -3,82 +3,83 @@
 #include "base/clock.h"
 #include "base/fork.h"
 #include "base/lock.h"
-#include "transport/ofi/fetch.h"
 #include "transport/ofi/provider.h"
+#include "transport/ofi/rma_read.h"
 
 #include <sys/eventfd.h>
 
 /* A fabric that cannot wake the process is looked at less often the longer it has been quiet. */
-#define QUIET_PER_NAP 8
-#define SHORTEST_NAP (20 * MICROSECOND)
-#define LONGEST_NAP (10 * MILLISECOND)
+#define IDLE_TIME_PER_INTERVAL 8
+#define MIN_POLL_INTERVAL (20 * MICROSECOND)
+#define MAX_POLL_INTERVAL (10 * MILLISECOND)
 
 #define DESCRIPTORS_TO_OPEN 32
 
 static bool must_retry;
-static int64_t quiet_since;
+static int64_t idle_since;
 
 AFTER_FORK_IN_CHILD() {
   fabric.info = NULL;
-  regions_forget();
+  mr_forget_all();
 }
 
 /* ---- Progress ---- */
 
 void ofi_poll(void) {
-  port_poll(&fabric.ports[PORT_MAIN]);
-  must_retry = fetches_advance();
-  must_retry |= partners_retry();
+  endpoint_poll(&fabric.endpoints[ENDPOINT_MAIN]);
+  must_retry = rma_reads_advance();
+  must_retry |= ofi_peers_retry();
   if (fabric.failure.result)
-    partners_tidy();
+    ofi_peers_clean_up();
 }
 
 static int64_t prepare_sleep(void) {
   ofi_poll();
-  partners_tidy();
+  ofi_peers_clean_up();
   if (fabric.is_halted) {
-    for (enum port_kind port = 0; port < PORTS; port++)
-      poller_take_socket(&fabric.ports[port].watcher);
+    for (enum endpoint_kind endpoint = 0; endpoint < ENDPOINT_KINDS; endpoint++)
+      poller_take_socket(&fabric.endpoints[endpoint].watcher);
     return NEVER;
   }
-  enum port_rest rest = must_retry ? REST_NAP : REST_SLEEP;
-  for (enum port_kind port = 0; port < PORTS; port++) {
-    enum port_rest own = port_prepare_rest(&fabric.ports[port]);
-    rest = own < rest ? own : rest;
+  enum endpoint_wait wait = must_retry ? WAIT_BRIEFLY : WAIT_FOR_SOCKET;
+  for (enum endpoint_kind endpoint = 0; endpoint < ENDPOINT_KINDS; endpoint++) {
+    enum endpoint_wait own = endpoint_prepare_wait(&fabric.endpoints[endpoint]);
+    wait = own < wait ? own : wait;
   }
   int64_t now = clock_now();
-  if (fabric.has_news) {
-    fabric.has_news = false;
-    quiet_since = now;
+  if (fabric.has_progressed) {
+    fabric.has_progressed = false;
+    idle_since = now;
     return 0;
   }
-  if (rest == REST_NONE)
+  if (wait == WAIT_NOT_AT_ALL)
     return now;
-  int64_t nap = clock_earlier(SHORTEST_NAP + (now - quiet_since) / QUIET_PER_NAP, LONGEST_NAP);
-  return rest == REST_NAP ? now + nap : NEVER;
+  int64_t interval = clock_earlier(MIN_POLL_INTERVAL + (now - idle_since) / IDLE_TIME_PER_INTERVAL,
+                                   MAX_POLL_INTERVAL);
+  return wait == WAIT_BRIEFLY ? now + interval : NEVER;
 }
 
 static const struct poller_source source = {ofi_poll, prepare_sleep};
 
 /* ---- Opening and closing ---- */
 
-static void close_fabric(bool has_partners) {
-  for (enum port_kind port = PORTS; port-- > 0;)
-    regions_close_port(port);
-  if (has_partners)
-    partners_close();
-  pool_free(&frame_pool);
+static void close_fabric(bool has_peers) {
+  for (enum endpoint_kind endpoint = ENDPOINT_KINDS; endpoint-- > 0;)
+    mr_close_endpoint(endpoint);
+  if (has_peers)
+    ofi_peers_close();
+  buffer_pool_free(&ofi_frame_pool);
   fabric_close();
 }
 
-static ecclResult_t open_provider(const char *name, bool takes_sockets,
+static ecclResult_t open_provider(const char *name, bool allows_sockets,
                                   const struct peer_info *peer_info, struct error *error) {
   struct fi_info *info = NULL;
-  TRY(provider_choose(name, takes_sockets, &peer_info->listen_address, &info, error));
-  pool_init(&frame_pool, sizeof(struct buffer_record), FRAME_MAX_BYTES, FI_REMOTE_READ);
-  fetches_reset();
+  TRY(provider_choose(name, allows_sockets, &peer_info->listen_address, &info, error));
+  buffer_pool_init(&ofi_frame_pool, sizeof(struct pool_buffer), FRAME_MAX_BYTES, FI_REMOTE_READ);
+  rma_reads_reset();
   bool is_open = fabric_open(info, error) == ecclSuccess;
-  if (!is_open || partners_open(error)) {
+  if (!is_open || ofi_peers_open(error)) {
     close_fabric(is_open);
     return error->result;
   }
@@ -106,12 +107,12 @@ static void explain(struct error *error) {
     provider_list_found(error);
 }
 
-static ecclResult_t start(const char *name, bool takes_sockets, const struct peer_info *peer_info,
+static ecclResult_t start(const char *name, bool allows_sockets, const struct peer_info *peer_info,
                           struct error *error) {
   struct signal_handlers handlers;
   signal_handlers_save(&handlers);
   ecclResult_t result = libfabric_load(error);
-  if (result == ecclSuccess && (result = open_provider(name, takes_sockets, peer_info, error)))
+  if (result == ecclSuccess && (result = open_provider(name, allows_sockets, peer_info, error)))
     explain(error);
   signal_handlers_restore(&handlers);
   return result;
@@ -139,9 +140,9 @@ ecclResult_t ofi_advertise(const struct settings *settings, const struct transpo
   return ecclSuccess;
 }
 
-void ofi_greeted(struct connection *connection, const struct receive_buffer *buffer) {
+void ofi_receive_hello(struct connection *connection, const struct receive_buffer *buffer) {
   if (fabric.info)
-    partner_greeted(connection, buffer);
+    ofi_peer_receive_hello(connection, buffer);
 }
 
 void ofi_shut_down(void) {
@@ -162,15 +163,15 @@ ecclResult_t ofi_visit_providers(const struct settings *settings,
   bool is_allowed = transport_is_allowed(choice, &ofi_transport);
   struct listen_address listen_address;
   TRY(listen_address_discover(settings, 0, &listen_address, error));
-  struct error lack = {.text = "libfabric has no provider with reliable messages and RMA"};
+  struct error reason = {.text = "libfabric has no provider with reliable messages and RMA"};
   struct fi_info *offers = NULL;
   struct fi_info *chosen = NULL;
   struct signal_handlers handlers;
   library_lock();
   signal_handlers_save(&handlers);
-  if (libfabric_load(&lack) == ecclSuccess && (offers = provider_find_offers(NULL)) && is_allowed)
+  if (libfabric_load(&reason) == ecclSuccess && (offers = provider_find_offers(NULL)) && is_allowed)
     provider_choose(name, !transport_is_allowed(choice, &tcp_transport), &listen_address, &chosen,
-                    &lack);
+                    &reason);
   signal_handlers_restore(&handlers);
   library_unlock();
   for (const struct fi_info *offer = offers; offer; offer = offer->next)
@@ -178,27 +179,27 @@ ecclResult_t ofi_visit_providers(const struct settings *settings,
       visit(&(ecclInfo_t){offer->fabric_attr->prov_name, offer->domain_attr->name, "",
                           chosen && provider_offers_match(offer, chosen, true)},
             argument);
-  bool lacks_named = is_allowed && *name && !chosen;
+  bool is_named_missing = is_allowed && *name && !chosen;
   if (offers) {
     libfabric.freeinfo(chosen);
     libfabric.freeinfo(offers);
   } else {
-    visit(&(ecclInfo_t){"none", "", lack.text, false}, argument);
+    visit(&(ecclInfo_t){"none", "", reason.text, false}, argument);
   }
-  return lacks_named ? settings_reject(error, "ECCL_OFI_PROVIDER", name,
-                                       "a provider that libfabric offers on a usable interface")
-                     : ecclSuccess;
+  return is_named_missing
+             ? settings_reject(error, "ECCL_OFI_PROVIDER", name,
+                               "a provider that libfabric offers on a usable interface")
+             : ecclSuccess;
 }
 
 /* ---- The program's registrations ---- */
 
-ecclResult_t ofi_register(void *address, size_t bytes, struct region **region,
-                          struct error *error) {
-  if (!(*region = region_create(address, bytes, FI_REMOTE_READ)))
+ecclResult_t ofi_register(void *address, size_t bytes, struct mr **mr, struct error *error) {
+  if (!(*mr = mr_create(address, bytes, FI_REMOTE_READ)))
     return error_no_memory(error);
-  struct remote_place place;
-  ecclResult_t result = region_expose(*region, address, &place, error);
+  struct remote_address remote;
+  ecclResult_t result = mr_remote_address(*mr, address, &remote, error);
   if (result != ecclSuccess)
-    region_drop(*region);
+    mr_drop(*mr);
   return result;
 }

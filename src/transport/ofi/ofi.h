@@ -15,10 +15,10 @@ void ofi_poll(void);
  * RDMA hardware is used, and none is no error. */
 ecclResult_t ofi_advertise(const struct settings *settings, const struct transport_choice *choice,
                            struct peer_info *peer_info, struct error *error);
-void ofi_greeted(struct connection *connection, const struct receive_buffer *buffer);
+void ofi_receive_hello(struct connection *connection, const struct receive_buffer *buffer);
 void ofi_shut_down(void);
 void ofi_halt(void);
-ecclResult_t ofi_register(void *address, size_t bytes, struct region **region, struct error *error);
+ecclResult_t ofi_register(void *address, size_t bytes, struct mr **mr, struct error *error);
 ecclResult_t ofi_visit_providers(const struct settings *settings,
                                  const struct transport_choice *choice, ecclInfoVisitor_t visit,
                                  void *argument, struct error *error);

@@ -1,7 +1,7 @@
 #include "transport/ofi/provider.h"
 
 #include "base/numbers.h"
-#include "transport/ofi/nearness.h"
+#include "transport/ofi/nic_affinity.h"
 
 #include <glob.h>
 #include <stdio.h>
@@ -113,7 +113,7 @@ static const struct fi_info *pick_nearest(const struct fi_info *offers) {
         provider_offers_match(offers, offer, false))
       nics[count++] = offer;
   if (count > 1)
-    count = nearness_keep_nearest(nics, count);
+    count = nic_affinity_keep_nearest(nics, count);
   /* Ranks start one after another, so their pids spread them over equally near cards. */
   return count ? nics[getpid() % count] : NULL;
 }
@@ -130,7 +130,7 @@ static struct fi_info *try_provider(const char *name, const struct listen_addres
   return copy;
 }
 
-ecclResult_t provider_choose(const char *name, bool takes_sockets,
+ecclResult_t provider_choose(const char *name, bool allows_sockets,
                              const struct listen_address *listen_address, struct fi_info **chosen,
                              struct error *error) {
   *chosen = *name ? try_provider(name, listen_address) : NULL;
@@ -141,7 +141,7 @@ ecclResult_t provider_choose(const char *name, bool takes_sockets,
                      name);
   for (size_t i = 0; i < ARRAY_LENGTH(on_hardware) && !*chosen; i++)
     *chosen = try_provider(on_hardware[i], listen_address);
-  if (!*chosen && takes_sockets)
+  if (!*chosen && allows_sockets)
     *chosen = try_provider(on_sockets[0], listen_address);
   return *chosen ? ecclSuccess
                  : error_set(error, ecclSystemError, "libfabric finds no usable network card");

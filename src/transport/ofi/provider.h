@@ -8,9 +8,9 @@
 /* Asks the kernel, so that a machine without any never loads libfabric. */
 bool provider_hardware_exists(void);
 
-/* Takes the provider of that name; without one, RDMA hardware, or else tcp if `takes_sockets`. A
+/* Takes the provider of that name; without one, RDMA hardware, or else tcp if `allows_sockets`. A
  * provider that runs on sockets gets the first of the endpoint's addresses that it can use. */
-ecclResult_t provider_choose(const char *name, bool takes_sockets,
+ecclResult_t provider_choose(const char *name, bool allows_sockets,
                              const struct listen_address *listen_address, struct fi_info **chosen,
                              struct error *error);
 

@@ -13,38 +13,38 @@
 #define SHARING_DISTANCE (2 * (size_t)CACHE_LINE)
 
 /* Where a payload lies that does not fit its cell. */
-enum place {
-  PLACE_POOL,
-  PLACE_WRITERS_SLOT,
-  PLACE_READERS_SLOT,
-  PLACE_LOAN,     /* in the writer's heap */
-  PLACE_ANSWERED, /* already where the reader asked for it */
+enum location_kind {
+  LOCATION_BOUNCE_RING,
+  LOCATION_WRITERS_SLOT,
+  LOCATION_READERS_SLOT,
+  LOCATION_HEAP,         /* in the writer's heap */
+  LOCATION_REPLY_BUFFER, /* already where the reader asked for it */
 };
 
 struct location {
-  uint32_t place;
-  uint32_t segment; /* of a loan */
-  uint64_t offset;  /* in that, or in the outbox of the place's owner */
+  uint32_t kind;
+  uint32_t heap_segment; /* of a loan */
+  uint64_t offset;       /* in that, or in the outbox of the place's owner */
 };
 
 /* Up to 32 bytes share a cache line with the stamp, and so cost one transfer between cores. */
 struct cell {
-  _Atomic uint32_t stamp; /* the frame's number plus one */
+  _Atomic uint32_t sequence; /* the frame's number plus one */
   uint32_t bytes;
   struct frame_header header;
   union {
     char payload[CELL_INLINE_BYTES];
     struct {
       struct location location;
-      struct location answer; /* for a loan: PLACE_LOAN if the answer may be written there */
+      struct location reply; /* for a loan: LOCATION_HEAP if the answer may be written there */
     };
   };
 };
 _Static_assert(sizeof(struct cell) % SHARING_DISTANCE == 0, "cells share no pair of lines");
 
 struct ring {
-  _Alignas(SHARING_DISTANCE) _Atomic uint32_t released;
-  _Atomic uint32_t recalled;
+  _Alignas(SHARING_DISTANCE) _Atomic uint32_t consumed;
+  _Atomic uint32_t revoked;
   _Alignas(SHARING_DISTANCE) atomic_bool reader_sleeps;
   atomic_bool writer_sleeps;
   _Alignas(SHARING_DISTANCE) struct cell cells[WINDOW_FRAMES];
@@ -74,7 +74,7 @@ static inline void cell_fill(struct cell *cell, const char *payload, size_t byte
 
 /* Release and acquire: the reader sees the cell and its payload as they were written. */
 static inline void ring_publish(struct ring *ring, uint32_t number) {
-  atomic_store_explicit(&ring_cell(ring, number)->stamp, number + 1, memory_order_release);
+  atomic_store_explicit(&ring_cell(ring, number)->sequence, number + 1, memory_order_release);
 }
 
 /* Asks for the further lines of a payload of this length, so that they travel beside the stamp's
@@ -86,26 +86,27 @@ static inline void ring_prefetch(struct ring *ring, uint32_t number, size_t byte
 }
 
 static inline bool ring_is_published(struct ring *ring, uint32_t number) {
-  return atomic_load_explicit(&ring_cell(ring, number)->stamp, memory_order_acquire) == number + 1;
+  return atomic_load_explicit(&ring_cell(ring, number)->sequence, memory_order_acquire) ==
+         number + 1;
 }
 
 /* Release and acquire: the reader is done with a frame before the writer reuses its memory. */
-static inline void ring_release(struct ring *ring, uint32_t count) {
-  atomic_store_explicit(&ring->released, count, memory_order_release);
+static inline void ring_consume(struct ring *ring, uint32_t count) {
+  atomic_store_explicit(&ring->consumed, count, memory_order_release);
 }
 
-static inline uint32_t ring_released(struct ring *ring) {
-  return atomic_load_explicit(&ring->released, memory_order_acquire);
+static inline uint32_t ring_consumed(struct ring *ring) {
+  return atomic_load_explicit(&ring->consumed, memory_order_acquire);
 }
 
 /* Both change the flag, so one comes first: either all that the reader read was read before the
  * writer gave its buffer back to the caller, or the reader learns of the recall. */
-static inline void ring_recall(struct ring *ring) {
-  atomic_fetch_or(&ring->recalled, 1);
+static inline void ring_revoke(struct ring *ring) {
+  atomic_fetch_or(&ring->revoked, 1);
 }
 
-static inline bool ring_was_recalled(struct ring *ring) {
-  return atomic_fetch_or(&ring->recalled, 0);
+static inline bool ring_was_revoked(struct ring *ring) {
+  return atomic_fetch_or(&ring->revoked, 0);
 }
 
 /* Sequentially consistent: the sleeper looks at the ring again only after this is visible. */

@@ -20,7 +20,7 @@ static bool tcp_reaches(const struct peer_info *a, const struct peer_info *b) {
 static bool try_send(struct channel *channel, struct send_request *send) {
   struct tcp_channel *tcp = tcp_of(channel);
   if (!send->state.has_begun) {
-    if (!credits_suffice(&tcp->credits, channel, send->frame.bytes) ||
+    if (!credits_can_send(&tcp->credits, channel, send->frame.bytes) ||
         !connection_is_idle(channel->connection))
       return false;
     struct packet packet = channel_packet(channel, PACKET_FRAME);
@@ -50,7 +50,7 @@ static bool tcp_peek(struct channel *channel, struct frame *frame) {
   return true;
 }
 
-static const void *tcp_borrow(struct channel *channel, struct send_request *reply) {
+static const void *tcp_recv_view(struct channel *channel, struct send_request *reply) {
   (void)reply;
   struct receive_buffer *buffer = tcp_of(channel)->credits.first;
   while (!receive_buffer_is_complete(buffer))
@@ -60,8 +60,8 @@ static const void *tcp_borrow(struct channel *channel, struct send_request *repl
 }
 
 /* What has not arrived yet goes from the socket straight to its place. */
-static bool tcp_copy_out(struct channel *channel, void *to, bool is_nontemporal,
-                         struct send_request *next) {
+static bool tcp_recv(struct channel *channel, void *to, bool is_nontemporal,
+                     struct send_request *next) {
   (void)is_nontemporal;
   (void)next;
   struct receive_buffer *buffer = tcp_of(channel)->credits.first;
@@ -76,16 +76,16 @@ static bool tcp_copy_out(struct channel *channel, void *to, bool is_nontemporal,
   return true;
 }
 
-static bool tcp_release(struct channel *channel) {
+static bool tcp_consume(struct channel *channel) {
   struct credits *credits = &tcp_of(channel)->credits;
   struct packet credit;
-  if (credits_release(credits, channel, credits->first->packet.bytes, &credit))
+  if (credits_consume(credits, channel, credits->first->packet.bytes, &credit))
     connection_send(channel->connection, &credit, NULL);
   return true;
 }
 
-static void tcp_deliver(struct channel *channel, struct receive_buffer *buffer) {
-  if (!credits_take(&tcp_of(channel)->credits, channel, buffer)) {
+static void tcp_receive_packet(struct channel *channel, struct receive_buffer *buffer) {
+  if (!credits_receive_packet(&tcp_of(channel)->credits, channel, buffer)) {
     channel_reject(channel);
     receive_buffer_free(buffer);
   }
@@ -103,9 +103,9 @@ const struct transport tcp_transport = {
     .reaches = tcp_reaches,
     .send = tcp_send,
     .peek = tcp_peek,
-    .recv_view = tcp_borrow,
-    .recv = tcp_copy_out,
-    .consume = tcp_release,
-    .receive_packet = tcp_deliver,
+    .recv_view = tcp_recv_view,
+    .recv = tcp_recv,
+    .consume = tcp_consume,
+    .receive_packet = tcp_receive_packet,
     .close = tcp_close,
 };

@@ -7,7 +7,7 @@
 #include <stdatomic.h>
 
 /* Card N is the PCI device 0000:0N:00.0, from 1 on. */
-#define STRICT_CARDS 4
+#define STRICT_NICS 4
 
 enum strict_fault {
   STRICT_NO_FAULT,
@@ -16,15 +16,15 @@ enum strict_fault {
   STRICT_FAIL_REGISTRATIONS,
   STRICT_OVERRUN_QUEUE,
   STRICT_HOLD_READS,   /* they start once the fault is lifted */
-  STRICT_ADD_STRANGER, /* each message comes after a copy with a wrong first byte and last byte */
-  STRICT_SPOIL_BYTE,   /* the messages that are sent have 0xff at `spoiled_offset` */
+  STRICT_ADD_FORGERY,  /* each message comes after a copy with a wrong first byte and last byte */
+  STRICT_CORRUPT_BYTE, /* the messages that are sent have 0xff at `corrupt_offset` */
 };
 
 struct strict_controls {
   _Atomic enum strict_fault fault;
-  atomic_int spoiled_offset;
+  atomic_int corrupt_offset;
   /* What the layer has seen. */
-  atomic_int card, registrations, open_registrations, reads_held;
+  atomic_int nic_number, registrations, open_registrations, reads_held;
   atomic_size_t bytes_sent, bytes_read;
 };
 

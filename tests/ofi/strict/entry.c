@@ -16,8 +16,8 @@ static void *library;
 static atomic_int callers;
 static struct fi_info *underlying;
 static struct fi_ops_fabric fabric_calls, *real_fabric_calls;
-static struct fid_nic cards[STRICT_CARDS];
-static struct fi_bus_attr buses[STRICT_CARDS];
+static struct fid_nic nics[STRICT_NICS];
+static struct fi_bus_attr buses[STRICT_NICS];
 
 void strict_abort(const char *rule) {
   fprintf(stderr, "strict libfabric: %s\n", rule);
@@ -38,9 +38,9 @@ void strict_leave(const int *inside) {
 __attribute__((constructor)) static void load(void) {
   library = dlopen(REAL_LIBFABRIC, RTLD_NOW);
   RULE(library, "the real library must load");
-  for (int i = 0; i < STRICT_CARDS; i++) {
+  for (int i = 0; i < STRICT_NICS; i++) {
     buses[i] = (struct fi_bus_attr){FI_BUS_PCI, .attr.pci.bus_id = (uint8_t)(i + 1)};
-    cards[i].bus_attr = &buses[i];
+    nics[i].bus_attr = &buses[i];
   }
 }
 
@@ -84,13 +84,13 @@ static void find_underlying(uint32_t version, const struct fi_info *hints) {
   fi_freeinfo(wanted);
 }
 
-static struct fi_info *offer_card(int card, const char *provider) {
+static struct fi_info *offer_nic(int nic_number, const char *provider) {
   struct fi_info *offer = fi_dupinfo(underlying);
   free(offer->fabric_attr->prov_name);
   free(offer->domain_attr->name);
   offer->fabric_attr->prov_name = strdup(provider);
-  RULE(asprintf(&offer->domain_attr->name, "card%d", card + 1) > 0, "memory must last");
-  offer->nic = &cards[card];
+  RULE(asprintf(&offer->domain_attr->name, "card%d", nic_number + 1) > 0, "memory must last");
+  offer->nic = &nics[nic_number];
   offer->mode = FI_CONTEXT2;
   offer->domain_attr->mr_mode = MEMORY_MODES;
   offer->ep_attr->max_msg_size = MAX_MESSAGE_BYTES;
@@ -110,18 +110,18 @@ int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t
     return -FI_ENODATA;
   if (!underlying)
     find_underlying(version, hints);
-  for (int card = 0; card < STRICT_CARDS; card++, info = &(*info)->next)
-    *info = offer_card(card, name);
+  for (int nic_number = 0; nic_number < STRICT_NICS; nic_number++, info = &(*info)->next)
+    *info = offer_nic(nic_number, name);
   return 0;
 }
 
 static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain,
                        void *context) {
-  strict_controls.card = info->nic->bus_attr->attr.pci.bus_id;
+  strict_controls.nic_number = info->nic->bus_attr->attr.pci.bus_id;
   int status = real_fabric_calls->domain(fabric, underlying, domain, context);
   if (status == 0) {
-    memory_adopt(*domain);
-    transfers_adopt(*domain, underlying);
+    memory_intercept(*domain);
+    transfers_intercept(*domain, underlying);
   }
   return status;
 }

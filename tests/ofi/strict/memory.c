@@ -101,7 +101,7 @@ static int register_memory(struct fid *domain, const void *buffer, size_t bytes,
   return 0;
 }
 
-void memory_adopt(struct fid_domain *domain) {
+void memory_intercept(struct fid_domain *domain) {
   real_memory_calls = domain->mr;
   memory_calls = (struct fi_ops_mr){.size = sizeof memory_calls, .reg = register_memory};
   domain->mr = &memory_calls;

@@ -33,13 +33,13 @@ struct registration {
   bool is_enabled;
 };
 
-void memory_adopt(struct fid_domain *domain);
+void memory_intercept(struct fid_domain *domain);
 /* Checks the descriptor of a local buffer. */
 struct registration *memory_check(void *descriptor, const struct fid_ep *endpoint,
                                   const void *buffer, size_t bytes, uint64_t access);
 bool memory_is_bound_to(const struct fid_ep *endpoint);
 
-void transfers_adopt(struct fid_domain *domain, struct fi_info *underlying);
+void transfers_intercept(struct fid_domain *domain, struct fi_info *underlying);
 /* An endpoint that loses memory which its transfers use can only be closed. */
 void transfers_lose(const struct registration *registration);
 

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #define MAX_ENDPOINTS 2
-#define SCRIBBLE 0x5a
+#define POISON 0x5a
 /* One in this many. */
 #define REFUSALS 8
 #define READ_FAILURES 100
@@ -32,7 +32,7 @@ static struct endpoint {
   struct fid_cq *queue;
   struct list work;
   struct work *failed; /* what fi_cq_readerr will report */
-  bool is_doomed;
+  bool has_lost_memory;
 } endpoints[MAX_ENDPOINTS];
 
 static struct fi_info *underlying_info;
@@ -66,7 +66,7 @@ void transfers_lose(const struct registration *registration) {
     return;
   struct endpoint *endpoint = find(registration->endpoint);
   LIST_FOR_EACH(struct work, work, &endpoint->work, link) {
-    endpoint->is_doomed |= work->registration == registration;
+    endpoint->has_lost_memory |= work->registration == registration;
   }
 }
 
@@ -95,14 +95,14 @@ static struct work *add_work(struct endpoint *endpoint, const struct work *wante
 static ssize_t accept_work(struct fid_ep *ep, struct work wanted, void *descriptor) {
   SERIALISED;
   struct endpoint *endpoint = find(ep);
-  RULE(!endpoint->is_doomed, "memory must stay registered while a transfer uses it");
+  RULE(!endpoint->has_lost_memory, "memory must stay registered while a transfer uses it");
   RULE(wanted.bytes <= MAX_MESSAGE_BYTES, "a transfer must not exceed max_msg_size");
   RULE(wanted.context, "a transfer needs a context");
   wanted.registration = memory_check(descriptor, ep, wanted.buffer, wanted.bytes, wanted.kind);
   if (!has_room(endpoint, wanted.kind, wanted.context))
     return -FI_EAGAIN;
-  memset(wanted.context, SCRIBBLE, sizeof *wanted.context);
-  if (wanted.kind == FI_SEND && strict_controls.fault == STRICT_ADD_STRANGER) {
+  memset(wanted.context, POISON, sizeof *wanted.context);
+  if (wanted.kind == FI_SEND && strict_controls.fault == STRICT_ADD_FORGERY) {
     struct work *forged = add_work(endpoint, &wanted);
     forged->context = NULL;
     forged->copy[0] ^= 1;
@@ -142,10 +142,11 @@ static ssize_t read_memory(struct fid_ep *ep, void *buffer, size_t bytes, void *
 static ssize_t start_send(struct fid_ep *ep, struct work *work, enum strict_fault fault) {
   if (fault == STRICT_FAIL_SENDS)
     return -FI_EIO;
-  bool spoils = fault == STRICT_SPOIL_BYTE && (size_t)strict_controls.spoiled_offset < work->bytes;
-  if (spoils)
-    work->copy[strict_controls.spoiled_offset] = (char)0xff;
-  if (spoils || !work->context)
+  bool corrupts =
+      fault == STRICT_CORRUPT_BYTE && (size_t)strict_controls.corrupt_offset < work->bytes;
+  if (corrupts)
+    work->copy[strict_controls.corrupt_offset] = (char)0xff;
+  if (corrupts || !work->context)
     work->buffer = work->copy;
   return real.messages.send(ep, work->buffer, work->bytes, NULL, work->peer, work);
 }
@@ -156,7 +157,7 @@ static ssize_t start_read(struct fid_ep *ep, struct work *work, enum strict_faul
   if (fault != STRICT_FAIL_READS && !one_in(READ_FAILURES))
     return real.rma.read(ep, work->buffer, work->bytes, NULL, work->peer, work->address, work->key,
                          work);
-  memset(work->buffer, SCRIBBLE, work->bytes);
+  memset(work->buffer, POISON, work->bytes);
   return -FI_EIO;
 }
 
@@ -199,9 +200,9 @@ static void collect(struct endpoint *endpoint) {
 }
 
 static struct fi_cq_msg_entry finish(struct work *work) {
-  struct fi_context2 scribbled;
-  memset(&scribbled, SCRIBBLE, sizeof scribbled);
-  RULE(memcmp(work->context, &scribbled, sizeof scribbled) == 0,
+  struct fi_context2 poisoned;
+  memset(&poisoned, POISON, sizeof poisoned);
+  RULE(memcmp(work->context, &poisoned, sizeof poisoned) == 0,
        "a context must be left alone until its transfer completes");
   RULE(work->kind != FI_SEND || memcmp(work->buffer, work->copy, work->bytes) == 0,
        "a message must be left alone until it completes");
@@ -219,7 +220,7 @@ static struct fi_cq_msg_entry finish(struct work *work) {
 static ssize_t read_queue(struct fid_cq *queue, void *entries, size_t capacity) {
   SERIALISED;
   struct endpoint *endpoint = find(queue);
-  RULE(!endpoint->is_doomed, "memory must stay registered while a transfer uses it");
+  RULE(!endpoint->has_lost_memory, "memory must stay registered while a transfer uses it");
   if (strict_controls.fault == STRICT_OVERRUN_QUEUE)
     return -FI_EOVERRUN;
   start_held_work(endpoint);
@@ -313,7 +314,7 @@ static int open_queue(struct fid_domain *domain, struct fi_cq_attr *attributes,
   return real.domain.cq_open(domain, attributes, queue, context);
 }
 
-void transfers_adopt(struct fid_domain *domain, struct fi_info *underlying) {
+void transfers_intercept(struct fid_domain *domain, struct fi_info *underlying) {
   underlying_info = underlying;
   own.domain = real.domain = *domain->ops;
   own.domain.endpoint = open_endpoint;

@@ -1,13 +1,13 @@
 /* Symbolic memory. It holds runs of elements with a common history, so that a gigabyte costs no
  * more than a byte and plans can be checked at their true sizes. */
-#ifndef ECCL_TESTS_TAPE_H
-#define ECCL_TESTS_TAPE_H
+#ifndef ECCL_TESTS_SYMBOLIC_BUFFER_H
+#define ECCL_TESTS_SYMBOLIC_BUFFER_H
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-struct run {
+struct extent {
   size_t bytes;
   uint64_t position;    /* of the first element in the inputs that it comes from */
   uint64_t terms;       /* the sum of those inputs' weights */
@@ -17,29 +17,32 @@ struct run {
 };
 
 /* Starts as zeros. */
-struct strip {
-  struct run *runs;
+struct extent_list {
+  struct extent *extents;
   int count, capacity;
 };
 
 /* Joins the run to the last one if it continues it. */
-void strip_append(struct strip *strip, struct run run);
+void extent_list_append(struct extent_list *list, struct extent extent);
 /* Appends a op b. False if they are not the same elements of their inputs. */
-bool strip_fold(struct strip *result, const struct run *a, const struct run *b, size_t bytes);
+bool extent_list_reduce(struct extent_list *result, const struct extent *a, const struct extent *b,
+                        size_t bytes);
 
 uint64_t weight_of(int rank, bool is_scaled);
 uint64_t order_of(uint64_t left, uint64_t right);
 
 /* Starts as zeros but for the size of a reel, which is a multiple of every element's. */
-struct tape {
-  size_t reel_bytes;
-  struct reel *reels;
-  size_t reel_count;
+struct symbolic_buffer {
+  size_t page_size;
+  struct page *pages;
+  size_t page_count;
 };
 
 /* Replaces the strip's runs. */
-void tape_read(struct tape *tape, size_t offset, size_t bytes, struct strip *strip);
-void tape_write(struct tape *tape, size_t offset, const struct run *runs, int count);
-void tape_free(struct tape *tape);
+void symbolic_buffer_read(struct symbolic_buffer *buffer, size_t offset, size_t bytes,
+                          struct extent_list *list);
+void symbolic_buffer_write(struct symbolic_buffer *buffer, size_t offset,
+                           const struct extent *extents, int count);
+void symbolic_buffer_free(struct symbolic_buffer *buffer);
 
 #endif

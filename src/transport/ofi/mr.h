@@ -1,60 +1,61 @@
 /* Memory that the fabric may touch, and pools of it. Called with the library lock. */
-#ifndef ECCL_TRANSPORT_OFI_REGION_H
-#define ECCL_TRANSPORT_OFI_REGION_H
+#ifndef ECCL_TRANSPORT_OFI_MR_H
+#define ECCL_TRANSPORT_OFI_MR_H
 
 #include "base/list.h"
 #include "transport/ofi/fabric.h"
 
 /* It is registered with each port when that first needs it. */
-struct region {
+struct mr {
   struct list link;
   char *address;
   size_t bytes;
   uint64_t access; /* through the main port; the reader only ever writes what it has read */
-  struct fid_mr *registrations[PORTS];
+  struct fid_mr *handles[ENDPOINT_KINDS];
   int users;
 };
 
 /* Has one user. NULL if memory ran out. */
-struct region *region_create(const void *address, size_t bytes, uint64_t access);
+struct mr *mr_create(const void *address, size_t bytes, uint64_t access);
 /* Takes NULL too. */
-void region_drop(struct region *region);
+void mr_drop(struct mr *mr);
 
 /* What to pass along with an address in the region to a call on that port. */
-ecclResult_t region_describe(struct region *region, enum port_kind port, void **descriptor,
-                             struct error *error);
+ecclResult_t mr_descriptor(struct mr *mr, enum endpoint_kind endpoint, void **descriptor,
+                           struct error *error);
 
 /* How a peer's read names memory. */
-struct remote_place {
+struct remote_address {
   uint64_t address, key;
 };
 
-ecclResult_t region_expose(struct region *region, const void *address, struct remote_place *place,
-                           struct error *error);
+ecclResult_t mr_remote_address(struct mr *mr, const void *address, struct remote_address *remote,
+                               struct error *error);
 
 /* Closes a port and its registrations, in the order that the provider needs. */
-void regions_close_port(enum port_kind port);
-void regions_forget(void);
+void mr_close_endpoint(enum endpoint_kind endpoint);
+void mr_forget_all(void);
 
 /* The start of each record of a pool. */
-struct buffer_record {
+struct pool_buffer {
   struct list link; /* its holder's to use */
-  struct region *region;
+  struct mr *mr;
   char *data;
 };
 
 /* Grows as needed. Its pages hold nothing else, since a forked child may lose registered ones. */
-struct pool {
+struct buffer_pool {
   size_t record_bytes, buffer_bytes;
   uint64_t access;
   struct list spare, slabs;
 };
 
-void pool_init(struct pool *pool, size_t record_bytes, size_t buffer_bytes, uint64_t access);
+void buffer_pool_init(struct buffer_pool *pool, size_t record_bytes, size_t buffer_bytes,
+                      uint64_t access);
 /* NULL if memory ran out. */
-struct buffer_record *pool_take(struct pool *pool);
-void pool_give(struct pool *pool, struct buffer_record *record);
+struct pool_buffer *buffer_pool_get(struct buffer_pool *pool);
+void buffer_pool_put(struct buffer_pool *pool, struct pool_buffer *record);
 /* Frees the buffers that are still taken too. */
-void pool_free(struct pool *pool);
+void buffer_pool_free(struct buffer_pool *pool);
 
 #endif

@@ -1,4 +1,4 @@
-#include "transport/ofi/nearness.h"
+#include "transport/ofi/nic_affinity.h"
 
 #ifdef ECCL_HAS_HWLOC
 
@@ -46,7 +46,7 @@ static hwloc_obj_t find_device(hwloc_topology_t topology, const struct fi_info *
 }
 
 /* The depth of the smallest part of the machine that has both the card and one of the cores. */
-static int nearness_of(hwloc_topology_t topology, hwloc_const_cpuset_t cores,
+static int affinity_of(hwloc_topology_t topology, hwloc_const_cpuset_t cores,
                        const struct fi_info *nic) {
   hwloc_obj_t part = find_device(topology, nic);
   while (part && !(part->cpuset && library.hwloc_bitmap_intersects(part->cpuset, cores)))
@@ -65,18 +65,18 @@ static int keep_nearest(hwloc_topology_t topology, hwloc_cpuset_t cores,
   int kept = 0;
   int best = INT_MIN;
   for (int i = 0; i < count; i++) {
-    int nearness = nearness_of(topology, cores, nics[i]);
-    if (nearness > best) {
-      best = nearness;
+    int affinity = affinity_of(topology, cores, nics[i]);
+    if (affinity > best) {
+      best = affinity;
       kept = 0;
     }
-    if (nearness == best)
+    if (affinity == best)
       nics[kept++] = nics[i];
   }
   return kept;
 }
 
-int nearness_keep_nearest(const struct fi_info **nics, int count) {
+int nic_affinity_keep_nearest(const struct fi_info **nics, int count) {
   hwloc_topology_t topology = NULL;
   if (!load() || library.hwloc_topology_init(&topology) != 0)
     return count;
@@ -91,7 +91,7 @@ int nearness_keep_nearest(const struct fi_info **nics, int count) {
 
 #else
 
-int nearness_keep_nearest(const struct fi_info **nics, int count) {
+int nic_affinity_keep_nearest(const struct fi_info **nics, int count) {
   (void)nics;
   return count;
 }

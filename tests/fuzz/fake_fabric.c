@@ -1,8 +1,8 @@
-#include "fuzz/wireless.h"
+#include "fuzz/fake_fabric.h"
 
 #include "fuzz/input.h"
 #include "transport/ofi/ofi.h"
-#include "transport/ofi/partner.h"
+#include "transport/ofi/peer.h"
 
 #include <rdma/fi_rma.h>
 
@@ -21,27 +21,26 @@ static ssize_t complete(void *context, size_t bytes) {
 /* NOLINTBEGIN(misc-unused-parameters): libfabric dictates them. */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
-static ssize_t receive(struct fid_ep *listen_address, void *buffer, size_t bytes, void *descriptor,
+static ssize_t receive(struct fid_ep *ep, void *buffer, size_t bytes, void *descriptor,
                        fi_addr_t source, void *context) {
   posted_buffers[posted_count] = buffer;
   posted[posted_count++] = (struct fi_cq_msg_entry){context, .len = bytes};
   return 0;
 }
 
-static ssize_t send_nowhere(struct fid_ep *listen_address, const void *buffer, size_t bytes,
-                            void *descriptor, fi_addr_t target, void *context) {
+static ssize_t send_nowhere(struct fid_ep *ep, const void *buffer, size_t bytes, void *descriptor,
+                            fi_addr_t target, void *context) {
   return complete(context, 0);
 }
 
-static ssize_t inject_nowhere(struct fid_ep *listen_address, const void *buffer, size_t bytes,
+static ssize_t inject_nowhere(struct fid_ep *ep, const void *buffer, size_t bytes,
                               fi_addr_t target) {
   return 0;
 }
 
 /* It writes, so that AddressSanitizer sees a read that is too long for its place. */
-static ssize_t read_zeros(struct fid_ep *listen_address, void *buffer, size_t bytes,
-                          void *descriptor, fi_addr_t source, uint64_t address, uint64_t key,
-                          void *context) {
+static ssize_t read_zeros(struct fid_ep *ep, void *buffer, size_t bytes, void *descriptor,
+                          fi_addr_t source, uint64_t address, uint64_t key, void *context) {
   memset(buffer, 0, bytes);
   return complete(context, 0);
 }
@@ -54,29 +53,30 @@ static ssize_t read_completions(struct fid_cq *queue, void *entries, size_t capa
 }
 /* NOLINTEND(misc-unused-parameters) */
 
-void wireless_install(void) {
+void fake_fabric_install(void) {
   static struct fi_ops_msg messages = {
       .recv = receive, .send = send_nowhere, .inject = inject_nowhere};
   static struct fi_ops_rma reads = {.read = read_zeros};
-  static struct fi_ops_cq completions = {.read = read_completions};
+  static struct fi_ops_cq cq = {.read = read_completions};
   struct error error;
-  INSIST(!port_open(&fabric.ports[PORT_READER], &error));
-  for (struct port *port = fabric.ports; port < fabric.ports + PORTS; port++) {
-    poller_take_socket(&port->watcher);
-    port->endpoint->msg = &messages;
-    port->endpoint->rma = &reads;
-    port->completions->ops = &completions;
+  INSIST(!endpoint_open(&fabric.endpoints[ENDPOINT_READER], &error));
+  for (struct endpoint *endpoint = fabric.endpoints; endpoint < fabric.endpoints + ENDPOINT_KINDS;
+       endpoint++) {
+    poller_take_socket(&endpoint->watcher);
+    endpoint->ep->msg = &messages;
+    endpoint->ep->rma = &reads;
+    endpoint->cq->ops = &cq;
   }
   /* Its receives must be posted anew. */
-  partners_close();
-  INSIST(!partners_open(&error));
+  ofi_peers_close();
+  INSIST(!ofi_peers_open(&error));
 }
 
-void wireless_meet(struct connection *connection) {
-  partners_tidy();
-  struct partner *partner = partner_on(connection);
-  memcpy(partner->name, fabric.name, sizeof partner->name);
-  partner->has_greeted = true;
+void fake_fabric_add_peer(struct connection *connection) {
+  ofi_peers_clean_up();
+  struct ofi_peer *peer = ofi_peer_get(connection);
+  memcpy(peer->name, fabric.name, sizeof peer->name);
+  peer->has_hello = true;
 }
 
 static void deliver(const void *head, size_t head_bytes, const void *rest, size_t rest_bytes) {
@@ -89,13 +89,14 @@ static void deliver(const void *head, size_t head_bytes, const void *rest, size_
   ofi_poll();
 }
 
-void wireless_deliver(struct connection *connection, const struct packet *packet,
-                      const void *payload, size_t bytes, uint32_t lead) {
-  const struct partner *partner = partner_on(connection);
-  struct preamble preamble = {partner->issued, partner->received + lead, *packet};
-  deliver(&preamble, sizeof preamble, payload, bytes);
+void fake_fabric_deliver(struct connection *connection, const struct packet *packet,
+                         const void *payload, size_t bytes, uint32_t sequence_offset) {
+  const struct ofi_peer *peer = ofi_peer_get(connection);
+  struct message_header message_header = {peer->local_cookie, peer->received + sequence_offset,
+                                          *packet};
+  deliver(&message_header, sizeof message_header, payload, bytes);
 }
 
-void wireless_deliver_bytes(const void *message, size_t bytes) {
+void fake_fabric_deliver_bytes(const void *message, size_t bytes) {
   deliver(message, bytes, "", 0);
 }

@@ -1,0 +1,155 @@
+#include "transport/ofi/mr.h"
+
+#include "base/numbers.h"
+#include "base/system.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#define SLAB_BYTES MIB
+#define KEY_ATTEMPTS 16
+
+static struct list mrs = LIST_INITIALIZER(mrs);
+
+struct mr *mr_create(const void *address, size_t bytes, uint64_t access) {
+  struct mr *mr = malloc(sizeof *mr);
+  if (mr) {
+    *mr = (struct mr){.address = (char *)address, .bytes = bytes, .access = access, .users = 1};
+    list_append(&mrs, &mr->link);
+  }
+  return mr;
+}
+
+static void deregister(struct mr *mr, enum endpoint_kind endpoint) {
+  if (mr->handles[endpoint])
+    fi_close(&mr->handles[endpoint]->fid);
+  mr->handles[endpoint] = NULL;
+}
+
+void mr_drop(struct mr *mr) {
+  if (!mr || --mr->users)
+    return;
+  for (enum endpoint_kind endpoint = 0; endpoint < ENDPOINT_KINDS; endpoint++)
+    deregister(mr, endpoint);
+  list_remove(&mr->link);
+  free(mr);
+}
+
+/* A key is all that keeps a stranger from reading, so it is as random as the provider allows. */
+static ecclResult_t choose_key(uint64_t *key, struct error *error) {
+  *key = 0;
+  size_t bytes = size_min(fabric.info->domain_attr->mr_key_size, sizeof *key);
+  return fabric_has_mr_mode(FI_MR_PROV_KEY) ? ecclSuccess : random_fill(key, bytes, error);
+}
+
+static ecclResult_t register_with(struct mr *mr, enum endpoint_kind endpoint, struct error *error) {
+  if (mr->handles[endpoint])
+    return ecclSuccess;
+  struct fid_mr *handle = NULL;
+  int status = -FI_ENOKEY;
+  for (int attempt = 0; status == -FI_ENOKEY && attempt < KEY_ATTEMPTS; attempt++) {
+    uint64_t key = 0;
+    TRY(choose_key(&key, error));
+    status = fi_mr_reg(fabric.domain, mr->address, mr->bytes,
+                       endpoint == ENDPOINT_MAIN ? mr->access : FI_READ, 0, key, 0, &handle, NULL);
+  }
+  TRY(libfabric_check(status, "register memory", error));
+  if (fabric_has_mr_mode(FI_MR_ENDPOINT)) {
+    status = fi_mr_bind(handle, &fabric.endpoints[endpoint].ep->fid, 0);
+    status = status ? status : fi_mr_enable(handle);
+  }
+  mr->handles[endpoint] = handle;
+  if (status < 0)
+    deregister(mr, endpoint);
+  return libfabric_check(status, "bind memory to an endpoint", error);
+}
+
+ecclResult_t mr_descriptor(struct mr *mr, enum endpoint_kind endpoint, void **descriptor,
+                           struct error *error) {
+  *descriptor = NULL;
+  if (!fabric_has_mr_mode(FI_MR_LOCAL))
+    return ecclSuccess;
+  TRY(register_with(mr, endpoint, error));
+  *descriptor = fi_mr_desc(mr->handles[endpoint]);
+  return ecclSuccess;
+}
+
+ecclResult_t mr_remote_address(struct mr *mr, const void *address, struct remote_address *remote,
+                               struct error *error) {
+  TRY(register_with(mr, ENDPOINT_MAIN, error));
+  uintptr_t origin = fabric_has_mr_mode(FI_MR_VIRT_ADDR) ? 0 : (uintptr_t)mr->address;
+  *remote =
+      (struct remote_address){(uintptr_t)address - origin, fi_mr_key(mr->handles[ENDPOINT_MAIN])};
+  return ecclSuccess;
+}
+
+/* Memory must stay registered while transfers use it, but an endpoint that has memory bound to it
+ * refuses to close. */
+void mr_close_endpoint(enum endpoint_kind endpoint) {
+  if (!fabric_has_mr_mode(FI_MR_ENDPOINT))
+    endpoint_close(&fabric.endpoints[endpoint]);
+  LIST_FOR_EACH(struct mr, mr, &mrs, link) {
+    deregister(mr, endpoint);
+  }
+  endpoint_close(&fabric.endpoints[endpoint]);
+}
+
+void mr_forget_all(void) {
+  list_init(&mrs);
+}
+
+/* ---- Pools ---- */
+
+struct slab {
+  struct list link;
+  struct mr *mr;
+  _Alignas(16) char records[];
+};
+
+void buffer_pool_init(struct buffer_pool *pool, size_t record_bytes, size_t buffer_bytes,
+                      uint64_t access) {
+  *pool = (struct buffer_pool){record_bytes, buffer_bytes, .access = access};
+  list_init(&pool->spare);
+  list_init(&pool->slabs);
+}
+
+static void grow(struct buffer_pool *pool) {
+  size_t count = SLAB_BYTES / pool->buffer_bytes;
+  char *memory = mmap(NULL, SLAB_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED)
+    return;
+  struct slab *slab = calloc(1, sizeof *slab + count * pool->record_bytes);
+  if (!slab || !(slab->mr = mr_create(memory, SLAB_BYTES, pool->access))) {
+    munmap(memory, SLAB_BYTES);
+    free(slab);
+    return;
+  }
+  list_append(&pool->slabs, &slab->link);
+  for (size_t i = 0; i < count; i++) {
+    struct pool_buffer *record = (void *)(slab->records + i * pool->record_bytes);
+    record->mr = slab->mr;
+    record->data = memory + i * pool->buffer_bytes;
+    list_append(&pool->spare, &record->link);
+  }
+}
+
+struct pool_buffer *buffer_pool_get(struct buffer_pool *pool) {
+  if (list_empty(&pool->spare))
+    grow(pool);
+  return LIST_POP(&pool->spare, struct pool_buffer, link);
+}
+
+/* At the front, so that the next to be taken is still in the cache. */
+void buffer_pool_put(struct buffer_pool *pool, struct pool_buffer *record) {
+  list_append(pool->spare.next, &record->link);
+}
+
+void buffer_pool_free(struct buffer_pool *pool) {
+  for (struct slab *slab; (slab = LIST_POP(&pool->slabs, struct slab, link));) {
+    void *memory = slab->mr->address;
+    mr_drop(slab->mr);
+    munmap(memory, SLAB_BYTES);
+    free(slab);
+  }
+  list_init(&pool->spare);
+}

@@ -1,0 +1,205 @@
+#include "transport/ofi/rma_read.h"
+
+#include "base/clock.h"
+#include "transport/ofi/provider.h"
+
+#include <rdma/fi_rma.h>
+#include <sched.h>
+#include <stdlib.h>
+
+/* A read of a recalled loan can break a connection, and with it the reads of loans that stand. */
+#define MAX_FAILURES 8
+/* Retries fail at once until the provider has connected anew. */
+#define RECONNECTION_TIME (500 * MILLISECOND)
+/* Closing the port costs every peer a new connection, so a read gets a moment to end by itself. */
+#define DRAIN_TIME (5 * MILLISECOND)
+#define DRAIN_TIME_BEFORE_LEAK (250 * MILLISECOND)
+
+static struct list queued = LIST_INITIALIZER(queued);
+static struct list posted = LIST_INITIALIZER(posted);
+
+void rma_reads_reset(void) {
+  list_init(&queued);
+  list_init(&posted);
+}
+
+static void set_state(struct rma_read *read, enum rma_read_state state) {
+  read->state = state;
+  list_remove(&read->active_link);
+  if (state == READ_QUEUED || state == READ_POSTED)
+    list_append(state == READ_QUEUED ? &queued : &posted, &read->active_link);
+}
+
+static void give_up(struct rma_read *read, const struct error *error) {
+  set_state(read, READ_FAILED);
+  ofi_channel_fail(read->ofi, error);
+}
+
+/* ---- Reading ---- */
+
+/* TCP holds back its acknowledgement of a read's end, and a sender that paces itself, as BBR does,
+ * takes that for a slow link. An empty message carries it, and is dropped on arrival. */
+static void acknowledge(const struct ofi_peer *peer) {
+  fi_inject(fabric.endpoints[ENDPOINT_READER].ep, "", 0, peer->addresses[ENDPOINT_READER]);
+}
+
+/* Only the sender can tell whether a read failed because the loan was recalled. */
+static void finish_read(struct fabric_op *op, int status, size_t bytes) {
+  (void)bytes;
+  struct rma_read *read = CONTAINER_OF(op, struct rma_read, op);
+  if (status) {
+    if (read->failures++ == 0)
+      read->failing_since = clock_now();
+    read->last_failure = status;
+  } else {
+    read->failures = 0;
+    read->bytes_read += read->bytes_posted;
+  }
+  bool goes_on = !status && read->bytes_read < read->rts.bytes;
+  set_state(read, goes_on ? READ_QUEUED : READ_AWAITING_ACK);
+  if (!goes_on)
+    ofi_channel_send_fin(read->ofi, PACKET_FIN, read->rts.number, status ? FIN_RETRY : FIN_DONE,
+                         NULL);
+  if (!goes_on && !status && !read->bounce && fabric.runs_on_sockets)
+    acknowledge(read->ofi->peer);
+}
+
+static ecclResult_t open_reader(struct error *error) {
+  if (fabric.endpoints[ENDPOINT_READER].ep)
+    return ecclSuccess;
+  return endpoint_open(&fabric.endpoints[ENDPOINT_READER], error);
+}
+
+static void start_read(struct rma_read *read) {
+  struct ofi_peer *peer = read->ofi->peer;
+  if (peer->connection->state == CONNECTION_CLOSED) {
+    set_state(read, READ_FAILED);
+    return;
+  }
+  if (!peer->has_hello || fabric.is_halted)
+    return;
+  struct error error;
+  void *descriptor = NULL;
+  fi_addr_t address = 0;
+  if (open_reader(&error) || ofi_peer_address(peer, ENDPOINT_READER, &address, &error) ||
+      mr_descriptor(read->mr, ENDPOINT_READER, &descriptor, &error)) {
+    give_up(read, &error);
+    return;
+  }
+  const struct remote_address *from = &read->rts.remote;
+  read->bytes_posted =
+      size_min(read->rts.bytes - read->bytes_read, fabric.info->ep_attr->max_msg_size);
+  ssize_t status =
+      fi_read(fabric.endpoints[ENDPOINT_READER].ep, read->to + read->bytes_read, read->bytes_posted,
+              descriptor, address, from->address + read->bytes_read, from->key, &read->op.context);
+  if (!status)
+    set_state(read, READ_POSTED);
+  else if (status != -FI_EAGAIN)
+    finish_read(&read->op, (int)status, 0);
+}
+
+bool rma_reads_advance(void) {
+  if (list_empty(&queued) && list_empty(&posted))
+    return false;
+  LIST_FOR_EACH(struct rma_read, read, &queued, active_link) {
+    start_read(read);
+  }
+  endpoint_poll(&fabric.endpoints[ENDPOINT_READER]);
+  return !list_empty(&queued);
+}
+
+/* ---- A fetch's life ---- */
+
+bool rma_read_create(struct ofi_channel *ofi, const struct rts_payload *rts) {
+  struct rma_read *read = calloc(1, sizeof *read);
+  bool uses_bounce = rts->bytes <= FRAME_MAX_BYTES;
+  if (!read || (uses_bounce && !(read->bounce = buffer_pool_get(&ofi_frame_pool)))) {
+    free(read);
+    channel_break(&ofi->channel, "cannot receive from");
+    return false;
+  }
+  read->ofi = ofi;
+  read->rts = *rts;
+  read->op.done = finish_read;
+  list_init(&read->active_link);
+  list_append(&ofi->reads, &read->link);
+  if (uses_bounce) {
+    read->to = read->bounce->data;
+    read->mr = read->bounce->mr;
+    read->mr->users++;
+    set_state(read, READ_QUEUED);
+  }
+  return true;
+}
+
+void rma_read_set_destination(struct rma_read *read, void *to) {
+  read->to = to;
+  read->mr = ofi_channel_find_mr(read->ofi, to, read->rts.bytes);
+  if (!read->mr)
+    read->mr = mr_create(to, read->rts.bytes, 0);
+  if (!read->mr) {
+    struct error error;
+    (void)error_no_memory(&error);
+    give_up(read, &error);
+    return;
+  }
+  set_state(read, READ_QUEUED);
+  rma_reads_advance();
+}
+
+static void take_fin_ack(struct rma_read *read, enum fin_status result) {
+  struct error error;
+  if (result == FIN_REVOKED)
+    set_state(read, READ_FAILED);
+  else if (read->bytes_read == read->rts.bytes)
+    set_state(read, result == FIN_DONE ? READ_COMPLETE : READ_FAILED);
+  else if (read->failures < MAX_FAILURES || clock_now() - read->failing_since < RECONNECTION_TIME)
+    set_state(read, READ_QUEUED);
+  else if (libfabric_check(read->last_failure, "read the peer's memory", &error))
+    give_up(read, &error);
+}
+
+void rma_read_receive_fin_ack(struct ofi_channel *ofi, uint64_t number, enum fin_status result) {
+  LIST_FOR_EACH(struct rma_read, read, &ofi->reads, link) {
+    if (read->rts.number == number && read->state == READ_AWAITING_ACK) {
+      take_fin_ack(read, result);
+      return;
+    }
+  }
+}
+
+/* This provider reports a half-received read twice as its endpoint closes, and ofi_rxm crashes. */
+static bool closing_would_crash(void) {
+  return provider_is(fabric.info, "tcp") && libfabric.version() < FI_VERSION(1, 18);
+}
+
+/* The other reads start again, which is harmless while their loans stand. */
+static void stop_reading(const struct rma_read *read) {
+  int64_t deadline = clock_now() + (closing_would_crash() ? DRAIN_TIME_BEFORE_LEAK : DRAIN_TIME);
+  while (read->state == READ_POSTED && clock_now() < deadline) {
+    /* The peer may be in this same loop, waiting for its read to be served. */
+    for (enum endpoint_kind endpoint = 0; endpoint < ENDPOINT_KINDS; endpoint++)
+      endpoint_poll(&fabric.endpoints[endpoint]);
+    sched_yield();
+  }
+  if (read->state != READ_POSTED)
+    return;
+  if (closing_would_crash())
+    endpoint_abandon(&fabric.endpoints[ENDPOINT_READER]);
+  mr_close_endpoint(ENDPOINT_READER);
+  LIST_FOR_EACH(struct rma_read, other, &posted, active_link) {
+    set_state(other, READ_QUEUED);
+  }
+  poller_interrupt();
+}
+
+void rma_read_free(struct rma_read *read) {
+  if (read->state == READ_POSTED)
+    stop_reading(read);
+  list_remove(&read->link);
+  list_remove(&read->active_link);
+  mr_drop(read->mr);
+  if (read->bounce)
+    buffer_pool_put(&ofi_frame_pool, read->bounce);
+  free(read);
+}
