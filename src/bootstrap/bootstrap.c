@@ -37,8 +37,8 @@ static bool step(struct client *client, struct deadline *wait) {
   if (is_monitoring && monitor->check(monitor->argument, &error))
     client_fail(client, &error, ecclRemoteError);
   else
-    reactor_step(&client->reactor,
-                 is_monitoring ? clock_earlier(until, clock_now() + WATCH_INTERVAL) : until);
+    event_loop_step(&client->loop,
+                    is_monitoring ? clock_earlier(until, clock_now() + WATCH_INTERVAL) : until);
   return true;
 }
 

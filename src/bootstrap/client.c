@@ -29,8 +29,8 @@ static void conclude(struct client *client, const struct error *result,
   client->peer_error = *peer_error;
   listener_close(&client->listener);
   connector_stop(&client->parent_connector);
-  trigger_drop(&client->warning);
-  trigger_drop(&client->suspicion);
+  watcher_close(&client->warning);
+  watcher_close(&client->suspicion);
   bootstrap_tree_finish(&client->tree, peer_error->result ? peer_error : NULL);
   client->root = client->parent = NULL;
 }
@@ -90,7 +90,7 @@ static void take_place(struct client *client, const struct placement *placement)
   client->parent_name = placement->parent_name;
   client->parent_connector.route =
       connector_route_to(&placement->parent, client->request.info.host.network);
-  connector_start(&client->parent_connector, &client->reactor);
+  connector_start(&client->parent_connector, &client->loop);
 }
 
 static void take_infos(struct client *client, const struct peer_info *infos) {
@@ -172,7 +172,7 @@ static void explain_absent_root(struct client *client) {
 static void stop_calling_root(struct client *client, const struct error *error) {
   client_fail(client, error, ecclRemoteError);
   connector_stop(&client->root_connector);
-  trigger_drop(&client->recheck);
+  watcher_close(&client->recheck);
 }
 
 static void note_refusal(struct client *client) {
@@ -188,18 +188,18 @@ static void note_refusal(struct client *client) {
   client->refusal_deadline = clock_earlier(client->deadline, clock_now() + REFUSAL_TIME);
 }
 
-static void recheck_root(struct trigger *recheck) {
+static void recheck_root(struct watcher *recheck) {
   struct client *client = CONTAINER_OF(recheck, struct client, recheck);
   const struct bootstrap_args *args = client->args;
   struct connector *connector = &client->root_connector;
   struct error error;
-  trigger_schedule(recheck, clock_now() + RECHECK_INTERVAL);
+  watcher_schedule(recheck, clock_now() + RECHECK_INTERVAL);
   if (rank_lock_check(&client->id, args->rank, args->size, &error))
     stop_calling_root(client, &error);
   else if (clock_now() >= client->refusal_deadline && !connector_awaits_reply(connector))
     stop_calling_root(client, &client->refusal);
   else if (!connector->is_active)
-    connector_start(connector, &client->reactor);
+    connector_start(connector, &client->loop);
 }
 
 static enum socket_owner owner_of(const struct client *client, int socket) {
@@ -224,7 +224,7 @@ static void reach_root(struct connector *connector, int socket) {
     note_refusal(client);
     return;
   }
-  trigger_drop(&client->recheck);
+  watcher_close(&client->recheck);
   if (socket < 0) {
     explain_absent_root(client);
     return;
@@ -236,7 +236,7 @@ static void reach_root(struct connector *connector, int socket) {
     return;
   }
   client->has_reached_root = true;
-  trigger_drop(&client->warning);
+  watcher_close(&client->warning);
   struct neighbour *neighbour = introduce_self(client, socket, &client->root_name);
   if (client->is_concluded) {
     bootstrap_tree_finish(&client->tree, &client->peer_error);
@@ -261,7 +261,7 @@ static void reach_parent(struct connector *connector, int socket) {
     if (socket_lacks_resources())
       fail_for_resources(client, "cannot connect to another rank");
     else
-      trigger_schedule(&client->suspicion, clock_now() + SUSPICION_TIME);
+      watcher_schedule(&client->suspicion, clock_now() + SUSPICION_TIME);
     return;
   }
   struct neighbour *parent = introduce_self(client, socket, &client->parent_name);
@@ -273,7 +273,7 @@ static void reach_parent(struct connector *connector, int socket) {
   client->root = NULL;
 }
 
-static void blame_parent(struct trigger *suspicion) {
+static void blame_parent(struct watcher *suspicion) {
   struct client *client = CONTAINER_OF(suspicion, struct client, suspicion);
   char report[SETTING_TEXT_SIZE];
   struct error error;
@@ -285,7 +285,7 @@ static void blame_parent(struct trigger *suspicion) {
   conclude(client, &error, &error);
 }
 
-static void warn(struct trigger *warning) {
+static void warn(struct watcher *warning) {
   struct client *client = CONTAINER_OF(warning, struct client, warning);
   char report[SETTING_TEXT_SIZE];
   LOG(LOG_WARN, "rank %d is still waiting for %s (%s)", client->args->rank, client->root_name.text,
@@ -327,8 +327,8 @@ static ecclResult_t open_relay(struct client *client, struct error *error) {
     TRY(listen_address_discover(&settings, client->request.info.host.network, relay, error));
   TRY(socket_listen_tcp(listen_address_is_loopback_only(relay), settings.ports, &listen_socket,
                         &relay->port, error));
-  TRY(listener_open(&client->listener, &client->reactor, listen_socket,
-                    &client->id.credentials.token, &events, error));
+  TRY(listener_open(&client->listener, &client->loop, listen_socket, &client->id.credentials.token,
+                    &events, error));
   client->listener.needs_same_user = client->id.needs_same_user;
   return ecclSuccess;
 }
@@ -354,7 +354,7 @@ static void call_root(struct client *client) {
   struct connector_route *route = &client->root_connector.route;
   if (client->request.holds_root && client->id.root.network != info->host.network)
     route->addresses[route->count++] = address_loopback();
-  connector_start(&client->root_connector, &client->reactor);
+  connector_start(&client->root_connector, &client->loop);
 }
 
 ecclResult_t client_open(struct client *client, const struct bootstrap_args *args, bool holds_root,
@@ -364,7 +364,7 @@ ecclResult_t client_open(struct client *client, const struct bootstrap_args *arg
   memcpy(&client->id, args->id, sizeof client->id);
   if (client->id.is_static)
     TRY(rank_lock_check(&client->id, args->rank, args->size, error));
-  TRY(reactor_open(&client->reactor, error));
+  TRY(event_loop_open(&client->loop, error));
   client->name = rank_name_of(args->rank, &args->own_info->host);
   snprintf(client->root_name.text, sizeof client->root_name.text, "%s",
            client->id.is_static ? "rank 0" : "the process that made the id (usually rank 0)");
@@ -372,14 +372,14 @@ ecclResult_t client_open(struct client *client, const struct bootstrap_args *arg
   client->request.holds_root = holds_root;
   client->request.info = *args->own_info;
   client->deadline = clock_deadline(clock_now(), args->timeout_ms);
-  bootstrap_tree_init(&client->tree, &client->reactor, hear, hear_failure);
-  trigger_init(&client->suspicion, &client->reactor, blame_parent);
-  trigger_init(&client->warning, &client->reactor, warn);
-  trigger_schedule(&client->warning, clock_now() + WARNING_TIME);
-  trigger_init(&client->recheck, &client->reactor, recheck_root);
+  bootstrap_tree_init(&client->tree, &client->loop, hear, hear_failure);
+  watcher_init(&client->suspicion, &client->loop, blame_parent);
+  watcher_init(&client->warning, &client->loop, warn);
+  watcher_schedule(&client->warning, clock_now() + WARNING_TIME);
+  watcher_init(&client->recheck, &client->loop, recheck_root);
   client->refusal_deadline = NEVER;
   if (client->id.is_static)
-    trigger_schedule(&client->recheck, clock_now() + RECHECK_INTERVAL);
+    watcher_schedule(&client->recheck, clock_now() + RECHECK_INTERVAL);
   call_root(client);
   struct error failure;
   if (args->size > FAN_OUT && open_relay(client, &failure))
@@ -390,6 +390,6 @@ ecclResult_t client_open(struct client *client, const struct bootstrap_args *arg
 void client_close(struct client *client) {
   connector_stop(&client->root_connector);
   bootstrap_tree_close(&client->tree);
-  reactor_close(&client->reactor);
+  event_loop_close(&client->loop);
   free(client->infos);
 }

@@ -15,18 +15,18 @@ struct client {
   struct join_request request;
   int64_t deadline;
 
-  struct reactor reactor;
+  struct event_loop loop;
   struct connector root_connector, parent_connector;
   struct listener listener; /* for its children */
   struct bootstrap_tree tree;
   struct neighbour *root, *parent; /* the same tie for a child of the root */
   bool has_reached_root, has_sent_join, is_placed;
   struct rank_name parent_name;
-  struct trigger warning, suspicion;
+  struct watcher warning, suspicion;
   struct peer_info *infos;
 
   /* Until the root of a standing id is reached. */
-  struct trigger recheck;
+  struct watcher recheck;
   struct error refusal; /* by a root with another token */
   int64_t refusal_deadline;
 

@@ -17,8 +17,8 @@ struct root {
   struct unique_id id;
   pthread_t thread;
   bool claimed, ended;
-  struct reactor reactor;
-  struct trigger dismissal; /* an eventfd */
+  struct event_loop loop;
+  struct watcher dismissal; /* an eventfd */
   struct root_server root_server;
 };
 
@@ -29,8 +29,8 @@ AFTER_FORK_IN_CHILD() {
 }
 
 static void destroy(struct root *root) {
-  trigger_drop(&root->dismissal);
-  reactor_close(&root->reactor);
+  watcher_close(&root->dismissal);
+  event_loop_close(&root->loop);
   free(root);
 }
 
@@ -50,21 +50,21 @@ static void *serve(void *argument) {
   return NULL;
 }
 
-static void dismiss(struct trigger *dismissal) {
-  trigger_watch(dismissal, 0);
+static void dismiss(struct watcher *dismissal) {
+  watcher_watch(dismissal, 0);
   root_server_dismiss(&CONTAINER_OF(dismissal, struct root, dismissal)->root_server);
 }
 
 static ecclResult_t equip(struct root *root, int listen_socket, struct error *error) {
-  trigger_init(&root->dismissal, &root->reactor, dismiss);
-  if (reactor_open(&root->reactor, error)) {
+  watcher_init(&root->dismissal, &root->loop, dismiss);
+  if (event_loop_open(&root->loop, error)) {
     descriptor_close(&listen_socket);
     return error->result;
   }
-  TRY(root_server_open(&root->root_server, &root->reactor, listen_socket,
-                       &root->id.credentials.token, error));
+  TRY(root_server_open(&root->root_server, &root->loop, listen_socket, &root->id.credentials.token,
+                       error));
   root->dismissal.socket = descriptor_own(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC));
-  if (root->dismissal.socket >= 0 && trigger_watch(&root->dismissal, EPOLLIN))
+  if (root->dismissal.socket >= 0 && watcher_watch(&root->dismissal, EPOLLIN))
     return ecclSuccess;
   return error_system(error, "cannot set up polling");
 }

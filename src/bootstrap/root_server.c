@@ -20,8 +20,8 @@ static void fail(struct root_server *root_server, const struct error *failure) {
     return;
   root_server->failure = *failure;
   bootstrap_tree_finish(&root_server->tree, failure);
-  trigger_drop(&root_server->warning);
-  trigger_schedule(&root_server->deadline, clock_now() + LATECOMER_TIME);
+  watcher_close(&root_server->warning);
+  watcher_schedule(&root_server->deadline, clock_now() + LATECOMER_TIME);
 }
 
 /* ---- Messages ---- */
@@ -29,11 +29,11 @@ static void fail(struct root_server *root_server, const struct error *failure) {
 static void keep_deadline(struct root_server *root_server, const struct join_request *request) {
   int64_t deadline = clock_deadline(clock_now(), request->time_left_ms);
   if (deadline < root_server->deadline.due) {
-    trigger_schedule(&root_server->deadline, deadline);
+    watcher_schedule(&root_server->deadline, deadline);
     root_server->timeout_ms = request->timeout_ms;
   }
   if (root_server->rank_table.joined == 1)
-    trigger_schedule(&root_server->warning, clock_now() + WARNING_TIME);
+    watcher_schedule(&root_server->warning, clock_now() + WARNING_TIME);
 }
 
 static void introduce_self(struct root_server *root_server, struct neighbour *neighbour) {
@@ -68,8 +68,8 @@ static void add(struct root_server *root_server, struct neighbour *neighbour,
 /* The port is free before any rank goes on, so none can meet this root in place of the next. */
 static void start_all(struct root_server *root_server) {
   stop_listening(root_server);
-  trigger_drop(&root_server->warning);
-  trigger_drop(&root_server->deadline);
+  watcher_close(&root_server->warning);
+  watcher_close(&root_server->deadline);
   bootstrap_tree_send_to_children(&root_server->tree, MESSAGE_START, NULL, 0);
   bootstrap_tree_finish(&root_server->tree, NULL);
 }
@@ -152,14 +152,14 @@ static void refuse_version(struct listener *listener, const struct hello *hello)
 
 /* ---- Time ---- */
 
-static void warn(struct trigger *warning) {
+static void warn(struct watcher *warning) {
   struct root_server *root_server = CONTAINER_OF(warning, struct root_server, warning);
   char report[SETTING_TEXT_SIZE];
   LOG(LOG_WARN, "start-up is still waiting: %s",
       rank_table_report(&root_server->rank_table, report));
 }
 
-static void time_out(struct trigger *deadline) {
+static void time_out(struct watcher *deadline) {
   struct root_server *root_server = CONTAINER_OF(deadline, struct root_server, deadline);
   if (root_server->failure.result) {
     stop_listening(root_server);
@@ -175,19 +175,19 @@ static void time_out(struct trigger *deadline) {
 
 /* ---- Life ---- */
 
-ecclResult_t root_server_open(struct root_server *root_server, struct reactor *reactor,
+ecclResult_t root_server_open(struct root_server *root_server, struct event_loop *loop,
                               int listen_socket, const struct secret *token, struct error *error) {
   static const struct listener_events events = {admit, refuse_version, report_exhaustion};
   memset(root_server, 0, sizeof *root_server);
   root_server->lock = -1;
-  bootstrap_tree_init(&root_server->tree, reactor, hear, hear_failure);
-  trigger_init(&root_server->warning, reactor, warn);
-  trigger_init(&root_server->deadline, reactor, time_out);
-  return listener_open(&root_server->listener, reactor, listen_socket, token, &events, error);
+  bootstrap_tree_init(&root_server->tree, loop, hear, hear_failure);
+  watcher_init(&root_server->warning, loop, warn);
+  watcher_init(&root_server->deadline, loop, time_out);
+  return listener_open(&root_server->listener, loop, listen_socket, token, &events, error);
 }
 
 bool root_server_step(struct root_server *root_server, int64_t deadline) {
-  bool stepped = reactor_step(root_server->tree.reactor, deadline);
+  bool stepped = event_loop_step(root_server->tree.loop, deadline);
   listener_set_full(&root_server->listener, root_server->tree.count >= MAX_TIES);
   bool has_failed = root_server->failure.result != ecclSuccess;
   if (has_failed && root_server->callers >= root_server->expected_callers)
@@ -209,7 +209,7 @@ void root_server_dismiss(struct root_server *root_server) {
 void root_server_close(struct root_server *root_server) {
   stop_listening(root_server);
   bootstrap_tree_close(&root_server->tree);
-  trigger_drop(&root_server->warning);
-  trigger_drop(&root_server->deadline);
+  watcher_close(&root_server->warning);
+  watcher_close(&root_server->deadline);
   rank_table_free(&root_server->rank_table);
 }

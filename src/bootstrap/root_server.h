@@ -24,12 +24,12 @@ struct root_server {
 
   int callers, expected_callers;
   uint64_t processes[MAX_RANKS]; /* the last to call as each rank */
-  struct trigger warning, deadline;
+  struct watcher warning, deadline;
   int timeout_ms;
 };
 
 /* Takes over `listener`, even when it fails. */
-ecclResult_t root_server_open(struct root_server *root_server, struct reactor *reactor,
+ecclResult_t root_server_open(struct root_server *root_server, struct event_loop *loop,
                               int listen_socket, const struct secret *token, struct error *error);
 /* Handles one event; false if there was none by the deadline. */
 bool root_server_step(struct root_server *root_server, int64_t deadline);

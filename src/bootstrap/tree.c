@@ -15,9 +15,9 @@ static void close_tie(struct neighbour *neighbour) {
   /* To close with bytes unread would reset the connection and lose what is still on its way out. */
   char unread[4 * KIB];
   for (int i = 0;
-       i < DISCARDED_READS && recv(neighbour->trigger.socket, unread, sizeof unread, 0) > 0; i++) {
+       i < DISCARDED_READS && recv(neighbour->watcher.socket, unread, sizeof unread, 0) > 0; i++) {
   }
-  trigger_drop(&neighbour->trigger);
+  watcher_close(&neighbour->watcher);
   list_remove(&neighbour->link);
   neighbour->tree->count--;
   free(neighbour->payload);
@@ -31,7 +31,7 @@ static void close_tie(struct neighbour *neighbour) {
 static void flush(struct neighbour *neighbour) {
   if (neighbour->backlog) {
     size_t bytes = neighbour->backlog_end - neighbour->backlog_start;
-    ssize_t sent = send(neighbour->trigger.socket, neighbour->backlog + neighbour->backlog_start,
+    ssize_t sent = send(neighbour->watcher.socket, neighbour->backlog + neighbour->backlog_start,
                         bytes, MSG_NOSIGNAL);
     if (sent >= 0 ? (size_t)sent == bytes : !socket_would_block()) {
       free(neighbour->backlog);
@@ -43,9 +43,9 @@ static void flush(struct neighbour *neighbour) {
   }
   uint32_t events =
       (neighbour->parting_deadline ? 0 : EPOLLIN) | (neighbour->backlog ? EPOLLOUT : 0);
-  neighbour->lacks_memory |= !trigger_watch(&neighbour->trigger, events);
+  neighbour->lacks_memory |= !watcher_watch(&neighbour->watcher, events);
   if (neighbour->lacks_memory || !events)
-    trigger_schedule(&neighbour->trigger, clock_now());
+    watcher_schedule(&neighbour->watcher, clock_now());
 }
 
 void neighbour_send(struct neighbour *neighbour, enum message_kind kind, const void *payload,
@@ -69,7 +69,7 @@ void neighbour_close(struct neighbour *neighbour) {
   if (neighbour->parting_deadline)
     return;
   neighbour->parting_deadline = clock_now() + PARTING_TIME;
-  trigger_schedule(&neighbour->trigger, neighbour->parting_deadline);
+  watcher_schedule(&neighbour->watcher, neighbour->parting_deadline);
   flush(neighbour);
 }
 
@@ -106,7 +106,7 @@ static void deliver(struct neighbour *neighbour) {
 static bool receive_up_to(struct neighbour *neighbour, size_t end, char *next) {
   if (neighbour->received == end)
     return true;
-  ssize_t got = recv(neighbour->trigger.socket, next, end - neighbour->received, 0);
+  ssize_t got = recv(neighbour->watcher.socket, next, end - neighbour->received, 0);
   if (got == 0 || (got < 0 && !socket_would_block()))
     blame(neighbour, "died or was cut off");
   neighbour->received += got > 0 ? (size_t)got : 0;
@@ -132,8 +132,8 @@ static void receive(struct neighbour *neighbour) {
     deliver(neighbour);
 }
 
-static void serve(struct trigger *trigger) {
-  struct neighbour *neighbour = CONTAINER_OF(trigger, struct neighbour, trigger);
+static void serve(struct watcher *watcher) {
+  struct neighbour *neighbour = CONTAINER_OF(watcher, struct neighbour, watcher);
   flush(neighbour);
   if (!neighbour->parting_deadline && !neighbour->lacks_memory)
     receive(neighbour);
@@ -157,16 +157,16 @@ struct neighbour *neighbour_open(struct bootstrap_tree *tree, int socket,
   snprintf(neighbour->name.text, sizeof neighbour->name.text, "rank %d", hello->rank);
   list_append(&tree->list, &neighbour->link);
   tree->count++;
-  trigger_init(&neighbour->trigger, tree->reactor, serve);
-  neighbour->trigger.socket = socket;
+  watcher_init(&neighbour->watcher, tree->loop, serve);
+  neighbour->watcher.socket = socket;
   flush(neighbour);
   return neighbour;
 }
 
-void bootstrap_tree_init(struct bootstrap_tree *tree, struct reactor *reactor,
+void bootstrap_tree_init(struct bootstrap_tree *tree, struct event_loop *loop,
                          bool (*hear)(struct neighbour *, enum message_kind, const void *),
                          void (*fail)(struct neighbour *, const struct error *)) {
-  *tree = (struct bootstrap_tree){.reactor = reactor, .hear = hear, .fail = fail};
+  *tree = (struct bootstrap_tree){.loop = loop, .hear = hear, .fail = fail};
   list_init(&tree->list);
 }
 

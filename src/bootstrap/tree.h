@@ -4,7 +4,7 @@
 #define ECCL_BOOTSTRAP_TREE_H
 
 #include "bootstrap/protocol.h"
-#include "net/reactor.h"
+#include "net/event_loop.h"
 
 struct neighbour;
 
@@ -12,7 +12,7 @@ struct neighbour;
 struct bootstrap_tree {
   struct list list;
   int count;
-  struct reactor *reactor;
+  struct event_loop *loop;
   /* Gets a sanitized message, and returns whether it was in order. */
   bool (*hear)(struct neighbour *neighbour, enum message_kind kind, const void *payload);
   /* The tie has ended or brought a failure, and will be gone afterwards. */
@@ -22,7 +22,7 @@ struct bootstrap_tree {
 struct neighbour {
   struct list link;
   struct bootstrap_tree *tree;
-  struct trigger trigger;
+  struct watcher watcher;
   struct hello hello;    /* whichever side sent it */
   struct rank_name name; /* of the other side */
   bool is_named;         /* by the other side itself */
@@ -38,7 +38,7 @@ struct neighbour {
   int64_t parting_deadline; /* 0 until it parts */
 };
 
-void bootstrap_tree_init(struct bootstrap_tree *tree, struct reactor *reactor,
+void bootstrap_tree_init(struct bootstrap_tree *tree, struct event_loop *loop,
                          bool (*hear)(struct neighbour *, enum message_kind, const void *),
                          void (*fail)(struct neighbour *, const struct error *));
 /* The one that a greeting of the same attempt to join has made, or NULL. */

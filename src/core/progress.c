@@ -98,12 +98,12 @@ static void sleep_until_needed(int64_t next_tick, int64_t next_audit) {
   /* A thread that is reading the data sockets itself must not have to share them. */
   progress.on_duty = has_duty();
   bool stands_back =
-      !progress.on_duty && (progress.drivers || progress.driven) && poller_has_data_sockets();
+      !progress.on_duty && (progress.drivers || progress.driven) && process_loop_has_data_sockets();
   progress.driven = false;
   progress.naps = progress.issued && progress.prompt_waits >= PROMPT_STREAK;
   progress.issued = false;
   int64_t until = stands_back || tasks_exist() ? next_tick : next_audit;
-  poller_sleep(!stands_back, progress.naps ? clock_now() + NAP : until);
+  process_loop_sleep(!stands_back, progress.naps ? clock_now() + NAP : until);
   if (progress.naps && progress.issued_at && clock_now() - progress.issued_at > PROMPT_WAIT)
     progress.prompt_waits = 0;
   progress.on_duty = progress.naps = false;
@@ -151,9 +151,9 @@ ecclResult_t progress_acquire(struct error *error) {
   while (progress.stopping)
     library_sleep(clock_now() + TICK);
   if (!progress.users) {
-    TRY(poller_open(error));
+    TRY(process_loop_open(error));
     if (thread_start(&progress.thread, "eccl-progress", progress_main, NULL, error)) {
-      poller_close();
+      process_loop_close();
       return error->result;
     }
   }
@@ -165,18 +165,18 @@ void progress_release(void) {
   if (--progress.users)
     return;
   progress.stopping = true;
-  poller_interrupt();
+  process_loop_interrupt();
   library_unlock();
   pthread_join(progress.thread, NULL);
   library_lock();
-  poller_close();
+  process_loop_close();
   progress.stopping = false;
   library_wake_sleepers();
 }
 
 void progress_hand_over(void) {
   if (has_duty())
-    poller_interrupt();
+    process_loop_interrupt();
 }
 
 void progress_hand_over_issued(void) {
@@ -198,7 +198,7 @@ void progress_count_staging(int change) {
 
 void progress_defer(struct work_item *deferred) {
   list_append(&progress.deferred_calls, &deferred->link);
-  poller_interrupt();
+  process_loop_interrupt();
 }
 
 ecclResult_t progress_check_may_block(struct error *error) {
@@ -257,7 +257,7 @@ static bool drive_until_over(const struct wait *wait, struct idle_timer *timer) 
 
 static bool sleep_until_over(const struct wait *wait, struct idle_timer *timer) {
   progress.sleepers++;
-  poller_interrupt();
+  process_loop_interrupt();
   for (int64_t until = 0; !wait->is_over(wait) && (until = keep_time(wait, timer));)
     if (!wait->is_over(wait))
       library_sleep(clock_earlier(until, clock_now() + SECOND));
@@ -311,6 +311,6 @@ bool progress_wait(const struct wait *wait) {
     return sleep_until_over(wait, &timer);
   /* Renewing the requests here is cheaper than waking the progress thread to do it. */
   if (has_duty() && (!progress.on_duty || request_wake_ups() || tasks_advance(NULL)))
-    poller_interrupt();
+    process_loop_interrupt();
   return true;
 }

@@ -29,9 +29,7 @@ static void drop_backlog(struct connection *connection) {
 static void watch(struct connection *connection) {
   bool awaits_room =
       backlog_bytes(connection) && connection->send_socket == connection->watcher.socket;
-  if (!poller_watch(&connection->watcher,
-                    connection->kind == CONNECTION_TCP ? POLLER_DATA : POLLER_CONTROL,
-                    EPOLLIN | (awaits_room ? EPOLLOUT : 0)))
+  if (!watcher_watch(&connection->watcher, EPOLLIN | (awaits_room ? EPOLLOUT : 0)))
     connection_fail_with_errno(connection, "cannot watch a connection");
 }
 
@@ -45,6 +43,7 @@ static void serve(struct watcher *watcher) {
 void connection_open(struct connection *connection) {
   connection->state = CONNECTION_OPEN;
   connection->watcher.ready = serve;
+  connection->watcher.set = connection->kind == CONNECTION_TCP ? WATCHER_DATA : WATCHER_CONTROL;
   if (connection->send_socket < 0)
     connection->send_socket = connection->watcher.socket;
   socket_peer_address(connection->watcher.socket, &connection->peer_address);
@@ -73,7 +72,7 @@ void connection_close(struct connection *connection, enum peer_status status) {
   if (connection->send_socket != connection->watcher.socket)
     descriptor_close(&connection->send_socket);
   connection->send_socket = -1;
-  poller_drop(&connection->watcher);
+  watcher_close(&connection->watcher);
   drop_backlog(connection);
   while (connection->descriptor_count)
     descriptor_close(&connection->descriptors[--connection->descriptor_count]);

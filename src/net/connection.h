@@ -4,9 +4,9 @@
 #define ECCL_NET_CONNECTION_H
 
 #include "base/list.h"
+#include "net/event_loop.h"
 #include "net/packet.h"
 #include "net/peer_info.h"
-#include "net/poller.h"
 
 #define CONNECTION_READ_AHEAD_BYTES (8 * KIB)
 

@@ -30,10 +30,10 @@ static void give_up(struct connector *connector, int reason) {
   connector->reason = reason;
   for (struct attempt *attempt = connector->attempts; attempt < attempts_end(connector);
        attempt++) {
-    trigger_drop(&attempt->trigger);
+    watcher_close(&attempt->watcher);
     attempt->state = ATTEMPT_OVER;
   }
-  trigger_schedule(&connector->defeat, clock_now());
+  watcher_schedule(&connector->defeat, clock_now());
 }
 
 static bool ends_all_attempts(const struct connector *connector) {
@@ -53,19 +53,19 @@ static void fail(struct attempt *attempt, int reason) {
     give_up(connector, reason);
     return;
   }
-  trigger_drop(&attempt->trigger);
+  watcher_close(&attempt->watcher);
   bool retries = connector->persists || reason == EAGAIN ||
                  (is_passing(reason) && attempt->failures < RETRIES);
   attempt->failures += attempt->failures < RETRIES;
   attempt->state = retries ? ATTEMPT_WAITING : ATTEMPT_OVER;
   if (retries)
-    trigger_schedule(&attempt->trigger, clock_now() + (MILLISECOND << (attempt->failures - 1)));
+    watcher_schedule(&attempt->watcher, clock_now() + (MILLISECOND << (attempt->failures - 1)));
 
   bool has_hope = false;
   for (struct attempt *other = connector->attempts; other < attempts_end(connector); other++) {
     has_hope |= other->state != ATTEMPT_OVER;
     if (other->state == ATTEMPT_WAITING && !other->failures) {
-      trigger_schedule(&other->trigger, clock_now());
+      watcher_schedule(&other->watcher, clock_now());
       break;
     }
   }
@@ -75,13 +75,13 @@ static void fail(struct attempt *attempt, int reason) {
 
 static void await(struct attempt *attempt, enum attempt_state state, uint32_t events) {
   attempt->state = state;
-  if (!trigger_watch(&attempt->trigger, events))
+  if (!watcher_watch(&attempt->watcher, events))
     fail(attempt, ENOMEM);
 }
 
 /* A new socket takes so short a message whole or not at all. */
 static void greet(struct attempt *attempt) {
-  int socket = attempt->trigger.socket;
+  int socket = attempt->watcher.socket;
   const struct hello *hello = &attempt->connector->hello;
   if (socket_connected(socket) && send(socket, hello, sizeof *hello, MSG_NOSIGNAL) > 0)
     await(attempt, ATTEMPT_HELLO_SENT, EPOLLIN);
@@ -97,11 +97,11 @@ static void connect_anew(struct attempt *attempt) {
   struct connector *connector = attempt->connector;
   const struct connector_route *route = &connector->route;
   attempt->received = 0;
-  attempt->trigger.socket =
+  attempt->watcher.socket =
       route->unix_name
           ? socket_connect_unix(route->unix_name)
           : socket_connect_tcp(&route->addresses[attempt - connector->attempts], route->port);
-  if (attempt->trigger.socket >= 0)
+  if (attempt->watcher.socket >= 0)
     greet(attempt);
   else /* A rule of the host's firewall is no refusal of the token. */
     fail(attempt, errno == EACCES ? EPERM : errno);
@@ -127,7 +127,7 @@ static int reason_in(const struct hello_reply *answer) {
 
 static void hear_answer(struct attempt *attempt) {
   struct connector *connector = attempt->connector;
-  ssize_t got = recv(attempt->trigger.socket, (char *)&attempt->answer + attempt->received,
+  ssize_t got = recv(attempt->watcher.socket, (char *)&attempt->answer + attempt->received,
                      sizeof attempt->answer - attempt->received, 0);
   if (got == 0 || (got < 0 && !socket_would_block()))
     fail(attempt, got == 0 ? ECONNRESET : errno);
@@ -138,14 +138,14 @@ static void hear_answer(struct attempt *attempt) {
     fail(attempt, reason_in(&attempt->answer));
     return;
   }
-  int socket = trigger_take_socket(&attempt->trigger);
+  int socket = watcher_take_socket(&attempt->watcher);
   socket_ignore_icmp(socket);
   connector_stop(connector);
   connector->done(connector, socket);
 }
 
-static void advance(struct trigger *trigger) {
-  struct attempt *attempt = CONTAINER_OF(trigger, struct attempt, trigger);
+static void advance(struct watcher *watcher) {
+  struct attempt *attempt = CONTAINER_OF(watcher, struct attempt, watcher);
   if (attempt->state == ATTEMPT_WAITING)
     connect_anew(attempt);
   else if (attempt->state == ATTEMPT_CONNECTING)
@@ -154,21 +154,21 @@ static void advance(struct trigger *trigger) {
     hear_answer(attempt);
 }
 
-static void admit_defeat(struct trigger *defeat) {
+static void admit_defeat(struct watcher *defeat) {
   struct connector *connector = CONTAINER_OF(defeat, struct connector, defeat);
   connector_stop(connector);
   connector->done(connector, -1);
 }
 
-void connector_start(struct connector *connector, struct reactor *reactor) {
+void connector_start(struct connector *connector, struct event_loop *loop) {
   connector->is_active = true;
-  trigger_init(&connector->defeat, reactor, admit_defeat);
+  watcher_init(&connector->defeat, loop, admit_defeat);
   for (int i = 0; i < connector->route.count; i++) {
     struct attempt *attempt = &connector->attempts[i];
     *attempt = (struct attempt){.connector = connector};
-    trigger_init(&attempt->trigger, reactor, advance);
+    watcher_init(&attempt->watcher, loop, advance);
     if (i > 0)
-      trigger_schedule(&attempt->trigger, clock_now() + i * HEAD_START);
+      watcher_schedule(&attempt->watcher, clock_now() + i * HEAD_START);
   }
   if (connector->route.count)
     connect_anew(&connector->attempts[0]);
@@ -180,9 +180,9 @@ void connector_stop(struct connector *connector) {
   if (!connector->is_active)
     return;
   connector->is_active = false;
-  trigger_drop(&connector->defeat);
+  watcher_close(&connector->defeat);
   for (struct attempt *attempt = connector->attempts; attempt < attempts_end(connector); attempt++)
-    trigger_drop(&attempt->trigger);
+    watcher_close(&attempt->watcher);
 }
 
 bool connector_awaits_reply(const struct connector *connector) {
@@ -208,7 +208,7 @@ bool connector_found_no_listener(const struct connector *connector) {
 void connector_send_after_hello(const struct connector *connector, const void *note, size_t bytes) {
   for (int i = 0; i < connector->route.count; i++)
     if (connector->attempts[i].state == ATTEMPT_HELLO_SENT)
-      send(connector->attempts[i].trigger.socket, note, bytes, MSG_NOSIGNAL);
+      send(connector->attempts[i].watcher.socket, note, bytes, MSG_NOSIGNAL);
 }
 
 static const char *fate_of(const struct attempt *attempt, char *text, size_t capacity) {

@@ -4,8 +4,8 @@
 #ifndef ECCL_NET_CONNECTOR_H
 #define ECCL_NET_CONNECTOR_H
 
+#include "net/event_loop.h"
 #include "net/hello.h"
-#include "net/reactor.h"
 
 #define ROUTE_ADDRESSES (MAX_LISTEN_ADDRESSES + 1)
 
@@ -24,7 +24,7 @@ struct connector_route connector_route_to(const struct listen_address *listen_ad
 enum attempt_state { ATTEMPT_WAITING, ATTEMPT_CONNECTING, ATTEMPT_HELLO_SENT, ATTEMPT_OVER };
 
 struct attempt {
-  struct trigger trigger;
+  struct watcher watcher;
   struct connector *connector;
   enum attempt_state state;
   int failures;
@@ -45,11 +45,11 @@ struct connector {
   /* An errno. EACCES, EPROTONOSUPPORT and EALREADY stand for the lobby's refusals. */
   int reason;
   uint32_t listener_version;
-  struct trigger defeat;
+  struct watcher defeat;
   struct attempt attempts[ROUTE_ADDRESSES];
 };
 
-void connector_start(struct connector *connector, struct reactor *reactor);
+void connector_start(struct connector *connector, struct event_loop *loop);
 /* Without a call of `done`. Does nothing to a dialer that is not active. */
 void connector_stop(struct connector *connector);
 

@@ -83,7 +83,7 @@ static void dial_self(struct connection *connection) {
 }
 
 void handshake_connect(struct connection *connection, const struct identity *self,
-                       struct reactor *reactor) {
+                       struct event_loop *loop) {
   if (connection->process == self->process) {
     dial_self(connection);
     return;
@@ -102,7 +102,7 @@ void handshake_connect(struct connection *connection, const struct identity *sel
                     .done = finish_dial},
       .connection = connection,
       .parked = -1};
-  connector_start(&connection->handshake->connector, reactor);
+  connector_start(&connection->handshake->connector, loop);
 }
 
 void handshake_accept(struct connection *connection, int socket, const struct identity *self) {

@@ -4,7 +4,7 @@
 #define ECCL_NET_HANDSHAKE_H
 
 #include "net/connection.h"
-#include "net/reactor.h"
+#include "net/event_loop.h"
 
 struct identity {
   uint64_t process;
@@ -13,7 +13,7 @@ struct identity {
 };
 
 void handshake_connect(struct connection *connection, const struct identity *self,
-                       struct reactor *reactor);
+                       struct event_loop *loop);
 /* Takes over a socket on which the link's peer has proved itself. */
 void handshake_accept(struct connection *connection, int socket, const struct identity *self);
 /* Ends the link's dial, if it has one, and says goodbye to a peer that reads the greeting later. */

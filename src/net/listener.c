@@ -29,30 +29,30 @@ static void judge(struct listener *listener, int socket, struct hello hello) {
   descriptor_close(&socket);
 }
 
-static void hear_stranger(struct trigger *trigger) {
+static void hear_stranger(struct watcher *watcher) {
   struct pending_connection *pending_connection =
-      CONTAINER_OF(trigger, struct pending_connection, trigger);
+      CONTAINER_OF(watcher, struct pending_connection, watcher);
   struct hello *hello = &pending_connection->hello;
-  ssize_t got = recv(trigger->socket, (char *)hello + pending_connection->received,
+  ssize_t got = recv(watcher->socket, (char *)hello + pending_connection->received,
                      sizeof *hello - pending_connection->received, 0);
   bool is_connected = got > 0 || (got < 0 && socket_would_block());
   pending_connection->received += got > 0 ? (size_t)got : 0;
   bool is_junk = pending_connection->received >= sizeof hello->credentials.magic &&
                  hello->credentials.magic != WIRE_MAGIC;
   if (!is_junk && pending_connection->received == sizeof *hello)
-    judge(pending_connection->listener, trigger_take_socket(trigger), *hello);
+    judge(pending_connection->listener, watcher_take_socket(watcher), *hello);
   else if (is_junk || !is_connected || clock_now() >= pending_connection->deadline ||
-           !trigger_watch(trigger, EPOLLIN))
-    trigger_drop(trigger);
+           !watcher_watch(watcher, EPOLLIN))
+    watcher_close(watcher);
   else
-    trigger_schedule(trigger, pending_connection->deadline);
+    watcher_schedule(watcher, pending_connection->deadline);
 }
 
 static struct pending_connection *oldest_stranger(struct listener *listener) {
   struct pending_connection *oldest = NULL;
   for (struct pending_connection *slot = listener->pending;
        slot < listener->pending + LISTENER_MAX_PENDING; slot++)
-    if (slot->trigger.socket >= 0 && (!oldest || slot->deadline < oldest->deadline))
+    if (slot->watcher.socket >= 0 && (!oldest || slot->deadline < oldest->deadline))
       oldest = slot;
   return oldest;
 }
@@ -60,7 +60,7 @@ static struct pending_connection *oldest_stranger(struct listener *listener) {
 static struct pending_connection *free_seat(struct listener *listener) {
   for (struct pending_connection *slot = listener->pending;
        slot < listener->pending + LISTENER_MAX_PENDING; slot++)
-    if (slot->trigger.socket < 0)
+    if (slot->watcher.socket < 0)
       return slot;
   return NULL;
 }
@@ -68,10 +68,10 @@ static struct pending_connection *free_seat(struct listener *listener) {
 /* With a last hearing, since its greeting may have come meanwhile. */
 static void evict(struct pending_connection *pending_connection) {
   pending_connection->deadline = 0;
-  hear_stranger(&pending_connection->trigger);
+  hear_stranger(&pending_connection->watcher);
 }
 
-static void open_door(struct trigger *acceptor) {
+static void open_door(struct watcher *acceptor) {
   struct listener *listener = CONTAINER_OF(acceptor, struct listener, acceptor);
   if (!acceptor->events) {
     listener_set_full(listener, listener->is_full);
@@ -80,10 +80,10 @@ static void open_door(struct trigger *acceptor) {
   struct pending_connection *slot = free_seat(listener);
   int socket = slot ? socket_accept(acceptor->socket) : -1;
   if (socket >= 0) {
-    slot->trigger.socket = socket;
+    slot->watcher.socket = socket;
     slot->deadline = clock_now() + LISTENER_HELLO_TIMEOUT;
     slot->received = 0;
-    hear_stranger(&slot->trigger);
+    hear_stranger(&slot->watcher);
     return;
   }
   if (slot && !socket_lacks_resources())
@@ -94,28 +94,28 @@ static void open_door(struct trigger *acceptor) {
     return;
   }
   listener->events->exhausted(listener);
-  if (listener->events && trigger_watch(acceptor, 0))
-    trigger_schedule(acceptor, clock_now() + REST_TIME);
+  if (listener->events && watcher_watch(acceptor, 0))
+    watcher_schedule(acceptor, clock_now() + REST_TIME);
 }
 
 void listener_set_full(struct listener *listener, bool is_full) {
   listener->is_full = is_full;
-  if (listener->events && !trigger_watch(&listener->acceptor, is_full ? 0 : EPOLLIN))
-    trigger_schedule(&listener->acceptor, clock_now() + REST_TIME);
+  if (listener->events && !watcher_watch(&listener->acceptor, is_full ? 0 : EPOLLIN))
+    watcher_schedule(&listener->acceptor, clock_now() + REST_TIME);
 }
 
-ecclResult_t listener_open(struct listener *listener, struct reactor *reactor, int listen_socket,
+ecclResult_t listener_open(struct listener *listener, struct event_loop *loop, int listen_socket,
                            const struct secret *token, const struct listener_events *events,
                            struct error *error) {
   *listener = (struct listener){.events = events, .token = *token};
   for (struct pending_connection *slot = listener->pending;
        slot < listener->pending + LISTENER_MAX_PENDING; slot++) {
-    trigger_init(&slot->trigger, reactor, hear_stranger);
+    watcher_init(&slot->watcher, loop, hear_stranger);
     slot->listener = listener;
   }
-  trigger_init(&listener->acceptor, reactor, open_door);
+  watcher_init(&listener->acceptor, loop, open_door);
   listener->acceptor.socket = listen_socket;
-  if (listen_socket >= 0 && trigger_watch(&listener->acceptor, EPOLLIN))
+  if (listen_socket >= 0 && watcher_watch(&listener->acceptor, EPOLLIN))
     return ecclSuccess;
   listener_close(listener);
   return error_system(error, "cannot listen for peers");
@@ -125,7 +125,7 @@ void listener_close(struct listener *listener) {
   if (!listener->events)
     return;
   listener->events = NULL;
-  trigger_drop(&listener->acceptor);
+  watcher_close(&listener->acceptor);
   for (int i = 0; i < LISTENER_MAX_PENDING; i++)
-    trigger_drop(&listener->pending[i].trigger);
+    watcher_close(&listener->pending[i].watcher);
 }

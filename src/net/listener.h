@@ -4,8 +4,8 @@
 #ifndef ECCL_NET_LISTENER_H
 #define ECCL_NET_LISTENER_H
 
+#include "net/event_loop.h"
 #include "net/hello.h"
-#include "net/reactor.h"
 
 #define LISTENER_MAX_PENDING 32
 #define LISTENER_HELLO_TIMEOUT (3 * SECOND)
@@ -22,7 +22,7 @@ struct listener_events {
 };
 
 struct pending_connection {
-  struct trigger trigger; /* without a socket while the seat is free */
+  struct watcher watcher; /* without a socket while the seat is free */
   struct listener *listener;
   int64_t deadline;
   size_t received;
@@ -33,13 +33,13 @@ struct listener {
   const struct listener_events *events; /* NULL while it is closed */
   struct secret token;
   bool needs_same_user; /* as well as the token; may be set after listener_open */
-  struct trigger acceptor;
+  struct watcher acceptor;
   bool is_full;
   struct pending_connection pending[LISTENER_MAX_PENDING];
 };
 
 /* Takes over `listener`, even when it fails. */
-ecclResult_t listener_open(struct listener *listener, struct reactor *reactor, int listen_socket,
+ecclResult_t listener_open(struct listener *listener, struct event_loop *loop, int listen_socket,
                            const struct secret *token, const struct listener_events *events,
                            struct error *error);
 /* Does nothing to a lobby that is closed or all zeros. */

@@ -9,14 +9,10 @@
 #include <string.h>
 
 #define DISCONNECT_TIMEOUT (700 * MILLISECOND)
-/* Bounds the time that a flood of connections holds the lock. */
-#define HANDSHAKE_STEPS 64
 
 static struct process {
   struct identity identity;
   const struct connection_owner *owner;
-  struct reactor handshakes;
-  struct watcher watcher; /* on that reactor */
   struct listener listeners[CONNECTION_KINDS];
   uint16_t port;
   bool is_public; /* the TCP listener is on every interface */
@@ -41,7 +37,8 @@ static struct connection *find_or_create_connection(uint64_t peer, enum connecti
   if (connection || !(connection = calloc(1, sizeof *connection)))
     return connection;
   connection->owner = process.owner;
-  connection->watcher.socket = connection->send_socket = -1;
+  watcher_init(&connection->watcher, &process_loop, NULL);
+  connection->send_socket = -1;
   connection->kind = kind;
   connection->state = CONNECTION_CONNECTING;
   connection->process = peer;
@@ -61,7 +58,7 @@ struct connection *process_connection(const struct peer_info *info, enum connect
 
 void process_connect(struct connection *connection) {
   if (connection->state == CONNECTION_CONNECTING && !connection->handshake)
-    handshake_connect(connection, &process.identity, &process.handshakes);
+    handshake_connect(connection, &process.identity, &process_loop);
 }
 
 static void report_exhaustion(struct listener *listener) {
@@ -90,8 +87,8 @@ static ecclResult_t start_listener(enum connection_kind kind, bool is_public,
     TRY(socket_listen_tcp(!is_public, settings->ports, &socket, &process.port, error));
   else
     socket = socket_listen_unix(process.identity.process);
-  TRY(listener_open(&process.listeners[kind], &process.handshakes, socket, &process.identity.key,
-                    &events, error));
+  TRY(listener_open(&process.listeners[kind], &process_loop, socket, &process.identity.key, &events,
+                    error));
   process.is_public |= is_public;
   return ecclSuccess;
 }
@@ -105,7 +102,7 @@ static ecclResult_t move_listener(bool is_public, struct error *error) {
   if (socket < 0)
     return error_system(error, "cannot listen on port %d of %s", process.port,
                         is_public ? "every interface" : "loopback");
-  trigger_drop(&listener->acceptor);
+  watcher_close(&listener->acceptor);
   listener->acceptor.socket = socket;
   listener_set_full(listener, false);
   process.is_public = is_public;
@@ -136,24 +133,11 @@ ecclResult_t process_advertise(enum connection_kind kind, bool admits_other_host
   return ecclSuccess;
 }
 
-static void advance_handshakes(struct watcher *watcher) {
-  (void)watcher;
-  for (int i = 0; i < HANDSHAKE_STEPS && reactor_step(&process.handshakes, 0); i++) {
-  }
-}
-
 ecclResult_t process_open(const struct connection_owner *owner, struct error *error) {
   process.owner = owner;
   memset(process.listeners, 0, sizeof process.listeners);
   process.is_public = false;
-  TRY(random_fill(&process.identity, sizeof process.identity, error));
-  TRY(reactor_open(&process.handshakes, error));
-  process.watcher =
-      (struct watcher){.socket = process.handshakes.descriptor, .ready = advance_handshakes};
-  if (poller_watch(&process.watcher, POLLER_CONTROL, EPOLLIN))
-    return ecclSuccess;
-  reactor_close(&process.handshakes);
-  return error_system(error, "cannot set up polling");
+  return random_fill(&process.identity, sizeof process.identity, error);
 }
 
 static void free_closed_connections(void) {
@@ -167,7 +151,7 @@ static void free_closed_connections(void) {
 }
 
 void process_poll(void) {
-  poller_dispatch();
+  process_loop_dispatch();
   free_closed_connections();
 }
 
@@ -193,7 +177,8 @@ void process_disconnect(void) {
     LIST_FOR_EACH(struct connection, connection, &process.connections, link) {
       if (must_linger(connection) && clock_now() < deadline) {
         lingers = true;
-        socket = connection->handshake ? process.handshakes.descriptor : connection->watcher.socket;
+        socket =
+            connection->handshake ? process_loop.sets[WATCHER_CONTROL] : connection->watcher.socket;
       } else {
         handshake_cancel(connection);
         connection_close(connection, PEER_LEFT);
@@ -202,14 +187,12 @@ void process_disconnect(void) {
     if (!lingers)
       return;
     poll(&(struct pollfd){.fd = socket, .events = POLLIN}, 1, 1);
-    poller_dispatch();
+    process_loop_dispatch();
   }
 }
 
 void process_close(void) {
   process_disconnect();
   free_closed_connections();
-  poller_take_socket(&process.watcher);
-  reactor_close(&process.handshakes);
   receive_buffer_trim();
 }

@@ -50,8 +50,8 @@ struct peer_table {
   struct shm_segment *collective_segment; /* shared by the lane's shared-memory channels */
 };
 
-/* Gives the mailbox its card. The poller must be open. Without `may_span_hosts`, its peers must be
- * on this host or be peers of another mailbox. */
+/* Gives the mailbox its card. process_loop must be open. Without `may_span_hosts`, its peers must
+ * be on this host or be peers of another mailbox. */
 ecclResult_t peer_table_open(struct peer_table *table, const struct peer_table_events *events,
                              const struct settings *settings, bool may_span_hosts,
                              struct error *error);

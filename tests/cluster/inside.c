@@ -50,25 +50,25 @@ static void hang_up(struct connector *connector, int socket) {
 }
 
 /* Returns the dialer's reason: 0 for a welcome. */
-static int handshake(struct connector connector, struct reactor *reactor) {
+static int handshake(struct connector connector, struct event_loop *loop) {
   connector.done = hang_up;
-  connector_start(&connector, reactor);
+  connector_start(&connector, loop);
   while (connector.is_active)
-    reactor_step(reactor, NEVER);
+    event_loop_step(loop, NEVER);
   return connector.reason;
 }
 
 bool greet_as_next_release(ecclUniqueId id, int rank, int ranks) {
   struct unique_id content = unpack(id_of_next_release(id));
-  struct reactor reactor;
+  struct event_loop loop;
   struct error error;
-  SUCCEEDS(reactor_open(&reactor, &error));
+  SUCCEEDS(event_loop_open(&loop, &error));
   int reason =
       handshake((struct connector){.route = connector_route_to(&content.root, content.root.network),
                                    .hello = {content.credentials, 1, 1, rank, ranks},
                                    .persists = true},
-                &reactor);
-  reactor_close(&reactor);
+                &loop);
+  event_loop_close(&loop);
   return reason == EPROTONOSUPPORT;
 }
 
@@ -86,19 +86,19 @@ bool outlasts_evictions(int evictions) {
   static const struct listener_events events = {.admit = evict_or_welcome};
   struct connector connector = {.route = {.count = 1, .addresses = {address_loopback()}},
                                 .hello.credentials = {WIRE_MAGIC, WIRE_VERSION, {"a token"}}};
-  struct reactor reactor;
+  struct event_loop loop;
   struct listener listener;
   struct error error;
   int listen_socket;
   evictions_left = evictions;
-  SUCCEEDS(reactor_open(&reactor, &error));
+  SUCCEEDS(event_loop_open(&loop, &error));
   SUCCEEDS(socket_listen_tcp(true, (struct port_range){0}, &listen_socket, &connector.route.port,
                              &error));
-  SUCCEEDS(listener_open(&listener, &reactor, listen_socket, &connector.hello.credentials.token,
+  SUCCEEDS(listener_open(&listener, &loop, listen_socket, &connector.hello.credentials.token,
                          &events, &error));
-  int reason = handshake(connector, &reactor);
+  int reason = handshake(connector, &loop);
   listener_close(&listener);
-  reactor_close(&reactor);
+  event_loop_close(&loop);
   return reason == 0 && evictions_left < 0;
 }
 

@@ -51,13 +51,13 @@ static bool run_job_under(int resource, rlim_t value, const char *remedy) {
 }
 
 /* From enough downwards, so that each place that needs one is the first to go without.
- * With fewer than three, a rank could not even say that it cannot come. */
+ * With fewer than two, a rank could not even say that it cannot come. */
 static void running_out_of_descriptors_names_the_limit(void) {
   struct resources before = resources_when_idle();
   int failures = 0;
-  for (int spare = 14; spare >= 3; spare--)
+  for (int spare = 14; spare >= 2; spare--)
     failures += !run_job_under(RLIMIT_NOFILE, before.descriptors - 1 + spare, "ulimit -n");
-  CHECK(failures >= 5);
+  CHECK(failures >= 4);
   CHECK(run_job_under(RLIMIT_NOFILE, 1024, ""));
   CHECK(my_rank == 0 || resources_return_to(before));
 }

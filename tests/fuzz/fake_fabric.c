@@ -62,7 +62,7 @@ void fake_fabric_install(void) {
   INSIST(!endpoint_open(&fabric.endpoints[ENDPOINT_READER], &error));
   for (struct endpoint *endpoint = fabric.endpoints; endpoint < fabric.endpoints + ENDPOINT_KINDS;
        endpoint++) {
-    poller_take_socket(&endpoint->watcher);
+    watcher_take_socket(&endpoint->watcher);
     endpoint->ep->msg = &messages;
     endpoint->ep->rma = &reads;
     endpoint->cq->ops = &cq;

@@ -50,12 +50,12 @@ static bool act(int caller, enum act act, struct input *input) {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   static struct root_server root_server;
   struct input input = {data, size};
-  struct reactor reactor;
+  struct event_loop loop;
   struct error error;
   uint64_t name;
-  INSIST(!random_fill(&name, sizeof name, &error) && !reactor_open(&reactor, &error));
-  INSIST(!root_server_open(&root_server, &reactor, socket_listen_unix(name), &credentials.token,
-                           &error));
+  INSIST(!random_fill(&name, sizeof name, &error) && !event_loop_open(&loop, &error));
+  INSIST(
+      !root_server_open(&root_server, &loop, socket_listen_unix(name), &credentials.token, &error));
   int callers[CALLERS];
   for (int i = 0; i < CALLERS; i++)
     INSIST((callers[i] = socket_connect_unix(name)) >= 0);
@@ -70,6 +70,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   for (int i = 0; i < CALLERS; i++)
     descriptor_close(&callers[i]);
   root_server_close(&root_server);
-  reactor_close(&reactor);
+  event_loop_close(&loop);
   return 0;
 }

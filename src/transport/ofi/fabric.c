@@ -65,14 +65,15 @@ static ecclResult_t create_and_bind(struct endpoint *endpoint, struct error *err
   TRY(libfabric_check(fi_ep_bind(endpoint->ep, &endpoint->cq->fid, FI_TRANSMIT | FI_RECV),
                       "bind a completion queue", error));
   TRY(libfabric_check(fi_enable(endpoint->ep), "enable an endpoint", error));
-  if (endpoint->watcher.socket >= 0 && !poller_watch(&endpoint->watcher, POLLER_DATA, EPOLLIN))
+  if (endpoint->watcher.socket >= 0 && !watcher_watch(&endpoint->watcher, EPOLLIN))
     return error_system(error, "cannot watch a completion queue");
   return ecclSuccess;
 }
 
 ecclResult_t endpoint_open(struct endpoint *endpoint, struct error *error) {
-  *endpoint = (struct endpoint){.watcher = {.socket = -1, .ready = on_ready},
-                                .generation = endpoint->generation + 1};
+  *endpoint = (struct endpoint){.generation = endpoint->generation + 1};
+  watcher_init(&endpoint->watcher, &process_loop, on_ready);
+  endpoint->watcher.set = WATCHER_DATA;
   ecclResult_t result = create_and_bind(endpoint, error);
   if (result != ecclSuccess)
     endpoint_close(endpoint);
@@ -80,14 +81,14 @@ ecclResult_t endpoint_open(struct endpoint *endpoint, struct error *error) {
 }
 
 void endpoint_close(struct endpoint *endpoint) {
-  poller_take_socket(&endpoint->watcher);
+  watcher_take_socket(&endpoint->watcher);
   CLOSE(endpoint->ep);
   CLOSE(endpoint->cq);
   CLOSE(endpoint->av);
 }
 
 void endpoint_abandon(struct endpoint *endpoint) {
-  poller_take_socket(&endpoint->watcher);
+  watcher_take_socket(&endpoint->watcher);
   *endpoint = (struct endpoint){.generation = endpoint->generation};
 }
 

@@ -6,7 +6,7 @@
 #ifndef ECCL_TRANSPORT_OFI_FABRIC_H
 #define ECCL_TRANSPORT_OFI_FABRIC_H
 
-#include "net/poller.h"
+#include "net/event_loop.h"
 #include "transport/ofi/library.h"
 
 #include <rdma/fi_endpoint.h>

@@ -38,7 +38,7 @@ static int64_t prepare_sleep(void) {
   ofi_peers_clean_up();
   if (fabric.is_halted) {
     for (enum endpoint_kind endpoint = 0; endpoint < ENDPOINT_KINDS; endpoint++)
-      poller_take_socket(&fabric.endpoints[endpoint].watcher);
+      watcher_take_socket(&fabric.endpoints[endpoint].watcher);
     return NEVER;
   }
   enum endpoint_wait wait = must_retry ? WAIT_BRIEFLY : WAIT_FOR_SOCKET;
@@ -59,7 +59,7 @@ static int64_t prepare_sleep(void) {
   return wait == WAIT_BRIEFLY ? now + interval : NEVER;
 }
 
-static const struct poller_source source = {ofi_poll, prepare_sleep};
+static const struct event_source source = {ofi_poll, prepare_sleep};
 
 /* ---- Opening and closing ---- */
 
@@ -89,7 +89,7 @@ static ecclResult_t open_provider(const char *name, bool allows_sockets,
   if (provider_is(info, "shm") && libfabric.version() < FI_VERSION(2, 0))
     LOG(LOG_WARN, "this libfabric's shm provider can crash a rank when a peer fails; use libfabric "
                   "2, or ECCL_TRANSPORT=shm,ofi with another provider");
-  poller_set_source(&source);
+  process_loop_set_source(&source);
   return ecclSuccess;
 }
 
@@ -148,7 +148,7 @@ void ofi_receive_hello(struct connection *connection, const struct receive_buffe
 void ofi_shut_down(void) {
   if (!fabric.info)
     return;
-  poller_set_source(NULL);
+  process_loop_set_source(NULL);
   close_fabric(true);
 }
 

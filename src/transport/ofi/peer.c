@@ -146,7 +146,7 @@ void ofi_peer_send(struct ofi_peer *peer, const struct packet *packet, const voi
   } while (done < packet->bytes);
   if (!flush(peer) && list_empty(&peer->delayed_link)) {
     list_append(&peers.delayed, &peer->delayed_link);
-    poller_interrupt();
+    process_loop_interrupt();
   }
 }
 

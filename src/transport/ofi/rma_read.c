@@ -190,7 +190,7 @@ static void stop_reading(const struct rma_read *read) {
   LIST_FOR_EACH(struct rma_read, other, &posted, active_link) {
     set_state(other, READ_QUEUED);
   }
-  poller_interrupt();
+  process_loop_interrupt();
 }
 
 void rma_read_free(struct rma_read *read) {
