@@ -2,19 +2,19 @@
 
 #include <poll.h>
 
-int64_t deadline_poll(struct deadline *patience) {
+int64_t deadline_poll(struct deadline *deadline) {
   int64_t now = clock_now();
-  if (now >= patience->time || patience->cancelled)
+  if (now >= deadline->time || deadline->cancelled)
     return 0;
-  if (!patience->idle.call)
-    return patience->time;
-  if (idle_timer_fires(&patience->timer, now))
-    patience->cancelled = patience->idle.call(patience->idle.argument) != 0;
-  return patience->cancelled ? 0 : clock_earlier(patience->time, patience->timer.due);
+  if (!deadline->idle.call)
+    return deadline->time;
+  if (idle_timer_fires(&deadline->timer, now))
+    deadline->cancelled = deadline->idle.call(deadline->idle.argument) != 0;
+  return deadline->cancelled ? 0 : clock_earlier(deadline->time, deadline->timer.due);
 }
 
-bool deadline_pause(struct deadline *patience) {
-  int64_t until = deadline_poll(patience);
+bool deadline_pause(struct deadline *deadline) {
+  int64_t until = deadline_poll(deadline);
   if (until)
     poll(NULL, 0, clock_poll_timeout(clock_earlier(until, clock_now() + 2 * MILLISECOND)));
   return until != 0;

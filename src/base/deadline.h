@@ -13,9 +13,9 @@ struct deadline {
 };
 
 /* Calls the idle function if it is due. Returns when to ask again, or 0 once the wait must end. */
-int64_t deadline_poll(struct deadline *patience);
+int64_t deadline_poll(struct deadline *deadline);
 /* Sleeps for a moment; false once the wait must end. */
-bool deadline_pause(struct deadline *patience);
+bool deadline_pause(struct deadline *deadline);
 
 #define error_cancelled(error)                                                                     \
   error_set(error, ecclInvalidUsage, "start-up was cancelled by the idle function")

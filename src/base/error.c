@@ -15,12 +15,12 @@ void error_describe(struct error *error, ecclResult_t result, const char *format
   *error = described;
 }
 
-static const char *remedy(int number) {
+static const char *hint_for(int number) {
   switch (number) {
   case EMFILE:
     return "; raise the limit on open files (ulimit -n)";
   case ENOMEM:
-    return MEMORY_REMEDY;
+    return MEMORY_LIMITS_HINT;
   case EAGAIN:
     return "; check the limits on threads and memory (ulimit -u, ulimit -v)";
   case EFBIG:
@@ -39,5 +39,5 @@ void error_describe_system(struct error *error, const char *format, ...) {
   vsnprintf(action, sizeof action, format, arguments);
   va_end(arguments);
   error_describe(error, ecclSystemError, "%s: %s%s", action,
-                 strerror_r(number, meaning, sizeof meaning), remedy(number));
+                 strerror_r(number, meaning, sizeof meaning), hint_for(number));
 }

@@ -5,7 +5,8 @@
 #include <eccl.h>
 
 #define ERROR_TEXT_SIZE 508
-#define MEMORY_REMEDY "; check the limits on memory (ulimit -v, the cgroup's, vm.max_map_count)"
+#define MEMORY_LIMITS_HINT                                                                         \
+  "; check the limits on memory (ulimit -v, the cgroup's, vm.max_map_count)"
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
 struct error {
@@ -22,7 +23,7 @@ void error_describe_system(struct error *error, const char *format, ...) PRINTF_
 /* Macros, so that the compiler and the analyser see which result comes back. */
 #define error_set(error, result, ...) (error_describe(error, result, __VA_ARGS__), result)
 #define error_system(error, ...) (error_describe_system(error, __VA_ARGS__), ecclSystemError)
-#define error_no_memory(error) error_set(error, ecclSystemError, "out of memory" MEMORY_REMEDY)
+#define error_no_memory(error) error_set(error, ecclSystemError, "out of memory" MEMORY_LIMITS_HINT)
 
 /* Returns from the calling function unless `call` succeeds. */
 #define TRY(call)                                                                                  \

@@ -67,11 +67,11 @@ static bool parse_ports(const char *text, void *field) {
 
 static const struct setting {
   const char *name;
-  const char *fallback;
+  const char *default_text;
   const char *accepted; /* NULL for text, which the room that owns it checks */
   bool (*parse)(const char *text, void *field);
   size_t field;
-  const char *meaning; /* also in docs/settings.md */
+  const char *description; /* also in docs/settings.md */
 } table[] = {
     {"ECCL_DEBUG", "warn", "error, warn, info or trace", parse_level, FIELD(log_level),
      "How much is logged"},
@@ -161,7 +161,7 @@ static ecclResult_t read_setting(const struct setting *setting, struct settings 
   char value[SETTING_TEXT_SIZE] = "";
   if (given)
     settings_next_item(&given, '\0', value);
-  if (!setting->parse(*value ? value : setting->fallback, (char *)settings + setting->field))
+  if (!setting->parse(*value ? value : setting->default_text, (char *)settings + setting->field))
     return settings_reject(error, setting->name, value, setting->accepted);
   return ecclSuccess;
 }
@@ -169,10 +169,10 @@ static ecclResult_t read_setting(const struct setting *setting, struct settings 
 ecclResult_t settings_read(struct settings *settings, struct error *error) {
   /* A bad one does not stop the reading, so that a rank can still find its peers to tell them.
    * Backwards, so that the first bad one is reported. */
-  bool are_sound = true;
+  bool all_are_valid = true;
   for (size_t i = ARRAY_LENGTH(table); i-- > 0;)
-    are_sound &= read_setting(&table[i], settings, error) == ecclSuccess;
-  if (!are_sound)
+    all_are_valid &= read_setting(&table[i], settings, error) == ecclSuccess;
+  if (!all_are_valid)
     return ecclInvalidArgument;
   TRY(log_configure(settings->log_level, settings->log_file, error));
   warn_of_unknown_names();
@@ -185,9 +185,9 @@ void settings_visit(ecclInfoVisitor_t visit, void *argument) {
     char value[SETTING_TEXT_SIZE] = "";
     bool is_set = given && settings_next_item(&given, '\0', value);
     const char *shown = setting->field == FIELD(token) ? "(hidden)" : value;
-    visit(
-        &(ecclInfo_t){setting->name, is_set ? shown : setting->fallback, setting->meaning, is_set},
-        argument);
+    visit(&(ecclInfo_t){setting->name, is_set ? shown : setting->default_text, setting->description,
+                        is_set},
+          argument);
   }
 }
 

@@ -104,14 +104,14 @@ void path_expand(const char *pattern, char path[PATH_MAX]) {
   *path = '\0';
   for (const char *next = pattern; *next && used < PATH_MAX; next++) {
     char *end = path + used;
-    size_t room = PATH_MAX - used;
+    size_t capacity = PATH_MAX - used;
     bool expands = next[0] == '%' && (next[1] == 'h' || next[1] == 'p');
     if (!expands)
-      used += (size_t)snprintf(end, room, "%c", *next);
+      used += (size_t)snprintf(end, capacity, "%c", *next);
     else if (*++next == 'h')
-      used += (size_t)snprintf(end, room, "%s", system.nodename);
+      used += (size_t)snprintf(end, capacity, "%s", system.nodename);
     else
-      used += (size_t)snprintf(end, room, "%d", getpid());
+      used += (size_t)snprintf(end, capacity, "%d", getpid());
   }
 }
 

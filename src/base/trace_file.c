@@ -20,21 +20,21 @@
 /* Whole pages, so that the hosts of a network file system never share one. */
 #define REGION_BYTES ((off_t)(64 * KIB))
 #define EVENT_MAX_BYTES (8 * KIB)
-#define OPENING "[{\"name\":\"trace\",\"ph\":\"M\",\"pid\":0,\"tid\":0,\"ts\":0,\"args\":{}}"
-#define CLOSING "]\n"
+#define FILE_HEADER "[{\"name\":\"trace\",\"ph\":\"M\",\"pid\":0,\"tid\":0,\"ts\":0,\"args\":{}}"
+#define FILE_TRAILER "]\n"
 
 /* The holder of a lock may have been stopped, and a process that waits for it sees no death. */
-#define LOCK_PATIENCE (500 * MILLISECOND)
+#define LOCK_TIMEOUT (500 * MILLISECOND)
 /* All ranks open the file at once. */
-#define OPENING_PATIENCE (5 * SECOND)
+#define OPEN_LOCK_TIMEOUT (5 * SECOND)
 #define LOCK_RETRY_MICROSECONDS 50
 
 /* Times are those of the wall clock, so that hosts line up, within a period that is short enough
  * for a double to keep the nanoseconds. */
-#define PERIOD (7889238 * SECOND)
+#define TIME_PERIOD (7889238 * SECOND)
 
 /* The bytes whose locks have these meanings. */
-enum { LOCK_IN_USE, LOCK_GROWING };
+enum { LOCK_IN_USE, LOCK_APPEND };
 
 struct trace_file {
   struct list link;
@@ -62,9 +62,9 @@ static bool set_lock(const struct trace_file *file, int byte, short type) {
   return fcntl(file->descriptor, F_OFD_SETLK, &lock) == 0 || (errno != EAGAIN && file->is_private);
 }
 
-static bool await_turn(const struct trace_file *file) {
-  int64_t deadline = clock_now() + (file->end ? LOCK_PATIENCE : OPENING_PATIENCE);
-  while (!set_lock(file, LOCK_GROWING, F_WRLCK)) {
+static bool lock_for_append(const struct trace_file *file) {
+  int64_t deadline = clock_now() + (file->end ? LOCK_TIMEOUT : OPEN_LOCK_TIMEOUT);
+  while (!set_lock(file, LOCK_APPEND, F_WRLCK)) {
     if (errno != EAGAIN || clock_now() > deadline)
       return false;
     usleep(LOCK_RETRY_MICROSECONDS);
@@ -83,42 +83,42 @@ static bool write_at(const struct trace_file *file, const char *data, size_t byt
 }
 
 static bool append_region(struct trace_file *file) {
-  static char region[REGION_BYTES + sizeof CLOSING];
+  static char region[REGION_BYTES + sizeof FILE_TRAILER];
   const size_t bytes = sizeof region - 1;
   struct stat status;
   if (fstat(file->descriptor, &status) != 0)
     return false;
   off_t start = status.st_size - status.st_size % REGION_BYTES;
-  size_t opening_bytes = start == 0 ? sizeof OPENING - 1 : 0;
+  size_t header_bytes = start == 0 ? sizeof FILE_HEADER - 1 : 0;
   memset(region, ' ', REGION_BYTES);
-  memcpy(region, OPENING, opening_bytes);
-  memcpy(region + REGION_BYTES, CLOSING, sizeof CLOSING);
+  memcpy(region, FILE_HEADER, header_bytes);
+  memcpy(region + REGION_BYTES, FILE_TRAILER, sizeof FILE_TRAILER);
   if (!file_may_grow_to((size_t)start + bytes))
     return false;
   if (!write_at(file, region, bytes, start)) {
     int cause = errno;
-    if (start > 0 && ftruncate(file->descriptor, start + (off_t)strlen(CLOSING)) == 0)
-      write_at(file, CLOSING, strlen(CLOSING), start);
+    if (start > 0 && ftruncate(file->descriptor, start + (off_t)strlen(FILE_TRAILER)) == 0)
+      write_at(file, FILE_TRAILER, strlen(FILE_TRAILER), start);
     errno = cause;
     return false;
   }
-  file->next = start + (off_t)opening_bytes;
+  file->next = start + (off_t)header_bytes;
   file->end = start + REGION_BYTES;
   return true;
 }
 
-static bool join(struct trace_file *file) {
+static bool attach(struct trace_file *file) {
   bool is_alone = set_lock(file, LOCK_IN_USE, F_WRLCK);
   return (!is_alone || ftruncate(file->descriptor, 0) == 0) &&
          set_lock(file, LOCK_IN_USE, F_RDLCK) && append_region(file);
 }
 
-static bool in_turn(struct trace_file *file, bool (*action)(struct trace_file *file)) {
-  if (!await_turn(file))
+static bool with_append_lock(struct trace_file *file, bool (*action)(struct trace_file *file)) {
+  if (!lock_for_append(file))
     return false;
   bool done = action(file);
   int cause = errno;
-  set_lock(file, LOCK_GROWING, F_UNLCK);
+  set_lock(file, LOCK_APPEND, F_UNLCK);
   errno = cause;
   return done;
 }
@@ -153,16 +153,17 @@ static ecclResult_t open_path(struct trace_file *file, const char *pattern, stru
   return ecclSuccess;
 }
 
-static ecclResult_t begin(struct trace_file *file, const char *pattern, struct error *error) {
+static ecclResult_t start_tracing(struct trace_file *file, const char *pattern,
+                                  struct error *error) {
   file->is_private = strstr(pattern, "%p") != NULL;
-  if (!in_turn(file, join))
+  if (!with_append_lock(file, attach))
     return error_system(error,
                         "ECCL_TRACE_FILE=\"%.300s\" cannot be locked and written (with %%h and %%p "
                         "in its name it needs no lock)",
                         pattern);
   struct timespec wall;
   clock_gettime(CLOCK_REALTIME, &wall);
-  file->clock_offset = (wall.tv_sec * SECOND + wall.tv_nsec) % PERIOD - clock_now();
+  file->clock_offset = (wall.tv_sec * SECOND + wall.tv_nsec) % TIME_PERIOD - clock_now();
   /* Pids repeat from host to host, and even from container to container. */
   TRY(random_fill(&file->process, sizeof file->process, error));
   file->process = (file->process & 0x3fffffff) + 1;
@@ -171,21 +172,21 @@ static ecclResult_t begin(struct trace_file *file, const char *pattern, struct e
 }
 
 ecclResult_t trace_file_open(const char *pattern, struct trace_file **file, struct error *error) {
-  struct trace_file *made = calloc(1, sizeof *made);
-  if (!made)
+  struct trace_file *opened = calloc(1, sizeof *opened);
+  if (!opened)
     return error_no_memory(error);
-  list_init(&made->link);
-  ecclResult_t result = open_path(made, pattern, error);
-  struct trace_file *known = result == ecclSuccess ? find_open(&made->identity) : NULL;
+  list_init(&opened->link);
+  ecclResult_t result = open_path(opened, pattern, error);
+  struct trace_file *known = result == ecclSuccess ? find_open(&opened->identity) : NULL;
   if (result == ecclSuccess && !known)
-    result = begin(made, pattern, error);
+    result = start_tracing(opened, pattern, error);
   if (result != ecclSuccess) {
-    discard(made);
+    discard(opened);
     return result;
   }
   if (known)
-    discard(made);
-  *file = known ? known : made;
+    discard(opened);
+  *file = known ? known : opened;
   (*file)->users++;
   return ecclSuccess;
 }
@@ -197,7 +198,8 @@ void trace_file_close(struct trace_file *file) {
 /* ---- Events ---- */
 
 PRINTF_LIKE(3)
-static struct trace_location add(struct trace_file *file, int track, const char *format, ...) {
+static struct trace_location write_event(struct trace_file *file, int track, const char *format,
+                                         ...) {
   if (file->has_failed)
     return (struct trace_location){0};
   char event[EVENT_MAX_BYTES];
@@ -210,7 +212,7 @@ static struct trace_location add(struct trace_file *file, int track, const char 
     return (struct trace_location){0};
   event[bytes++] = '}';
 
-  if ((file->next + bytes > file->end && !in_turn(file, append_region)) ||
+  if ((file->next + bytes > file->end && !with_append_lock(file, append_region)) ||
       !write_at(file, event, (size_t)bytes, file->next)) {
     LOG(LOG_WARN, "ECCL_TRACE_FILE cannot be written, so this process's trace ends here: %s",
         errno == EAGAIN ? "another process keeps it locked" : strerror(errno));
@@ -221,7 +223,7 @@ static struct trace_location add(struct trace_file *file, int track, const char 
   return (struct trace_location){file->next - bytes, (size_t)bytes};
 }
 
-#define NAMING(what) "\"ts\":0,\"ph\":\"M\",\"name\":\"" what "_name\",\"args\":{\"name\":"
+#define NAME_EVENT(what) "\"ts\":0,\"ph\":\"M\",\"name\":\"" what "_name\",\"args\":{\"name\":"
 
 int trace_file_add_track(struct trace_file *file, const char *name, int rank) {
   if (file->tracks == 0) {
@@ -229,21 +231,21 @@ int trace_file_add_track(struct trace_file *file, const char *name, int rank) {
     uname(&system);
     char host[TRACE_ESCAPED_SIZE(sizeof system.nodename)];
     trace_file_escape(host, system.nodename);
-    add(file, 0, NAMING("process") "\"rank %d (pid %d on %s)\"}", rank, getpid(), host);
+    write_event(file, 0, NAME_EVENT("process") "\"rank %d (pid %d on %s)\"}", rank, getpid(), host);
   }
-  add(file, ++file->tracks, NAMING("thread") "\"%s\"}", name);
+  write_event(file, ++file->tracks, NAME_EVENT("thread") "\"%s\"}", name);
   return file->tracks;
 }
 
 struct trace_location trace_file_add_event(struct trace_file *file, int track, int64_t time,
                                            const char *fields) {
-  return add(file, track, "\"ts\":" TRACE_TIME_FORMAT ",%s", TRACE_TIME(time + file->clock_offset),
-             fields);
+  return write_event(file, track, "\"ts\":" TRACE_TIME_FORMAT ",%s",
+                     TRACE_TIME(time + file->clock_offset), fields);
 }
 
-void trace_file_erase(struct trace_file *file, struct trace_location place) {
+void trace_file_erase(struct trace_file *file, struct trace_location location) {
   char blanks[EVENT_MAX_BYTES];
-  write_at(file, memset(blanks, ' ', place.bytes), place.bytes, place.offset);
+  write_at(file, memset(blanks, ' ', location.bytes), location.bytes, location.offset);
 }
 
 /* ---- Text ---- */
@@ -258,8 +260,8 @@ static size_t sequence_length(const unsigned char *text) {
     if ((text[i] & 0xc0) != 0x80)
       return 0;
   bool is_overlong = (first == 0xe0 && text[1] < 0xa0) || (first == 0xf0 && text[1] < 0x90);
-  bool is_no_character = (first == 0xed && text[1] >= 0xa0) || (first == 0xf4 && text[1] >= 0x90);
-  return is_overlong || is_no_character ? 0 : length;
+  bool is_out_of_range = (first == 0xed && text[1] >= 0xa0) || (first == 0xf4 && text[1] >= 0x90);
+  return is_overlong || is_out_of_range ? 0 : length;
 }
 
 /* Perfetto shows a \u escape as it stands, so those are kept for what has no other spelling. */

@@ -34,7 +34,7 @@ int trace_file_add_track(struct trace_file *file, const char *name, int rank);
  * it warns once and writes no more. */
 struct trace_location trace_file_add_event(struct trace_file *file, int track, int64_t time,
                                            const char *fields);
-void trace_file_erase(struct trace_file *file, struct trace_location place);
+void trace_file_erase(struct trace_file *file, struct trace_location location);
 
 void trace_file_escape(char *escaped, const char *text);
 

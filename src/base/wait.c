@@ -33,7 +33,7 @@ bool backoff_spin(struct backoff *backoff) {
 }
 
 /* The thread's own mask is put back, so the kernel may move it again. */
-static void leave_core(void) {
+static void migrate_to_other_core(void) {
   cpu_set_t allowed;
   int core = sched_getcpu();
   if (core < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
@@ -46,7 +46,7 @@ static void leave_core(void) {
 
 /* Ranks that yield to each other on one core stay there for many milliseconds while another core
  * idles. The clock serves as a coin, so that they do not both leave. */
-static void yield_and_unstack(void) {
+static void yield_and_migrate(void) {
   static _Thread_local int shared_yields;
   int64_t before = clock_now();
   sched_yield();
@@ -54,7 +54,7 @@ static void yield_and_unstack(void) {
   shared_yields = after - before > SHARED_YIELD_TIME ? shared_yields + 1 : 0;
   if (shared_yields >= 3 && after / 64 % 4 == 0) {
     shared_yields = 0;
-    leave_core();
+    migrate_to_other_core();
   }
 }
 
@@ -68,7 +68,7 @@ bool backoff_yield(struct backoff *backoff) {
   }
   backoff->yields++;
   if (backoff_may_spin())
-    yield_and_unstack();
+    yield_and_migrate();
   else
     sched_yield();
   return true;

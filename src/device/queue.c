@@ -11,7 +11,7 @@
 #define BATCH_BYTES (128 * KIB)
 #define STAGING_ALIGNMENT (4 * KIB)
 
-struct copy_order {
+struct pending_copy {
   ecclDeviceCopy_t copy;
   bool ends_list;
 };
@@ -25,29 +25,29 @@ struct batch {
 
 /* ---- Copying ---- */
 
-static enum direction direction_of(const struct copier *copier) {
-  return copier == &copier->queue->copiers[TO_HOST] ? TO_HOST : TO_DEVICE;
+static enum direction direction_of(const struct copy_channel *channel) {
+  return channel == &channel->queue->channels[TO_HOST] ? TO_HOST : TO_DEVICE;
 }
 
-static void take_batch(struct copier *copier, struct batch *batch) {
-  const struct device_queue *queue = copier->queue;
-  char *bounce = queue->staging + queue->staging_bytes + direction_of(copier) * BOUNCE_BYTES;
+static void take_batch(struct copy_channel *channel, struct batch *batch) {
+  const struct device_queue *queue = channel->queue;
+  char *bounce = queue->staging + queue->staging_bytes + direction_of(channel) * BOUNCE_BYTES;
   size_t bytes = 0;
   size_t bounced_bytes = 0;
-  for (batch->count = 0; batch->count < BATCH_COPIES && copier->first < copier->end;) {
-    struct copy_order order = copier->orders[copier->first];
-    bool bounces = (uintptr_t)order.copy.host - (uintptr_t)queue->staging >= queue->staging_bytes;
-    if (bounces && bounced_bytes + order.copy.bytes > BOUNCE_BYTES)
+  for (batch->count = 0; batch->count < BATCH_COPIES && channel->first < channel->end;) {
+    struct pending_copy next = channel->pending[channel->first];
+    bool bounces = (uintptr_t)next.copy.host - (uintptr_t)queue->staging >= queue->staging_bytes;
+    if (bounces && bounced_bytes + next.copy.bytes > BOUNCE_BYTES)
       break;
-    batch->bounced[batch->count] = bounces ? order.copy.host : NULL;
+    batch->bounced[batch->count] = bounces ? next.copy.host : NULL;
     if (bounces) {
-      order.copy.host = bounce + bounced_bytes;
-      bounced_bytes += order.copy.bytes;
+      next.copy.host = bounce + bounced_bytes;
+      bounced_bytes += next.copy.bytes;
     }
-    batch->copies[batch->count++] = order.copy;
-    copier->first++;
-    bytes += order.copy.bytes;
-    if (order.ends_list && bytes >= BATCH_BYTES)
+    batch->copies[batch->count++] = next.copy;
+    channel->first++;
+    bytes += next.copy.bytes;
+    if (next.ends_list && bytes >= BATCH_BYTES)
       break;
   }
 }
@@ -72,65 +72,65 @@ static ecclResult_t run_batch(const struct device_queue *queue, enum direction d
                        adaptor->copyToDevice(queue->state, copies, batch->count), error);
 }
 
-static void work_off(struct work_item *work) {
-  struct copier *copier = CONTAINER_OF(work, struct copier, work);
-  struct device_queue *queue = copier->queue;
-  while (copier->first < copier->end) {
+static void run_copies(struct work_item *work) {
+  struct copy_channel *channel = CONTAINER_OF(work, struct copy_channel, work);
+  struct device_queue *queue = channel->queue;
+  while (channel->first < channel->end) {
     struct batch batch;
-    take_batch(copier, &batch);
+    take_batch(channel, &batch);
     if (!queue->error.result) {
       struct error error;
-      copier->busy_since = clock_now();
+      channel->busy_since = clock_now();
       library_unlock();
-      ecclResult_t result = run_batch(queue, direction_of(copier), &batch, &error);
+      ecclResult_t result = run_batch(queue, direction_of(channel), &batch, &error);
       library_lock();
-      copier->busy_since = 0;
+      channel->busy_since = 0;
       if (result)
         queue_fail(queue, &error);
     }
-    copier->done += batch.count;
+    channel->completed += batch.count;
     queue->on_progress();
   }
-  copier->is_working = false;
+  channel->is_running = false;
   if (queue->sleepers)
     library_wake_sleepers();
 }
 
-static bool make_room(struct copier *copier, size_t count) {
-  if (copier->end + count <= copier->capacity)
+static bool reserve_pending(struct copy_channel *channel, size_t count) {
+  if (channel->end + count <= channel->capacity)
     return true;
-  size_t waiting = copier->end - copier->first;
+  size_t waiting = channel->end - channel->first;
   size_t capacity = 2 * (waiting + count) + BATCH_COPIES;
-  struct copy_order *orders = malloc(capacity * sizeof *orders);
-  if (!orders)
+  struct pending_copy *pending = malloc(capacity * sizeof *pending);
+  if (!pending)
     return false;
   if (waiting)
-    memcpy(orders, copier->orders + copier->first, waiting * sizeof *orders);
-  free(copier->orders);
-  copier->orders = orders;
-  copier->first = 0;
-  copier->end = waiting;
-  copier->capacity = capacity;
+    memcpy(pending, channel->pending + channel->first, waiting * sizeof *pending);
+  free(channel->pending);
+  channel->pending = pending;
+  channel->first = 0;
+  channel->end = waiting;
+  channel->capacity = capacity;
   return true;
 }
 
 uint64_t queue_copy(struct device_queue *queue, enum direction direction,
                     const ecclDeviceCopy_t *copies, size_t count) {
-  struct copier *copier = &queue->copiers[direction];
+  struct copy_channel *channel = &queue->channels[direction];
   if (!count || queue->error.result)
     return 0;
-  if (!make_room(copier, count)) {
+  if (!reserve_pending(channel, count)) {
     struct error error;
     (void)error_no_memory(&error);
     queue_fail(queue, &error);
     return 0;
   }
   for (size_t i = 0; i < count; i++)
-    copier->orders[copier->end++] = (struct copy_order){copies[i], i + 1 == count};
-  if (!copier->is_working)
-    worker_pool_submit(&copier->work);
-  copier->is_working = true;
-  return copier->asked += count;
+    channel->pending[channel->end++] = (struct pending_copy){copies[i], i + 1 == count};
+  if (!channel->is_running)
+    worker_pool_submit(&channel->work);
+  channel->is_running = true;
+  return channel->submitted += count;
 }
 
 void queue_sleep(struct device_queue *queue, int64_t deadline) {
@@ -148,7 +148,7 @@ void queue_fail(struct device_queue *queue, const struct error *error) {
 
 bool queue_inspect(struct device_queue *queue, int limit_ms, int64_t now) {
   for (enum direction direction = 0; direction < DIRECTIONS; direction++) {
-    int64_t since = queue->copiers[direction].busy_since;
+    int64_t since = queue->channels[direction].busy_since;
     if (!since || now < clock_deadline(since, limit_ms))
       continue;
     if (!queue->error.result)
@@ -167,7 +167,7 @@ ecclResult_t queue_open(struct device_queue *queue, const ecclDeviceAdaptor_t *a
                         void *native, void (*on_progress)(void), struct error *error) {
   *queue = (struct device_queue){.adaptor = adaptor, .on_progress = on_progress};
   for (enum direction direction = 0; direction < DIRECTIONS; direction++)
-    queue->copiers[direction] = (struct copier){.work.run = work_off, .queue = queue};
+    queue->channels[direction] = (struct copy_channel){.work.run = run_copies, .queue = queue};
   return adaptor_check(adaptor, "use the native stream", adaptor->open(native, &queue->state),
                        error);
 }
@@ -195,5 +195,5 @@ void queue_close(struct device_queue *queue) {
     queue->adaptor->freeStaging(queue->state, queue->staging);
   queue->adaptor->close(queue->state);
   for (enum direction direction = 0; direction < DIRECTIONS; direction++)
-    free(queue->copiers[direction].orders);
+    free(queue->channels[direction].pending);
 }

@@ -14,13 +14,13 @@
 enum direction { TO_HOST, TO_DEVICE, DIRECTIONS };
 
 /* Copies in one direction end in the order in which they were asked for. */
-struct copier {
+struct copy_channel {
   struct work_item work;
   struct device_queue *queue;
-  struct copy_order *orders;
+  struct pending_copy *pending;
   size_t first, end, capacity;
-  uint64_t asked, done; /* counts of copies */
-  bool is_working;
+  uint64_t submitted, completed; /* counts of copies */
+  bool is_running;
   int64_t busy_since; /* in the adaptor; or 0 */
 };
 
@@ -29,7 +29,7 @@ struct device_queue {
   void *state; /* the adaptor's */
   char *staging;
   size_t staging_bytes;
-  struct copier copiers[DIRECTIONS];
+  struct copy_channel channels[DIRECTIONS];
   void (*on_progress)(void); /* after some copies have ended */
   int sleepers;              /* threads in queue_sleep */
   struct error error;        /* while it is set, copies end without being made */
@@ -49,12 +49,12 @@ uint64_t queue_copy(struct device_queue *queue, enum direction direction,
 
 /* Look at the queue's error before trusting the data. */
 static inline bool queue_has_copied(const struct device_queue *queue, enum direction direction,
-                                    uint64_t ticket) {
-  return queue->copiers[direction].done >= ticket;
+                                    uint64_t sequence) {
+  return queue->channels[direction].completed >= sequence;
 }
 
 static inline bool queue_is_idle(const struct device_queue *queue) {
-  return !queue->copiers[TO_HOST].is_working && !queue->copiers[TO_DEVICE].is_working;
+  return !queue->channels[TO_HOST].is_running && !queue->channels[TO_DEVICE].is_running;
 }
 
 /* Releases the lock until a copier stops, library_wake_sleepers or the deadline. */

@@ -87,7 +87,7 @@ static ecclResult_t check_table(const ecclDeviceAdaptor_t *adaptor, struct error
 
 /* ---- Entries ---- */
 
-static struct entry *entry_named(const char *name) {
+static struct entry *find_entry(const char *name) {
   struct entry *entry = entries;
   while (entry && strcmp(entry->name, name) != 0)
     entry = entry->next;
@@ -95,12 +95,12 @@ static struct entry *entry_named(const char *name) {
 }
 
 /* Gives the entry that has the name already, if there is one. */
-static ecclResult_t enter(const char *name, const ecclDeviceAdaptor_t *adaptor,
-                          struct entry **entry, struct error *error) {
+static ecclResult_t find_or_add_entry(const char *name, const ecclDeviceAdaptor_t *adaptor,
+                                      struct entry **entry, struct error *error) {
   TRY(check_table(adaptor, error));
   size_t name_bytes = strlen(name) + 1;
   library_lock();
-  if (!(*entry = entry_named(name)) && (*entry = malloc(sizeof **entry + name_bytes))) {
+  if (!(*entry = find_entry(name)) && (*entry = malloc(sizeof **entry + name_bytes))) {
     **entry = (struct entry){entries, adaptor, PTHREAD_MUTEX_INITIALIZER, false};
     memcpy((*entry)->name, name, name_bytes);
     entries = *entry;
@@ -111,7 +111,7 @@ static ecclResult_t enter(const char *name, const ecclDeviceAdaptor_t *adaptor,
 
 ecclResult_t registry_add(const ecclDeviceAdaptor_t *adaptor, struct error *error) {
   struct entry *entry = NULL;
-  TRY(enter(adaptor->name, adaptor, &entry, error));
+  TRY(find_or_add_entry(adaptor->name, adaptor, &entry, error));
   if (entry->adaptor != adaptor)
     return error_set(error, ecclInvalidUsage, "another device adaptor is already named \"%s\"",
                      adaptor->name);
@@ -167,12 +167,12 @@ static ecclResult_t load(struct entry *entry, struct error *error) {
 ecclResult_t registry_find(const char *name, const ecclDeviceAdaptor_t **adaptor,
                            struct error *error) {
   library_lock();
-  struct entry *entry = entry_named(name);
+  struct entry *entry = find_entry(name);
   library_unlock();
   if (!entry) {
     const ecclDeviceAdaptor_t *found = NULL;
     TRY(discover(name, &found, error));
-    TRY(enter(name, found, &entry, error));
+    TRY(find_or_add_entry(name, found, &entry, error));
   }
   TRY(load(entry, error));
   *adaptor = entry->adaptor;
@@ -186,7 +186,7 @@ static bool is_builtin(const char *name) {
   return false;
 }
 
-static void show(const char *name, ecclInfoVisitor_t visit, void *argument) {
+static void visit_adaptor(const char *name, ecclInfoVisitor_t visit, void *argument) {
   const ecclDeviceAdaptor_t *adaptor = NULL;
   struct error error = {ecclSuccess, ""};
   bool is_usable = registry_find(name, &adaptor, &error) == ecclSuccess;
@@ -195,11 +195,11 @@ static void show(const char *name, ecclInfoVisitor_t visit, void *argument) {
 
 void registry_visit(ecclInfoVisitor_t visit, void *argument) {
   for (size_t i = 0; i < ARRAY_LENGTH(builtins); i++)
-    show(builtins[i].name, visit, argument);
+    visit_adaptor(builtins[i].name, visit, argument);
   library_lock();
   const struct entry *first = entries;
   library_unlock();
   for (const struct entry *entry = first; entry; entry = entry->next)
     if (!is_builtin(entry->name))
-      show(entry->name, visit, argument);
+      visit_adaptor(entry->name, visit, argument);
 }

@@ -12,96 +12,96 @@
 struct worker {
   struct worker *next, *next_idle;
   pthread_t thread;
-  sem_t summons;
+  sem_t wakeup;
 };
 
-static struct workers {
+static struct worker_pool {
   int users;
   bool stopping;
-  struct list chores;
+  struct list items;
   struct worker *workers;
   struct worker *idle; /* the last to finish comes first, being the warmest */
-} workers = {.chores = LIST_INITIALIZER(workers.chores)};
+} pool = {.items = LIST_INITIALIZER(pool.items)};
 
 AFTER_FORK_IN_CHILD() {
-  workers = (struct workers){.chores = LIST_INITIALIZER(workers.chores)};
+  pool = (struct worker_pool){.items = LIST_INITIALIZER(pool.items)};
 }
 
-static void rest(struct worker *worker) {
-  worker->next_idle = workers.idle;
-  workers.idle = worker;
+static void wait_for_work(struct worker *worker) {
+  worker->next_idle = pool.idle;
+  pool.idle = worker;
   library_unlock();
-  while (sem_wait(&worker->summons) != 0)
+  while (sem_wait(&worker->wakeup) != 0)
     continue;
   library_lock();
 }
 
-static bool summon(void) {
-  struct worker *worker = workers.idle;
+static bool wake_idle_worker(void) {
+  struct worker *worker = pool.idle;
   if (worker) {
-    workers.idle = worker->next_idle;
-    sem_post(&worker->summons);
+    pool.idle = worker->next_idle;
+    sem_post(&worker->wakeup);
   }
   return worker != NULL;
 }
 
-static void *work(void *worker) {
+static void *worker_main(void *worker) {
   library_lock();
-  while (!workers.stopping) {
-    struct work_item *work = LIST_POP(&workers.chores, struct work_item, link);
+  while (!pool.stopping) {
+    struct work_item *work = LIST_POP(&pool.items, struct work_item, link);
     if (work)
       work->run(work);
     else
-      rest(worker);
+      wait_for_work(worker);
   }
   library_unlock();
   return NULL;
 }
 
-static ecclResult_t hire(struct error *error) {
+static ecclResult_t spawn_worker(struct error *error) {
   struct worker *worker = malloc(sizeof *worker);
   if (!worker)
     return error_no_memory(error);
-  sem_init(&worker->summons, 0, 0);
-  if (thread_start(&worker->thread, "eccl-device", work, worker, error)) {
+  sem_init(&worker->wakeup, 0, 0);
+  if (thread_start(&worker->thread, "eccl-device", worker_main, worker, error)) {
     free(worker);
     return error->result;
   }
-  worker->next = workers.workers;
-  workers.workers = worker;
+  worker->next = pool.workers;
+  pool.workers = worker;
   return ecclSuccess;
 }
 
 void worker_pool_submit(struct work_item *work) {
-  list_append(&workers.chores, &work->link);
+  list_append(&pool.items, &work->link);
   struct error error;
-  if (!summon() && hire(&error))
+  if (!wake_idle_worker() && spawn_worker(&error))
     LOG(LOG_WARN, "a device stream has to wait for a free thread: %s", error.text);
 }
 
 ecclResult_t worker_pool_acquire(struct error *error) {
-  while (workers.stopping)
+  while (pool.stopping)
     library_sleep(clock_now() + SECOND);
-  if (!workers.users)
-    TRY(hire(error));
-  workers.users++;
+  if (!pool.users)
+    TRY(spawn_worker(error));
+  pool.users++;
   return ecclSuccess;
 }
 
 void worker_pool_release(void) {
-  if (--workers.users)
+  if (--pool.users)
     return;
-  workers.stopping = true;
-  while (summon())
+  pool.stopping = true;
+  while (wake_idle_worker())
     continue;
   library_unlock();
-  for (struct worker *worker; (worker = workers.workers);) {
-    workers.workers = worker->next;
+  for (struct worker *worker; (worker = pool.workers);) {
+    pool.workers = worker->next;
     pthread_join(worker->thread, NULL);
-    sem_destroy(&worker->summons);
+    sem_destroy(&worker->wakeup);
     free(worker);
   }
   library_lock();
-  workers.stopping = false;
+  pool.stopping = false;
   library_wake_sleepers();
 }

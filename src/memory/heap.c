@@ -20,7 +20,7 @@
 /* From here on a block has its pages to itself, which peers need in order to write to it. */
 #define LARGE_BLOCK_BYTES (16 * KIB)
 /* So much freed memory is kept, since its next use would have to fault it in again. */
-#define KEPT_BYTES (64 * MIB)
+#define MAX_CACHED_BYTES (64 * MIB)
 #define SPARSE_BLOCK_BYTES (4 * MIB)
 #define SIZE_CLASSES 64
 
@@ -33,10 +33,10 @@ struct segment {
 struct block {
   char *start;
   size_t bytes;
-  struct block *before, *after; /* its neighbours in the segment */
+  struct block *previous, *next; /* its neighbours in the segment */
   struct arena *arena;
   uint32_t segment;
-  bool is_free, is_secluded;
+  bool is_free, is_unshared;
   struct list link; /* in its size class, while it is free */
 };
 
@@ -49,7 +49,7 @@ static struct heap {
   struct segment segments[HEAP_SEGMENTS];
   uint32_t segment_count;
   struct arena small, large;
-  size_t kept_bytes;
+  size_t cached_bytes;
   void *used; /* a tree of blocks */
 } heap;
 
@@ -64,20 +64,20 @@ static int compare_blocks(const void *first, const void *second) {
   return (uintptr_t)b->start + b->bytes <= (uintptr_t)a->start;
 }
 
-static struct block *block_around(const void *address) {
+static struct block *find_block(const void *address) {
   struct block *const *found =
       tfind(&(struct block){(char *)address, .bytes = 1}, &heap.used, compare_blocks);
   return found ? *found : NULL;
 }
 
-bool heap_find(const void *address, size_t bytes, struct heap_location *place) {
-  const struct block *block = heap.segment_count ? block_around(address) : NULL;
+bool heap_find(const void *address, size_t bytes, struct heap_location *location) {
+  const struct block *block = heap.segment_count ? find_block(address) : NULL;
   const char *start = address;
-  if (!block || block->is_secluded || bytes > (size_t)(block->start + block->bytes - start))
+  if (!block || block->is_unshared || bytes > (size_t)(block->start + block->bytes - start))
     return false;
   const struct segment *segment = &heap.segments[block->segment];
-  *place = (struct heap_location){block->segment, segment->descriptor,
-                                  (uint64_t)(start - segment->mapping.base)};
+  *location = (struct heap_location){block->segment, segment->descriptor,
+                                     (uint64_t)(start - segment->mapping.base)};
   return true;
 }
 
@@ -125,15 +125,15 @@ static struct block *add_segment(struct arena *arena, size_t bytes) {
   return block;
 }
 
-static void cut_to(struct block *block, size_t bytes) {
+static void split_block(struct block *block, size_t bytes) {
   struct block *rest = block->bytes > bytes ? malloc(sizeof *rest) : NULL;
   if (!rest)
     return;
   *rest = (struct block){block->start + bytes, block->bytes - bytes, block,
-                         block->after,         block->arena,         .segment = block->segment};
-  if (rest->after)
-    rest->after->before = rest;
-  block->after = rest;
+                         block->next,          block->arena,         .segment = block->segment};
+  if (rest->next)
+    rest->next->previous = rest;
+  block->next = rest;
   block->bytes = bytes;
   set_free(rest);
 }
@@ -150,13 +150,13 @@ ecclResult_t heap_allocate(size_t bytes, void **address, struct error *error) {
   struct block *block = take_free(arena, bytes);
   if (!block && !(block = add_segment(arena, bytes)))
     return error_system(error, "cannot create %zu bytes of shared memory", bytes);
-  cut_to(block, bytes);
+  split_block(block, bytes);
   if (!tsearch(block, &heap.used, compare_blocks)) {
     set_free(block);
     return error_no_memory(error);
   }
   block->is_free = false;
-  heap.kept_bytes -= size_min(heap.kept_bytes, bytes);
+  heap.cached_bytes -= size_min(heap.cached_bytes, bytes);
   *address = block->start;
   return ecclSuccess;
 }
@@ -169,7 +169,7 @@ static void advise_whole_pages(const struct block *block, int advice) {
     madvise(block->start + skipped, (block->bytes - skipped) / page_bytes() * page_bytes(), advice);
 }
 
-static void return_to_system(struct arena *arena) {
+static void release_free_pages(struct arena *arena) {
   for (int size_class = class_of(page_bytes()); arena->bytes && size_class < SIZE_CLASSES;
        size_class++) {
     LIST_FOR_EACH(struct block, block, &arena->free[size_class], link) {
@@ -178,36 +178,36 @@ static void return_to_system(struct arena *arena) {
   }
 }
 
-static void absorb_next(struct block *block) {
-  struct block *next = block->after;
+static void merge_with_next(struct block *block) {
+  struct block *next = block->next;
   block->bytes += next->bytes;
-  block->after = next->after;
-  if (block->after)
-    block->after->before = block;
+  block->next = next->next;
+  if (block->next)
+    block->next->previous = block;
   free(next);
 }
 
-static void recycle(struct block *block) {
-  heap.kept_bytes += block->bytes;
-  if (block->after && block->after->is_free) {
-    list_remove(&block->after->link);
-    absorb_next(block);
+static void free_and_merge(struct block *block) {
+  heap.cached_bytes += block->bytes;
+  if (block->next && block->next->is_free) {
+    list_remove(&block->next->link);
+    merge_with_next(block);
   }
-  if (block->before && block->before->is_free) {
-    block = block->before;
+  if (block->previous && block->previous->is_free) {
+    block = block->previous;
     list_remove(&block->link);
-    absorb_next(block);
+    merge_with_next(block);
   }
   set_free(block);
-  if (heap.kept_bytes > KEPT_BYTES) {
-    return_to_system(&heap.small);
-    return_to_system(&heap.large);
-    heap.kept_bytes = 0;
+  if (heap.cached_bytes > MAX_CACHED_BYTES) {
+    release_free_pages(&heap.small);
+    release_free_pages(&heap.large);
+    heap.cached_bytes = 0;
   }
 }
 
 /* A stalled peer may still use its place, so that is never handed out again. */
-static void retire(const struct block *block) {
+static void free_unshared(const struct block *block) {
   const struct segment *segment = &heap.segments[block->segment];
   advise_whole_pages(block, MADV_DONTNEED);
   if (block->arena)
@@ -216,16 +216,16 @@ static void retire(const struct block *block) {
 }
 
 ecclResult_t heap_free(void *address, struct error *error) {
-  struct block *block = block_around(address);
+  struct block *block = find_block(address);
   if (!block || block->start != address)
     return error_set(error, ecclInvalidArgument, "%p %s", address,
                      block ? "is inside a block of ecclMemAlloc, not its start"
                            : "did not come from ecclMemAlloc, or is already freed");
   tdelete(block, &heap.used, compare_blocks);
-  if (block->is_secluded)
-    retire(block);
+  if (block->is_unshared)
+    free_unshared(block);
   else
-    recycle(block);
+    free_and_merge(block);
   return ecclSuccess;
 }
 
@@ -236,13 +236,13 @@ static bool replace_pages(void *pages, void *with, size_t bytes) {
 }
 
 void heap_unshare_pages(void *address, size_t bytes) {
-  struct block *block = block_around(address);
+  struct block *block = find_block(address);
   if (!block)
     return;
-  block->is_secluded = true;
-  size_t lead = (uintptr_t)address % page_bytes();
-  char *pages = (char *)address - lead;
-  bytes = round_up(lead + bytes, page_bytes());
+  block->is_unshared = true;
+  size_t page_offset = (uintptr_t)address % page_bytes();
+  char *pages = (char *)address - page_offset;
+  bytes = round_up(page_offset + bytes, page_bytes());
   void *copy = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (copy == MAP_FAILED || !replace_pages(pages, memcpy(copy, pages, bytes), bytes))
     LOG(LOG_ERROR, "out of memory: a stalled peer may yet write to the buffer at %p", address);
@@ -263,7 +263,7 @@ static off_t seek_until(int descriptor, off_t from, int whence, off_t end) {
  */
 static void copy_to_snapshot(const struct block *block) {
   const struct segment *segment = &heap.segments[block->segment];
-  bool skips_holes = !block->is_secluded && block->bytes >= SPARSE_BLOCK_BYTES;
+  bool skips_holes = !block->is_unshared && block->bytes >= SPARSE_BLOCK_BYTES;
   off_t start = block->start - segment->mapping.base;
   for (off_t end = start + (off_t)block->bytes, stop = end; segment->snapshot && start < end;
        start = stop) {
@@ -286,11 +286,11 @@ static void visit_to_copy(const void *node, VISIT visit, int depth) {
     copy_to_snapshot(visited_block(node, visit));
 }
 
-static void visit_to_disinherit(const void *node, VISIT visit, int depth) {
+static void visit_to_unshare(const void *node, VISIT visit, int depth) {
   (void)depth;
   struct block *block = visited_block(node, visit);
   if (block) {
-    block->is_secluded = true;
+    block->is_unshared = true;
     block->arena = NULL;
   }
 }
@@ -320,9 +320,9 @@ static void adopt_snapshots(void) {
       mprotect(segment->mapping.base, segment->mapping.bytes, PROT_NONE);
     descriptor_close(&segment->descriptor);
   }
-  twalk(heap.used, visit_to_disinherit);
+  twalk(heap.used, visit_to_unshare);
   heap.segment_count = 0;
-  heap.small.bytes = heap.large.bytes = heap.kept_bytes = 0;
+  heap.small.bytes = heap.large.bytes = heap.cached_bytes = 0;
 }
 
 __attribute__((constructor(LOCK_CONSTRUCTOR_PRIORITY - 1))) static void prepare_for_forks(void) {

@@ -22,7 +22,7 @@ struct heap_location {
 };
 
 /* False unless the bytes lie in one block that peers can see. */
-bool heap_find(const void *address, size_t bytes, struct heap_location *place);
+bool heap_find(const void *address, size_t bytes, struct heap_location *location);
 
 /* Puts the pages that hold these bytes beyond the peers' reach, with their contents. No other
  * thread may be using those pages. The block is ordinary memory from then on. */

@@ -6,13 +6,13 @@
 #include "reduce/type.h"
 
 /* `bytes` is the count times the type's accumulator_size, whatever the operation. */
-typedef void reduce_kernel(const struct reduction *fold, char *result, const void *const *sources,
-                           int source_count, size_t bytes);
+typedef void reduce_kernel(const struct reduction *reduction, char *result,
+                           const void *const *sources, int source_count, size_t bytes);
 
 struct reduce_isa {
   const char *name;
   size_t vector_bytes;
-  void (*swap)(char *to, char *place, const char *from, size_t bytes, bool nontemporal);
+  void (*swap)(char *to, char *slot, const char *from, size_t bytes, bool nontemporal);
   reduce_kernel *kernels[TYPE_LIMIT][REDUCE_OP_LIMIT]; /* NULL where a type lacks an operation */
 };
 
@@ -31,7 +31,7 @@ extern const struct reduce_isa *const reduce_isas[];
 bool reduce_isa_available(const struct reduce_isa *isa);
 
 /* reduce_n with an available instruction set of the caller's choice. */
-void reduce_n_with(const struct reduction *fold, void *result, const void *const *sources,
+void reduce_n_with(const struct reduction *reduction, void *result, const void *const *sources,
                    int source_count, size_t count, const struct reduce_isa *isa);
 
 #endif

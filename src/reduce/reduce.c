@@ -6,7 +6,7 @@
 #include "reduce/isa.h"
 
 /* 512-bit instructions lower the clock of some processors, which a short fold cannot repay. */
-#define SHORT_FOLD_BYTES 1024
+#define SHORT_REDUCTION_BYTES 1024
 #define SHORT_VECTOR_BYTES 32
 
 static const struct reduce_isa *long_isa = &REDUCE_BASELINE;
@@ -34,41 +34,42 @@ bool reduce_supports(ecclDataType_t type, ecclRedOp_t op) {
          REDUCE_BASELINE.kernels[type][op];
 }
 
-static void run_kernel(const struct reduction *fold, void *result, const void *const *sources,
+static void run_kernel(const struct reduction *reduction, void *result, const void *const *sources,
                        int source_count, size_t count, const struct reduce_isa *isa) {
-  isa->kernels[fold->type][fold->op](fold, result, sources, source_count,
-                                     count * type_traits[fold->type].accumulator_size);
+  isa->kernels[reduction->type][reduction->op](reduction, result, sources, source_count,
+                                               count *
+                                                   type_traits[reduction->type].accumulator_size);
 }
 
 /* Not inlined, so that reduce_n has no registers to save. */
-__attribute__((noinline)) void reduce_n_with(const struct reduction *fold, void *result,
+__attribute__((noinline)) void reduce_n_with(const struct reduction *reduction, void *result,
                                              const void *const *sources, int source_count,
                                              size_t count, const struct reduce_isa *isa) {
   float_mode callers_mode = float_mode_get();
   if (!float_mode_is_default(callers_mode))
     float_mode_set(FLOAT_MODE_DEFAULT);
 
-  run_kernel(fold, result, sources, source_count, count, isa);
-  if (fold->result_is_nontemporal)
+  run_kernel(reduction, result, sources, source_count, count, isa);
+  if (reduction->result_is_nontemporal)
     nontemporal_fence();
 
   if (!float_mode_is_default(callers_mode))
     float_mode_set(callers_mode);
 }
 
-void reduce_n(const struct reduction *fold, void *result, const void *const *sources,
+void reduce_n(const struct reduction *reduction, void *result, const void *const *sources,
               int source_count, size_t count) {
-  bool is_short = count * type_traits[fold->type].accumulator_size < SHORT_FOLD_BYTES;
+  bool is_short = count * type_traits[reduction->type].accumulator_size < SHORT_REDUCTION_BYTES;
   const struct reduce_isa *isa = is_short ? short_isa : long_isa;
 
-  if (!fold->result_is_nontemporal && float_mode_is_default(float_mode_get()))
-    run_kernel(fold, result, sources, source_count, count, isa);
+  if (!reduction->result_is_nontemporal && float_mode_is_default(float_mode_get()))
+    run_kernel(reduction, result, sources, source_count, count, isa);
   else
-    reduce_n_with(fold, result, sources, source_count, count, isa);
+    reduce_n_with(reduction, result, sources, source_count, count, isa);
 }
 
-void reduce_swap(void *to, void *place, const void *from, size_t bytes, bool nontemporal) {
-  long_isa->swap(to, place, from, bytes, nontemporal);
+void reduce_swap(void *to, void *slot, const void *from, size_t bytes, bool nontemporal) {
+  long_isa->swap(to, slot, from, bytes, nontemporal);
   if (nontemporal)
     nontemporal_fence();
 }

@@ -37,17 +37,17 @@ struct reduction {
 /* result[i] = sources[0][i] op sources[1][i] op ..., from the left, in one pass. There is at least
  * one source. `result` may be any one of the sources if their elements are of one size. Pointers
  * need no alignment. */
-void reduce_n(const struct reduction *fold, void *result, const void *const *sources,
+void reduce_n(const struct reduction *reduction, void *result, const void *const *sources,
               int source_count, size_t count);
 
-/* wide_result[i] = source[i] * scalar, for any type but bool. The scalar is of `type`. */
-void reduce_scale(ecclDataType_t type, void *wide_result, const void *source, const void *scalar,
+/* accumulators[i] = source[i] * scalar, for any type but bool. The scalar is of `type`. */
+void reduce_scale(ecclDataType_t type, void *accumulators, const void *source, const void *scalar,
                   size_t count);
 
 /* Copies `place` to `to` and `from` to `place`, in one pass: while the lines of `place` are on
  * their way from another core, the second copy costs almost nothing. No two of them may overlap.
  * With `bypasses`, `to` is written as in base/nontemporal.h. */
-void reduce_swap(void *to, void *place, const void *from, size_t bytes, bool nontemporal);
+void reduce_swap(void *to, void *slot, const void *from, size_t bytes, bool nontemporal);
 
 /* The kernels in use: "avx512", "avx2", "portable" or "neon". */
 const char *reduce_isa_name(void);

@@ -4,23 +4,23 @@
 
 #include <string.h>
 
-#define RUN_BYTES 4096
+#define SCALAR_ARRAY_BYTES 4096
 
-void reduce_scale(ecclDataType_t type, void *wide_result, const void *source, const void *scalar,
+void reduce_scale(ecclDataType_t type, void *accumulators, const void *source, const void *scalar,
                   size_t count) {
   const struct reduction product = {.type = type, .op = ecclProd, .partial = true};
   size_t size = type_size(type);
   size_t accumulator_size = type_accumulator_size(type, ecclProd);
-  size_t run_count = size_min(count, RUN_BYTES / size);
-  _Alignas(64) char run[RUN_BYTES];
+  size_t scalar_count = size_min(count, SCALAR_ARRAY_BYTES / size);
+  _Alignas(64) char scalars[SCALAR_ARRAY_BYTES];
 
-  memcpy(run, scalar, size);
-  for (size_t filled = 1; filled < run_count; filled *= 2)
-    memcpy(run + filled * size, run, size_min(filled, run_count - filled) * size);
+  memcpy(scalars, scalar, size);
+  for (size_t filled = 1; filled < scalar_count; filled *= 2)
+    memcpy(scalars + filled * size, scalars, size_min(filled, scalar_count - filled) * size);
 
-  for (size_t done = 0; done < count; done += run_count) {
-    const void *sources[] = {(const char *)source + done * size, run};
-    reduce_n(&product, (char *)wide_result + done * accumulator_size, sources, 2,
-             size_min(run_count, count - done));
+  for (size_t done = 0; done < count; done += scalar_count) {
+    const void *sources[] = {(const char *)source + done * size, scalars};
+    reduce_n(&product, (char *)accumulators + done * accumulator_size, sources, 2,
+             size_min(scalar_count, count - done));
   }
 }

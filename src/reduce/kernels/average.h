@@ -10,11 +10,11 @@
 
 #define AVERAGE_BLOCK_ELEMENTS 256
 
-static inline void average_store(const struct reduction *fold, char *result, size_t offset,
+static inline void average_store(const struct reduction *reduction, char *result, size_t offset,
                                  const void *values, size_t bytes) {
   memcpy(result + offset, values, bytes);
-  if (fold->second_destination)
-    memcpy((char *)fold->second_destination + offset, values, bytes);
+  if (reduction->second_destination)
+    memcpy((char *)reduction->second_destination + offset, values, bytes);
 }
 
 /* No vector unit divides integers. A mean that is not whole is at least 1 / ranks from the next
@@ -32,29 +32,29 @@ static inline void average_store(const struct reduction *fold, char *result, siz
 /* Works in blocks, which the compiler vectorises. It reads a block of every source before it
  * writes, so the result may be one of them. */
 #define DEFINE_AVERAGE(type, accumulator, divide)                                                  \
-  static void average_##type(const struct reduction *fold, char *result,                           \
+  static void average_##type(const struct reduction *reduction, char *result,                      \
                              const void *const *sources, int source_count, size_t bytes) {         \
     const size_t count = bytes / sizeof(type##_t);                                                 \
-    const int ranks = fold->ranks;                                                                 \
+    const int ranks = reduction->ranks;                                                            \
     for (size_t first = 0; first < count; first += AVERAGE_BLOCK_ELEMENTS) {                       \
       size_t length = size_min(AVERAGE_BLOCK_ELEMENTS, count - first);                             \
       accumulator sums[AVERAGE_BLOCK_ELEMENTS];                                                    \
       memset(sums, 0, length * sizeof *sums);                                                      \
       for (int source = 0; source < source_count; source++) {                                      \
-        if (fold->sources_are_accumulators) {                                                      \
+        if (reduction->sources_are_accumulators) {                                                 \
           ADD_TERMS(sums, accumulator, sources[source], first, length)                             \
         } else {                                                                                   \
           ADD_TERMS(sums, type##_t, sources[source], first, length)                                \
         }                                                                                          \
       }                                                                                            \
-      if (fold->partial) {                                                                         \
-        average_store(fold, result, first * sizeof *sums, sums, length * sizeof *sums);            \
+      if (reduction->partial) {                                                                    \
+        average_store(reduction, result, first * sizeof *sums, sums, length * sizeof *sums);       \
         continue;                                                                                  \
       }                                                                                            \
       type##_t means[AVERAGE_BLOCK_ELEMENTS];                                                      \
       for (size_t i = 0; i < length; i++)                                                          \
         means[i] = (type##_t)divide(sums[i], ranks);                                               \
-      average_store(fold, result, first * sizeof *means, means, length * sizeof *means);           \
+      average_store(reduction, result, first * sizeof *means, means, length * sizeof *means);      \
     }                                                                                              \
   }
 
@@ -66,46 +66,47 @@ DEFINE_AVERAGE(uint16, int32_t, DIVIDE_AS_DOUBLE)
 DEFINE_AVERAGE(int32, double, DIVIDE_AS_DOUBLE)
 DEFINE_AVERAGE(uint32, double, DIVIDE_AS_DOUBLE)
 
-static inline __int128_t average_term_64(const void *source, size_t index, bool is_wide,
+static inline __int128_t average_term_64(const void *source, size_t index, bool is_accumulator,
                                          bool is_signed) {
-  __int128_t is_accumulator;
+  __int128_t accumulator_term;
   uint64_t bits;
-  if (is_wide) {
-    memcpy(&is_accumulator, (const char *)source + index * sizeof is_accumulator,
-           sizeof is_accumulator);
-    return is_accumulator;
+  if (is_accumulator) {
+    memcpy(&accumulator_term, (const char *)source + index * sizeof accumulator_term,
+           sizeof accumulator_term);
+    return accumulator_term;
   }
   memcpy(&bits, (const char *)source + index * sizeof bits, sizeof bits);
   return is_signed ? (int64_t)bits : (__int128_t)bits;
 }
 
 /* Sums of 128 bits do not vectorise, so each stays in registers until it is divided. */
-static inline void average_64(const struct reduction *fold, char *result,
+static inline void average_64(const struct reduction *reduction, char *result,
                               const void *const *sources, int source_count, size_t bytes,
                               bool is_signed) {
-  const struct reduction how = *fold;
+  const struct reduction local = *reduction;
   for (size_t i = 0; i < bytes / sizeof(uint64_t); i++) {
     __int128_t sum = 0;
     for (int source = 0; source < source_count; source++)
-      sum += average_term_64(sources[source], i, how.sources_are_accumulators, is_signed);
-    if (how.partial) {
-      average_store(&how, result, i * sizeof sum, &sum, sizeof sum);
+      sum += average_term_64(sources[source], i, local.sources_are_accumulators, is_signed);
+    if (local.partial) {
+      average_store(&local, result, i * sizeof sum, &sum, sizeof sum);
       continue;
     }
     /* A division of 128 bits is a library call, which most sums do not need. */
-    uint64_t mean = (uint64_t)(sum == (int64_t)sum ? (int64_t)sum / how.ranks : sum / how.ranks);
-    average_store(&how, result, i * sizeof mean, &mean, sizeof mean);
+    uint64_t mean =
+        (uint64_t)(sum == (int64_t)sum ? (int64_t)sum / local.ranks : sum / local.ranks);
+    average_store(&local, result, i * sizeof mean, &mean, sizeof mean);
   }
 }
 
-static void average_int64(const struct reduction *fold, char *result, const void *const *sources,
-                          int source_count, size_t bytes) {
-  average_64(fold, result, sources, source_count, bytes, true);
+static void average_int64(const struct reduction *reduction, char *result,
+                          const void *const *sources, int source_count, size_t bytes) {
+  average_64(reduction, result, sources, source_count, bytes, true);
 }
 
-static void average_uint64(const struct reduction *fold, char *result, const void *const *sources,
-                           int source_count, size_t bytes) {
-  average_64(fold, result, sources, source_count, bytes, false);
+static void average_uint64(const struct reduction *reduction, char *result,
+                           const void *const *sources, int source_count, size_t bytes) {
+  average_64(reduction, result, sources, source_count, bytes, false);
 }
 
 #endif

@@ -12,7 +12,7 @@ struct format {
   vector (*encode)(vector finished);
 };
 
-static inline vector unchanged(vector value) {
+static inline vector identity(vector value) {
   return value;
 }
 
@@ -63,20 +63,20 @@ static inline vector encode_e5m2(vector finished) {
   return vector_to_uint8(minifloat_round(minifloat_e5m2, finished));
 }
 
-static const struct format format_int8 = {1, 1, unchanged, finish_integer, unchanged};
-static const struct format format_int16 = {2, 2, unchanged, finish_integer, unchanged};
-static const struct format format_int32 = {4, 4, unchanged, finish_integer, unchanged};
-static const struct format format_int64 = {8, 8, unchanged, finish_integer, unchanged};
-static const struct format format_boolean = {1, 1, decode_boolean, finish_integer, unchanged};
+static const struct format format_int8 = {1, 1, identity, finish_integer, identity};
+static const struct format format_int16 = {2, 2, identity, finish_integer, identity};
+static const struct format format_int32 = {4, 4, identity, finish_integer, identity};
+static const struct format format_int64 = {8, 8, identity, finish_integer, identity};
+static const struct format format_boolean = {1, 1, decode_boolean, finish_integer, identity};
 static const struct format format_e4m3 = {1, 4, decode_e4m3, finish_float32, encode_e4m3};
 static const struct format format_e5m2 = {1, 4, decode_e5m2, finish_float32, encode_e5m2};
 static const struct format format_float16 = {2, 4, vector_from_float16, finish_float32,
                                              vector_to_float16};
 static const struct format format_bfloat16 = {2, 4, decode_bfloat16, finish_float32,
                                               encode_bfloat16};
-static const struct format format_float32 = {4, 4, unchanged, finish_float32, unchanged};
-static const struct format format_float64 = {8, 8, unchanged, finish_float64, unchanged};
-static const struct format format_complex64 = {8, 8, unchanged, finish_float32, unchanged};
-static const struct format format_complex128 = {16, 16, unchanged, finish_float64, unchanged};
+static const struct format format_float32 = {4, 4, identity, finish_float32, identity};
+static const struct format format_float64 = {8, 8, identity, finish_float64, identity};
+static const struct format format_complex64 = {8, 8, identity, finish_float32, identity};
+static const struct format format_complex128 = {16, 16, identity, finish_float64, identity};
 
 #endif

@@ -21,7 +21,7 @@
 #define FOR_EACH_VECTOR(i, count)                                                                  \
   _Pragma("GCC unroll 4") for (size_t i = 0; (i) < BLOCK_VECTORS; (i)++) if ((i) < (count))
 #define NOT_UNROLLED _Pragma("GCC unroll 1")
-#define RARELY(condition) __builtin_expect(condition, false)
+#define UNLIKELY(condition) __builtin_expect(condition, false)
 
 /* Offsets and lengths count bytes of the accumulation type. */
 struct loop {
@@ -34,49 +34,49 @@ struct loop {
   int divisor;
   bool partial;
   size_t end;
-  const struct reduction *fold;
+  const struct reduction *reduction;
   char *second_destination;
   bool result_is_nontemporal, second_is_nontemporal; /* only in the loop over blocks */
 };
 
-static inline int loop_divisor(const struct reduction *fold) {
-  return fold->op == ecclAvg && !fold->partial ? fold->ranks : 1;
+static inline int loop_divisor(const struct reduction *reduction) {
+  return reduction->op == ecclAvg && !reduction->partial ? reduction->ranks : 1;
 }
 
 /* Operand number `index` of the step at `offset`, where each operand is `bytes` long. */
 SPECIALISED vector loop_read(const struct loop *loop, int source, size_t offset, size_t index,
                              size_t bytes) {
-  size_t growth = loop->from->accumulator_size / loop->from->size;
-  const char *start = (const char *)loop->sources[source] + offset / growth;
-  return loop->from->decode(vector_load(start + index * bytes / growth, bytes / growth));
+  size_t widening = loop->from->accumulator_size / loop->from->size;
+  const char *start = (const char *)loop->sources[source] + offset / widening;
+  return loop->from->decode(vector_load(start + index * bytes / widening, bytes / widening));
 }
 
-SPECIALISED void loop_put(char *place, const vector *encoded, size_t vectors, size_t bytes,
-                          bool nontemporal) {
-  if (bytes >= NONTEMPORAL_UNIT && RARELY(nontemporal)) {
+SPECIALISED void store_vectors(char *address, const vector *encoded, size_t vectors, size_t bytes,
+                               bool nontemporal) {
+  if (bytes >= NONTEMPORAL_UNIT && UNLIKELY(nontemporal)) {
     FOR_EACH_VECTOR(i, vectors) {
-      vector_nontemporal(place + i * bytes, encoded[i], bytes);
+      vector_store_nontemporal(address + i * bytes, encoded[i], bytes);
     }
   } else {
     FOR_EACH_VECTOR(i, vectors) {
-      vector_store(place + i * bytes, encoded[i], bytes);
+      vector_store(address + i * bytes, encoded[i], bytes);
     }
   }
 }
 
-SPECIALISED void loop_store(const struct loop *loop, size_t place, const vector *encoded,
+SPECIALISED void loop_store(const struct loop *loop, size_t offset, const vector *encoded,
                             size_t vectors, size_t bytes) {
-  loop_put(loop->result + place, encoded, vectors, bytes, loop->result_is_nontemporal);
+  store_vectors(loop->result + offset, encoded, vectors, bytes, loop->result_is_nontemporal);
   if (loop->second_destination)
-    loop_put(loop->second_destination + place, encoded, vectors, bytes,
-             loop->second_is_nontemporal);
+    store_vectors(loop->second_destination + offset, encoded, vectors, bytes,
+                  loop->second_is_nontemporal);
 }
 
 SPECIALISED void loop_write(const struct loop *loop, const vector_float32 *finished, size_t offset,
                             size_t vectors, size_t bytes) {
-  size_t growth = loop->to->accumulator_size / loop->to->size;
+  size_t widening = loop->to->accumulator_size / loop->to->size;
   vector encoded[BLOCK_VECTORS];
-  if (growth == 1 || loop->partial) {
+  if (widening == 1 || loop->partial) {
     FOR_EACH_VECTOR(i, vectors) {
       encoded[i] = (vector)finished[i];
     }
@@ -85,15 +85,15 @@ SPECIALISED void loop_write(const struct loop *loop, const vector_float32 *finis
     FOR_EACH_VECTOR(i, vectors) {
       encoded[i] = loop->to->encode((vector)finished[i]);
     }
-    loop_store(loop, offset / growth, encoded, vectors, bytes / growth);
+    loop_store(loop, offset / widening, encoded, vectors, bytes / widening);
   }
 }
 
 /* Most float32 totals need no finishing, and finding that out is cheaper than doing it. */
 SPECIALISED void loop_finish(const struct loop *loop, vector_float32 *totals, size_t vectors) {
-  if (loop->to->finish != finish_float32 || RARELY(loop->divisor != 1) ||
-      RARELY(vector_any_nan(totals[0], totals[1 % vectors], totals[2 % vectors],
-                            totals[3 % vectors]))) {
+  if (loop->to->finish != finish_float32 || UNLIKELY(loop->divisor != 1) ||
+      UNLIKELY(vector_any_nan(totals[0], totals[1 % vectors], totals[2 % vectors],
+                              totals[3 % vectors]))) {
     FOR_EACH_VECTOR(i, vectors) {
       totals[i] = (vector_float32)loop->to->finish((vector)totals[i], loop->divisor);
     }
@@ -144,18 +144,18 @@ SPECIALISED size_t loop_blocks_end(const struct loop *loop) {
 }
 
 SPECIALISED size_t loop_lookahead(const struct loop *loop) {
-  size_t growth = loop->from->accumulator_size / loop->from->size;
-  return size_max(growth * PREFETCH_BYTES >> log2_up(loop->source_count), BLOCK_BYTES);
+  size_t widening = loop->from->accumulator_size / loop->from->size;
+  return size_max(widening * PREFETCH_BYTES >> log2_up(loop->source_count), BLOCK_BYTES);
 }
 
 /* Nothing beyond the sources is fetched, since a peer may be writing there. */
 SPECIALISED void loop_prefetch(const struct loop *loop, size_t offset) {
-  size_t growth = loop->from->accumulator_size / loop->from->size;
+  size_t widening = loop->from->accumulator_size / loop->from->size;
   if (offset >= loop_blocks_end(loop))
     return;
   for (int source = 0; source < loop->source_count; source++)
-    for (size_t line = 0; line < BLOCK_BYTES / growth; line += CACHE_LINE)
-      __builtin_prefetch((const char *)loop->sources[source] + offset / growth + line);
+    for (size_t line = 0; line < BLOCK_BYTES / widening; line += CACHE_LINE)
+      __builtin_prefetch((const char *)loop->sources[source] + offset / widening + line);
 }
 
 SPECIALISED void loop_prefetch_start(const struct loop *loop) {
@@ -167,8 +167,8 @@ SPECIALISED void loop_prefetch_start(const struct loop *loop) {
 
 SPECIALISED struct loop loop_for_blocks(const struct loop *general) {
   struct loop loop = *general;
-  loop.result_is_nontemporal = general->fold->result_is_nontemporal;
-  loop.second_is_nontemporal = general->fold->second_is_nontemporal;
+  loop.result_is_nontemporal = general->reduction->result_is_nontemporal;
+  loop.second_is_nontemporal = general->reduction->second_is_nontemporal;
   return loop;
 }
 

@@ -48,9 +48,9 @@ SPECIALISED vector minifloat_round(struct minifloat layout, vector value) {
   vector rebiased = (vector)magnitude - ((FLOAT32_BIAS - layout.bias) << FLOAT32_FRACTION_BITS);
   vector normal = round_off(rebiased, FLOAT32_FRACTION_BITS - layout.fraction_bits);
   /* The last place of `anchor` is the smallest subnormal, so the addition does the rounding. */
-  vector_float32 anchor =
+  vector_float32 rounding_bias =
       power_of_two(FLOAT32_FRACTION_BITS + 1 - layout.bias - layout.fraction_bits);
-  vector subnormal = (vector)((vector_float32)magnitude + anchor) - (vector)anchor;
+  vector subnormal = (vector)((vector_float32)magnitude + rounding_bias) - (vector)rounding_bias;
   vector_int32 smallest_normal = (vector_int32)power_of_two(1 - layout.bias);
   vector_int32 code = (vector_int32)VECTOR_SELECT(magnitude < smallest_normal, subnormal, normal);
 

@@ -5,22 +5,22 @@
 
 #include "reduce/isa.h"
 #include "reduce/kernels/average.h"
-#include "reduce/kernels/halves.h"
 #include "reduce/kernels/loop.h"
+#include "reduce/kernels/sum16.h"
 #include "reduce/kernels/swap.h"
 
 #define KERNEL_PARAMETERS                                                                          \
-  const struct reduction *fold, char *result, const void *const *sources, int source_count,        \
+  const struct reduction *reduction, char *result, const void *const *sources, int source_count,   \
       size_t bytes
-#define KERNEL_ARGUMENTS fold, result, sources, source_count, bytes
+#define KERNEL_ARGUMENTS reduction, result, sources, source_count, bytes
 
 /* In two layers, because Clang learns which operation is meant in one and inlines it in the next.
  * The outer one is not inlined, so that a choice between two kernels saves no registers. */
 #define DEFINE_KERNEL(name, from, to, combine, run)                                                \
   SPECIALISED void name##_body(KERNEL_PARAMETERS) {                                                \
     run(&(const struct loop){&format_##from, &format_##to, combine, result, sources, source_count, \
-                             loop_divisor(fold), fold->partial, bytes, fold,                       \
-                             .second_destination = fold->second_destination});                     \
+                             loop_divisor(reduction), reduction->partial, bytes, reduction,        \
+                             .second_destination = reduction->second_destination});                \
   }                                                                                                \
   __attribute__((noinline)) static void name(KERNEL_PARAMETERS) {                                  \
     name##_body(KERNEL_ARGUMENTS);                                                                 \
@@ -39,21 +39,22 @@
   DEFINE_KERNEL(name##_of_any, type, type, combine, loop_in_blocks)                                \
   DEFINE_CHOICE(name, source_count == 2, name##_of_pair, name##_of_any)
 
-#define DEFINE_HALVES(type, run_any)                                                               \
-  DEFINE_KERNEL(sum_##type##_of_pair, type, type, add_float32, halves_sum_pair)                    \
+#define DEFINE_SUM16(type, run_any)                                                                \
+  DEFINE_KERNEL(sum_##type##_of_pair, type, type, add_float32, sum16_pair)                         \
   DEFINE_KERNEL(sum_##type##_of_any, type, type, add_float32, run_any)                             \
   DEFINE_CHOICE(sum_##type##_from_narrow,                                                          \
-                source_count == 2 && fold->op == ecclSum && !fold->partial, sum_##type##_of_pair,  \
-                sum_##type##_of_any)
+                source_count == 2 && reduction->op == ecclSum && !reduction->partial,              \
+                sum_##type##_of_pair, sum_##type##_of_any)
 
 /* Completes a narrow type's kernel, given the one for narrow sources. */
-#define DEFINE_WITH_WIDE_SOURCES(name, type, combine)                                              \
-  DEFINE_KERNEL(name##_from_wide, float32, type, combine, loop_in_vectors)                         \
-  DEFINE_CHOICE(name, fold->sources_are_accumulators, name##_from_wide, name##_from_narrow)
+#define DEFINE_WITH_ACCUMULATOR_SOURCES(name, type, combine)                                       \
+  DEFINE_KERNEL(name##_from_accumulators, float32, type, combine, loop_in_vectors)                 \
+  DEFINE_CHOICE(name, reduction->sources_are_accumulators, name##_from_accumulators,               \
+                name##_from_narrow)
 
 #define DEFINE_NARROW(name, type, combine)                                                         \
   DEFINE_PLAIN(name##_from_narrow, type, combine)                                                  \
-  DEFINE_WITH_WIDE_SOURCES(name, type, combine)
+  DEFINE_WITH_ACCUMULATOR_SOURCES(name, type, combine)
 
 #define DEFINE_INTEGERS(bits, DEFINE_SUM)                                                          \
   DEFINE_SUM(sum_int##bits, int##bits, add_uint##bits)                                             \
@@ -63,11 +64,11 @@
   DEFINE_PLAIN(max_uint##bits, int##bits, maximum_uint##bits)                                      \
   DEFINE_PLAIN(min_uint##bits, int##bits, minimum_uint##bits)
 
-#define DEFINE_FLOATS(type, is_accumulator, DEFINE_SUM, DEFINE_OTHER)                              \
-  DEFINE_SUM(sum_##type, type, add_##is_accumulator)                                               \
-  DEFINE_OTHER(prod_##type, type, multiply_##is_accumulator)                                       \
-  DEFINE_OTHER(max_##type, type, maximum_##is_accumulator)                                         \
-  DEFINE_OTHER(min_##type, type, minimum_##is_accumulator)
+#define DEFINE_FLOATS(type, accumulator, DEFINE_SUM, DEFINE_OTHER)                                 \
+  DEFINE_SUM(sum_##type, type, add_##accumulator)                                                  \
+  DEFINE_OTHER(prod_##type, type, multiply_##accumulator)                                          \
+  DEFINE_OTHER(max_##type, type, maximum_##accumulator)                                            \
+  DEFINE_OTHER(min_##type, type, minimum_##accumulator)
 
 DEFINE_INTEGERS(8, DEFINE_PLAIN)
 DEFINE_INTEGERS(16, DEFINE_PLAIN)
@@ -80,12 +81,12 @@ DEFINE_PLAIN(and_booleans, boolean, bit_and_uint32)
 DEFINE_PLAIN(or_booleans, boolean, bit_or_uint32)
 DEFINE_PLAIN(xor_booleans, boolean, bit_xor_uint32)
 
-DEFINE_HALVES(float16, loop_in_blocks)
-DEFINE_HALVES(bfloat16, bfloat16_sum_any)
+DEFINE_SUM16(float16, loop_in_blocks)
+DEFINE_SUM16(bfloat16, bfloat16_sum_any)
 DEFINE_FLOATS(e4m3, float32, DEFINE_NARROW, DEFINE_NARROW)
 DEFINE_FLOATS(e5m2, float32, DEFINE_NARROW, DEFINE_NARROW)
-DEFINE_FLOATS(float16, float32, DEFINE_WITH_WIDE_SOURCES, DEFINE_NARROW)
-DEFINE_FLOATS(bfloat16, float32, DEFINE_WITH_WIDE_SOURCES, DEFINE_NARROW)
+DEFINE_FLOATS(float16, float32, DEFINE_WITH_ACCUMULATOR_SOURCES, DEFINE_NARROW)
+DEFINE_FLOATS(bfloat16, float32, DEFINE_WITH_ACCUMULATOR_SOURCES, DEFINE_NARROW)
 DEFINE_FLOATS(float32, float32, DEFINE_UNROLLED, DEFINE_PLAIN)
 DEFINE_FLOATS(float64, float64, DEFINE_UNROLLED, DEFINE_PLAIN)
 DEFINE_PLAIN(prod_complex64, complex64, multiply_complex64)

@@ -72,7 +72,7 @@ SPECIALISED void vector_store(char *address, vector value, size_t bytes) {
     memcpy(address, &word, bytes);
 }
 
-SPECIALISED void vector_nontemporal(char *address, vector value, size_t bytes) {
+SPECIALISED void vector_store_nontemporal(char *address, vector value, size_t bytes) {
   vector_int64 words = (vector_int64)value;
 #pragma GCC unroll 4
   for (size_t unit = 0; unit < VECTOR_BYTES / NONTEMPORAL_UNIT; unit++)

@@ -1,25 +1,26 @@
 /* The plain sum of two arrays of 16-bit floats. Its conversions leave no time to spare, so it has a
  * loop that decides nothing, and that leaves all from the first NaN on to the general one. */
-#ifndef ECCL_REDUCE_KERNELS_HALVES_H
-#define ECCL_REDUCE_KERNELS_HALVES_H
+#ifndef ECCL_REDUCE_KERNELS_SUM16_H
+#define ECCL_REDUCE_KERNELS_SUM16_H
 
 #include "reduce/kernels/bfloat16.h"
 
 /* Each half of a vector of elements becomes a vector of float32. */
-SPECIALISED vector_float32 halves_read(bool is_bfloat16, const char *source, size_t index) {
+SPECIALISED vector_float32 sum16_read(bool is_bfloat16, const char *source, size_t index) {
   if (is_bfloat16)
     return bfloat16_read(source, 0, index);
   return (vector_float32)vector_load_float16(source + index * VECTOR_BYTES / 2);
 }
 
-SPECIALISED vector halves_round(bool is_bfloat16, vector_float32 first, vector_float32 second) {
+SPECIALISED vector sum16_round(bool is_bfloat16, vector_float32 first, vector_float32 second) {
   if (is_bfloat16)
     return bfloat16_join((vector)first, (vector)second);
   return vector_join(vector_to_float16((vector)first), vector_to_float16((vector)second));
 }
 
 /* Returns the offset after the blocks that it has summed. */
-SPECIALISED size_t halves_sum(const struct loop *loop, char *second_destination, bool may_bypass) {
+SPECIALISED size_t sum16_blocks(const struct loop *loop, char *second_destination,
+                                bool may_be_nontemporal) {
   const size_t stride = BLOCK_BYTES / 2;
   const bool is_bfloat16 = loop->to == &format_bfloat16;
   const char *a = loop->sources[0];
@@ -34,23 +35,23 @@ SPECIALISED size_t halves_sum(const struct loop *loop, char *second_destination,
     }
     vector_float32 sums[BLOCK_VECTORS];
     FOR_EACH_VECTOR(i, BLOCK_VECTORS) {
-      sums[i] = halves_read(is_bfloat16, a + done, i) + halves_read(is_bfloat16, b + done, i);
+      sums[i] = sum16_read(is_bfloat16, a + done, i) + sum16_read(is_bfloat16, b + done, i);
     }
-    if (RARELY(vector_any_nan(sums[0], sums[1], sums[2], sums[3])))
+    if (UNLIKELY(vector_any_nan(sums[0], sums[1], sums[2], sums[3])))
       break;
-    vector rounded[] = {halves_round(is_bfloat16, sums[0], sums[1]),
-                        halves_round(is_bfloat16, sums[2], sums[3])};
-    loop_put(loop->result + done, rounded, ARRAY_LENGTH(rounded), VECTOR_BYTES,
-             may_bypass && loop->fold->result_is_nontemporal);
+    vector rounded[] = {sum16_round(is_bfloat16, sums[0], sums[1]),
+                        sum16_round(is_bfloat16, sums[2], sums[3])};
+    store_vectors(loop->result + done, rounded, ARRAY_LENGTH(rounded), VECTOR_BYTES,
+                  may_be_nontemporal && loop->reduction->result_is_nontemporal);
     if (second_destination)
-      loop_put(second_destination + done, rounded, ARRAY_LENGTH(rounded), VECTOR_BYTES,
-               may_bypass && loop->fold->second_is_nontemporal);
+      store_vectors(second_destination + done, rounded, ARRAY_LENGTH(rounded), VECTOR_BYTES,
+                    may_be_nontemporal && loop->reduction->second_is_nontemporal);
   }
   return 2 * done;
 }
 
 /* Only for a result that is neither partial nor an average. */
-SPECIALISED void halves_sum_pair(const struct loop *general) {
+SPECIALISED void sum16_pair(const struct loop *general) {
   const void *pair[2];
   struct loop loop = loop_with_pair(general, pair);
   loop.partial = false;
@@ -58,12 +59,12 @@ SPECIALISED void halves_sum_pair(const struct loop *general) {
   loop_prefetch_start(&loop);
   size_t offset = 0;
   /* Each call becomes a loop for its case alone. */
-  if (loop.fold->result_is_nontemporal)
-    offset = halves_sum(&loop, loop.second_destination, true);
+  if (loop.reduction->result_is_nontemporal)
+    offset = sum16_blocks(&loop, loop.second_destination, true);
   else if (loop.second_destination)
-    offset = halves_sum(&loop, loop.second_destination, false);
+    offset = sum16_blocks(&loop, loop.second_destination, false);
   else
-    offset = halves_sum(&loop, NULL, false);
+    offset = sum16_blocks(&loop, NULL, false);
   NOT_UNROLLED
   for (; offset < loop_blocks_end(&loop); offset += BLOCK_BYTES)
     loop_step(&loop, offset, BLOCK_VECTORS, VECTOR_BYTES);
