@@ -1,7 +1,7 @@
 /* ECCL: collective communication over shared memory, TCP and libfabric.
  *
- * Every call is thread-safe. Counts and offsets are in elements. A call that
- * fails leaves its cause in ecclGetLastError. */
+ * Every call is thread-safe. Counts and offsets are in elements. After a call has failed,
+ * ecclGetLastError says why. */
 #ifndef ECCL_H
 #define ECCL_H
 
@@ -28,8 +28,8 @@ typedef struct ecclComm *ecclComm_t;
 typedef struct ecclStream *ecclStream_t;
 typedef struct ecclEvent *ecclEvent_t;
 
-/* Tells the ranks of a new communicator where to meet. It holds a secret: share it with them alone.
- */
+/* Tells the ranks of a new communicator how to reach each other. It contains a secret, so give it
+ * only to those ranks. */
 #define ECCL_UNIQUE_ID_BYTES 128
 typedef struct {
   char internal[ECCL_UNIQUE_ID_BYTES];
@@ -38,7 +38,7 @@ typedef struct {
 typedef enum {
   ecclSuccess = 0,
   ecclDeviceError = 1,
-  ecclSystemError = 2,     /* the operating system refused something */
+  ecclSystemError = 2,     /* a system call failed, or a resource ran out */
   ecclInternalError = 3,   /* a bug in this library */
   ecclInvalidArgument = 4, /* nothing was sent, and the communicator stays usable */
   ecclInvalidUsage = 5,    /* the ranks disagree, or the communicator takes no more calls */
@@ -82,16 +82,16 @@ typedef enum {
   ecclBitAnd = 32,
   ecclBitOr = 33,
   ecclBitXor = 34,
-  ecclMaxRedOp = INT_MAX /* no operation: it widens the type to hold created ones */
+  ecclMaxRedOp = INT_MAX /* not an operation: makes the type wide enough for created operations */
 } ecclRedOp_t;
 
 typedef enum { ecclScalarHostImmediate = 1 } ecclScalarResidence_t;
 
-/* Start from ECCL_CONFIG_INITIALIZER. A field left unset falls to the parent communicator, then the
- * environment, then the default. */
+/* Start from ECCL_CONFIG_INITIALIZER. A field that is left unset takes its value from the parent
+ * communicator, or else from the environment, or else the default. */
 typedef struct {
   size_t size;
-  int timeoutMs;        /* how long a call may go without progress; 0 is for ever */
+  int timeoutMs;        /* how long a call may go without progress; 0 means no limit */
   int deterministic;    /* reduce in rank order, whatever the size and placement */
   const char *commName; /* shown in messages; copied */
   /* Called by a thread that is blocked in the library, about every millisecond at first and at
@@ -104,17 +104,17 @@ typedef struct {
 #define ECCL_CONFIG_INITIALIZER                                                                    \
   { sizeof(ecclConfig_t), ECCL_CONFIG_UNDEF_INT, ECCL_CONFIG_UNDEF_INT, NULL, NULL, NULL }
 
-/* Something that already connects the ranks, such as MPI. Each function is called once, on the
- * calling thread, and returns NULL or the reason why it failed. */
+/* A runtime that already connects the ranks, such as MPI. Each function is called once, on the
+ * calling thread. It returns NULL on success, or else a text that says why it failed. */
 typedef struct {
   size_t size;      /* sizeof(ecclRuntime_t), so that fields can be appended */
-  const char *name; /* stands for the call in error messages */
+  const char *name; /* the name of the call in error messages */
   const char *(*locate)(void *arg, int *rank, int *nranks);
   const char *(*broadcast)(void *arg, void *data, size_t bytes); /* from rank 0 */
   void *arg;
 } ecclRuntime_t;
 
-/* What a receive got. */
+/* The source, tag and element count of a received message. */
 typedef struct {
   int source, tag;
   size_t count, reserved[4];
@@ -125,15 +125,15 @@ typedef struct {
 #define ECCL_SPLIT_NOCOLOR (-1)
 #define ECCL_SHRINK_DEFAULT 0
 #define ECCL_SHRINK_ABORT 1
-#define ECCL_SHRINK_FORCE 2 /* or-ed in: go on without a majority */
+#define ECCL_SHRINK_FORCE 2 /* may be combined with the others: shrink without a majority */
 
 /* ---- Version and errors --------------------------------------------------------------------- */
 
 /* The ECCL_VERSION_CODE of the library that is loaded. */
 ecclResult_t ecclGetVersion(int *version);
 const char *ecclGetErrorString(ecclResult_t result);
-/* The last error of `comm`, or of this thread for NULL; "" if there was none. The text lasts until
- * this thread asks again. */
+/* The message of the last error of `comm`, or of this thread if `comm` is NULL; "" if there was
+ * none. The text stays valid until this thread calls the function again. */
 const char *ecclGetLastError(ecclComm_t comm);
 
 typedef enum {
@@ -142,12 +142,14 @@ typedef enum {
   ecclLogInfo = 2,
   ecclLogTrace = 3
 } ecclLogLevel_t;
-/* For a layer on top of the library: adds a line to its log, if ECCL_DEBUG asks for that level. */
+/* Adds a line to the library's log if ECCL_DEBUG enables that level. For layers on top of the
+ * library. */
 ecclResult_t ecclLog(ecclLogLevel_t level, const char *text);
 
 /* ---- What the library finds on this host ---------------------------------------------------- */
 
-/* Beside each topic: its items' value, and which of them are active. */
+/* The comment beside each topic says what an item's `value` is, and then which items are
+ * `active`. */
 typedef enum {
   ecclInfoSettings = 0,           /* the variable's text or the default; those that are set */
   ecclInfoTransports = 1,         /* none; those that ECCL_TRANSPORT allows */
@@ -158,16 +160,16 @@ typedef enum {
   ecclInfoAlgorithms = 6          /* an algorithm of the collective; those that ECCL_ALGO forces */
 } ecclInfoTopic_t;
 
-/* No text is NULL. Fields may be appended. */
+/* None of the strings is NULL. Later versions may append fields. */
 typedef struct {
   const char *name, *value, *description;
   int active;
 } ecclInfo_t;
 
-/* The item and its texts last until the function returns. */
+/* The item and its strings are valid only until the visitor returns. */
 typedef void (*ecclInfoVisitor_t)(const ecclInfo_t *item, void *arg);
-/* Calls `visit` with each item of the topic. A setting with a bad value is an error, but the
- * settings themselves are listed first. */
+/* Calls `visit` with each item of the topic. If a setting has a bad value the call fails, but
+ * ecclInfoSettings still lists all settings first. */
 ecclResult_t ecclGetInfo(ecclInfoTopic_t topic, ecclInfoVisitor_t visit, void *arg);
 
 /* ---- Communicators -------------------------------------------------------------------------- */
@@ -178,34 +180,38 @@ ecclResult_t ecclGetUniqueId(ecclUniqueId *id);
 ecclResult_t ecclCommInitRank(ecclComm_t *comm, int nranks, ecclUniqueId id, int rank);
 ecclResult_t ecclCommInitRankConfig(ecclComm_t *comm, int nranks, ecclUniqueId id, int rank,
                                     const ecclConfig_t *config);
-/* Joins the other processes of a launcher. The id travels by PMIx, or else by ECCL_COMM_ID, which
- * needs ECCL_TOKEN for any address but loopback. Without a launcher it makes one rank. */
+/* Joins the other processes that a launcher started. The id is passed through PMIx, or else the
+ * ranks meet at ECCL_COMM_ID, which needs ECCL_TOKEN for any address but loopback. Without a
+ * launcher, the communicator has one rank. */
 ecclResult_t ecclCommInitFromEnv(ecclComm_t *comm, const ecclConfig_t *config);
-/* Joins the ranks of another runtime, which passes the id. <eccl_mpi.h> is built on it. */
+/* Joins the ranks of another runtime, through which the id is passed. <eccl_mpi.h> is built on
+ * this. */
 ecclResult_t ecclCommInitFromRuntime(ecclComm_t *comm, const ecclRuntime_t *runtime,
                                      const ecclConfig_t *config);
-/* Makes all ranks in this process. Drive them from a thread each, from streams, or in a group. */
+/* Creates all ranks of a communicator in this process. Make their calls from one thread for each
+ * rank, on streams, or in a group. */
 ecclResult_t ecclCommInitAll(ecclComm_t *comms, int nranks);
 /* A collective. Ranks of one `color` form a communicator, ordered by `key` and then by their rank
  * in `comm`. ECCL_SPLIT_NOCOLOR gives NULL. `comm` may be revoked, if every rank has called
  * ecclCommRevoke. */
 ecclResult_t ecclCommSplit(ecclComm_t comm, int color, int key, ecclComm_t *newcomm,
                            const ecclConfig_t *config);
-/* The communicator of this rank and `peer`, in which the lower of them is rank 0. The call is local
- * and `comm` owns the result. Its sends and receives match those of `comm`. On a pair,
- * ecclCommFinalize only waits, ecclCommDestroy does nothing and ecclCommAbort only revokes. */
+/* Gives the communicator of this rank and `peer`, in which the lower of the two is rank 0. The call
+ * does not communicate, and `comm` owns the pair. Sends and receives on the pair match those on
+ * `comm`. On a pair, ecclCommFinalize only waits, ecclCommDestroy does nothing and ecclCommAbort
+ * only revokes. */
 ecclResult_t ecclCommPair(ecclComm_t comm, int peer, ecclComm_t *pair);
 
 ecclResult_t ecclCommCount(ecclComm_t comm, int *count);
-/* How many hosts the ranks are on. Ranks that cannot share memory count as being on different ones.
- */
+/* The number of hosts that the ranks are on. Ranks that cannot share memory count as being on
+ * different hosts. */
 ecclResult_t ecclCommHostCount(ecclComm_t comm, int *count);
 ecclResult_t ecclCommUserRank(ecclComm_t comm, int *rank);
-/* The name of the transport that carries data to `peer`. The text lasts for ever. */
+/* The name of the transport that carries data to `peer`. The string stays valid for ever. */
 ecclResult_t ecclCommGetTransport(ecclComm_t comm, int peer, const char **name);
 ecclResult_t ecclCommSetTimeout(ecclComm_t comm, int timeoutMs);
-/* The communicator's first error, which sticks. It also reports a rank that has died or failed
- * while no call has needed it. */
+/* Gives the communicator's first error, which is never cleared. It also reports a rank that has
+ * died or failed, even if no call has needed that rank yet. */
 ecclResult_t ecclCommGetAsyncError(ecclComm_t comm, ecclResult_t *error);
 
 /* Waits for the calls already issued and accepts no more. Peers are told, so calls on either side
@@ -220,31 +226,32 @@ ecclResult_t ecclCommRevoke(ecclComm_t comm, int flags);
 
 /* ---- Losing and gaining ranks --------------------------------------------------------------- */
 
-/* The ranks that are known to have died, ascending, and those that a shrink has needed and found to
- * have left. `count` is their number, even beyond `capacity`. */
+/* Lists, in ascending order, the ranks that are known to have died, and the ranks that a shrink
+ * needed but found to have left. `count` gets their number, even if that exceeds `capacity`. */
 ecclResult_t ecclCommGetFailedRanks(ecclComm_t comm, int *ranks, int capacity, int *count);
-/* Makes a communicator of the ranks that are not excluded, in their order. They alone call it, with
- * the same list, and `comm` may have failed. ECCL_SHRINK_ABORT first fails the calls on `comm`, but
- * not those on its pairs. An empty list reconnects the ranks after a connection has broken.
+/* Makes a communicator of the ranks that are not excluded, in their old order. Only those ranks
+ * call it, all with the same list, and `comm` may have failed. ECCL_SHRINK_ABORT first fails the
+ * pending calls on `comm`, but not those on its pairs. An empty list reconnects the ranks after a
+ * connection has broken.
  *
- * The outcome is agreed, so `comm` may be destroyed after a success. If a further rank dies it may
- * fail with ecclRemoteError, and can be called again. Unless each excluded rank has ended or its
- * library acknowledges the exclusion, the callers must be a majority (a tie goes to rank 0's side)
- * or all pass ECCL_SHRINK_FORCE. */
+ * The callers agree on the outcome, so `comm` may be destroyed after a success. If another rank
+ * dies meanwhile, the call may fail with ecclRemoteError, and can be repeated. Unless every
+ * excluded rank has ended or its library acknowledges the exclusion, the callers must be a majority
+ * (rank 0's side wins a tie) or must all pass ECCL_SHRINK_FORCE. */
 ecclResult_t ecclCommShrink(ecclComm_t comm, const int *excluded, int nexcluded,
                             ecclComm_t *newcomm, const ecclConfig_t *config, int flags);
 /* Makes an id for one ecclCommGrow. */
 ecclResult_t ecclCommGetUniqueId(ecclComm_t comm, ecclUniqueId *id);
-/* Makes a communicator of `nranks`, in which the members of `comm` keep their ranks. They pass a
- * rank of -1, and all but one may pass a NULL id. A newcomer passes a NULL `comm`, the id and its
- * rank. */
+/* Makes a communicator of `nranks` ranks, in which the members of `comm` keep their ranks. The
+ * members pass a `rank` of -1, and all but one of them may pass a NULL id. Each new process passes
+ * a NULL `comm`, the id and its rank. */
 ecclResult_t ecclCommGrow(ecclComm_t comm, int nranks, const ecclUniqueId *id, int rank,
                           ecclComm_t *newcomm, const ecclConfig_t *config);
 
 /* ---- Collectives ----------------------------------------------------------------------------
  * All ranks issue the same collectives in the same order. With a NULL stream a call blocks; with a
  * stream it returns at once and its buffers must live until it completes. A buffer that this rank
- * does not use may be NULL. Buffers must be apart, or in place as each call describes. */
+ * does not use may be NULL. Buffers must not overlap, except in place as each call describes. */
 
 /* In place: send == recv. */
 ecclResult_t ecclAllReduce(const void *send, void *recv, size_t count, ecclDataType_t type,
@@ -273,7 +280,8 @@ ecclResult_t ecclReduceScatterV(const void *send, const size_t *sendcounts,
 ecclResult_t ecclScatter(const void *send, void *recv, size_t count, ecclDataType_t type, int root,
                          ecclComm_t comm, ecclStream_t stream);
 
-/* `count` elements go to each rank. In place: each peer's block is the same on both sides. */
+/* `count` elements go to each rank. In place: each peer's block has the same address in send and in
+ * recv. */
 ecclResult_t ecclAlltoAll(const void *send, void *recv, size_t count, ecclDataType_t type,
                           ecclComm_t comm, ecclStream_t stream);
 /* The two types must be equal. */
@@ -284,19 +292,19 @@ ecclResult_t ecclAlltoAllv(const void *send, const size_t *sendcounts, const siz
 
 ecclResult_t ecclBarrier(ecclComm_t comm, ecclStream_t stream);
 
-/* A sum in which this rank's input is first multiplied by `*scalar`, a value of `type`. The call is
- * local, and each rank may give its own scalar. */
+/* Creates a sum in which this rank's input is first multiplied by `*scalar`, a value of `type`. The
+ * call does not communicate, and each rank may give a different scalar. */
 ecclResult_t ecclRedOpCreatePreMulSum(ecclRedOp_t *op, const void *scalar, ecclDataType_t type,
                                       ecclScalarResidence_t residence, ecclComm_t comm);
-/* Calls already issued keep the operation. */
+/* Calls that were already issued with the operation are not affected. */
 ecclResult_t ecclRedOpDestroy(ecclRedOp_t op, ecclComm_t comm);
 
 /* ---- Send and receive -----------------------------------------------------------------------
  * Messages between two ranks with one tag match in the order of issue. A send may wait for its
- * receive, so two ranks that send to each other do it in a group or on separate streams. The
- * timeout runs only while something waits for the call, so one can be posted hours ahead. */
+ * receive, so two ranks that send to each other must use a group or separate streams. The timeout
+ * runs only while something waits for the call, so a call can be posted hours ahead. */
 
-/* Tag 0. The two counts must be equal. */
+/* These two use tag 0. The sender's and the receiver's counts must be equal. */
 ecclResult_t ecclSend(const void *buf, size_t count, ecclDataType_t type, int peer, ecclComm_t comm,
                       ecclStream_t stream);
 ecclResult_t ecclRecv(void *buf, size_t count, ecclDataType_t type, int peer, ecclComm_t comm,
@@ -304,15 +312,16 @@ ecclResult_t ecclRecv(void *buf, size_t count, ecclDataType_t type, int peer, ec
 /* Tags run from 0 to INT_MAX. */
 ecclResult_t ecclSendTagged(const void *buf, size_t count, ecclDataType_t type, int peer, int tag,
                             ecclComm_t comm, ecclStream_t stream);
-/* Takes up to `capacity` elements, also from ECCL_ANY_SOURCE or with ECCL_ANY_TAG. `status` may be
- * NULL. */
+/* Receives a message of up to `capacity` elements. `peer` may be ECCL_ANY_SOURCE, `tag` may be
+ * ECCL_ANY_TAG, and `status` may be NULL. */
 ecclResult_t ecclRecvTagged(void *buf, size_t capacity, ecclDataType_t type, int peer, int tag,
                             ecclStatus_t *status, ecclComm_t comm, ecclStream_t stream);
 
 /* ---- Groups ---------------------------------------------------------------------------------
- * This thread's calls between the two start together at the outermost end, so none may use
- * another's result. All ranks group their collectives alike. If one call is rejected, none starts.
- * A group may instead hold initialisations and splits. */
+ * The calls that a thread makes between ecclGroupStart and ecclGroupEnd all start at the outermost
+ * ecclGroupEnd, so none may use another's result. All ranks must group their collectives in the
+ * same way. If one call is rejected, none starts. A group may instead hold initialisations and
+ * splits of communicators. */
 
 ecclResult_t ecclGroupStart(void);
 ecclResult_t ecclGroupEnd(void);
@@ -323,29 +332,32 @@ ecclResult_t ecclGroupEnd(void);
 
 ecclResult_t ecclStreamCreate(ecclStream_t *stream);
 /* Wraps a device's queue, which must outlive the stream: a cudaStream_t for "cuda", a
- * cl_command_queue for "opencl", or a vendor's (see <eccl_device.h>). Buffers on this stream are
- * device memory. Calls, event records and callbacks come after the work already on the queue. Calls
- * and ecclStreamWaitEvent come before the work queued after them: with "cuda" and "opencl" they
- * block until they succeed or fail, and a vendor's adaptor may hold the queue instead. */
+ * cl_command_queue for "opencl", or the queue of a vendor's adaptor (see <eccl_device.h>). Buffers
+ * on this stream are device memory. Calls, event records and callbacks are ordered after the work
+ * that is already on the queue. Calls and ecclStreamWaitEvent are also ordered before work that is
+ * queued later: with "cuda" and "opencl" they block until they succeed or fail, while a vendor's
+ * adaptor may hold the queue instead. */
 ecclResult_t ecclStreamCreateFromDevice(ecclStream_t *stream, const char *adaptor,
                                         void *nativeStream);
-/* Waits for the stream's work. */
+/* Waits for the stream's work, then frees the stream. */
 ecclResult_t ecclStreamDestroy(ecclStream_t stream);
 /* Waits for the work issued so far, returns the stream's error and clears it. */
 ecclResult_t ecclStreamSynchronize(ecclStream_t stream);
-/* Returns ecclInProgress when the time is up, and cancels nothing. For sends and receives, this
- * limit replaces the communicator's timeout. */
+/* As ecclStreamSynchronize, but returns ecclInProgress when the time is up, and cancels nothing.
+ * For sends and receives, this limit replaces the communicator's timeout. */
 ecclResult_t ecclStreamSynchronizeFor(ecclStream_t stream, int timeoutMs);
-/* ecclInProgress while the stream is busy, then its error. */
+/* Returns ecclInProgress while the stream is busy, and afterwards the stream's error or
+ * ecclSuccess. */
 ecclResult_t ecclStreamQuery(ecclStream_t stream);
 /* Calls `fn` with the stream's error once the earlier work is done. It runs on a library thread and
  * must not block. */
 ecclResult_t ecclStreamAddCallback(ecclStream_t stream, void (*fn)(ecclResult_t result, void *arg),
                                    void *arg);
-/* Calls that are made on the stream from now on keep this timeout in place of their
- * communicator's; 0 is for ever. ECCL_CONFIG_UNDEF_INT goes back to the communicator's. */
+/* Later calls on the stream use this timeout instead of their communicator's; 0 means no limit.
+ * ECCL_CONFIG_UNDEF_INT goes back to the communicator's timeout. */
 ecclResult_t ecclStreamSetTimeout(ecclStream_t stream, int timeoutMs);
-/* Holds later work until the event's current record completes, and takes on its error. */
+/* Delays the stream's later work until the event's current record completes. If the event completes
+ * with an error, the stream gets that error. */
 ecclResult_t ecclStreamWaitEvent(ecclStream_t stream, ecclEvent_t event);
 
 /* An event that was never recorded counts as complete. */
@@ -354,8 +366,9 @@ ecclResult_t ecclEventDestroy(ecclEvent_t event);
 /* The event completes, with the stream's error, once the earlier work is done. */
 ecclResult_t ecclEventRecord(ecclEvent_t event, ecclStream_t stream);
 ecclResult_t ecclEventQuery(ecclEvent_t event);
-/* As ecclStreamAddCallback, for the event's current record. It does not count as waiting, so it
- * starts the deadline of no send or receive. If the event is complete, the caller runs `fn`. */
+/* As ecclStreamAddCallback, for the event's current record. A callback does not count as waiting,
+ * so it does not start the timeout of a send or receive. If the event is already complete, `fn`
+ * runs on the calling thread. */
 ecclResult_t ecclEventAddCallback(ecclEvent_t event, void (*fn)(ecclResult_t result, void *arg),
                                   void *arg);
 ecclResult_t ecclEventSynchronize(ecclEvent_t event);
@@ -363,14 +376,14 @@ ecclResult_t ecclEventSynchronizeFor(ecclEvent_t event, int timeoutMs);
 
 /* ---- Memory --------------------------------------------------------------------------------- */
 
-/* Ordinary memory that peers on the host can map, so that collectives skip their staging copies.
- * Any part of it may be passed, and other ranks need not use it. 0 bytes give NULL, which may be
- * freed. */
+/* Allocates ordinary memory that peers on the host can map, so that collectives need not copy it
+ * through shared buffers. Any part of a block may be passed to a call, whether or not other ranks
+ * use such memory. A size of 0 gives NULL, which may be freed. */
 ecclResult_t ecclMemAlloc(void **ptr, size_t bytes);
 ecclResult_t ecclMemFree(void *ptr);
 
-/* Keeps a buffer registered with the network hardware across calls. The call is local, and the
- * buffer must stay mapped until it is deregistered or the communicator is destroyed. */
+/* Keeps a buffer registered with the network hardware across calls. The call does not communicate.
+ * The buffer must stay mapped until it is deregistered or the communicator is destroyed. */
 ecclResult_t ecclCommRegister(ecclComm_t comm, void *ptr, size_t bytes, void **handle);
 ecclResult_t ecclCommDeregister(ecclComm_t comm, void *handle);
 

@@ -1,4 +1,4 @@
-/* Monotonic time in nanoseconds. */
+/* Monotonic time in nanoseconds, for every module's deadlines. It has no state. */
 #ifndef ECCL_BASE_CLOCK_H
 #define ECCL_BASE_CLOCK_H
 
@@ -20,7 +20,7 @@ static inline int64_t clock_earlier(int64_t a, int64_t b) {
   return a < b ? a : b;
 }
 
-/* A timeout of 0 means none. */
+/* A timeout of 0 means no timeout, and gives NEVER. */
 static inline int64_t clock_deadline(int64_t start, int timeout_ms) {
   return timeout_ms ? start + timeout_ms * MILLISECOND : NEVER;
 }

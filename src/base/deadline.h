@@ -1,4 +1,7 @@
-/* How long a blocked caller waits, and the idle function that it calls meanwhile. */
+/* The time limit of a wait during start-up, together with the user's idle function, which can
+ * cancel the wait. Used by the bootstrap and the creation of communicators. A deadline belongs to
+ * the waiting thread, which must not hold the library lock, since the idle function is user
+ * code. */
 #ifndef ECCL_BASE_DEADLINE_H
 #define ECCL_BASE_DEADLINE_H
 
@@ -9,12 +12,13 @@ struct deadline {
   int64_t time;
   struct idle_function idle;
   struct idle_timer timer;
-  bool cancelled; /* by the idle function */
+  bool cancelled; /* the idle function has returned non-zero */
 };
 
-/* Calls the idle function if it is due. Returns when to ask again, or 0 once the wait must end. */
+/* Calls the idle function if it is due. Returns the time at which to poll again, or 0 if the
+ * deadline has passed or the wait is cancelled. */
 int64_t deadline_poll(struct deadline *deadline);
-/* Sleeps for a moment; false once the wait must end. */
+/* Polls the deadline and sleeps for up to 2 ms. Returns false if the wait must end. */
 bool deadline_pause(struct deadline *deadline);
 
 #define error_cancelled(error)                                                                     \

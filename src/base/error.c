@@ -6,7 +6,7 @@
 #include <string.h>
 
 void error_describe(struct error *error, ecclResult_t result, const char *format, ...) {
-  /* An argument may be the error's own text. */
+  /* Format into a copy, because an argument may be the text of `error` itself. */
   struct error described = {.result = result};
   va_list arguments;
   va_start(arguments, format);

@@ -1,4 +1,5 @@
-/* A result with the text that explains it. Each setter returns the result that it stored. */
+/* An error code with the message that explains it. A function that can fail fills in its caller's
+ * struct error and also returns the code. Used by every module; it has no state of its own. */
 #ifndef ECCL_BASE_ERROR_H
 #define ECCL_BASE_ERROR_H
 
@@ -16,11 +17,13 @@ struct error {
 
 void error_describe(struct error *error, ecclResult_t result, const char *format, ...)
     PRINTF_LIKE(3) __attribute__((cold));
-/* Appends errno's meaning, and the limit to raise where one was hit. */
+/* Sets ecclSystemError. Appends errno's message and, if a resource limit was hit, how to raise
+ * it. */
 void error_describe_system(struct error *error, const char *format, ...) PRINTF_LIKE(2)
     __attribute__((cold));
 
-/* Macros, so that the compiler and the analyser see which result comes back. */
+/* These set an error and evaluate to its code. They are macros so that the compiler and the static
+ * analyser know which code that is. */
 #define error_set(error, result, ...) (error_describe(error, result, __VA_ARGS__), result)
 #define error_system(error, ...) (error_describe_system(error, __VA_ARGS__), ecclSystemError)
 #define error_no_memory(error) error_set(error, ecclSystemError, "out of memory" MEMORY_LIMITS_HINT)

@@ -1,4 +1,5 @@
-/* Intrusive circular lists. A link that is in no list points at itself. */
+/* Intrusive, circular, doubly linked lists, for any module. The list's owner does the locking. A
+ * link that is in no list points at itself. */
 #ifndef ECCL_BASE_LIST_H
 #define ECCL_BASE_LIST_H
 
@@ -14,7 +15,7 @@ struct list {
 #define CONTAINER_OF(pointer, type, member)                                                        \
   ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 
-/* The item of `link`, or NULL when the link is the list's head. */
+/* The item that contains `link`, or NULL if the link is the list's head. */
 static inline void *list_item(const struct list *head, struct list *link, size_t offset) {
   return link == head ? NULL : (char *)link - offset;
 }
@@ -24,7 +25,7 @@ static inline void *list_item(const struct list *head, struct list *link, size_t
 #define LIST_NEXT(head, item, member)                                                              \
   ((__typeof__(item))list_item(head, (item)->member.next, offsetof(__typeof__(*(item)), member)))
 
-/* The body may remove `item`, but no other. */
+/* The loop's body may remove `item` from the list, but no other item. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declared */
 #define LIST_FOR_EACH(type, item, head, member)                                                    \
   for (type *item = LIST_FIRST(head, type, member), *item##_next = NULL;                           \
@@ -57,7 +58,7 @@ static inline void list_move(struct list *head, struct list *link) {
   list_append(head, link);
 }
 
-/* Takes the first item out of the list; NULL if there is none. */
+/* Removes and returns the first item, or NULL if the list is empty. */
 #define LIST_POP(head, type, member) ((type *)list_pop(head, offsetof(type, member)))
 
 static inline void *list_pop(struct list *head, size_t offset) {

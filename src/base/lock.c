@@ -71,7 +71,7 @@ static void reset_in_child(void) {
   library_unlock();
 }
 
-/* Early, so that a program's own constructors can use a statically linked library. */
+/* Runs early, so that a program's own constructors can use a statically linked ECCL. */
 __attribute__((constructor(LOCK_CONSTRUCTOR_PRIORITY))) static void prepare_lock(void) {
   init_condition();
   pthread_atfork(library_lock, library_unlock, reset_in_child);

@@ -1,9 +1,16 @@
-/* The library lock guards every communicator, stream and link of the process. It is held for
- * bookkeeping only: bulk copies, arithmetic, waits and user code run outside it. Copies of up to a
- * frame keep it if they are to or from a buffer that the bookkeeping owns: an early message, a
- * link's queue, a slot of staged messages or a fused call. Four bounded waits keep it: the spin of
- * a direct path, the goodbye to the last peers, the ending of a fabric read that has failed, and
- * the turn to extend a trace file. */
+/* The library lock: one mutex that guards every communicator, stream and connection of the process,
+ * and one condition variable for the threads that wait under it.
+ *
+ * The lock is released around long copies between user buffers and shared memory, long reductions,
+ * waits for peers and user code. It stays held during:
+ * - all copies to and from TCP sockets, however long, and all calls into libfabric;
+ * - copies and reductions of up to LOCKED_WORK_MAX_BYTES;
+ * - copies of up to a frame to or from a buffer that the lock guards: an unexpected message, a
+ *   connection's send queue, a staging slot for device messages, or the buffer of a fused call;
+ * - the snapshot of ecclMemAlloc's blocks before a fork;
+ * - four bounded waits: the spin of a cached plan or of a send or receive that is tried at once,
+ *   the closing of the last connections, the cancelling of a failed libfabric read, and the wait
+ *   for the trace file's lock. */
 #ifndef ECCL_BASE_LOCK_H
 #define ECCL_BASE_LOCK_H
 
@@ -14,33 +21,36 @@
 #include <string.h>
 
 #define LOCKED_WORK_MAX_BYTES (8 * KIB)
-/* Fork handlers that a constructor registers before this one run with the lock held. */
+/* The priority of the constructor that registers the lock's fork handlers. Handlers that an earlier
+ * constructor registers run with the lock held, before and after the fork. */
 #define LOCK_CONSTRUCTOR_PRIORITY 102
 
 void library_lock(void);
 void library_unlock(void);
 
-/* For assertions only: release builds do not keep track. */
+/* For assertions only: release builds do not track the lock's holder. */
 bool library_lock_is_held(void);
 #define ASSERT_LOCKED() assert(library_lock_is_held())
 #define ASSERT_UNLOCKED() assert(!library_lock_is_held())
 
-/* Gives up at `deadline`. */
+/* Returns false if the lock could not be taken by `deadline`. */
 bool library_lock_until(int64_t deadline);
 
-/* Releases the lock until library_wake_sleepers or `deadline`. It may also return early. */
+/* Releases the lock until library_wake_sleepers is called or `deadline` passes. It may also return
+ * early, so callers check their condition in a loop. */
 void library_sleep(int64_t deadline);
 void library_wake_sleepers(void);
 
-/* Changes in a forked child, where the parent's handles are of no use. */
+/* Incremented in the child of a fork. Handles record it, so that a child can refuse the handles
+ * that it inherited. */
 extern unsigned library_generation;
 
-/* Whether work on this many bytes takes long enough to be worth releasing the lock for. */
+/* Whether copying or reducing this many bytes takes long enough to release the lock for it. */
 static inline bool library_should_unlock_for(size_t bytes) {
   return bytes > LOCKED_WORK_MAX_BYTES;
 }
 
-/* memcpy for the holder of the lock, which it releases around a bulk copy. */
+/* memcpy for a thread that holds the lock. The lock is released during a long copy. */
 static inline void library_copy(void *to, const void *from, size_t bytes) {
   if (library_should_unlock_for(bytes))
     library_unlock();

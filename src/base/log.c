@@ -64,7 +64,8 @@ void log_write(enum log_level level, const char *format, ...) {
   pthread_mutex_lock(&pattern_mutex);
   int file = *current_pattern ? open_file(current_pattern) : -1;
   pthread_mutex_unlock(&pattern_mutex);
-  /* One write, so that the lines of ranks do not mix. Nobody is left to tell if it fails. */
+  /* A single write keeps the lines of different ranks from mixing. If it fails, there is nowhere to
+   * report that. */
   (void)!write(file < 0 ? STDERR_FILENO : file, line, used);
   if (file >= 0)
     close(file);

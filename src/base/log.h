@@ -1,4 +1,5 @@
-/* The process's log: standard error, or the file of ECCL_DEBUG_FILE. */
+/* The process's log, which goes to standard error or to ECCL_DEBUG_FILE. Any thread may write to
+ * it, with or without the library lock; the log has a mutex of its own. */
 #ifndef ECCL_BASE_LOG_H
 #define ECCL_BASE_LOG_H
 
@@ -19,7 +20,8 @@ extern const char *const log_level_names[LOG_LEVELS];
 extern atomic_int log_threshold;
 extern atomic_bool log_is_configured;
 
-/* An empty `file_pattern` means standard error; in any other, %h is the host and %p the pid. */
+/* An empty `file_pattern` means standard error. In a path, %h stands for the host and %p for the
+ * pid. */
 ecclResult_t log_configure(enum log_level level, const char *file_pattern, struct error *error);
 void log_write(enum log_level level, const char *format, ...) PRINTF_LIKE(2) __attribute__((cold));
 

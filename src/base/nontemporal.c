@@ -2,7 +2,7 @@
 
 #include "base/lock.h"
 
-/* Enough to cover the way from a far core's cache. */
+/* Far enough ahead to hide the latency of a distant core's cache. */
 #define PREFETCH_BYTES (4 * KIB)
 
 void nontemporal_copy(void *to, const void *from, size_t bytes) {

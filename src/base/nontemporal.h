@@ -1,5 +1,7 @@
-/* Stores that bypass the cache. An ordinary one first fetches the line that it overwrites, which
- * is a third of the memory traffic of a copy whose result does not stay in the cache anyway. */
+/* Non-temporal stores, which write to memory without going through the cache. An ordinary store
+ * first reads the line that it overwrites. That read is a third of a copy's memory traffic, and is
+ * wasted if the result is too large to stay in the cache. Used by the reduction kernels and for
+ * copies into large outputs; it has no state. */
 #ifndef ECCL_BASE_NONTEMPORAL_H
 #define ECCL_BASE_NONTEMPORAL_H
 
@@ -11,14 +13,14 @@
 #include <emmintrin.h>
 #endif
 
-/* A result of this size and its source are beyond one core's share of any last-level cache. */
+/* An output of this size and its source exceed one core's share of any last-level cache. */
 #define NONTEMPORAL_MIN_BYTES (6 * MIB)
-/* The size of such a store, and its alignment. */
+/* The size and the required alignment of one non-temporal store. */
 #define NONTEMPORAL_UNIT 16
 
 typedef long long nontemporal_unit __attribute__((vector_size(NONTEMPORAL_UNIT)));
 
-/* Arm's cores notice a run of stores by themselves. */
+/* Arm gets ordinary stores, because its cores detect a stream of stores and skip the reads. */
 static inline void nontemporal_store(char *to, nontemporal_unit value) {
 #ifdef __SSE2__
   _mm_stream_si128((void *)to, value);
@@ -27,14 +29,14 @@ static inline void nontemporal_store(char *to, nontemporal_unit value) {
 #endif
 }
 
-/* No other ordering covers these stores, so this must follow them. */
+/* Must follow non-temporal stores, because release operations and locks do not order them. */
 static inline void nontemporal_fence(void) {
 #ifdef __SSE2__
   _mm_sfence();
 #endif
 }
 
-/* For the holder of the library lock, which it releases meanwhile. */
+/* The caller holds the library lock, which is released during the copy. */
 void nontemporal_copy(void *to, const void *from, size_t bytes);
 
 #endif

@@ -1,4 +1,4 @@
-/* Small integer helpers. */
+/* Sizes, integer arithmetic and hashing, for any module. It has no state. */
 #ifndef ECCL_BASE_NUMBERS_H
 #define ECCL_BASE_NUMBERS_H
 
@@ -40,7 +40,8 @@ static inline int log2_up(int value) {
   return value <= 1 ? 0 : log2_down(value - 1) + 1;
 }
 
-/* For telling values apart; they keep no secret. Chain calls through `hash`. */
+/* These hashes are not cryptographic. Pass HASH_START as `hash` first, and then the previous
+ * result. */
 #define HASH_START UINT64_C(0xcbf29ce484222325)
 
 static inline uint64_t hash_word(uint64_t hash, uint64_t word) {

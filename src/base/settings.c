@@ -37,7 +37,7 @@ static bool parse_switch(const char *text, void *field) {
   return index >= 0;
 }
 
-/* By hand, because strtod would follow the program's locale. */
+/* Parsed by hand, because strtod follows the program's locale. */
 static bool parse_seconds(const char *text, void *field) {
   size_t whole_digits = strspn(text, "0123456789");
   const char *fraction = text + whole_digits + (text[whole_digits] == '.');
@@ -47,7 +47,7 @@ static bool parse_seconds(const char *text, void *field) {
   size_t milliseconds = 1000 * size_min(strtoul(text, NULL, 10), INT_MAX);
   for (size_t i = 0, weight = 100; i < fraction_digits; i++, weight /= 10)
     milliseconds += weight * (size_t)(fraction[i] - '0');
-  /* A tiny timeout must not round to 0, which means none. */
+  /* A tiny timeout must not round to 0, which means no timeout. */
   if (milliseconds == 0 && strspn(fraction, "0") < fraction_digits)
     milliseconds = 1;
   *(int *)field = (int)size_min(milliseconds, INT_MAX);
@@ -68,7 +68,7 @@ static bool parse_ports(const char *text, void *field) {
 static const struct setting {
   const char *name;
   const char *default_text;
-  const char *accepted; /* NULL for text, which the room that owns it checks */
+  const char *accepted; /* for error messages; NULL if any text parses */
   bool (*parse)(const char *text, void *field);
   size_t field;
   const char *description; /* also in docs/settings.md */
@@ -138,7 +138,7 @@ static void warn_if_unknown(const char *assignment) {
   LOG(LOG_WARN, "%s is not a setting; the nearest is %s", name, nearest);
 }
 
-/* Once for each set of variables, not once for each communicator. */
+/* Warns only if the ECCL_ variables have changed, so as not to repeat for each communicator. */
 static void warn_of_unknown_names(void) {
   static _Atomic uint64_t checked;
   uint64_t digest = HASH_START;
@@ -167,8 +167,8 @@ static ecclResult_t read_setting(const struct setting *setting, struct settings 
 }
 
 ecclResult_t settings_read(struct settings *settings, struct error *error) {
-  /* A bad one does not stop the reading, so that a rank can still find its peers to tell them.
-   * Backwards, so that the first bad one is reported. */
+  /* Keep reading after a bad setting, so that this rank can still reach its peers and tell them of
+   * the error. Going backwards leaves the error of the first bad setting in `error`. */
   bool all_are_valid = true;
   for (size_t i = ARRAY_LENGTH(table); i-- > 0;)
     all_are_valid &= read_setting(&table[i], settings, error) == ecclSuccess;

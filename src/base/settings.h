@@ -1,4 +1,5 @@
-/* The ECCL_ environment variables. */
+/* Reads the ECCL_ environment variables into a struct, from one table that also drives eccl-info.
+ * Each new communicator or id reads its own copy, on the caller's thread; no lock is needed. */
 #ifndef ECCL_BASE_SETTINGS_H
 #define ECCL_BASE_SETTINGS_H
 
@@ -9,10 +10,11 @@
 #define SETTING_TEXT_SIZE 512
 
 struct port_range {
-  int first, last; /* 0: any port */
+  int first, last; /* 0 means any port */
 };
 
-/* Lists stay text here: the rooms that own the names check them. */
+/* Settings that name transports, interfaces or algorithms stay text here. The module that knows
+ * those names parses and checks them. */
 struct settings {
   enum log_level log_level;
   char log_file[SETTING_TEXT_SIZE];
@@ -32,16 +34,17 @@ struct settings {
   char trace_file[SETTING_TEXT_SIZE];
 };
 
-/* Reads the environment, points the log where it says, and warns of unknown names. */
+/* Reads the environment, configures the log, and warns of unknown ECCL_ variables. */
 ecclResult_t settings_read(struct settings *settings, struct error *error);
 
-/* Shows every setting with its text, good or bad. */
+/* Calls `visit` for every setting with its text, whether or not that text is valid. */
 void settings_visit(ecclInfoVisitor_t visit, void *argument);
 
 ecclResult_t settings_reject(struct error *error, const char *name, const char *value,
                              const char *accepted);
 
-/* Takes the next item, trimmed, from a list with the given separator; false at the end. */
+/* Copies the next non-empty item of `*list` without its surrounding spaces, and advances `*list`.
+ * Returns false if no item is left. */
 bool settings_next_item(const char **list, char separator, char item[SETTING_TEXT_SIZE]);
 
 /* Adds `name` to a comma-separated list in `text`. */

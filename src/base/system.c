@@ -15,7 +15,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-/* Linux's default ceiling on open files. The pages of unused bits are never touched. */
+/* Linux's default ceiling on open files. The bitmap's unused pages take no memory. */
 #define DESCRIPTOR_LIMIT (1 << 20)
 
 static _Atomic uint64_t owned[DESCRIPTOR_LIMIT / 64];

@@ -1,4 +1,6 @@
-/* Descriptors, threads and random numbers, with the library's manners. */
+/* Wrappers for system calls, which keep the library from disturbing its host program: descriptors
+ * that forked children do not keep, threads that take no signals, and so on. Any module may call
+ * these on any thread, with or without the library lock. */
 #ifndef ECCL_BASE_SYSTEM_H
 #define ECCL_BASE_SYSTEM_H
 
@@ -8,20 +10,24 @@
 #include <pthread.h>
 #include <stdbool.h>
 
-/* Has `descriptor` closed in any forked child, which must not keep a dead rank looking alive.
- * Returns it; a negative one passes through. */
+/* Marks `descriptor` to be closed in any forked child, and returns it. A child that kept a rank's
+ * sockets open would hide the rank's death from its peers. A negative value is returned as is. */
 int descriptor_own(int descriptor);
-/* Closes an owned descriptor, if it is not negative, and sets it to -1. Keeps errno. */
+/* Closes the descriptor unless it is negative, removes that mark, and sets it to -1. Preserves
+ * errno. */
 void descriptor_close(int *descriptor);
 
-/* Sets errno if not. To pass the limit on the size of files is to be killed by SIGXFSZ. */
+/* Returns false and sets errno if `bytes` exceeds RLIMIT_FSIZE. Check before growing a file, since
+ * the kernel kills a process that exceeds the limit with SIGXFSZ. */
 bool file_may_grow_to(size_t bytes);
 
-/* For the kernel's small files. Returns `text`, which is empty if the file cannot be read. */
+/* Reads a short file of /proc or /sys. Returns `text`, which is empty if the file cannot be
+ * read. */
 const char *file_read(const char *folder, const char *name, char *text, size_t capacity);
 
 #define PROCESS_FOLDER_SIZE 32
-/* Replaces a folder such as "/proc/self" with that of the process's parent; false if none shows. */
+/* Replaces a folder such as "/proc/self" with the folder of that process's parent. Returns false if
+ * no parent is visible. */
 bool process_go_to_parent(char folder[PROCESS_FOLDER_SIZE]);
 
 /* Starts a thread that takes none of the program's signals. */
@@ -37,7 +43,7 @@ struct secret {
   unsigned char bytes[16];
 };
 
-/* Takes the same time wherever the two differ. */
+/* Compares in constant time, so that timing reveals nothing about a secret. */
 bool secret_equal(const struct secret *a, const struct secret *b);
 
 #endif

@@ -4,7 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdbool.h>
+#include <iconv.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -18,39 +18,14 @@ enum {
   BYTE_ORDER_MARK = 0xfeff,
 };
 
-enum encoding { UTF_8, UTF_16_LITTLE, UTF_16_BIG };
-
-struct decoder {
-  const unsigned char *next, *end;
-  enum encoding encoding;
-};
-
-/* Windows PowerShell writes UTF-16. Without a mark, the zero half of an ASCII character tells. */
-static enum encoding encoding_of(const unsigned char *bytes, size_t count) {
+/* Windows PowerShell writes UTF-16. Without a byte order mark, the zero byte of the first ASCII
+ * character shows the order. UCS-2 is enough here, and glibc has it without loading a module. */
+static const char *encoding_of(const unsigned char *bytes, size_t count) {
   if (count >= 2 && ((bytes[0] == 0xff && bytes[1] == 0xfe) || (bytes[0] && !bytes[1])))
-    return UTF_16_LITTLE;
+    return "UCS-2LE";
   if (count >= 2 && ((bytes[0] == 0xfe && bytes[1] == 0xff) || (!bytes[0] && bytes[1])))
-    return UTF_16_BIG;
-  return UTF_8;
-}
-
-static bool continues(const struct decoder *decoder, int index) {
-  return index < decoder->end - decoder->next && (decoder->next[index] & 0xc0) == 0x80;
-}
-
-/* A byte that starts no sequence of two or three stands for itself. */
-static unsigned next_character(struct decoder *decoder) {
-  unsigned first = *decoder->next++;
-  if (decoder->encoding != UTF_8 && decoder->next < decoder->end) {
-    unsigned second = *decoder->next++;
-    return decoder->encoding == UTF_16_LITTLE ? second << 8 | first : first << 8 | second;
-  }
-  if ((first & 0xe0) == 0xc0 && first >= 0xc2 && continues(decoder, 0))
-    return (first & 0x1f) << 6 | (*decoder->next++ & 0x3f);
-  if ((first & 0xf0) != 0xe0 || !continues(decoder, 0) || !continues(decoder, 1))
-    return first;
-  decoder->next += 2;
-  return (first & 0x0f) << 12 | (decoder->next[-2] & 0x3f) << 6 | (decoder->next[-1] & 0x3f);
+    return "UCS-2BE";
+  return "UTF-8";
 }
 
 static char in_ascii(unsigned character) {
@@ -65,32 +40,49 @@ static char in_ascii(unsigned character) {
   return is_blank ? ' ' : '?';
 }
 
-static void make_plain(char *text, size_t bytes) {
-  const unsigned char *start = (const unsigned char *)text;
-  struct decoder decoder = {start, start + bytes, encoding_of(start, bytes)};
-  for (unsigned previous = 0; decoder.next < decoder.end;) {
-    unsigned character = next_character(&decoder);
+/* Converts in place. Returns false, with errno set, if iconv cannot start. */
+static bool convert_to_ascii(char *text, size_t bytes) {
+  const char *encoding = encoding_of((unsigned char *)text, bytes);
+  iconv_t decoder = iconv_open("WCHAR_T", encoding);
+  if ((intptr_t)decoder == -1)
+    return false;
+  wchar_t previous = 0;
+  for (char *next = text, *end = text + bytes; next < end;) {
+    wchar_t character;
+    size_t space = sizeof character;
+    iconv(decoder, &next, &(size_t){(size_t)(end - next)}, &(char *){(char *)&character}, &space);
+    if (space > 0) {
+      /* Invalid UTF-8 is read as Latin-1. Half of a UTF-16 surrogate pair becomes '?'. */
+      bool is_utf8 = strcmp(encoding, "UTF-8") == 0;
+      character = is_utf8 ? (unsigned char)*next : '?';
+      next += is_utf8 ? 1 : 2;
+    }
     if (character != '\n' || previous != '\r')
-      *text++ = in_ascii(character);
+      *text++ = in_ascii((unsigned)character);
     previous = character;
   }
   *text = '\0';
+  iconv_close(decoder);
+  return true;
 }
 
-/* Returns why not, or NULL. `text` has room for one byte too many. */
-static const char *read_all(int file, char *text, size_t *bytes) {
+/* Returns NULL, or the reason for a failure. `text` has space for MAX_BYTES + 1 bytes. */
+static const char *read_text(int file, char *text) {
   struct stat status;
   if (file < 0 || fstat(file, &status) != 0)
     return strerror(errno);
-  /* It is read again for each communicator, which a pipe would not bear. */
+  /* The file is read again for each communicator, which would not work with a pipe. */
   if (!S_ISREG(status.st_mode))
     return "it is not a regular file";
-  for (ssize_t got; (got = read(file, text + *bytes, MAX_BYTES + 1 - *bytes)) != 0;) {
-    if (got < 0 && errno != EINTR)
+  size_t bytes = 0;
+  for (ssize_t got; (got = TEMP_FAILURE_RETRY(read(file, text + bytes, MAX_BYTES + 1 - bytes)));) {
+    if (got < 0)
       return strerror(errno);
-    *bytes += got > 0 ? (size_t)got : 0;
+    bytes += (size_t)got;
   }
-  return *bytes > MAX_BYTES ? "it is longer than 1 MiB" : NULL;
+  if (bytes > MAX_BYTES)
+    return "it is longer than 1 MiB";
+  return convert_to_ascii(text, bytes) ? NULL : strerror(errno);
 }
 
 ecclResult_t text_file_read(const char *setting, const char *path, char **text,
@@ -98,17 +90,15 @@ ecclResult_t text_file_read(const char *setting, const char *path, char **text,
   char *buffer = malloc(MAX_BYTES + 1);
   if (!buffer)
     return error_no_memory(error);
-  size_t bytes = 0;
   int file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-  const char *obstacle = read_all(file, buffer, &bytes);
+  const char *failure = read_text(file, buffer);
   if (file >= 0)
     close(file);
-  if (obstacle) {
+  if (failure) {
     free(buffer);
     return error_set(error, ecclInvalidArgument, "%s=\"%.300s\" cannot be read: %s", setting, path,
-                     obstacle);
+                     failure);
   }
-  make_plain(buffer, bytes);
   *text = buffer;
   return ecclSuccess;
 }

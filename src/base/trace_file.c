@@ -17,23 +17,26 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-/* Whole pages, so that the hosts of a network file system never share one. */
+/* A multiple of the page size, so that two hosts of a network file system never write to one
+ * page. */
 #define REGION_BYTES ((off_t)(64 * KIB))
 #define EVENT_MAX_BYTES (8 * KIB)
 #define FILE_HEADER "[{\"name\":\"trace\",\"ph\":\"M\",\"pid\":0,\"tid\":0,\"ts\":0,\"args\":{}}"
 #define FILE_TRAILER "]\n"
 
-/* The holder of a lock may have been stopped, and a process that waits for it sees no death. */
+/* The wait for the file lock is short, because its holder may have been stopped, and a process
+ * cannot detect failures while it waits. */
 #define LOCK_TIMEOUT (500 * MILLISECOND)
-/* All ranks open the file at once. */
+/* Opening waits longer, since all ranks do it at once. */
 #define OPEN_LOCK_TIMEOUT (5 * SECOND)
 #define LOCK_RETRY_MICROSECONDS 50
 
-/* Times are those of the wall clock, so that hosts line up, within a period that is short enough
- * for a double to keep the nanoseconds. */
+/* Events carry wall-clock time, so that hosts line up. It is taken modulo this period, which is
+ * short enough for a viewer's doubles to keep the nanoseconds. */
 #define TIME_PERIOD (7889238 * SECOND)
 
-/* The bytes whose locks have these meanings. */
+/* The offsets of two byte-range locks. Every process that uses the file holds a read lock on the
+ * first. The second is held exclusively while a region is appended. */
 enum { LOCK_IN_USE, LOCK_APPEND };
 
 struct trace_file {
@@ -41,21 +44,22 @@ struct trace_file {
   int descriptor;
   struct stat identity;
   int users;
-  bool is_private; /* its name holds the pid, so it can do without locks */
+  bool is_private; /* the path contains the pid, so locks are optional */
   bool has_failed;
-  off_t next, end; /* what is left of the region */
+  off_t next, end; /* the unused part of this process's region */
   int process, tracks;
   int64_t clock_offset;
 };
 
-/* A file stays open without users, or the process's next communicator would start it afresh. */
+/* A file stays open while it has no users. Otherwise the process's next communicator would truncate
+ * it. */
 static struct list files = LIST_INITIALIZER(files);
 
 AFTER_FORK_IN_CHILD() {
   list_init(&files);
 }
 
-/* ---- Regions. These return false with errno set. ---- */
+/* ---- Regions. On failure these functions return false and set errno. ---- */
 
 static bool set_lock(const struct trace_file *file, int byte, short type) {
   struct flock lock = {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
@@ -158,13 +162,13 @@ static ecclResult_t start_tracing(struct trace_file *file, const char *pattern,
   file->is_private = strstr(pattern, "%p") != NULL;
   if (!with_append_lock(file, attach))
     return error_system(error,
-                        "ECCL_TRACE_FILE=\"%.300s\" cannot be locked and written (with %%h and %%p "
-                        "in its name it needs no lock)",
+                        "ECCL_TRACE_FILE=\"%.300s\" cannot be locked and written; a path that "
+                        "contains %%h and %%p needs no lock",
                         pattern);
   struct timespec wall;
   clock_gettime(CLOCK_REALTIME, &wall);
   file->clock_offset = (wall.tv_sec * SECOND + wall.tv_nsec) % TIME_PERIOD - clock_now();
-  /* Pids repeat from host to host, and even from container to container. */
+  /* The process gets a random id, since pids repeat across hosts and containers. */
   TRY(random_fill(&file->process, sizeof file->process, error));
   file->process = (file->process & 0x3fffffff) + 1;
   list_append(&files, &file->link);
@@ -250,7 +254,7 @@ void trace_file_erase(struct trace_file *file, struct trace_location location) {
 
 /* ---- Text ---- */
 
-/* 0 unless a well-formed UTF-8 sequence of several bytes starts here. */
+/* The length of the well-formed multibyte UTF-8 sequence at `text`, or 0 if there is none. */
 static size_t sequence_length(const unsigned char *text) {
   unsigned first = text[0];
   if (first < 0xc2 || first > 0xf4)
@@ -264,7 +268,8 @@ static size_t sequence_length(const unsigned char *text) {
   return is_overlong || is_out_of_range ? 0 : length;
 }
 
-/* Perfetto shows a \u escape as it stands, so those are kept for what has no other spelling. */
+/* Perfetto displays \u escapes literally, so they are used only where JSON has no other
+ * spelling. */
 void trace_file_escape(char *escaped, const char *text) {
   static const char specials[] = "\"\\\n\r\t";
   static const char letters[] = "\"\\nrt";

@@ -5,7 +5,7 @@
 
 /* Some tens of microseconds: about what a peer needs for one chunk. */
 #define SPIN_LIMIT 256
-/* Long against the cost of being woken, short against a time slice of other work. */
+/* Much longer than a wake-up takes, and shorter than another thread's time slice. */
 #define YIELD_TIME (2 * MILLISECOND)
 #define YIELDS_PER_CLOCK_READING 8
 /* A yield that takes this long has let another thread run. */
@@ -32,7 +32,8 @@ bool backoff_spin(struct backoff *backoff) {
   return true;
 }
 
-/* The thread's own mask is put back, so the kernel may move it again. */
+/* Briefly removes the current core from the thread's affinity mask. The mask is then restored, so
+ * the kernel stays free to place the thread. */
 static void migrate_to_other_core(void) {
   cpu_set_t allowed;
   int core = sched_getcpu();
@@ -44,8 +45,9 @@ static void migrate_to_other_core(void) {
     sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
-/* Ranks that yield to each other on one core stay there for many milliseconds while another core
- * idles. The clock serves as a coin, so that they do not both leave. */
+/* The kernel leaves two ranks that yield to each other on one core for many milliseconds, even
+ * while another core is idle. So a thread moves itself after a few such yields. It does so at
+ * random, judged by bits of the clock, so that both ranks do not move together. */
 static void yield_and_migrate(void) {
   static _Thread_local int shared_yields;
   int64_t before = clock_now();

@@ -1,4 +1,5 @@
-/* The parts of every wait: spinning, then yielding, and calling the user's idle function. */
+/* The building blocks of every wait: spinning, yielding, and timing the calls of the user's idle
+ * function. The structs belong to the waiting thread. The one process-wide flag is atomic. */
 #ifndef ECCL_BASE_WAIT_H
 #define ECCL_BASE_WAIT_H
 
@@ -6,22 +7,23 @@
 
 #include <stdbool.h>
 
-/* When a rank that still waits says so in the log. */
+/* A rank logs a warning after waiting this long. */
 #define WARNING_TIME (60 * SECOND)
 
-/* Zero it whenever the awaited work moves. */
+/* Starts as zeros. Reset it to zeros whenever the awaited work makes progress. */
 struct backoff {
   unsigned spins, yields;
   int64_t yielding_since;
 };
 
-/* Each pauses once, or returns false when its phase is over. Spin, then yield, then sleep. */
+/* Each pauses once and returns true, or returns false when its phase is over. A waiting thread
+ * first spins, then yields, then sleeps. */
 bool backoff_spin(struct backoff *backoff);
 bool backoff_yield(struct backoff *backoff);
 
 bool backoff_may_spin(void);
 
-/* One turn of a spin. */
+/* One iteration of a spin loop. */
 static inline void backoff_relax(void) {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
@@ -30,7 +32,7 @@ static inline void backoff_relax(void) {
 #endif
 }
 
-/* Turns spinning off while ranks outnumber their cores: it would only keep a peer from running. */
+/* Turns spinning off while ranks outnumber their cores, since it would keep a peer from running. */
 void backoff_set_oversubscribed(bool oversubscribed);
 
 struct idle_function {
@@ -43,7 +45,8 @@ struct idle_timer {
   int64_t start, due;
 };
 
-/* Whether to call the idle function now. */
+/* Whether the idle function is due. The first call only starts the timer. The interval grows with
+ * the length of the wait. */
 bool idle_timer_fires(struct idle_timer *timer, int64_t now);
 
 #endif

@@ -1,5 +1,5 @@
-/* The adaptors that are part of the library if their headers were found. They
- * use nothing that a plugin could not. */
+/* The adaptors that are compiled into the library if their headers are found, for the registry.
+ * They use only the interface that a plugin has, and do their own locking. */
 #ifndef ECCL_DEVICE_BUILTIN_H
 #define ECCL_DEVICE_BUILTIN_H
 

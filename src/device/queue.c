@@ -1,5 +1,6 @@
 #include "device/queue.h"
 
+#include "base/array.h"
 #include "base/clock.h"
 #include "base/lock.h"
 #include "device/registry.h"
@@ -7,20 +8,21 @@
 #include <stdlib.h>
 
 #define BATCH_COPIES 64
-/* Shorter lists are joined, since each call of the adaptor ends with a wait. */
+/* Submissions are joined until a batch has this many bytes, since each call of the adaptor ends
+ * with a wait for the device. */
 #define BATCH_BYTES (128 * KIB)
 #define STAGING_ALIGNMENT (4 * KIB)
 
 struct pending_copy {
   ecclDeviceCopy_t copy;
-  bool ends_list;
+  bool ends_submission;
 };
 
-/* What the adaptor gets in one call. */
+/* The copies that the adaptor gets in one call. */
 struct batch {
   size_t count;
   ecclDeviceCopy_t copies[BATCH_COPIES];
-  void *bounced[BATCH_COPIES]; /* the true host side, where staging memory stands in for it */
+  void *bounced[BATCH_COPIES]; /* the caller's host address for a bounced copy; else NULL */
 };
 
 /* ---- Copying ---- */
@@ -47,12 +49,12 @@ static void take_batch(struct copy_channel *channel, struct batch *batch) {
     batch->copies[batch->count++] = next.copy;
     channel->first++;
     bytes += next.copy.bytes;
-    if (next.ends_list && bytes >= BATCH_BYTES)
+    if (next.ends_submission && bytes >= BATCH_BYTES)
       break;
   }
 }
 
-/* Without the lock. */
+/* Called without the library lock. */
 static ecclResult_t run_batch(const struct device_queue *queue, enum direction direction,
                               const struct batch *batch, struct error *error) {
   const ecclDeviceAdaptor_t *adaptor = queue->adaptor;
@@ -97,26 +99,19 @@ static void run_copies(struct work_item *work) {
 }
 
 static bool reserve_pending(struct copy_channel *channel, size_t count) {
-  if (channel->end + count <= channel->capacity)
-    return true;
-  size_t waiting = channel->end - channel->first;
-  size_t capacity = 2 * (waiting + count) + BATCH_COPIES;
-  struct pending_copy *pending = malloc(capacity * sizeof *pending);
-  if (!pending)
-    return false;
-  if (waiting)
-    memcpy(pending, channel->pending + channel->first, waiting * sizeof *pending);
-  free(channel->pending);
-  channel->pending = pending;
-  channel->first = 0;
-  channel->end = waiting;
-  channel->capacity = capacity;
-  return true;
+  if (channel->first > 0 && channel->first >= channel->end / 2) {
+    channel->end -= channel->first;
+    memmove(channel->pending, channel->pending + channel->first,
+            channel->end * sizeof *channel->pending);
+    channel->first = 0;
+  }
+  return ARRAY_RESERVE(channel->pending, channel->capacity, channel->end + count);
 }
 
 uint64_t queue_copy(struct device_queue *queue, enum direction direction,
                     const ecclDeviceCopy_t *copies, size_t count) {
   struct copy_channel *channel = &queue->channels[direction];
+  ASSERT_LOCKED();
   if (!count || queue->error.result)
     return 0;
   if (!reserve_pending(channel, count)) {
@@ -161,10 +156,11 @@ bool queue_inspect(struct device_queue *queue, int limit_ms, int64_t now) {
   return false;
 }
 
-/* ---- A queue's life ---- */
+/* ---- Opening and closing ---- */
 
 ecclResult_t queue_open(struct device_queue *queue, const ecclDeviceAdaptor_t *adaptor,
                         void *native, void (*on_progress)(void), struct error *error) {
+  ASSERT_UNLOCKED();
   *queue = (struct device_queue){.adaptor = adaptor, .on_progress = on_progress};
   for (enum direction direction = 0; direction < DIRECTIONS; direction++)
     queue->channels[direction] = (struct copy_channel){.work.run = run_copies, .queue = queue};

@@ -15,7 +15,7 @@ struct entry {
   const ecclDeviceAdaptor_t *adaptor;
   pthread_mutex_t loading;
   bool is_loaded;
-  char name[]; /* as it was asked for */
+  char name[]; /* the name or path by which it was registered or found */
 };
 
 static const struct builtin {
@@ -23,7 +23,7 @@ static const struct builtin {
   const ecclDeviceAdaptor_t *adaptor;
 } builtins[] = {{"cuda", CUDA_ADAPTOR}, {"opencl", OPENCL_ADAPTOR}};
 
-/* Under the library lock. Entries are never removed. */
+/* Guarded by the library lock. Entries are never removed. */
 static struct entry *entries;
 
 ecclResult_t adaptor_check(const ecclDeviceAdaptor_t *adaptor, const char *action,
@@ -34,16 +34,17 @@ ecclResult_t adaptor_check(const ecclDeviceAdaptor_t *adaptor, const char *actio
                    action, failure);
 }
 
-/* ---- Checking a table ---- */
+/* ---- Checking an adaptor's table ---- */
 
 static ecclResult_t check_name(const char *name, struct error *error) {
   size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-");
   if (length > 0 && length <= NAME_MAX_LENGTH && !name[length])
     return ecclSuccess;
-  return error_set(error, ecclInvalidArgument,
-                   "\"%.100s\" is no name for a device adaptor: it takes 1 to %d letters, digits, "
-                   "'_' and '-'",
-                   name, NAME_MAX_LENGTH);
+  return error_set(
+      error, ecclInvalidArgument,
+      "\"%.100s\" is not a valid name for a device adaptor: a name has 1 to %d letters, "
+      "digits, '_' and '-'",
+      name, NAME_MAX_LENGTH);
 }
 
 static const char *missing_operation(const ecclDeviceAdaptor_t *adaptor) {
@@ -75,7 +76,7 @@ static const char *missing_operation(const ecclDeviceAdaptor_t *adaptor) {
 static ecclResult_t check_table(const ecclDeviceAdaptor_t *adaptor, struct error *error) {
   if (adaptor->version < 1 || adaptor->version > ECCL_DEVICE_ADAPTOR_VERSION)
     return error_set(error, ecclInvalidArgument,
-                     "the device adaptor has version %d, and this library takes 1 to %d",
+                     "the device adaptor has version %d, but this library accepts versions 1 to %d",
                      adaptor->version, ECCL_DEVICE_ADAPTOR_VERSION);
   TRY(check_name(adaptor->name ? adaptor->name : "", error));
   const char *missing = missing_operation(adaptor);
@@ -94,7 +95,7 @@ static struct entry *find_entry(const char *name) {
   return entry;
 }
 
-/* Gives the entry that has the name already, if there is one. */
+/* If an entry has the name already, `*entry` is that entry, whatever its adaptor. */
 static ecclResult_t find_or_add_entry(const char *name, const ecclDeviceAdaptor_t *adaptor,
                                       struct entry **entry, struct error *error) {
   TRY(check_table(adaptor, error));
@@ -120,7 +121,7 @@ ecclResult_t registry_add(const ecclDeviceAdaptor_t *adaptor, struct error *erro
 
 /* ---- Finding ---- */
 
-/* A plugin stays loaded: its runtime may have threads of its own. */
+/* A plugin is never unloaded, since its runtime may have threads of its own. */
 static ecclResult_t open_plugin(const char *name, const ecclDeviceAdaptor_t **adaptor,
                                 struct error *error) {
   char file[NAME_MAX_LENGTH + sizeof "libeccl_device_.so"];
@@ -141,18 +142,23 @@ static ecclResult_t open_plugin(const char *name, const ecclDeviceAdaptor_t **ad
   return ecclSuccess;
 }
 
+static const struct builtin *find_builtin(const char *name) {
+  for (size_t i = 0; i < ARRAY_LENGTH(builtins); i++)
+    if (strcmp(builtins[i].name, name) == 0)
+      return &builtins[i];
+  return NULL;
+}
+
 static ecclResult_t discover(const char *name, const ecclDeviceAdaptor_t **adaptor,
                              struct error *error) {
-  for (const struct builtin *known = builtins; known < builtins + ARRAY_LENGTH(builtins); known++) {
-    if (strcmp(known->name, name) != 0)
-      continue;
-    if (!(*adaptor = known->adaptor))
-      return error_set(error, ecclInvalidArgument,
-                       "the library was built without the headers that the \"%s\" adaptor needs",
-                       name);
-    return ecclSuccess;
-  }
-  return open_plugin(name, adaptor, error);
+  const struct builtin *builtin = find_builtin(name);
+  if (!builtin)
+    return open_plugin(name, adaptor, error);
+  if (!(*adaptor = builtin->adaptor))
+    return error_set(error, ecclInvalidArgument,
+                     "the library was built without the headers that the \"%s\" adaptor needs",
+                     name);
+  return ecclSuccess;
 }
 
 static ecclResult_t load(struct entry *entry, struct error *error) {
@@ -179,13 +185,6 @@ ecclResult_t registry_find(const char *name, const ecclDeviceAdaptor_t **adaptor
   return ecclSuccess;
 }
 
-static bool is_builtin(const char *name) {
-  for (size_t i = 0; i < ARRAY_LENGTH(builtins); i++)
-    if (strcmp(builtins[i].name, name) == 0)
-      return true;
-  return false;
-}
-
 static void visit_adaptor(const char *name, ecclInfoVisitor_t visit, void *argument) {
   const ecclDeviceAdaptor_t *adaptor = NULL;
   struct error error = {ecclSuccess, ""};
@@ -200,6 +199,6 @@ void registry_visit(ecclInfoVisitor_t visit, void *argument) {
   const struct entry *first = entries;
   library_unlock();
   for (const struct entry *entry = first; entry; entry = entry->next)
-    if (!is_builtin(entry->name))
+    if (!find_builtin(entry->name))
       visit_adaptor(entry->name, visit, argument);
 }

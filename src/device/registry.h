@@ -1,5 +1,6 @@
-/* Adaptors by name: the registered ones, the built-in ones, then plugins. Called without the
- * library lock. */
+/* Finds device adaptors by name: first the registered adaptors, then the built-in ones, then
+ * plugins. Called by device streams and ecclGetInfo, without the library lock. The registry takes
+ * that lock itself to guard its list. */
 #ifndef ECCL_DEVICE_REGISTRY_H
 #define ECCL_DEVICE_REGISTRY_H
 
@@ -8,14 +9,16 @@
 #include <eccl_device.h>
 
 ecclResult_t registry_add(const ecclDeviceAdaptor_t *adaptor, struct error *error);
-/* Also loads the adaptor's runtime. */
+/* Also loads the adaptor's runtime, if that has not yet succeeded. */
 ecclResult_t registry_find(const char *name, const ecclDeviceAdaptor_t **adaptor,
                            struct error *error);
 
-/* The built-in adaptors and the others that this process has met, each with why it is unusable. */
+/* Visits the built-in adaptors and those that this process has registered or loaded. The
+ * description of an unusable adaptor says why it is unusable. */
 void registry_visit(ecclInfoVisitor_t visit, void *argument);
 
-/* The result of an adaptor's operation. `action` completes "cannot ...". */
+/* Turns the outcome of an adaptor's operation into an error. `action` follows "cannot" in the
+ * message. */
 ecclResult_t adaptor_check(const ecclDeviceAdaptor_t *adaptor, const char *action,
                            ecclDeviceFailure_t failure, struct error *error);
 

@@ -1,4 +1,6 @@
-/* For the built-in adaptors, which find their runtimes only when they are first used. */
+/* Helpers for the built-in adaptors: loading a device's runtime on first use, and describing
+ * failures. They are called without the library lock; their only state is a buffer for each
+ * thread. */
 #ifndef ECCL_DEVICE_RUNTIME_H
 #define ECCL_DEVICE_RUNTIME_H
 

@@ -20,7 +20,7 @@ static struct worker_pool {
   bool stopping;
   struct list items;
   struct worker *workers;
-  struct worker *idle; /* the last to finish comes first, being the warmest */
+  struct worker *idle; /* a stack, so that the thread with the warmest cache runs next */
 } pool = {.items = LIST_INITIALIZER(pool.items)};
 
 AFTER_FORK_IN_CHILD() {
@@ -73,10 +73,11 @@ static ecclResult_t spawn_worker(struct error *error) {
 }
 
 void worker_pool_submit(struct work_item *work) {
+  ASSERT_LOCKED();
   list_append(&pool.items, &work->link);
   struct error error;
   if (!wake_idle_worker() && spawn_worker(&error))
-    LOG(LOG_WARN, "a device stream has to wait for a free thread: %s", error.text);
+    LOG(LOG_WARN, "a device stream must wait until a worker thread is free: %s", error.text);
 }
 
 ecclResult_t worker_pool_acquire(struct error *error) {
@@ -89,6 +90,7 @@ ecclResult_t worker_pool_acquire(struct error *error) {
 }
 
 void worker_pool_release(void) {
+  assert(pool.users > 0);
   if (--pool.users)
     return;
   pool.stopping = true;

@@ -1,12 +1,13 @@
-/* The threads that make the adaptors' blocking calls, so that a slow device never holds up the
- * engine. There are as many as there have been chores at once. Called with the library lock. */
+/* The threads that make the adaptors' blocking calls for device queues and streams, so that a slow
+ * device never holds up the progress thread. The pool grows to as many threads as there have been
+ * work items at once. The library lock guards its state, and is held for each call. */
 #ifndef ECCL_DEVICE_WORKER_POOL_H
 #define ECCL_DEVICE_WORKER_POOL_H
 
 #include "base/error.h"
 #include "base/work_item.h"
 
-/* The crew lives while it has users. Both may release the lock. */
+/* The threads exist while the pool has users. Both functions may release the lock. */
 ecclResult_t worker_pool_acquire(struct error *error);
 void worker_pool_release(void);
 

@@ -17,31 +17,33 @@
 #include <unistd.h>
 
 #define FIRST_SEGMENT_BYTES (32 * MIB)
-/* From here on a block has its pages to itself, which peers need in order to write to it. */
+/* A block of this size or more shares no page with another block. Peers may write only to such
+ * pages, since only they can be unshared. */
 #define LARGE_BLOCK_BYTES (16 * KIB)
-/* So much freed memory is kept, since its next use would have to fault it in again. */
+/* Up to this much freed memory stays resident, so that reusing it takes no page faults. */
 #define MAX_CACHED_BYTES (64 * MIB)
+/* A fork looks for untouched pages in blocks of this size and more. */
 #define SPARSE_BLOCK_BYTES (4 * MIB)
 #define SIZE_CLASSES 64
 
 struct segment {
   struct mapping mapping;
   int descriptor;
-  char *snapshot; /* during a fork */
+  char *snapshot; /* the child's private copy, during a fork */
 };
 
 struct block {
   char *start;
   size_t bytes;
-  struct block *previous, *next; /* its neighbours in the segment */
-  struct arena *arena;
+  struct block *previous, *next; /* the adjacent blocks in the segment */
+  struct arena *arena;           /* NULL for a block that a forked child inherited */
   uint32_t segment;
   bool is_free, is_unshared;
-  struct list link; /* in its size class, while it is free */
+  struct list link; /* in a free list, while the block is free */
 };
 
 struct arena {
-  struct list free[SIZE_CLASSES]; /* class c has blocks of 2^c bytes and more */
+  struct list free[SIZE_CLASSES]; /* list c has the free blocks of 2^c up to 2^(c+1) bytes */
   size_t bytes;
 };
 
@@ -50,12 +52,12 @@ static struct heap {
   uint32_t segment_count;
   struct arena small, large;
   size_t cached_bytes;
-  void *used; /* a tree of blocks */
+  void *used; /* a tsearch tree of the allocated blocks */
 } heap;
 
 /* ---- Finding blocks ---- */
 
-/* Blocks that overlap count as equal, so any byte finds its block. */
+/* Overlapping blocks compare as equal, so that a search for any byte finds its block. */
 static int compare_blocks(const void *first, const void *second) {
   const struct block *a = first;
   const struct block *b = second;
@@ -71,6 +73,7 @@ static struct block *find_block(const void *address) {
 }
 
 bool heap_find(const void *address, size_t bytes, struct heap_location *location) {
+  ASSERT_LOCKED();
   const struct block *block = heap.segment_count ? find_block(address) : NULL;
   const char *start = address;
   if (!block || block->is_unshared || bytes > (size_t)(block->start + block->bytes - start))
@@ -107,7 +110,7 @@ static struct block *take_free(struct arena *arena, size_t bytes) {
 static struct block *add_segment(struct arena *arena, size_t bytes) {
   struct segment segment = {.descriptor = -1};
   bytes = round_up(size_max(bytes, FIRST_SEGMENT_BYTES) + arena->bytes, FIRST_SEGMENT_BYTES);
-  /* The segments double, so the address space ends long before their table does. */
+  /* Segments double in size, so the address space runs out long before the table does. */
   struct block *block = heap.segment_count < HEAP_SEGMENTS ? malloc(sizeof *block) : NULL;
   if (!block || (segment.descriptor = mapping_create(bytes)) < 0 ||
       !mapping_open(&segment.mapping, segment.descriptor, true)) {
@@ -139,7 +142,9 @@ static void split_block(struct block *block, size_t bytes) {
 }
 
 ecclResult_t heap_allocate(size_t bytes, void **address, struct error *error) {
-  /* The kernel would grant any size, and kill the process when it is used. */
+  ASSERT_LOCKED();
+  assert(bytes > 0);
+  /* The kernel would create a segment of any size, and kill the process once it used the pages. */
   struct sysinfo machine;
   if (bytes > FIRST_SEGMENT_BYTES && sysinfo(&machine) == 0 &&
       bytes / machine.mem_unit > machine.totalram + machine.totalswap)
@@ -180,6 +185,7 @@ static void release_free_pages(struct arena *arena) {
 
 static void merge_with_next(struct block *block) {
   struct block *next = block->next;
+  assert(next->start == block->start + block->bytes);
   block->bytes += next->bytes;
   block->next = next->next;
   if (block->next)
@@ -206,7 +212,8 @@ static void free_and_merge(struct block *block) {
   }
 }
 
-/* A stalled peer may still use its place, so that is never handed out again. */
+/* A stalled peer may still write to the block's part of the segment, so that part is never reused.
+ * Only its pages are given back. */
 static void free_unshared(const struct block *block) {
   const struct segment *segment = &heap.segments[block->segment];
   advise_whole_pages(block, MADV_DONTNEED);
@@ -216,6 +223,7 @@ static void free_unshared(const struct block *block) {
 }
 
 ecclResult_t heap_free(void *address, struct error *error) {
+  ASSERT_LOCKED();
   struct block *block = find_block(address);
   if (!block || block->start != address)
     return error_set(error, ecclInvalidArgument, "%p %s", address,
@@ -229,13 +237,14 @@ ecclResult_t heap_free(void *address, struct error *error) {
   return ecclSuccess;
 }
 
-/* ---- Leaving the peers' reach ---- */
+/* ---- Unsharing ---- */
 
 static bool replace_pages(void *pages, void *with, size_t bytes) {
   return mremap(with, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, pages) != MAP_FAILED;
 }
 
 void heap_unshare_pages(void *address, size_t bytes) {
+  ASSERT_LOCKED();
   struct block *block = find_block(address);
   if (!block)
     return;
@@ -245,12 +254,17 @@ void heap_unshare_pages(void *address, size_t bytes) {
   bytes = round_up(page_offset + bytes, page_bytes());
   void *copy = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (copy == MAP_FAILED || !replace_pages(pages, memcpy(copy, pages, bytes), bytes))
-    LOG(LOG_ERROR, "out of memory: a stalled peer may yet write to the buffer at %p", address);
+    LOG(LOG_ERROR,
+        "out of memory for a private copy of the buffer at %p, so a stalled peer may still write "
+        "to it",
+        address);
 }
 
 /* ---- Forking ----
  *
- * Shared pages have no copy-on-write, so a child gets a copy of the blocks in use. */
+ * Shared pages are not copy-on-write. So the parent copies the allocated blocks into a private
+ * snapshot of each segment before a fork, and the child maps the snapshot in the segment's
+ * place. */
 
 static off_t seek_until(int descriptor, off_t from, int whence, off_t end) {
   off_t found = lseek(descriptor, from, whence);
@@ -259,8 +273,8 @@ static off_t seek_until(int descriptor, off_t from, int whence, off_t end) {
   return found < end ? found : end;
 }
 
-/* Reading pages that were never touched would make them take memory, so a long block's are skipped.
- */
+/* Reading a shared page that was never touched allocates it, so the holes of a long block are
+ * skipped. */
 static void copy_to_snapshot(const struct block *block) {
   const struct segment *segment = &heap.segments[block->segment];
   bool skips_holes = !block->is_unshared && block->bytes >= SPARSE_BLOCK_BYTES;
@@ -311,7 +325,8 @@ static void drop_snapshots(void) {
   }
 }
 
-/* Without a snapshot, a fault in the child is better than its writing to the parent's buffers. */
+/* If there was no memory for a snapshot, the segment becomes inaccessible: a crash of the child is
+ * better than its writing to the parent's buffers. */
 static void adopt_snapshots(void) {
   for (uint32_t i = 0; i < heap.segment_count; i++) {
     struct segment *segment = &heap.segments[i];
@@ -325,6 +340,7 @@ static void adopt_snapshots(void) {
   heap.small.bytes = heap.large.bytes = heap.cached_bytes = 0;
 }
 
+/* Registered before the lock's handlers, so that these run with the library lock held. */
 __attribute__((constructor(LOCK_CONSTRUCTOR_PRIORITY - 1))) static void prepare_for_forks(void) {
   pthread_atfork(take_snapshots, drop_snapshots, adopt_snapshots);
 }

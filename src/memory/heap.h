@@ -1,7 +1,9 @@
-/* The memory of ecclMemAlloc: blocks in a few segments that peers can map.
+/* The heap behind ecclMemAlloc: blocks in a few shared-memory segments that peers on the host can
+ * map. The API allocates and frees, and the shm transport looks buffers up in order to send them
+ * without a copy. The library lock guards all state.
  *
- * A segment lasts as long as the process and each is larger than all before it, so a peer maps one
- * once, its view never goes stale, and descriptors are few. Called with the library lock. */
+ * A segment lasts as long as the process, so a peer maps it once and the mapping never goes stale.
+ * Segments double in size, so they need few descriptors. */
 #ifndef ECCL_MEMORY_HEAP_H
 #define ECCL_MEMORY_HEAP_H
 
@@ -21,11 +23,12 @@ struct heap_location {
   uint64_t offset;
 };
 
-/* False unless the bytes lie in one block that peers can see. */
+/* Returns false unless all the bytes lie in one allocated block that is still shared. */
 bool heap_find(const void *address, size_t bytes, struct heap_location *location);
 
-/* Puts the pages that hold these bytes beyond the peers' reach, with their contents. No other
- * thread may be using those pages. The block is ordinary memory from then on. */
+/* Replaces the pages that hold these bytes with private copies, so that a stalled peer can no
+ * longer write to them. No other thread may be using the pages. heap_find no longer finds the
+ * block. */
 void heap_unshare_pages(void *address, size_t bytes);
 
 #endif

@@ -1,4 +1,5 @@
-/* Nameless memory that can be shared by passing its descriptor. */
+/* Shared memory without a name (memfd), which another process maps after receiving the descriptor.
+ * Used by the heap and the shm transport. The caller owns each mapping; there is no other state. */
 #ifndef ECCL_MEMORY_MAPPING_H
 #define ECCL_MEMORY_MAPPING_H
 
@@ -11,15 +12,16 @@ struct mapping {
   size_t bytes;
 };
 
-/* These set errno when they fail. */
+/* These functions set errno when they fail. */
 
-/* The descriptor of memory whose size can never change, or -1. */
+/* Returns a descriptor, or -1. The size is sealed, so no process can cause a SIGBUS by shrinking
+ * it. */
 int mapping_create(size_t bytes);
-/* A forked child has the mapping only if it `is_inherited`. */
+/* Maps all of the memory. A forked child keeps the mapping only if `is_inherited`. */
 bool mapping_open(struct mapping *mapping, int descriptor, bool is_inherited);
 void mapping_close(struct mapping *mapping);
 
-/* NULL unless all of the bytes are inside. */
+/* The address at `offset`, or NULL unless all `bytes` from there are inside the mapping. */
 static inline char *mapping_at(const struct mapping *mapping, uint64_t offset, size_t bytes) {
   return offset <= mapping->bytes && bytes <= mapping->bytes - offset ? mapping->base + offset
                                                                       : NULL;

@@ -13,8 +13,8 @@ endif()
 # must not carry one instruction set's code into another's.
 set(kernel_options -ffp-contract=off -fno-fast-math -fno-lto)
 
-# Checks on pointers to locals keep the kernels from being specialised, and they then take minutes
-# to compile. Accesses to the buffers are still checked.
+# A sanitizer's checks on pointers to locals keep the kernels from being specialised, and compiling
+# then takes minutes. Accesses to the buffers are still checked.
 if(ECCL_SANITIZER MATCHES "address")
   list(APPEND kernel_options -g1 -fno-sanitize-address-use-after-scope)
 endif()

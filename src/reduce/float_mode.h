@@ -1,5 +1,6 @@
-/* The thread's floating-point mode. Ranks must get the same bits even if one of them flushes
- * subnormals, rounds upwards or traps, so kernels run in the default mode. */
+/* Reads and sets the calling thread's floating-point mode, for reduce.c. All ranks must compute the
+ * same bits even if one of them flushes subnormals, rounds upwards or traps, so the kernels always
+ * run in the default mode. */
 #ifndef ECCL_REDUCE_FLOAT_MODE_H
 #define ECCL_REDUCE_FLOAT_MODE_H
 

@@ -9,11 +9,9 @@ const struct reduce_isa *const reduce_isas[] = {&reduce_avx512, &reduce_avx2, &r
 
 /* Clang's __builtin_cpu_supports does not know F16C. */
 static bool has_f16c(void) {
-  unsigned eax;
-  unsigned ebx;
-  unsigned ecx;
-  unsigned edx;
-  return __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
+  unsigned unused;
+  unsigned features;
+  return __get_cpuid(1, &unused, &unused, &features, &unused) && (features & bit_F16C);
 }
 
 bool reduce_isa_available(const struct reduce_isa *isa) {

@@ -1,11 +1,12 @@
-/* The kernels of each instruction set. All give the same bits. */
+/* The table of kernels for each instruction set, and which sets this processor can run. All sets
+ * give the same bits. reduce.c chooses among them; ecclGetInfo and the tests list them. The tables
+ * are constant. */
 #ifndef ECCL_REDUCE_ISA_H
 #define ECCL_REDUCE_ISA_H
 
-#include "reduce/reduce.h"
 #include "reduce/type.h"
 
-/* `bytes` is the count times the type's accumulator_size, whatever the operation. */
+/* `bytes` is the count times the accumulator_size of the type's traits, even for an average. */
 typedef void reduce_kernel(const struct reduction *reduction, char *result,
                            const void *const *sources, int source_count, size_t bytes);
 
@@ -18,7 +19,7 @@ struct reduce_isa {
 
 extern const struct reduce_isa reduce_avx512, reduce_avx2, reduce_portable, reduce_neon;
 
-/* The one that every processor of this architecture has. */
+/* The instruction set that every processor of this architecture has. */
 #ifdef __aarch64__
 #define REDUCE_BASELINE reduce_neon
 #else
@@ -29,9 +30,5 @@ extern const struct reduce_isa reduce_avx512, reduce_avx2, reduce_portable, redu
 extern const struct reduce_isa *const reduce_isas[];
 
 bool reduce_isa_available(const struct reduce_isa *isa);
-
-/* reduce_n with an available instruction set of the caller's choice. */
-void reduce_n_with(const struct reduction *reduction, void *result, const void *const *sources,
-                   int source_count, size_t count, const struct reduce_isa *isa);
 
 #endif

@@ -1,11 +1,12 @@
-/* Hands each fold to the best kernel that this processor can run. */
+/* Dispatches each reduction to the best kernel that this processor can run. */
 #include "reduce/reduce.h"
 
 #include "base/nontemporal.h"
 #include "reduce/float_mode.h"
 #include "reduce/isa.h"
 
-/* 512-bit instructions lower the clock of some processors, which a short fold cannot repay. */
+/* 512-bit instructions lower the clock of some processors, which costs more than a short reduction
+ * gains from them. */
 #define SHORT_REDUCTION_BYTES 1024
 #define SHORT_VECTOR_BYTES 32
 
@@ -19,7 +20,7 @@ static const struct reduce_isa *widest_isa(size_t max_vector_bytes) {
   return *isa;
 }
 
-/* Choosing at load time keeps a check for the first use out of every fold. */
+/* Choosing at load time saves each reduction a check for the first use. */
 __attribute__((constructor)) static void choose_isas(void) {
   long_isa = widest_isa(SIZE_MAX);
   short_isa = widest_isa(SHORT_VECTOR_BYTES);

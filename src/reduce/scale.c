@@ -1,4 +1,4 @@
-/* Scaling is a product with a run of copies of the scalar, so it needs no kernels of its own. */
+/* Scaling is a product with an array of copies of the scalar, so it needs no kernels of its own. */
 #include "base/numbers.h"
 #include "reduce/reduce.h"
 

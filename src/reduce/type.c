@@ -1,7 +1,5 @@
 #include "reduce/type.h"
 
-#include "reduce/reduce.h"
-
 const struct type_traits type_traits[TYPE_LIMIT] = {
     [ecclInt8] = {"int8", 1, 1, 4},
     [ecclUint8] = {"uint8", 1, 1, 4},

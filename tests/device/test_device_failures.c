@@ -295,8 +295,8 @@ static void finding_and_registering(void) {
   const ecclDeviceAdaptor_t *found = NULL;
   rejects(ecclInvalidArgument, "libeccl_device_absent.so",
           ecclStreamCreateFromDevice(&stream, "absent", NULL));
-  rejects(ecclInvalidArgument, "is no name", ecclDeviceAdaptorFind("", &found));
-  rejects(ecclInvalidArgument, "is no name", ecclDeviceAdaptorFind("a b", &found));
+  rejects(ecclInvalidArgument, "is not a valid name", ecclDeviceAdaptorFind("", &found));
+  rejects(ecclInvalidArgument, "is not a valid name", ecclDeviceAdaptorFind("a b", &found));
   rejects(ecclInvalidArgument, "adaptor is NULL", ecclStreamCreateFromDevice(&stream, NULL, NULL));
   rejects(ecclDeviceError, "the queue is NULL", ecclStreamCreateFromDevice(&stream, "toy", NULL));
   rejects(ecclInvalidArgument, "does not export", ecclDeviceAdaptorFind(TOY_RUNTIME, &found));
@@ -305,7 +305,7 @@ static void finding_and_registering(void) {
 
   rejects(ecclInvalidUsage, "already named", ecclDeviceAdaptorRegister(variant("toy")));
   ecclDeviceAdaptor_t *own = variant(NULL);
-  rejects(ecclInvalidArgument, "is no name", ecclDeviceAdaptorRegister(own));
+  rejects(ecclInvalidArgument, "is not a valid name", ecclDeviceAdaptorRegister(own));
   own->name = "opencl";
   own->version++;
   rejects(ecclInvalidArgument, "has version", ecclDeviceAdaptorRegister(own));

@@ -4,7 +4,7 @@
 #define ECCL_REDUCE_KERNELS_AVERAGE_H
 
 #include "base/numbers.h"
-#include "reduce/reduce.h"
+#include "reduce/type.h"
 
 #include <string.h>
 
@@ -17,8 +17,9 @@ static inline void average_store(const struct reduction *reduction, char *result
     memcpy((char *)reduction->second_destination + offset, values, bytes);
 }
 
-/* No vector unit divides integers. A mean that is not whole is at least 1 / ranks from the next
- * integer, which is more than these divisions round by, so they truncate to the exact answer. */
+/* No vector unit divides integers, so these divide as floating point. A mean that is not whole is
+ * at least 1 / ranks from the nearest integer. The division's rounding error is smaller than that,
+ * so truncating the quotient gives the exact answer. */
 #define DIVIDE_AS_FLOAT(sum, ranks) ((float)(sum) / (float)(ranks))
 #define DIVIDE_AS_DOUBLE(sum, ranks) ((double)(sum) / (double)(ranks))
 
@@ -29,8 +30,8 @@ static inline void average_store(const struct reduction *reduction, char *result
     (sums)[i] += term;                                                                             \
   }
 
-/* Works in blocks, which the compiler vectorises. It reads a block of every source before it
- * writes, so the result may be one of them. */
+/* Works in blocks, which the compiler vectorises. A block of every source is read before any is
+ * written, so the result may be one of the sources. */
 #define DEFINE_AVERAGE(type, accumulator, divide)                                                  \
   static void average_##type(const struct reduction *reduction, char *result,                      \
                              const void *const *sources, int source_count, size_t bytes) {         \

@@ -1,5 +1,5 @@
-/* A shortcut for sums from bfloat16 to bfloat16. Each 32-bit lane holds two elements, and each of
- * them becomes a float32 by one shift or mask, so nothing has to move between lanes. */
+/* A faster loop for sums from bfloat16 to bfloat16. Each 32-bit lane holds two elements, and one
+ * shift or mask turns either into a float32, so no data moves between lanes. */
 #ifndef ECCL_REDUCE_KERNELS_BFLOAT16_H
 #define ECCL_REDUCE_KERNELS_BFLOAT16_H
 
@@ -14,7 +14,8 @@ static inline vector bfloat16_join(vector even, vector odd) {
   return (vector)(kept - (vector_uint16)(beyond_half > 0));
 }
 
-/* A block is two vectors of elements: `index` picks one of them, and its even or odd elements. */
+/* A block is two vectors of elements. `index` / 2 picks the vector, and `index` % 2 picks its even
+ * or its odd elements. */
 SPECIALISED vector_float32 bfloat16_read(const char *source, size_t offset, size_t index) {
   vector both = vector_load(source + offset + index / 2 * VECTOR_BYTES, VECTOR_BYTES);
   return (vector_float32)(index % 2 == 0 ? both << 16 : both & 0xffff0000);

@@ -1,4 +1,5 @@
-/* How the elements of each type enter and leave the lanes in which they accumulate. */
+/* For each type, how the kernels convert elements to the accumulator type (decode), divide an
+ * average and normalise NaNs (finish), and convert back (encode). */
 #ifndef ECCL_REDUCE_KERNELS_FORMATS_H
 #define ECCL_REDUCE_KERNELS_FORMATS_H
 
@@ -8,7 +9,7 @@ struct format {
   size_t size;
   size_t accumulator_size;
   vector (*decode)(vector packed);
-  vector (*finish)(vector total, int divisor); /* all that a wide result needs */
+  vector (*finish)(vector total, int divisor); /* also applied to a partial result */
   vector (*encode)(vector finished);
 };
 
@@ -22,8 +23,8 @@ static inline vector finish_integer(vector total, int divisor) {
 }
 
 /* Which NaN an instruction returns depends on the processor and on the order in which the compiler
- * put the operands, so every NaN leaves as the same one. The reciprocal of a power of two is
- * exact, and gives the bits of the division much sooner. */
+ * put the operands, so every NaN is replaced by one canonical NaN. Multiplying by the reciprocal of
+ * a power of two gives the same bits as dividing, and is much faster. */
 #define DEFINE_FINISH_FLOAT(name, lanes, lane)                                                     \
   static inline vector name(vector total, int divisor) {                                           \
     lanes value = (lanes)total;                                                                    \

@@ -1,29 +1,32 @@
-/* The loop that the kernels specialise. Only sums of 16-bit floats have their own for whole blocks.
- */
+/* The general loop of the reduction kernels. A kernel fills in a struct loop with its formats and
+ * operation as constants, and the compiler inlines these functions into code for that case
+ * alone. */
 #ifndef ECCL_REDUCE_KERNELS_LOOP_H
 #define ECCL_REDUCE_KERNELS_LOOP_H
 
 #include "base/numbers.h"
 #include "reduce/kernels/formats.h"
 #include "reduce/kernels/operations.h"
-#include "reduce/reduce.h"
+#include "reduce/type.h"
 
-/* Vectors taken from one source before turning to the next, to keep several lines in flight. */
+/* A block is this many vectors. It is read from one source before the next source, which keeps
+ * several cache lines in flight. */
 #define BLOCK_VECTORS 4
 #define BLOCK_BYTES ((size_t)BLOCK_VECTORS * VECTOR_BYTES)
 
-/* How far ahead the sources are fetched, all together. A peer's lines come from another core's
- * cache, and the processor alone keeps too few of them on the way, least of all while it converts.
- */
+/* How far ahead the sources are prefetched, summed over all sources. A peer's data comes from
+ * another core's cache, and the hardware prefetcher keeps too few such lines in flight, especially
+ * while the loop converts types. */
 #define PREFETCH_BYTES (4 * KIB)
 
-/* The loop's own bound is a constant, or Clang would unroll it before it knew `count`. */
+/* The loop's bound is a constant, because Clang would otherwise unroll it before it knew
+ * `count`. */
 #define FOR_EACH_VECTOR(i, count)                                                                  \
   _Pragma("GCC unroll 4") for (size_t i = 0; (i) < BLOCK_VECTORS; (i)++) if ((i) < (count))
 #define NOT_UNROLLED _Pragma("GCC unroll 1")
 #define UNLIKELY(condition) __builtin_expect(condition, false)
 
-/* Offsets and lengths count bytes of the accumulation type. */
+/* Offsets and lengths count bytes of the accumulator type. */
 struct loop {
   const struct format *from;
   const struct format *to;
@@ -36,14 +39,14 @@ struct loop {
   size_t end;
   const struct reduction *reduction;
   char *second_destination;
-  bool result_is_nontemporal, second_is_nontemporal; /* only in the loop over blocks */
+  bool result_is_nontemporal, second_is_nontemporal; /* set only for the loop over blocks */
 };
 
 static inline int loop_divisor(const struct reduction *reduction) {
   return reduction->op == ecclAvg && !reduction->partial ? reduction->ranks : 1;
 }
 
-/* Operand number `index` of the step at `offset`, where each operand is `bytes` long. */
+/* Reads vector number `index` of the step at `offset`. Each vector has `bytes` of accumulators. */
 SPECIALISED vector loop_read(const struct loop *loop, int source, size_t offset, size_t index,
                              size_t bytes) {
   size_t widening = loop->from->accumulator_size / loop->from->size;
@@ -89,7 +92,8 @@ SPECIALISED void loop_write(const struct loop *loop, const vector_float32 *finis
   }
 }
 
-/* Most float32 totals need no finishing, and finding that out is cheaper than doing it. */
+/* Most float32 totals have no divisor and no NaN, and testing for that is cheaper than finishing
+ * them. */
 SPECIALISED void loop_finish(const struct loop *loop, vector_float32 *totals, size_t vectors) {
   if (loop->to->finish != finish_float32 || UNLIKELY(loop->divisor != 1) ||
       UNLIKELY(vector_any_nan(totals[0], totals[1 % vectors], totals[2 % vectors],
@@ -101,7 +105,7 @@ SPECIALISED void loop_finish(const struct loop *loop, vector_float32 *totals, si
 }
 
 /* Reads all sources before it writes, so the result may be one of them. The totals are declared as
- * floats whatever they hold, or GCC would copy the float ones on every turn. */
+ * floats whatever they hold, because GCC would otherwise copy float totals in every iteration. */
 SPECIALISED void loop_step(const struct loop *loop, size_t offset, size_t vectors, size_t bytes) {
   vector_float32 totals[BLOCK_VECTORS];
   FOR_EACH_VECTOR(i, vectors) {
@@ -133,7 +137,7 @@ SPECIALISED void loop_from(const struct loop *loop, size_t offset) {
   loop_steps(loop, offset, loop->to->accumulator_size);
 }
 
-/* The least code that does the job. */
+/* The smallest kernel: one vector at a time, with no unrolling or prefetching. */
 SPECIALISED void loop_in_vectors(const struct loop *loop) {
   loop_from(loop, 0);
 }
@@ -148,7 +152,7 @@ SPECIALISED size_t loop_lookahead(const struct loop *loop) {
   return size_max(widening * PREFETCH_BYTES >> log2_up(loop->source_count), BLOCK_BYTES);
 }
 
-/* Nothing beyond the sources is fetched, since a peer may be writing there. */
+/* Nothing beyond the end of a source is prefetched, since a peer may be writing there. */
 SPECIALISED void loop_prefetch(const struct loop *loop, size_t offset) {
   size_t widening = loop->from->accumulator_size / loop->from->size;
   if (offset >= loop_blocks_end(loop))
@@ -187,14 +191,15 @@ SPECIALISED void loop_in_blocks(const struct loop *loop) {
   loop_from(loop, loop_blocks_end(loop));
 }
 
-/* One step of `bytes`, if the length has that bit. */
+/* Takes one step of `bytes`, a power of two, if that bit is set in the length. */
 SPECIALISED void loop_binary_step(const struct loop *loop, size_t bytes) {
   size_t lane_bytes = bytes < VECTOR_BYTES ? bytes : VECTOR_BYTES;
   if (bytes >= loop->to->accumulator_size && bytes < BLOCK_BYTES && (loop->end & bytes))
     loop_step(loop, loop->end & ~(2 * bytes - 1), bytes / lane_bytes, lane_bytes);
 }
 
-/* All that follows the blocks. The accumulation type must have at least four bytes. */
+/* Reduces what remains after the last whole block, without a loop. The accumulator type must have
+ * at least four bytes. */
 SPECIALISED void loop_binary_steps(const struct loop *loop) {
   loop_binary_step(loop, 128);
   loop_binary_step(loop, 64);
@@ -204,7 +209,8 @@ SPECIALISED void loop_binary_steps(const struct loop *loop) {
   loop_binary_step(loop, 4);
 }
 
-/* The same loop for two sources. No store can reach `pair`, so it stays in registers. */
+/* A copy of the loop for exactly two sources. The compiler sees that no store aliases `pair`, and
+ * keeps it in registers. */
 SPECIALISED struct loop loop_with_pair(const struct loop *general, const void *pair[2]) {
   struct loop loop = *general;
   pair[0] = general->sources[0];
@@ -214,8 +220,8 @@ SPECIALISED struct loop loop_with_pair(const struct loop *general, const void *p
   return loop;
 }
 
-/* Two sources, with no loop but the one over blocks: the latency of small collectives rests on
- * this. */
+/* The kernel for two sources. Its only loop is over blocks, which keeps the latency of short
+ * collectives low. */
 SPECIALISED void loop_over_pair(const struct loop *general) {
   const void *pair[2];
   const struct loop loop = loop_with_pair(general, pair);

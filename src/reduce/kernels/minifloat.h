@@ -1,4 +1,5 @@
-/* Conversions between float32 and the floats with a smaller exponent, one to a 32-bit lane. */
+/* Conversions between float32 and the floats with fewer exponent bits (float16 and float8). Each
+ * 32-bit lane holds one element. */
 #ifndef ECCL_REDUCE_KERNELS_MINIFLOAT_H
 #define ECCL_REDUCE_KERNELS_MINIFLOAT_H
 
@@ -12,7 +13,7 @@ struct minifloat {
   int bits;
   int fraction_bits;
   int bias;
-  int overflow; /* the code after the largest finite one: infinity, if there is one */
+  int overflow; /* the code after the largest finite value: infinity, if the type has it */
   int nan;
 };
 
@@ -47,7 +48,8 @@ SPECIALISED vector minifloat_round(struct minifloat layout, vector value) {
 
   vector rebiased = (vector)magnitude - ((FLOAT32_BIAS - layout.bias) << FLOAT32_FRACTION_BITS);
   vector normal = round_off(rebiased, FLOAT32_FRACTION_BITS - layout.fraction_bits);
-  /* The last place of `anchor` is the smallest subnormal, so the addition does the rounding. */
+  /* The unit in the last place of `rounding_bias` is the smallest subnormal, so adding it
+   * rounds. */
   vector_float32 rounding_bias =
       power_of_two(FLOAT32_FRACTION_BITS + 1 - layout.bias - layout.fraction_bits);
   vector subnormal = (vector)((vector_float32)magnitude + rounding_bias) - (vector)rounding_bias;

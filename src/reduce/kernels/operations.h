@@ -1,4 +1,4 @@
-/* The operations, on two vectors in the accumulation type. */
+/* The reduction operations, on two vectors of the accumulator type. */
 #ifndef ECCL_REDUCE_KERNELS_OPERATIONS_H
 #define ECCL_REDUCE_KERNELS_OPERATIONS_H
 
@@ -32,8 +32,9 @@ DEFINE_INTEGER_OPERATIONS(16)
 DEFINE_INTEGER_OPERATIONS(32)
 DEFINE_INTEGER_OPERATIONS(64)
 
-/* Where neither operand is the smaller, the minimum is the OR of both: that is a NaN if either is
- * one, and -0 for zeros of both signs. The maximum is its mirror image. */
+/* If neither operand is less than the other, the minimum is their bitwise OR. That gives a NaN if
+ * either is a NaN, and -0 for zeros of both signs. The maximum is the negated minimum of the
+ * negated operands. */
 #define DEFINE_FLOAT_OPERATIONS(type)                                                              \
   DEFINE_OPERATION(add, type, (a + b))                                                             \
   DEFINE_OPERATION(multiply, type, (a * b))                                                        \
@@ -43,7 +44,8 @@ DEFINE_INTEGER_OPERATIONS(64)
 DEFINE_FLOAT_OPERATIONS(float32)
 DEFINE_FLOAT_OPERATIONS(float64)
 
-/* The schoolbook product, with no rescue of infinities. Real parts are in the even lanes. */
+/* The textbook complex product, without C's special cases for infinities. Real parts are in the
+ * even lanes. */
 #define DEFINE_COMPLEX_PRODUCT(name, lanes)                                                        \
   static inline vector name(vector left, vector right) {                                           \
     lanes a = (lanes)left;                                                                         \

@@ -1,5 +1,6 @@
-/* The plain sum of two arrays of 16-bit floats. Its conversions leave no time to spare, so it has a
- * loop that decides nothing, and that leaves all from the first NaN on to the general one. */
+/* The sum of two arrays of float16 or bfloat16. Conversions limit its speed, so it has a loop of
+ * its own, without the general loop's branches. From the first NaN on, the general loop takes
+ * over. */
 #ifndef ECCL_REDUCE_KERNELS_SUM16_H
 #define ECCL_REDUCE_KERNELS_SUM16_H
 
@@ -18,7 +19,7 @@ SPECIALISED vector sum16_round(bool is_bfloat16, vector_float32 first, vector_fl
   return vector_join(vector_to_float16((vector)first), vector_to_float16((vector)second));
 }
 
-/* Returns the offset after the blocks that it has summed. */
+/* Returns the offset, in bytes of accumulators, at which it stopped. */
 SPECIALISED size_t sum16_blocks(const struct loop *loop, char *second_destination,
                                 bool may_be_nontemporal) {
   const size_t stride = BLOCK_BYTES / 2;
@@ -58,7 +59,7 @@ SPECIALISED void sum16_pair(const struct loop *general) {
   loop.divisor = 1;
   loop_prefetch_start(&loop);
   size_t offset = 0;
-  /* Each call becomes a loop for its case alone. */
+  /* Each call is inlined as a loop that is specialised for its case. */
   if (loop.reduction->result_is_nontemporal)
     offset = sum16_blocks(&loop, loop.second_destination, true);
   else if (loop.second_destination)

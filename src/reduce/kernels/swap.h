@@ -10,7 +10,7 @@ static inline void swap_with_memcpy(char *to, char *slot, const char *from, size
 }
 
 static void swap_bytes(char *to, char *slot, const char *from, size_t bytes, bool nontemporal) {
-  /* Stores that bypass the cache must be aligned, and the others are faster so. */
+  /* Align `to` first: non-temporal stores require that, and ordinary stores are faster for it. */
   size_t done = size_min(-(uintptr_t)to % CACHE_LINE, bytes);
   swap_with_memcpy(to, slot, from, done);
   NOT_UNROLLED

@@ -14,8 +14,9 @@
       size_t bytes
 #define KERNEL_ARGUMENTS reduction, result, sources, source_count, bytes
 
-/* In two layers, because Clang learns which operation is meant in one and inlines it in the next.
- * The outer one is not inlined, so that a choice between two kernels saves no registers. */
+/* A kernel is two functions, because Clang needs one round of inlining to resolve the pointer to
+ * the operation and another to inline that. The outer function is not inlined, so that a choice
+ * between two kernels has no registers to save. */
 #define DEFINE_KERNEL(name, from, to, combine, run)                                                \
   SPECIALISED void name##_body(KERNEL_PARAMETERS) {                                                \
     run(&(const struct loop){&format_##from, &format_##to, combine, result, sources, source_count, \
@@ -46,7 +47,8 @@
                 source_count == 2 && reduction->op == ecclSum && !reduction->partial,              \
                 sum_##type##_of_pair, sum_##type##_of_any)
 
-/* Completes a narrow type's kernel, given the one for narrow sources. */
+/* Completes the kernel of a type that accumulates in float32, given NAME_from_narrow, the kernel
+ * for sources of the type itself. */
 #define DEFINE_WITH_ACCUMULATOR_SOURCES(name, type, combine)                                       \
   DEFINE_KERNEL(name##_from_accumulators, float32, type, combine, loop_in_vectors)                 \
   DEFINE_CHOICE(name, reduction->sources_are_accumulators, name##_from_accumulators,               \

@@ -10,7 +10,7 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "lanes are taken to be little-endian");
 
-/* For functions whose constant arguments decide what code they become. */
+/* For functions that must be inlined, so that their constant arguments select the code. */
 #ifdef __OPTIMIZE__
 #define SPECIALISED static inline __attribute__((always_inline))
 #else
@@ -29,7 +29,7 @@ typedef VECTOR_OF(uint64_t) vector_uint64;
 typedef VECTOR_OF(float) vector_float32;
 typedef VECTOR_OF(double) vector_float64;
 
-/* Functions pass plain bits, and cast them to the lanes that they mean. */
+/* Functions pass vectors as this one type, and cast them to the lane type that they need. */
 typedef vector_uint32 vector;
 
 /* Move the low `bytes` of a vector, at any alignment: a power of two from 16 to all of it. */
@@ -39,7 +39,8 @@ SPECIALISED void vector_store_lanes(char *address, vector value, size_t bytes);
 static inline bool vector_any_nan(vector_float32 a, vector_float32 b, vector_float32 c,
                                   vector_float32 d);
 
-/* One half of each 32-bit lane of `even`, and above it the same half of `odd`. */
+/* Each 32-bit lane of the result has the lower (or upper) 16 bits of `even`, and above them the
+ * same 16 bits of `odd`. */
 static inline vector vector_lower_halves(vector even, vector odd);
 static inline vector vector_upper_halves(vector even, vector odd);
 
@@ -55,7 +56,8 @@ static inline vector vector_load_float16(const char *address);
 /* The lower half of `low`, and above it that of `high`. */
 static inline vector vector_join(vector low, vector high);
 
-/* No access is masked: that would reach into the next cache line, which a peer may be writing. */
+/* No load or store uses a mask, since a masked access still touches the next cache line, which a
+ * peer may be writing. */
 SPECIALISED vector vector_load(const char *address, size_t bytes) {
   uint64_t word = 0;
   if (bytes > sizeof word)
