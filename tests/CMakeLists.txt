@@ -34,6 +34,7 @@ function(eccl_add_test name)
     ENVIRONMENT "TSAN_OPTIONS=atexit_sleep_ms=0:halt_on_error=1")
 endfunction()
 
+eccl_add_test(test_heap unit/test_heap.c)
 eccl_add_test(test_reduce unit/test_reduce.c)
 
 foreach(topic IN ITEMS
