@@ -38,7 +38,8 @@ static size_t draw(size_t limit) {
   return draw_below(&model.random, limit);
 }
 
-/* ---- Contents. Filling whole blocks would be slow, so each has a few bytes from end to end. ---- */
+/* ---- Contents. Filling whole blocks would be slow, so each has a few bytes from end to end. ----
+ */
 
 static size_t stamp_offset(const struct model_block *block, size_t stamp) {
   return (block->bytes - 1) * stamp / (STAMPS - 1);
@@ -80,7 +81,8 @@ static size_t owned_bytes(const struct model_block *block) {
 static void check_disjoint(const struct model_block *block, const struct model_block *others,
                            size_t count) {
   for (size_t i = 0; i < count; i++)
-    CHECK(!bytes_overlap(block->start, owned_bytes(block), others[i].start, owned_bytes(&others[i])));
+    CHECK(
+        !bytes_overlap(block->start, owned_bytes(block), others[i].start, owned_bytes(&others[i])));
 }
 
 static struct model_block *allocate_block(size_t bytes) {

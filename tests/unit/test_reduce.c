@@ -2,6 +2,7 @@
 #include "base/nontemporal.h"
 #include "reduce/float_mode.h"
 #include "reduce/isa.h"
+#include "reduce/reduce.h"
 
 #include <math.h>
 #include <setjmp.h>
