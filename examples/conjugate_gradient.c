@@ -22,7 +22,7 @@ struct strip {
 };
 
 struct library {
-  void (*swap_edges)(const struct strip *strip, double *field);
+  void (*exchange_halos)(const struct strip *strip, double *field);
   double (*sum)(const struct strip *strip, double value);
 };
 
@@ -30,7 +30,7 @@ static double *row(const struct strip *strip, double *field, int index) {
   return field + (size_t)(index + 1) * (size_t)(strip->side + 2) + 1;
 }
 
-static _Noreturn void give_up(const char *why) {
+static _Noreturn void fail(const char *why) {
   fprintf(stderr, "conjugate_gradient: %s\n", why);
   MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
   exit(EXIT_FAILURE);
@@ -38,7 +38,7 @@ static _Noreturn void give_up(const char *why) {
 
 /* ---- With MPI ---- */
 
-static void swap_edges_with_mpi(const struct strip *strip, double *field) {
+static void exchange_halos_with_mpi(const struct strip *strip, double *field) {
   int above = strip->rank > 0 ? strip->rank - 1 : MPI_PROC_NULL;
   int below = strip->rank < strip->ranks - 1 ? strip->rank + 1 : MPI_PROC_NULL;
   int count = strip->side;
@@ -63,7 +63,7 @@ static double sum_with_mpi(const struct strip *strip, double value) {
 
 static void check(ecclResult_t result) {
   if (result != ecclSuccess)
-    give_up(ecclGetLastError(NULL));
+    fail(ecclGetLastError(NULL));
 }
 
 static void connect_to_neighbours(struct strip *strip) {
@@ -76,19 +76,19 @@ static void connect_to_neighbours(struct strip *strip) {
 
 /* An edge row and the border row beside it make one buffer, and the lower rank of a pair owns its
  * first half. So the swap is an all-gather in place. */
-static void swap_edge(const struct strip *strip, double *edge, double *both, ecclComm_t pair) {
+static void exchange_halo(const struct strip *strip, double *edge, double *both, ecclComm_t pair) {
   if (pair)
     check(ecclAllGather(edge - 1, both - 1, (size_t)strip->side + 2, ecclDouble, pair, NULL));
 }
 
 /* Even ranks look down first and odd ranks up, so that no rank waits for a chain of others. */
-static void swap_edges_with_eccl(const struct strip *strip, double *field) {
+static void exchange_halos_with_eccl(const struct strip *strip, double *field) {
   double *last = row(strip, field, strip->rows - 1);
   for (int turn = 0; turn < 2; turn++) {
     if (turn == strip->rank % 2)
-      swap_edge(strip, last, last, strip->below);
+      exchange_halo(strip, last, last, strip->below);
     else
-      swap_edge(strip, row(strip, field, 0), row(strip, field, -1), strip->above);
+      exchange_halo(strip, row(strip, field, 0), row(strip, field, -1), strip->above);
   }
 }
 
@@ -113,20 +113,20 @@ static struct solver make_solver(const struct strip *strip, struct library libra
   size_t cells = cells_of(strip);
   double *fields = calloc(4 * cells, sizeof *fields);
   if (!fields)
-    give_up("out of memory");
+    fail("out of memory");
   return (struct solver){library, fields, fields + cells, fields + 2 * cells, fields + 3 * cells,
                          0};
 }
 
 /* The answer that the problem is built from. It is 0 on the grid's border. */
-static double truth(const struct strip *strip, int row_index, int column) {
+static double exact_solution(const struct strip *strip, int row_index, int column) {
   double x = (column + 1.0) / (strip->side + 1);
   double y = (strip->first_row + row_index + 1.0) / (strip->side + 1);
   return x * (1 - x) * y * (1 - y) * exp(x + 2 * y);
 }
 
 /* Applies the five-point Laplacian, and returns this strip's part of `from` times `to`. */
-static double apply(const struct strip *strip, double *from, double *to) {
+static double apply_laplacian(const struct strip *strip, double *from, double *to) {
   double dot = 0;
   for (int i = 0; i < strip->rows; i++) {
     const double *above = row(strip, from, i - 1);
@@ -152,12 +152,12 @@ static double advance(const struct strip *strip, const struct solver *solver, do
   return square;
 }
 
-static void pose(const struct strip *strip, const struct solver *solver) {
+static void set_up_problem(const struct strip *strip, const struct solver *solver) {
   memset(solver->solution, 0, 4 * cells_of(strip) * sizeof(double));
   for (int i = -1; i <= strip->rows; i++)
     for (int j = 0; j < strip->side; j++)
-      row(strip, solver->direction, i)[j] = truth(strip, i, j);
-  apply(strip, solver->direction, solver->residual);
+      row(strip, solver->direction, i)[j] = exact_solution(strip, i, j);
+  apply_laplacian(strip, solver->direction, solver->residual);
   memcpy(solver->direction, solver->residual, cells_of(strip) * sizeof(double));
 }
 
@@ -166,8 +166,9 @@ static void solve(const struct strip *strip, struct solver *solver) {
   double square = library->sum(strip, advance(strip, solver, 0));
   double goal = TOLERANCE * TOLERANCE * square;
   for (solver->iterations = 0; square > goal; solver->iterations++) {
-    library->swap_edges(strip, solver->direction);
-    double step = square / library->sum(strip, apply(strip, solver->direction, solver->product));
+    library->exchange_halos(strip, solver->direction);
+    double step =
+        square / library->sum(strip, apply_laplacian(strip, solver->direction, solver->product));
     double previous = square;
     square = library->sum(strip, advance(strip, solver, step));
     for (size_t i = 0; i < cells_of(strip); i++)
@@ -177,17 +178,17 @@ static void solve(const struct strip *strip, struct solver *solver) {
 
 /* ---- Comparing the two ---- */
 
-static double largest_of_all(double value) {
+static double max_over_ranks(double value) {
   MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
   return value;
 }
 
 static double time_an_iteration(const struct strip *strip, struct solver *solver) {
-  pose(strip, solver);
+  set_up_problem(strip, solver);
   MPI_Barrier(MPI_COMM_WORLD);
   double start = MPI_Wtime();
   solve(strip, solver);
-  return largest_of_all(MPI_Wtime() - start) / solver->iterations;
+  return max_over_ranks(MPI_Wtime() - start) / solver->iterations;
 }
 
 /* The largest distance from another solution, or from the truth for NULL. */
@@ -195,12 +196,12 @@ static double distance(const struct strip *strip, double *solution, double *othe
   double largest = 0;
   for (int i = 0; i < strip->rows; i++) {
     for (int j = 0; j < strip->side; j++) {
-      double gap =
-          row(strip, solution, i)[j] - (other ? row(strip, other, i)[j] : truth(strip, i, j));
+      double gap = row(strip, solution, i)[j] -
+                   (other ? row(strip, other, i)[j] : exact_solution(strip, i, j));
       largest = isnan(gap) ? INFINITY : fmax(largest, fabs(gap));
     }
   }
-  return largest_of_all(largest);
+  return max_over_ranks(largest);
 }
 
 static int compare_numbers(const void *a, const void *b) {
@@ -215,8 +216,8 @@ static double median(double values[ROUNDS]) {
 static bool compare(const struct strip *strip) {
   enum { WITH_MPI, WITH_ECCL };
   struct solver solvers[] = {
-      make_solver(strip, (struct library){swap_edges_with_mpi, sum_with_mpi}),
-      make_solver(strip, (struct library){swap_edges_with_eccl, sum_with_eccl})};
+      make_solver(strip, (struct library){exchange_halos_with_mpi, sum_with_mpi}),
+      make_solver(strip, (struct library){exchange_halos_with_eccl, sum_with_eccl})};
   double times[2][ROUNDS];
   double ratios[ROUNDS];
   /* They take turns to go first, so that a change in the machine's speed meets both alike. */
@@ -250,7 +251,7 @@ int main(int argc, char **argv) {
   char *end = "";
   long side = argc > 1 ? strtol(argv[1], &end, 10) : 64;
   if (argc > 2 || *end || side < strip.ranks || side > 100000)
-    give_up("the one argument is the grid's side, from the number of ranks to 100000");
+    fail("the one argument is the grid's side, from the number of ranks to 100000");
   strip.side = (int)side;
   strip.first_row = (int)(side * strip.rank / strip.ranks);
   strip.rows = (int)(side * (strip.rank + 1) / strip.ranks) - strip.first_row;

@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { RANKS = 4, STEPS = 10, STEP_LENGTH = 1000, VICTIM = 0, FATAL_STEP = 6 };
+enum { RANKS = 4, STEPS = 10, STEP_LENGTH = 1000, KILLED_RANK = 0, KILL_STEP = 6 };
 
 /* All that a rank needs in order to go on. */
 struct state {
@@ -58,7 +58,7 @@ static ecclResult_t take_step(struct state *state, ecclComm_t comm) {
 
 /* The last call may have succeeded on only some ranks, and a newcomer knows nothing. Both numbers
  * only grow, so their maximum is the state of the rank that is furthest on. */
-static void catch_up(struct state *state, ecclComm_t comm) {
+static void synchronize_state(struct state *state, ecclComm_t comm) {
   check(ecclAllReduce(state, state, 2, ecclInt64, ecclMax, comm, NULL));
 }
 
@@ -85,25 +85,25 @@ static ecclComm_t admit_replacement(ecclComm_t comm) {
     return comm;
   ecclUniqueId id;
   ecclComm_t larger = NULL;
-  int invites = rank_in(comm) == 0;
-  if (invites) {
+  int makes_id = rank_in(comm) == 0;
+  if (makes_id) {
     check(ecclCommGetUniqueId(comm, &id));
     send_id(&id);
   }
-  check(ecclCommGrow(comm, RANKS, invites ? &id : NULL, -1, &larger, NULL));
+  check(ecclCommGrow(comm, RANKS, makes_id ? &id : NULL, -1, &larger, NULL));
   check(ecclCommDestroy(comm));
   return larger;
 }
 
-static int work(struct state state, ecclComm_t comm, int is_doomed) {
+static int work(struct state state, ecclComm_t comm, int will_be_killed) {
   while (state.step < STEPS) {
-    if (is_doomed && state.step == FATAL_STEP)
+    if (will_be_killed && state.step == KILL_STEP)
       raise(SIGKILL);
     ecclResult_t result = take_step(&state, comm);
     if (result == ecclRemoteError) {
       printf("rank %d: %s\n", rank_in(comm), ecclGetLastError(comm));
       comm = admit_replacement(shrink(comm));
-      catch_up(&state, comm);
+      synchronize_state(&state, comm);
     } else {
       check(result);
     }
@@ -125,7 +125,7 @@ static int run_original(int rank) {
     id = receive_id();
   }
   check(ecclCommInitRank(&comm, RANKS, id, rank));
-  return work((struct state){0}, comm, rank == VICTIM);
+  return work((struct state){0}, comm, rank == KILLED_RANK);
 }
 
 static int run_replacement(int rank) {
@@ -133,7 +133,7 @@ static int run_replacement(int rank) {
   ecclComm_t comm = NULL;
   struct state state = {0};
   check(ecclCommGrow(NULL, RANKS, &id, rank, &comm, NULL));
-  catch_up(&state, comm);
+  synchronize_state(&state, comm);
   return work(state, comm, 0);
 }
 

@@ -11,7 +11,7 @@ if(NOT MPI_C_FOUND)
   return()
 endif()
 
-add_library(eccl_timing OBJECT collective.c device.c element.c job.c pattern.c timing.c trial.c)
+add_library(eccl_timing OBJECT collective.c device.c element.c job.c pattern.c timing.c workload.c)
 target_link_libraries(eccl_timing PUBLIC eccl::eccl MPI::MPI_C m)
 
 add_executable(half-precision half_precision.c)

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 enum { CALLS = 1000, COUNT = 16, ROUNDS = 101 };
-enum way { BLOCKING, STREAMED, GROUPED, WAYS };
+enum mode { BLOCKING, STREAMED, GROUPED, MODES };
 
 static float inputs[CALLS][COUNT], outputs[CALLS][COUNT];
 
@@ -16,18 +16,18 @@ static void require(ecclResult_t result) {
 }
 
 /* Microseconds a call, on the slowest rank. */
-static double take_turn(enum way way, ecclComm_t comm, ecclStream_t stream) {
+static double time_turn(enum mode mode, ecclComm_t comm, ecclStream_t stream) {
   require(ecclBarrier(comm, NULL));
   double start = seconds_now();
-  if (way == GROUPED)
+  if (mode == GROUPED)
     require(ecclGroupStart());
   for (int i = 0; i < CALLS; i++) {
     require(ecclAllReduce(inputs[i], outputs[i], COUNT, ecclFloat32, ecclSum, comm,
-                          way == STREAMED ? stream : NULL));
-    if (way == STREAMED)
+                          mode == STREAMED ? stream : NULL));
+    if (mode == STREAMED)
       require(ecclStreamSynchronize(stream));
   }
-  if (way == GROUPED)
+  if (mode == GROUPED)
     require(ecclGroupEnd());
   double time = 1e6 * (seconds_now() - start) / CALLS;
   require(ecclAllReduce(&time, &time, 1, ecclFloat64, ecclMax, comm, NULL));
@@ -42,13 +42,13 @@ int main(void) {
   require(ecclCommUserRank(comm, &rank));
   require(ecclStreamCreate(&stream));
 
-  double times[WAYS][ROUNDS];
+  double times[MODES][ROUNDS];
   double added[ROUNDS];
   double shares[ROUNDS];
   for (int round = 0; round < ROUNDS; round++) {
-    for (int turn = 0; turn < WAYS; turn++) {
-      enum way way = (round + turn) % WAYS;
-      times[way][round] = take_turn(way, comm, stream);
+    for (int turn = 0; turn < MODES; turn++) {
+      enum mode mode = (round + turn) % MODES;
+      times[mode][round] = time_turn(mode, comm, stream);
     }
     added[round] = times[STREAMED][round] - times[BLOCKING][round];
     shares[round] = times[GROUPED][round] / times[BLOCKING][round];

@@ -2,11 +2,11 @@
 #ifndef ECCL_PERF_CHECK_H
 #define ECCL_PERF_CHECK_H
 
-#include "trial.h"
+#include "workload.h"
 
 #include <stdint.h>
 
 /* Makes `repeats` calls on fresh data, and returns the wrong elements of all ranks together. */
-uint64_t check_trial(struct trial *trial, enum library library, size_t repeats);
+uint64_t check_workload(struct workload *workload, enum library library, size_t repeats);
 
 #endif

@@ -202,5 +202,5 @@ const struct collective *collective_named(const char *name) {
 }
 
 double collective_bus_factor(const struct collective *collective, int nranks) {
-  return collective->laps ? collective->laps * (nranks - 1.0) / nranks : 1;
+  return collective->ring_passes ? collective->ring_passes * (nranks - 1.0) / nranks : 1;
 }

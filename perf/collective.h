@@ -6,7 +6,7 @@
 #include <mpi.h>
 #include <stdbool.h>
 
-enum library { LIBRARY_ECCL, LIBRARY_RIVAL, LIBRARY_COUNT };
+enum library { LIBRARY_ECCL, LIBRARY_BASELINE, LIBRARY_COUNT };
 
 /* Both libraries' arguments, worked out ahead so that timing a call times nothing else. */
 struct call {
@@ -47,7 +47,8 @@ struct collective {
   const char *name;
   enum flow flow;
   unsigned traits;
-  int laps; /* how often a ring would pass each block on; 0 if one link carries the whole size */
+  int ring_passes; /* how often a ring would pass each block on; 0 if one link carries the whole
+                      size */
   ecclResult_t (*eccl)(const struct call *call);
   int (*mpi)(const struct call *call);
 };

@@ -12,15 +12,15 @@ struct device {
 
 static void require(ecclDeviceFailure_t failure) {
   if (failure)
-    job_give_up("the device failed", failure);
+    job_abort("the device failed", failure);
 }
 
-void device_attach(struct trial *trial, const char *adaptor, int rank, size_t bytes) {
+void device_attach(struct workload *workload, const char *adaptor, int rank, size_t bytes) {
   const ecclDeviceAdaptor_t *found = NULL;
   job_require(ecclDeviceAdaptorFind(adaptor, &found));
   if (!found->tools)
-    job_give_up(adaptor, "the adaptor has no tools with which to make queues and buffers");
-  struct device *device = trial->device = job_allocate(1, sizeof *device);
+    job_abort(adaptor, "the adaptor has no tools with which to make queues and buffers");
+  struct device *device = workload->device = job_allocate(1, sizeof *device);
   device->tools = found->tools;
   require(device->tools->createStream(rank, &device->native));
   require(device->tools->allocateBuffer(device->native, bytes, &device->send_buffer));
@@ -28,8 +28,8 @@ void device_attach(struct trial *trial, const char *adaptor, int rank, size_t by
   job_require(ecclStreamCreateFromDevice(&device->stream, adaptor, device->native));
 }
 
-void device_detach(struct trial *trial) {
-  struct device *device = trial->device;
+void device_detach(struct workload *workload) {
+  struct device *device = workload->device;
   if (!device)
     return;
   job_require(ecclStreamDestroy(device->stream));
@@ -39,61 +39,61 @@ void device_detach(struct trial *trial) {
   free(device);
 }
 
-static char *on_device(const struct trial *trial, const char *host) {
-  if (!trial->call.in_place && host == trial->send_buffer)
-    return trial->device->send_buffer;
-  return (char *)trial->device->recv_buffer + (host - trial->recv_buffer);
+static char *on_device(const struct workload *workload, const char *host) {
+  if (!workload->call.in_place && host == workload->send_buffer)
+    return workload->device->send_buffer;
+  return (char *)workload->device->recv_buffer + (host - workload->recv_buffer);
 }
 
-static void copy(const struct trial *trial, void *to, const void *from, size_t count) {
-  const struct device *device = trial->device;
+static void copy(const struct workload *workload, void *to, const void *from, size_t count) {
+  const struct device *device = workload->device;
   if (count)
-    require(device->tools->copy(device->native, to, from, count * trial->type->size));
+    require(device->tools->copy(device->native, to, from, count * workload->type->size));
   require(device->tools->synchronize(device->native));
 }
 
-void device_upload(const struct trial *trial) {
-  if (!trial->device)
+void device_upload(const struct workload *workload) {
+  if (!workload->device)
     return;
-  copy(trial, trial->device->recv_buffer, trial->recv_buffer, trial->total_count);
-  if (!trial->call.in_place)
-    copy(trial, trial->device->send_buffer, trial->send_buffer, trial->send_count);
+  copy(workload, workload->device->recv_buffer, workload->recv_buffer, workload->total_count);
+  if (!workload->call.in_place)
+    copy(workload, workload->device->send_buffer, workload->send_buffer, workload->send_count);
 }
 
-void device_download(const struct trial *trial) {
-  if (!trial->device)
+void device_download(const struct workload *workload) {
+  if (!workload->device)
     return;
-  copy(trial, trial->recv_buffer, trial->device->recv_buffer, trial->total_count);
-  if (!trial->call.in_place)
-    copy(trial, trial->send_buffer, trial->device->send_buffer, trial->send_count);
+  copy(workload, workload->recv_buffer, workload->device->recv_buffer, workload->total_count);
+  if (!workload->call.in_place)
+    copy(workload, workload->send_buffer, workload->device->send_buffer, workload->send_count);
 }
 
-static void call_through_host(const struct trial *trial) {
-  const struct call *call = &trial->call;
-  if (trial_sends(trial))
-    copy(trial, call->send, on_device(trial, call->send), trial->send_count);
-  if (trial->is_plain)
-    job_require(trial->collective->eccl(call));
+static void call_through_host(const struct workload *workload) {
+  const struct call *call = &workload->call;
+  if (workload_sends(workload))
+    copy(workload, call->send, on_device(workload, call->send), workload->send_count);
+  if (workload->baseline_is_plain)
+    job_require(workload->collective->eccl(call));
   else
-    trial->collective->mpi(call);
-  const char *result = trial_result(trial, LIBRARY_RIVAL);
-  if (trial_receives(trial))
-    copy(trial, on_device(trial, result), result, trial->recv_count);
+    workload->collective->mpi(call);
+  const char *result = workload_result(workload, LIBRARY_BASELINE);
+  if (workload_receives(workload))
+    copy(workload, on_device(workload, result), result, workload->recv_count);
 }
 
-void device_call(const struct trial *trial, enum library library) {
+void device_call(const struct workload *workload, enum library library) {
   if (library != LIBRARY_ECCL) {
-    call_through_host(trial);
+    call_through_host(workload);
     return;
   }
-  struct call call = trial->call;
-  call.send = on_device(trial, call.send);
-  call.recv = on_device(trial, call.recv);
-  call.stream = trial->device->stream;
-  job_require(trial->collective->eccl(&call));
+  struct call call = workload->call;
+  call.send = on_device(workload, call.send);
+  call.recv = on_device(workload, call.recv);
+  call.stream = workload->device->stream;
+  job_require(workload->collective->eccl(&call));
 }
 
-void device_finish(const struct trial *trial) {
-  require(trial->device->tools->synchronize(trial->device->native));
-  job_require(ecclStreamSynchronize(trial->device->stream));
+void device_finish(const struct workload *workload) {
+  require(workload->device->tools->synchronize(workload->device->native));
+  job_require(ecclStreamSynchronize(workload->device->stream));
 }

@@ -3,19 +3,19 @@
 #ifndef ECCL_PERF_DEVICE_H
 #define ECCL_PERF_DEVICE_H
 
-#include "trial.h"
+#include "workload.h"
 
-/* Gives the trial, which has its host buffers, a device. The turns of LIBRARY_RIVAL then copy all
- * out first and all back afterwards. */
-void device_attach(struct trial *trial, const char *adaptor, int rank, size_t bytes);
+/* Gives the trial, which has its host buffers, a device. The turns of LIBRARY_BASELINE then copy
+ * all out first and all back afterwards. */
+void device_attach(struct workload *workload, const char *adaptor, int rank, size_t bytes);
 
 /* These three are never timed, and do nothing for a trial without a device. */
-void device_detach(struct trial *trial);
-void device_upload(const struct trial *trial);
-void device_download(const struct trial *trial);
+void device_detach(struct workload *workload);
+void device_upload(const struct workload *workload);
+void device_download(const struct workload *workload);
 
 /* Queues one call. */
-void device_call(const struct trial *trial, enum library library);
-void device_finish(const struct trial *trial);
+void device_call(const struct workload *workload, enum library library);
+void device_finish(const struct workload *workload);
 
 #endif

@@ -82,12 +82,12 @@ static uint64_t float_bits(double value, size_t size, int precision) {
     return 0;
   int width = 8 * (int)size;
   int fraction_bits = precision - 1;
-  int least_exponent = 2 - (1 << (width - precision - 1));
-  int exponent = ilogb(value) > least_exponent ? ilogb(value) : least_exponent;
+  int min_exponent = 2 - (1 << (width - precision - 1));
+  int exponent = ilogb(value) > min_exponent ? ilogb(value) : min_exponent;
   /* The leading bit carries into the exponent field, which also covers subnormals and rounding up
    * to the next power of two. */
   uint64_t significand = (uint64_t)nearbyint(ldexp(fabs(value), fraction_bits - exponent));
-  uint64_t magnitude = ((uint64_t)(exponent - least_exponent) << fraction_bits) + significand;
+  uint64_t magnitude = ((uint64_t)(exponent - min_exponent) << fraction_bits) + significand;
   return (uint64_t)(value < 0) << (width - 1) | magnitude;
 }
 

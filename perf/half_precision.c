@@ -9,27 +9,29 @@
 #define LARGEST_BYTES ((size_t)32 << 20)
 #define TURN_BYTES ((size_t)4 << 20)
 
-enum { TYPES = 3, ROUNDS = 15, MOST_CALLS = 2000 };
+enum { TYPES = 3, ROUNDS = 15, MAX_CALLS = 2000 };
 
 static const char *const type_names[TYPES] = {"float", "bfloat16", "half"};
 
-static double take_turn(struct trial *trial, const struct job *job, size_t bytes, bool in_place) {
+static double time_turn(struct workload *workload, const struct job *job, size_t bytes,
+                        bool in_place) {
   size_t calls = TURN_BYTES / bytes + 1;
-  trial_open(trial, job, bytes);
-  trial_place(trial, in_place);
+  workload_open(workload, job, bytes);
+  workload_set_in_place(workload, in_place);
   struct timing timing =
-      timing_measure(trial, false, TIMING_AUTOMATIC, calls < MOST_CALLS ? calls : MOST_CALLS);
-  trial_close(trial);
+      timing_measure(workload, false, TIMING_AUTOMATIC, calls < MAX_CALLS ? calls : MAX_CALLS);
+  workload_close(workload);
   return timing.seconds[LIBRARY_ECCL];
 }
 
-static void compare_types(struct trial *trial, const struct job *job, size_t bytes, bool in_place) {
+static void compare_types(struct workload *workload, const struct job *job, size_t bytes,
+                          bool in_place) {
   double speeds[TYPES][ROUNDS];
   for (int round = 0; round < ROUNDS; round++) {
     for (int turn = 0; turn < TYPES; turn++) {
       int type = (round + turn) % TYPES;
-      trial->type = element_type_named(type_names[type]);
-      speeds[type][round] = (double)bytes / take_turn(trial, job, bytes, in_place);
+      workload->type = element_type_named(type_names[type]);
+      speeds[type][round] = (double)bytes / time_turn(workload, job, bytes, in_place);
     }
     for (int type = 1; type < TYPES; type++)
       speeds[type][round] /= speeds[0][round];
@@ -45,10 +47,10 @@ int main(int argc, char **argv) {
   MPI_Comm_rank(MPI_COMM_WORLD, &job.rank);
   MPI_Comm_size(MPI_COMM_WORLD, &job.nranks);
   job_connect(&job);
-  struct trial trial = {.collective = collective_named("all_reduce"),
-                        .reduction = reduction_named("sum"),
-                        .root = NO_FIXED_ROOT};
-  trial_allocate_buffers(&trial, LARGEST_BYTES, false);
+  struct workload workload = {.collective = collective_named("all_reduce"),
+                              .reduction = reduction_named("sum"),
+                              .root = NO_FIXED_ROOT};
+  workload_allocate_buffers(&workload, LARGEST_BYTES, false);
   if (job.rank == 0)
     printf(
         "#%41s%32s\n#    bytes  float32 GB/s bfloat16  float16  float32 GB/s bfloat16  float16\n",
@@ -56,12 +58,12 @@ int main(int argc, char **argv) {
   for (size_t bytes = 8; bytes <= LARGEST_BYTES; bytes *= 4) {
     if (job.rank == 0)
       printf("%10zu", bytes);
-    compare_types(&trial, &job, bytes, false);
-    compare_types(&trial, &job, bytes, true);
+    compare_types(&workload, &job, bytes, false);
+    compare_types(&workload, &job, bytes, true);
     if (job.rank == 0)
       putchar('\n');
   }
-  trial_free_buffers(&trial);
+  workload_free_buffers(&workload);
   job_require(ecclCommDestroy(job.comm));
   MPI_Finalize();
   return EXIT_SUCCESS;

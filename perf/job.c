@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-void job_give_up(const char *what, const char *why) {
+void job_abort(const char *what, const char *why) {
   int rank;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   fprintf(stderr, "eccl-perf: rank %d: %s: %s\n", rank, what, why);
@@ -14,13 +14,13 @@ void job_give_up(const char *what, const char *why) {
 
 void job_require(ecclResult_t result) {
   if (result != ecclSuccess)
-    job_give_up(ecclGetErrorString(result), ecclGetLastError(NULL));
+    job_abort(ecclGetErrorString(result), ecclGetLastError(NULL));
 }
 
 void *job_allocate(size_t count, size_t size) {
   void *memory = calloc(count ? count : 1, size);
   if (!memory)
-    job_give_up("out of memory", "try a smaller --maxbytes or --iters");
+    job_abort("out of memory", "try a smaller --maxbytes or --iters");
   return memory;
 }
 

@@ -12,7 +12,7 @@ struct job {
 /* Makes a communicator of MPI_COMM_WORLD's ranks. */
 void job_connect(struct job *job);
 
-_Noreturn void job_give_up(const char *what, const char *why);
+_Noreturn void job_abort(const char *what, const char *why);
 /* These two end the whole job when they fail. */
 void job_require(ecclResult_t result);
 void *job_allocate(size_t count, size_t size);

@@ -6,8 +6,8 @@
 
 #include <stdio.h>
 
-void json_begin(FILE *file, const struct heading *heading);
-void json_add(FILE *file, const struct heading *heading, const struct line *line, bool is_first);
-void json_end(FILE *file, const struct heading *heading, const struct summary *summary);
+void json_begin(FILE *file, const struct run_info *info);
+void json_add(FILE *file, const struct run_info *info, const struct result_row *row, bool is_first);
+void json_end(FILE *file, const struct run_info *info, const struct summary *summary);
 
 #endif

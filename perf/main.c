@@ -38,47 +38,49 @@ static int sweep(struct job *job, const struct options *options) {
     return EXIT_USAGE;
 
   job_connect(job);
-  bool right = sweep_run(job, options, json);
+  bool is_correct = sweep_run(job, options, json);
   bool saved = !json || close_output(json, options->json_path);
   job_require(ecclCommDestroy(job->comm));
-  return right && saved ? EXIT_SUCCESS : EXIT_FAILURE;
+  return is_correct && saved ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-static bool publish_tuning(FILE *draft, const char *draft_path, const char *path, bool right) {
-  bool saved = close_output(draft, path) && right;
-  if (saved && rename(draft_path, path) == 0) {
+static bool install_tuning_file(FILE *temporary, const char *temporary_path, const char *path,
+                                bool is_correct) {
+  bool saved = close_output(temporary, path) && is_correct;
+  if (saved && rename(temporary_path, path) == 0) {
     printf("#\n# To use these choices, set ECCL_TUNING_FILE=%s\n", path);
     return true;
   }
   if (saved)
     fprintf(stderr, "eccl-perf: cannot write '%s': %s; the choices are in '%s'\n", path,
-            strerror(errno), draft_path);
+            strerror(errno), temporary_path);
   else
-    remove(draft_path);
+    remove(temporary_path);
   return false;
 }
 
 /* An earlier file is replaced only once the new one is complete. */
 static int tune(struct job *job, const struct options *options) {
-  char draft_path[PATH_MAX];
-  snprintf(draft_path, sizeof draft_path, "%s.new", options->tuning_path);
-  FILE *draft = NULL;
-  if (!open_output(job, draft_path, &draft))
+  char temporary_path[PATH_MAX];
+  snprintf(temporary_path, sizeof temporary_path, "%s.new", options->tuning_path);
+  FILE *temporary = NULL;
+  if (!open_output(job, temporary_path, &temporary))
     return EXIT_USAGE;
 
   tune_prepare();
   job_connect(job);
-  bool right = tune_run(job, options, draft);
-  bool saved = !draft || publish_tuning(draft, draft_path, options->tuning_path, right);
+  bool is_correct = tune_run(job, options, temporary);
+  bool saved = !temporary ||
+               install_tuning_file(temporary, temporary_path, options->tuning_path, is_correct);
   job_require(ecclCommDestroy(job->comm));
-  return right && saved ? EXIT_SUCCESS : EXIT_FAILURE;
+  return is_correct && saved ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 static int run(struct job *job, int argc, char **argv) {
   struct options options;
-  enum options_verdict verdict = options_parse(&options, argc, argv, job->rank, job->nranks);
-  if (verdict != OPTIONS_RUN)
-    return verdict == OPTIONS_HELPED ? EXIT_SUCCESS : EXIT_USAGE;
+  enum options_status status = options_parse(&options, argc, argv, job->rank, job->nranks);
+  if (status != OPTIONS_RUN)
+    return status == OPTIONS_PRINTED_HELP ? EXIT_SUCCESS : EXIT_USAGE;
   return options.tuning_path ? tune(job, &options) : sweep(job, &options);
 }
 

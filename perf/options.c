@@ -65,7 +65,7 @@ struct parser {
   struct options *options;
   int nranks;
   bool min_given, step_given, root_given, wants_help;
-  char mistake[256];
+  char error[256];
 };
 
 static void print_word(const char *word, int *column) {
@@ -91,19 +91,19 @@ static void print_help(void) {
 /* Keeps the first mistake, since later ones may follow from it. */
 __attribute__((format(printf, 2, 3))) static void reject(struct parser *parser, const char *format,
                                                          ...) {
-  if (parser->mistake[0])
+  if (parser->error[0])
     return;
   va_list arguments;
   va_start(arguments, format);
-  vsnprintf(parser->mistake, sizeof parser->mistake, format, arguments);
+  vsnprintf(parser->error, sizeof parser->error, format, arguments);
   va_end(arguments);
 }
 
-static size_t parse_number(struct parser *parser, int flag, const char *text, int least, int most) {
+static size_t parse_number(struct parser *parser, int flag, const char *text, int min, int max) {
   char *end;
   long long number = strtoll(text, &end, 10);
-  if (end == text || *end || number < least || number > most)
-    reject(parser, "-%c takes a whole number from %d to %d, not '%s'", flag, least, most, text);
+  if (end == text || *end || number < min || number > max)
+    reject(parser, "-%c takes a whole number from %d to %d, not '%s'", flag, min, max, text);
   return (size_t)number;
 }
 
@@ -273,8 +273,8 @@ static void check_combination(struct parser *parser) {
     reject(parser, "type %s has no reduction %s", options->type->name, options->reduction->name);
 }
 
-enum options_verdict options_parse(struct options *options, int argc, char **argv, int rank,
-                                   int nranks) {
+enum options_status options_parse(struct options *options, int argc, char **argv, int rank,
+                                  int nranks) {
   *options = (struct options){.min_bytes = DEFAULT_BYTES,
                               .max_bytes = DEFAULT_BYTES,
                               .step_bytes = 1 << 20,
@@ -289,17 +289,17 @@ enum options_verdict options_parse(struct options *options, int argc, char **arg
   if (parser.wants_help) {
     if (rank == 0)
       print_help();
-    return OPTIONS_HELPED;
+    return OPTIONS_PRINTED_HELP;
   }
   if (options->tuning_path)
     fit_to_tuning(&parser);
   if (options->collective)
     fit_to_collective(&parser);
   check_combination(&parser);
-  if (!parser.mistake[0])
+  if (!parser.error[0])
     return OPTIONS_RUN;
   if (rank == 0)
-    fprintf(stderr, "eccl-perf: %s; see eccl-perf --help\n", parser.mistake);
+    fprintf(stderr, "eccl-perf: %s; see eccl-perf --help\n", parser.error);
   return OPTIONS_REJECTED;
 }
 

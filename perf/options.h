@@ -23,11 +23,11 @@ struct options {
   const char *tuning_path; /* NULL without --tune */
 };
 
-enum options_verdict { OPTIONS_RUN, OPTIONS_HELPED, OPTIONS_REJECTED };
+enum options_status { OPTIONS_RUN, OPTIONS_PRINTED_HELP, OPTIONS_REJECTED };
 
 /* Every rank parses, and rank 0 alone prints the help or the mistake. */
-enum options_verdict options_parse(struct options *options, int argc, char **argv, int rank,
-                                   int nranks);
+enum options_status options_parse(struct options *options, int argc, char **argv, int rank,
+                                  int nranks);
 
 size_t options_next_size(const struct options *options, size_t bytes);
 

@@ -12,7 +12,7 @@ int pattern_scalar(int rank) {
   return 1 + rank % LARGEST_SCALAR;
 }
 
-static uint64_t scramble(uint64_t bits) {
+static uint64_t mix_bits(uint64_t bits) {
   for (int round = 0; round < 3; round++) {
     bits = (bits + 1) * 0x9e3779b97f4a7c15;
     bits ^= bits >> 31;
@@ -21,17 +21,17 @@ static uint64_t scramble(uint64_t bits) {
 }
 
 /* A whole number from 0 to `largest`. */
-static double draw(uint64_t *state, uint64_t largest) {
-  *state = scramble(*state);
+static double random_up_to(uint64_t *state, uint64_t largest) {
+  *state = mix_bits(*state);
   return (double)(*state % (largest + 1));
 }
 
-static enum arithmetic arithmetic_of(const struct recipe *recipe) {
+static enum arithmetic arithmetic_of(const struct pattern_spec *spec) {
   /* Inputs to a maximum take the whole range, which suits data that is only moved. */
-  enum arithmetic arithmetic = recipe->reduction ? recipe->reduction->arithmetic : MAXIMUM;
-  if (recipe->type->kind == KIND_BOOL && arithmetic == ADD)
+  enum arithmetic arithmetic = spec->reduction ? spec->reduction->arithmetic : MAXIMUM;
+  if (spec->type->kind == KIND_BOOL && arithmetic == ADD)
     return BIT_OR;
-  if (recipe->type->kind == KIND_BOOL && arithmetic == MULTIPLY)
+  if (spec->type->kind == KIND_BOOL && arithmetic == MULTIPLY)
     return BIT_AND;
   return arithmetic;
 }
@@ -41,8 +41,8 @@ static double complex term(uint64_t *state, uint64_t largest, uint64_t place, ui
   uint64_t terms = nranks < largest ? nranks : largest;
   if (place >= terms)
     return 0;
-  double real = draw(state, largest / terms);
-  return real + draw(state, largest / terms) * I;
+  double real = random_up_to(state, largest / terms);
+  return real + random_up_to(state, largest / terms) * I;
 }
 
 /* Two ranks share `largest`. A complex factor lies below the diagonal, so that no part of the
@@ -52,21 +52,21 @@ static double complex factor(uint64_t *state, uint64_t largest, uint64_t place, 
     return 1;
   uint64_t bound = (uint64_t)sqrt((double)largest);
   if (kind != KIND_COMPLEX)
-    return 1 + draw(state, bound - 1);
-  double imaginary = 1 + draw(state, bound / 4);
-  return imaginary + 1 + draw(state, bound / 4) + imaginary * I;
+    return 1 + random_up_to(state, bound - 1);
+  double imaginary = 1 + random_up_to(state, bound / 4);
+  return imaginary + 1 + random_up_to(state, bound / 4) + imaginary * I;
 }
 
-static double complex input_value(const struct recipe *recipe, int rank, size_t index) {
-  enum arithmetic arithmetic = arithmetic_of(recipe);
-  enum kind kind = recipe->type->kind;
-  uint64_t largest = ((uint64_t)1 << recipe->type->precision) - 1;
-  uint64_t nranks = (uint64_t)recipe->nranks;
-  uint64_t shared = scramble((uint64_t)recipe->seed << 32 | index);
+static double complex input_value(const struct pattern_spec *spec, int rank, size_t index) {
+  enum arithmetic arithmetic = arithmetic_of(spec);
+  enum kind kind = spec->type->kind;
+  uint64_t largest = ((uint64_t)1 << spec->type->precision) - 1;
+  uint64_t nranks = (uint64_t)spec->nranks;
+  uint64_t shared = mix_bits((uint64_t)spec->seed << 32 | index);
   uint64_t state = shared + (uint64_t)rank;
   /* The ranks queue differently for each element, so that all of them matter somewhere. */
   uint64_t place = (shared % nranks + (uint64_t)rank) % nranks;
-  double sign = (kind & (KIND_UNSIGNED | KIND_BOOL)) || draw(&state, 1) == 0 ? 1 : -1;
+  double sign = (kind & (KIND_UNSIGNED | KIND_BOOL)) || random_up_to(&state, 1) == 0 ? 1 : -1;
 
   switch (arithmetic) {
   case ADD:
@@ -74,8 +74,8 @@ static double complex input_value(const struct recipe *recipe, int rank, size_t 
   case AVERAGE:
     /* The sum of integers may exceed their type, as long as a double still holds it. */
     if (kind & (KIND_SIGNED | KIND_UNSIGNED))
-      return sign *
-             draw(&state, largest < LARGEST_EXACT / nranks ? largest : LARGEST_EXACT / nranks);
+      return sign * random_up_to(&state, largest < LARGEST_EXACT / nranks ? largest
+                                                                          : LARGEST_EXACT / nranks);
     return term(&state, largest, place, nranks);
   case SCALED_ADD:
     return sign * term(&state, largest / LARGEST_SCALAR, place, nranks);
@@ -106,28 +106,28 @@ static double complex combine(enum arithmetic arithmetic, double complex left,
   }
 }
 
-static double complex reduced_value(const struct recipe *recipe, size_t index) {
-  enum arithmetic arithmetic = arithmetic_of(recipe);
+static double complex reduced_value(const struct pattern_spec *spec, size_t index) {
+  enum arithmetic arithmetic = arithmetic_of(spec);
   double complex result = 0;
-  for (int rank = 0; rank < recipe->nranks; rank++) {
-    double complex value = input_value(recipe, rank, index);
+  for (int rank = 0; rank < spec->nranks; rank++) {
+    double complex value = input_value(spec, rank, index);
     if (arithmetic == SCALED_ADD)
       value *= pattern_scalar(rank);
     result = rank == 0 ? value : combine(arithmetic, result, value);
   }
-  return arithmetic == AVERAGE ? result / (double)recipe->nranks : result;
+  return arithmetic == AVERAGE ? result / (double)spec->nranks : result;
 }
 
-void pattern_of_input(struct pattern *pattern, const struct recipe *recipe, int rank) {
-  size_t size = pattern->element_size = recipe->type->size;
+void pattern_of_input(struct pattern *pattern, const struct pattern_spec *spec, int rank) {
+  size_t size = pattern->element_size = spec->type->size;
   for (size_t index = 0; index < PATTERN_PERIOD; index++)
-    element_store(recipe->type, pattern->bytes + index * size, input_value(recipe, rank, index));
+    element_store(spec->type, pattern->bytes + index * size, input_value(spec, rank, index));
 }
 
-void pattern_of_reduction(struct pattern *pattern, const struct recipe *recipe) {
-  size_t size = pattern->element_size = recipe->type->size;
+void pattern_of_reduction(struct pattern *pattern, const struct pattern_spec *spec) {
+  size_t size = pattern->element_size = spec->type->size;
   for (size_t index = 0; index < PATTERN_PERIOD; index++)
-    element_store(recipe->type, pattern->bytes + index * size, reduced_value(recipe, index));
+    element_store(spec->type, pattern->bytes + index * size, reduced_value(spec, index));
 }
 
 void pattern_write(const struct pattern *pattern, char *buffer, size_t count) {

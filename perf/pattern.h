@@ -9,7 +9,7 @@
 
 #define PATTERN_PERIOD 2039
 
-struct recipe {
+struct pattern_spec {
   const struct element_type *type;
   const struct reduction *reduction; /* NULL if the data is only moved */
   int nranks;
@@ -24,8 +24,8 @@ struct pattern {
 /* What a scaled sum multiplies the input of `rank` by. */
 int pattern_scalar(int rank);
 
-void pattern_of_input(struct pattern *pattern, const struct recipe *recipe, int rank);
-void pattern_of_reduction(struct pattern *pattern, const struct recipe *recipe);
+void pattern_of_input(struct pattern *pattern, const struct pattern_spec *spec, int rank);
+void pattern_of_reduction(struct pattern *pattern, const struct pattern_spec *spec);
 
 void pattern_write(const struct pattern *pattern, char *buffer, size_t count);
 /* Compares `buffer` with the pattern from its element `first` on. */

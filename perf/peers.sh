@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: [PEERS="openmpi4 openmpi5 mpich intel"] perf/peers.sh [WORK]...
+# Usage: [PEERS="openmpi4 openmpi5 mpich intel"] perf/peers.sh [WORKLOAD]...
 # Installs each MPI in build/peers, times each work beside it (about 30 minutes for all), prints
 # the tables and draws build/peers/chart.svg. Results of other works and peers stay from earlier
 # runs. The work "none" only builds and reports.
@@ -12,7 +12,7 @@ home=$PWD/build/peers
 cores=$(usable_cores)
 
 # Ranks, then eccl-perf's arguments. Each runs twice: from a power of two and from between two.
-declare -A works=(
+declare -A workloads=(
   [all_reduce]="2 all_reduce -e 128M -f 2"
   [zero_copy]="2 all_reduce -e 128M -f 2 -R 1"
   [all_gather]="2 all_gather -e 128M -f 2"
@@ -48,7 +48,7 @@ build_for() {
 
 # launch PEER RANKS COMMAND...: each peer on its best settings for one host.
 launch() {
-  local peer=$1 ranks=$2 launcher crowded=()
+  local peer=$1 ranks=$2 launcher oversubscribed=()
   local open_mpi=(--allow-run-as-root --mca pml ob1 --mca btl "self,vader")
   case $peer in
     openmpi4) launcher=(mpirun "${open_mpi[@]}") ;;
@@ -64,31 +64,31 @@ launch() {
   # A rank that spins without yielding would use up the time that its peer needs.
   if ((ranks > cores)); then
     case $peer in
-      openmpi*) crowded=(--oversubscribe --bind-to none --mca mpi_yield_when_idle 1) ;;
+      openmpi*) oversubscribed=(--oversubscribe --bind-to none --mca mpi_yield_when_idle 1) ;;
       mpich) return 0 ;; # It keeps spinning, and takes milliseconds a call.
-      intel) crowded=(-genv I_MPI_THREAD_YIELD 2 -genv I_MPI_SPIN_COUNT 1) ;;
+      intel) oversubscribed=(-genv I_MPI_THREAD_YIELD 2 -genv I_MPI_SPIN_COUNT 1) ;;
     esac
   fi
-  ECCL_SOCKET_IFNAME=lo "${launcher[@]}" "${crowded[@]}" -n "$ranks" "${@:3}"
+  ECCL_SOCKET_IFNAME=lo "${launcher[@]}" "${oversubscribed[@]}" -n "$ranks" "${@:3}"
 }
 
 measure() {
-  local peer=$1 work=$2 words first firsts=(8 24)
-  read -ra words <<<"${works[$work]:?is not one of: ${!works[*]}}"
-  [[ $work != zero_copy ]] || firsts=(64K 96K)
+  local peer=$1 workload=$2 words first firsts=(8 24)
+  read -ra words <<<"${workloads[$workload]:?is not one of: ${!workloads[*]}}"
+  [[ $workload != zero_copy ]] || firsts=(64K 96K)
   for first in "${firsts[@]}"; do
     launch "$peer" "${words[0]}" "$home/build-$peer/bin/eccl-perf" "${words[@]:1}" -b "$first" \
-      --compare mpi -J "$home/results/$work.$peer.$first.json"
+      --compare mpi -J "$home/results/$workload.$peer.$first.json"
   done
 }
 
-(($# > 0)) || set -- "${!works[@]}"
+(($# > 0)) || set -- "${!workloads[@]}"
 mkdir -p "$home/results"
 for peer in ${PEERS:-openmpi4 openmpi5 mpich intel}; do
   install_peer "$peer"
   build_for "$peer"
-  for work in "$@"; do
-    [[ $work == none ]] || measure "$peer" "$work"
+  for workload in "$@"; do
+    [[ $workload == none ]] || measure "$peer" "$workload"
   done
 done >&2
 

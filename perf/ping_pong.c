@@ -10,72 +10,73 @@
 
 #define WARM_UP_TRIPS 10
 
-struct player {
+struct ping_pong {
   ecclComm_t comm;
   int rank;
-  char *out, *in;
+  char *send, *recv;
   size_t bytes;
 };
 
-static _Noreturn void quit(const char *reason) {
+static _Noreturn void fail(const char *reason) {
   fprintf(stderr, "eccl-ping-pong: %s\n", reason);
   exit(EXIT_FAILURE);
 }
 
 static void check(ecclResult_t result) {
   if (result != ecclSuccess)
-    quit(ecclGetLastError(NULL));
+    fail(ecclGetLastError(NULL));
 }
 
-static void play(const struct player *player, size_t trips) {
-  int peer = 1 - player->rank;
+static void run_round_trips(const struct ping_pong *ping_pong, size_t trips) {
+  int peer = 1 - ping_pong->rank;
   for (size_t turn = 0; turn < 2 * trips; turn++)
-    check(turn % 2 == (size_t)player->rank
-              ? ecclSend(player->out, player->bytes, ecclUint8, peer, player->comm, NULL)
-              : ecclRecv(player->in, player->bytes, ecclUint8, peer, player->comm, NULL));
+    check(
+        turn % 2 == (size_t)ping_pong->rank
+            ? ecclSend(ping_pong->send, ping_pong->bytes, ecclUint8, peer, ping_pong->comm, NULL)
+            : ecclRecv(ping_pong->recv, ping_pong->bytes, ecclUint8, peer, ping_pong->comm, NULL));
 }
 
-static double time_one_way(struct player *player, size_t trips) {
-  size_t bytes = player->bytes;
+static double time_one_way(struct ping_pong *ping_pong, size_t trips) {
+  size_t bytes = ping_pong->bytes;
   void *memory = NULL;
   void *handle = NULL;
   if (posix_memalign(&memory, 4096, 2 * bytes) != 0)
-    quit("out of memory");
-  player->out = memset(memory, 1 + player->rank, 2 * bytes);
-  player->in = player->out + bytes;
-  check(ecclCommRegister(player->comm, memory, 2 * bytes, &handle));
+    fail("out of memory");
+  ping_pong->send = memset(memory, 1 + ping_pong->rank, 2 * bytes);
+  ping_pong->recv = ping_pong->send + bytes;
+  check(ecclCommRegister(ping_pong->comm, memory, 2 * bytes, &handle));
 
-  play(player, WARM_UP_TRIPS);
+  run_round_trips(ping_pong, WARM_UP_TRIPS);
   double start = seconds_now();
-  play(player, trips);
+  run_round_trips(ping_pong, trips);
   double time = 1e6 * (seconds_now() - start) / (2 * (double)trips);
 
   for (size_t i = 0; i < bytes; i++)
-    if (player->in[i] != 2 - player->rank)
-      quit("a message arrived with the wrong contents");
-  check(ecclCommDeregister(player->comm, handle));
+    if (ping_pong->recv[i] != 2 - ping_pong->rank)
+      fail("a message arrived with the wrong contents");
+  check(ecclCommDeregister(ping_pong->comm, handle));
   free(memory);
   return time;
 }
 
 int main(int argc, char **argv) {
-  struct player player = {0};
+  struct ping_pong ping_pong = {0};
   int ranks = 0;
-  check(ecclCommInitFromEnv(&player.comm, NULL));
-  check(ecclCommCount(player.comm, &ranks));
-  check(ecclCommUserRank(player.comm, &player.rank));
+  check(ecclCommInitFromEnv(&ping_pong.comm, NULL));
+  check(ecclCommCount(ping_pong.comm, &ranks));
+  check(ecclCommUserRank(ping_pong.comm, &ping_pong.rank));
   if (ranks != 2)
-    quit("it needs two ranks");
+    fail("it needs two ranks");
   for (int i = 1; i < argc; i++) {
     char *rest = NULL;
-    player.bytes = strtoul(argv[i], &rest, 10);
+    ping_pong.bytes = strtoul(argv[i], &rest, 10);
     size_t trips = *rest == ':' ? strtoul(rest + 1, &rest, 10) : 0;
-    if (!player.bytes || !trips || *rest)
-      quit("each argument must be BYTES:ROUND_TRIPS");
-    double time = time_one_way(&player, trips);
-    if (player.rank == 0)
-      printf("%zu %.2f\n", player.bytes, time);
+    if (!ping_pong.bytes || !trips || *rest)
+      fail("each argument must be BYTES:ROUND_TRIPS");
+    double time = time_one_way(&ping_pong, trips);
+    if (ping_pong.rank == 0)
+      printf("%zu %.2f\n", ping_pong.bytes, time);
   }
-  check(ecclCommDestroy(player.comm));
+  check(ecclCommDestroy(ping_pong.comm));
   return EXIT_SUCCESS;
 }

@@ -15,15 +15,15 @@ static void shorten_mpi_version(char *text) {
   *kept = '\0';
 }
 
-void heading_set_versions(struct heading *heading) {
+void run_info_set_versions(struct run_info *info) {
   int version;
   job_require(ecclGetVersion(&version));
-  snprintf(heading->eccl_version, sizeof heading->eccl_version, "%d.%d.%d", version / 10000,
+  snprintf(info->eccl_version, sizeof info->eccl_version, "%d.%d.%d", version / 10000,
            version / 100 % 100, version % 100);
 
   int length;
-  MPI_Get_library_version(heading->mpi_version, &length);
-  shorten_mpi_version(heading->mpi_version);
+  MPI_Get_library_version(info->mpi_version, &length);
+  shorten_mpi_version(info->mpi_version);
 }
 
 static void ratios_add(struct ratios *ratios, double ratio, size_t bytes) {
@@ -39,17 +39,17 @@ double ratios_geometric_mean(const struct ratios *ratios) {
   return exp(ratios->log_sum / (double)ratios->count);
 }
 
-void summary_add(struct summary *summary, const struct line *line, bool has_work) {
+void summary_add(struct summary *summary, const struct result_row *row, bool has_work) {
   for (int placement = 0; placement < PLACEMENT_COUNT; placement++) {
-    const struct measurement *measurement = &line->measurements[placement];
+    const struct measurement *measurement = &row->measurements[placement];
     if (!measurement->taken)
       continue;
     summary->wrong[LIBRARY_ECCL] += measurement->wrong[LIBRARY_ECCL];
-    summary->wrong[LIBRARY_RIVAL] += measurement->wrong[LIBRARY_RIVAL];
+    summary->wrong[LIBRARY_BASELINE] += measurement->wrong[LIBRARY_BASELINE];
     summary->bus_bandwidth_sum += measurement->bus_bandwidth;
     summary->measurement_count++;
-    if (line->compared && has_work)
-      ratios_add(&summary->ratios[placement], measurement->timing.ratio, line->bytes);
+    if (row->compared && has_work)
+      ratios_add(&summary->ratios[placement], measurement->timing.ratio, row->bytes);
   }
 }
 

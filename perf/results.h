@@ -6,10 +6,10 @@
 
 enum placement { OUT_OF_PLACE, IN_PLACE, PLACEMENT_COUNT };
 
-struct heading {
+struct run_info {
   const char *collective;
-  const char *device; /* or NULL */
-  bool is_plain;      /* the rival is not MPI, but ECCL on copies of the device's buffers */
+  const char *device;     /* or NULL */
+  bool baseline_is_plain; /* the rival is not MPI, but ECCL on copies of the device's buffers */
   int nranks;
   bool compare, checked, root_rotates;
   char eccl_version[32];
@@ -23,12 +23,12 @@ struct measurement {
   uint64_t wrong[LIBRARY_COUNT];
 };
 
-struct line {
+struct result_row {
   size_t bytes, count;
   const char *type, *reduction;
   int root;
   bool compared;
-  const char *mpi_obstacle; /* why not, if a comparison was asked for */
+  const char *skip_reason; /* why not, if a comparison was asked for */
   struct measurement measurements[PLACEMENT_COUNT];
 };
 
@@ -44,10 +44,10 @@ struct summary {
   struct ratios ratios[PLACEMENT_COUNT];
 };
 
-void heading_set_versions(struct heading *heading);
+void run_info_set_versions(struct run_info *info);
 
 /* Ratios count only if the call had something to do: `has_work`. */
-void summary_add(struct summary *summary, const struct line *line, bool has_work);
+void summary_add(struct summary *summary, const struct result_row *row, bool has_work);
 double summary_mean_bus_bandwidth(const struct summary *summary);
 double ratios_geometric_mean(const struct ratios *ratios);
 

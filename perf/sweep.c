@@ -9,69 +9,70 @@ struct sweep {
   const struct job *job;
   const struct options *options;
   FILE *json;
-  struct heading heading;
-  struct trial trial;
+  struct run_info info;
+  struct workload workload;
   struct summary summary;
 };
 
-static struct measurement measure(struct trial *trial, const struct options *options,
-                                  bool with_rival) {
+static struct measurement measure(struct workload *workload, const struct options *options,
+                                  bool with_baseline) {
   struct measurement measurement = {.taken = true};
   measurement.timing =
-      timing_measure(trial, with_rival, options->warmup_calls, options->timed_calls);
+      timing_measure(workload, with_baseline, options->warmup_calls, options->timed_calls);
   measurement.algorithm_bandwidth =
-      (double)trial->call.bytes / 1e9 / measurement.timing.seconds[LIBRARY_ECCL];
+      (double)workload->call.bytes / 1e9 / measurement.timing.seconds[LIBRARY_ECCL];
   measurement.bus_bandwidth = measurement.algorithm_bandwidth *
-                              collective_bus_factor(trial->collective, trial->call.nranks);
-  measurement.wrong[LIBRARY_ECCL] = check_trial(trial, LIBRARY_ECCL, options->checked_calls);
-  if (with_rival)
-    measurement.wrong[LIBRARY_RIVAL] = check_trial(trial, LIBRARY_RIVAL, options->checked_calls);
+                              collective_bus_factor(workload->collective, workload->call.nranks);
+  measurement.wrong[LIBRARY_ECCL] = check_workload(workload, LIBRARY_ECCL, options->checked_calls);
+  if (with_baseline)
+    measurement.wrong[LIBRARY_BASELINE] =
+        check_workload(workload, LIBRARY_BASELINE, options->checked_calls);
   return measurement;
 }
 
-static void run_trial(struct sweep *sweep, size_t bytes) {
+static void run_workload(struct sweep *sweep, size_t bytes) {
   const struct options *options = sweep->options;
-  struct trial *trial = &sweep->trial;
-  bool moves_data = trial->collective->flow != FLOW_NONE;
-  trial_open(trial, sweep->job, bytes);
+  struct workload *workload = &sweep->workload;
+  bool moves_data = workload->collective->flow != FLOW_NONE;
+  workload_open(workload, sweep->job, bytes);
 
-  const char *obstacle = options->compare ? trial_mpi_obstacle(trial) : NULL;
-  struct line line = {.bytes = trial->call.bytes,
-                      .count = trial->call.count,
-                      .type = moves_data ? trial->type->name : "none",
-                      .reduction = trial->reduction ? trial->reduction->name : "none",
-                      .root = trial->root,
-                      .compared = options->compare && !obstacle,
-                      .mpi_obstacle = obstacle};
-  for (int placement = 0; placement < trial_placements(trial); placement++) {
-    trial_place(trial, placement == IN_PLACE);
-    line.measurements[placement] = measure(trial, options, line.compared);
+  const char *skip_reason = options->compare ? workload_baseline_skip_reason(workload) : NULL;
+  struct result_row row = {.bytes = workload->call.bytes,
+                           .count = workload->call.count,
+                           .type = moves_data ? workload->type->name : "none",
+                           .reduction = workload->reduction ? workload->reduction->name : "none",
+                           .root = workload->root,
+                           .compared = options->compare && !skip_reason,
+                           .skip_reason = skip_reason};
+  for (int placement = 0; placement < workload_placements(workload); placement++) {
+    workload_set_in_place(workload, placement == IN_PLACE);
+    row.measurements[placement] = measure(workload, options, row.compared);
   }
-  trial_close(trial);
+  workload_close(workload);
 
-  summary_add(&sweep->summary, &line, line.bytes > 0 || !moves_data);
+  summary_add(&sweep->summary, &row, row.bytes > 0 || !moves_data);
   if (sweep->job->rank == 0)
-    table_add(&sweep->heading, &line);
+    table_add(&sweep->info, &row);
   if (sweep->json)
-    json_add(sweep->json, &sweep->heading, &line, trial->serial == 0);
-  trial->serial++;
+    json_add(sweep->json, &sweep->info, &row, workload->serial == 0);
+  workload->serial++;
 }
 
 static void run_roots_and_sizes(struct sweep *sweep) {
   const struct options *options = sweep->options;
   for (int root = options->first_root; root <= options->last_root; root++) {
-    sweep->trial.root = root;
+    sweep->workload.root = root;
     for (size_t bytes = options->min_bytes; bytes <= options->max_bytes;
          bytes = options_next_size(options, bytes))
-      run_trial(sweep, bytes);
+      run_workload(sweep, bytes);
   }
 }
 
 static void run_reductions(struct sweep *sweep) {
   const struct reduction *wanted = sweep->options->reduction;
   for (const struct reduction *reduction = reductions; reduction->name; reduction++) {
-    sweep->trial.reduction = reduction;
-    if ((!wanted || reduction == wanted) && (reduction->kinds & sweep->trial.type->kind))
+    sweep->workload.reduction = reduction;
+    if ((!wanted || reduction == wanted) && (reduction->kinds & sweep->workload.type->kind))
       run_roots_and_sizes(sweep);
   }
 }
@@ -81,8 +82,8 @@ static void run_types(struct sweep *sweep) {
   for (const struct element_type *type = element_types; type->name; type++) {
     if (wanted && type != wanted)
       continue;
-    sweep->trial.type = type;
-    if (sweep->trial.collective->traits & REDUCES)
+    sweep->workload.type = type;
+    if (sweep->workload.collective->traits & REDUCES)
       run_reductions(sweep);
     else
       run_roots_and_sizes(sweep);
@@ -95,31 +96,31 @@ bool sweep_run(const struct job *job, const struct options *options, FILE *json)
       .job = job,
       .options = options,
       .json = json,
-      .heading = {.collective = options->collective->name,
-                  .nranks = job->nranks,
-                  .device = options->device,
-                  .is_plain = options->plain,
-                  .compare = options->compare,
-                  .checked = options->checked_calls > 0,
-                  .root_rotates = has_root && options->first_root == NO_FIXED_ROOT},
-      .trial = {.collective = options->collective, .is_plain = options->plain},
+      .info = {.collective = options->collective->name,
+               .nranks = job->nranks,
+               .device = options->device,
+               .baseline_is_plain = options->plain,
+               .compare = options->compare,
+               .checked = options->checked_calls > 0,
+               .root_rotates = has_root && options->first_root == NO_FIXED_ROOT},
+      .workload = {.collective = options->collective, .baseline_is_plain = options->plain},
   };
-  trial_allocate_buffers(&sweep.trial, options->max_bytes, options->zero_copy);
+  workload_allocate_buffers(&sweep.workload, options->max_bytes, options->zero_copy);
   if (options->device)
-    device_attach(&sweep.trial, options->device, job->rank, options->max_bytes);
-  heading_set_versions(&sweep.heading);
+    device_attach(&sweep.workload, options->device, job->rank, options->max_bytes);
+  run_info_set_versions(&sweep.info);
   if (job->rank == 0)
-    table_begin(&sweep.heading);
+    table_begin(&sweep.info);
   if (json)
-    json_begin(json, &sweep.heading);
+    json_begin(json, &sweep.info);
 
   run_types(&sweep);
 
   if (job->rank == 0)
-    table_end(&sweep.heading, &sweep.summary);
+    table_end(&sweep.info, &sweep.summary);
   if (json)
-    json_end(json, &sweep.heading, &sweep.summary);
-  device_detach(&sweep.trial);
-  trial_free_buffers(&sweep.trial);
-  return sweep.summary.wrong[LIBRARY_ECCL] == 0 && sweep.summary.wrong[LIBRARY_RIVAL] == 0;
+    json_end(json, &sweep.info, &sweep.summary);
+  device_detach(&sweep.workload);
+  workload_free_buffers(&sweep.workload);
+  return sweep.summary.wrong[LIBRARY_ECCL] == 0 && sweep.summary.wrong[LIBRARY_BASELINE] == 0;
 }

@@ -10,44 +10,44 @@
 
 static const char *const placement_names[PLACEMENT_COUNT] = {"out-of-place", "in-place"};
 
-static const char *rival_of(const struct heading *heading) {
-  return heading->is_plain ? "plain" : "MPI";
+static const char *baseline_name(const struct run_info *info) {
+  return info->baseline_is_plain ? "plain" : "MPI";
 }
 
-static void print_titles(const struct heading *heading) {
+static void print_titles(const struct run_info *info) {
   printf("#%44s  %21s%8s  %19s", "", placement_names[OUT_OF_PLACE], "", placement_names[IN_PLACE]);
-  if (heading->compare)
+  if (info->compare)
     printf("%10s  %15s  %15s", "", placement_names[OUT_OF_PLACE], placement_names[IN_PLACE]);
 
   printf("\n#" CASE_COLUMNS, "size", "count", "type", "redop", "root");
   for (int placement = 0; placement < PLACEMENT_COUNT; placement++)
     printf(ECCL_COLUMNS, "time", "algbw", "busbw", "#wrong");
-  for (int placement = 0; heading->compare && placement < PLACEMENT_COUNT; placement++)
-    printf(MPI_COLUMNS, rival_of(heading), "ratio");
+  for (int placement = 0; info->compare && placement < PLACEMENT_COUNT; placement++)
+    printf(MPI_COLUMNS, baseline_name(info), "ratio");
 
   printf("\n#" CASE_COLUMNS, "(B)", "(elements)", "", "", "");
   for (int placement = 0; placement < PLACEMENT_COUNT; placement++)
     printf(ECCL_COLUMNS, "(us)", "(GB/s)", "(GB/s)", "");
-  for (int placement = 0; heading->compare && placement < PLACEMENT_COUNT; placement++)
+  for (int placement = 0; info->compare && placement < PLACEMENT_COUNT; placement++)
     printf(MPI_COLUMNS, "(us)", "");
   putchar('\n');
 }
 
-void table_begin(const struct heading *heading) {
-  printf("# ECCL %s, %s on %d rank%s\n", heading->eccl_version, heading->collective,
-         heading->nranks, heading->nranks == 1 ? "" : "s");
-  if (heading->device)
-    printf("# The buffers are on a device, through the adaptor %s.\n", heading->device);
-  if (heading->compare && heading->is_plain)
+void table_begin(const struct run_info *info) {
+  printf("# ECCL %s, %s on %d rank%s\n", info->eccl_version, info->collective, info->nranks,
+         info->nranks == 1 ? "" : "s");
+  if (info->device)
+    printf("# The buffers are on a device, through the adaptor %s.\n", info->device);
+  if (info->compare && info->baseline_is_plain)
     puts("# Beside the plain way: copy all out, call ECCL on the host, copy all back.\n"
          "# The ratio is its time over that of the call on the device.");
-  else if (heading->compare)
+  else if (info->compare)
     printf("# Beside %s. The ratio is MPI's time over ECCL's: above 1, ECCL is faster.\n",
-           heading->mpi_version);
-  if (heading->root_rotates)
+           info->mpi_version);
+  if (info->root_rotates)
     puts("# The root moves on with every call.");
   puts("#");
-  print_titles(heading);
+  print_titles(info);
   fflush(stdout);
 }
 
@@ -75,36 +75,35 @@ static void print_mpi(const struct measurement *measurement, bool compared) {
     printf(MPI_COLUMNS, ABSENT, ABSENT);
     return;
   }
-  print_time(measurement->timing.seconds[LIBRARY_RIVAL]);
+  print_time(measurement->timing.seconds[LIBRARY_BASELINE]);
   printf(" %6.2f", measurement->timing.ratio);
 }
 
-void table_add(const struct heading *heading, const struct line *line) {
-  printf(" %10zu %10zu %10s %6s %4d", line->bytes, line->count, line->type, line->reduction,
-         line->root);
+void table_add(const struct run_info *info, const struct result_row *row) {
+  printf(" %10zu %10zu %10s %6s %4d", row->bytes, row->count, row->type, row->reduction, row->root);
   for (int placement = 0; placement < PLACEMENT_COUNT; placement++)
-    print_eccl(&line->measurements[placement], heading->checked);
-  for (int placement = 0; heading->compare && placement < PLACEMENT_COUNT; placement++)
-    print_mpi(&line->measurements[placement], line->compared);
-  if (line->mpi_obstacle)
-    printf("  # %s", line->mpi_obstacle);
+    print_eccl(&row->measurements[placement], info->checked);
+  for (int placement = 0; info->compare && placement < PLACEMENT_COUNT; placement++)
+    print_mpi(&row->measurements[placement], row->compared);
+  if (row->skip_reason)
+    printf("  # %s", row->skip_reason);
   putchar('\n');
 
   for (int placement = 0; placement < PLACEMENT_COUNT; placement++)
-    if (line->measurements[placement].wrong[LIBRARY_RIVAL])
-      printf("# %s got %" PRIu64 " elements wrong, %s\n", rival_of(heading),
-             line->measurements[placement].wrong[LIBRARY_RIVAL], placement_names[placement]);
+    if (row->measurements[placement].wrong[LIBRARY_BASELINE])
+      printf("# %s got %" PRIu64 " elements wrong, %s\n", baseline_name(info),
+             row->measurements[placement].wrong[LIBRARY_BASELINE], placement_names[placement]);
   fflush(stdout);
 }
 
-void table_end(const struct heading *heading, const struct summary *summary) {
+void table_end(const struct run_info *info, const struct summary *summary) {
   uint64_t wrong = summary->wrong[LIBRARY_ECCL];
   puts("#");
-  if (heading->checked)
+  if (info->checked)
     printf("# Wrong elements: %" PRIu64 " %s\n", wrong, wrong ? "FAILED" : "OK");
-  if (summary->wrong[LIBRARY_RIVAL])
-    printf("# Wrong elements from %s: %" PRIu64 " FAILED\n", rival_of(heading),
-           summary->wrong[LIBRARY_RIVAL]);
+  if (summary->wrong[LIBRARY_BASELINE])
+    printf("# Wrong elements from %s: %" PRIu64 " FAILED\n", baseline_name(info),
+           summary->wrong[LIBRARY_BASELINE]);
   printf("# Avg bus bandwidth: %.3f\n", summary_mean_bus_bandwidth(summary));
   for (int placement = 0; placement < PLACEMENT_COUNT; placement++) {
     const struct ratios *ratios = &summary->ratios[placement];

@@ -4,8 +4,8 @@
 
 #include "results.h"
 
-void table_begin(const struct heading *heading);
-void table_add(const struct heading *heading, const struct line *line);
-void table_end(const struct heading *heading, const struct summary *summary);
+void table_begin(const struct run_info *info);
+void table_add(const struct run_info *info, const struct result_row *row);
+void table_end(const struct run_info *info, const struct summary *summary);
 
 #endif

@@ -15,77 +15,77 @@
 #define TURN_SECONDS 0.002
 #define SECONDS_PER_LIBRARY 0.2
 /* Both even, so that each library goes first equally often. */
-#define LEAST_ROUNDS 12
-#define MOST_ROUNDS 200
-#define RACE_ROUNDS 5
+#define MIN_ROUNDS 12
+#define MAX_ROUNDS 200
+#define CANDIDATE_ROUNDS 5
 
-struct contest {
-  struct trial *trial;
+struct timer {
+  struct workload *workload;
   struct pattern input;
   int libraries;
   bool batched;
 };
 
-static void keep_slowest(double *seconds, size_t count) {
+static void max_over_ranks(double *seconds, size_t count) {
   MPI_Allreduce(MPI_IN_PLACE, seconds, (int)count, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
 }
 
 static double slowest_since(double start) {
   double seconds = seconds_now() - start;
-  keep_slowest(&seconds, 1);
+  max_over_ranks(&seconds, 1);
   return seconds;
 }
 
 /* The second barrier keeps a rank that is done from disturbing one that is still being timed. */
-static double time_calls(struct trial *trial, enum library library, size_t calls) {
+static double time_calls(struct workload *workload, enum library library, size_t calls) {
   MPI_Barrier(MPI_COMM_WORLD);
   double start = seconds_now();
-  trial_call(trial, library, calls);
+  workload_call(workload, library, calls);
   double seconds = seconds_now() - start;
   MPI_Barrier(MPI_COMM_WORLD);
   return seconds;
 }
 
 /* The slowest rank's seconds for a call, averaged over the turn. */
-static double take_turn(const struct contest *contest, enum library library, size_t first_call,
+static double time_turn(const struct timer *timer, enum library library, size_t first_call,
                         size_t calls) {
-  struct trial *trial = contest->trial;
-  size_t laps = contest->batched ? 1 : calls;
-  double *seconds = job_allocate(laps, sizeof *seconds);
-  for (size_t lap = 0; lap < laps; lap++) {
-    trial_choose_root(trial, first_call + lap);
-    if (contest->batched || trial_sends(trial))
-      pattern_write(&contest->input, trial->call.send, trial->send_count);
-    device_upload(trial);
-    seconds[lap] = time_calls(trial, library, calls / laps);
+  struct workload *workload = timer->workload;
+  size_t sample_count = timer->batched ? 1 : calls;
+  double *seconds = job_allocate(sample_count, sizeof *seconds);
+  for (size_t sample = 0; sample < sample_count; sample++) {
+    workload_choose_root(workload, first_call + sample);
+    if (timer->batched || workload_sends(workload))
+      pattern_write(&timer->input, workload->call.send, workload->send_count);
+    device_upload(workload);
+    seconds[sample] = time_calls(workload, library, calls / sample_count);
   }
-  keep_slowest(seconds, laps);
+  max_over_ranks(seconds, sample_count);
   double total = 0;
-  for (size_t lap = 0; lap < laps; lap++)
-    total += seconds[lap];
+  for (size_t sample = 0; sample < sample_count; sample++)
+    total += seconds[sample];
   free(seconds);
   return total / (double)calls;
 }
 
 /* Two rounds in a row have the same roots and opposite orders. */
-static void play_round(const struct contest *contest, size_t round, size_t calls,
-                       double seconds[LIBRARY_COUNT]) {
-  size_t libraries = (size_t)contest->libraries;
+static void run_round(const struct timer *timer, size_t round, size_t calls,
+                      double seconds[LIBRARY_COUNT]) {
+  size_t libraries = (size_t)timer->libraries;
   for (size_t turn = 0; turn < libraries; turn++) {
     enum library library = (round + turn) % libraries;
-    seconds[library] = take_turn(contest, library, round / libraries * calls, calls);
+    seconds[library] = time_turn(timer, library, round / libraries * calls, calls);
   }
 }
 
 /* A batch must be long three times in a row: after one hiccup it would be left too short to hide
  * the ranks' uneven start. */
-static size_t calls_that_fill_a_turn(const struct contest *contest) {
+static size_t calls_that_fill_a_turn(const struct timer *timer) {
   size_t calls = 1;
-  for (int long_rounds = 0; long_rounds < (contest->batched ? 3 : 1);) {
+  for (int long_rounds = 0; long_rounds < (timer->batched ? 3 : 1);) {
     double unused[LIBRARY_COUNT];
     double start = seconds_now();
-    play_round(contest, 0, calls, unused);
-    if (slowest_since(start) >= TURN_SECONDS * contest->libraries) {
+    run_round(timer, 0, calls, unused);
+    if (slowest_since(start) >= TURN_SECONDS * timer->libraries) {
       long_rounds++;
     } else {
       long_rounds = 0;
@@ -95,102 +95,104 @@ static size_t calls_that_fill_a_turn(const struct contest *contest) {
   return calls;
 }
 
-static size_t calls_per_turn(const struct contest *contest, size_t timed_calls) {
+static size_t calls_per_turn(const struct timer *timer, size_t timed_calls) {
   if (timed_calls == TIMING_AUTOMATIC)
-    return calls_that_fill_a_turn(contest);
+    return calls_that_fill_a_turn(timer);
   /* Calls timed one by one lose nothing by being spread over the rounds, but a batch would. */
-  if (contest->libraries > 1 && !contest->batched)
-    return (timed_calls + LEAST_ROUNDS - 1) / LEAST_ROUNDS;
+  if (timer->libraries > 1 && !timer->batched)
+    return (timed_calls + MIN_ROUNDS - 1) / MIN_ROUNDS;
   return timed_calls;
 }
 
-static bool needs_round(const struct contest *contest, size_t rounds, size_t timed_calls,
+static bool needs_round(const struct timer *timer, size_t rounds, size_t timed_calls,
                         double start) {
   if (timed_calls != TIMING_AUTOMATIC)
-    return rounds < (contest->libraries > 1 ? LEAST_ROUNDS : 1);
-  if (rounds < LEAST_ROUNDS || rounds % 2)
+    return rounds < (timer->libraries > 1 ? MIN_ROUNDS : 1);
+  if (rounds < MIN_ROUNDS || rounds % 2)
     return true;
-  return rounds < MOST_ROUNDS && slowest_since(start) < SECONDS_PER_LIBRARY * contest->libraries;
+  return rounds < MAX_ROUNDS && slowest_since(start) < SECONDS_PER_LIBRARY * timer->libraries;
 }
 
-static void choose_input(struct contest *contest) {
-  const struct trial *trial = contest->trial;
-  struct recipe recipe = {trial->type, trial->reduction, trial->call.nranks, trial->serial};
-  pattern_of_input(&contest->input, &recipe, trial->call.rank);
+static void choose_input(struct timer *timer) {
+  const struct workload *workload = timer->workload;
+  struct pattern_spec spec = {workload->type, workload->reduction, workload->call.nranks,
+                              workload->serial};
+  pattern_of_input(&timer->input, &spec, workload->call.rank);
   /* A batch in place reduces its own results, and only zero survives that under every reduction. */
-  if (contest->batched && trial->call.in_place && trial->reduction)
-    memset(contest->input.bytes, 0, sizeof contest->input.bytes);
+  if (timer->batched && workload->call.in_place && workload->reduction)
+    memset(timer->input.bytes, 0, sizeof timer->input.bytes);
 }
 
-static void warm_up(const struct contest *contest, size_t calls) {
+static void warm_up(const struct timer *timer, size_t calls) {
   if (calls == TIMING_AUTOMATIC)
-    calls = contest->trial->call.bytes < BRIEF_WARMUP_BYTES ? 20 : 1;
+    calls = timer->workload->call.bytes < BRIEF_WARMUP_BYTES ? 20 : 1;
   double unused[LIBRARY_COUNT];
   if (calls > 0)
-    play_round(contest, 0, calls, unused);
+    run_round(timer, 0, calls, unused);
 }
 
-struct timing timing_measure(struct trial *trial, bool with_rival, size_t warmup_calls,
+struct timing timing_measure(struct workload *workload, bool with_baseline, size_t warmup_calls,
                              size_t timed_calls) {
-  struct contest contest = {.trial = trial,
-                            .libraries = with_rival ? 2 : 1,
-                            .batched = trial->call.bytes < REWRITE_BYTES};
-  choose_input(&contest);
-  warm_up(&contest, warmup_calls);
+  struct timer timer = {.workload = workload,
+                        .libraries = with_baseline ? 2 : 1,
+                        .batched = workload->call.bytes < REWRITE_BYTES};
+  choose_input(&timer);
+  warm_up(&timer, warmup_calls);
 
-  struct timing timing = {.calls_per_turn = calls_per_turn(&contest, timed_calls)};
-  double eccl[MOST_ROUNDS];
-  double rival[MOST_ROUNDS];
-  double ratios[MOST_ROUNDS];
+  struct timing timing = {.calls_per_turn = calls_per_turn(&timer, timed_calls)};
+  double eccl[MAX_ROUNDS];
+  double baseline[MAX_ROUNDS];
+  double ratios[MAX_ROUNDS];
   double start = seconds_now();
   do {
     double seconds[LIBRARY_COUNT] = {0};
-    play_round(&contest, timing.rounds, timing.calls_per_turn, seconds);
+    run_round(&timer, timing.rounds, timing.calls_per_turn, seconds);
     eccl[timing.rounds] = seconds[LIBRARY_ECCL];
-    rival[timing.rounds] = seconds[LIBRARY_RIVAL];
-    ratios[timing.rounds] = seconds[LIBRARY_RIVAL] / seconds[LIBRARY_ECCL];
-  } while (needs_round(&contest, ++timing.rounds, timed_calls, start));
+    baseline[timing.rounds] = seconds[LIBRARY_BASELINE];
+    ratios[timing.rounds] = seconds[LIBRARY_BASELINE] / seconds[LIBRARY_ECCL];
+  } while (needs_round(&timer, ++timing.rounds, timed_calls, start));
 
   timing.seconds[LIBRARY_ECCL] = median(eccl, timing.rounds);
-  timing.seconds[LIBRARY_RIVAL] = median(rival, timing.rounds);
+  timing.seconds[LIBRARY_BASELINE] = median(baseline, timing.rounds);
   timing.ratio = median(ratios, timing.rounds);
   return timing;
 }
 
-struct lane {
+struct samples {
   size_t calls;
-  double seconds[RACE_ROUNDS];
+  double seconds[CANDIDATE_ROUNDS];
 };
 
-static void race_in_placement(struct trial *trial, struct entrant *entrants, int count,
-                              size_t timed_calls, double weight) {
-  struct contest contest = {
-      .trial = trial, .libraries = 1, .batched = trial->call.bytes < REWRITE_BYTES};
-  choose_input(&contest);
-  struct lane *lanes = job_allocate((size_t)count, sizeof *lanes);
-  for (size_t round = 0; round < RACE_ROUNDS; round++) {
+static void compare_in_placement(struct workload *workload, struct candidate *candidates, int count,
+                                 size_t timed_calls, double weight) {
+  struct timer timer = {
+      .workload = workload, .libraries = 1, .batched = workload->call.bytes < REWRITE_BYTES};
+  choose_input(&timer);
+  struct samples *samples = job_allocate((size_t)count, sizeof *samples);
+  for (size_t round = 0; round < CANDIDATE_ROUNDS; round++) {
     for (int i = 0; i < count; i++) {
-      if (entrants[i].has_retired)
+      if (candidates[i].is_dropped)
         continue;
-      trial->call.comm = entrants[i].comm;
+      workload->call.comm = candidates[i].comm;
       if (round == 0) {
-        warm_up(&contest, TIMING_AUTOMATIC);
-        lanes[i].calls = calls_per_turn(&contest, timed_calls);
+        warm_up(&timer, TIMING_AUTOMATIC);
+        samples[i].calls = calls_per_turn(&timer, timed_calls);
       }
-      lanes[i].seconds[round] = take_turn(&contest, LIBRARY_ECCL, round, lanes[i].calls);
+      samples[i].seconds[round] = time_turn(&timer, LIBRARY_ECCL, round, samples[i].calls);
     }
   }
   for (int i = 0; i < count; i++)
-    entrants[i].seconds += weight * median(lanes[i].seconds, RACE_ROUNDS);
-  free(lanes);
+    candidates[i].seconds += weight * median(samples[i].seconds, CANDIDATE_ROUNDS);
+  free(samples);
 }
 
-void timing_race(struct trial *trial, struct entrant *entrants, int count, size_t timed_calls) {
+void timing_compare_candidates(struct workload *workload, struct candidate *candidates, int count,
+                               size_t timed_calls) {
   for (int i = 0; i < count; i++)
-    entrants[i].seconds = 0;
-  int placements = trial_placements(trial);
+    candidates[i].seconds = 0;
+  int placements = workload_placements(workload);
   for (int placement = 0; placement < placements; placement++) {
-    trial_place(trial, placement > 0);
-    race_in_placement(trial, entrants, count, timed_calls, 1.0 / placements);
+    workload_set_in_place(workload, placement > 0);
+    compare_in_placement(workload, candidates, count, timed_calls, 1.0 / placements);
   }
 }

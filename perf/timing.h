@@ -5,7 +5,7 @@
 #ifndef ECCL_PERF_TIMING_H
 #define ECCL_PERF_TIMING_H
 
-#include "trial.h"
+#include "workload.h"
 
 #include <stdint.h>
 
@@ -18,18 +18,19 @@ struct timing {
 };
 
 /* Either number of calls may be TIMING_AUTOMATIC. All ranks get the same answer. */
-struct timing timing_measure(struct trial *trial, bool with_rival, size_t warmup_calls,
+struct timing timing_measure(struct workload *workload, bool with_baseline, size_t warmup_calls,
                              size_t timed_calls);
 
 /* A communicator in a race, which is the same contest among several of ECCL alone. */
-struct entrant {
+struct candidate {
   char name[32];
   ecclComm_t comm;
-  bool has_retired;
+  bool is_dropped;
   double seconds; /* for one call: the mean of in place and out of place */
 };
 
 /* Times the trial on the communicator of each entrant that has not retired, turn about. */
-void timing_race(struct trial *trial, struct entrant *entrants, int count, size_t timed_calls);
+void timing_compare_candidates(struct workload *workload, struct candidate *candidates, int count,
+                               size_t timed_calls);
 
 #endif

@@ -10,11 +10,11 @@ configure() {
   cmake "$@" -DECCL_WERROR="$werror"
 }
 
-# tally STATUS PASSED FAILED SKIPPED: a run can also fail as a whole, as when it finds no tests.
-tally() {
-  local status=$1 good=$2 bad=$3 idle=$4
-  (((status == 0 && good + idle > 0) || bad > 0)) || bad=1
-  passed=$((passed + good)) failed=$((failed + bad)) skipped=$((skipped + idle))
+# count_results STATUS PASSED FAILED SKIPPED: a run can also fail as a whole, as when it finds no tests.
+count_results() {
+  local status=$1 run_passed=$2 run_failed=$3 run_skipped=$4
+  (((status == 0 && run_passed + run_skipped > 0) || run_failed > 0)) || run_failed=1
+  passed=$((passed + run_passed)) failed=$((failed + run_failed)) skipped=$((skipped + run_skipped))
 }
 
 # run_as_test COMMAND...
@@ -33,21 +33,21 @@ count_in_ctest_log() {
   grep -acE "^ *[0-9]+/[0-9]+ +Test +#[0-9]+: .*$2" "$1" || true
 }
 
-# tally_ctest STATUS LOG
-tally_ctest() {
-  local good idle
-  good=$(count_in_ctest_log "$2" ' Passed +[0-9.]+ sec')
-  idle=$(count_in_ctest_log "$2" '\*\*\*(Skipped|Not Run \(Disabled\))')
-  tally "$1" "$good" $(($(count_in_ctest_log "$2" '') - good - idle)) "$idle"
+# count_ctest_results STATUS LOG
+count_ctest_results() {
+  local run_passed run_skipped
+  run_passed=$(count_in_ctest_log "$2" ' Passed +[0-9.]+ sec')
+  run_skipped=$(count_in_ctest_log "$2" '\*\*\*(Skipped|Not Run \(Disabled\))')
+  count_results "$1" "$run_passed" $(($(count_in_ctest_log "$2" '') - run_passed - run_skipped)) "$run_skipped"
 }
 
-# tally_script STATUS LOG: for a script that ends as summarise does.
-tally_script() {
+# count_script_results STATUS LOG: for a script that ends as summarise does.
+count_script_results() {
   local summary='^([0-9]+) passed, ([0-9]+) failed(, ([0-9]+) skipped)?'
   if [[ $(tail -n 1 "$2") =~ $summary ]]; then
-    tally "$1" "${BASH_REMATCH[1]}" "${BASH_REMATCH[2]}" "${BASH_REMATCH[4]:-0}"
+    count_results "$1" "${BASH_REMATCH[1]}" "${BASH_REMATCH[2]}" "${BASH_REMATCH[4]:-0}"
   else
-    tally "$1" 0 0 0
+    count_results "$1" 0 0 0
   fi
 }
 

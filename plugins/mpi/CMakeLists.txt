@@ -7,9 +7,9 @@ find_package(Threads REQUIRED)
 
 # MPIs differ in their binary interfaces, so a bridge serves the one that it was built with.
 function(eccl_add_mpi_bridge name mpi)
-  set(sources bridge.c buffer.c call.c communicator.c datatype.c entries.c entries_large.c
-              fortran.c handshake.c journal.c movements.c packing.c reductions.c sequence.c
-              startup.c symbols.c)
+  set(sources bridge.c buffer.c call.c communicator.c data_movement.c datatype.c
+              entry_points.c entry_points_large.c fortran.c handshake.c packing.c reductions.c
+              replay_log.c sequence.c startup.c symbols.c)
   list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/)
   add_library(${name} SHARED ${sources})
   # A hidden copy of the library. Sharing the program's would draw MPI's calls, which must block,

@@ -13,7 +13,7 @@
 
 /* MPI gets this share of a wait, which is also the most that it can delay the wait's end. */
 #define IDLE_SHARE (1.0 / 16)
-#define IDLE_SECONDS_MOST 2e-3
+#define MAX_IDLE_SECONDS 2e-3
 
 #define PAUSE_US 50
 
@@ -21,7 +21,7 @@ static int world_rank;
 static MPI_Comm self;
 static atomic_ullong served_calls, declined_calls;
 static _Thread_local double last_idle; /* 0 at the start of a call */
-static _Thread_local bool is_own_thread;
+static _Thread_local bool is_bridge_thread;
 
 void bridge_start(void) {
   PMPI_Comm_rank(MPI_COMM_WORLD, &world_rank);
@@ -46,35 +46,35 @@ void bridge_log(ecclLogLevel_t level, const char *format, ...) {
   ecclLog(level, text);
 }
 
-struct task {
+struct thread_start {
   void (*run)(void *argument);
   void *argument;
 };
 
-static void *run_task(void *allocated) {
-  struct task task = *(struct task *)allocated;
+static void *thread_main(void *allocated) {
+  struct thread_start thread_start = *(struct thread_start *)allocated;
   free(allocated);
-  is_own_thread = true;
-  task.run(task.argument);
+  is_bridge_thread = true;
+  thread_start.run(thread_start.argument);
   return NULL;
 }
 
 bool bridge_start_thread(void (*run)(void *argument), void *argument) {
-  struct task *task = malloc(sizeof *task);
-  if (!task)
+  struct thread_start *thread_start = malloc(sizeof *thread_start);
+  if (!thread_start)
     return false;
-  *task = (struct task){run, argument};
+  *thread_start = (struct thread_start){run, argument};
   sigset_t all;
   sigset_t before;
   pthread_t thread;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  bool has_started = pthread_create(&thread, NULL, run_task, task) == 0;
+  bool has_started = pthread_create(&thread, NULL, thread_main, thread_start) == 0;
   pthread_sigmask(SIG_SETMASK, &before, NULL);
   if (has_started)
     pthread_detach(thread);
   else
-    free(task);
+    free(thread_start);
   return has_started;
 }
 
@@ -93,11 +93,11 @@ static void probe(void) {
 
 int bridge_idle(void *unused) {
   (void)unused;
-  if (is_own_thread)
+  if (is_bridge_thread)
     return 0;
   double now = PMPI_Wtime();
   double share = last_idle > 0 ? (now - last_idle) * IDLE_SHARE : 0;
-  double end = now + (share < IDLE_SECONDS_MOST ? share : IDLE_SECONDS_MOST);
+  double end = now + (share < MAX_IDLE_SECONDS ? share : MAX_IDLE_SECONDS);
   do
     probe();
   while ((last_idle = PMPI_Wtime()) < end);
@@ -117,7 +117,7 @@ void bridge_end_call(uint64_t number) {
 
 /* ---- Outcomes ---- */
 
-int bridge_count(int outcome) {
+int bridge_count_declined(int outcome) {
   if (outcome == DECLINED)
     atomic_fetch_add_explicit(&declined_calls, 1, memory_order_relaxed);
   return outcome;
@@ -136,7 +136,7 @@ bool bridge_errors_are_fatal(MPI_Comm comm) {
   return are_fatal;
 }
 
-int bridge_conclude(MPI_Comm comm, ecclResult_t result) {
+int bridge_report_result(MPI_Comm comm, ecclResult_t result) {
   if (result == ecclSuccess)
     return MPI_SUCCESS;
   /* The cause is in ECCL's log. */

@@ -31,12 +31,12 @@ void bridge_log(ecclLogLevel_t level, const char *format, ...)
 bool bridge_start_thread(void (*run)(void *argument), void *argument);
 
 /* Counts a call if it was declined, and returns `outcome`. */
-int bridge_count(int outcome);
+int bridge_count_declined(int outcome);
 /* Served calls are counted for each communicator, to spare each of them an atomic operation. */
 void bridge_count_served(uint64_t calls);
 
 /* The outcome of a served call. A failure goes to the error handler of `comm`. */
-int bridge_conclude(MPI_Comm comm, ecclResult_t result);
+int bridge_report_result(MPI_Comm comm, ecclResult_t result);
 
 bool bridge_errors_are_fatal(MPI_Comm comm);
 

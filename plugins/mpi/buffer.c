@@ -6,38 +6,38 @@
 #include <stdlib.h>
 #include <string.h>
 
-static int64_t count_of(const struct layout *layout, int block) {
-  return layout->is_uneven ? numbers_at(layout->counts, block) : layout->count;
+static int64_t count_of(const struct buffer_args *args, int block) {
+  return args->is_uneven ? count_array_at(args->counts, block) : args->count;
 }
 
-static int64_t displacement_of(const struct layout *layout, int block) {
-  return layout->is_uneven ? numbers_at(layout->displacements, block) : block * layout->count;
+static int64_t displacement_of(const struct buffer_args *args, int block) {
+  return args->is_uneven ? count_array_at(args->displacements, block) : block * args->count;
 }
 
 /* The base may be MPI_BOTTOM, which is a null pointer. */
 static char *address_of(const struct buffer *buffer, int64_t displacement) {
   uintptr_t distance = (uintptr_t)(displacement * buffer->datatype.extent);
-  return (char *)((uintptr_t)buffer->layout->base + distance); // NOLINT(performance-no-int-to-ptr)
+  return (char *)((uintptr_t)buffer->args->base + distance); // NOLINT(performance-no-int-to-ptr)
 }
 
 /* Displacements may be negative, and those of empty blocks may be anything. */
 static bool describe_uneven(struct buffer *buffer, size_t *scratch) {
-  const struct layout *layout = buffer->layout;
-  if (!layout->counts.values || !layout->displacements.values)
+  const struct buffer_args *args = buffer->args;
+  if (!args->counts.values || !args->displacements.values)
     return false;
   buffer->counts = scratch;
   buffer->offsets = scratch + buffer->blocks;
   int64_t lowest = 0;
   for (int block = 0; block < buffer->blocks; block++) {
-    if (count_of(layout, block) < 0)
+    if (count_of(args, block) < 0)
       return false;
-    buffer->counts[block] = (size_t)count_of(layout, block) * buffer->datatype.size;
-    if (buffer->counts[block] && displacement_of(layout, block) < lowest)
-      lowest = displacement_of(layout, block);
+    buffer->counts[block] = (size_t)count_of(args, block) * buffer->datatype.size;
+    if (buffer->counts[block] && displacement_of(args, block) < lowest)
+      lowest = displacement_of(args, block);
   }
   buffer->data = address_of(buffer, lowest);
   for (int block = 0; block < buffer->blocks; block++) {
-    size_t elements = buffer->counts[block] ? (size_t)(displacement_of(layout, block) - lowest) : 0;
+    size_t elements = buffer->counts[block] ? (size_t)(displacement_of(args, block) - lowest) : 0;
     buffer->offsets[block] = elements * buffer->datatype.size;
     if (buffer->offsets[block] + buffer->counts[block] > buffer->extent)
       buffer->extent = buffer->offsets[block] + buffer->counts[block];
@@ -45,23 +45,23 @@ static bool describe_uneven(struct buffer *buffer, size_t *scratch) {
   return true;
 }
 
-bool buffer_describe(struct buffer *buffer, const struct layout *layout, int blocks,
+bool buffer_describe(struct buffer *buffer, const struct buffer_args *args, int blocks,
                      size_t *scratch) {
-  *buffer = (struct buffer){.data = (char *)layout->base, .layout = layout, .blocks = blocks};
-  if (layout->base == MPI_IN_PLACE || layout->count < 0)
+  *buffer = (struct buffer){.data = (char *)args->base, .args = args, .blocks = blocks};
+  if (args->base == MPI_IN_PLACE || args->count < 0)
     return false;
   /* Some MPIs take any handle for an empty buffer, and the other ranks may give a proper one. */
-  if (!layout->is_uneven && layout->count == 0)
+  if (!args->is_uneven && args->count == 0)
     return true;
-  if (!datatype_describe(layout->type, &buffer->datatype))
+  if (!datatype_describe(args->type, &buffer->datatype))
     return false;
-  if (!layout->is_uneven) {
-    buffer->block_bytes = (size_t)layout->count * buffer->datatype.size;
+  if (!args->is_uneven) {
+    buffer->block_bytes = (size_t)args->count * buffer->datatype.size;
     buffer->extent = (size_t)blocks * buffer->block_bytes;
   } else if (!describe_uneven(buffer, scratch)) {
     return false;
   }
-  if (!buffer->datatype.is_plain)
+  if (!buffer->datatype.is_contiguous)
     buffer_stage(buffer);
   return true;
 }
@@ -112,11 +112,11 @@ bool buffer_allocate(struct buffer *buffer) {
 }
 
 static bool convert(const struct buffer *buffer, int block, bool packs) {
-  char *elements = address_of(buffer, displacement_of(buffer->layout, block));
+  char *elements = address_of(buffer, displacement_of(buffer->args, block));
   char *packed = buffer_block(buffer, block);
-  size_t count = (size_t)count_of(buffer->layout, block);
+  size_t count = (size_t)count_of(buffer->args, block);
   size_t bytes = buffer_block_bytes(buffer, block);
-  if (!buffer->datatype.is_plain)
+  if (!buffer->datatype.is_contiguous)
     return packs ? packing_pack(&buffer->datatype, elements, count, packed)
                  : packing_unpack(&buffer->datatype, elements, count, packed, bytes);
   if (bytes && elements)

@@ -7,29 +7,30 @@
 #include <stdint.h>
 
 /* An array of int, or of the 64-bit integers of MPI's large-count calls. */
-struct numbers {
+struct count_array {
   const void *values;
   bool is_large;
 };
 
-static inline int64_t numbers_at(struct numbers numbers, int index) {
-  if (numbers.is_large)
-    return ((const MPI_Count *)numbers.values)[index];
-  return ((const int *)numbers.values)[index];
+static inline int64_t count_array_at(struct count_array array, int index) {
+  if (array.is_large)
+    return ((const MPI_Count *)array.values)[index];
+  return ((const int *)array.values)[index];
 }
 
 /* A call's arguments for one buffer. */
-struct layout {
+struct buffer_args {
   const void *base;
   MPI_Datatype type;
   int64_t count; /* of each block, unless they are uneven */
   bool is_uneven;
-  struct numbers counts, displacements;
+  struct count_array counts, displacements;
 };
 
-#define EVEN_LAYOUT(base, count, type) (&(struct layout){base, type, count, false, {0}, {0}})
-#define UNEVEN_LAYOUT(base, counts, displacements, type)                                           \
-  (&(struct layout){base, type, 0, true, counts, displacements})
+#define EVEN_BUFFER_ARGS(base, count, type)                                                        \
+  (&(struct buffer_args){base, type, count, false, {0}, {0}})
+#define UNEVEN_BUFFER_ARGS(base, counts, displacements, type)                                      \
+  (&(struct buffer_args){base, type, 0, true, counts, displacements})
 
 /* Zeros are a buffer that this rank does not use. */
 struct buffer {
@@ -37,7 +38,7 @@ struct buffer {
   size_t block_bytes;
   size_t *counts, *offsets; /* of uneven blocks, in bytes */
 
-  const struct layout *layout;
+  const struct buffer_args *args;
   struct datatype datatype;
   int blocks;
   size_t extent;       /* from `data` to the end of the last block; 0 if it is staged */
@@ -45,7 +46,7 @@ struct buffer {
 };
 
 /* False if MPI would reject the arguments. `scratch` has room for two numbers a block. */
-bool buffer_describe(struct buffer *buffer, const struct layout *layout, int blocks,
+bool buffer_describe(struct buffer *buffer, const struct buffer_args *args, int blocks,
                      size_t *scratch);
 
 /* Makes ECCL use a copy, as it does anyway for a datatype with gaps. */

@@ -68,8 +68,8 @@ ecclResult_t call_issue(const struct call *call, ecclComm_t comm) {
   const struct blocks *recv = &call->recv;
   size_t count = call->count;
   ecclDataType_t type = call->type;
-  if (call->refusal != ecclSuccess)
-    return call->refusal;
+  if (call->local_error != ecclSuccess)
+    return call->local_error;
   switch (call->kind) {
   case CALL_BARRIER:
     return ecclBarrier(comm, NULL);

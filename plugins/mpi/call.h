@@ -46,7 +46,7 @@ struct call {
    * is not NULL, it gets the length of each. */
   size_t *received;
   bool overwrites_input;
-  ecclResult_t refusal; /* if not ecclSuccess, this rank cannot make the call */
+  ecclResult_t local_error; /* if not ecclSuccess, this rank cannot make the call */
 };
 
 ecclResult_t call_issue(const struct call *call, ecclComm_t comm);
@@ -64,7 +64,7 @@ static inline size_t call_bytes(const struct call *call, const struct blocks *bl
 }
 
 /* The size of a typical rank's input, as all ranks know it alike; 0 if they do not. */
-static inline size_t call_shared_bytes(const struct call *call) {
+static inline size_t call_agreed_bytes(const struct call *call) {
   switch (call->kind) {
   case CALL_GATHER_V:
   case CALL_SCATTER_V:

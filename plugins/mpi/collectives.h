@@ -4,14 +4,16 @@
 
 #include "buffer.h"
 
-/* ---- movements.c. Each also stands for its form with uneven counts. ---- */
+/* ---- data_movement.c. Each also stands for its form with uneven counts. ---- */
 
 int serve_barrier(MPI_Comm comm);
-int serve_broadcast(const struct layout *data, int root, MPI_Comm comm);
-int serve_gather(const struct layout *send, const struct layout *recv, int root, MPI_Comm comm);
-int serve_scatter(const struct layout *send, const struct layout *recv, int root, MPI_Comm comm);
-int serve_all_gather(const struct layout *send, const struct layout *recv, MPI_Comm comm);
-int serve_all_to_all(const struct layout *send, const struct layout *recv, MPI_Comm comm);
+int serve_broadcast(const struct buffer_args *data, int root, MPI_Comm comm);
+int serve_gather(const struct buffer_args *send, const struct buffer_args *recv, int root,
+                 MPI_Comm comm);
+int serve_scatter(const struct buffer_args *send, const struct buffer_args *recv, int root,
+                  MPI_Comm comm);
+int serve_all_gather(const struct buffer_args *send, const struct buffer_args *recv, MPI_Comm comm);
+int serve_all_to_all(const struct buffer_args *send, const struct buffer_args *recv, MPI_Comm comm);
 
 /* ---- reductions.c ---- */
 
@@ -21,7 +23,7 @@ int serve_reduce(const void *send, void *recv, int64_t count, MPI_Datatype type,
                  int root, MPI_Comm comm);
 int serve_reduce_scatter_block(const void *send, void *recv, int64_t count, MPI_Datatype type,
                                MPI_Op op, MPI_Comm comm);
-int serve_reduce_scatter(const void *send, void *recv, struct numbers counts, MPI_Datatype type,
+int serve_reduce_scatter(const void *send, void *recv, struct count_array counts, MPI_Datatype type,
                          MPI_Op op, MPI_Comm comm);
 
 #endif

@@ -22,17 +22,17 @@ static struct communicator left_to_mpi, freed;
 #define FREED_SUFFIX " (freed)"
 static atomic_bool has_postponed_callbacks;
 
-static pthread_mutex_t living_mutex = PTHREAD_MUTEX_INITIALIZER;
-static LIST_HEAD(, communicator) living;
+static pthread_mutex_t communicators_mutex = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, communicator) communicators;
 
 /* Looking up an attribute takes a good part of a short collective's time. MPI reuses handles, so
  * the last answer holds only until some communicator is freed. */
-static atomic_ullong frees = 1;
+static atomic_ullong free_count = 1;
 static _Thread_local struct {
   MPI_Comm comm;
-  unsigned long long frees;
+  unsigned long long free_count;
   struct communicator *found;
-} last;
+} cache;
 
 /* The communicators that this thread is in the middle of freeing. */
 static _Thread_local const struct freeing *innermost_freeing;
@@ -44,21 +44,22 @@ static _Thread_local const struct freeing *innermost_freeing;
 static bool is_within_world(MPI_Comm comm) {
   MPI_Group members;
   MPI_Group world;
-  MPI_Group strangers;
+  MPI_Group outsiders;
   int count = 0;
   PMPI_Comm_group(comm, &members);
   PMPI_Comm_group(MPI_COMM_WORLD, &world);
-  PMPI_Group_difference(members, world, &strangers);
-  PMPI_Group_size(strangers, &count);
-  if (strangers != MPI_GROUP_EMPTY)
-    PMPI_Group_free(&strangers);
+  PMPI_Group_difference(members, world, &outsiders);
+  PMPI_Group_size(outsiders, &count);
+  if (outsiders != MPI_GROUP_EMPTY)
+    PMPI_Group_free(&outsiders);
   PMPI_Group_free(&world);
   PMPI_Group_free(&members);
   return count == 0;
 }
 
-static bool holds_on_all_ranks(MPI_Comm comm, int claim) {
-  return PMPI_Allreduce(MPI_IN_PLACE, &claim, 1, MPI_INT, MPI_LAND, comm) == MPI_SUCCESS && claim;
+static bool is_true_on_all_ranks(MPI_Comm comm, int condition) {
+  return PMPI_Allreduce(MPI_IN_PLACE, &condition, 1, MPI_INT, MPI_LAND, comm) == MPI_SUCCESS &&
+         condition;
 }
 
 static const char *locate(void *argument, int *rank, int *size) {
@@ -74,7 +75,7 @@ static const char *broadcast(void *argument, void *data, size_t bytes) {
   return code == MPI_SUCCESS ? NULL : "MPI_Bcast failed";
 }
 
-static bool join(struct communicator *communicator) {
+static bool init_eccl_comm(struct communicator *communicator) {
   char name[MPI_MAX_OBJECT_NAME] = "";
   int length = 0;
   PMPI_Comm_get_name(communicator->mpi, name, &length);
@@ -84,12 +85,12 @@ static bool join(struct communicator *communicator) {
   config.idle = bridge_idle;
   ecclRuntime_t runtime = {sizeof runtime, "the MPI bridge", locate, broadcast, communicator};
   bool errors_are_fatal =
-      holds_on_all_ranks(communicator->mpi, bridge_errors_are_fatal(communicator->mpi));
+      is_true_on_all_ranks(communicator->mpi, bridge_errors_are_fatal(communicator->mpi));
   ecclComm_t comm = NULL;
   if (ecclCommInitFromRuntime(&comm, &runtime, &config) == ecclSuccess &&
       ecclCommSetTimeout(comm, 0) == ecclSuccess)
     communicator->sequence = sequence_create(comm, communicator->mpi, !errors_are_fatal);
-  if (holds_on_all_ranks(communicator->mpi, communicator->sequence != NULL))
+  if (is_true_on_all_ranks(communicator->mpi, communicator->sequence != NULL))
     return true;
   if (communicator->sequence)
     sequence_destroy(communicator->sequence);
@@ -100,7 +101,7 @@ static bool join(struct communicator *communicator) {
   return false;
 }
 
-COLD static struct communicator *adopt(MPI_Comm comm) {
+COLD static struct communicator *create_communicator(MPI_Comm comm) {
   int is_inter = 0;
   int size = 0;
   PMPI_Comm_test_inter(comm, &is_inter);
@@ -108,20 +109,20 @@ COLD static struct communicator *adopt(MPI_Comm comm) {
   if (is_inter || size == 1 || !is_within_world(comm))
     return &left_to_mpi;
 
-  struct communicator *made = calloc(1, sizeof *made + 4 * (size_t)size * sizeof(size_t));
-  if (made) {
-    made->mpi = comm;
-    made->size = size;
-    PMPI_Comm_rank(comm, &made->rank);
+  struct communicator *created = calloc(1, sizeof *created + 4 * (size_t)size * sizeof(size_t));
+  if (created) {
+    created->mpi = comm;
+    created->size = size;
+    PMPI_Comm_rank(comm, &created->rank);
   }
-  if (!holds_on_all_ranks(comm, made != NULL) || !made || !join(made)) {
-    free(made);
+  if (!is_true_on_all_ranks(comm, created != NULL) || !created || !init_eccl_comm(created)) {
+    free(created);
     return &left_to_mpi;
   }
-  pthread_mutex_lock(&living_mutex);
-  LIST_INSERT_HEAD(&living, made, link);
-  pthread_mutex_unlock(&living_mutex);
-  return made;
+  pthread_mutex_lock(&communicators_mutex);
+  LIST_INSERT_HEAD(&communicators, created, link);
+  pthread_mutex_unlock(&communicators_mutex);
+  return created;
 }
 
 /* ---- Finding ---- */
@@ -150,55 +151,55 @@ __attribute__((noinline)) static struct communicator *look_up(MPI_Comm comm) {
       PMPI_Comm_get_attr(comm, keyval, &found, &is_set) != MPI_SUCCESS)
     return NULL;
   if (!is_set) {
-    found = adopt(comm);
+    found = create_communicator(comm);
     PMPI_Comm_set_attr(comm, keyval, found);
   }
   return found;
 }
 
 struct communicator *communicator_find(MPI_Comm comm) {
-  unsigned long long frees_now = atomic_load_explicit(&frees, memory_order_relaxed);
-  if (last.comm != comm || last.frees != frees_now) {
+  unsigned long long free_count_now = atomic_load_explicit(&free_count, memory_order_relaxed);
+  if (cache.comm != comm || cache.free_count != free_count_now) {
     struct communicator *found = look_up(comm);
     if (!found)
       return NULL;
-    last.found = found->sequence ? found : NULL;
-    last.comm = comm;
-    last.frees = frees_now;
+    cache.found = found->sequence ? found : NULL;
+    cache.comm = comm;
+    cache.free_count = free_count_now;
   }
-  return last.found;
+  return cache.found;
 }
 
 EXPORTED int MPI_Comm_set_errhandler(MPI_Comm comm, MPI_Errhandler errhandler) {
   DECLARE_NEXT(MPI_Comm_set_errhandler);
   int code = next(comm, errhandler);
-  sequences_note_handler_change();
+  sequences_note_errhandler_change();
   return code;
 }
 
 /* ---- Freeing ---- */
 
-static void name_freed(MPI_Comm comm) {
+static void mark_name_as_freed(MPI_Comm comm) {
   char name[MPI_MAX_OBJECT_NAME] = "";
   int length = 0;
-  int most = (int)(sizeof name - sizeof FREED_SUFFIX);
+  int max_length = (int)(sizeof name - sizeof FREED_SUFFIX);
   PMPI_Comm_get_name(comm, name, &length);
-  memcpy(name + (length < most ? length : most), FREED_SUFFIX, sizeof FREED_SUFFIX);
+  memcpy(name + (length < max_length ? length : max_length), FREED_SUFFIX, sizeof FREED_SUFFIX);
   PMPI_Comm_set_name(comm, name);
   has_postponed_callbacks = true;
 }
 
-static int release(MPI_Comm comm, int key, void *value, void *extra) {
+static int delete_attribute(MPI_Comm comm, int key, void *value, void *extra) {
   (void)key, (void)extra;
   struct communicator *communicator = value;
-  frees++;
+  free_count++;
   if (communicator == &freed && !is_being_freed(comm))
-    name_freed(comm);
+    mark_name_as_freed(comm);
   if (communicator == &left_to_mpi || communicator == &freed)
     return MPI_SUCCESS;
-  pthread_mutex_lock(&living_mutex);
+  pthread_mutex_lock(&communicators_mutex);
   LIST_REMOVE(communicator, link);
-  pthread_mutex_unlock(&living_mutex);
+  pthread_mutex_unlock(&communicators_mutex);
   sequence_destroy(communicator->sequence);
   free(communicator);
   return MPI_SUCCESS;
@@ -207,7 +208,7 @@ static int release(MPI_Comm comm, int key, void *value, void *extra) {
 void communicator_begin_free(struct freeing *freeing, MPI_Comm comm) {
   *freeing = (struct freeing){comm, innermost_freeing};
   innermost_freeing = freeing;
-  frees++;
+  free_count++;
   if (keyval == MPI_KEYVAL_INVALID || comm == MPI_COMM_NULL || comm == MPI_COMM_WORLD ||
       comm == MPI_COMM_SELF)
     return;
@@ -240,8 +241,8 @@ EXPORTED int MPI_Comm_disconnect(MPI_Comm *comm) {
 }
 
 void communicators_start(void) {
-  PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, release, &keyval, NULL);
-  frees++;
+  PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, delete_attribute, &keyval, NULL);
+  free_count++;
 }
 
 /* A sequence that waited in ECCL for a rank that is still at work would be reported as stalled. */
@@ -255,11 +256,11 @@ static void await_all_ranks(void) {
 void communicators_finish(void) {
   if (keyval != MPI_KEYVAL_INVALID)
     await_all_ranks();
-  while (!LIST_EMPTY(&living) &&
-         PMPI_Comm_delete_attr(LIST_FIRST(&living)->mpi, keyval) == MPI_SUCCESS) {
+  while (!LIST_EMPTY(&communicators) &&
+         PMPI_Comm_delete_attr(LIST_FIRST(&communicators)->mpi, keyval) == MPI_SUCCESS) {
   }
   sequences_finish();
   if (keyval != MPI_KEYVAL_INVALID)
     PMPI_Comm_free_keyval(&keyval);
-  frees++;
+  free_count++;
 }

@@ -2,66 +2,66 @@
 
 /* ---- Predefined types ---- */
 
-enum family { SIGNED, UNSIGNED, REAL, COMPLEX, BOOLEAN, BYTE, TEXT };
+enum type_class { SIGNED, UNSIGNED, REAL, COMPLEX, BOOLEAN, BYTE, TEXT };
 
 /* The commonest come first. The sizes are MPI's to tell, since Fortran's depend on its compiler. */
 static struct predefined {
   MPI_Datatype handle;
-  enum family family;
+  enum type_class type_class;
   int size;
 } predefined[40];
 static size_t predefined_count;
 
-static void learn(enum family family, MPI_Datatype handle) {
+static void add_predefined(enum type_class type_class, MPI_Datatype handle) {
   int size = 0;
   if (handle != MPI_DATATYPE_NULL && PMPI_Type_size(handle, &size) == MPI_SUCCESS && size > 0)
-    predefined[predefined_count++] = (struct predefined){handle, family, size};
+    predefined[predefined_count++] = (struct predefined){handle, type_class, size};
 }
 
 void datatypes_start(void) {
-  learn(REAL, MPI_DOUBLE);
-  learn(SIGNED, MPI_INT);
-  learn(BYTE, MPI_BYTE);
-  learn(REAL, MPI_FLOAT);
-  learn(TEXT, MPI_CHAR);
-  learn(SIGNED, MPI_LONG);
-  learn(SIGNED, MPI_LONG_LONG);
-  learn(REAL, MPI_DOUBLE_PRECISION);
-  learn(SIGNED, MPI_INTEGER);
-  learn(REAL, MPI_REAL);
-  learn(UNSIGNED, MPI_UNSIGNED);
-  learn(UNSIGNED, MPI_UNSIGNED_LONG);
-  learn(UNSIGNED, MPI_UNSIGNED_LONG_LONG);
-  learn(SIGNED, MPI_INT64_T);
-  learn(SIGNED, MPI_INT32_T);
-  learn(SIGNED, MPI_INT16_T);
-  learn(SIGNED, MPI_INT8_T);
-  learn(UNSIGNED, MPI_UINT64_T);
-  learn(UNSIGNED, MPI_UINT32_T);
-  learn(UNSIGNED, MPI_UINT16_T);
-  learn(UNSIGNED, MPI_UINT8_T);
-  learn(SIGNED, MPI_SHORT);
-  learn(UNSIGNED, MPI_UNSIGNED_SHORT);
-  learn(SIGNED, MPI_SIGNED_CHAR);
-  learn(UNSIGNED, MPI_UNSIGNED_CHAR);
-  learn(BOOLEAN, MPI_C_BOOL);
-  learn(COMPLEX, MPI_C_DOUBLE_COMPLEX);
-  learn(COMPLEX, MPI_C_FLOAT_COMPLEX);
-  learn(COMPLEX, MPI_DOUBLE_COMPLEX);
-  learn(COMPLEX, MPI_COMPLEX);
+  add_predefined(REAL, MPI_DOUBLE);
+  add_predefined(SIGNED, MPI_INT);
+  add_predefined(BYTE, MPI_BYTE);
+  add_predefined(REAL, MPI_FLOAT);
+  add_predefined(TEXT, MPI_CHAR);
+  add_predefined(SIGNED, MPI_LONG);
+  add_predefined(SIGNED, MPI_LONG_LONG);
+  add_predefined(REAL, MPI_DOUBLE_PRECISION);
+  add_predefined(SIGNED, MPI_INTEGER);
+  add_predefined(REAL, MPI_REAL);
+  add_predefined(UNSIGNED, MPI_UNSIGNED);
+  add_predefined(UNSIGNED, MPI_UNSIGNED_LONG);
+  add_predefined(UNSIGNED, MPI_UNSIGNED_LONG_LONG);
+  add_predefined(SIGNED, MPI_INT64_T);
+  add_predefined(SIGNED, MPI_INT32_T);
+  add_predefined(SIGNED, MPI_INT16_T);
+  add_predefined(SIGNED, MPI_INT8_T);
+  add_predefined(UNSIGNED, MPI_UINT64_T);
+  add_predefined(UNSIGNED, MPI_UINT32_T);
+  add_predefined(UNSIGNED, MPI_UINT16_T);
+  add_predefined(UNSIGNED, MPI_UINT8_T);
+  add_predefined(SIGNED, MPI_SHORT);
+  add_predefined(UNSIGNED, MPI_UNSIGNED_SHORT);
+  add_predefined(SIGNED, MPI_SIGNED_CHAR);
+  add_predefined(UNSIGNED, MPI_UNSIGNED_CHAR);
+  add_predefined(BOOLEAN, MPI_C_BOOL);
+  add_predefined(COMPLEX, MPI_C_DOUBLE_COMPLEX);
+  add_predefined(COMPLEX, MPI_C_FLOAT_COMPLEX);
+  add_predefined(COMPLEX, MPI_DOUBLE_COMPLEX);
+  add_predefined(COMPLEX, MPI_COMPLEX);
 #if defined(MPI_REAL8) && defined(MPI_REAL4) && defined(MPI_INTEGER8) && defined(MPI_INTEGER4)
-  learn(REAL, MPI_REAL8);
-  learn(REAL, MPI_REAL4);
-  learn(SIGNED, MPI_INTEGER8);
-  learn(SIGNED, MPI_INTEGER4);
+  add_predefined(REAL, MPI_REAL8);
+  add_predefined(REAL, MPI_REAL4);
+  add_predefined(SIGNED, MPI_INTEGER8);
+  add_predefined(SIGNED, MPI_INTEGER4);
 #endif
 }
 
-uint64_t datatypes_digest(void) {
-  uint64_t digest = 0;
+uint64_t datatypes_hash(void) {
+  uint64_t hash = 0;
   for (size_t i = 0; i < predefined_count; i++)
-    digest = digest * 31 + (uint64_t)predefined[i].size;
-  return digest;
+    hash = hash * 31 + (uint64_t)predefined[i].size;
+  return hash;
 }
 
 static const struct predefined *find_predefined(MPI_Datatype handle) {
@@ -75,7 +75,7 @@ static const struct predefined *find_predefined(MPI_Datatype handle) {
 
 static bool find_type(const struct predefined *known, ecclDataType_t *type) {
   static const struct {
-    enum family family;
+    enum type_class type_class;
     int size;
     ecclDataType_t type;
   } types[] = {
@@ -87,7 +87,7 @@ static bool find_type(const struct predefined *known, ecclDataType_t *type) {
   };
   for (size_t i = 0; i < LENGTH(types); i++) {
     *type = types[i].type;
-    if (types[i].family == known->family && types[i].size == known->size)
+    if (types[i].type_class == known->type_class && types[i].size == known->size)
       return true;
   }
   return false;
@@ -95,11 +95,11 @@ static bool find_type(const struct predefined *known, ecclDataType_t *type) {
 
 /* The families are those for which the standard defines the operation. A complex product is left
  * out, since C's treatment of infinities in it is not ECCL's. */
-static bool find_op(enum family family, MPI_Op handle, ecclRedOp_t *op) {
+static bool find_op(enum type_class type_class, MPI_Op handle, ecclRedOp_t *op) {
   enum { INTEGERS = 1 << SIGNED | 1 << UNSIGNED, ORDERED = INTEGERS | 1 << REAL };
   static const struct {
     MPI_Op handle;
-    unsigned families;
+    unsigned type_classes;
     ecclRedOp_t op;
   } ops[] = {
       {MPI_SUM, ORDERED | 1 << COMPLEX, ecclSum},
@@ -115,7 +115,7 @@ static bool find_op(enum family family, MPI_Op handle, ecclRedOp_t *op) {
   for (size_t i = 0; i < LENGTH(ops); i++) {
     *op = ops[i].op;
     if (ops[i].handle == handle)
-      return ops[i].families & 1U << family;
+      return ops[i].type_classes & 1U << type_class;
   }
   return false;
 }
@@ -125,7 +125,7 @@ bool datatype_find_reduction(MPI_Datatype handle, MPI_Op op, struct reduction *r
   if (!known)
     return false;
   reduction->size = (size_t)known->size;
-  return find_op(known->family, op, &reduction->op) && find_type(known, &reduction->type);
+  return find_op(known->type_class, op, &reduction->op) && find_type(known, &reduction->type);
 }
 
 /* ---- Layout ---- */

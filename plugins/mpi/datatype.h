@@ -8,9 +8,9 @@
 
 struct datatype {
   MPI_Datatype handle;
-  size_t size;      /* of one element's data */
-  ptrdiff_t extent; /* from one element to the next */
-  bool is_plain;    /* elements lie in memory as they travel: in order and without gaps */
+  size_t size;        /* of one element's data */
+  ptrdiff_t extent;   /* from one element to the next */
+  bool is_contiguous; /* elements lie in memory as they travel: in order and without gaps */
 };
 
 struct reduction {
@@ -21,7 +21,7 @@ struct reduction {
 
 void datatypes_start(void);
 /* Of the predefined types' sizes, which ranks must share to exchange data as bytes. */
-uint64_t datatypes_digest(void);
+uint64_t datatypes_hash(void);
 
 /* False if the handle is not valid. */
 bool datatype_describe(MPI_Datatype handle, struct datatype *datatype);

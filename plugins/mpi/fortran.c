@@ -34,7 +34,7 @@ typedef MPI_Fint *out;
 /* `arguments` repeats the names of `parameters`, which leave out the last one, the error code. */
 #define COLLECTIVE(name, parameters, arguments, outcome)                                           \
   BINDING(name, (UNWRAP parameters, out error),                                                    \
-          (if (!report(bridge_count(outcome), error)) next(UNWRAP arguments, error)))
+          (if (!report(bridge_count_declined(outcome), error)) next(UNWRAP arguments, error)))
 
 /* False if the call was declined. With mpi_f08, `error` is optional. */
 static bool report(int outcome, out error) {
@@ -59,7 +59,7 @@ BINDING(init_thread, (in required, out provided, out error),
 BINDING(comm_free, (out comm, out error), (free_with(next, comm, error)))
 BINDING(comm_disconnect, (out comm, out error), (free_with(next, comm, error)))
 BINDING(comm_set_errhandler, (in comm, in handler, out error),
-        (next(comm, handler, error), sequences_note_handler_change()))
+        (next(comm, handler, error), sequences_note_errhandler_change()))
 COLLECTIVE(barrier, (in comm), (comm), serve_barrier(COMM(comm)))
 // clang-format on
 
@@ -77,10 +77,10 @@ static void *buffer(void *address) {
 
 #define TYPE(handle) PMPI_Type_f2c(*(handle))
 #define OP(handle) PMPI_Op_f2c(*(handle))
-#define NUMBERS(values) ((struct numbers){values, false})
-#define EVEN(base, count, type) EVEN_LAYOUT(buffer(base), *(count), TYPE(type))
+#define COUNT_ARRAY(values) ((struct count_array){values, false})
+#define EVEN(base, count, type) EVEN_BUFFER_ARGS(buffer(base), *(count), TYPE(type))
 #define UNEVEN(base, counts, displacements, type)                                                  \
-  UNEVEN_LAYOUT(buffer(base), NUMBERS(counts), NUMBERS(displacements), TYPE(type))
+  UNEVEN_BUFFER_ARGS(buffer(base), COUNT_ARRAY(counts), COUNT_ARRAY(displacements), TYPE(type))
 
 // clang-format off
 COLLECTIVE(bcast, (void *data, in count, in type, in root, in comm),
@@ -150,7 +150,7 @@ COLLECTIVE(reduce_scatter_block, (void *send, void *recv, in count, in type, in 
 
 COLLECTIVE(reduce_scatter, (void *send, void *recv, in counts, in type, in op, in comm),
            (send, recv, counts, type, op, comm),
-           serve_reduce_scatter(buffer(send), buffer(recv), NUMBERS(counts), TYPE(type), OP(op),
+           serve_reduce_scatter(buffer(send), buffer(recv), COUNT_ARRAY(counts), TYPE(type), OP(op),
                                 COMM(comm)))
 
 /* ---- These are only counted ---- */

@@ -27,30 +27,30 @@ static bool init_waits_for_all_ranks(void) {
 
 /* Open MPI sends the call's messages as ordinary ones, which MPI_ANY_TAG would match unless their
  * tag is negative. It takes such a tag unless it was built to check arguments always. */
-static int create_group(MPI_Group group, MPI_Comm *made) {
+static int create_group(MPI_Group group, MPI_Comm *created) {
   bool checks = ompi_mpi_param_check;
   MPI_Errhandler handler;
   PMPI_Comm_get_errhandler(MPI_COMM_WORLD, &handler);
   PMPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
   ompi_mpi_param_check = false;
-  int code = PMPI_Comm_create_group(MPI_COMM_WORLD, group, -TAG, made);
+  int code = PMPI_Comm_create_group(MPI_COMM_WORLD, group, -TAG, created);
   ompi_mpi_param_check = checks;
   PMPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
   PMPI_Errhandler_free(&handler);
-  return code == MPI_ERR_TAG ? PMPI_Comm_create_group(MPI_COMM_WORLD, group, TAG, made) : code;
+  return code == MPI_ERR_TAG ? PMPI_Comm_create_group(MPI_COMM_WORLD, group, TAG, created) : code;
 }
 #else
 static bool init_waits_for_all_ranks(void) {
   return true;
 }
 
-static int create_group(MPI_Group group, MPI_Comm *made) {
-  return PMPI_Comm_create_group(MPI_COMM_WORLD, group, TAG, made);
+static int create_group(MPI_Group group, MPI_Comm *created) {
+  return PMPI_Comm_create_group(MPI_COMM_WORLD, group, TAG, created);
 }
 #endif
 
 static int deadline_seconds;
-static atomic_bool is_over;
+static atomic_bool is_complete;
 
 /* Once a job is aborted, MPICH's launcher drops the output that it has not read yet. */
 static void wait_until_log_is_read(void) {
@@ -59,7 +59,7 @@ static void wait_until_log_is_read(void) {
     usleep(1000);
 }
 
-static void end_job(const char *reason) {
+static void abort_job(const char *reason) {
   bridge_log(ecclLogError,
              "%s; put the bridge first in LD_PRELOAD on every rank, as in `mpirun env "
              "LD_PRELOAD=... program`, or on none",
@@ -69,42 +69,43 @@ static void end_job(const char *reason) {
 }
 
 /* Counts seconds instead of reading the clock, so that time spent suspended does not count. */
-static bool is_over_within(int seconds) {
-  for (int second = 0; second < seconds && !is_over; second++)
+static bool completes_within(int seconds) {
+  for (int second = 0; second < seconds && !is_complete; second++)
     sleep(1);
-  return is_over;
+  return is_complete;
 }
 
-static void watch(void *unused) {
+static void watchdog(void *unused) {
   (void)unused;
-  if (is_over_within(deadline_seconds))
+  if (completes_within(deadline_seconds))
     return;
   if (!init_waits_for_all_ranks()) {
     ecclLog(ecclLogWarn, "the MPI bridge is waiting in MPI_Init for ranks that start late, or that "
                          "lack it in LD_PRELOAD");
-    if (is_over_within(LONG_DEADLINE_SECONDS))
+    if (completes_within(LONG_DEADLINE_SECONDS))
       return;
   }
-  end_job("some ranks have not started the MPI bridge in MPI_Init");
+  abort_job("some ranks have not started the MPI bridge in MPI_Init");
 }
 
-bool handshake_agree(uint64_t digest) {
+bool handshake_agree(uint64_t hash) {
   int size = 0;
   PMPI_Comm_size(MPI_COMM_WORLD, &size);
   if (size == 1)
     return true;
   deadline_seconds = DEADLINE_SECONDS + size / RANKS_PER_FURTHER_SECOND;
   MPI_Group world;
-  MPI_Comm bridges = MPI_COMM_NULL;
+  MPI_Comm bridge_comm = MPI_COMM_NULL;
   PMPI_Comm_group(MPI_COMM_WORLD, &world);
-  if (!bridge_start_thread(watch, NULL) || create_group(world, &bridges) != MPI_SUCCESS)
-    end_job("the MPI bridge cannot check that all ranks have it");
+  if (!bridge_start_thread(watchdog, NULL) || create_group(world, &bridge_comm) != MPI_SUCCESS)
+    abort_job("the MPI bridge cannot check that all ranks have it");
   /* A bit that differs between ranks is set in both words. As bytes, so byte order counts too. */
-  uint64_t ones_and_zeros[] = {digest, ~digest};
-  PMPI_Comm_set_errhandler(bridges, MPI_ERRORS_ARE_FATAL);
-  PMPI_Allreduce(MPI_IN_PLACE, ones_and_zeros, sizeof ones_and_zeros, MPI_BYTE, MPI_BOR, bridges);
-  is_over = true;
-  PMPI_Comm_free(&bridges);
+  uint64_t ones_and_zeros[] = {hash, ~hash};
+  PMPI_Comm_set_errhandler(bridge_comm, MPI_ERRORS_ARE_FATAL);
+  PMPI_Allreduce(MPI_IN_PLACE, ones_and_zeros, sizeof ones_and_zeros, MPI_BYTE, MPI_BOR,
+                 bridge_comm);
+  is_complete = true;
+  PMPI_Comm_free(&bridge_comm);
   PMPI_Group_free(&world);
   return !(ones_and_zeros[0] & ones_and_zeros[1]);
 }

@@ -6,6 +6,6 @@
 #include <stdint.h>
 
 /* Whether all ranks gave the same digest. If a rank has no bridge, this ends the job. */
-bool handshake_agree(uint64_t digest);
+bool handshake_agree(uint64_t hash);
 
 #endif

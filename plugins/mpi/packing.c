@@ -30,14 +30,14 @@ static bool convert(struct message from, struct message to) {
 
 /* In pieces, so that the counts fit an int. */
 static struct message packed_message(const void *packed, size_t bytes) {
-  enum { PIECE = 1 << 20 };
-  if (bytes <= PIECE)
+  enum { CHUNK_BYTES = 1 << 20 };
+  if (bytes <= CHUNK_BYTES)
     return (struct message){(void *)packed, (int)bytes, MPI_PACKED};
   MPI_Datatype parts[] = {MPI_DATATYPE_NULL, MPI_PACKED};
-  int counts[] = {(int)(bytes / PIECE), (int)(bytes % PIECE)};
-  MPI_Aint starts[] = {0, (MPI_Aint)(bytes - bytes % PIECE)};
+  int counts[] = {(int)(bytes / CHUNK_BYTES), (int)(bytes % CHUNK_BYTES)};
+  MPI_Aint starts[] = {0, (MPI_Aint)(bytes - bytes % CHUNK_BYTES)};
   struct message message = {(void *)packed, 1, MPI_DATATYPE_NULL};
-  PMPI_Type_contiguous(PIECE, MPI_PACKED, &parts[0]);
+  PMPI_Type_contiguous(CHUNK_BYTES, MPI_PACKED, &parts[0]);
   PMPI_Type_create_struct(2, counts, starts, parts, &message.type);
   PMPI_Type_commit(&message.type);
   PMPI_Type_free(&parts[0]);
@@ -49,10 +49,10 @@ static bool transfer(const struct datatype *datatype, const void *elements, size
   if (bytes == 0)
     return true;
   struct message typed = {(void *)elements, (message_count)count, datatype->handle};
-  struct message plain = packed_message(packed, bytes);
-  bool succeeded = packs ? convert(typed, plain) : convert(plain, typed);
-  if (plain.type != MPI_PACKED)
-    PMPI_Type_free(&plain.type);
+  struct message contiguous = packed_message(packed, bytes);
+  bool succeeded = packs ? convert(typed, contiguous) : convert(contiguous, typed);
+  if (contiguous.type != MPI_PACKED)
+    PMPI_Type_free(&contiguous.type);
   return succeeded;
 }
 

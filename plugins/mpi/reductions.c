@@ -25,16 +25,16 @@ static struct communicator *begin(struct call *call, enum call_kind kind, const 
 }
 
 __attribute__((noinline)) static ecclResult_t
-run_with_staged_output(const struct communicator *on, struct call call, size_t bytes) {
+run_with_staged_output(const struct communicator *communicator, struct call call, size_t bytes) {
   _Alignas(max_align_t) char on_stack[STACK_OUTPUT_BYTES];
   char *staged = bytes <= sizeof on_stack ? on_stack : malloc(bytes);
   char *output = call.recv.data;
   if (!staged) {
     ecclLog(ecclLogError, "the MPI bridge has no memory for a reduction's result");
-    call.refusal = ecclSystemError;
+    call.local_error = ecclSystemError;
   }
   call.recv.data = staged;
-  ecclResult_t result = sequence_run(on->sequence, &call);
+  ecclResult_t result = sequence_run(communicator->sequence, &call);
   if (result == ecclSuccess && staged)
     memcpy(output, staged, bytes);
   if (staged != on_stack)
@@ -44,63 +44,68 @@ run_with_staged_output(const struct communicator *on, struct call call, size_t b
 
 /* ECCL reduces in place only if the buffers are the same. In a reduce-scatter its output would be
  * this rank's block, whereas MPI writes the start of the buffer and nothing else. */
-static int run(const struct communicator *on, struct call *call) {
+static int run(const struct communicator *communicator, struct call *call) {
   size_t input_bytes = call_bytes(call, &call->send);
   size_t output_bytes = call_bytes(call, &call->recv);
   if (call->recv.data &&
       ranges_overlap(call->send.data, input_bytes, call->recv.data, output_bytes)) {
     if (call->send.data != call->recv.data || call->send.number > 1)
-      return bridge_conclude(on->mpi, run_with_staged_output(on, *call, output_bytes));
+      return bridge_report_result(communicator->mpi,
+                                  run_with_staged_output(communicator, *call, output_bytes));
     call->overwrites_input = true;
   }
-  return bridge_conclude(on->mpi, sequence_run(on->sequence, call));
+  return bridge_report_result(communicator->mpi, sequence_run(communicator->sequence, call));
 }
 
 FLATTENED int serve_all_reduce(const void *send, void *recv, int64_t count, MPI_Datatype type,
                                MPI_Op op, MPI_Comm comm) {
   struct call call;
-  const struct communicator *on = begin(&call, CALL_ALL_REDUCE, send, recv, count, type, op, comm);
-  return on && recv != MPI_IN_PLACE ? run(on, &call) : DECLINED;
+  const struct communicator *communicator =
+      begin(&call, CALL_ALL_REDUCE, send, recv, count, type, op, comm);
+  return communicator && recv != MPI_IN_PLACE ? run(communicator, &call) : DECLINED;
 }
 
 FLATTENED int serve_reduce(const void *send, void *recv, int64_t count, MPI_Datatype type,
                            MPI_Op op, int root, MPI_Comm comm) {
   struct call call;
-  const struct communicator *on = begin(&call, CALL_REDUCE, send, recv, count, type, op, comm);
-  if (!on || root < 0 || root >= on->size || (on->rank == root ? recv : send) == MPI_IN_PLACE)
+  const struct communicator *communicator =
+      begin(&call, CALL_REDUCE, send, recv, count, type, op, comm);
+  if (!communicator || root < 0 || root >= communicator->size ||
+      (communicator->rank == root ? recv : send) == MPI_IN_PLACE)
     return DECLINED;
   call.root = root;
-  if (on->rank != root)
+  if (communicator->rank != root)
     call.recv = (struct blocks){0};
-  return run(on, &call);
+  return run(communicator, &call);
 }
 
 FLATTENED int serve_reduce_scatter_block(const void *send, void *recv, int64_t count,
                                          MPI_Datatype type, MPI_Op op, MPI_Comm comm) {
   struct call call;
-  const struct communicator *on =
+  const struct communicator *communicator =
       begin(&call, CALL_REDUCE_SCATTER, send, recv, count, type, op, comm);
-  if (!on || recv == MPI_IN_PLACE)
+  if (!communicator || recv == MPI_IN_PLACE)
     return DECLINED;
-  call.send.number = on->size;
-  return run(on, &call);
+  call.send.number = communicator->size;
+  return run(communicator, &call);
 }
 
-FLATTENED int serve_reduce_scatter(const void *send, void *recv, struct numbers counts,
+FLATTENED int serve_reduce_scatter(const void *send, void *recv, struct count_array counts,
                                    MPI_Datatype type, MPI_Op op, MPI_Comm comm) {
   struct call call;
-  struct communicator *on = begin(&call, CALL_REDUCE_SCATTER_V, send, recv, 0, type, op, comm);
-  if (!on || recv == MPI_IN_PLACE || !counts.values)
+  struct communicator *communicator =
+      begin(&call, CALL_REDUCE_SCATTER_V, send, recv, 0, type, op, comm);
+  if (!communicator || recv == MPI_IN_PLACE || !counts.values)
     return DECLINED;
-  size_t *lengths = on->scratch;
-  size_t *offsets = on->scratch + on->size;
-  for (int rank = 0; rank < on->size; rank++) {
-    if (numbers_at(counts, rank) < 0)
+  size_t *lengths = communicator->scratch;
+  size_t *offsets = communicator->scratch + communicator->size;
+  for (int rank = 0; rank < communicator->size; rank++) {
+    if (count_array_at(counts, rank) < 0)
       return DECLINED;
-    lengths[rank] = (size_t)numbers_at(counts, rank);
+    lengths[rank] = (size_t)count_array_at(counts, rank);
     offsets[rank] = rank ? offsets[rank - 1] + lengths[rank - 1] : 0;
   }
-  call.count = lengths[on->rank];
-  call.send = (struct blocks){call.send.data, lengths, offsets, on->size};
-  return run(on, &call);
+  call.count = lengths[communicator->rank];
+  call.send = (struct blocks){call.send.data, lengths, offsets, communicator->size};
+  return run(communicator, &call);
 }

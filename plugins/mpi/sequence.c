@@ -1,6 +1,6 @@
 #include "sequence.h"
 
-#include "journal.h"
+#include "replay_log.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -20,30 +20,30 @@
  * only after this much. The copies in between then stay in the cache. */
 #define BYTES_BETWEEN_BARRIERS ((size_t)200 << 10)
 
-#define WATCH_INTERVAL_US 50000
+#define MONITOR_INTERVAL_US 50000
 
 struct sequence {
   atomic_bool is_busy; /* guards the fields below against the bridge's threads */
   ecclComm_t comm;
   MPI_Comm mpi;
-  uint64_t made;             /* calls that the program has returned from */
-  uint64_t cursor;           /* the number of the next call to run on `comm` */
-  uint64_t lockstep_end;     /* a barrier follows each call before this one */
-  bool may_be_ahead;         /* a peer may not yet have made the program's latest call */
-  bool is_lost;              /* a rank has died, or no new communicator could be made */
-  bool peer_survives_errors; /* as of the first call, and so the same on all ranks */
-  bool survives_errors;      /* the program's error handler returns, here or on a peer */
-  unsigned handler_changes;  /* as of that answer */
-  size_t barrier_bytes;      /* a longer call may end with a barrier; the same on all ranks */
-  struct journal journal;
+  uint64_t returned_calls;     /* calls that the program has returned from */
+  uint64_t next_call;          /* the number of the next call to run on `comm` */
+  uint64_t lockstep_end;       /* a barrier follows each call before this one */
+  bool may_be_ahead;           /* a peer may not yet have made the program's latest call */
+  bool is_unrecoverable;       /* a rank has died, or no new communicator could be made */
+  bool peer_survives_errors;   /* as of the first call, and so the same on all ranks */
+  bool survives_errors;        /* the program's error handler returns, here or on a peer */
+  unsigned errhandler_changes; /* as of that answer */
+  size_t barrier_bytes;        /* a longer call may end with a barrier; the same on all ranks */
+  struct replay_log log;
   LIST_ENTRY(sequence) link;
 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static LIST_HEAD(, sequence) watched;
-static bool has_watcher;
-static atomic_int living;
-static atomic_uint handler_changes = 1;
+static LIST_HEAD(, sequence) monitored;
+static bool has_monitor;
+static atomic_int sequence_count;
+static atomic_uint errhandler_changes = 1;
 
 static bool try_acquire(struct sequence *sequence) {
   return !atomic_exchange_explicit(&sequence->is_busy, true, memory_order_acquire);
@@ -62,29 +62,29 @@ static void release(struct sequence *sequence) {
 
 /* In lockstep no rank's cursor passes a call until all have completed it. So the call under the
  * earliest cursor has failed or is complete, and is skipped. Otherwise it may be innocent. */
-static bool agree_on_cursor(struct sequence *sequence) {
-  uint64_t most[] = {~sequence->cursor, sequence->cursor, sequence->lockstep_end};
-  if (ecclAllReduce(most, most, LENGTH(most), ecclUint64, ecclMax, sequence->comm, NULL))
+static bool agree_on_next_call(struct sequence *sequence) {
+  uint64_t maxima[] = {~sequence->next_call, sequence->next_call, sequence->lockstep_end};
+  if (ecclAllReduce(maxima, maxima, LENGTH(maxima), ecclUint64, ecclMax, sequence->comm, NULL))
     return false;
-  uint64_t earliest = ~most[0];
-  sequence->cursor = earliest < most[2] ? earliest + 1 : earliest;
-  sequence->lockstep_end = most[1] < most[2] ? most[2] : most[1] + 1;
+  uint64_t earliest = ~maxima[0];
+  sequence->next_call = earliest < maxima[2] ? earliest + 1 : earliest;
+  sequence->lockstep_end = maxima[1] < maxima[2] ? maxima[2] : maxima[1] + 1;
   return true;
 }
 
 /* All ranks come here, since the failure reaches all. The shrink fails if a rank is gone. */
-COLD static void restart(struct sequence *sequence) {
+COLD static void rebuild_comm(struct sequence *sequence) {
   bool has_agreed = false;
   do {
     ecclComm_t failed = sequence->comm;
-    ecclComm_t made = NULL;
+    ecclComm_t rebuilt = NULL;
     ecclCommRevoke(failed, 0);
-    if (ecclCommShrink(failed, NULL, 0, &made, NULL, ECCL_SHRINK_ABORT) != ecclSuccess) {
-      sequence->is_lost = true;
+    if (ecclCommShrink(failed, NULL, 0, &rebuilt, NULL, ECCL_SHRINK_ABORT) != ecclSuccess) {
+      sequence->is_unrecoverable = true;
       return;
     }
-    sequence->comm = made;
-    has_agreed = agree_on_cursor(sequence);
+    sequence->comm = rebuilt;
+    has_agreed = agree_on_next_call(sequence);
     ecclCommAbort(failed);
   } while (!has_agreed || ecclBarrier(sequence->comm, NULL) != ecclSuccess);
 }
@@ -92,7 +92,7 @@ COLD static void restart(struct sequence *sequence) {
 /* The program has had the output, so this one is thrown away. */
 COLD static ecclResult_t replay(const struct sequence *sequence) {
   struct call call;
-  if (!journal_find(&sequence->journal, sequence->cursor, &call))
+  if (!replay_log_find(&sequence->log, sequence->next_call, &call))
     return ecclInvalidUsage;
   call.recv.data = malloc(call_bytes(&call, &call.recv) + 1);
   ecclResult_t result = call.recv.data ? call_issue(&call, sequence->comm) : ecclSystemError;
@@ -101,19 +101,19 @@ COLD static ecclResult_t replay(const struct sequence *sequence) {
 }
 
 /* All of these calls are in lockstep. */
-static void catch_up(struct sequence *sequence) {
-  while (sequence->cursor < sequence->made && !sequence->is_lost) {
+static void replay_returned_calls(struct sequence *sequence) {
+  while (sequence->next_call < sequence->returned_calls && !sequence->is_unrecoverable) {
     if (replay(sequence) == ecclSuccess && ecclBarrier(sequence->comm, NULL) == ecclSuccess)
-      sequence->cursor++;
+      sequence->next_call++;
     else
-      restart(sequence);
+      rebuild_comm(sequence);
   }
 }
 
 static void recover(void *argument) {
   struct sequence *sequence = argument;
-  restart(sequence);
-  catch_up(sequence);
+  rebuild_comm(sequence);
+  replay_returned_calls(sequence);
   release(sequence);
 }
 
@@ -125,54 +125,55 @@ static bool has_failed(const struct sequence *sequence) {
 
 /* The program may be waiting in MPI for the very rank that is waiting to recover. Each recovery
  * gets a thread, since it waits for the peers' programs. */
-static void watch(void *unused) {
+static void monitor_failures(void *unused) {
   (void)unused;
-  for (bool goes_on = true; goes_on;) {
-    usleep(WATCH_INTERVAL_US);
+  for (bool continues = true; continues;) {
+    usleep(MONITOR_INTERVAL_US);
     pthread_mutex_lock(&mutex);
-    for (struct sequence *each = LIST_FIRST(&watched); each; each = LIST_NEXT(each, link))
+    for (struct sequence *each = LIST_FIRST(&monitored); each; each = LIST_NEXT(each, link))
       if (try_acquire(each) &&
-          (each->is_lost || !has_failed(each) || !bridge_start_thread(recover, each)))
+          (each->is_unrecoverable || !has_failed(each) || !bridge_start_thread(recover, each)))
         release(each);
-    goes_on = has_watcher = !LIST_EMPTY(&watched);
+    continues = has_monitor = !LIST_EMPTY(&monitored);
     pthread_mutex_unlock(&mutex);
   }
 }
 
 /* ---- Running ---- */
 
-void sequences_note_handler_change(void) {
-  handler_changes++;
+void sequences_note_errhandler_change(void) {
+  errhandler_changes++;
 }
 
-COLD static void ask_for_handler(struct sequence *sequence) {
-  sequence->handler_changes = handler_changes;
+COLD static void read_errhandler(struct sequence *sequence) {
+  sequence->errhandler_changes = errhandler_changes;
   sequence->survives_errors =
       sequence->peer_survives_errors || !bridge_errors_are_fatal(sequence->mpi);
 }
 
 /* Such a call needs no copy of its input: all peers complete it before the program has it back. */
 static bool ends_with_barrier(const struct sequence *sequence, const struct call *call) {
-  size_t bytes = call_shared_bytes(call);
+  size_t bytes = call_agreed_bytes(call);
   /* It has no overlap with the next call to lose, so a barrier pays sooner. */
   if (call_synchronizes(call))
     return bytes > sequence->barrier_bytes / 2;
   return bytes > sequence->barrier_bytes &&
-         sequence->made % (BYTES_BETWEEN_BARRIERS / bytes + 1) == 0;
+         sequence->returned_calls % (BYTES_BETWEEN_BARRIERS / bytes + 1) == 0;
 }
 
 /* So that a long call in place needs no copy either. After a call in lockstep no rank is ahead. */
 static bool begins_with_barrier(const struct sequence *sequence, const struct call *call) {
-  return call_shared_bytes(call) > BYTES_BETWEEN_BARRIERS && ends_with_barrier(sequence, call) &&
-         sequence->may_be_ahead && sequence->made > sequence->lockstep_end && !sequence->is_lost;
+  return call_agreed_bytes(call) > BYTES_BETWEEN_BARRIERS && ends_with_barrier(sequence, call) &&
+         sequence->may_be_ahead && sequence->returned_calls > sequence->lockstep_end &&
+         !sequence->is_unrecoverable;
 }
 
 /* The bridge serves no averages, so a peer that is in another call cannot take this for its own. */
 COLD static void await_earlier_calls(struct sequence *sequence) {
   uint8_t unused = 0;
   if (ecclAllReduce(&unused, &unused, 1, ecclUint8, ecclAvg, sequence->comm, NULL)) {
-    restart(sequence);
-    catch_up(sequence);
+    rebuild_comm(sequence);
+    replay_returned_calls(sequence);
   }
   sequence->may_be_ahead = false;
 }
@@ -180,26 +181,27 @@ COLD static void await_earlier_calls(struct sequence *sequence) {
 static bool is_long_input_needed(const struct sequence *sequence, const struct call *call,
                                  size_t bytes) {
   /* A peer that fails in an earlier call interrupts this one, whose input is then spoilt. */
-  if (call->overwrites_input && (sequence->may_be_ahead || sequence->made < sequence->lockstep_end))
+  if (call->overwrites_input &&
+      (sequence->may_be_ahead || sequence->returned_calls < sequence->lockstep_end))
     return true;
   return !ends_with_barrier(sequence, call) &&
-         bytes <= JOURNAL_WINDOW_BYTES * (size_t)call->send.number;
+         bytes <= REPLAY_LOG_WINDOW_BYTES * (size_t)call->send.number;
 }
 
 /* Short calls are kept even while errors are fatal, since a peer may still be inside one when this
  * rank has changed its handler and fails. */
-static void keep(struct sequence *sequence, const struct call *call) {
+static void log_input(struct sequence *sequence, const struct call *call) {
   size_t bytes = call_bytes(call, &call->send);
-  if (call->refusal == ecclSuccess && (!bytes || call->send.data) &&
+  if (call->local_error == ecclSuccess && (!bytes || call->send.data) &&
       (bytes <= SHORT_INPUT_BYTES ||
        (sequence->survives_errors && is_long_input_needed(sequence, call, bytes))))
-    journal_append(&sequence->journal, sequence->made, call);
+    replay_log_append(&sequence->log, sequence->returned_calls, call);
 }
 
 /* The first attempt may have overwritten the input. */
 static ecclResult_t retry(const struct sequence *sequence, const struct call *call) {
   struct call again = *call;
-  if (call->overwrites_input && !journal_find(&sequence->journal, sequence->made, &again))
+  if (call->overwrites_input && !replay_log_find(&sequence->log, sequence->returned_calls, &again))
     return ecclInvalidUsage;
   again.recv = call->recv;
   return call_issue(&again, sequence->comm);
@@ -209,9 +211,9 @@ static ecclResult_t retry(const struct sequence *sequence, const struct call *ca
 COLD static ecclResult_t recover_and_retry(struct sequence *sequence, struct call call,
                                            ecclResult_t failure) {
   do {
-    restart(sequence);
-    catch_up(sequence);
-    if (sequence->is_lost || sequence->cursor > sequence->made)
+    rebuild_comm(sequence);
+    replay_returned_calls(sequence);
+    if (sequence->is_unrecoverable || sequence->next_call > sequence->returned_calls)
       return failure;
   } while (retry(sequence, &call) != ecclSuccess);
   return ecclSuccess;
@@ -219,54 +221,55 @@ COLD static ecclResult_t recover_and_retry(struct sequence *sequence, struct cal
 
 /* The barrier after a call that has succeeded here. If it fails, a peer may need the call again, so
  * the input is copied after all. */
-COLD static void confirm(struct sequence *sequence, struct call call) {
-  bool is_in_lockstep = sequence->cursor < sequence->lockstep_end;
+COLD static void run_closing_barrier(struct sequence *sequence, struct call call) {
+  bool is_in_lockstep = sequence->next_call < sequence->lockstep_end;
   bool has_passed = ecclBarrier(sequence->comm, NULL) == ecclSuccess;
-  sequence->cursor += has_passed || !is_in_lockstep;
+  sequence->next_call += has_passed || !is_in_lockstep;
   if (has_passed) {
-    journal_clear(&sequence->journal);
+    replay_log_clear(&sequence->log);
     return;
   }
   if (!call.overwrites_input)
-    journal_append(&sequence->journal, sequence->made - 1, &call);
-  restart(sequence);
-  catch_up(sequence);
+    replay_log_append(&sequence->log, sequence->returned_calls - 1, &call);
+  rebuild_comm(sequence);
+  replay_returned_calls(sequence);
 }
 
 static ecclResult_t run(struct sequence *sequence, const struct call *call) {
   if (begins_with_barrier(sequence, call))
     await_earlier_calls(sequence);
   ecclResult_t result = ecclRemoteError;
-  if (sequence->cursor == sequence->made || sequence->is_lost) {
+  if (sequence->next_call == sequence->returned_calls || sequence->is_unrecoverable) {
     /* If possible the copy comes afterwards, when no peer is waiting for it. */
     if (call->overwrites_input)
-      keep(sequence, call);
+      log_input(sequence, call);
     result = call_issue(call, sequence->comm);
-    if (result != ecclSuccess && !sequence->is_lost)
+    if (result != ecclSuccess && !sequence->is_unrecoverable)
       result = recover_and_retry(sequence, *call, result);
     if (result == ecclSuccess && !call->overwrites_input)
-      keep(sequence, call);
+      log_input(sequence, call);
   }
   bool has_barrier = ends_with_barrier(sequence, call);
-  sequence->made++;
+  sequence->returned_calls++;
   sequence->may_be_ahead = !has_barrier && !call_synchronizes(call);
   if (result != ecclSuccess)
     return result;
-  if (has_barrier || sequence->cursor < sequence->lockstep_end) {
-    confirm(sequence, *call);
+  if (has_barrier || sequence->next_call < sequence->lockstep_end) {
+    run_closing_barrier(sequence, *call);
   } else {
-    sequence->cursor++;
+    sequence->next_call++;
     if (!sequence->may_be_ahead)
-      journal_rotate(&sequence->journal);
+      replay_log_rotate(&sequence->log);
   }
   return ecclSuccess;
 }
 
 ecclResult_t sequence_run(struct sequence *sequence, const struct call *call) {
   acquire(sequence);
-  if (sequence->handler_changes != atomic_load_explicit(&handler_changes, memory_order_relaxed))
-    ask_for_handler(sequence);
-  uint64_t number = sequence->made;
+  if (sequence->errhandler_changes !=
+      atomic_load_explicit(&errhandler_changes, memory_order_relaxed))
+    read_errhandler(sequence);
+  uint64_t number = sequence->returned_calls;
   ecclResult_t result = run(sequence, call);
   release(sequence);
   bridge_end_call(number);
@@ -283,50 +286,50 @@ static size_t barrier_bytes_of(ecclComm_t comm) {
 
 struct sequence *sequence_create(ecclComm_t comm, MPI_Comm mpi, bool peer_survives_errors) {
   pthread_mutex_lock(&mutex);
-  has_watcher = has_watcher || bridge_start_thread(watch, NULL);
-  struct sequence *sequence = has_watcher ? calloc(1, sizeof *sequence) : NULL;
+  has_monitor = has_monitor || bridge_start_thread(monitor_failures, NULL);
+  struct sequence *sequence = has_monitor ? calloc(1, sizeof *sequence) : NULL;
   if (sequence) {
     sequence->comm = comm;
     sequence->mpi = mpi;
     sequence->peer_survives_errors = peer_survives_errors;
     sequence->barrier_bytes = peer_survives_errors ? barrier_bytes_of(comm) : SIZE_MAX;
-    journal_init(&sequence->journal, comm);
-    LIST_INSERT_HEAD(&watched, sequence, link);
-    living++;
+    replay_log_init(&sequence->log, comm);
+    LIST_INSERT_HEAD(&monitored, sequence, link);
+    sequence_count++;
   }
   pthread_mutex_unlock(&mutex);
   return sequence;
 }
 
-static void dispose(struct sequence *sequence) {
+static void destroy_now(struct sequence *sequence) {
   ecclCommDestroy(sequence->comm);
-  journal_free(&sequence->journal);
+  replay_log_free(&sequence->log);
   free(sequence);
-  living--;
+  sequence_count--;
 }
 
 /* Once a barrier has completed, no peer can need an earlier call again. */
-static void linger(void *argument) {
+static void destroy_after_barrier(void *argument) {
   struct sequence *sequence = argument;
   acquire(sequence);
-  if (sequence->may_be_ahead && !sequence->is_lost)
+  if (sequence->may_be_ahead && !sequence->is_unrecoverable)
     run(sequence, &(struct call){.kind = CALL_BARRIER});
-  dispose(sequence);
+  destroy_now(sequence);
 }
 
 /* Ranks may free their communicators in different orders, so the program must not wait. */
 void sequence_destroy(struct sequence *sequence) {
-  bridge_count_served(sequence->made);
+  bridge_count_served(sequence->returned_calls);
   pthread_mutex_lock(&mutex);
   LIST_REMOVE(sequence, link);
   pthread_mutex_unlock(&mutex);
   if (!sequence->may_be_ahead && try_acquire(sequence))
-    dispose(sequence);
-  else if (!bridge_start_thread(linger, sequence))
-    linger(sequence);
+    destroy_now(sequence);
+  else if (!bridge_start_thread(destroy_after_barrier, sequence))
+    destroy_after_barrier(sequence);
 }
 
 void sequences_finish(void) {
-  while (living)
+  while (sequence_count)
     bridge_pause();
 }

@@ -21,7 +21,7 @@ struct sequence *sequence_create(ecclComm_t comm, MPI_Comm mpi, bool peer_surviv
 ecclResult_t sequence_run(struct sequence *sequence, const struct call *call);
 
 /* Follows a change of any communicator's error handler, since asking at each call is slow. */
-void sequences_note_handler_change(void);
+void sequences_note_errhandler_change(void);
 
 /* Does not wait for peers. The sequence lasts for as long as they may need its journal. */
 void sequence_destroy(struct sequence *sequence);

@@ -14,9 +14,9 @@ static int finish(MPI_Comm comm, int keyval, void *value, void *extra) {
   return MPI_SUCCESS;
 }
 
-static bool ranks_are_alike(void) {
-  uint64_t digest = (symbols_digest_shadowed() * 31 + datatypes_digest()) * 31 + ECCL_VERSION_CODE;
-  return handshake_agree(digest);
+static bool ranks_are_compatible(void) {
+  uint64_t hash = (symbols_hash_shadowed() * 31 + datatypes_hash()) * 31 + ECCL_VERSION_CODE;
+  return handshake_agree(hash);
 }
 
 /* MPI_Finalize deletes the attributes of MPI_COMM_SELF in reverse order, so the bridge outlasts the
@@ -30,7 +30,7 @@ static void start(void) {
   datatypes_start();
   int rank = 0;
   PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  if (ranks_are_alike()) {
+  if (ranks_are_compatible()) {
     communicators_start();
     if (rank == 0)
       symbols_warn_of_later_tool();
@@ -43,7 +43,7 @@ static void start(void) {
 }
 
 void startup_prepare(const void *caller) {
-  symbols_refuse_another_mpi(caller);
+  symbols_reject_other_mpi(caller);
   is_prepared = true;
 }
 

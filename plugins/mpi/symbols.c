@@ -10,7 +10,7 @@
 #include <stdlib.h>
 
 /* Tools define PMPI_Init too, but have no reason to replace this one. */
-#define MARK_OF_AN_MPI "PMPI_Get_version"
+#define MPI_LIBRARY_SYMBOL "PMPI_Get_version"
 
 /* NULL for NULL, and for the stub by which a program refers to a function in a library. */
 static const struct link_map *library_of(const void *address) {
@@ -43,8 +43,8 @@ static void *find_from(const struct link_map *library, const char *name) {
 
 /* ---- MPI ---- */
 
-static void refuse_if_another(const void *mpi) {
-  const struct link_map *expected = library_of(find_from(own_library(), MARK_OF_AN_MPI));
+static void exit_if_other_mpi(const void *mpi) {
+  const struct link_map *expected = library_of(find_from(own_library(), MPI_LIBRARY_SYMBOL));
   const struct link_map *found = library_of(mpi);
   if (!expected || !found || expected == found)
     return;
@@ -57,9 +57,9 @@ static void refuse_if_another(const void *mpi) {
 
 /* The default search misses the MPI of a module such as mpi4py. One that is merely loaded is no
  * reason to refuse. */
-void symbols_refuse_another_mpi(const void *caller) {
-  refuse_if_another(dlsym(RTLD_DEFAULT, MARK_OF_AN_MPI));
-  refuse_if_another(find_from(library_of(caller), MARK_OF_AN_MPI));
+void symbols_reject_other_mpi(const void *caller) {
+  exit_if_other_mpi(dlsym(RTLD_DEFAULT, MPI_LIBRARY_SYMBOL));
+  exit_if_other_mpi(find_from(library_of(caller), MPI_LIBRARY_SYMBOL));
 }
 
 /* RTLD_NEXT misses MPI's Fortran library if a module, such as Python's, has loaded it. */
@@ -105,7 +105,7 @@ struct symbol {
 };
 
 /* False if the bridge does not define that form of the function. */
-static bool spell(size_t index, struct symbol *symbol) {
+static bool format_symbol(size_t index, struct symbol *symbol) {
   size_t suffix = index % LENGTH(suffixes);
   snprintf(symbol->profiling_name, sizeof symbol->profiling_name, "PMPI_%s%s",
            functions[index / LENGTH(suffixes)], suffixes[suffix]);
@@ -116,18 +116,18 @@ static bool spell(size_t index, struct symbol *symbol) {
 
 /* The earlier library that defines the symbol too, or NULL. */
 static const struct link_map *find_shadowing(size_t index, struct symbol *symbol) {
-  if (!spell(index, symbol))
+  if (!format_symbol(index, symbol))
     return NULL;
   const struct link_map *first = library_of(dlsym(RTLD_DEFAULT, symbol->profiling_name + 1));
   return first == own_library() ? NULL : first;
 }
 
-uint64_t symbols_digest_shadowed(void) {
+uint64_t symbols_hash_shadowed(void) {
   struct symbol symbol;
-  uint64_t digest = 0;
+  uint64_t hash = 0;
   for (size_t i = 0; i < SYMBOLS; i++)
-    digest = digest * 3 + (find_shadowing(i, &symbol) != NULL);
-  return digest;
+    hash = hash * 3 + (find_shadowing(i, &symbol) != NULL);
+  return hash;
 }
 
 /* At load time, since a tool that defines MPI_Init may leave the bridge no later chance to speak.
@@ -150,7 +150,7 @@ __attribute__((constructor)) static void warn_of_earlier_tool(void) {
 void symbols_warn_of_later_tool(void) {
   struct symbol symbol;
   for (size_t i = 0; i < SYMBOLS; i++) {
-    if (!spell(i, &symbol))
+    if (!format_symbol(i, &symbol))
       continue;
     const struct link_map *next = library_of(dlsym(RTLD_NEXT, symbol.profiling_name + 1));
     const struct link_map *mpi = library_of(dlsym(RTLD_NEXT, symbol.profiling_name));

@@ -7,7 +7,7 @@
 
 /* Another MPI would crash on this one's handles. The process ends, as it does when MPI_Init fails.
  * `caller` is an address in the code that starts MPI. */
-void symbols_refuse_another_mpi(const void *caller);
+void symbols_reject_other_mpi(const void *caller);
 
 /* The function that the program would reach without the bridge: a tool's, or else MPI's. */
 void *symbols_next(const char *name, void *_Atomic *cache);
@@ -19,7 +19,7 @@ void *symbols_next(const char *name, void *_Atomic *cache);
 #define SYMBOLS_TEXT(name) #name
 
 /* A digest of which of the bridge's functions an earlier library defines too. */
-uint64_t symbols_digest_shadowed(void);
+uint64_t symbols_hash_shadowed(void);
 
 /* Warns if a later library is a tool that will miss the served calls. */
 void symbols_warn_of_later_tool(void);

@@ -13,11 +13,11 @@ function(add_programs_for suffix mpi fortran)
   add_fortran_program(fortran${suffix} ${fortran})
   add_fortran_program(fortran_2008${suffix} ${fortran} -DF08)
   # It knows nothing of ECCL.
-  add_executable(unmodified${suffix} case.c errors.c launches.c life.c movements.c overlaps.c
-                                     random_mistakes.c reductions.c unmodified.c)
+  add_executable(unmodified${suffix} case.c data_movement.c errors.c launches.c lifecycle.c
+                                     overlaps.c random_errors.c reductions.c unmodified.c)
   target_link_libraries(unmodified${suffix} PRIVATE ${mpi} Threads::Threads)
-  add_executable(beside${suffix} beside.c case.c)
-  target_link_libraries(beside${suffix} PRIVATE eccl::eccl ${mpi})
+  add_executable(init_from_mpi${suffix} init_from_mpi.c case.c)
+  target_link_libraries(init_from_mpi${suffix} PRIVATE eccl::eccl ${mpi})
   add_library(mpi_module${suffix} MODULE module.c)
   target_link_libraries(mpi_module${suffix} PRIVATE ${mpi})
   foreach(tool tool${suffix} barrier_tool${suffix})

@@ -51,7 +51,7 @@ MPI_Comm case_intercommunicator(void) {
   return inter;
 }
 
-void case_send_across(void (*collective)(void *argument), void *argument) {
+void case_send_during(void (*collective)(void *argument), void *argument) {
   static char message[1 << 20];
   memset(message, world_rank + 1, sizeof message);
   if (world_rank == 0) {

@@ -23,7 +23,8 @@ int cases_run(const struct test_case *cases, int count, int thread_level, char *
 
 _Noreturn void case_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-#define EXPECT(claim) ((claim) ? (void)0 : case_fail("%s:%d: %s", __FILE__, __LINE__, #claim))
+#define EXPECT(condition)                                                                          \
+  ((condition) ? (void)0 : case_fail("%s:%d: %s", __FILE__, __LINE__, #condition))
 #define SERVED(call) ((void)served_calls++, EXPECT((call) == MPI_SUCCESS))
 #define DECLINED(call) ((void)declined_calls++, EXPECT((call) == MPI_SUCCESS))
 /* MPI's own form of the call for a reference, and else the bridge's. */
@@ -34,6 +35,6 @@ _Noreturn void case_fail(const char *format, ...) __attribute__((format(printf, 
 MPI_Comm case_intercommunicator(void);
 
 /* Rank 1 joins `collective` only once it has a long message, which rank 0 has merely started. */
-void case_send_across(void (*collective)(void *argument), void *argument);
+void case_send_during(void (*collective)(void *argument), void *argument);
 
 #endif

@@ -80,12 +80,12 @@ void test_errors(void) {
 
 enum flow { BCAST, SCATTER, SCATTERV, GATHER, GATHERV, REDUCE, ALLTOALLV, FLOWS };
 
-enum { MOST_INTS = 3000 };
+enum { MAX_INTS = 3000 };
 
 /* Rank 1 receives in each of them. It expects `count` ints from a peer, and the others `sent`. */
 static int run_flow(enum flow flow, int sent, int count, int seed, MPI_Comm comm) {
-  static int send[MOST_INTS * MAX_RANKS];
-  static int recv[MOST_INTS * MAX_RANKS];
+  static int send[MAX_INTS * MAX_RANKS];
+  static int recv[MAX_INTS * MAX_RANKS];
   int counts[MAX_RANKS];
   int send_counts[MAX_RANKS];
   int starts[MAX_RANKS];
@@ -93,7 +93,7 @@ static int run_flow(enum flow flow, int sent, int count, int seed, MPI_Comm comm
   for (int peer = 0; peer < world_size; peer++) {
     counts[peer] = own;
     send_counts[peer] = peer == world_rank ? own : sent;
-    starts[peer] = peer * MOST_INTS;
+    starts[peer] = peer * MAX_INTS;
   }
   for (int peer = 0; peer < world_size; peer++) {
     /* Where its block lies in an even call, and in an uneven one. */
@@ -122,11 +122,11 @@ static int run_flow(enum flow flow, int sent, int count, int seed, MPI_Comm comm
   return code;
 }
 
-static void fail_and_go_on(enum flow flow, MPI_Comm comm) {
+static void fail_then_continue(enum flow flow, MPI_Comm comm) {
   int code = run_flow(flow, 2, 1, 0, comm);
   EXPECT(world_rank != 1 || code != MPI_SUCCESS);
   for (int later = 1; later <= 4; later++) {
-    int count = later % 2 ? later : MOST_INTS;
+    int count = later % 2 ? later : MAX_INTS;
     EXPECT(run_flow(flow, count, count, 1000 * later, comm) == MPI_SUCCESS);
   }
 }
@@ -134,11 +134,11 @@ static void fail_and_go_on(enum flow flow, MPI_Comm comm) {
 void test_later_calls(void) {
   MPI_Comm comm = with_handler();
   for (enum flow flow = 0; flow < FLOWS; flow++) {
-    fail_and_go_on(flow, comm);
+    fail_then_continue(flow, comm);
     check_sum(comm);
   }
   /* The root runs as far ahead as flow control lets it. */
-  for (int count = 1; count <= MOST_INTS; count += MOST_INTS - 1) {
+  for (int count = 1; count <= MAX_INTS; count += MAX_INTS - 1) {
     if (world_rank == 1)
       usleep(10000);
     run_flow(BCAST, 2, 1, 0, comm);
@@ -148,9 +148,9 @@ void test_later_calls(void) {
 
   /* The ranks that are ahead wait in MPI for the one that needs them to repeat their calls, and
    * then they have even freed the communicator. */
-  fail_and_go_on(BCAST, comm);
+  fail_then_continue(BCAST, comm);
   PMPI_Barrier(MPI_COMM_WORLD);
-  fail_and_go_on(REDUCE, comm);
+  fail_then_continue(REDUCE, comm);
   MPI_Comm_free(&comm);
   PMPI_Barrier(MPI_COMM_WORLD);
 
@@ -181,7 +181,7 @@ void test_later_calls(void) {
   SERVED(MPI_Barrier(comm));
   if (world_rank == 1)
     PMPI_Barrier(MPI_COMM_WORLD);
-  fail_and_go_on(GATHERV, comm);
+  fail_then_continue(GATHERV, comm);
   if (world_rank != 1)
     PMPI_Barrier(MPI_COMM_WORLD);
   MPI_Comm_free(&comm);

@@ -39,7 +39,7 @@ void test_sum(void) {
 }
 
 /* Each side's own world is served if it has the bridge, and their union is left to MPI. */
-static void meet(MPI_Comm inter, bool is_child) {
+static void use_intercommunicator(MPI_Comm inter, bool is_child) {
   MPI_Comm all;
   test_sum();
   DECLINED(MPI_Barrier(inter));
@@ -54,7 +54,7 @@ void test_spawn(void) {
   MPI_Comm inter;
   MPI_Comm_get_parent(&inter);
   if (inter != MPI_COMM_NULL) {
-    meet(inter, true);
+    use_intercommunicator(inter, true);
     return;
   }
   char program[4096] = "";
@@ -62,7 +62,7 @@ void test_spawn(void) {
   char *arguments[] = {"-u", "LD_PRELOAD", program, "spawn", NULL};
   MPI_Comm_spawn("env", arguments, 2, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &inter,
                  MPI_ERRCODES_IGNORE);
-  meet(inter, false);
+  use_intercommunicator(inter, false);
 }
 
 void test_session(void) {

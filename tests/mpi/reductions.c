@@ -10,7 +10,7 @@ enum kind { INTEGER, REAL, COMPLEX, BOOLEAN, BYTE };
 #define COUNT 5
 #define ELEMENTS (2 * COUNT * MAX_RANKS)
 
-struct trial {
+struct params {
   enum reduction reduction;
   bool in_place;
   MPI_Datatype type;
@@ -26,13 +26,13 @@ union elements {
 
 /* A minimum or maximum sees negative values, which tell signed types from unsigned. Sums see none,
  * since Open MPI saturates narrow ones. */
-static void fill(const struct trial *trial, size_t size, union elements *elements) {
-  size_t part = trial->kind == COMPLEX ? size / 2 : size;
+static void fill(const struct params *params, size_t size, union elements *elements) {
+  size_t part = params->kind == COMPLEX ? size / 2 : size;
   memset(elements, 0, sizeof *elements);
   for (int i = 0; i < 2 * ELEMENTS && (size_t)(i + 1) * part <= sizeof *elements; i++) {
-    int64_t value = (i / (world_rank + 1) + world_rank) % (trial->kind == BOOLEAN ? 2 : 3);
-    value -= trial->op == MPI_MAX || trial->op == MPI_MIN;
-    if (trial->kind != REAL && trial->kind != COMPLEX)
+    int64_t value = (i / (world_rank + 1) + world_rank) % (params->kind == BOOLEAN ? 2 : 3);
+    value -= params->op == MPI_MAX || params->op == MPI_MIN;
+    if (params->kind != REAL && params->kind != COMPLEX)
       memcpy(elements->bytes + (size_t)i * part, &value, part);
     else if (part == sizeof(float))
       elements->floats[i] = (float)value;
@@ -42,40 +42,40 @@ static void fill(const struct trial *trial, size_t size, union elements *element
 }
 
 /* Returns how many elements of `recv` are defined. */
-static int reduce(const struct trial *trial, void *send, void *recv, bool is_reference) {
+static int reduce(const struct params *params, void *send, void *recv, bool is_reference) {
   MPI_Comm comm = MPI_COMM_WORLD;
   bool is_root = world_rank == 0;
-  void *own = trial->in_place ? MPI_IN_PLACE : send;
+  void *own = params->in_place ? MPI_IN_PLACE : send;
   int counts[MAX_RANKS];
   for (int peer = 0; peer < world_size; peer++)
     counts[peer] = (peer + 1) % 3 * COUNT;
-  switch (trial->reduction) {
+  switch (params->reduction) {
   case ALLREDUCE:
-    CALL(is_reference, MPI_Allreduce, own, recv, COUNT, trial->type, trial->op, comm);
+    CALL(is_reference, MPI_Allreduce, own, recv, COUNT, params->type, params->op, comm);
     return ELEMENTS;
   case REDUCE:
-    CALL(is_reference, MPI_Reduce, is_root ? own : send, is_root ? recv : NULL, COUNT, trial->type,
-         trial->op, 0, comm);
+    CALL(is_reference, MPI_Reduce, is_root ? own : send, is_root ? recv : NULL, COUNT, params->type,
+         params->op, 0, comm);
     return ELEMENTS;
   case REDUCE_SCATTER_BLOCK:
-    CALL(is_reference, MPI_Reduce_scatter_block, own, recv, COUNT, trial->type, trial->op, comm);
-    return trial->in_place ? COUNT : ELEMENTS;
+    CALL(is_reference, MPI_Reduce_scatter_block, own, recv, COUNT, params->type, params->op, comm);
+    return params->in_place ? COUNT : ELEMENTS;
   default:
-    CALL(is_reference, MPI_Reduce_scatter, own, recv, counts, trial->type, trial->op, comm);
-    return trial->in_place ? counts[world_rank] : ELEMENTS;
+    CALL(is_reference, MPI_Reduce_scatter, own, recv, counts, params->type, params->op, comm);
+    return params->in_place ? counts[world_rank] : ELEMENTS;
   }
 }
 
-static void compare(const struct trial *trial) {
+static void compare(const struct params *params) {
   int size = 0;
-  MPI_Type_size(trial->type, &size);
+  MPI_Type_size(params->type, &size);
   union elements send;
   union elements results[2];
   int defined = 0;
   for (int is_reference = 0; is_reference < 2; is_reference++) {
-    fill(trial, (size_t)size, &send);
+    fill(params, (size_t)size, &send);
     results[is_reference] = send;
-    defined = reduce(trial, &send, &results[is_reference], is_reference);
+    defined = reduce(params, &send, &results[is_reference], is_reference);
   }
   /* MPI may use the rest of a buffer in place as scratch space, but programs expect it not to. */
   size_t bytes = (size_t)defined * (size_t)size;
@@ -83,9 +83,9 @@ static void compare(const struct trial *trial) {
       memcmp(results[0].bytes + bytes, send.bytes + bytes, sizeof send - bytes) == 0)
     return;
   char name[MPI_MAX_OBJECT_NAME];
-  MPI_Type_get_name(trial->type, name, &size);
-  case_fail("reduction %d of %s with operation %#x differs %s", trial->reduction, name,
-            (unsigned)MPI_Op_c2f(trial->op), trial->in_place ? "in place" : "out of place");
+  MPI_Type_get_name(params->type, name, &size);
+  case_fail("reduction %d of %s with operation %#x differs %s", params->reduction, name,
+            (unsigned)MPI_Op_c2f(params->op), params->in_place ? "in place" : "out of place");
 }
 
 void test_reductions(void) {
@@ -115,8 +115,8 @@ void test_reductions(void) {
   for (int family = 0; family < LENGTH(families); family++)
     for (const MPI_Datatype *type = families[family].types; *type; type++)
       for (const MPI_Op *op = families[family].ops; *op; op++, turn++)
-        compare(&(struct trial){turn % REDUCTIONS, turn / REDUCTIONS % 2, *type,
-                                families[family].kind, *op});
+        compare(&(struct params){turn % REDUCTIONS, turn / REDUCTIONS % 2, *type,
+                                 families[family].kind, *op});
 
   /* MPI is no reference here: some versions compare unsigned types as signed. */
   for (const MPI_Datatype *type = families[1].types; *type; type++) {

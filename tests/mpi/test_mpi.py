@@ -22,7 +22,7 @@ def preloaded(*libraries):
     return ["env", f"LD_PRELOAD={':'.join(map(str, libraries or [BRIDGE]))}", "ECCL_DEBUG=info"]
 
 
-def at_once(launch, jobs, **options):
+def run_concurrently(launch, jobs, **options):
     """For jobs that mostly wait. Launchers that start together must not share a folder."""
 
     def launch_one(arguments):
@@ -62,27 +62,27 @@ class WithAnyMPI:
         return output
 
     def test_results_are_those_of_mpi(self):
-        self.check("movements odd_buffers overlaps reductions declined")
+        self.check("data_movement odd_buffers overlaps reductions declined")
 
-    def test_a_programs_life(self):
+    def test_communicators_threads_and_waits(self):
         cases = "communicators delete_callbacks threads progress late_rank clean_up"
         self.check(cases, ECCL_TIMEOUT=0.05)
 
-    def test_mistakes_reach_the_error_handler_and_spare_later_calls(self):
-        output = self.check("errors later_calls random_mistakes")
+    def test_errors_reach_the_handler_and_later_calls_work(self):
+        output = self.check("errors later_calls random_errors")
         self.assertIn("count=2", output)
         self.assertIn("different amounts of data", output)
         self.assertIn("not committed", output)
 
     def test_init_from_mpi(self):
-        run(*self.launch(3), BIN / f"beside{self.suffix}", "ranks", "progress", "errors")
+        run(*self.launch(3), BIN / f"init_from_mpi{self.suffix}", "ranks", "progress", "errors")
 
     def test_mpi_calls_stay_out_of_the_programs_groups(self):
-        program = BIN / f"beside{self.suffix}"
+        program = BIN / f"init_from_mpi{self.suffix}"
         output = run(*self.launch(self.ranks), *preloaded(self.bridge), program, "groups")
         self.assertEqual(served(output), expected(output))
 
-    def unequal(self, first, others, cases, **options):
+    def run_with_prefixes(self, first, others, cases, **options):
         """Runs rank 0 and the other ranks, each behind its own words."""
         command = [BIN / f"unmodified{self.suffix}", *cases.split()]
         rest = [":", "-n", self.ranks - 1, *others, *command]
@@ -92,7 +92,7 @@ class WithAnyMPI:
         bridged = preloaded(self.bridge, SHORT_SLEEP)
         sides = [(bridged, []), ([], bridged)]
         jobs = [(*each, case) for each in sides for case in ("sum", "no_match")]
-        for output in at_once(self.unequal, jobs, status=1):
+        for output in run_concurrently(self.run_with_prefixes, jobs, status=1):
             self.assertIn("LD_PRELOAD on every rank", output)
             self.assertNotRegex(output, r"rank \d failed")
 
@@ -100,7 +100,7 @@ class WithAnyMPI:
         bridged = preloaded(self.bridge)
         settings = ["ECCL_TRANSPORT=tcp", "ECCL_TIMEOUT=soon"]
         jobs = [(bridged, [*bridged, setting], "sum") for setting in settings]
-        for output in at_once(self.unequal, jobs):
+        for output in run_concurrently(self.run_with_prefixes, jobs):
             self.assertEqual(served(output), (0, 1))
             self.assertIn("MPI keeps its collectives", output)
 
@@ -125,7 +125,7 @@ class WithAnyMPI:
 
     def test_an_earlier_tool_on_one_rank_leaves_everything_to_mpi(self):
         first = preloaded(self.tool("barrier_tool"), self.bridge)
-        output = self.unequal(first, preloaded(self.bridge), "sum progress")
+        output = self.run_with_prefixes(first, preloaded(self.bridge), "sum progress")
         self.assertEqual(served(output)[0], 0)
         self.assertIn("MPI keeps all collectives", output)
 
@@ -149,14 +149,14 @@ class OpenMPI(WithAnyMPI, InFolder):
     def test_spawned_processes_need_no_bridge(self):
         self.check("spawn", ranks=2, OMPI_MCA_btl="self,tcp", OMPI_MCA_btl_tcp_if_include="lo")
 
-    def test_an_init_that_waits_for_nobody_may_end_late(self):
+    def test_an_asynchronous_init_may_return_late(self):
         libraries = [self.bridge, self.tool(), SHORT_SLEEP]
         output = self.with_tool(libraries, "sum", TOOL_IS_LATE=1, OMPI_MCA_async_mpi_init=1)
         self.assertEqual(served(output), (1, 1))
 
     def test_over_tcp(self):
-        jobs = [["movements odd_buffers progress"], ["later_calls"]]
-        at_once(self.check, jobs, ranks=5, ECCL_TRANSPORT="tcp")
+        jobs = [["data_movement odd_buffers progress"], ["later_calls"]]
+        run_concurrently(self.check, jobs, ranks=5, ECCL_TRANSPORT="tcp")
 
     def test_a_bad_setting_leaves_everything_to_mpi(self):
         output = self.unmodified("odd_buffers", ECCL_TRANSPORT="pigeon")

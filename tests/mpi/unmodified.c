@@ -3,7 +3,7 @@
 
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
-      {"movements", test_movements},
+      {"data_movement", test_data_movement},
       {"odd_buffers", test_odd_buffers},
       {"large_counts", test_large_counts},
       {"reductions", test_reductions},
@@ -16,7 +16,7 @@ int main(int argc, char **argv) {
       {"late_rank", test_late_rank},
       {"errors", test_errors},
       {"later_calls", test_later_calls},
-      {"random_mistakes", test_random_mistakes},
+      {"random_errors", test_random_errors},
       {"overlaps", test_overlaps},
       {"no_match", test_no_match},
       {"release_tool", test_release_tool},

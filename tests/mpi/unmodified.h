@@ -4,7 +4,7 @@
 
 #include "case.h"
 
-void test_movements(void);
+void test_data_movement(void);
 void test_odd_buffers(void);
 void test_large_counts(void);
 
@@ -21,7 +21,7 @@ void test_late_rank(void);
 void test_errors(void);
 void test_later_calls(void);
 
-void test_random_mistakes(void);
+void test_random_errors(void);
 
 void test_overlaps(void);
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from programs import BIN, LIB, mpirun, run_apart
 
-SABOTEUR = LIB / "libperf_saboteur.so"
+CORRUPT_ALL_REDUCE = LIB / "libperf_corrupt_all_reduce.so"
 PLACEMENTS = ("out_of_place", "in_place")
 
 
@@ -144,7 +144,7 @@ class Output(unittest.TestCase):
 
 
 class CommandLine(unittest.TestCase):
-    MISTAKES = {
+    ERRORS = {
         "": "name a collective",
         "all_reduse": "unknown collective 'all_reduse'",
         "reduce --fast": "unknown flag '--fast'",
@@ -162,8 +162,8 @@ class CommandLine(unittest.TestCase):
         "--tune -d all": "--tune takes one type",
     }
 
-    def test_a_mistake_is_explained_once(self):
-        for arguments, message in self.MISTAKES.items():
+    def test_an_error_is_explained_once(self):
+        for arguments, message in self.ERRORS.items():
             with self.subTest(arguments):
                 process = launch(arguments.split(), ranks=2, status=2)
                 self.assertEqual(process.stderr.count(message), 1, process.stderr)
@@ -219,7 +219,7 @@ class Tuning(unittest.TestCase):
     def test_a_wrong_result_leaves_the_earlier_file(self):
         (self.folder / "mine").write_text("earlier")
         arguments = "all_reduce --tune=mine -e 8 -n 1"
-        process = self.launch(arguments, status=1, preload=SABOTEUR)
+        process = self.launch(arguments, status=1, preload=CORRUPT_ALL_REDUCE)
         self.assertIn("wrong elements", process.stderr)
         self.assertEqual((self.folder / "mine").read_text(), "earlier")
 
@@ -227,7 +227,7 @@ class Tuning(unittest.TestCase):
 class WrongResults(unittest.TestCase):
     def test_one_wrong_bit_on_one_rank_fails_the_run(self):
         arguments = "all_reduce -b 8 -e 32K -f 64 -n 1 --compare mpi"
-        run = Run(arguments, status=1, preload=SABOTEUR)
+        run = Run(arguments, status=1, preload=CORRUPT_ALL_REDUCE)
         for each in run.measurements():
             self.assertEqual((each["wrong"], each["mpi"]["wrong"]), (1, 0))
         self.assertIn("# Wrong elements: 6 FAILED", run.text)

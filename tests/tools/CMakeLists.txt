@@ -7,7 +7,7 @@ if(ECCL_SANITIZER)
   return()
 endif()
 
-foreach(fault IN ITEMS saboteur staller)
+foreach(fault IN ITEMS corrupt_recv stall_send)
   add_library(info_${fault} MODULE ${fault}.c)
   target_include_directories(info_${fault} PRIVATE ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(info_${fault} PRIVATE ${CMAKE_DL_LIBS})

@@ -116,14 +116,14 @@ class Links(unittest.TestCase):
 
 class Faults(unittest.TestCase):
     def test_wrong_data(self):
-        faulty = [":", "-n", 1, "env", f"LD_PRELOAD={LIB}/libinfo_saboteur.so", INFO, "--check"]
+        faulty = [":", "-n", 1, "env", f"LD_PRELOAD={LIB}/libinfo_corrupt_recv.so", INFO, "--check"]
         output = run(*mpirun(2), INFO, "--check", *faulty, status=1)
         self.assertEqual(remarked(output, "BROKEN: wrong data"), {(0, 2), (1, 2)})
         self.assertIn("Every broken link leads to rank 2", output)
 
     def test_a_link_that_stalls_on_long_messages(self):
         check = [INFO, "--check", "--timeout", 2]
-        faulty = [":", "-n", 1, "env", f"LD_PRELOAD={LIB}/libinfo_staller.so", *check]
+        faulty = [":", "-n", 1, "env", f"LD_PRELOAD={LIB}/libinfo_stall_send.so", *check]
         output = run(*mpirun(2), *check, *faulty, status=1)
         self.assertEqual(remarked(output, "BROKEN"), {(1, 2)}, output)
         self.assertIn("1 broken, 0 unknown", output)

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 /* A wait that may be for a rank that is busy elsewhere gets at least this many timeouts. */
-#define PATIENCE 6
+#define BUSY_PEER_TIMEOUTS 6
 
 struct peer {
   ecclComm_t pair;
@@ -24,7 +24,7 @@ struct check {
   struct link *links; /* this rank's row; on rank 0, the others' follow */
 };
 
-static ecclResult_t start_greeting(struct check *check, int rank) {
+static ecclResult_t start_host_name_exchange(struct check *check, int rank) {
   struct peer *peer = &check->peers[rank];
   const char *transport = NULL;
   ecclResult_t result = ecclSuccess;
@@ -44,10 +44,10 @@ static ecclResult_t start_greeting(struct check *check, int rank) {
 }
 
 /* All at once, or a rank held up by one broken link would make its other links look broken too. */
-static void greet_all(struct check *check) {
+static void exchange_host_names(struct check *check) {
   gethostname(check->hosts[check->rank].text, sizeof check->hosts->text - 1);
   for (int rank = 0; rank < check->size; rank++) {
-    ecclResult_t result = rank == check->rank ? ecclSuccess : start_greeting(check, rank);
+    ecclResult_t result = rank == check->rank ? ecclSuccess : start_host_name_exchange(check, rank);
     if (result)
       link_fail(&check->links[rank], result);
   }
@@ -63,8 +63,8 @@ static void greet_all(struct check *check) {
 }
 
 /* The peer may lose a timeout in every round. */
-static ecclComm_t patient_pair(const struct check *check, int rank) {
-  long long timeout_ms = ((long long)PATIENCE + check->size) * check->timeout_ms;
+static ecclComm_t pair_with_long_timeout(const struct check *check, int rank) {
+  long long timeout_ms = ((long long)BUSY_PEER_TIMEOUTS + check->size) * check->timeout_ms;
   ecclCommSetTimeout(check->peers[rank].pair, timeout_ms < INT_MAX ? (int)timeout_ms : INT_MAX);
   return check->peers[rank].pair;
 }
@@ -74,19 +74,19 @@ static void measure_all(struct check *check) {
   for (int round = 0; round < check->size; round++) {
     int rank = (round + check->size - check->rank) % check->size;
     if (rank != check->rank && check->links[rank].state == LINK_UNTESTED)
-      link_measure(&check->links[rank], patient_pair(check, rank), check->timeout_ms);
+      link_measure(&check->links[rank], pair_with_long_timeout(check, rank), check->timeout_ms);
   }
 }
 
 static void collect_rows(struct check *check) {
   size_t bytes = (size_t)check->size * sizeof *check->links;
   if (check->rank != 0 && check->links[0].state == LINK_WORKS)
-    ecclSend(check->links, bytes, ecclChar, 0, patient_pair(check, 0), NULL);
+    ecclSend(check->links, bytes, ecclChar, 0, pair_with_long_timeout(check, 0), NULL);
   for (int rank = 1; check->rank == 0 && rank < check->size; rank++) {
     if (check->links[rank].state != LINK_WORKS)
       continue;
     ecclResult_t result = ecclRecv(&check->links[(size_t)rank * (size_t)check->size], bytes,
-                                   ecclChar, 1, patient_pair(check, rank), NULL);
+                                   ecclChar, 1, pair_with_long_timeout(check, rank), NULL);
     if (result)
       link_fail(&check->links[rank], result);
   }
@@ -97,19 +97,19 @@ static bool run(struct check *check) {
   check->peers = calloc(size, sizeof *check->peers);
   check->hosts = calloc(size, sizeof *check->hosts);
   check->links = calloc(check->rank == 0 ? size * size : size, sizeof *check->links);
-  bool is_sound = check->peers && check->hosts && check->links;
-  if (is_sound) {
-    greet_all(check);
+  bool is_ok = check->peers && check->hosts && check->links;
+  if (is_ok) {
+    exchange_host_names(check);
     measure_all(check);
     collect_rows(check);
-    is_sound = check->rank != 0 || report_print(check->size, check->hosts, check->links);
+    is_ok = check->rank != 0 || report_print(check->size, check->hosts, check->links);
   } else {
     fputs("eccl-info: out of memory\n", stderr);
   }
   free(check->peers);
   free(check->hosts);
   free(check->links);
-  return is_sound;
+  return is_ok;
 }
 
 bool check_links(int timeout_ms) {
@@ -117,18 +117,18 @@ bool check_links(int timeout_ms) {
   /* A rank that its neighbour cannot reach would count as dead, with all of its links. */
   setenv("ECCL_WATCH_NEIGHBOURS", "0", true);
   ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
-  config.timeoutMs = PATIENCE * timeout_ms;
+  config.timeoutMs = BUSY_PEER_TIMEOUTS * timeout_ms;
   if (ecclCommInitFromEnv(&check.comm, &config) != ecclSuccess) {
     fprintf(stderr, "eccl-info: the ranks could not meet: %s\n", ecclGetLastError(NULL));
     return false;
   }
   ecclCommUserRank(check.comm, &check.rank);
   ecclCommCount(check.comm, &check.size);
-  bool is_sound = true;
+  bool is_ok = true;
   if (check.size > 1)
-    is_sound = run(&check);
+    is_ok = run(&check);
   else
     puts("One rank has no links. Start several, as in: mpirun -n 4 eccl-info --check");
   ecclCommDestroy(check.comm);
-  return is_sound;
+  return is_ok;
 }

@@ -46,7 +46,7 @@ bool host_describe(void) {
 
   /* With a setting that cannot be read, every other list would only repeat the error. */
   bool are_readable = ecclGetInfo(ecclInfoSettings, skip_item, NULL) == ecclSuccess;
-  bool is_sound = true;
+  bool is_ok = true;
   for (size_t i = 0; i < sizeof sections / sizeof *sections; i++) {
     const struct section *section = &sections[i];
     if (!are_readable && section->topic != ecclInfoSettings)
@@ -56,10 +56,10 @@ bool host_describe(void) {
     ecclInfoVisitor_t print = section->topic == ecclInfoSettings ? print_setting : print_item;
     if (ecclGetInfo(section->topic, print, &printed) != ecclSuccess) {
       printf("  ! %s\n", ecclGetLastError(NULL));
-      is_sound = false;
+      is_ok = false;
     } else if (!printed) {
       puts("    none");
     }
   }
-  return is_sound;
+  return is_ok;
 }

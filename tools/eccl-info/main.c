@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #define EXIT_USAGE 2
-#define LONGEST_TIMEOUT 86400
+#define MAX_TIMEOUT_SECONDS 86400
 
 static const char usage[] =
     "Usage: eccl-info\n"
@@ -20,7 +20,7 @@ static const char usage[] =
     "\n"
     "The status is 1 for a bad setting or a broken link, and 2 for a bad command line.\n";
 
-static int refuse(void) {
+static int usage_error(void) {
   fputs("Try eccl-info --help.\n", stderr);
   return EXIT_USAGE;
 }
@@ -28,12 +28,12 @@ static int refuse(void) {
 static bool parse_timeout(const char *text, int *timeout_ms) {
   char *end = NULL;
   double seconds = strtod(text, &end);
-  bool is_valid = !*end && seconds >= 0.001 && seconds <= LONGEST_TIMEOUT;
+  bool is_valid = !*end && seconds >= 0.001 && seconds <= MAX_TIMEOUT_SECONDS;
   if (is_valid)
     *timeout_ms = (int)(1000 * seconds);
   else
     fprintf(stderr, "eccl-info: --timeout cannot be \"%s\": it accepts seconds, from 0.001 to %d\n",
-            text, LONGEST_TIMEOUT);
+            text, MAX_TIMEOUT_SECONDS);
   return is_valid;
 }
 
@@ -52,11 +52,11 @@ int main(int argc, char **argv) {
     if (option == 'c')
       checks = true;
     else if (option != 't' || !parse_timeout(optarg, &timeout_ms))
-      return refuse();
+      return usage_error();
   }
   if (optind < argc) {
     fprintf(stderr, "eccl-info: unexpected argument \"%s\"\n", argv[optind]);
-    return refuse();
+    return usage_error();
   }
   return (checks ? check_links(timeout_ms) : host_describe()) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -9,14 +9,14 @@
 #define SLOW_BANDWIDTH_FACTOR 4
 #define SLOW_LATENCY_FACTOR 10
 
-enum verdict { GOOD, SLOW, BROKEN, UNKNOWN, VERDICTS };
+enum rating { GOOD, SLOW, BROKEN, UNKNOWN, RATINGS };
 
 struct entry {
   int ranks[2];
   bool is_local;
   const struct link *link;
-  enum verdict verdict;
-  double usual_seconds, usual_bytes_per_second;
+  enum rating rating;
+  double typical_seconds, typical_bytes_per_second;
 };
 
 struct report {
@@ -34,10 +34,10 @@ static bool share_a_host(const struct report *report, int a, int b) {
 }
 
 static void list_entries(struct report *report, int size, const struct link *links) {
-  static const enum verdict verdicts[] = {[LINK_UNTESTED] = UNKNOWN,
-                                          [LINK_WORKS] = GOOD,
-                                          [LINK_FAILED] = BROKEN,
-                                          [LINK_CORRUPTS] = BROKEN};
+  static const enum rating ratings[] = {[LINK_UNTESTED] = UNKNOWN,
+                                        [LINK_WORKS] = GOOD,
+                                        [LINK_FAILED] = BROKEN,
+                                        [LINK_CORRUPTS] = BROKEN};
   for (int a = 0; a < size; a++) {
     for (int b = a + 1; b < size; b++) {
       /* Either end may know of the link, and the worse news counts. */
@@ -47,7 +47,7 @@ static void list_entries(struct report *report, int size, const struct link *lin
       report->entries[report->count++] = (struct entry){.ranks = {a, b},
                                                         .is_local = share_a_host(report, a, b),
                                                         .link = link,
-                                                        .verdict = verdicts[link->state]};
+                                                        .rating = ratings[link->state]};
     }
   }
 }
@@ -58,17 +58,17 @@ static int compare_numbers(const void *a, const void *b) {
   return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-static bool are_alike(const struct entry *a, const struct entry *b) {
+static bool are_comparable(const struct entry *a, const struct entry *b) {
   return b->link->state == LINK_WORKS && a->is_local == b->is_local &&
          strcmp(a->link->transport, b->link->transport) == 0;
 }
 
 /* The better quartile, not the median: one bad host of three spoils two links of three. */
-static double usual_cost(const struct report *report, const struct entry *kind, bool per_byte,
-                         double *costs) {
+static double typical_cost(const struct report *report, const struct entry *kind, bool per_byte,
+                           double *costs) {
   size_t count = 0;
   for (const struct entry *entry = kind; entry < report->entries + report->count; entry++)
-    if (are_alike(kind, entry))
+    if (are_comparable(kind, entry))
       costs[count++] = per_byte ? 1 / entry->link->bytes_per_second : entry->link->seconds_one_way;
   qsort(costs, count, sizeof *costs, compare_numbers);
   return costs[(count - 1) / 4];
@@ -77,18 +77,18 @@ static double usual_cost(const struct report *report, const struct entry *kind, 
 static void find_slow(struct report *report, double *costs) {
   const struct entry *end = report->entries + report->count;
   for (struct entry *kind = report->entries; kind < end; kind++) {
-    if (kind->verdict != GOOD || kind->usual_seconds > 0)
+    if (kind->rating != GOOD || kind->typical_seconds > 0)
       continue;
-    double seconds = usual_cost(report, kind, false, costs);
-    double bytes_per_second = 1 / usual_cost(report, kind, true, costs);
+    double seconds = typical_cost(report, kind, false, costs);
+    double bytes_per_second = 1 / typical_cost(report, kind, true, costs);
     for (struct entry *entry = kind; entry < end; entry++) {
-      if (!are_alike(kind, entry))
+      if (!are_comparable(kind, entry))
         continue;
-      entry->usual_seconds = seconds;
-      entry->usual_bytes_per_second = bytes_per_second;
+      entry->typical_seconds = seconds;
+      entry->typical_bytes_per_second = bytes_per_second;
       if (entry->link->seconds_one_way > SLOW_LATENCY_FACTOR * seconds ||
           entry->link->bytes_per_second * SLOW_BANDWIDTH_FACTOR < bytes_per_second)
-        entry->verdict = SLOW;
+        entry->rating = SLOW;
     }
   }
 }
@@ -104,35 +104,35 @@ static void print_entry(const struct report *report, const struct entry *entry) 
     printf(" %10.2f %10.3f", 1e6 * link->seconds_one_way, 1e-9 * link->bytes_per_second);
   else
     printf(" %10s %10s", "-", "-");
-  if (entry->verdict == SLOW)
-    printf("  SLOW: others do %.2f us and %.3f GB/s", 1e6 * entry->usual_seconds,
-           1e-9 * entry->usual_bytes_per_second);
-  else if (entry->verdict == BROKEN)
+  if (entry->rating == SLOW)
+    printf("  SLOW: others do %.2f us and %.3f GB/s", 1e6 * entry->typical_seconds,
+           1e-9 * entry->typical_bytes_per_second);
+  else if (entry->rating == BROKEN)
     printf("  BROKEN: %s",
            link->state == LINK_CORRUPTS ? "wrong data" : ecclGetErrorString(link->failure));
-  else if (entry->verdict == UNKNOWN)
+  else if (entry->rating == UNKNOWN)
     printf("  UNKNOWN: rank 0 reaches neither end");
   putchar('\n');
 }
 
-static bool is_in_all(const struct report *report, enum verdict verdict, int rank, bool as_host) {
+static bool is_end_of_all(const struct report *report, enum rating rating, int rank, bool as_host) {
   for (const struct entry *entry = report->entries; entry < report->entries + report->count;
        entry++) {
     bool is_an_end = false;
     for (int end = 0; end < 2; end++)
       is_an_end |=
           as_host ? share_a_host(report, entry->ranks[end], rank) : entry->ranks[end] == rank;
-    if (entry->verdict == verdict && !is_an_end)
+    if (entry->rating == rating && !is_an_end)
       return false;
   }
   return true;
 }
 
 /* Names what the links of one verdict have in common, if that singles something out. */
-static void print_suspect(const struct report *report, enum verdict verdict, const char *adjective,
-                          size_t count) {
+static void print_common_end(const struct report *report, enum rating rating, const char *adjective,
+                             size_t count) {
   const struct entry *first = report->entries;
-  while (first->verdict != verdict)
+  while (first->rating != rating)
     first++;
   if (count == 1) {
     printf("The link between rank %d on %s and rank %d on %s is %s.\n", first->ranks[0],
@@ -141,8 +141,8 @@ static void print_suspect(const struct report *report, enum verdict verdict, con
     return;
   }
   for (int as_host = 0; as_host < 2; as_host++) {
-    bool in_all[] = {is_in_all(report, verdict, first->ranks[0], as_host),
-                     is_in_all(report, verdict, first->ranks[1], as_host)};
+    bool in_all[] = {is_end_of_all(report, rating, first->ranks[0], as_host),
+                     is_end_of_all(report, rating, first->ranks[1], as_host)};
     int rank = first->ranks[in_all[1]];
     if (in_all[0] && in_all[1] && !first->is_local)
       printf("Every %s link is between %s and %s.\n", adjective, host_of(report, first->ranks[0]),
@@ -158,19 +158,19 @@ static void print_suspect(const struct report *report, enum verdict verdict, con
 }
 
 static bool print_all(const struct report *report) {
-  size_t counts[VERDICTS] = {0};
+  size_t counts[RATINGS] = {0};
   printf("%5s  %-16s%5s  %-16s %-9s %10s %10s\n", "rank", "host", "rank", "host", "transport",
          "latency/us", "GB/s");
   for (size_t i = 0; i < report->count; i++) {
     print_entry(report, &report->entries[i]);
-    counts[report->entries[i].verdict]++;
+    counts[report->entries[i].rating]++;
   }
   printf("\nLinks: %zu good, %zu slow, %zu broken, %zu unknown\n", counts[GOOD], counts[SLOW],
          counts[BROKEN], counts[UNKNOWN]);
   if (counts[SLOW])
-    print_suspect(report, SLOW, "slow", counts[SLOW]);
+    print_common_end(report, SLOW, "slow", counts[SLOW]);
   if (counts[BROKEN])
-    print_suspect(report, BROKEN, "broken", counts[BROKEN]);
+    print_common_end(report, BROKEN, "broken", counts[BROKEN]);
   return !counts[BROKEN] && !counts[UNKNOWN];
 }
 
@@ -178,15 +178,15 @@ bool report_print(int size, const struct host_name *hosts, const struct link *li
   size_t pairs = (size_t)size * (size_t)(size - 1) / 2;
   struct report report = {.hosts = hosts, .entries = calloc(pairs, sizeof *report.entries)};
   double *costs = calloc(pairs, sizeof *costs);
-  bool is_sound = report.entries && costs;
-  if (is_sound) {
+  bool is_ok = report.entries && costs;
+  if (is_ok) {
     list_entries(&report, size, links);
     find_slow(&report, costs);
-    is_sound = print_all(&report);
+    is_ok = print_all(&report);
   } else {
     fputs("eccl-info: out of memory\n", stderr);
   }
   free(report.entries);
   free(costs);
-  return is_sound;
+  return is_ok;
 }

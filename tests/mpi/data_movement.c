@@ -55,7 +55,7 @@ struct side {
   int count, counts[MAX_RANKS], displacements[MAX_RANKS];
 };
 
-struct trial {
+struct params {
   enum movement movement;
   int root, quads; /* a block has this many times 4 ints, or from none to twice that if uneven */
   bool in_place;
@@ -63,34 +63,34 @@ struct trial {
 };
 
 /* The blocks lie backwards with gaps between them, and some lie before the base. */
-static struct side describe(const struct trial *trial, struct shape shape) {
+static struct side describe(const struct params *params, struct shape shape) {
   int per_quad = 4 / shape.ints;
   bool is_uneven =
-      trial->movement == GATHERV || trial->movement == SCATTERV || trial->movement == ALLGATHERV;
-  struct side side = {shape.type, trial->quads * per_quad, {0}, {0}};
+      params->movement == GATHERV || params->movement == SCATTERV || params->movement == ALLGATHERV;
+  struct side side = {shape.type, params->quads * per_quad, {0}, {0}};
   for (int peer = 0; peer < world_size; peer++) {
-    int share = (peer + trial->root + (trial->movement == ALLTOALLV ? world_rank : 0)) % 3;
-    side.counts[peer] = share * trial->quads * per_quad;
-    side.displacements[peer] = (world_size / 2 - peer - 1) * (2 * trial->quads + 1) * per_quad;
+    int share = (peer + params->root + (params->movement == ALLTOALLV ? world_rank : 0)) % 3;
+    side.counts[peer] = share * params->quads * per_quad;
+    side.displacements[peer] = (world_size / 2 - peer - 1) * (2 * params->quads + 1) * per_quad;
   }
   if (is_uneven)
     side.count = side.counts[world_rank];
   return side;
 }
 
-static void move(const struct trial *trial, void *send, void *recv, bool is_reference) {
-  const struct side *s = &trial->send;
-  const struct side *r = &trial->recv;
-  int root = trial->root;
+static void move(const struct params *params, void *send, void *recv, bool is_reference) {
+  const struct side *s = &params->send;
+  const struct side *r = &params->recv;
+  int root = params->root;
   bool is_root = world_rank == root;
-  void *own_send = trial->in_place ? MPI_IN_PLACE : send;
-  void *own_recv = trial->in_place && is_root ? MPI_IN_PLACE : recv;
+  void *own_send = params->in_place ? MPI_IN_PLACE : send;
+  void *own_recv = params->in_place && is_root ? MPI_IN_PLACE : recv;
   /* MPI ignores these arguments, so the bridge must too. */
   MPI_Datatype all_send = is_root ? s->type : MPI_DATATYPE_NULL;
   MPI_Datatype all_recv = is_root ? r->type : MPI_DATATYPE_NULL;
-  MPI_Datatype send_type = trial->in_place ? MPI_DATATYPE_NULL : s->type;
+  MPI_Datatype send_type = params->in_place ? MPI_DATATYPE_NULL : s->type;
   MPI_Comm comm = MPI_COMM_WORLD;
-  switch (trial->movement) {
+  switch (params->movement) {
   case BCAST:
     CALL(is_reference, MPI_Bcast, recv, r->count, r->type, root, comm);
     break;
@@ -126,36 +126,36 @@ static void move(const struct trial *trial, void *send, void *recv, bool is_refe
   }
 }
 
-static void compare(const struct trial *trial) {
-  int blocks = trial->movement == BCAST ? 1 : world_size;
-  size_t half = 8 * (size_t)(trial->quads + 1) * (size_t)(blocks + 2);
+static void compare(const struct params *params) {
+  int blocks = params->movement == BCAST ? 1 : world_size;
+  size_t half = 8 * (size_t)(params->quads + 1) * (size_t)(blocks + 2);
   int *memory[2];
   for (int is_reference = 0; is_reference < 2; is_reference++) {
     int *ints = memory[is_reference] = malloc(4 * half * sizeof(int));
     EXPECT(ints);
     for (int i = 0, rank = world_rank; i < (int)(4 * half); i++)
       ints[i] = i * MAX_RANKS + rank;
-    move(trial, ints + half, ints + 3 * half, is_reference);
+    move(params, ints + half, ints + 3 * half, is_reference);
   }
   if (memcmp(memory[0], memory[1], 4 * half * sizeof(int)) != 0)
-    case_fail("movement %d of %d quads with root %d differs %s", trial->movement, trial->quads,
-              trial->root, trial->in_place ? "in place" : "out of place");
+    case_fail("movement %d of %d quads with root %d differs %s", params->movement, params->quads,
+              params->root, params->in_place ? "in place" : "out of place");
   free(memory[0]);
   free(memory[1]);
 }
 
-void test_movements(void) {
+void test_data_movement(void) {
   struct shape shapes[SHAPES];
   make_shapes(shapes);
   for (int round = 0; round < SHAPES + 2; round++) {
     for (int variant = 0; variant < 2 * MOVEMENTS; variant++) {
-      struct trial trial = {
+      struct params params = {
           .movement = variant / 2, .in_place = variant % 2, .root = round % world_size, .quads = 3};
       if (round >= SHAPES)
-        trial.quads = round == SHAPES ? 0 : 35000;
-      trial.send = describe(&trial, shapes[(round + world_rank) % SHAPES]);
-      trial.recv = describe(&trial, shapes[(2 * round + 3 * world_rank) % SHAPES]);
-      compare(&trial);
+        params.quads = round == SHAPES ? 0 : 35000;
+      params.send = describe(&params, shapes[(round + world_rank) % SHAPES]);
+      params.recv = describe(&params, shapes[(2 * round + 3 * world_rank) % SHAPES]);
+      compare(&params);
     }
   }
   for (int i = 2; i < SHAPES; i++)

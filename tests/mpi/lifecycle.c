@@ -75,7 +75,7 @@ void test_clean_up(void) {
 }
 
 /* `value` is a communicator to free first, as a library frees its private copy. */
-static int say_farewell(MPI_Comm comm, int keyval, void *value, void *extra) {
+static int barrier_in_delete_callback(MPI_Comm comm, int keyval, void *value, void *extra) {
   (void)keyval, (void)extra;
   check_and_free(*(MPI_Comm *)value);
   declined_calls++;
@@ -84,7 +84,7 @@ static int say_farewell(MPI_Comm comm, int keyval, void *value, void *extra) {
 
 void test_delete_callbacks(void) {
   int keyval = 0;
-  MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, say_farewell, &keyval, NULL);
+  MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, barrier_in_delete_callback, &keyval, NULL);
   for (int round = 0; round < 4; round++) {
     MPI_Comm comm;
     MPI_Comm copy;
@@ -147,7 +147,7 @@ static void poll_through_collectives(void) {
 
 void test_progress(void) {
   barrier(NULL);
-  case_send_across(barrier, NULL);
+  case_send_during(barrier, NULL);
   poll_through_collectives();
 }
 

@@ -4,7 +4,7 @@
 #include "communicator.h"
 
 struct movement {
-  struct communicator *on;
+  struct communicator *communicator;
   int root;
   struct buffer send, recv;
   bool is_in_place; /* one of the two is then part of the other */
@@ -24,12 +24,13 @@ static ecclResult_t fail_to_convert(void) {
 }
 
 static size_t own_bytes(const struct movement *movement, const struct buffer *buffer) {
-  return buffer_block_bytes(buffer, movement->on->rank);
+  return buffer_block_bytes(buffer, movement->communicator->rank);
 }
 
 /* Makes the missing buffer of a call in place out of the other. */
-static bool lend(const struct movement *movement, const struct buffer *from, struct buffer *to) {
-  int first = to->blocks == 1 ? movement->on->rank : 0;
+static bool alias_in_place(const struct movement *movement, const struct buffer *from,
+                           struct buffer *to) {
+  int first = to->blocks == 1 ? movement->communicator->rank : 0;
   to->data = to->blocks == 1 ? buffer_block(from, first) : from->data;
   to->block_bytes = buffer_block_bytes(from, first);
   if (to->blocks > 1) {
@@ -43,7 +44,7 @@ static bool lend(const struct movement *movement, const struct buffer *from, str
 static bool coincide(const struct movement *movement) {
   const struct buffer *send = &movement->send;
   const struct buffer *recv = &movement->recv;
-  int rank = movement->on->rank;
+  int rank = movement->communicator->rank;
   if (send->blocks == 1)
     return send->data == buffer_block(recv, rank);
   if (recv->blocks == 1)
@@ -77,13 +78,14 @@ static ecclResult_t prepare(struct movement *movement, bool may_be_shorter) {
       return fail_to_convert();
   }
   if (movement->is_in_place)
-    return (send->layout ? lend(movement, send, recv) : lend(movement, recv, send))
+    return (send->args ? alias_in_place(movement, send, recv)
+                       : alias_in_place(movement, recv, send))
                ? ecclSuccess
                : fail_to_convert();
   /* ECCL takes one count for both sides, so it could not tell. */
   size_t sent = own_bytes(movement, send);
   size_t room = own_bytes(movement, recv);
-  if (send->layout && recv->layout && (may_be_shorter ? sent > room : sent != room))
+  if (send->args && recv->args && (may_be_shorter ? sent > room : sent != room))
     return fail(ecclInvalidArgument, "the send and receive arguments of an MPI collective describe "
                                      "different amounts of data");
   return ecclSuccess;
@@ -98,7 +100,7 @@ FLATTENED static int run(struct movement *movement, enum call_kind kind) {
   struct buffer *recv = &movement->recv;
   bool is_in_place = stage_overlaps(movement) || movement->is_in_place;
   bool may_be_shorter = kind == CALL_GATHER_V || kind == CALL_SCATTER_V;
-  ecclResult_t refusal = prepare(movement, may_be_shorter);
+  ecclResult_t local_error = prepare(movement, may_be_shorter);
   struct call call = {.kind = kind,
                       .root = movement->root,
                       .type = ecclUint8,
@@ -107,66 +109,70 @@ FLATTENED static int run(struct movement *movement, enum call_kind kind) {
                       .send = blocks_of(send),
                       .recv = blocks_of(recv),
                       .overwrites_input = is_in_place && send->blocks == recv->blocks,
-                      .refusal = refusal};
+                      .local_error = local_error};
   if (may_be_shorter && recv->staged_bytes)
     call.received = recv->counts ? recv->counts : &recv->block_bytes;
-  ecclResult_t result = sequence_run(movement->on->sequence, &call);
+  ecclResult_t result = sequence_run(movement->communicator->sequence, &call);
   if (send->staged_bytes || recv->staged_bytes) {
     if (result == ecclSuccess && !buffer_unpack(recv))
       result = fail_to_convert();
     buffer_free(send);
     buffer_free(recv);
   }
-  return bridge_conclude(movement->on->mpi, result);
+  return bridge_report_result(movement->communicator->mpi, result);
 }
 
 /* ---- MPI's arguments ---- */
 
 static bool begin(struct movement *movement, MPI_Comm comm, int root) {
-  *movement = (struct movement){.on = communicator_find(comm), .root = root};
-  return movement->on && root >= 0 && root < movement->on->size;
+  *movement = (struct movement){.communicator = communicator_find(comm), .root = root};
+  return movement->communicator && root >= 0 && root < movement->communicator->size;
 }
 
-static bool describe(struct movement *movement, struct buffer *buffer, const struct layout *layout,
-                     int blocks) {
-  size_t *scratch = movement->on->scratch;
-  return buffer_describe(buffer, layout, blocks,
-                         buffer == &movement->send ? scratch : scratch + 2 * movement->on->size);
+static bool describe(struct movement *movement, struct buffer *buffer,
+                     const struct buffer_args *args, int blocks) {
+  size_t *scratch = movement->communicator->scratch;
+  return buffer_describe(buffer, args, blocks,
+                         buffer == &movement->send ? scratch
+                                                   : scratch + 2 * movement->communicator->size);
 }
 
 /* For the buffer of a call that MPI lets be MPI_IN_PLACE. */
 static bool describe_optional(struct movement *movement, struct buffer *buffer,
-                              const struct layout *layout, int blocks) {
+                              const struct buffer_args *args, int blocks) {
   buffer->blocks = blocks;
-  movement->is_in_place = layout->base == MPI_IN_PLACE;
-  return movement->is_in_place || describe(movement, buffer, layout, blocks);
+  movement->is_in_place = args->base == MPI_IN_PLACE;
+  return movement->is_in_place || describe(movement, buffer, args, blocks);
 }
 
 /* For a call in which each rank has a block of its own, and the root has those of all. */
 static bool describe_rooted(struct movement *movement, struct buffer *own,
-                            const struct layout *own_layout, struct buffer *all,
-                            const struct layout *all_layout) {
-  if (movement->on->rank != movement->root)
-    return describe(movement, own, own_layout, 1);
-  return describe_optional(movement, own, own_layout, 1) &&
-         describe(movement, all, all_layout, movement->on->size);
+                            const struct buffer_args *own_args, struct buffer *all,
+                            const struct buffer_args *all_args) {
+  if (movement->communicator->rank != movement->root)
+    return describe(movement, own, own_args, 1);
+  return describe_optional(movement, own, own_args, 1) &&
+         describe(movement, all, all_args, movement->communicator->size);
 }
 
 FLATTENED int serve_barrier(MPI_Comm comm) {
-  const struct communicator *on = communicator_find(comm);
+  const struct communicator *communicator = communicator_find(comm);
   static const struct call barrier = {.kind = CALL_BARRIER};
-  return on ? bridge_conclude(comm, sequence_run(on->sequence, &barrier)) : DECLINED;
+  return communicator ? bridge_report_result(comm, sequence_run(communicator->sequence, &barrier))
+                      : DECLINED;
 }
 
-int serve_broadcast(const struct layout *data, int root, MPI_Comm comm) {
+int serve_broadcast(const struct buffer_args *data, int root, MPI_Comm comm) {
   struct movement movement;
   if (!begin(&movement, comm, root) ||
-      !describe(&movement, movement.on->rank == root ? &movement.send : &movement.recv, data, 1))
+      !describe(&movement, movement.communicator->rank == root ? &movement.send : &movement.recv,
+                data, 1))
     return DECLINED;
   return run(&movement, CALL_BROADCAST);
 }
 
-int serve_gather(const struct layout *send, const struct layout *recv, int root, MPI_Comm comm) {
+int serve_gather(const struct buffer_args *send, const struct buffer_args *recv, int root,
+                 MPI_Comm comm) {
   struct movement movement;
   if (!begin(&movement, comm, root) ||
       !describe_rooted(&movement, &movement.send, send, &movement.recv, recv))
@@ -174,7 +180,8 @@ int serve_gather(const struct layout *send, const struct layout *recv, int root,
   return run(&movement, recv->is_uneven ? CALL_GATHER_V : CALL_GATHER);
 }
 
-int serve_scatter(const struct layout *send, const struct layout *recv, int root, MPI_Comm comm) {
+int serve_scatter(const struct buffer_args *send, const struct buffer_args *recv, int root,
+                  MPI_Comm comm) {
   struct movement movement;
   if (!begin(&movement, comm, root) ||
       !describe_rooted(&movement, &movement.recv, recv, &movement.send, send))
@@ -182,19 +189,21 @@ int serve_scatter(const struct layout *send, const struct layout *recv, int root
   return run(&movement, send->is_uneven ? CALL_SCATTER_V : CALL_SCATTER);
 }
 
-int serve_all_gather(const struct layout *send, const struct layout *recv, MPI_Comm comm) {
+int serve_all_gather(const struct buffer_args *send, const struct buffer_args *recv,
+                     MPI_Comm comm) {
   struct movement movement;
   if (!begin(&movement, comm, 0) || !describe_optional(&movement, &movement.send, send, 1) ||
-      !describe(&movement, &movement.recv, recv, movement.on->size))
+      !describe(&movement, &movement.recv, recv, movement.communicator->size))
     return DECLINED;
   return run(&movement, recv->is_uneven ? CALL_ALL_GATHER_V : CALL_ALL_GATHER);
 }
 
-int serve_all_to_all(const struct layout *send, const struct layout *recv, MPI_Comm comm) {
+int serve_all_to_all(const struct buffer_args *send, const struct buffer_args *recv,
+                     MPI_Comm comm) {
   struct movement movement;
   if (!begin(&movement, comm, 0) ||
-      !describe_optional(&movement, &movement.send, send, movement.on->size) ||
-      !describe(&movement, &movement.recv, recv, movement.on->size))
+      !describe_optional(&movement, &movement.send, send, movement.communicator->size) ||
+      !describe(&movement, &movement.recv, recv, movement.communicator->size))
     return DECLINED;
   return run(&movement, recv->is_uneven ? CALL_ALL_TO_ALL_V : CALL_ALL_TO_ALL);
 }

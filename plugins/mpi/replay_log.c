@@ -1,4 +1,4 @@
-#include "journal.h"
+#include "replay_log.h"
 
 #include "bridge.h"
 
@@ -26,24 +26,24 @@ struct entry {
 };
 
 /* A rank that stops holds up others in turn, so each pair of ranks may add a window to its lag. */
-void journal_init(struct journal *journal, ecclComm_t comm) {
+void replay_log_init(struct replay_log *log, ecclComm_t comm) {
   int size = 0;
   int rank = 0;
   ecclCommCount(comm, &size);
   ecclCommUserRank(comm, &rank);
   size_t pairs = (size_t)size * (size_t)(size - 1) / 2;
-  *journal = (struct journal){.most_calls = pairs * (SHARED_MEMORY_WINDOW_CALLS + 1)};
+  *log = (struct replay_log){.max_calls = pairs * (SHARED_MEMORY_WINDOW_CALLS + 1)};
   for (int peer = 0; peer < size; peer++) {
     const char *transport = "";
     if (peer != rank &&
         (ecclCommGetTransport(comm, peer, &transport) || strcmp(transport, "shm") != 0))
-      journal->most_calls = SIZE_MAX;
+      log->max_calls = SIZE_MAX;
   }
 }
 
 /* ---- Appending ---- */
 
-static size_t count_numbers(const struct blocks *blocks) {
+static size_t table_length(const struct blocks *blocks) {
   return blocks->counts ? 2 * (size_t)blocks->number : 0;
 }
 
@@ -58,14 +58,14 @@ COLD static bool grow(struct segment *segment, size_t bytes) {
 }
 
 /* Returns the end of what it wrote. */
-static size_t *store_numbers(size_t *numbers, const struct blocks *blocks) {
+static size_t *store_table(size_t *table, const struct blocks *blocks) {
   size_t offset = 0;
   for (int block = 0; blocks->counts && block < blocks->number; block++) {
-    numbers[block] = blocks->counts[block];
-    numbers[blocks->number + block] = offset;
+    table[block] = blocks->counts[block];
+    table[blocks->number + block] = offset;
     offset += blocks->counts[block];
   }
-  return numbers + count_numbers(blocks);
+  return table + table_length(blocks);
 }
 
 static void store_uneven_input(char *input, const struct call *call) {
@@ -76,14 +76,14 @@ static void store_uneven_input(char *input, const struct call *call) {
                       send->counts[block] * call->element_size);
 }
 
-void journal_append(struct journal *journal, uint64_t number, const struct call *call) {
-  if (journal->window_used > JOURNAL_WINDOW_BYTES || journal->calls > journal->most_calls)
-    journal_rotate(journal);
+void replay_log_append(struct replay_log *log, uint64_t number, const struct call *call) {
+  if (log->window_used > REPLAY_LOG_WINDOW_BYTES || log->calls > log->max_calls)
+    replay_log_rotate(log);
   size_t input_bytes = call_bytes(call, &call->send);
-  size_t numbers = count_numbers(&call->send) + count_numbers(&call->recv);
-  size_t bytes = sizeof(struct entry) + numbers * sizeof(size_t) + input_bytes;
+  size_t table_entries = table_length(&call->send) + table_length(&call->recv);
+  size_t bytes = sizeof(struct entry) + table_entries * sizeof(size_t) + input_bytes;
   bytes = (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
-  struct segment *segment = &journal->segments[journal->newer];
+  struct segment *segment = &log->segments[log->newer];
   if ((!segment->entries || segment->used + bytes > segment->capacity) && !grow(segment, bytes))
     return;
   struct entry *entry = (struct entry *)(segment->entries + segment->used);
@@ -100,15 +100,15 @@ void journal_append(struct journal *journal, uint64_t number, const struct call 
                           .element_size = (uint8_t)call->element_size,
                           .sends_uneven = call->send.counts != NULL,
                           .receives_uneven = call->recv.counts != NULL};
-  size_t *input = store_numbers(store_numbers((size_t *)(entry + 1), &call->send), &call->recv);
+  size_t *input = store_table(store_table((size_t *)(entry + 1), &call->send), &call->recv);
   if (call->send.counts)
     store_uneven_input((char *)input, call);
   else if (input_bytes)
     memcpy(input, call->send.data, input_bytes);
   /* These two are made of messages, which a peer takes in while it is stopped in another call. */
-  journal->calls += call->kind != CALL_GATHER_V && call->kind != CALL_SCATTER_V;
-  journal->window_used += MESSAGE_OVERHEAD_BYTES +
-                          (call->send.number > 1 ? bytes / (size_t)call->send.number : input_bytes);
+  log->calls += call->kind != CALL_GATHER_V && call->kind != CALL_SCATTER_V;
+  log->window_used += MESSAGE_OVERHEAD_BYTES +
+                      (call->send.number > 1 ? bytes / (size_t)call->send.number : input_bytes);
 }
 
 /* ---- Finding ---- */
@@ -124,15 +124,15 @@ static struct entry *find_entry(const struct segment *segment, uint64_t number) 
 }
 
 /* Returns the end of what it read. */
-static size_t *load_numbers(size_t *numbers, struct blocks *blocks) {
-  blocks->counts = numbers;
-  blocks->offsets = numbers + blocks->number;
-  return numbers + count_numbers(blocks);
+static size_t *load_table(size_t *table, struct blocks *blocks) {
+  blocks->counts = table;
+  blocks->offsets = table + blocks->number;
+  return table + table_length(blocks);
 }
 
-bool journal_find(const struct journal *journal, uint64_t number, struct call *call) {
-  struct entry *entry = find_entry(&journal->segments[journal->newer], number);
-  if (!entry && !(entry = find_entry(&journal->segments[!journal->newer], number)))
+bool replay_log_find(const struct replay_log *log, uint64_t number, struct call *call) {
+  struct entry *entry = find_entry(&log->segments[log->newer], number);
+  if (!entry && !(entry = find_entry(&log->segments[!log->newer], number)))
     return false;
   *call = (struct call){.kind = (enum call_kind)entry->kind,
                         .root = entry->root,
@@ -144,32 +144,32 @@ bool journal_find(const struct journal *journal, uint64_t number, struct call *c
                         .recv.number = entry->recv_blocks};
   size_t *rest = (size_t *)(entry + 1);
   if (entry->sends_uneven)
-    rest = load_numbers(rest, &call->send);
+    rest = load_table(rest, &call->send);
   if (entry->receives_uneven)
-    rest = load_numbers(rest, &call->recv);
+    rest = load_table(rest, &call->recv);
   call->send.data = (char *)rest;
   return true;
 }
 
 /* ---- Dropping ---- */
 
-void journal_rotate(struct journal *journal) {
-  journal->newer = !journal->newer;
-  journal->window_used = journal->calls = 0;
-  struct segment *segment = &journal->segments[journal->newer];
+void replay_log_rotate(struct replay_log *log) {
+  log->newer = !log->newer;
+  log->window_used = log->calls = 0;
+  struct segment *segment = &log->segments[log->newer];
   segment->used = 0;
-  if (segment->capacity > 4 * JOURNAL_WINDOW_BYTES) {
+  if (segment->capacity > 4 * REPLAY_LOG_WINDOW_BYTES) {
     free(segment->entries);
     *segment = (struct segment){0};
   }
 }
 
-void journal_clear(struct journal *journal) {
-  journal_rotate(journal);
-  journal_rotate(journal);
+void replay_log_clear(struct replay_log *log) {
+  replay_log_rotate(log);
+  replay_log_rotate(log);
 }
 
-void journal_free(struct journal *journal) {
-  free(journal->segments[0].entries);
-  free(journal->segments[1].entries);
+void replay_log_free(struct replay_log *log) {
+  free(log->segments[0].entries);
+  free(log->segments[1].entries);
 }

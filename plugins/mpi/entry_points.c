@@ -1,8 +1,8 @@
 typedef int mpi_count;
 typedef int mpi_displacement;
 #define NAME(name) name
-#include "entries.h"
+#include "entry_points.h"
 
 EXPORTED int MPI_Barrier(MPI_Comm comm) {
-  OR_ELSE(serve_barrier(comm), MPI_Barrier, comm);
+  SERVE_OR_FORWARD(serve_barrier(comm), MPI_Barrier, comm);
 }

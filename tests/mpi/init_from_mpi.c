@@ -1,4 +1,4 @@
-/* Usage: beside CASE...
+/* Usage: init_from_mpi CASE...
  * Tests of <eccl_mpi.h>. */
 #include "case.h"
 
@@ -39,7 +39,7 @@ static void test_progress(void) {
   ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
   config.timeoutMs = 20000;
   EXPECT(ecclCommInitFromMPI(&comm, MPI_COMM_WORLD, &config) == ecclSuccess);
-  case_send_across(barrier, comm);
+  case_send_during(barrier, comm);
   ecclCommDestroy(comm);
 }
 
@@ -51,15 +51,16 @@ static void test_errors(void) {
   expect_failure(ecclCommInitFromMPI(&comm, inter, NULL), ecclInvalidArgument, "intercommunicator");
   MPI_Comm_free(&inter);
 
-  for (int culprit = 0; culprit < 2; culprit++) {
-    ecclResult_t expected = world_rank == culprit ? ecclInvalidArgument : ecclRemoteError;
+  for (int faulty_rank = 0; faulty_rank < 2; faulty_rank++) {
+    ecclResult_t expected = world_rank == faulty_rank ? ecclInvalidArgument : ecclRemoteError;
     ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
-    config.timeoutMs = world_rank == culprit ? -5 : 30000;
+    config.timeoutMs = world_rank == faulty_rank ? -5 : 30000;
     expect_failure(ecclCommInitFromMPI(&comm, MPI_COMM_WORLD, &config), expected,
                    "timeoutMs is -5");
     EXPECT(!comm);
-    expect_failure(ecclCommInitFromMPI(world_rank == culprit ? NULL : &comm, MPI_COMM_WORLD, NULL),
-                   expected, "comm is NULL");
+    expect_failure(
+        ecclCommInitFromMPI(world_rank == faulty_rank ? NULL : &comm, MPI_COMM_WORLD, NULL),
+        expected, "comm is NULL");
   }
 }
 

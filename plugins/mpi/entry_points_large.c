@@ -2,9 +2,9 @@
 #include <mpi.h>
 
 #if MPI_VERSION >= 4
-_Static_assert(sizeof(MPI_Count) == sizeof(MPI_Aint), "struct numbers holds either");
+_Static_assert(sizeof(MPI_Count) == sizeof(MPI_Aint), "struct count_array holds either");
 typedef MPI_Count mpi_count;
 typedef MPI_Aint mpi_displacement;
 #define NAME(name) name##_c
-#include "entries.h"
+#include "entry_points.h"
 #endif

@@ -1,0 +1,171 @@
+#include "workload.h"
+
+#include "device.h"
+#include "pattern.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Touched here, so that no timed call pays for the page faults. */
+static char *allocate_buffer(size_t bytes, bool zero_copy) {
+  void *buffer = zero_copy ? NULL : job_allocate(bytes, 1);
+  if (zero_copy)
+    job_require(ecclMemAlloc(&buffer, bytes ? bytes : 1));
+  memset(buffer, 1, bytes);
+  return buffer;
+}
+
+static void free_buffer(char *buffer, bool zero_copy) {
+  if (zero_copy)
+    job_require(ecclMemFree(buffer));
+  else
+    free(buffer);
+}
+
+void workload_allocate_buffers(struct workload *workload, size_t bytes, bool zero_copy) {
+  workload->zero_copy = zero_copy;
+  workload->send_buffer = allocate_buffer(bytes, zero_copy);
+  workload->recv_buffer = allocate_buffer(bytes, zero_copy);
+}
+
+void workload_free_buffers(struct workload *workload) {
+  free_buffer(workload->send_buffer, workload->zero_copy);
+  free_buffer(workload->recv_buffer, workload->zero_copy);
+}
+
+size_t workload_block_count(const struct workload *workload, int rank, int block) {
+  size_t count = workload->call.count;
+  int nranks = workload->call.nranks;
+  if (!(workload->collective->traits & UNEVEN))
+    return count;
+  /* Two ranks swap equal amounts, which an exchange in place needs. */
+  if (workload->collective->flow == FLOW_EXCHANGE)
+    block = (block + rank) % nranks;
+  /* Each even block gives half to the next, so the total is that of even counts. */
+  if (block % 2)
+    return count + count / 2;
+  return block + 1 < nranks ? count - count / 2 : count;
+}
+
+static void lay_out_blocks(struct workload *workload) {
+  struct call *call = &workload->call;
+  size_t nranks = (size_t)call->nranks;
+  call->counts = job_allocate(nranks, sizeof *call->counts);
+  call->offsets = job_allocate(nranks, sizeof *call->offsets);
+  call->mpi_counts = job_allocate(nranks, sizeof *call->mpi_counts);
+  call->mpi_offsets = job_allocate(nranks, sizeof *call->mpi_offsets);
+  size_t offset = 0;
+  for (int block = 0; block < call->nranks; block++) {
+    call->counts[block] = workload_block_count(workload, call->rank, block);
+    call->offsets[block] = offset;
+    call->mpi_counts[block] = (int)call->counts[block];
+    call->mpi_offsets[block] = (int)offset;
+    offset += call->counts[block];
+  }
+}
+
+static bool creates_op(const struct workload *workload) {
+  return workload->reduction && workload->reduction->arithmetic == SCALED_ADD;
+}
+
+static void choose_ops(struct workload *workload) {
+  struct call *call = &workload->call;
+  call->op = workload->reduction->eccl;
+  call->mpi_op = reduction_in_mpi(workload->reduction, workload->type);
+  if (creates_op(workload)) {
+    _Alignas(max_align_t) char scalar[ELEMENT_MAX_SIZE];
+    element_store(workload->type, scalar, pattern_scalar(call->rank));
+    job_require(ecclRedOpCreatePreMulSum(&call->op, scalar, call->type, ecclScalarHostImmediate,
+                                         call->comm));
+  }
+}
+
+void workload_open(struct workload *workload, const struct job *job, size_t bytes) {
+  enum flow flow = workload->collective->flow;
+  size_t blocks = flow == FLOW_WHOLE ? 1 : (size_t)job->nranks;
+  size_t count = bytes / workload->type->size / blocks;
+  workload->total_count = count * blocks;
+  workload->call = (struct call){.count = count,
+                                 .bytes = workload->total_count * workload->type->size,
+                                 .rank = job->rank,
+                                 .nranks = job->nranks,
+                                 .comm = job->comm,
+                                 .type = workload->type->eccl,
+                                 .mpi_type = workload->type->mpi};
+  lay_out_blocks(workload);
+  workload->send_count =
+      flow == FLOW_GATHER ? workload->call.counts[job->rank] : workload->total_count;
+  workload->recv_count =
+      flow == FLOW_SCATTER ? workload->call.counts[job->rank] : workload->total_count;
+  if (workload->reduction)
+    choose_ops(workload);
+}
+
+void workload_close(struct workload *workload) {
+  if (creates_op(workload))
+    job_require(ecclRedOpDestroy(workload->call.op, workload->call.comm));
+  free(workload->call.counts);
+  free(workload->call.offsets);
+  free(workload->call.mpi_counts);
+  free(workload->call.mpi_offsets);
+}
+
+const char *workload_baseline_skip_reason(const struct workload *workload) {
+  if (workload->baseline_is_plain)
+    return NULL;
+  if (workload->reduction && workload->call.mpi_op == MPI_OP_NULL)
+    return "MPI has no such reduction";
+  return workload->total_count > INT_MAX ? "MPI's counts do not reach this size" : NULL;
+}
+
+int workload_placements(const struct workload *workload) {
+  return workload->collective->traits & NEVER_IN_PLACE ? 1 : 2;
+}
+
+void workload_set_in_place(struct workload *workload, bool in_place) {
+  struct call *call = &workload->call;
+  call->in_place = in_place;
+  call->send = in_place ? workload->recv_buffer : workload->send_buffer;
+  call->recv = workload->recv_buffer;
+  if (in_place && workload->collective->flow == FLOW_GATHER)
+    call->send += call->offsets[call->rank] * workload->type->size;
+  if (in_place && workload->collective->flow == FLOW_SCATTER)
+    call->recv += call->offsets[call->rank] * workload->type->size;
+}
+
+void workload_choose_root(struct workload *workload, size_t number) {
+  int rotated = (int)(number % (size_t)workload->call.nranks);
+  workload->call.root = workload->root == NO_FIXED_ROOT ? rotated : workload->root;
+}
+
+void workload_call(struct workload *workload, enum library library, size_t calls) {
+  struct call *call = &workload->call;
+  for (size_t done = 0; done < calls; done++) {
+    if (done > 0 && workload->root == NO_FIXED_ROOT && ++call->root == call->nranks)
+      call->root = 0;
+    /* MPI ends the job itself when a call fails. */
+    if (workload->device)
+      device_call(workload, library);
+    else if (library == LIBRARY_BASELINE)
+      workload->collective->mpi(call);
+    else
+      job_require(workload->collective->eccl(call));
+  }
+  if (workload->device)
+    device_finish(workload);
+}
+
+/* In place, MPI leaves a reduced block at the start of the input. */
+const char *workload_result(const struct workload *workload, enum library library) {
+  bool is_mpi = library == LIBRARY_BASELINE && !workload->baseline_is_plain;
+  return is_mpi && workload->call.in_place && workload->reduction ? workload->call.send
+                                                                  : workload->call.recv;
+}
+
+bool workload_sends(const struct workload *workload) {
+  return !(workload->collective->traits & FROM_ROOT) || workload->call.rank == workload->call.root;
+}
+
+bool workload_receives(const struct workload *workload) {
+  return !(workload->collective->traits & TO_ROOT) || workload->call.rank == workload->call.root;
+}
