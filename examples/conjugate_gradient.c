@@ -2,7 +2,7 @@
  *
  * Solves Poisson's equation on a square grid by conjugate gradients, once with MPI's calls and once
  * with ECCL's, and compares the answers and the times. Each rank owns a strip of rows. An iteration
- * swaps edge rows with the two neighbours and sums two dot products over all ranks. */
+ * exchanges edge rows with the two neighbours and sums two dot products over all ranks. */
 #include <eccl_mpi.h>
 
 #include <math.h>
@@ -14,7 +14,8 @@
 #define TOLERANCE 1e-10
 #define ROUNDS 11
 
-/* A field has a border of one cell: zeros at the grid's edge, and else a neighbour's row. */
+/* Each field has a halo of one cell. The halo holds zeros at the edge of the grid, and a
+ * neighbour's row elsewhere. */
 struct strip {
   int rank, ranks;
   int side, first_row, rows;
@@ -74,14 +75,15 @@ static void connect_to_neighbours(struct strip *strip) {
     check(ecclCommPair(strip->comm, strip->rank + 1, &strip->below));
 }
 
-/* An edge row and the border row beside it make one buffer, and the lower rank of a pair owns its
- * first half. So the swap is an all-gather in place. */
+/* An edge row and the halo row next to it form one buffer, whose first half belongs to the lower
+ * rank of the pair. So the exchange is an all-gather in place. */
 static void exchange_halo(const struct strip *strip, double *edge, double *both, ecclComm_t pair) {
   if (pair)
     check(ecclAllGather(edge - 1, both - 1, (size_t)strip->side + 2, ecclDouble, pair, NULL));
 }
 
-/* Even ranks look down first and odd ranks up, so that no rank waits for a chain of others. */
+/* Even ranks exchange with the rank below first, and odd ranks with the rank above, so that no rank
+ * waits for a chain of other ranks. */
 static void exchange_halos_with_eccl(const struct strip *strip, double *field) {
   double *last = row(strip, field, strip->rows - 1);
   for (int turn = 0; turn < 2; turn++) {
@@ -118,14 +120,15 @@ static struct solver make_solver(const struct strip *strip, struct library libra
                          0};
 }
 
-/* The answer that the problem is built from. It is 0 on the grid's border. */
+/* The solution from which the problem is built. It is 0 on the edge of the grid. */
 static double exact_solution(const struct strip *strip, int row_index, int column) {
   double x = (column + 1.0) / (strip->side + 1);
   double y = (strip->first_row + row_index + 1.0) / (strip->side + 1);
   return x * (1 - x) * y * (1 - y) * exp(x + 2 * y);
 }
 
-/* Applies the five-point Laplacian, and returns this strip's part of `from` times `to`. */
+/* Applies the five-point Laplacian, and returns this strip's part of the dot product of `from` and
+ * `to`. */
 static double apply_laplacian(const struct strip *strip, double *from, double *to) {
   double dot = 0;
   for (int i = 0; i < strip->rows; i++) {
@@ -191,7 +194,7 @@ static double time_an_iteration(const struct strip *strip, struct solver *solver
   return max_over_ranks(MPI_Wtime() - start) / solver->iterations;
 }
 
-/* The largest distance from another solution, or from the truth for NULL. */
+/* Returns the largest difference from `other`, or from the exact solution if `other` is NULL. */
 static double distance(const struct strip *strip, double *solution, double *other) {
   double largest = 0;
   for (int i = 0; i < strip->rows; i++) {
@@ -220,7 +223,7 @@ static bool compare(const struct strip *strip) {
       make_solver(strip, (struct library){exchange_halos_with_eccl, sum_with_eccl})};
   double times[2][ROUNDS];
   double ratios[ROUNDS];
-  /* They take turns to go first, so that a change in the machine's speed meets both alike. */
+  /* The libraries take turns to go first, so that a change in the machine's speed affects both. */
   for (int round = 0; round < ROUNDS; round++) {
     for (int turn = round; turn < round + 2; turn++)
       times[turn % 2][round] = time_an_iteration(strip, &solvers[turn % 2]);
@@ -251,7 +254,7 @@ int main(int argc, char **argv) {
   char *end = "";
   long side = argc > 1 ? strtol(argv[1], &end, 10) : 64;
   if (argc > 2 || *end || side < strip.ranks || side > 100000)
-    fail("the one argument is the grid's side, from the number of ranks to 100000");
+    fail("the only argument is the grid's side, between the number of ranks and 100000");
   strip.side = (int)side;
   strip.first_row = (int)(side * strip.rank / strip.ranks);
   strip.rows = (int)(side * (strip.rank + 1) / strip.ranks) - strip.first_row;

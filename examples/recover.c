@@ -12,12 +12,12 @@
 
 enum { RANKS = 4, STEPS = 10, STEP_LENGTH = 1000, KILLED_RANK = 0, KILL_STEP = 6 };
 
-/* All that a rank needs in order to go on. */
+/* Everything that a rank needs in order to resume. */
 struct state {
   int64_t step, total;
 };
 
-/* Stands for a scheduler that starts a process and hands it an id. */
+/* The pipe stands in for a scheduler that starts a process and gives it an id. */
 static int id_pipe[2];
 
 static void check(ecclResult_t result) {
@@ -56,14 +56,14 @@ static ecclResult_t take_step(struct state *state, ecclComm_t comm) {
   return result;
 }
 
-/* The last call may have succeeded on only some ranks, and a newcomer knows nothing. Both numbers
- * only grow, so their maximum is the state of the rank that is furthest on. */
+/* The last call may have succeeded on only some ranks, and a new rank has no state yet. Both
+ * numbers only grow, so their maximum is the state of the rank that has got furthest. */
 static void synchronize_state(struct state *state, ecclComm_t comm) {
   check(ecclAllReduce(state, state, 2, ecclInt64, ecclMax, comm, NULL));
 }
 
-/* A shrink fails if its list lacks a dead rank, which the next list then has. After a broken
- * connection the list is empty, and the shrink only reconnects the ranks. */
+/* A shrink fails if a dead rank is missing from its list, so get the list again and retry. After a
+ * broken connection the list is empty, and the shrink only reconnects the ranks. */
 static ecclComm_t shrink(ecclComm_t comm) {
   ecclComm_t smaller = NULL;
   ecclResult_t result = ecclRemoteError;
@@ -150,7 +150,7 @@ int main(void) {
     start(run_original, rank);
   int finished = 0;
   for (int status = 0; wait(&status) > 0;) {
-    /* The survivors keep their order, so the free rank is the last. */
+    /* The survivors keep their order and are renumbered from 0, so the highest rank is free. */
     if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)
       start(run_replacement, RANKS - 1);
     finished += status == 0;

@@ -1,12 +1,13 @@
-/* ECCL beside MPI. Everything here is inline, so it suits whichever MPI the program is built with.
- */
+/* Creates an ECCL communicator from an MPI communicator, for programs that call both libraries.
+ * Everything here is inline, so it works with whichever MPI the program is built with. It keeps no
+ * state. */
 #ifndef ECCL_MPI_H
 #define ECCL_MPI_H
 
 #include <eccl.h>
 #include <mpi.h>
 
-/* ---- Not for programs ----------------------------------------------------------------------- */
+/* ---- Implementation details ----------------------------------------------------------------- */
 
 static inline int ecclMpiIsRunning_(void) {
   int initialized = 0;
@@ -37,7 +38,8 @@ static inline const char *ecclMpiBroadcast_(void *arg, void *data, size_t bytes)
   return code == MPI_SUCCESS ? NULL : "MPI_Bcast failed";
 }
 
-/* Most MPIs move messages only from inside a call, a piece at a time. */
+/* The default idle function. Most MPIs move a message only while the program is inside an MPI call,
+ * and only a fragment at a time, so it probes repeatedly. */
 static inline int ecclMpiIdle_(void *arg) {
   int level = 0;
   int isMain = 0;
@@ -55,11 +57,11 @@ static inline int ecclMpiIdle_(void *arg) {
   return 0;
 }
 
-/* ---- For programs --------------------------------------------------------------------------- */
+/* ---- Interface ------------------------------------------------------------------------------ */
 
-/* A collective over `mpiComm`, whose ranks the new communicator takes. It does not depend on
- * `mpiComm` afterwards. Unless the config has an idle function, a thread that waits in ECCL keeps
- * MPI's messages moving where MPI's thread level allows it. */
+/* Creates a communicator with the ranks of `mpiComm`. The call is a collective over `mpiComm`,
+ * which may be freed afterwards. Unless the config has an idle function, a thread that waits in
+ * ECCL polls MPI, if MPI's thread level allows that thread to call MPI. */
 static inline ecclResult_t ecclCommInitFromMPI(ecclComm_t *comm, MPI_Comm mpiComm,
                                                const ecclConfig_t *config) {
   ecclRuntime_t runtime = {sizeof runtime, "ecclCommInitFromMPI", ecclMpiLocate_, ecclMpiBroadcast_,

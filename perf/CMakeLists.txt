@@ -1,4 +1,4 @@
-# For fabric.sh; it is not installed.
+# fabric.sh runs this program. Of the benchmarks, only eccl-perf is installed.
 add_executable(eccl-ping-pong ping_pong.c)
 target_link_libraries(eccl-ping-pong PRIVATE eccl::eccl)
 

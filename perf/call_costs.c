@@ -1,4 +1,5 @@
-/* What a stream adds to a short all-reduce, and what a group saves. Run it under mpirun. */
+/* Measures what a stream adds to the time of a short all-reduce, and what a group saves. Run it
+ * under mpirun. */
 #include "statistics.h"
 
 #include <eccl.h>
@@ -15,7 +16,7 @@ static void require(ecclResult_t result) {
     exit(EXIT_FAILURE); /* the library has logged the cause */
 }
 
-/* Microseconds a call, on the slowest rank. */
+/* Returns the microseconds for one call, on the slowest rank. */
 static double time_turn(enum mode mode, ecclComm_t comm, ecclStream_t stream) {
   require(ecclBarrier(comm, NULL));
   double start = seconds_now();

@@ -5,7 +5,8 @@
 
 #include <string.h>
 
-/* A NaN in every floating type, so an element that nobody wrote cannot pass. */
+/* This byte makes a NaN in every floating type, so an element that was never written cannot
+ * pass. */
 #define POISON 0xff
 
 static size_t wrong_from_one_source(const struct workload *workload,
@@ -65,7 +66,7 @@ static size_t check_call(struct workload *workload, enum library library, unsign
 
 uint64_t check_workload(struct workload *workload, enum library library, size_t repeats) {
   uint64_t wrong = 0;
-  /* Seeds start above the timed calls' so that data left over from those cannot pass. */
+  /* The seeds differ from the timed calls' seed, so results left by those calls cannot pass. */
   for (size_t repeat = 1; repeat <= repeats; repeat++)
     wrong += check_call(workload, library, workload->serial + (unsigned)repeat);
   MPI_Allreduce(MPI_IN_PLACE, &wrong, 1, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);

@@ -44,7 +44,8 @@ static ecclResult_t broadcast(const struct call *call) {
                        call->stream);
 }
 
-/* MPI's broadcast has one buffer. The root makes its own copy last, so that nobody waits for it. */
+/* MPI's broadcast has one buffer, whereas ECCL's root also fills its output. The root makes that
+ * copy after the broadcast, so that no peer waits for it. */
 static int broadcast_in_mpi(const struct call *call) {
   bool is_root = call->rank == call->root;
   int result = MPI_Bcast(is_root ? call->send : call->recv, (int)call->count, call->mpi_type,
@@ -151,7 +152,7 @@ static int previous_rank(const struct call *call) {
   return call->rank == 0 ? call->nranks - 1 : call->rank - 1;
 }
 
-/* A rejected call fails its group, so the end speaks for all four. */
+/* A rejected call fails its whole group, so only the result of ecclGroupEnd needs checking. */
 static ecclResult_t sendrecv(const struct call *call) {
   ecclGroupStart();
   ecclSend(call->send, call->count, call->type, next_rank(call), call->comm, call->stream);

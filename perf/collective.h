@@ -1,4 +1,5 @@
-/* What each collective does with its buffers, and how to ask each library for it. */
+/* The constant table of collectives: how each uses its buffers, and how to call it in ECCL and in
+ * MPI. options.c looks collectives up here, and workload.c calls them. */
 #ifndef ECCL_PERF_COLLECTIVE_H
 #define ECCL_PERF_COLLECTIVE_H
 
@@ -6,9 +7,10 @@
 #include <mpi.h>
 #include <stdbool.h>
 
+/* The baseline is what ECCL is compared with: MPI, or the host copies of --compare plain. */
 enum library { LIBRARY_ECCL, LIBRARY_BASELINE, LIBRARY_COUNT };
 
-/* Both libraries' arguments, worked out ahead so that timing a call times nothing else. */
+/* The arguments for both libraries, computed in advance so that only the call itself is timed. */
 struct call {
   char *send, *recv;
   size_t count, bytes;
@@ -19,7 +21,7 @@ struct call {
   ecclStream_t stream; /* NULL unless the buffers are on a device */
   ecclDataType_t type;
   ecclRedOp_t op;
-  size_t *counts, *offsets; /* of each rank's block */
+  size_t *counts, *offsets; /* one entry for each rank's block */
 
   MPI_Datatype mpi_type;
   MPI_Op mpi_op;
@@ -40,15 +42,16 @@ enum trait {
   TO_ROOT = 4,
   UNEVEN = 8,
   NEVER_IN_PLACE = 16,
-  NOT_TUNED = 32, /* it has no algorithms, or no size that all ranks share */
+  NOT_TUNED = 32, /* the collective has no algorithms, or no size that all ranks know */
 };
 
 struct collective {
   const char *name;
   enum flow flow;
   unsigned traits;
-  int ring_passes; /* how often a ring would pass each block on; 0 if one link carries the whole
-                      size */
+  /* How many times a ring algorithm would send each block round, which gives the bus bandwidth. It
+   * is 0 if one link carries the whole size. */
+  int ring_passes;
   ecclResult_t (*eccl)(const struct call *call);
   int (*mpi)(const struct call *call);
 };
@@ -56,10 +59,10 @@ struct collective {
 /* Ends with an entry that has no name. */
 extern const struct collective collectives[];
 
-/* Ignores underscores and letter case. NULL for an unknown name. */
+/* Ignores underscores and letter case. Returns NULL for an unknown name. */
 const struct collective *collective_named(const char *name);
 
-/* Bus bandwidth over algorithm bandwidth. */
+/* The bus bandwidth divided by the algorithm bandwidth. */
 double collective_bus_factor(const struct collective *collective, int nranks);
 
 #endif

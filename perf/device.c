@@ -19,7 +19,8 @@ void device_attach(struct workload *workload, const char *adaptor, int rank, siz
   const ecclDeviceAdaptor_t *found = NULL;
   job_require(ecclDeviceAdaptorFind(adaptor, &found));
   if (!found->tools)
-    job_abort(adaptor, "the adaptor has no tools with which to make queues and buffers");
+    job_abort(adaptor,
+              "the adaptor has no `tools` table, which is needed to create queues and buffers");
   struct device *device = workload->device = job_allocate(1, sizeof *device);
   device->tools = found->tools;
   require(device->tools->createStream(rank, &device->native));

@@ -1,4 +1,5 @@
-/* Element types and reductions, as ECCL, MPI and the command line know them. */
+/* The constant tables of element types and reductions, with their names in ECCL, in MPI and on the
+ * command line. options.c looks them up, and pattern.c stores values through them. */
 #ifndef ECCL_PERF_ELEMENT_H
 #define ECCL_PERF_ELEMENT_H
 
@@ -31,8 +32,8 @@ enum arithmetic { ADD, MULTIPLY, MAXIMUM, MINIMUM, AVERAGE, SCALED_ADD, BIT_AND,
 struct reduction {
   const char *name;
   enum arithmetic arithmetic;
-  unsigned kinds;   /* those that have it */
-  ecclRedOp_t eccl; /* unless it has to be created */
+  unsigned kinds;   /* a mask of the kinds of type that support this reduction */
+  ecclRedOp_t eccl; /* unused for SCALED_ADD, whose operation is created at run time */
   MPI_Op mpi, mpi_for_bool;
 };
 
@@ -40,11 +41,11 @@ struct reduction {
 extern const struct element_type element_types[];
 extern const struct reduction reductions[];
 
-/* NULL for an unknown name. */
+/* Both return NULL for an unknown name. */
 const struct element_type *element_type_named(const char *name);
 const struct reduction *reduction_named(const char *name);
 
-/* MPI_OP_NULL where MPI has no such reduction. */
+/* Returns MPI_OP_NULL if MPI has no such reduction. */
 MPI_Op reduction_in_mpi(const struct reduction *reduction, const struct element_type *type);
 
 /* Floating types round to nearest even and integers towards zero. `value` must be in range. */

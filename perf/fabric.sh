@@ -2,8 +2,9 @@
 # Usage: perf/fabric.sh PROVIDER [ROUNDS [BYTES...]]
 #
 # Compares ecclSend and ecclRecv with fi_pingpong on one libfabric provider, such as 'tcp;ofi_rxm'
-# or shm, between two cores of this host. The two take turns to go first, and each figure is the
-# median over the rounds. Build the release preset first. PORT and the next must be free.
+# or shm, between two cores of this host. The two programs take turns to go first, and each figure
+# is the median over the rounds. Build the release preset first. The TCP ports $PORT (27592) and
+# $PORT + 1 must be free.
 set -euo pipefail
 
 provider=${1:?give a libfabric provider} rounds=${2:-11}
@@ -23,7 +24,7 @@ trips_for() {
   echo $((warm_up_trips + bytes_per_run / ($1 + (64 << 10))))
 }
 
-# fabric_total BYTES TRIPS: microseconds for all trips.
+# fabric_total BYTES TRIPS: prints the microseconds that fi_pingpong takes for all trips.
 fabric_total() {
   local command=(fi_pingpong -e rdm -p "$provider" -S "$1" -I "$2")
   [[ $provider == shm ]] || command+=(-d lo)
@@ -36,7 +37,7 @@ fabric_total() {
   wait $!
 }
 
-# fi_pingpong times its own warm-up, so that is measured apart and taken off.
+# fi_pingpong includes its warm-up in its time, so the warm-up is measured alone and subtracted.
 declare -A warm_up
 for bytes in "${sizes[@]}"; do
   warm_up[$bytes]=$(fabric_total "$bytes" "$warm_up_trips")

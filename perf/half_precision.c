@@ -1,5 +1,6 @@
-/* All-reduce of 16-bit floats against float32, by eccl-perf's method. The types take turns, since
- * times from separate runs differ by more than the types do. Run it under mpirun. */
+/* Compares all-reduces of 16-bit floats with float32, by eccl-perf's method. The types alternate
+ * within one run, because times from separate runs differ by more than the types do. Run it under
+ * mpirun. */
 #include "statistics.h"
 #include "timing.h"
 

@@ -10,8 +10,8 @@
 # such as 1gbit, limits each link in each direction.
 #
 # Everything lives in private namespaces, so the machine's own interfaces are untouched, and the
-# kernel removes the hosts and their processes when COMMAND ends. The status is COMMAND's, or 77 if
-# this machine allows no namespaces.
+# kernel removes the hosts and their processes when COMMAND ends. The exit status is COMMAND's, or 77
+# if this machine allows no namespaces.
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -73,7 +73,7 @@ if [[ ${1:-} == on && $# -gt 2 ]]; then
   exec nsenter --uts="/run/uts/$2" ip netns exec "$2" "${@:3}"
 elif [[ ${1:-} == isolated && $$ == 1 ]]; then
   build_cluster "$3" "$2"
-  # Not exec: the first process of a namespace ignores signals, Ctrl-C included.
+  # No exec here, because the first process of a PID namespace ignores signals such as Ctrl-C.
   "${@:4}"
   exit
 elif [[ ${1:-} =~ ^[1-9][0-9]*$ && $1 -le 250 && $# -gt 1 ]]; then

@@ -1,4 +1,5 @@
-/* The ranks that mpirun started, and how they give up. */
+/* The ranks that mpirun started and their ECCL communicator, and how a fatal error ends them. Every
+ * part of eccl-perf uses it. The benchmarks have one thread, so nothing in perf/ takes a lock. */
 #ifndef ECCL_PERF_JOB_H
 #define ECCL_PERF_JOB_H
 
@@ -9,11 +10,11 @@ struct job {
   ecclComm_t comm;
 };
 
-/* Makes a communicator of MPI_COMM_WORLD's ranks. */
+/* Creates the ECCL communicator, with the ranks of MPI_COMM_WORLD. */
 void job_connect(struct job *job);
 
 _Noreturn void job_abort(const char *what, const char *why);
-/* These two end the whole job when they fail. */
+/* The next two functions abort the whole job when they fail. */
 void job_require(ecclResult_t result);
 void *job_allocate(size_t count, size_t size);
 

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-/* Rises when a field changes its meaning or goes away, not when one is added. */
+/* Raise this when a field changes its meaning or is removed, but not when a field is added. */
 #define FORMAT_VERSION 1
 
 static const char *const placement_keys[PLACEMENT_COUNT] = {"out_of_place", "in_place"};

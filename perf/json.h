@@ -1,4 +1,5 @@
-/* The results as a JSON file, described in docs/benchmarking.md. */
+/* Writes the results as JSON, in the format that docs/benchmarking.md describes. The sweep calls it
+ * on rank 0. It has no state. */
 #ifndef ECCL_PERF_JSON_H
 #define ECCL_PERF_JSON_H
 

@@ -12,8 +12,8 @@ static void report_unwritable(const char *path) {
   fprintf(stderr, "eccl-perf: cannot write '%s': %s\n", path, strerror(errno));
 }
 
-/* Rank 0 opens the file before the run, so that a bad path costs no time. All ranks hear how it
- * went. */
+/* Rank 0 opens the file before the run, so that a bad path wastes no time. All ranks learn whether
+ * it succeeded. */
 static bool open_output(const struct job *job, const char *path, FILE **file) {
   int opened = 1;
   if (job->rank == 0 && path && !(*file = fopen(path, "w"))) {
@@ -59,7 +59,7 @@ static bool install_tuning_file(FILE *temporary, const char *temporary_path, con
   return false;
 }
 
-/* An earlier file is replaced only once the new one is complete. */
+/* An earlier tuning file is replaced only once the new file is complete. */
 static int tune(struct job *job, const struct options *options) {
   char temporary_path[PATH_MAX];
   snprintf(temporary_path, sizeof temporary_path, "%s.new", options->tuning_path);
@@ -90,7 +90,8 @@ int main(int argc, char **argv) {
   MPI_Comm_rank(MPI_COMM_WORLD, &job.rank);
   MPI_Comm_size(MPI_COMM_WORLD, &job.nranks);
   int status = run(&job, argc, argv);
-  /* The launcher kills all ranks once one exits with an error, so rank 0 must have had its say. */
+  /* The launcher kills all ranks when one exits with an error, so rank 0 must finish printing
+   * first. */
   fflush(stdout);
   MPI_Barrier(MPI_COMM_WORLD);
   MPI_Finalize();

@@ -6,8 +6,8 @@
 # flags: `--compare mpi` adds Open MPI's own time.
 #
 # loopback: 2 ranks, from 8 B to 128 MiB.
-# shaped:   64 MiB on 4 hosts of 2 ranks, made by hosts.sh with links of 1 Gbit/s. The times are set
-#           against the least that the links allow, at the rate that iperf3 gets from one.
+# shaped:   64 MiB on 4 hosts of 2 ranks, made by hosts.sh with links of 1 Gbit/s. The times are
+#           compared with the lower bound that follows from the rate that iperf3 gets on one link.
 set -euo pipefail
 
 here=$(dirname "$(readlink -f "$0")")
@@ -22,7 +22,7 @@ loopback() {
     "$program" all_reduce -b 8 -e 128M -f 2 "$@"
 }
 
-# In bytes a second.
+# Prints the TCP rate of one link, in bytes a second.
 link_rate() {
   "$here/hosts.sh" on host1 iperf3 --server --one-off >/dev/null &
   until [[ $("$here/hosts.sh" on host1 ss -Hltn sport 5201) ]]; do

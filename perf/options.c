@@ -41,25 +41,27 @@ static const char usage[] =
     "Usage: mpirun -n RANKS eccl-perf COLLECTIVE [FLAG]...\n"
     "       mpirun -n RANKS eccl-perf [COLLECTIVE] [FLAG]... --tune[=FILE]\n"
     "Times one of ECCL's collectives over a range of sizes, and checks its results.\n"
+    "Defaults are in parentheses.\n"
     "\n"
     "  -b, --minbytes SIZE      first size; K, M and G are powers of 1024 (32M)\n"
     "  -e, --maxbytes SIZE      last size (32M)\n"
-    "  -i, --stepbytes SIZE     add this to get the next size (1M)\n"
-    "  -f, --stepfactor N       multiply by this instead\n"
-    "  -n, --iters N            timed calls (as many as fill a short time)\n"
-    "  -w, --warmup_iters N     untimed calls before them (20, or 1 from 1M up)\n"
-    "  -c, --check N            checked calls after them; 0 for none (1)\n"
-    "  -d, --datatype TYPE|all  (float)\n"
-    "  -o, --op REDUCTION|all   (sum)\n"
-    "  -r, --root RANK|all      (0; with --compare it moves on with every call)\n"
-    "  -R, --local_register 1   take the buffers from ecclMemAlloc (0)\n"
+    "  -i, --stepbytes SIZE     add SIZE to get the next size (1M)\n"
+    "  -f, --stepfactor N       multiply the size by N instead\n"
+    "  -n, --iters N            timed calls (as many as fit in about 0.2 s)\n"
+    "  -w, --warmup_iters N     untimed calls before the timed ones (20; 1 from 1M up)\n"
+    "  -c, --check N            checked calls after the timed ones; 0 for none (1)\n"
+    "  -d, --datatype TYPE|all  element type (float)\n"
+    "  -o, --op REDUCTION|all   reduction (sum)\n"
+    "  -r, --root RANK|all      root (0; with --compare it rotates with every call)\n"
+    "  -R, --local_register 1   allocate the buffers with ecclMemAlloc (0)\n"
     "  -J, --output_file FILE   also write the results as JSON\n"
-    "      --compare mpi        time MPI turn about, and add its time and the ratio\n"
+    "      --compare mpi        alternate with MPI, and add its time and the ratio\n"
     "      --device ADAPTOR     put the buffers on a device: cuda, opencl or a plugin\n"
-    "      --compare plain      with it: time copying all out, calling and copying back\n"
-    "      --tune[=FILE]        time every algorithm, from 8 bytes up in steps of two,\n"
+    "      --compare plain      with --device: alternate with copying the buffers to\n"
+    "                           the host, calling ECCL there and copying them back\n"
+    "      --tune[=FILE]        time every algorithm, doubling the size from 8 bytes,\n"
     "                           and write a file for ECCL_TUNING_FILE (" DEFAULT_TUNING_PATH ")\n"
-    "  -h, --help\n";
+    "  -h, --help               print this text\n";
 
 struct parser {
   struct options *options;
@@ -88,7 +90,7 @@ static void print_help(void) {
   putchar('\n');
 }
 
-/* Keeps the first mistake, since later ones may follow from it. */
+/* Keeps only the first error, because later errors may follow from it. */
 __attribute__((format(printf, 2, 3))) static void reject(struct parser *parser, const char *format,
                                                          ...) {
   if (parser->error[0])
@@ -251,7 +253,7 @@ static void fit_to_tuning(struct parser *parser) {
   if (options->collective && (options->collective->traits & NOT_TUNED))
     reject(parser, "%s cannot be tuned", options->collective->name);
   if (options->compare || options->json_path)
-    reject(parser, "--tune does not go with %s", options->compare ? "--compare" : "-J");
+    reject(parser, "--tune cannot be combined with %s", options->compare ? "--compare" : "-J");
   if (!options->type || !options->reduction || options->reduction->arithmetic == SCALED_ADD)
     reject(parser, "--tune takes one type, and one reduction other than mulsum");
 }
@@ -260,12 +262,12 @@ static void check_combination(struct parser *parser) {
   const struct options *options = parser->options;
   bool reduces = !options->collective || (options->collective->traits & REDUCES);
   if (options->min_bytes > options->max_bytes)
-    reject(parser, "the first size (-b %zu) is above the last (-e %zu)", options->min_bytes,
+    reject(parser, "the first size (-b %zu) is above the last size (-e %zu)", options->min_bytes,
            options->max_bytes);
   if (options->plain && !options->device)
     reject(parser, "--compare plain needs --device");
   if (options->device && (options->tuning_path || options->zero_copy))
-    reject(parser, "--device does not go with %s", options->zero_copy ? "-R" : "--tune");
+    reject(parser, "--device cannot be combined with %s", options->zero_copy ? "-R" : "--tune");
   if (options->step_bytes == 0 && options->step_factor == 1)
     reject(parser, "-i must be above 0");
   if (reduces && options->type && options->reduction &&

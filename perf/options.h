@@ -1,4 +1,5 @@
-/* The command line. */
+/* Parses the command line of eccl-perf. main.c calls it once, and the options are constant
+ * afterwards. */
 #ifndef ECCL_PERF_OPTIONS_H
 #define ECCL_PERF_OPTIONS_H
 
@@ -6,7 +7,7 @@
 #include "element.h"
 
 #define DEFAULT_BYTES ((size_t)32 << 20)
-/* Unless it is told otherwise, --tune covers the sizes from this to the default. */
+/* By default, --tune covers the sizes from TUNE_MIN_BYTES to DEFAULT_BYTES. */
 #define TUNE_MIN_BYTES ((size_t)8)
 
 struct options {
@@ -17,15 +18,15 @@ struct options {
   const struct reduction *reduction; /* NULL for all */
   int first_root, last_root;
   bool compare, zero_copy;
-  const char *device; /* an adaptor, or NULL */
-  bool plain;         /* the comparison is with ECCL on the host */
+  const char *device; /* the name of a device adaptor, or NULL */
+  bool plain;         /* --compare plain: the baseline is ECCL on host copies, not MPI */
   const char *json_path;
   const char *tuning_path; /* NULL without --tune */
 };
 
 enum options_status { OPTIONS_RUN, OPTIONS_PRINTED_HELP, OPTIONS_REJECTED };
 
-/* Every rank parses, and rank 0 alone prints the help or the mistake. */
+/* Every rank parses the command line, and only rank 0 prints the help or the error. */
 enum options_status options_parse(struct options *options, int argc, char **argv, int rank,
                                   int nranks);
 

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #define LARGEST_SCALAR 2
-/* Up to here a double holds every whole number. */
+/* A double holds every whole number up to this one exactly. */
 #define LARGEST_EXACT (((uint64_t)1 << 53) - 1)
 
 int pattern_scalar(int rank) {
@@ -20,7 +20,7 @@ static uint64_t mix_bits(uint64_t bits) {
   return bits;
 }
 
-/* A whole number from 0 to `largest`. */
+/* Returns a whole number from 0 to `largest`. */
 static double random_up_to(uint64_t *state, uint64_t largest) {
   *state = mix_bits(*state);
   return (double)(*state % (largest + 1));
@@ -36,19 +36,21 @@ static enum arithmetic arithmetic_of(const struct pattern_spec *spec) {
   return arithmetic;
 }
 
-/* The ranks share `largest`. If they outnumber it, those at the back of the queue add nothing. */
-static double complex term(uint64_t *state, uint64_t largest, uint64_t place, uint64_t nranks) {
+/* Returns one rank's term of a sum that must not exceed `largest`. If there are more ranks than
+ * `largest`, the ranks with the highest `position` contribute 0. */
+static double complex term(uint64_t *state, uint64_t largest, uint64_t position, uint64_t nranks) {
   uint64_t terms = nranks < largest ? nranks : largest;
-  if (place >= terms)
+  if (position >= terms)
     return 0;
   double real = random_up_to(state, largest / terms);
   return real + random_up_to(state, largest / terms) * I;
 }
 
-/* Two ranks share `largest`. A complex factor lies below the diagonal, so that no part of the
- * product is zero: the sign of a zero would depend on the order. */
-static double complex factor(uint64_t *state, uint64_t largest, uint64_t place, enum kind kind) {
-  if (place >= 2)
+/* Returns one rank's factor of a product that must not exceed `largest`. Only two ranks contribute
+ * a factor other than 1. A complex factor's real part exceeds its imaginary part, so that no part
+ * of the product is zero: the sign of a zero would depend on the order. */
+static double complex factor(uint64_t *state, uint64_t largest, uint64_t position, enum kind kind) {
+  if (position >= 2)
     return 1;
   uint64_t bound = (uint64_t)sqrt((double)largest);
   if (kind != KIND_COMPLEX)
@@ -64,23 +66,23 @@ static double complex input_value(const struct pattern_spec *spec, int rank, siz
   uint64_t nranks = (uint64_t)spec->nranks;
   uint64_t shared = mix_bits((uint64_t)spec->seed << 32 | index);
   uint64_t state = shared + (uint64_t)rank;
-  /* The ranks queue differently for each element, so that all of them matter somewhere. */
-  uint64_t place = (shared % nranks + (uint64_t)rank) % nranks;
+  /* The ranks' positions rotate with the element, so that every rank affects some results. */
+  uint64_t position = (shared % nranks + (uint64_t)rank) % nranks;
   double sign = (kind & (KIND_UNSIGNED | KIND_BOOL)) || random_up_to(&state, 1) == 0 ? 1 : -1;
 
   switch (arithmetic) {
   case ADD:
-    return sign * term(&state, largest, place, nranks);
+    return sign * term(&state, largest, position, nranks);
   case AVERAGE:
     /* The sum of integers may exceed their type, as long as a double still holds it. */
     if (kind & (KIND_SIGNED | KIND_UNSIGNED))
       return sign * random_up_to(&state, largest < LARGEST_EXACT / nranks ? largest
                                                                           : LARGEST_EXACT / nranks);
-    return term(&state, largest, place, nranks);
+    return term(&state, largest, position, nranks);
   case SCALED_ADD:
-    return sign * term(&state, largest / LARGEST_SCALAR, place, nranks);
+    return sign * term(&state, largest / LARGEST_SCALAR, position, nranks);
   case MULTIPLY:
-    return sign * factor(&state, largest, place, kind);
+    return sign * factor(&state, largest, position, kind);
   default:
     return sign * term(&state, largest, 0, 1);
   }

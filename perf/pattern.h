@@ -1,7 +1,8 @@
-/* Test data whose reduction is the same in any order, for every type and number of ranks.
+/* Test data whose reduction gives the same bits in any order, for every type and number of ranks.
+ * timing.c and check.c use it. It has no state.
  *
  * A pattern repeats, so that writing and checking a large buffer run at the speed of a copy. The
- * period is prime, so that a misplaced chunk still shows. */
+ * period is prime, so that a misplaced chunk is still detected. */
 #ifndef ECCL_PERF_PATTERN_H
 #define ECCL_PERF_PATTERN_H
 
@@ -21,14 +22,14 @@ struct pattern {
   char bytes[PATTERN_PERIOD * ELEMENT_MAX_SIZE];
 };
 
-/* What a scaled sum multiplies the input of `rank` by. */
+/* The factor by which a pre-multiplied sum multiplies the input of `rank`. */
 int pattern_scalar(int rank);
 
 void pattern_of_input(struct pattern *pattern, const struct pattern_spec *spec, int rank);
 void pattern_of_reduction(struct pattern *pattern, const struct pattern_spec *spec);
 
 void pattern_write(const struct pattern *pattern, char *buffer, size_t count);
-/* Compares `buffer` with the pattern from its element `first` on. */
+/* Counts the elements of `buffer` that differ from the pattern, starting at its element `first`. */
 size_t pattern_count_wrong(const struct pattern *pattern, size_t first, const char *buffer,
                            size_t count);
 

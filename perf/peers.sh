@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Usage: [PEERS="openmpi4 openmpi5 mpich intel"] perf/peers.sh [WORKLOAD]...
-# Installs each MPI in build/peers, times each work beside it (about 30 minutes for all), prints
-# the tables and draws build/peers/chart.svg. Results of other works and peers stay from earlier
-# runs. The work "none" only builds and reports.
+# Installs each MPI in build/peers, times each workload beside it (about 30 minutes for all), prints
+# the tables and draws build/peers/chart.svg. Earlier results for other workloads and peers are
+# kept. The workload "none" only builds and reports. All peers but openmpi4 need conda.
 set -euo pipefail
 
 cd "$(dirname "$(readlink -f "$0")")/.."
@@ -11,7 +11,8 @@ source scripts/packages.sh
 home=$PWD/build/peers
 cores=$(usable_cores)
 
-# Ranks, then eccl-perf's arguments. Each runs twice: from a power of two and from between two.
+# The number of ranks, then eccl-perf's arguments. Each workload runs twice: on powers of two, and on
+# the sizes halfway between them.
 declare -A workloads=(
   [all_reduce]="2 all_reduce -e 128M -f 2"
   [zero_copy]="2 all_reduce -e 128M -f 2 -R 1"
@@ -46,7 +47,7 @@ build_for() {
   cmake --build "$home/build-$1" --target eccl-perf
 }
 
-# launch PEER RANKS COMMAND...: each peer on its best settings for one host.
+# launch PEER RANKS COMMAND...: runs the command with the peer's best settings for one host.
 launch() {
   local peer=$1 ranks=$2 launcher oversubscribed=()
   local open_mpi=(--allow-run-as-root --mca pml ob1 --mca btl "self,vader")
@@ -65,7 +66,7 @@ launch() {
   if ((ranks > cores)); then
     case $peer in
       openmpi*) oversubscribed=(--oversubscribe --bind-to none --mca mpi_yield_when_idle 1) ;;
-      mpich) return 0 ;; # It keeps spinning, and takes milliseconds a call.
+      mpich) return 0 ;; # MPICH keeps spinning, and takes milliseconds a call.
       intel) oversubscribed=(-genv I_MPI_THREAD_YIELD 2 -genv I_MPI_SPIN_COUNT 1) ;;
     esac
   fi
@@ -92,5 +93,5 @@ for peer in ${PEERS:-openmpi4 openmpi5 mpich intel}; do
   done
 done >&2
 
-install_from_conda_forge "$home/python" matplotlib-base
+install_from_pypi "$home/python" matplotlib
 "$home/python/bin/python" perf/peers_report.py "$home/results" "$home/chart.svg"

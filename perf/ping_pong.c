@@ -66,7 +66,7 @@ int main(int argc, char **argv) {
   check(ecclCommCount(ping_pong.comm, &ranks));
   check(ecclCommUserRank(ping_pong.comm, &ping_pong.rank));
   if (ranks != 2)
-    fail("it needs two ranks");
+    fail("start exactly two ranks");
   for (int i = 1; i < argc; i++) {
     char *rest = NULL;
     ping_pong.bytes = strtoul(argv[i], &rest, 10);

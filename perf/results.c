@@ -5,7 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
-/* A page of build details may follow the name and number, and MPICH pads them into columns. */
+/* Keeps only the name and the version. A page of build details may follow them, and MPICH pads them
+ * with spaces. */
 static void shorten_mpi_version(char *text) {
   size_t length = strcspn(text, ",\n");
   char *kept = text;

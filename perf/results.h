@@ -1,4 +1,5 @@
-/* What a run found: its lines, and their summary. */
+/* The results of a run: a row for each workload, and a summary. The sweep owns and fills them, and
+ * table.c and json.c print them. */
 #ifndef ECCL_PERF_RESULTS_H
 #define ECCL_PERF_RESULTS_H
 
@@ -9,7 +10,7 @@ enum placement { OUT_OF_PLACE, IN_PLACE, PLACEMENT_COUNT };
 struct run_info {
   const char *collective;
   const char *device;     /* or NULL */
-  bool baseline_is_plain; /* the rival is not MPI, but ECCL on copies of the device's buffers */
+  bool baseline_is_plain; /* the baseline is ECCL on host copies, not MPI */
   int nranks;
   bool compare, checked, root_rotates;
   char eccl_version[32];
@@ -28,7 +29,7 @@ struct result_row {
   const char *type, *reduction;
   int root;
   bool compared;
-  const char *skip_reason; /* why not, if a comparison was asked for */
+  const char *skip_reason; /* why a requested comparison was skipped, or NULL */
   struct measurement measurements[PLACEMENT_COUNT];
 };
 
@@ -46,7 +47,7 @@ struct summary {
 
 void run_info_set_versions(struct run_info *info);
 
-/* Ratios count only if the call had something to do: `has_work`. */
+/* The row's ratios count only if `has_work`, which is false for a size that rounds down to 0. */
 void summary_add(struct summary *summary, const struct result_row *row, bool has_work);
 double summary_mean_bus_bandwidth(const struct summary *summary);
 double ratios_geometric_mean(const struct ratios *ratios);

@@ -1,4 +1,4 @@
-/* The clock and the median that all the benchmarks use. */
+/* The clock and the median that all the benchmarks use. They have no state. */
 #ifndef ECCL_PERF_STATISTICS_H
 #define ECCL_PERF_STATISTICS_H
 
@@ -16,7 +16,7 @@ static inline int compare_doubles(const void *left, const void *right) {
   return (difference > 0) - (difference < 0);
 }
 
-/* Sorts the values. */
+/* Sorts `values` in place. */
 static inline double median(double *values, size_t count) {
   qsort(values, count, sizeof *values, compare_doubles);
   return (values[(count - 1) / 2] + values[count / 2]) / 2;

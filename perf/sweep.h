@@ -1,4 +1,5 @@
-/* Runs every trial that the command line asks for, and reports each as it ends. */
+/* Runs every workload that the command line asks for, and reports each one as it ends. main.c calls
+ * it once, and its state lasts only for that call. */
 #ifndef ECCL_PERF_SWEEP_H
 #define ECCL_PERF_SWEEP_H
 

@@ -39,13 +39,14 @@ void table_begin(const struct run_info *info) {
   if (info->device)
     printf("# The buffers are on a device, through the adaptor %s.\n", info->device);
   if (info->compare && info->baseline_is_plain)
-    puts("# Beside the plain way: copy all out, call ECCL on the host, copy all back.\n"
-         "# The ratio is its time over that of the call on the device.");
+    puts("# Beside the plain way: copy the input to the host, call ECCL there, copy the result "
+         "back.\n"
+         "# The ratio is the plain way's time over the time of the call on the device.");
   else if (info->compare)
     printf("# Beside %s. The ratio is MPI's time over ECCL's: above 1, ECCL is faster.\n",
            info->mpi_version);
   if (info->root_rotates)
-    puts("# The root moves on with every call.");
+    puts("# The root rotates with every call.");
   puts("#");
   print_titles(info);
   fflush(stdout);

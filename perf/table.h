@@ -1,4 +1,5 @@
-/* The table on standard output. nccl-tests' columns come first, so that its parsers still work. */
+/* Prints the results as a table on standard output. The sweep calls it on rank 0, and it has no
+ * state. The columns of nccl-tests come first, so that parsers of that table still work. */
 #ifndef ECCL_PERF_TABLE_H
 #define ECCL_PERF_TABLE_H
 

@@ -7,14 +7,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* From here up, an unchanged input would wait in the peer's cache and flatter direct reads. Below,
- * a clock or a barrier for each call would cost as much as the call. */
+/* From this size up, each call is timed alone and its input is rewritten first. An unchanged input
+ * would stay in the peer's cache, which favours libraries that read it directly. Smaller calls are
+ * timed in batches, because a clock reading or a barrier would cost as much as the call. */
 #define REWRITE_BYTES ((size_t)16 << 10)
 #define BRIEF_WARMUP_BYTES ((size_t)1 << 20)
 
 #define TURN_SECONDS 0.002
 #define SECONDS_PER_LIBRARY 0.2
-/* Both even, so that each library goes first equally often. */
+/* Both limits are even, so that each library goes first equally often. */
 #define MIN_ROUNDS 12
 #define MAX_ROUNDS 200
 #define CANDIDATE_ROUNDS 5
@@ -36,7 +37,7 @@ static double slowest_since(double start) {
   return seconds;
 }
 
-/* The second barrier keeps a rank that is done from disturbing one that is still being timed. */
+/* The second barrier keeps a rank that has finished from disturbing a rank that is still timed. */
 static double time_calls(struct workload *workload, enum library library, size_t calls) {
   MPI_Barrier(MPI_COMM_WORLD);
   double start = seconds_now();
@@ -46,7 +47,7 @@ static double time_calls(struct workload *workload, enum library library, size_t
   return seconds;
 }
 
-/* The slowest rank's seconds for a call, averaged over the turn. */
+/* Returns the slowest rank's seconds for one call, averaged over the turn. */
 static double time_turn(const struct timer *timer, enum library library, size_t first_call,
                         size_t calls) {
   struct workload *workload = timer->workload;
@@ -67,7 +68,7 @@ static double time_turn(const struct timer *timer, enum library library, size_t 
   return total / (double)calls;
 }
 
-/* Two rounds in a row have the same roots and opposite orders. */
+/* Each pair of rounds uses the same roots, with the libraries in opposite orders. */
 static void run_round(const struct timer *timer, size_t round, size_t calls,
                       double seconds[LIBRARY_COUNT]) {
   size_t libraries = (size_t)timer->libraries;
@@ -77,8 +78,9 @@ static void run_round(const struct timer *timer, size_t round, size_t calls,
   }
 }
 
-/* A batch must be long three times in a row: after one hiccup it would be left too short to hide
- * the ranks' uneven start. */
+/* Doubles the number of calls until a turn is long enough. A batch must be long enough three times
+ * in a row. Otherwise one interruption could leave it too short to hide the skew between the ranks'
+ * starts. */
 static size_t calls_that_fill_a_turn(const struct timer *timer) {
   size_t calls = 1;
   for (int long_rounds = 0; long_rounds < (timer->batched ? 3 : 1);) {
@@ -98,7 +100,8 @@ static size_t calls_that_fill_a_turn(const struct timer *timer) {
 static size_t calls_per_turn(const struct timer *timer, size_t timed_calls) {
   if (timed_calls == TIMING_AUTOMATIC)
     return calls_that_fill_a_turn(timer);
-  /* Calls timed one by one lose nothing by being spread over the rounds, but a batch would. */
+  /* Calls that are timed singly can be spread over the rounds, but a shorter batch is less
+   * accurate. */
   if (timer->libraries > 1 && !timer->batched)
     return (timed_calls + MIN_ROUNDS - 1) / MIN_ROUNDS;
   return timed_calls;
@@ -118,7 +121,7 @@ static void choose_input(struct timer *timer) {
   struct pattern_spec spec = {workload->type, workload->reduction, workload->call.nranks,
                               workload->serial};
   pattern_of_input(&timer->input, &spec, workload->call.rank);
-  /* A batch in place reduces its own results, and only zero survives that under every reduction. */
+  /* An in-place batch reduces its own results, and zeros stay in range under every reduction. */
   if (timer->batched && workload->call.in_place && workload->reduction)
     memset(timer->input.bytes, 0, sizeof timer->input.bytes);
 }

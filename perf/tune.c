@@ -8,7 +8,8 @@
 
 /* Below this gain a change of algorithm would mostly follow the noise. */
 #define MIN_GAIN 1.05
-/* One that is this far behind once calls take long is not timed at larger sizes. */
+/* Once the chosen algorithm takes LONG_CALL_SECONDS, an algorithm that is DROP_FACTOR times slower
+ * is not timed at larger sizes. */
 #define DROP_FACTOR 3
 #define LONG_CALL_SECONDS 0.005
 
@@ -20,7 +21,7 @@ struct tuner {
   FILE *file;
   int hosts;
   struct workload workload;
-  struct candidate *candidates; /* each with a communicator on which its algorithm is forced */
+  struct candidate *candidates;
   int candidate_count;
   const struct candidate *chosen;
 };
@@ -77,7 +78,7 @@ static void write_file_header(const struct tuner *tuner) {
   fprintf(tuner->file,
           "eccl-tuning 1\n"
           "# Measured by eccl-perf --tune, with ECCL %s and type %s.\n"
-          "# A rule holds from its size, in bytes of one block, up to that of the next.\n"
+          "# A rule applies from its size, in bytes of one block, up to the next rule's size.\n"
           "\n" RULE_FORMAT,
           info.eccl_version, tuner->workload.type->name, "# collective", "ranks", "hosts", "from",
           "algorithm");
@@ -136,7 +137,7 @@ static bool check_candidates(struct tuner *tuner) {
   return is_correct;
 }
 
-/* All ranks have the same times, so they agree. Returns whether the lead changed. */
+/* All ranks have the same times, so they choose alike. Returns whether the choice changed. */
 static bool choose_algorithm(struct tuner *tuner) {
   struct candidate *end = tuner->candidates + tuner->candidate_count;
   const struct candidate *fastest = tuner->chosen ? tuner->chosen : tuner->candidates;
@@ -164,7 +165,7 @@ static size_t longest_block_bytes(const struct workload *workload) {
   return longest * workload->type->size;
 }
 
-/* Sizes beyond a sweep that the user cut short are left to the library. */
+/* If the user narrowed the range of sizes, the sizes outside it are left to the cost model. */
 static bool tune_sizes(struct tuner *tuner) {
   const struct options *options = tuner->options;
   struct workload *workload = &tuner->workload;

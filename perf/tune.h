@@ -1,4 +1,5 @@
-/* --tune: times every algorithm over a range of sizes, and writes the winners as a tuning file. */
+/* The --tune mode: times every algorithm over a range of sizes, and writes the fastest ones as a
+ * tuning file. main.c calls it once, and its state lasts only for that call. */
 #ifndef ECCL_PERF_TUNE_H
 #define ECCL_PERF_TUNE_H
 
@@ -7,8 +8,8 @@
 
 #include <stdio.h>
 
-/* Keeps the tuning and the forced algorithms of the environment out of the measurements. Call it
- * before the job connects. */
+/* Unsets ECCL_TUNING_FILE and ECCL_ALGO, which would distort the measurements. Call it before
+ * job_connect. */
 void tune_prepare(void);
 
 /* Returns false if an element was wrong. Only rank 0 has a `file`. */

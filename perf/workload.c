@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Touched here, so that no timed call pays for the page faults. */
+/* Writes the whole buffer, so that no timed call pays for page faults. */
 static char *allocate_buffer(size_t bytes, bool zero_copy) {
   void *buffer = zero_copy ? NULL : job_allocate(bytes, 1);
   if (zero_copy)
@@ -38,10 +38,10 @@ size_t workload_block_count(const struct workload *workload, int rank, int block
   int nranks = workload->call.nranks;
   if (!(workload->collective->traits & UNEVEN))
     return count;
-  /* Two ranks swap equal amounts, which an exchange in place needs. */
+  /* Any two ranks exchange equal amounts, which an all-to-all in place requires. */
   if (workload->collective->flow == FLOW_EXCHANGE)
     block = (block + rank) % nranks;
-  /* Each even block gives half to the next, so the total is that of even counts. */
+  /* Each even-numbered block gives half of its elements to the next, which keeps the total. */
   if (block % 2)
     return count + count / 2;
   return block + 1 < nranks ? count - count / 2 : count;
@@ -115,7 +115,7 @@ const char *workload_baseline_skip_reason(const struct workload *workload) {
     return NULL;
   if (workload->reduction && workload->call.mpi_op == MPI_OP_NULL)
     return "MPI has no such reduction";
-  return workload->total_count > INT_MAX ? "MPI's counts do not reach this size" : NULL;
+  return workload->total_count > INT_MAX ? "the size exceeds MPI's int counts" : NULL;
 }
 
 int workload_placements(const struct workload *workload) {

@@ -1,5 +1,6 @@
-/* One line of the table: a collective with its size, type, reduction and root, laid out in memory.
- */
+/* One row of the results: a collective with its size, type, reduction and root, and its buffers on
+ * the host or a device. The sweep and the tuner each own one workload, which timing.c and check.c
+ * run. */
 #ifndef ECCL_PERF_WORKLOAD_H
 #define ECCL_PERF_WORKLOAD_H
 
@@ -7,7 +8,7 @@
 #include "element.h"
 #include "job.h"
 
-/* The root moves on with every call, or the collective has none. */
+/* The root rotates with every call, or the collective has no root. */
 #define NO_FIXED_ROOT (-1)
 
 struct workload {
@@ -15,42 +16,42 @@ struct workload {
   const struct element_type *type;
   const struct reduction *reduction; /* NULL if the collective has none */
   int root;
-  unsigned serial; /* varies the data and the checked root from line to line */
+  unsigned serial; /* the row's number, which varies the data and the checked root */
 
   /* Set by workload_allocate_buffers. */
   char *send_buffer, *recv_buffer;
   bool zero_copy;
   struct device *device;  /* see device.h */
-  bool baseline_is_plain; /* ECCL on the host takes the place of MPI */
+  bool baseline_is_plain; /* the baseline is ECCL on host copies, not MPI */
 
   /* Set by workload_open. */
   size_t total_count, send_count, recv_count;
   struct call call;
 };
 
-/* From ecclMemAlloc for `zero_copy`, and else from the heap. */
+/* Allocates from ecclMemAlloc if `zero_copy`, and otherwise from the heap. */
 void workload_allocate_buffers(struct workload *workload, size_t bytes, bool zero_copy);
 void workload_free_buffers(struct workload *workload);
 
-/* Works out the arguments for the largest size that divides evenly within `bytes`. */
+/* Computes the call's arguments, rounding `bytes` down to whole elements and blocks. */
 void workload_open(struct workload *workload, const struct job *job, size_t bytes);
 void workload_close(struct workload *workload);
 
-/* Why MPI cannot run the trial, or NULL if it can. */
+/* Returns why the baseline cannot run the workload, or NULL if it can. */
 const char *workload_baseline_skip_reason(const struct workload *workload);
 
-/* Out of place, and then in place if the collective can be. */
+/* Returns 2 if the collective can run in place as well as out of place, and otherwise 1. */
 int workload_placements(const struct workload *workload);
 void workload_set_in_place(struct workload *workload, bool in_place);
 /* Sets the root of call number `number`. */
 void workload_choose_root(struct workload *workload, size_t number);
-/* Makes `calls` calls back to back. A root that is not fixed moves on between them. */
+/* Makes `calls` calls back to back. A root that is not fixed rotates between the calls. */
 void workload_call(struct workload *workload, enum library library, size_t calls);
 
-/* Where that library leaves the result on the host. */
+/* Returns where `library` leaves the result in the host's buffers. */
 const char *workload_result(const struct workload *workload, enum library library);
 
-/* Whether this rank uses that buffer under the current root. */
+/* Whether this rank uses its send buffer, or its receive buffer, under the current root. */
 bool workload_sends(const struct workload *workload);
 bool workload_receives(const struct workload *workload);
 

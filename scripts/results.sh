@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the test scripts share: how strictly they build, and how they count and report.
+# Functions with which the test scripts configure a build, count results and report them.
 
 passed=0 failed=0 skipped=0
 
@@ -10,14 +10,15 @@ configure() {
   cmake "$@" -DECCL_WERROR="$werror"
 }
 
-# count_results STATUS PASSED FAILED SKIPPED: a run can also fail as a whole, as when it finds no tests.
+# count_results STATUS PASSED FAILED SKIPPED: a run that failed without a failed test, or found
+# no tests, counts as one failure.
 count_results() {
   local status=$1 run_passed=$2 run_failed=$3 run_skipped=$4
   (((status == 0 && run_passed + run_skipped > 0) || run_failed > 0)) || run_failed=1
   passed=$((passed + run_passed)) failed=$((failed + run_failed)) skipped=$((skipped + run_skipped))
 }
 
-# run_as_test COMMAND...
+# run_as_test COMMAND...: counts the command as one test. Exit status 77 means skipped.
 run_as_test() {
   local status=0
   "$@" || status=$?
@@ -28,7 +29,7 @@ run_as_test() {
   esac
 }
 
-# count_in_ctest_log LOG OUTCOME: the tests whose line matches OUTCOME.
+# count_in_ctest_log LOG OUTCOME: prints how many tests have a line that matches OUTCOME.
 count_in_ctest_log() {
   grep -acE "^ *[0-9]+/[0-9]+ +Test +#[0-9]+: .*$2" "$1" || true
 }
@@ -41,7 +42,7 @@ count_ctest_results() {
   count_results "$1" "$run_passed" $(($(count_in_ctest_log "$2" '') - run_passed - run_skipped)) "$run_skipped"
 }
 
-# count_script_results STATUS LOG: for a script that ends as summarise does.
+# count_script_results STATUS LOG: reads the last line, which summarise printed.
 count_script_results() {
   local summary='^([0-9]+) passed, ([0-9]+) failed(, ([0-9]+) skipped)?'
   if [[ $(tail -n 1 "$2") =~ $summary ]]; then
@@ -51,7 +52,7 @@ count_script_results() {
   fi
 }
 
-# Prints a script's last line, and fails if a test did.
+# Prints a script's last line, and returns failure if any test failed.
 summarise() {
   local summary="$passed passed, $failed failed"
   ((skipped == 0)) || summary+=", $skipped skipped"

@@ -5,19 +5,19 @@ if(NOT MPI_C_FOUND)
 endif()
 find_package(Threads REQUIRED)
 
-# MPIs differ in their binary interfaces, so a bridge serves the one that it was built with.
+# MPIs differ in their binary interfaces, so a bridge works only with the MPI that it was built with.
 function(eccl_add_mpi_bridge name mpi)
   set(sources bridge.c buffer.c call.c communicator.c data_movement.c datatype.c
               entry_points.c entry_points_large.c fortran.c handshake.c packing.c reductions.c
               replay_log.c sequence.c startup.c symbols.c)
   list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/)
   add_library(${name} SHARED ${sources})
-  # A hidden copy of the library. Sharing the program's would draw MPI's calls, which must block,
-  # into the groups that the program has open.
+  # The bridge has a hidden copy of the library. If it shared the program's copy, an MPI call, which
+  # must block, would join any ECCL group that the program has open.
   target_link_libraries(${name} PRIVATE eccl::eccl_static ${mpi} Threads::Threads ${CMAKE_DL_LIBS})
   target_link_options(${name} PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete)
   set_target_properties(${name} PROPERTIES C_VISIBILITY_PRESET hidden)
-  # For the sake of short calls, as in the library.
+  # These options speed up short calls, as they do in the library.
   target_compile_options(${name} PRIVATE -fno-plt)
   if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND NOT ECCL_SANITIZER)
     target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-flto>)

@@ -8,10 +8,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* A rank that never waits long is never idle, and may still owe a peer the rest of a message. */
+/* ECCL calls the idle function only in long waits. A rank whose calls are all short must still poll
+ * MPI, because a peer may be waiting for the rest of an MPI message from it. */
 #define CALLS_PER_PROBE 32
 
-/* MPI gets this share of a wait, which is also the most that it can delay the wait's end. */
+/* The share of a wait that is spent polling MPI. Polling delays the end of the wait by at most this
+ * share. */
 #define IDLE_SHARE (1.0 / 16)
 #define MAX_IDLE_SECONDS 2e-3
 
@@ -26,7 +28,7 @@ static _Thread_local bool is_bridge_thread;
 void bridge_start(void) {
   PMPI_Comm_rank(MPI_COMM_WORLD, &world_rank);
   PMPI_Comm_split(MPI_COMM_SELF, 0, 0, &self);
-  /* An error there belongs to the program's call, whose communicator has its own handler. */
+  /* An error on `self` must go to the handler of the communicator that the program passed. */
   PMPI_Comm_set_errhandler(self, MPI_ERRORS_RETURN);
 }
 
@@ -82,10 +84,10 @@ MPI_Comm bridge_self(void) {
   return self;
 }
 
-/* ---- Keeping MPI moving ---- */
+/* ---- Polling MPI ---- */
 
-/* A probe that finds a message need not make progress, so this asks for an unlikely one. Neither
- * does MPICH on a communicator of one rank. */
+/* A probe that finds a message need not make progress, so this one asks for an unlikely tag. It
+ * uses MPI_COMM_WORLD because MPICH makes no progress in a probe on a communicator of one rank. */
 static void probe(void) {
   int found = 0;
   PMPI_Iprobe(world_rank, 32767, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
@@ -115,7 +117,7 @@ void bridge_end_call(uint64_t number) {
   last_idle = 0;
 }
 
-/* ---- Outcomes ---- */
+/* ---- Results ---- */
 
 int bridge_count_declined(int outcome) {
   if (outcome == DECLINED)
@@ -139,7 +141,7 @@ bool bridge_errors_are_fatal(MPI_Comm comm) {
 int bridge_report_result(MPI_Comm comm, ecclResult_t result) {
   if (result == ecclSuccess)
     return MPI_SUCCESS;
-  /* The cause is in ECCL's log. */
+  /* ECCL has already logged the cause. */
   int code = result == ecclInvalidArgument ? MPI_ERR_ARG : MPI_ERR_OTHER;
   PMPI_Comm_call_errhandler(comm, code);
   return code;

@@ -1,8 +1,12 @@
-/* The bridge serves MPI's blocking collectives through the profiling interface.
+/* What all files of the MPI bridge share: logging, background threads, call counts and polling MPI.
+ * The state belongs to the process. It is set in MPI_Init, and is read-only, atomic or thread-local
+ * afterwards, so any thread may call these functions.
  *
- * All ranks of a call must agree on whether it is served, without talking. So the choice rests only
- * on what MPI requires to be the same everywhere: the communicator, and a reduction's operation and
- * datatype. A call that only moves data is served whatever its datatypes. */
+ * The bridge intercepts MPI's blocking collectives through the profiling interface. It either
+ * serves a call, which means that ECCL runs it, or declines it and forwards it to MPI. All ranks
+ * must make the same choice without communicating. The choice therefore depends only on what MPI
+ * requires to be equal on all ranks: the communicator, and a reduction's operation and datatype. A
+ * call that only moves data is served whatever its datatypes are. */
 #ifndef ECCL_MPI_BRIDGE_H
 #define ECCL_MPI_BRIDGE_H
 
@@ -14,11 +18,11 @@
 #define EXPORTED __attribute__((visibility("default")))
 /* Keeps a rare path out of the code of short calls. */
 #define COLD __attribute__((cold, noinline))
-/* Compiles all else that a short call runs into the function. */
+/* Inlines everything that the function calls, which shortens the path of short calls. */
 #define FLATTENED __attribute__((flatten))
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
 
-/* In place of an MPI error code: nothing was done, and the call is MPI's to run or to reject. */
+/* Returned instead of an MPI error code: the bridge did nothing, and MPI must run the call. */
 #define DECLINED (-1)
 
 void bridge_start(void);
@@ -27,30 +31,33 @@ void bridge_finish(void);
 void bridge_log(ecclLogLevel_t level, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-/* The thread is detached, and takes none of the program's signals. */
+/* Starts a detached thread with all signals blocked. Returns false if that fails. */
 bool bridge_start_thread(void (*run)(void *argument), void *argument);
 
-/* Counts a call if it was declined, and returns `outcome`. */
+/* Counts the call if `outcome` is DECLINED, and returns `outcome`. */
 int bridge_count_declined(int outcome);
-/* Served calls are counted for each communicator, to spare each of them an atomic operation. */
+/* Each communicator counts its own served calls, which avoids an atomic operation in every call,
+ * and adds them here when it is freed. */
 void bridge_count_served(uint64_t calls);
 
-/* The outcome of a served call. A failure goes to the error handler of `comm`. */
+/* Converts ECCL's result to an MPI error code. A failure also goes to the error handler of
+ * `comm`. */
 int bridge_report_result(MPI_Comm comm, ecclResult_t result);
 
 bool bridge_errors_are_fatal(MPI_Comm comm);
 
-/* An idle function for ECCL, which keeps MPI's own messages moving. It does nothing on the bridge's
- * threads, which MPI's thread level may not allow for. */
+/* ECCL's idle function. It polls MPI so that the program's own messages make progress. It does
+ * nothing on the bridge's threads, because MPI's thread level may forbid them to call MPI. */
 int bridge_idle(void *unused);
 
-/* One turn of a wait for another thread or rank: it is idle, and sleeps a little. */
+/* One iteration of a wait for another thread or rank: polls MPI and sleeps briefly. */
 void bridge_pause(void);
 
-/* Follows a communicator's served call of that number. Some keep MPI's messages moving too. */
+/* Call this after each served call, with the call's number on its communicator. It polls MPI every
+ * few calls. */
 void bridge_end_call(uint64_t number);
 
-/* A communicator of this process alone that the program cannot see. */
+/* A private copy of MPI_COMM_SELF, whose messages the program cannot match. */
 MPI_Comm bridge_self(void);
 
 #endif

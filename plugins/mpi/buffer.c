@@ -20,7 +20,7 @@ static char *address_of(const struct buffer *buffer, int64_t displacement) {
   return (char *)((uintptr_t)buffer->args->base + distance); // NOLINT(performance-no-int-to-ptr)
 }
 
-/* Displacements may be negative, and those of empty blocks may be anything. */
+/* Displacements may be negative, and the displacement of an empty block may have any value. */
 static bool describe_uneven(struct buffer *buffer, size_t *scratch) {
   const struct buffer_args *args = buffer->args;
   if (!args->counts.values || !args->displacements.values)
@@ -50,7 +50,8 @@ bool buffer_describe(struct buffer *buffer, const struct buffer_args *args, int 
   *buffer = (struct buffer){.data = (char *)args->base, .args = args, .blocks = blocks};
   if (args->base == MPI_IN_PLACE || args->count < 0)
     return false;
-  /* Some MPIs take any handle for an empty buffer, and the other ranks may give a proper one. */
+  /* Some MPIs accept any datatype handle for an empty buffer. Declining such a call here would hang
+   * the ranks that passed a valid handle and are served. */
   if (!args->is_uneven && args->count == 0)
     return true;
   if (!datatype_describe(args->type, &buffer->datatype))

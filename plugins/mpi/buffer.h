@@ -1,4 +1,7 @@
-/* A buffer as MPI describes it, and as the bytes that ECCL moves. */
+/* Translates MPI's description of a buffer (counts, displacements and a datatype) into the blocks
+ * of bytes that ECCL moves. If ECCL cannot use the program's memory directly, the buffer is staged:
+ * ECCL works on a packed copy. data_movement.c keeps a buffer on the calling thread's stack for one
+ * call. */
 #ifndef ECCL_MPI_BUFFER_H
 #define ECCL_MPI_BUFFER_H
 
@@ -22,7 +25,7 @@ static inline int64_t count_array_at(struct count_array array, int index) {
 struct buffer_args {
   const void *base;
   MPI_Datatype type;
-  int64_t count; /* of each block, unless they are uneven */
+  int64_t count; /* the elements in each block, unless `is_uneven` */
   bool is_uneven;
   struct count_array counts, displacements;
 };
@@ -32,36 +35,38 @@ struct buffer_args {
 #define UNEVEN_BUFFER_ARGS(base, counts, displacements, type)                                      \
   (&(struct buffer_args){base, type, 0, true, counts, displacements})
 
-/* Zeros are a buffer that this rank does not use. */
+/* A struct of zeros stands for a buffer that this rank does not use. */
 struct buffer {
   char *data;
   size_t block_bytes;
-  size_t *counts, *offsets; /* of uneven blocks, in bytes */
+  size_t *counts, *offsets; /* in bytes; NULL unless the blocks are uneven */
 
   const struct buffer_args *args;
   struct datatype datatype;
   int blocks;
   size_t extent;       /* from `data` to the end of the last block; 0 if it is staged */
-  size_t staged_bytes; /* if not 0, `data` is a copy without gaps, once it is allocated */
+  size_t staged_bytes; /* if not 0, buffer_allocate points `data` at a packed copy */
 };
 
-/* False if MPI would reject the arguments. `scratch` has room for two numbers a block. */
+/* Returns false if MPI would reject the arguments. `scratch` needs two entries for each block. */
 bool buffer_describe(struct buffer *buffer, const struct buffer_args *args, int blocks,
                      size_t *scratch);
 
-/* Makes ECCL use a copy, as it does anyway for a datatype with gaps. */
+/* Marks the buffer as staged. buffer_describe does so itself for a datatype with gaps. */
 void buffer_stage(struct buffer *buffer);
 
 /* Whether two of the blocks that ECCL would use overlap. */
 bool buffer_overlaps_itself(const struct buffer *buffer);
-/* Whether a block of one overlaps a block of the other. Neither may be staged. */
+/* Whether a block of `a` overlaps a block of `b`. Neither buffer may be staged. */
 bool buffers_overlap(const struct buffer *a, const struct buffer *b);
 
-/* These three do nothing for a buffer that is used where it lies. They fail for want of memory. */
+/* The next three functions do nothing unless the buffer is staged. They return false if memory runs
+ * out, the buffer is NULL or MPI rejects the datatype. */
 bool buffer_allocate(struct buffer *buffer);
-/* Blocks `first` up to but not including `end`. */
+/* Packs the blocks from `first` up to, but not including, `end`. */
 bool buffer_pack(const struct buffer *buffer, int first, int end);
-/* Where blocks overlap, the last one wins. Their lengths may have been lowered to what arrived. */
+/* Unpacks all blocks in order, so the last block wins where blocks overlap. The caller may first
+ * lower the blocks' lengths to the bytes that arrived. */
 bool buffer_unpack(const struct buffer *buffer);
 
 void buffer_free(struct buffer *buffer);

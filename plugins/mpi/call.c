@@ -18,7 +18,8 @@ static ecclResult_t copy(void *to, const void *from, size_t bytes) {
   return ecclSuccess;
 }
 
-/* Only the root knows the counts of these two, so they are sends and receives of bytes. */
+/* Only the root knows the counts of an uneven gather or scatter, so both are built from sends and
+ * receives of bytes. */
 static ecclResult_t gather_uneven(const struct call *call, ecclComm_t comm) {
   const struct blocks *all = &call->recv;
   if (!all->number)

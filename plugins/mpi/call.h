@@ -1,4 +1,6 @@
-/* A collective as ECCL runs it. It refers to nothing of MPI's, so any thread can repeat it. */
+/* A collective call in ECCL's terms. data_movement.c and reductions.c build it, and sequence.c
+ * issues it. It holds no MPI handle, so a background thread can repeat the call without calling
+ * MPI. The module has no state. */
 #ifndef ECCL_MPI_CALL_H
 #define ECCL_MPI_CALL_H
 
@@ -7,7 +9,8 @@
 #include <stdint.h>
 
 enum call_kind {
-  /* Unless its count is 0, none of these completes before all ranks have made it. */
+  /* These calls synchronize: unless the count is 0, no rank completes one before all have made
+   * it. */
   CALL_BARRIER,
   CALL_ALL_REDUCE,
   CALL_ALL_GATHER,
@@ -33,8 +36,8 @@ struct blocks {
   int number;               /* 0 if this rank does not use the buffer */
 };
 
-/* Functions off the path of short calls take it by value. Its address then stays with its maker,
- * and the compiler can drop all that does not apply to its kind. */
+/* Cold functions take a call by value. Its address then never escapes from the function that built
+ * it, so the compiler can drop the code for all other kinds of call. */
 struct call {
   enum call_kind kind;
   int root;
@@ -42,11 +45,12 @@ struct call {
   ecclRedOp_t op;
   size_t element_size, count;
   struct blocks send, recv;
-  /* The blocks of an uneven gather or scatter may be shorter than the receiver allows for. If this
-   * is not NULL, it gets the length of each. */
+  /* A block of an uneven gather or scatter may be shorter than its receiver allows. If `received`
+   * is not NULL, it gets the length of each block that arrived. */
   size_t *received;
   bool overwrites_input;
-  ecclResult_t local_error; /* if not ecclSuccess, this rank cannot make the call */
+  /* If not ecclSuccess, the call fails with this error and sends nothing. */
+  ecclResult_t local_error;
 };
 
 ecclResult_t call_issue(const struct call *call, ecclComm_t comm);
@@ -55,7 +59,7 @@ static inline bool call_synchronizes(const struct call *call) {
   return call->kind == CALL_BARRIER || (call->kind <= LAST_SYNCHRONIZING_CALL && call->count);
 }
 
-/* Of all blocks together. */
+/* The bytes in all blocks together. */
 static inline size_t call_bytes(const struct call *call, const struct blocks *blocks) {
   size_t elements = blocks->counts ? 0 : (size_t)blocks->number * call->count;
   for (int block = 0; blocks->counts && block < blocks->number; block++)
@@ -63,7 +67,8 @@ static inline size_t call_bytes(const struct call *call, const struct blocks *bl
   return elements * call->element_size;
 }
 
-/* The size of a typical rank's input, as all ranks know it alike; 0 if they do not. */
+/* The input size of an average rank, computed so that all ranks get the same value. It is 0 for the
+ * calls in which no rank knows the counts of the others. */
 static inline size_t call_agreed_bytes(const struct call *call) {
   switch (call->kind) {
   case CALL_GATHER_V:

@@ -1,10 +1,13 @@
-/* The collectives that the bridge serves. Each returns an MPI error code, or DECLINED. */
+/* The collectives that the bridge serves, called by the C entry points and by fortran.c on the
+ * program's thread. Each function returns an MPI error code, or DECLINED. They use the
+ * communicator's scratch arrays without a lock, because MPI forbids concurrent collectives on one
+ * communicator. */
 #ifndef ECCL_MPI_COLLECTIVES_H
 #define ECCL_MPI_COLLECTIVES_H
 
 #include "buffer.h"
 
-/* ---- data_movement.c. Each also stands for its form with uneven counts. ---- */
+/* ---- data_movement.c. These functions also serve the v forms, such as MPI_Gatherv. ---- */
 
 int serve_barrier(MPI_Comm comm);
 int serve_broadcast(const struct buffer_args *data, int root, MPI_Comm comm);

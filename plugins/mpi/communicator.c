@@ -8,25 +8,26 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* All ranks are known to be present by then, so this ends only a start-up that the network blocks.
- */
+/* All ranks are known to be present when ECCL starts, so this timeout ends only a start-up that the
+ * network blocks. */
 #define START_TIMEOUT_MS 60000
 
 static int keyval = MPI_KEYVAL_INVALID;
 
-/* The attributes of communicators that are left to MPI, and of those that the program has freed. */
+/* Attribute values that mark a communicator as left to MPI, or as freed by the program. */
 static struct communicator left_to_mpi, freed;
 
-/* MPICH postpones a communicator's delete callbacks while a request holds it, perhaps on only some
- * ranks. Its attributes cannot be read while they are deleted, so its name marks it instead. */
+/* MPICH postpones a communicator's delete callbacks while a request refers to it, perhaps on only
+ * some ranks. Attributes cannot be read while they are being deleted, so a suffix on the
+ * communicator's name marks it as freed instead. */
 #define FREED_SUFFIX " (freed)"
 static atomic_bool has_postponed_callbacks;
 
 static pthread_mutex_t communicators_mutex = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, communicator) communicators;
 
-/* Looking up an attribute takes a good part of a short collective's time. MPI reuses handles, so
- * the last answer holds only until some communicator is freed. */
+/* An attribute look-up takes a good part of a short collective's time, so each thread caches its
+ * latest one. MPI reuses handles, so the cache is valid only until any communicator is freed. */
 static atomic_ullong free_count = 1;
 static _Thread_local struct {
   MPI_Comm comm;
@@ -37,10 +38,10 @@ static _Thread_local struct {
 /* The communicators that this thread is in the middle of freeing. */
 static _Thread_local const struct freeing *innermost_freeing;
 
-/* ---- Making ---- */
+/* ---- Creating ---- */
 
 /* A process from MPI_Comm_spawn or MPI_Comm_connect may be running without the bridge. If one
- * member sees such a stranger, all do. */
+ * member finds a process from outside its MPI_COMM_WORLD, all members do, so the ranks agree. */
 static bool is_within_world(MPI_Comm comm) {
   MPI_Group members;
   MPI_Group world;
@@ -97,7 +98,8 @@ static bool init_eccl_comm(struct communicator *communicator) {
   else
     ecclCommAbort(comm);
   if (communicator->rank == 0)
-    ecclLog(ecclLogWarn, "ECCL did not start on a communicator, so MPI keeps its collectives");
+    ecclLog(ecclLogWarn,
+            "ECCL could not start on an MPI communicator, so MPI keeps its collectives");
   return false;
 }
 
@@ -142,7 +144,7 @@ static bool is_named_freed(MPI_Comm comm) {
   return length >= suffix && strcmp(name + length - suffix, FREED_SUFFIX) == 0;
 }
 
-/* NULL if the answer must not be remembered, since the handle may soon be reused. */
+/* Returns NULL if the result must not be cached, because MPI may soon reuse the handle. */
 __attribute__((noinline)) static struct communicator *look_up(MPI_Comm comm) {
   struct communicator *found = NULL;
   int is_set = 0;
@@ -212,7 +214,9 @@ void communicator_begin_free(struct freeing *freeing, MPI_Comm comm) {
   if (keyval == MPI_KEYVAL_INVALID || comm == MPI_COMM_NULL || comm == MPI_COMM_WORLD ||
       comm == MPI_COMM_SELF)
     return;
-  /* The attribute that was added last is deleted first, and replacing a value does not count. */
+  /* MPI deletes the newest attribute first, and the bridge's callback must run before the
+   * program's. Replacing a value does not make an attribute newer, so delete it and add it
+   * again. */
   PMPI_Comm_set_attr(comm, keyval, &left_to_mpi);
   PMPI_Comm_delete_attr(comm, keyval);
   PMPI_Comm_set_attr(comm, keyval, &freed);
@@ -245,7 +249,8 @@ void communicators_start(void) {
   free_count++;
 }
 
-/* A sequence that waited in ECCL for a rank that is still at work would be reported as stalled. */
+/* Waits in MPI, because ECCL would warn of a stall if a sequence waited there for a rank that is
+ * still computing. */
 static void await_all_ranks(void) {
   MPI_Request request;
   int is_done = PMPI_Ibarrier(MPI_COMM_WORLD, &request) != MPI_SUCCESS;

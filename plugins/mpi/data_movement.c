@@ -1,5 +1,5 @@
-/* The collectives that only move data. They move it as bytes, so ranks may describe it differently.
- */
+/* The collectives that only move data. They move it as bytes, so ranks may use different datatypes
+ * for the same data. */
 #include "collectives.h"
 #include "communicator.h"
 
@@ -7,10 +7,10 @@ struct movement {
   struct communicator *communicator;
   int root;
   struct buffer send, recv;
-  bool is_in_place; /* one of the two is then part of the other */
+  bool is_in_place; /* one buffer is MPI_IN_PLACE, and so is a part of the other */
 };
 
-/* ---- Running one ---- */
+/* ---- Running a call ---- */
 
 static ecclResult_t fail(ecclResult_t result, const char *why) {
   ecclLog(ecclLogError, why);
@@ -19,7 +19,7 @@ static ecclResult_t fail(ecclResult_t result, const char *why) {
 
 static ecclResult_t fail_to_convert(void) {
   return fail(ecclSystemError,
-              "the MPI bridge could not copy a buffer: it is NULL, its datatype is "
+              "the MPI bridge could not copy a buffer: the buffer is NULL, its datatype is "
               "not committed, or memory ran out");
 }
 
@@ -27,7 +27,8 @@ static size_t own_bytes(const struct movement *movement, const struct buffer *bu
   return buffer_block_bytes(buffer, movement->communicator->rank);
 }
 
-/* Makes the missing buffer of a call in place out of the other. */
+/* Points `to`, the MPI_IN_PLACE buffer, at its part of `from`. If `from` is a staged receive
+ * buffer, that part holds the input and must be packed first. */
 static bool alias_in_place(const struct movement *movement, const struct buffer *from,
                            struct buffer *to) {
   int first = to->blocks == 1 ? movement->communicator->rank : 0;
@@ -40,7 +41,8 @@ static bool alias_in_place(const struct movement *movement, const struct buffer 
   return from == &movement->send || buffer_pack(from, first, first + to->blocks);
 }
 
-/* Whether the buffers coincide as ECCL's do in place, although the program did not say so. */
+/* Whether the buffers have one of ECCL's in-place layouts, although the program did not pass
+ * MPI_IN_PLACE. */
 static bool coincide(const struct movement *movement) {
   const struct buffer *send = &movement->send;
   const struct buffer *recv = &movement->recv;
@@ -52,8 +54,9 @@ static bool coincide(const struct movement *movement) {
   return send->data == recv->data && !send->counts;
 }
 
-/* MPI forbids overlaps, but programs have them and Open MPI copes. A copy is this rank's own
- * affair, so the others need not know. Returns whether the buffers that ECCL gets still overlap. */
+/* The MPI standard forbids overlapping buffers, but programs pass them and Open MPI tolerates it.
+ * Staging one buffer is a local decision, which the other ranks need not know of. Returns whether
+ * the buffers that ECCL gets are in place. */
 static bool stage_overlaps(struct movement *movement) {
   struct buffer *send = &movement->send;
   struct buffer *recv = &movement->recv;
@@ -82,7 +85,7 @@ static ecclResult_t prepare(struct movement *movement, bool may_be_shorter) {
                        : alias_in_place(movement, recv, send))
                ? ecclSuccess
                : fail_to_convert();
-  /* ECCL takes one count for both sides, so it could not tell. */
+  /* ECCL takes one count for both buffers, so it cannot detect this mismatch. */
   size_t sent = own_bytes(movement, send);
   size_t room = own_bytes(movement, recv);
   if (send->args && recv->args && (may_be_shorter ? sent > room : sent != room))
@@ -137,7 +140,7 @@ static bool describe(struct movement *movement, struct buffer *buffer,
                                                    : scratch + 2 * movement->communicator->size);
 }
 
-/* For the buffer of a call that MPI lets be MPI_IN_PLACE. */
+/* Describes a buffer that may be MPI_IN_PLACE. */
 static bool describe_optional(struct movement *movement, struct buffer *buffer,
                               const struct buffer_args *args, int blocks) {
   buffer->blocks = blocks;
@@ -145,7 +148,8 @@ static bool describe_optional(struct movement *movement, struct buffer *buffer,
   return movement->is_in_place || describe(movement, buffer, args, blocks);
 }
 
-/* For a call in which each rank has a block of its own, and the root has those of all. */
+/* Describes the buffers of a gather or scatter: each rank has its own block, and the root also has
+ * the blocks of all ranks. */
 static bool describe_rooted(struct movement *movement, struct buffer *own,
                             const struct buffer_args *own_args, struct buffer *all,
                             const struct buffer_args *all_args) {

@@ -4,7 +4,8 @@
 
 enum type_class { SIGNED, UNSIGNED, REAL, COMPLEX, BOOLEAN, BYTE, TEXT };
 
-/* The commonest come first. The sizes are MPI's to tell, since Fortran's depend on its compiler. */
+/* The search is linear, so the commonest types come first. The sizes come from MPI, because the
+ * sizes of Fortran's types depend on its compiler. */
 static struct predefined {
   MPI_Datatype handle;
   enum type_class type_class;
@@ -93,8 +94,8 @@ static bool find_type(const struct predefined *known, ecclDataType_t *type) {
   return false;
 }
 
-/* The families are those for which the standard defines the operation. A complex product is left
- * out, since C's treatment of infinities in it is not ECCL's. */
+/* Each operation lists the type classes for which the MPI standard defines it. The complex product
+ * is left to MPI, because C treats infinities in it differently from ECCL. */
 static bool find_op(enum type_class type_class, MPI_Op handle, ecclRedOp_t *op) {
   enum { INTEGERS = 1 << SIGNED | 1 << UNSIGNED, ORDERED = INTEGERS | 1 << REAL };
   static const struct {
@@ -130,7 +131,8 @@ bool datatype_find_reduction(MPI_Datatype handle, MPI_Op op, struct reduction *r
 
 /* ---- Layout ---- */
 
-/* How a type was made, and from which one if that was by repeating it. */
+/* Returns the combiner that made a type. For a duplicate or a contiguous run, `inner` gets the type
+ * that is repeated. */
 static int decode(MPI_Datatype handle, MPI_Datatype *inner) {
   int combiner = MPI_UNDEFINED;
   int repeats = 0;
@@ -150,7 +152,7 @@ static int decode(MPI_Datatype handle, MPI_Datatype *inner) {
   return combiner;
 }
 
-/* Having no gaps is not enough, since a type can list its parts in any order. */
+/* A type without gaps is not always contiguous, because it can list its parts in any order. */
 static bool keeps_order(MPI_Datatype handle) {
   MPI_Datatype inner = MPI_DATATYPE_NULL;
   if (decode(handle, &inner) == MPI_COMBINER_NAMED)

@@ -1,4 +1,5 @@
-/* What the bridge needs to know of MPI's datatypes and operations. */
+/* Describes MPI's datatypes, and maps its reductions to ECCL's, for buffer.c and reductions.c. The
+ * table of predefined types is filled in MPI_Init and is read-only afterwards. */
 #ifndef ECCL_MPI_DATATYPE_H
 #define ECCL_MPI_DATATYPE_H
 
@@ -8,9 +9,9 @@
 
 struct datatype {
   MPI_Datatype handle;
-  size_t size;        /* of one element's data */
-  ptrdiff_t extent;   /* from one element to the next */
-  bool is_contiguous; /* elements lie in memory as they travel: in order and without gaps */
+  size_t size;        /* the bytes of data in one element */
+  ptrdiff_t extent;   /* the bytes from one element to the next */
+  bool is_contiguous; /* the data lies in memory in order and without gaps */
 };
 
 struct reduction {
@@ -20,13 +21,13 @@ struct reduction {
 };
 
 void datatypes_start(void);
-/* Of the predefined types' sizes, which ranks must share to exchange data as bytes. */
+/* A hash of the predefined types' sizes. Ranks can exchange data as bytes only if these agree. */
 uint64_t datatypes_hash(void);
 
-/* False if the handle is not valid. */
+/* Returns false if the handle is not valid. */
 bool datatype_describe(MPI_Datatype handle, struct datatype *datatype);
 
-/* False unless ECCL computes what MPI would. */
+/* Returns false unless ECCL has a reduction that computes the same result as MPI's. */
 bool datatype_find_reduction(MPI_Datatype handle, MPI_Op op, struct reduction *reduction);
 
 #endif

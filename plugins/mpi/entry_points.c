@@ -1,3 +1,4 @@
+/* The C entry points with int counts. */
 typedef int mpi_count;
 typedef int mpi_displacement;
 #define NAME(name) name

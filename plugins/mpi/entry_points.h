@@ -1,9 +1,11 @@
-/* MPI's collectives that take counts, written once for both widths. The file that includes this
- * defines the types `mpi_count` and `mpi_displacement`, and NAME, which adds the width's suffix. */
+/* The C entry points of MPI's collectives that take counts, which the program calls. They are
+ * written once, for both int counts and MPI 4's large counts, and have no state. The file that
+ * includes this one defines the types `mpi_count` and `mpi_displacement`, and a macro NAME that
+ * adds the suffix of the large-count forms. */
 #include "collectives.h"
 #include "symbols.h"
 
-/* Returns the outcome of a served call, or else passes the call on. */
+/* Returns the result of a served call. A declined call goes to the next library that defines it. */
 #define SERVE_OR_FORWARD(outcome, name, ...)                                                       \
   int served = bridge_count_declined(outcome);                                                     \
   if (served != DECLINED)                                                                          \
@@ -119,7 +121,7 @@ EXPORTED int NAME(MPI_Reduce_scatter)(const void *send, void *recv, const mpi_co
                    MPI_Reduce_scatter, send, recv, counts, type, op, comm);
 }
 
-/* ---- These are only counted ---- */
+/* ---- These collectives are never served, and are intercepted only to count them ---- */
 
 EXPORTED int NAME(MPI_Scan)(const void *send, void *recv, mpi_count count, MPI_Datatype type,
                             MPI_Op op, MPI_Comm comm) {

@@ -2,7 +2,7 @@
 #include <mpi.h>
 
 #if MPI_VERSION >= 4
-_Static_assert(sizeof(MPI_Count) == sizeof(MPI_Aint), "struct count_array holds either");
+_Static_assert(sizeof(MPI_Count) == sizeof(MPI_Aint), "struct count_array reads both as MPI_Count");
 typedef MPI_Count mpi_count;
 typedef MPI_Aint mpi_displacement;
 #define NAME(name) name##_c

@@ -1,5 +1,6 @@
-/* The Fortran bindings that would bypass the bridge by calling PMPI: all of Open MPI's, and those
- * of MPICH's mpi_f08 that take no buffer. MPICH's others call the C functions. */
+/* The Fortran bindings that call PMPI directly and so would bypass the bridge: all bindings of Open
+ * MPI, and the bindings of MPICH's mpi_f08 that take no buffer. MPICH's other bindings call the C
+ * entry points. */
 #include "collectives.h"
 #include "communicator.h"
 #include "startup.h"
@@ -14,8 +15,8 @@ typedef MPI_Fint *out;
 #define COMM(handle) PMPI_Comm_f2c(*(handle))
 #define UNWRAP(...) __VA_ARGS__
 
-/* Defines each name that Fortran may call, with a body that may use `next`. Under Open MPI, mpi_f08
- * calls the first; mpif.h and the mpi module call the second. */
+/* Defines each symbol through which Fortran may reach a function. The body may call `next`. Under
+ * Open MPI, mpi_f08 calls ompi_NAME_f, while mpif.h and the mpi module call mpi_NAME_. */
 #ifdef OPEN_MPI
 #define BINDING(name, parameters, body)                                                            \
   DEFINE(ompi_##name##_f, parameters, body)                                                        \
@@ -31,12 +32,12 @@ typedef MPI_Fint *out;
     UNWRAP body;                                                                                   \
   }
 
-/* `arguments` repeats the names of `parameters`, which leave out the last one, the error code. */
+/* `arguments` repeats the names in `parameters`. Both lists leave out the trailing error code. */
 #define COLLECTIVE(name, parameters, arguments, outcome)                                           \
   BINDING(name, (UNWRAP parameters, out error),                                                    \
           (if (!report(bridge_count_declined(outcome), error)) next(UNWRAP arguments, error)))
 
-/* False if the call was declined. With mpi_f08, `error` is optional. */
+/* Returns false if the call was declined. With mpi_f08, `error` is optional. */
 static bool report(int outcome, out error) {
   if (outcome != DECLINED && error)
     *error = outcome;
@@ -153,7 +154,7 @@ COLLECTIVE(reduce_scatter, (void *send, void *recv, in counts, in type, in op, i
            serve_reduce_scatter(buffer(send), buffer(recv), COUNT_ARRAY(counts), TYPE(type), OP(op),
                                 COMM(comm)))
 
-/* ---- These are only counted ---- */
+/* ---- These collectives are never served, and are intercepted only to count them ---- */
 
 COLLECTIVE(scan, (void *send, void *recv, in count, in type, in op, in comm),
            (send, recv, count, type, op, comm), DECLINED)

@@ -1,6 +1,7 @@
-/* A rank without the bridge is already running the program, and any collective or message on
- * MPI_COMM_WORLD might match one of its calls. Making a communicator from a group matches only the
- * same call with the same tag. That call cannot be cancelled, so a watchdog ends the job. */
+/* A rank without the bridge is already running the program, so a collective or a message on
+ * MPI_COMM_WORLD might match one of the program's calls. The handshake uses MPI_Comm_create_group
+ * instead, which matches only the same call with the same tag. That call cannot be cancelled, so a
+ * watchdog aborts the job if it does not complete. */
 #include "handshake.h"
 
 #include "bridge.h"
@@ -13,7 +14,7 @@
 #define DEADLINE_SECONDS 10
 #define RANKS_PER_FURTHER_SECOND 100
 
-/* For an MPI_Init that does not wait for the other ranks, which may start at any time. */
+/* The deadline if MPI_Init does not wait for the other ranks, which may then start at any time. */
 #define LONG_DEADLINE_SECONDS 1800
 
 #define TAG 0x6ecc
@@ -25,8 +26,9 @@ static bool init_waits_for_all_ranks(void) {
   return !ompi_async_mpi_init;
 }
 
-/* Open MPI sends the call's messages as ordinary ones, which MPI_ANY_TAG would match unless their
- * tag is negative. It takes such a tag unless it was built to check arguments always. */
+/* Open MPI sends the messages of this call as ordinary messages, which MPI_ANY_TAG matches unless
+ * their tag is negative. Open MPI accepts a negative tag while its argument checks are off. Some
+ * builds cannot turn the checks off, and get the positive tag. */
 static int create_group(MPI_Group group, MPI_Comm *created) {
   bool checks = ompi_mpi_param_check;
   MPI_Errhandler handler;
@@ -62,7 +64,7 @@ static void wait_until_log_is_read(void) {
 static void abort_job(const char *reason) {
   bridge_log(ecclLogError,
              "%s; put the bridge first in LD_PRELOAD on every rank, as in `mpirun env "
-             "LD_PRELOAD=... program`, or on none",
+             "LD_PRELOAD=... program`, or on no rank",
              reason);
   wait_until_log_is_read();
   PMPI_Abort(MPI_COMM_WORLD, 1);
@@ -81,7 +83,7 @@ static void watchdog(void *unused) {
     return;
   if (!init_waits_for_all_ranks()) {
     ecclLog(ecclLogWarn, "the MPI bridge is waiting in MPI_Init for ranks that start late, or that "
-                         "lack it in LD_PRELOAD");
+                         "lack the bridge in LD_PRELOAD");
     if (completes_within(LONG_DEADLINE_SECONDS))
       return;
   }
@@ -98,8 +100,9 @@ bool handshake_agree(uint64_t hash) {
   MPI_Comm bridge_comm = MPI_COMM_NULL;
   PMPI_Comm_group(MPI_COMM_WORLD, &world);
   if (!bridge_start_thread(watchdog, NULL) || create_group(world, &bridge_comm) != MPI_SUCCESS)
-    abort_job("the MPI bridge cannot check that all ranks have it");
-  /* A bit that differs between ranks is set in both words. As bytes, so byte order counts too. */
+    abort_job("the MPI bridge cannot check that all ranks have loaded it");
+  /* After a bitwise OR, a bit that differs between ranks is set in both words. The words travel as
+   * bytes, so ranks with different byte orders differ too. */
   uint64_t ones_and_zeros[] = {hash, ~hash};
   PMPI_Comm_set_errhandler(bridge_comm, MPI_ERRORS_ARE_FATAL);
   PMPI_Allreduce(MPI_IN_PLACE, ones_and_zeros, sizeof ones_and_zeros, MPI_BYTE, MPI_BOR,

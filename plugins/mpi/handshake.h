@@ -1,11 +1,12 @@
-/* Finds out, inside MPI_Init, whether all ranks of MPI_COMM_WORLD run the same bridge. */
+/* Checks that all ranks of MPI_COMM_WORLD run the same bridge. startup.c calls it once, inside
+ * MPI_Init. A watchdog thread shares one atomic flag with that call. */
 #ifndef ECCL_MPI_HANDSHAKE_H
 #define ECCL_MPI_HANDSHAKE_H
 
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Whether all ranks gave the same digest. If a rank has no bridge, this ends the job. */
+/* Returns whether all ranks passed the same hash. If a rank has no bridge, it aborts the job. */
 bool handshake_agree(uint64_t hash);
 
 #endif

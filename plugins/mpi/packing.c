@@ -1,5 +1,5 @@
-/* Packs by a message to this process: MPI_Pack may add a header, and cannot take a large element.
- */
+/* Packing is a message from this process to itself. MPI_Pack would not do: it may add a header, and
+ * it cannot take an element of 2 GiB or more. */
 #include "packing.h"
 
 #include <pthread.h>
@@ -19,7 +19,7 @@ struct message {
 };
 
 static bool convert(struct message from, struct message to) {
-  /* Threads would receive each other's messages. */
+  /* Without the mutex, threads would receive each other's messages. */
   static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
   pthread_mutex_lock(&mutex);
   int code = SENDRECV(from.data, from.count, from.type, 0, 0, to.data, to.count, to.type, 0, 0,
@@ -28,7 +28,7 @@ static bool convert(struct message from, struct message to) {
   return code == MPI_SUCCESS;
 }
 
-/* In pieces, so that the counts fit an int. */
+/* Describes a long buffer as whole chunks and a remainder, so that each count fits an int. */
 static struct message packed_message(const void *packed, size_t bytes) {
   enum { CHUNK_BYTES = 1 << 20 };
   if (bytes <= CHUNK_BYTES)

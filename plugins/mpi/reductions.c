@@ -1,4 +1,5 @@
-/* MPI requires the same count, datatype and operation on all ranks of a reduction. */
+/* The reductions. MPI requires the same count, datatype and operation on all ranks, so all ranks
+ * agree on whether a reduction is served. */
 #include "collectives.h"
 #include "communicator.h"
 
@@ -7,7 +8,7 @@
 
 #define STACK_OUTPUT_BYTES 1024
 
-/* The communicator comes last, so that it is not made for a call that would not use it. */
+/* Looks the communicator up last, so that a declined call does not create an ECCL communicator. */
 static struct communicator *begin(struct call *call, enum call_kind kind, const void *send,
                                   void *recv, int64_t count, MPI_Datatype type, MPI_Op op,
                                   MPI_Comm comm) {
@@ -42,8 +43,9 @@ run_with_staged_output(const struct communicator *communicator, struct call call
   return result;
 }
 
-/* ECCL reduces in place only if the buffers are the same. In a reduce-scatter its output would be
- * this rank's block, whereas MPI writes the start of the buffer and nothing else. */
+/* Overlapping buffers need a temporary output, unless they are identical. A reduce-scatter in place
+ * needs one too: ECCL would write this rank's block of the input, whereas MPI writes only the start
+ * of the buffer. */
 static int run(const struct communicator *communicator, struct call *call) {
   size_t input_bytes = call_bytes(call, &call->send);
   size_t output_bytes = call_bytes(call, &call->recv);

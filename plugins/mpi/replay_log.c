@@ -5,27 +5,30 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* ECCL's flow control charges each message at least this much beyond its payload. */
+/* ECCL's flow control charges at least this many bytes for each message, beyond its payload. */
 #define MESSAGE_OVERHEAD_BYTES 256
 
-/* In shared memory it also stops a rank that is this many collectives ahead of a reader. */
+/* Over shared memory, ECCL also blocks a rank that is this many collectives ahead of a reader. */
 #define SHARED_MEMORY_WINDOW_CALLS 64
 
 /* Inputs are aligned for any type. */
 #define ALIGNMENT 16
 
-/* The counts and offsets of uneven blocks follow, those to send first, and then the input. The
- * fields are narrow because a stream of short calls pays for each cache line that it fills. */
+/* An entry is followed by the counts and offsets of uneven send blocks, then those of uneven
+ * receive blocks, then the input. The fields are narrow because a run of short calls pays for each
+ * cache line that it fills. */
 struct entry {
-  _Alignas(ALIGNMENT) size_t bytes; /* with all that follows */
+  _Alignas(ALIGNMENT) size_t bytes; /* of the entry and everything that follows it */
   size_t count;
-  uint32_t number; /* its low half */
+  uint32_t number; /* the low 32 bits of the call's number */
   uint16_t root, send_blocks, recv_blocks;
   uint8_t kind, type, op, element_size;
   bool sends_uneven, receives_uneven;
 };
 
-/* A rank that stops holds up others in turn, so each pair of ranks may add a window to its lag. */
+/* A stopped rank blocks its peers, which block their peers in turn. Each pair of ranks may
+ * therefore add one window to the lag. Other transports than shared memory limit only bytes, not
+ * calls. */
 void replay_log_init(struct replay_log *log, ecclComm_t comm) {
   int size = 0;
   int rank = 0;
@@ -105,7 +108,8 @@ void replay_log_append(struct replay_log *log, uint64_t number, const struct cal
     store_uneven_input((char *)input, call);
   else if (input_bytes)
     memcpy(input, call->send.data, input_bytes);
-  /* These two are made of messages, which a peer takes in while it is stopped in another call. */
+  /* Uneven gathers and scatters consist of sends and receives, which a peer accepts while it is
+   * blocked in another call. They therefore do not count towards the window of calls. */
   log->calls += call->kind != CALL_GATHER_V && call->kind != CALL_SCATTER_V;
   log->window_used += MESSAGE_OVERHEAD_BYTES +
                       (call->send.number > 1 ? bytes / (size_t)call->send.number : input_bytes);

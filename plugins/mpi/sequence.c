@@ -11,29 +11,31 @@
 /* Copying an input of this size costs next to nothing. */
 #define SHORT_INPUT_BYTES 256
 
-/* Beyond these sizes, ending a call with a barrier costs less than copying its input. MPIs make
- * such a sender wait for its receivers too, so no program counts on running ahead. */
+/* Above these sizes, a barrier at the end of a call costs less than logging its input. MPI's
+ * rendezvous protocol also makes such a sender wait for its receivers, so no program relies on
+ * running ahead. */
 #define BARRIER_BYTES_ON_ONE_HOST ((size_t)16 << 10)
 #define BARRIER_BYTES_BETWEEN_HOSTS ((size_t)512 << 10)
 
-/* A barrier ends the overlap between calls that do not synchronize, so a stream of them has one
- * only after this much. The copies in between then stay in the cache. */
+/* Consecutive calls that do not synchronize overlap in time, and a barrier prevents that. So a run
+ * of such calls has a barrier only after this many bytes. The inputs that are logged between two
+ * barriers then still fit the cache. */
 #define BYTES_BETWEEN_BARRIERS ((size_t)200 << 10)
 
 #define MONITOR_INTERVAL_US 50000
 
 struct sequence {
-  atomic_bool is_busy; /* guards the fields below against the bridge's threads */
+  atomic_bool is_busy; /* a lock on the fields below, shared with the bridge's threads */
   ecclComm_t comm;
   MPI_Comm mpi;
   uint64_t returned_calls;     /* calls that the program has returned from */
   uint64_t next_call;          /* the number of the next call to run on `comm` */
-  uint64_t lockstep_end;       /* a barrier follows each call before this one */
+  uint64_t lockstep_end;       /* calls with a lower number run in lockstep */
   bool may_be_ahead;           /* a peer may not yet have made the program's latest call */
   bool is_unrecoverable;       /* a rank has died, or no new communicator could be made */
-  bool peer_survives_errors;   /* as of the first call, and so the same on all ranks */
+  bool peer_survives_errors;   /* decided at the first call, and equal on all ranks */
   bool survives_errors;        /* the program's error handler returns, here or on a peer */
-  unsigned errhandler_changes; /* as of that answer */
+  unsigned errhandler_changes; /* the global count when `survives_errors` was computed */
   size_t barrier_bytes;        /* a longer call may end with a barrier; the same on all ranks */
   struct replay_log log;
   LIST_ENTRY(sequence) link;
@@ -60,8 +62,12 @@ static void release(struct sequence *sequence) {
 
 /* ---- Recovering ---- */
 
-/* In lockstep no rank's cursor passes a call until all have completed it. So the call under the
- * earliest cursor has failed or is complete, and is skipped. Otherwise it may be innocent. */
+/* Sets `next_call` to the earliest call that any rank has not completed, and extends the lockstep
+ * past the latest one.
+ *
+ * If the earliest call was already in lockstep, no other call was under way. That call has then
+ * either failed itself or completed on all ranks, so it is skipped. Otherwise another call's
+ * failure may have interrupted it, so it is repeated. */
 static bool agree_on_next_call(struct sequence *sequence) {
   uint64_t maxima[] = {~sequence->next_call, sequence->next_call, sequence->lockstep_end};
   if (ecclAllReduce(maxima, maxima, LENGTH(maxima), ecclUint64, ecclMax, sequence->comm, NULL))
@@ -72,7 +78,8 @@ static bool agree_on_next_call(struct sequence *sequence) {
   return true;
 }
 
-/* All ranks come here, since the failure reaches all. The shrink fails if a rank is gone. */
+/* Replaces the failed ECCL communicator by a shrink that excludes no rank. A failure reaches all
+ * ranks, so all ranks call this. The shrink fails if a rank has died. */
 COLD static void rebuild_comm(struct sequence *sequence) {
   bool has_agreed = false;
   do {
@@ -89,7 +96,7 @@ COLD static void rebuild_comm(struct sequence *sequence) {
   } while (!has_agreed || ecclBarrier(sequence->comm, NULL) != ecclSuccess);
 }
 
-/* The program has had the output, so this one is thrown away. */
+/* Repeats a call that has already returned to the program, and discards the output. */
 COLD static ecclResult_t replay(const struct sequence *sequence) {
   struct call call;
   if (!replay_log_find(&sequence->log, sequence->next_call, &call))
@@ -100,7 +107,7 @@ COLD static ecclResult_t replay(const struct sequence *sequence) {
   return result;
 }
 
-/* All of these calls are in lockstep. */
+/* Repeats, in lockstep, the returned calls that a peer has not completed. */
 static void replay_returned_calls(struct sequence *sequence) {
   while (sequence->next_call < sequence->returned_calls && !sequence->is_unrecoverable) {
     if (replay(sequence) == ecclSuccess && ecclBarrier(sequence->comm, NULL) == ecclSuccess)
@@ -123,8 +130,9 @@ static bool has_failed(const struct sequence *sequence) {
   return error != ecclSuccess;
 }
 
-/* The program may be waiting in MPI for the very rank that is waiting to recover. Each recovery
- * gets a thread, since it waits for the peers' programs. */
+/* Starts recovery on idle communicators. The program may be blocked in MPI, waiting for the very
+ * rank that needs this rank to recover. Each recovery gets its own thread, because it may wait for
+ * a long time for the peers' programs. */
 static void monitor_failures(void *unused) {
   (void)unused;
   for (bool continues = true; continues;) {
@@ -151,24 +159,29 @@ COLD static void read_errhandler(struct sequence *sequence) {
       sequence->peer_survives_errors || !bridge_errors_are_fatal(sequence->mpi);
 }
 
-/* Such a call needs no copy of its input: all peers complete it before the program has it back. */
+/* A call that ends with a barrier needs no log entry, because all peers have completed it before it
+ * returns. */
 static bool ends_with_barrier(const struct sequence *sequence, const struct call *call) {
   size_t bytes = call_agreed_bytes(call);
-  /* It has no overlap with the next call to lose, so a barrier pays sooner. */
+  /* A synchronizing call cannot overlap the next call anyway, so a barrier pays at a smaller
+   * size. */
   if (call_synchronizes(call))
     return bytes > sequence->barrier_bytes / 2;
   return bytes > sequence->barrier_bytes &&
          sequence->returned_calls % (BYTES_BETWEEN_BARRIERS / bytes + 1) == 0;
 }
 
-/* So that a long call in place needs no copy either. After a call in lockstep no rank is ahead. */
+/* A barrier before a long in-place call keeps earlier failures from interrupting it, so its input
+ * need not be logged either. The barrier is needless after a call in lockstep, when no rank is
+ * ahead. */
 static bool begins_with_barrier(const struct sequence *sequence, const struct call *call) {
   return call_agreed_bytes(call) > BYTES_BETWEEN_BARRIERS && ends_with_barrier(sequence, call) &&
          sequence->may_be_ahead && sequence->returned_calls > sequence->lockstep_end &&
          !sequence->is_unrecoverable;
 }
 
-/* The bridge serves no averages, so a peer that is in another call cannot take this for its own. */
+/* This barrier is an average, which the bridge never serves, so it cannot match a call of the
+ * program on a peer. */
 COLD static void await_earlier_calls(struct sequence *sequence) {
   uint8_t unused = 0;
   if (ecclAllReduce(&unused, &unused, 1, ecclUint8, ecclAvg, sequence->comm, NULL)) {
@@ -180,7 +193,8 @@ COLD static void await_earlier_calls(struct sequence *sequence) {
 
 static bool is_long_input_needed(const struct sequence *sequence, const struct call *call,
                                  size_t bytes) {
-  /* A peer that fails in an earlier call interrupts this one, whose input is then spoilt. */
+  /* A peer's failure in an earlier call may interrupt this call after it has overwritten its
+   * input. */
   if (call->overwrites_input &&
       (sequence->may_be_ahead || sequence->returned_calls < sequence->lockstep_end))
     return true;
@@ -188,8 +202,8 @@ static bool is_long_input_needed(const struct sequence *sequence, const struct c
          bytes <= REPLAY_LOG_WINDOW_BYTES * (size_t)call->send.number;
 }
 
-/* Short calls are kept even while errors are fatal, since a peer may still be inside one when this
- * rank has changed its handler and fails. */
+/* Short inputs are logged even while errors are fatal. This rank may change its handler and then
+ * fail while a peer is still inside the short call. */
 static void log_input(struct sequence *sequence, const struct call *call) {
   size_t bytes = call_bytes(call, &call->send);
   if (call->local_error == ecclSuccess && (!bytes || call->send.data) &&
@@ -219,8 +233,8 @@ COLD static ecclResult_t recover_and_retry(struct sequence *sequence, struct cal
   return ecclSuccess;
 }
 
-/* The barrier after a call that has succeeded here. If it fails, a peer may need the call again, so
- * the input is copied after all. */
+/* Runs the barrier after a call that has succeeded on this rank. If the barrier fails, a peer may
+ * need the call again, so the input is logged after all. */
 COLD static void run_closing_barrier(struct sequence *sequence, struct call call) {
   bool is_in_lockstep = sequence->next_call < sequence->lockstep_end;
   bool has_passed = ecclBarrier(sequence->comm, NULL) == ecclSuccess;
@@ -240,7 +254,7 @@ static ecclResult_t run(struct sequence *sequence, const struct call *call) {
     await_earlier_calls(sequence);
   ecclResult_t result = ecclRemoteError;
   if (sequence->next_call == sequence->returned_calls || sequence->is_unrecoverable) {
-    /* If possible the copy comes afterwards, when no peer is waiting for it. */
+    /* An input that the call leaves intact is logged afterwards, when no peer is waiting. */
     if (call->overwrites_input)
       log_input(sequence, call);
     result = call_issue(call, sequence->comm);
@@ -276,7 +290,7 @@ ecclResult_t sequence_run(struct sequence *sequence, const struct call *call) {
   return result;
 }
 
-/* ---- Making and destroying ---- */
+/* ---- Creating and destroying ---- */
 
 static size_t barrier_bytes_of(ecclComm_t comm) {
   int hosts = 0;
@@ -317,7 +331,8 @@ static void destroy_after_barrier(void *argument) {
   destroy_now(sequence);
 }
 
-/* Ranks may free their communicators in different orders, so the program must not wait. */
+/* Ranks may free their communicators in different orders, so waiting for peers here could
+ * deadlock. */
 void sequence_destroy(struct sequence *sequence) {
   bridge_count_served(sequence->returned_calls);
   pthread_mutex_lock(&mutex);

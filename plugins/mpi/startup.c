@@ -19,8 +19,8 @@ static bool ranks_are_compatible(void) {
   return handshake_agree(hash);
 }
 
-/* MPI_Finalize deletes the attributes of MPI_COMM_SELF in reverse order, so the bridge outlasts the
- * collectives in the program's own clean-up. */
+/* MPI_Finalize deletes the attributes of MPI_COMM_SELF in reverse order. The bridge sets its
+ * attribute first, so it still serves the collectives in the program's own delete callbacks. */
 static void start(void) {
   int keyval = 0;
   PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, finish, &keyval, NULL);
@@ -35,10 +35,10 @@ static void start(void) {
     if (rank == 0)
       symbols_warn_of_later_tool();
   } else if (rank == 0) {
-    ecclLog(ecclLogWarn,
-            "MPI keeps all collectives, since the ranks differ in the tools before the "
-            "MPI bridge in LD_PRELOAD, in its version, or in their datatypes' sizes "
-            "or byte order");
+    ecclLog(
+        ecclLogWarn,
+        "MPI keeps all collectives, because the ranks differ in the MPI bridge's version, in the "
+        "tools that precede it in LD_PRELOAD, or in their datatypes' sizes or byte order");
   }
 }
 
@@ -74,8 +74,8 @@ EXPORTED int MPI_Init_thread(int *argc, char ***argv, int required, int *provide
   return code;
 }
 
-/* A later tool calls these, and may then take any time to set itself up. The handshake has a
- * deadline, so it must come first. */
+/* A profiling tool after the bridge calls the PMPI forms, and may then take any time to set itself
+ * up. The handshake has a deadline, so it must run before control returns to the tool. */
 
 EXPORTED int PMPI_Init(int *argc, char ***argv) {
   DECLARE_NEXT(PMPI_Init);

@@ -9,10 +9,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Tools define PMPI_Init too, but have no reason to replace this one. */
+/* The library that defines this symbol is an MPI. PMPI_Init would not do, since tools define it
+ * too. */
 #define MPI_LIBRARY_SYMBOL "PMPI_Get_version"
 
-/* NULL for NULL, and for the stub by which a program refers to a function in a library. */
+/* Returns the library that contains `address`. Returns NULL for a NULL address, and for the PLT
+ * stub through which a program refers to a library's function. */
 static const struct link_map *library_of(const void *address) {
   Dl_info info;
   const ElfW(Sym) *symbol = NULL;
@@ -31,7 +33,7 @@ static const char *name_of(const struct link_map *library) {
   return *library->l_name ? library->l_name : "the program";
 }
 
-/* Searches the library and those that it is linked with. */
+/* Searches the library and its dependencies. */
 static void *find_from(const struct link_map *library, const char *name) {
   void *handle = library ? dlopen(library->l_name, RTLD_LAZY | RTLD_NOLOAD) : NULL;
   if (!handle)
@@ -55,8 +57,8 @@ static void exit_if_other_mpi(const void *mpi) {
   exit(EXIT_FAILURE);
 }
 
-/* The default search misses the MPI of a module such as mpi4py. One that is merely loaded is no
- * reason to refuse. */
+/* The default search misses an MPI that a module such as mpi4py has loaded, so search from the
+ * caller too. Another MPI that is loaded but never initialized does no harm. */
 void symbols_reject_other_mpi(const void *caller) {
   exit_if_other_mpi(dlsym(RTLD_DEFAULT, MPI_LIBRARY_SYMBOL));
   exit_if_other_mpi(find_from(library_of(caller), MPI_LIBRARY_SYMBOL));
@@ -76,7 +78,7 @@ void *symbols_next(const char *name, void *_Atomic *cache) {
 
 /* ---- Tools ---- */
 
-/* The functions that the bridge must see alike on all ranks, each in the forms below. */
+/* The bridge must intercept these functions on all ranks or on none, with each suffix below. */
 static const char *const functions[] = {"Bcast",
                                         "Gather",
                                         "Gatherv",
@@ -101,10 +103,10 @@ static const char *const suffixes[] = {"", "_c", "_", "_f08_"};
 enum { FIRST_FORTRAN_SUFFIX = 2, SYMBOLS = LENGTH(functions) * LENGTH(suffixes) };
 
 struct symbol {
-  char profiling_name[40]; /* PMPI_Bcast; the name itself follows the P */
+  char profiling_name[40]; /* such as PMPI_Bcast; the MPI name starts at index 1 */
 };
 
-/* False if the bridge does not define that form of the function. */
+/* Writes the name of symbol `index`. Returns false if the bridge does not define that symbol. */
 static bool format_symbol(size_t index, struct symbol *symbol) {
   size_t suffix = index % LENGTH(suffixes);
   snprintf(symbol->profiling_name, sizeof symbol->profiling_name, "PMPI_%s%s",
@@ -114,7 +116,7 @@ static bool format_symbol(size_t index, struct symbol *symbol) {
   return library_of(find_from(own_library(), symbol->profiling_name + 1)) == own_library();
 }
 
-/* The earlier library that defines the symbol too, or NULL. */
+/* Returns the library before the bridge that also defines the symbol, or NULL. */
 static const struct link_map *find_shadowing(size_t index, struct symbol *symbol) {
   if (!format_symbol(index, symbol))
     return NULL;
@@ -130,18 +132,18 @@ uint64_t symbols_hash_shadowed(void) {
   return hash;
 }
 
-/* At load time, since a tool that defines MPI_Init may leave the bridge no later chance to speak.
- */
+/* Runs at load time, because the bridge may never run again if an earlier tool defines MPI_Init. */
 __attribute__((constructor)) static void warn_of_earlier_tool(void) {
   struct symbol symbol;
   for (size_t i = SYMBOLS; i-- > 0;) {
     const struct link_map *tool = find_shadowing(i, &symbol);
     if (tool) {
-      bridge_log(ecclLogWarn,
-                 "%s defines %s and comes before the MPI bridge, so ECCL serves no call that it "
-                 "hands to PMPI, and none at all if MPI_Init is one; put the bridge first in "
-                 "LD_PRELOAD, before any profiling tool",
-                 name_of(tool), symbol.profiling_name + 1);
+      bridge_log(
+          ecclLogWarn,
+          "%s defines %s and comes before the MPI bridge, so the calls that it passes to PMPI "
+          "bypass ECCL, and all calls do if it passes MPI_Init; put the bridge first in "
+          "LD_PRELOAD, before any profiling tool",
+          name_of(tool), symbol.profiling_name + 1);
       return;
     }
   }
@@ -157,7 +159,7 @@ void symbols_warn_of_later_tool(void) {
     if (next && mpi && next != mpi) {
       bridge_log(ecclLogWarn,
                  "%s comes after the MPI bridge in LD_PRELOAD or link order, so it sees every MPI "
-                 "call but the collectives that ECCL serves",
+                 "call except the collectives that ECCL serves",
                  name_of(next));
       return;
     }

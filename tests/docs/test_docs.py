@@ -1,4 +1,4 @@
-"""Holds the manual to the code."""
+"""Checks the manual against the code."""
 
 import re
 import textwrap
@@ -19,7 +19,7 @@ void shown(void)"""
 
 
 def blocks():
-    """Each block of C, with where it starts."""
+    """Yields each block of C, with its page and first line."""
     for page in PAGES:
         text = page.read_text()
         for block in re.finditer(r"^ *```c\n(.*?)^ *```$", text, re.M | re.S):

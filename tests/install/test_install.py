@@ -31,7 +31,7 @@ class Installed(InFolder):
     @classmethod
     def setUpClass(cls):
         super().setUpClass()
-        # Moved afterwards, so that no path from the installation can help.
+        # The prefix is moved after installing, so any absolute path in it breaks a test.
         run(CMAKE, "--install", BUILD, "--prefix", cls.folder / "staged")
         cls.prefix = (cls.folder / "staged").rename(cls.folder / "prefix")
         cls.lib = cls.prefix / "lib"
@@ -97,7 +97,7 @@ class Installed(InFolder):
                     run(compiler, *flags, *language, *mpi * ("mpi" in header.name), source)
 
     def test_exported_symbols_are_the_listed_and_the_declared_ones(self):
-        advice = "a new call goes into tests/install/symbols.txt, and none may ever leave it"
+        advice = "a new call goes into tests/install/symbols.txt, and no call may be removed from it"
         self.assertEqual(defined(self.lib / "libeccl.so", "-D"), listed_symbols(), advice)
         self.assertEqual(defined(self.lib / "libeccl.a", "-g"), listed_symbols(), advice)
         headers = "".join(path.read_text() for path in (self.prefix / "include").iterdir())
@@ -115,7 +115,7 @@ class Installed(InFolder):
 
 class Subproject(InFolder):
     def configure(self, source, name, *options):
-        """Where CMake and pkg-config can find no header, library or package."""
+        """Configures so that CMake and pkg-config find no header, library or package."""
         nothing = self.folder / "nothing"
         modes = [
             f"-DCMAKE_FIND_ROOT_PATH_MODE_{kind}=ONLY" for kind in ("INCLUDE", "LIBRARY", "PACKAGE")

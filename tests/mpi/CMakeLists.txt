@@ -12,7 +12,7 @@ endfunction()
 function(add_programs_for suffix mpi fortran)
   add_fortran_program(fortran${suffix} ${fortran})
   add_fortran_program(fortran_2008${suffix} ${fortran} -DF08)
-  # It knows nothing of ECCL.
+  # This program is not linked with ECCL.
   add_executable(unmodified${suffix} case.c data_movement.c errors.c launches.c lifecycle.c
                                      overlaps.c random_errors.c reductions.c unmodified.c)
   target_link_libraries(unmodified${suffix} PRIVATE ${mpi} Threads::Threads)

@@ -10,7 +10,7 @@
 #define LENGTH(array) ((int)(sizeof(array) / sizeof *(array)))
 
 extern int world_rank, world_size;
-/* The bridge should count the same. */
+/* The calls that the bridge should serve and decline. test_mpi.py compares them with its log. */
 extern _Atomic int served_calls, declined_calls;
 
 struct test_case {
@@ -27,14 +27,15 @@ _Noreturn void case_fail(const char *format, ...) __attribute__((format(printf, 
   ((condition) ? (void)0 : case_fail("%s:%d: %s", __FILE__, __LINE__, #condition))
 #define SERVED(call) ((void)served_calls++, EXPECT((call) == MPI_SUCCESS))
 #define DECLINED(call) ((void)declined_calls++, EXPECT((call) == MPI_SUCCESS))
-/* MPI's own form of the call for a reference, and else the bridge's. */
+/* Calls the PMPI form to get a reference result, and otherwise the form that the bridge serves. */
 #define CALL(is_reference, name, ...)                                                              \
   ((is_reference) ? EXPECT(P##name(__VA_ARGS__) == MPI_SUCCESS) : SERVED(name(__VA_ARGS__)))
 
-/* Between the even and the odd ranks. */
+/* Returns an intercommunicator between the even and the odd ranks. */
 MPI_Comm case_intercommunicator(void);
 
-/* Rank 1 joins `collective` only once it has a long message, which rank 0 has merely started. */
+/* Rank 0 starts a long send and enters `collective`. Rank 1 enters it only after receiving that
+ * message, so rank 0 must make MPI progress from inside the collective. */
 void case_send_during(void (*collective)(void *argument), void *argument);
 
 #endif

@@ -1,5 +1,5 @@
 /* Each call runs through the bridge and through MPI itself, and all memory around the buffers must
- * come out the same. Ranks, and the two sides of one rank, describe their ints differently. */
+ * come out the same. The datatypes differ between ranks, and between a rank's two buffers. */
 #include "unmodified.h"
 
 #include <stdlib.h>
@@ -21,7 +21,7 @@ enum movement {
 
 struct shape {
   MPI_Datatype type;
-  int ints; /* in an element; it divides 4 */
+  int ints; /* the ints in one element: 1, 2 or 4 */
 };
 
 enum { SHAPES = 7 };
@@ -36,7 +36,7 @@ static void make_shapes(struct shape shapes[SHAPES]) {
   shapes[2].ints = 4;
   MPI_Type_create_resized(MPI_INT, 0, 2 * sizeof(int), &shapes[3].type);
   shapes[3].ints = 1;
-  /* These have no gaps, but are out of order or out of place. */
+  /* The next two types have no gaps, but their data is out of order or displaced. */
   MPI_Type_create_indexed_block(4, 1, (int[]){3, 2, 1, 0}, MPI_INT, &shapes[4].type);
   shapes[4].ints = 4;
   MPI_Type_create_indexed_block(1, 2, (int[]){-3}, MPI_INT, &shifted);
@@ -183,7 +183,7 @@ static void broadcast_from_bottom(void) {
   MPI_Type_free(&type);
 }
 
-/* ECCL is given these as receive buffers in place. */
+/* The bridge passes these read-only buffers to ECCL as in-place receive buffers. */
 static void send_from_read_only_memory(void) {
   enum { BLOCK = 200000 };
   static char received[BLOCK];

@@ -1,4 +1,4 @@
-/* Mistakes in a program that survives them. */
+/* Erroneous calls in a program whose error handler returns. */
 #include "unmodified.h"
 
 #include <stdlib.h>
@@ -30,7 +30,7 @@ static MPI_Comm with_handler(void) {
   return comm;
 }
 
-/* In place and long, so a first attempt may spoil its input. */
+/* The sum is long and in place, so an interrupted attempt may overwrite its input. */
 static void check_sum(MPI_Comm comm) {
   enum { COUNT = 100000 };
   static int values[COUNT];
@@ -65,7 +65,7 @@ void test_errors(void) {
   code = MPI_Allreduce(world_rank ? values : NULL, values + 1, 1, MPI_INT, MPI_SUM, comm);
   EXPECT(code == (world_rank ? MPI_ERR_OTHER : MPI_ERR_ARG));
 
-  /* MPI refuses to pack it, which must not reach a handler other than this one. */
+  /* MPI refuses to pack this type, and only the handler of `comm` may get that error. */
   MPI_Datatype uncommitted;
   MPI_Type_vector(2, 1, 2, MPI_INT, &uncommitted);
   served_calls++;
@@ -82,7 +82,8 @@ enum flow { BCAST, SCATTER, SCATTERV, GATHER, GATHERV, REDUCE, ALLTOALLV, FLOWS 
 
 enum { MAX_INTS = 3000 };
 
-/* Rank 1 receives in each of them. It expects `count` ints from a peer, and the others `sent`. */
+/* Rank 1 receives in every flow, and expects `count` ints from each peer. The other ranks pass
+ * `sent` as the count. */
 static int run_flow(enum flow flow, int sent, int count, int seed, MPI_Comm comm) {
   static int send[MAX_INTS * MAX_RANKS];
   static int recv[MAX_INTS * MAX_RANKS];
@@ -96,7 +97,7 @@ static int run_flow(enum flow flow, int sent, int count, int seed, MPI_Comm comm
     starts[peer] = peer * MAX_INTS;
   }
   for (int peer = 0; peer < world_size; peer++) {
-    /* Where its block lies in an even call, and in an uneven one. */
+    /* Fills the peer's block at its offset in both the even and the uneven calls. */
     for (int i = 0; i < sent; i++)
       send[peer * sent + i] = send[starts[peer] + i] = seed + i;
   }
@@ -146,8 +147,8 @@ void test_later_calls(void) {
       EXPECT(run_flow(BCAST, count, count, later, comm) == MPI_SUCCESS);
   }
 
-  /* The ranks that are ahead wait in MPI for the one that needs them to repeat their calls, and
-   * then they have even freed the communicator. */
+  /* The ranks that are ahead wait in MPI for the rank that needs them to repeat their calls. The
+   * second time, they have also freed the communicator. */
   fail_then_continue(BCAST, comm);
   PMPI_Barrier(MPI_COMM_WORLD);
   fail_then_continue(REDUCE, comm);
@@ -164,7 +165,7 @@ void test_later_calls(void) {
   }
   MPI_Comm_free(&comm);
 
-  /* Ranks 0 and 1 both send, so the mistake shows only in a later call, which is innocent. */
+  /* Ranks 0 and 1 both act as root. The mismatch is detected only in a later, correct call. */
   MPI_Comm_dup(MPI_COMM_WORLD, &comm);
   MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
   for (int round = 0; round < 2; round++) {
@@ -174,7 +175,7 @@ void test_later_calls(void) {
   check_sum(comm);
   MPI_Comm_free(&comm);
 
-  /* Errors are fatal to all ranks but one. It starts last, so that the others get none. */
+  /* Errors are fatal on all ranks but rank 1, which starts last so that only it gets an error. */
   MPI_Comm_dup(MPI_COMM_WORLD, &comm);
   if (world_rank == 1)
     MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);

@@ -13,7 +13,7 @@ static void expect_failure(ecclResult_t result, ecclResult_t expected, const cha
 }
 
 static void test_ranks(void) {
-  /* No rank listens there, and the id must not come from it. */
+  /* ecclCommInitFromMPI must ignore this address, at which no rank listens. */
   setenv("ECCL_COMM_ID", "localhost:1", true);
   for (int width = 2; width <= world_size; width++) {
     MPI_Comm part;
@@ -70,7 +70,7 @@ static int count_ranks(MPI_Comm comm) {
   return count;
 }
 
-/* For a run with the bridge preloaded. */
+/* This case needs the bridge preloaded. */
 static void test_groups(void) {
   ecclComm_t comm = NULL;
   ecclGroupStart();

@@ -1,4 +1,4 @@
-/* Launches in which not every process has the bridge, or not every communicator is of one world. */
+/* Jobs in which some processes lack the bridge, or a communicator spans several worlds. */
 #include "unmodified.h"
 
 #include <stdio.h>
@@ -12,8 +12,8 @@ static void sum_over(MPI_Comm comm) {
   EXPECT(sum == 100 * size);
 }
 
-/* Starts all that the bridge's start-up might be mistaken for. On a rank without the bridge none of
- * it may complete, since the other ranks are still in MPI_Init. */
+/* Starts every kind of call that the bridge's handshake might match. On a rank without the bridge
+ * none of these calls may complete, because the other ranks are still in MPI_Init. */
 void test_no_match(void) {
   int data[64];
   int sum = 1;
@@ -38,7 +38,7 @@ void test_sum(void) {
   sum_over(MPI_COMM_WORLD);
 }
 
-/* Each side's own world is served if it has the bridge, and their union is left to MPI. */
+/* Each side's MPI_COMM_WORLD is served if it has the bridge. MPI keeps the merged communicator. */
 static void use_intercommunicator(MPI_Comm inter, bool is_child) {
   MPI_Comm all;
   test_sum();

@@ -1,4 +1,4 @@
-/* The bridge through a program's life: communicators, threads and waits. */
+/* Creating and freeing communicators, threads, and waits under the bridge. */
 #include "unmodified.h"
 
 #include <dirent.h>
@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Gathers over `comm` what MPI says its members are. */
+/* Checks that a served all-gather over `comm` finds the same members as MPI's own. */
 static void check_members(MPI_Comm comm) {
   int size = 0;
   int members[2][MAX_RANKS] = {{0}};
@@ -56,7 +56,7 @@ void test_communicators(void) {
   }
   EXPECT(count_descriptors() < before + ROUNDS / 2);
 
-  /* This one is left to MPI_Finalize. */
+  /* This communicator is left for MPI_Finalize to free. */
   MPI_Comm_split(MPI_COMM_WORLD, world_rank / 2, -world_rank, &made);
   check_members(made);
   check_members(MPI_COMM_WORLD);
@@ -183,7 +183,7 @@ void test_threads(void) {
     pthread_join(workers[i].thread, NULL);
 }
 
-/* Later than the ECCL_TIMEOUT that the test sets. */
+/* Rank 1 arrives after the ECCL_TIMEOUT that the test sets has passed. */
 void test_late_rank(void) {
   barrier(NULL);
   if (world_rank == 1)

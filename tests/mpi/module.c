@@ -1,4 +1,4 @@
-/* Like mpi4py, it brings MPI into a program that is not linked with any. */
+/* A module that, like mpi4py, loads MPI into a program that is not linked with an MPI. */
 #include <mpi.h>
 #include <stddef.h>
 

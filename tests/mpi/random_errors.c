@@ -1,5 +1,6 @@
-/* Two threads make random collectives while the ranks drift apart. In some, one rank makes a
- * mistake. All others must succeed, and a call that succeeds must be right. */
+/* Two threads make random collectives while the ranks drift apart. In some calls, one rank passes a
+ * wrong count. All other calls must succeed, and every call that succeeds must have the right
+ * result. */
 #include "unmodified.h"
 
 #include <pthread.h>
@@ -93,7 +94,7 @@ static void check(struct worker *worker, const struct params *params) {
 }
 
 static void *work(void *argument) {
-  /* On both sides of the sizes at which the bridge turns from copies to barriers. */
+  /* These counts lie on both sides of the sizes at which barriers replace logging. */
   static const int counts[] = {2, 2, 100, 4097, 9000, MAX_INTS};
   struct worker *worker = argument;
   for (int number = 0; number < CALLS; number++) {

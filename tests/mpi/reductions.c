@@ -24,8 +24,8 @@ union elements {
   double doubles[2 * ELEMENTS];
 };
 
-/* A minimum or maximum sees negative values, which tell signed types from unsigned. Sums see none,
- * since Open MPI saturates narrow ones. */
+/* Minima and maxima get negative inputs, which tell signed types from unsigned ones. Sums get no
+ * negative inputs, because Open MPI saturates sums of narrow types. */
 static void fill(const struct params *params, size_t size, union elements *elements) {
   size_t part = params->kind == COMPLEX ? size / 2 : size;
   memset(elements, 0, sizeof *elements);
@@ -77,7 +77,7 @@ static void compare(const struct params *params) {
     results[is_reference] = send;
     defined = reduce(params, &send, &results[is_reference], is_reference);
   }
-  /* MPI may use the rest of a buffer in place as scratch space, but programs expect it not to. */
+  /* MPI may use the rest of an in-place buffer as scratch space, but programs expect it not to. */
   size_t bytes = (size_t)defined * (size_t)size;
   if (memcmp(results[0].bytes, results[1].bytes, bytes) == 0 &&
       memcmp(results[0].bytes + bytes, send.bytes + bytes, sizeof send - bytes) == 0)

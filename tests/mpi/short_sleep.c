@@ -1,4 +1,4 @@
-/* Preloaded, it makes the bridge's start-up deadline pass forty times as fast. */
+/* When preloaded, makes the deadline of the bridge's handshake pass forty times as fast. */
 #include <unistd.h>
 
 unsigned sleep(unsigned seconds) {

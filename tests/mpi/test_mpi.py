@@ -1,4 +1,4 @@
-"""<eccl_mpi.h> and the preloaded bridge, under two MPIs and with programs from elsewhere."""
+"""<eccl_mpi.h> and the preloaded bridge, under two MPIs and with third-party programs."""
 
 import re
 import sys
@@ -23,7 +23,7 @@ def preloaded(*libraries):
 
 
 def run_concurrently(launch, jobs, **options):
-    """For jobs that mostly wait. Launchers that start together must not share a folder."""
+    """Runs jobs that mostly wait side by side."""
 
     def launch_one(arguments):
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
@@ -83,7 +83,7 @@ class WithAnyMPI:
         self.assertEqual(served(output), expected(output))
 
     def run_with_prefixes(self, first, others, cases, **options):
-        """Runs rank 0 and the other ranks, each behind its own words."""
+        """Runs rank 0 and the other ranks, each group with its own prefix to the command."""
         command = [BIN / f"unmodified{self.suffix}", *cases.split()]
         rest = [":", "-n", self.ranks - 1, *others, *command]
         return run(*self.launch(1), *first, *command, *rest, **options)
@@ -216,7 +216,7 @@ class Applications(InFolder):
         self.assertGreater(count, total / 2)
 
     def test_mpi4py(self):
-        # Debian's package is for its own interpreter, which need not be this one.
+        # Debian's package is for Debian's interpreter, which may not be the one that runs this test.
         is_here = not run(sys.executable, "-c", "import mpi4py", status=None)
         program = [sys.executable if is_here else "/usr/bin/python3", HERE / "with_mpi4py.py"]
         log = self.folder / "log"

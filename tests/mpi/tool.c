@@ -26,7 +26,7 @@ int MPI_Init(int *argc, char ***argv) {
 
 int MPI_Init_thread(int *argc, char ***argv, int required, int *provided) {
   inits++;
-  /* Past the bridge, so that to the bridge it is MPI's own call that ends late on rank 1. */
+  /* Bypasses the bridge, so that the bridge sees MPI's own call return late on rank 1. */
   bool is_late = getenv("TOOL_IS_LATE") != NULL;
   __typeof__(PMPI_Init_thread) *init = PMPI_Init_thread;
   if (is_late)

@@ -16,7 +16,7 @@ class Scripts(InFolder):
         (self.folder / "build/demo").mkdir(parents=True)
         (self.folder / "build/demo/bin").symlink_to(BIN)
         (self.folder / "cmake").symlink_to(shutil.which("true"))
-        # The report draws only what is named all_reduce, and that would need matplotlib.
+        # Results named all_reduce would make the report draw a chart, which needs matplotlib.
         results = self.folder / "zero_copy.openmpi4.8.json"
         demo = [self.folder / "scripts/demo", "-e", 8, "-n", 1, "-J", results]
         output = run(*demo, PATH=f"{self.folder}:{os.environ['PATH']}")

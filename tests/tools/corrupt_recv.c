@@ -1,4 +1,4 @@
-/* Preloaded into one rank of eccl-info, it flips a bit of every long message that arrives. */
+/* When preloaded into a rank of eccl-info, flips a bit in every long message that it receives. */
 #include <dlfcn.h>
 #include <eccl.h>
 

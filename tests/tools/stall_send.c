@@ -1,5 +1,5 @@
-/* Preloaded into one rank of eccl-info, it waits in place of sending its first long message, so
- * that one link falls silent at both ends. */
+/* When preloaded into a rank of eccl-info, turns its first long send into a receive. Both ends of
+ * that link then wait for each other. */
 #include <dlfcn.h>
 #include <eccl.h>
 #include <stdbool.h>

@@ -1,4 +1,5 @@
-/* After start-up only pairs are used: a collective of all ranks might need the broken link. */
+/* After start-up the check uses only pair communicators, because a collective of all ranks might
+ * need the broken link. */
 #include "check.h"
 
 #include "report.h"
@@ -8,7 +9,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* A wait that may be for a rank that is busy elsewhere gets at least this many timeouts. */
+/* A wait for a rank that may be busy with other links lasts at least this many timeouts. */
 #define BUSY_PEER_TIMEOUTS 6
 
 struct peer {
@@ -21,7 +22,7 @@ struct check {
   int rank, size, timeout_ms;
   struct peer *peers;
   struct host_name *hosts;
-  struct link *links; /* this rank's row; on rank 0, the others' follow */
+  struct link *links; /* this rank's row; on rank 0, the other ranks' rows follow */
 };
 
 static ecclResult_t start_host_name_exchange(struct check *check, int rank) {
@@ -43,7 +44,8 @@ static ecclResult_t start_host_name_exchange(struct check *check, int rank) {
   return ecclGroupEnd();
 }
 
-/* All at once, or a rank held up by one broken link would make its other links look broken too. */
+/* Exchanges names with all peers at once. Otherwise a rank that waited on one broken link would
+ * make its other links look broken too. */
 static void exchange_host_names(struct check *check) {
   gethostname(check->hosts[check->rank].text, sizeof check->hosts->text - 1);
   for (int rank = 0; rank < check->size; rank++) {
@@ -62,14 +64,14 @@ static void exchange_host_names(struct check *check) {
   }
 }
 
-/* The peer may lose a timeout in every round. */
+/* Allows for a peer that is delayed by one timeout in every round. */
 static ecclComm_t pair_with_long_timeout(const struct check *check, int rank) {
   long long timeout_ms = ((long long)BUSY_PEER_TIMEOUTS + check->size) * check->timeout_ms;
   ecclCommSetTimeout(check->peers[rank].pair, timeout_ms < INT_MAX ? (int)timeout_ms : INT_MAX);
   return check->peers[rank].pair;
 }
 
-/* In each round, the ranks whose sum is the round's number meet. */
+/* In each round, two ranks are paired if their sum, modulo the size, is the round's number. */
 static void measure_all(struct check *check) {
   for (int round = 0; round < check->size; round++) {
     int rank = (round + check->size - check->rank) % check->size;
@@ -114,12 +116,13 @@ static bool run(struct check *check) {
 
 bool check_links(int timeout_ms) {
   struct check check = {.timeout_ms = timeout_ms};
-  /* A rank that its neighbour cannot reach would count as dead, with all of its links. */
+  /* Otherwise one broken link between neighbours would fail all links of the two ranks. */
   setenv("ECCL_WATCH_NEIGHBOURS", "0", true);
   ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
   config.timeoutMs = BUSY_PEER_TIMEOUTS * timeout_ms;
   if (ecclCommInitFromEnv(&check.comm, &config) != ecclSuccess) {
-    fprintf(stderr, "eccl-info: the ranks could not meet: %s\n", ecclGetLastError(NULL));
+    fprintf(stderr, "eccl-info: the ranks could not create a communicator: %s\n",
+            ecclGetLastError(NULL));
     return false;
   }
   ecclCommUserRank(check.comm, &check.rank);

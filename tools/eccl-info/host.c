@@ -44,7 +44,7 @@ bool host_describe(void) {
   ecclGetVersion(&version);
   printf("ECCL %d.%d.%d\n", version / 10000, version / 100 % 100, version % 100);
 
-  /* With a setting that cannot be read, every other list would only repeat the error. */
+  /* If a setting has a bad value, every other list would only repeat that error. */
   bool are_readable = ecclGetInfo(ecclInfoSettings, skip_item, NULL) == ecclSuccess;
   bool is_ok = true;
   for (size_t i = 0; i < sizeof sections / sizeof *sections; i++) {

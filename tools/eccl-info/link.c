@@ -1,5 +1,5 @@
-/* Round trips, which grow until they take long enough to time, so that a slow link takes little
- * longer to test than a fast one. */
+/* Each measurement grows its round trips until they take long enough to time, so that a slow link
+ * takes little longer to test than a fast one. */
 #include "link.h"
 
 #include <stdbool.h>
@@ -37,7 +37,7 @@ static double max_over_pair(struct measurement *measurement, double value) {
   return value;
 }
 
-/* Rank 0's clock counts, since only there do the trips begin and end. */
+/* Both ranks return rank 0's time, because the round trips begin and end on rank 0. */
 static double time_trips(struct measurement *measurement, size_t words, int trips) {
   int peer = 1 - measurement->rank;
   double start = now();
@@ -49,7 +49,7 @@ static double time_trips(struct measurement *measurement, size_t words, int trip
   return max_over_pair(measurement, measurement->rank == 0 ? now() - start : 0);
 }
 
-/* Other work can only slow a link down, so the best time is the truest. */
+/* Other load can only slow a link down, so the best time is the most accurate. */
 static double best_time_one_way(struct measurement *measurement, size_t words, int trips) {
   double best = time_trips(measurement, words, trips);
   for (int repeat = 1; repeat < REPEATS; repeat++) {
@@ -66,7 +66,7 @@ static double measure_latency(struct measurement *measurement) {
   return best_time_one_way(measurement, 1, trips);
 }
 
-/* Gives the length of the last message in `words`. */
+/* Sets `words` to the length of the last message. */
 static double measure_bandwidth(struct measurement *measurement, size_t *words) {
   for (*words = MAX_WORDS / 16;; *words *= 4) {
     double seconds = best_time_one_way(measurement, *words, 1);
@@ -82,7 +82,7 @@ void link_measure(struct link *link, ecclComm_t pair, int timeout_ms) {
     outgoing[i] = word_at(i, measurement.rank);
     incoming[i] = 0;
   }
-  /* The peer may still be busy with another link. */
+  /* Waits for the peer, which may still be busy with another link. */
   max_over_pair(&measurement, 0);
   if (!measurement.result)
     measurement.result = ecclCommSetTimeout(pair, timeout_ms);

@@ -16,9 +16,9 @@ static const char usage[] =
     "\n"
     "  -c, --check            test and time the link between every pair of ranks\n"
     "  -t, --timeout SECONDS  how long a link may stay silent before it counts as broken (10)\n"
-    "  -h, --help\n"
+    "  -h, --help             print this text\n"
     "\n"
-    "The status is 1 for a bad setting or a broken link, and 2 for a bad command line.\n";
+    "The exit status is 1 for a bad setting or a broken link, and 2 for a bad command line.\n";
 
 static int usage_error(void) {
   fputs("Try eccl-info --help.\n", stderr);

@@ -4,8 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A link is slow if it is this many times worse than the good links of its kind. Latency gets more
- * room: between the cores of one healthy host it varies fourfold. */
+/* A link is slow if it is this many times worse than the good links that are comparable with it.
+ * The factor for latency is larger, because latency varies fourfold between the cores of one
+ * healthy host. */
 #define SLOW_BANDWIDTH_FACTOR 4
 #define SLOW_LATENCY_FACTOR 10
 
@@ -40,7 +41,7 @@ static void list_entries(struct report *report, int size, const struct link *lin
                                         [LINK_CORRUPTS] = BROKEN};
   for (int a = 0; a < size; a++) {
     for (int b = a + 1; b < size; b++) {
-      /* Either end may know of the link, and the worse news counts. */
+      /* Either end may have reported the link, and the worse state counts. */
       const struct link *from_a = &links[(size_t)a * (size_t)size + (size_t)b];
       const struct link *from_b = &links[(size_t)b * (size_t)size + (size_t)a];
       const struct link *link = from_b->state > from_a->state ? from_b : from_a;
@@ -52,7 +53,7 @@ static void list_entries(struct report *report, int size, const struct link *lin
   }
 }
 
-/* ---- Finding the slow ---- */
+/* ---- Finding slow links ---- */
 
 static int compare_numbers(const void *a, const void *b) {
   return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
@@ -63,7 +64,8 @@ static bool are_comparable(const struct entry *a, const struct entry *b) {
          strcmp(a->link->transport, b->link->transport) == 0;
 }
 
-/* The better quartile, not the median: one bad host of three spoils two links of three. */
+/* Takes the better quartile rather than the median, because one bad host out of three slows two of
+ * the three links. */
 static double typical_cost(const struct report *report, const struct entry *kind, bool per_byte,
                            double *costs) {
   size_t count = 0;
@@ -128,7 +130,7 @@ static bool is_end_of_all(const struct report *report, enum rating rating, int r
   return true;
 }
 
-/* Names what the links of one verdict have in common, if that singles something out. */
+/* Names the rank or host that all links with this rating have in common, if there is one. */
 static void print_common_end(const struct report *report, enum rating rating, const char *adjective,
                              size_t count) {
   const struct entry *first = report->entries;

@@ -1,9 +1,9 @@
-/* A user's program, in what C99 and C++ have in common. */
+/* A user's program, which is valid as both C99 and C++. */
 #include <eccl.h>
 
 #include <stdio.h>
 
-/* The library has functions of these names inside, and a program may have its own. */
+/* A program may define functions with the same names as the library's internal functions. */
 int settings_read(void) {
   return 20;
 }
