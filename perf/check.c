@@ -1,6 +1,5 @@
 #include "check.h"
 
-#include "device.h"
 #include "pattern.h"
 
 #include <string.h>
@@ -51,9 +50,9 @@ static size_t check_call(struct workload *workload, enum library library, unsign
   pattern_write(&input, call->send, workload->send_count);
 
   workload_choose_root(workload, seed);
-  device_upload(workload);
+  workload_upload(workload);
   workload_call(workload, library, 1);
-  device_download(workload);
+  workload_download(workload);
 
   size_t wrong =
       call->in_place ? 0 : pattern_count_wrong(&input, 0, call->send, workload->send_count);

@@ -1,21 +1,24 @@
-/* --device: a trial whose buffers are on a device. The host's buffers mirror them, so that inputs
- * are written and results checked in one way. */
+/* A queue and two buffers on a device, created through an adaptor's tools. A workload owns one
+ * device under --device. Every function aborts the job if the device fails. */
 #ifndef ECCL_PERF_DEVICE_H
 #define ECCL_PERF_DEVICE_H
 
-#include "workload.h"
+#include <eccl_device.h>
 
-/* Gives the trial, which has its host buffers, a device. The turns of LIBRARY_BASELINE then copy
- * all out first and all back afterwards. */
-void device_attach(struct workload *workload, const char *adaptor, int rank, size_t bytes);
+struct device {
+  const ecclDeviceTools_t *tools;
+  void *native;        /* the device's own queue */
+  ecclStream_t stream; /* wraps `native` */
+  void *send_buffer, *recv_buffer;
+};
 
-/* These three are never timed, and do nothing for a trial without a device. */
-void device_detach(struct workload *workload);
-void device_upload(const struct workload *workload);
-void device_download(const struct workload *workload);
+/* Each buffer gets `bytes` bytes. */
+struct device *device_create(const char *adaptor, int rank, size_t bytes);
+void device_destroy(struct device *device);
 
-/* Queues one call. */
-void device_call(const struct workload *workload, enum library library);
-void device_finish(const struct workload *workload);
+/* Copies to or from the device, and waits for the copy. */
+void device_copy(const struct device *device, void *to, const void *from, size_t bytes);
+/* Waits for everything that has been queued, including ECCL's calls. */
+void device_synchronize(const struct device *device);
 
 #endif

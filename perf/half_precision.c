@@ -44,9 +44,7 @@ static void compare_types(struct workload *workload, const struct job *job, size
 
 int main(int argc, char **argv) {
   struct job job;
-  MPI_Init(&argc, &argv);
-  MPI_Comm_rank(MPI_COMM_WORLD, &job.rank);
-  MPI_Comm_size(MPI_COMM_WORLD, &job.nranks);
+  job_start(&job, &argc, &argv);
   job_connect(&job);
   struct workload workload = {.collective = collective_named("all_reduce"),
                               .reduction = reduction_named("sum"),

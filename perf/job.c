@@ -24,6 +24,12 @@ void *job_allocate(size_t count, size_t size) {
   return memory;
 }
 
+void job_start(struct job *job, int *argc, char ***argv) {
+  MPI_Init(argc, argv);
+  MPI_Comm_rank(MPI_COMM_WORLD, &job->rank);
+  MPI_Comm_size(MPI_COMM_WORLD, &job->nranks);
+}
+
 void job_connect(struct job *job) {
   ecclUniqueId id = {{0}};
   if (job->rank == 0)

@@ -10,6 +10,8 @@ struct job {
   ecclComm_t comm;
 };
 
+/* Initializes MPI. */
+void job_start(struct job *job, int *argc, char ***argv);
 /* Creates the ECCL communicator, with the ranks of MPI_COMM_WORLD. */
 void job_connect(struct job *job);
 

@@ -86,9 +86,7 @@ static int run(struct job *job, int argc, char **argv) {
 
 int main(int argc, char **argv) {
   struct job job;
-  MPI_Init(&argc, &argv);
-  MPI_Comm_rank(MPI_COMM_WORLD, &job.rank);
-  MPI_Comm_size(MPI_COMM_WORLD, &job.nranks);
+  job_start(&job, &argc, &argv);
   int status = run(&job, argc, argv);
   /* The launcher kills all ranks when one exits with an error, so rank 0 must finish printing
    * first. */

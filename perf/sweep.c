@@ -1,7 +1,6 @@
 #include "sweep.h"
 
 #include "check.h"
-#include "device.h"
 #include "json.h"
 #include "table.h"
 
@@ -107,7 +106,7 @@ bool sweep_run(const struct job *job, const struct options *options, FILE *json)
   };
   workload_allocate_buffers(&sweep.workload, options->max_bytes, options->zero_copy);
   if (options->device)
-    device_attach(&sweep.workload, options->device, job->rank, options->max_bytes);
+    sweep.workload.device = device_create(options->device, job->rank, options->max_bytes);
   run_info_set_versions(&sweep.info);
   if (job->rank == 0)
     table_begin(&sweep.info);
@@ -120,7 +119,6 @@ bool sweep_run(const struct job *job, const struct options *options, FILE *json)
     table_end(&sweep.info, &sweep.summary);
   if (json)
     json_end(json, &sweep.info, &sweep.summary);
-  device_detach(&sweep.workload);
   workload_free_buffers(&sweep.workload);
   return sweep.summary.wrong[LIBRARY_ECCL] == 0 && sweep.summary.wrong[LIBRARY_BASELINE] == 0;
 }

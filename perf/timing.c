@@ -1,6 +1,5 @@
 #include "timing.h"
 
-#include "device.h"
 #include "pattern.h"
 #include "statistics.h"
 
@@ -57,7 +56,7 @@ static double time_turn(const struct timer *timer, enum library library, size_t 
     workload_choose_root(workload, first_call + sample);
     if (timer->batched || workload_sends(workload))
       pattern_write(&timer->input, workload->call.send, workload->send_count);
-    device_upload(workload);
+    workload_upload(workload);
     seconds[sample] = time_calls(workload, library, calls / sample_count);
   }
   max_over_ranks(seconds, sample_count);
@@ -116,8 +115,10 @@ static bool needs_round(const struct timer *timer, size_t rounds, size_t timed_c
   return rounds < MAX_ROUNDS && slowest_since(start) < SECONDS_PER_LIBRARY * timer->libraries;
 }
 
-static void choose_input(struct timer *timer) {
-  const struct workload *workload = timer->workload;
+static void timer_init(struct timer *timer, struct workload *workload, int libraries) {
+  timer->workload = workload;
+  timer->libraries = libraries;
+  timer->batched = workload->call.bytes < REWRITE_BYTES;
   struct pattern_spec spec = {workload->type, workload->reduction, workload->call.nranks,
                               workload->serial};
   pattern_of_input(&timer->input, &spec, workload->call.rank);
@@ -136,10 +137,8 @@ static void warm_up(const struct timer *timer, size_t calls) {
 
 struct timing timing_measure(struct workload *workload, bool with_baseline, size_t warmup_calls,
                              size_t timed_calls) {
-  struct timer timer = {.workload = workload,
-                        .libraries = with_baseline ? 2 : 1,
-                        .batched = workload->call.bytes < REWRITE_BYTES};
-  choose_input(&timer);
+  struct timer timer;
+  timer_init(&timer, workload, with_baseline ? 2 : 1);
   warm_up(&timer, warmup_calls);
 
   struct timing timing = {.calls_per_turn = calls_per_turn(&timer, timed_calls)};
@@ -168,9 +167,8 @@ struct samples {
 
 static void compare_in_placement(struct workload *workload, struct candidate *candidates, int count,
                                  size_t timed_calls, double weight) {
-  struct timer timer = {
-      .workload = workload, .libraries = 1, .batched = workload->call.bytes < REWRITE_BYTES};
-  choose_input(&timer);
+  struct timer timer;
+  timer_init(&timer, workload, 1);
   struct samples *samples = job_allocate((size_t)count, sizeof *samples);
   for (size_t round = 0; round < CANDIDATE_ROUNDS; round++) {
     for (int i = 0; i < count; i++) {

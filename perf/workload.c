@@ -1,6 +1,5 @@
 #include "workload.h"
 
-#include "device.h"
 #include "pattern.h"
 
 #include <stdlib.h>
@@ -29,6 +28,8 @@ void workload_allocate_buffers(struct workload *workload, size_t bytes, bool zer
 }
 
 void workload_free_buffers(struct workload *workload) {
+  if (workload->device)
+    device_destroy(workload->device);
   free_buffer(workload->send_buffer, workload->zero_copy);
   free_buffer(workload->recv_buffer, workload->zero_copy);
 }
@@ -138,28 +139,87 @@ void workload_choose_root(struct workload *workload, size_t number) {
   workload->call.root = workload->root == NO_FIXED_ROOT ? rotated : workload->root;
 }
 
+/* ---- Calls ---- */
+
+static void copy_elements(const struct workload *workload, void *to, const void *from,
+                          size_t count) {
+  device_copy(workload->device, to, from, count * workload->type->size);
+}
+
+void workload_upload(const struct workload *workload) {
+  const struct device *device = workload->device;
+  if (device)
+    copy_elements(workload, device->recv_buffer, workload->recv_buffer, workload->total_count);
+  if (device && !workload->call.in_place)
+    copy_elements(workload, device->send_buffer, workload->send_buffer, workload->send_count);
+}
+
+void workload_download(const struct workload *workload) {
+  const struct device *device = workload->device;
+  if (device)
+    copy_elements(workload, workload->recv_buffer, device->recv_buffer, workload->total_count);
+  if (device && !workload->call.in_place)
+    copy_elements(workload, workload->send_buffer, device->send_buffer, workload->send_count);
+}
+
+static char *device_address(const struct workload *workload, const char *host) {
+  if (!workload->call.in_place && host == workload->send_buffer)
+    return workload->device->send_buffer;
+  return (char *)workload->device->recv_buffer + (host - workload->recv_buffer);
+}
+
+static bool is_mpi(const struct workload *workload, enum library library) {
+  return library == LIBRARY_BASELINE && !workload->baseline_is_plain;
+}
+
+static void call_on_host(const struct workload *workload, enum library library) {
+  /* MPI's error handler ends the job when a call fails. */
+  if (is_mpi(workload, library))
+    workload->collective->mpi(&workload->call);
+  else
+    job_require(workload->collective->eccl(&workload->call));
+}
+
+static void call_on_device(const struct workload *workload) {
+  struct call call = workload->call;
+  call.send = device_address(workload, call.send);
+  call.recv = device_address(workload, call.recv);
+  call.stream = workload->device->stream;
+  job_require(workload->collective->eccl(&call));
+}
+
+/* The baseline for device buffers copies the whole input to the host, and the whole result back. */
+static void call_through_host(const struct workload *workload) {
+  char *input = workload->call.send;
+  const char *result = workload_result(workload, LIBRARY_BASELINE);
+  if (workload_sends(workload))
+    copy_elements(workload, input, device_address(workload, input), workload->send_count);
+  call_on_host(workload, LIBRARY_BASELINE);
+  if (workload_receives(workload))
+    copy_elements(workload, device_address(workload, result), result, workload->recv_count);
+}
+
 void workload_call(struct workload *workload, enum library library, size_t calls) {
   struct call *call = &workload->call;
   for (size_t done = 0; done < calls; done++) {
     if (done > 0 && workload->root == NO_FIXED_ROOT && ++call->root == call->nranks)
       call->root = 0;
-    /* MPI ends the job itself when a call fails. */
-    if (workload->device)
-      device_call(workload, library);
-    else if (library == LIBRARY_BASELINE)
-      workload->collective->mpi(call);
+    if (!workload->device)
+      call_on_host(workload, library);
+    else if (library == LIBRARY_ECCL)
+      call_on_device(workload);
     else
-      job_require(workload->collective->eccl(call));
+      call_through_host(workload);
   }
   if (workload->device)
-    device_finish(workload);
+    device_synchronize(workload->device);
 }
 
 /* In place, MPI leaves a reduced block at the start of the input. */
 const char *workload_result(const struct workload *workload, enum library library) {
-  bool is_mpi = library == LIBRARY_BASELINE && !workload->baseline_is_plain;
-  return is_mpi && workload->call.in_place && workload->reduction ? workload->call.send
-                                                                  : workload->call.recv;
+  const struct call *call = &workload->call;
+  return is_mpi(workload, library) && call->in_place && workload->reduction ? call->send
+                                                                            : call->recv;
 }
 
 bool workload_sends(const struct workload *workload) {

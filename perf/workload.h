@@ -5,6 +5,7 @@
 #define ECCL_PERF_WORKLOAD_H
 
 #include "collective.h"
+#include "device.h"
 #include "element.h"
 #include "job.h"
 
@@ -21,7 +22,10 @@ struct workload {
   /* Set by workload_allocate_buffers. */
   char *send_buffer, *recv_buffer;
   bool zero_copy;
-  struct device *device;  /* see device.h */
+
+  /* NULL without --device. The host's buffers mirror the device's, so that inputs are written and
+   * results are checked in the same way with and without a device. */
+  struct device *device;
   bool baseline_is_plain; /* the baseline is ECCL on host copies, not MPI */
 
   /* Set by workload_open. */
@@ -31,6 +35,7 @@ struct workload {
 
 /* Allocates from ecclMemAlloc if `zero_copy`, and otherwise from the heap. */
 void workload_allocate_buffers(struct workload *workload, size_t bytes, bool zero_copy);
+/* Also destroys the device. */
 void workload_free_buffers(struct workload *workload);
 
 /* Computes the call's arguments, rounding `bytes` down to whole elements and blocks. */
@@ -47,6 +52,10 @@ void workload_set_in_place(struct workload *workload, bool in_place);
 void workload_choose_root(struct workload *workload, size_t number);
 /* Makes `calls` calls back to back. A root that is not fixed rotates between the calls. */
 void workload_call(struct workload *workload, enum library library, size_t calls);
+
+/* Copy the buffers to and from the device, if there is one. These copies are never timed. */
+void workload_upload(const struct workload *workload);
+void workload_download(const struct workload *workload);
 
 /* Returns where `library` leaves the result in the host's buffers. */
 const char *workload_result(const struct workload *workload, enum library library);
