@@ -30,6 +30,22 @@ void job_start(struct job *job, int *argc, char ***argv) {
   MPI_Comm_size(MPI_COMM_WORLD, &job->nranks);
 }
 
+// NOLINTNEXTLINE(readability-non-const-parameter): MPI fixes the signature.
+static void handle_mpi_error(MPI_Comm *comm, int *code, ...) {
+  (void)comm;
+  char text[MPI_MAX_ERROR_STRING] = "";
+  int length = 0;
+  MPI_Error_string(*code, text, &length);
+  job_abort("an MPI call failed", text);
+}
+
+void job_set_errhandler(void) {
+  MPI_Errhandler handler;
+  MPI_Comm_create_errhandler(handle_mpi_error, &handler);
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
+  MPI_Errhandler_free(&handler);
+}
+
 void job_connect(struct job *job) {
   ecclUniqueId id = {{0}};
   if (job->rank == 0)

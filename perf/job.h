@@ -12,6 +12,9 @@ struct job {
 
 /* Initializes MPI. */
 void job_start(struct job *job, int *argc, char ***argv);
+/* Replaces MPI_ERRORS_ARE_FATAL by a handler that also aborts the job. The MPI bridge must assume
+ * that such a handler returns. Call this before the first MPI collective. */
+void job_set_errhandler(void);
 /* Creates the ECCL communicator, with the ranks of MPI_COMM_WORLD. */
 void job_connect(struct job *job);
 

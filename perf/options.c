@@ -14,7 +14,7 @@
 #define HELP_COLUMNS 80
 #define DEFAULT_TUNING_PATH "eccl-tuning.txt"
 
-enum { FLAG_COMPARE = UCHAR_MAX + 1, FLAG_DEVICE, FLAG_TUNE };
+enum { FLAG_COMPARE = UCHAR_MAX + 1, FLAG_DEVICE, FLAG_ERRHANDLER, FLAG_TUNE };
 
 static const char short_flags[] = ":b:e:i:f:n:w:d:o:r:c:R:J:h";
 static const struct option long_flags[] = {
@@ -32,6 +32,7 @@ static const struct option long_flags[] = {
     {"output_file", required_argument, NULL, 'J'},
     {"compare", required_argument, NULL, FLAG_COMPARE},
     {"device", required_argument, NULL, FLAG_DEVICE},
+    {"errhandler", no_argument, NULL, FLAG_ERRHANDLER},
     {"tune", optional_argument, NULL, FLAG_TUNE},
     {"help", no_argument, NULL, 'h'},
     {.name = NULL},
@@ -56,6 +57,8 @@ static const char usage[] =
     "  -R, --local_register 1   allocate the buffers with ecclMemAlloc (0)\n"
     "  -J, --output_file FILE   also write the results as JSON\n"
     "      --compare mpi        alternate with MPI, and add its time and the ratio\n"
+    "      --errhandler         replace MPI's fatal error handler, so that a preloaded\n"
+    "                           MPI bridge prepares to recover from errors\n"
     "      --device ADAPTOR     put the buffers on a device: cuda, opencl or a plugin\n"
     "      --compare plain      with --device: alternate with copying the buffers to\n"
     "                           the host, calling ECCL there and copying them back\n"
@@ -195,6 +198,9 @@ static void parse_flag(struct parser *parser, int flag, const char *text) {
   case FLAG_DEVICE:
     options->device = text;
     break;
+  case FLAG_ERRHANDLER:
+    options->sets_errhandler = true;
+    break;
   case FLAG_TUNE:
     options->tuning_path = text ? text : DEFAULT_TUNING_PATH;
     break;
@@ -211,7 +217,7 @@ static void parse_words(struct parser *parser, int argc, char **argv) {
   for (int flag; (flag = getopt_long(argc, argv, short_flags, long_flags, NULL)) != -1;) {
     if (flag == ':')
       reject(parser, "%s needs a value", argv[optind - 1]);
-    else if (flag == '?' && optopt && optopt != 'h')
+    else if (flag == '?' && optopt && optopt != 'h' && optopt != FLAG_ERRHANDLER)
       reject(parser, "unknown flag '-%c'", optopt);
     else if (flag == '?')
       reject(parser, "unknown flag '%s'", argv[optind - 1]);

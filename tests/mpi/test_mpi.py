@@ -173,7 +173,7 @@ class MPICH(WithAnyMPI, InFolder):
     # MPICH spins while it waits, so more ranks than cores would take minutes.
     launch, ranks, suffix, bridge = staticmethod(hydra), 2, "_mpich", LIB / "libeccl_mpich.so"
 
-    def test_large_count_calls_meet_plain_ones(self):
+    def test_large_count_barriers_meet_plain_ones(self):
         self.check("large_counts", ranks=3)
 
     def test_a_session_beside_the_world(self):
@@ -199,6 +199,16 @@ class Applications(InFolder):
             output = run(*mpirun(ranks), BIN / "conjugate_gradient", side)
             self.assertIn("The solutions agree", output)
             self.assertRegex(output, r"ECCL \d\d+ iterations")
+
+    def test_eccl_perf_with_its_own_error_handler(self):
+        def count_barriers(*flags):
+            trace = self.folder / "trace.json"
+            perf = [BIN / "eccl-perf", "broadcast", "-b", "1M", "-e", "1M", "-n", 1, "-w", 0]
+            run(*mpirun(2), *preloaded(), *perf, "--compare", "mpi", *flags, ECCL_TRACE_FILE=trace)
+            return trace.read_text().count('"barrier"')
+
+        # The bridge ends long calls with a barrier only if the handler may return.
+        self.assertGreater(count_barriers("--errhandler"), count_barriers())
 
     def test_hpcc(self):
         # One value a line, after two lines of titles: a matrix of order 200 on a 2 by 2 grid.

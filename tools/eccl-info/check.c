@@ -116,7 +116,8 @@ static bool run(struct check *check) {
 
 bool check_links(int timeout_ms) {
   struct check check = {.timeout_ms = timeout_ms};
-  /* Otherwise one broken link between neighbours would fail all links of the two ranks. */
+  /* Start-up would otherwise connect each rank to its neighbours, and a broken link between two
+   * neighbours could fail the whole communicator instead of one pair. */
   setenv("ECCL_WATCH_NEIGHBOURS", "0", true);
   ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
   config.timeoutMs = BUSY_PEER_TIMEOUTS * timeout_ms;
