@@ -97,7 +97,9 @@ class Installed(InFolder):
                     run(compiler, *flags, *language, *mpi * ("mpi" in header.name), source)
 
     def test_exported_symbols_are_the_listed_and_the_declared_ones(self):
-        advice = "a new call goes into tests/install/symbols.txt, and no call may be removed from it"
+        advice = (
+            "a new call goes into tests/install/symbols.txt, and no call may be removed from it"
+        )
         self.assertEqual(defined(self.lib / "libeccl.so", "-D"), listed_symbols(), advice)
         self.assertEqual(defined(self.lib / "libeccl.a", "-g"), listed_symbols(), advice)
         headers = "".join(path.read_text() for path in (self.prefix / "include").iterdir())
@@ -114,25 +116,18 @@ class Installed(InFolder):
 
 
 class Subproject(InFolder):
-    def configure(self, source, name, *options):
+    def configure(self, source, build, *options):
         """Configures so that CMake and pkg-config find no header, library or package."""
-        nothing = self.folder / "nothing"
+        nothing = build / "nothing"
         modes = [
             f"-DCMAKE_FIND_ROOT_PATH_MODE_{kind}=ONLY" for kind in ("INCLUDE", "LIBRARY", "PACKAGE")
         ]
-        command = [
-            CMAKE,
-            "-S",
-            source,
-            "-B",
-            self.folder / name,
-            f"-DCMAKE_FIND_ROOT_PATH={nothing}",
-        ]
+        command = [CMAKE, "-S", source, "-B", build, f"-DCMAKE_FIND_ROOT_PATH={nothing}"]
         output = run(*command, *modes, *options, PKG_CONFIG_LIBDIR=nothing, PKG_CONFIG_PATH=None)
-        return output, (self.folder / name / "CMakeCache.txt").read_text()
+        return output, (build / "CMakeCache.txt").read_text()
 
     def test_a_plain_configuration_is_optimised_and_says_what_it_leaves_out(self):
-        output, cache = self.configure(SOURCE, "plain")
+        output, cache = self.configure(SOURCE, self.folder)
         self.assertIn("CMAKE_BUILD_TYPE:STRING=Release\n", cache)
         for left_out in ("PMIx", "libfabric", "cuda", "opencl", "eccl-perf", "libeccl_mpi.so"):
             self.assertRegex(output, f"(?i)without .*{left_out}|{left_out} is left out")
@@ -140,9 +135,10 @@ class Subproject(InFolder):
     def test_with_the_other_compiler_and_no_optional_dependency(self):
         compiler = "clang" if os.environ["TEST_COMPILER_ID"] == "GNU" else "gcc"
         options = [f"-DCMAKE_C_COMPILER={compiler}", "-DECCL_WERROR=ON", "-DECCL_BUILD_TOOLS=ON"]
-        _, cache = self.configure(HERE / "parent", "parent", *options)
+        # The build stays, so that the next run of the tests compiles only what has changed.
+        build = BUILD / "subproject"
+        _, cache = self.configure(HERE / "parent", build, *options)
         self.assertIn("CMAKE_BUILD_TYPE:STRING=\n", cache)
-        build = self.folder / "parent"
         run(CMAKE, "--build", build, "--parallel", os.cpu_count(), timeout=500)
         self.assertEqual(run(build / "c_eccl"), SUM)
         self.assertEqual(run(build / "c_eccl_static"), SUM)

@@ -2,35 +2,18 @@
 
 import re
 import sys
-import tempfile
 import unittest
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from programs import BIN, ENVIRONMENT, LIB, InFolder, hydra, mpirun, run
+from programs import BIN, LIB, InFolder, hydra, mpirun, run, run_concurrently
 
 HERE = Path(__file__).parent
 BRIDGE = LIB / "libeccl_mpi.so"
 SHORT_SLEEP = LIB / "libshort_sleep.so"
 
-# Otherwise half of a short job goes on probing the processor and the buses.
-ENVIRONMENT["HWLOC_COMPONENTS"] += ",-x86,-linuxio"
-ENVIRONMENT["HWLOC_PLUGINS_PATH"] = "/dev/null"
-
 
 def preloaded(*libraries):
     return ["env", f"LD_PRELOAD={':'.join(map(str, libraries or [BRIDGE]))}", "ECCL_DEBUG=info"]
-
-
-def run_concurrently(launch, jobs, **options):
-    """Runs jobs that mostly wait side by side."""
-
-    def launch_one(arguments):
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            return launch(*arguments, TMPDIR=folder, **options)
-
-    with ThreadPoolExecutor() as pool:
-        return list(pool.map(launch_one, jobs))
 
 
 def served(output):
@@ -226,7 +209,7 @@ class Applications(InFolder):
         self.assertGreater(count, total / 2)
 
     def test_mpi4py(self):
-        # Debian's package is for Debian's interpreter, which may not be the one that runs this test.
+        # Debian's package is for Debian's interpreter, which may not be running this test.
         is_here = not run(sys.executable, "-c", "import mpi4py", status=None)
         program = [sys.executable if is_here else "/usr/bin/python3", HERE / "with_mpi4py.py"]
         log = self.folder / "log"

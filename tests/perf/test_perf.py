@@ -6,7 +6,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from programs import BIN, LIB, mpirun, run_apart
+from programs import BIN, LIB, mpirun, run_apart, run_concurrently
 
 CORRUPT_ALL_REDUCE = LIB / "libperf_corrupt_all_reduce.so"
 PLACEMENTS = ("out_of_place", "in_place")
@@ -148,6 +148,7 @@ class CommandLine(unittest.TestCase):
         "": "name a collective",
         "all_reduse": "unknown collective 'all_reduse'",
         "reduce --fast": "unknown flag '--fast'",
+        "reduce --errhandler=1": "unknown flag '--errhandler=1'",
         "reduce -b": "-b needs a value",
         "reduce -b 8Q": "-b takes a size",
         "reduce -b 2K -e 1K": "is above the last",
@@ -163,10 +164,10 @@ class CommandLine(unittest.TestCase):
     }
 
     def test_an_error_is_explained_once(self):
-        for arguments, message in self.ERRORS.items():
-            with self.subTest(arguments):
-                process = launch(arguments.split(), ranks=2, status=2)
-                self.assertEqual(process.stderr.count(message), 1, process.stderr)
+        jobs = [[arguments.split()] for arguments in self.ERRORS]
+        processes = run_concurrently(launch, jobs, ranks=2, status=2)
+        for process, message in zip(processes, self.ERRORS.values(), strict=True):
+            self.assertEqual(process.stderr.count(message), 1, process)
 
     def test_help_is_printed_once(self):
         process = launch(["--help"], ranks=2)

@@ -4,6 +4,7 @@ import os
 import subprocess
 import tempfile
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parents[2]
@@ -27,23 +28,29 @@ ENVIRONMENT = {
     # Otherwise mpirun lingers for seconds after a rank has failed.
     "OMPI_MCA_odls_base_sigkill_timeout": "0",
     "UCX_TLS": "self,posix",
-    # Looking for accelerators takes longer than the tests do.
-    "HWLOC_COMPONENTS": "-opencl,-gl",
+    # Otherwise half of a short job's time goes on probing accelerators, the processor and buses.
+    "HWLOC_COMPONENTS": "-opencl,-gl,-x86,-linuxio",
+    "HWLOC_PLUGINS_PATH": "/dev/null",
 }
 
 
 def execute(command, stderr, status=0, cwd=None, timeout=60, **settings):
-    """A status of None accepts any. A setting of None is removed from the environment."""
-    environment = {**ENVIRONMENT, **settings}
-    with subprocess.Popen(
-        [str(word) for word in command],
-        cwd=cwd,
-        env={name: str(value) for name, value in environment.items() if value is not None},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=stderr,
-        text=True,
-    ) as process:
+    """A status of None accepts any exit status. A setting of None unsets that variable."""
+    # An mpirun that ends removes a folder that another mpirun may need, so each gets its own.
+    temporary = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+    environment = {**ENVIRONMENT, "TMPDIR": temporary.name, **settings}
+    with (
+        temporary,
+        subprocess.Popen(
+            [str(word) for word in command],
+            cwd=cwd,
+            env={name: str(value) for name, value in environment.items() if value is not None},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+            text=True,
+        ) as process,
+    ):
         try:
             output, errors = process.communicate(timeout=timeout)
         except subprocess.TimeoutExpired:
@@ -57,13 +64,19 @@ def execute(command, stderr, status=0, cwd=None, timeout=60, **settings):
 
 
 def run(*command, **options):
-    """Returns all that the command wrote."""
+    """Returns everything that the command wrote to stdout and stderr."""
     return execute(command, subprocess.STDOUT, **options).stdout
 
 
 def run_apart(*command, **options):
     """Returns the finished process, with its stdout and its stderr."""
     return execute(command, subprocess.PIPE, **options)
+
+
+def run_concurrently(function, jobs, **options):
+    """Calls the function with each job's arguments at the same time, for jobs that mostly wait."""
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(lambda arguments: function(*arguments, **options), jobs))
 
 
 def mpirun(ranks):
@@ -75,7 +88,7 @@ def hydra(ranks):
 
 
 class InFolder(unittest.TestCase):
-    """Gives a class a folder of its own."""
+    """Gives each test class a temporary folder."""
 
     @classmethod
     def setUpClass(cls):

@@ -15,4 +15,5 @@ endforeach()
 
 eccl_add_integration_test(test_info.py Faults Hosts)
 eccl_add_integration_test(test_layers.py Layers)
+set_property(TEST tools.Faults tools.Hosts APPEND PROPERTY LABELS sleepy)
 set_tests_properties(tools.Hosts PROPERTIES SKIP_REGULAR_EXPRESSION "skipped=")

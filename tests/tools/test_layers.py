@@ -6,12 +6,24 @@ from pathlib import Path
 
 from programs import SOURCE, run
 
-FOLDERS = ["src/api", "src/core", "src/p2p", "src/memory", "src/reduce", "src/base", "include", "perf"]
+FOLDERS = [
+    "src/api",
+    "src/core",
+    "src/p2p",
+    "src/memory",
+    "src/reduce",
+    "src/base",
+    "include",
+    "perf",
+]
 
 
 def check(files, status):
     with tempfile.TemporaryDirectory() as root:
-        for name, included in {**{f"{folder}/a.h": "stdio.h" for folder in FOLDERS}, **files}.items():
+        for name, included in {
+            **{f"{folder}/a.h": "stdio.h" for folder in FOLDERS},
+            **files,
+        }.items():
             Path(root, name).parent.mkdir(parents=True, exist_ok=True)
             Path(root, name).write_text(f'\n#include "{included}"\n')
         return run(SOURCE / "scripts/check-layers", root, status=status)
