@@ -4,7 +4,7 @@
 #include "collectives/preferences.h"
 #include "device/registry.h"
 #include "reduce/isa.h"
-#include "transport/transport.h"
+#include "transport/registry.h"
 
 #include <stdio.h>
 
@@ -24,7 +24,7 @@ static ecclResult_t list_transports(const struct listing *listing, struct error 
   for (int i = 0; i < TRANSPORT_COUNT; i++)
     show(listing, (ecclInfo_t){transports[i]->name, "",
                                transports[i]->is_network ? "between hosts" : "within a host",
-                               transport_is_allowed(&choice, transports[i])});
+                               transport_is_allowed(&choice, transports[i]->name)});
   return ecclSuccess;
 }
 

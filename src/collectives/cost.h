@@ -19,7 +19,7 @@ struct cost_terms {
 
 /* How often a block is moved to send it to `peers`: shared memory is written once for all. */
 static inline double cost_fan_out(const struct topology *topology, double peers) {
-  return topology->networked ? peers : 1;
+  return topology->link.multicasts ? 1 : peers;
 }
 
 /* The frame size that the layout's transports like best. */
@@ -28,6 +28,6 @@ size_t cost_chunk_bytes(const struct topology *topology);
 size_t cost_chunk_bytes_for(const struct topology *topology, double block_bytes);
 /* Of a load within the islands, or else over the slowest transport that the layout has. */
 double cost_microseconds(const struct topology *topology, const struct cost_terms *terms,
-                         bool is_local, size_t chunk_bytes);
+                         const struct link_model *link, size_t chunk_bytes);
 
 #endif

@@ -11,7 +11,7 @@ static size_t chunk_bytes_of(const struct algorithm *algorithm, const struct top
   int in_flight = algorithm->chunks_in_flight +
                   algorithm->chunks_in_flight_per_peer * (topology->size - 1) +
                   algorithm->chunks_in_flight_per_rail * rails_of(topology);
-  size_t share = transport_window(topology->size) / size_max((size_t)in_flight, 1);
+  size_t share = link_window(&topology->link, topology->size) / size_max((size_t)in_flight, 1);
   size_t bytes = size_min(cost_chunk_bytes_for(topology, terms->block_bytes),
                           share - size_min(share, FRAME_OVERHEAD));
   if (algorithm->packs)
@@ -23,8 +23,8 @@ static double time_of(const struct algorithm *algorithm, const struct topology *
                       const struct cost_terms *terms, double bytes, size_t chunk_bytes) {
   struct cost_terms local =
       algorithm->local_cost ? algorithm->local_cost(topology, bytes) : (struct cost_terms){0};
-  return cost_microseconds(topology, terms, false, chunk_bytes) +
-         cost_microseconds(topology, &local, true, chunk_bytes);
+  return cost_microseconds(topology, terms, &topology->link, chunk_bytes) +
+         cost_microseconds(topology, &local, &topology->local_link, chunk_bytes);
 }
 
 /* Split and grow are all-gathers under other names. */

@@ -35,7 +35,7 @@ static void sort_members(struct topology *topology) {
 }
 
 bool topology_init(struct topology *topology, int size, const uint64_t *hosts,
-                   double oversubscription) {
+                   double oversubscription, struct link_models links) {
   size_t length = (size_t)size;
   int *arrays = calloc(3 * length + 1, sizeof *arrays);
   if (!arrays)
@@ -47,6 +47,8 @@ bool topology_init(struct topology *topology, int size, const uint64_t *hosts,
                                 .starts = arrays + 2 * length};
   subgroup_per_host(topology, hosts, topology->members);
   topology->networked = topology->subgroups > 1;
+  topology->local_link = links.local;
+  topology->link = topology->networked ? links.network : links.local;
   if (!topology->networked)
     divide_host(topology);
   sort_members(topology);

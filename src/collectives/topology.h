@@ -8,14 +8,17 @@
 #define ECCL_COLLECTIVES_TOPOLOGY_H
 
 #include "schedule/plan.h"
+#include "transport/link_model.h"
 
 /* Up to this many ranks may all deal with each other in calls that have another way. */
 #define FLAT_MAX_RANKS 16
 
 struct topology {
   int size;
-  bool networked;          /* some ranks do not share memory */
-  double oversubscription; /* ranks for each core */
+  bool networked;               /* some ranks do not share memory */
+  double oversubscription;      /* ranks for each core */
+  struct link_model link;       /* the slowest between any two ranks */
+  struct link_model local_link; /* within a subgroup */
   int subgroups, largest_subgroup;
   int *members;     /* the ranks, island after island, each ascending */
   int *starts;      /* of the islands in `members`, and the end of the last */
@@ -24,7 +27,7 @@ struct topology {
 
 /* Ranks with equal `hosts` share memory. False if memory ran out. */
 bool topology_init(struct topology *topology, int size, const uint64_t *hosts,
-                   double oversubscription);
+                   double oversubscription, struct link_models links);
 void topology_free(struct topology *topology);
 
 static inline int topology_hosts(const struct topology *topology) {
@@ -35,7 +38,7 @@ static inline int topology_hosts(const struct topology *topology) {
  * chunk ahead. A send can then follow the receive from its peer, and the transport may swap the
  * two. */
 static inline bool topology_runs_in_lockstep(const struct topology *topology) {
-  return !topology->networked && topology->oversubscription <= 1;
+  return topology->link.fuses_recv_send && topology->oversubscription <= 1;
 }
 
 /* What goes to several peers is written once for all, so it cannot take the place of any frame. */

@@ -8,6 +8,7 @@
 #include "core/progress.h"
 #include "fault/fault.h"
 #include "schedule/plan_cache.h"
+#include "transport/registry.h"
 
 #include <stdlib.h>
 
@@ -55,7 +56,7 @@ ecclResult_t comm_open(const struct settings *settings, const struct options *op
 
   struct peer_table *table = &shared->table;
   uint64_t *agreed = table->info.agreed;
-  agreed[AGREED_TRANSPORTS] = hash_bytes(HASH_START, &table->choice, sizeof table->choice);
+  agreed[AGREED_TRANSPORTS] = transport_choice_digest(&table->choice);
   agreed[AGREED_ALGORITHMS] = hash_bytes(HASH_START, preferences.forced, sizeof preferences.forced);
   agreed[AGREED_TUNING] = tuning_digest(preferences.tuning);
   agreed[AGREED_DETERMINISTIC] = preferences.deterministic;
@@ -91,7 +92,8 @@ static ecclResult_t lay_out(struct ecclComm *comm, double oversubscription, stru
   for (int rank = 0; hosts && rank < context->size; rank++)
     hosts[rank] = peer_table_host_of(table, context_parent_rank(context, rank));
   bool made =
-      hosts && topology_init(&comm->selector.topology, context->size, hosts, oversubscription);
+      hosts && topology_init(&comm->selector.topology, context->size, hosts, oversubscription,
+                             transport_link_models(&table->choice, table->infos, table->size));
   free(hosts);
   return made ? ecclSuccess : error_no_memory(error);
 }

@@ -7,6 +7,7 @@
 #include "core/progress.h"
 #include "fault/fault.h"
 #include "stream/group.h"
+#include "transport/control_packet.h"
 
 #include <stdlib.h>
 
@@ -31,7 +32,7 @@ static ecclResult_t bind_to_survivors(struct ecclComm *comm, const struct shrink
            sizeof info->agreed);
     info->agreed[AGREED_TRANSPORTS] = parent->info.agreed[AGREED_TRANSPORTS];
   }
-  table->holds_control = true;
+  control_packet_hold(table);
   table->choice = parent->choice;
   table->info = infos[shrink->place];
   ecclResult_t result = comm_bind(comm, shrink->place, shrink->size, infos, 0, error);
@@ -92,7 +93,7 @@ static ecclResult_t agree(struct comm_create *create, struct shrink *shrink, str
     return result;
   struct comm_shared *shared = comm->context->shared;
   if (result == ecclSuccess) {
-    peer_table_release_control(&shared->table);
+    control_packet_release(&shared->table);
     /* The outcome is agreed, so a fault from here on is one of the new communicator. */
     comm_shared_connect(shared, &cause);
     *create->result = comm;

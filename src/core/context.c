@@ -6,6 +6,7 @@
 #include "core/trace.h"
 #include "fault/fault.h"
 #include "p2p/unmatched.h"
+#include "transport/dispatch.h"
 
 #include <stdlib.h>
 
@@ -19,7 +20,7 @@ static ecclResult_t open_peer_table(struct comm_shared *shared, const struct set
                                     bool may_span_hosts, struct error *error) {
   TRY(progress_acquire(error));
   ecclResult_t result =
-      peer_table_open(&shared->table, &fault_events, settings, may_span_hosts, error);
+      dispatch_open_table(&shared->table, &fault_events, settings, may_span_hosts, error);
   if (result != ecclSuccess)
     progress_release();
   return result;
@@ -54,7 +55,7 @@ ecclResult_t comm_shared_bind(struct comm_shared *shared, int rank, int size,
   if (!shared->pairs || !shared->detector.peer_states || !p2p_reserve(&shared->p2p, size) ||
       !executor_reserve(&shared->parent.executor, size))
     return error_no_memory(error);
-  TRY(peer_table_bind(&shared->table, rank, size, infos, error));
+  TRY(dispatch_bind_table(&shared->table, rank, size, infos, error));
   shared->parent.rank = rank;
   shared->parent.size = size;
   return ecclSuccess;
@@ -188,7 +189,7 @@ void comm_shared_close(struct comm_shared *shared) {
   shared->closed = true;
   list_remove(&shared->link);
   int size = shared->table.size;
-  peer_table_close(&shared->table);
+  dispatch_close_table(&shared->table);
   for (int peer = 0; peer < size; peer++)
     if (shared->pairs[peer])
       task_retire(&shared->pairs[peer]->executor.task);

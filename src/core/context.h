@@ -73,7 +73,7 @@ struct comm_shared {
   struct shrink_state *shrinks; /* see comm/agreement/state.h; NULL before the first */
 };
 
-/* Makes a family that has a card but no peers yet. See peer_table_open for `may_span_hosts`. */
+/* Makes a family that has a card but no peers yet. See dispatch_open_table for `may_span_hosts`. */
 ecclResult_t comm_shared_open(const struct settings *settings, bool may_span_hosts,
                               struct comm_shared **shared, struct error *error);
 ecclResult_t comm_shared_bind(struct comm_shared *shared, int rank, int size,

@@ -1,11 +1,12 @@
 #include "fault/control.h"
 
 #include "comm/agreement/agreement.h"
+#include "transport/control_packet.h"
 
 /* ---- Sending ---- */
 
 void control_send(struct comm_shared *shared, int peer, const struct control_message *control) {
-  peer_table_send_control(&shared->table, peer, control, sizeof *control);
+  control_packet_send(&shared->table, peer, control, sizeof *control);
 }
 
 void control_spread(const struct comm_context *context, const struct control_message *control) {

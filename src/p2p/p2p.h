@@ -35,7 +35,7 @@ void p2p_start(struct request *request);
 
 /* A context or a single request has failed, so its requests must end. */
 void p2p_sweep(struct p2p *p2p);
-/* As `messaged` in struct peer_table_events. */
+/* As `p2p_packet` in struct peer_table_events. */
 void p2p_contacted(struct p2p *p2p, int peer, bool full);
 /* The peer has given up a message that one side had offered. Returns the context of this rank's
  * request for it; or NULL. */

@@ -2,7 +2,7 @@
  *
  * A rank runs its steps one after another. Each moves at most one frame to or from each peer, and
  * the frames between two ranks are taken in the order in which they were sent. A send waits only
- * for room in the window (see transport_window). Steps exist for one round at a time. */
+ * for room in the window (see link_window). Steps exist for one round at a time. */
 #ifndef ECCL_SCHEDULE_PLAN_H
 #define ECCL_SCHEDULE_PLAN_H
 

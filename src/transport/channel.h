@@ -73,11 +73,29 @@ static inline bool channel_has_cheap_frames(const struct channel *channel) {
 }
 
 static inline bool channel_fuses_recv_send(const struct channel *channel) {
-  return channel->transport->fuses_recv_send;
+  return channel->transport->link.fuses_recv_send;
 }
 
 static inline size_t channel_p2p_zero_copy_bytes(const struct channel *channel) {
   return channel->transport->p2p_zero_copy_bytes;
 }
+
+/* ---- Errors and wake-ups ---- */
+
+/* Fails the communicator after a failed system call, with "ACTION rank N" and the text of errno. */
+void channel_break(const struct channel *channel, const char *action);
+/* Fails the communicator because the peer has broken the protocol. */
+void channel_reject(const struct channel *channel);
+
+/* The progress engine sets this for its last pass before it sleeps. While it is set, a channel that
+ * cannot move asks its peer to wake this process when it can. */
+extern bool transport_wants_wake;
+
+/* ---- For the transports ---- */
+
+/* A packet that is addressed to the other end of the channel. */
+struct packet channel_packet(const struct channel *channel, enum packet_kind kind);
+/* The PACKET_FRAME that carries a frame there. */
+struct packet channel_frame_packet(const struct channel *channel, const struct frame *frame);
 
 #endif

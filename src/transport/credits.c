@@ -1,5 +1,7 @@
 #include "transport/credits.h"
 
+#include <assert.h>
+
 void credits_enqueue(struct credits *credits, struct receive_buffer *buffer, size_t bytes) {
   credits->held += bytes + FRAME_OVERHEAD;
   *(credits->first ? &credits->last->next : &credits->first) = buffer;
@@ -30,6 +32,7 @@ bool credits_consume(struct credits *credits, const struct channel *channel, siz
                      struct packet *credit) {
   drop_first(credits);
   credits->to_return += bytes + FRAME_OVERHEAD;
+  assert(credits->to_return <= credits->held);
   if (credits->to_return < CREDIT_BATCH)
     return false;
   *credit = channel_packet(channel, PACKET_CREDIT);

@@ -12,7 +12,8 @@ static void reconnect(struct peer_table *table, int peer, const struct connectio
   struct connection *connection = peer_table_connection_to(table, peer);
   if (!connection)
     return;
-  /* The verdict must not wait for another address, which may swallow packets. */
+  /* Try only the address that worked before. Another address may drop packets silently, which would
+   * delay the result. */
   if (listen_address_has_address(&connection->listen_address, &lost->peer_address)) {
     connection->listen_address.addresses[0] = lost->peer_address;
     connection->listen_address.address_count = 1;

@@ -1,6 +1,9 @@
-/* Keeps each peer's absence, from what becomes of the link to it. A connection ends in the same way
- * whether it broke or its peer died, so a lost one is dialed again: a welcome or silence means that
- * it broke, and a refusal by the peer's host that the peer died. Called with the library lock. */
+/* Keeps each peer's status up to date from what happens to its connection. transport/dispatch.c and
+ * the failure detector call it, with the library lock.
+ *
+ * A connection ends in the same way whether the network broke it or the peer died. So this module
+ * connects again after a loss. If the peer accepts, or nothing replies, only the connection broke.
+ * If the peer's host refuses, the peer has died. */
 #ifndef ECCL_TRANSPORT_LIVENESS_H
 #define ECCL_TRANSPORT_LIVENESS_H
 
@@ -10,7 +13,7 @@ void liveness_connection_opened(struct peer_table *table, int peer);
 void liveness_connection_closed(struct peer_table *table, int peer,
                                 const struct connection *connection, enum peer_status status);
 void liveness_peer_left(struct peer_table *table, int peer, uint64_t successor);
-/* For a peer whose end another rank has seen. */
+/* Records an end that another rank has seen and reported. */
 void liveness_peer_ended(struct peer_table *table, int peer);
 
 #endif

@@ -1,101 +1,118 @@
-/* A mailbox is one rank's end of one communicator: its peers' cards, the channels to them, and who
- * of them is gone. Called with the library lock. */
+/* One rank's table of its peers in one communicator: their published records, the connections and
+ * channels to them, and which of them are gone.
+ *
+ * The communicator embeds the table, and opens and closes it through transport/dispatch.h. Plans
+ * and messages get their channels here, and the failure detector reads the peers' status. All state
+ * belongs to the library lock. */
 #ifndef ECCL_TRANSPORT_PEER_TABLE_H
 #define ECCL_TRANSPORT_PEER_TABLE_H
 
 #include "net/connection.h"
 #include "transport/transport.h"
 
-/* These may be called from inside any transport operation, so they only take notes. */
+/* How the table reports to its communicator. These may be called from inside any transport
+ * operation, so they must only record what happened, and must not use a channel. */
 struct peer_table_events {
-  void (*notice)(struct peer_table *table, int peer, const void *notice, size_t bytes);
-  /* The peer uses the message lane. With `full`, it is waiting for this rank to read. */
-  void (*messaged)(struct peer_table *table, int peer, bool full);
-  /* The peer's process has ended without a goodbye. */
+  /* A message from control_packet_send has arrived. */
+  void (*control)(struct peer_table *table, int peer, const void *message, size_t bytes);
+  /* The peer uses its CHANNEL_P2P. If `is_full`, it is waiting for this rank to read. */
+  void (*p2p_packet)(struct peer_table *table, int peer, bool is_full);
+  /* The peer's process has ended without announcing it. */
   void (*died)(struct peer_table *table, int peer);
   /* The connection to a peer that may be alive has broken, and data may have been lost. */
   void (*disconnected)(struct peer_table *table, int peer);
-  /* The mailbox cannot go on, for a reason in this process. */
+  /* The table cannot go on: this process lacks a resource, or a peer has broken the protocol. */
   void (*broken)(struct peer_table *table, const struct error *error);
 };
 
 struct peer {
-  struct channel *channels[CHANNEL_KINDS];
-  struct connection *connection;
-  enum peer_status status;
+  struct channel *channels[CHANNEL_KINDS]; /* NULL until first used */
+  struct connection *connection;           /* likewise */
+  enum peer_status status;                 /* kept by transport/liveness.c */
   int64_t status_since;
-  uint64_t successor; /* of the mailbox that the peer has left */
+  uint64_t successor; /* that of the peer's own table, once the peer has left */
 };
 
 struct peer_table {
-  struct list link;
   const struct peer_table_events *events;
   struct transport_choice choice;
-  struct peer_info info;
-  struct list registrations; /* see transport/registration.h */
-  bool may_span_hosts;       /* until it is bound, any peer could be on another host */
-  /* Set by the user: names the communicator in which this rank has gone on from this one; or 0.
-   * Peers learn it when the mailbox is closed. */
+  struct peer_info info; /* this rank's */
+  /* Set by the communicator: identifies the communicator that replaces this one after a shrink, or
+   * is 0. Peers learn it when the table is closed. */
   uint64_t successor;
-  /* Set by the user, while peers may not have their mailboxes and would answer that they have left.
-   * Notices are then kept until peer_table_release_control. */
-  bool holds_control;
-  struct list held_control;
-  /* From peer_table_bind on. */
+
+  /* Valid once the peers are set. */
   int rank, size;
   struct peer_info *infos;
   struct peer *peers;
-  bool has_spinning_peers; /* all are other processes, and a look at their channels is no system
-                              call */
-  struct shm_segment *collective_segment; /* shared by the lane's shared-memory channels */
+  /* A caller may spin on the channels: every peer is another process, and has cheap frames. */
+  bool has_spinning_peers;
+
+  /* For transport/dispatch.c. */
+  struct list link;
+  bool may_span_hosts; /* the peers are not yet known, and could be on other hosts */
+  /* For transport/control_packet.c. */
+  bool holds_control, drops_control;
+  struct list held_control;
+  /* For transport/registration.c. */
+  struct list registrations;
+  /* For transport/shm/shm.c: the segment that all CHANNEL_COLLECTIVE channels write to. */
+  struct shm_segment *collective_segment;
 };
 
-/* Gives the mailbox its card. process_loop must be open. Without `may_span_hosts`, its peers must
- * be on this host or be peers of another mailbox. */
-ecclResult_t peer_table_open(struct peer_table *table, const struct peer_table_events *events,
-                             const struct settings *settings, bool may_span_hosts,
-                             struct error *error);
-/* Copies the cards. Packets that come before this are dropped. */
-ecclResult_t peer_table_bind(struct peer_table *table, int rank, int size,
-                             const struct peer_info *infos, struct error *error);
-void peer_table_close(struct peer_table *table);
+/* ---- For transport/dispatch.c ---- */
+
+/* Copies the ranks' records. Fails if some peer cannot be reached by any allowed transport. */
+ecclResult_t peer_table_set_peers(struct peer_table *table, int rank, int size,
+                                  const struct peer_info *infos, struct error *error);
+void peer_table_close_channels(struct peer_table *table);
+void peer_table_free(struct peer_table *table);
+
+/* ---- Where the peers are ---- */
 
 const struct transport *peer_table_transport(const struct peer_table *table, int peer);
-/* Equal for ranks that share memory. */
+/* Returns a value that is equal for ranks that share memory. */
 uint64_t peer_table_host_of(const struct peer_table *table, int rank);
-/* Ranks for each core, on the machine of that rank. */
+/* The number of ranks for each core on that rank's machine. */
 double peer_table_oversubscription(const struct peer_table *table, int rank);
 
-/* The present link to the peer, which may be new and is not dialed. NULL after a `broken` event. */
-struct connection *peer_table_connection_to(struct peer_table *table, int peer);
-/* Opens the link to a peer, so that its death will be noticed. NULL after a `broken` event. */
-struct connection *peer_table_connect(struct peer_table *table, int peer);
-/* Of the link that this has opened. */
-bool peer_table_is_connecting(const struct peer_table *table, int peer);
-struct channel *peer_table_open_channel(struct peer_table *table, int peer,
-                                        enum channel_kind channel_kind);
+/* ---- Reaching peers. A function that cannot allocate reports `broken` and returns NULL. ---- */
 
-/* NULL after a `broken` event. */
-static inline struct channel *peer_table_channel(struct peer_table *table, int peer,
-                                                 enum channel_kind channel_kind) {
-  struct channel *channel = table->peers[peer].channels[channel_kind];
-  return channel ? channel : peer_table_open_channel(table, peer, channel_kind);
+/* Starts to connect to the peer, so that its death will be noticed. The table keeps the first
+ * connection that it gets, even after that has closed. */
+struct connection *peer_table_connect(struct peer_table *table, int peer);
+/* Whether the connection of peer_table_connect is still being made. */
+bool peer_table_is_connecting(const struct peer_table *table, int peer);
+/* The process's current connection to the peer. If there is none, this creates one and leaves it
+ * to the caller to start it. */
+struct connection *peer_table_connection_to(struct peer_table *table, int peer);
+/* The process's current connection to the peer, whichever communicator made it; or NULL. */
+struct connection *peer_table_find_connection(const struct peer_table *table, int peer);
+
+static inline bool peer_table_is_connected(const struct peer_table *table, int peer) {
+  return peer_table_find_connection(table, peer) != NULL;
 }
 
-/* A packet addressed to the other end of the channel. */
-struct packet channel_packet(const struct channel *channel, enum packet_kind kind);
-/* Reports a failed system call as a `broken` event. */
-void channel_break(const struct channel *channel, const char *action);
-/* Reports a peer that breaks the protocol, likewise. */
-void channel_reject(const struct channel *channel);
-
-/* Notices are short messages that bypass the channels and their windows. They also go to a peer
- * whose connection has broken, over a new one; those that were on the old one are lost. */
-void peer_table_send_control(struct peer_table *table, int peer, const void *notice, size_t bytes);
-void peer_table_release_control(struct peer_table *table);
-/* Whether a notice would queue behind others, as it does for a peer that is stopped. */
+/* Whether a packet would have to queue behind others, as it does for a peer that is stopped. */
 bool peer_table_is_backed_up(const struct peer_table *table, int peer);
-/* Whether a link to the peer exists, made by any communicator. */
-bool peer_table_is_connected(const struct peer_table *table, int peer);
+
+struct channel *peer_table_open_channel(struct peer_table *table, int peer, enum channel_kind kind);
+
+/* Opens the channel on first use. */
+static inline struct channel *peer_table_channel(struct peer_table *table, int peer,
+                                                 enum channel_kind kind) {
+  struct channel *channel = table->peers[peer].channels[kind];
+  return channel ? channel : peer_table_open_channel(table, peer, kind);
+}
+
+/* A packet that is addressed to the peer's table. */
+static inline struct packet peer_table_packet(const struct peer_table *table, int peer,
+                                              enum packet_kind kind) {
+  return (struct packet){
+      .kind = kind, .table_id = table->infos[peer].table_id, .source = table->rank};
+}
+
+/* Reports a failed allocation as a `broken` event. */
+void peer_table_fail_no_memory(struct peer_table *table);
 
 #endif

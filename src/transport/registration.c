@@ -5,15 +5,15 @@
 struct registration {
   struct list link;
   uintptr_t start, end;
-  const struct transport *transport; /* that holds the region; or NULL */
+  const struct transport_driver *driver; /* that made `mr`; NULL if there is no `mr` */
   struct mr *mr;
 };
 
-static const struct transport *registering_transport(const struct peer_table *table) {
-  for (int peer = 0; peer < table->size; peer++)
-    if (peer_table_transport(table, peer)->driver)
-      return peer_table_transport(table, peer);
-  return NULL;
+static const struct transport_driver *driver_in_use(const struct peer_table *table) {
+  const struct transport_driver *driver = NULL;
+  for (int peer = 0; !driver && peer < table->size; peer++)
+    driver = peer_table_transport(table, peer)->driver;
+  return driver;
 }
 
 ecclResult_t registration_add(struct peer_table *table, void *address, size_t bytes, void **handle,
@@ -21,10 +21,10 @@ ecclResult_t registration_add(struct peer_table *table, void *address, size_t by
   struct registration *registration = malloc(sizeof *registration);
   if (!registration)
     return error_no_memory(error);
-  const struct transport *transport = bytes ? registering_transport(table) : NULL;
+  const struct transport_driver *driver = bytes ? driver_in_use(table) : NULL;
   *registration = (struct registration){
-      .start = (uintptr_t)address, .end = (uintptr_t)address + bytes, .transport = transport};
-  if (transport && transport->driver->register_memory(address, bytes, &registration->mr, error)) {
+      .start = (uintptr_t)address, .end = (uintptr_t)address + bytes, .driver = driver};
+  if (driver && driver->register_memory(address, bytes, &registration->mr, error)) {
     free(registration);
     return error->result;
   }
@@ -35,8 +35,8 @@ ecclResult_t registration_add(struct peer_table *table, void *address, size_t by
 
 static void free_registration(struct registration *registration) {
   list_remove(&registration->link);
-  if (registration->transport)
-    registration->transport->driver->deregister_memory(registration->mr);
+  if (registration->driver)
+    registration->driver->deregister_memory(registration->mr);
   free(registration);
 }
 
@@ -60,7 +60,7 @@ struct mr *registration_find(struct peer_table *table, const void *address, size
   uintptr_t start = (uintptr_t)address;
   LIST_FOR_EACH(struct registration, registration, &table->registrations, link) {
     if (registration->start <= start && start + bytes <= registration->end) {
-      /* To the front, since the next frame is likely to come from the same buffer. */
+      /* Move it to the front, since the next frame is likely to come from the same buffer. */
       list_remove(&registration->link);
       list_append(table->registrations.next, &registration->link);
       return registration->mr;

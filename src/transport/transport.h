@@ -1,6 +1,6 @@
 /* The interface that a transport implements: it moves frames from one rank to another.
  *
- * Only transport/channel.h calls these operations, and the rest of the library calls that header.
+ * Code above src/transport calls these operations only through transport/channel.h.
  * All state belongs to the library lock. No operation blocks. `send` and `recv` may release the
  * lock while they copy, so only one thread at a time may use a channel.
  *
@@ -15,21 +15,10 @@
 #ifndef ECCL_TRANSPORT_TRANSPORT_H
 #define ECCL_TRANSPORT_TRANSPORT_H
 
-#include "base/numbers.h"
-#include "net/packet.h"
 #include "net/peer_info.h"
+#include "transport/link_model.h"
 
-#define FRAME_MAX_BYTES PACKET_MAX_BYTES
-/* What a frame costs of a window beyond its payload. */
-#define FRAME_OVERHEAD 256
-#define WINDOW_FRAMES 64
-
-/* What a plan may rely on: a send goes through if it, and all that this rank sent on the lane from
- * its oldest unreleased frame on, fit in the window, and the peer has fewer than WINDOW_FRAMES of
- * them to release. A frame sent to several peers counts once. */
-static inline size_t transport_window(int ranks) {
-  return size_min(((size_t)ranks + 1) * FRAME_MAX_BYTES, 4 * MIB);
-}
+#include <string.h>
 
 struct frame {
   struct frame_header header;
@@ -70,14 +59,15 @@ struct connection;
 struct mr;
 struct transport_choice;
 
-/* Each transport's own channel starts with this. */
+/* One rank's end of a channel. Each transport's own channel structure starts with this. */
 struct channel {
   const struct transport *transport;
   struct peer_table *table;
   struct connection *connection;
   int peer;
-  enum channel_kind channel_kind;
-  /* For the channel's user. */
+  enum channel_kind kind;
+  size_t window_bytes;
+  /* For the caller, who may keep a list of its unfinished zero-copy sends here. */
   uint64_t last_zero_copy;
   struct channel *next_zero_copy;
 };
@@ -107,11 +97,11 @@ struct transport {
   size_t channel_size;                   /* a channel starts as this many zeros */
   const struct transport_driver *driver; /* or NULL */
 
-  /* ---- Capabilities ---- */
+  /* ---- Limits, costs and capabilities ---- */
 
+  struct link_model link;
   bool is_network;       /* it reaches other hosts */
   bool has_cheap_frames; /* sending a frame, or looking for one, takes no system call */
-  bool fuses_recv_send;  /* `recv` makes use of its `next` */
   /* If not 0, CHANNEL_P2P has zero-copy sends too, of up to this many bytes. A frame beyond
    * FRAME_MAX_BYTES must allow zero copy and has no view, but it may be consumed unread. */
   size_t p2p_zero_copy_bytes;
@@ -138,9 +128,10 @@ struct transport {
   /* Copies the payload, and returns true once all of it is at `to`. `is_nontemporal` is a hint; see
    * base/nontemporal.h.
    *
-   * `next` is NULL, or the caller's next send to this peer. The transport may copy its payload in
-   * the same pass, and send_request_buffer then says so. The caller must send such a request
-   * straight after the `consume`, or else reset it. */
+   * `next` is NULL, or the caller's next send to this peer. If its link model says
+   * `fuses_recv_send`, the transport may copy that payload in the same pass, and
+   * send_request_buffer then says so. The caller must send such a request straight after the
+   * `consume`, or else reset it. */
   bool (*recv)(struct channel *channel, void *to, bool is_nontemporal, struct send_request *next);
   /* Moves on to the next frame, and ends an unfinished `recv`. Returns false if the sender has
    * revoked the payload: what was read is then worthless, and the channel shows no more frames. */
@@ -154,29 +145,25 @@ struct transport {
    * CHANNEL_P2P, which goes on working; the peer's `recv` of that frame never finishes. */
   void (*revoke)(struct channel *channel, uint64_t id);
 
-  /* Takes over a packet that the peer's end of the channel has sent. */
-  void (*receive_packet)(struct channel *channel, struct receive_buffer *buffer);
+  /* Takes over a packet that the peer's end of the channel has sent. If the packet breaks the
+   * protocol, this returns false and leaves the buffer to the caller. */
+  bool (*receive_packet)(struct channel *channel, struct receive_buffer *buffer);
   void (*close)(struct channel *channel);
 };
 
-extern const struct transport shm_transport, ofi_transport, tcp_transport;
-
 #define TRANSPORT_COUNT 3
-extern const struct transport *const transports[TRANSPORT_COUNT];
-
-/* While set, a channel that cannot move asks its peer to wake this process when it can. */
-extern bool transport_wants_wake;
 
 /* The transports that a communicator may use, in order of preference. */
 struct transport_choice {
-  uint8_t count, indices[TRANSPORT_COUNT];
+  int count;
+  const struct transport *list[TRANSPORT_COUNT];
 };
 
-ecclResult_t transport_parse(const char *list, struct transport_choice *choice,
-                             struct error *error);
-bool transport_is_allowed(const struct transport_choice *choice, const struct transport *transport);
-/* NULL if none of the choice joins the two. */
-const struct transport *transport_between(const struct transport_choice *choice,
-                                          const struct peer_info *a, const struct peer_info *b);
+static inline bool transport_is_allowed(const struct transport_choice *choice, const char *name) {
+  for (int i = 0; i < choice->count; i++)
+    if (strcmp(choice->list[i]->name, name) == 0)
+      return true;
+  return false;
+}
 
 #endif

@@ -9,6 +9,7 @@
 #include "memory/mapping.h"
 #include "net/process.h"
 #include "transport/ofi/channel.h"
+#include "transport/registry.h"
 
 #include <sys/socket.h>
 #include <unistd.h>

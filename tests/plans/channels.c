@@ -1,5 +1,7 @@
 #include "plans/world.h"
 
+#include "collectives/topology.h"
+
 struct queue *queue_of(struct world *world, int from, int to) {
   return &world->queues[(size_t)from * (size_t)world->simulation->size + (size_t)to];
 }
@@ -29,9 +31,10 @@ bool channels_write(struct world *world, struct span span) {
   struct runner *runner = world->runner;
   struct simulated_rank *self = world->self;
   size_t bytes = bytes_of(world, span);
-  if (bytes > FRAME_MAX_BYTES)
+  if (bytes > self->call.topology->link.frame_bytes)
     return FAULT(world, "sends a frame of %zu bytes", bytes);
-  if (runner->window_used + bytes + FRAME_OVERHEAD > transport_window(self->call.size) ||
+  if (runner->window_used + bytes + FRAME_OVERHEAD >
+          link_window(&self->call.topology->link, self->call.size) ||
       !memory_load(world, span))
     return false;
   size_t extent_bytes = (size_t)world->list.count * sizeof(struct extent);

@@ -1,6 +1,7 @@
 #include "plans/scenario.h"
 
 #include "support/check.h"
+#include "transport/registry.h"
 
 #define MAX_RANKS_WITH_CLOCKS 256
 #define BLOCKS_PER_PAGE 64
@@ -61,7 +62,8 @@ void scenario_selector(const struct scenario *scenario, struct selector *selecto
   for (int rank = 0; rank < scenario->size; rank++)
     hosts[rank] = (uint64_t)scenario_host(scenario, rank);
   CHECK(topology_init(&selector->topology, scenario->size, hosts,
-                      scenario->is_oversubscribed ? 4 : 1));
+                      scenario->is_oversubscribed ? 4 : 1,
+                      (struct link_models){shm_transport.link, tcp_transport.link}));
   free(hosts);
 }
 

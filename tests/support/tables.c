@@ -3,6 +3,7 @@
 #include "base/lock.h"
 #include "collectives/selector.h"
 #include "p2p/p2p.h"
+#include "transport/registry.h"
 #include "transport/shm/ring.h"
 
 #include <stdlib.h>
@@ -63,7 +64,8 @@ static void add_choices(struct thresholds *thresholds, enum collective collectiv
   for (int rank = 0; rank < nranks; rank++)
     hosts[rank] = (uint64_t)(rank % host_count);
   struct selector selector = {0};
-  if (!topology_init(&selector.topology, nranks, hosts, oversubscription))
+  if (!topology_init(&selector.topology, nranks, hosts, oversubscription,
+                     (struct link_models){shm_transport.link, tcp_transport.link}))
     abort();
   for (size_t low = 0; low < LARGEST_SIZE; low++) {
     struct call first = chosen_for(&selector, collective, low);
@@ -93,7 +95,7 @@ int table_thresholds(const char *collective, int nranks, size_t *bytes, int capa
     add(&thresholds, EAGER_MAX_BYTES);
     add(&thresholds, MESSAGE_CHUNK_BYTES);
     add(&thresholds, 2 * MESSAGE_CHUNK_BYTES);
-    add(&thresholds, transport_window(2));
+    add(&thresholds, link_window(&shm_transport.link, 2));
   } else {
     struct settings settings = {0};
     struct host host;

@@ -28,7 +28,8 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
 static struct cost_terms cost(const struct topology *topology, double bytes) {
   double peers = topology->size - 1;
   /* Shared memory takes the answer to a single peer in the pass that reduces it. */
-  double replies = peers == 1 && !topology->networked ? 0.25 : cost_fan_out(topology, peers);
+  double replies =
+      peers == 1 && topology->link.fuses_recv_send ? 0.25 : cost_fan_out(topology, peers);
   return (struct cost_terms){.hops = 2,
                              .transfers = 4 * peers,
                              .block_bytes = bytes / topology->size,

@@ -27,7 +27,7 @@ static struct cost_terms cost(const struct topology *topology, double bytes) {
                              .block_bytes = bytes,
                              .blocks_moved = cost_fan_out(topology, peers),
                              .is_one_way = true,
-                             .busy_ranks = topology->networked ? 2 : topology->size};
+                             .busy_ranks = topology->link.multicasts ? topology->size : 2};
 }
 
 const struct algorithm broadcast_direct = {.name = "direct",

@@ -23,7 +23,7 @@ static struct cost_terms cost(const struct topology *topology, double bytes) {
                              .transfers = 3 * peers,
                              .block_bytes = bytes / topology->size,
                              /* The root's link brings in twice what it takes out. */
-                             .blocks_moved = (topology->networked ? 4 : 3) * peers,
+                             .blocks_moved = (topology->link.is_shared_by_host ? 4 : 3) * peers,
                              .busy_ranks = topology->size};
 }
 

@@ -1,10 +1,9 @@
 /* Stands in for the transport in a build without libfabric's headers. */
-#include "transport/transport.h"
+#include "transport/ofi/ofi.h"
 
-static bool reaches_nobody(const struct peer_info *a, const struct peer_info *b) {
-  (void)a;
-  (void)b;
-  return false;
+/* This rank advertises no fabric, so this is false of all its pairs. */
+static bool reaches(const struct peer_info *a, const struct peer_info *b) {
+  return a->fabric && a->fabric == b->fabric;
 }
 
 #define REASON "ECCL was built without libfabric's headers"
@@ -12,7 +11,7 @@ static bool reaches_nobody(const struct peer_info *a, const struct peer_info *b)
 static ecclResult_t refuse(const struct settings *settings, const struct transport_choice *choice,
                            struct peer_info *peer_info, struct error *error) {
   (void)peer_info;
-  if (transport_is_allowed(choice, &tcp_transport) && !*settings->fabric_provider)
+  if (transport_is_allowed(choice, "tcp") && !*settings->fabric_provider)
     return ecclSuccess;
   return error_set(error, ecclInvalidUsage, "the ofi transport cannot start: " REASON);
 }
@@ -21,7 +20,7 @@ static ecclResult_t visit_none(const struct settings *settings,
                                const struct transport_choice *choice, ecclInfoVisitor_t visit,
                                void *argument, struct error *error) {
   visit(&(ecclInfo_t){"none", "", REASON, false}, argument);
-  bool is_wanted = transport_is_allowed(choice, &ofi_transport) && *settings->fabric_provider;
+  bool is_wanted = transport_is_allowed(choice, "ofi") && *settings->fabric_provider;
   return is_wanted ? refuse(settings, choice, NULL, error) : ecclSuccess;
 }
 
@@ -44,6 +43,7 @@ const struct transport ofi_transport = {
     .name = "ofi",
     .connection_kind = CONNECTION_TCP,
     .driver = &driver,
+    .link = OFI_LINK_MODEL,
     .is_network = true,
-    .reaches = reaches_nobody,
+    .reaches = reaches,
 };

@@ -36,26 +36,4 @@ ecclResult_t mr_remote_address(struct mr *mr, const void *address, struct remote
 void mr_close_endpoint(enum endpoint_kind endpoint);
 void mr_forget_all(void);
 
-/* The start of each record of a pool. */
-struct pool_buffer {
-  struct list link; /* its holder's to use */
-  struct mr *mr;
-  char *data;
-};
-
-/* Grows as needed. Its pages hold nothing else, since a forked child may lose registered ones. */
-struct buffer_pool {
-  size_t record_bytes, buffer_bytes;
-  uint64_t access;
-  struct list spare, slabs;
-};
-
-void buffer_pool_init(struct buffer_pool *pool, size_t record_bytes, size_t buffer_bytes,
-                      uint64_t access);
-/* NULL if memory ran out. */
-struct pool_buffer *buffer_pool_get(struct buffer_pool *pool);
-void buffer_pool_put(struct buffer_pool *pool, struct pool_buffer *record);
-/* Frees the buffers that are still taken too. */
-void buffer_pool_free(struct buffer_pool *pool);
-
 #endif

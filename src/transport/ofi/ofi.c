@@ -1,205 +1,210 @@
+/* The operations of an ofi channel. ofi/channel.h describes the protocol. */
 #include "transport/ofi/ofi.h"
 
-#include "base/clock.h"
-#include "base/fork.h"
 #include "base/lock.h"
-#include "transport/ofi/provider.h"
+#include "transport/ofi/driver.h"
+#include "transport/ofi/progress.h"
+#include "transport/ofi/rendezvous_send.h"
 #include "transport/ofi/rma_read.h"
 
-#include <sys/eventfd.h>
-
-/* A fabric that cannot wake the process is looked at less often the longer it has been quiet. */
-#define IDLE_TIME_PER_INTERVAL 8
-#define MIN_POLL_INTERVAL (20 * MICROSECOND)
-#define MAX_POLL_INTERVAL (10 * MILLISECOND)
-
-#define DESCRIPTORS_TO_OPEN 32
-
-static bool must_retry;
-static int64_t idle_since;
-
-AFTER_FORK_IN_CHILD() {
-  fabric.info = NULL;
-  mr_forget_all();
-}
-
-/* ---- Progress ---- */
-
-void ofi_poll(void) {
-  endpoint_poll(&fabric.endpoints[ENDPOINT_MAIN]);
-  must_retry = rma_reads_advance();
-  must_retry |= ofi_peers_retry();
-  if (fabric.failure.result)
-    ofi_peers_clean_up();
-}
-
-static int64_t prepare_sleep(void) {
-  ofi_poll();
-  ofi_peers_clean_up();
-  if (fabric.is_halted) {
-    for (enum endpoint_kind endpoint = 0; endpoint < ENDPOINT_KINDS; endpoint++)
-      watcher_take_socket(&fabric.endpoints[endpoint].watcher);
-    return NEVER;
+/* Initialises the channel on first use. If its `peer` cannot be made, that stays NULL and the
+ * connection has failed. */
+static struct ofi_channel *ofi_of(struct channel *channel) {
+  struct ofi_channel *ofi = CONTAINER_OF(channel, struct ofi_channel, channel);
+  if (!ofi->pending_sends.next) {
+    list_init(&ofi->pending_sends);
+    list_init(&ofi->rendezvous_sends);
+    list_init(&ofi->reads);
+    ofi->peer = ofi_peer_get(channel->connection);
   }
-  enum endpoint_wait wait = must_retry ? WAIT_BRIEFLY : WAIT_FOR_SOCKET;
-  for (enum endpoint_kind endpoint = 0; endpoint < ENDPOINT_KINDS; endpoint++) {
-    enum endpoint_wait own = endpoint_prepare_wait(&fabric.endpoints[endpoint]);
-    wait = own < wait ? own : wait;
+  return ofi;
+}
+
+static bool ofi_reaches(const struct peer_info *a, const struct peer_info *b) {
+  return a->fabric && a->fabric == b->fabric;
+}
+
+/* A longer frame is read straight into its destination, so it takes no memory at the receiver. */
+static size_t credit_bytes(size_t bytes) {
+  return bytes > FRAME_MAX_BYTES ? 0 : bytes;
+}
+
+/* ---- Sending ---- */
+
+static bool has_room(struct ofi_channel *ofi, size_t bytes) {
+  return ofi->peer && ofi_peer_can_send(ofi->peer) &&
+         credits_can_send(&ofi->credits, &ofi->channel, credit_bytes(bytes));
+}
+
+/* Every frame gets a zero-copy id, even if it was copied, because the provider needs this process
+ * to stay alive and poll until the frame has completed. */
+static bool ofi_send(struct channel *channel, struct send_request *send) {
+  struct ofi_channel *ofi = ofi_of(channel);
+  size_t bytes = send->frame.bytes;
+  if (!has_room(ofi, bytes) && (ofi_poll(), !has_room(ofi, bytes)))
+    return false;
+  credits_spend(&ofi->credits, credit_bytes(bytes));
+  uint64_t number = ++ofi->frames_sent;
+  if (bytes <= OFI_EAGER_MAX_BYTES) {
+    struct packet packet = channel_frame_packet(channel, &send->frame);
+    ofi_peer_send(ofi->peer, &packet, send->payload, &ofi->pending_sends, number);
+  } else if (!rendezvous_send_start(ofi, send, number)) {
+    rendezvous_send_revoke(ofi, number, number);
+    return false;
   }
-  int64_t now = clock_now();
-  if (fabric.has_progressed) {
-    fabric.has_progressed = false;
-    idle_since = now;
-    return 0;
+  send->zero_copy_id = number;
+  return true;
+}
+
+static bool is_done(struct ofi_channel *ofi, uint64_t number) {
+  LIST_FOR_EACH(struct pending_send, pending_send, &ofi->pending_sends, link) {
+    if (!pending_send->completes_out_of_order || pending_send->number >= number)
+      return pending_send->number > number;
   }
-  if (wait == WAIT_NOT_AT_ALL)
-    return now;
-  int64_t interval = clock_earlier(MIN_POLL_INTERVAL + (now - idle_since) / IDLE_TIME_PER_INTERVAL,
-                                   MAX_POLL_INTERVAL);
-  return wait == WAIT_BRIEFLY ? now + interval : NEVER;
+  return true;
 }
 
-static const struct event_source source = {ofi_poll, prepare_sleep};
-
-/* ---- Opening and closing ---- */
-
-static void close_fabric(bool has_peers) {
-  for (enum endpoint_kind endpoint = ENDPOINT_KINDS; endpoint-- > 0;)
-    mr_close_endpoint(endpoint);
-  if (has_peers)
-    ofi_peers_close();
-  buffer_pool_free(&ofi_frame_pool);
-  fabric_close();
+static bool ofi_zero_copy_done(struct channel *channel, uint64_t id) {
+  struct ofi_channel *ofi = ofi_of(channel);
+  return is_done(ofi, id) || (ofi_poll(), is_done(ofi, id));
 }
 
-static ecclResult_t open_provider(const char *name, bool allows_sockets,
-                                  const struct peer_info *peer_info, struct error *error) {
-  struct fi_info *info = NULL;
-  TRY(provider_choose(name, allows_sockets, &peer_info->listen_address, &info, error));
-  buffer_pool_init(&ofi_frame_pool, sizeof(struct pool_buffer), FRAME_MAX_BYTES, FI_REMOTE_READ);
-  rma_reads_reset();
-  bool is_open = fabric_open(info, error) == ecclSuccess;
-  if (!is_open || ofi_peers_open(error)) {
-    close_fabric(is_open);
-    return error->result;
-  }
-  LOG(LOG_INFO, "libfabric %u.%u uses provider %s on %s", FI_MAJOR(libfabric.version()),
-      FI_MINOR(libfabric.version()), info->fabric_attr->prov_name, info->domain_attr->name);
-  /* It follows a null pointer when a peer has closed an endpoint that was still connecting. */
-  if (provider_is(info, "shm") && libfabric.version() < FI_VERSION(2, 0))
-    LOG(LOG_WARN, "this libfabric's shm provider can crash a rank when a peer fails; use libfabric "
-                  "2, or ECCL_TRANSPORT=shm,ofi with another provider");
-  process_loop_set_source(&source);
-  return ecclSuccess;
+/* A collective's frames are always read into ofi_frame_pool, so only its sends can touch the
+ * caller's buffers. */
+static void ofi_revoke(struct channel *channel, uint64_t id) {
+  rendezvous_send_revoke(ofi_of(channel), id == ZERO_COPY_ALL ? 0 : id, id);
 }
 
-/* A provider that runs out of descriptors reports something else, or goes missing. */
-static void explain(struct error *error) {
-  int spares[DESCRIPTORS_TO_OPEN];
-  int count = 0;
-  while (count < DESCRIPTORS_TO_OPEN && (spares[count] = eventfd(0, EFD_CLOEXEC)) >= 0)
-    count++;
-  if (count < DESCRIPTORS_TO_OPEN)
-    error_describe_system(error, "libfabric cannot open an endpoint");
-  for (int i = 0; i < count; i++)
-    descriptor_close(&spares[i]);
-  if (count == DESCRIPTORS_TO_OPEN)
-    provider_list_found(error);
+/* ---- Receiving ---- */
+
+/* The read of the first queued frame; NULL if that frame was sent eagerly. */
+static struct rma_read *first_read(struct ofi_channel *ofi) {
+  if (ofi->credits.first->packet.kind != PACKET_RTS)
+    return NULL;
+  return LIST_FIRST(&ofi->reads, struct rma_read, link);
 }
 
-static ecclResult_t start(const char *name, bool allows_sockets, const struct peer_info *peer_info,
-                          struct error *error) {
-  struct signal_handlers handlers;
-  signal_handlers_save(&handlers);
-  ecclResult_t result = libfabric_load(error);
-  if (result == ecclSuccess && (result = open_provider(name, allows_sockets, peer_info, error)))
-    explain(error);
-  signal_handlers_restore(&handlers);
-  return result;
+static uint32_t first_bytes(struct ofi_channel *ofi) {
+  const struct rma_read *read = first_read(ofi);
+  return read ? (uint32_t)read->rts.bytes : ofi->credits.first->packet.bytes;
 }
 
-ecclResult_t ofi_advertise(const struct settings *settings, const struct transport_choice *choice,
-                           struct peer_info *peer_info, struct error *error) {
-  const char *name = settings->fabric_provider;
-  bool is_optional = transport_is_allowed(choice, &tcp_transport) && !*name;
-  if (is_optional && !provider_hardware_exists())
-    return ecclSuccess;
-  struct error cause;
-  if (!fabric.info && start(name, !is_optional, peer_info, &cause)) {
-    if (!is_optional)
-      return error_set(error, cause.result, "the ofi transport cannot start: %s", cause.text);
-    LOG(LOG_INFO, "the RDMA hardware is not used: %s", cause.text);
-    return ecclSuccess;
-  }
-  if (*name && !provider_is(fabric.info, name))
-    return error_set(error, ecclInvalidUsage,
-                     "ECCL_OFI_PROVIDER is \"%.100s\" while other communicators of this process "
-                     "use %s",
-                     name, fabric.info->fabric_attr->prov_name);
-  peer_info->fabric = provider_digest(fabric.info, &peer_info->host);
-  return ecclSuccess;
+static bool ofi_peek(struct channel *channel, struct frame *frame) {
+  struct ofi_channel *ofi = ofi_of(channel);
+  if (!ofi->credits.first && (ofi_poll(), !ofi->credits.first))
+    return false;
+  *frame = (struct frame){ofi->credits.first->packet.header, first_bytes(ofi)};
+  return true;
 }
 
-void ofi_receive_hello(struct connection *connection, const struct receive_buffer *buffer) {
-  if (fabric.info)
-    ofi_peer_receive_hello(connection, buffer);
+static bool is_complete(const struct rma_read *read) {
+  return read->state == READ_COMPLETE || (ofi_poll(), read->state == READ_COMPLETE);
 }
 
-void ofi_shut_down(void) {
-  if (!fabric.info)
+static const void *ofi_recv_view(struct channel *channel, struct send_request *reply) {
+  (void)reply;
+  struct ofi_channel *ofi = ofi_of(channel);
+  const struct rma_read *read = first_read(ofi);
+  if (!read)
+    return ofi->credits.first->payload;
+  return is_complete(read) ? read->to : NULL;
+}
+
+static bool ofi_recv(struct channel *channel, void *to, bool is_nontemporal,
+                     struct send_request *next) {
+  (void)is_nontemporal;
+  (void)next;
+  struct ofi_channel *ofi = ofi_of(channel);
+  struct rma_read *read = first_read(ofi);
+  if (read && read->state == READ_NO_DESTINATION)
+    rma_read_set_destination(read, to);
+  const void *payload = ofi_recv_view(channel, NULL);
+  if (payload && payload != to)
+    library_copy(to, payload, first_bytes(ofi));
+  return payload != NULL;
+}
+
+static bool ofi_consume(struct channel *channel) {
+  struct ofi_channel *ofi = ofi_of(channel);
+  size_t room = credit_bytes(first_bytes(ofi));
+  struct rma_read *read = first_read(ofi);
+  if (read && read->state == READ_NO_DESTINATION)
+    ofi_channel_send_fin(ofi, PACKET_FIN, read->rts.number, FIN_UNREAD, NULL);
+  if (read)
+    rma_read_free(read);
+  struct packet credit;
+  if (credits_consume(&ofi->credits, channel, room, &credit))
+    ofi_peer_send(ofi->peer, &credit, NULL, NULL, 0);
+  return true;
+}
+
+static bool take_rts(struct ofi_channel *ofi, struct receive_buffer *buffer) {
+  struct rts_payload rts;
+  if (buffer->packet.bytes != sizeof rts)
+    return false;
+  memcpy(&rts, buffer->payload, sizeof rts);
+  size_t limit = ofi->channel.kind == CHANNEL_P2P ? OFI_RENDEZVOUS_MAX_BYTES : FRAME_MAX_BYTES;
+  if (rts.bytes <= OFI_EAGER_MAX_BYTES || rts.bytes > limit ||
+      !credits_can_receive(&ofi->credits, &ofi->channel, credit_bytes(rts.bytes)) ||
+      !rma_read_create(ofi, &rts))
+    return false;
+  credits_enqueue(&ofi->credits, buffer, credit_bytes(rts.bytes));
+  return true;
+}
+
+static bool take_fin(struct ofi_channel *ofi, struct receive_buffer *buffer) {
+  const uint64_t *words = buffer->packet.header.words;
+  if (words[FIN_STATUS] > FIN_REVOKED)
+    return false;
+  if (buffer->packet.kind == PACKET_FIN)
+    rendezvous_send_receive_fin(ofi, words[FIN_NUMBER], (enum fin_status)words[FIN_STATUS]);
+  else
+    rma_read_receive_fin_ack(ofi, words[FIN_NUMBER], (enum fin_status)words[FIN_STATUS]);
+  receive_buffer_free(buffer);
+  return true;
+}
+
+static bool ofi_receive_packet(struct channel *channel, struct receive_buffer *buffer) {
+  struct ofi_channel *ofi = ofi_of(channel);
+  uint32_t kind = buffer->packet.kind;
+  if (!ofi->peer || !receive_buffer_is_complete(buffer))
+    return false;
+  if (kind == PACKET_RTS)
+    return take_rts(ofi, buffer);
+  if (kind == PACKET_FIN || kind == PACKET_FIN_ACK)
+    return take_fin(ofi, buffer);
+  return credits_receive_packet(&ofi->credits, channel, buffer);
+}
+
+static void ofi_close_channel(struct channel *channel) {
+  struct ofi_channel *ofi = CONTAINER_OF(channel, struct ofi_channel, channel);
+  if (!ofi->peer)
     return;
-  process_loop_set_source(NULL);
-  close_fabric(true);
-}
-
-void ofi_halt(void) {
-  fabric.is_halted = true;
-}
-
-ecclResult_t ofi_visit_providers(const struct settings *settings,
-                                 const struct transport_choice *choice, ecclInfoVisitor_t visit,
-                                 void *argument, struct error *error) {
-  const char *name = settings->fabric_provider;
-  bool is_allowed = transport_is_allowed(choice, &ofi_transport);
-  struct listen_address listen_address;
-  TRY(listen_address_discover(settings, 0, &listen_address, error));
-  struct error reason = {.text = "libfabric has no provider with reliable messages and RMA"};
-  struct fi_info *offers = NULL;
-  struct fi_info *chosen = NULL;
-  struct signal_handlers handlers;
-  library_lock();
-  signal_handlers_save(&handlers);
-  if (libfabric_load(&reason) == ecclSuccess && (offers = provider_find_offers(NULL)) && is_allowed)
-    provider_choose(name, !transport_is_allowed(choice, &tcp_transport), &listen_address, &chosen,
-                    &reason);
-  signal_handlers_restore(&handlers);
-  library_unlock();
-  for (const struct fi_info *offer = offers; offer; offer = offer->next)
-    if (provider_offer_is_first(offers, offer, true))
-      visit(&(ecclInfo_t){offer->fabric_attr->prov_name, offer->domain_attr->name, "",
-                          chosen && provider_offers_match(offer, chosen, true)},
-            argument);
-  bool is_named_missing = is_allowed && *name && !chosen;
-  if (offers) {
-    libfabric.freeinfo(chosen);
-    libfabric.freeinfo(offers);
-  } else {
-    visit(&(ecclInfo_t){"none", "", reason.text, false}, argument);
+  LIST_FOR_EACH(struct rma_read, read, &ofi->reads, link) {
+    rma_read_free(read);
   }
-  return is_named_missing
-             ? settings_reject(error, "ECCL_OFI_PROVIDER", name,
-                               "a provider that libfabric offers on a usable interface")
-             : ecclSuccess;
+  ofi_revoke(channel, ZERO_COPY_ALL);
+  while (LIST_POP(&ofi->pending_sends, struct pending_send, link)) {
+  }
+  credits_close(&ofi->credits);
 }
 
-/* ---- The program's registrations ---- */
-
-ecclResult_t ofi_register(void *address, size_t bytes, struct mr **mr, struct error *error) {
-  if (!(*mr = mr_create(address, bytes, FI_REMOTE_READ)))
-    return error_no_memory(error);
-  struct remote_address remote;
-  ecclResult_t result = mr_remote_address(*mr, address, &remote, error);
-  if (result != ecclSuccess)
-    mr_drop(*mr);
-  return result;
-}
+const struct transport ofi_transport = {
+    .name = "ofi",
+    .is_network = true,
+    .connection_kind = CONNECTION_TCP,
+    .channel_size = sizeof(struct ofi_channel),
+    .driver = &ofi_driver,
+    .link = OFI_LINK_MODEL,
+    .p2p_zero_copy_bytes = OFI_RENDEZVOUS_MAX_BYTES,
+    .reaches = ofi_reaches,
+    .send = ofi_send,
+    .peek = ofi_peek,
+    .recv_view = ofi_recv_view,
+    .recv = ofi_recv,
+    .consume = ofi_consume,
+    .zero_copy_done = ofi_zero_copy_done,
+    .revoke = ofi_revoke,
+    .receive_packet = ofi_receive_packet,
+    .close = ofi_close_channel,
+};

@@ -1,26 +1,22 @@
-/* What the libfabric transport keeps for the whole process. Called with the library lock.
+/* The libfabric transport, for RDMA networks. transport/registry.c lists it. All of its state
+ * belongs to the library lock. A build without libfabric's headers has absent.c in its place.
  *
- * Two processes still have their TCP link. It proves the token, carries notices and tells of a
- * death; the fabric carries the frames. */
+ * The fabric carries the frames. Two processes still have their TCP connection, which authenticates
+ * them, carries control packets and reveals a peer's death. */
 #ifndef ECCL_TRANSPORT_OFI_OFI_H
 #define ECCL_TRANSPORT_OFI_OFI_H
 
-#include "net/connection.h"
 #include "transport/transport.h"
 
-/* Moves what can be moved. */
-void ofi_poll(void);
+/* These are TCP's figures, since none have been measured on RDMA hardware. They are in this header
+ * because a rank that was built without libfabric must choose the same algorithms as its peers. */
+#define OFI_LINK_MODEL                                                                             \
+  {                                                                                                \
+    .frame_bytes = FRAME_MAX_BYTES, .max_window_bytes = 4 * MIB, .chunk_bytes = 127 * KIB,         \
+    .oversubscribed_chunk_bytes = 127 * KIB, .hop = 10, .frame = 5, .byte = 0.0003,                \
+    .congestion = 0.05, .is_shared_by_host = true                                                  \
+  }
 
-/* These are as in struct transport. If tcp is allowed too and the settings name no provider, only
- * RDMA hardware is used, and none is no error. */
-ecclResult_t ofi_advertise(const struct settings *settings, const struct transport_choice *choice,
-                           struct peer_info *peer_info, struct error *error);
-void ofi_receive_hello(struct connection *connection, const struct receive_buffer *buffer);
-void ofi_shut_down(void);
-void ofi_halt(void);
-ecclResult_t ofi_register(void *address, size_t bytes, struct mr **mr, struct error *error);
-ecclResult_t ofi_visit_providers(const struct settings *settings,
-                                 const struct transport_choice *choice, ecclInfoVisitor_t visit,
-                                 void *argument, struct error *error);
+extern const struct transport ofi_transport;
 
 #endif

@@ -1,5 +1,7 @@
 #include "transport/ofi/peer.h"
 
+#include "base/array.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,6 +28,7 @@ struct message {
 static struct {
   struct ofi_peer **table;
   uint32_t count;
+  size_t capacity;
   struct list delayed; /* partners with waiting messages */
   struct buffer_pool messages;
   size_t posted; /* receives */
@@ -266,16 +269,14 @@ static bool is_unused(const struct ofi_peer *peer) {
   return is_closed(peer) && peer->connection->users == 1 && !peer->unfinished;
 }
 
-/* A free place in the table; its length if memory ran out. */
+/* Returns a free index in the table, or the table's length if memory ran out. */
 static uint32_t find_free_index(void) {
   for (uint32_t index = 0; index < peers.count; index++)
     if (!peers.table[index])
       return index;
-  struct ofi_peer **table = realloc(peers.table, (peers.count + 1) * sizeof(struct ofi_peer *));
-  if (!table)
+  if (!ARRAY_RESERVE(peers.table, peers.capacity, (size_t)peers.count + 1))
     return peers.count;
-  peers.table = table;
-  table[peers.count] = NULL;
+  peers.table[peers.count] = NULL;
   return peers.count++;
 }
 

@@ -7,7 +7,7 @@
 #define ECCL_TRANSPORT_OFI_PEER_H
 
 #include "net/connection.h"
-#include "transport/ofi/mr.h"
+#include "transport/ofi/buffer_pool.h"
 
 /* The longest payload. Beyond it, a read saves more than its round trips cost. */
 #define OFI_EAGER_MAX_BYTES (32 * KIB)

@@ -1,7 +1,7 @@
 #include "transport/ofi/provider.h"
 
 #include "base/numbers.h"
-#include "transport/ofi/nic_affinity.h"
+#include "topology/nic_affinity.h"
 
 #include <glob.h>
 #include <stdio.h>
@@ -104,18 +104,25 @@ static bool is_down(const struct fi_info *offer) {
   return offer->nic && offer->nic->link_attr && offer->nic->link_attr->state == FI_LINK_DOWN;
 }
 
+static struct nic nic_of(const struct fi_info *offer) {
+  if (!offer->nic || !offer->nic->bus_attr || offer->nic->bus_attr->bus_type != FI_BUS_PCI)
+    return (struct nic){.context = offer};
+  const struct fi_pci_attr *pci = &offer->nic->bus_attr->attr.pci;
+  return (struct nic){true, pci->domain_id, pci->bus_id, pci->device_id, pci->function_id, offer};
+}
+
 /* libfabric lists a card several times, its best offer first. */
 static const struct fi_info *pick_nearest(const struct fi_info *offers) {
-  const struct fi_info *nics[MAX_NICS];
+  struct nic nics[MAX_NICS];
   int count = 0;
   for (const struct fi_info *offer = offers; offer && count < MAX_NICS; offer = offer->next)
     if (!is_down(offer) && provider_offer_is_first(offers, offer, true) &&
         provider_offers_match(offers, offer, false))
-      nics[count++] = offer;
+      nics[count++] = nic_of(offer);
   if (count > 1)
     count = nic_affinity_keep_nearest(nics, count);
   /* Ranks start one after another, so their pids spread them over equally near cards. */
-  return count ? nics[getpid() % count] : NULL;
+  return count ? nics[getpid() % count].context : NULL;
 }
 
 static struct fi_info *try_provider(const char *name, const struct listen_address *listen_address) {

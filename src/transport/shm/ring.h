@@ -1,33 +1,41 @@
-/* The queue of frames from one writer to one reader in shared memory. All of the library's ordering
- * between processes is in this file. */
+/* The queue of frames from one writer to one reader in shared memory, used by shm.c and segment.c.
+ * No lock is shared between processes, so every access that needs memory ordering is in this file.
+ * With one writer and one reader, no flag is contended. */
 #ifndef ECCL_TRANSPORT_SHM_RING_H
 #define ECCL_TRANSPORT_SHM_RING_H
 
-#include "transport/transport.h"
+#include "transport/link_model.h"
 
 #include <stdatomic.h>
 #include <string.h>
 
+/* plugins/mpi/journal.c relies on this number: it bounds how many collectives a rank can run ahead
+ * of a reader. Change the two together. */
+#define RING_CELLS 64
+_Static_assert(RING_CELLS >= WINDOW_FRAMES, "a ring holds the frames that plans rely on");
+/* This makes a cell six cache lines long. */
 #define CELL_INLINE_BYTES 352
-/* Processors fetch cache lines in pairs, so what two sides write is kept this far apart. */
+/* Processors fetch cache lines in pairs, so data that different sides write is kept this far
+ * apart. */
 #define SHARING_DISTANCE (2 * (size_t)CACHE_LINE)
 
-/* Where a payload lies that does not fit its cell. */
+/* Where a payload is if it does not fit in its cell. */
 enum location_kind {
   LOCATION_BOUNCE_RING,
   LOCATION_WRITERS_SLOT,
   LOCATION_READERS_SLOT,
-  LOCATION_HEAP,         /* in the writer's heap */
-  LOCATION_REPLY_BUFFER, /* already where the reader asked for it */
+  LOCATION_HEAP,         /* in the writer's memory from ecclMemAlloc */
+  LOCATION_REPLY_BUFFER, /* already in the buffer that the reader named for the reply */
 };
 
 struct location {
   uint32_t kind;
-  uint32_t heap_segment; /* of a loan */
-  uint64_t offset;       /* in that, or in the outbox of the place's owner */
+  uint32_t heap_segment; /* for LOCATION_HEAP */
+  uint64_t offset;       /* in the heap segment, or else in the writer's or the reader's segment */
 };
 
-/* Up to 32 bytes share a cache line with the stamp, and so cost one transfer between cores. */
+/* Up to 32 bytes of payload share a cache line with the sequence number, and so cost one transfer
+ * between cores. */
 struct cell {
   _Atomic uint32_t sequence; /* the frame's number plus one */
   uint32_t bytes;
@@ -36,7 +44,7 @@ struct cell {
     char payload[CELL_INLINE_BYTES];
     struct {
       struct location location;
-      struct location reply; /* for a loan: LOCATION_HEAP if the answer may be written there */
+      struct location reply; /* with LOCATION_HEAP: where the reply may be written, if anywhere */
     };
   };
 };
@@ -47,15 +55,16 @@ struct ring {
   _Atomic uint32_t revoked;
   _Alignas(SHARING_DISTANCE) atomic_bool reader_sleeps;
   atomic_bool writer_sleeps;
-  _Alignas(SHARING_DISTANCE) struct cell cells[WINDOW_FRAMES];
+  _Alignas(SHARING_DISTANCE) struct cell cells[RING_CELLS];
 };
 
 static inline struct cell *ring_cell(struct ring *ring, uint32_t number) {
-  return &ring->cells[number % WINDOW_FRAMES];
+  return &ring->cells[number % RING_CELLS];
 }
 
-/* The reader is polling, and takes back any line that the writer turns away from. So each line is
- * written in one go and the stamp's comes last, which one memcpy would not do. */
+/* Copies a short payload into a cell. The polling reader takes back any cache line that the writer
+ * leaves for a moment. So each line is written all at once, and the line with the sequence number
+ * comes last. One memcpy would not keep that order. */
 static inline void cell_fill(struct cell *cell, const char *payload, size_t bytes) {
   enum { HEAD_BYTES = CACHE_LINE - offsetof(struct cell, payload), PIECE_BYTES = 16 };
   if (bytes <= HEAD_BYTES) {
@@ -77,8 +86,8 @@ static inline void ring_publish(struct ring *ring, uint32_t number) {
   atomic_store_explicit(&ring_cell(ring, number)->sequence, number + 1, memory_order_release);
 }
 
-/* Asks for the further lines of a payload of this length, so that they travel beside the stamp's
- * and not after it. */
+/* Prefetches the further cache lines of a payload of this length, so that they arrive together with
+ * the first line and not after it. */
 static inline void ring_prefetch(struct ring *ring, uint32_t number, size_t bytes) {
   size_t end = bytes <= CELL_INLINE_BYTES ? offsetof(struct cell, payload) + bytes : 0;
   for (size_t offset = CACHE_LINE; offset < end; offset += CACHE_LINE)
@@ -99,8 +108,9 @@ static inline uint32_t ring_consumed(struct ring *ring) {
   return atomic_load_explicit(&ring->consumed, memory_order_acquire);
 }
 
-/* Both change the flag, so one comes first: either all that the reader read was read before the
- * writer gave its buffer back to the caller, or the reader learns of the recall. */
+/* Both functions write the flag, so one of them is ordered first. Either the reader finished
+ * reading before the writer gave the buffer back to its caller, or the reader learns of the
+ * revocation. */
 static inline void ring_revoke(struct ring *ring) {
   atomic_fetch_or(&ring->revoked, 1);
 }
@@ -118,8 +128,9 @@ static inline bool ring_has_wake_request(atomic_bool *sleeps) {
   return atomic_load(sleeps);
 }
 
-/* There is no matching fence here, as it would stall every frame for a transfer between cores. So a
- * request made in the same instant can be missed; sleepers wake by the clock too. */
+/* There is no matching fence here, because it would stall every frame for a transfer between cores.
+ * A request that is made in the same instant can therefore be missed, so a sleeper also wakes after
+ * a timeout. */
 static inline bool ring_take_wake_request(atomic_bool *sleeps) {
   atomic_signal_fence(memory_order_seq_cst);
   return atomic_load_explicit(sleeps, memory_order_relaxed) &&

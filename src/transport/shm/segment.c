@@ -1,10 +1,12 @@
 #include "transport/shm/segment.h"
 
+#include "base/system.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-/* Slots pay only while they stay in the cache, so with many readers each has few, and small ones.
- */
+/* Slots help only while they stay in the cache. So their total size is fixed, and with many readers
+ * each reader has few and small slots. */
 #define ALL_SLOTS_BYTES (MAX_SLOTS_PER_READER * FRAME_MAX_BYTES)
 #define MIN_SLOTS_PER_READER 2
 
@@ -15,7 +17,8 @@ struct shm_segment *shm_segment_create(int readers, size_t window) {
   segment->slots_per_reader =
       (int)size_max(MAX_SLOTS_PER_READER / (size_t)readers, MIN_SLOTS_PER_READER);
   size_t slots = (size_t)readers * (size_t)segment->slots_per_reader;
-  /* Large buffers tend to start a page, and a copy between like places in two pages is slower. */
+  /* Large buffers tend to start at a page boundary, and a copy is slower when its source and
+   * destination have the same offset in their pages. So the slots start 2 KiB into a page. */
   segment->slots_offset = round_up((size_t)readers * sizeof(struct ring), page_bytes()) + 2 * KIB;
   /* A payload may start anywhere in its first cache line, hence the extra room here and below. */
   segment->slot_bytes =
@@ -23,7 +26,7 @@ struct shm_segment *shm_segment_create(int readers, size_t window) {
       SHARING_DISTANCE;
   segment->bounce_offset =
       round_up(segment->slots_offset + slots * segment->slot_bytes, page_bytes());
-  /* A payload never wraps round, which can waste up to a frame at the end. */
+  /* A payload is never split, which can waste up to a frame at the end of the bounce ring. */
   segment->free_until = segment->bounce_bytes = window + FRAME_MAX_BYTES + SHARING_DISTANCE;
   segment->readers_missing = readers;
   list_init(&segment->readers);
@@ -63,14 +66,15 @@ void shm_segment_add_reader(struct shm_segment *segment, struct shm_reader *read
     descriptor_close(&segment->descriptor);
 }
 
-/* Takes back what all readers have released, and returns the one that is furthest behind. */
+/* Frees the part of the bounce ring that all readers have consumed, and returns the reader that is
+ * furthest behind. */
 static struct shm_reader *reclaim(struct shm_segment *segment) {
   struct shm_reader *slowest = NULL;
   uint64_t oldest = segment->head;
   LIST_FOR_EACH(struct shm_reader, reader, &segment->readers, link) {
     if (reader->consumed != reader->sent)
       reader->consumed = ring_consumed(reader->ring);
-    uint64_t position = reader->positions[reader->consumed % WINDOW_FRAMES];
+    uint64_t position = reader->positions[reader->consumed % RING_CELLS];
     if (reader->consumed != reader->sent && position < oldest) {
       oldest = position;
       slowest = reader;

@@ -1,22 +1,21 @@
-/* Frames through the sender's outbox. The link carries only the outbox's descriptor and wake-ups.
- * A communicator's collectives share one outbox among all peers; the other lanes have one for each
- * peer, so that a late peer holds up nobody else.
- *
- * A payload for one peer goes into a slot if one is at hand. A slot belongs to whoever read it
- * last, who has it in its cache: so an exchange moves each line between cores once, where the pool
- * would move it there and back. Ranks on different NUMA nodes have no slots, so that each writes
- * only to its own node. */
+#include "transport/shm/shm.h"
+
 #include "base/lock.h"
 #include "base/nontemporal.h"
 #include "reduce/reduce.h"
 #include "transport/shm/segment.h"
 #include "transport/shm/zero_copy.h"
 
-/* With the number of the frame, this makes a loan's name. */
+/* A zero-copy id is the frame's number with this bit set, since an id must not be 0. */
 #define ZERO_COPY_ID_BIT (UINT64_C(1) << 32)
 
+/* Slots. A slot is a buffer for one payload, in the segment of either rank. It belongs to the rank
+ * that read it last, which has it in its cache and uses it for its next send. An exchange therefore
+ * moves each cache line between the cores once, where the bounce ring would move it there and back.
+ *
+ * Ranks on different NUMA nodes have no slots, so that each writes only to its own node. */
 struct slot {
-  uint32_t kind;
+  uint32_t kind;  /* LOCATION_WRITERS_SLOT if it is in this rank's segment */
   uint32_t bytes; /* of the payload that this rank read there */
   uint64_t offset;
 };
@@ -27,22 +26,23 @@ struct shm_channel {
   struct ring *incoming;
   uint32_t consumed;
   bool is_revoked;
-  const void *payload; /* of the frame last peeked */
+  const void *payload; /* of the frame that was last peeked */
   size_t payload_bytes;
   struct location location;
   struct mapping peer_mapping;
 
   struct shm_segment *segment;
-  struct shm_reader reader; /* the peer; it has no ring until it has been sent the outbox */
+  struct shm_reader reader; /* the peer; it has no ring until it has been sent the segment */
   uint32_t sent_at_last_wake;
   int slot_count;
-  struct slot slots[2 * MAX_SLOTS_PER_READER]; /* at hand; the last is the warmest */
+  struct slot slots[2 * MAX_SLOTS_PER_READER]; /* owned by this rank, oldest first */
 
   struct shm_zero_copy zero_copy;
 };
 
-/* AMD's cores give a line away when another reads it. Others keep a copy, and taking that from them
- * costs a short payload more than the slot saves. */
+/* The shortest payload that uses a slot. An AMD core gives up a cache line when another core reads
+ * it. Other cores keep a copy, and invalidating that copy costs a short payload more than the slot
+ * saves. */
 static size_t slot_threshold = 32 * KIB;
 
 #ifdef __x86_64__
@@ -81,17 +81,18 @@ static char *address_of(const struct shm_channel *shm, bool is_own, uint64_t off
 
 static struct shm_segment *find_segment(struct channel *channel) {
   struct peer_table *table = channel->table;
-  if (channel->channel_kind != CHANNEL_COLLECTIVE)
-    return shm_segment_create(1, transport_window(2));
+  if (channel->kind != CHANNEL_COLLECTIVE)
+    return shm_segment_create(1, channel->window_bytes);
   if (!table->collective_segment) {
     int readers = 0;
     for (int rank = 0; rank < table->size; rank++)
       readers += rank != table->rank && shm_reaches(&table->info, &table->infos[rank]);
-    table->collective_segment = shm_segment_create(readers, transport_window(table->size));
+    table->collective_segment = shm_segment_create(readers, channel->window_bytes);
   }
   return table->collective_segment;
 }
 
+/* Sends the segment to the peer. Returns false if that must be tried again later. */
 __attribute__((cold)) static bool share_segment(struct shm_channel *shm) {
   struct channel *channel = &shm->channel;
   if (!shm->segment && !(shm->segment = find_segment(channel))) {
@@ -113,6 +114,7 @@ __attribute__((cold)) static bool share_segment(struct shm_channel *shm) {
   return true;
 }
 
+/* Records that `reader` holds up the send, and returns false. */
 static bool wait_for(struct shm_reader *reader, struct send_request *send) {
   send->waits_for = reader->rank;
   if (!transport_wants_wake)
@@ -120,24 +122,26 @@ static bool wait_for(struct shm_reader *reader, struct send_request *send) {
   bool is_new = !ring_has_wake_request(&reader->ring->writer_sleeps);
   if (is_new)
     ring_request_wake(&reader->ring->writer_sleeps);
-  /* A peer that is busy with something else reads its messages only when asked. The flag alone may
-   * be left from a time when the peer had just emptied the ring. */
+  /* A peer with no receive posted reads its CHANNEL_P2P only when a packet asks it to. The flag
+   * does not prove that the peer has been asked, because it may be left from a time when the peer
+   * had just emptied the ring. */
   struct shm_channel *shm = CONTAINER_OF(reader, struct shm_channel, reader);
-  if (shm->channel.channel_kind == CHANNEL_P2P &&
-      (is_new || shm->sent_at_last_wake != reader->sent))
+  if (shm->channel.kind == CHANNEL_P2P && (is_new || shm->sent_at_last_wake != reader->sent))
     wake_peer(&shm->channel);
   shm->sent_at_last_wake = reader->sent;
   return false;
 }
 
-/* From about this length memcpy uses an instruction that is faster, on some processors many times,
- * between addresses that lie alike in their cache lines. */
+/* Where a copy of the payload should start within its cache line. From about 2 KiB, memcpy uses an
+ * instruction that is faster, on some processors many times faster, when the source and the
+ * destination start at the same offset in their lines. */
 static size_t misalignment_of(const struct send_request *send) {
   return send->frame.bytes > 2 * KIB ? (uintptr_t)send->payload % CACHE_LINE : 0;
 }
 
-/* A payload that is written already lies in the last. For any other, one that held as many bytes is
- * best: what lies beyond a shorter payload is in the peer's cache. */
+/* A payload that already has its buffer is in the newest slot. For any other payload, the best slot
+ * is the newest that last held as many bytes, because the lines beyond a shorter payload are still
+ * in the peer's cache. */
 static struct slot take_slot(struct shm_channel *shm, const struct send_request *send) {
   int last = --shm->slot_count;
   int index = last;
@@ -174,9 +178,8 @@ static bool fill_bounce_ring(struct shm_segment *segment, struct send_request *s
     if (slowest)
       return wait_for(slowest, send);
   }
-  *location = (struct location){LOCATION_BOUNCE_RING,
-                                .offset = segment->bounce_offset + send->state.position -
-                                          segment->start_position + misalignment_of(send)};
+  size_t offset = shm_segment_offset(segment, send->state.position) + misalignment_of(send);
+  *location = (struct location){LOCATION_BOUNCE_RING, .offset = offset};
   if (!send->state.is_copied)
     library_copy(segment->mapping.base + location->offset, send->payload, send->frame.bytes);
   send->state.is_copied = true;
@@ -188,11 +191,8 @@ static bool shm_send(struct channel *channel, struct send_request *send) {
   struct shm_reader *reader = &shm->reader;
   if (!reader->ring && !share_segment(shm))
     return false;
-  if (reader->sent - reader->consumed == WINDOW_FRAMES) {
-    reader->consumed = ring_consumed(reader->ring);
-    if (reader->sent - reader->consumed == WINDOW_FRAMES)
-      return wait_for(reader, send);
-  }
+  if (!shm_reader_has_free_cell(reader))
+    return wait_for(reader, send);
 
   size_t bytes = send->frame.bytes;
   struct cell *cell = ring_cell(reader->ring, reader->sent);
@@ -201,7 +201,7 @@ static bool shm_send(struct channel *channel, struct send_request *send) {
   if (bytes <= CELL_INLINE_BYTES) {
     cell_fill(cell, send->payload, bytes);
   } else {
-    /* The reader is polling the cell, so it is written in one go, after the payload. */
+    /* The reader is polling the cell, so the cell is written all at once, after the payload. */
     struct location locations[2] = {0};
     if (library_should_unlock_for(bytes) &&
         shm_zero_copy_send(&shm->zero_copy, channel, send, locations)) {
@@ -217,8 +217,7 @@ static bool shm_send(struct channel *channel, struct send_request *send) {
   }
   cell->bytes = (uint32_t)bytes;
   cell->header = send->frame.header;
-  ring_publish(reader->ring, reader->sent);
-  reader->positions[reader->sent++ % WINDOW_FRAMES] = send->state.position;
+  shm_reader_publish(reader, send->state.position);
   if (ring_take_wake_request(&reader->ring->reader_sleeps))
     wake_peer(channel);
   return true;
@@ -242,6 +241,8 @@ static void shm_revoke(struct channel *channel, uint64_t id) {
 
 /* ---- Receiving ---- */
 
+/* Finds a payload that is not in its cell. Returns false if its memory is not mapped yet, or if the
+ * cell is malformed. */
 static bool locate(struct shm_channel *shm, const struct cell *cell, size_t bytes) {
   uint32_t kind = shm->location.kind = cell->location.kind;
   if (kind == LOCATION_HEAP)
@@ -261,7 +262,7 @@ static bool shm_peek(struct channel *channel, struct frame *frame) {
   struct shm_channel *shm = shm_of(channel);
   if (!shm->incoming || shm->is_revoked)
     return false;
-  /* A frame is often as long as the last. */
+  /* A frame is often as long as the frame before it. */
   ring_prefetch(shm->incoming, shm->consumed, shm->payload_bytes);
   if (!ring_is_published(shm->incoming, shm->consumed)) {
     if (transport_wants_wake)
@@ -274,7 +275,7 @@ static bool shm_peek(struct channel *channel, struct frame *frame) {
   shm->payload = cell->payload;
   shm->location.kind = LOCATION_BOUNCE_RING;
   shm->zero_copy.reply_to_peeked = NULL;
-  /* A long frame is often followed by another, whose cell can travel meanwhile. */
+  /* A long frame is often followed by another, whose cell can be fetched meanwhile. */
   if (library_should_unlock_for(frame->bytes))
     __builtin_prefetch(ring_cell(shm->incoming, shm->consumed + 1));
   return frame->bytes <= CELL_INLINE_BYTES || locate(shm, cell, frame->bytes);
@@ -284,7 +285,8 @@ static bool is_slot(uint32_t kind) {
   return kind == LOCATION_WRITERS_SLOT || kind == LOCATION_READERS_SLOT;
 }
 
-/* A slot that has just been consumed is the next to be sent. */
+/* A reply can be written over the payload in its slot, because the slot that was consumed last is
+ * the next to be sent. With zero copy, it can be written straight into the peer's output. */
 static const void *shm_recv_view(struct channel *channel, struct send_request *reply) {
   struct shm_channel *shm = shm_of(channel);
   if (reply && shm->reader.ring && library_should_unlock_for(shm->payload_bytes))
@@ -293,6 +295,11 @@ static const void *shm_recv_view(struct channel *channel, struct send_request *r
   return shm->payload;
 }
 
+/* Empties the slot into `to` and refills it with the next payload in one pass, so that the second
+ * copy runs while the first waits for the peer's cache lines. Messages that cross do this, and so
+ * do the collectives that run in lockstep (collectives/topology.h). It needs a slot that holds a
+ * whole chunk, so it never happens between NUMA nodes, or in collectives of ten or more ranks.
+ * Returns false if it has done nothing. */
 static bool swap_slot(struct shm_channel *shm, void *to, bool is_nontemporal,
                       struct send_request *next) {
   char *slot = (char *)shm->payload;
@@ -342,33 +349,39 @@ static bool shm_consume(struct channel *channel) {
   return true;
 }
 
-static void map_peer_segment(struct shm_channel *shm, const struct receive_buffer *buffer) {
+/* Returns false if the packet is malformed. */
+static bool map_peer_segment(struct shm_channel *shm, const struct receive_buffer *buffer) {
   uint64_t ring = buffer->packet.header.words[MEMORY_RING_OFFSET];
   struct mapping *mapping = &shm->peer_mapping;
-  if (!mapping->base && !mapping_open(mapping, buffer->descriptor, false))
+  if (!mapping->base && !mapping_open(mapping, buffer->descriptor, false)) {
     channel_break(&shm->channel, "cannot map the shared memory of");
-  else if (shm->incoming || ring % sizeof(struct ring) ||
-           !(shm->incoming = (void *)mapping_at(mapping, ring, sizeof(struct ring))))
-    channel_reject(&shm->channel);
+    return true;
+  }
+  if (shm->incoming || ring % sizeof(struct ring))
+    return false;
+  shm->incoming = (void *)mapping_at(mapping, ring, sizeof(struct ring));
+  return shm->incoming != NULL;
 }
 
-/* A wake-up has done its work by arriving. */
-static void shm_receive_packet(struct channel *channel, struct receive_buffer *buffer) {
-  if (buffer->packet.kind == PACKET_MEMORY && buffer->packet.header.words[MEMORY_IS_HEAP])
-    shm_zero_copy_map(&shm_of(channel)->zero_copy, channel, buffer);
-  else if (buffer->packet.kind == PACKET_MEMORY)
-    map_peer_segment(shm_of(channel), buffer);
+/* A PACKET_WAKE needs no handling: its arrival has woken the process. */
+static bool shm_receive_packet(struct channel *channel, struct receive_buffer *buffer) {
+  struct shm_channel *shm = shm_of(channel);
+  if (buffer->packet.kind == PACKET_MEMORY &&
+      !(buffer->packet.header.words[MEMORY_IS_HEAP]
+            ? shm_zero_copy_map(&shm->zero_copy, channel, buffer)
+            : map_peer_segment(shm, buffer)))
+    return false;
   receive_buffer_free(buffer);
+  return true;
 }
 
-/* The kernel keeps the memory for as long as the other side maps it. */
+/* Unread frames are not lost: the kernel keeps the memory for as long as the peer maps it. */
 static void shm_close(struct channel *channel) {
   struct shm_channel *shm = shm_of(channel);
   mapping_close(&shm->peer_mapping);
   shm_zero_copy_close(&shm->zero_copy);
-  struct shm_segment **segment = channel->channel_kind == CHANNEL_COLLECTIVE
-                                     ? &channel->table->collective_segment
-                                     : &shm->segment;
+  struct shm_segment **segment =
+      channel->kind == CHANNEL_COLLECTIVE ? &channel->table->collective_segment : &shm->segment;
   if (*segment)
     shm_segment_destroy(*segment);
   *segment = NULL;
@@ -378,8 +391,22 @@ const struct transport shm_transport = {
     .name = "shm",
     .connection_kind = CONNECTION_UNIX,
     .channel_size = sizeof(struct shm_channel),
+    .link =
+        {
+            .frame_bytes = FRAME_MAX_BYTES,
+            .max_window_bytes = 4 * MIB,
+            /* A few chunks, and the buffers that they come from, should stay in a core's
+               second-level cache. */
+            .chunk_bytes = 64 * KIB,
+            /* Ranks that take turns on a core should do as much as they can in each turn. */
+            .oversubscribed_chunk_bytes = FRAME_MAX_BYTES,
+            .hop = 0.25,
+            .frame = 0.06,
+            .byte = 0.0001,
+            .multicasts = true,
+            .fuses_recv_send = true,
+        },
     .has_cheap_frames = true,
-    .fuses_recv_send = true,
     .reaches = shm_reaches,
     .send = shm_send,
     .peek = shm_peek,

@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-/* A peer's segment, mapped once for all channels to its process. */
+/* A heap segment of a peer's process, mapped once for all channels to that process. */
 struct peer_heap {
   struct list link;
   uint64_t process, heap_segment;
@@ -20,9 +20,10 @@ AFTER_FORK_IN_CHILD() {
   list_init(&peer_heaps);
 }
 
-/* ---- Lending ---- */
+/* ---- Sending ---- */
 
-/* False if the peer cannot be shown these bytes. */
+/* Describes a buffer for the peer, and sends the peer its heap segment if need be. Returns false if
+ * the buffer is not in the heap, or if the segment cannot be sent now. */
 static bool export_buffer(struct shm_zero_copy *zero_copy, struct channel *channel,
                           const void *address, size_t bytes, struct location *location) {
   struct heap_location found;
@@ -49,8 +50,9 @@ bool shm_zero_copy_send(struct shm_zero_copy *zero_copy, struct channel *channel
     locations[0].kind = LOCATION_REPLY_BUFFER;
     return true;
   }
-  /* A recall ends a channel, and the message lane outlives the failure of one of its handles. */
-  if (!send->allows_zero_copy || send->state.buffer || channel->channel_kind == CHANNEL_P2P ||
+  /* A revocation ends the channel's use. CHANNEL_P2P must go on working when a call fails on only
+   * one of the communicator's handles, so it always copies. */
+  if (!send->allows_zero_copy || send->state.buffer || channel->kind == CHANNEL_P2P ||
       !export_buffer(zero_copy, channel, send->payload, bytes, &locations[0]))
     return false;
   if (send->reply_to &&
@@ -71,7 +73,7 @@ void shm_zero_copy_revoke(struct shm_zero_copy *zero_copy) {
   }
 }
 
-/* ---- Borrowing ---- */
+/* ---- Receiving ---- */
 
 static char *import_buffer(const struct shm_zero_copy *zero_copy, struct channel *channel,
                            struct location location, size_t bytes) {
@@ -119,26 +121,25 @@ static struct peer_heap *open_peer_heap(uint64_t process, uint64_t heap_segment,
   return peer_heap;
 }
 
-void shm_zero_copy_map(struct shm_zero_copy *zero_copy, struct channel *channel,
+bool shm_zero_copy_map(struct shm_zero_copy *zero_copy, struct channel *channel,
                        const struct receive_buffer *buffer) {
-  uint64_t heap_segment = buffer->packet.header.words[MEMORY_HEAP_SEGMENT];
+  uint64_t index = buffer->packet.header.words[MEMORY_HEAP_SEGMENT];
   if (!zero_copy->peer_heaps)
     zero_copy->peer_heaps = calloc(HEAP_SEGMENTS, sizeof(struct peer_heap *));
-  if (heap_segment >= HEAP_SEGMENTS ||
-      (zero_copy->peer_heaps && zero_copy->peer_heaps[heap_segment]))
-    channel_reject(channel);
-  else if (zero_copy->peer_heaps &&
-           (zero_copy->peer_heaps[heap_segment] =
-                open_peer_heap(channel->connection->process, heap_segment, buffer->descriptor)))
-    zero_copy->peer_heaps[heap_segment]->users++;
+  struct peer_heap **heaps = zero_copy->peer_heaps;
+  if (index >= HEAP_SEGMENTS || (heaps && heaps[index]))
+    return false;
+  if (heaps &&
+      (heaps[index] = open_peer_heap(channel->connection->process, index, buffer->descriptor)))
+    heaps[index]->users++;
   else
     channel_break(channel, "cannot map the ecclMemAlloc memory of");
+  return true;
 }
 
 void shm_zero_copy_close(struct shm_zero_copy *zero_copy) {
-  for (int heap_segment = 0; zero_copy->peer_heaps && heap_segment < HEAP_SEGMENTS;
-       heap_segment++) {
-    struct peer_heap *peer_heap = zero_copy->peer_heaps[heap_segment];
+  for (int i = 0; zero_copy->peer_heaps && i < HEAP_SEGMENTS; i++) {
+    struct peer_heap *peer_heap = zero_copy->peer_heaps[i];
     if (peer_heap && --peer_heap->users == 0) {
       list_remove(&peer_heap->link);
       mapping_close(&peer_heap->mapping);

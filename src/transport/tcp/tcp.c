@@ -1,4 +1,5 @@
-/* Frames as packets on the link itself. */
+#include "transport/tcp/tcp.h"
+
 #include "base/lock.h"
 #include "transport/credits.h"
 
@@ -23,9 +24,7 @@ static bool try_send(struct channel *channel, struct send_request *send) {
     if (!credits_can_send(&tcp->credits, channel, send->frame.bytes) ||
         !connection_is_idle(channel->connection))
       return false;
-    struct packet packet = channel_packet(channel, PACKET_FRAME);
-    packet.header = send->frame.header;
-    packet.bytes = send->frame.bytes;
+    struct packet packet = channel_frame_packet(channel, &send->frame);
     credits_spend(&tcp->credits, packet.bytes);
     send->state.position = connection_send(channel->connection, &packet, send->payload);
   }
@@ -33,7 +32,8 @@ static bool try_send(struct channel *channel, struct send_request *send) {
   return !send->state.has_begun;
 }
 
-/* Reading brings credits, and relieves a peer that is itself stuck sending. */
+/* A send that cannot go on reads the connection. That brings credits back, and unblocks a peer that
+ * is itself stuck in a send. */
 static bool tcp_send(struct channel *channel, struct send_request *send) {
   while (!try_send(channel, send))
     if (!connection_receive(channel->connection, NULL))
@@ -59,7 +59,8 @@ static const void *tcp_recv_view(struct channel *channel, struct send_request *r
   return buffer->payload;
 }
 
-/* What has not arrived yet goes from the socket straight to its place. */
+/* The part of the payload that has not arrived yet is read from the socket straight into `to`. The
+ * kernel writes it, so the stores cannot be non-temporal. */
 static bool tcp_recv(struct channel *channel, void *to, bool is_nontemporal,
                      struct send_request *next) {
   (void)is_nontemporal;
@@ -84,11 +85,8 @@ static bool tcp_consume(struct channel *channel) {
   return true;
 }
 
-static void tcp_receive_packet(struct channel *channel, struct receive_buffer *buffer) {
-  if (!credits_receive_packet(&tcp_of(channel)->credits, channel, buffer)) {
-    channel_reject(channel);
-    receive_buffer_free(buffer);
-  }
+static bool tcp_receive_packet(struct channel *channel, struct receive_buffer *buffer) {
+  return credits_receive_packet(&tcp_of(channel)->credits, channel, buffer);
 }
 
 static void tcp_close(struct channel *channel) {
@@ -97,9 +95,23 @@ static void tcp_close(struct channel *channel) {
 
 const struct transport tcp_transport = {
     .name = "tcp",
-    .is_network = true,
     .connection_kind = CONNECTION_TCP,
     .channel_size = sizeof(struct tcp_channel),
+    .link =
+        {
+            .frame_bytes = FRAME_MAX_BYTES,
+            .max_window_bytes = 4 * MIB,
+            /* The kernel moves packets of a little under 64 KiB. A chunk and its header should fit
+               in two of them. */
+            .chunk_bytes = 127 * KIB,
+            .oversubscribed_chunk_bytes = 127 * KIB,
+            .hop = 10,
+            .frame = 5,
+            .byte = 0.0003,
+            .congestion = 0.05,
+            .is_shared_by_host = true,
+        },
+    .is_network = true,
     .reaches = tcp_reaches,
     .send = tcp_send,
     .peek = tcp_peek,

@@ -1,4 +1,4 @@
-#include "transport/ofi/nic_affinity.h"
+#include "topology/nic_affinity.h"
 
 #ifdef ECCL_HAS_HWLOC
 
@@ -8,7 +8,6 @@
 #include <hwloc.h>
 #include <limits.h>
 #include <sched.h>
-#include <stdbool.h>
 
 #define LIBRARY "libhwloc.so.15"
 #define FUNCTIONS(X)                                                                               \
@@ -31,31 +30,31 @@ static bool load(void) {
   return loader_load(LIBRARY, false, functions, ARRAY_LENGTH(functions), &error) == ecclSuccess;
 }
 
-static hwloc_obj_t find_device(hwloc_topology_t topology, const struct fi_info *nic) {
-  if (!nic->nic || !nic->nic->bus_attr || nic->nic->bus_attr->bus_type != FI_BUS_PCI)
+static hwloc_obj_t find_device(hwloc_topology_t topology, const struct nic *nic) {
+  if (!nic->is_pci)
     return NULL;
-  const struct fi_pci_attr *wanted = &nic->nic->bus_attr->attr.pci;
   hwloc_obj_t device = library.hwloc_get_obj_by_depth(topology, HWLOC_TYPE_DEPTH_PCI_DEVICE, 0);
   for (; device; device = device->next_cousin) {
     const struct hwloc_pcidev_attr_s *pci = &device->attr->pcidev;
-    if (pci->domain == wanted->domain_id && pci->bus == wanted->bus_id &&
-        pci->dev == wanted->device_id && pci->func == wanted->function_id)
+    if (pci->domain == nic->domain && pci->bus == nic->bus && pci->dev == nic->device &&
+        pci->func == nic->function)
       break;
   }
   return device;
 }
 
-/* The depth of the smallest part of the machine that has both the card and one of the cores. */
+/* The depth of the smallest part of the machine that has both the NIC and one of the cores. A
+ * greater depth is nearer. */
 static int affinity_of(hwloc_topology_t topology, hwloc_const_cpuset_t cores,
-                       const struct fi_info *nic) {
+                       const struct nic *nic) {
   hwloc_obj_t part = find_device(topology, nic);
   while (part && !(part->cpuset && library.hwloc_bitmap_intersects(part->cpuset, cores)))
     part = part->parent;
   return part ? part->depth : 0;
 }
 
-static int keep_nearest(hwloc_topology_t topology, hwloc_cpuset_t cores,
-                        const struct fi_info **nics, int count) {
+static int keep_nearest(hwloc_topology_t topology, hwloc_cpuset_t cores, struct nic *nics,
+                        int count) {
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
     return count;
@@ -65,7 +64,7 @@ static int keep_nearest(hwloc_topology_t topology, hwloc_cpuset_t cores,
   int kept = 0;
   int best = INT_MIN;
   for (int i = 0; i < count; i++) {
-    int affinity = affinity_of(topology, cores, nics[i]);
+    int affinity = affinity_of(topology, cores, &nics[i]);
     if (affinity > best) {
       best = affinity;
       kept = 0;
@@ -76,7 +75,7 @@ static int keep_nearest(hwloc_topology_t topology, hwloc_cpuset_t cores,
   return kept;
 }
 
-int nic_affinity_keep_nearest(const struct fi_info **nics, int count) {
+int nic_affinity_keep_nearest(struct nic *nics, int count) {
   hwloc_topology_t topology = NULL;
   if (!load() || library.hwloc_topology_init(&topology) != 0)
     return count;
@@ -91,7 +90,7 @@ int nic_affinity_keep_nearest(const struct fi_info **nics, int count) {
 
 #else
 
-int nic_affinity_keep_nearest(const struct fi_info **nics, int count) {
+int nic_affinity_keep_nearest(struct nic *nics, int count) {
   (void)nics;
   return count;
 }

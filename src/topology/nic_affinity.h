@@ -1,0 +1,19 @@
+/* Finds out how near each network card (NIC) is to the cores that this thread may run on. The ofi
+ * transport calls it, with the library lock, to choose a NIC. It loads hwloc on first use. */
+#ifndef ECCL_TOPOLOGY_NIC_AFFINITY_H
+#define ECCL_TOPOLOGY_NIC_AFFINITY_H
+
+#include <stdbool.h>
+
+struct nic {
+  /* Its PCI address; `is_pci` is false if that is unknown. */
+  bool is_pci;
+  unsigned domain, bus, device, function;
+  const void *context; /* the caller's */
+};
+
+/* Moves the nearest NICs to the front, and returns their number. If hwloc is missing or cannot
+ * tell, all count as nearest. */
+int nic_affinity_keep_nearest(struct nic *nics, int count);
+
+#endif

@@ -1,0 +1,47 @@
+/* What a transport declares about its links: the limits that plans must keep to, and the costs by
+ * which algorithms and chunk sizes are chosen. The values are constants, so all ranks agree on
+ * them. src/collectives reads them through struct topology. There is no state. */
+#ifndef ECCL_TRANSPORT_LINK_MODEL_H
+#define ECCL_TRANSPORT_LINK_MODEL_H
+
+#include "net/packet.h"
+
+/* No transport has longer frames, so scratch memory can be sized by this. */
+#define FRAME_MAX_BYTES PACKET_MAX_BYTES
+/* What a frame takes of a window beyond its payload. */
+#define FRAME_OVERHEAD 256
+/* Every transport lets a peer have at least this many frames to consume. */
+#define WINDOW_FRAMES 64
+
+struct link_model {
+  size_t frame_bytes;      /* the longest frame of a collective */
+  size_t max_window_bytes; /* see link_window */
+
+  /* The best length of a frame when each rank has a core, and when ranks outnumber cores. */
+  size_t chunk_bytes, oversubscribed_chunk_bytes;
+
+  /* Costs in microseconds: the latency of a hop, and the work for a frame and for a byte. Only
+   * their proportions matter. */
+  double hop, frame, byte;
+  /* The fraction that is added to a byte's cost for each doubling of the peers served at once. */
+  double congestion;
+
+  bool multicasts;        /* a frame for several peers is copied once for all of them */
+  bool fuses_recv_send;   /* one pass can read a frame and write the next frame to the same peer */
+  bool is_shared_by_host; /* the ranks of a host share one duplex link, which limits their speed */
+};
+
+/* The models that a communicator's algorithms are chosen by. */
+struct link_models {
+  struct link_model local;   /* within a host */
+  struct link_model network; /* between hosts */
+};
+
+/* The buffering that a plan may rely on. A send goes through if the peer has fewer than
+ * WINDOW_FRAMES frames to consume, and if the window holds the new frame together with all that
+ * this rank has sent since its oldest unconsumed frame. A frame for several peers counts once. */
+static inline size_t link_window(const struct link_model *link, int ranks) {
+  return size_min(((size_t)ranks + 1) * link->frame_bytes, link->max_window_bytes);
+}
+
+#endif
