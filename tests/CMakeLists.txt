@@ -34,8 +34,10 @@ function(eccl_add_test name)
     ENVIRONMENT "TSAN_OPTIONS=atexit_sleep_ms=0:halt_on_error=1")
 endfunction()
 
+eccl_add_test(test_credits unit/test_credits.c)
 eccl_add_test(test_heap unit/test_heap.c)
 eccl_add_test(test_reduce unit/test_reduce.c)
+eccl_add_test(test_shm_segment unit/test_shm_segment.c)
 
 foreach(topic IN ITEMS
     arguments big_machine collectives communicators deadlines failures groups idle independence large
