@@ -14,8 +14,8 @@ size_t cost_chunk_bytes(const struct topology *topology) {
                   link->frame_bytes);
 }
 
-/* A pair has few chunks under way, so its cache has room for long ones. But a block's first and
- * last chunks overlap with nothing, so there should be several. */
+/* Two ranks in lockstep have few chunks under way, so their caches have room for long chunks. But
+ * the first and the last chunk of a block overlap with nothing, so a block should have several. */
 size_t cost_chunk_bytes_for(const struct topology *topology, double block_bytes) {
   enum { CHUNKS = 4, MIN_BYTES = 32 * KIB };
   if (!topology_is_pair_in_lockstep(topology) || block_bytes < 2 * MIN_BYTES)
@@ -28,12 +28,12 @@ double cost_microseconds(const struct topology *topology, const struct cost_term
                          const struct link_model *link, size_t chunk_bytes) {
   double chunks = at_least(1, terms->block_bytes / (double)chunk_bytes);
   double byte = link->byte * (1 + link->congestion * log2_up((int)terms->peers_at_once));
-  /* Where ranks outnumber cores, the work is shared out among the cores, and each hop waits for
-   * every rank on one to have had its turn. */
+  /* Where ranks outnumber cores, the work is divided among the cores, and each hop waits until
+   * every rank on a core has had its turn. */
   double core_share = at_least(1, topology->oversubscription * terms->busy_ranks / topology->size);
   double hop = link->hop +
                (topology->oversubscription > 1 ? context_switch * topology->oversubscription : 0);
-  /* The ranks of a host share its way into the network. */
+  /* How many ranks compete for a host's link. One-way traffic can use only half of it. */
   double link_share = terms->is_one_way ? 2 : terms->busy_ranks / topology->subgroups;
   byte *= link->is_shared_by_host ? at_least(core_share, link_share) : core_share;
   return terms->hops * (terms->hops_for_each_chunk ? chunks : 1) * hop +

@@ -2,14 +2,14 @@
 
 struct call divided_into(const struct call *call, int blocks) {
   size_t total = call->input_blocks.total;
-  /* Whole cache lines, so that every block is as well aligned as the buffer. */
+  /* Blocks are whole cache lines, so that every block is as well aligned as the buffer. */
   size_t each = round_up(divide_up(total, (size_t)blocks), CACHE_LINE / call->element_size);
   struct call divided = *call;
   divided.input_blocks = divided.output_blocks = (struct blocks){.longest = each, .total = total};
   return divided;
 }
 
-/* Each rank starts with another peer, so that they do not all turn to the same one at once. */
+/* Each rank starts with a different peer, so that the ranks do not all send to one peer at once. */
 void send_blocks(struct plan *plan, const struct call *call, size_t index) {
   for (int distance = 1; distance < call->size; distance++) {
     int peer = rank_after(call, call->rank, distance);

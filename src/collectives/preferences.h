@@ -1,4 +1,5 @@
-/* What the user has said about the choice of algorithms. */
+/* The user's settings for the choice of algorithms. They are read when a communicator is created,
+ * and do not change afterwards, so the selector needs no lock for them. */
 #ifndef ECCL_COLLECTIVES_PREFERENCES_H
 #define ECCL_COLLECTIVES_PREFERENCES_H
 
@@ -6,8 +7,8 @@
 
 struct preferences {
   bool deterministic;
-  uint8_t forced[COLLECTIVES]; /* an index into the table plus one, or 0 */
-  struct tuning *tuning;       /* pairs share that of their parent */
+  uint8_t forced[COLLECTIVES]; /* the index in the collective's list of algorithms plus one, or 0 */
+  struct tuning *tuning;       /* a pair's handle shares its parent's */
 };
 
 /* Reads ECCL_ALGO: a list of "algorithm" or "collective:algorithm". */

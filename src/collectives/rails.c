@@ -1,7 +1,7 @@
 #include "collectives/rails.h"
 
-/* A rank contributes to all tracks before it carries its own, and takes the others' results last,
- * so that the carriers work side by side. */
+/* A rank first contributes to the rails that others lead, then leads its own rails, and receives
+ * the other leaders' results last. In that order the leaders work in parallel. */
 bool rails_plan_round(struct plan *plan, const struct call *call, size_t round, rail_planner *lead,
                       rail_planner *follow) {
   int rails = rails_of(call->topology);

@@ -1,8 +1,8 @@
 #include "collectives/ring.h"
 
-/* A track's work in one stage. */
+/* What one rail moves in one stage. `block` is -1 if the owner is too small to have this stripe. */
 struct rail_work {
-  int stripe, block; /* -1 where a small island has no block */
+  int stripe, block;
   size_t index;
   int rail_leader;
 };
@@ -57,8 +57,8 @@ static void lead(struct plan *plan, const struct ring *ring, int stage,
     subgroup_broadcast(plan, call, call->rank, result);
 }
 
-/* A rank contributes to all tracks before it carries its own, and takes the others' results last,
- * so that the carriers work side by side. */
+/* A rank first contributes to the rails that others lead, then leads its own rails, and receives
+ * the other leaders' results last. In that order the leaders work in parallel. */
 static void plan_stage(struct plan *plan, const struct ring *ring, size_t iteration, int stage) {
   const struct call *call = ring->call;
   enum { CONTRIBUTE, LEAD, FOLLOW, PASSES };
@@ -87,7 +87,8 @@ bool ring_plan_round(struct plan *plan, const struct ring *ring, size_t round) {
   bool has_next_iteration = next_index == 0 || has_chunk_after(call, next_index - 1);
   if (round == 0)
     plan_stage(plan, ring, 0, first_stage(ring));
-  /* A first stage only sends and a last only receives. Overlapping them keeps the links busy. */
+  /* The first stage only sends, and the last stage only receives. Overlapping the last stage with
+   * the next iteration's first keeps the links busy. */
   if (stage == last_stage(ring) && has_next_iteration)
     plan_stage(plan, ring, iteration + 1, first_stage(ring));
   plan_stage(plan, ring, iteration, stage);

@@ -1,9 +1,12 @@
-/* The ring of islands, on which each block crosses each link once to be reduced, and once more to
- * be spread.
+/* The ring that the all-reduce, reduce-scatter and all-gather algorithms of that name share. Its
+ * nodes are the subgroups. Each block crosses each link once to be reduced, and once more to be
+ * gathered by all. These functions have no state and need no lock.
  *
- * Every island is the home of one block in each lane. A lap takes one chunk round the ring on each
- * track, in stages. In stage s, an island works on the blocks whose home is s + 1 places before it:
- * it adds its own input until they are home, and passes results on after that. */
+ * The blocks are grouped into stripes, and every subgroup owns one block of each stripe. Within a
+ * subgroup, member i leads stripe i. One iteration takes one chunk on each rail round the ring, in
+ * stages. In stage s, a subgroup works on the blocks whose owner is s + 1 places before it. Until
+ * those blocks reach their owner, it adds its own input to them. After that it forwards the
+ * results. */
 #ifndef ECCL_COLLECTIVES_RING_H
 #define ECCL_COLLECTIVES_RING_H
 
@@ -12,19 +15,21 @@
 struct ring {
   const struct call *call;
   int stripes;
-  /* With both, the blocks of the buffers are in the order of their homes. With one, a block is a
-   * rank's, and its lane is that rank's place in its island. */
+  /* In an all-reduce both are set, and the blocks are numbered by owner and then by stripe.
+   * Otherwise there is a block for each rank, and its stripe is that rank's index in its
+   * subgroup. */
   bool reduces, gathers;
 };
 
-/* A planner's work. */
+/* Plans one round, as a planner does. */
 bool ring_plan_round(struct plan *plan, const struct ring *ring, size_t round);
 
-/* For so many bytes in all, which go round the ring once or twice. */
+/* The costs, between and within the subgroups, of taking `total_bytes` round the ring once or
+ * twice. */
 struct cost_terms ring_cost(const struct topology *topology, double total_bytes, double times);
 struct cost_terms ring_local_cost(const struct topology *topology, double total_bytes,
                                   double times);
-/* Those of one lap with a block of `bytes` for each rank. */
+/* The same for going round once with a block of `bytes` for each rank. */
 cost_function ring_blocks_cost, ring_blocks_local_cost;
 
 #endif

@@ -2,10 +2,10 @@
 
 #include "base/nontemporal.h"
 
-/* No rank knows the counts of all pairs in an uneven all-to-all, so all assume this. */
+/* No rank knows the counts of all pairs in an uneven all-to-all, so all ranks assume this size. */
 #define ASSUMED_BLOCK_BYTES (16 * KIB)
 
-/* 0 if the window is too small for so many ranks. */
+/* Returns 0 if the window is too small to run the algorithm on so many ranks. */
 static size_t chunk_bytes_of(const struct algorithm *algorithm, const struct topology *topology,
                              const struct cost_terms *terms) {
   int in_flight = algorithm->chunks_in_flight +
@@ -27,7 +27,7 @@ static double time_of(const struct algorithm *algorithm, const struct topology *
          cost_microseconds(topology, &local, &topology->local_link, chunk_bytes);
 }
 
-/* Split and grow are all-gathers under other names. */
+/* The signatures of split and grow have their own values, but those calls run as all-gathers. */
 static enum collective collective_of(const struct call *call) {
   return call->signature.collective >= COLLECTIVES ? COLLECTIVE_ALL_GATHER
                                                    : call->signature.collective;
@@ -73,7 +73,9 @@ __attribute__((noinline)) static void choose(const struct selector *selector,
       choice->algorithm->name);
 }
 
-/* Output that replaces input has just been read, and so is in the cache already. */
+/* A long output will not stay in the cache, and non-temporal stores save fetching its lines only to
+ * overwrite them (base/nontemporal.h). They do not help if the algorithm reads the output again, or
+ * if the output replaces input that has just been read into the cache. */
 static bool should_write_nontemporally(const struct call *call, const struct algorithm *algorithm) {
   if (call->output_blocks.total * call->element_size < NONTEMPORAL_MIN_BYTES ||
       !algorithm->never_forwards)

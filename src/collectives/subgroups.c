@@ -90,7 +90,7 @@ void subgroups_broadcast_chain(struct plan *plan, const struct call *call, int r
   subgroup_broadcast(plan, call, leader, span);
 }
 
-/* ---- Loads ---- */
+/* ---- Costs ---- */
 
 static struct cost_terms leader_cost(const struct topology *topology, double bytes, double gathers,
                                      double broadcasts) {
@@ -139,7 +139,7 @@ struct cost_terms subgroups_tree_cost(const struct topology *topology, double by
 }
 
 struct cost_terms subgroups_chain_cost(const struct topology *topology, double bytes) {
-  /* The first chunk must pass every island before the last can begin. */
+  /* The pipeline is full only once the first chunk has passed through every subgroup. */
   double links = topology->subgroups - 1;
   double chunk_bytes = (double)cost_chunk_bytes(topology);
   double moved = 2 + (links - 1) * (bytes > chunk_bytes ? chunk_bytes / bytes : 1);

@@ -1,41 +1,42 @@
-/* Passages of the two-level algorithms. One rank of each island, its leader, deals with the others.
- */
+/* Sequences of steps, and their costs, for the two-level algorithms. One rank of each subgroup, its
+ * leader, communicates with the other subgroups. These functions have no state and need no lock. */
 #ifndef ECCL_COLLECTIVES_SUBGROUPS_H
 #define ECCL_COLLECTIVES_SUBGROUPS_H
 
 #include "collectives/patterns.h"
 
-/* The root leads its own island. */
+/* The root leads its own subgroup. */
 static inline int leader_of(const struct call *call, int subgroup, int root) {
   return call->topology->subgroup_of[root] == subgroup ? root : subgroup_member(call, subgroup, 0);
 }
 
-/* Islands counted from the root's. */
+/* The position of this rank's subgroup, counted from the root's. */
 static inline int subgroup_position(const struct call *call, int root) {
   return subgroup_after(call, own_subgroup(call), -call->topology->subgroup_of[root]);
 }
 
-/* The leader of the island `distance` places after this rank's. */
+/* The leader of the subgroup `distance` places after this rank's. */
 static inline int leader_after(const struct call *call, int distance, int root) {
   return leader_of(call, subgroup_after(call, own_subgroup(call), distance), root);
 }
 
-/* One member reduces the island's `input` to a wide partial result; the others contribute to it. */
+/* One member calls subgroup_reduce, which reduces all members' `input` to a partial result in the
+ * accumulator's type. The other members call subgroup_contribute. */
 struct span subgroup_reduce(struct plan *plan, const struct call *call, struct span input);
 void subgroup_contribute(struct plan *plan, int reducer, struct span input);
 /* Every member gets what `source` has in the span. */
 void subgroup_broadcast(struct plan *plan, const struct call *call, int source, struct span span);
 
-/* The islands up to the last power of two. */
+/* The largest power of two that does not exceed the number of subgroups. */
 static inline int power_of_two_subgroups(const struct topology *topology) {
   return 1 << log2_down(topology->subgroups);
 }
 
-/* Turns the partial results of a track's carriers in the core into the result at each. */
+/* An all-reduce among a rail's leaders in the first power_of_two_subgroups() subgroups. */
 typedef void power_of_two_exchange(struct plan *plan, const struct call *call, int rail,
                                    struct span partial, struct span result);
-/* Likewise for all islands: one outside the core hands its part to a partner first and gets the
- * result last. */
+/* Extends `exchange` to any number of subgroups. Each extra subgroup first sends its partial result
+ * to a subgroup that takes part, and afterwards receives the result from it. */
 void subgroups_exchange(struct plan *plan, const struct call *call, int rail,
                         power_of_two_exchange *exchange, struct span partial, struct span result);
 
@@ -48,9 +49,9 @@ void subgroups_broadcast_tree(struct plan *plan, const struct call *call, int ro
 void subgroups_broadcast_chain(struct plan *plan, const struct call *call, int root,
                                struct span span);
 
-/* Within an island: the leader takes from all, gives to all, or both. */
+/* Costs within a subgroup: the leader receives from all members, sends to all, or does both. */
 cost_function subgroup_gather_cost, subgroup_broadcast_cost, subgroup_round_trip_cost;
-/* Between the leaders. */
+/* Costs between the leaders. */
 cost_function subgroups_all_reduce_cost, subgroups_tree_cost, subgroups_chain_cost;
 
 #endif

@@ -2,7 +2,8 @@
 
 #include <stdlib.h>
 
-/* Islands are numbered in the order of their first ranks, which `firsts` has room for. */
+/* Subgroups are numbered in the order of their lowest ranks. `firsts` is scratch space for those
+ * ranks. */
 static void subgroup_per_host(struct topology *topology, const uint64_t *hosts, int *firsts) {
   for (int rank = 0; rank < topology->size; rank++) {
     int subgroup = topology->subgroups - 1;
@@ -14,7 +15,8 @@ static void subgroup_per_host(struct topology *topology, const uint64_t *hosts, 
   }
 }
 
-/* Launchers give neighbouring ranks neighbouring cores, so these tend to share a NUMA node. */
+/* Subgroups are runs of consecutive ranks. Launchers give those neighbouring cores, so they tend to
+ * share a NUMA node. */
 static void divide_host(struct topology *topology) {
   int size = topology->size;
   topology->subgroups =

@@ -1,16 +1,19 @@
-/* Where a communicator's ranks are. Every rank has the same values.
+/* Where a communicator's ranks are, and what links join them. The communicator fills it in once,
+ * with the same values on every rank. The selector and the algorithms only read it, and need no
+ * lock.
  *
- * The two-level algorithms see islands: ranks that work together through shared memory, and as one
- * with the other islands. Across a network an island is a host. A host with many ranks that is
- * alone is cut into several, which keeps a rank's peers few. On a small one, each rank is an
- * island. */
+ * Two-level algorithms work on subgroups: ranks that cooperate through shared memory, and act as
+ * one towards the other subgroups. Across a network, a subgroup is a host. A single host with many
+ * ranks is divided into several subgroups, so that a rank has few peers. On a single host with few
+ * ranks, each rank is a subgroup of its own. */
 #ifndef ECCL_COLLECTIVES_TOPOLOGY_H
 #define ECCL_COLLECTIVES_TOPOLOGY_H
 
 #include "schedule/plan.h"
 #include "transport/link_model.h"
 
-/* Up to this many ranks may all deal with each other in calls that have another way. */
+/* With more ranks than this, an algorithm that connects some rank to all others runs only if the
+ * user asks for it. */
 #define FLAT_MAX_RANKS 16
 
 struct topology {
@@ -20,12 +23,12 @@ struct topology {
   struct link_model link;       /* the slowest between any two ranks */
   struct link_model local_link; /* within a subgroup */
   int subgroups, largest_subgroup;
-  int *members;     /* the ranks, island after island, each ascending */
-  int *starts;      /* of the islands in `members`, and the end of the last */
+  int *members;     /* the ranks, sorted by subgroup and then by rank */
+  int *starts;      /* each subgroup's index in `members`, followed by `size` */
   int *subgroup_of; /* by rank */
 };
 
-/* Ranks with equal `hosts` share memory. False if memory ran out. */
+/* Ranks with equal `hosts` share memory. Returns false if memory ran out. */
 bool topology_init(struct topology *topology, int size, const uint64_t *hosts,
                    double oversubscription, struct link_models links);
 void topology_free(struct topology *topology);
@@ -34,14 +37,17 @@ static inline int topology_hosts(const struct topology *topology) {
   return topology->networked ? topology->subgroups : 1;
 }
 
-/* Where each rank has a core and all share memory, a peer is seldom late, and sends need not run a
- * chunk ahead. A send can then follow the receive from its peer, and the transport may swap the
- * two. */
+/* Algorithms normally send one chunk ahead, so that a late peer does not stall them. In lockstep
+ * they instead send to a peer straight after they receive from it, so that the transport can do
+ * both copies in one pass. That pays only if each rank has a core, since a peer is then seldom
+ * late. */
 static inline bool topology_runs_in_lockstep(const struct topology *topology) {
   return topology->link.fuses_recv_send && topology->oversubscription <= 1;
 }
 
-/* What goes to several peers is written once for all, so it cannot take the place of any frame. */
+/* An algorithm that sends each chunk to all peers runs in lockstep only on two ranks. With more,
+ * the peers share one copy of the chunk, which cannot be fused with the receive from any one of
+ * them. */
 static inline bool topology_is_pair_in_lockstep(const struct topology *topology) {
   return topology->size == 2 && topology_runs_in_lockstep(topology);
 }
@@ -55,13 +61,14 @@ static inline struct ranks subgroup_ranks(const struct call *call, int subgroup)
   return (struct ranks){.list = call->topology->members + start[0], .count = start[1] - start[0]};
 }
 
-/* Counts round and round the island's members. */
+/* The index wraps around the subgroup's members. */
 static inline int subgroup_member(const struct call *call, int subgroup, int index) {
   struct ranks members = subgroup_ranks(call, subgroup);
   return members.list[index % members.count];
 }
 
-/* The island `distance` places after another round the ring; at most one lap either way. */
+/* The subgroup that is `distance` places after `subgroup`, wrapping around. The distance may be
+ * negative, down to minus the number of subgroups. */
 static inline int subgroup_after(const struct call *call, int subgroup, int distance) {
   return (subgroup + distance + call->topology->subgroups) % call->topology->subgroups;
 }

@@ -17,7 +17,8 @@
 
 enum field { FIELD_COLLECTIVE, FIELD_RANKS, FIELD_HOSTS, FIELD_FROM, FIELD_ALGORITHM, FIELDS };
 
-/* A rule holds from its size up to that of the next with the same first three fields. */
+/* A rule applies from its size up to the size of the next rule for the same collective, ranks and
+ * hosts. */
 struct rule {
   uint64_t fields[FIELDS];
   int line;
@@ -25,7 +26,7 @@ struct rule {
 
 struct tuning {
   size_t count;
-  struct rule rules[]; /* ascending, and no two alike */
+  struct rule rules[]; /* sorted, without duplicates */
 };
 
 static int compare_fields(const struct rule *a, const struct rule *b, enum field end) {
@@ -62,7 +63,7 @@ static ecclResult_t parse_collective(const struct parser *parser, const char *wo
       return ecclSuccess;
     settings_list_name(known, collective_traits[*collective].name);
   }
-  return reject(parser, "\"%.40s\" is no collective; there are %s", word, known);
+  return reject(parser, "\"%.40s\" is not a collective; the collectives are %s", word, known);
 }
 
 static ecclResult_t parse_algorithm(const struct parser *parser, const char *word,
@@ -100,7 +101,7 @@ static ecclResult_t parse_size(const struct parser *parser, const char *word, ui
   bool has_valid_suffix =
       !*rest || strcasecmp(rest, "B") == 0 || (unit && strcasecmp(rest, "iB") == 0);
   if (!isdigit((unsigned char)*word) || !has_valid_suffix || *bytes >= UINT64_MAX >> shift)
-    return reject(parser, "\"%.40s\" is no size; write a whole number such as 0, 512, 64K or 2M",
+    return reject(parser, "\"%.40s\" is not a size; write a whole number such as 0, 512, 64K or 2M",
                   word);
   *bytes <<= shift;
   return ecclSuccess;
@@ -136,7 +137,7 @@ static ecclResult_t parse_line(struct parser *parser, char *line, struct tuning 
       words[count] = word;
   if (count == 0)
     return ecclSuccess;
-  /* It may come again, so that files can be joined. */
+  /* The heading may be repeated, so that files can be concatenated. */
   if (strcasecmp(words[0], HEADING) == 0 && count == 2) {
     parser->has_heading = true;
     return strcmp(words[1], VERSION) == 0

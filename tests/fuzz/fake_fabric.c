@@ -38,7 +38,7 @@ static ssize_t inject_nowhere(struct fid_ep *ep, const void *buffer, size_t byte
   return 0;
 }
 
-/* It writes, so that AddressSanitizer sees a read that is too long for its place. */
+/* This writes the buffer, so that AddressSanitizer sees a read that is too long for it. */
 static ssize_t read_zeros(struct fid_ep *ep, void *buffer, size_t bytes, void *descriptor,
                           fi_addr_t source, uint64_t address, uint64_t key, void *context) {
   memset(buffer, 0, bytes);
@@ -67,7 +67,7 @@ void fake_fabric_install(void) {
     endpoint->ep->rma = &reads;
     endpoint->cq->ops = &cq;
   }
-  /* Its receives must be posted anew. */
+  /* The receives must be posted again, to the fake endpoint. */
   ofi_peers_close();
   INSIST(!ofi_peers_open(&error));
 }

@@ -1,15 +1,15 @@
-/* The process's real fabric with its wires cut: what it sends goes nowhere, its reads succeed at
- * once, and it receives what the fuzzer gives it. Called with the library lock. */
+/* Replaces the data path of the process's real fabric: sends go nowhere, reads succeed at once, and
+ * receives get what the fuzzer supplies. Called with the library lock. */
 #ifndef ECCL_TESTS_FAKE_FABRIC_H
 #define ECCL_TESTS_FAKE_FABRIC_H
 
 #include "net/connection.h"
 
-/* Once, while the fabric is open. */
+/* Call it once, while the fabric is open. */
 void fake_fabric_install(void);
-/* Has the process at the other end of the link count as greeted. */
+/* Pretends that the hello of the process at the other end of the connection has arrived. */
 void fake_fabric_add_peer(struct connection *connection);
-/* Delivers a packet with that process's ticket, `lead` places ahead of its turn. */
+/* Delivers a packet with that process's cookie, `sequence_offset` places ahead of its turn. */
 void fake_fabric_deliver(struct connection *connection, const struct packet *packet,
                          const void *payload, size_t bytes, uint32_t sequence_offset);
 /* Delivers a message as it is. */

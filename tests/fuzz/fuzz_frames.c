@@ -1,6 +1,6 @@
 /* The input is what a peer that knows the token sends to a rank in the middle of its calls: packets
- * on a link, messages on a fabric, and the contents of its shared memory. The link is a socket
- * pair, and the peer has no address. */
+ * on a connection, messages on a fabric, and the contents of its shared memory. The connection is a
+ * socket pair, and the peer has no address. */
 #include "base/lock.h"
 #include "comm/comm.h"
 #include "fault/control.h"
@@ -57,7 +57,7 @@ static void send_packet(const struct job *job, struct packet packet, size_t chos
   char payload[sizeof(struct control_message)] = {0};
   take(input, payload, size_min(chosen, packet.bytes));
   if (job->has_fabric && packet.kind != PACKET_CONTROL) {
-    /* Now and then it comes in parts, or out of turn. */
+    /* Now and then the packet is incomplete, or out of order. */
     uint8_t disorder = take_byte(input);
     fake_fabric_deliver(job->connection, &packet, payload,
                         disorder % 16 == 1 ? disorder : packet.bytes,

@@ -1,4 +1,5 @@
-/* Finding and choosing network cards: the strict layer's, on a machine that is made up. */
+/* Finding and choosing NICs. The strict layer supplies the NICs, and hwloc is given a made-up
+ * machine. */
 #include "strict/find.h"
 #include "support/call.h"
 #include "support/harness.h"
@@ -35,7 +36,7 @@ static void print_package(FILE *file, int core, int nic_number) {
           nic_number);
 }
 
-/* Gives hwloc a machine with one core and one card in each package. */
+/* Gives hwloc a machine with one core and one NIC in each package. */
 static void describe_machine(int own_core, int own_nic) {
   int descriptor = memfd_create("topology", 0);
   FILE *file = fdopen(dup(descriptor), "w");
@@ -78,7 +79,7 @@ static void fake_a_nic(void) {
   CHECK_EQUAL(mkdir("/sys/class/infiniband/mlx5_0", 0755), 0);
 }
 
-/* Rank 2 has no card, and ranks 0 and 3 share a host. */
+/* Rank 2 has no NIC, and ranks 0 and 3 share a host. */
 static void hardware_is_chosen_without_a_setting(void) {
   static const char *const from_rank_0[] = {"shm", "ofi", "tcp", "shm"};
   set_variable("ECCL_OFI_PROVIDER", NULL);

@@ -1,4 +1,4 @@
-/* When libfabric is loaded, and what is said when it cannot serve. */
+/* When libfabric is loaded, and which errors say that it cannot be used. */
 #include "support/call.h"
 #include "support/harness.h"
 #include "transport/ofi/provider.h"

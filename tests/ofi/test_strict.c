@@ -1,4 +1,5 @@
-/* What only the strict layer can show or provoke. */
+/* Cases that need the strict layer (strict/controls.h) to observe libfabric's use or to inject a
+ * fault. */
 #include "strict/find.h"
 #include "support/call.h"
 #include "support/harness.h"
@@ -107,7 +108,8 @@ static void messages_without_a_cookie_are_dropped(void) {
 }
 
 static void malformed_messages_are_errors(void) {
-  /* The top byte of a sequence number, a length, a kind, a lane and a loan's length. */
+  /* The top bytes of a sequence number, a packet's length, its kind, its channel kind, and the
+   * length in a PACKET_RTS. */
   static const size_t offsets[] = {offsetof(struct message_header, sequence) + 3,
                                    offsetof(struct message_header, packet.bytes) + 3,
                                    offsetof(struct message_header, packet.kind) + 3,
@@ -131,7 +133,7 @@ static void malformed_messages_are_errors(void) {
   free(buffer);
 }
 
-/* Ending one read takes the other communicator's with it, which must then start again. */
+/* Stopping one read also stops the other communicator's read, which must then start again. */
 static void an_abort_stops_its_read_and_no_other(void) {
   ecclComm_t comms[] = {join(), join()};
   ecclStream_t streams[] = {new_stream(), new_stream()};

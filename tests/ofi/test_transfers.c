@@ -105,7 +105,7 @@ static ecclResult_t receive_from_stopped(char *buffer, size_t bytes, pid_t sende
   return result;
 }
 
-/* The receive fails on a pair, so the parent and its message lane live on. */
+/* The receive fails on a pair, so the parent and its CHANNEL_P2P live on. */
 static void a_sender_that_wakes_writes_nothing(void) {
   const size_t bytes = 2 * OFI_RENDEZVOUS_MAX_BYTES;
   ecclComm_t comm = join();
@@ -118,7 +118,8 @@ static void a_sender_that_wakes_writes_nothing(void) {
     result = my_rank ? receive_from_stopped(buffer, bytes, sender, pair)
                      : ecclSend(buffer, bytes, ecclUint8, 1, pair, NULL);
   RETURNS(ecclTimeout, result);
-  /* With a tag of its own, since the sender may have offered another before it heard. */
+  /* Use a new tag, since the sender may have begun another message before it learnt of the
+   * failure. */
   if (my_rank == 0)
     send_message(LONG_MESSAGE, 7, 1, 1, comm);
   else
@@ -128,7 +129,7 @@ static void a_sender_that_wakes_writes_nothing(void) {
   free(buffer);
 }
 
-/* The registration keeps the key good after the call has given the buffer back. */
+/* The buffer is registered, so the peer can still read it after the sender's call has failed. */
 static void a_receiver_that_wakes_takes_no_stale_data(void) {
   const size_t bytes = 256 * KIB;
   ecclComm_t comm = join();

@@ -67,7 +67,7 @@ void scenario_selector(const struct scenario *scenario, struct selector *selecto
   free(hosts);
 }
 
-/* What goes from one rank to another, or into its result. */
+/* How many elements go from one rank to another, or into its result. */
 static size_t count_between(const struct scenario *scenario, int from, int to) {
   bool by_sender = shape_of(scenario, OUTPUT) == UNEVEN_BLOCKS;
   bool by_receiver = shape_of(scenario, INPUT) == UNEVEN_BLOCKS;
@@ -76,7 +76,7 @@ static size_t count_between(const struct scenario *scenario, int from, int to) {
   return counts[(size_t)(by_sender * from + by_receiver * 2 * to) % LENGTH(counts)];
 }
 
-/* Uneven blocks are in reverse, with gaps. */
+/* Uneven blocks are laid out in reverse order, with gaps between them. */
 static struct blocks blocks_of(const struct scenario *scenario, enum side side, int rank,
                                size_t *arrays) {
   size_t size = (size_t)scenario->size;
@@ -213,7 +213,7 @@ static uint64_t check_block(struct simulation *simulation, int rank, int block,
         extent->position != expected.position || extent->is_final != expected.is_final)
       simulation_fault(simulation, rank, "has a wrong result in block %d", block);
     if (is_ordered && extent->order != expected.order)
-      simulation_fault(simulation, rank, "has a result that is not folded in rank order");
+      simulation_fault(simulation, rank, "has a result that is not reduced in rank order");
     expected.position += extent->bytes / call->element_size;
     bits = order_of(order_of(bits, extent->order), extent->bytes);
   }
@@ -277,8 +277,8 @@ static void report(const struct scenario *scenario, const char *fault, struct ou
            collective_traits[scenario->collective].name, outcome->algorithm->name, scenario->count,
            type_name(scenario->type), scenario->size, placements[scenario->placement],
            scenario->ranks_per_host, scenario->root, scenario->in_place ? ", in place" : "",
-           scenario->scales ? ", scaled" : "", scenario->is_oversubscribed ? ", crowded" : "",
-           fault);
+           scenario->scales ? ", scaled" : "",
+           scenario->is_oversubscribed ? ", oversubscribed" : "", fault);
 }
 
 struct outcome scenario_run(const struct scenario *scenario) {

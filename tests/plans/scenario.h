@@ -9,7 +9,7 @@ enum placement {
   ONE_HOST,
   ONE_RANK_A_HOST,
   FULL_HOSTS,  /* of `ranks_per_host` consecutive ranks */
-  INTERLEAVED, /* as many hosts, dealt round */
+  INTERLEAVED, /* as many hosts, with the ranks assigned round-robin */
   UNEVEN,      /* each host takes up half of what is left */
   PLACEMENTS
 };
@@ -40,11 +40,11 @@ struct outcome {
 };
 
 int scenario_host(const struct scenario *scenario, int rank);
-/* Free its layout. */
+/* The caller must free the selector's topology. */
 void scenario_selector(const struct scenario *scenario, struct selector *selector);
 /* A rank's call before selection. Uneven blocks are described in `arrays`, of 4 words a rank. */
 struct call scenario_call(const struct scenario *scenario, int rank, size_t *arrays);
-/* As a rank would choose that has made no call before. */
+/* The choice of a rank that has made no call before. */
 struct choice scenario_choice(const struct scenario *scenario, int rank);
 
 /* A count that takes the algorithm this many times the rounds of a short call; 0 if it cannot run.

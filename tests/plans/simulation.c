@@ -41,7 +41,8 @@ static bool run_receive(struct world *world, const struct step *step) {
                          offset_of(frame->replied_at), frame->bytes, &world->list);
     if (frame->replied_at != step->to.data || world->list.count != 1 ||
         world->list.extents->terms != AWAITED)
-      return FAULT(world, "has not kept the place of rank %d's answer", step->ranks.first);
+      return FAULT(world, "has overwritten or moved the buffer for rank %d's reply",
+                   step->ranks.first);
   }
   channels_account_receive(world->self, frame->payload);
   if (!memory_store(world, step->to, frame->payload->extents, frame->payload->extent_count))
@@ -50,7 +51,7 @@ static bool run_receive(struct world *world, const struct step *step) {
   return true;
 }
 
-/* Writes what the strip holds as the result of a reduction or scaling. */
+/* Writes what the list holds as the result of a reduction or scaling. */
 static bool store_result(struct world *world, const struct step *step, struct extent_list *list) {
   size_t element_size =
       bytes_of(world, (struct span){.count = 1, .is_accumulator = step->to.is_accumulator});
@@ -155,7 +156,7 @@ static void check_end(struct world *world) {
                        world->runners[rank].round - 1, world->runners[rank].awaited);
   for (int rank = 0; rank < simulation->size; rank++)
     if (world->runners[rank].oldest)
-      simulation_fault(simulation, rank, "has sent a frame that nobody takes");
+      simulation_fault(simulation, rank, "has sent a frame that nobody receives");
 }
 
 static void clear(struct world *world, int rank) {

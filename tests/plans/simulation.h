@@ -1,9 +1,9 @@
-/* Runs every rank's plan on symbolic memory, with no more room in the channels than transport.h
- * promises.
+/* Runs every rank's plan on symbolic memory, with no more room in the channels than
+ * transport/link_model.h promises.
  *
- * One schedule stands for all. A step that can go on stays able to, whatever other ranks do, and
- * its result depends only on the frames that it takes. Loans do depend on timing, so they are
- * checked against what a rank can know, with vector clocks. */
+ * One order of execution stands for all orders: a step that can go on stays able to, whatever other
+ * ranks do, and its result depends only on the frames that it receives. The safety of a zero-copy
+ * send does depend on timing, so it is checked against what a rank can know, with vector clocks. */
 #ifndef ECCL_TESTS_SIMULATION_H
 #define ECCL_TESTS_SIMULATION_H
 
@@ -12,8 +12,8 @@
 
 #define FAULT_SIZE 200
 
-/* Addresses are made up, and tell the tape. A call in place has its input on SIM_OUTPUT. Each
- * scratch area has a tape, so that copies between them move no head far. */
+/* Addresses are made up, and encode the buffer. A call in place has its input in SIM_OUTPUT. Each
+ * scratch area is a buffer of its own, so that copies between the areas move no cursor far. */
 enum { SIM_INPUT, SIM_OUTPUT, SIM_SCRATCH, SIM_BUFFERS = SIM_SCRATCH + SCRATCH_AREAS };
 char *simulated_address(int buffer, size_t offset);
 
@@ -21,7 +21,7 @@ struct simulated_rank {
   /* Set these first. */
   struct call call;
   int host;
-  size_t output_start, output_end; /* on SIM_OUTPUT */
+  size_t output_start, output_end; /* offsets in SIM_OUTPUT */
   struct symbolic_buffer buffers[SIM_BUFFERS];
 
   /* What the run showed. */
@@ -39,7 +39,8 @@ struct simulation {
   char fault[FAULT_SIZE]; /* the first; empty if there is none */
 };
 
-/* Clocks cost a word for every rank in every frame. Without them, loans are not checked. */
+/* Clocks cost a word for every rank in every frame. Without them, zero-copy sends are not
+ * checked. */
 void simulation_init(struct simulation *simulation, int size, bool has_clocks);
 void simulation_run(struct simulation *simulation);
 void simulation_free(struct simulation *simulation);

@@ -16,7 +16,7 @@ static void push(struct extent_list *list, struct extent extent) {
   list->extents[list->count++] = extent;
 }
 
-/* Gives memory back, as thousands of ranks may each have thousands of runs. */
+/* Gives memory back, as thousands of ranks may each have thousands of extents. */
 static struct extent pop(struct extent_list *list) {
   struct extent extent = list->extents[--list->count];
   if (list->capacity > 2 * list->count + 16)
@@ -38,7 +38,7 @@ void extent_list_append(struct extent_list *list, struct extent extent) {
     push(list, extent);
 }
 
-/* Takes so many bytes off the front of a run. */
+/* Takes so many bytes off the front of an extent. */
 static struct extent cut(struct extent *extent, size_t bytes) {
   if (extent->element_size && bytes & (extent->element_size - 1U))
     *extent = (struct extent){.bytes = extent->bytes};
@@ -79,14 +79,14 @@ bool extent_list_reduce(struct extent_list *result, const struct extent *a, cons
   return true;
 }
 
-/* ---- A reel: the runs before a head, and those after it in reverse ---- */
+/* ---- A page is a gap buffer: the extents before a cursor, and those after it in reverse ---- */
 
 struct page {
   struct extent_list before, after;
   size_t cursor;
 };
 
-/* Removes the run after the head, or its first `limit` bytes. */
+/* Removes the extent after the cursor, or its first `limit` bytes. */
 static struct extent take_next(struct page *page, size_t limit) {
   if (!page->after.count)
     return (struct extent){.bytes = limit};
@@ -110,9 +110,9 @@ static void seek(struct page *page, size_t offset) {
     put(page, take_next(page, offset - page->cursor));
 }
 
-/* ---- A tape: many reels, since to move a head costs a step for each run that it passes ---- */
+/* ---- A buffer has many pages, since a cursor takes a step for each extent that it passes ---- */
 
-/* The reel that holds `offset`, with its head there. */
+/* The page that holds `offset`, with its cursor there. */
 static struct page *page_at(struct symbolic_buffer *buffer, size_t offset) {
   size_t index = offset / buffer->page_size;
   if (index >= buffer->page_count) {

@@ -1,5 +1,5 @@
-/* Symbolic memory. It holds runs of elements with a common history, so that a gigabyte costs no
- * more than a byte and plans can be checked at their true sizes. */
+/* Symbolic memory. It holds extents, which are runs of elements with a common history. A gigabyte
+ * then costs no more than a byte, so plans can be checked at their true sizes. */
 #ifndef ECCL_TESTS_SYMBOLIC_BUFFER_H
 #define ECCL_TESTS_SYMBOLIC_BUFFER_H
 
@@ -22,7 +22,7 @@ struct extent_list {
   int count, capacity;
 };
 
-/* Joins the run to the last one if it continues it. */
+/* Joins the extent to the last one if it continues it. */
 void extent_list_append(struct extent_list *list, struct extent extent);
 /* Appends a op b. False if they are not the same elements of their inputs. */
 bool extent_list_reduce(struct extent_list *result, const struct extent *a, const struct extent *b,
@@ -31,14 +31,14 @@ bool extent_list_reduce(struct extent_list *result, const struct extent *a, cons
 uint64_t weight_of(int rank, bool is_scaled);
 uint64_t order_of(uint64_t left, uint64_t right);
 
-/* Starts as zeros but for the size of a reel, which is a multiple of every element's. */
+/* Starts as zeros, except for `page_size`, which must be a multiple of every element size. */
 struct symbolic_buffer {
   size_t page_size;
   struct page *pages;
   size_t page_count;
 };
 
-/* Replaces the strip's runs. */
+/* Replaces the list's extents. */
 void symbolic_buffer_read(struct symbolic_buffer *buffer, size_t offset, size_t bytes,
                           struct extent_list *list);
 void symbolic_buffer_write(struct symbolic_buffer *buffer, size_t offset,

@@ -1,4 +1,4 @@
-/* Every algorithm in the table, checked symbolically for result, deadlock, bounds and loans.
+/* Every algorithm in the table, checked symbolically for result, deadlock, bounds and zero copy.
  *
  * With few ranks, each placement runs at every length, in place and out of place. With more it runs
  * once, and the rest is drawn at random. Usage: test_plans [--all] [PART OF COLLECTIVE:ALGORITHM]
@@ -15,7 +15,8 @@
 
 #define SMALL_JOB 64
 #define HUGE_JOB 4096
-/* In rounds, against a short call: enough for a pipeline to run steadily, or to fill any window. */
+/* Lengths of calls, as multiples of a short call's rounds. LONG lets a pipeline reach its steady
+ * state, and FLOOD fills any window. */
 #define LONG 3
 #define FLOOD (WINDOW_FRAMES + 2)
 

@@ -26,7 +26,7 @@ static bool waits_first(struct plan *plan, const struct call *call, size_t round
   return correct(plan, call, round);
 }
 
-/* Right with unlimited buffering. */
+/* This plan would be correct if buffering were unlimited. */
 static bool floods(struct plan *plan, const struct call *call, size_t round) {
   for (round = 0; round == 0 || has_chunk_after(call, round - 1); round++)
     plan_send(plan, everyone(call), input_chunk(call, 0, round));
@@ -119,7 +119,7 @@ static void faults_are_found(void **state) {
       {"", {.faulty_planner = floods}},
       {"deadlock", {.faulty_planner = floods, .count = MIB}},
       {"deadlock", {.faulty_planner = waits_first}},
-      {"nobody takes", {.faulty_planner = leaves_a_frame}},
+      {"nobody receives", {.faulty_planner = leaves_a_frame}},
       {"wrong result", {.faulty_planner = stops_early, .count = MIB}},
       {"wrong result", {.faulty_planner = omits_a_rank}},
       {"wrong result", {.faulty_planner = correct, .scales = true}},
@@ -130,7 +130,7 @@ static void faults_are_found(void **state) {
       {"writes outside", {.faulty_planner = overruns}},
       {"hold nothing", {.faulty_planner = reads_unwritten}},
       {"may still be reading", {.faulty_planner = correct, .in_place = true}},
-      {"has not kept the place", {.faulty_planner = overwrites_a_reply_buffer}},
+      {"has overwritten or moved", {.faulty_planner = overwrites_a_reply_buffer}},
       {"without having heard", {COLLECTIVE_BARRIER, .faulty_planner = does_nothing}},
   };
   for (size_t i = 0; i < LENGTH(cases); i++) {

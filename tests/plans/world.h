@@ -1,12 +1,12 @@
-/* The inside of a simulation. Functions act for the rank whose turn it is. Those that return false
- * have recorded a fault, or else must wait. */
+/* The internal state of a simulation. Each function acts for the rank whose turn it is. A function
+ * that returns false has recorded a fault, or else the rank must wait. */
 #ifndef ECCL_TESTS_WORLD_H
 #define ECCL_TESTS_WORLD_H
 
 #include "plans/simulation.h"
 #include "support/check.h"
 
-/* What an answer's place holds while the peer may be writing there. */
+/* What a reply buffer holds while the peer may be writing there. */
 #define AWAITED 1
 
 /* A payload, from its first send until it has left the window. */
@@ -19,7 +19,8 @@ struct payload {
   uint32_t *clock;
 };
 
-/* A letter's way to one reader. It outlives the release if it is a loan. */
+/* A payload in one reader's queue. After a zero-copy send, the writer keeps this even when the
+ * reader has consumed it, until the writer can know that. */
 struct queued_frame {
   struct queued_frame *next, *next_zero_copy;
   struct payload *payload;
@@ -32,7 +33,7 @@ struct queued_frame {
 
 struct queue {
   struct queued_frame *first, *last;
-  char *reply_to; /* of the frame last taken */
+  char *reply_to; /* the reply buffer of the frame that was consumed last */
   int length;
   bool is_used;
 };
@@ -54,7 +55,7 @@ struct world {
   int *ready;
   size_t ready_first, ready_end;
   struct extent_list list, reduced;
-  /* Of the rank whose turn it is. */
+  /* The rank whose turn it is. */
   int rank;
   struct simulated_rank *self;
   struct runner *runner;
@@ -68,7 +69,7 @@ size_t buffer_of(const char *address);
 size_t offset_of(const char *address);
 size_t bytes_of(const struct world *world, struct span span);
 bool has_type_of(struct world *world, struct span span, const struct extent *extents, int count);
-/* Into the world's strip. */
+/* Reads the span into `world->list`. */
 bool memory_load(struct world *world, struct span span);
 bool memory_store(struct world *world, struct span span, const struct extent *extents, int count);
 
@@ -77,7 +78,7 @@ bool memory_store(struct world *world, struct span span, const struct extent *ex
 struct queue *queue_of(struct world *world, int from, int to);
 void wake_runner(struct world *world, int rank);
 bool channels_check_peer(struct world *world, int rank);
-/* Makes the letter that the runner is sending, if the window has room. */
+/* Copies the span into the payload that the rank is sending, if the window has room. */
 bool channels_write(struct world *world, struct span span);
 void channels_post(struct world *world, const struct step *step, int reader);
 void channels_drop_payload(struct runner *writer, struct payload *payload);

@@ -59,7 +59,7 @@ static void every_kind_of_call_is_there(void) {
   finish();
 }
 
-/* These are the calls that would take a direct path, and enough of them to fill several regions. */
+/* These are the calls that would take a fast path, and enough of them to fill several regions. */
 static void no_repeated_short_call_is_missed(void) {
   enum { CALLS = 300 };
   start();

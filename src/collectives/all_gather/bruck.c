@@ -1,14 +1,15 @@
-/* Each leader packs its island's blocks, and doubles its pack with those of the leader 1, 2, 4, ...
- * islands on. log h hops, with small chunks and two more copies: for small blocks on many ranks. */
+/* Bruck's algorithm: each leader packs its subgroup's blocks, and then doubles its pack with the
+ * pack of the leader at distance 1, 2, 4, ... It takes log h hops, but has small chunks and two
+ * further copies, which suits small blocks on many ranks. */
 #include "collectives/subgroups.h"
 
-/* The rank of the pack's n-th chunk. A pack begins with its own island. */
+/* The rank whose chunk is the n-th in this rank's pack. A pack begins with its own subgroup. */
 static int rank_at(const struct call *call, int n) {
   const struct topology *topology = call->topology;
   return topology->members[(topology->starts[own_subgroup(call)] + n) % call->size];
 }
 
-/* The elements that the first so many islands have in the pack. */
+/* How many elements the first `subgroups` subgroups have in this rank's pack. */
 static size_t length_of(const struct call *call, int subgroups, size_t index) {
   size_t length = 0;
   for (int i = 0; i < subgroups; i++) {

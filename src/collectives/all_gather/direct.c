@@ -1,4 +1,5 @@
-/* Every rank sends its block to all. One hop, and in shared memory one write. */
+/* Every rank sends its block to all others. It takes one hop, and in shared memory each block is
+ * written only once. */
 #include "collectives/patterns.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
@@ -16,12 +17,9 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
 
 static struct cost_terms cost(const struct topology *topology, double bytes) {
   double peers = topology->size - 1;
-  return (struct cost_terms){.hops = 1,
-                             .transfers = 2 * peers,
-                             .block_bytes = bytes,
-                             .blocks_moved = cost_fan_out(topology, peers) + peers,
-                             .busy_ranks = topology->size,
-                             .peers_at_once = peers};
+  struct cost_terms terms = all_to_all_cost(topology, bytes);
+  terms.blocks_moved = cost_fan_out(topology, peers) + peers;
+  return terms;
 }
 
 const struct algorithm all_gather_direct = {.name = "direct",

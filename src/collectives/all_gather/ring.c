@@ -1,5 +1,5 @@
-/* Blocks go round the ring of islands. h - 1 hops, and each block enters each host once: for large
- * messages on several hosts. */
+/* Blocks go round the ring of subgroups. It takes h - 1 hops, but each block enters each host only
+ * once, which suits large messages on several hosts. */
 #include "collectives/ring.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {

@@ -1,11 +1,11 @@
-/* Every rank sends its input to all and reduces all inputs itself. One hop, but each rank reads n -
- * 1 whole buffers: for small messages on few ranks. */
+/* Every rank sends its input to all others, and reduces all inputs itself. It takes one hop, but
+ * each rank reads n - 1 whole buffers, so it suits small messages on few ranks. */
 #include "collectives/patterns.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
   if (round == 0)
     plan_send(plan, everyone(call), plan_operand(plan, input_chunk(call, 0, 0)));
-  /* One chunk ahead, so that a peer that is a little late does not stall this rank. */
+  /* Send one chunk ahead, so that a peer that is a little late does not stall this rank. */
   bool more = has_chunk_after(call, round);
   if (more)
     plan_send(plan, everyone(call), plan_operand(plan, input_chunk(call, 0, round + 1)));

@@ -1,5 +1,5 @@
-/* Recursive doubling: the leaders of islands at distance 1, 2, 4, ... exchange partial results. log
- * h hops of the whole buffer: for small messages on many ranks. */
+/* Recursive doubling: the leaders of subgroups at distance 1, 2, 4, ... exchange partial results.
+ * The whole buffer makes log h hops, which suits small messages on many ranks. */
 #include "collectives/subgroups.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {

@@ -1,6 +1,7 @@
-/* Recursive halving: islands at distance 1, 2, 4, ... each keep half of what they have left of a
- * chunk, and hand the results back in reverse. 2 log h hops, and about twice the buffer over each
- * link: for middling messages on many hosts. */
+/* Recursive halving, then recursive doubling (Rabenseifner's algorithm). Subgroups at distance 1,
+ * 2, 4, ... each reduce half of what they have left of a chunk, and then exchange the results in
+ * reverse order. It takes 2 log h hops, and each link carries about twice the buffer, which suits
+ * medium messages on many hosts. */
 #include "collectives/rails.h"
 
 static struct span half_of(const struct call *call, struct span whole, bool upper) {

@@ -1,5 +1,6 @@
-/* Partial results flow from rank 0 to the last rank, which then spreads the result. n hops, but
- * pipelined, in rank order and with few peers: for deterministic calls on many ranks. */
+/* Partial results flow from rank 0 to the last rank, which then broadcasts the result. It takes n
+ * hops, but it is pipelined, reduces in rank order and needs few peers, which suits deterministic
+ * calls on many ranks. */
 #include "collectives/subgroups.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
@@ -17,7 +18,8 @@ static struct cost_terms cost(const struct topology *topology, double bytes) {
   struct cost_terms terms = subgroups_chain_cost(topology, bytes);
   terms.hops += topology->size;
   terms.transfers *= 2;
-  /* The two passes do not overlap, and the first may cross the network at every rank. */
+  /* The reduction and the broadcast do not overlap, and the reduction may cross the network at
+   * every rank. */
   terms.blocks_moved *= 3;
   terms.busy_ranks = topology->size;
   return terms;

@@ -1,11 +1,11 @@
-/* Blocks go round the ring of islands twice, first to be reduced and then to be spread. 2(h - 1)
- * hops, but the fewest bytes over the network: for large messages on several hosts or many ranks.
- */
+/* Blocks go round the ring of subgroups twice: a reduce-scatter, then an all-gather. It takes 2(h -
+ * 1) hops, but sends the fewest bytes over the network, which suits large messages on several hosts
+ * or many ranks. */
 #include "collectives/ring.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
   const struct topology *topology = call->topology;
-  /* A further lane is not worth its frames until they are a quarter full. */
+  /* A further stripe is worth its extra frames only if they are at least a quarter full. */
   size_t worthwhile = 1 + 4 * call->input_blocks.total / call->chunk / (size_t)topology->subgroups;
   int stripes = (int)size_min(worthwhile, rail_leaders_of(topology));
   struct call divided = divided_into(call, topology->subgroups * stripes);

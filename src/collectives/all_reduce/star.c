@@ -1,5 +1,5 @@
-/* Rank 0 reduces all inputs and sends the result back. Two hops, and the least work in all: for
- * small messages when ranks outnumber cores. */
+/* Rank 0 reduces all inputs and sends the result back. It takes two hops and the least total work,
+ * which suits small messages when ranks outnumber cores. */
 #include "collectives/patterns.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
@@ -16,7 +16,7 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
 }
 
 static struct cost_terms cost(const struct topology *topology, double bytes) {
-  /* The others wait while rank 0 works, and then it waits for them. */
+  /* The other ranks wait while rank 0 works, and then rank 0 waits for them. */
   double peers = topology->size - 1;
   return (struct cost_terms){.hops = 2,
                              .transfers = 2 * peers + 2,

@@ -1,5 +1,6 @@
-/* Each rank reduces one block of the buffer from all inputs and sends the result to all. Two hops,
- * and a rank moves under three buffers however many ranks there are: for large messages. */
+/* Each rank reduces one block of the buffer from all inputs, and sends the result to all others. It
+ * takes two hops, and a rank moves less than three buffers however many ranks there are, which
+ * suits large messages. */
 #include "collectives/patterns.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
@@ -12,7 +13,7 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
     plan_send_for_reply(plan, peer, plan_operand(plan, input_chunk(&divided, peer, round)),
                         output_chunk(&divided, peer, round));
   }
-  /* By now the peers have had time to make the last round's results. */
+  /* Receiving after the sends gives the peers time to finish the previous round's results. */
   if (round > 0 && !is_in_lockstep)
     receive_blocks(plan, &divided, round - 1);
   struct span result = output_chunk(&divided, call->rank, round);
@@ -27,7 +28,7 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
 
 static struct cost_terms cost(const struct topology *topology, double bytes) {
   double peers = topology->size - 1;
-  /* Shared memory takes the answer to a single peer in the pass that reduces it. */
+  /* A reply to a single peer may be written in the same pass that reduces it. */
   double replies =
       peers == 1 && topology->link.fuses_recv_send ? 0.25 : cost_fan_out(topology, peers);
   return (struct cost_terms){.hops = 2,

@@ -1,9 +1,9 @@
-/* A block that must go d ranks ahead takes one hop for each bit of d, packed with all others that
- * have the bit. log n hops of half the buffer: for small, even blocks on many ranks. It works in
- * place. */
+/* Bruck's algorithm: a block that must go d ranks ahead makes one hop for each set bit of d, packed
+ * with all other blocks whose distance has that bit. Half of the buffer makes each of log n hops,
+ * which suits small, equal blocks on many ranks. It works in place. */
 #include "collectives/patterns.h"
 
-/* The chunk with d ranks to go in all is the d-th of the pack, wherever it is. */
+/* A chunk whose total distance is d stays at index d of the pack, on whichever rank holds it. */
 static void hop(struct plan *plan, const struct call *call, struct span like, int bit) {
   int moving = 0;
   for (int d = bit; d < call->size; d += 2 * bit) {

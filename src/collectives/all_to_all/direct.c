@@ -1,9 +1,9 @@
-/* Every rank sends each peer its block, then receives theirs. One hop. It works in place, because a
- * chunk has left before its replacement comes. */
+/* Every rank sends each peer that peer's block, and then receives the peers' blocks. It takes one
+ * hop. It works in place, because a chunk is sent before its replacement is received. */
 #include "collectives/patterns.h"
 
-/* Two ranks turn to each other at the same place in their rounds, so what each receives was sent
- * about a round ago. */
+/* Every two ranks deal with each other in the same turn of their rounds, so the chunk that each
+ * receives was sent about one round earlier. */
 static void exchange_blocks(struct plan *plan, const struct call *call, size_t index) {
   for (int turn = 0; turn < call->size; turn++) {
     int peer = rank_after(call, turn, -call->rank);

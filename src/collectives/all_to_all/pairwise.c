@@ -1,5 +1,6 @@
-/* In turn t, the ranks whose numbers add up to t swap blocks. n hops, but one peer at a time and
- * chunks of full size: for large messages over a network or on many ranks. It works in place. */
+/* In turn t, every two ranks whose numbers add up to t (modulo n) exchange blocks. It takes n hops,
+ * but has one peer at a time and chunks of full size, which suits large messages over a network or
+ * on many ranks. It works in place. */
 #include "collectives/patterns.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
@@ -18,12 +19,10 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
 }
 
 static struct cost_terms cost(const struct topology *topology, double bytes) {
-  double peers = topology->size - 1;
-  return (struct cost_terms){.hops = topology->size,
-                             .transfers = 2 * peers,
-                             .block_bytes = bytes,
-                             .blocks_moved = 2 * peers,
-                             .busy_ranks = topology->size};
+  struct cost_terms terms = all_to_all_cost(topology, bytes);
+  terms.hops = topology->size;
+  terms.peers_at_once = 1;
+  return terms;
 }
 
 const struct algorithm all_to_all_pairwise = {.name = "pairwise",

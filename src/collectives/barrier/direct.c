@@ -1,4 +1,4 @@
-/* Every rank tells all that it has arrived. One hop: for few ranks. */
+/* Every rank tells all others that it has arrived. It takes one hop, and suits few ranks. */
 #include "collectives/patterns.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {

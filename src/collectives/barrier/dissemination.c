@@ -1,5 +1,5 @@
-/* The leaders of the islands pass on, at distance 1, 2, 4, ..., that all they have heard of have
- * arrived. log h hops: for many ranks. */
+/* The dissemination barrier among the subgroups' leaders: each signals the leader at distance 1, 2,
+ * 4, ... and waits for the matching signal. It takes log h hops, and suits many ranks. */
 #include "collectives/subgroups.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {

@@ -1,5 +1,5 @@
-/* Chunks flow down a chain of islands. h - 1 hops, but each host sends the buffer once: for large
- * messages over a network. */
+/* Chunks flow down a chain of subgroups. It takes h - 1 hops, but each host sends the buffer only
+ * once, which suits large messages over a network. */
 #include "collectives/subgroups.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {

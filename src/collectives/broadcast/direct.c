@@ -1,4 +1,5 @@
-/* The root sends to all. One hop, and in shared memory one write: for one host at any size. */
+/* The root sends to all others. It takes one hop, and in shared memory the buffer is written only
+ * once, so it suits a single host at any size. */
 #include "collectives/patterns.h"
 
 static void copy_chunk(struct plan *plan, const struct call *call, size_t index) {
@@ -12,7 +13,7 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
     return more;
   }
   plan_send(plan, everyone(call), input_chunk(call, 0, round));
-  /* The root's own copy trails, so that it keeps no peer waiting. */
+  /* The root makes its own copy one chunk late, so that no peer waits for it. */
   if (round > 0)
     copy_chunk(plan, call, round - 1);
   if (!more)
@@ -21,13 +22,11 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
 }
 
 static struct cost_terms cost(const struct topology *topology, double bytes) {
-  double peers = topology->size - 1;
-  return (struct cost_terms){.hops = 1,
-                             .transfers = peers,
-                             .block_bytes = bytes,
-                             .blocks_moved = cost_fan_out(topology, peers),
-                             .is_one_way = true,
-                             .busy_ranks = topology->link.multicasts ? topology->size : 2};
+  struct cost_terms terms = one_to_all_cost(topology, bytes);
+  terms.blocks_moved = cost_fan_out(topology, topology->size - 1);
+  if (topology->link.multicasts)
+    terms.busy_ranks = topology->size;
+  return terms;
 }
 
 const struct algorithm broadcast_direct = {.name = "direct",

@@ -1,4 +1,5 @@
-/* The buffer descends a binomial tree of islands. log h hops: for small messages over a network. */
+/* The buffer goes down a binomial tree of subgroups. It takes log h hops, which suits small
+ * messages over a network. */
 #include "collectives/subgroups.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {

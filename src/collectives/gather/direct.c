@@ -1,4 +1,4 @@
-/* Every rank sends its block to the root. One hop, and no byte moves twice. */
+/* Every rank sends its block to the root. It takes one hop, and no byte is sent twice. */
 #include "collectives/patterns.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {

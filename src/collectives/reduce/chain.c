@@ -1,6 +1,6 @@
-/* Partial results flow down a chain of islands that ends at the root's, a chunk on each track in
- * every round. h - 1 hops, but each host sends the buffer once: for large messages over a network.
- */
+/* Partial results flow down a chain of subgroups that ends at the root's, with one chunk on each
+ * rail in every round. It takes h - 1 hops, but each host sends the buffer only once, which suits
+ * large messages over a network. */
 #include "collectives/rails.h"
 
 static void lead(struct plan *plan, const struct call *call, int rail, size_t index) {

@@ -1,4 +1,5 @@
-/* The root reduces all inputs. One hop, with all the work at the root: for small messages. */
+/* The root reduces all inputs. It takes one hop, and the root does all the work, which suits small
+ * messages. */
 #include "collectives/patterns.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {

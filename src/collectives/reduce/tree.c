@@ -1,5 +1,5 @@
-/* Partial results climb a binomial tree of islands. log h hops of the whole buffer: for small
- * messages on many ranks. */
+/* Partial results go up a binomial tree of subgroups. The whole buffer makes log h hops, which
+ * suits small messages on many ranks. */
 #include "collectives/subgroups.h"
 
 static void lead(struct plan *plan, const struct call *call, size_t index) {

@@ -1,5 +1,5 @@
-/* Each rank reduces one block of the buffer from all inputs and sends the result to the root. Two
- * hops, with the arithmetic shared out: for large messages. */
+/* Each rank reduces one block of the buffer from all inputs, and sends the result to the root. It
+ * takes two hops, and the ranks share the arithmetic, which suits large messages. */
 #include "collectives/patterns.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
@@ -22,7 +22,8 @@ static struct cost_terms cost(const struct topology *topology, double bytes) {
   return (struct cost_terms){.hops = 2,
                              .transfers = 3 * peers,
                              .block_bytes = bytes / topology->size,
-                             /* The root's link brings in twice what it takes out. */
+                             /* The root receives twice as much as it sends, and its link is the
+                              * limit. */
                              .blocks_moved = (topology->link.is_shared_by_host ? 4 : 3) * peers,
                              .busy_ranks = topology->size};
 }

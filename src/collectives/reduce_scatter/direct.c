@@ -1,10 +1,11 @@
-/* Every rank sends each peer its block, and reduces its own from all in one pass. One hop. */
+/* Every rank sends each peer that peer's block, and reduces its own block from all inputs in one
+ * pass. It takes one hop. */
 #include "collectives/patterns.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
   if (round == 0)
     send_blocks(plan, call, 0);
-  /* One chunk ahead, so that a peer that is a little late does not stall this rank. */
+  /* Send one chunk ahead, so that a peer that is a little late does not stall this rank. */
   bool more = has_chunk_after(call, round);
   if (more)
     send_blocks(plan, call, round + 1);

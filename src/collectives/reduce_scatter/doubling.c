@@ -1,5 +1,5 @@
-/* A pack of every block is reduced on all ranks by recursive doubling, and each keeps its own part.
- * log h hops of the whole buffer: for small blocks on many ranks. */
+/* The ranks all-reduce a pack of every block by recursive doubling, and each keeps its own part.
+ * The whole buffer makes log h hops, which suits small blocks on many ranks. */
 #include "collectives/subgroups.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {

@@ -1,5 +1,6 @@
-/* Partial results flow from rank 0 to the last rank, which hands each to its owner. n hops, but
- * pipelined, in rank order and with chunks of full size: for deterministic calls on many ranks. */
+/* Partial results flow from rank 0 to the last rank, which sends each finished block to its owner.
+ * It takes n hops, but it is pipelined, reduces in rank order and has chunks of full size, which
+ * suits deterministic calls on many ranks. */
 #include "collectives/patterns.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
@@ -12,14 +13,15 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   reduce_in_rank_order(plan, call, input, result);
   if (call->rank == last)
     plan_send(plan, only(owner), result);
-  /* By the time that a rank has passed on every block, its own has come to the end. */
+  /* By the time that a rank has passed on every block, its own block has reached the last rank. */
   else if (owner == last)
     plan_receive(plan, last, output_chunk(call, 0, index));
   return owner < last || has_chunk_after(call, index);
 }
 
 static struct cost_terms cost(const struct topology *topology, double bytes) {
-  /* Every rank may have to use the network, and the pipeline takes a lap to fill. */
+  /* Every rank may have to use the network, and the pipeline is full only once a chunk has passed
+   * through all ranks. */
   double chunk_bytes = (double)cost_chunk_bytes(topology);
   double moved = 2 * topology->size * (1 + (bytes > chunk_bytes ? chunk_bytes / bytes : 1));
   return (struct cost_terms){.hops = topology->size,

@@ -1,5 +1,5 @@
-/* Partial results go round the ring of islands. h - 1 hops, and the fewest bytes over the network:
- * for large messages on several hosts or many ranks. */
+/* Partial results go round the ring of subgroups. It takes h - 1 hops, but sends the fewest bytes
+ * over the network, which suits large messages on several hosts or many ranks. */
 #include "collectives/ring.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {

@@ -1,4 +1,4 @@
-/* The root sends each rank its block. One hop, and no byte moves twice. */
+/* The root sends each rank its block. It takes one hop, and no byte is sent twice. */
 #include "collectives/patterns.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {

@@ -1,4 +1,5 @@
-/* Packs of blocks descend a binomial tree. log n hops: for small blocks over a network. */
+/* Packs of blocks go down a binomial tree. It takes log n hops, which suits small blocks over a
+ * network. */
 #include "collectives/patterns.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {

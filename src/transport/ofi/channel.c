@@ -12,10 +12,10 @@ struct mr *ofi_channel_find_mr(const struct ofi_channel *ofi, const void *addres
 }
 
 void ofi_channel_send_fin(struct ofi_channel *ofi, enum packet_kind kind, uint64_t number,
-                          enum fin_status result, struct list *before) {
+                          enum fin_status status, struct list *before) {
   struct packet packet = channel_packet(&ofi->channel, kind);
   packet.header.words[FIN_NUMBER] = number;
-  packet.header.words[FIN_STATUS] = result;
+  packet.header.words[FIN_STATUS] = status;
   ofi_peer_send(ofi->peer, &packet, NULL, before, number);
 }
 

@@ -1,11 +1,15 @@
-/* A channel over the fabric. Short frames are sent as packets. A long one is lent:
+/* The state of an ofi channel, and its protocol. ofi.c, rendezvous_send.c and rma_read.c share it,
+ * and it belongs to the library lock.
  *
- *   PACKET_RTS     the sender says where the payload lies, and the receiver reads it by RMA;
- *   PACKET_FIN   the receiver says that it has;
- *   PACKET_FIN_ACK  the sender says whether the loan still stood.
+ * A frame of up to OFI_EAGER_MAX_BYTES is sent eagerly, as a packet. A longer frame goes by
+ * rendezvous:
  *
- * A read may succeed after a failed call has given its buffer back, so only the verdict makes the
- * payload good. Called with the library lock. */
+ *   PACKET_RTS      The sender says where the payload is, and the receiver reads it by RMA.
+ *   PACKET_FIN      The receiver says how the read ended.
+ *   PACKET_FIN_ACK  The sender says whether it has revoked the payload.
+ *
+ * A read can succeed even after the sender's call has failed and its buffer has been reused. So the
+ * receiver trusts the payload only after PACKET_FIN_ACK. */
 #ifndef ECCL_TRANSPORT_OFI_CHANNEL_H
 #define ECCL_TRANSPORT_OFI_CHANNEL_H
 
@@ -14,14 +18,14 @@
 
 #define OFI_RENDEZVOUS_MAX_BYTES (16 * MIB)
 
-/* The payload of PACKET_RTS, whose label is the frame's. */
+/* The payload of PACKET_RTS. The packet's header is the frame's header. */
 struct rts_payload {
   uint64_t number, bytes;
   struct remote_address remote;
 };
 
-/* The label of the other two. A loan that is returned for a retry goes on standing, and one that is
- * returned unread gets no verdict. */
+/* The header of PACKET_FIN and PACKET_FIN_ACK. After FIN_RETRY the payload stays readable. A
+ * PACKET_FIN with FIN_UNREAD gets no PACKET_FIN_ACK. */
 enum { FIN_NUMBER, FIN_STATUS };
 enum fin_status { FIN_DONE, FIN_RETRY, FIN_UNREAD, FIN_REVOKED };
 
@@ -36,14 +40,16 @@ struct ofi_channel {
   struct list reads; /* one for each PACKET_RTS that waits in `credits` */
 };
 
-/* Buffers of FRAME_MAX_BYTES, for payloads that are not read from or to their own place. */
+/* Buffers of FRAME_MAX_BYTES, for a rendezvous that does not use the caller's own buffer. */
 extern struct buffer_pool ofi_frame_pool;
 
-/* The program's registration that covers these bytes, with one more user; or NULL. */
+/* The memory region of a buffer that the program has registered and that covers these bytes; or
+ * NULL. The caller must drop it. */
 struct mr *ofi_channel_find_mr(const struct ofi_channel *ofi, const void *address, size_t bytes);
-/* Sends a return or a verdict; `before` is as in ofi_peer_send. */
+/* Sends a PACKET_FIN or a PACKET_FIN_ACK. `before` is as for ofi_peer_send. */
 void ofi_channel_send_fin(struct ofi_channel *ofi, enum packet_kind kind, uint64_t number,
-                          enum fin_status result, struct list *before);
+                          enum fin_status status, struct list *before);
+/* Fails the communicator, with an error that names the peer. */
 void ofi_channel_fail(const struct ofi_channel *ofi, const struct error *cause);
 
 #endif

@@ -6,7 +6,7 @@
 #include <rdma/fi_cm.h>
 
 #define COMPLETIONS_PER_READ 16
-/* Bounds the time that a busy port holds the lock. */
+/* This bounds the time for which a busy endpoint holds the lock. */
 #define READS_PER_POLL 16
 
 #define CLOSE(object) ((object) ? (void)fi_close(&(object)->fid) : (void)0, (object) = NULL)
@@ -22,7 +22,7 @@ ecclResult_t fabric_open(struct fi_info *info, struct error *error) {
   TRY(endpoint_open(&fabric.endpoints[ENDPOINT_MAIN], error));
   size_t bytes = sizeof fabric.name;
   return libfabric_check(fi_getname(&fabric.endpoints[ENDPOINT_MAIN].ep->fid, fabric.name, &bytes),
-                         "tell the endpoint's address", error);
+                         "get the endpoint's address", error);
 }
 
 void fabric_close(void) {
@@ -32,7 +32,7 @@ void fabric_close(void) {
   fabric.info = NULL;
 }
 
-/* ---- Opening and closing ports ---- */
+/* ---- Opening and closing endpoints ---- */
 
 static void on_ready(struct watcher *watcher) {
   endpoint_poll(CONTAINER_OF(watcher, struct endpoint, watcher));
@@ -104,7 +104,7 @@ ecclResult_t endpoint_resolve(struct endpoint *endpoint, const char name[FABRIC_
 static void report(void *context, int status, size_t bytes) {
   fabric.has_progressed = true;
   struct fabric_op *op = context;
-  /* A provider also reports troubles that belong to no transfer, such as a stranger's. */
+  /* A provider also reports errors that belong to no operation, such as an unknown sender's. */
   if (op)
     op->done(op, status, bytes);
 }

@@ -1,8 +1,9 @@
-/* The process's domain and its two endpoints. Called with the library lock, which is all the
- * serialisation that libfabric gets.
+/* The process's libfabric domain and its two endpoints, for the other files of the ofi transport.
+ * The state belongs to the library lock, which is also the only serialisation that libfabric gets.
  *
- * The main port has the messages and is the target of reads. Reads start from a port of their own,
- * because the only way to stop one is to close its endpoint, and nothing else is lost with that. */
+ * The main endpoint sends and receives the messages, and is the target of the peers' reads. This
+ * process's reads are posted on a second endpoint, because the only way to stop a read is to close
+ * its endpoint, and closing that one loses nothing else. */
 #ifndef ECCL_TRANSPORT_OFI_FABRIC_H
 #define ECCL_TRANSPORT_OFI_FABRIC_H
 
@@ -13,7 +14,7 @@
 
 #define FABRIC_NAME_BYTES 256
 
-/* An operation that libfabric has been given. */
+/* An operation that has been posted to libfabric. */
 struct fabric_op {
   struct fi_context2 context;
   /* `status` is negative for a failure. `bytes` is the length of a message received. */
@@ -23,11 +24,11 @@ struct fabric_op {
 enum endpoint_kind { ENDPOINT_MAIN, ENDPOINT_READER, ENDPOINT_KINDS };
 
 struct endpoint {
-  struct fid_ep *ep; /* NULL while the port is closed */
+  struct fid_ep *ep; /* NULL while the endpoint is closed */
   struct fid_av *av;
   struct fid_cq *cq;
   struct watcher watcher; /* its socket is negative if the provider has nothing to sleep on */
-  unsigned generation;    /* counts openings */
+  unsigned generation;    /* how often it has been opened */
 };
 
 extern struct fabric {
@@ -35,16 +36,16 @@ extern struct fabric {
   struct fid_fabric *fabric;
   struct fid_domain *domain;
   struct endpoint endpoints[ENDPOINT_KINDS];
-  char name[FABRIC_NAME_BYTES]; /* the main port's address */
+  char name[FABRIC_NAME_BYTES]; /* the main endpoint's address */
   bool has_progressed;          /* something has completed since this was cleared */
   bool runs_on_sockets;
-  bool is_halted;
-  struct error failure; /* of a completion queue; it ends the fabric */
+  bool is_halted;       /* nothing is posted or polled any more */
+  struct error failure; /* an error after which the fabric cannot be used */
 } fabric;
 
-/* Takes over `info`, and opens the main port. Close the fabric even if this fails. */
+/* Takes over `info`, and opens the main endpoint. Call fabric_close even if this fails. */
 ecclResult_t fabric_open(struct fi_info *info, struct error *error);
-/* The ports and all regions must be closed. */
+/* The endpoints and all memory regions must be closed first. */
 void fabric_close(void);
 
 static inline bool fabric_has_mr_mode(int mr_mode) {
@@ -52,18 +53,19 @@ static inline bool fabric_has_mr_mode(int mr_mode) {
 }
 
 ecclResult_t endpoint_open(struct endpoint *endpoint, struct error *error);
-/* Its transfers end without a word. */
+/* The endpoint's operations end without completions. */
 void endpoint_close(struct endpoint *endpoint);
-/* Leaks the port instead. With manual progress, its transfers never move again. */
+/* Leaks the endpoint instead of closing it. Progress is manual, so its operations never move
+ * again. */
 void endpoint_abandon(struct endpoint *endpoint);
 ecclResult_t endpoint_resolve(struct endpoint *endpoint, const char name[FABRIC_NAME_BYTES],
                               fi_addr_t *address, struct error *error);
 
-/* Lets the provider work, and reports the transfers that are done. */
+/* Lets the provider make progress, and calls `done` for each operation that has completed. */
 void endpoint_poll(struct endpoint *endpoint);
 
 enum endpoint_wait { WAIT_NOT_AT_ALL, WAIT_BRIEFLY, WAIT_FOR_SOCKET };
-/* How long the port can be left alone: not at all, briefly, or until its socket is ready. */
+/* Returns how long the process may sleep before it must poll the endpoint again. */
 enum endpoint_wait endpoint_prepare_wait(struct endpoint *endpoint);
 
 #endif

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 #define LIBRARY "libfabric.so.1"
-/* The symbols' versions are those of LIBFABRIC_API, whose structures later ones only extend. */
+/* The symbol versions are those of LIBFABRIC_API. Later releases only extend its structures. */
 #define LOAD(library, name, version)                                                               \
   (*(void **)&libfabric.name = dlvsym(library, "fi_" #name, "FABRIC_" version))
 

@@ -1,4 +1,6 @@
-/* libfabric, loaded on first use. The rest of its interface is inline in its headers. */
+/* Loads libfabric on first use, so that the library does not depend on it. Only these few functions
+ * are exported; the rest of its interface is inline in its headers. The ofi transport calls this,
+ * and the table of functions is filled in under the library lock. */
 #ifndef ECCL_TRANSPORT_OFI_LIBRARY_H
 #define ECCL_TRANSPORT_OFI_LIBRARY_H
 
@@ -31,7 +33,8 @@ static inline ecclResult_t libfabric_check(ssize_t status, const char *action,
   return ecclSystemError;
 }
 
-/* Some providers take over SIGINT, SIGTERM and the crash signals as they load or open. */
+/* Some providers install handlers for SIGINT, SIGTERM and the crash signals when they load or open.
+ * These functions put the program's own handlers back. */
 struct signal_handlers {
   struct sigaction actions[SIGSYS];
 };

@@ -18,30 +18,31 @@ struct mr *mr_create(const void *address, size_t bytes, uint64_t access) {
   return mr;
 }
 
-static void deregister(struct mr *mr, enum endpoint_kind endpoint) {
-  if (mr->handles[endpoint])
-    fi_close(&mr->handles[endpoint]->fid);
-  mr->handles[endpoint] = NULL;
+static void deregister(struct mr *mr, enum endpoint_kind kind) {
+  if (mr->handles[kind])
+    fi_close(&mr->handles[kind]->fid);
+  mr->handles[kind] = NULL;
 }
 
 void mr_drop(struct mr *mr) {
   if (!mr || --mr->users)
     return;
-  for (enum endpoint_kind endpoint = 0; endpoint < ENDPOINT_KINDS; endpoint++)
-    deregister(mr, endpoint);
+  for (enum endpoint_kind kind = 0; kind < ENDPOINT_KINDS; kind++)
+    deregister(mr, kind);
   list_remove(&mr->link);
   free(mr);
 }
 
-/* A key is all that keeps a stranger from reading, so it is as random as the provider allows. */
+/* Only the key keeps others on the fabric from reading the region, so it is as random as the
+ * provider allows. */
 static ecclResult_t choose_key(uint64_t *key, struct error *error) {
   *key = 0;
   size_t bytes = size_min(fabric.info->domain_attr->mr_key_size, sizeof *key);
   return fabric_has_mr_mode(FI_MR_PROV_KEY) ? ecclSuccess : random_fill(key, bytes, error);
 }
 
-static ecclResult_t register_with(struct mr *mr, enum endpoint_kind endpoint, struct error *error) {
-  if (mr->handles[endpoint])
+static ecclResult_t register_with(struct mr *mr, enum endpoint_kind kind, struct error *error) {
+  if (mr->handles[kind])
     return ecclSuccess;
   struct fid_mr *handle = NULL;
   int status = -FI_ENOKEY;
@@ -49,26 +50,26 @@ static ecclResult_t register_with(struct mr *mr, enum endpoint_kind endpoint, st
     uint64_t key = 0;
     TRY(choose_key(&key, error));
     status = fi_mr_reg(fabric.domain, mr->address, mr->bytes,
-                       endpoint == ENDPOINT_MAIN ? mr->access : FI_READ, 0, key, 0, &handle, NULL);
+                       kind == ENDPOINT_MAIN ? mr->access : FI_READ, 0, key, 0, &handle, NULL);
   }
   TRY(libfabric_check(status, "register memory", error));
   if (fabric_has_mr_mode(FI_MR_ENDPOINT)) {
-    status = fi_mr_bind(handle, &fabric.endpoints[endpoint].ep->fid, 0);
+    status = fi_mr_bind(handle, &fabric.endpoints[kind].ep->fid, 0);
     status = status ? status : fi_mr_enable(handle);
   }
-  mr->handles[endpoint] = handle;
+  mr->handles[kind] = handle;
   if (status < 0)
-    deregister(mr, endpoint);
+    deregister(mr, kind);
   return libfabric_check(status, "bind memory to an endpoint", error);
 }
 
-ecclResult_t mr_descriptor(struct mr *mr, enum endpoint_kind endpoint, void **descriptor,
+ecclResult_t mr_descriptor(struct mr *mr, enum endpoint_kind kind, void **descriptor,
                            struct error *error) {
   *descriptor = NULL;
   if (!fabric_has_mr_mode(FI_MR_LOCAL))
     return ecclSuccess;
-  TRY(register_with(mr, endpoint, error));
-  *descriptor = fi_mr_desc(mr->handles[endpoint]);
+  TRY(register_with(mr, kind, error));
+  *descriptor = fi_mr_desc(mr->handles[kind]);
   return ecclSuccess;
 }
 
@@ -81,15 +82,15 @@ ecclResult_t mr_remote_address(struct mr *mr, const void *address, struct remote
   return ecclSuccess;
 }
 
-/* Memory must stay registered while transfers use it, but an endpoint that has memory bound to it
- * refuses to close. */
-void mr_close_endpoint(enum endpoint_kind endpoint) {
+/* Memory must stay registered while operations use it, so the endpoint closes first. But with
+ * FI_MR_ENDPOINT, an endpoint refuses to close while memory is bound to it. */
+void mr_close_endpoint(enum endpoint_kind kind) {
   if (!fabric_has_mr_mode(FI_MR_ENDPOINT))
-    endpoint_close(&fabric.endpoints[endpoint]);
+    endpoint_close(&fabric.endpoints[kind]);
   LIST_FOR_EACH(struct mr, mr, &mrs, link) {
-    deregister(mr, endpoint);
+    deregister(mr, kind);
   }
-  endpoint_close(&fabric.endpoints[endpoint]);
+  endpoint_close(&fabric.endpoints[kind]);
 }
 
 void mr_forget_all(void) {

@@ -1,30 +1,31 @@
-/* Memory that the fabric may touch, and pools of it. Called with the library lock. */
+/* Memory regions: memory that libfabric may read or write. The other files of the ofi transport
+ * call this. Its state, with the process's list of regions, belongs to the library lock. */
 #ifndef ECCL_TRANSPORT_OFI_MR_H
 #define ECCL_TRANSPORT_OFI_MR_H
 
 #include "base/list.h"
 #include "transport/ofi/fabric.h"
 
-/* It is registered with each port when that first needs it. */
+/* A region is registered for each endpoint when that endpoint first needs it. */
 struct mr {
   struct list link;
   char *address;
   size_t bytes;
-  uint64_t access; /* through the main port; the reader only ever writes what it has read */
+  uint64_t access; /* for the main endpoint; the reader endpoint always has FI_READ */
   struct fid_mr *handles[ENDPOINT_KINDS];
   int users;
 };
 
-/* Has one user. NULL if memory ran out. */
+/* The new region has one user. Returns NULL if memory ran out. */
 struct mr *mr_create(const void *address, size_t bytes, uint64_t access);
-/* Takes NULL too. */
+/* Removes a user, and frees the region after the last. It accepts NULL. */
 void mr_drop(struct mr *mr);
 
-/* What to pass along with an address in the region to a call on that port. */
-ecclResult_t mr_descriptor(struct mr *mr, enum endpoint_kind endpoint, void **descriptor,
+/* Gives the descriptor that an operation on that endpoint needs for a buffer in the region. */
+ecclResult_t mr_descriptor(struct mr *mr, enum endpoint_kind kind, void **descriptor,
                            struct error *error);
 
-/* How a peer's read names memory. */
+/* What a peer needs in order to read a buffer. */
 struct remote_address {
   uint64_t address, key;
 };
@@ -32,8 +33,9 @@ struct remote_address {
 ecclResult_t mr_remote_address(struct mr *mr, const void *address, struct remote_address *remote,
                                struct error *error);
 
-/* Closes a port and its registrations, in the order that the provider needs. */
-void mr_close_endpoint(enum endpoint_kind endpoint);
+/* Closes an endpoint and its registrations, in the order that the provider needs. */
+void mr_close_endpoint(enum endpoint_kind kind);
+/* Empties the list of regions, in a forked child. */
 void mr_forget_all(void);
 
 #endif

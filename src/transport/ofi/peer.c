@@ -5,11 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* What providers send without a rendezvous of their own. */
+/* Providers send a message of this size without a rendezvous of their own. */
 #define MESSAGE_BYTES (16 * KIB)
 #define POSTED_RECEIVES 64
 #define MAX_UNFINISHED 64
-/* Far more than a provider's queues hold. */
+/* How far a message may be ahead of its turn. It is far more than a provider's queues hold. */
 #define MAX_REORDERING (1 << 16)
 
 struct hello_payload {
@@ -29,7 +29,7 @@ static struct {
   struct ofi_peer **table;
   uint32_t count;
   size_t capacity;
-  struct list delayed; /* partners with waiting messages */
+  struct list delayed; /* peers that have waiting messages */
   struct buffer_pool messages;
   size_t posted; /* receives */
 } peers;
@@ -69,7 +69,8 @@ static void break_for_memory(struct connection *connection) {
 
 /* ---- Sending ---- */
 
-/* The peer may have left in good order, and its link would say so. */
+/* Handles a failed send. The connection is read first, because it may say that the peer has left in
+ * good order. */
 static void disconnect(struct ofi_peer *peer, ssize_t status) {
   while (connection_receive(peer->connection, NULL)) {
   }
@@ -88,7 +89,7 @@ static void finish_send(struct fabric_op *op, int status, size_t bytes) {
     disconnect(peer, status);
 }
 
-/* False if the slot must wait. */
+/* Returns false if the message must wait. */
 static bool post_send(struct ofi_peer *peer, struct message *message) {
   struct error error;
   void *descriptor = NULL;
@@ -111,7 +112,7 @@ static bool post_send(struct ofi_peer *peer, struct message *message) {
   return true;
 }
 
-/* Whether nothing waits any more. */
+/* Returns true if no message waits any more. */
 static bool flush(struct ofi_peer *peer) {
   for (struct message *message;
        (message = LIST_FIRST(&peer->waiting, struct message, buffer.link));)
@@ -162,20 +163,20 @@ static bool is_channel_packet(const struct packet *packet) {
           packet->kind == PACKET_FIN_ACK);
 }
 
-/* False if the message is malformed. */
+/* Returns false if the message is malformed. */
 static bool unpack(struct ofi_peer *peer, const struct message *message) {
-  const struct message_header *message_header = header_of(message);
-  if (!is_channel_packet(&message_header->packet))
+  const struct message_header *header = header_of(message);
+  if (!is_channel_packet(&header->packet))
     return false;
-  if (!peer->filling && !(peer->filling = receive_buffer_create(&message_header->packet))) {
+  if (!peer->filling && !(peer->filling = receive_buffer_create(&header->packet))) {
     break_for_memory(peer->connection);
     return false;
   }
   struct receive_buffer *buffer = peer->filling;
-  size_t bytes = message->bytes - sizeof *message_header;
+  size_t bytes = message->bytes - sizeof *header;
   if (bytes > buffer->packet.bytes - buffer->received)
     return false;
-  memcpy(buffer->payload + buffer->received, message_header + 1, bytes);
+  memcpy(buffer->payload + buffer->received, header + 1, bytes);
   buffer->received += bytes;
   if (receive_buffer_is_complete(buffer)) {
     peer->filling = NULL;
@@ -188,14 +189,15 @@ static uint32_t sequence_offset(const struct ofi_peer *peer, const struct messag
   return header_of(message)->sequence - peer->received;
 }
 
-/* Completions come in any order. After a malformed message, no other is ever the next. */
+/* Completions come in any order, so messages are sorted by sequence number. A malformed message
+ * does not advance that number, so nothing after it is ever delivered. */
 static void take_in_order(struct ofi_peer *peer, struct message *message) {
-  struct list *remote = &peer->out_of_order;
-  while (remote->previous != &peer->out_of_order &&
-         sequence_offset(peer, CONTAINER_OF(remote->previous, struct message, buffer.link)) >
+  struct list *successor = &peer->out_of_order;
+  while (successor->previous != &peer->out_of_order &&
+         sequence_offset(peer, CONTAINER_OF(successor->previous, struct message, buffer.link)) >
              sequence_offset(peer, message))
-    remote = remote->previous;
-  list_append(remote, &message->buffer.link);
+    successor = successor->previous;
+  list_append(successor, &message->buffer.link);
   bool is_valid = sequence_offset(peer, message) < MAX_REORDERING;
   if (!is_valid)
     free_message(message);
@@ -218,7 +220,8 @@ static struct ofi_peer *sender_of(const struct message *message) {
   return peer && secret_equal(&cookie->secret, &peer->local_cookie.secret) ? peer : NULL;
 }
 
-/* A receive that failed names no sender. If that was a partner, its send has failed too. */
+/* A failed receive does not say who sent the message. If a peer sent it, that peer's send has
+ * failed too, and the peer reports it. */
 static void finish_receive(struct fabric_op *op, int status, size_t bytes) {
   struct message *message = CONTAINER_OF(op, struct message, op);
   peers.posted--;
@@ -251,7 +254,7 @@ static ecclResult_t post_receives(struct error *error) {
   return ecclSuccess;
 }
 
-/* ---- Meeting and parting ---- */
+/* ---- Creating and freeing peers ---- */
 
 static void free_peer(struct ofi_peer *peer) {
   for (struct message *message;
@@ -317,22 +320,21 @@ void ofi_peer_receive_hello(struct connection *connection, const struct receive_
   }
   memcpy(&hello, buffer->payload, sizeof hello);
   peer->remote_cookie = hello.cookie;
-  /* Some providers' addresses are text. */
+  /* Some providers' addresses are text, so the last byte stays zero. */
   memcpy(peer->name, hello.name, sizeof hello.name - 1);
   peer->has_hello = fabric.has_progressed = true;
 }
 
-ecclResult_t ofi_peer_address(struct ofi_peer *peer, enum endpoint_kind endpoint,
-                              fi_addr_t *address, struct error *error) {
-  if (peer->address_generations[endpoint] != fabric.endpoints[endpoint].generation)
-    TRY(endpoint_resolve(&fabric.endpoints[endpoint], peer->name, &peer->addresses[endpoint],
-                         error));
-  peer->address_generations[endpoint] = fabric.endpoints[endpoint].generation;
-  *address = peer->addresses[endpoint];
+ecclResult_t ofi_peer_address(struct ofi_peer *peer, enum endpoint_kind kind, fi_addr_t *address,
+                              struct error *error) {
+  if (peer->address_generations[kind] != fabric.endpoints[kind].generation)
+    TRY(endpoint_resolve(&fabric.endpoints[kind], peer->name, &peer->addresses[kind], error));
+  peer->address_generations[kind] = fabric.endpoints[kind].generation;
+  *address = peer->addresses[kind];
   return ecclSuccess;
 }
 
-/* ---- All partners ---- */
+/* ---- All peers ---- */
 
 ecclResult_t ofi_peers_open(struct error *error) {
   memset(&peers, 0, sizeof peers);

@@ -12,7 +12,7 @@
 
 #define MAX_NICS 64
 
-/* In order of preference. A card's own provider comes before verbs, which may drive it too. */
+/* In order of preference. A NIC's own provider comes before verbs, which may drive it too. */
 static const char *const on_hardware[] = {"efa", "cxi", "psm2", "verbs", "psm3"};
 static const char *const on_sockets[] = {"tcp", "net", "sockets", "udp"};
 
@@ -111,7 +111,7 @@ static struct nic nic_of(const struct fi_info *offer) {
   return (struct nic){true, pci->domain_id, pci->bus_id, pci->device_id, pci->function_id, offer};
 }
 
-/* libfabric lists a card several times, its best offer first. */
+/* libfabric lists a NIC several times, with its best offer first. */
 static const struct fi_info *pick_nearest(const struct fi_info *offers) {
   struct nic nics[MAX_NICS];
   int count = 0;
@@ -121,7 +121,7 @@ static const struct fi_info *pick_nearest(const struct fi_info *offers) {
       nics[count++] = nic_of(offer);
   if (count > 1)
     count = nic_affinity_keep_nearest(nics, count);
-  /* Ranks start one after another, so their pids spread them over equally near cards. */
+  /* Ranks start one after another, so their process ids spread them over equally near NICs. */
   return count ? nics[getpid() % count].context : NULL;
 }
 

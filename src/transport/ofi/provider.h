@@ -1,15 +1,18 @@
-/* Which of libfabric's providers and network cards this process uses. */
+/* Chooses the libfabric provider and the network card (NIC) that this process uses. An "offer" is
+ * one entry of the list from fi_getinfo. ofi/driver.c calls this with the library lock. It has no
+ * state. */
 #ifndef ECCL_TRANSPORT_OFI_PROVIDER_H
 #define ECCL_TRANSPORT_OFI_PROVIDER_H
 
 #include "net/peer_info.h"
 #include "transport/ofi/library.h"
 
-/* Asks the kernel, so that a machine without any never loads libfabric. */
+/* Looks for RDMA devices in sysfs, so that a machine without any never loads libfabric. */
 bool provider_hardware_exists(void);
 
-/* Takes the provider of that name; without one, RDMA hardware, or else tcp if `allows_sockets`. A
- * provider that runs on sockets gets the first of the endpoint's addresses that it can use. */
+/* Chooses the provider of that name. If the name is empty, it chooses a provider for RDMA hardware,
+ * or else tcp if `allows_sockets`. A provider that runs on sockets gets the first of the listen
+ * addresses that it can use. */
 ecclResult_t provider_choose(const char *name, bool allows_sockets,
                              const struct listen_address *listen_address, struct fi_info **chosen,
                              struct error *error);
@@ -17,10 +20,12 @@ ecclResult_t provider_choose(const char *name, bool allows_sockets,
 /* Whether the provider goes by that name: "tcp;ofi_rxm" is also "tcp". */
 bool provider_is(const struct fi_info *info, const char *name);
 bool provider_runs_on_sockets(const struct fi_info *info);
-/* Equal for processes that can reach each other over the fabric, and never 0. */
+/* Returns a value that is equal for processes that can reach each other over the fabric, and is
+ * never 0. */
 uint64_t provider_digest(const struct fi_info *info, const struct host *host);
 
-/* Everything that suits the transport, of one provider or of all; NULL if nothing does. */
+/* The offers that suit the transport, from one provider or, if `name` is NULL, from all. Returns
+ * NULL if there are none. */
 struct fi_info *provider_find_offers(const char *name);
 /* Whether two offers are of one provider, and with `and_device` for one device too. */
 bool provider_offers_match(const struct fi_info *a, const struct fi_info *b, bool and_device);

@@ -7,7 +7,7 @@
 struct rendezvous_send {
   struct list link;
   struct pending_send pending_send;
-  struct mr *mr; /* of the payload itself; or else */
+  struct mr *mr; /* of the payload itself; NULL if `copy` is used instead */
   struct pool_buffer *copy;
 };
 
@@ -20,7 +20,7 @@ static void free_rendezvous(struct rendezvous_send *rendezvous) {
   free(rendezvous);
 }
 
-/* Where registering pins pages, it costs more than copying one frame. */
+/* On a provider that pins pages, a registration costs more than a copy of one frame. */
 static bool is_worth_registering(size_t bytes) {
   return bytes > FRAME_MAX_BYTES || !fabric_has_mr_mode(FI_MR_ALLOCATED | FI_MR_LOCAL);
 }
@@ -66,18 +66,19 @@ bool rendezvous_send_start(struct ofi_channel *ofi, const struct send_request *s
   return true;
 }
 
-void rendezvous_send_receive_fin(struct ofi_channel *ofi, uint64_t number, enum fin_status result) {
+void rendezvous_send_receive_fin(struct ofi_channel *ofi, uint64_t number, enum fin_status status) {
   LIST_FOR_EACH(struct rendezvous_send, rendezvous, &ofi->rendezvous_sends, link) {
     if (rendezvous->pending_send.number != number)
       continue;
-    /* The peer needs the verdict too, so that takes the loan's place among the receipts. */
-    if (result != FIN_UNREAD)
-      ofi_channel_send_fin(ofi, PACKET_FIN_ACK, number, result, &rendezvous->pending_send.link);
-    if (result != FIN_RETRY)
+    /* The send is not done until the PACKET_FIN_ACK has left, so that packet takes the place of the
+     * rendezvous among the pending sends. */
+    if (status != FIN_UNREAD)
+      ofi_channel_send_fin(ofi, PACKET_FIN_ACK, number, status, &rendezvous->pending_send.link);
+    if (status != FIN_RETRY)
       free_rendezvous(rendezvous);
     return;
   }
-  if (result != FIN_UNREAD)
+  if (status != FIN_UNREAD)
     ofi_channel_send_fin(ofi, PACKET_FIN_ACK, number, FIN_REVOKED, NULL);
 }
 

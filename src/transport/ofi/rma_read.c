@@ -7,11 +7,13 @@
 #include <sched.h>
 #include <stdlib.h>
 
-/* A read of a recalled loan can break a connection, and with it the reads of loans that stand. */
+/* A read of a revoked payload can break the provider's connection, which fails other reads too. So
+ * a read is tried at least this often, */
 #define MAX_FAILURES 8
-/* Retries fail at once until the provider has connected anew. */
+/* and for at least this long, since retries fail at once until the provider has reconnected. */
 #define RECONNECTION_TIME (500 * MILLISECOND)
-/* Closing the port costs every peer a new connection, so a read gets a moment to end by itself. */
+/* To stop a read, its endpoint must be closed, and every peer then needs a new connection. So a
+ * read first gets this long to end by itself, or longer if the endpoint would have to be leaked. */
 #define DRAIN_TIME (5 * MILLISECOND)
 #define DRAIN_TIME_BEFORE_LEAK (250 * MILLISECOND)
 
@@ -37,13 +39,15 @@ static void give_up(struct rma_read *read, const struct error *error) {
 
 /* ---- Reading ---- */
 
-/* TCP holds back its acknowledgement of a read's end, and a sender that paces itself, as BBR does,
- * takes that for a slow link. An empty message carries it, and is dropped on arrival. */
+/* TCP delays its acknowledgement of the last bytes of a read, and a sender that paces itself, as
+ * BBR does, takes that for a slow link. This empty message carries the acknowledgement at once. The
+ * peer drops it. */
 static void acknowledge(const struct ofi_peer *peer) {
   fi_inject(fabric.endpoints[ENDPOINT_READER].ep, "", 0, peer->addresses[ENDPOINT_READER]);
 }
 
-/* Only the sender can tell whether a read failed because the loan was recalled. */
+/* A failure is reported to the sender, since only the sender knows whether it revoked the
+ * payload. */
 static void finish_read(struct fabric_op *op, int status, size_t bytes) {
   (void)bytes;
   struct rma_read *read = CONTAINER_OF(op, struct rma_read, op);
@@ -108,7 +112,7 @@ bool rma_reads_advance(void) {
   return !list_empty(&queued);
 }
 
-/* ---- A fetch's life ---- */
+/* ---- Creating and freeing ---- */
 
 bool rma_read_create(struct ofi_channel *ofi, const struct rts_payload *rts) {
   struct rma_read *read = calloc(1, sizeof *read);
@@ -147,39 +151,41 @@ void rma_read_set_destination(struct rma_read *read, void *to) {
   rma_reads_advance();
 }
 
-static void take_fin_ack(struct rma_read *read, enum fin_status result) {
+static void take_fin_ack(struct rma_read *read, enum fin_status status) {
   struct error error;
-  if (result == FIN_REVOKED)
+  if (status == FIN_REVOKED)
     set_state(read, READ_FAILED);
   else if (read->bytes_read == read->rts.bytes)
-    set_state(read, result == FIN_DONE ? READ_COMPLETE : READ_FAILED);
+    set_state(read, status == FIN_DONE ? READ_COMPLETE : READ_FAILED);
   else if (read->failures < MAX_FAILURES || clock_now() - read->failing_since < RECONNECTION_TIME)
     set_state(read, READ_QUEUED);
   else if (libfabric_check(read->last_failure, "read the peer's memory", &error))
     give_up(read, &error);
 }
 
-void rma_read_receive_fin_ack(struct ofi_channel *ofi, uint64_t number, enum fin_status result) {
+void rma_read_receive_fin_ack(struct ofi_channel *ofi, uint64_t number, enum fin_status status) {
   LIST_FOR_EACH(struct rma_read, read, &ofi->reads, link) {
     if (read->rts.number == number && read->state == READ_AWAITING_ACK) {
-      take_fin_ack(read, result);
+      take_fin_ack(read, status);
       return;
     }
   }
 }
 
-/* This provider reports a half-received read twice as its endpoint closes, and ofi_rxm crashes. */
+/* This provider reports a half-received read twice when its endpoint closes, which crashes
+ * ofi_rxm. */
 static bool closing_would_crash(void) {
   return provider_is(fabric.info, "tcp") && libfabric.version() < FI_VERSION(1, 18);
 }
 
-/* The other reads start again, which is harmless while their loans stand. */
+/* Ends a read that the provider has. If that closes the endpoint, all other reads start again,
+ * which is harmless because their senders keep the payloads readable. */
 static void stop_reading(const struct rma_read *read) {
   int64_t deadline = clock_now() + (closing_would_crash() ? DRAIN_TIME_BEFORE_LEAK : DRAIN_TIME);
   while (read->state == READ_POSTED && clock_now() < deadline) {
     /* The peer may be in this same loop, waiting for its read to be served. */
-    for (enum endpoint_kind endpoint = 0; endpoint < ENDPOINT_KINDS; endpoint++)
-      endpoint_poll(&fabric.endpoints[endpoint]);
+    for (enum endpoint_kind kind = 0; kind < ENDPOINT_KINDS; kind++)
+      endpoint_poll(&fabric.endpoints[kind]);
     sched_yield();
   }
   if (read->state != READ_POSTED)

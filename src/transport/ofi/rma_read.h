@@ -1,7 +1,9 @@
-/* The receiver's side of a loan; see transport/ofi/channel.h.
+/* The receiver's side of a rendezvous; ofi/channel.h describes the protocol. ofi.c and progress.c
+ * call it. Its state, with the process's lists of active reads, belongs to the library lock.
  *
- * A frame that fits a buffer of the pool is read as soon as it is announced, so that several are on
- * their way while one is reduced. A longer one waits to be read straight to its place. */
+ * A frame that fits a buffer of ofi_frame_pool is read as soon as its PACKET_RTS arrives, so that
+ * several frames are on their way while one is reduced. A longer frame waits until its destination
+ * is known, and is read straight into that. */
 #ifndef ECCL_TRANSPORT_OFI_RMA_READ_H
 #define ECCL_TRANSPORT_OFI_RMA_READ_H
 
@@ -13,12 +15,12 @@ enum rma_read_state {
   READ_POSTED,
   READ_AWAITING_ACK,
   READ_COMPLETE,
-  READ_FAILED, /* only the failure of its call can follow */
+  READ_FAILED, /* the frame never completes, and its call is about to fail */
 };
 
 struct rma_read {
   struct list link;
-  struct list active_link; /* while queued or reading */
+  struct list active_link; /* in a process-wide list while READ_QUEUED or READ_POSTED */
   struct fabric_op op;
   struct ofi_channel *ofi;
   struct rts_payload rts;
@@ -26,22 +28,23 @@ struct rma_read {
 
   char *to;
   struct mr *mr;
-  struct pool_buffer *bounce; /* if `to` is in the pool */
+  struct pool_buffer *bounce; /* the pool's buffer that `to` points to, or NULL */
   size_t bytes_read, bytes_posted;
   int failures, last_failure;
   int64_t failing_since;
 };
 
-/* Adds a fetch to the channel's. False after a `broken` event. */
+/* Appends a read to the channel's list. Returns false if it has failed the communicator. */
 bool rma_read_create(struct ofi_channel *ofi, const struct rts_payload *rts);
 void rma_read_set_destination(struct rma_read *read, void *to);
-void rma_read_receive_fin_ack(struct ofi_channel *ofi, uint64_t number, enum fin_status result);
-/* Frees a fetch in any state, and nothing writes to its place afterwards. The sender of one that
- * was not whole hears of the failure from the engine. */
+void rma_read_receive_fin_ack(struct ofi_channel *ofi, uint64_t number, enum fin_status status);
+/* Frees a read in any state. Nothing writes to its destination afterwards. If the read was
+ * incomplete, the caller's failure handling must tell the sender. */
 void rma_read_free(struct rma_read *read);
 
-/* Starts and finishes reads. Returns whether the provider has yet to take some. */
+/* Posts and completes reads. Returns whether some still wait for the provider to accept them. */
 bool rma_reads_advance(void);
+/* Empties the lists of active reads, which a forked child inherits. */
 void rma_reads_reset(void);
 
 #endif

@@ -396,7 +396,9 @@ const struct transport shm_transport = {
             .frame_bytes = FRAME_MAX_BYTES,
             .max_window_bytes = 4 * MIB,
             /* A few chunks, and the buffers that they come from, should stay in a core's
-               second-level cache. */
+             * second-level cache. A broadcast of 192 to 256 KiB is limited by the receiver's reads
+             * from the sender's cache: other chunk sizes, and a copy with its own prefetches, gain
+             * at most 3%. */
             .chunk_bytes = 64 * KIB,
             /* Ranks that take turns on a core should do as much as they can in each turn. */
             .oversubscribed_chunk_bytes = FRAME_MAX_BYTES,

@@ -105,6 +105,7 @@ const struct transport tcp_transport = {
                in two of them. */
             .chunk_bytes = 127 * KIB,
             .oversubscribed_chunk_bytes = 127 * KIB,
+            /* Round figures for a link of about 13 Gbit/s each way. */
             .hop = 10,
             .frame = 5,
             .byte = 0.0003,

@@ -6,7 +6,7 @@
 
 #include <stdatomic.h>
 
-/* Card N is the PCI device 0000:0N:00.0, from 1 on. */
+/* NIC N is the PCI device 0000:0N:00.0, from 1 on. */
 #define STRICT_NICS 4
 
 enum strict_fault {
@@ -15,8 +15,8 @@ enum strict_fault {
   STRICT_FAIL_READS,
   STRICT_FAIL_REGISTRATIONS,
   STRICT_OVERRUN_QUEUE,
-  STRICT_HOLD_READS,   /* they start once the fault is lifted */
-  STRICT_ADD_FORGERY,  /* each message comes after a copy with a wrong first byte and last byte */
+  STRICT_HOLD_READS,   /* reads start only once the fault is cleared */
+  STRICT_ADD_FORGERY,  /* each message follows a copy with a wrong first and last byte */
   STRICT_CORRUPT_BYTE, /* the messages that are sent have 0xff at `corrupt_offset` */
 };
 

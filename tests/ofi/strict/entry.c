@@ -52,7 +52,7 @@ const char *fi_strerror(int errnum) {
   return REAL(fi_strerror, "1.0")(errnum);
 }
 
-/* The cards are this layer's, so the real library must not see them. */
+/* The NICs are this layer's, so the real library must not see them. */
 struct fi_info *fi_dupinfo(const struct fi_info *info) {
   if (!info)
     return REAL(fi_dupinfo, "1.3")(NULL);

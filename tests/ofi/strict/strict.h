@@ -16,7 +16,8 @@
 #define RULE(condition, text) ((condition) ? (void)0 : strict_abort(text))
 _Noreturn void strict_abort(const char *rule);
 
-/* FI_THREAD_DOMAIN: it opens each call, and no other may begin before its scope ends. */
+/* Checks FI_THREAD_DOMAIN. It starts each call, and no other call may begin until its scope
+ * ends. */
 #define SERIALISED __attribute__((cleanup(strict_leave), unused)) int inside = strict_enter()
 int strict_enter(void);
 void strict_leave(const int *inside);

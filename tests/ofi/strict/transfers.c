@@ -1,4 +1,5 @@
-/* Endpoints and completion queues: contexts, limits, refusals, disorder and errors. */
+/* Endpoints and completion queues. This checks contexts and limits, and at random refuses, reorders
+ * and fails operations. */
 #include "strict.h"
 
 #include <stdlib.h>
@@ -6,7 +7,7 @@
 
 #define MAX_ENDPOINTS 2
 #define POISON 0x5a
-/* One in this many. */
+/* One operation in this many is refused, and one read in this many fails. */
 #define REFUSALS 8
 #define READ_FAILURES 100
 
@@ -17,7 +18,7 @@ struct work {
   struct list link;
   uint64_t kind; /* FI_SEND, FI_RECV or FI_READ */
   enum stage stage;
-  struct fi_context2 *context; /* NULL for a stranger's message */
+  struct fi_context2 *context; /* NULL for a forged message */
   const struct registration *registration;
   void *buffer;
   size_t bytes;
