@@ -294,7 +294,7 @@ static void warn(struct watcher *warning) {
 
 /* ---- Being called ---- */
 
-static void report_exhaustion(struct listener *listener) {
+static void on_accept_failed(struct listener *listener) {
   fail_for_resources(CONTAINER_OF(listener, struct client, listener), "cannot accept other ranks");
 }
 
@@ -307,7 +307,7 @@ static void adopt(struct listener *listener, int socket, const struct hello *hel
   listener_reply(socket, HELLO_ACCEPTED);
   struct neighbour *neighbour = neighbour_open(&client->tree, socket, hello);
   if (!neighbour) {
-    report_exhaustion(listener);
+    on_accept_failed(listener);
     return;
   }
   neighbour->is_child = true;
@@ -316,7 +316,7 @@ static void adopt(struct listener *listener, int socket, const struct hello *hel
 }
 
 static ecclResult_t open_relay(struct client *client, struct error *error) {
-  static const struct listener_events events = {adopt, NULL, report_exhaustion};
+  static const struct listener_events events = {adopt, NULL, on_accept_failed};
   struct listen_address *relay = &client->request.relay;
   struct settings settings;
   int listen_socket = -1;
@@ -348,7 +348,7 @@ static void call_root(struct client *client) {
   client->root_connector =
       (struct connector){.route = connector_route_to(&client->id.root, info->host.network),
                          .hello = hello,
-                         .persists = client->id.is_static && args->rank != 0,
+                         .waits_for_listener = client->id.is_static && args->rank != 0,
                          .done = reach_root};
   /* Behind address translation, a host may not reach itself at the address that the others use. */
   struct connector_route *route = &client->root_connector.route;

@@ -111,14 +111,14 @@ static void count_caller(struct root_server *root_server, const struct hello *he
     root_server->expected_callers = hello->size;
 }
 
-static void report_exhaustion(struct listener *listener) {
+static void on_accept_failed(struct listener *listener) {
   struct error failure;
   error_describe_system(&failure, "the process that made the id cannot accept ranks");
   failure.result = ecclRemoteError;
   fail(CONTAINER_OF(listener, struct root_server, listener), &failure);
 }
 
-static void admit(struct listener *listener, int socket, const struct hello *hello) {
+static void accepted(struct listener *listener, int socket, const struct hello *hello) {
   struct root_server *root_server = CONTAINER_OF(listener, struct root_server, listener);
   if (!is_plausible(hello) || bootstrap_tree_find(&root_server->tree, hello) ||
       rank_table_holds(&root_server->rank_table, hello)) {
@@ -135,7 +135,7 @@ static void admit(struct listener *listener, int socket, const struct hello *hel
   listener_reply(socket, HELLO_ACCEPTED);
   struct neighbour *neighbour = neighbour_open(&root_server->tree, socket, hello);
   if (!neighbour)
-    report_exhaustion(listener);
+    on_accept_failed(listener);
   else if (root_server->failure.result)
     bootstrap_tree_finish(&root_server->tree, &root_server->failure);
   else
@@ -177,7 +177,7 @@ static void time_out(struct watcher *deadline) {
 
 ecclResult_t root_server_open(struct root_server *root_server, struct event_loop *loop,
                               int listen_socket, const struct secret *token, struct error *error) {
-  static const struct listener_events events = {admit, refuse_version, report_exhaustion};
+  static const struct listener_events events = {accepted, refuse_version, on_accept_failed};
   memset(root_server, 0, sizeof *root_server);
   root_server->lock = -1;
   bootstrap_tree_init(&root_server->tree, loop, hear, hear_failure);
@@ -188,7 +188,7 @@ ecclResult_t root_server_open(struct root_server *root_server, struct event_loop
 
 bool root_server_step(struct root_server *root_server, int64_t deadline) {
   bool stepped = event_loop_step(root_server->tree.loop, deadline);
-  listener_set_full(&root_server->listener, root_server->tree.count >= MAX_TIES);
+  listener_pause(&root_server->listener, root_server->tree.count >= MAX_TIES);
   bool has_failed = root_server->failure.result != ecclSuccess;
   if (has_failed && root_server->callers >= root_server->expected_callers)
     stop_listening(root_server);

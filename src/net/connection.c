@@ -26,14 +26,14 @@ static void drop_backlog(struct connection *connection) {
 }
 
 /* A link to this same process is readable whenever it has a backlog, so it needs no EPOLLOUT. */
-static void watch(struct connection *connection) {
-  bool awaits_room =
+static void update_events(struct connection *connection) {
+  bool needs_writable =
       backlog_bytes(connection) && connection->send_socket == connection->watcher.socket;
-  if (!watcher_watch(&connection->watcher, EPOLLIN | (awaits_room ? EPOLLOUT : 0)))
+  if (!watcher_watch(&connection->watcher, EPOLLIN | (needs_writable ? EPOLLOUT : 0)))
     connection_fail_with_errno(connection, "cannot watch a connection");
 }
 
-static void serve(struct watcher *watcher) {
+static void on_ready(struct watcher *watcher) {
   struct connection *connection = CONTAINER_OF(watcher, struct connection, watcher);
   for (int i = 0; i < READS_PER_EVENT && connection_receive(connection, NULL); i++) {
   }
@@ -42,25 +42,25 @@ static void serve(struct watcher *watcher) {
 
 void connection_open(struct connection *connection) {
   connection->state = CONNECTION_OPEN;
-  connection->watcher.ready = serve;
+  connection->watcher.ready = on_ready;
   connection->watcher.set = connection->kind == CONNECTION_TCP ? WATCHER_DATA : WATCHER_CONTROL;
   if (connection->send_socket < 0)
     connection->send_socket = connection->watcher.socket;
   socket_peer_address(connection->watcher.socket, &connection->peer_address);
-  watch(connection);
+  update_events(connection);
   if (connection->state == CONNECTION_OPEN)
     connection->owner->opened(connection);
   connection_is_idle(connection);
 }
 
 /* Returns the delivery if it has yet to be handed on. */
-static struct receive_buffer *stop_filling(struct connection *connection) {
-  struct receive_buffer *buffer = connection->filling;
-  connection->filling = NULL;
-  buffer->filling = false;
+static struct receive_buffer *detach_incoming(struct connection *connection) {
+  struct receive_buffer *buffer = connection->incoming;
+  connection->incoming = NULL;
+  buffer->is_being_received = false;
   if (buffer->packet.kind != PACKET_FRAME)
     return buffer;
-  if (buffer->abandoned)
+  if (buffer->is_orphaned)
     receive_buffer_free(buffer);
   return NULL;
 }
@@ -76,7 +76,7 @@ void connection_close(struct connection *connection, enum peer_status status) {
   drop_backlog(connection);
   while (connection->descriptor_count)
     descriptor_close(&connection->descriptors[--connection->descriptor_count]);
-  struct receive_buffer *unfinished = connection->filling ? stop_filling(connection) : NULL;
+  struct receive_buffer *unfinished = connection->incoming ? detach_incoming(connection) : NULL;
   if (unfinished)
     receive_buffer_free(unfinished);
   connection->owner->closed(connection, status);
@@ -106,7 +106,7 @@ static size_t write_some(struct connection *connection, struct iovec *parts, siz
   return (size_t)written;
 }
 
-static bool queue(struct connection *connection, const char *data, size_t bytes) {
+static bool append_to_backlog(struct connection *connection, const char *data, size_t bytes) {
   if (connection->backlog_end + bytes > connection->backlog_capacity) {
     size_t capacity = 2 * backlog_bytes(connection) + bytes;
     char *larger = malloc(capacity);
@@ -136,34 +136,35 @@ bool connection_is_idle(struct connection *connection) {
   if (backlog_bytes(connection))
     return false;
   drop_backlog(connection);
-  watch(connection);
+  update_events(connection);
   return connection->state == CONNECTION_OPEN;
 }
 
 uint64_t connection_send(struct connection *connection, const struct packet *packet,
                          const void *payload) {
   struct iovec parts[] = {{(void *)packet, sizeof *packet}, {(void *)payload, packet->bytes}};
-  uint64_t mark =
+  uint64_t position =
       connection->bytes_written + backlog_bytes(connection) + sizeof *packet + packet->bytes;
   size_t written =
       connection_is_idle(connection) ? write_some(connection, parts, ARRAY_LENGTH(parts)) : 0;
-  if (connection->bytes_written == mark || connection->state == CONNECTION_CLOSED)
-    return mark;
+  if (connection->bytes_written == position || connection->state == CONNECTION_CLOSED)
+    return position;
   for (size_t i = 0; i < ARRAY_LENGTH(parts); i++) {
     size_t skipped = size_min(written, parts[i].iov_len);
     written -= skipped;
     if (skipped < parts[i].iov_len &&
-        !queue(connection, (char *)parts[i].iov_base + skipped, parts[i].iov_len - skipped))
-      return mark;
+        !append_to_backlog(connection, (char *)parts[i].iov_base + skipped,
+                           parts[i].iov_len - skipped))
+      return position;
   }
   if (connection->state == CONNECTION_OPEN)
-    watch(connection);
-  return mark;
+    update_events(connection);
+  return position;
 }
 
-bool connection_has_sent(struct connection *connection, uint64_t mark) {
+bool connection_has_sent(struct connection *connection, uint64_t position) {
   connection_is_idle(connection);
-  return connection->bytes_written >= mark;
+  return connection->bytes_written >= position;
 }
 
 bool connection_pass_descriptor(struct connection *connection, const struct packet *packet,
@@ -186,17 +187,17 @@ bool connection_pass_descriptor(struct connection *connection, const struct pack
 
 /* ---- Reading ---- */
 
-static void finish_if_whole(struct connection *connection) {
-  struct receive_buffer *whole =
-      connection->filling && receive_buffer_is_complete(connection->filling)
-          ? stop_filling(connection)
+static void deliver_if_complete(struct connection *connection) {
+  struct receive_buffer *complete =
+      connection->incoming && receive_buffer_is_complete(connection->incoming)
+          ? detach_incoming(connection)
           : NULL;
-  if (whole)
-    connection->owner->arrived(connection, whole);
+  if (complete)
+    connection->owner->arrived(connection, complete);
 }
 
 /* Starts on the packet at `data`, and returns how many of the `bytes` there it used. */
-static size_t take_packet(struct connection *connection, const char *data, size_t bytes) {
+static size_t parse_packet(struct connection *connection, const char *data, size_t bytes) {
   struct packet packet;
   memcpy(&packet, data, sizeof packet);
   bool malformed = packet.kind >= PACKET_KINDS || packet.channel_kind >= CHANNEL_KINDS ||
@@ -219,15 +220,15 @@ static size_t take_packet(struct connection *connection, const char *data, size_
   size_t received = size_min(packet.bytes, bytes - sizeof packet);
   memcpy(buffer->payload, data + sizeof packet, received);
   buffer->received = received;
-  buffer->filling = true;
-  connection->filling = buffer;
+  buffer->is_being_received = true;
+  connection->incoming = buffer;
   if (packet.kind == PACKET_FRAME)
     connection->owner->arrived(connection, buffer);
-  finish_if_whole(connection);
+  deliver_if_complete(connection);
   return sizeof packet + received;
 }
 
-static void keep_descriptor(struct connection *connection, struct msghdr *message) {
+static void save_descriptors(struct connection *connection, struct msghdr *message) {
   for (struct cmsghdr *header = CMSG_FIRSTHDR(message); header;
        header = CMSG_NXTHDR(message, header)) {
     for (size_t offset = 0; CMSG_LEN(offset) < header->cmsg_len; offset += sizeof(int)) {
@@ -245,22 +246,23 @@ static void keep_descriptor(struct connection *connection, struct msghdr *messag
   }
 }
 
-bool connection_receive(struct connection *connection, void *place) {
+bool connection_receive(struct connection *connection, void *destination) {
   if (connection->state != CONNECTION_OPEN)
     return false;
-  struct receive_buffer *filling = connection->filling;
+  struct receive_buffer *incoming = connection->incoming;
   struct iovec parts[] = {{0},
                           {connection->read_ahead + connection->bytes_ahead,
                            CONNECTION_READ_AHEAD_BYTES - connection->bytes_ahead}};
-  if (filling) {
-    parts[0] = (struct iovec){(place ? (char *)place : filling->payload) + filling->received,
-                              filling->packet.bytes - filling->received};
+  if (incoming) {
+    parts[0] =
+        (struct iovec){(destination ? (char *)destination : incoming->payload) + incoming->received,
+                       incoming->packet.bytes - incoming->received};
     /* A large frame is likely to be followed by another, which should not be read ahead either. */
     parts[1].iov_len = sizeof(struct packet);
   }
   union descriptor_message control;
-  struct msghdr message = {.msg_iov = parts + !filling,
-                           .msg_iovlen = ARRAY_LENGTH(parts) - !filling,
+  struct msghdr message = {.msg_iov = parts + !incoming,
+                           .msg_iovlen = ARRAY_LENGTH(parts) - !incoming,
                            .msg_control = &control,
                            .msg_controllen = sizeof control};
   ssize_t got = recvmsg(connection->watcher.socket, &message, MSG_CMSG_CLOEXEC);
@@ -272,17 +274,17 @@ bool connection_receive(struct connection *connection, void *place) {
   }
   size_t filled = size_min((size_t)got, parts[0].iov_len);
   connection->bytes_ahead += (size_t)got - filled;
-  if (filling) {
-    filling->received += filled;
-    filling->placed += place ? filled : 0;
+  if (incoming) {
+    incoming->received += filled;
+    incoming->placed += destination ? filled : 0;
   }
-  keep_descriptor(connection, &message);
-  finish_if_whole(connection);
+  save_descriptors(connection, &message);
+  deliver_if_complete(connection);
 
   size_t used = 0;
   while (connection->state == CONNECTION_OPEN &&
          connection->bytes_ahead - used >= sizeof(struct packet))
-    used += take_packet(connection, connection->read_ahead + used, connection->bytes_ahead - used);
+    used += parse_packet(connection, connection->read_ahead + used, connection->bytes_ahead - used);
   connection->bytes_ahead -= used;
   memmove(connection->read_ahead, connection->read_ahead + used, connection->bytes_ahead);
   return true;

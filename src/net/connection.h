@@ -58,7 +58,7 @@ struct connection {
   size_t backlog_start, backlog_end, backlog_capacity;
   uint64_t bytes_written; /* counts from 1 */
 
-  struct receive_buffer *filling;
+  struct receive_buffer *incoming;
   int descriptors[2]; /* received ahead of their packets' last bytes */
   int descriptor_count;
   size_t bytes_ahead;
@@ -77,7 +77,7 @@ void connection_fail_with_errno(struct connection *connection, const char *actio
  * connection_has_sent is true of once the socket has it all. A closed link drops it. */
 uint64_t connection_send(struct connection *connection, const struct packet *packet,
                          const void *payload);
-bool connection_has_sent(struct connection *connection, uint64_t mark);
+bool connection_has_sent(struct connection *connection, uint64_t position);
 /* Whether the link is open and has nothing queued. */
 bool connection_is_idle(struct connection *connection);
 /* Writes a packet without payload together with a descriptor; false if it must be tried later. */
@@ -86,6 +86,6 @@ bool connection_pass_descriptor(struct connection *connection, const struct pack
 
 /* Reads once, and returns whether anything came. The payload of `link->filling` goes to `place` if
  * that is not NULL. */
-bool connection_receive(struct connection *connection, void *place);
+bool connection_receive(struct connection *connection, void *destination);
 
 #endif

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#define HEAD_START (50 * MILLISECOND)
+#define ATTEMPT_STAGGER (50 * MILLISECOND)
 /* The pause before another try doubles this often: from 1 ms to a quarter of a second. */
 #define RETRIES 9
 
@@ -26,74 +26,74 @@ static struct attempt *attempts_end(struct connector *connector) {
   return connector->attempts + connector->route.count;
 }
 
-static void give_up(struct connector *connector, int reason) {
+static void fail_all(struct connector *connector, int reason) {
   connector->reason = reason;
   for (struct attempt *attempt = connector->attempts; attempt < attempts_end(connector);
        attempt++) {
     watcher_close(&attempt->watcher);
-    attempt->state = ATTEMPT_OVER;
+    attempt->state = ATTEMPT_FAILED;
   }
-  watcher_schedule(&connector->defeat, clock_now());
+  watcher_schedule(&connector->failure_timer, clock_now());
 }
 
 static bool ends_all_attempts(const struct connector *connector) {
   return socket_lacks_resources() || errno == EPROTONOSUPPORT ||
-         (errno == EACCES && connector->persists);
+         (errno == EACCES && connector->waits_for_listener);
 }
 
 /* A full queue, or a lobby that needed the seat. */
-static bool is_passing(int reason) {
+static bool is_transient(int reason) {
   return reason == EAGAIN || reason == ECONNRESET || reason == EPIPE;
 }
 
-static void fail(struct attempt *attempt, int reason) {
+static void fail_attempt(struct attempt *attempt, int reason) {
   struct connector *connector = attempt->connector;
   errno = attempt->reason = reason;
   if (ends_all_attempts(connector)) {
-    give_up(connector, reason);
+    fail_all(connector, reason);
     return;
   }
   watcher_close(&attempt->watcher);
-  bool retries = connector->persists || reason == EAGAIN ||
-                 (is_passing(reason) && attempt->failures < RETRIES);
+  bool retries = connector->waits_for_listener || reason == EAGAIN ||
+                 (is_transient(reason) && attempt->failures < RETRIES);
   attempt->failures += attempt->failures < RETRIES;
-  attempt->state = retries ? ATTEMPT_WAITING : ATTEMPT_OVER;
+  attempt->state = retries ? ATTEMPT_WAITING : ATTEMPT_FAILED;
   if (retries)
     watcher_schedule(&attempt->watcher, clock_now() + (MILLISECOND << (attempt->failures - 1)));
 
-  bool has_hope = false;
+  bool is_any_left = false;
   for (struct attempt *other = connector->attempts; other < attempts_end(connector); other++) {
-    has_hope |= other->state != ATTEMPT_OVER;
+    is_any_left |= other->state != ATTEMPT_FAILED;
     if (other->state == ATTEMPT_WAITING && !other->failures) {
       watcher_schedule(&other->watcher, clock_now());
       break;
     }
   }
-  if (!has_hope)
-    give_up(connector, reason);
+  if (!is_any_left)
+    fail_all(connector, reason);
 }
 
-static void await(struct attempt *attempt, enum attempt_state state, uint32_t events) {
+static void wait_for(struct attempt *attempt, enum attempt_state state, uint32_t events) {
   attempt->state = state;
   if (!watcher_watch(&attempt->watcher, events))
-    fail(attempt, ENOMEM);
+    fail_attempt(attempt, ENOMEM);
 }
 
 /* A new socket takes so short a message whole or not at all. */
-static void greet(struct attempt *attempt) {
+static void send_hello(struct attempt *attempt) {
   int socket = attempt->watcher.socket;
   const struct hello *hello = &attempt->connector->hello;
   if (socket_connected(socket) && send(socket, hello, sizeof *hello, MSG_NOSIGNAL) > 0)
-    await(attempt, ATTEMPT_HELLO_SENT, EPOLLIN);
+    wait_for(attempt, ATTEMPT_HELLO_SENT, EPOLLIN);
   else if (socket_would_block())
-    await(attempt, ATTEMPT_CONNECTING, EPOLLOUT);
+    wait_for(attempt, ATTEMPT_CONNECTING, EPOLLOUT);
   else if (errno == ECONNREFUSED && socket_was_rejected_by_icmp(socket))
-    fail(attempt, EPERM);
+    fail_attempt(attempt, EPERM);
   else
-    fail(attempt, errno);
+    fail_attempt(attempt, errno);
 }
 
-static void connect_anew(struct attempt *attempt) {
+static void start_attempt(struct attempt *attempt) {
   struct connector *connector = attempt->connector;
   const struct connector_route *route = &connector->route;
   attempt->received = 0;
@@ -102,16 +102,16 @@ static void connect_anew(struct attempt *attempt) {
           ? socket_connect_unix(route->unix_name)
           : socket_connect_tcp(&route->addresses[attempt - connector->attempts], route->port);
   if (attempt->watcher.socket >= 0)
-    greet(attempt);
+    send_hello(attempt);
   else /* A rule of the host's firewall is no refusal of the token. */
-    fail(attempt, errno == EACCES ? EPERM : errno);
+    fail_attempt(attempt, errno == EACCES ? EPERM : errno);
 }
 
 /* 0 for a welcome. */
-static int reason_in(const struct hello_reply *answer) {
-  if (answer->magic != HELLO_REPLY_MAGIC)
+static int errno_of_reply(const struct hello_reply *reply) {
+  if (reply->magic != HELLO_REPLY_MAGIC)
     return EPROTO;
-  switch (answer->reply) {
+  switch (reply->status) {
   case HELLO_ACCEPTED:
     return 0;
   case HELLO_WRONG_TOKEN:
@@ -125,17 +125,17 @@ static int reason_in(const struct hello_reply *answer) {
   }
 }
 
-static void hear_answer(struct attempt *attempt) {
+static void receive_reply(struct attempt *attempt) {
   struct connector *connector = attempt->connector;
-  ssize_t got = recv(attempt->watcher.socket, (char *)&attempt->answer + attempt->received,
-                     sizeof attempt->answer - attempt->received, 0);
+  ssize_t got = recv(attempt->watcher.socket, (char *)&attempt->reply + attempt->received,
+                     sizeof attempt->reply - attempt->received, 0);
   if (got == 0 || (got < 0 && !socket_would_block()))
-    fail(attempt, got == 0 ? ECONNRESET : errno);
-  if (got <= 0 || (attempt->received += (size_t)got) < sizeof attempt->answer)
+    fail_attempt(attempt, got == 0 ? ECONNRESET : errno);
+  if (got <= 0 || (attempt->received += (size_t)got) < sizeof attempt->reply)
     return;
-  connector->listener_version = attempt->answer.version;
-  if (reason_in(&attempt->answer)) {
-    fail(attempt, reason_in(&attempt->answer));
+  connector->listener_version = attempt->reply.version;
+  if (errno_of_reply(&attempt->reply)) {
+    fail_attempt(attempt, errno_of_reply(&attempt->reply));
     return;
   }
   int socket = watcher_take_socket(&attempt->watcher);
@@ -144,43 +144,43 @@ static void hear_answer(struct attempt *attempt) {
   connector->done(connector, socket);
 }
 
-static void advance(struct watcher *watcher) {
+static void on_attempt_ready(struct watcher *watcher) {
   struct attempt *attempt = CONTAINER_OF(watcher, struct attempt, watcher);
   if (attempt->state == ATTEMPT_WAITING)
-    connect_anew(attempt);
+    start_attempt(attempt);
   else if (attempt->state == ATTEMPT_CONNECTING)
-    greet(attempt);
+    send_hello(attempt);
   else
-    hear_answer(attempt);
+    receive_reply(attempt);
 }
 
-static void admit_defeat(struct watcher *defeat) {
-  struct connector *connector = CONTAINER_OF(defeat, struct connector, defeat);
+static void report_failure(struct watcher *failure_timer) {
+  struct connector *connector = CONTAINER_OF(failure_timer, struct connector, failure_timer);
   connector_stop(connector);
   connector->done(connector, -1);
 }
 
 void connector_start(struct connector *connector, struct event_loop *loop) {
   connector->is_active = true;
-  watcher_init(&connector->defeat, loop, admit_defeat);
+  watcher_init(&connector->failure_timer, loop, report_failure);
   for (int i = 0; i < connector->route.count; i++) {
     struct attempt *attempt = &connector->attempts[i];
     *attempt = (struct attempt){.connector = connector};
-    watcher_init(&attempt->watcher, loop, advance);
+    watcher_init(&attempt->watcher, loop, on_attempt_ready);
     if (i > 0)
-      watcher_schedule(&attempt->watcher, clock_now() + i * HEAD_START);
+      watcher_schedule(&attempt->watcher, clock_now() + i * ATTEMPT_STAGGER);
   }
   if (connector->route.count)
-    connect_anew(&connector->attempts[0]);
+    start_attempt(&connector->attempts[0]);
   else
-    give_up(connector, ENETUNREACH);
+    fail_all(connector, ENETUNREACH);
 }
 
 void connector_stop(struct connector *connector) {
   if (!connector->is_active)
     return;
   connector->is_active = false;
-  watcher_close(&connector->defeat);
+  watcher_close(&connector->failure_timer);
   for (struct attempt *attempt = connector->attempts; attempt < attempts_end(connector); attempt++)
     watcher_close(&attempt->watcher);
 }
@@ -205,13 +205,13 @@ bool connector_found_no_listener(const struct connector *connector) {
   return false;
 }
 
-void connector_send_after_hello(const struct connector *connector, const void *note, size_t bytes) {
+void connector_send_after_hello(const struct connector *connector, const void *data, size_t bytes) {
   for (int i = 0; i < connector->route.count; i++)
     if (connector->attempts[i].state == ATTEMPT_HELLO_SENT)
-      send(connector->attempts[i].watcher.socket, note, bytes, MSG_NOSIGNAL);
+      send(connector->attempts[i].watcher.socket, data, bytes, MSG_NOSIGNAL);
 }
 
-static const char *fate_of(const struct attempt *attempt, char *text, size_t capacity) {
+static const char *describe_outcome(const struct attempt *attempt, char *text, size_t capacity) {
   switch (attempt->reason) {
   case 0:
     return "no answer";
@@ -231,10 +231,10 @@ const char *connector_report(const struct connector *connector, char text[SETTIN
   snprintf(text, SETTING_TEXT_SIZE, "%s", route->count ? "" : "it has only loopback addresses");
   for (int i = 0; i < route->count; i++) {
     char address[ADDRESS_TEXT_SIZE];
-    char fate[64];
+    char outcome[64];
     char item[160];
     snprintf(item, sizeof item, "%s port %d: %s", address_text(&route->addresses[i], address),
-             route->port, fate_of(&connector->attempts[i], fate, sizeof fate));
+             route->port, describe_outcome(&connector->attempts[i], outcome, sizeof outcome));
     settings_list_name(text, item);
   }
   return text;

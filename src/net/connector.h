@@ -21,7 +21,7 @@ struct connector_route {
 struct connector_route connector_route_to(const struct listen_address *listen_address,
                                           uint64_t network);
 
-enum attempt_state { ATTEMPT_WAITING, ATTEMPT_CONNECTING, ATTEMPT_HELLO_SENT, ATTEMPT_OVER };
+enum attempt_state { ATTEMPT_WAITING, ATTEMPT_CONNECTING, ATTEMPT_HELLO_SENT, ATTEMPT_FAILED };
 
 struct attempt {
   struct watcher watcher;
@@ -30,14 +30,14 @@ struct attempt {
   int failures;
   int reason; /* of the last failure, as in struct dialer */
   size_t received;
-  struct hello_reply answer;
+  struct hello_reply reply;
 };
 
 struct connector {
   /* The caller fills in these four. */
   struct connector_route route;
   struct hello hello;
-  bool persists; /* waits for a listener that is not there yet */
+  bool waits_for_listener; /* waits for a listener that is not there yet */
   /* Takes over the socket, which is -1 after a failure. Never called from connector_start. */
   void (*done)(struct connector *connector, int socket);
 
@@ -45,7 +45,7 @@ struct connector {
   /* An errno. EACCES, EPROTONOSUPPORT and EALREADY stand for the lobby's refusals. */
   int reason;
   uint32_t listener_version;
-  struct watcher defeat;
+  struct watcher failure_timer;
   struct attempt attempts[ROUTE_ADDRESSES];
 };
 
@@ -59,7 +59,7 @@ bool connector_awaits_reply(const struct connector *connector);
  * more than silence does. */
 bool connector_found_no_listener(const struct connector *connector);
 /* Leaves a few bytes behind each greeting, for a listener that reads it after the dialer's end. */
-void connector_send_after_hello(const struct connector *connector, const void *note, size_t bytes);
+void connector_send_after_hello(const struct connector *connector, const void *data, size_t bytes);
 
 /* Says what became of each address of a TCP route. */
 const char *connector_report(const struct connector *connector, char text[SETTING_TEXT_SIZE]);

@@ -10,14 +10,14 @@
 struct handshake {
   struct connector connector;
   struct connection *connection;
-  int parked; /* the peer's own connection, which waits in case this dial fails */
+  int peer_socket; /* the peer's own connection, which waits in case this dial fails */
 };
 
-static void end_dial(struct connection *connection) {
+static void end_handshake(struct connection *connection) {
   if (!connection->handshake)
     return;
   connector_stop(&connection->handshake->connector);
-  descriptor_close(&connection->handshake->parked);
+  descriptor_close(&connection->handshake->peer_socket);
   free(connection->handshake);
   connection->handshake = NULL;
 }
@@ -26,11 +26,11 @@ void handshake_cancel(struct connection *connection) {
   if (connection->handshake)
     connector_send_after_hello(&connection->handshake->connector,
                                &(struct packet){.kind = PACKET_DISCONNECT}, sizeof(struct packet));
-  end_dial(connection);
+  end_handshake(connection);
 }
 
-static void open_on(struct connection *connection, int socket) {
-  end_dial(connection);
+static void open_with_socket(struct connection *connection, int socket) {
+  end_handshake(connection);
   if (connection->state != CONNECTION_CONNECTING) {
     descriptor_close(&socket);
     return;
@@ -39,19 +39,19 @@ static void open_on(struct connection *connection, int socket) {
   connection_open(connection);
 }
 
-static void welcome(struct connection *connection, int socket) {
+static void accept_socket(struct connection *connection, int socket) {
   listener_reply(socket, HELLO_ACCEPTED);
-  open_on(connection, socket);
+  open_with_socket(connection, socket);
 }
 
-static void fail_dial(struct connection *connection) {
+static void fail_handshake(struct connection *connection) {
   const struct connector *connector = &connection->handshake->connector;
   char report[SETTING_TEXT_SIZE];
   int reason = connector->reason;
   bool has_ended = connector_found_no_listener(connector);
   if (connection->kind == CONNECTION_TCP)
     LOG(LOG_INFO, "a peer cannot be reached (%s)", connector_report(connector, report));
-  end_dial(connection);
+  end_handshake(connection);
   errno = reason;
   if (socket_lacks_resources())
     connection_fail_with_errno(connection, "cannot connect to a peer");
@@ -59,33 +59,33 @@ static void fail_dial(struct connection *connection) {
     connection_close(connection, has_ended ? PEER_ENDED : PEER_UNREACHABLE);
 }
 
-static void finish_dial(struct connector *connector, int socket) {
+static void on_connector_done(struct connector *connector, int socket) {
   struct handshake *handshake = CONTAINER_OF(connector, struct handshake, connector);
-  int parked = handshake->parked;
+  int peer_socket = handshake->peer_socket;
   if (socket >= 0) {
-    open_on(handshake->connection, socket);
-  } else if (parked >= 0) {
-    handshake->parked = -1;
-    welcome(handshake->connection, parked);
+    open_with_socket(handshake->connection, socket);
+  } else if (peer_socket >= 0) {
+    handshake->peer_socket = -1;
+    accept_socket(handshake->connection, peer_socket);
   } else {
-    fail_dial(handshake->connection);
+    fail_handshake(handshake->connection);
   }
 }
 
-static void dial_self(struct connection *connection) {
+static void connect_to_self(struct connection *connection) {
   int sockets[2];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, sockets) < 0) {
     connection_fail_with_errno(connection, "cannot connect the ranks of this process");
     return;
   }
   connection->send_socket = descriptor_own(sockets[1]);
-  open_on(connection, descriptor_own(sockets[0]));
+  open_with_socket(connection, descriptor_own(sockets[0]));
 }
 
 void handshake_connect(struct connection *connection, const struct identity *self,
                        struct event_loop *loop) {
   if (connection->process == self->process) {
-    dial_self(connection);
+    connect_to_self(connection);
     return;
   }
   if (!(connection->handshake = malloc(sizeof *connection->handshake))) {
@@ -99,25 +99,25 @@ void handshake_connect(struct connection *connection, const struct identity *sel
                                  : connector_route_to(&connection->listen_address, self->network),
                     .hello = {{WIRE_MAGIC, WIRE_VERSION, connection->key},
                               .process = self->process},
-                    .done = finish_dial},
+                    .done = on_connector_done},
       .connection = connection,
-      .parked = -1};
+      .peer_socket = -1};
   connector_start(&connection->handshake->connector, loop);
 }
 
 void handshake_accept(struct connection *connection, int socket, const struct identity *self) {
   struct handshake *handshake = connection->handshake;
   /* A dial that has not got through may never, as when the network passes calls one way only. */
-  bool own_dial_wins = handshake && self->process < connection->process &&
-                       connector_awaits_reply(&handshake->connector);
+  bool own_attempt_wins = handshake && self->process < connection->process &&
+                          connector_awaits_reply(&handshake->connector);
   /* The peer may have lost the connection that is still open here. Writing to it draws a reset,
    * after which the peer's next try is welcome. */
   if (connection->state == CONNECTION_OPEN)
     connection_send(connection, &(struct packet){.kind = PACKET_WAKE}, NULL);
-  if (connection->state == CONNECTION_CONNECTING && !own_dial_wins)
-    welcome(connection, socket);
-  else if (own_dial_wins && handshake->parked < 0)
-    handshake->parked = socket;
+  if (connection->state == CONNECTION_CONNECTING && !own_attempt_wins)
+    accept_socket(connection, socket);
+  else if (own_attempt_wins && handshake->peer_socket < 0)
+    handshake->peer_socket = socket;
   else
     descriptor_close(&socket);
 }

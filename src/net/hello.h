@@ -25,7 +25,7 @@ enum hello_status { HELLO_ACCEPTED, HELLO_WRONG_TOKEN, HELLO_WRONG_VERSION, HELL
 
 struct hello_reply {
   uint32_t magic, version;
-  uint32_t reply;
+  uint32_t status;
 };
 
 #endif

@@ -5,50 +5,49 @@
 #include <sys/socket.h>
 
 /* After a connection could not be accepted, so that it does not keep a core busy. */
-#define REST_TIME (100 * MILLISECOND)
+#define ACCEPT_RETRY_DELAY (100 * MILLISECOND)
 
-void listener_reply(int socket, enum hello_status reply) {
-  struct hello_reply answer = {HELLO_REPLY_MAGIC, WIRE_VERSION, reply};
-  send(socket, &answer, sizeof answer, MSG_NOSIGNAL);
+void listener_reply(int socket, enum hello_status status) {
+  struct hello_reply reply = {HELLO_REPLY_MAGIC, WIRE_VERSION, status};
+  send(socket, &reply, sizeof reply, MSG_NOSIGNAL);
 }
 
-static void judge(struct listener *listener, int socket, struct hello hello) {
-  bool is_proven = secret_equal(&hello.credentials.token, &listener->token);
+static void authenticate(struct listener *listener, int socket, struct hello hello) {
+  bool is_authentic = secret_equal(&hello.credentials.token, &listener->token);
   enum socket_owner owner =
-      is_proven && listener->needs_same_user ? socket_peer_owner(socket) : OWNER_SAME_USER;
+      is_authentic && listener->needs_same_user ? socket_peer_owner(socket) : OWNER_SAME_USER;
   if (owner == OWNER_UNKNOWN)
-    listener->events->exhausted(listener);
-  is_proven &= owner == OWNER_SAME_USER;
-  if (is_proven && hello.credentials.version == WIRE_VERSION) {
-    listener->events->admit(listener, socket, &hello);
+    listener->events->accept_failed(listener);
+  is_authentic &= owner == OWNER_SAME_USER;
+  if (is_authentic && hello.credentials.version == WIRE_VERSION) {
+    listener->events->accepted(listener, socket, &hello);
     return;
   }
-  if (is_proven && listener->events->other_version)
-    listener->events->other_version(listener, &hello);
-  listener_reply(socket, is_proven ? HELLO_WRONG_VERSION : HELLO_WRONG_TOKEN);
+  if (is_authentic && listener->events->wrong_version)
+    listener->events->wrong_version(listener, &hello);
+  listener_reply(socket, is_authentic ? HELLO_WRONG_VERSION : HELLO_WRONG_TOKEN);
   descriptor_close(&socket);
 }
 
-static void hear_stranger(struct watcher *watcher) {
-  struct pending_connection *pending_connection =
-      CONTAINER_OF(watcher, struct pending_connection, watcher);
-  struct hello *hello = &pending_connection->hello;
-  ssize_t got = recv(watcher->socket, (char *)hello + pending_connection->received,
-                     sizeof *hello - pending_connection->received, 0);
+static void receive_hello(struct watcher *watcher) {
+  struct pending_connection *pending = CONTAINER_OF(watcher, struct pending_connection, watcher);
+  struct hello *hello = &pending->hello;
+  ssize_t got = recv(watcher->socket, (char *)hello + pending->received,
+                     sizeof *hello - pending->received, 0);
   bool is_connected = got > 0 || (got < 0 && socket_would_block());
-  pending_connection->received += got > 0 ? (size_t)got : 0;
-  bool is_junk = pending_connection->received >= sizeof hello->credentials.magic &&
+  pending->received += got > 0 ? (size_t)got : 0;
+  bool is_junk = pending->received >= sizeof hello->credentials.magic &&
                  hello->credentials.magic != WIRE_MAGIC;
-  if (!is_junk && pending_connection->received == sizeof *hello)
-    judge(pending_connection->listener, watcher_take_socket(watcher), *hello);
-  else if (is_junk || !is_connected || clock_now() >= pending_connection->deadline ||
+  if (!is_junk && pending->received == sizeof *hello)
+    authenticate(pending->listener, watcher_take_socket(watcher), *hello);
+  else if (is_junk || !is_connected || clock_now() >= pending->deadline ||
            !watcher_watch(watcher, EPOLLIN))
     watcher_close(watcher);
   else
-    watcher_schedule(watcher, pending_connection->deadline);
+    watcher_schedule(watcher, pending->deadline);
 }
 
-static struct pending_connection *oldest_stranger(struct listener *listener) {
+static struct pending_connection *oldest_pending(struct listener *listener) {
   struct pending_connection *oldest = NULL;
   for (struct pending_connection *slot = listener->pending;
        slot < listener->pending + LISTENER_MAX_PENDING; slot++)
@@ -66,15 +65,15 @@ static struct pending_connection *free_seat(struct listener *listener) {
 }
 
 /* With a last hearing, since its greeting may have come meanwhile. */
-static void evict(struct pending_connection *pending_connection) {
-  pending_connection->deadline = 0;
-  hear_stranger(&pending_connection->watcher);
+static void evict(struct pending_connection *pending) {
+  pending->deadline = 0;
+  receive_hello(&pending->watcher);
 }
 
-static void open_door(struct watcher *acceptor) {
+static void on_acceptor_ready(struct watcher *acceptor) {
   struct listener *listener = CONTAINER_OF(acceptor, struct listener, acceptor);
   if (!acceptor->events) {
-    listener_set_full(listener, listener->is_full);
+    listener_pause(listener, listener->is_paused);
     return;
   }
   struct pending_connection *slot = free_seat(listener);
@@ -83,25 +82,25 @@ static void open_door(struct watcher *acceptor) {
     slot->watcher.socket = socket;
     slot->deadline = clock_now() + LISTENER_HELLO_TIMEOUT;
     slot->received = 0;
-    hear_stranger(&slot->watcher);
+    receive_hello(&slot->watcher);
     return;
   }
   if (slot && !socket_lacks_resources())
     return;
-  struct pending_connection *oldest = oldest_stranger(listener);
+  struct pending_connection *oldest = oldest_pending(listener);
   if (oldest) {
     evict(oldest);
     return;
   }
-  listener->events->exhausted(listener);
+  listener->events->accept_failed(listener);
   if (listener->events && watcher_watch(acceptor, 0))
-    watcher_schedule(acceptor, clock_now() + REST_TIME);
+    watcher_schedule(acceptor, clock_now() + ACCEPT_RETRY_DELAY);
 }
 
-void listener_set_full(struct listener *listener, bool is_full) {
-  listener->is_full = is_full;
-  if (listener->events && !watcher_watch(&listener->acceptor, is_full ? 0 : EPOLLIN))
-    watcher_schedule(&listener->acceptor, clock_now() + REST_TIME);
+void listener_pause(struct listener *listener, bool is_paused) {
+  listener->is_paused = is_paused;
+  if (listener->events && !watcher_watch(&listener->acceptor, is_paused ? 0 : EPOLLIN))
+    watcher_schedule(&listener->acceptor, clock_now() + ACCEPT_RETRY_DELAY);
 }
 
 ecclResult_t listener_open(struct listener *listener, struct event_loop *loop, int listen_socket,
@@ -110,10 +109,10 @@ ecclResult_t listener_open(struct listener *listener, struct event_loop *loop, i
   *listener = (struct listener){.events = events, .token = *token};
   for (struct pending_connection *slot = listener->pending;
        slot < listener->pending + LISTENER_MAX_PENDING; slot++) {
-    watcher_init(&slot->watcher, loop, hear_stranger);
+    watcher_init(&slot->watcher, loop, receive_hello);
     slot->listener = listener;
   }
-  watcher_init(&listener->acceptor, loop, open_door);
+  watcher_init(&listener->acceptor, loop, on_acceptor_ready);
   listener->acceptor.socket = listen_socket;
   if (listen_socket >= 0 && watcher_watch(&listener->acceptor, EPOLLIN))
     return ecclSuccess;

@@ -14,11 +14,11 @@ struct listener;
 
 struct listener_events {
   /* Takes over a socket that has proved the token, and answers it or closes it. */
-  void (*admit)(struct listener *listener, int socket, const struct hello *hello);
+  void (*accepted)(struct listener *listener, int socket, const struct hello *hello);
   /* A holder of the token was turned away for its version. May be NULL. */
-  void (*other_version)(struct listener *listener, const struct hello *hello);
+  void (*wrong_version)(struct listener *listener, const struct hello *hello);
   /* This process cannot accept connections, for the reason in errno. */
-  void (*exhausted)(struct listener *listener);
+  void (*accept_failed)(struct listener *listener);
 };
 
 struct pending_connection {
@@ -34,7 +34,7 @@ struct listener {
   struct secret token;
   bool needs_same_user; /* as well as the token; may be set after listener_open */
   struct watcher acceptor;
-  bool is_full;
+  bool is_paused;
   struct pending_connection pending[LISTENER_MAX_PENDING];
 };
 
@@ -45,9 +45,9 @@ ecclResult_t listener_open(struct listener *listener, struct event_loop *loop, i
 /* Does nothing to a lobby that is closed or all zeros. */
 void listener_close(struct listener *listener);
 /* While it is full, callers wait in the kernel's queue. */
-void listener_set_full(struct listener *listener, bool is_full);
+void listener_pause(struct listener *listener, bool is_paused);
 
 /* A failure shows when the socket is next read. */
-void listener_reply(int socket, enum hello_status reply);
+void listener_reply(int socket, enum hello_status status);
 
 #endif

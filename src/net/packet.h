@@ -59,9 +59,9 @@ struct receive_buffer {
   struct packet packet;
   int descriptor;
   size_t received;
-  size_t placed;  /* leading bytes that went to the reader's own buffer, not to `payload` */
-  bool filling;   /* a link still writes to it */
-  bool abandoned; /* ... and must free it afterwards */
+  size_t placed;          /* leading bytes that went to the reader's own buffer, not to `payload` */
+  bool is_being_received; /* a link still writes to it */
+  bool is_orphaned;       /* ... and must free it afterwards */
   _Alignas(16) char payload[];
 };
 

@@ -61,27 +61,27 @@ void process_connect(struct connection *connection) {
     handshake_connect(connection, &process.identity, &process_loop);
 }
 
-static void report_exhaustion(struct listener *listener) {
+static void on_accept_failed(struct listener *listener) {
   (void)listener;
   struct error error;
   error_describe_system(&error, "cannot accept a peer's connection");
   process.owner->broken(NULL, &error);
 }
 
-static void admit(struct listener *listener, int socket, const struct hello *hello) {
+static void accepted(struct listener *listener, int socket, const struct hello *hello) {
   enum connection_kind kind = (enum connection_kind)(listener - process.listeners);
   struct connection *connection = find_or_create_connection(hello->process, kind);
   if (connection) {
     handshake_accept(connection, socket, &process.identity);
   } else {
     descriptor_close(&socket);
-    report_exhaustion(listener);
+    on_accept_failed(listener);
   }
 }
 
 static ecclResult_t start_listener(enum connection_kind kind, bool is_public,
                                    const struct settings *settings, struct error *error) {
-  static const struct listener_events events = {admit, NULL, report_exhaustion};
+  static const struct listener_events events = {accepted, NULL, on_accept_failed};
   int socket = -1;
   if (kind == CONNECTION_TCP)
     TRY(socket_listen_tcp(!is_public, settings->ports, &socket, &process.port, error));
@@ -104,7 +104,7 @@ static ecclResult_t move_listener(bool is_public, struct error *error) {
                         is_public ? "every interface" : "loopback");
   watcher_close(&listener->acceptor);
   listener->acceptor.socket = socket;
-  listener_set_full(listener, false);
+  listener_pause(listener, false);
   process.is_public = is_public;
   return ecclSuccess;
 }

@@ -85,14 +85,14 @@ static void set_option(int descriptor, int level, int option, int value) {
 }
 
 /* Accepted sockets inherit the options of their listener. */
-static int open_socket(int shared) {
-  int descriptor = descriptor_own(socket(shared, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  if (descriptor >= 0 && shared != AF_UNIX) {
+static int open_socket(int family) {
+  int descriptor = descriptor_own(socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (descriptor >= 0 && family != AF_UNIX) {
     set_option(descriptor, IPPROTO_TCP, TCP_NODELAY, 1);
     set_option(descriptor, IPPROTO_TCP, TCP_SYNCNT, CONNECT_RETRIES);
     set_option(descriptor, SOL_SOCKET, SO_REUSEADDR, 1);
   }
-  if (descriptor >= 0 && shared == AF_INET6)
+  if (descriptor >= 0 && family == AF_INET6)
     set_option(descriptor, IPPROTO_IPV6, IPV6_V6ONLY, 0);
   return descriptor;
 }

@@ -20,7 +20,7 @@ static uint32_t cores_of(long quota, long period) {
   return quota > 0 && period > 0 ? (uint32_t)divide_up((size_t)quota, (size_t)period) : 0;
 }
 
-static uint32_t tighter(uint32_t a, uint32_t b) {
+static uint32_t lower_limit(uint32_t a, uint32_t b) {
   return a && (!b || a < b) ? a : b;
 }
 
@@ -39,7 +39,7 @@ static uint32_t read_cpu_quota(void) {
   for (; strlen(folder) >= strlen(CGROUP_ROOT); *strrchr(folder, '/') = '\0') {
     char *rest = NULL;
     quota = strtol(file_read(folder, "cpu.max", text, sizeof text), &rest, 10);
-    cores = tighter(cores, cores_of(quota, strtol(rest, NULL, 10)));
+    cores = lower_limit(cores, cores_of(quota, strtol(rest, NULL, 10)));
   }
   return cores;
 }
@@ -85,7 +85,7 @@ const char *host_name_rank(const struct host *host, int rank, char text[PEER_TEX
 
 void cpu_count_add(struct cpu_count *cpu_count, const struct host *host) {
   cpu_count->ranks++;
-  cpu_count->cpu_quota = tighter(cpu_count->cpu_quota, host->cpu_quota);
+  cpu_count->cpu_quota = lower_limit(cpu_count->cpu_quota, host->cpu_quota);
   for (int word = 0; word < HOST_CPU_WORDS; word++)
     cpu_count->cpus[word] |= host->cpus[word];
 }
@@ -95,6 +95,6 @@ double cpu_count_oversubscription(const struct cpu_count *cpu_count) {
   for (int word = 0; word < HOST_CPU_WORDS; word++)
     cores += (uint32_t)__builtin_popcountll(cpu_count->cpus[word]);
   /* A full mask has wrapped round, so the machine has at least as many cores as it shows. */
-  cores = tighter(cores == CPU_BITS ? 0 : cores, cpu_count->cpu_quota);
+  cores = lower_limit(cores == CPU_BITS ? 0 : cores, cpu_count->cpu_quota);
   return cores ? (double)cpu_count->ranks / cores : 1;
 }

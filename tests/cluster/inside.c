@@ -66,7 +66,7 @@ bool greet_as_next_release(ecclUniqueId id, int rank, int ranks) {
   int reason =
       handshake((struct connector){.route = connector_route_to(&content.root, content.root.network),
                                    .hello = {content.credentials, 1, 1, rank, ranks},
-                                   .persists = true},
+                                   .waits_for_listener = true},
                 &loop);
   event_loop_close(&loop);
   return reason == EPROTONOSUPPORT;
@@ -83,7 +83,7 @@ static void evict_or_welcome(struct listener *listener, int socket, const struct
 }
 
 bool outlasts_evictions(int evictions) {
-  static const struct listener_events events = {.admit = evict_or_welcome};
+  static const struct listener_events events = {.accepted = evict_or_welcome};
   struct connector connector = {.route = {.count = 1, .addresses = {address_loopback()}},
                                 .hello.credentials = {WIRE_MAGIC, WIRE_VERSION, {"a token"}}};
   struct event_loop loop;
