@@ -4,6 +4,7 @@
 #include "collectives/preferences.h"
 #include "device/registry.h"
 #include "reduce/isa.h"
+#include "topology/interfaces.h"
 #include "transport/registry.h"
 
 #include <stdio.h>
@@ -41,7 +42,8 @@ static ecclResult_t list_fabric_providers(const struct listing *listing, struct 
 static ecclResult_t list_interfaces(const struct listing *listing, struct error *error) {
   struct listen_address listen_address;
   TRY(listen_address_discover(&listing->settings, 0, &listen_address, error));
-  return listen_address_visit_interfaces(&listen_address, listing->visit, listing->argument, error);
+  return interfaces_visit(listen_address.addresses, listen_address.address_count, listing->visit,
+                          listing->argument, error);
 }
 
 static ecclResult_t list_vector_instructions(const struct listing *listing) {

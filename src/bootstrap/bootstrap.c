@@ -1,96 +1,92 @@
 #include "bootstrap/bootstrap.h"
 
+#include "base/lock.h"
 #include "bootstrap/client.h"
 #include "bootstrap/root.h"
+#include "net/socket.h"
 
 #include <errno.h>
-#include <string.h>
 
-/* The root keeps the same deadline and can name the missing ranks, so let it speak first. */
-#define ROOT_GRACE (1 * SECOND)
-/* How long a rank stays to pass on a failure. A death must be reported within a second, whereas a
- * mistake is worth a wait for the ranks that start late. */
-#define STAY_AFTER_DEATH (400 * MILLISECOND)
-#define STAY_AFTER_MISTAKE (2 * SECOND)
-#define WATCH_INTERVAL (20 * MILLISECOND)
+/* The root has the same deadline and can name the missing ranks, so a client waits for its error.
+ */
+#define ROOT_GRACE_PERIOD (1 * SECOND)
+/* How long a rank that has failed stays to pass the failure on. A death must be reported within a
+ * second. After a usage error it is worth waiting for the ranks that start late. */
+#define SHORT_LINGER (400 * MILLISECOND)
+#define LONG_LINGER (2 * SECOND)
+#define MONITOR_INTERVAL (20 * MILLISECOND)
 
-ecclResult_t id_check(const ecclUniqueId *id, struct error *error) {
-  struct credentials credentials;
-  memcpy(&credentials, id, sizeof credentials);
-  if (credentials.magic != WIRE_MAGIC)
-    return error_set(error, ecclInvalidArgument, "the id did not come from ecclGetUniqueId");
-  if (credentials.version != WIRE_VERSION)
-    return error_set(error, ecclInvalidArgument,
-                     "the id is of protocol version %u and this library speaks version %d; use one "
-                     "release on all ranks",
-                     credentials.version, WIRE_VERSION);
-  return ecclSuccess;
-}
-
-static bool step(struct client *client, struct deadline *wait) {
-  int64_t until = deadline_poll(wait);
+/* Returns false once the deadline has passed or the idle function has cancelled the wait. */
+static bool step(struct client *client, struct deadline *deadline) {
+  int64_t until = deadline_poll(deadline);
   if (!until)
     return false;
   const struct bootstrap_monitor *monitor = &client->args->monitor;
-  bool is_monitoring = monitor->check && !client->infos && !client->is_concluded;
+  bool is_monitoring = monitor->check && !client->infos && !client->tree.is_finished;
   struct error error;
   if (is_monitoring && monitor->check(monitor->argument, &error))
-    client_fail(client, &error, ecclRemoteError);
+    client_fail(client, &error);
   else
-    event_loop_step(&client->loop,
-                    is_monitoring ? clock_earlier(until, clock_now() + WATCH_INTERVAL) : until);
+    event_loop_step(&client->tree.loop,
+                    is_monitoring ? clock_earlier(until, clock_now() + MONITOR_INTERVAL) : until);
   return true;
 }
 
-/* Returns whether the idle function cancelled it. */
-static bool await_conclusion(struct client *client, bool lacks_port) {
-  struct deadline wait = {.idle = client->args->idle};
-  int64_t deadline = client->deadline == NEVER ? NEVER : client->deadline + ROOT_GRACE;
-  /* The port's holder may be a second rank 0, which then says so, or a program that never will. */
-  int64_t port_deadline = clock_earlier(deadline, clock_now() + STAY_AFTER_MISTAKE);
+/* `lacks_port`: this is rank 0 of a static id, and the root's port was taken. Returns whether the
+ * idle function cancelled the join. */
+static bool wait_until_finished(struct client *client, bool lacks_port) {
+  struct root_connector *to_root = &client->root_connector;
+  struct deadline deadline = {.idle = client->args->idle};
+  int64_t end = client->deadline == NEVER ? NEVER : client->deadline + ROOT_GRACE_PERIOD;
+  /* If a second rank 0 has the port, it soon reports the duplicate. Another program never replies.
+   */
+  int64_t port_end = clock_earlier(end, clock_now() + LONG_LINGER);
   do
-    wait.time = lacks_port && !client->has_reached_root ? port_deadline : deadline;
-  while (!client->is_concluded && step(client, &wait));
+    deadline.time = lacks_port && !to_root->has_connected ? port_end : end;
+  while (!client->tree.is_finished && step(client, &deadline));
 
-  struct error error;
-  if (wait.cancelled) {
+  if (deadline.cancelled) {
+    struct error error;
     (void)error_cancelled(&error);
-    client_fail(client, &error, ecclRemoteError);
+    client_fail(client, &error);
     return true;
   }
-  if (!client->is_concluded)
+  if (!client->tree.is_finished)
     client_time_out(client);
-  if (lacks_port && !client->has_reached_root) {
-    connector_stop(&client->root_connector);
-    error_describe(&client->result, ecclSystemError,
+  if (lacks_port && !to_root->has_connected) {
+    root_connector_stop(to_root);
+    error_describe(&client->error, ecclSystemError,
                    "port %d of ECCL_COMM_ID is in use by another program or job",
                    client->id.root.port);
   }
   return false;
 }
 
-static void take_leave(struct client *client, struct root *root, bool was_cancelled) {
-  ecclResult_t result = client->result.result;
+/* Gives the other ranks time to learn the result. `root` is NULL unless this rank has claimed it.
+ */
+static void linger_and_close(struct client *client, struct root *root, bool was_cancelled) {
+  ecclResult_t result = client->error.result;
   bool is_urgent = was_cancelled || result == ecclRemoteError || result == ecclTimeout ||
                    client->args->monitor.check;
-  struct deadline wait = {.time = clock_now() + (is_urgent ? STAY_AFTER_DEATH : STAY_AFTER_MISTAKE),
-                          .idle = was_cancelled ? (struct idle_function){0} : client->args->idle};
-  while (client_has_more_to_say(client) && step(client, &wait)) {
+  struct deadline deadline = {.time = clock_now() + (is_urgent ? SHORT_LINGER : LONG_LINGER),
+                              .idle =
+                                  was_cancelled ? (struct idle_function){0} : client->args->idle};
+  while (client_has_unsent_messages(client) && step(client, &deadline)) {
   }
   client_close(client);
   if (was_cancelled || result == ecclTimeout)
-    wait.time = 0;
+    deadline.time = 0;
   if (root && result == ecclSuccess)
     root_finish(root);
   else if (root)
-    root_release(root, &wait);
+    root_release(root, &deadline);
 }
 
-/* With a `reason`, the rank comes only to say that it has failed. */
-static ecclResult_t attend(struct bootstrap_args *args, const struct error *reason,
-                           struct error *error) {
-  struct unique_id id;
-  memcpy(&id, args->id, sizeof id);
+/* If `failure` is not NULL, the rank connects only to report it. */
+static ecclResult_t run_client(struct bootstrap_args *args, const struct error *failure,
+                               struct error *error) {
+  ASSERT_UNLOCKED();
+  struct unique_id id = id_unpack(args->id);
   bool starts_root = id.is_static && args->rank == 0;
   struct root *root = id.is_static ? NULL : root_claim(&id);
   if (starts_root)
@@ -102,30 +98,31 @@ static ecclResult_t attend(struct bootstrap_args *args, const struct error *reas
     args->is_failure_unreported = true;
     return error->result;
   }
-  if (reason)
-    client_fail(&client, reason, ecclRemoteError);
-  take_leave(&client, root, !reason && await_conclusion(&client, starts_root && !root));
-  errno = client.root_connector.reason;
-  args->is_failure_unreported = !client.has_reached_root && socket_lacks_resources();
-  *error = client.result;
+  bool was_cancelled = false;
+  if (failure)
+    client_fail(&client, failure);
+  else
+    was_cancelled = wait_until_finished(&client, starts_root && !root);
+  linger_and_close(&client, root, was_cancelled);
+  errno = client.root_connector.connector.reason;
+  args->is_failure_unreported = !client.root_connector.has_connected && socket_lacks_resources();
+  *error = client.error;
   return error->result;
 }
 
 ecclResult_t bootstrap_join(struct bootstrap_args *args, struct error *error) {
-  return attend(args, NULL, error);
+  return run_client(args, NULL, error);
 }
 
 void bootstrap_report_failure(const struct bootstrap_args *args, const struct error *reason) {
   static const struct settings defaults;
-  struct credentials credentials;
-  memcpy(&credentials, args->id, sizeof credentials);
   struct peer_info info = {0};
   struct error ignored;
-  if (args->size == 1 || credentials.magic != WIRE_MAGIC ||
+  if (args->size == 1 || id_unpack(args->id).credentials.magic != WIRE_MAGIC ||
       random_fill(&info.table_id, sizeof info.table_id, &ignored))
     return;
   host_describe(&defaults, &info.host);
-  struct bootstrap_args withdrawal = *args;
-  withdrawal.own_info = &info;
-  attend(&withdrawal, reason, &ignored);
+  struct bootstrap_args with_info = *args;
+  with_info.own_info = &info;
+  run_client(&with_info, reason, &ignored);
 }

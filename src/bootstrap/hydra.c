@@ -1,7 +1,9 @@
-/* PMI's get_my_kvsname would name the job. But Hydra takes a process that has used PMI_FD and exits
- * without PMI's finalize for crashed, and kills the other ranks; and a finalize would close the
- * descriptor that an MPI in the same rank needs. So the job is known by the host and port of its
- * mpiexec, which the proxy on every host has on its command line. */
+/* A job is identified by the host and port of its mpiexec, which Hydra's proxy on every host has on
+ * its command line.
+ *
+ * PMI's get_my_kvsname would name the job, but cannot be used. If a process uses PMI_FD and exits
+ * without PMI's finalize, Hydra assumes a crash and kills the other ranks. And a finalize would
+ * close the descriptor, which an MPI library in the same process needs. */
 #include "bootstrap/hydra.h"
 
 #include "base/numbers.h"

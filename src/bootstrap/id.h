@@ -1,24 +1,30 @@
-/* What a unique id holds, and the id that ECCL_COMM_ID stands for. */
+/* The contents of an ecclUniqueId. Used by bootstrap/ and comm/; it has no state. */
 #ifndef ECCL_BOOTSTRAP_ID_H
 #define ECCL_BOOTSTRAP_ID_H
 
 #include "net/hello.h"
 
-/* The same layout in every version, so that a rank of another release can still tell the root. */
+/* The layout is the same in every release, so that a rank of another release can still reach the
+ * root and report that the versions differ. */
 struct unique_id {
   struct credentials credentials;
   struct listen_address root;
-  /* It comes from ECCL_COMM_ID: rank 0 starts a root on joining, and the others wait for that. */
+  /* The id comes from ECCL_COMM_ID. Rank 0 starts the root when it joins; the others wait for it.
+   */
   uint32_t is_static;
-  /* ECCL_TOKEN is unset, so anyone can compute the token, and both ends check the user instead. */
+  /* ECCL_TOKEN is unset, so anyone can compute the token. Both ends check each other's user too. */
   uint32_t needs_same_user;
 };
 _Static_assert(sizeof(struct unique_id) == sizeof(ecclUniqueId), "the id fills its public type");
 
-/* An id, or why rank 0 could not make one. */
+/* What rank 0 broadcasts through a launcher: an id, or the reason why it could not make one. */
 struct id_message {
   ecclUniqueId id;
   struct error error;
 };
+
+struct unique_id id_unpack(const ecclUniqueId *id);
+/* Fails unless a library with the same wire version made the id. */
+ecclResult_t id_check(const ecclUniqueId *id, struct error *error);
 
 #endif

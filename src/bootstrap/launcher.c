@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* From here on Slurm numbers the steps that have no tasks: batch, extern and interactive. */
+/* Slurm gives step ids from this value up to steps without tasks: batch, extern and interactive. */
 #define SLURM_SPECIAL_STEPS 0xfffffff0UL
 
 /* ---- The identity of a run ---- */
@@ -21,18 +21,21 @@ static uint64_t add_variable(uint64_t digest, const char *variable) {
   return text && *text ? hash_bytes(hash_word(HASH_START, digest), text, strlen(text)) : digest;
 }
 
-/* Not the restart count, which each host keeps for itself. "none" is the default of --rdzv-id. */
+/* The restart count is left out, because each host keeps its own. "none" is the default of
+ * --rdzv-id, and so identifies nothing. */
 static uint64_t torchrun_run(void) {
   const char *id = getenv("TORCHELASTIC_RUN_ID");
   return id && strcmp(id, "none") == 0 ? 0 : add_variable(0, "TORCHELASTIC_RUN_ID");
 }
 
-/* The namespace comes from mpirun's host and pid, which containers repeat; the key is random. */
+/* The namespace is made of mpirun's host name and pid, which can repeat between containers. The
+ * second variable holds a random key. */
 static uint64_t open_mpi_run(void) {
   return add_variable(add_variable(0, "PMIX_NAMESPACE"), "OMPI_MCA_orte_precondition_transports");
 }
 
-/* MPICH's Hydra, Intel MPI's, or srun --mpi=pmi2, which may itself have started either Hydra. */
+/* Tries MPICH's Hydra, Intel MPI's Hydra, and last srun --mpi=pmi2, which may have started either.
+ */
 static uint64_t pmi_run(void) {
   uint64_t run = hydra_job();
   if (!run)
@@ -40,7 +43,7 @@ static uint64_t pmi_run(void) {
   return run ? run : add_variable(0, "PMI_JOBID");
 }
 
-/* A requeued job keeps its id. Its restart count is the controller's, and so equal on all hosts. */
+/* A requeued job keeps its id. Its restart count comes from the controller, so all hosts agree. */
 static uint64_t slurm_run(void) {
   return add_variable(add_variable(add_variable(0, "SLURM_JOB_ID"), "SLURM_STEP_ID"),
                       "SLURM_RESTART_COUNT");
@@ -60,7 +63,8 @@ static bool is_slurm_batch_script(void) {
 }
 
 /* A batch script and salloc's interactive shell have SLURM_PROCID=0 and the allocation's
- * SLURM_NTASKS, but are one process. Any other rank was launched, whatever it knows of its step. */
+ * SLURM_NTASKS, but are one process. A process with any other SLURM_PROCID is a task, even if its
+ * step is not set. */
 static bool slurm_started_tasks(void) {
   const char *step = getenv("SLURM_STEP_ID");
   const char *rank = getenv("SLURM_PROCID");
@@ -72,8 +76,8 @@ static bool slurm_started_tasks(void) {
 /* A process inherits the variables of every launcher above it, so the innermost comes first. */
 static const struct launcher {
   const char *name;
-  const char *sign, *rank, *size; /* variables */
-  uint64_t (*run)(void);          /* may be NULL */
+  const char *marker, *rank, *size; /* names of variables; `marker` shows that it is present */
+  uint64_t (*run)(void);            /* may be NULL */
 } launchers[] = {
     {"torchrun", "TORCHELASTIC_RUN_ID", "RANK", "WORLD_SIZE", torchrun_run},
     {"a launcher with PMIx", "PMIX_NAMESPACE", NULL, NULL, NULL},
@@ -87,14 +91,14 @@ static const struct launcher {
 };
 
 static bool is_present(const struct launcher *launcher) {
-  return getenv(launcher->sign) && (launcher->run != slurm_run || slurm_started_tasks());
+  return getenv(launcher->marker) && (launcher->run != slurm_run || slurm_started_tasks());
 }
 
 static ecclResult_t read_number(const struct launcher *launcher, const char *variable, int *number,
                                 struct error *error) {
   const char *text = getenv(variable);
   if (!text)
-    return error_set(error, ecclInvalidArgument, "%s is set, but %s is not", launcher->sign,
+    return error_set(error, ecclInvalidArgument, "%s is set, but %s is not", launcher->marker,
                      variable);
   char *end = NULL;
   long value = strtol(text, &end, 10);
@@ -104,10 +108,10 @@ static ecclResult_t read_number(const struct launcher *launcher, const char *var
   return ecclSuccess;
 }
 
-static ecclResult_t read_place(const struct launcher *launcher, struct launch *launch,
-                               struct error *error) {
+static ecclResult_t read_rank_and_size(const struct launcher *launcher, struct launch *launch,
+                                       struct error *error) {
   TRY(read_number(launcher, launcher->rank, &launch->rank, error));
-  /* Its rank 0 looks like a batch script and goes on alone, so it would be waited for in vain. */
+  /* Without the step, rank 0 takes itself for a batch script, and this rank would wait in vain. */
   if (launcher->run == slurm_run && !getenv("SLURM_STEP_ID"))
     return error_set(error, ecclInvalidArgument,
                      "SLURM_PROCID is %d, but SLURM_STEP_ID is not set; pass on all of srun's "
@@ -124,13 +128,13 @@ ecclResult_t launcher_detect(struct launch *launch, struct error *error) {
       continue;
     launch->launcher = next->name;
     if (next->rank)
-      return read_place(next, launch, error);
+      return read_rank_and_size(next, launch, error);
     launch->has_pmix =
         pmix_open(&launch->rank, &launch->size, &launch->pmix_failure) == ecclSuccess;
     if (launch->has_pmix)
       return ecclSuccess;
   }
-  /* To go on as the only rank would give wrong results in silence. */
+  /* If PMIx has failed, going on as the only rank would silently give wrong results. */
   *error = launch->pmix_failure;
   return error->result;
 }
@@ -140,10 +144,13 @@ uint64_t launcher_run(void) {
        next++) {
     if (!next->rank || !is_present(next))
       continue;
-    /* The peers of a process that was launched alone come from other launches. */
+    /* If this process was launched alone, its peers come from other launches, so no run is shared.
+     */
     struct launch launch = {0};
     struct error ignored;
-    return next->run && !read_place(next, &launch, &ignored) && launch.size > 1 ? next->run() : 0;
+    return next->run && !read_rank_and_size(next, &launch, &ignored) && launch.size > 1
+               ? next->run()
+               : 0;
   }
   return 0;
 }

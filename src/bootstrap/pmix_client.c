@@ -12,7 +12,7 @@
 
 #define LIBRARY "libpmix.so.2"
 #define SLURM_NAMESPACE "slurm.pmix."
-#define SETTLING_TIME (10 * SECOND)
+#define FINISH_TIMEOUT (10 * SECOND)
 #define REQUEST_INTERVAL (250 * MILLISECOND)
 #define FUNCTIONS(X)                                                                               \
   X(PMIx_Init)                                                                                     \
@@ -34,14 +34,14 @@ static struct {
   unsigned broadcasts;
 } pmix;
 
-/* What PMIx's thread hands over. A request that was given up may still be answered, so this lasts.
- */
+/* Written by callbacks on PMIx's thread. It is static because a request may be answered after its
+ * caller has timed out. */
 static struct {
-  atomic_int open_fences, open_requests;
+  atomic_int pending_fences, pending_requests;
   _Atomic pmix_status_t fence_status;
-  atomic_uint wanted, received; /* numbers of broadcasts */
+  atomic_uint wanted, received; /* sequence numbers of broadcasts */
   struct id_message id_message;
-} inbox;
+} replies;
 
 static ecclResult_t check(pmix_status_t status, const char *action, struct error *error) {
   if (status == PMIX_SUCCESS)
@@ -63,7 +63,7 @@ static ecclResult_t list_ranks(struct error *error) {
   job.rank = PMIX_RANK_WILDCARD;
   pmix_key_t key = PMIX_JOB_SIZE;
   pmix_value_t *value = NULL;
-  TRY(check(client.PMIx_Get(&job, key, NULL, 0, &value), "tell the size of the job", error));
+  TRY(check(client.PMIx_Get(&job, key, NULL, 0, &value), "report the size of the job", error));
   pmix.size = value->data.uint32;
   free(value);
   if (!(pmix.all = calloc(pmix.size, sizeof *pmix.all)))
@@ -80,7 +80,8 @@ static ecclResult_t connect_once(struct error *error) {
     return ecclSuccess;
 #define ENTRY(function) LOADER_ENTRY(client, function)
   const struct loader_entry functions[] = {FUNCTIONS(ENTRY)};
-  /* Global, because some builds' plugins expect to find its symbols. */
+  /* It is loaded with RTLD_GLOBAL, because the plugins of some builds expect to find its symbols.
+   */
   if (loader_load(LIBRARY, true, functions, ARRAY_LENGTH(functions), error))
     return error_set(error, ecclSystemError, "PMIx cannot be loaded (%s)", error->text);
   TRY(check(client.PMIx_Init(&pmix.self, NULL, 0), "reach the launcher", error));
@@ -105,107 +106,109 @@ ecclResult_t pmix_open(int *rank, int *size, struct error *error) {
 
 static void on_fence(pmix_status_t status, void *unused) {
   (void)unused;
-  inbox.fence_status = status;
-  inbox.open_fences--;
+  replies.fence_status = status;
+  replies.pending_fences--;
 }
 
 static void on_value(pmix_status_t status, pmix_value_t *value, void *argument) {
   unsigned number = (unsigned)(uintptr_t)argument;
-  if (number == inbox.wanted && number != inbox.received && status == PMIX_SUCCESS &&
-      value->type == PMIX_BYTE_OBJECT && value->data.bo.size == sizeof inbox.id_message) {
-    memcpy(&inbox.id_message, value->data.bo.bytes, sizeof inbox.id_message);
-    inbox.received = number;
+  if (number == replies.wanted && number != replies.received && status == PMIX_SUCCESS &&
+      value->type == PMIX_BYTE_OBJECT && value->data.bo.size == sizeof replies.id_message) {
+    memcpy(&replies.id_message, value->data.bo.bytes, sizeof replies.id_message);
+    replies.received = number;
   }
-  inbox.open_requests--;
+  replies.pending_requests--;
 }
 
 static ecclResult_t publish(const char *key, struct id_message *id_message, struct error *error) {
   pmix_value_t value = {.type = PMIX_BYTE_OBJECT,
                         .data.bo = {(char *)id_message, sizeof *id_message}};
-  TRY(check(client.PMIx_Put(PMIX_GLOBAL, key, &value), "take the id", error));
+  TRY(check(client.PMIx_Put(PMIX_GLOBAL, key, &value), "store the id", error));
   return check(client.PMIx_Commit(), "publish the id", error);
 }
 
-/* It lists the ranks, where MPI's name the whole job, so that the two are never paired up. But
- * Slurm cannot carry a list of ranks between hosts, and such a fence would never end. */
+/* This fence lists the ranks, whereas MPI's fences name the whole job, so that PMIx never matches
+ * one with the other. Slurm is the exception: a fence with a list never ends there across hosts. */
 static ecclResult_t start_fence(struct error *error) {
   static pmix_info_t collect = {.key = PMIX_COLLECT_DATA,
                                 .value = {.type = PMIX_BOOL, .data.flag = true}};
   bool lists = strncmp(pmix.self.nspace, SLURM_NAMESPACE, strlen(SLURM_NAMESPACE)) != 0;
-  inbox.open_fences++;
+  replies.pending_fences++;
   pmix_status_t status = client.PMIx_Fence_nb(lists ? pmix.all : NULL, lists ? pmix.size : 0,
                                               &collect, 1, on_fence, NULL);
   if (status != PMIX_SUCCESS)
     on_fence(status, NULL);
-  return check(status == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : status, "spread the id", error);
+  return check(status == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : status, "broadcast the id",
+               error);
 }
 
 static void request(const char *key, unsigned number, bool refreshes) {
   /* PMIX_GET_REFRESH_CACHE, which releases before 4.0 lack and ignore. */
   static pmix_info_t refresh = {.key = "pmix.get.refresh",
                                 .value = {.type = PMIX_BOOL, .data.flag = true}};
-  inbox.open_requests++;
+  replies.pending_requests++;
   void *argument = (void *)(uintptr_t)number; /* NOLINT(performance-no-int-to-ptr) */
   if (client.PMIx_Get_nb(&pmix.all[0], key, refreshes ? &refresh : NULL, refreshes, on_value,
                          argument) != PMIX_SUCCESS)
-    inbox.open_requests--;
+    replies.pending_requests--;
 }
 
-static ecclResult_t give_up(const struct deadline *wait, struct error *error) {
-  if (wait->cancelled)
+static ecclResult_t fail_to_wait(const struct deadline *deadline, struct error *error) {
+  if (deadline->cancelled)
     return error_cancelled(error);
   return error_set(error, ecclTimeout,
-                   "start-up timed out: PMIx has not brought the id, so rank 0 or another rank "
+                   "start-up timed out: PMIx has not delivered the id, so rank 0 or another rank "
                    "never called ecclCommInitFromEnv");
 }
 
-/* Only the fence is sure to bring the id. But it waits for all ranks and cannot say which one is
- * missing, as the root can. So a rank that has to wait also asks for the id outright. */
-static ecclResult_t fetch(const char *key, unsigned number, struct deadline *wait,
+/* Only the fence is sure to deliver the id. But it waits for all ranks and cannot say which rank is
+ * missing, whereas the root can. So while the fence is pending, a rank also requests the id
+ * directly. */
+static ecclResult_t fetch(const char *key, unsigned number, struct deadline *deadline,
                           struct error *error) {
-  inbox.wanted = number;
+  replies.wanted = number;
   int64_t next_request = clock_now() + REQUEST_INTERVAL;
-  while (inbox.received != number && inbox.open_fences) {
-    if (!deadline_pause(wait))
-      return give_up(wait, error);
-    if (!inbox.open_requests && clock_now() >= next_request) {
+  while (replies.received != number && replies.pending_fences) {
+    if (!deadline_pause(deadline))
+      return fail_to_wait(deadline, error);
+    if (!replies.pending_requests && clock_now() >= next_request) {
       request(key, number, true);
       next_request = clock_now() + REQUEST_INTERVAL;
     }
   }
-  if (inbox.received != number)
+  if (replies.received != number)
     request(key, number, false);
-  while (inbox.open_requests && inbox.received != number)
-    if (!deadline_pause(wait))
-      return give_up(wait, error);
-  if (inbox.received == number)
+  while (replies.pending_requests && replies.received != number)
+    if (!deadline_pause(deadline))
+      return fail_to_wait(deadline, error);
+  if (replies.received == number)
     return ecclSuccess;
-  return check(inbox.fence_status ? inbox.fence_status : PMIX_ERR_NOT_FOUND,
-               "bring the id from rank 0", error);
+  return check(replies.fence_status ? replies.fence_status : PMIX_ERR_NOT_FOUND,
+               "get the id from rank 0", error);
 }
 
-ecclResult_t pmix_broadcast(struct id_message *id_message, struct deadline *wait,
+ecclResult_t pmix_broadcast(struct id_message *id_message, struct deadline *deadline,
                             struct error *error) {
-  /* PMIx reads the key after a request has returned. */
+  /* Static, because PMIx reads the key after PMIx_Get_nb has returned. */
   static pmix_key_t key;
-  while (inbox.open_fences)
-    if (!deadline_pause(wait))
-      return give_up(wait, error);
+  while (replies.pending_fences)
+    if (!deadline_pause(deadline))
+      return fail_to_wait(deadline, error);
   unsigned number = ++pmix.broadcasts;
   snprintf(key, sizeof key, "eccl.id.%u", number);
   if (pmix.self.rank == 0)
     TRY(publish(key, id_message, error));
   TRY(start_fence(error));
   if (pmix.self.rank != 0) {
-    TRY(fetch(key, number, wait, error));
-    *id_message = inbox.id_message;
+    TRY(fetch(key, number, deadline, error));
+    *id_message = replies.id_message;
   }
   return ecclSuccess;
 }
 
 void pmix_finish_broadcast(void) {
-  struct deadline wait = {.time = clock_now() + SETTLING_TIME};
-  while (inbox.open_fences && deadline_pause(&wait)) {
+  struct deadline deadline = {.time = clock_now() + FINISH_TIMEOUT};
+  while (replies.pending_fences && deadline_pause(&deadline)) {
   }
 }
 
@@ -221,10 +224,10 @@ ecclResult_t pmix_open(int *rank, int *size, struct error *error) {
   return refuse(error);
 }
 
-ecclResult_t pmix_broadcast(struct id_message *id_message, struct deadline *wait,
+ecclResult_t pmix_broadcast(struct id_message *id_message, struct deadline *deadline,
                             struct error *error) {
   (void)id_message;
-  (void)wait;
+  (void)deadline;
   return refuse(error);
 }
 

@@ -1,6 +1,6 @@
 #include "bootstrap/protocol.h"
 
-#define END_TEXT(array) ((array)[sizeof(array) - 1] = '\0')
+#define TERMINATE(array) ((array)[sizeof(array) - 1] = '\0')
 
 struct rank_name rank_name_of(int rank, const struct host *host) {
   struct rank_name name = {""};
@@ -8,28 +8,29 @@ struct rank_name rank_name_of(int rank, const struct host *host) {
   return name;
 }
 
-void describe_other_version(struct error *error, const struct hello *hello, uint32_t root_version) {
+void protocol_describe_wrong_version(struct error *error, const struct hello *hello,
+                                     uint32_t root_version) {
   error_describe(error, ecclInvalidUsage,
                  "rank %d speaks protocol version %u and the process that made the id version %u; "
                  "use one release on all ranks",
                  hello->rank, hello->credentials.version, root_version);
 }
 
-bool message_header_is_valid(const struct message_header *header, int ranks) {
+size_t message_bytes(enum message_kind kind, int ranks) {
   const size_t sizes[MESSAGE_KINDS] = {
       [MESSAGE_NAME] = sizeof(struct rank_name),
       [MESSAGE_JOIN] = sizeof(struct join_request),
-      [MESSAGE_PLACE] = sizeof(struct placement),
+      [MESSAGE_PLACEMENT] = sizeof(struct placement),
       [MESSAGE_PEER_INFOS] = (size_t)ranks * sizeof(struct peer_info),
       [MESSAGE_READY] = sizeof(int32_t),
       [MESSAGE_FAILURE] = sizeof(struct error),
   };
-  return header->kind < MESSAGE_KINDS && header->bytes == sizes[header->kind];
+  return sizes[kind];
 }
 
 static bool sanitize_infos(struct peer_info *infos, int count) {
   for (int i = 0; i < count; i++) {
-    END_TEXT(infos[i].host.name);
+    TERMINATE(infos[i].host.name);
     if (!infos[i].table_id)
       return false;
   }
@@ -41,7 +42,7 @@ static bool sanitize_request(struct join_request *request) {
 }
 
 static bool sanitize_failure(struct error *failure) {
-  END_TEXT(failure->text);
+  TERMINATE(failure->text);
   return failure->result == ecclRemoteError || failure->result == ecclInvalidUsage ||
          failure->result == ecclTimeout;
 }
@@ -49,12 +50,12 @@ static bool sanitize_failure(struct error *failure) {
 bool message_sanitize(enum message_kind kind, void *payload, int ranks) {
   switch (kind) {
   case MESSAGE_NAME:
-    END_TEXT(((struct rank_name *)payload)->text);
+    TERMINATE(((struct rank_name *)payload)->text);
     return true;
   case MESSAGE_JOIN:
     return sanitize_request(payload);
-  case MESSAGE_PLACE:
-    END_TEXT(((struct placement *)payload)->parent_name.text);
+  case MESSAGE_PLACEMENT:
+    TERMINATE(((struct placement *)payload)->parent_name.text);
     return true;
   case MESSAGE_PEER_INFOS:
     return sanitize_infos(payload, ranks);

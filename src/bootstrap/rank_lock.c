@@ -3,6 +3,7 @@
 #include "base/fork.h"
 #include "base/list.h"
 #include "base/lock.h"
+#include "net/socket.h"
 
 #include <fcntl.h>
 #include <stdatomic.h>
@@ -13,7 +14,7 @@
 struct rank_lock {
   struct list link;
   uint64_t name;
-  uint64_t table_id; /* of the communicator's card */
+  uint64_t table_id; /* from the communicator's peer_info */
   int socket;
 };
 
@@ -41,6 +42,7 @@ int rank_lock_take_root(const struct unique_id *id) {
   return socket_listen_unix(name_of(id, 0, 0));
 }
 
+/* Several communicators of this process may have the same rank at the same id. */
 static int listen_or_share(uint64_t name) {
   LIST_FOR_EACH(struct rank_lock, lock, &locks, link) {
     if (lock->name == name)
@@ -49,7 +51,7 @@ static int listen_or_share(uint64_t name) {
   return socket_listen_unix(name);
 }
 
-/* A failure only leaves a second claimant to its timeout, so it does not fail the job. */
+/* Errors are ignored: without the lock, a duplicate of this rank merely waits for its timeout. */
 void rank_lock_take(const struct unique_id *id, int rank, int size, const struct peer_info *info) {
   has_joined = true;
   uint64_t name = name_of(id, rank, size);
@@ -66,6 +68,7 @@ void rank_lock_take(const struct unique_id *id, int rank, int size, const struct
 }
 
 void rank_lock_release(const struct peer_info *info) {
+  ASSERT_LOCKED();
   LIST_FOR_EACH(struct rank_lock, lock, &locks, link) {
     if (lock->table_id == info->table_id) {
       list_remove(&lock->link);

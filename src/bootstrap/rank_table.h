@@ -1,4 +1,5 @@
-/* What the root knows of the ranks that have joined. Starts as zeros. */
+/* The root's record of the ranks that have joined, and their positions in the tree. Called by
+ * bootstrap/root_server.c; a table belongs to the root's thread and starts as zeros. */
 #ifndef ECCL_BOOTSTRAP_RANK_TABLE_H
 #define ECCL_BOOTSTRAP_RANK_TABLE_H
 
@@ -6,27 +7,28 @@
 
 struct arrival {
   int rank;
-  struct listen_address relay;
+  struct listen_address listener;
 };
 
 struct rank_table {
-  int size; /* as the first rank to arrive said */
+  int size; /* as given by the first rank to join */
   int joined, ready;
-  struct arrival *arrivals; /* in their order, which is the tree's */
-  struct peer_info *infos;  /* by rank; a mailbox of 0 marks one that has not joined */
+  struct arrival *arrivals; /* in order of joining, which is the tree's breadth-first order */
+  struct peer_info *infos;  /* by rank; table_id is 0 until the rank has joined */
   bool *is_ready;           /* by rank */
 };
 
-/* Fails if the rank contradicts an earlier one. */
-ecclResult_t rank_table_add(struct rank_table *rank_table, const struct hello *hello,
+/* Fails if the rank is taken, or if its size differs from that of earlier ranks. */
+ecclResult_t rank_table_add(struct rank_table *table, const struct hello *hello,
                             const struct join_request *request, struct placement *placement,
                             struct error *error);
-bool rank_table_holds(const struct rank_table *rank_table, const struct hello *hello);
-bool rank_table_is_complete(const struct rank_table *rank_table);
-/* False if the rank cannot be ready yet, or already was. */
-bool rank_table_mark_ready(struct rank_table *rank_table, int rank);
-/* Says who holds up the others. */
-const char *rank_table_report(const struct rank_table *rank_table, char text[SETTING_TEXT_SIZE]);
-void rank_table_free(struct rank_table *rank_table);
+/* Whether the attempt to join that sent this hello has joined already. */
+bool rank_table_contains(const struct rank_table *table, const struct hello *hello);
+bool rank_table_is_complete(const struct rank_table *table);
+/* Returns false if some ranks have yet to join, or if the rank was ready already. */
+bool rank_table_mark_ready(struct rank_table *table, int rank);
+/* Names the ranks that are holding up the others, for an error message. */
+const char *rank_table_report(const struct rank_table *table, char text[SETTING_TEXT_SIZE]);
+void rank_table_free(struct rank_table *table);
 
 #endif

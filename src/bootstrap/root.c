@@ -4,22 +4,23 @@
 #include "base/lock.h"
 #include "bootstrap/rank_lock.h"
 #include "bootstrap/root_server.h"
+#include "net/socket.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
-/* For a failure to reach the root and be passed on. */
-#define SPREADING_TIME (500 * MILLISECOND)
+/* How long root_release waits, whatever its deadline, for a failure to reach the root and be passed
+ * on. */
+#define PROPAGATION_TIMEOUT (500 * MILLISECOND)
 
 struct root {
   struct list link;
   struct unique_id id;
   pthread_t thread;
-  bool claimed, ended;
-  struct event_loop loop;
-  struct watcher dismissal; /* an eventfd */
-  struct root_server root_server;
+  bool is_claimed;             /* the claimant frees the root; otherwise the root's thread does */
+  struct watcher stop_request; /* an eventfd */
+  struct root_server server;
 };
 
 static struct list roots = LIST_INITIALIZER(roots);
@@ -29,20 +30,18 @@ AFTER_FORK_IN_CHILD() {
 }
 
 static void destroy(struct root *root) {
-  watcher_close(&root->dismissal);
-  event_loop_close(&root->loop);
+  watcher_close(&root->stop_request);
+  root_server_close(&root->server);
   free(root);
 }
 
-static void *serve(void *argument) {
+static void *root_main(void *argument) {
   struct root *root = argument;
-  while (root->root_server.phase != ROOT_SERVER_OVER)
-    root_server_step(&root->root_server, NEVER);
-  root_server_close(&root->root_server);
+  while (root->server.phase != ROOT_DONE)
+    root_server_step(&root->server, NEVER);
   library_lock();
   list_remove(&root->link);
-  root->ended = true;
-  if (!root->claimed) {
+  if (!root->is_claimed) {
     pthread_detach(root->thread);
     destroy(root);
   }
@@ -50,27 +49,25 @@ static void *serve(void *argument) {
   return NULL;
 }
 
-static void dismiss(struct watcher *dismissal) {
-  watcher_watch(dismissal, 0);
-  root_server_dismiss(&CONTAINER_OF(dismissal, struct root, dismissal)->root_server);
+static void on_stop_request(struct watcher *stop_request) {
+  watcher_watch(stop_request, 0);
+  root_server_stop(&CONTAINER_OF(stop_request, struct root, stop_request)->server);
 }
 
-static ecclResult_t equip(struct root *root, int listen_socket, struct error *error) {
-  watcher_init(&root->dismissal, &root->loop, dismiss);
-  if (event_loop_open(&root->loop, error)) {
-    descriptor_close(&listen_socket);
-    return error->result;
-  }
-  TRY(root_server_open(&root->root_server, &root->loop, listen_socket, &root->id.credentials.token,
-                       error));
-  root->dismissal.socket = descriptor_own(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC));
-  if (root->dismissal.socket >= 0 && watcher_watch(&root->dismissal, EPOLLIN))
-    return ecclSuccess;
-  return error_system(error, "cannot set up polling");
+static ecclResult_t start_thread(struct root *root, int listen_socket, int lock,
+                                 struct error *error) {
+  TRY(root_server_open(&root->server, listen_socket, lock, &root->id, error));
+  watcher_init(&root->stop_request, &root->server.tree.loop, on_stop_request);
+  root->stop_request.socket = descriptor_own(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC));
+  if (root->stop_request.socket < 0 || !watcher_watch(&root->stop_request, EPOLLIN))
+    return error_system(error, "cannot create an event loop");
+  TRY(thread_start(&root->thread, "eccl-root", root_main, root, error));
+  list_append(&roots, &root->link);
+  return ecclSuccess;
 }
 
-/* Takes over both descriptors. The root is claimed if `claimed` is not NULL. */
-static ecclResult_t launch(int listen_socket, int lock, const struct unique_id *id,
+/* Takes over both descriptors. Claims the root if `claimed` is not NULL. */
+static ecclResult_t create(int listen_socket, int lock, const struct unique_id *id,
                            struct root **claimed, struct error *error) {
   struct root *root = calloc(1, sizeof *root);
   if (!root) {
@@ -79,23 +76,14 @@ static ecclResult_t launch(int listen_socket, int lock, const struct unique_id *
     return error_no_memory(error);
   }
   root->id = *id;
-  root->claimed = claimed != NULL;
+  root->is_claimed = claimed != NULL;
   library_lock();
-  ecclResult_t result = equip(root, listen_socket, error);
-  root->root_server.lock = lock;
-  root->root_server.listener.needs_same_user = id->needs_same_user;
-  if (result == ecclSuccess)
-    result = thread_start(&root->thread, "eccl-root", serve, root, error);
-  if (result == ecclSuccess) {
-    list_append(&roots, &root->link);
-    if (claimed)
-      *claimed = root;
-  } else {
-    descriptor_close(&root->root_server.lock);
-    listener_close(&root->root_server.listener);
-    destroy(root);
-  }
+  ecclResult_t result = start_thread(root, listen_socket, lock, error);
   library_unlock();
+  if (result != ecclSuccess)
+    destroy(root);
+  else if (claimed)
+    *claimed = root;
   return result;
 }
 
@@ -108,7 +96,7 @@ ecclResult_t root_start(const struct settings *settings, ecclUniqueId *id, struc
   int listen_socket = -1;
   TRY(socket_listen_tcp(listen_address_is_loopback_only(&content.root), settings->ports,
                         &listen_socket, &content.root.port, error));
-  TRY(launch(listen_socket, -1, &content, NULL, error));
+  TRY(create(listen_socket, -1, &content, NULL, error));
   memcpy(id, &content, sizeof content);
   return ecclSuccess;
 }
@@ -123,8 +111,8 @@ struct root *root_claim(const struct unique_id *id) {
   struct root *found = NULL;
   library_lock();
   LIST_FOR_EACH(struct root, root, &roots, link) {
-    if (!found && !root->claimed && serves(root, id)) {
-      root->claimed = true;
+    if (!found && !root->is_claimed && serves(root, id)) {
+      root->is_claimed = true;
       found = root;
     }
   }
@@ -145,7 +133,7 @@ ecclResult_t root_start_static(const struct unique_id *id, struct root **root,
       socket_listen_shared(listen_address_is_loopback_only(&id->root), id->root.port);
   int lock = listen_socket < 0 ? -1 : rank_lock_take_root(id);
   if (lock >= 0)
-    return launch(listen_socket, lock, id, root, error);
+    return create(listen_socket, lock, id, root, error);
   descriptor_close(&listen_socket);
   if (errno == EADDRINUSE)
     return ecclSuccess;
@@ -153,31 +141,29 @@ ecclResult_t root_start_static(const struct unique_id *id, struct root **root,
 }
 
 void root_finish(struct root *root) {
-  eventfd_write(root->dismissal.socket, 1);
+  eventfd_write(root->stop_request.socket, 1);
   pthread_join(root->thread, NULL);
   destroy(root);
 }
 
 void root_cancel(const ecclUniqueId *id) {
-  struct unique_id content;
-  memcpy(&content, id, sizeof content);
+  struct unique_id content = id_unpack(id);
   struct root *root = root_claim(&content);
   if (root)
     root_finish(root);
 }
 
-void root_release(struct root *root, struct deadline *wait) {
-  const struct root_server *root_server = &root->root_server;
-  struct deadline spreading = {.time = clock_now() + SPREADING_TIME};
-  while (root_server->phase == ROOT_SERVER_BUSY && deadline_pause(&spreading)) {
+void root_release(struct root *root, struct deadline *deadline) {
+  const struct root_server *server = &root->server;
+  struct deadline propagation = {.time = clock_now() + PROPAGATION_TIMEOUT};
+  while (server->phase == ROOT_BUSY && deadline_pause(&propagation)) {
   }
-  while (root_server->phase != ROOT_SERVER_VACANT && root_server->phase != ROOT_SERVER_OVER &&
-         deadline_pause(wait)) {
+  while (server->phase != ROOT_UNUSED && server->phase != ROOT_DONE && deadline_pause(deadline)) {
   }
   library_lock();
-  bool finishes = root->ended || root_server->phase == ROOT_SERVER_OVER;
-  root->claimed = finishes;
+  bool is_done = server->phase == ROOT_DONE;
+  root->is_claimed = is_done;
   library_unlock();
-  if (finishes)
+  if (is_done)
     root_finish(root);
 }

@@ -1,4 +1,6 @@
-/* The root of a unique id: a thread that collects the ranks' cards and hands them all back. */
+/* The root of a unique id: a thread that collects every rank's peer_info and sends the whole table
+ * back. Called by comm/ and bootstrap/bootstrap.c, without the library lock. The functions take
+ * that lock, which guards the list of roots and the claims on them. */
 #ifndef ECCL_BOOTSTRAP_ROOT_H
 #define ECCL_BOOTSTRAP_ROOT_H
 
@@ -7,23 +9,22 @@
 
 struct root;
 
-/* Makes a new id with a random token, whatever ECCL_COMM_ID says. */
+/* Starts a root, and makes its id with a random token, whatever ECCL_COMM_ID says. */
 ecclResult_t root_start(const struct settings *settings, ecclUniqueId *id, struct error *error);
+/* Ends the root of the id, if it is in this process and unclaimed. */
+void root_cancel(const ecclUniqueId *id);
 
-/* A rank in the root's own process claims it, so as not to exit while the root still serves others.
- * NULL if the root is elsewhere or already claimed. */
+/* A rank in the root's own process claims the root, so that it can wait for the root before the
+ * process exits. Returns NULL if the root is in another process or already claimed. */
 struct root *root_claim(const struct unique_id *id);
-/* Starts and claims the root of a standing id. `*root` is NULL if it has one already, or if another
- * program or user has the port. */
+/* Starts and claims the root of a static id. `*root` is NULL if the id has a root already, or if
+ * another program or user has the port. */
 ecclResult_t root_start_static(const struct unique_id *id, struct root **root, struct error *error);
 
-/* Each ends a claim. After a success, this waits for the root to end. */
+/* Ends a claim: stops the root and waits for its thread. */
 void root_finish(struct root *root);
-/* After a failure, this waits until the ranks that came have heard of it, and for the rest while
- * `patience` lasts. The root then goes on telling latecomers. */
-void root_release(struct root *root, struct deadline *wait);
-
-/* Ends this process's unclaimed root of that id, if it has one. */
-void root_cancel(const ecclUniqueId *id);
+/* Ends a claim after a failure. Waits until the ranks that have connected know of the failure, and
+ * for the other ranks until `deadline`. The root then goes on telling late ranks by itself. */
+void root_release(struct root *root, struct deadline *deadline);
 
 #endif

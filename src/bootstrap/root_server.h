@@ -1,40 +1,41 @@
-/* The root's side of bootstrap/protocol.h. */
+/* The root's side of bootstrap/protocol.h. Called by bootstrap/root.c; a server belongs to the
+ * root's thread, except that other threads may read its phase. */
 #ifndef ECCL_BOOTSTRAP_ROOT_SERVER_H
 #define ECCL_BOOTSTRAP_ROOT_SERVER_H
 
 #include "bootstrap/rank_table.h"
 #include "bootstrap/tree.h"
-#include "net/listener.h"
 
-enum root_server_phase {
-  ROOT_SERVER_VACANT,
-  ROOT_SERVER_BUSY,
-  ROOT_SERVER_FAILED, /* those that had come know why; it stays to tell the rest */
-  ROOT_SERVER_OVER
+enum root_phase {
+  ROOT_UNUSED, /* no rank has connected yet */
+  ROOT_BUSY,
+  ROOT_FAILED, /* the ranks that came know of the failure; the server stays to tell late ranks */
+  ROOT_DONE
 };
 
 struct root_server {
-  _Atomic enum root_server_phase phase; /* for other threads too */
-  struct listener listener;
-  int lock; /* from rank_lock_take_root, or -1; closed with the lobby */
+  _Atomic enum root_phase phase;
   struct bootstrap_tree tree;
-  struct rank_table rank_table;
-  struct rank_name name; /* of the rank in the root's process, once that has joined */
-  struct error failure;
+  int lock; /* from rank_lock_take_root, or -1; held as long as the listener is open */
+  struct rank_table ranks;
 
-  int callers, expected_callers;
-  uint64_t processes[MAX_RANKS]; /* the last to call as each rank */
-  struct watcher warning, deadline;
-  int timeout_ms;
+  /* After a failure, the server listens until as many ranks have connected as any hello announced.
+   */
+  int hellos, expected_hellos;
+  uint64_t processes[MAX_RANKS]; /* for each rank, the process of the latest hello */
+
+  struct watcher warning;
+  struct watcher deadline; /* the earliest of any rank; after a failure, the end of listening */
+  int timeout_ms;          /* of the rank with that deadline */
 };
 
-/* Takes over `listener`, even when it fails. */
-ecclResult_t root_server_open(struct root_server *root_server, struct event_loop *loop,
-                              int listen_socket, const struct secret *token, struct error *error);
-/* Handles one event; false if there was none by the deadline. */
-bool root_server_step(struct root_server *root_server, int64_t deadline);
-/* Takes no more callers, and so is soon over. */
-void root_server_dismiss(struct root_server *root_server);
-void root_server_close(struct root_server *root_server);
+/* Takes over `listen_socket` and `lock`. Call root_server_close even if this fails. */
+ecclResult_t root_server_open(struct root_server *server, int listen_socket, int lock,
+                              const struct unique_id *id, struct error *error);
+/* As event_loop_step. */
+bool root_server_step(struct root_server *server, int64_t deadline);
+/* Fails a bootstrap that has not finished, and stops listening, so that the server is soon done. */
+void root_server_stop(struct root_server *server);
+void root_server_close(struct root_server *server);
 
 #endif

@@ -11,7 +11,7 @@
 #include <string.h>
 #include <strings.h>
 
-#define TOKEN_REMEDY                                                                               \
+#define TOKEN_ADVICE                                                                               \
   "make a token before the launch and pass it to all ranks: "                                      \
   "export ECCL_TOKEN=$(od -An -N16 -tx1 /dev/urandom | tr -d ' ')"
 
@@ -27,7 +27,8 @@ bool static_id_split_address(const char *text, char host[SETTING_TEXT_SIZE], uin
   return *host && (bracket || !strchr(host, ':')) && number > 0 && number <= UINT16_MAX;
 }
 
-/* Leaves loopback addresses out, and says whether there were any. */
+/* Adds the host's addresses except loopback, for which it sets `*is_local`. Returns getaddrinfo's
+ * result. */
 static int resolve(const char *host, int flags, struct listen_address *listen_address,
                    bool *is_local) {
   struct addrinfo wanted = {.ai_flags = flags, .ai_socktype = SOCK_STREAM};
@@ -68,7 +69,7 @@ static ecclResult_t locate_root(const struct settings *settings, const char *nam
   return ecclSuccess;
 }
 
-/* The token travels unencrypted, so this only has to fit the text into it. */
+/* The token is sent unencrypted, so a cryptographic hash would add nothing here. */
 static struct secret derive_token(const char *text, uint64_t run) {
   uint64_t halves[2];
   halves[0] = hash_bytes(hash_word(HASH_START, run), text, strlen(text));
@@ -83,13 +84,13 @@ static ecclResult_t check_without_token(const struct settings *settings,
   if (!listen_address_is_loopback_only(root))
     return error_set(error, ecclInvalidUsage,
                      "ECCL_COMM_ID=%.100s is not a loopback address, so anyone could join without "
-                     "ECCL_TOKEN; " TOKEN_REMEDY,
+                     "ECCL_TOKEN; " TOKEN_ADVICE,
                      settings->comm_id);
   if (socket_owners_are_visible())
     return ecclSuccess;
   error_describe_system(error, "without ECCL_TOKEN only this user may join, but the kernel's "
                                "sock_diag does not tell users apart");
-  return error_set(error, ecclSystemError, "%s; " TOKEN_REMEDY, error->text);
+  return error_set(error, ecclSystemError, "%s; " TOKEN_ADVICE, error->text);
 }
 
 ecclResult_t static_id_from_settings(const struct settings *settings, ecclUniqueId *id,

@@ -1,200 +1,225 @@
 #include "bootstrap/tree.h"
 
-#include "base/numbers.h"
-
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/socket.h>
 
-#define PARTING_TIME (400 * MILLISECOND)
-/* Enough for the cards of the largest job. */
-#define DISCARDED_READS 1024
+#define CLOSE_TIMEOUT (400 * MILLISECOND)
+#define CLOSE_POLL_INTERVAL MILLISECOND
+/* Enough to read the PEER_INFOS of the largest job. */
+#define DRAIN_READS 1024
 
-static void close_tie(struct neighbour *neighbour) {
-  /* To close with bytes unread would reset the connection and lose what is still on its way out. */
-  char unread[4 * KIB];
-  for (int i = 0;
-       i < DISCARDED_READS && recv(neighbour->watcher.socket, unread, sizeof unread, 0) > 0; i++) {
-  }
-  watcher_close(&neighbour->watcher);
-  list_remove(&neighbour->link);
-  neighbour->tree->count--;
-  free(neighbour->payload);
-  free(neighbour->backlog);
-  free(neighbour);
+#define FOR_EACH_NEIGHBOUR(item, tree)                                                             \
+  LIST_FOR_EACH(struct neighbour, item, &(tree)->neighbours, connection.link)
+
+static struct neighbour *neighbour_of(const struct connection *connection) {
+  return CONTAINER_OF(connection, struct neighbour, connection);
 }
 
 /* ---- Sending ---- */
 
-/* A broken connection is left to the reading side, which first gets all that the other had sent. */
-static void flush(struct neighbour *neighbour) {
-  if (neighbour->backlog) {
-    size_t bytes = neighbour->backlog_end - neighbour->backlog_start;
-    ssize_t sent = send(neighbour->watcher.socket, neighbour->backlog + neighbour->backlog_start,
-                        bytes, MSG_NOSIGNAL);
-    if (sent >= 0 ? (size_t)sent == bytes : !socket_would_block()) {
-      free(neighbour->backlog);
-      neighbour->backlog = NULL;
-      neighbour->backlog_start = neighbour->backlog_end = 0;
-    } else if (sent > 0) {
-      neighbour->backlog_start += (size_t)sent;
-    }
-  }
-  uint32_t events =
-      (neighbour->parting_deadline ? 0 : EPOLLIN) | (neighbour->backlog ? EPOLLOUT : 0);
-  neighbour->lacks_memory |= !watcher_watch(&neighbour->watcher, events);
-  if (neighbour->lacks_memory || !events)
-    watcher_schedule(&neighbour->watcher, clock_now());
-}
-
-void neighbour_send(struct neighbour *neighbour, enum message_kind kind, const void *payload,
-                    size_t bytes) {
-  if (neighbour->parting_deadline)
-    return;
-  struct message_header header = {kind, (uint32_t)bytes};
-  char *longer = realloc(neighbour->backlog, neighbour->backlog_end + sizeof header + bytes);
-  if (longer) {
-    memcpy(longer + neighbour->backlog_end, &header, sizeof header);
-    if (bytes)
-      memcpy(longer + neighbour->backlog_end + sizeof header, payload, bytes);
-    neighbour->backlog = longer;
-    neighbour->backlog_end += sizeof header + bytes;
-  }
-  neighbour->lacks_memory |= !longer;
-  flush(neighbour);
-}
-
-void neighbour_close(struct neighbour *neighbour) {
-  if (neighbour->parting_deadline)
-    return;
-  neighbour->parting_deadline = clock_now() + PARTING_TIME;
-  watcher_schedule(&neighbour->watcher, neighbour->parting_deadline);
-  flush(neighbour);
-}
-
-/* ---- Receiving ---- */
-
-static void end_with(struct neighbour *neighbour, const struct error *failure) {
-  neighbour->tree->fail(neighbour, failure);
-  neighbour_close(neighbour);
-}
-
-static void blame(struct neighbour *neighbour, const char *deed) {
-  struct error failure;
-  error_describe(&failure, ecclRemoteError, "%s %s during start-up", neighbour->name.text, deed);
-  end_with(neighbour, &failure);
-}
-
-static void deliver(struct neighbour *neighbour) {
-  enum message_kind kind = neighbour->header.kind;
-  bool is_valid = message_sanitize(kind, neighbour->payload, neighbour->hello.size);
-  if (is_valid && kind == MESSAGE_NAME) {
-    memcpy(&neighbour->name, neighbour->payload, sizeof neighbour->name);
-    neighbour->is_named = true;
-  } else if (is_valid && kind == MESSAGE_FAILURE) {
-    end_with(neighbour, (const void *)neighbour->payload);
-  } else if (!is_valid || !neighbour->tree->hear(neighbour, kind, neighbour->payload)) {
-    blame(neighbour, "sent a malformed message");
-  }
-  free(neighbour->payload);
-  neighbour->payload = NULL;
-  neighbour->received = 0;
-}
-
-/* Reads towards `end`, which counts from the message's start; true once it is reached. */
-static bool receive_up_to(struct neighbour *neighbour, size_t end, char *next) {
-  if (neighbour->received == end)
-    return true;
-  ssize_t got = recv(neighbour->watcher.socket, next, end - neighbour->received, 0);
-  if (got == 0 || (got < 0 && !socket_would_block()))
-    blame(neighbour, "died or was cut off");
-  neighbour->received += got > 0 ? (size_t)got : 0;
-  return neighbour->received == end;
-}
-
-static void receive(struct neighbour *neighbour) {
-  struct message_header *header = &neighbour->header;
-  if (!neighbour->payload) {
-    if (!receive_up_to(neighbour, sizeof *header, (char *)header + neighbour->received))
-      return;
-    if (!message_header_is_valid(header, neighbour->hello.size)) {
-      blame(neighbour, "sent a malformed message");
-      return;
-    }
-    if (!(neighbour->payload = malloc(size_max(header->bytes, 1)))) {
-      neighbour->lacks_memory = true;
-      return;
-    }
-  }
-  if (receive_up_to(neighbour, sizeof *header + header->bytes,
-                    neighbour->payload + (neighbour->received - sizeof *header)))
-    deliver(neighbour);
-}
-
-static void serve(struct watcher *watcher) {
-  struct neighbour *neighbour = CONTAINER_OF(watcher, struct neighbour, watcher);
-  flush(neighbour);
-  if (!neighbour->parting_deadline && !neighbour->lacks_memory)
-    receive(neighbour);
-  if (!neighbour->parting_deadline && neighbour->lacks_memory)
-    blame(neighbour, "had a neighbour that ran out of memory");
-  if (neighbour->parting_deadline && (!neighbour->backlog || neighbour->lacks_memory ||
-                                      clock_now() >= neighbour->parting_deadline))
-    close_tie(neighbour);
-}
-
-/* ---- The set ---- */
-
-struct neighbour *neighbour_open(struct bootstrap_tree *tree, int socket,
-                                 const struct hello *hello) {
-  struct neighbour *neighbour = malloc(sizeof *neighbour);
-  if (!neighbour) {
-    descriptor_close(&socket);
-    return NULL;
-  }
-  *neighbour = (struct neighbour){.tree = tree, .hello = *hello};
-  snprintf(neighbour->name.text, sizeof neighbour->name.text, "rank %d", hello->rank);
-  list_append(&tree->list, &neighbour->link);
-  tree->count++;
-  watcher_init(&neighbour->watcher, tree->loop, serve);
-  neighbour->watcher.socket = socket;
-  flush(neighbour);
-  return neighbour;
-}
-
-void bootstrap_tree_init(struct bootstrap_tree *tree, struct event_loop *loop,
-                         bool (*hear)(struct neighbour *, enum message_kind, const void *),
-                         void (*fail)(struct neighbour *, const struct error *)) {
-  *tree = (struct bootstrap_tree){.loop = loop, .hear = hear, .fail = fail};
-  list_init(&tree->list);
-}
-
-struct neighbour *bootstrap_tree_find(struct bootstrap_tree *tree, const struct hello *hello) {
-  LIST_FOR_EACH(struct neighbour, neighbour, &tree->list, link) {
-    if (neighbour->hello.serial == hello->serial)
-      return neighbour;
-  }
-  return NULL;
+void neighbour_send(struct neighbour *neighbour, enum message_kind kind, const void *payload) {
+  struct packet packet = {.kind = PACKET_BOOTSTRAP,
+                          .header = {{kind}},
+                          .bytes = (uint32_t)message_bytes(kind, neighbour->hello.size)};
+  if (!neighbour->close_deadline)
+    connection_send(&neighbour->connection, &packet, payload);
 }
 
 void bootstrap_tree_send_to_children(struct bootstrap_tree *tree, enum message_kind kind,
-                                     const void *payload, size_t bytes) {
-  LIST_FOR_EACH(struct neighbour, neighbour, &tree->list, link) {
+                                     const void *payload) {
+  FOR_EACH_NEIGHBOUR(neighbour, tree) {
     if (neighbour->is_child)
-      neighbour_send(neighbour, kind, payload, bytes);
+      neighbour_send(neighbour, kind, payload);
   }
 }
 
-void bootstrap_tree_finish(struct bootstrap_tree *tree, const struct error *failure) {
-  LIST_FOR_EACH(struct neighbour, neighbour, &tree->list, link) {
-    if (failure)
-      neighbour_send(neighbour, MESSAGE_FAILURE, failure, sizeof *failure);
-    neighbour_close(neighbour);
+/* ---- Closing ---- */
+
+static void schedule_reaper(struct bootstrap_tree *tree) {
+  watcher_schedule(&tree->reaper, clock_now());
+}
+
+void neighbour_close(struct neighbour *neighbour) {
+  if (neighbour->close_deadline)
+    return;
+  neighbour->close_deadline = clock_now() + CLOSE_TIMEOUT;
+  schedule_reaper(neighbour->tree);
+}
+
+static void finish_neighbour(struct neighbour *neighbour) {
+  if (neighbour->tree->failure.result)
+    neighbour_send(neighbour, MESSAGE_FAILURE, &neighbour->tree->failure);
+  neighbour_close(neighbour);
+}
+
+bool bootstrap_tree_finish(struct bootstrap_tree *tree, const struct error *failure) {
+  if (tree->is_finished)
+    return false;
+  tree->is_finished = true;
+  if (failure)
+    tree->failure = *failure;
+  FOR_EACH_NEIGHBOUR(neighbour, tree) {
+    finish_neighbour(neighbour);
   }
+  return true;
+}
+
+static void fail_neighbour(struct neighbour *neighbour, const struct error *failure) {
+  if (!neighbour->close_deadline)
+    neighbour->tree->events->neighbour_failed(neighbour, failure);
+  neighbour_close(neighbour);
+}
+
+static void blame_neighbour(struct neighbour *neighbour, const char *what_happened) {
+  struct error failure;
+  error_describe(&failure, ecclRemoteError, "%s %s during start-up", neighbour->name.text,
+                 what_happened);
+  fail_neighbour(neighbour, &failure);
+}
+
+static void free_neighbour(struct neighbour *neighbour) {
+  /* Closing a socket with unread bytes resets it, which discards what it has not yet sent. */
+  for (int i = 0; i < DRAIN_READS && connection_receive(&neighbour->connection, NULL); i++) {
+  }
+  connection_close(&neighbour->connection, PEER_LEFT);
+  list_remove(&neighbour->connection.link);
+  neighbour->tree->neighbour_count--;
+  free(neighbour);
+}
+
+static void reap(struct watcher *reaper) {
+  struct bootstrap_tree *tree = CONTAINER_OF(reaper, struct bootstrap_tree, reaper);
+  if (tree->own_error.result && !tree->is_finished)
+    tree->events->failed(tree, &tree->own_error);
+  FOR_EACH_NEIGHBOUR(neighbour, tree) {
+    if (neighbour->connection.state == CONNECTION_CLOSED && !neighbour->close_deadline)
+      blame_neighbour(neighbour, "died or was cut off");
+    if (!neighbour->close_deadline)
+      continue;
+    if (!neighbour->connection.backlog || clock_now() >= neighbour->close_deadline)
+      free_neighbour(neighbour);
+    else if (reaper->due == NEVER)
+      watcher_schedule(reaper, clock_now() + CLOSE_POLL_INTERVAL);
+  }
+}
+
+/* ---- Callbacks of the connections ---- */
+
+static bool is_valid_packet(struct connection *connection, const struct packet *packet) {
+  struct neighbour *neighbour = neighbour_of(connection);
+  uint64_t kind = packet->header.words[0];
+  bool is_valid = packet->kind == PACKET_BOOTSTRAP && kind < MESSAGE_KINDS &&
+                  packet->bytes == message_bytes((enum message_kind)kind, neighbour->hello.size);
+  if (!is_valid)
+    blame_neighbour(neighbour, "sent a malformed message");
+  return is_valid;
+}
+
+static bool handle_message(struct neighbour *neighbour, enum message_kind kind, void *payload) {
+  if (!message_sanitize(kind, payload, neighbour->hello.size))
+    return false;
+  if (kind == MESSAGE_NAME) {
+    neighbour->name = *(const struct rank_name *)payload;
+    neighbour->has_sent_name = true;
+  } else if (kind == MESSAGE_FAILURE) {
+    fail_neighbour(neighbour, payload);
+  } else {
+    return neighbour->tree->events->received(neighbour, kind, payload);
+  }
+  return true;
+}
+
+static void on_arrived(struct connection *connection, struct receive_buffer *buffer) {
+  struct neighbour *neighbour = neighbour_of(connection);
+  enum message_kind kind = (enum message_kind)buffer->packet.header.words[0];
+  if (!neighbour->close_deadline && !handle_message(neighbour, kind, buffer->payload))
+    blame_neighbour(neighbour, "sent a malformed message");
+  receive_buffer_free(buffer);
+}
+
+static void on_closed(struct connection *connection, enum peer_status status) {
+  (void)status;
+  if (!neighbour_of(connection)->close_deadline)
+    schedule_reaper(neighbour_of(connection)->tree);
+}
+
+static void on_broken(const struct connection *connection, const struct error *error) {
+  if (!neighbour_of(connection)->close_deadline)
+    neighbour_of(connection)->tree->own_error = *error;
+}
+
+/* ---- Adding neighbours ---- */
+
+static void fail_with_errno(struct bootstrap_tree *tree, const char *action) {
+  struct error error;
+  error_describe_system(&error, "%s", action);
+  tree->events->failed(tree, &error);
+}
+
+struct neighbour *bootstrap_tree_add(struct bootstrap_tree *tree, int socket,
+                                     const struct hello *hello) {
+  static const struct connection_owner owner = {NULL, on_arrived, on_closed, on_broken};
+  struct neighbour *neighbour = calloc(1, sizeof *neighbour);
+  if (!neighbour) {
+    descriptor_close(&socket);
+    fail_with_errno(tree, "cannot allocate a connection");
+    return NULL;
+  }
+  neighbour->tree = tree;
+  neighbour->hello = *hello;
+  snprintf(neighbour->name.text, sizeof neighbour->name.text, "rank %d", hello->rank);
+  list_append(&tree->neighbours, &neighbour->connection.link);
+  tree->neighbour_count++;
+  connection_init(&neighbour->connection, &tree->loop, &owner, is_valid_packet);
+  neighbour->connection.watcher.socket = socket;
+  connection_open(&neighbour->connection);
+  if (*tree->name.text)
+    neighbour_send(neighbour, MESSAGE_NAME, &tree->name);
+  if (tree->is_finished)
+    finish_neighbour(neighbour);
+  return neighbour;
+}
+
+struct neighbour *bootstrap_tree_accept(struct bootstrap_tree *tree, int socket,
+                                        const struct hello *hello) {
+  /* A connector tries several addresses at once, and more than one may lead here. */
+  FOR_EACH_NEIGHBOUR(neighbour, tree) {
+    if (neighbour->hello.table_id == hello->table_id) {
+      descriptor_close(&socket);
+      return NULL;
+    }
+  }
+  listener_reply(socket, HELLO_ACCEPTED);
+  return bootstrap_tree_add(tree, socket, hello);
+}
+
+void bootstrap_tree_accept_failed(struct listener *listener) {
+  fail_with_errno(CONTAINER_OF(listener, struct bootstrap_tree, listener),
+                  "cannot accept a rank's connection");
+}
+
+ecclResult_t bootstrap_tree_listen(struct bootstrap_tree *tree, int listen_socket,
+                                   const struct unique_id *id, const struct listener_events *events,
+                                   struct error *error) {
+  TRY(listener_open(&tree->listener, &tree->loop, listen_socket, &id->credentials.token, events,
+                    error));
+  tree->listener.needs_same_user = id->needs_same_user;
+  return ecclSuccess;
+}
+
+ecclResult_t bootstrap_tree_open(struct bootstrap_tree *tree,
+                                 const struct bootstrap_tree_events *events, struct error *error) {
+  tree->events = events;
+  list_init(&tree->neighbours);
+  watcher_init(&tree->reaper, &tree->loop, reap);
+  return event_loop_open(&tree->loop, error);
 }
 
 void bootstrap_tree_close(struct bootstrap_tree *tree) {
-  for (struct neighbour *neighbour; (neighbour = LIST_POP(&tree->list, struct neighbour, link));)
-    close_tie(neighbour);
+  listener_close(&tree->listener);
+  FOR_EACH_NEIGHBOUR(neighbour, tree) {
+    neighbour_close(neighbour);
+    free_neighbour(neighbour);
+  }
+  event_loop_close(&tree->loop);
 }

@@ -1,11 +1,14 @@
 #include "net/connection.h"
 
+#include "net/socket.h"
+
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 
-/* Bounds the time that one busy link holds the lock. */
+/* Bounds the time that one busy connection holds the library lock. */
 #define READS_PER_EVENT 16
 
 union descriptor_message {
@@ -25,7 +28,8 @@ static void drop_backlog(struct connection *connection) {
   connection->backlog_start = connection->backlog_end = connection->backlog_capacity = 0;
 }
 
-/* A link to this same process is readable whenever it has a backlog, so it needs no EPOLLOUT. */
+/* A connection to this same process is readable whenever it has a backlog, so it needs no EPOLLOUT.
+ */
 static void update_events(struct connection *connection) {
   bool needs_writable =
       backlog_bytes(connection) && connection->send_socket == connection->watcher.socket;
@@ -40,20 +44,29 @@ static void on_ready(struct watcher *watcher) {
   connection_is_idle(connection);
 }
 
+void connection_init(struct connection *connection, struct event_loop *loop,
+                     const struct connection_owner *owner, packet_check *is_valid) {
+  connection->owner = owner;
+  connection->is_valid = is_valid;
+  connection->state = CONNECTION_CONNECTING;
+  watcher_init(&connection->watcher, loop, on_ready);
+  connection->send_socket = -1;
+  connection->bytes_written = 1;
+}
+
 void connection_open(struct connection *connection) {
+  assert(connection->state == CONNECTION_CONNECTING);
   connection->state = CONNECTION_OPEN;
-  connection->watcher.ready = on_ready;
-  connection->watcher.set = connection->kind == CONNECTION_TCP ? WATCHER_DATA : WATCHER_CONTROL;
   if (connection->send_socket < 0)
     connection->send_socket = connection->watcher.socket;
   socket_peer_address(connection->watcher.socket, &connection->peer_address);
   update_events(connection);
-  if (connection->state == CONNECTION_OPEN)
+  if (connection->state == CONNECTION_OPEN && connection->owner->opened)
     connection->owner->opened(connection);
   connection_is_idle(connection);
 }
 
-/* Returns the delivery if it has yet to be handed on. */
+/* Returns the buffer if the owner has not got it yet. The owner gets frames at their header. */
 static struct receive_buffer *detach_incoming(struct connection *connection) {
   struct receive_buffer *buffer = connection->incoming;
   connection->incoming = NULL;
@@ -95,8 +108,8 @@ void connection_fail_with_errno(struct connection *connection, const char *actio
 
 /* ---- Writing ---- */
 
-/* Other errors than a full socket are left to the reading side, which sees the connection end only
- * after all that the peer had sent. */
+/* Write errors are ignored. The reading side sees the connection end too, but only after it has
+ * delivered everything that the peer had sent. */
 static size_t write_some(struct connection *connection, struct iovec *parts, size_t count) {
   struct msghdr message = {.msg_iov = parts, .msg_iovlen = count};
   ssize_t written = sendmsg(connection->send_socket, &message, MSG_NOSIGNAL);
@@ -196,12 +209,11 @@ static void deliver_if_complete(struct connection *connection) {
     connection->owner->arrived(connection, complete);
 }
 
-/* Starts on the packet at `data`, and returns how many of the `bytes` there it used. */
+/* Starts to receive the packet at `data`. Returns how many of the `bytes` there it has used. */
 static size_t parse_packet(struct connection *connection, const char *data, size_t bytes) {
   struct packet packet;
   memcpy(&packet, data, sizeof packet);
-  bool malformed = packet.kind >= PACKET_KINDS || packet.channel_kind >= CHANNEL_KINDS ||
-                   packet.bytes > PACKET_MAX_BYTES ||
+  bool malformed = !connection->is_valid(connection, &packet) ||
                    (packet.kind == PACKET_MEMORY && !connection->descriptor_count);
   if (malformed || packet.kind == PACKET_DISCONNECT) {
     connection_close(connection, malformed ? PEER_LOST : PEER_LEFT);
@@ -257,7 +269,8 @@ bool connection_receive(struct connection *connection, void *destination) {
     parts[0] =
         (struct iovec){(destination ? (char *)destination : incoming->payload) + incoming->received,
                        incoming->packet.bytes - incoming->received};
-    /* A large frame is likely to be followed by another, which should not be read ahead either. */
+    /* Another large frame is likely to follow. Reading only its header spares its payload a copy.
+     */
     parts[1].iov_len = sizeof(struct packet);
   }
   union descriptor_message control;

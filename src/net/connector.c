@@ -1,12 +1,14 @@
 #include "net/connector.h"
 
+#include "net/socket.h"
+#include "topology/interfaces.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/socket.h>
 
 #define ATTEMPT_STAGGER (50 * MILLISECOND)
-/* The pause before another try doubles this often: from 1 ms to a quarter of a second. */
+/* The delay before a retry doubles this many times, from 1 ms to a quarter of a second. */
 #define RETRIES 9
 
 struct connector_route connector_route_to(const struct listen_address *listen_address,
@@ -41,7 +43,7 @@ static bool ends_all_attempts(const struct connector *connector) {
          (errno == EACCES && connector->waits_for_listener);
 }
 
-/* A full queue, or a lobby that needed the seat. */
+/* The listener's queue was full, or the listener dropped the connection to make room. */
 static bool is_transient(int reason) {
   return reason == EAGAIN || reason == ECONNRESET || reason == EPIPE;
 }
@@ -61,6 +63,7 @@ static void fail_attempt(struct attempt *attempt, int reason) {
   if (retries)
     watcher_schedule(&attempt->watcher, clock_now() + (MILLISECOND << (attempt->failures - 1)));
 
+  /* The next address need not wait for its turn any longer. */
   bool is_any_left = false;
   for (struct attempt *other = connector->attempts; other < attempts_end(connector); other++) {
     is_any_left |= other->state != ATTEMPT_FAILED;
@@ -79,11 +82,10 @@ static void wait_for(struct attempt *attempt, enum attempt_state state, uint32_t
     fail_attempt(attempt, ENOMEM);
 }
 
-/* A new socket takes so short a message whole or not at all. */
 static void send_hello(struct attempt *attempt) {
   int socket = attempt->watcher.socket;
   const struct hello *hello = &attempt->connector->hello;
-  if (socket_connected(socket) && send(socket, hello, sizeof *hello, MSG_NOSIGNAL) > 0)
+  if (socket_connected(socket) && socket_send_short(socket, hello, sizeof *hello))
     wait_for(attempt, ATTEMPT_HELLO_SENT, EPOLLIN);
   else if (socket_would_block())
     wait_for(attempt, ATTEMPT_CONNECTING, EPOLLOUT);
@@ -103,11 +105,11 @@ static void start_attempt(struct attempt *attempt) {
           : socket_connect_tcp(&route->addresses[attempt - connector->attempts], route->port);
   if (attempt->watcher.socket >= 0)
     send_hello(attempt);
-  else /* A rule of the host's firewall is no refusal of the token. */
+  else /* Here EACCES comes from this host's firewall, and must not be taken for a wrong token. */
     fail_attempt(attempt, errno == EACCES ? EPERM : errno);
 }
 
-/* 0 for a welcome. */
+/* Returns 0 if the hello was accepted. */
 static int errno_of_reply(const struct hello_reply *reply) {
   if (reply->magic != HELLO_REPLY_MAGIC)
     return EPROTO;
@@ -127,11 +129,10 @@ static int errno_of_reply(const struct hello_reply *reply) {
 
 static void receive_reply(struct attempt *attempt) {
   struct connector *connector = attempt->connector;
-  ssize_t got = recv(attempt->watcher.socket, (char *)&attempt->reply + attempt->received,
-                     sizeof attempt->reply - attempt->received, 0);
-  if (got == 0 || (got < 0 && !socket_would_block()))
-    fail_attempt(attempt, got == 0 ? ECONNRESET : errno);
-  if (got <= 0 || (attempt->received += (size_t)got) < sizeof attempt->reply)
+  if (!socket_receive_short(attempt->watcher.socket, &attempt->reply, sizeof attempt->reply,
+                            &attempt->received))
+    fail_attempt(attempt, errno);
+  if (attempt->received < sizeof attempt->reply)
     return;
   connector->listener_version = attempt->reply.version;
   if (errno_of_reply(&attempt->reply)) {
@@ -196,10 +197,11 @@ bool connector_found_no_listener(const struct connector *connector) {
   for (int i = 0; i < connector->route.count; i++) {
     const struct address *address = &connector->route.addresses[i];
     int reason = connector->attempts[i].reason;
-    /* Hosts give their container bridges the same address, so a call to one never leaves. */
+    /* Container bridges have the same address on every host, so a refusal from an address that this
+     * host also has says nothing about the peer. */
     if ((reason == ECONNREFUSED || reason == EACCES || reason == EPROTO) &&
         (connector->route.unix_name || address_is_loopback(address) ||
-         listen_address_is_remote(address)))
+         interfaces_lack_address(address)))
       return true;
   }
   return false;
@@ -208,7 +210,7 @@ bool connector_found_no_listener(const struct connector *connector) {
 void connector_send_after_hello(const struct connector *connector, const void *data, size_t bytes) {
   for (int i = 0; i < connector->route.count; i++)
     if (connector->attempts[i].state == ATTEMPT_HELLO_SENT)
-      send(connector->attempts[i].watcher.socket, data, bytes, MSG_NOSIGNAL);
+      socket_send_short(connector->attempts[i].watcher.socket, data, bytes);
 }
 
 static const char *describe_outcome(const struct attempt *attempt, char *text, size_t capacity) {

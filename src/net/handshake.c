@@ -2,6 +2,7 @@
 
 #include "net/connector.h"
 #include "net/listener.h"
+#include "net/socket.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -10,7 +11,7 @@
 struct handshake {
   struct connector connector;
   struct connection *connection;
-  int peer_socket; /* the peer's own connection, which waits in case this dial fails */
+  int peer_socket; /* a socket that the peer opened, kept in case this side's attempt fails */
 };
 
 static void end_handshake(struct connection *connection) {
@@ -82,8 +83,7 @@ static void connect_to_self(struct connection *connection) {
   open_with_socket(connection, descriptor_own(sockets[0]));
 }
 
-void handshake_connect(struct connection *connection, const struct identity *self,
-                       struct event_loop *loop) {
+void handshake_connect(struct connection *connection, const struct identity *self) {
   if (connection->process == self->process) {
     connect_to_self(connection);
     return;
@@ -102,16 +102,17 @@ void handshake_connect(struct connection *connection, const struct identity *sel
                     .done = on_connector_done},
       .connection = connection,
       .peer_socket = -1};
-  connector_start(&connection->handshake->connector, loop);
+  connector_start(&connection->handshake->connector, &process_loop);
 }
 
 void handshake_accept(struct connection *connection, int socket, const struct identity *self) {
   struct handshake *handshake = connection->handshake;
-  /* A dial that has not got through may never, as when the network passes calls one way only. */
+  /* An attempt that has not connected yet may never do so: a firewall may allow only one direction.
+   */
   bool own_attempt_wins = handshake && self->process < connection->process &&
                           connector_awaits_reply(&handshake->connector);
-  /* The peer may have lost the connection that is still open here. Writing to it draws a reset,
-   * after which the peer's next try is welcome. */
+  /* The peer may have lost the connection that is still open here. A write then causes a reset,
+   * which closes it, and the peer's next attempt is accepted. */
   if (connection->state == CONNECTION_OPEN)
     connection_send(connection, &(struct packet){.kind = PACKET_WAKE}, NULL);
   if (connection->state == CONNECTION_CONNECTING && !own_attempt_wins)

@@ -1,5 +1,6 @@
-/* How every connection opens: the caller sends a greeting, and the listener an answer. Both keep
- * their layout in every version, so that different releases can tell each other what is wrong. */
+/* The first bytes on every connection: the connector sends a hello, and the listener replies. Both
+ * messages keep their layout in every release, so that different releases can tell each other that
+ * their versions differ. Used by net/ and bootstrap/; it has no state. */
 #ifndef ECCL_NET_HELLO_H
 #define ECCL_NET_HELLO_H
 
@@ -12,15 +13,16 @@ struct credentials {
 
 struct hello {
   struct credentials credentials;
-  uint64_t process;
-  /* The rest is for start-up, not for links. */
-  uint64_t serial; /* its card's mailbox, and so the same on all connections of one attempt */
+  uint64_t process; /* identifies the sender's process */
+  /* Only the bootstrap uses the remaining fields. */
+  uint64_t
+      table_id; /* of the sender's peer_info; equal on all connections of one attempt to join */
   int32_t rank, size;
 };
 
 enum hello_status { HELLO_ACCEPTED, HELLO_WRONG_TOKEN, HELLO_WRONG_VERSION, HELLO_ID_USED };
 
-/* Not the greeting's, so that an echo is not taken for an answer. */
+/* Differs from the hello's magic, so that a hello which is echoed back is not taken for a reply. */
 #define HELLO_REPLY_MAGIC (~WIRE_MAGIC)
 
 struct hello_reply {

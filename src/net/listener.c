@@ -1,15 +1,14 @@
 #include "net/listener.h"
 
+#include "net/socket.h"
 #include "net/socket_owner.h"
 
-#include <sys/socket.h>
-
-/* After a connection could not be accepted, so that it does not keep a core busy. */
+/* A connection that cannot be accepted keeps the socket readable, which would keep a core busy. */
 #define ACCEPT_RETRY_DELAY (100 * MILLISECOND)
 
 void listener_reply(int socket, enum hello_status status) {
   struct hello_reply reply = {HELLO_REPLY_MAGIC, WIRE_VERSION, status};
-  send(socket, &reply, sizeof reply, MSG_NOSIGNAL);
+  socket_send_short(socket, &reply, sizeof reply);
 }
 
 static void authenticate(struct listener *listener, int socket, struct hello hello) {
@@ -32,10 +31,8 @@ static void authenticate(struct listener *listener, int socket, struct hello hel
 static void receive_hello(struct watcher *watcher) {
   struct pending_connection *pending = CONTAINER_OF(watcher, struct pending_connection, watcher);
   struct hello *hello = &pending->hello;
-  ssize_t got = recv(watcher->socket, (char *)hello + pending->received,
-                     sizeof *hello - pending->received, 0);
-  bool is_connected = got > 0 || (got < 0 && socket_would_block());
-  pending->received += got > 0 ? (size_t)got : 0;
+  bool is_connected =
+      socket_receive_short(watcher->socket, hello, sizeof *hello, &pending->received);
   bool is_junk = pending->received >= sizeof hello->credentials.magic &&
                  hello->credentials.magic != WIRE_MAGIC;
   if (!is_junk && pending->received == sizeof *hello)
@@ -64,7 +61,7 @@ static struct pending_connection *free_seat(struct listener *listener) {
   return NULL;
 }
 
-/* With a last hearing, since its greeting may have come meanwhile. */
+/* Reads once more first, since the hello may have arrived meanwhile. */
 static void evict(struct pending_connection *pending) {
   pending->deadline = 0;
   receive_hello(&pending->watcher);
@@ -72,7 +69,7 @@ static void evict(struct pending_connection *pending) {
 
 static void on_acceptor_ready(struct watcher *acceptor) {
   struct listener *listener = CONTAINER_OF(acceptor, struct listener, acceptor);
-  if (!acceptor->events) {
+  if (!acceptor->events) { /* the retry delay is over */
     listener_pause(listener, listener->is_paused);
     return;
   }
@@ -87,6 +84,7 @@ static void on_acceptor_ready(struct watcher *acceptor) {
   }
   if (slot && !socket_lacks_resources())
     return;
+  /* There is no free slot or no free descriptor. */
   struct pending_connection *oldest = oldest_pending(listener);
   if (oldest) {
     evict(oldest);
@@ -101,6 +99,12 @@ void listener_pause(struct listener *listener, bool is_paused) {
   listener->is_paused = is_paused;
   if (listener->events && !watcher_watch(&listener->acceptor, is_paused ? 0 : EPOLLIN))
     watcher_schedule(&listener->acceptor, clock_now() + ACCEPT_RETRY_DELAY);
+}
+
+void listener_replace_socket(struct listener *listener, int listen_socket) {
+  watcher_close(&listener->acceptor);
+  listener->acceptor.socket = listen_socket;
+  listener_pause(listener, listener->is_paused);
 }
 
 ecclResult_t listener_open(struct listener *listener, struct event_loop *loop, int listen_socket,

@@ -1,6 +1,9 @@
-/* A listener, and the connections to it that have yet to prove its token. These strangers get a
- * few seats for a short time, and the oldest makes way for a newcomer. A peer greets as soon as it
- * has connected, so it rarely needs a seat, and its dialer comes back if it loses one. */
+/* Accepts connections and checks the token in their hello. Used by net/process.c and the bootstrap;
+ * a listener belongs to the lock or thread of its event loop.
+ *
+ * Anyone can connect, so connections that have yet to send a hello are limited in number and in
+ * time, and the oldest is dropped to make room. A real peer sends its hello as soon as it has
+ * connected, and its connector tries again if it is dropped all the same. */
 #ifndef ECCL_NET_LISTENER_H
 #define ECCL_NET_LISTENER_H
 
@@ -13,16 +16,16 @@
 struct listener;
 
 struct listener_events {
-  /* Takes over a socket that has proved the token, and answers it or closes it. */
+  /* Takes over a socket whose hello has the right token, and must reply to it or close it. */
   void (*accepted)(struct listener *listener, int socket, const struct hello *hello);
-  /* A holder of the token was turned away for its version. May be NULL. */
+  /* A hello had the right token but was refused for its version. May be NULL. */
   void (*wrong_version)(struct listener *listener, const struct hello *hello);
   /* This process cannot accept connections, for the reason in errno. */
   void (*accept_failed)(struct listener *listener);
 };
 
 struct pending_connection {
-  struct watcher watcher; /* without a socket while the seat is free */
+  struct watcher watcher; /* has no socket while this slot is free */
   struct listener *listener;
   int64_t deadline;
   size_t received;
@@ -30,7 +33,7 @@ struct pending_connection {
 };
 
 struct listener {
-  const struct listener_events *events; /* NULL while it is closed */
+  const struct listener_events *events; /* NULL while the listener is closed */
   struct secret token;
   bool needs_same_user; /* as well as the token; may be set after listener_open */
   struct watcher acceptor;
@@ -38,16 +41,19 @@ struct listener {
   struct pending_connection pending[LISTENER_MAX_PENDING];
 };
 
-/* Takes over `listener`, even when it fails. */
+/* Takes over `listen_socket`, even when it fails. A socket of -1 fails with the reason in errno. */
 ecclResult_t listener_open(struct listener *listener, struct event_loop *loop, int listen_socket,
                            const struct secret *token, const struct listener_events *events,
                            struct error *error);
-/* Does nothing to a lobby that is closed or all zeros. */
+/* Does nothing to a listener that is closed or all zeros. */
 void listener_close(struct listener *listener);
-/* While it is full, callers wait in the kernel's queue. */
+/* Takes over `listen_socket` and closes the old socket, which resets the connections in its queue.
+ */
+void listener_replace_socket(struct listener *listener, int listen_socket);
+/* While the listener is paused, new connections wait in the kernel's queue. */
 void listener_pause(struct listener *listener, bool is_paused);
 
-/* A failure shows when the socket is next read. */
+/* Replies to a hello. If that fails, the next read from the socket fails too. */
 void listener_reply(int socket, enum hello_status status);
 
 #endif

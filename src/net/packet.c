@@ -4,7 +4,8 @@
 
 #include <stdlib.h>
 
-/* malloc would return large blocks to the kernel and fault them in again for each frame. */
+/* Large buffers are pooled, because malloc would return them to the kernel and fault them in again
+ * for each frame. */
 #define LARGE_PAYLOAD (PACKET_MAX_BYTES / 2)
 #define POOL_CAPACITY 16
 
@@ -12,12 +13,12 @@ static struct receive_buffer *pool[POOL_CAPACITY];
 static int pool_count;
 
 struct receive_buffer *receive_buffer_create(const struct packet *packet) {
-  bool large = packet->bytes >= LARGE_PAYLOAD;
+  bool large = packet->kind == PACKET_FRAME && packet->bytes >= LARGE_PAYLOAD;
   struct receive_buffer *buffer =
       large && pool_count ? pool[--pool_count]
                           : malloc(sizeof *buffer + (large ? PACKET_MAX_BYTES : packet->bytes));
   if (buffer)
-    *buffer = (struct receive_buffer){.packet = *packet, .descriptor = -1};
+    *buffer = (struct receive_buffer){.packet = *packet, .descriptor = -1, .is_pooled = large};
   return buffer;
 }
 
@@ -25,7 +26,7 @@ void receive_buffer_free(struct receive_buffer *buffer) {
   descriptor_close(&buffer->descriptor);
   if (buffer->is_being_received)
     buffer->is_orphaned = true;
-  else if (buffer->packet.bytes >= LARGE_PAYLOAD && pool_count < POOL_CAPACITY)
+  else if (buffer->is_pooled && pool_count < POOL_CAPACITY)
     pool[pool_count++] = buffer;
   else
     free(buffer);

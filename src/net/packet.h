@@ -1,18 +1,20 @@
-/* What travels over a link, and how it is held on arrival. */
+/* The unit in which data travels over a connection, and the buffer that holds it on arrival. Used
+ * by net/connection.c, the transports and the bootstrap. Buffers of frames come from a pool that
+ * belongs to the library lock; buffers of other packets need no lock. */
 #ifndef ECCL_NET_PACKET_H
 #define ECCL_NET_PACKET_H
 
 #include "base/numbers.h"
 
-/* The longest payload that a connection accepts. */
+/* The longest payload between two processes. Bootstrap messages may be longer. */
 #define PACKET_MAX_BYTES (128 * KIB)
 
 enum connection_kind { CONNECTION_UNIX, CONNECTION_TCP, CONNECTION_KINDS };
 
 enum channel_kind {
   CHANNEL_COLLECTIVE, /* the communicator's collectives */
-  CHANNEL_PAIR,       /* those of its pair with the peer */
-  CHANNEL_P2P,        /* sends and receives, of both */
+  CHANNEL_PAIR,       /* the collectives of the pair communicator with this peer */
+  CHANNEL_P2P,        /* sends and receives, on either of those communicators */
   CHANNEL_KINDS
 };
 
@@ -28,26 +30,28 @@ static inline bool frame_header_equal(const struct frame_header *a, const struct
 
 enum packet_kind {
   /* Between the two ends of a channel. */
-  PACKET_FRAME,  /* handed on as soon as its header is in; all others when they are whole */
-  PACKET_CREDIT, /* the receiver has released frames */
-  PACKET_MEMORY, /* comes with a descriptor */
-  PACKET_WAKE,
-  PACKET_RTS, /* these three: see transport/ofi/channel.h */
+  PACKET_FRAME,  /* delivered as soon as its header is in; other kinds only when complete */
+  PACKET_CREDIT, /* the receiver has consumed frames */
+  PACKET_MEMORY, /* brings a descriptor of shared memory */
+  PACKET_WAKE,   /* wakes the receiver's progress thread */
+  PACKET_RTS,    /* this and the next two: rendezvous by RMA read, in transport/ofi */
   PACKET_FIN,
   PACKET_FIN_ACK,
-  /* Between mailboxes. */
+  /* Between the peer tables of two ranks. */
   PACKET_CONTROL,
-  PACKET_LEFT, /* the source's mailbox is closed; the label has its successor */
+  PACKET_LEFT, /* the source has closed its peer table; the header names the table's successor */
   /* Between processes. */
-  PACKET_DISCONNECT,
+  PACKET_DISCONNECT,  /* the sender is closing the connection on purpose */
   PACKET_OFI_ADDRESS, /* how to reach the sender over libfabric */
+  /* Only on the bootstrap's connections; see bootstrap/protocol.h. */
+  PACKET_BOOTSTRAP,
   PACKET_KINDS
 };
 
 /* Followed by `bytes` of payload. */
 struct packet {
-  uint64_t table_id;
-  int32_t source; /* the sender's rank */
+  uint64_t table_id; /* of the receiver's peer table */
+  int32_t source;    /* the sender's rank */
   uint32_t bytes;
   struct frame_header header; /* its meaning depends on the kind */
   uint32_t kind;
@@ -60,14 +64,16 @@ struct receive_buffer {
   int descriptor;
   size_t received;
   size_t placed;          /* leading bytes that went to the reader's own buffer, not to `payload` */
-  bool is_being_received; /* a link still writes to it */
-  bool is_orphaned;       /* ... and must free it afterwards */
+  bool is_being_received; /* a connection still writes to the buffer */
+  bool is_orphaned;       /* the reader has freed it meanwhile, so the connection must free it */
+  bool is_pooled;
   _Alignas(16) char payload[];
 };
 
+/* Returns NULL if memory runs out. */
 struct receive_buffer *receive_buffer_create(const struct packet *packet);
 void receive_buffer_free(struct receive_buffer *buffer);
-/* Frees what is kept for reuse. */
+/* Empties the pool. */
 void receive_buffer_trim(void);
 
 static inline bool receive_buffer_is_complete(const struct receive_buffer *buffer) {

@@ -1,8 +1,10 @@
 #include "net/process.h"
 
 #include "base/fork.h"
+#include "base/lock.h"
 #include "net/handshake.h"
 #include "net/listener.h"
+#include "net/socket.h"
 
 #include <poll.h>
 #include <stdlib.h>
@@ -32,22 +34,26 @@ struct connection *process_find_connection(uint64_t peer, enum connection_kind k
   return NULL;
 }
 
+static bool is_valid_packet(struct connection *connection, const struct packet *packet) {
+  (void)connection;
+  return packet->kind < PACKET_KINDS && packet->kind != PACKET_BOOTSTRAP &&
+         packet->channel_kind < CHANNEL_KINDS && packet->bytes <= PACKET_MAX_BYTES;
+}
+
 static struct connection *find_or_create_connection(uint64_t peer, enum connection_kind kind) {
   struct connection *connection = process_find_connection(peer, kind);
   if (connection || !(connection = calloc(1, sizeof *connection)))
     return connection;
-  connection->owner = process.owner;
-  watcher_init(&connection->watcher, &process_loop, NULL);
-  connection->send_socket = -1;
+  connection_init(connection, &process_loop, process.owner, is_valid_packet);
+  connection->watcher.set = kind == CONNECTION_TCP ? WATCHER_DATA : WATCHER_CONTROL;
   connection->kind = kind;
-  connection->state = CONNECTION_CONNECTING;
   connection->process = peer;
-  connection->bytes_written = 1;
   list_append(&process.connections, &connection->link);
   return connection;
 }
 
 struct connection *process_connection(const struct peer_info *info, enum connection_kind kind) {
+  ASSERT_LOCKED();
   struct connection *connection = find_or_create_connection(info->process, kind);
   if (connection) {
     connection->key = info->key;
@@ -58,7 +64,7 @@ struct connection *process_connection(const struct peer_info *info, enum connect
 
 void process_connect(struct connection *connection) {
   if (connection->state == CONNECTION_CONNECTING && !connection->handshake)
-    handshake_connect(connection, &process.identity, &process_loop);
+    handshake_connect(connection, &process.identity);
 }
 
 static void on_accept_failed(struct listener *listener) {
@@ -68,7 +74,7 @@ static void on_accept_failed(struct listener *listener) {
   process.owner->broken(NULL, &error);
 }
 
-static void accepted(struct listener *listener, int socket, const struct hello *hello) {
+static void on_accepted(struct listener *listener, int socket, const struct hello *hello) {
   enum connection_kind kind = (enum connection_kind)(listener - process.listeners);
   struct connection *connection = find_or_create_connection(hello->process, kind);
   if (connection) {
@@ -81,7 +87,7 @@ static void accepted(struct listener *listener, int socket, const struct hello *
 
 static ecclResult_t start_listener(enum connection_kind kind, bool is_public,
                                    const struct settings *settings, struct error *error) {
-  static const struct listener_events events = {accepted, NULL, on_accept_failed};
+  static const struct listener_events events = {on_accepted, NULL, on_accept_failed};
   int socket = -1;
   if (kind == CONNECTION_TCP)
     TRY(socket_listen_tcp(!is_public, settings->ports, &socket, &process.port, error));
@@ -93,7 +99,7 @@ static ecclResult_t start_listener(enum connection_kind kind, bool is_public,
   return ecclSuccess;
 }
 
-/* Callers in the old listener's queue are reset, and try again. */
+/* Peers whose connections wait in the old socket's queue get a reset, and try again. */
 static ecclResult_t move_listener(bool is_public, struct error *error) {
   struct listener *listener = &process.listeners[CONNECTION_TCP];
   if (process.is_public == is_public || !listener->events)
@@ -102,9 +108,7 @@ static ecclResult_t move_listener(bool is_public, struct error *error) {
   if (socket < 0)
     return error_system(error, "cannot listen on port %d of %s", process.port,
                         is_public ? "every interface" : "loopback");
-  watcher_close(&listener->acceptor);
-  listener->acceptor.socket = socket;
-  listener_pause(listener, false);
+  listener_replace_socket(listener, socket);
   process.is_public = is_public;
   return ecclSuccess;
 }
@@ -116,6 +120,7 @@ ecclResult_t process_listen_on_loopback(struct error *error) {
 ecclResult_t process_advertise(enum connection_kind kind, bool admits_other_hosts,
                                const struct settings *settings, struct peer_info *info,
                                struct error *error) {
+  ASSERT_LOCKED();
   bool is_public = false;
   if (kind == CONNECTION_TCP) {
     TRY(listen_address_discover(settings, info->host.network, &info->listen_address, error));
@@ -134,6 +139,7 @@ ecclResult_t process_advertise(enum connection_kind kind, bool admits_other_host
 }
 
 ecclResult_t process_open(const struct connection_owner *owner, struct error *error) {
+  ASSERT_LOCKED();
   process.owner = owner;
   memset(process.listeners, 0, sizeof process.listeners);
   process.is_public = false;
@@ -156,7 +162,7 @@ void process_poll(void) {
 }
 
 /* Closing a TCP socket that still receives resets it and discards what it has not sent. So wait for
- * the peer to close, as it does on reading the goodbye. */
+ * the peer to close, as it does when it reads PACKET_DISCONNECT. */
 static bool must_linger(struct connection *connection) {
   if (connection->state != CONNECTION_OPEN)
     return connection->backlog != NULL;
@@ -164,6 +170,7 @@ static bool must_linger(struct connection *connection) {
 }
 
 void process_disconnect(void) {
+  ASSERT_LOCKED();
   LIST_FOR_EACH(struct connection, connection, &process.connections, link) {
     if (connection->state == CONNECTION_OPEN || connection->backlog)
       connection_send(connection, &(struct packet){.kind = PACKET_DISCONNECT}, NULL);

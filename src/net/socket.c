@@ -2,7 +2,6 @@
 
 #include "base/system.h"
 
-#include <arpa/inet.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <netinet/tcp.h>
@@ -12,8 +11,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#define IPV4_OFFSET 12
-/* Gives up on an address that swallows packets after about 15 s. */
+/* With this many SYN retries, connecting to an address that drops packets fails after 15 s. */
 #define CONNECT_RETRIES 3
 
 union socket_address {
@@ -23,49 +21,12 @@ union socket_address {
   struct sockaddr_un local;
 };
 
-static struct address address_from_ipv4(uint32_t network_order) {
-  struct address address = {.bytes = {[10] = 0xff, [11] = 0xff}};
-  memcpy(address.bytes + IPV4_OFFSET, &network_order, sizeof network_order);
-  return address;
-}
-
-bool address_from_socket(const struct sockaddr *any, struct address *address) {
-  if (any->sa_family == AF_INET) {
-    *address = address_from_ipv4(((const struct sockaddr_in *)(const void *)any)->sin_addr.s_addr);
-    return true;
-  }
-  if (any->sa_family != AF_INET6)
-    return false;
-  const struct in6_addr *ipv6 = &((const struct sockaddr_in6 *)(const void *)any)->sin6_addr;
-  memcpy(address->bytes, ipv6, sizeof address->bytes);
-  /* A link-local address needs a scope that only this host knows. */
-  return !IN6_IS_ADDR_LINKLOCAL(ipv6);
-}
-
-struct address address_loopback(void) {
-  return address_from_ipv4(htonl(INADDR_LOOPBACK));
-}
-
-static bool is_ipv4(const struct address *address) {
-  return memcmp(address->bytes, address_from_ipv4(0).bytes, IPV4_OFFSET) == 0;
-}
-
-bool address_is_loopback(const struct address *address) {
-  return is_ipv4(address) ? address->bytes[IPV4_OFFSET] == IN_LOOPBACKNET
-                          : memcmp(address->bytes, &in6addr_loopback, sizeof address->bytes) == 0;
-}
-
-const char *address_text(const struct address *address, char text[ADDRESS_TEXT_SIZE]) {
-  return is_ipv4(address)
-             ? inet_ntop(AF_INET, address->bytes + IPV4_OFFSET, text, ADDRESS_TEXT_SIZE)
-             : inet_ntop(AF_INET6, address->bytes, text, ADDRESS_TEXT_SIZE);
-}
-
 static socklen_t internet_address(const struct address *address, uint16_t port,
                                   union socket_address *result) {
-  if (is_ipv4(address)) {
+  if (address_is_ipv4(address)) {
     result->ipv4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = htons(port)};
-    memcpy(&result->ipv4.sin_addr, address->bytes + IPV4_OFFSET, sizeof result->ipv4.sin_addr);
+    memcpy(&result->ipv4.sin_addr, address->bytes + ADDRESS_IPV4_OFFSET,
+           sizeof result->ipv4.sin_addr);
     return sizeof result->ipv4;
   }
   result->ipv6 = (struct sockaddr_in6){.sin6_family = AF_INET6, .sin6_port = htons(port)};
@@ -109,7 +70,7 @@ static int listen_at(const union socket_address *address, socklen_t length, bool
 
 static int connect_to(const union socket_address *address, socklen_t length) {
   int descriptor = open_socket(address->any.sa_family);
-  /* IPv4 keeps the ICMP error of a connection attempt unasked. See socket_was_rejected_by_icmp. */
+  /* socket_was_rejected_by_icmp needs the ICMP error, which only IPv4 keeps by default. */
   if (descriptor >= 0 && address->any.sa_family == AF_INET6)
     set_option(descriptor, IPPROTO_IPV6, IPV6_RECVERR, 1);
   if (descriptor >= 0 && connect(descriptor, &address->any, length) < 0 && errno != EINPROGRESS)
@@ -197,6 +158,20 @@ bool socket_peer_address(int descriptor, struct address *address) {
   socklen_t length = sizeof peer;
   return getpeername(descriptor, &peer.any, &length) == 0 &&
          address_from_socket(&peer.any, address);
+}
+
+bool socket_send_short(int descriptor, const void *message, size_t bytes) {
+  return send(descriptor, message, bytes, MSG_NOSIGNAL) > 0;
+}
+
+bool socket_receive_short(int descriptor, void *message, size_t bytes, size_t *received) {
+  ssize_t got = recv(descriptor, (char *)message + *received, bytes - *received, 0);
+  if (got == 0)
+    errno = ECONNRESET;
+  if (got <= 0)
+    return socket_would_block();
+  *received += (size_t)got;
+  return true;
 }
 
 bool socket_would_block(void) {

@@ -77,7 +77,7 @@ enum socket_owner socket_peer_owner(int connection) {
   struct inet_diag_msg found;
   if (!look_up(&peer, &own, &found))
     return errno == ENOENT ? OWNER_CLOSED : OWNER_UNKNOWN;
-  /* A closed end shows user 0, and in place of one that is gone the kernel reports a listener. */
+  /* A closed socket shows user 0. If the socket is gone, the kernel reports the port's listener. */
   if (!found.idiag_inode || found.idiag_state == TCP_LISTEN)
     return OWNER_CLOSED;
   return found.idiag_uid == geteuid() ? OWNER_SAME_USER : OWNER_OTHER_USER;

@@ -1,4 +1,5 @@
-/* Which user has the other end of a TCP connection over IPv4 loopback. */
+/* Finds which user has the other end of a TCP connection over IPv4 loopback. The bootstrap relies
+ * on this when ECCL_COMM_ID is set without ECCL_TOKEN. Any thread may call it; it has no state. */
 #ifndef ECCL_NET_SOCKET_OWNER_H
 #define ECCL_NET_SOCKET_OWNER_H
 
@@ -11,7 +12,7 @@ enum socket_owner {
   OWNER_UNKNOWN /* errno says why */
 };
 
-/* Sets errno if the kernel does not tell, as in some sandboxes. */
+/* Returns false and sets errno if the kernel does not report owners, as in some sandboxes. */
 bool socket_owners_are_visible(void);
 enum socket_owner socket_peer_owner(int connection);
 

@@ -2,7 +2,7 @@
 
 #include "base/numbers.h"
 #include "base/system.h"
-#include "net/listen_address.h"
+#include "topology/interfaces.h"
 
 #include <sched.h>
 #include <stdio.h>
@@ -20,11 +20,13 @@ static uint32_t cores_of(long quota, long period) {
   return quota > 0 && period > 0 ? (uint32_t)divide_up((size_t)quota, (size_t)period) : 0;
 }
 
+/* 0 means no limit. */
 static uint32_t lower_limit(uint32_t a, uint32_t b) {
   return a && (!b || a < b) ? a : b;
 }
 
-/* Version 1 as a container sees it, and version 2 from this process's group up to the root. */
+/* Reads cgroup v1 as a container sees it, and cgroup v2 from this process's group up to the root.
+ */
 static uint32_t read_cpu_quota(void) {
   char text[1024];
   long quota = strtol(file_read(CGROUP_ROOT, "cpu/cpu.cfs_quota_us", text, sizeof text), NULL, 10);
@@ -67,11 +69,11 @@ void host_describe(const struct settings *settings, struct host *host) {
     boot = system.nodename;
   host->machine = hash_bytes(HASH_START, boot, strlen(boot));
 
-  /* Memory is passed over abstract Unix sockets, which reach as far as the network namespace. */
+  /* Shared memory is passed over abstract Unix sockets, which work within one network namespace. */
   struct stat namespace = {0};
   stat("/proc/self/ns/net", &namespace);
   /* Machines that were restored from one snapshot, or that hide /proc, differ only in address. */
-  host->network = hash_word(hash_word(host->machine, namespace.st_ino), listen_address_digest());
+  host->network = hash_word(hash_word(host->machine, namespace.st_ino), interfaces_digest());
   host->memory = hash_bytes(host->network, settings->host_id, strlen(settings->host_id));
   /* glibc has getcpu only from version 2.29. */
   syscall(SYS_getcpu, NULL, &host->numa_node, NULL);
@@ -94,7 +96,7 @@ double cpu_count_oversubscription(const struct cpu_count *cpu_count) {
   uint32_t cores = 0;
   for (int word = 0; word < HOST_CPU_WORDS; word++)
     cores += (uint32_t)__builtin_popcountll(cpu_count->cpus[word]);
-  /* A full mask has wrapped round, so the machine has at least as many cores as it shows. */
+  /* If the mask is full, the machine may have any number of further cores, so it sets no limit. */
   cores = lower_limit(cores == CPU_BITS ? 0 : cores, cpu_count->cpu_quota);
   return cores ? (double)cpu_count->ranks / cores : 1;
 }

@@ -4,6 +4,7 @@
 #include "bootstrap/id.h"
 #include "net/connector.h"
 #include "net/listener.h"
+#include "net/socket.h"
 #include "support/check.h"
 
 #include <errno.h>
