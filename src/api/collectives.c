@@ -4,8 +4,9 @@
 #include "api/report.h"
 #include "base/lock.h"
 #include "comm/user_op.h"
+#include "core/progress.h"
 #include "net/peer_info.h"
-#include "schedule/plan_cache.h"
+#include "schedule/executor.h"
 #include "stream/fusion.h"
 #include "stream/group.h"
 
@@ -99,11 +100,10 @@ static ecclResult_t describe(const struct arguments *arguments, ecclComm_t comm,
   return input.is_uneven || output.is_uneven ? sign_uneven(arguments, call, error) : ecclSuccess;
 }
 
-/* `key` is that of a blocking call that may become a shortcut, or NULL. */
 __attribute__((noinline)) static ecclResult_t check_and_issue(const char *name,
                                                               const struct arguments *arguments,
-                                                              ecclComm_t comm, ecclStream_t stream,
-                                                              const struct shortcut_key *key) {
+                                                              ecclComm_t comm,
+                                                              ecclStream_t stream) {
   struct operation operation;
   operation.comm = comm;
   operation.stream = stream;
@@ -111,28 +111,25 @@ __attribute__((noinline)) static ecclResult_t check_and_issue(const char *name,
   struct error error;
   if (describe(arguments, comm, &operation.request.call, &error))
     return group_reject(name, comm, true, &error);
-  if (!key)
-    return group_issue(name, &operation);
-  library_lock();
-  ecclResult_t result = shortcut_run_and_learn(&operation, key, &error);
-  library_unlock();
-  return result ? report_outcome(name, &error) : ecclSuccess;
+  return group_issue(name, &operation);
 }
 
 static inline __attribute__((always_inline)) ecclResult_t
 issue(const char *name, const struct arguments *arguments, ecclComm_t comm, ecclStream_t stream) {
   if (!comm || stream || arguments->send.shape == UNEVEN || arguments->recv.shape == UNEVEN ||
       group_is_open())
-    return check_and_issue(name, arguments, comm, stream, NULL);
-  struct shortcut_key key = shortcut_key(arguments->collective, arguments->send.count,
-                                         arguments->type, arguments->op, arguments->root);
+    return check_and_issue(name, arguments, comm, stream);
+  struct plan_key key = plan_key(arguments->collective, arguments->send.count, arguments->type,
+                                 arguments->op, arguments->root);
   struct error error;
   library_lock();
-  ecclResult_t result =
-      shortcut_take(comm, &key, arguments->send.data, (void *)arguments->recv.data, &error);
+  ecclResult_t result = ecclInProgress;
+  if (!comm_check_usable(comm, &error) && !progress_check_may_block(&error))
+    result = executor_run_cached(comm->context, &key, arguments->send.data,
+                                 (void *)arguments->recv.data, &error);
   library_unlock();
   if (result == ecclInProgress)
-    return check_and_issue(name, arguments, comm, stream, &key);
+    return check_and_issue(name, arguments, comm, stream);
   return result ? report_outcome(name, &error) : ecclSuccess;
 }
 

@@ -2,6 +2,8 @@
 #include "api/report.h"
 #include "base/lock.h"
 #include "comm/comm.h"
+#include "fault/detector.h"
+#include "fault/fault.h"
 
 ecclResult_t ecclCommCount(ecclComm_t comm, int *count) {
   REQUIRE(NULL, comm);
@@ -21,7 +23,7 @@ ecclResult_t ecclCommGetAsyncError(ecclComm_t comm, ecclResult_t *error) {
   REQUIRE(NULL, comm);
   REQUIRE(comm, error);
   library_lock();
-  *error = context_known_error(comm->context)->result;
+  *error = fault_known_error(comm->context)->result;
   library_unlock();
   return ecclSuccess;
 }
@@ -40,7 +42,7 @@ ecclResult_t ecclCommGetFailedRanks(ecclComm_t comm, int *ranks, int capacity, i
   library_lock();
   const struct comm_context *context = comm->context;
   for (int rank = 0; rank < context->size; rank++)
-    if (context->shared->detector.peer_states[context_parent_rank(context, rank)] == RANK_DEAD &&
+    if (detector_is_dead(context->shared, context_parent_rank(context, rank)) &&
         (*count)++ < capacity)
       ranks[*count - 1] = rank;
   library_unlock();

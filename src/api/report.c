@@ -2,6 +2,7 @@
 
 #include "base/lock.h"
 #include "comm/comm.h"
+#include "fault/fault.h"
 
 static _Thread_local struct error last_of_thread;
 
@@ -35,7 +36,7 @@ const char *ecclGetLastError(ecclComm_t comm) {
   if (!comm)
     return last_of_thread.text;
   library_lock();
-  const struct error *known = context_known_error(comm->context);
+  const struct error *known = fault_known_error(comm->context);
   last_of_comm = known->result ? *known : comm->last_rejection;
   library_unlock();
   return last_of_comm.text;

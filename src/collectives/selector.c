@@ -33,14 +33,14 @@ static enum collective collective_of(const struct call *call) {
                                                    : call->signature.collective;
 }
 
-__attribute__((noinline)) static void choose(const struct selector *selector,
-                                             const struct call *call, struct choice *choice) {
+static void choose(const struct selector *selector, const struct call *call, uint64_t count,
+                   struct choice *choice) {
   const struct topology *topology = &selector->topology;
   enum collective collective = collective_of(call);
   int wanted = selector->preferences.forced[collective];
   if (!wanted)
-    wanted = tuning_find(selector->preferences.tuning, topology, collective,
-                         choice->count * call->element_size);
+    wanted =
+        tuning_find(selector->preferences.tuning, topology, collective, count * call->element_size);
   double best_time = -1;
   for (int index = 0; algorithm_table[collective][index]; index++) {
     const struct algorithm *algorithm = algorithm_table[collective][index];
@@ -51,7 +51,7 @@ __attribute__((noinline)) static void choose(const struct selector *selector,
       continue;
     bool is_accumulator = algorithm->sends_partials || call->signature.op == SIGNATURE_PREMUL_SUM;
     size_t element_size = is_accumulator ? call->accumulator_size : call->element_size;
-    double bytes = (double)(choice->count * element_size);
+    double bytes = (double)(count * element_size);
     struct cost_terms terms = algorithm->cost(topology, bytes);
     size_t chunk_bytes = chunk_bytes_of(algorithm, topology, &terms);
     if (!chunk_bytes)
@@ -69,8 +69,7 @@ __attribute__((noinline)) static void choose(const struct selector *selector,
   if (!choice->algorithm)
     __builtin_unreachable();
   LOG(LOG_INFO, "rank %d of %d runs %s of %zu bytes as \"%s\"", call->rank, call->size,
-      collective_traits[collective].name, choice->count * call->element_size,
-      choice->algorithm->name);
+      collective_traits[collective].name, count * call->element_size, choice->algorithm->name);
 }
 
 /* A long output will not stay in the cache, and non-temporal stores save fetching its lines only to
@@ -84,26 +83,28 @@ static bool should_write_nontemporally(const struct call *call, const struct alg
          !(collective_traits[collective_of(call)].reduces || algorithm->overwrites_sent_input);
 }
 
-const struct choice *selector_choose(struct selector *selector, struct call *call) {
-  const struct signature *signature = &call->signature;
-  uint64_t count = signature->collective == COLLECTIVE_ALL_TO_ALL_V
+static void apply(const struct selector *selector, struct call *call, uint8_t index, size_t chunk) {
+  const struct algorithm *algorithm = algorithm_table[collective_of(call)][index];
+  call->planner = algorithm->plan;
+  call->algorithm_name = algorithm->name;
+  call->topology = &selector->topology;
+  call->chunk = chunk;
+  call->allows_zero_copy = !call->in_place || !algorithm->overwrites_sent_input;
+  call->is_nontemporal = should_write_nontemporally(call, algorithm);
+  call->signature.algorithm = index;
+}
+
+struct choice selector_choose(const struct selector *selector, struct call *call) {
+  uint64_t count = call->signature.collective == COLLECTIVE_ALL_TO_ALL_V
                        ? ASSUMED_BLOCK_BYTES / call->element_size
                        : size_max(call->input_blocks.longest, call->output_blocks.longest);
-  uint32_t kind = 1U << 24 | (uint32_t)signature->collective << 16 |
-                  (uint32_t)signature->type << 8 | (uint32_t)call->accumulator_size << 1 |
-                  (signature->op == SIGNATURE_PREMUL_SUM);
-  uint64_t mixed = (count + kind) * UINT64_C(0x9e3779b97f4a7c15);
-  struct choice *choice = &selector->cache[(mixed >> 48) % SELECTOR_CACHE_SIZE];
-  if (choice->count != count || choice->kind != kind) {
-    *choice = (struct choice){.count = count, .kind = kind};
-    choose(selector, call, choice);
-  }
-  call->planner = choice->algorithm->plan;
-  call->algorithm_name = choice->algorithm->name;
-  call->topology = &selector->topology;
-  call->chunk = choice->chunk;
-  call->allows_zero_copy = !call->in_place || !choice->algorithm->overwrites_sent_input;
-  call->is_nontemporal = should_write_nontemporally(call, choice->algorithm);
-  call->signature.algorithm = choice->index;
+  struct choice choice = {0};
+  choose(selector, call, count, &choice);
+  apply(selector, call, choice.index, choice.chunk);
   return choice;
+}
+
+void selector_repeat(const struct selector *selector, struct call *call,
+                     const struct call *earlier) {
+  apply(selector, call, earlier->signature.algorithm, earlier->chunk);
 }

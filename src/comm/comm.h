@@ -1,48 +1,70 @@
-/* The handle of a communicator. Called with the library lock. */
+/* The handle of a communicator or of a pair, and the way from a checked call to the layer that runs
+ * it. api/, stream/ and the rest of comm/ call it with the library lock, which guards the handle.
+ */
 #ifndef ECCL_COMM_COMM_H
 #define ECCL_COMM_COMM_H
 
 #include "collectives/selector.h"
-#include "core/context.h"
-
-#define COMM_SHORTCUTS 32
-
-/* A configuration with nothing left unset. */
-struct options {
-  int timeout_ms;
-  struct idle_function idle;
-  struct preferences preferences;
-  char name[CONTEXT_NAME_SIZE];
-  bool may_span_hosts; /* its ranks meet by an id, and so could be anywhere */
-};
+#include "core/request.h"
 
 struct ecclComm {
   struct comm_context *context;
-  struct ecclComm *owner;  /* a pair's parent; any other's own self */
-  struct ecclComm **pairs; /* by peer */
-  unsigned generation;
-  int references;
-  bool is_revoked_here;              /* by ecclCommRevoke */
-  struct ecclComm *copy;             /* stands in for it during a split, once it is revoked */
-  uint32_t batched_collectives;      /* in the batch that is being issued */
-  struct device_op *first_device_op; /* in the device job that is being prepared */
-  struct list user_ops;
   struct selector selector;
-  struct shortcut *shortcuts[COMM_SHORTCUTS];
-  struct error last_rejection;
+  unsigned generation; /* see library_generation */
+  struct list user_ops;
+  struct error last_rejection; /* for ecclGetLastError */
+
+  /* Only in a parent. */
+  bool is_revoked_here;  /* by ecclCommRevoke */
+  struct ecclComm *copy; /* what is split in its place once it is revoked */
+  bool watch_neighbours, is_oversubscribed;
+
+  /* For stream/, while it launches a group. */
+  uint32_t batched_collectives;
+  struct device_op *first_device_op;
 };
 
-/* A communicator is opened, which gives it a card, bound to the cards of all, and launched. */
-ecclResult_t comm_open(const struct settings *settings, const struct options *options,
-                       struct ecclComm **comm, struct error *error);
-/* `crowding` is that of the parent communicator, or 0. */
-ecclResult_t comm_bind(struct ecclComm *comm, int rank, int size, const struct peer_info *infos,
-                       double oversubscription, struct error *error);
-void comm_close(struct ecclComm *comm);
+/* How they are allocated. A pair is freed with its parent. */
+struct comm_parent {
+  struct ecclComm handle;
+  struct comm_shared shared;
+};
 
-/* Keeps the memory of a handle that another thread might abort. */
-void comm_hold(struct ecclComm *comm);
-void comm_drop(struct ecclComm *comm);
+struct comm_pair {
+  struct ecclComm handle;
+  struct comm_context context;
+};
+
+static inline struct ecclComm *comm_parent_of(const struct comm_shared *shared) {
+  return &CONTAINER_OF(shared, struct comm_parent, shared)->handle;
+}
+
+static inline const struct peer_info *comm_peer_info(const struct ecclComm *comm) {
+  return &comm->context->shared->table.info;
+}
+
+/* These keep the memory of a handle that another thread might abort. */
+static inline void comm_hold(struct ecclComm *comm) {
+  comm_shared_hold(comm->context->shared);
+}
+
+static inline void comm_drop(struct ecclComm *comm) {
+  comm_shared_drop(comm->context->shared);
+}
+
+/* ---- Building a handle; for comm/open.c. The first two return false if memory ran out. ---- */
+
+/* `comm` and `context` start as zeros. */
+bool comm_init(struct ecclComm *comm, struct comm_context *context, struct comm_shared *shared,
+               const struct preferences *preferences);
+/* Call it once the context has its rank and size, and the peer table its peers. */
+bool comm_prepare_collectives(struct ecclComm *comm, double oversubscription);
+void comm_free_parts(struct ecclComm *comm);
+
+/* The pair with a rank of the parent, which is created on first use. NULL if memory ran out. */
+struct ecclComm *comm_pair(struct comm_shared *shared, int peer);
+
+/* ---- Checks ---- */
 
 static inline ecclResult_t comm_check_peer(const struct ecclComm *comm, int peer,
                                            struct error *error) {
@@ -57,8 +79,11 @@ ecclResult_t comm_check_generation(const struct ecclComm *comm, struct error *er
 /* Fails unless the communicator still takes calls. */
 ecclResult_t comm_check_usable(const struct ecclComm *comm, struct error *error);
 
-static inline const struct peer_info *comm_peer_info(const struct ecclComm *comm) {
-  return &comm->context->shared->table.info;
-}
+/* ---- Calls. A send's or receive's request must be the one inside a struct message. ---- */
+
+/* Gives a collective its algorithm, and any request its place in the order; see core/request.h. */
+void comm_submit(struct ecclComm *comm, struct request *request);
+/* Runs a blocking call to its end. */
+ecclResult_t comm_run(struct ecclComm *comm, struct request *request, struct error *error);
 
 #endif

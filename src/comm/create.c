@@ -1,7 +1,6 @@
 #include "comm/create.h"
 
 #include "base/lock.h"
-#include "stream/operation.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -50,8 +49,8 @@ ecclResult_t comm_create_configure(struct comm_create *create, const ecclConfig_
 ecclResult_t comm_all_gather(struct ecclComm *parent, enum collective name, const void *own,
                              void *all, size_t bytes, struct error *error) {
   const struct comm_context *context = parent->context;
-  struct operation operation = {.comm = parent, .request.kind = REQUEST_COLLECTIVE};
-  operation.request.call = (struct call){
+  struct request request = {.kind = REQUEST_COLLECTIVE};
+  request.call = (struct call){
       .signature = {.collective = name, .type = ecclUint8, .count = bytes},
       .rank = context->rank,
       .size = context->size,
@@ -62,7 +61,7 @@ ecclResult_t comm_all_gather(struct ecclComm *parent, enum collective name, cons
       .element_size = 1,
       .accumulator_size = 1,
   };
-  return operation_run(&operation, error);
+  return comm_run(parent, &request, error);
 }
 
 /* Splits of one parent are collectives on it, so they keep their order on one thread. */

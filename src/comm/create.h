@@ -3,7 +3,7 @@
 #define ECCL_COMM_CREATE_H
 
 #include "bootstrap/bootstrap.h"
-#include "comm/comm.h"
+#include "comm/open.h"
 
 struct comm_create {
   const char *call;

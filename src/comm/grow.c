@@ -4,6 +4,7 @@
 #include "bootstrap/bootstrap.h"
 #include "bootstrap/root.h"
 #include "comm/init.h"
+#include "fault/fault.h"
 #include "stream/group.h"
 
 #include <stdlib.h>
@@ -56,7 +57,7 @@ static ecclResult_t share_id(struct comm_create *create, struct error *error) {
 /* The root knows nothing of a member that dies on its way there. */
 static ecclResult_t check_members(void *parent, struct error *error) {
   library_lock();
-  const struct error *failure = context_known_error(((struct ecclComm *)parent)->context);
+  const struct error *failure = fault_known_error(((struct ecclComm *)parent)->context);
   ecclResult_t result = failure->result;
   if (result != ecclSuccess)
     *error = *failure;

@@ -97,7 +97,7 @@ ecclResult_t init_join(struct comm_create *create, struct error *error) {
   result = bootstrap_join(&args, error);
   library_lock();
   if (result == ecclSuccess)
-    result = comm_shared_connect(joining.comm->context->shared, error);
+    result = comm_connect(joining.comm, error);
   if (result == ecclSuccess)
     *create->result = joining.comm;
   else

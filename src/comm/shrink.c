@@ -95,7 +95,7 @@ static ecclResult_t agree(struct comm_create *create, struct shrink *shrink, str
   if (result == ecclSuccess) {
     control_packet_release(&shared->table);
     /* The outcome is agreed, so a fault from here on is one of the new communicator. */
-    comm_shared_connect(shared, &cause);
+    comm_connect(comm, &cause);
     *create->result = comm;
     return ecclSuccess;
   }
@@ -118,7 +118,7 @@ static ecclResult_t shrink_to(struct comm_create *create, int *survivors, struct
       survivors[shrink.size++] = rank;
   }
   /* After a failure, other survivors may be in calls that this rank will never answer. */
-  if ((create->shrink.flags & ECCL_SHRINK_ABORT || context_has_failed_rank(parent)) &&
+  if ((create->shrink.flags & ECCL_SHRINK_ABORT || fault_has_failed_rank(parent)) &&
       !parent->shared->closed)
     fault_cancel(parent, "shrank the communicator with ECCL_SHRINK_ABORT");
   return agree(create, &shrink, error);

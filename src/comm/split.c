@@ -86,7 +86,7 @@ static ecclResult_t run_split(struct comm_create *create, struct error *error) {
   library_lock();
   ecclResult_t result = exchange(&split, error);
   if (split.comm && result == ecclSuccess)
-    result = comm_shared_connect(split.comm->context->shared, error);
+    result = comm_connect(split.comm, error);
   if (result == ecclSuccess)
     *create->result = split.comm;
   else if (split.comm)

@@ -1,12 +1,15 @@
-/* One rank's view of a collective call: all that an algorithm may know. */
+/* One rank's description of a collective call. It is all that an algorithm may know.
+ *
+ * api/ fills in the arguments, collectives/ the algorithm, and schedule/ runs the result. A call is
+ * plain data, and does not change once its request has been started. */
 #ifndef ECCL_CORE_CALL_H
 #define ECCL_CORE_CALL_H
 
 #include "core/signature.h"
 #include "reduce/reduce.h"
 
-/* A buffer's division among the ranks, in elements. Without arrays, blocks of `longest` follow each
- * other until `total` runs out. */
+/* How a buffer is divided among the ranks, in elements. Without the two arrays, blocks of `longest`
+ * elements follow each other until `total` is reached. */
 struct blocks {
   const size_t *counts, *offsets;
   size_t longest, total;
@@ -28,27 +31,29 @@ struct topology;
 struct plan;
 struct call;
 
-/* Adds one round's steps to the plan, and returns whether another round follows. */
+/* Adds the steps of one round to the plan, and returns whether another round follows. */
 typedef bool planner(struct plan *plan, const struct call *call, size_t round);
 
 struct call {
   struct signature signature;
   int rank, size;
-  planner *planner;
-  const char *algorithm_name;
-  const struct topology *topology;
-  size_t chunk; /* the most elements of one block in one frame */
-  bool in_place;
-  bool allows_zero_copy; /* no step changes a part of the buffers that has been sent and not
-                            answered */
-  bool is_nontemporal;   /* as it writes its output; see base/nontemporal.h */
 
-  /* A buffer that is not divided is block 0. Neither pointer is NULL. */
+  /* A buffer that is not divided counts as block 0. Neither pointer is NULL. */
   const void *input;
   void *output;
   struct blocks input_blocks, output_blocks;
-  size_t element_size, accumulator_size;
-  char scalar[TYPE_MAX_SIZE]; /* of SIGNATURE_PREMUL_SUM */
+  bool in_place; /* the two buffers overlap */
+  size_t element_size;
+  size_t accumulator_size;    /* of the type that partial results are kept in */
+  char scalar[TYPE_MAX_SIZE]; /* the factor of SIGNATURE_PREMUL_SUM */
+
+  /* These follow from the choice of an algorithm. */
+  planner *planner;
+  const char *algorithm_name;
+  const struct topology *topology;
+  size_t chunk;          /* the most elements of one block that a frame carries */
+  bool allows_zero_copy; /* no step overwrites data that a peer may still be reading in place */
+  bool is_nontemporal;   /* the output is written with non-temporal stores */
 };
 
 #endif

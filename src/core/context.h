@@ -1,153 +1,123 @@
-/* A context is a communicator as the engine knows it. A family is a communicator together with its
- * pairs: they share a mailbox and their messages. Ranks in texts are those of the family. Called
- * with the library lock. */
+/* The state of a communicator that all layers need.
+ *
+ * A context is one order of collectives with one error. A communicator has a context of its own,
+ * the parent, and one more for each pair made by ecclCommPair. Its contexts have a comm_shared in
+ * common: the peers, and the sends and receives. Peers are always numbered by their rank in the
+ * parent, in error texts too.
+ *
+ * comm/ creates and frees both structs. The layers in between keep their state behind pointers that
+ * only they follow. Everything here is guarded by the library lock. */
 #ifndef ECCL_CORE_CONTEXT_H
 #define ECCL_CORE_CONTEXT_H
 
 #include "base/wait.h"
-#include "fault/history.h"
-#include "p2p/p2p.h"
-#include "schedule/executor.h"
+#include "core/signature.h"
 #include "transport/channel.h"
 
-#define CONTEXT_NAME_SIZE 64
+#define COMM_NAME_SIZE 64
+#define RECENT_COLLECTIVES 64
 
 struct comm_context {
   struct comm_shared *shared;
   int rank, size;
   bool is_pair;
-  int members[2]; /* of a pair, as ranks of the family */
-  int pending;    /* requests */
-  int flushes;    /* threads in context_flush */
-
+  int members[2]; /* of a pair, as ranks of the parent */
   int timeout_ms;
-  struct executor executor;
+  int pending;        /* requests that have been submitted and not yet reported to their owners */
+  int flushers;       /* threads in progress_flush */
+  struct error error; /* the first error, which is never cleared; see fault/fault.h */
 
-  struct error error;         /* the first; it sticks */
-  ecclResult_t peers_result;  /* what that error is to the other ranks */
-  size_t error_prefix_length; /* of the communicator's name, which peers know themselves */
-  bool spares_peers;          /* that error fails only the peers' calls that need this rank */
+  /* The order of collectives; see core/order.h. */
+  struct list collectives; /* requests that have not finished */
+  bool is_in_collective;   /* the first of them has begun to use the channels */
+  uint32_t sequence;       /* of the last one issued; the first has number 1 */
+  struct signature recent[RECENT_COLLECTIVES];
 
-  /* A rank has died or failed elsewhere, but no call of this rank has needed it yet. */
-  struct error pending_error;
-  bool has_failed_peer;       /* ... as opposed to one that has merely left */
-  bool has_failed_collective; /* some rank will not complete the collectives */
-  uint32_t failed_collective; /* ... from this one on */
+  struct executor *executor;   /* schedule/ */
+  struct context_fault *fault; /* fault/ */
 };
 
-enum fate { RANK_UNKNOWN, RANK_REPORTER, RANK_DEAD };
-
-/* See fault/detector.c. */
-struct detector {
-  struct task task;
-  uint8_t *peer_states; /* by rank */
-  int first_dead;       /* or -1 */
-  int told[2]; /* the neighbours beyond the gaps that have been sent the list of the dead */
-  bool has_leavers;
-  bool follow_failure; /* a rank had failed before the first death, which is then not the cause */
-  int64_t mourning_since, dialed_at;
+/* How the lower layers call up into comm/. */
+struct comm_hooks {
+  /* The context, or one of its requests, has failed. Has those requests ended on their tasks' next
+   * turns. */
+  void (*end_failed_requests)(struct comm_context *context);
+  /* The user's idle function has asked to cancel a wait on the context. */
+  void (*cancel)(struct comm_context *context);
+  /* Called about twice a second while the communicator is open. */
+  void (*check)(struct comm_shared *shared);
+  /* The last reference is gone. */
+  void (*destroy)(struct comm_shared *shared);
 };
 
 struct comm_shared {
-  struct list link;
+  struct list link; /* see progress_add_comm */
+  const struct comm_hooks *hooks;
   struct peer_table table;
   struct comm_context parent;
-  struct comm_context **pairs; /* by peer, made on first use */
-  struct p2p p2p;
-  char name[CONTEXT_NAME_SIZE];
+  struct comm_context **pairs; /* by peer; NULL until the pair is first used */
+  struct list messages;        /* sends and receives that have not finished, of all contexts */
+  char name[COMM_NAME_SIZE];
   struct idle_function idle;
-  struct trace *trace;  /* NULL unless there is one; see core/trace.h */
-  int pending, running; /* requests and tasks, of the pairs too */
-  int started;          /* of those requests */
+  int pending;       /* as in a context, over all contexts */
+  int started;       /* how many of the pending requests have been started */
+  int running_tasks; /* that are in a turn, and may have released the lock */
   int references;
-  bool watch_neighbours;
   bool finalized; /* it takes no more calls */
-  bool closing, closed;
+  bool closing;   /* a destroy or abort is waiting for the requests */
+  bool closed;    /* the peer table is gone, and only references keep the memory */
 
-  /* See fault/fault.h. */
-  struct error ending; /* why no pair can be used any more */
-  struct detector detector;
-  struct watchdog_probe *inquiries; /* by peer, from the first stall on */
-  int64_t askers_told_at;
-  struct message_history messages;
-  struct shrink_state *shrinks; /* see comm/agreement/state.h; NULL before the first */
+  struct trace *trace;          /* core/trace.h; NULL unless ECCL_TRACE_FILE is set */
+  struct fault *fault;          /* fault/ */
+  struct p2p *p2p;              /* p2p/ */
+  struct shrink_state *shrinks; /* comm/agreement/; NULL before the first shrink */
 };
 
-/* Makes a family that has a card but no peers yet. See dispatch_open_table for `may_span_hosts`. */
-ecclResult_t comm_shared_open(const struct settings *settings, bool may_span_hosts,
-                              struct comm_shared **shared, struct error *error);
-ecclResult_t comm_shared_bind(struct comm_shared *shared, int rank, int size,
-                              const struct peer_info *infos, struct error *error);
-/* Links the rank to its neighbours, and may release the lock. Call it once every rank is bound. It
- * fails only for a cause of this rank's own: a death leaves a failed family, which can be shrunk.
- */
-ecclResult_t comm_shared_connect(struct comm_shared *shared, struct error *error);
-/* From now on, peers whose calls have no match here are told so. */
-void comm_shared_finalize(struct comm_shared *shared);
-/* Waits for the requests, leaves the peers and drops the reference of comm_shared_open. */
-void comm_shared_close(struct comm_shared *shared);
-
-/* References keep only the memory, for threads that were inside a call when it was closed. */
+/* A reference keeps the memory valid for a thread that releases the lock inside a call, since
+ * another thread may abort the communicator meanwhile. */
 static inline struct comm_shared *comm_shared_hold(struct comm_shared *shared) {
   shared->references++;
   return shared;
 }
 
-void comm_shared_drop(struct comm_shared *shared);
-
-/* Audits every context of the process; see mismatch_check_unread. */
-void comm_shared_check_all(void);
-
-/* As host_name_rank; `peer` may be ECCL_ANY_SOURCE. */
-const char *comm_shared_peer_text(const struct comm_shared *shared, int peer,
-                                  char text[PEER_TEXT_SIZE]);
-
-static inline bool comm_shared_is_peer(const struct comm_shared *shared, int rank) {
-  return rank >= 0 && rank < shared->parent.size && rank != shared->parent.rank;
+static inline void comm_shared_drop(struct comm_shared *shared) {
+  if (--shared->references == 0)
+    shared->hooks->destroy(shared);
 }
 
-/* The next rank round the ring; `direction` is 1 or -1. */
-static inline int comm_shared_ring_step(const struct comm_shared *shared, int rank, int direction) {
-  return (rank + direction + shared->parent.size) % shared->parent.size;
+/* As in "rank 3 (pid 1234 on node7)". `peer` may be ECCL_ANY_SOURCE. */
+static inline const char *comm_shared_peer_text(const struct comm_shared *shared, int peer,
+                                                char text[PEER_TEXT_SIZE]) {
+  return peer == ECCL_ANY_SOURCE ? "any rank"
+                                 : host_name_rank(&shared->table.infos[peer].host, peer, text);
 }
 
-static inline bool comm_shared_is_neighbour(const struct comm_shared *shared, int peer) {
-  return peer == comm_shared_ring_step(shared, shared->parent.rank, 1) ||
-         peer == comm_shared_ring_step(shared, shared->parent.rank, -1);
+static inline enum peer_status comm_shared_peer_status(const struct comm_shared *shared, int peer) {
+  return shared->table.peers[peer].status;
 }
 
-/* NULL if memory ran out. */
-struct comm_context *comm_shared_pair(struct comm_shared *shared, int peer);
-
-/* Waits for the context's requests, and for a parent those of its pairs too. */
-void context_flush(struct comm_context *context);
-
-/* The error that queries report; its result is ecclSuccess if there is none. */
-static inline const struct error *context_known_error(const struct comm_context *context) {
-  return context->error.result ? &context->error : &context->pending_error;
-}
-
-/* Whether it has failed on this rank, or some rank is known to have died or failed. */
-static inline bool context_has_failed_rank(const struct comm_context *context) {
-  return context->error.result || context->has_failed_peer ||
-         (!context->is_pair && context->shared->detector.first_dead >= 0);
-}
-
+/* Turns a rank of the context into the same process's rank in the parent. */
 static inline int context_parent_rank(const struct comm_context *context, int rank) {
   return context->is_pair ? context->members[rank] : rank;
 }
 
-static inline enum channel_kind context_channel_kind(const struct comm_context *context) {
-  return context->is_pair ? CHANNEL_PAIR : CHANNEL_COLLECTIVE;
-}
-
-/* -1 if that rank of the family is no member. */
+/* The reverse; -1 if that rank of the parent is not a member. */
 static inline int context_rank_of(const struct comm_context *context, int parent_rank) {
   if (!context->is_pair)
     return parent_rank;
   if (parent_rank == context->members[0])
     return 0;
   return parent_rank == context->members[1] ? 1 : -1;
+}
+
+static inline enum channel_kind context_channel_kind(const struct comm_context *context) {
+  return context->is_pair ? CHANNEL_PAIR : CHANNEL_COLLECTIVE;
+}
+
+/* The channel that carries the context's collectives to a peer; NULL if none has been opened. */
+static inline struct channel *context_channel_if_open(const struct comm_context *context,
+                                                      int peer) {
+  return context->shared->table.peers[peer].channels[context_channel_kind(context)];
 }
 
 #endif

@@ -2,49 +2,49 @@
 
 #include "base/fork.h"
 #include "base/lock.h"
-#include "base/wait.h"
-#include "core/context.h"
-#include "fault/fault.h"
 #include "net/process.h"
 
-/* How often stalled tasks are inspected, and how long a socket or a missed wake-up can be kept
- * waiting. */
+/* How often scheduled tasks are inspected. It also bounds the delay after a missed wake-up. */
 #define TICK (20 * MILLISECOND)
-#define AUDIT_INTERVAL (500 * MILLISECOND)
+#define CHECK_INTERVAL (500 * MILLISECOND)
 #define YIELDS_PER_POLL 16
 
-/* Waking the progress thread costs microseconds, which are wasted on a program that waits for each
- * streamed call at once. After a few such calls the thread is left to find the next by itself, in
- * naps.
- */
+/* Waking the progress thread costs microseconds. They are wasted if the program waits for each
+ * streamed call at once, and so drives it itself. After PROMPT_STREAK waits that each began within
+ * PROMPT_WAIT of the call, the thread is no longer woken, and takes short sleeps instead. */
 #define PROMPT_WAIT (20 * MICROSECOND)
 #define PROMPT_STREAK 4
-#define NAP MILLISECOND
+#define SHORT_SLEEP MILLISECOND
+
+#define PROGRESS_INITIALIZER                                                                       \
+  { .comms = LIST_INITIALIZER(progress.comms), .deferred = LIST_INITIALIZER(progress.deferred) }
 
 static struct progress {
   int users;
   bool stopping;
   pthread_t thread;
-  int drivers;           /* waiting threads that are awake */
-  int sleepers;          /* ... and that are not */
-  bool driven;           /* there has been a driver since the progress thread last slept */
-  bool on_duty;          /* the progress thread sleeps with wake-ups requested and a tick due */
-  bool in_deferred_call; /* on the progress thread */
-  struct list deferred_calls;
-  int staging; /* jobs; see progress_count_staging */
-  int nappers; /* threads in progress_short_sleep */
+  struct list comms;
+  struct list deferred; /* work items */
+  bool is_in_deferred;
+  int staging_jobs;
 
-  int64_t issued_at; /* the latest streamed call; 0 once a thread has waited */
+  int drivers;        /* waiting threads that are awake, and advance the tasks */
+  int sleepers;       /* waiting threads that are asleep */
+  int short_sleepers; /* threads in progress_short_sleep */
+  bool had_driver;    /* since the progress thread last slept */
+  bool is_active;     /* it sleeps with tasks in its care, and has asked the peers to wake it */
+
+  int64_t issued_at; /* the time of the last streamed call; 0 once a thread has waited */
   int prompt_waits;  /* in a row */
-  bool issued;       /* since the progress thread last slept */
-  bool naps;
-} progress = {.deferred_calls = LIST_INITIALIZER(progress.deferred_calls)};
+  bool has_issued;   /* a streamed call was made since the progress thread last slept */
+  bool is_in_short_sleep;
+} progress = PROGRESS_INITIALIZER;
 
 AFTER_FORK_IN_CHILD() {
-  progress = (struct progress){.deferred_calls = LIST_INITIALIZER(progress.deferred_calls)};
+  progress = (struct progress)PROGRESS_INITIALIZER;
 }
 
-/* Returns false when it is time to sleep. */
+/* Spins or yields once, without the lock. Returns false when it is time to sleep instead. */
 static bool pause_once(struct backoff *backoff, bool may_yield) {
   library_unlock();
   bool spun = backoff_spin(backoff);
@@ -55,7 +55,8 @@ static bool pause_once(struct backoff *backoff, bool may_yield) {
   return spun || yielded;
 }
 
-/* Asks the peers to wake this process. True if the tasks moved instead. */
+/* Has every blocked channel ask its peer to wake this process. Returns true if a task made progress
+ * instead, in which case the requests may be incomplete. */
 static bool request_wake_ups(void) {
   transport_wants_wake = true;
   bool moved = tasks_advance(NULL);
@@ -63,28 +64,32 @@ static bool request_wake_ups(void) {
   return moved;
 }
 
+static bool has_undriven_tasks(void) {
+  return tasks_are_scheduled() && !progress.drivers;
+}
+
 /* ---- The progress thread ---- */
 
-static void run_deferred_calls(void) {
-  progress.in_deferred_call = true;
-  work_items_run(&progress.deferred_calls);
-  progress.in_deferred_call = false;
+static void run_deferred(void) {
+  progress.is_in_deferred = true;
+  work_items_run(&progress.deferred);
+  progress.is_in_deferred = false;
 }
 
-static bool has_duty(void) {
-  return tasks_exist() && !progress.drivers;
-}
-
-/* Drives the tasks until they are stuck (true) or something else needs doing (false). */
+/* Advances the tasks. Returns true once they are blocked and their peers have been asked for a
+ * wake-up, and false if the thread has something else to do first. */
 static bool drive(int64_t until) {
   struct backoff backoff = {0};
-  while (has_duty() && list_empty(&progress.deferred_calls)) {
+  while (has_undriven_tasks() && list_empty(&progress.deferred)) {
     if (tasks_advance(NULL)) {
       if (clock_now() >= until)
         return false;
       backoff = (struct backoff){0};
-      /* To yield to a thread that computes is to lose the core for a whole time slice. */
-    } else if (!pause_once(&backoff, progress.sleepers > 0 || progress.staging > 0)) {
+      continue;
+    }
+    /* Yielding to a thread that computes would lose the core for a whole time slice. */
+    bool may_yield = progress.sleepers > 0 || progress.staging_jobs > 0;
+    if (!pause_once(&backoff, may_yield)) {
       if (request_wake_ups())
         return false;
       process_poll();
@@ -94,60 +99,66 @@ static bool drive(int64_t until) {
   return false;
 }
 
-static void sleep_until_needed(int64_t next_tick, int64_t next_audit) {
-  /* A thread that is reading the data sockets itself must not have to share them. */
-  progress.on_duty = has_duty();
-  bool stands_back =
-      !progress.on_duty && (progress.drivers || progress.driven) && process_loop_has_data_sockets();
-  progress.driven = false;
-  progress.naps = progress.issued && progress.prompt_waits >= PROMPT_STREAK;
-  progress.issued = false;
-  int64_t until = stands_back || tasks_exist() ? next_tick : next_audit;
-  process_loop_sleep(!stands_back, progress.naps ? clock_now() + NAP : until);
-  if (progress.naps && progress.issued_at && clock_now() - progress.issued_at > PROMPT_WAIT)
+static void sleep_until_needed(int64_t next_tick, int64_t next_check) {
+  progress.is_active = has_undriven_tasks();
+  /* While another thread reads the data sockets, their packets must not wake this one too. */
+  bool is_polling_paused = !progress.is_active && (progress.drivers || progress.had_driver) &&
+                           process_loop_has_data_sockets();
+  progress.is_in_short_sleep = progress.has_issued && progress.prompt_waits >= PROMPT_STREAK;
+  progress.had_driver = progress.has_issued = false;
+
+  int64_t until = is_polling_paused || tasks_are_scheduled() ? next_tick : next_check;
+  process_loop_sleep(!is_polling_paused,
+                     progress.is_in_short_sleep ? clock_now() + SHORT_SLEEP : until);
+
+  bool is_call_unawaited = progress.issued_at && clock_now() - progress.issued_at > PROMPT_WAIT;
+  if (progress.is_in_short_sleep && is_call_unawaited)
     progress.prompt_waits = 0;
-  progress.on_duty = progress.naps = false;
+  progress.is_active = progress.is_in_short_sleep = false;
 }
 
 static void *progress_main(void *unused) {
   (void)unused;
   int64_t next_tick = 0;
-  int64_t next_audit = 0;
-  bool was_stuck = false;
+  int64_t next_check = 0;
+  bool was_blocked = false;
   library_lock();
   while (!progress.stopping) {
     process_poll();
-    run_deferred_calls();
+    run_deferred();
     int64_t now = clock_now();
-    bool ticks = now >= next_tick;
-    if (ticks) {
+    bool is_tick = now >= next_tick;
+    if (is_tick) {
       next_tick = now + TICK;
       tasks_inspect(now);
     }
-    if (now >= next_audit) {
-      next_audit = now + AUDIT_INTERVAL;
-      comm_shared_check_all();
+    if (now >= next_check) {
+      next_check = now + CHECK_INTERVAL;
+      LIST_FOR_EACH(struct comm_shared, shared, &progress.comms, link) {
+        shared->hooks->check(shared);
+      }
     }
-    bool moved = (ticks || has_duty()) && tasks_advance(NULL);
-    if (has_duty()) {
-      /* Tasks that a tick finds as stuck as before are not worth spinning for again. */
-      bool still_stuck =
-          was_stuck && ticks && !moved && !request_wake_ups() && !tasks_advance(NULL);
-      was_stuck = still_stuck || drive(next_tick);
-      if (!was_stuck)
+    bool moved = (is_tick || has_undriven_tasks()) && tasks_advance(NULL);
+    if (has_undriven_tasks()) {
+      /* If a tick finds the tasks as blocked as they were, spinning again would only burn time. */
+      bool is_still_blocked =
+          was_blocked && is_tick && !moved && !request_wake_ups() && !tasks_advance(NULL);
+      was_blocked = is_still_blocked || drive(next_tick);
+      if (!was_blocked)
         continue;
     }
-    if (progress.nappers)
+    if (progress.short_sleepers)
       library_wake_sleepers();
-    if (list_empty(&progress.deferred_calls) && !progress.stopping)
-      sleep_until_needed(next_tick, next_audit);
+    if (list_empty(&progress.deferred) && !progress.stopping)
+      sleep_until_needed(next_tick, next_check);
   }
-  run_deferred_calls(); /* an event's callback may be due when the last stream is destroyed */
+  run_deferred(); /* an event's callback may be due when the last stream is destroyed */
   library_unlock();
   return NULL;
 }
 
 ecclResult_t progress_acquire(struct error *error) {
+  ASSERT_LOCKED();
   while (progress.stopping)
     library_sleep(clock_now() + TICK);
   if (!progress.users) {
@@ -162,6 +173,7 @@ ecclResult_t progress_acquire(struct error *error) {
 }
 
 void progress_release(void) {
+  assert(progress.users > 0);
   if (--progress.users)
     return;
   progress.stopping = true;
@@ -174,35 +186,41 @@ void progress_release(void) {
   library_wake_sleepers();
 }
 
+void progress_add_comm(struct comm_shared *shared) {
+  list_append(&progress.comms, &shared->link);
+}
+
 void progress_hand_over(void) {
-  if (has_duty())
+  ASSERT_LOCKED();
+  if (has_undriven_tasks())
     process_loop_interrupt();
 }
 
 void progress_hand_over_issued(void) {
   progress.issued_at = clock_now();
-  progress.issued = true;
-  if (!progress.naps || progress.prompt_waits < PROMPT_STREAK)
+  progress.has_issued = true;
+  if (!progress.is_in_short_sleep || progress.prompt_waits < PROMPT_STREAK)
     progress_hand_over();
 }
 
 void progress_expedite(void) {
   progress.prompt_waits = 0;
-  if (progress.naps)
+  if (progress.is_in_short_sleep)
     progress_hand_over();
 }
 
 void progress_count_staging(int change) {
-  progress.staging += change;
+  progress.staging_jobs += change;
 }
 
-void progress_defer(struct work_item *deferred) {
-  list_append(&progress.deferred_calls, &deferred->link);
+void progress_defer(struct work_item *work) {
+  ASSERT_LOCKED();
+  list_append(&progress.deferred, &work->link);
   process_loop_interrupt();
 }
 
 ecclResult_t progress_check_may_block(struct error *error) {
-  if (progress.in_deferred_call && pthread_equal(pthread_self(), progress.thread))
+  if (progress.is_in_deferred && pthread_equal(pthread_self(), progress.thread))
     return error_set(error, ecclInvalidUsage,
                      "a stream's callback must not make a call that blocks");
   return ecclSuccess;
@@ -211,42 +229,43 @@ ecclResult_t progress_check_may_block(struct error *error) {
 /* ---- Waiting threads ---- */
 
 static void call_idle_function(struct comm_context *context) {
-  struct idle_function idle = context->shared->idle;
   struct comm_shared *shared = comm_shared_hold(context->shared);
+  struct idle_function idle = shared->idle;
   library_unlock();
   bool cancels = idle.call(idle.argument) != 0;
   library_lock();
   if (cancels && !shared->closed) {
-    fault_revoke(context, "was cancelled by its idle function and revoked the communicator");
+    shared->hooks->cancel(context);
     progress_hand_over();
   }
   comm_shared_drop(shared);
 }
 
-/* Calls the idle function if it is due. Returns when to look again, or 0 past the deadline. */
-static int64_t keep_time(const struct wait *wait, struct idle_timer *timer) {
+/* Calls the idle function if it is due. Returns when to call this again, or 0 once the wait's
+ * deadline has passed. */
+static int64_t run_timers(const struct wait *wait, struct idle_timer *timer) {
   struct comm_context *context = wait->context(wait);
-  bool idles = context && context->shared->idle.call;
-  if (!idles && wait->deadline == NEVER)
+  bool has_idle_function = context && context->shared->idle.call;
+  if (!has_idle_function && wait->deadline == NEVER)
     return NEVER;
   int64_t now = clock_now();
   if (now >= wait->deadline)
     return 0;
-  if (!idles)
+  if (!has_idle_function)
     return wait->deadline;
   if (idle_timer_fires(timer, now))
     call_idle_function(context);
   return clock_earlier(wait->deadline, timer->due);
 }
 
-/* False if the tasks got stuck, or the deadline came, before the wait was over. */
+/* Returns false if the tasks stayed blocked for long, or if the deadline came first. */
 static bool drive_until_over(const struct wait *wait, struct idle_timer *timer) {
   struct backoff backoff = {0};
   for (;;) {
     bool moved = tasks_advance(wait->task);
     if (wait->is_over(wait))
       return true;
-    if (!keep_time(wait, timer))
+    if (!run_timers(wait, timer))
       return false;
     if (moved)
       backoff = (struct backoff){0};
@@ -255,14 +274,52 @@ static bool drive_until_over(const struct wait *wait, struct idle_timer *timer) 
   }
 }
 
+/* Leaves the tasks to the progress thread. */
 static bool sleep_until_over(const struct wait *wait, struct idle_timer *timer) {
   progress.sleepers++;
   process_loop_interrupt();
-  for (int64_t until = 0; !wait->is_over(wait) && (until = keep_time(wait, timer));)
+  for (int64_t until = 0; !wait->is_over(wait) && (until = run_timers(wait, timer));)
     if (!wait->is_over(wait))
       library_sleep(clock_earlier(until, clock_now() + SECOND));
   progress.sleepers--;
   return wait->is_over(wait);
+}
+
+static void count_prompt_wait(void) {
+  if (clock_now() - progress.issued_at >= PROMPT_WAIT)
+    progress.prompt_waits = 0;
+  else if (progress.prompt_waits < PROMPT_STREAK)
+    progress.prompt_waits++;
+  progress.issued_at = 0;
+}
+
+bool progress_wait(const struct wait *wait) {
+  ASSERT_LOCKED();
+  if (progress.issued_at)
+    count_prompt_wait();
+  if (wait->is_over(wait))
+    return true;
+  struct task *task = wait->task;
+  if (task) {
+    comm_shared_hold(task->shared);
+    task->waiters++;
+  }
+  struct idle_timer timer = {0};
+  progress.drivers++;
+  bool is_over = drive_until_over(wait, &timer);
+  progress.drivers--;
+  progress.had_driver = true;
+  if (task) {
+    task->waiters--;
+    comm_shared_drop(task->shared);
+  }
+  if (!is_over)
+    return sleep_until_over(wait, &timer);
+  /* This thread may have used up the wake-up requests of the progress thread. Renewing them here is
+   * cheaper than waking that thread to do it. */
+  if (has_undriven_tasks() && (!progress.is_active || request_wake_ups() || tasks_advance(NULL)))
+    process_loop_interrupt();
+  return true;
 }
 
 void progress_short_sleep(struct comm_context *context, struct idle_timer *timer) {
@@ -276,41 +333,60 @@ void progress_short_sleep(struct comm_context *context, struct idle_timer *timer
     until = clock_earlier(until, timer->due);
   }
   progress_hand_over();
-  progress.nappers++;
+  progress.short_sleepers++;
   library_sleep(until);
-  progress.nappers--;
+  progress.short_sleepers--;
 }
 
-static void judge_promptness(void) {
-  bool is_prompt = clock_now() - progress.issued_at < PROMPT_WAIT;
-  progress.prompt_waits =
-      is_prompt ? progress.prompt_waits + (progress.prompt_waits < PROMPT_STREAK) : 0;
-  progress.issued_at = 0;
+/* ---- Waiting for one request, or for all of a context ---- */
+
+struct context_wait {
+  struct wait wait;
+  struct comm_context *context;
+  bool is_request_done;
+  struct error *error; /* of the request */
+};
+
+static struct comm_context *awaited_context(const struct wait *wait) {
+  return CONTAINER_OF(wait, struct context_wait, wait)->context;
 }
 
-bool progress_wait(const struct wait *wait) {
-  if (progress.issued_at)
-    judge_promptness();
-  if (wait->is_over(wait))
-    return true;
-  struct task *task = wait->task;
-  if (task) {
-    comm_shared_hold(task->shared);
-    task->waiters++;
-  }
-  struct idle_timer timer = {0};
-  progress.drivers++;
-  bool over = drive_until_over(wait, &timer);
-  progress.drivers--;
-  progress.driven = true;
-  if (task) {
-    task->waiters--;
-    comm_shared_drop(task->shared);
-  }
-  if (!over)
-    return sleep_until_over(wait, &timer);
-  /* Renewing the requests here is cheaper than waking the progress thread to do it. */
-  if (has_duty() && (!progress.on_duty || request_wake_ups() || tasks_advance(NULL)))
-    process_loop_interrupt();
-  return true;
+static void note_request_done(struct request *request, const struct error *error) {
+  struct context_wait *waiter = request->owner;
+  waiter->is_request_done = true;
+  if (error)
+    *waiter->error = *error;
+}
+
+static bool is_request_done(const struct wait *wait) {
+  return CONTAINER_OF(wait, struct context_wait, wait)->is_request_done;
+}
+
+ecclResult_t progress_run(struct request *request, struct error *error) {
+  struct context_wait waiter = {
+      {is_request_done, awaited_context, request->task, NEVER}, request->context, .error = error};
+  error->result = ecclSuccess;
+  request->done = note_request_done;
+  request->owner = &waiter;
+  task_start(request);
+  progress_wait(&waiter.wait);
+  request->owner = NULL;
+  return error->result;
+}
+
+static bool is_flushed(const struct wait *wait) {
+  const struct comm_context *context = awaited_context(wait);
+  const struct comm_shared *shared = context->shared;
+  if (context->is_pair)
+    return !context->pending;
+  return !shared->pending && !(shared->closing && shared->running_tasks);
+}
+
+void progress_flush(struct comm_context *context) {
+  struct context_wait waiter = {{is_flushed, awaited_context, NULL, NEVER}, .context = context};
+  context->flushers++;
+  /* progress_wait may release the lock once more after the wait is over. */
+  while (!is_flushed(&waiter.wait))
+    progress_wait(&waiter.wait);
+  context->flushers--;
 }

@@ -1,8 +1,10 @@
-/* Who advances the tasks, and the one way to wait.
+/* Decides which thread advances the tasks, and is the one way to wait for them.
  *
  * A thread that waits drives the tasks itself: it spins, then yields, and at last sleeps. While no
- * such thread is awake, the process's progress thread drives them. That thread also serves the
- * sockets, keeps the deadlines and runs callbacks. Called with the library lock. */
+ * waiting thread is awake, the process's progress thread drives them. That thread also serves the
+ * sockets, runs the watchdog and calls the user's callbacks.
+ *
+ * The layers above core/ call this with the library lock, which guards its state. */
 #ifndef ECCL_CORE_PROGRESS_H
 #define ECCL_CORE_PROGRESS_H
 
@@ -10,40 +12,53 @@
 #include "base/work_item.h"
 #include "core/task.h"
 
-/* The progress thread runs while it has users. Both may release the lock. */
+/* The progress thread runs while it has users: communicators and streams. Both functions may
+ * release the lock. */
 ecclResult_t progress_acquire(struct error *error);
 void progress_release(void);
 
+/* Has the communicator's `check` hook called until its link is removed from the list. */
+void progress_add_comm(struct comm_shared *shared);
+
+/* ---- Waiting. All of these release the lock meanwhile. ---- */
+
 struct wait {
   bool (*is_over)(const struct wait *wait);
-  /* The context whose idle function to call, or NULL. */
+  /* The context whose idle function is to be called; may return NULL. */
   struct comm_context *(*context)(const struct wait *wait);
-  struct task *task; /* the one that is waited for, if it is known */
-  int64_t deadline;  /* of the waiting alone; requests have their own */
+  struct task *task; /* the task that is waited for, if it is known */
+  int64_t deadline;  /* limits this wait alone; requests have timeouts of their own */
 };
 
-/* Returns whether the wait is over. */
+/* Returns false if the deadline came before the wait was over. */
 bool progress_wait(const struct wait *wait);
-
-/* For what only the sockets can bring: sleeps until they have been served or a moment has passed,
- * or calls the idle function of the context, which may be NULL, instead. */
+/* Starts a submitted request, whose `done` and `owner` it sets, and waits for its end. */
+ecclResult_t progress_run(struct request *request, struct error *error);
+/* Waits for the context's requests, and for a parent also those of its pairs. */
+void progress_flush(struct comm_context *context);
+/* For a thread that waits for a connection or a control message. Sleeps until the sockets have been
+ * served or a tick has passed. If the idle function of `context` is due, it calls that instead.
+ * Both arguments may be NULL. */
 void progress_short_sleep(struct comm_context *context, struct idle_timer *timer);
 
-/* Has the progress thread look at tasks that no waiting thread will. */
+/* Fails on the progress thread inside a callback, where a wait would never end. */
+ecclResult_t progress_check_may_block(struct error *error);
+
+/* ---- Work for the progress thread ---- */
+
+/* Wakes the progress thread if there are tasks that no waiting thread is driving. */
 void progress_hand_over(void);
-/* Likewise after a streamed call, but within a millisecond if the caller is likely to wait at once.
- */
+/* Likewise after a call on a stream. If the program has been waiting for each such call at once,
+ * the thread is not woken, and finds the work by itself within a millisecond. */
 void progress_hand_over_issued(void);
-/* The caller polls rather than waits, so it must not be kept that millisecond. */
+/* The program is polling instead of waiting, so that millisecond must not pass. */
 void progress_expedite(void);
 
-/* Counts the jobs whose copies run on other threads. While there are any, the progress thread
- * yields before it sleeps: those threads may need its core, and soon give it back. */
+/* Counts the jobs whose device copies run on worker threads. While there are any, the progress
+ * thread yields before it sleeps: the workers may need its core, and soon give it back. */
 void progress_count_staging(int change);
 
-/* Has the progress thread run an errand, with the lock, which the errand may release. */
-void progress_defer(struct work_item *deferred);
-/* Fails inside an errand, which would be waiting for its own thread. */
-ecclResult_t progress_check_may_block(struct error *error);
+/* Has the progress thread run the item. */
+void progress_defer(struct work_item *work);
 
 #endif

@@ -1,40 +1,28 @@
-/* A request is one call on its way through the engine. Its owner fills in the first part, submits
- * it, which fixes its place in the order of matching, and starts it when its buffers are ready.
- * Called with the library lock. */
+/* A request is one collective, send or receive between the user's call and its completion.
+ *
+ * Its owner, a blocking call or a stream, fills in the first part and then takes two steps:
+ *   submit  (comm_submit) fixes the request's place in the order of collectives or of matching;
+ *   start   (task_start) says that its buffers are ready, which on a stream may be much later.
+ * From submission until `done` is called, the request is guarded by the library lock. */
 #ifndef ECCL_CORE_REQUEST_H
 #define ECCL_CORE_REQUEST_H
 
 #include "base/list.h"
 #include "core/call.h"
+#include "core/context.h"
+
+#include <assert.h>
 
 enum request_kind { REQUEST_COLLECTIVE, REQUEST_SEND, REQUEST_RECEIVE };
 
-/* How a send or receive is waited for, from the least urgent way to the most. */
+/* How the program is waiting for a request, from the least urgent way to the most. A send or
+ * receive that nobody waits for may stay unmatched for ever without being an error. */
 enum waiting {
   WAITING_NONE,
   WAITING_POLL,    /* a query is looking at it right now */
-  WAITING_TIMED,   /* by a wait that has a limit of its own */
-  WAITING_UNTIMED, /* only this has the communicator's deadline */
+  WAITING_TIMED,   /* in a wait that has a time limit of its own */
+  WAITING_UNTIMED, /* in a wait without one, to which the communicator's timeout applies */
   WAITING_KINDS
-};
-
-enum message_phase {
-  PHASE_HELD,      /* a send that its peer has not heard of */
-  PHASE_ANNOUNCE,  /* ... and is queued to tell it */
-  PHASE_OFFERED,   /* a send that waits for its grant */
-  PHASE_STREAM,    /* a granted send */
-  PHASE_POSTED,    /* a receive without a message */
-  PHASE_MATCHED,   /* ... with one */
-  PHASE_GRANT,     /* a receive that is queued to ask for the data */
-  PHASE_RECEIVING, /* ... and has asked */
-  PHASE_LANDING,   /* a staged receive that needs nothing more of its peer */
-};
-
-/* What a receive asks of the sender. */
-enum grant {
-  GRANT_ALL,
-  GRANT_WITHOUT_LOANS, /* it is staged, so it takes only frames that it can borrow */
-  GRANT_THE_REST,      /* it is taking the chunk that was lent with the offer */
 };
 
 /* The arguments of a send or receive. */
@@ -42,65 +30,67 @@ struct p2p_args {
   void *buffer;
   size_t count;
   ecclDataType_t type;
-  int peer; /* a rank of the family, or ECCL_ANY_SOURCE */
+  int peer; /* a rank of the parent, or ECCL_ANY_SOURCE */
   int tag;
   bool sends;
-  bool exact; /* the count must equal the sender's */
+  bool exact; /* the count must equal the sender's, and is not just a capacity */
   ecclStatus_t *status;
-};
-
-struct message {
-  struct p2p_args args; /* a receive's count and tag become those of the message that it matches */
-
-  /* The engine's. */
-  struct list member; /* of the post office */
-  enum message_phase phase;
-  struct p2p_peer *with;
-  struct unexpected_message *unexpected;
-  uint32_t id;
-  size_t bytes, bytes_done;
-  bool packed;
-  bool is_declined; /* a send that its finalized peer has no receive for */
-  bool is_stranded; /* it can no longer complete, and fails once it is queried or waited for */
-  enum grant grant;
-  struct send_request send;
 };
 
 struct request {
   enum request_kind kind;
   struct comm_context *context;
-  /* Called once, with the lock, and may free the request. `error` is NULL for a success. A request
-   * can fail before it starts. */
-  void (*done)(struct request *request, const struct error *error);
-  void *owner; /* for the owner's own use */
-  /* Both are NULL from its submission on, unless the owner sets them. */
-  struct staging *staging;
-  enum waiting (*waiting)(const struct request *request); /* NULL stands for WAITING_UNTIMED */
-  int timeout_ms; /* ECCL_CONFIG_UNDEF_INT, for the context's, unless the owner sets it */
   union {
     struct call call;
-    struct message message;
+    struct p2p_args args; /* a matched receive takes the count and tag of its message */
   };
+  /* Called once, with the lock, and may free the request. `error` is NULL for a success. A request
+   * can fail before it is started. */
+  void (*done)(struct request *request, const struct error *error);
+  void *owner; /* for the owner's use */
 
-  /* The engine's. */
-  struct list link;
-  bool started, failed, warned;
-  struct error *own_error; /* from malloc, if it fails without its context */
-  uint32_t track;          /* in the trace, from 1 */
-  int64_t stalled_since;   /* 0 if it has moved since it was last inspected */
-  int64_t awaited_since;   /* 0 if it had no deadline then */
+  /* Submission resets these three. The owner may set them before it starts the request. */
+  struct staging *staging; /* NULL unless the buffers are on a device; see core/staging.h */
+  enum waiting (*waiting)(const struct request *request); /* NULL means WAITING_UNTIMED */
+  int timeout_ms; /* ECCL_CONFIG_UNDEF_INT means the context's timeout */
+
+  /* The rest is not for the owner. */
+  struct task *task;
+  struct list link; /* in the context's `collectives` or the communicator's `messages` */
+  int peer;         /* whom it waits for: a rank of the parent, or ECCL_ANY_SOURCE */
+  bool started, failed;
+  struct error *own_error; /* from malloc, if it has failed while its context has not */
+  /* For the watchdog. */
+  int64_t stalled_since; /* the task sets it to 0 whenever the request makes progress */
+  int64_t awaited_since; /* 0 unless it was WAITING_UNTIMED at the last inspection */
+  bool has_warned;
+  uint32_t trace_track; /* counts from 1; 0 for none */
 };
 
-void request_submit(struct request *request);
-void request_start(struct request *request);
-/* Of one that has failed. */
-const struct error *request_error(const struct request *request);
-int request_timeout_ms(const struct request *request);
-/* By its owner, or by a finalize or destroy. */
-enum waiting request_waiting(const struct request *request);
+/* The error that the request has failed with, or is about to; its result is ecclSuccess if none. */
+static inline const struct error *request_error(const struct request *request) {
+  return request->own_error ? request->own_error : &request->context->error;
+}
 
+static inline int request_timeout_ms(const struct request *request) {
+  return request->timeout_ms == ECCL_CONFIG_UNDEF_INT ? request->context->timeout_ms
+                                                      : request->timeout_ms;
+}
+
+/* How the owner is waiting for it. */
 static inline enum waiting request_owner_waiting(const struct request *request) {
   return request->waiting ? request->waiting(request) : WAITING_UNTIMED;
+}
+
+/* Likewise, but a finalize or destroy of the communicator also counts as waiting. */
+static inline enum waiting request_waiting(const struct request *request) {
+  const struct comm_context *context = request->context;
+  bool is_flushing = context->flushers || context->shared->parent.flushers;
+  return is_flushing ? WAITING_UNTIMED : request_owner_waiting(request);
+}
+
+static inline size_t p2p_args_bytes(const struct p2p_args *args) {
+  return args->count * type_size(args->type);
 }
 
 #endif

@@ -58,16 +58,3 @@ const char *signature_text(const struct signature *signature, char text[SIGNATUR
   snprintf(text, SIGNATURE_TEXT_SIZE, "%s(%s)%s", traits->name, arguments, group);
   return text;
 }
-
-void signature_describe_mismatch(struct error *error, int rank, const struct signature *call,
-                                 int other_rank, const struct signature *other_call) {
-  if (other_rank < rank) {
-    signature_describe_mismatch(error, other_rank, other_call, rank, call);
-    return;
-  }
-  char text[SIGNATURE_TEXT_SIZE];
-  char other_text[SIGNATURE_TEXT_SIZE];
-  error_describe(error, ecclInvalidUsage, "collective %u: rank %d called %s, rank %d called %s",
-                 call->sequence, rank, signature_text(call, text), other_rank,
-                 signature_text(other_call, other_text));
-}

@@ -1,10 +1,13 @@
-/* A signature says which call a frame belongs to. It labels every frame of a collective, so that no
- * rank can take another call's data for its own. */
+/* A signature identifies a collective call: its kind, its arguments and its place in the order. It
+ * is the header of every frame of that call, so no rank can take another call's data for its own.
+ * api/ writes signatures, schedule/ compares them, and fault/ prints them. They are plain data. */
 #ifndef ECCL_CORE_SIGNATURE_H
 #define ECCL_CORE_SIGNATURE_H
 
 #include "base/error.h"
 #include "transport/transport.h"
+
+#include <string.h>
 
 enum collective {
   COLLECTIVE_ALL_REDUCE,
@@ -20,7 +23,7 @@ enum collective {
   COLLECTIVE_ALL_TO_ALL_V,
   COLLECTIVE_BARRIER,
   COLLECTIVES,
-  /* These take a place in the order too. */
+  /* These also take a place in the order of collectives. */
   COLLECTIVE_SPLIT = COLLECTIVES,
   COLLECTIVE_GROW,
   COLLECTIVE_REJECTED,
@@ -33,10 +36,11 @@ struct collective_traits {
 
 extern const struct collective_traits collective_traits[COLLECTIVES];
 
+/* The `op` of a sum that was made by ecclRedOpCreatePreMulSum. */
 #define SIGNATURE_PREMUL_SUM UINT8_MAX
 
 struct signature {
-  uint64_t count; /* with uneven counts, their sum; in all_to_all_v, that of the two ranks */
+  uint64_t count; /* with uneven counts, their sum; in all_to_all_v, the count between two ranks */
   uint32_t sequence;
   union {
     int32_t root;
@@ -45,9 +49,31 @@ struct signature {
   uint32_t group_size; /* this communicator's collectives in the call's group; 0 if it is alone */
   uint8_t collective, type, op, algorithm;
 };
-_Static_assert(sizeof(struct signature) == sizeof(struct frame_header), "a signature is a label");
 
-/* Never 0, which is the digest of a call that has none. */
+/* Where two of the fields lie in the words of a frame header. */
+enum { SIGNATURE_COUNT_WORD, SIGNATURE_SEQUENCE_WORD };
+_Static_assert(sizeof(struct signature) == sizeof(struct frame_header) &&
+                   offsetof(struct signature, count) == 0 &&
+                   offsetof(struct signature, sequence) == sizeof(uint64_t),
+               "a signature fills a frame header");
+
+static inline struct signature signature_of_header(const struct frame_header *header) {
+  struct signature signature;
+  memcpy(&signature, header, sizeof signature);
+  return signature;
+}
+
+/* The header for a signature whose own sequence number is 0. It is built from whole words, which
+ * the processor can forward from its store buffer to the copies that follow. */
+static inline struct frame_header signature_header_at(const struct signature *signature,
+                                                      uint32_t sequence) {
+  struct frame_header header;
+  memcpy(&header, signature, sizeof header);
+  header.words[SIGNATURE_SEQUENCE_WORD] |= sequence;
+  return header;
+}
+
+/* Never returns 0, which is the digest of a call that has none. */
 static inline uint32_t signature_digest(uint64_t hash) {
   return (uint32_t)(hash ^ hash >> 32) | 1;
 }
@@ -58,9 +84,5 @@ const char *signature_name(const struct signature *signature);
 const char *signature_op_name(const struct signature *signature);
 /* As in "all_reduce(count=8, float32, sum)". */
 const char *signature_text(const struct signature *signature, char text[SIGNATURE_TEXT_SIZE]);
-
-/* Shows the calls that two ranks made at one place in the order. */
-void signature_describe_mismatch(struct error *error, int rank, const struct signature *call,
-                                 int other_rank, const struct signature *other_call);
 
 #endif

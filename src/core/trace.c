@@ -1,30 +1,29 @@
 #include "core/trace.h"
 
+#include "base/array.h"
 #include "base/trace_file.h"
-#include "core/context.h"
-#include "p2p/peer.h"
+#include "core/order.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
 #define LONG_CALL (10 * MILLISECOND)
-#define NAME_SIZE TRACE_ESCAPED_SIZE(CONTEXT_NAME_SIZE)
+#define NAME_SIZE TRACE_ESCAPED_SIZE(COMM_NAME_SIZE)
 #define FIELDS_SIZE (NAME_SIZE + TRACE_ESCAPED_SIZE(ERROR_TEXT_SIZE) + 512)
 
-/* A viewer cannot show calls that overlap on one track, so each call takes the first that is free.
- */
+/* A viewer cannot show overlapping calls on one track, so each call takes the first free track. */
 struct track {
   int number;
   const struct request *request; /* NULL while it is free */
   int64_t began, busy_before;
-  struct trace_location placeholder;
+  struct trace_location placeholder; /* the "begin" event of a long call, erased at its end */
 };
 
 struct trace {
   struct trace_file *file;
   struct track *tracks;
   size_t track_count, capacity;
-  size_t first_free; /* none before it is */
+  size_t first_free; /* no track before this one is free */
   int64_t inspected_at;
 };
 
@@ -83,13 +82,13 @@ static void describe_collective(struct fields *fields, const struct call *call) 
     APPEND(fields, ",\"group\":%u", signature->group_size);
 }
 
-static void describe_message(struct fields *fields, const struct message *message) {
-  APPEND(fields, ",\"bytes\":%zu,\"type\":\"%s\",\"peer\":%d,\"tag\":%d", message->bytes,
-         type_name(message->args.type), message->with ? message->with->rank : message->args.peer,
-         message->args.tag);
+static void describe_message(struct fields *fields, const struct request *request) {
+  const struct p2p_args *args = &request->args;
+  APPEND(fields, ",\"bytes\":%zu,\"type\":\"%s\",\"peer\":%d,\"tag\":%d", p2p_args_bytes(args),
+         type_name(args->type), request->peer, args->tag);
 }
 
-/* Leaves the arguments open. */
+/* Leaves the JSON object "args" open, for the caller to add to. */
 static void describe(struct fields *fields, const struct request *request) {
   const struct comm_context *context = request->context;
   const struct comm_shared *shared = context->shared;
@@ -102,21 +101,15 @@ static void describe(struct fields *fields, const struct request *request) {
   if (request->kind == REQUEST_COLLECTIVE)
     describe_collective(fields, &request->call);
   else
-    describe_message(fields, &request->message);
+    describe_message(fields, request);
 }
 
 /* ---- Tracks ---- */
 
 static bool add_track(struct comm_shared *shared) {
   struct trace *trace = shared->trace;
-  if (trace->track_count == trace->capacity) {
-    size_t capacity = 2 * trace->capacity + 1;
-    struct track *tracks = realloc(trace->tracks, capacity * sizeof *tracks);
-    if (!tracks)
-      return false;
-    trace->tracks = tracks;
-    trace->capacity = capacity;
-  }
+  if (!ARRAY_RESERVE(trace->tracks, trace->capacity, trace->track_count + 1))
+    return false;
   char name[NAME_SIZE];
   trace_file_escape(name, shared->name);
   struct fields title = {.used = 0};
@@ -127,45 +120,39 @@ static bool add_track(struct comm_shared *shared) {
   return true;
 }
 
-static int64_t busy_time(const struct request *request) {
-  const struct comm_context *context = request->context;
-  return request->kind == REQUEST_COLLECTIVE ? context->executor.task.busy
-                                             : context->shared->p2p.task.busy;
-}
-
 /* Does nothing for a request that has a track, or if memory has run out. */
-static void take_track(struct request *request) {
+static void take_track(struct request *request, int64_t busy_time) {
   struct comm_shared *shared = request->context->shared;
   struct trace *trace = shared->trace;
   while (trace->first_free < trace->track_count && trace->tracks[trace->first_free].request)
     trace->first_free++;
-  if (request->track || (trace->first_free == trace->track_count && !add_track(shared)))
+  if (request->trace_track || (trace->first_free == trace->track_count && !add_track(shared)))
     return;
   struct track *track = &trace->tracks[trace->first_free++];
-  request->track = (uint32_t)trace->first_free;
-  *track = (struct track){track->number, request, clock_now(), busy_time(request), {0}};
+  request->trace_track = (uint32_t)trace->first_free;
+  *track = (struct track){track->number, request, clock_now(), busy_time, {0}};
 }
 
 /* ---- A request's life ---- */
 
-/* A collective begins when those before it have ended. */
-static void begin_first_collective(struct comm_context *context) {
-  struct request *first = LIST_FIRST(&context->executor.queue, struct request, link);
+/* A collective begins only when all earlier ones have ended. */
+static void begin_first_collective(struct comm_context *context, int64_t busy_time) {
+  struct request *first = order_first(context);
   if (first && first->started)
-    take_track(first);
+    take_track(first, busy_time);
 }
 
-void trace_start(struct request *request) {
+void trace_start(struct request *request, int64_t busy_time) {
   if (request->kind == REQUEST_COLLECTIVE)
-    begin_first_collective(request->context);
+    begin_first_collective(request->context, busy_time);
   else
-    take_track(request);
+    take_track(request, busy_time);
 }
 
-static void record(struct trace *trace, const struct request *request) {
-  struct track *track = &trace->tracks[request->track - 1];
+static void record(struct trace *trace, const struct request *request, int64_t busy_time) {
+  struct track *track = &trace->tracks[request->trace_track - 1];
   int64_t duration = clock_now() - track->began;
-  int64_t waited = duration - clock_earlier(busy_time(request) - track->busy_before, duration);
+  int64_t waited = duration - clock_earlier(busy_time - track->busy_before, duration);
   struct fields fields = {.used = 0};
   APPEND(&fields, "\"dur\":" TRACE_TIME_FORMAT ",\"ph\":\"X\",", TRACE_TIME(duration));
   describe(&fields, request);
@@ -178,24 +165,16 @@ static void record(struct trace *trace, const struct request *request) {
   if (trace_file_add_event(trace->file, track->number, track->began, fields.text).bytes)
     trace_file_erase(trace->file, track->placeholder);
   track->request = NULL;
-  trace->first_free = size_min(trace->first_free, request->track - 1);
+  trace->first_free = size_min(trace->first_free, request->trace_track - 1);
 }
 
-void trace_finish(struct request *request) {
-  /* One that failed before it began has no track yet. */
-  take_track(request);
-  if (request->track)
-    record(request->context->shared->trace, request);
+void trace_finish(struct request *request, int64_t busy_time) {
+  /* A request that failed before it began has no track yet. */
+  take_track(request, busy_time);
+  if (request->trace_track)
+    record(request->context->shared->trace, request, busy_time);
   if (request->kind == REQUEST_COLLECTIVE)
-    begin_first_collective(request->context);
-}
-
-bool trace_turn(struct task *task) {
-  int64_t start = clock_now();
-  bool moved = task->advance(task);
-  if (moved)
-    task->busy += clock_now() - start;
-  return moved;
+    begin_first_collective(request->context, busy_time);
 }
 
 void trace_inspect(struct comm_shared *shared, int64_t now) {

@@ -1,23 +1,21 @@
-/* ECCL_TRACE_FILE: a family's calls as a timeline. Called with the library lock.
+/* Records a communicator's requests as a timeline in ECCL_TRACE_FILE. core/task.c calls it if
+ * `shared->trace` is set, with the library lock.
  *
- * Only requests are traced, so a family that has a trace takes no direct path, and that path pays
- * nothing. The callers test `family->trace`. */
+ * The inline paths of short calls make no requests. They are turned off while tracing, and so pay
+ * nothing for it otherwise. */
 #ifndef ECCL_CORE_TRACE_H
 #define ECCL_CORE_TRACE_H
 
-#include "core/task.h"
+#include "core/request.h"
 
-/* Leaves the family without a trace if the pattern is empty. */
+/* Leaves `shared->trace` NULL if the pattern is empty. */
 ecclResult_t trace_open(struct comm_shared *shared, const char *pattern, struct error *error);
 void trace_close(struct comm_shared *shared);
 
-void trace_start(struct request *request) __attribute__((cold));
-void trace_finish(struct request *request) __attribute__((cold));
-
-/* Advances the task. Turns in which nothing moves, and the time between turns, count as waiting. */
-bool trace_turn(struct task *task) __attribute__((cold));
-
-/* Puts the calls that are taking long in the file, in case they never end. */
+/* `busy_time` is that of the request's task. The rest of a call's duration counts as waiting. */
+void trace_start(struct request *request, int64_t busy_time) __attribute__((cold));
+void trace_finish(struct request *request, int64_t busy_time) __attribute__((cold));
+/* Writes the beginning of each call that is taking long, so that a hang shows in the file. */
 void trace_inspect(struct comm_shared *shared, int64_t now) __attribute__((cold));
 
 #endif

@@ -1,88 +1,77 @@
-/* The notices that ranks send each other beside their channels, and who deals with them. */
+/* Control messages: what ranks tell each other about failures, stalls and shrinks. They travel on
+ * the connection between two processes and not on a channel, so no full window holds them up.
+ *
+ * fault/, p2p/ and comm/agreement/ send them, and comm/events.c passes on those that arrive. They
+ * have no state, and are sent with the library lock. */
 #ifndef ECCL_FAULT_CONTROL_H
 #define ECCL_FAULT_CONTROL_H
 
-#include "comm/agreement/state.h"
-#include "fault/fault.h"
-
-#include <string.h>
+#include "core/context.h"
+#include "fault/history.h"
 
 enum control_kind {
-  CONTROL_FAILED,    /* the context has this error */
-  CONTROL_REVOKED,   /* ... and so have the pairs */
-  CONTROL_WITHDRAWN, /* a message has */
-  CONTROL_PENDING,   /* some rank has, and will not complete the collectives from this one on */
-  CONTROL_PROBE,     /* "I am waiting for you in this call" */
-  CONTROL_LEAD,      /* the answer: who is holding things up */
+  /* These four carry an error. */
+  CONTROL_FAILED,    /* the sender's context has failed */
+  CONTROL_REVOKED,   /* the communicator has failed, with all its pairs */
+  CONTROL_WITHDRAWN, /* one rendezvous message has failed on the sender's side */
+  CONTROL_PENDING,   /* some rank will not complete the collectives from `sequence` on */
+
+  CONTROL_PROBE, /* the sender is waiting for the receiver */
+  CONTROL_PROBE_REPLY,
   CONTROL_DIED,
-  CONTROL_LEAVERS, /* some rank has left in good order since a death */
+  CONTROL_EXITS, /* some rank has left in good order since the first death */
   CONTROL_SHRINK,
+};
+
+/* Names the rank that holds up a stalled call, as far as the sender knows. */
+struct probe_reply {
+  int32_t rank;
+  uint32_t state; /* an enum blocker_state; see fault/watchdog.c */
+  char last_call[CALL_TEXT_SIZE];
 };
 
 struct control_message {
   uint8_t kind;
-  uint8_t of_pair;
+  uint8_t is_for_pair; /* it concerns the pair of the two ranks, and not the parent */
   union {
     struct {
       struct error error;
-      int32_t first_dead; /* or -1; its own notice may have gone out before this link was made */
-      uint32_t collective;
+      int32_t first_dead; /* or -1; its CONTROL_DIED may have gone out before this connection */
+      uint32_t sequence;
       uint32_t message_id;
-      uint8_t by_sender;
+      uint8_t is_from_sender; /* of that message */
       uint8_t spares_peers;
-    };
+    } failure;
     struct {
       struct signature call;
-      uint8_t has_call;
+      uint8_t is_collective; /* otherwise the sender waits in a send or receive */
     } probe;
-    struct probe_reply {
-      int32_t rank;
-      uint32_t state;
-      char last_call[CALL_TEXT_SIZE];
-    } lead;
+    struct probe_reply reply;
     struct {
       int32_t rank;
-      int32_t witness; /* alive at the time */
+      int32_t reporter; /* a living neighbour of the dead rank; equal to `rank` if none is known */
     } died;
-    struct shrink_message shrink;
+    uint64_t shrink[72]; /* holds a struct shrink_message; see comm/agreement/state.h */
   };
 };
 
-/* All of it is zeroed, since all of it travels. */
-static inline struct control_message control_of_kind(enum control_kind kind, bool of_pair) {
-  struct control_message control;
-  memset(&control, 0, sizeof control);
-  control.kind = kind;
-  control.of_pair = of_pair;
-  return control;
+/* Zeroes the padding too, since all of the struct is sent. */
+struct control_message control_message(enum control_kind kind, bool is_for_pair);
+
+void control_send(struct comm_shared *shared, int peer, const struct control_message *message);
+
+/* Sends to the ring neighbours and to every other member that this process is connected to. If each
+ * receiver passes on what is new to it, the message reaches all living ranks. */
+void control_flood(const struct comm_context *context, const struct control_message *message);
+
+/* The ring orders the ranks by number. `direction` is 1 or -1. */
+static inline int ring_neighbour(const struct comm_shared *shared, int rank, int direction) {
+  return (rank + direction + shared->parent.size) % shared->parent.size;
 }
 
-void control_send(struct comm_shared *shared, int peer, const struct control_message *control);
-/* To the neighbours, and to the other members that this process has links to. */
-void control_spread(const struct comm_context *context, const struct control_message *control);
-
-/* Ends the family on all ranks, for a fault of this rank's own. */
-void fault_break(struct comm_shared *shared, const struct error *cause);
-/* For an error that comes of a rank's end. */
-void fault_raise_sparing_peers(struct comm_context *context, const struct error *error);
-/* Makes it the pending error, unless there is one. */
-void fault_note_pending(struct comm_context *context, const struct error *error,
-                        enum log_level level);
-/* Likewise for a rank that has died or failed, which also ends waits for any source. */
-void fault_note_failed_peer(struct comm_context *context, const struct error *error);
-/* Fit to be raised: without the communicator's name. */
-struct error fault_pending_error(const struct comm_context *context);
-/* Fails a send or receive, and not its context. */
-void fault_raise_alone(struct request *request, const struct error *error);
-void fault_on_error(struct comm_context *context, int peer, struct control_message *control);
-void fault_on_probe(struct comm_context *context, int peer, const struct control_message *control);
-void mismatch_check_probe(struct comm_context *context, int peer, const struct signature *call);
-void detector_describe_death(const struct comm_shared *shared, struct error *error);
-void detector_describe_finalized(const struct comm_shared *shared, int rank, struct error *error);
-void detector_note_leavers(struct comm_shared *shared);
-void detector_tell_deaths(struct comm_shared *shared, int peer);
-void detector_on_died(struct comm_shared *shared, const struct control_message *control);
-void watchdog_on_probe(struct comm_context *context, int peer);
-void watchdog_on_lead(struct comm_shared *shared, int peer, const struct probe_reply *lead);
+static inline bool ring_is_own_neighbour(const struct comm_shared *shared, int peer) {
+  return peer == ring_neighbour(shared, shared->parent.rank, 1) ||
+         peer == ring_neighbour(shared, shared->parent.rank, -1);
+}
 
 #endif

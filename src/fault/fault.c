@@ -1,141 +1,139 @@
-#include "fault/control.h"
-#include "p2p/unmatched.h"
+#include "fault/fault.h"
+
+#include "base/lock.h"
+#include "core/order.h"
+#include "fault/state.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
-/* ---- A context's errors ---- */
+/* ---- Stored errors, which begin with the communicator's name ---- */
 
-/* Puts the communicator's name in front of the text. */
-static void store(struct comm_context *context, const struct error *error, struct error *place) {
-  char prefix[CONTEXT_NAME_SIZE + 32] = "";
+static void store(struct comm_context *context, const struct error *error, struct error *stored) {
+  char prefix[COMM_NAME_SIZE + 32] = "";
   if (*context->shared->name)
     snprintf(prefix, sizeof prefix, "communicator \"%s\": ", context->shared->name);
-  error_describe(place, error->result, "%s%s", prefix, error->text);
-  context->error_prefix_length = strlen(prefix);
+  error_describe(stored, error->result, "%s%s", prefix, error->text);
+  context->fault->prefix_length = strlen(prefix);
 }
 
 static struct error without_name(const struct comm_context *context, const struct error *stored) {
   struct error error;
-  error_describe(&error, stored->result, "%s", stored->text + context->error_prefix_length);
+  error_describe(&error, stored->result, "%s", stored->text + context->fault->prefix_length);
   return error;
 }
 
-static struct control_message control_with(const struct comm_context *context,
-                                           enum control_kind kind, const struct error *error,
-                                           uint32_t collective) {
-  struct control_message control = control_of_kind(kind, context->is_pair);
-  control.first_dead = context->shared->detector.first_dead;
-  control.collective = collective;
-  error_describe(&control.error, error->result, "%s", error->text);
-  return control;
+static void log_error(const struct comm_context *context, enum log_level level,
+                      const struct error *error) {
+  LOG(level, "rank %d: %s", context->shared->parent.rank, error->text);
 }
 
-static struct control_message control_of(const struct comm_context *context,
-                                         enum control_kind kind) {
+const struct error *fault_known_error(const struct comm_context *context) {
+  return context->error.result ? &context->error : &context->fault->pending_error;
+}
+
+struct error fault_pending_error(const struct comm_context *context) {
+  return without_name(context, &context->fault->pending_error);
+}
+
+bool fault_has_failed_peer(const struct comm_context *context) {
+  return context->fault->has_failed_peer;
+}
+
+bool fault_has_failed_rank(const struct comm_context *context) {
+  return context->error.result || context->fault->has_failed_peer || fault_knows_of_death(context);
+}
+
+const struct error *fault_revocation(const struct comm_shared *shared) {
+  return &shared->fault->revocation;
+}
+
+/* ---- Control messages ---- */
+
+struct control_message fault_message(const struct comm_context *context, enum control_kind kind,
+                                     const struct error *error, uint32_t sequence) {
+  struct control_message message = control_message(kind, context->is_pair);
+  message.failure.first_dead = context->shared->fault->first_dead;
+  message.failure.sequence = sequence;
+  error_describe(&message.failure.error, error->result, "%s", error->text);
+  return message;
+}
+
+struct control_message fault_message_of_failed(const struct comm_context *context,
+                                               enum control_kind kind) {
+  const struct context_fault *fault = context->fault;
   struct error error = without_name(context, &context->error);
-  error.result = context->peers_result;
-  struct control_message control = control_with(context, kind, &error, context->failed_collective);
-  control.spares_peers = context->spares_peers;
-  return control;
+  error.result = fault->result_for_peers;
+  struct control_message message = fault_message(context, kind, &error, fault->failed_collective);
+  message.failure.spares_peers = fault->spares_peers;
+  return message;
 }
 
-/* False if that was known. */
-static bool note_failed_collective(struct comm_context *context, uint32_t sequence) {
-  if (context->has_failed_collective && (int32_t)(sequence - context->failed_collective) >= 0)
+static void flood_error(const struct comm_context *context) {
+  struct control_message message = fault_message_of_failed(context, CONTROL_FAILED);
+  control_flood(context, &message);
+}
+
+void fault_withdraw(const struct request *request, uint32_t message_id) {
+  const struct comm_context *context = request->context;
+  struct control_message message;
+  if (request->own_error) {
+    struct error error = without_name(context, request->own_error);
+    message = fault_message(context, CONTROL_WITHDRAWN, &error, 0);
+    message.failure.spares_peers = true;
+  } else {
+    message = fault_message_of_failed(context, CONTROL_WITHDRAWN);
+  }
+  message.failure.is_from_sender = request->kind == REQUEST_SEND;
+  message.failure.message_id = message_id;
+  control_send(context->shared, request->peer, &message);
+}
+
+/* ---- Failing one context ---- */
+
+/* Returns false if that collective was already known to fail. */
+static bool note_failed_collective(struct context_fault *fault, uint32_t sequence) {
+  if (fault->has_failed_collective && order_compare(sequence, fault->failed_collective) >= 0)
     return false;
-  context->has_failed_collective = true;
-  context->failed_collective = sequence;
+  fault->has_failed_collective = true;
+  fault->failed_collective = sequence;
   return true;
 }
 
-/* False if the context had already failed. */
-static bool record(struct comm_context *context, const struct error *error,
-                   ecclResult_t peers_result) {
+/* Fails the context on this rank. Returns false if it had already failed. */
+static bool set_error(struct comm_context *context, const struct error *error,
+                      ecclResult_t result_for_peers) {
+  ASSERT_LOCKED();
   if (context->error.result)
     return false;
+  assert(error->result != ecclSuccess);
   store(context, error, &context->error);
-  context->peers_result = peers_result;
-  note_failed_collective(context, executor_first_incomplete(&context->executor));
-  task_schedule(&context->executor.task);
-  p2p_sweep(&context->shared->p2p);
+  context->fault->result_for_peers = result_for_peers;
+  note_failed_collective(context->fault, order_first_unfinished(context));
+  context->shared->hooks->end_failed_requests(context);
   return true;
 }
 
 static void log_failure(const struct comm_context *context, enum log_level level) {
-  LOG(level, "rank %d: %s", context->shared->parent.rank, context->error.text);
+  log_error(context, level, &context->error);
   if (log_enabled(level))
     history_log(context, level);
 }
 
-static void fail(struct comm_context *context, const struct error *error, ecclResult_t peers_result,
-                 enum log_level level) {
-  if (record(context, error, peers_result))
+/* If the context already has an error that spared the peers, that error now fails them too. */
+static void fail_on_all_ranks(struct comm_context *context, const struct error *error,
+                              ecclResult_t result_for_peers, enum log_level level) {
+  if (set_error(context, error, result_for_peers))
     log_failure(context, level);
-  else if (!context->spares_peers)
+  else if (!context->fault->spares_peers)
     return;
-  context->spares_peers = false;
-  struct control_message control = control_of(context, CONTROL_FAILED);
-  control_spread(context, &control);
+  context->fault->spares_peers = false;
+  flood_error(context);
 }
 
 void fault_raise(struct comm_context *context, const struct error *error) {
-  fail(context, error, error->result, LOG_ERROR);
-}
-
-void fault_raise_sparing_peers(struct comm_context *context, const struct error *error) {
-  if (!record(context, error, ecclRemoteError))
-    return;
-  log_failure(context, LOG_ERROR);
-  context->spares_peers = !context->is_pair;
-  /* A rank that is being destroyed is about to have left, which is no failure to its peers. */
-  struct control_message control = control_of(context, CONTROL_FAILED);
-  if (!context->shared->closing)
-    control_spread(context, &control);
-}
-
-void fault_note_pending(struct comm_context *context, const struct error *error,
-                        enum log_level level) {
-  if (context_known_error(context)->result)
-    return;
-  store(context, error, &context->pending_error);
-  LOG(level, "rank %d: %s", context->shared->parent.rank, context->pending_error.text);
-}
-
-void fault_note_failed_peer(struct comm_context *context, const struct error *error) {
-  if (context->has_failed_peer)
-    return;
-  context->has_failed_peer = true;
-  context->executor.next_probe = 0;
-  /* It matters more than a message that a rank has left behind. */
-  context->pending_error.result = ecclSuccess;
-  fault_note_pending(context, error, LOG_WARN);
-}
-
-struct error fault_pending_error(const struct comm_context *context) {
-  return without_name(context, &context->pending_error);
-}
-
-void fault_raise_alone(struct request *request, const struct error *error) {
-  struct comm_context *context = request->context;
-  if (!(request->own_error = malloc(sizeof *request->own_error))) {
-    fault_no_memory(context);
-    return;
-  }
-  store(context, error, request->own_error);
-  LOG(LOG_ERROR, "rank %d: %s", context->shared->parent.rank, request->own_error->text);
-  p2p_sweep(&context->shared->p2p);
-}
-
-/* What a rank does about a peer's failure is no news of its own, so the failure is what it reports.
- */
-static struct error cause_of(const struct comm_context *context, const struct error *deed) {
-  struct error cause = *deed;
-  if (!context->is_pair && context->shared->detector.first_dead >= 0)
-    detector_describe_death(context->shared, &cause);
-  else if (context->has_failed_peer && !context->error.result)
-    cause = fault_pending_error(context);
-  return cause;
+  fail_on_all_ranks(context, error, error->result, LOG_ERROR);
 }
 
 static struct error own_fault(const struct comm_shared *shared, const struct error *cause) {
@@ -146,63 +144,72 @@ static struct error own_fault(const struct comm_shared *shared, const struct err
 
 void fault_raise_own(struct comm_context *context, const struct error *cause) {
   struct error error = own_fault(context->shared, cause);
-  fail(context, &error, ecclRemoteError, LOG_ERROR);
+  fail_on_all_ranks(context, &error, ecclRemoteError, LOG_ERROR);
 }
 
-/* False if the family had already ended. */
-static bool fail_all_contexts(struct comm_shared *shared, const struct error *error) {
-  if (shared->ending.result)
-    return false;
-  shared->ending = *error;
-  bool is_deed = error->result == ecclInvalidUsage || error->result == ecclRemoteError;
-  struct error cause = is_deed ? cause_of(&shared->parent, error) : *error;
-  record(&shared->parent, &cause, ecclRemoteError);
-  for (int peer = 0; peer < shared->parent.size; peer++)
-    if (shared->pairs[peer])
-      record(shared->pairs[peer], error, ecclRemoteError);
-  return true;
-}
-
-static void end_everywhere(struct comm_shared *shared, const struct error *error,
-                           enum log_level level) {
-  if (!fail_all_contexts(shared, error))
-    return;
-  shared->parent.spares_peers = false;
-  LOG(level, "rank %d: %s", shared->parent.rank, error->text);
-  struct control_message control = control_of_kind(CONTROL_REVOKED, false);
-  error_describe(&control.error, ecclRemoteError, "%s", error->text);
-  control_spread(&shared->parent, &control);
-}
-
-static struct error deed_of(const struct comm_context *context, const char *deed) {
+static struct error own_action(const struct comm_shared *shared, const char *action) {
   struct error error;
-  error_describe(&error, ecclInvalidUsage, "rank %d %s", context->shared->parent.rank, deed);
+  error_describe(&error, ecclInvalidUsage, "rank %d %s", shared->parent.rank, action);
   return error;
 }
 
-void fault_cancel(struct comm_context *context, const char *deed) {
-  struct error error = deed_of(context, deed);
-  error = cause_of(context, &error);
-  fail(context, &error, ecclRemoteError, LOG_INFO);
+/* A program that revokes or aborts after a peer has failed is only reacting to that. The other
+ * ranks should be told of the failure, and not of the reaction. */
+static struct error root_cause(const struct comm_context *context, const struct error *reaction) {
+  const struct fault *fault = context->shared->fault;
+  struct error cause = *reaction;
+  if (fault_knows_of_death(context))
+    fault_describe_peer(context->shared, fault->first_dead, &cause);
+  else if (context->fault->has_failed_peer && !context->error.result)
+    cause = fault_pending_error(context);
+  return cause;
 }
 
-void fault_revoke(struct comm_context *context, const char *deed) {
-  struct error error = deed_of(context, deed);
+void fault_cancel(struct comm_context *context, const char *action) {
+  struct error error = own_action(context->shared, action);
+  error = root_cause(context, &error);
+  fail_on_all_ranks(context, &error, ecclRemoteError, LOG_INFO);
+}
+
+/* ---- Failing a communicator with all its pairs ---- */
+
+/* Returns false if that had already happened. */
+static bool revoke_here(struct comm_shared *shared, const struct error *error) {
+  if (fault_revocation(shared)->result)
+    return false;
+  shared->fault->revocation = *error;
+  bool may_be_reaction = error->result == ecclInvalidUsage || error->result == ecclRemoteError;
+  struct error cause = may_be_reaction ? root_cause(&shared->parent, error) : *error;
+  set_error(&shared->parent, &cause, ecclRemoteError);
+  for (int peer = 0; peer < shared->parent.size; peer++)
+    if (shared->pairs[peer])
+      set_error(shared->pairs[peer], error, ecclRemoteError);
+  return true;
+}
+
+static void revoke_on_all_ranks(struct comm_shared *shared, const struct error *error,
+                                enum log_level level) {
+  if (!revoke_here(shared, error))
+    return;
+  shared->parent.fault->spares_peers = false;
+  log_error(&shared->parent, level, error);
+  struct control_message message = control_message(CONTROL_REVOKED, false);
+  error_describe(&message.failure.error, ecclRemoteError, "%s", error->text);
+  message.failure.first_dead = -1;
+  control_flood(&shared->parent, &message);
+}
+
+void fault_revoke(struct comm_context *context, const char *action) {
+  struct error error = own_action(context->shared, action);
   if (context->is_pair)
-    fault_cancel(context, deed);
+    fault_cancel(context, action);
   else
-    end_everywhere(context->shared, &error, LOG_INFO);
-}
-
-void fault_abort(struct comm_shared *shared) {
-  struct error error = deed_of(&shared->parent, "aborted the communicator");
-  shared->parent.spares_peers |= !shared->parent.error.result;
-  fail_all_contexts(shared, &error);
+    revoke_on_all_ranks(context->shared, &error, LOG_INFO);
 }
 
 void fault_break(struct comm_shared *shared, const struct error *cause) {
   struct error error = own_fault(shared, cause);
-  end_everywhere(shared, &error, LOG_ERROR);
+  revoke_on_all_ranks(shared, &error, LOG_ERROR);
 }
 
 void fault_no_memory(struct comm_context *context) {
@@ -211,90 +218,67 @@ void fault_no_memory(struct comm_context *context) {
   fault_break(context->shared, &error);
 }
 
-void fault_withdraw(const struct request *request, int peer) {
-  struct control_message control = control_of(request->context, CONTROL_WITHDRAWN);
-  if (request->own_error) {
-    struct error error = without_name(request->context, request->own_error);
-    control = control_with(request->context, CONTROL_WITHDRAWN, &error, 0);
-    control.spares_peers = true;
-  }
-  control.by_sender = request->kind == REQUEST_SEND;
-  control.message_id = request->message.id;
-  control_send(request->context->shared, peer, &control);
+void fault_abort(struct comm_shared *shared) {
+  struct error error = own_action(shared, "aborted the communicator");
+  shared->parent.fault->spares_peers |= !shared->parent.error.result;
+  revoke_here(shared, &error);
 }
 
-/* ---- What peers say ---- */
+/* ---- Errors that spare the peers ---- */
 
-static void hear_of_failed_collective(struct comm_context *context, const struct error *error,
-                                      uint32_t sequence) {
-  fault_note_failed_peer(context, error);
-  struct control_message control = control_with(context, CONTROL_PENDING, error, sequence);
-  if (note_failed_collective(context, sequence))
-    control_spread(context, &control);
+void fault_raise_sparing_peers(struct comm_context *context, const struct error *error) {
+  if (!set_error(context, error, ecclRemoteError))
+    return;
+  log_failure(context, LOG_ERROR);
+  context->fault->spares_peers = !context->is_pair;
+  /* A rank that is destroying the communicator is about to leave, which is not a failure. */
+  if (!context->shared->closing)
+    flood_error(context);
 }
 
-void fault_on_error(struct comm_context *context, int peer, struct control_message *control) {
-  struct comm_shared *shared = context->shared;
-  struct error *error = &control->error;
-  error->text[sizeof error->text - 1] = '\0';
-  if (error->result != ecclInvalidUsage && error->result != ecclTimeout)
-    error->result = ecclRemoteError;
-  if (control->kind == CONTROL_REVOKED) {
-    end_everywhere(shared, error, LOG_INFO);
+void fault_raise_on_request(struct request *request, const struct error *error) {
+  struct comm_context *context = request->context;
+  if (!(request->own_error = malloc(sizeof *request->own_error))) {
+    fault_no_memory(context);
     return;
   }
-  if (comm_shared_is_peer(shared, control->first_dead))
-    fault_declare_dead(shared, control->first_dead);
-  if (control->kind == CONTROL_WITHDRAWN) {
-    struct comm_context *user =
-        p2p_withdrawn(&shared->p2p, peer, control->message_id, control->by_sender);
-    if (user)
-      (control->spares_peers ? fault_raise_sparing_peers : fault_raise)(user, error);
-  } else if (control->kind == CONTROL_FAILED && !control->spares_peers) {
+  store(context, error, request->own_error);
+  log_error(context, LOG_ERROR, request->own_error);
+  context->shared->hooks->end_failed_requests(context);
+}
+
+void fault_note_pending(struct comm_context *context, const struct error *error,
+                        enum log_level level) {
+  if (fault_known_error(context)->result)
+    return;
+  store(context, error, &context->fault->pending_error);
+  log_error(context, level, &context->fault->pending_error);
+}
+
+void fault_note_failed_peer(struct comm_context *context, const struct error *error) {
+  struct context_fault *fault = context->fault;
+  if (fault->has_failed_peer)
+    return;
+  fault->has_failed_peer = true;
+  fault->next_probe = 0;
+  /* This replaces the pending error about a message whose peer has merely left. */
+  fault->pending_error.result = ecclSuccess;
+  fault_note_pending(context, error, LOG_WARN);
+}
+
+/* ---- Errors from peers ---- */
+
+void fault_on_peer_error(struct comm_context *context, const struct control_message *message) {
+  const struct error *error = &message->failure.error;
+  if (message->kind == CONTROL_REVOKED) {
+    revoke_on_all_ranks(context->shared, error, LOG_INFO);
+  } else if (message->kind == CONTROL_FAILED && !message->failure.spares_peers) {
     fault_raise(context, error);
   } else {
-    hear_of_failed_collective(context, error, control->collective);
-    if (control->kind == CONTROL_FAILED)
-      unmatched_note_failed_peer(&shared->p2p, peer);
+    uint32_t sequence = message->failure.sequence;
+    fault_note_failed_peer(context, error);
+    struct control_message pending = fault_message(context, CONTROL_PENDING, error, sequence);
+    if (note_failed_collective(context->fault, sequence))
+      control_flood(context, &pending);
   }
-}
-
-/* No rank can finish a collective without a root before all have begun it. */
-static bool needs_all_ranks(const struct signature *call) {
-  return call->collective >= COLLECTIVES || !collective_traits[call->collective].has_root;
-}
-
-/* Tells a peer that waits in a collective which this rank has not made, if it waits in vain. */
-static void check_call_to_come(struct comm_context *context, int peer,
-                               const struct signature *call) {
-  struct comm_shared *shared = context->shared;
-  struct error error;
-  if (!context->is_pair && shared->detector.first_dead >= 0 &&
-      (shared->finalized || needs_all_ranks(call)))
-    detector_describe_death(shared, &error);
-  else if (shared->finalized)
-    detector_describe_finalized(shared, shared->parent.rank, &error);
-  else
-    return;
-  struct control_message control = control_with(context, CONTROL_PENDING, &error, call->sequence);
-  control_send(shared, peer, &control);
-}
-
-void fault_on_probe(struct comm_context *context, int peer, const struct control_message *control) {
-  if (context->error.result) {
-    struct control_message failure = control_of(context, CONTROL_FAILED);
-    detector_tell_deaths(context->shared, peer);
-    /* A peer that is left to find this rank gone is not failed by that alone. */
-    if (!context->spares_peers || !context->shared->closing)
-      control_send(context->shared, peer, &failure);
-    return;
-  }
-  const struct signature *call = &control->probe.call;
-  if (!control->probe.has_call && context->shared->finalized)
-    unmatched_decline(&context->shared->p2p, peer);
-  else if (control->probe.has_call && (int32_t)(call->sequence - context->executor.sequence) > 0)
-    check_call_to_come(context, peer, call);
-  else if (control->probe.has_call)
-    mismatch_check_probe(context, peer, call);
-  watchdog_on_probe(context, peer);
 }

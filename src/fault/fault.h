@@ -1,61 +1,72 @@
-/* How a context comes to fail, and how the other ranks hear of it.
+/* Fails a context, and tells the other ranks. All layers above fault/ report their errors here.
  *
- * A rank passes its first error to every peer that it has a link to, and so does each of them. Most
- * errors fail the context on all ranks. One that comes of a rank's end does not: the others keep it
- * as their pending error, and fail only in a call that needs the ended rank or a failed one.
+ * A rank floods its first error to its peers. Most errors fail the context on every rank. An error
+ * that comes from a rank's death or exit does not: it "spares the peers". They keep it as their
+ * pending error, and fail only in a call that needs a rank which has ended or failed.
  *
- * These functions only take notes and send notices: the requests of a failed context end on their
- * task's next turn. Called with the library lock. */
+ * These functions only record the error and send control messages, so they are safe to call in the
+ * middle of a task's turn. The requests of a failed context end on their task's next turn, through
+ * the hook `end_failed_requests`. Called with the library lock. */
 #ifndef ECCL_FAULT_FAULT_H
 #define ECCL_FAULT_FAULT_H
 
-#include "core/context.h"
+#include "fault/control.h"
 
-extern const struct peer_table_events fault_events; /* in failure/notice.c */
+/* ---- Failing a context on all ranks ---- */
 
-/* ---- failure/failure.c: failing, and spreading the news ---- */
-
-/* For an error that is the same to all ranks, so its text must not say "this rank". */
+/* All ranks report this very error, so its text must not say "this rank". */
 void fault_raise(struct comm_context *context, const struct error *error);
-/* For a fault of this rank's own, which is a remote error to the others. */
+/* For a fault of this rank, which is an ecclRemoteError to the others. */
 void fault_raise_own(struct comm_context *context, const struct error *cause);
+/* For something that the program did. `action` completes the sentence "rank K ...". */
+void fault_cancel(struct comm_context *context, const char *action);
+
+/* ---- Failing a communicator with all its pairs ---- */
+
+/* As fault_cancel. Given a pair, it fails only that pair. */
+void fault_revoke(struct comm_context *context, const char *action);
+/* As fault_raise_own. */
+void fault_break(struct comm_shared *shared, const struct error *cause);
 void fault_no_memory(struct comm_context *context);
-/* Fails the context on all ranks. `deed` completes "rank K ...". */
-void fault_cancel(struct comm_context *context, const char *deed);
-/* Likewise, and a parent's pairs too. */
-void fault_revoke(struct comm_context *context, const char *deed);
-/* Fails a family on this rank alone. */
+/* On this rank alone. The peers find out when they need this rank. */
 void fault_abort(struct comm_shared *shared);
-/* Tells `peer` that a message that both know of has failed on this side. */
-void fault_withdraw(const struct request *request, int peer);
 
-/* ---- failure/mismatch.c: ranks that disagree ---- */
+/* ---- Errors that spare the peers ---- */
 
-/* A frame from `peer` has another signature than the running call expects. */
-void fault_foreign_frame(struct comm_context *context, const struct signature *expected, int peer,
-                         const struct signature *found);
-/* Looks for frames of calls that are over, which ranks that only sent would never notice. */
-void mismatch_check_unread(struct comm_context *context);
+/* Fails the context on this rank, and makes the error the peers' pending one. */
+void fault_raise_sparing_peers(struct comm_context *context, const struct error *error);
+/* Fails one send or receive, and not its context. */
+void fault_raise_on_request(struct request *request, const struct error *error);
+/* Sets the pending error, unless the context already has an error of either kind. */
+void fault_note_pending(struct comm_context *context, const struct error *error,
+                        enum log_level level);
+/* Likewise for a rank that has died or failed. This also ends receives from any source. */
+void fault_note_failed_peer(struct comm_context *context, const struct error *error);
 
-/* ---- failure/departure.c: ranks that are gone ---- */
+/* ---- Queries ---- */
 
-void detector_init(struct comm_shared *shared);
-/* The request needs a peer that is absent, has failed or is finalized. For ECCL_ANY_SOURCE, it
- * fails with the pending error. A send or receive that nobody waits for only becomes stranded, and
- * one that is queried fails alone. */
-void fault_peer_absent(struct request *request, int peer);
-/* Lists the peer as dead, on all ranks. */
-void fault_declare_dead(struct comm_shared *shared, int peer);
-/* Fails the parent on all ranks, and the pair with that peer, since data may have been lost. */
-void fault_disconnected(struct comm_shared *shared, int peer);
+/* The context's error, or else its pending error, whose result may be ecclSuccess. */
+const struct error *fault_known_error(const struct comm_context *context);
+/* The pending error without the communicator's name, so that it can be raised. */
+struct error fault_pending_error(const struct comm_context *context);
+/* Whether another rank is known to have failed, or to have died some time ago. */
+bool fault_has_failed_peer(const struct comm_context *context);
+/* Whether the context has failed here, or any rank is known to have failed or died. */
+bool fault_has_failed_rank(const struct comm_context *context);
+/* Why the communicator has failed with all its pairs; the result is ecclSuccess if it has not. */
+const struct error *fault_revocation(const struct comm_shared *shared);
 
-/* ---- failure/stall.c: ranks that are behind ---- */
+/* ---- Control messages ---- */
 
-/* How long a request may stall without a warning. */
-extern int64_t failure_warning_time;
-/* Keeps the deadline of a request that waits for `peer`, which may be ECCL_ANY_SOURCE. */
-void fault_inspect(struct request *request, int peer, int64_t *next_probe, int64_t now);
-/* Asks a peer that a stalled request may be waiting for how it is doing, if that is due. */
-void fault_probe(const struct request *request, int peer, int64_t *next_probe, int64_t now);
+/* A message of one of the kinds that carry an error. */
+struct control_message fault_message(const struct comm_context *context, enum control_kind kind,
+                                     const struct error *error, uint32_t sequence);
+/* The same with the error that the context has failed with. */
+struct control_message fault_message_of_failed(const struct comm_context *context,
+                                               enum control_kind kind);
+/* Tells the peer of a failed rendezvous message to give up its side of that message too. */
+void fault_withdraw(const struct request *request, uint32_t message_id);
+/* Acts on a CONTROL_FAILED, CONTROL_REVOKED or CONTROL_PENDING from a peer. */
+void fault_on_peer_error(struct comm_context *context, const struct control_message *message);
 
 #endif

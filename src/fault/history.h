@@ -1,5 +1,6 @@
-/* A rank's recent calls, in words. Collectives are remembered by their executor, and messages here.
- * Called with the library lock. */
+/* Puts a rank's recent calls into words, for errors, warnings and probe replies. p2p/ records the
+ * sends and receives here; the context itself remembers the collectives. Called with the library
+ * lock. */
 #ifndef ECCL_FAULT_HISTORY_H
 #define ECCL_FAULT_HISTORY_H
 
@@ -7,27 +8,21 @@
 #include "core/request.h"
 
 #define CALL_TEXT_SIZE (SIGNATURE_TEXT_SIZE + 32)
-#define CALLS_SHOWN 8
-
-struct message_record {
-  struct p2p_args args;
-  uint32_t collectives_before; /* on the parent */
-};
-
-struct message_history {
-  uint64_t count;
-  struct message_record records[CALLS_SHOWN];
-};
-
-struct comm_shared;
 
 void history_record_message(struct comm_shared *shared, const struct p2p_args *args);
 
-/* As in "collective 7, barrier()". */
+/* As in "send(count=8, float32, peer=1, tag=0)". */
+const char *history_message_text(const struct p2p_args *args, char text[CALL_TEXT_SIZE]);
+/* The same, or as in "collective 7, barrier()". */
 const char *history_request_text(const struct request *request, char text[CALL_TEXT_SIZE]);
+
+/* The call that this rank issued last. */
 void history_last_call(const struct comm_context *context, char text[CALL_TEXT_SIZE]);
-/* The last call that this rank completed and could not have without `peer`. */
-void history_last_known(const struct comm_context *context, int peer, char text[CALL_TEXT_SIZE]);
+/* The last call that `peer` is known to have made, because this rank has completed it and needed
+ * the peer for that. */
+void history_last_call_of(const struct comm_context *context, int peer, char text[CALL_TEXT_SIZE]);
+
+/* Logs the last few calls, oldest first. */
 void history_log(const struct comm_context *context, enum log_level level);
 
 #endif

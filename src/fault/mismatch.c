@@ -1,49 +1,62 @@
-/* Ranks that disagree on a call find out in one of three ways: one reads the other's frame, one
- * waits and probes the other, or an audit finds a frame that nobody read. */
-#include "fault/control.h"
+#include "fault/mismatch.h"
 
-/* How long a peer that is ahead has to say which call it made here. */
+#include "core/order.h"
+#include "fault/fault.h"
+#include "fault/state.h"
+
+#include <string.h>
+
+/* A peer whose frame is of a later call made another call here. This is how long it has to answer
+ * a probe with that call, which gives a better error. */
 #define EXPLANATION_TIME (600 * MILLISECOND)
 
 static void raise_mismatch(struct comm_context *context, const struct signature *own, int peer,
                            const struct signature *other) {
+  /* The lower rank comes first, so that all ranks report the same text. */
+  int rank = context->shared->parent.rank;
+  bool is_first = rank <= peer;
+  char first[SIGNATURE_TEXT_SIZE];
+  char second[SIGNATURE_TEXT_SIZE];
   struct error error;
-  signature_describe_mismatch(&error, context->shared->parent.rank, own, peer, other);
+  error_describe(&error, ecclInvalidUsage, "collective %u: rank %d called %s, rank %d called %s",
+                 own->sequence, is_first ? rank : peer,
+                 signature_text(is_first ? own : other, first), is_first ? peer : rank,
+                 signature_text(is_first ? other : own, second));
   fault_raise(context, &error);
 }
 
-void mismatch_check_probe(struct comm_context *context, int peer, const struct signature *call) {
-  const struct signature *own = executor_call_at(&context->executor, call->sequence);
+void mismatch_on_probe(struct comm_context *context, int peer, const struct signature *call) {
+  const struct signature *own = order_call_at(context, call->sequence);
   if (own && memcmp(own, call, sizeof *own) != 0)
     raise_mismatch(context, own, peer, call);
 }
 
-static void raise_stray(struct comm_context *context, int peer, const struct signature *found) {
-  const struct signature *own = executor_call_at(&context->executor, found->sequence);
-  if (own && memcmp(own, found, sizeof *own) != 0) {
-    raise_mismatch(context, own, peer, found);
+/* `found` is the signature of a frame of a call that this rank has completed. */
+static void raise_unread(struct comm_context *context, int peer, const struct signature *found) {
+  mismatch_on_probe(context, peer, found);
+  if (context->error.result)
     return;
-  }
   struct error error;
   char text[SIGNATURE_TEXT_SIZE];
   error_describe(&error, ecclInvalidUsage,
-                 "collective %u: rank %d called %s, and rank %d a call that did not take its data",
+                 "collective %u: rank %d called %s, but rank %d made a call that did not receive "
+                 "its data",
                  found->sequence, peer, signature_text(found, text), context->shared->parent.rank);
   fault_raise(context, &error);
 }
 
 static bool may_yet_explain(const struct comm_context *context, int peer) {
-  const struct request *request = LIST_FIRST(&context->executor.queue, struct request, link);
-  return !context->shared->table.peers[peer].status &&
-         (!request->stalled_since || clock_now() - request->stalled_since < EXPLANATION_TIME);
+  int64_t stalled_since = order_first(context)->stalled_since;
+  return comm_shared_peer_status(context->shared, peer) == PEER_PRESENT &&
+         (!stalled_since || clock_now() - stalled_since < EXPLANATION_TIME);
 }
 
-void fault_foreign_frame(struct comm_context *context, const struct signature *expected, int peer,
-                         const struct signature *found) {
-  int32_t lead = (int32_t)(found->sequence - expected->sequence);
-  if (lead < 0) {
-    raise_stray(context, peer, found);
-  } else if (lead == 0) {
+void mismatch_on_frame(struct comm_context *context, const struct signature *expected, int peer,
+                       const struct signature *found) {
+  int32_t ahead = order_compare(found->sequence, expected->sequence);
+  if (ahead < 0) {
+    raise_unread(context, peer, found);
+  } else if (ahead == 0) {
     raise_mismatch(context, expected, peer, found);
   } else if (!may_yet_explain(context, peer)) {
     struct error error;
@@ -59,21 +72,22 @@ void fault_foreign_frame(struct comm_context *context, const struct signature *e
 }
 
 void mismatch_check_unread(struct comm_context *context) {
-  struct executor *executor = &context->executor;
-  executor->is_audit_due = executor->round > 0;
-  if (executor->is_audit_due)
+  context->fault->is_check_due = context->is_in_collective;
+  if (context->is_in_collective)
     return;
-  uint32_t last_done = executor_first_incomplete(executor) - 1;
   for (int rank = 0; rank < context->size && !context->error.result; rank++) {
     int peer = context_parent_rank(context, rank);
-    struct channel *channel =
-        context->shared->table.peers[peer].channels[context_channel_kind(context)];
+    struct channel *channel = context_channel_if_open(context, peer);
     struct frame frame;
     if (!channel || !channel_peek(channel, &frame))
       continue;
-    struct signature found;
-    memcpy(&found, &frame.header, sizeof found);
-    if ((int32_t)(found.sequence - last_done) <= 0)
-      raise_stray(context, peer, &found);
+    struct signature found = signature_of_header(&frame.header);
+    if (order_compare(found.sequence, order_first_unfinished(context)) < 0)
+      raise_unread(context, peer, &found);
   }
+}
+
+void mismatch_after_collective(struct comm_context *context) {
+  if (context->fault->is_check_due)
+    mismatch_check_unread(context);
 }

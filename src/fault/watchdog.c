@@ -1,180 +1,147 @@
-/* Ranks that are behind. The peer that a request waits for is often waiting itself. So a stalled
- * rank probes its peer, which answers with a lead: itself if it is not waiting, and otherwise the
- * lead that it has from its own peer. Better leads follow as they come. */
-#include "fault/control.h"
+#include "fault/watchdog.h"
+
+#include "core/order.h"
+#include "fault/fault.h"
+#include "fault/state.h"
 
 #include <stdlib.h>
 
 #define PROBE_AFTER (200 * MILLISECOND)
 #define PROBE_INTERVAL SECOND
-/* A running process answers at once, from its progress thread. */
-#define ANSWER_TIME (100 * MILLISECOND)
-/* A request that has not moved for this long counts as waiting. */
+/* A process that is running replies at once, from its progress thread. */
+#define REPLY_TIME (100 * MILLISECOND)
+/* A request that has made no progress for this long counts as waiting. */
 #define WAITING_TIME (15 * MILLISECOND)
-/* How far a deadline may be overrun in order to name the right rank. */
-#define GRACE_TIME (300 * MILLISECOND)
+/* How far a timeout may be overrun in order to name the right rank. */
+#define OVERRUN_TIME (300 * MILLISECOND)
 /* How long a collective that has failed on another rank may still wait here for its data. */
 #define LAST_DATA_TIME (100 * MILLISECOND)
 
-int64_t failure_warning_time = WARNING_TIME;
+int64_t watchdog_warning_time = WARNING_TIME;
 
-enum lead_state { LEAD_NONE, LEAD_WAITING, LEAD_BEHIND, LEAD_SILENT };
+/* What is known of the rank that a probe reply names. */
+enum blocker_state { BLOCKER_UNKNOWN, BLOCKER_WAITING, BLOCKER_BEHIND, BLOCKER_SILENT };
 
-struct watchdog_probe {
-  /* This rank's, of the peer. */
+struct watchdog_peer {
+  /* This rank's probes of the peer. */
+  int64_t next_message_probe;
   int64_t unanswered_since;
-  struct probe_reply lead;
-  /* The peer's, of this rank. */
-  struct comm_context *asked_about;
-  int64_t asked_at;
-  int told_rank;
-  enum lead_state told_state;
+  struct probe_reply reply;
+  /* The peer's last probe of this rank, and this rank's last reply. */
+  struct comm_context *probed_context;
+  int64_t probed_at;
+  int replied_rank;
+  enum blocker_state replied_state;
 };
 
-/* NULL if memory ran out, which only makes the messages poorer. */
-static struct watchdog_probe *inquiry_with(struct comm_shared *shared, int peer) {
-  if (!shared->inquiries)
-    shared->inquiries = calloc((size_t)shared->parent.size, sizeof *shared->inquiries);
-  return shared->inquiries ? &shared->inquiries[peer] : NULL;
+/* NULL if memory ran out. Timeouts still work then, but only name the direct peer. */
+static struct watchdog_peer *peer_at(struct comm_shared *shared, int peer) {
+  struct watchdog_peer **peers = &shared->fault->watchdog_peers;
+  if (!*peers)
+    *peers = calloc((size_t)shared->parent.size, sizeof **peers);
+  return *peers ? &(*peers)[peer] : NULL;
 }
 
-/* ---- Asking ---- */
-
-static void probe(const struct request *request, int peer, int64_t now) {
-  struct comm_shared *shared = request->context->shared;
-  struct control_message control = control_of_kind(CONTROL_PROBE, request->context->is_pair);
-  if (request->kind == REQUEST_COLLECTIVE) {
-    control.probe.has_call = true;
-    control.probe.call = request->call.signature;
+/* Who holds up a wait for `peer`. A peer that has never replied counts as silent once its probe is
+ * `first_reply_time` old. */
+static struct probe_reply blocker_behind(const struct comm_context *context, int peer,
+                                         int64_t first_reply_time, int64_t now) {
+  const struct watchdog_peer *probed = peer_at(context->shared, peer);
+  struct probe_reply blocker = {.rank = peer};
+  if (!probed)
+    return blocker;
+  int64_t reply_time = probed->reply.state ? REPLY_TIME : first_reply_time;
+  if (probed->unanswered_since && now - probed->unanswered_since >= reply_time) {
+    blocker.state = BLOCKER_SILENT;
+    history_last_call_of(context, peer, blocker.last_call);
+    return blocker;
   }
-  struct watchdog_probe *inquiry = inquiry_with(shared, peer);
-  if (inquiry && !inquiry->unanswered_since)
-    inquiry->unanswered_since = now;
-  /* Probes would only pile up behind those that a stopped peer has not read. */
-  if (!peer_table_is_backed_up(&shared->table, peer))
-    control_send(shared, peer, &control);
+  return probed->reply.state ? probed->reply : blocker;
 }
 
-/* With `patience`, a peer that has only just been probed is not called silent. */
-static struct probe_reply lead_from(const struct comm_context *context, int peer, int64_t patience,
-                                    int64_t now) {
-  const struct watchdog_probe *inquiry = inquiry_with(context->shared, peer);
-  struct probe_reply lead = {.rank = peer};
-  int64_t asked_at = inquiry ? inquiry->unanswered_since : 0;
-  if (asked_at && now - asked_at >= (inquiry->lead.state ? ANSWER_TIME : patience)) {
-    lead.state = LEAD_SILENT;
-    history_last_known(context, peer, lead.last_call);
-  } else if (inquiry && inquiry->lead.state) {
-    lead = inquiry->lead;
-  }
-  return lead;
+/* ---- Replying to probes ---- */
+
+/* The peer that the request has been waiting for; or a negative number. `request` may be NULL. */
+static int awaited_by(const struct request *request, int64_t now) {
+  bool is_waiting = request && request->started && request->stalled_since &&
+                    now - request->stalled_since >= WAITING_TIME &&
+                    request_waiting(request) >= WAITING_TIMED;
+  return is_waiting ? request->peer : -1;
 }
 
-/* ---- Answering ---- */
-
-static bool is_waiting(const struct request *request, int64_t now) {
-  return request && request->started && request->stalled_since &&
-         now - request->stalled_since >= WAITING_TIME && request_waiting(request) >= WAITING_TIMED;
-}
-
-/* The peer that the context's collectives are waiting for; or -1. */
-static int awaited_by(const struct comm_context *context, int64_t now) {
-  const struct executor *executor = context ? &context->executor : NULL;
-  bool waits = executor && executor->round &&
-               is_waiting(LIST_FIRST(&executor->queue, struct request, link), now);
-  return waits ? executor->stepper.awaited : -1;
-}
-
-/* Who keeps this rank from going on: in that context, or else anywhere in its family. */
-static int blocker_of(const struct comm_context *context, int64_t now) {
-  struct comm_shared *shared = context->shared;
-  int peer = awaited_by(context, now);
+/* The peer that this rank waits for: in that context, or else anywhere in its communicator. */
+static int awaited_peer(const struct comm_context *context, int64_t now) {
+  const struct comm_shared *shared = context->shared;
+  int peer = awaited_by(order_first(context), now);
   if (peer < 0)
-    peer = awaited_by(&shared->parent, now);
-  LIST_FOR_EACH(struct request, request, &shared->p2p.requests, message.member) {
-    if (peer < 0 && is_waiting(request, now))
-      peer = request->message.args.peer;
+    peer = awaited_by(order_first(&shared->parent), now);
+  LIST_FOR_EACH(struct request, message, &shared->messages, link) {
+    if (peer < 0)
+      peer = awaited_by(message, now);
   }
   for (int rank = 0; peer < 0 && rank < shared->parent.size; rank++)
-    peer = awaited_by(shared->pairs[rank], now);
+    if (shared->pairs[rank])
+      peer = awaited_by(order_first(shared->pairs[rank]), now);
   return peer;
 }
 
-static void tell(struct watchdog_probe *inquiry, int asker, int64_t now) {
-  const struct comm_context *context = inquiry->asked_about;
-  int blocker = blocker_of(context, now);
-  struct control_message control = control_of_kind(CONTROL_LEAD, false);
-  struct probe_reply *lead = &control.lead;
-  if (blocker >= 0)
-    *lead = lead_from(context, blocker, ANSWER_TIME, now);
-  if (!lead->state || lead->rank == asker) {
-    *lead = (struct probe_reply){context->shared->parent.rank,
-                                 blocker < 0 ? LEAD_BEHIND : LEAD_WAITING, ""};
-    history_last_call(context, lead->last_call);
+/* Sends nothing if the prober already has this reply. */
+static void reply_to(struct watchdog_peer *prober, int prober_rank, int64_t now) {
+  const struct comm_context *context = prober->probed_context;
+  int awaited = awaited_peer(context, now);
+  struct control_message message = control_message(CONTROL_PROBE_REPLY, false);
+  struct probe_reply *reply = &message.reply;
+  if (awaited >= 0)
+    *reply = blocker_behind(context, awaited, REPLY_TIME, now);
+  if (reply->state == BLOCKER_UNKNOWN || reply->rank == prober_rank) {
+    *reply = (struct probe_reply){.rank = context->shared->parent.rank,
+                                  .state = awaited < 0 ? BLOCKER_BEHIND : BLOCKER_WAITING};
+    history_last_call(context, reply->last_call);
   }
-  /* Ranks that wait in a circle would pass their names round it for ever. */
-  bool is_news = lead->state != inquiry->told_state ||
-                 (lead->rank != inquiry->told_rank && lead->state != LEAD_WAITING);
-  inquiry->told_rank = lead->rank;
-  inquiry->told_state = lead->state;
+  /* Another waiting rank is no news, or ranks in a deadlock would pass their names round for ever.
+   */
+  bool is_news = reply->state != prober->replied_state ||
+                 (reply->rank != prober->replied_rank && reply->state != BLOCKER_WAITING);
+  prober->replied_rank = reply->rank;
+  prober->replied_state = reply->state;
   if (is_news)
-    control_send(context->shared, asker, &control);
+    control_send(context->shared, prober_rank, &message);
 }
 
-static void tell_askers(struct comm_shared *shared, int64_t now) {
-  shared->askers_told_at = now;
-  for (int peer = 0; shared->inquiries && peer < shared->parent.size; peer++) {
-    struct watchdog_probe *inquiry = &shared->inquiries[peer];
-    if (inquiry->asked_about && now - inquiry->asked_at < 2 * PROBE_INTERVAL)
-      tell(inquiry, peer, now);
+static void update_probers(struct comm_shared *shared, int64_t now) {
+  struct fault *fault = shared->fault;
+  fault->replied_at = now;
+  for (int peer = 0; fault->watchdog_peers && peer < shared->parent.size; peer++) {
+    struct watchdog_peer *prober = &fault->watchdog_peers[peer];
+    if (prober->probed_context && now - prober->probed_at < 2 * PROBE_INTERVAL)
+      reply_to(prober, peer, now);
   }
 }
 
 void watchdog_on_probe(struct comm_context *context, int peer) {
-  struct watchdog_probe *inquiry = inquiry_with(context->shared, peer);
-  if (!inquiry)
+  struct watchdog_peer *prober = peer_at(context->shared, peer);
+  if (!prober)
     return;
-  inquiry->asked_about = context;
-  inquiry->asked_at = clock_now();
-  inquiry->told_state = LEAD_NONE;
-  tell(inquiry, peer, inquiry->asked_at);
+  prober->probed_context = context;
+  prober->probed_at = clock_now();
+  prober->replied_state = BLOCKER_UNKNOWN;
+  reply_to(prober, peer, prober->probed_at);
 }
 
-void watchdog_on_lead(struct comm_shared *shared, int peer, const struct probe_reply *lead) {
-  struct watchdog_probe *inquiry = inquiry_with(shared, peer);
-  if (!inquiry || lead->rank < 0 || lead->rank >= shared->parent.size || lead->state > LEAD_SILENT)
+void watchdog_on_reply(struct comm_shared *shared, int peer, const struct probe_reply *reply) {
+  struct watchdog_peer *probed = peer_at(shared, peer);
+  if (!probed || reply->rank < 0 || reply->rank >= shared->parent.size ||
+      reply->state > BLOCKER_SILENT)
     return;
-  inquiry->unanswered_since = 0;
-  inquiry->lead = *lead;
-  inquiry->lead.last_call[CALL_TEXT_SIZE - 1] = '\0';
-  tell_askers(shared, clock_now());
+  probed->unanswered_since = 0;
+  probed->reply = *reply;
+  probed->reply.last_call[CALL_TEXT_SIZE - 1] = '\0';
+  update_probers(shared, clock_now());
 }
 
-/* ---- Deadlines ---- */
+/* ---- Probing ---- */
 
-/* `what` comes before the time since `start`. */
-static void describe(const struct request *request, int peer, const char *what, int64_t start,
-                     int64_t now, struct error *error) {
-  static const char *const findings[] = {
-      [LEAD_NONE] = "",
-      [LEAD_WAITING] = ", which is itself waiting; its last call was ",
-      [LEAD_BEHIND] = ", which is behind; its last call was ",
-      [LEAD_SILENT] =
-          ", which does not answer and may be stopped or cut off; its last known call was ",
-  };
-  struct probe_reply lead = {.rank = peer};
-  if (peer != ECCL_ANY_SOURCE)
-    lead = lead_from(request->context, peer, 0, now);
-  char call[CALL_TEXT_SIZE];
-  char who[PEER_TEXT_SIZE];
-  int64_t tenths = (now - start) / (100 * MILLISECOND);
-  error_describe(error, ecclTimeout, "%s: %s %g s, waiting for %s%s%s",
-                 history_request_text(request, call), what, (double)tenths / 10,
-                 comm_shared_peer_text(request->context->shared, lead.rank, who),
-                 findings[lead.state], lead.last_call);
-}
-
-/* When the time began that counts towards the timeout. */
+/* Only time counts towards the timeout in which the request was both stalled and waited for. */
 static int64_t timed_since(const struct request *request) {
   return request->awaited_since > request->stalled_since ? request->awaited_since
                                                          : request->stalled_since;
@@ -185,62 +152,105 @@ static int64_t deadline_of(const struct request *request) {
                                 : NEVER;
 }
 
-/* Just after a short timeout, the leads may not yet have come through all ranks in between. */
-static bool awaits_leads(const struct request *request, int peer, int64_t deadline, int64_t now) {
-  int64_t grace = clock_earlier(GRACE_TIME, (deadline - timed_since(request)) / 2);
-  return peer != ECCL_ANY_SOURCE && now < deadline + grace &&
-         lead_from(request->context, peer, ANSWER_TIME, now).state <= LEAD_WAITING;
-}
-
-void fault_probe(const struct request *request, int peer, int64_t *next_probe, int64_t now) {
-  /* A short timeout still leaves time for the leads to come in. After a failure, the peer may have
-   * failed before there was a link to say so on. */
-  int64_t span = deadline_of(request) - timed_since(request);
-  int64_t delay = request->context->has_failed_peer ? 0 : clock_earlier(PROBE_AFTER, span / 8);
-  int64_t interval = clock_earlier(PROBE_INTERVAL, span / 4);
-  if (now - request->stalled_since >= delay &&
-      (now >= *next_probe || *next_probe - now > interval)) {
-    *next_probe = now + interval;
-    probe(request, peer, now);
-  }
-}
-
-static bool has_failed_elsewhere(const struct request *request) {
-  const struct comm_context *context = request->context;
-  return request->kind == REQUEST_COLLECTIVE && context->has_failed_collective &&
-         (int32_t)(request->call.signature.sequence - context->failed_collective) >= 0;
-}
-
-void fault_inspect(struct request *request, int peer, int64_t *next_probe, int64_t now) {
+void watchdog_probe(const struct request *request, int peer, int64_t now) {
   struct comm_context *context = request->context;
+  /* A short timeout must still leave time for the replies. After a failure the first probe goes at
+   * once, since the peer may have failed before it had a connection to say so on. */
+  int64_t timeout = deadline_of(request) - timed_since(request);
+  int64_t delay = fault_has_failed_peer(context) ? 0 : clock_earlier(PROBE_AFTER, timeout / 8);
+  int64_t interval = clock_earlier(PROBE_INTERVAL, timeout / 4);
+  if (now - request->stalled_since < delay)
+    return;
+  struct watchdog_peer *probed = peer_at(context->shared, peer);
+  if (!probed)
+    return;
+  bool is_collective = request->kind == REQUEST_COLLECTIVE;
+  int64_t *next_probe = is_collective ? &context->fault->next_probe : &probed->next_message_probe;
+  if (now < *next_probe && *next_probe - now <= interval)
+    return;
+  *next_probe = now + interval;
+
+  struct control_message message = control_message(CONTROL_PROBE, context->is_pair);
+  message.probe.is_collective = is_collective;
+  if (is_collective)
+    message.probe.call = request->call.signature;
+  if (!probed->unanswered_since)
+    probed->unanswered_since = now;
+  /* Further probes would only pile up behind those that a stopped peer has not read. */
+  if (!peer_table_is_backed_up(&context->shared->table, peer))
+    control_send(context->shared, peer, &message);
+}
+
+/* ---- Warnings and timeouts ---- */
+
+/* The text reads "CALL: `what` N s, waiting for RANK ...", where N is the time since `start`. */
+static void describe_stall(const struct request *request, const char *what, int64_t start,
+                           int64_t now, struct error *error) {
+  static const char *const findings[] = {
+      [BLOCKER_UNKNOWN] = "",
+      [BLOCKER_WAITING] = ", which is itself waiting; its last call was ",
+      [BLOCKER_BEHIND] = ", which is behind; its last call was ",
+      [BLOCKER_SILENT] =
+          ", which does not answer and may be stopped or cut off; its last known call was ",
+  };
+  struct probe_reply blocker = {.rank = request->peer};
+  if (request->peer != ECCL_ANY_SOURCE)
+    blocker = blocker_behind(request->context, request->peer, 0, now);
+  char call[CALL_TEXT_SIZE];
+  char who[PEER_TEXT_SIZE];
+  int64_t tenths = (now - start) / (100 * MILLISECOND);
+  error_describe(error, ecclTimeout, "%s: %s %g s, waiting for %s%s%s",
+                 history_request_text(request, call), what, (double)tenths / 10,
+                 comm_shared_peer_text(request->context->shared, blocker.rank, who),
+                 findings[blocker.state], blocker.last_call);
+}
+
+/* Just after a short timeout, the replies may not yet have come through all ranks in between. */
+static bool awaits_better_reply(const struct request *request, int64_t deadline, int64_t now) {
+  int64_t overrun = clock_earlier(OVERRUN_TIME, (deadline - timed_since(request)) / 2);
+  return request->peer != ECCL_ANY_SOURCE && now < deadline + overrun &&
+         blocker_behind(request->context, request->peer, REPLY_TIME, now).state <= BLOCKER_WAITING;
+}
+
+static bool has_failed_on_another_rank(const struct request *request) {
+  const struct context_fault *fault = request->context->fault;
+  return request->kind == REQUEST_COLLECTIVE && fault->has_failed_collective &&
+         order_compare(request->call.signature.sequence, fault->failed_collective) >= 0;
+}
+
+void watchdog_inspect(struct request *request, int64_t now) {
+  assert(request->started);
+  struct comm_context *context = request->context;
+  struct comm_shared *shared = context->shared;
   if (!request->stalled_since)
     request->stalled_since = now;
   if (request_waiting(request) != WAITING_UNTIMED)
     request->awaited_since = 0;
   else if (!request->awaited_since)
     request->awaited_since = now;
+
   int64_t stalled = now - request->stalled_since;
-  if (has_failed_elsewhere(request) && stalled >= LAST_DATA_TIME) {
-    struct error cause = fault_pending_error(context);
-    fault_raise_sparing_peers(context, &cause);
-    return;
-  }
   int64_t deadline = deadline_of(request);
   struct error error;
-  if (now >= deadline && !awaits_leads(request, peer, deadline, now)) {
-    describe(request, peer, "timed out after", timed_since(request), now, &error);
+  if (has_failed_on_another_rank(request) && stalled >= LAST_DATA_TIME) {
+    error = fault_pending_error(context);
+    fault_raise_sparing_peers(context, &error);
+    return;
+  }
+  if (now >= deadline && !awaits_better_reply(request, deadline, now)) {
+    describe_stall(request, "timed out after", timed_since(request), now, &error);
     error_describe(&error, ecclTimeout, "%s (reported by rank %d)", error.text,
-                   context->shared->parent.rank);
+                   shared->parent.rank);
     fault_raise(context, &error);
     return;
   }
-  if (stalled >= failure_warning_time && !request->warned) {
-    request->warned = true;
-    describe(request, peer, "no progress for", request->stalled_since, now, &error);
-    LOG(LOG_WARN, "rank %d: %s", context->shared->parent.rank, error.text);
+  if (stalled >= watchdog_warning_time && !request->has_warned) {
+    request->has_warned = true;
+    describe_stall(request, "no progress for", request->stalled_since, now, &error);
+    LOG(LOG_WARN, "rank %d: %s", shared->parent.rank, error.text);
   }
-  if (peer != ECCL_ANY_SOURCE)
-    fault_probe(request, peer, next_probe, now);
-  if (context->shared->askers_told_at != now)
-    tell_askers(context->shared, now);
+  if (request->peer != ECCL_ANY_SOURCE)
+    watchdog_probe(request, request->peer, now);
+  if (shared->fault->replied_at != now)
+    update_probers(shared, now);
 }

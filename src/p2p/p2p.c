@@ -1,326 +1,276 @@
 #include "p2p/p2p.h"
 
-#include "core/staging.h"
+#include "base/lock.h"
+#include "core/inline_wait.h"
+#include "core/progress.h"
+#include "fault/device.h"
 #include "fault/fault.h"
+#include "fault/watchdog.h"
+#include "p2p/eager.h"
 #include "p2p/peer.h"
+#include "p2p/rendezvous.h"
+#include "p2p/staging.h"
 #include "p2p/unmatched.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
-static struct p2p *p2p_of(const struct request *request) {
-  return &request->context->shared->p2p;
-}
+/* ---- Submitting and starting ---- */
 
-struct p2p_peer *p2p_p2p_peer(struct p2p *p2p, int rank) {
-  if (p2p->by_rank[rank])
-    return p2p->by_rank[rank];
-  struct p2p_peer *with = malloc(sizeof *with);
-  if (!with) {
-    fault_no_memory(&p2p->task.shared->parent);
-    return NULL;
+static void submit_receive(struct p2p *p2p, struct message *receive) {
+  const struct request *request = &receive->request;
+  receive->state = RECEIVE_POSTED;
+  receive->match.source = request->args.peer;
+  receive->match.tag = request->args.tag;
+  receive->match.context = request->context;
+  struct match_entry *entry = match_receive(&p2p->queues, &receive->match);
+  if (entry) {
+    receive->unexpected = CONTAINER_OF(entry, struct unexpected_message, match);
+    message_bind(receive, receive->unexpected->peer, &receive->unexpected->header);
   }
-  *with = (struct p2p_peer){.shared = p2p->task.shared, .rank = rank, .credits = EAGER_CREDITS};
-  list_init(&with->held);
-  list_init(&with->outgoing);
-  list_init(&with->offered);
-  list_init(&with->receiving);
-  list_init(&with->lent);
-  list_init(&with->withdrawn);
-  list_append(&p2p->correspondents, &with->link);
-  return p2p->by_rank[rank] = with;
 }
-
-/* Adds or takes away a started request's reason to read its peer's lane. */
-static void count_interest(struct request *request, int change) {
-  if (!request->started)
-    return;
-  if (request->message.with)
-    request->message.with->active_requests += change;
-  else
-    p2p_of(request)->any_source += change;
-}
-
-static const char *wildcard_text(int value, char text[16]) {
-  snprintf(text, 16, "%d", value);
-  return value < 0 ? "any" : text;
-}
-
-const char *p2p_text(const struct p2p_args *args, char *text, size_t capacity) {
-  char peer[16];
-  char tag[16];
-  snprintf(text, capacity, "%s(%s=%zu, %s, peer=%s, tag=%s)", args->sends ? "send" : "recv",
-           args->sends || args->exact ? "count" : "capacity", args->count, type_name(args->type),
-           wildcard_text(args->peer, peer), wildcard_text(args->tag, tag));
-  return text;
-}
-
-/* ---- Matching ---- */
-
-static bool is_for(const struct request *receive, int source, const struct p2p_header *letter) {
-  const struct p2p_args *args = &receive->message.args;
-  bool from_source = args->peer == ECCL_ANY_SOURCE ? context_rank_of(receive->context, source) >= 0
-                                                   : args->peer == source;
-  return from_source && letter_has_tag_of(letter, args) && !receive->context->error.result;
-}
-
-static void reject_match(const struct request *receive, int source,
-                         const struct p2p_header *letter) {
-  int rank = receive->context->shared->parent.rank;
-  char call[SIGNATURE_TEXT_SIZE];
-  struct error error;
-  error_describe(&error, ecclInvalidUsage,
-                 "rank %d called send(count=%" PRIu64 ", %s, peer=%d, tag=%d), rank %d called %s",
-                 source, letter->count, type_name((ecclDataType_t)letter->type), rank, letter->tag,
-                 rank, p2p_text(&receive->message.args, call, sizeof call));
-  fault_raise(receive->context, &error);
-}
-
-static void bind_receive(struct request *receive, struct p2p_peer *from,
-                         const struct p2p_header *letter) {
-  struct message *message = &receive->message;
-  count_interest(receive, -1);
-  message->with = from;
-  count_interest(receive, +1);
-  list_remove(&receive->link);
-  message->phase = PHASE_MATCHED;
-  message->id = letter->kind == P2P_RTS ? letter->id : 0;
-  receive->stalled_since = 0;
-  if (!letter_fits(letter, &message->args)) {
-    reject_match(receive, from->rank, letter);
-    return;
-  }
-  message->args.count = letter->count;
-  message->bytes = letter->count * type_size(message->args.type);
-  message->args.tag = letter->tag;
-}
-
-struct request *p2p_match(struct p2p_peer *from, const struct p2p_header *letter) {
-  LIST_FOR_EACH(struct request, receive, &from->shared->p2p.posted, link) {
-    if (is_for(receive, from->rank, letter)) {
-      bind_receive(receive, from, letter);
-      return receive;
-    }
-  }
-  return NULL;
-}
-
-static void submit_receive(struct p2p *p2p, struct request *receive) {
-  LIST_FOR_EACH(struct unexpected_message, unexpected, &p2p->unexpected, link) {
-    if (is_for(receive, unexpected->from->rank, &unexpected->letter)) {
-      list_remove(&unexpected->link);
-      receive->message.unexpected = unexpected;
-      bind_receive(receive, unexpected->from, &unexpected->letter);
-      return;
-    }
-  }
-  receive->message.phase = PHASE_POSTED;
-  list_append(&p2p->posted, &receive->link);
-}
-
-/* ---- A request's life ---- */
 
 void p2p_submit(struct request *request) {
-  struct p2p *p2p = p2p_of(request);
-  struct message *message = &request->message;
-  list_append(&p2p->requests, &message->member);
-  message->phase = PHASE_HELD;
+  struct comm_shared *shared = request->context->shared;
+  struct p2p *p2p = shared->p2p;
+  struct message *message = message_of(request);
+  history_record_message(shared, &request->args);
+  task_submit(&p2p->task, request, &shared->messages);
+  request->peer = request->args.peer;
+  list_init(&message->link);
+  message->state = SEND_HELD;
+  message->bytes = p2p_args_bytes(&request->args);
+  message->bytes_done = 0;
   message->unexpected = NULL;
   message->id = 0;
-  message->bytes = message->args.count * type_size(message->args.type);
-  message->bytes_done = 0;
-  message->packed = message->is_declined = message->is_stranded = false;
-  message->grant = GRANT_ALL;
+  message->cts_mode = CTS_ALL;
   message->send.zero_copy_id = 0;
-  message->with =
-      message->args.peer == ECCL_ANY_SOURCE ? NULL : p2p_p2p_peer(p2p, message->args.peer);
+  message->is_prepared = message->is_declined = message->is_stranded = false;
+  message->peer = request->peer == ECCL_ANY_SOURCE ? NULL : p2p_peer_at(p2p, request->peer);
   if (request->kind == REQUEST_RECEIVE)
-    submit_receive(p2p, request);
-  else if (message->with)
-    list_append(&message->with->held, &request->link);
+    submit_receive(p2p, message);
+  else if (message->peer)
+    list_append(&message->peer->held, &message->link);
 }
 
-/* Earlier sends with the tag must be matched first, even if their streams have not reached them.
- * They are offered, which does not touch their buffers. */
-static void announce(struct p2p_peer *with, struct request *request_to_send) {
-  LIST_FOR_EACH(struct request, earlier, &with->held, link) {
-    if (earlier->message.args.tag == request_to_send->message.args.tag) {
-      earlier->message.phase = PHASE_ANNOUNCE;
-      list_move(&with->outgoing, &earlier->link);
-    }
-    if (earlier == request_to_send)
+/* Earlier sends with the same tag must be matched first, even if their streams have not started
+ * them yet. They are announced with an RTS, which does not touch their buffers. */
+static void announce(struct message *send) {
+  struct p2p_peer *peer = send->peer;
+  LIST_FOR_EACH(struct message, earlier, &peer->held, link) {
+    if (earlier->request.args.tag == send->request.args.tag)
+      message_move(earlier, SEND_ANNOUNCING, &peer->outgoing);
+    if (earlier == send)
       return;
   }
 }
 
-void p2p_start(struct request *request) {
-  struct p2p *p2p = p2p_of(request);
-  struct message *message = &request->message;
-  p2p->started++;
-  count_interest(request, +1);
-  if (message->phase == PHASE_HELD && message->with)
-    announce(message->with, request);
-  else if (message->phase == PHASE_STREAM)
-    list_move(&message->with->outgoing, &request->link);
-  else if (message->phase == PHASE_MATCHED)
-    list_move(&p2p->matched, &request->link);
-  task_schedule(&p2p->task);
+static void start(struct request *request) {
+  struct message *message = message_of(request);
+  message_count_active(message, +1);
+  if (message->state == SEND_HELD && message->peer)
+    announce(message);
+  else if (message->state == SEND_DATA)
+    list_move(&message->peer->outgoing, &message->link);
+  else if (message->state == RECEIVE_MATCHED)
+    list_move(&request->context->shared->p2p->local, &message->link);
 }
 
-void p2p_finish(struct request *request, bool failed) {
-  struct message *message = &request->message;
-  if (message->args.status && !failed)
-    *message->args.status =
-        (ecclStatus_t){.source = context_rank_of(request->context, message->with->rank),
-                       .tag = message->args.tag,
-                       .count = message->args.count};
-  if (request->staging)
-    staging_forget(request);
-  p2p_of(request)->started -= request->started;
-  if (message->is_stranded)
-    unmatched_forget(request);
-  count_interest(request, -1);
-  list_remove(&message->member);
-  task_finish(request, failed);
+/* ---- Without a request ---- */
+
+/* Whether the call could overtake one that was issued before it. */
+static bool could_overtake(const struct p2p_peer *peer, const struct p2p_args *args) {
+  if (args->sends)
+    return !list_empty(&peer->held) || !list_empty(&peer->outgoing);
+  return peer->p2p->task.shared->pending || !list_empty(&peer->p2p->queues.unexpected);
+}
+
+bool p2p_try(struct comm_context *context, const struct p2p_args *args) {
+  struct comm_shared *shared = context->shared;
+  struct p2p *p2p = shared->p2p;
+  if (!inline_is_allowed(context) || p2p->task.running || args->peer == ECCL_ANY_SOURCE)
+    return false;
+  struct p2p_peer *peer = p2p->peers[args->peer];
+  struct channel *channel = shared->table.peers[args->peer].channels[CHANNEL_P2P];
+  if (!peer || !channel || could_overtake(peer, args))
+    return false;
+  task_enter(&p2p->task);
+  bool is_done = args->sends ? eager_try_send(peer, channel, args)
+                             : eager_try_receive(peer, channel, context, args);
+  task_leave(&p2p->task);
+  if (is_done)
+    history_record_message(shared, args);
+  /* A long copy releases the lock. Another thread may have found the task running meanwhile, and
+   * gone to sleep. */
+  if (task_is_scheduled(&p2p->task) && library_should_unlock_for(p2p_args_bytes(args)))
+    progress_hand_over();
+  return is_done;
 }
 
 /* ---- Failures ---- */
 
-void p2p_sweep(struct p2p *p2p) {
-  p2p->must_sweep = true;
+void p2p_end_failed(struct p2p *p2p) {
+  p2p->has_failed_messages = true;
   task_schedule(&p2p->task);
 }
 
-/* The peer may be using another handle of the family, which has not failed. */
-static void cancel(struct request *request) {
-  struct message *message = &request->message;
-  if (message->with)
-    p2p_peer_recall(request);
-  if (message->with && message->id)
-    fault_withdraw(request, message->with->rank);
-  if (message->unexpected)
-    p2p_peer_discard(message->unexpected);
-  p2p_finish(request, true);
+static void end_failed_message(struct message *message) {
+  struct unexpected_message *unexpected = message->unexpected;
+  if (message->peer)
+    p2p_peer_revoke(message);
+  /* The peer's side may be on another context of the communicator, which has not failed. */
+  if (message->id)
+    fault_withdraw(&message->request, message->id);
+  if (unexpected && unexpected->header.kind == P2P_EAGER)
+    eager_release(unexpected->peer, unexpected->bytes);
+  free(unexpected);
+  message->unexpected = NULL;
+  if (message->state == RECEIVE_POSTED)
+    match_remove(&message->match);
+  message_finish(message, true);
 }
 
-static void sweep(struct p2p *p2p) {
-  p2p->must_sweep = false;
-  LIST_FOR_EACH(struct request, request, &p2p->requests, message.member) {
-    if (request->context->error.result || request->own_error)
-      cancel(request);
+static void end_failed_messages(struct p2p *p2p) {
+  p2p->has_failed_messages = false;
+  LIST_FOR_EACH(struct request, request, &p2p->task.shared->messages, link) {
+    if (message_has_failed(message_of(request)))
+      end_failed_message(message_of(request));
   }
 }
 
-static void forget_offer(struct p2p *p2p, struct p2p_peer *from, uint32_t id) {
-  LIST_FOR_EACH(struct unexpected_message, unexpected, &p2p->unexpected, link) {
-    if (unexpected->from == from && unexpected->letter.kind == P2P_RTS &&
-        unexpected->letter.id == id) {
-      list_remove(&unexpected->link);
-      free(unexpected);
-      return;
-    }
-  }
-  bool is_unread = (int32_t)(id - from->offers_seen) > 0;
-  struct unexpected_message *marker = is_unread ? calloc(1, sizeof *marker) : NULL;
-  if (marker) {
-    marker->letter.id = id;
-    list_append(&from->withdrawn, &marker->link);
-  }
-}
+/* ---- News from peers ---- */
 
-struct comm_context *p2p_withdrawn(struct p2p *p2p, int peer, uint32_t id, bool by_sender) {
-  struct p2p_peer *with = p2p_p2p_peer(p2p, peer);
-  if (!with)
-    return NULL;
-  LIST_FOR_EACH(struct request, request, &p2p->requests, message.member) {
-    if (request->message.with == with && request->message.id == id &&
-        request->kind == (by_sender ? REQUEST_RECEIVE : REQUEST_SEND))
-      return request->context;
-  }
-  if (by_sender)
-    forget_offer(p2p, with, id);
-  return NULL;
-}
-
-/* ---- Turns ---- */
-
-void p2p_contacted(struct p2p *p2p, int peer, bool full) {
-  struct p2p_peer *with = p2p_p2p_peer(p2p, peer);
-  if (with && full) {
-    with->is_full = true;
+void p2p_on_activity(struct p2p *p2p, int rank, bool is_full) {
+  struct p2p_peer *peer = p2p_peer_at(p2p, rank);
+  if (peer && is_full) {
+    peer->is_full = true;
     task_schedule(&p2p->task);
   }
+}
+
+static void decline_unmatched_of(struct p2p_peer *peer) {
+  /* Its RTS frames may still be in the channel, so that is read to the end first. */
+  peer->is_full = peer->must_decline = true;
+  task_schedule(&peer->p2p->task);
+}
+
+void p2p_decline_unmatched(struct p2p *p2p) {
+  LIST_FOR_EACH(struct p2p_peer, peer, &p2p->used_peers, link) {
+    decline_unmatched_of(peer);
+  }
+}
+
+static void on_withdrawn(struct p2p_peer *peer, const struct control_message *control) {
+  uint32_t id = control->failure.message_id;
+  enum request_kind kind = control->failure.is_from_sender ? REQUEST_RECEIVE : REQUEST_SEND;
+  LIST_FOR_EACH(struct request, request, &peer->p2p->task.shared->messages, link) {
+    const struct message *message = message_of(request);
+    if (message->peer != peer || message->id != id || request->kind != kind)
+      continue;
+    if (control->failure.spares_peers)
+      fault_raise_sparing_peers(request->context, &control->failure.error);
+    else
+      fault_raise(request->context, &control->failure.error);
+    return;
+  }
+  if (control->failure.is_from_sender)
+    rendezvous_forget_rts(peer, id);
+}
+
+void p2p_on_control(struct comm_context *context, int rank, const struct control_message *message) {
+  bool is_withdrawal = message->kind == CONTROL_WITHDRAWN;
+  bool has_failed = message->kind == CONTROL_FAILED && message->failure.spares_peers;
+  bool waits_in_vain = message->kind == CONTROL_PROBE && !message->probe.is_collective &&
+                       context->shared->finalized && !context->error.result;
+  struct p2p_peer *peer =
+      is_withdrawal || has_failed || waits_in_vain ? p2p_peer_at(context->shared->p2p, rank) : NULL;
+  if (!peer)
+    return;
+  if (is_withdrawal)
+    on_withdrawn(peer, message);
+  else if (has_failed)
+    peer->has_failed = true;
+  else
+    decline_unmatched_of(peer);
+}
+
+/* ---- The task ---- */
+
+/* For a receive in `p2p->local`. Returns whether it made progress. */
+static bool advance_locally(struct message *receive) {
+  if (message_has_failed(receive))
+    return false;
+  if (receive->state == RECEIVE_COPYING_TO_DEVICE) {
+    if (!staging_is_stored(&receive->request))
+      return false;
+    message_finish(receive, false);
+  } else if (receive->unexpected->header.kind == P2P_EAGER) {
+    return eager_take_unexpected(receive);
+  } else {
+    rendezvous_accept(receive);
+  }
+  return true;
 }
 
 static bool advance(struct task *task) {
   struct p2p *p2p = CONTAINER_OF(task, struct p2p, task);
   bool moved = false;
-  for (struct request *receive; (receive = LIST_POP(&p2p->matched, struct request, link));) {
-    if (!receive->context->error.result)
-      p2p_peer_collect(receive);
-    moved = true;
+  LIST_FOR_EACH(struct message, receive, &p2p->local, link) {
+    moved |= advance_locally(receive);
   }
-  LIST_FOR_EACH(struct p2p_peer, with, &p2p->correspondents, link) {
-    moved |= p2p_peer_advance(with);
-  }
-  LIST_FOR_EACH(struct request, receive, &p2p->landing, link) {
-    moved |= p2p_peer_land(receive);
+  LIST_FOR_EACH(struct p2p_peer, peer, &p2p->used_peers, link) {
+    moved |= p2p_peer_advance(peer);
   }
   if (p2p->must_check_sources && !moved)
     unmatched_check_any_source(p2p);
-  while (p2p->must_sweep)
-    sweep(p2p);
+  while (p2p->has_failed_messages)
+    end_failed_messages(p2p);
+
   bool has_work = p2p->started > 0;
-  LIST_FOR_EACH(struct p2p_peer, with, &p2p->correspondents, link) {
-    has_work |= with->is_full || with->must_decline;
+  LIST_FOR_EACH(struct p2p_peer, peer, &p2p->used_peers, link) {
+    has_work |= peer->is_full || peer->must_decline;
   }
   if (!has_work)
-    task_retire(task);
+    task_unschedule(task);
   return moved;
 }
 
 static void inspect(struct task *task, int64_t now) {
-  struct p2p *p2p = CONTAINER_OF(task, struct p2p, task);
-  LIST_FOR_EACH(struct request, request, &p2p->requests, message.member) {
-    struct p2p_peer *with = request->message.with;
-    if (!request->started || (request->staging && staging_inspect(request, now)))
+  LIST_FOR_EACH(struct request, request, &task->shared->messages, link) {
+    if (!request->started || (request->staging && fault_inspect_device(request, now)))
       continue;
-    fault_inspect(request, with ? with->rank : ECCL_ANY_SOURCE, with ? &with->next_probe : NULL,
-                  now);
-    if (!with)
-      unmatched_inspect_any_source(request, now);
+    watchdog_inspect(request, now);
+    unmatched_inspect_any_source(request, now);
   }
 }
 
-void p2p_init(struct comm_shared *shared) {
-  struct p2p *p2p = &shared->p2p;
-  p2p->task = (struct task){.shared = shared, .advance = advance, .inspect = inspect};
-  list_init(&p2p->task.link);
-  list_init(&p2p->correspondents);
-  list_init(&p2p->requests);
-  list_init(&p2p->posted);
-  list_init(&p2p->unexpected);
-  list_init(&p2p->matched);
-  list_init(&p2p->landing);
+bool p2p_create(struct comm_shared *shared) {
+  static const struct task_operations operations = {start, advance, inspect};
+  struct p2p *p2p = shared->p2p = calloc(1, sizeof *p2p);
+  if (!p2p)
+    return false;
+  task_init(&p2p->task, &operations, shared);
+  match_init(&p2p->queues);
+  list_init(&p2p->used_peers);
+  list_init(&p2p->local);
+  return true;
 }
 
-bool p2p_reserve(struct p2p *p2p, int size) {
-  p2p->by_rank = calloc((size_t)size, sizeof(struct p2p_peer *));
-  return p2p->by_rank != NULL;
-}
-
-static void free_envelopes(struct list *queue) {
-  for (struct unexpected_message *unexpected;
-       (unexpected = LIST_POP(queue, struct unexpected_message, link));)
-    free(unexpected);
+bool p2p_bind(struct comm_shared *shared, int size) {
+  shared->p2p->peers = calloc((size_t)size, sizeof(struct p2p_peer *));
+  return shared->p2p->peers != NULL;
 }
 
 void p2p_free(struct p2p *p2p) {
-  free_envelopes(&p2p->unexpected);
-  for (struct p2p_peer *with; (with = LIST_POP(&p2p->correspondents, struct p2p_peer, link));) {
-    free_envelopes(&with->withdrawn);
-    free(with);
+  if (!p2p)
+    return;
+  assert(!task_is_scheduled(&p2p->task) && list_empty(&p2p->queues.posted));
+  for (struct unexpected_message *first;
+       (first = LIST_POP(&p2p->queues.unexpected, struct unexpected_message, match.link));)
+    free(first);
+  for (struct p2p_peer *peer; (peer = LIST_POP(&p2p->used_peers, struct p2p_peer, link));) {
+    rendezvous_free(peer);
+    free(peer);
   }
-  free(p2p->by_rank);
+  free(p2p->peers);
+  free(p2p);
 }

@@ -1,122 +1,118 @@
-/* A send is fetched a few slots ahead of its frames. The frames of all receives are gathered in
- * slots, which are stored as they fill. Neither keeps a slot while it waits to be matched, so any
- * number of messages can share a few. */
-#include "core/staging.h"
-#include "base/lock.h"
-#include "p2p/p2p.h"
+#include "p2p/staging.h"
+
+#include "fault/device.h"
+
+#include <string.h>
 
 #define SLOTS_AHEAD 4
-/* A send lets the peer's other messages have a turn after this much. */
+/* After this much, a send lets the other messages to its peer have a turn. */
 #define TURN_BYTES (8 * MIB)
 
-_Static_assert(SLOT_BYTES % MESSAGE_CHUNK_BYTES == 0 && EAGER_MAX_BYTES <= SLOT_BYTES,
-               "a frame lies in one slot");
+/* The send slots are numbered first, and the receive slots after them. */
+static char *slot_memory(const struct staging_pool *pool, size_t slot) {
+  return pool->queue->staging + CALL_AREA_BYTES + slot * SLOT_BYTES;
+}
 
 /* ---- Sending ---- */
 
-static char *memory_of(const struct staging_pool *pool, const struct send_slot *slot) {
-  return pool->queue->staging + CALL_AREA_BYTES + (size_t)(slot - pool->send_slots) * SLOT_BYTES;
-}
-
-/* Starts the fetch if it has not been; NULL if that must wait for a slot. */
-static const struct send_slot *slot_for(const struct request *request_to_send, size_t offset) {
-  struct staging_pool *pool = request_to_send->staging->pool;
-  struct send_slot *vacant = NULL;
-  for (struct send_slot *slot = pool->send_slots; slot < pool->send_slots + SEND_SLOTS; slot++) {
-    if (slot->owner == request_to_send && slot->offset == offset)
-      return slot;
-    if (!vacant && !slot->owner && queue_has_copied(pool->queue, TO_HOST, slot->ticket))
-      vacant = slot;
+/* Returns the slot for the bytes at `offset`, and starts their fetch if need be. Returns -1 if no
+ * slot is free. */
+static int fetch_slot(const struct request *send, size_t offset) {
+  struct staging_pool *pool = send->staging->pool;
+  int vacant = -1;
+  for (int i = 0; i < SEND_SLOTS; i++) {
+    const struct send_slot *slot = &pool->send_slots[i];
+    if (slot->owner == send && slot->offset == offset)
+      return i;
+    if (vacant < 0 && !slot->owner && queue_has_copied(pool->queue, TO_HOST, slot->copy))
+      vacant = i;
   }
-  if (!vacant)
-    return NULL;
-  ecclDeviceCopy_t copy = {memory_of(pool, vacant),
-                           (char *)request_to_send->message.args.buffer + offset,
-                           size_min(SLOT_BYTES, request_to_send->message.bytes - offset)};
-  *vacant = (struct send_slot){request_to_send, offset, queue_copy(pool->queue, TO_HOST, &copy, 1)};
+  if (vacant < 0)
+    return -1;
+  ecclDeviceCopy_t copy = {slot_memory(pool, (size_t)vacant), (char *)send->args.buffer + offset,
+                           size_min(SLOT_BYTES, p2p_args_bytes(&send->args) - offset)};
+  pool->send_slots[vacant] =
+      (struct send_slot){send, offset, queue_copy(pool->queue, TO_HOST, &copy, 1)};
   return vacant;
 }
 
-const void *staging_payload(const struct request *request_to_send) {
-  const struct staging_pool *pool = request_to_send->staging->pool;
-  size_t done = request_to_send->message.bytes_done;
-  size_t start = done - done % SLOT_BYTES;
-  size_t end = size_min(request_to_send->message.bytes, round_up(done + 1, TURN_BYTES));
+const void *staging_fetch(const struct request *send, size_t offset) {
+  const struct staging_pool *pool = send->staging->pool;
+  size_t start = offset - offset % SLOT_BYTES;
+  size_t end = size_min(p2p_args_bytes(&send->args), round_up(offset + 1, TURN_BYTES));
   end = size_min(end, start + SLOTS_AHEAD * SLOT_BYTES);
-  const struct send_slot *slot = slot_for(request_to_send, start);
-  for (size_t ahead = start + SLOT_BYTES; slot && ahead < end && slot_for(request_to_send, ahead);)
+  int slot = fetch_slot(send, start);
+  for (size_t ahead = start + SLOT_BYTES; slot >= 0 && ahead < end && fetch_slot(send, ahead) >= 0;)
     ahead += SLOT_BYTES;
-  if (staging_has_failed(request_to_send) || !slot ||
-      !queue_has_copied(pool->queue, TO_HOST, slot->ticket))
+  if (fault_check_device(send) || slot < 0 ||
+      !queue_has_copied(pool->queue, TO_HOST, pool->send_slots[slot].copy))
     return NULL;
-  return memory_of(pool, slot) + (done - start);
+  return slot_memory(pool, (size_t)slot) + (offset - start);
 }
 
-static void vacate_slots(const struct request *request_to_send, size_t before) {
-  struct staging_pool *pool = request_to_send->staging->pool;
+static void free_slots_before(const struct request *send, size_t offset) {
+  struct staging_pool *pool = send->staging->pool;
   for (struct send_slot *slot = pool->send_slots; slot < pool->send_slots + SEND_SLOTS; slot++)
-    if (slot->owner == request_to_send && slot->offset + SLOT_BYTES <= before)
+    if (slot->owner == send && slot->offset + SLOT_BYTES <= offset)
       slot->owner = NULL;
 }
 
-bool staging_sent(const struct request *request_to_send) {
-  vacate_slots(request_to_send, request_to_send->message.bytes_done);
-  return request_to_send->message.bytes_done % TURN_BYTES != 0;
+bool staging_keeps_turn(const struct request *send, size_t offset) {
+  free_slots_before(send, offset);
+  return offset % TURN_BYTES != 0;
 }
 
-void staging_forget(const struct request *request) {
+void staging_release(const struct request *request) {
   struct staging_pool *pool = request->staging->pool;
-  vacate_slots(request, SIZE_MAX);
+  free_slots_before(request, SIZE_MAX);
   if (pool->unstored_owner == request)
     pool->unstored.bytes = 0;
 }
 
 /* ---- Receiving ---- */
 
-static void store(struct staging_pool *pool) {
+static void flush_unstored(struct staging_pool *pool) {
   if (pool->unstored.bytes)
-    pool->unstored_owner->staging->ticket = pool->receive_tickets[pool->receive_slot] =
+    pool->unstored_owner->staging->last_store = pool->receive_copies[pool->receive_slot] =
         queue_copy(pool->queue, TO_DEVICE, &pool->unstored, 1);
   pool->unstored.bytes = 0;
 }
 
-/* NULL while the next slot is still being stored. */
+/* Returns NULL while the next slot is still being stored. */
 static char *reserve(struct staging_pool *pool, size_t bytes) {
   if (pool->receive_used + bytes > SLOT_BYTES) {
-    store(pool);
+    flush_unstored(pool);
     size_t next = (pool->receive_slot + 1) % RECEIVE_SLOTS;
-    if (!queue_has_copied(pool->queue, TO_DEVICE, pool->receive_tickets[next]))
+    if (!queue_has_copied(pool->queue, TO_DEVICE, pool->receive_copies[next]))
       return NULL;
     pool->receive_slot = next;
     pool->receive_used = 0;
   }
+  char *memory = slot_memory(pool, SEND_SLOTS + pool->receive_slot) + pool->receive_used;
   pool->receive_used += bytes;
-  return pool->queue->staging + CALL_AREA_BYTES + (SEND_SLOTS + pool->receive_slot) * SLOT_BYTES +
-         pool->receive_used - bytes;
+  return memory;
 }
 
-bool staging_deliver(struct request *receive, const void *payload, size_t bytes) {
+bool staging_store(struct request *receive, size_t offset, const void *payload, size_t bytes) {
   struct staging_pool *pool = receive->staging->pool;
-  struct message *message = &receive->message;
-  char *place = staging_has_failed(receive) ? NULL : reserve(pool, bytes);
-  if (!place)
+  char *memory = fault_check_device(receive) ? NULL : reserve(pool, bytes);
+  if (!memory)
     return false;
-  /* With the lock held: another family's receive could otherwise store the slot meanwhile. */
-  memcpy(place, payload, bytes);
+  /* The lock stays held, or another communicator's receive could store the slot during the copy. */
+  memcpy(memory, payload, bytes);
   if (pool->unstored_owner != receive)
-    store(pool);
+    flush_unstored(pool);
   if (!pool->unstored.bytes)
-    pool->unstored =
-        (ecclDeviceCopy_t){place, (char *)message->args.buffer + message->bytes_done, 0};
+    pool->unstored = (ecclDeviceCopy_t){memory, (char *)receive->args.buffer + offset, 0};
   pool->unstored_owner = receive;
   pool->unstored.bytes += bytes;
-  if (message->bytes_done + bytes == message->bytes || pool->receive_used == SLOT_BYTES)
-    store(pool);
+  if (offset + bytes == p2p_args_bytes(&receive->args) || pool->receive_used == SLOT_BYTES)
+    flush_unstored(pool);
   return true;
 }
 
-bool staging_has_landed(const struct request *receive) {
+bool staging_is_stored(const struct request *receive) {
   const struct staging *staging = receive->staging;
-  return !staging_has_failed(receive) &&
-         queue_has_copied(staging->pool->queue, TO_DEVICE, staging->ticket);
+  return !fault_check_device(receive) &&
+         queue_has_copied(staging->pool->queue, TO_DEVICE, staging->last_store);
 }

@@ -1,110 +1,127 @@
 #include "p2p/unmatched.h"
 
+#include "fault/absent_peer.h"
 #include "fault/fault.h"
+#include "fault/watchdog.h"
+#include "p2p/rendezvous.h"
 
 #include <stdlib.h>
 
-static int stranded_in_process;
-
 /* ---- On a finalized rank ---- */
 
-void unmatched_decline(struct p2p *p2p, int peer) {
-  /* Its offers may still be on the lane. */
-  p2p_contacted(p2p, peer, true);
-  if (p2p->by_rank[peer])
-    p2p->by_rank[peer]->must_decline = true;
-}
-
-void unmatched_decline_all(struct p2p *p2p) {
-  LIST_FOR_EACH(struct p2p_peer, with, &p2p->correspondents, link) {
-    unmatched_decline(p2p, with->rank);
-  }
-}
-
-static bool has_unannounced_sends(const struct p2p_peer *with) {
-  LIST_FOR_EACH(struct request, request, &with->outgoing, link) {
-    if (request->message.phase == PHASE_ANNOUNCE)
+static bool has_unannounced_sends(const struct p2p_peer *peer) {
+  LIST_FOR_EACH(struct message, message, &peer->outgoing, link) {
+    if (message->state == SEND_ANNOUNCING)
       return true;
   }
-  return !list_empty(&with->held);
+  return !list_empty(&peer->held);
 }
 
-/* False if it must be tried again. */
-static bool decline(struct p2p_peer *with, struct channel *channel) {
-  struct list *queue = &with->shared->p2p.unexpected;
-  /* Sending may read a notice that withdraws an offer, and so changes that list. */
-  struct list offers = LIST_INITIALIZER(offers);
-  LIST_FOR_EACH(struct unexpected_message, unexpected, queue, link) {
-    if (unexpected->from == with && unexpected->letter.kind == P2P_RTS)
-      list_move(&offers, &unexpected->link);
+/* Returns false if it must be tried again. */
+static bool decline_all(struct p2p_peer *peer, struct channel *channel) {
+  struct match_queues *queues = &peer->p2p->queues;
+  /* A send may read a control message that withdraws an RTS, which changes the unexpected queue. So
+   * the RTS frames are moved out of it first. */
+  struct list declined = LIST_INITIALIZER(declined);
+  LIST_FOR_EACH(struct unexpected_message, kept, &queues->unexpected, match.link) {
+    if (kept->peer == peer && kept->header.kind == P2P_RTS)
+      list_move(&declined, &kept->match.link);
   }
   bool has_room = true;
-  for (struct unexpected_message *offer;
-       (offer = LIST_POP(&offers, struct unexpected_message, link));) {
-    struct send_request send =
-        p2p_send_request((struct p2p_header){.id = offer->letter.id, .kind = P2P_DECLINE}, "", 0);
-    has_room = has_room && send_control(channel, &send);
+  for (struct unexpected_message *rts;
+       (rts = LIST_POP(&declined, struct unexpected_message, match.link));) {
+    struct p2p_header header = {.id = rts->header.id, .kind = P2P_DECLINE};
+    has_room = has_room && p2p_send_header(channel, header);
     if (has_room)
-      free(offer);
+      free(rts);
     else
-      list_append(queue, &offer->link);
+      match_add_unexpected(queues, &rts->match);
   }
-  struct send_request send = p2p_send_request((struct p2p_header){.kind = P2P_FINAL}, "", 0);
-  return has_room && !has_unannounced_sends(with) && send_control(channel, &send);
+  return has_room && !has_unannounced_sends(peer) &&
+         p2p_send_header(channel, (struct p2p_header){.kind = P2P_FINAL});
 }
 
-void unmatched_send_declines(struct p2p_peer *with, struct channel *channel) {
-  with->must_decline = !channel->table->peers[with->rank].status && !decline(with, channel);
+void unmatched_send_declines(struct p2p_peer *peer, struct channel *channel) {
+  bool is_present = comm_shared_peer_status(peer->p2p->task.shared, peer->rank) == PEER_PRESENT;
+  peer->must_decline = is_present && !decline_all(peer, channel);
 }
 
-/* ---- Requests with one peer ---- */
+/* ---- Stranding ---- */
 
-void unmatched_note_failed_peer(struct p2p *p2p, int peer) {
-  struct p2p_peer *with = p2p_p2p_peer(p2p, peer);
-  if (with)
-    with->has_failed = true;
+/* A finalize or destroy waits for every message, but lets those finish first that still can. */
+static bool may_stay_pending(const struct request *request) {
+  const struct comm_shared *shared = request->context->shared;
+  return request_waiting(request) == WAITING_NONE ||
+         (shared->finalized && shared->started > shared->p2p->stranded);
 }
 
-static bool is_stranded(const struct request *request) {
-  const struct message *message = &request->message;
-  const struct p2p_peer *with = message->with;
-  if (message->unexpected || message->phase == PHASE_LANDING)
+static void strand_or_fail(struct request *request, int peer) {
+  if (!absent_peer_is_explained(request, peer))
+    return;
+  bool is_awaited = request_owner_waiting(request) != WAITING_NONE;
+  if (!is_awaited)
+    message_strand(message_of(request));
+  if (!is_awaited && may_stay_pending(request))
+    absent_peer_note(request, peer);
+  else
+    absent_peer_fail(request, peer);
+}
+
+/* ---- Messages with one peer ---- */
+
+void unmatched_on_frame(struct p2p_peer *peer, const struct p2p_header *header) {
+  if (header->kind == P2P_FINAL) {
+    peer->is_final = true;
+    return;
+  }
+  struct message *send = rendezvous_find(&peer->awaiting_cts, header->id);
+  if (send)
+    send->is_declined = peer->has_declined = true;
+}
+
+static bool cannot_complete(const struct message *message) {
+  const struct comm_context *context = message->request.context;
+  const struct p2p_peer *peer = message->peer;
+  if (message->unexpected || message->state == RECEIVE_COPYING_TO_DEVICE)
     return false;
-  return message->is_declined || with->shared->table.peers[with->rank].status ||
-         (with->is_final && message->phase == PHASE_POSTED) ||
-         (with->has_failed && !request->context->is_pair);
+  return message->is_declined || comm_shared_peer_status(context->shared, peer->rank) ||
+         (peer->is_final && message->state == RECEIVE_POSTED) ||
+         (peer->has_failed && !context->is_pair);
 }
 
-void unmatched_check_peer(struct p2p_peer *with) {
-  LIST_FOR_EACH(struct request, request, &with->shared->p2p.requests, message.member) {
-    if (request->message.with == with && request->started && is_stranded(request))
-      fault_peer_absent(request, with->rank);
+void unmatched_check_peer(struct p2p_peer *peer) {
+  LIST_FOR_EACH(struct request, request, &peer->p2p->task.shared->messages, link) {
+    const struct message *message = message_of(request);
+    if (message->peer == peer && request->started && cannot_complete(message))
+      strand_or_fail(request, peer->rank);
   }
 }
 
 /* ---- Receives from any source ---- */
 
 static bool is_awaited_from_any_source(const struct request *request) {
-  return request->started && !request->message.with && request_waiting(request) >= WAITING_TIMED;
+  return request->started && request->peer == ECCL_ANY_SOURCE &&
+         request_waiting(request) >= WAITING_TIMED;
 }
 
-static bool may_send(const struct comm_context *context, int peer) {
+static bool may_still_send(const struct comm_context *context, int rank) {
   const struct comm_shared *shared = context->shared;
-  const struct p2p_peer *from = shared->p2p.by_rank[peer];
-  if (from && from->is_blocked)
+  const struct p2p_peer *peer = shared->p2p->peers[rank];
+  if (peer && peer->awaits_device)
     return true;
-  if (peer == shared->parent.rank)
-    return (context->size == 1 && !shared->finalized) || (from && !list_empty(&from->held));
-  bool is_done = from && (from->is_final || (from->has_failed && !context->is_pair));
-  return !is_done && !shared->table.peers[peer].status;
+  /* Another thread may send to this rank itself, but that is only waited for if it is alone. */
+  if (rank == shared->parent.rank)
+    return (context->size == 1 && !shared->finalized) || (peer && !list_empty(&peer->held));
+  bool is_done = peer && (peer->is_final || (peer->has_failed && !context->is_pair));
+  return !is_done && comm_shared_peer_status(shared, rank) == PEER_PRESENT;
 }
 
-/* The last peer that a receive from any source could have waited for, if none is left; else -1. */
-static int last_of_gone_sources(const struct comm_context *context) {
+/* If no member can send any more, returns one of them for the error to name. Otherwise -1. */
+static int last_source_if_all_gone(const struct comm_context *context) {
   int last = context->shared->parent.rank;
   for (int rank = 0; rank < context->size; rank++) {
     int peer = context_parent_rank(context, rank);
-    if (may_send(context, peer))
+    if (may_still_send(context, peer))
       return -1;
     last = rank == context->rank ? last : peer;
   }
@@ -113,54 +130,32 @@ static int last_of_gone_sources(const struct comm_context *context) {
 
 void unmatched_check_any_source(struct p2p *p2p) {
   p2p->must_check_sources = false;
-  LIST_FOR_EACH(struct request, receive, &p2p->posted, link) {
-    if (!is_awaited_from_any_source(receive))
+  LIST_FOR_EACH(struct message, receive, &p2p->queues.posted, match.link) {
+    struct request *request = &receive->request;
+    if (!is_awaited_from_any_source(request))
       continue;
-    int last = last_of_gone_sources(receive->context);
-    if (last >= 0 || receive->context->has_failed_peer)
-      fault_peer_absent(receive, last >= 0 ? last : ECCL_ANY_SOURCE);
+    int last = last_source_if_all_gone(request->context);
+    if (last >= 0 || fault_has_failed_peer(request->context))
+      strand_or_fail(request, last >= 0 ? last : ECCL_ANY_SOURCE);
   }
 }
 
-/* Only a peer with a link to this rank says that it leaves. Each probe opens one, so it asks one
- * more peer than it has found gone. */
-static void probe_sources(struct p2p *p2p, const struct request *receive, int64_t now) {
-  const struct comm_context *context = receive->context;
-  int gone = 0;
-  for (int distance = 1, asked = 0; distance < context->size && asked <= gone; distance++) {
-    int peer = context_parent_rank(context, (context->rank + distance) % context->size);
-    if (!may_send(context, peer)) {
-      gone++;
-    } else if (p2p_p2p_peer(p2p, peer)) {
-      fault_probe(receive, peer, &p2p->by_rank[peer]->next_probe, now);
-      asked++;
-    }
-  }
-}
-
+/* A peer says that it leaves only to the ranks that it is connected to. A probe makes such a
+ * connection, so this probes one more peer than it has found gone. */
 void unmatched_inspect_any_source(const struct request *receive, int64_t now) {
-  struct p2p *p2p = &receive->context->shared->p2p;
+  const struct comm_context *context = receive->context;
+  struct p2p *p2p = context->shared->p2p;
   if (!is_awaited_from_any_source(receive))
     return;
   p2p->must_check_sources = true;
-  probe_sources(p2p, receive, now);
-}
-
-/* ---- Counting ---- */
-
-void unmatched_strand(struct request *request) {
-  if (request->message.is_stranded)
-    return;
-  request->message.is_stranded = true;
-  request->context->shared->p2p.stranded++;
-  stranded_in_process++;
-}
-
-void unmatched_forget(struct request *request) {
-  request->context->shared->p2p.stranded--;
-  stranded_in_process--;
-}
-
-bool unmatched_any_stranded(void) {
-  return stranded_in_process > 0;
+  int gone = 0;
+  for (int distance = 1, probed = 0; distance < context->size && probed <= gone; distance++) {
+    int peer = context_parent_rank(context, (context->rank + distance) % context->size);
+    if (!may_still_send(context, peer)) {
+      gone++;
+    } else if (p2p_peer_at(p2p, peer)) {
+      watchdog_probe(receive, peer, now);
+      probed++;
+    }
+  }
 }

@@ -1,44 +1,38 @@
-/* Sends and receives that can no longer be matched, because the peer has ended, has failed or is
- * finalized. Such a request is stranded, and fails once it is queried or waited for (see
- * fault_peer_absent).
+/* Finds the sends and receives that can no longer be matched, because their peer has ended, has
+ * failed or is finalized. Such a message is "stranded". It fails once the program queries it or
+ * waits for it, and not before: it would take the other requests of its context with it.
  *
- * A finalized rank has posted all its receives and sends. So it declines each offer that has no
- * receive, and ends its announcements with a final frame. Called with the library lock. */
+ * A finalized rank has posted all its sends and receives. So it answers each RTS that has no
+ * receive with a P2P_DECLINE, and follows its last announcement with a P2P_FINAL.
+ *
+ * p2p/peer.c and p2p/p2p.c call it with the library lock. */
 #ifndef ECCL_P2P_UNMATCHED_H
 #define ECCL_P2P_UNMATCHED_H
 
-#include "p2p/peer.h"
+#include "p2p/message.h"
 
 /* ---- On a finalized rank ---- */
 
-/* Has the peer told which of its messages will never be matched here. */
-void unmatched_decline(struct p2p *p2p, int peer);
-/* Likewise for all peers with which there have been messages. */
-void unmatched_decline_all(struct p2p *p2p);
-/* Sends what it can of those frames. The lane from the peer must be empty. */
-void unmatched_send_declines(struct p2p_peer *with, struct channel *channel);
+/* Sends as many of those frames as the channel takes. The channel from the peer must be empty. */
+void unmatched_send_declines(struct p2p_peer *peer, struct channel *channel);
 
 /* ---- On its peers ---- */
 
-/* The peer's parent context has failed, with an error that spares this rank's other calls. */
-void unmatched_note_failed_peer(struct p2p *p2p, int peer);
+/* Takes a P2P_DECLINE or a P2P_FINAL. */
+void unmatched_on_frame(struct p2p_peer *peer, const struct p2p_header *header);
 
-static inline bool unmatched_may_exist(const struct p2p_peer *with) {
-  return with->shared->table.peers[with->rank].status || with->is_final || with->has_failed ||
-         with->has_declined;
+static inline bool unmatched_may_exist(const struct p2p_peer *peer) {
+  return comm_shared_peer_status(peer->p2p->task.shared, peer->rank) || peer->is_final ||
+         peer->has_failed || peer->has_declined;
 }
 
-/* Reports the requests that need more from the peer. The lane from it must be empty. */
-void unmatched_check_peer(struct p2p_peer *with);
-/* Called at each tick for a receive from any source. */
-void unmatched_inspect_any_source(const struct request *receive, int64_t now);
-/* Due after that has set `must_check_sources`. All lanes must be empty. */
-void unmatched_check_any_source(struct p2p *p2p);
+/* Strands or fails the messages that need more from the peer. Its channel must be empty. */
+void unmatched_check_peer(struct p2p_peer *peer);
 
-/* Marks a request as stranded, and takes the mark away when it ends. */
-void unmatched_strand(struct request *request);
-void unmatched_forget(struct request *request);
-/* Whether any communicator of the process has a stranded request. */
-bool unmatched_any_stranded(void);
+/* Call it at each tick for a receive from any source. It probes possible senders, and sets
+ * `must_check_sources`. */
+void unmatched_inspect_any_source(const struct request *receive, int64_t now);
+/* Fails the receives from any source that nobody is left to send to. All channels must be empty. */
+void unmatched_check_any_source(struct p2p *p2p);
 
 #endif

@@ -1,49 +1,37 @@
-/* Runs a context's collectives, in the order of issue, step by step. Called with the library lock.
- */
+/* The executor is the task that runs a context's collectives: one at a time, in the order of issue,
+ * and each a round at a time. comm/ calls it with the library lock, which guards its state. */
 #ifndef ECCL_SCHEDULE_EXECUTOR_H
 #define ECCL_SCHEDULE_EXECUTOR_H
 
 #include "core/task.h"
+#include "schedule/plan_cache.h"
 #include "schedule/steps.h"
-
-#define HISTORY_LENGTH 64
-
-/* A place in a round. */
-struct position {
-  int step, rank_index;
-};
 
 struct executor {
   struct task task;
-  struct list queue;
-  uint32_t sequence; /* of the last call issued */
-
-  /* Where the first request stands. */
+  struct plan_cache cache;
+  /* Of the collective that is running. */
   struct plan plan;
-  size_t round; /* the next to plan */
-  bool more_rounds;
-  int step;
   struct stepper stepper;
-  struct pipeline *pipeline; /* see core/staging.h */
-  int64_t next_probe;
-  bool is_audit_due;
-
-  struct signature history[HISTORY_LENGTH];
+  bool has_more_steps;               /* beyond those that the stepper has */
+  struct staging_pipeline *pipeline; /* NULL until the first staged call */
 };
 
-void executor_init(struct comm_context *context);
-bool executor_reserve(struct executor *executor, int size);
+/* The context must have its rank and size. Returns false if memory ran out. */
+bool executor_create(struct comm_context *context);
+/* Takes NULL too. */
 void executor_free(struct executor *executor);
 
+/* The request's call must have its algorithm. */
 void executor_submit(struct request *request);
-/* For a request just submitted to an empty queue, whose first steps have been done elsewhere. */
-void executor_resume(struct request *request, struct position position);
-/* Gives a rejected call its place in the order, so that the next is not mistaken for it. */
-void executor_skip(struct comm_context *context);
 
-/* The place in the order of the first call that has not completed, which may be yet to come. */
-uint32_t executor_first_incomplete(const struct executor *executor);
-/* This rank's call at that place in the order; NULL if it is yet to come or long past. */
-const struct signature *executor_call_at(const struct executor *executor, uint32_t sequence);
+/* Runs a blocking call inline from its cached plan, if it has one and the communicator has no
+ * requests. At anything unusual, such as a late peer or another call's frame, the call becomes a
+ * request and goes on from where it stopped.
+ *
+ * The context must be usable, but the key and the buffers need not have been checked. Returns
+ * ecclInProgress, having done nothing, if the call cannot be run in this way. */
+ecclResult_t executor_run_cached(struct comm_context *context, const struct plan_key *key,
+                                 const void *input, void *output, struct error *error);
 
 #endif

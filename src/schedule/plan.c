@@ -1,33 +1,28 @@
 #include "schedule/plan.h"
 
+#include "base/array.h"
+
 #include <stdlib.h>
+
+void plan_begin(struct plan *plan, const struct call *call) {
+  plan->call = call;
+  plan->next_round = plan->count = 0;
+  plan->has_more_rounds = true;
+}
+
+void plan_next_round(struct plan *plan) {
+  plan->count = 0;
+  plan->has_more_rounds = plan->call->planner(plan, plan->call, plan->next_round++);
+}
 
 void plan_free(struct plan *plan) {
   free(plan->steps);
-  free(plan->scratch);
 }
 
 bool plan_grow(struct plan *plan) {
-  int capacity = 2 * plan->capacity + 8;
-  struct step *steps = realloc(plan->steps, (size_t)capacity * sizeof *steps);
-  if (!steps) {
+  if (!ARRAY_RESERVE(plan->steps, plan->capacity, plan->count + 1))
     plan->out_of_memory = true;
-    return false;
-  }
-  plan->steps = steps;
-  plan->capacity = capacity;
-  return true;
-}
-
-struct span plan_scratch(struct plan *plan, enum scratch_area area, struct span like,
-                         bool is_accumulator) {
-  if (!plan->scratch && !(plan->scratch = aligned_alloc(CACHE_LINE, SCRATCH_BYTES))) {
-    plan->out_of_memory = true;
-    return like;
-  }
-  like.data = plan->scratch + area * FRAME_MAX_BYTES;
-  like.is_accumulator = is_accumulator;
-  return like;
+  return !plan->out_of_memory;
 }
 
 struct span plan_accumulator_operand(struct plan *plan, struct span input) {

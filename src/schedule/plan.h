@@ -1,8 +1,14 @@
-/* The steps that algorithms are written in.
+/* A plan is the list of steps that an algorithm asks of one rank.
  *
- * A rank runs its steps one after another. Each moves at most one frame to or from each peer, and
- * the frames between two ranks are taken in the order in which they were sent. A send waits only
- * for room in the window (see link_window). Steps exist for one round at a time. */
+ * A rank runs its steps one after another. Each step moves at most one frame to or from each peer,
+ * and frames between two ranks arrive in the order in which they were sent. A send waits only for
+ * room in the transport's window. Steps are planned one round at a time, so a plan does not grow
+ * with the call.
+ *
+ * Steps name memory by buffer and offset, never by address. So the same plan serves any buffers:
+ * those of a later call (schedule/plan_cache.h), or staging memory (schedule/staging.h).
+ *
+ * The algorithms in collectives/ write plans, and the executor runs them. A plan has no lock. */
 #ifndef ECCL_SCHEDULE_PLAN_H
 #define ECCL_SCHEDULE_PLAN_H
 
@@ -11,30 +17,35 @@
 /* Planning is part of a short call's latency, and is quick only if spans stay in registers. */
 #define PLANNING static inline __attribute__((always_inline))
 
+enum plan_buffer { BUFFER_INPUT, BUFFER_OUTPUT, BUFFER_SCRATCH, PLAN_BUFFERS };
+
+/* The scratch buffer has three areas of one frame each. */
 enum scratch_area { SCRATCH_OPERAND, SCRATCH_RESULT, SCRATCH_PACK, SCRATCH_AREAS };
 #define SCRATCH_BYTES (SCRATCH_AREAS * FRAME_MAX_BYTES)
 
-/* The ranks of a list, or else first, first + stride, ... */
+/* The ranks in `list`, or if that is NULL: first, first + stride, ... */
 struct ranks {
   const int *list;
   int first, stride, count;
 };
 
+/* Consecutive elements of a buffer. */
 struct span {
-  char *data;
+  size_t offset; /* in bytes */
   uint32_t count;
-  uint16_t is_accumulator; /* a partial result, in the accumulation type */
-  uint16_t absent;         /* lies past the end of its block; steps on it are dropped */
+  uint16_t buffer;        /* an enum plan_buffer */
+  uint8_t is_accumulator; /* it holds partial results, in the accumulator type */
+  uint8_t absent;         /* it lies past the end of its block, and steps on it are left out */
 };
 
 enum step_kind {
-  STEP_SEND,           /* `from` to each of the ranks but this one */
-  STEP_SEND_FOR_REPLY, /* a send whose answer will be received into `to` */
-  STEP_REPLY,          /* a send that answers the frame last taken from each of the ranks */
+  STEP_SEND,           /* `from` to each of the ranks except this one */
+  STEP_SEND_FOR_REPLY, /* a send whose reply a later step will receive into `to` */
+  STEP_REPLY,          /* a send that replies to the frame last received from each of the ranks */
   STEP_RECEIVE,        /* from the one rank into `to` */
-  STEP_REDUCE,         /* one operand from each of the ranks, in order, into `to`; ours is `from` */
+  STEP_REDUCE, /* one operand from each of the ranks, in their order, into `to`; ours is `from` */
   STEP_COPY,
-  STEP_SCALE, /* by the call's scalar */
+  STEP_SCALE, /* multiplies by the call's scalar */
 };
 
 struct step {
@@ -45,14 +56,25 @@ struct step {
 
 struct plan {
   const struct call *call;
+  size_t next_round;
+  bool has_more_rounds;
+  /* Of the current round. */
   struct step *steps;
-  int count, capacity;
-  char *scratch;
-  bool out_of_memory;
+  size_t count, capacity;
+  bool uses_scratch, out_of_memory; /* neither is ever cleared */
 };
 
+/* ---- For the executor ---- */
+
+/* Leaves the plan with no steps, before the call's first round. */
+void plan_begin(struct plan *plan, const struct call *call);
+/* Replaces the steps with those of the next round. */
+void plan_next_round(struct plan *plan);
 void plan_free(struct plan *plan);
-bool plan_grow(struct plan *plan);
+
+static inline char *span_address(char *const buffers[PLAN_BUFFERS], struct span span) {
+  return buffers[span.buffer] + span.offset;
+}
 
 /* ---- Ranks ---- */
 
@@ -72,7 +94,7 @@ PLANNING int rank_in(const struct ranks *ranks, int index) {
   return ranks->list ? ranks->list[index] : ranks->first + index * ranks->stride;
 }
 
-/* The rank `distance` places after `rank` round the ring; at most one lap either way. */
+/* The rank `distance` places after `rank` in the ring. `distance` is between -size and size. */
 PLANNING int rank_after(const struct call *call, int rank, int distance) {
   int sum = rank + distance;
   if (sum < 0)
@@ -82,28 +104,38 @@ PLANNING int rank_after(const struct call *call, int rank, int distance) {
 
 /* ---- Spans ---- */
 
-PLANNING size_t span_bytes(const struct call *call, struct span span) {
-  return span.count * (span.is_accumulator ? call->accumulator_size : call->element_size);
+PLANNING size_t span_element_size(const struct call *call, struct span span) {
+  return span.is_accumulator ? call->accumulator_size : call->element_size;
 }
 
-/* Chunk 0 exists even in an empty block, so that ranks that disagree always exchange signatures. */
-PLANNING struct span chunk_of(const struct call *call, const void *buffer,
+PLANNING size_t span_bytes(const struct call *call, struct span span) {
+  return span.count * span_element_size(call, span);
+}
+
+PLANNING bool span_is_scratch(struct span span) {
+  return span.buffer == BUFFER_SCRATCH;
+}
+
+/* Chunk 0 exists even in an empty block. Ranks that disagree on a count thus always exchange a
+ * frame, and see each other's signatures. */
+PLANNING struct span chunk_of(const struct call *call, enum plan_buffer buffer,
                               const struct blocks *blocks, int block, size_t index) {
   size_t total = block_count(blocks, block);
   size_t start = size_min(index * call->chunk, total);
   return (struct span){
-      .data = (char *)buffer + (block_offset(blocks, block) + start) * call->element_size,
+      .offset = (block_offset(blocks, block) + start) * call->element_size,
       .count = (uint32_t)size_min(call->chunk, total - start),
+      .buffer = buffer,
       .absent = index > 0 && start == total,
   };
 }
 
 PLANNING struct span input_chunk(const struct call *call, int block, size_t index) {
-  return chunk_of(call, call->input, &call->input_blocks, block, index);
+  return chunk_of(call, BUFFER_INPUT, &call->input_blocks, block, index);
 }
 
 PLANNING struct span output_chunk(const struct call *call, int block, size_t index) {
-  return chunk_of(call, call->output, &call->output_blocks, block, index);
+  return chunk_of(call, BUFFER_OUTPUT, &call->output_blocks, block, index);
 }
 
 /* Whether any block of the call has a chunk after `index`. */
@@ -113,22 +145,26 @@ PLANNING bool has_chunk_after(const struct call *call, size_t index) {
 }
 
 /* `count` elements of a span, from its element `first` on. */
-PLANNING struct span span_part(const struct call *call, struct span whole, size_t first,
+PLANNING struct span span_part(const struct call *call, struct span span, size_t first,
                                size_t count) {
-  whole.data += first * (whole.is_accumulator ? call->accumulator_size : call->element_size);
-  whole.count = (uint32_t)count;
-  return whole;
+  span.offset += first * span_element_size(call, span);
+  span.count = (uint32_t)count;
+  return span;
 }
 
-/* Room in an area for as many elements as `like` has. It keeps its contents from round to round. */
-struct span plan_scratch(struct plan *plan, enum scratch_area area, struct span like,
-                         bool is_accumulator);
-
-PLANNING bool plan_is_scratch(const struct plan *plan, struct span span) {
-  return (uintptr_t)span.data - (uintptr_t)plan->scratch < SCRATCH_BYTES;
+/* Room in a scratch area for as many elements as `like` has. An area keeps its contents from one
+ * round to the next. */
+PLANNING struct span plan_scratch(struct plan *plan, enum scratch_area area, struct span like,
+                                  bool is_accumulator) {
+  plan->uses_scratch = true;
+  return (struct span){area * FRAME_MAX_BYTES, like.count, BUFFER_SCRATCH, is_accumulator,
+                       like.absent};
 }
 
 /* ---- Steps ---- */
+
+/* Makes room for one more step, or sets `out_of_memory` and returns false. */
+bool plan_grow(struct plan *plan);
 
 PLANNING void plan_add(struct plan *plan, enum step_kind kind, struct ranks ranks, struct span from,
                        struct span to) {
@@ -145,9 +181,10 @@ PLANNING void plan_send(struct plan *plan, struct ranks ranks, struct span from)
   plan_add(plan, STEP_SEND, ranks, from, from);
 }
 
+/* Naming the reply's destination lets a transport have the peer write it there directly. */
 PLANNING void plan_send_for_reply(struct plan *plan, int rank, struct span from,
-                                  struct span answer) {
-  plan_add(plan, STEP_SEND_FOR_REPLY, only(rank), from, answer);
+                                  struct span reply) {
+  plan_add(plan, STEP_SEND_FOR_REPLY, only(rank), from, reply);
 }
 
 PLANNING void plan_reply(struct plan *plan, struct ranks ranks, struct span from) {
@@ -162,7 +199,8 @@ PLANNING void plan_receive(struct plan *plan, int rank, struct span to) {
   plan_add(plan, STEP_RECEIVE, only(rank), to, to);
 }
 
-/* The ranks include this one. A result that is not wide is final: rounded, and averaged. */
+/* The ranks include this one. Unless `to` is an accumulator, the result is final: it is rounded to
+ * the call's type, and an average is divided. */
 PLANNING void plan_reduce(struct plan *plan, struct ranks ranks, struct span own, struct span to) {
   plan_add(plan, STEP_REDUCE, ranks, own, to);
 }
@@ -171,10 +209,12 @@ PLANNING void plan_copy(struct plan *plan, struct span from, struct span to) {
   plan_add(plan, STEP_COPY, only(plan->call->rank), from, to);
 }
 
-/* A span of the input as a wide operand, in SCRATCH_OPERAND if it must change. */
+/* Returns a span of the input as an accumulator. If it must be converted or scaled for that, this
+ * adds the step that does so, into SCRATCH_OPERAND. */
 struct span plan_accumulator_operand(struct plan *plan, struct span input);
 
-/* A span of the input as this rank brings it to a reduction: scaled, if the operation says so. */
+/* Returns a span of the input as this rank's operand in a reduction: scaled, if the call says so.
+ */
 PLANNING struct span plan_operand(struct plan *plan, struct span input) {
   return plan->call->signature.op == SIGNATURE_PREMUL_SUM ? plan_accumulator_operand(plan, input)
                                                           : input;

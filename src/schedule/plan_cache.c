@@ -1,98 +1,125 @@
 #include "schedule/plan_cache.h"
 
-#include "api/buffers.h"
-#include "core/progress.h"
-#include "schedule/cached_plan.h"
+#include "base/array.h"
+#include "base/lock.h"
 
 #include <stdlib.h>
 
-struct shortcut {
-  struct shortcut_key key;
-  struct route *route;
-  size_t input_bytes, output_bytes;
-  uintptr_t distance; /* from output to input in the call that was checked, which may be in place */
-  struct call call;
-};
+/* Cached steps run with the library lock held throughout. These bound the time that they take. */
+#define MAX_BUFFER_BYTES (64 * KIB)
+#define MAX_RANKS_IN_STEPS 96
 
-static struct shortcut **place_of(struct ecclComm *comm, const struct shortcut_key *key) {
-  uint64_t mixed =
-      (key->count * 8 + key->what + (key->what >> 29) + key->how) * UINT64_C(0x9e3779b97f4a7c15);
-  /* Calls that differ only in their root do not push each other out. */
-  return &comm->shortcuts[((mixed & UINT32_MAX) >> 24) % COMM_SHORTCUTS ^
-                          (key->how >> 32) % COMM_SHORTCUTS];
+static struct cached_plan **slot_of(struct plan_cache *cache, const struct plan_key *key) {
+  uint64_t what = key->collective_and_type;
+  uint64_t hash = hash_word(0, key->count * 8 + what + (what >> 29) + key->root_and_op);
+  /* The root is not hashed, so that calls which differ only in it do not evict each other. */
+  size_t root = key->root_and_op >> 32;
+  return &cache->entries[((hash & UINT32_MAX) >> 24 ^ root) % PLAN_CACHE_ENTRIES];
 }
 
-static bool is_for(const struct shortcut *shortcut, const struct shortcut_key *key) {
-  return shortcut && shortcut->key.count == key->count && shortcut->key.what == key->what &&
-         shortcut->key.how == key->how;
+static bool has_root(const struct signature *signature) {
+  return signature->collective < COLLECTIVES && collective_traits[signature->collective].has_root;
 }
 
-static bool suits(const struct shortcut *shortcut, const void *send, const void *recv) {
-  if ((shortcut->input_bytes && !send) || (shortcut->output_bytes && !recv))
-    return false;
-  return (uintptr_t)send - (uintptr_t)recv == shortcut->distance ||
-         !bytes_overlap(send, shortcut->input_bytes, recv, shortcut->output_bytes);
+/* Of uneven counts, only the longest matters to the choice of an algorithm. In an uneven
+ * all-to-all not even that does, since each rank has counts of its own. */
+static struct plan_key key_of(const struct call *call) {
+  const struct signature *signature = &call->signature;
+  size_t count = signature->collective == COLLECTIVE_ALL_TO_ALL_V
+                     ? 0
+                     : size_max(call->input_blocks.longest, call->output_blocks.longest);
+  return plan_key(signature->collective, count, signature->type, signature->op,
+                  has_root(signature) ? signature->root : 0);
 }
 
-__attribute__((noinline)) static ecclResult_t finish(struct ecclComm *comm, const struct call *call,
-                                                     const void *input, void *output,
-                                                     struct position stop, struct error *error) {
-  struct operation operation = {.comm = comm, .request = {REQUEST_COLLECTIVE, .call = *call}};
-  operation.request.call.input = input;
-  operation.request.call.output = output;
-  return operation_resume(&operation, stop, error);
+struct cached_plan *plan_cache_find(struct plan_cache *cache, const struct plan_key *key) {
+  struct cached_plan *cached = *slot_of(cache, key);
+  bool is_hit = cached && cached->key.count == key->count &&
+                cached->key.collective_and_type == key->collective_and_type &&
+                cached->key.root_and_op == key->root_and_op;
+  return is_hit ? cached : NULL;
 }
 
-ecclResult_t shortcut_take(struct ecclComm *comm, const struct shortcut_key *key, const void *send,
-                           void *recv, struct error *error) {
-  const struct shortcut *shortcut = *place_of(comm, key);
-  if (!is_for(shortcut, key) || !suits(shortcut, send, recv) || !express_is_open(comm->context) ||
-      comm_check_usable(comm, error) || progress_check_may_block(error))
-    return ecclInProgress;
-  const void *input = buffer_address(send);
-  void *output = buffer_address(recv);
-  struct position stop;
-  if (express_follow(comm->context, shortcut->route, input, output, &stop))
-    return ecclSuccess;
-  return finish(comm, &shortcut->call, input, output, stop, error);
+struct cached_plan *plan_cache_find_call(struct plan_cache *cache, const struct call *call) {
+  struct plan_key key = key_of(call);
+  return plan_cache_find(cache, &key);
 }
 
-static void forget(struct shortcut **shortcut) {
-  if (*shortcut)
-    free((*shortcut)->route);
-  free(*shortcut);
-  *shortcut = NULL;
-}
-
-static void learn(struct ecclComm *comm, const struct shortcut_key *key, const struct call *call) {
-  struct route *route = express_compile(comm->context, call);
-  struct shortcut *shortcut = route ? malloc(sizeof *shortcut) : NULL;
-  if (!shortcut) {
-    free(route);
+void plan_cache_add(struct plan_cache *cache, const struct call *call) {
+  struct plan_key key = key_of(call);
+  struct cached_plan **slot = slot_of(cache, &key);
+  if (!*slot && !(*slot = calloc(1, sizeof **slot)))
     return;
+  (*slot)->key = key;
+  (*slot)->call = *call;
+  (*slot)->has_steps = false;
+}
+
+/* ---- Steps ---- */
+
+static size_t bytes_of(const struct call *call, const struct blocks *blocks) {
+  return blocks->total * call->element_size;
+}
+
+static uintptr_t distance(const void *input, const void *output) {
+  return (uintptr_t)input - (uintptr_t)output;
+}
+
+bool cached_plan_suits(const struct cached_plan *cached, const void *input, const void *output) {
+  const struct call *call = &cached->call;
+  size_t input_bytes = bytes_of(call, &call->input_blocks);
+  size_t output_bytes = bytes_of(call, &call->output_blocks);
+  if ((input_bytes && !input) || (output_bytes && !output))
+    return false;
+  /* Buffers may overlap only in the way that was checked for the cached call. */
+  return distance(input, output) == distance(call->input, call->output) ||
+         !bytes_overlap(input, input_bytes, output, output_bytes);
+}
+
+static bool is_short(const struct call *call, const struct blocks *blocks) {
+  return !blocks->counts && bytes_of(call, blocks) <= MAX_BUFFER_BYTES;
+}
+
+/* A longer frame would release the lock while it is copied, or be sent with zero copy. */
+static bool has_only_short_steps(const struct plan *plan) {
+  int ranks = 0;
+  for (const struct step *step = plan->steps; step < plan->steps + plan->count; step++) {
+    ranks += step->ranks.count;
+    if (library_should_unlock_for(span_bytes(plan->call, step->from)))
+      return false;
   }
-  *shortcut = (struct shortcut){*key,
-                                route,
-                                call->input_blocks.total * call->element_size,
-                                call->output_blocks.total * call->element_size,
-                                (uintptr_t)call->input - (uintptr_t)call->output,
-                                *call};
-  forget(place_of(comm, key));
-  *place_of(comm, key) = shortcut;
+  return ranks <= MAX_RANKS_IN_STEPS;
 }
 
-ecclResult_t shortcut_run_and_learn(struct operation *operation, const struct shortcut_key *key,
-                                    struct error *error) {
-  struct ecclComm *comm = operation->comm;
-  comm_hold(comm);
-  ecclResult_t result = operation_run(operation, error);
-  if (result == ecclSuccess && !comm->context->shared->finalized)
-    learn(comm, key, &operation->request.call);
-  comm_drop(comm);
-  return result;
+void plan_cache_keep_steps(struct plan_cache *cache, const struct plan *plan) {
+  const struct call *call = plan->call;
+  /* The factor of a premultiplied sum is not a part of the key. */
+  if (!is_short(call, &call->input_blocks) || !is_short(call, &call->output_blocks) ||
+      call->signature.op == SIGNATURE_PREMUL_SUM)
+    return;
+  struct cached_plan *cached = plan_cache_find_call(cache, call);
+  /* An in-place call replaces the entry, so that later ones find their overlap checked. */
+  if (!cached || (cached->has_steps && cached_plan_suits(cached, call->input, call->output)) ||
+      !has_only_short_steps(plan) ||
+      !ARRAY_RESERVE(cached->steps, cached->capacity, plan->count + 1))
+    return;
+  for (size_t i = 0; i < plan->count; i++)
+    cached->steps[i] = plan->steps[i];
+  cached->step_count = plan->count;
+  cached->has_steps = true;
+
+  /* The call may have been part of a group, or fused. A later one that is run from here is not. */
+  cached->call = *call;
+  struct signature *signature = &cached->call.signature;
+  signature->sequence = signature->group_size = 0;
+  if (!has_root(signature))
+    signature->digest = 0;
 }
 
-void shortcuts_free(struct ecclComm *comm) {
-  for (int i = 0; i < COMM_SHORTCUTS; i++)
-    forget(&comm->shortcuts[i]);
+void plan_cache_free(struct plan_cache *cache) {
+  for (int i = 0; i < PLAN_CACHE_ENTRIES; i++) {
+    if (cache->entries[i])
+      free(cache->entries[i]->steps);
+    free(cache->entries[i]);
+  }
 }

@@ -1,28 +1,56 @@
-/* A communicator's recent short calls, each with its route (see schedule/cached_plan.h). A blocking
- * call with the arguments of one of them, but for its buffers, needs no checks but on those. */
+/* Remembers, for a context's recent shapes of call, the algorithm that was chosen. For a short call
+ * it also keeps the steps, which executor_run_cached then runs without checking or planning again.
+ *
+ * comm/ adds the choices and the executor adds the steps. Each executor owns one cache, under the
+ * library lock. */
 #ifndef ECCL_SCHEDULE_PLAN_CACHE_H
 #define ECCL_SCHEDULE_PLAN_CACHE_H
 
-#include "stream/operation.h"
+#include "schedule/plan.h"
 
-/* The arguments of a collective with even counts, without its buffers. */
-struct shortcut_key {
+#define PLAN_CACHE_ENTRIES 32
+
+/* A call's shape: all the arguments that its plan depends on, packed so that they compare fast. */
+struct plan_key {
   size_t count;
-  uint64_t what, how;
+  uint64_t collective_and_type, root_and_op;
 };
 
-static inline struct shortcut_key shortcut_key(enum collective collective, size_t count,
-                                               ecclDataType_t type, ecclRedOp_t op, int root) {
-  return (struct shortcut_key){count, (uint64_t)collective << 32 | (uint32_t)type,
-                               (uint64_t)(uint32_t)root << 32 | (uint32_t)op};
+/* Takes any values, so a call can be looked up before its arguments are checked. `root` and `op`
+ * are 0 for a collective that has none. */
+static inline struct plan_key plan_key(enum collective collective, size_t count,
+                                       ecclDataType_t type, ecclRedOp_t op, int root) {
+  return (struct plan_key){count, (uint64_t)collective << 32 | (uint32_t)type,
+                           (uint64_t)(uint32_t)root << 32 | (uint32_t)op};
 }
 
-/* With the library lock. Each runs a blocking call. The first returns ecclInProgress, having done
- * nothing, if there is no shortcut for it; the second makes one where it can. */
-ecclResult_t shortcut_take(struct ecclComm *comm, const struct shortcut_key *key, const void *send,
-                           void *recv, struct error *error);
-ecclResult_t shortcut_run_and_learn(struct operation *operation, const struct shortcut_key *key,
-                                    struct error *error);
-void shortcuts_free(struct ecclComm *comm);
+struct cached_plan {
+  struct plan_key key;
+  struct call call; /* a call of that shape, with its algorithm; its buffers may be long gone */
+  bool has_steps;
+  struct step *steps;
+  size_t step_count, capacity;
+};
+
+/* Starts as zeros. */
+struct plan_cache {
+  struct cached_plan *entries[PLAN_CACHE_ENTRIES];
+};
+
+/* These return NULL if the shape is not in the cache. */
+struct cached_plan *plan_cache_find(struct plan_cache *cache, const struct plan_key *key);
+struct cached_plan *plan_cache_find_call(struct plan_cache *cache, const struct call *call);
+
+/* For a call whose algorithm has just been chosen. If memory runs out, nothing is cached. */
+void plan_cache_add(struct plan_cache *cache, const struct call *call);
+/* Keeps the steps of a plan that has only one round, if they are fit for executor_run_cached. */
+void plan_cache_keep_steps(struct plan_cache *cache, const struct plan *plan);
+
+/* Whether unchecked buffers are valid for the cached call. False may also mean that it is not
+ * known.
+ */
+bool cached_plan_suits(const struct cached_plan *cached, const void *input, const void *output);
+
+void plan_cache_free(struct plan_cache *cache);
 
 #endif

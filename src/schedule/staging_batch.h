@@ -1,5 +1,6 @@
-/* A window is a run of a call's steps, with every device byte that they touch given a place in
- * staging memory. Neighbouring chunks join, so the device sees a few long copies. */
+/* A batch is a run of a staged call's steps, in which every device byte that they touch has a place
+ * in staging memory. Adjacent chunks are merged, so that the device sees a few long copies.
+ * schedule/staging.c owns the batches. They have no lock of their own. */
 #ifndef ECCL_SCHEDULE_STAGING_BATCH_H
 #define ECCL_SCHEDULE_STAGING_BATCH_H
 
@@ -7,37 +8,34 @@
 
 #include <eccl_device.h>
 
-#define WINDOW_STEPS 256
+#define BATCH_STEPS 256
 
 struct copies {
   size_t count;
-  ecclDeviceCopy_t list[2 * WINDOW_STEPS];
+  ecclDeviceCopy_t list[2 * BATCH_STEPS];
 };
 
-struct window {
-  size_t room; /* bytes */
-  int step_count;
-  struct step steps[WINDOW_STEPS];
-  /* Each is ascending and disjoint once the window is sealed. */
-  struct copies fetches, stores, places;
-  uint64_t ticket; /* for its user */
+struct staging_batch {
+  const struct call *call;
+  size_t room; /* bytes of staging memory that are still free */
+  size_t step_count;
+  struct step steps[BATCH_STEPS];
+  /* `ranges` is the union of the other two. Once the batch is sealed, each list is sorted by device
+   * address, and its entries do not overlap. */
+  struct copies fetches, stores, ranges;
+  uint64_t copy; /* for the owner: the sequence number of its fetch or store */
 };
 
-/* A device's addresses may coincide with the host's. Plans are therefore made for a disguise that
- * no host address has, and which this puts on and takes off. */
-static inline char *disguise(const void *address) {
-  return (char *)((uintptr_t)address ^ (uintptr_t)1 << 62); // NOLINT(performance-no-int-to-ptr)
-}
+void batch_open(struct staging_batch *batch, const struct call *call, size_t room);
+/* Whether all the steps of the plan's round are sure to fit. */
+bool batch_has_room(const struct staging_batch *batch, const struct plan *plan);
+/* Returns false if the step does not fit. */
+bool batch_add(struct staging_batch *batch, const struct step *step);
+/* Lays the ranges out in `memory`, from `offset` on. The offsets of the steps' input and output
+ * spans are relative to `memory` afterwards. */
+void batch_seal(struct staging_batch *batch, char *memory, size_t offset);
 
-void window_open(struct window *window, size_t room);
-/* Whether all the plan's steps are sure to fit. */
-bool window_has_room(const struct window *window, const struct plan *plan);
-/* False if the step, which is one of the plan's, does not fit. */
-bool window_add(struct window *window, const struct plan *plan, const struct step *step);
-/* Points the steps and the copies at `memory`. */
-void window_seal(struct window *window, const struct plan *plan, char *memory);
-
-/* Whether the later window touches what the earlier one stores. */
-bool window_depends_on(const struct window *later, const struct window *earlier);
+/* Whether the later batch touches bytes that the earlier one stores. */
+bool batch_depends_on(const struct staging_batch *later, const struct staging_batch *earlier);
 
 #endif

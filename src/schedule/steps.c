@@ -2,99 +2,127 @@
 
 #include "base/lock.h"
 #include "base/nontemporal.h"
-#include "core/context.h"
-#include "fault/fault.h"
+#include "core/inline_wait.h"
+#include "fault/mismatch.h"
 #include "memory/mapping.h"
 
-static struct channel *channel_to(struct comm_context *context, int rank) {
-  int peer = context->executor.stepper.awaited = context_parent_rank(context, rank);
-  return peer_table_channel(&context->shared->table, peer, context_channel_kind(context));
+#include <string.h>
+
+/* The interpreter is compiled twice, with `is_inline` constant. The inline copy has only short
+ * frames, so all the code for long ones drops out of it. */
+#define SPECIALISED static inline __attribute__((always_inline))
+
+static char *address_of(const struct stepper *stepper, struct span span) {
+  return span_address(stepper->buffers, span);
 }
 
-/* The label on frames to or from `rank`, whose share of the buffer is in `blocks`. */
-static struct frame_header header_with(const struct call *call, const struct blocks *blocks,
-                                       int rank) {
-  struct frame_header header;
-  memcpy(&header, &call->signature, sizeof header);
-  if (call->signature.collective == COLLECTIVE_ALL_TO_ALL_V)
-    header.words[offsetof(struct signature, count) / sizeof *header.words] =
-        block_count(blocks, rank);
+/* Returns NULL if the channel cannot be opened, which has failed the communicator. */
+SPECIALISED struct channel *channel_to(struct stepper *stepper, int rank) {
+  struct comm_context *context = stepper->context;
+  stepper->awaited = context_parent_rank(context, rank);
+  return peer_table_channel(&context->shared->table, stepper->awaited,
+                            context_channel_kind(context));
+}
+
+/* The header of frames to or from `rank`. In an uneven all-to-all it carries the count between the
+ * two ranks, which is that rank's in `blocks`. */
+SPECIALISED struct frame_header header_for(const struct stepper *stepper,
+                                           const struct blocks *blocks, int rank, bool is_inline) {
+  struct frame_header header = stepper->header;
+  if (!is_inline && stepper->call->signature.collective == COLLECTIVE_ALL_TO_ALL_V)
+    header.words[SIGNATURE_COUNT_WORD] = block_count(blocks, rank);
   return header;
 }
 
-static void note_loan(struct stepper *stepper, struct channel *channel) {
-  if (!channel->last_zero_copy) {
-    channel->next_zero_copy = stepper->on_loan;
-    stepper->on_loan = channel;
-  }
-  channel->last_zero_copy = stepper->send.zero_copy_id;
-  stepper->send.zero_copy_id = 0;
+/* The step after the current one; or NULL. */
+static const struct step *next_step(const struct stepper *stepper) {
+  return stepper->step + 1 < stepper->end ? stepper->step + 1 : NULL;
 }
 
-/* A peer may write only where a failure can replace the pages without harm to their other contents.
- */
-static bool has_own_pages(const struct call *call, struct span span) {
-  uintptr_t start = (uintptr_t)span.data;
-  uintptr_t output = (uintptr_t)call->output;
+static bool writes_nontemporally(const struct stepper *stepper, struct span to) {
+  return stepper->is_nontemporal && !span_is_scratch(to) &&
+         library_should_unlock_for(span_bytes(stepper->call, to));
+}
+
+/* ---- Sending ---- */
+
+/* A stalled peer may write its reply after the call has failed. The pages are then replaced to keep
+ * it out, so they must hold nothing but the call's output. */
+static bool lies_in_whole_output_pages(const struct stepper *stepper, struct span span) {
+  const struct call *call = stepper->call;
+  uintptr_t start = (uintptr_t)address_of(stepper, span);
+  uintptr_t output = (uintptr_t)stepper->buffers[BUFFER_OUTPUT];
   return start - start % page_bytes() >= output &&
          round_up(start + span_bytes(call, span), page_bytes()) <=
              output + call->output_blocks.total * call->element_size;
 }
 
-static bool run_send(struct comm_context *context, const struct call *call,
-                     const struct step *step) {
-  struct stepper *stepper = &context->executor.stepper;
+static void note_zero_copy(struct stepper *stepper, struct channel *channel) {
+  if (!channel->last_zero_copy) {
+    channel->next_zero_copy = stepper->zero_copy_channels;
+    stepper->zero_copy_channels = channel;
+  }
+  channel->last_zero_copy = stepper->send.zero_copy_id;
+  stepper->send.zero_copy_id = 0;
+}
+
+SPECIALISED struct send_request *describe_send(struct stepper *stepper, const struct step *step,
+                                               bool is_inline) {
   struct send_request *send = &stepper->send;
-  send->payload = step->from.data;
-  send->frame.bytes = (uint32_t)span_bytes(call, step->from);
+  send->payload = address_of(stepper, step->from);
+  send->frame.bytes = (uint32_t)span_bytes(stepper->call, step->from);
   send->is_for_several = step->ranks.count > 2;
-  send->allows_zero_copy =
-      call->allows_zero_copy && !plan_is_scratch(&context->executor.plan, step->from);
-  send->reply_to =
-      step->kind == STEP_SEND_FOR_REPLY && has_own_pages(call, step->to) ? step->to.data : NULL;
   send->is_reply = step->kind == STEP_REPLY;
-  for (; stepper->rank_index < step->ranks.count; stepper->rank_index++) {
-    int rank = rank_in(&step->ranks, stepper->rank_index);
+  send->allows_zero_copy =
+      !is_inline && stepper->call->allows_zero_copy && !span_is_scratch(step->from);
+  bool names_reply_address = !is_inline && step->kind == STEP_SEND_FOR_REPLY &&
+                             lies_in_whole_output_pages(stepper, step->to);
+  send->reply_to = names_reply_address ? address_of(stepper, step->to) : NULL;
+  return send;
+}
+
+SPECIALISED bool run_send(struct stepper *stepper, const struct step *step, bool is_inline) {
+  const struct call *call = stepper->call;
+  struct send_request *send = describe_send(stepper, step, is_inline);
+  for (int i = stepper->rank_index; i < step->ranks.count; i++) {
+    int rank = rank_in(&step->ranks, i);
     if (rank == call->rank)
       continue;
-    struct channel *channel = channel_to(context, rank);
+    stepper->rank_index = i;
+    struct channel *channel = channel_to(stepper, rank);
     if (!channel)
       return false;
-    send->frame.header = header_with(call, &call->input_blocks, rank);
+    send->frame.header = header_for(stepper, &call->input_blocks, rank, is_inline);
     if (!channel_send(channel, send)) {
       stepper->awaited = send->waits_for;
       return false;
     }
-    if (send->zero_copy_id)
-      note_loan(stepper, channel);
+    if (!is_inline && send->zero_copy_id)
+      note_zero_copy(stepper, channel);
   }
   send_request_reset(send);
   return true;
 }
 
-/* The channel from `rank`, once its next frame is there and is the one that this call expects. */
-static struct channel *expect(struct comm_context *context, const struct call *call, int rank,
-                              size_t bytes) {
-  struct channel *channel = channel_to(context, rank);
+/* ---- Receiving ---- */
+
+/* Returns the channel from `rank` once its next frame has come and is the one that this call
+ * expects. Every frame is checked here before its payload is touched. */
+SPECIALISED struct channel *expect_frame(struct stepper *stepper, int rank, size_t bytes,
+                                         bool is_inline) {
+  struct channel *channel = channel_to(stepper, rank);
   struct frame frame;
-  if (!channel || !channel_peek(channel, &frame))
+  if (!channel || !(is_inline ? inline_wait_for_frame : channel_peek)(channel, &frame))
     return NULL;
-  struct frame_header header = header_with(call, &call->output_blocks, rank);
+  struct frame_header header = header_for(stepper, &stepper->call->output_blocks, rank, is_inline);
   if (frame_header_equal(&frame.header, &header) && frame.bytes == bytes)
     return channel;
-  struct signature expected;
-  struct signature found;
-  memcpy(&expected, &header, sizeof expected);
-  memcpy(&found, &frame.header, sizeof found);
-  fault_foreign_frame(context, &expected, channel->peer, &found);
+  if (!is_inline) {
+    struct signature expected = signature_of_header(&header);
+    struct signature found = signature_of_header(&frame.header);
+    mismatch_on_frame(stepper->context, &expected, channel->peer, &found);
+  }
   return NULL;
-}
-
-static bool is_nontemporal(const struct comm_context *context, const struct call *call,
-                           struct span to) {
-  return context->executor.stepper.is_nontemporal &&
-         library_should_unlock_for(span_bytes(call, to)) &&
-         !plan_is_scratch(&context->executor.plan, to);
 }
 
 static bool sends_only_to(const struct call *call, const struct step *step, int peer) {
@@ -105,107 +133,96 @@ static bool sends_only_to(const struct call *call, const struct step *step, int 
   return ranks->count == 2 || (ranks->count == 1 && rank_in(ranks, 0) == peer);
 }
 
-/* The next step's send, if it goes to the peer that this step receives from; or NULL. The transport
- * may then do both copies in one pass. */
-static struct send_request *next_send(struct comm_context *context, const struct call *call,
-                                      const struct step *step) {
-  const struct plan *plan = &context->executor.plan;
-  const struct step *next = step + 1;
-  if (next == plan->steps + plan->count ||
-      (next->kind != STEP_SEND && next->kind != STEP_SEND_FOR_REPLY) ||
-      !sends_only_to(call, next, step->ranks.first))
+/* The next step's send, if it goes only to `peer`; or NULL. See `next` in channel_recv. */
+static struct send_request *next_send_to(struct stepper *stepper, int peer) {
+  const struct step *next = next_step(stepper);
+  if (!next || (next->kind != STEP_SEND && next->kind != STEP_SEND_FOR_REPLY) ||
+      !sends_only_to(stepper->call, next, peer))
     return NULL;
-  struct send_request *send = &context->executor.stepper.send;
-  send->payload = next->from.data;
-  send->frame.bytes = (uint32_t)span_bytes(call, next->from);
-  return send;
+  return describe_send(stepper, next, false);
 }
 
-static bool run_receive(struct comm_context *context, const struct call *call,
-                        const struct step *step) {
-  struct channel *channel = expect(context, call, step->ranks.first, span_bytes(call, step->to));
+SPECIALISED bool run_receive(struct stepper *stepper, const struct step *step, bool is_inline) {
+  int rank = step->ranks.first;
+  struct channel *channel =
+      expect_frame(stepper, rank, span_bytes(stepper->call, step->to), is_inline);
   return channel &&
-         channel_recv(channel, step->to.data, is_nontemporal(context, call, step->to),
-                      next_send(context, call, step)) &&
+         channel_recv(channel, address_of(stepper, step->to),
+                      !is_inline && writes_nontemporally(stepper, step->to),
+                      is_inline ? NULL : next_send_to(stepper, rank)) &&
          channel_consume(channel);
 }
 
-static void run_copy(const struct comm_context *context, const struct call *call,
-                     const struct step *step) {
-  if (step->to.data != step->from.data)
-    (is_nontemporal(context, call, step->to) ? nontemporal_copy : library_copy)(
-        step->to.data, step->from.data, span_bytes(call, step->to));
-}
+/* ---- Reducing ---- */
 
-struct reduction steps_reduction_of(const struct call *call, const struct step *step) {
-  bool scaled = call->signature.op == SIGNATURE_PREMUL_SUM;
+SPECIALISED struct reduction reduction_of(const struct call *call, const struct step *step) {
+  bool is_scaled = call->signature.op == SIGNATURE_PREMUL_SUM;
   return (struct reduction){.type = (ecclDataType_t)call->signature.type,
-                            .op = scaled ? ecclSum : (ecclRedOp_t)call->signature.op,
+                            .op = is_scaled ? ecclSum : (ecclRedOp_t)call->signature.op,
                             .sources_are_accumulators = step->from.is_accumulator,
                             .partial = step->to.is_accumulator,
                             .ranks = call->size};
 }
 
-static void fold(const struct call *call, const struct step *step, const void *const *operands,
-                 void *second_destination, bool nontemporal) {
-  struct reduction how = steps_reduction_of(call, step);
-  how.second_destination = second_destination;
-  how.result_is_nontemporal = nontemporal && (uintptr_t)step->to.data % NONTEMPORAL_UNIT == 0;
-  /* An echo that is no operand is in the peer's output. */
-  how.second_is_nontemporal =
-      how.result_is_nontemporal && second_destination && second_destination != operands[0] &&
-      second_destination != operands[1] && (uintptr_t)second_destination % NONTEMPORAL_UNIT == 0;
-  bool bulk = library_should_unlock_for(span_bytes(call, step->from) * (size_t)step->ranks.count);
-  if (bulk)
-    library_unlock();
-  if (step->kind == STEP_SCALE)
-    reduce_scale(how.type, step->to.data, step->from.data, call->scalar, step->to.count);
-  else
-    reduce_n(&how, step->to.data, operands, step->ranks.count, step->to.count);
-  if (bulk)
-    library_lock();
+/* If the next step replies to the reduction's one peer with its result, the kernel can write that
+ * result to the transport's buffer as well, which saves the send its copy. Also decides which of
+ * the two destinations get non-temporal stores. */
+static void choose_destinations(struct stepper *stepper, const struct step *step,
+                                struct reduction *reduction) {
+  const struct call *call = stepper->call;
+  const struct step *next = next_step(stepper);
+  char *result = address_of(stepper, step->to);
+  bool is_replied = next && next->kind == STEP_REPLY && address_of(stepper, next->from) == result;
+  void *reply = NULL;
+  if (is_replied && next->ranks.count == 2 && step->ranks.count == 2 &&
+      span_bytes(call, next->from) == span_bytes(call, step->from)) {
+    int peer = rank_in(&step->ranks, rank_in(&step->ranks, 0) == call->rank);
+    reply = channel_prepare_reply(channel_to(stepper, peer), &stepper->send);
+  }
+  bool is_read_again = is_replied && !reply;
+  reduction->second_destination = reply;
+  reduction->result_is_nontemporal = !is_read_again && writes_nontemporally(stepper, step->to) &&
+                                     (uintptr_t)result % NONTEMPORAL_UNIT == 0;
+  /* A reply buffer that is also an operand is in the cache already. Any other lies in the peer's
+   * output, which is as long as this rank's. */
+  reduction->second_is_nontemporal =
+      reduction->result_is_nontemporal && reply && reply != stepper->operands[0] &&
+      reply != stepper->operands[1] && (uintptr_t)reply % NONTEMPORAL_UNIT == 0;
 }
 
-static bool is_answered_next(const struct plan *plan, const struct step *step) {
-  const struct step *next = step + 1;
-  return next < plan->steps + plan->count && next->kind == STEP_REPLY &&
-         next->from.data == step->to.data;
-}
-
-/* If the next step answers one peer with this reduction's result, both can be done in one pass. */
-static void *place_of_answer(struct comm_context *context, const struct call *call,
-                             const struct step *step) {
-  const struct step *next = step + 1;
-  if (!is_answered_next(&context->executor.plan, step) || next->ranks.count != 2 ||
-      step->ranks.count != 2 || span_bytes(call, next->from) != span_bytes(call, step->from))
-    return NULL;
-  int peer = rank_in(&step->ranks, rank_in(&step->ranks, 0) == call->rank);
-  return channel_prepare_reply(channel_to(context, peer), &context->executor.stepper.send);
-}
-
-/* Reduces straight out of the transports' memory. */
-static bool run_reduce(struct comm_context *context, const struct call *call,
-                       const struct step *step) {
-  struct stepper *stepper = &context->executor.stepper;
-  for (; stepper->rank_index < step->ranks.count; stepper->rank_index++) {
-    int rank = rank_in(&step->ranks, stepper->rank_index);
-    const void *operand = step->from.data;
+/* The operands are read where the transports have them, without a copy. */
+SPECIALISED bool run_reduce(struct stepper *stepper, const struct step *step, bool is_inline) {
+  const struct call *call = stepper->call;
+  const struct ranks *ranks = &step->ranks;
+  size_t bytes = span_bytes(call, step->from);
+  for (int i = stepper->rank_index; i < ranks->count; i++) {
+    int rank = rank_in(ranks, i);
+    const void *operand = address_of(stepper, step->from);
     if (rank != call->rank) {
-      struct channel *channel = expect(context, call, rank, span_bytes(call, step->from));
+      stepper->rank_index = i;
+      struct channel *channel = expect_frame(stepper, rank, bytes, is_inline);
       if (!channel || !(operand = channel_recv_view(channel)))
         return false;
     }
-    stepper->operands[stepper->rank_index] = operand;
+    stepper->operands[i] = operand;
   }
-  void *answer = place_of_answer(context, call, step);
-  bool is_read_again = !answer && is_answered_next(&context->executor.plan, step);
-  fold(call, step, stepper->operands, answer,
-       is_nontemporal(context, call, step->to) && !is_read_again);
-  for (int i = 0; i < step->ranks.count; i++) {
-    int rank = rank_in(&step->ranks, i);
-    struct channel *channel = rank == call->rank ? NULL : channel_to(context, rank);
-    if (channel && !channel_consume(channel)) {
-      /* Wait at that channel, where the news of its failure is the only way on. */
+
+  struct reduction reduction = reduction_of(call, step);
+  bool unlocks = !is_inline && library_should_unlock_for(bytes * (size_t)ranks->count);
+  if (!is_inline)
+    choose_destinations(stepper, step, &reduction);
+  if (unlocks)
+    library_unlock();
+  reduce_n(&reduction, address_of(stepper, step->to), stepper->operands, ranks->count,
+           step->to.count);
+  if (unlocks)
+    library_lock();
+
+  for (int i = 0; i < ranks->count; i++) {
+    int rank = rank_in(ranks, i);
+    if (rank != call->rank && !channel_consume(channel_to(stepper, rank))) {
+      /* The peer has revoked its operand, so the result is worthless. Its channel shows no more
+       * frames, and the step waits there until the peer's error arrives. */
       stepper->rank_index = i;
       return false;
     }
@@ -213,30 +230,67 @@ static bool run_reduce(struct comm_context *context, const struct call *call,
   return true;
 }
 
-bool steps_run(struct comm_context *context, const struct call *call, const struct step *step) {
-  switch (step->kind) {
-  case STEP_SEND:
-  case STEP_SEND_FOR_REPLY:
-  case STEP_REPLY:
-    return run_send(context, call, step);
-  case STEP_RECEIVE:
-    return run_receive(context, call, step);
-  case STEP_REDUCE:
-    return run_reduce(context, call, step);
-  case STEP_SCALE:
-    fold(call, step, NULL, NULL, false);
-    return true;
-  case STEP_COPY:
-    run_copy(context, call, step);
-    return true;
-  }
-  return false;
+/* ---- Steps without peers ---- */
+
+static void run_scale(const struct stepper *stepper, const struct step *step) {
+  const struct call *call = stepper->call;
+  bool unlocks = library_should_unlock_for(span_bytes(call, step->from));
+  if (unlocks)
+    library_unlock();
+  reduce_scale((ecclDataType_t)call->signature.type, address_of(stepper, step->to),
+               address_of(stepper, step->from), call->scalar, step->to.count);
+  if (unlocks)
+    library_lock();
 }
 
-bool steps_settle(struct comm_context *context) {
-  struct stepper *stepper = &context->executor.stepper;
-  for (struct channel *channel; (channel = stepper->on_loan);
-       stepper->on_loan = channel->next_zero_copy) {
+SPECIALISED void run_copy(const struct stepper *stepper, const struct step *step, bool is_inline) {
+  char *to = address_of(stepper, step->to);
+  const char *from = address_of(stepper, step->from);
+  size_t bytes = span_bytes(stepper->call, step->to);
+  if (to == from)
+    return;
+  if (!is_inline && writes_nontemporally(stepper, step->to))
+    nontemporal_copy(to, from, bytes);
+  else
+    library_copy(to, from, bytes);
+}
+
+/* ---- The loop ---- */
+
+SPECIALISED bool run_steps(struct stepper *stepper, bool is_inline) {
+  ASSERT_LOCKED();
+  for (; stepper->step < stepper->end; stepper->step++, stepper->rank_index = 0) {
+    const struct step *step = stepper->step;
+    bool is_done = true;
+    if (!is_inline && stepper->context->error.result)
+      is_done = false;
+    else if (step_sends(step))
+      is_done = run_send(stepper, step, is_inline);
+    else if (step->kind == STEP_REDUCE)
+      is_done = run_reduce(stepper, step, is_inline);
+    else if (step->kind == STEP_RECEIVE)
+      is_done = run_receive(stepper, step, is_inline);
+    else if (step->kind == STEP_COPY)
+      run_copy(stepper, step, is_inline);
+    else
+      run_scale(stepper, step);
+    if (!is_done)
+      return false;
+  }
+  return true;
+}
+
+bool steps_run(struct stepper *stepper) {
+  return run_steps(stepper, false);
+}
+
+bool steps_run_inline(struct stepper *stepper) {
+  return run_steps(stepper, true);
+}
+
+bool steps_zero_copy_done(struct stepper *stepper) {
+  for (struct channel *channel; (channel = stepper->zero_copy_channels);
+       stepper->zero_copy_channels = channel->next_zero_copy) {
     stepper->awaited = channel->peer;
     if (!channel_zero_copy_done(channel, channel->last_zero_copy))
       return false;
@@ -245,10 +299,10 @@ bool steps_settle(struct comm_context *context) {
   return true;
 }
 
-void steps_recall(struct comm_context *context) {
+void steps_revoke(const struct stepper *stepper) {
+  const struct comm_context *context = stepper->context;
   for (int rank = 0; rank < context->size; rank++) {
-    const struct peer *peer = &context->shared->table.peers[context_parent_rank(context, rank)];
-    struct channel *channel = peer->channels[context_channel_kind(context)];
+    struct channel *channel = context_channel_if_open(context, context_parent_rank(context, rank));
     if (channel)
       channel_revoke(channel, ZERO_COPY_ALL);
   }

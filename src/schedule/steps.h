@@ -1,28 +1,42 @@
-/* Carries out the steps of a plan on a context's channels. Called with the library lock. */
+/* The interpreter of plans: carries out steps on a context's channels. The executor owns the one
+ * stepper of each context, and calls it with the library lock. */
 #ifndef ECCL_SCHEDULE_STEPS_H
 #define ECCL_SCHEDULE_STEPS_H
 
+#include "core/context.h"
 #include "schedule/plan.h"
 
-struct comm_context;
-
-/* Where a context stands within a step. Starts as zeros but for the operands. */
 struct stepper {
+  struct comm_context *context;
+  const void **operands; /* room for one from each rank */
+
+  /* The executor sets these for each call. */
+  const struct call *call;
+  struct frame_header header; /* the call's signature */
+  char *buffers[PLAN_BUFFERS];
+  bool is_nontemporal;
+
+  /* The steps that are left, and the progress within the first of them. */
+  const struct step *step, *end;
   int rank_index;
   struct send_request send;
-  const void **operands; /* room for one from each rank */
-  struct channel *on_loan;
-  bool is_nontemporal;
-  int awaited; /* the family rank that held up the last attempt */
+
+  int awaited;                        /* the peer that held up the last attempt */
+  struct channel *zero_copy_channels; /* those with zero-copy sends that are not known to be done */
 };
 
-/* Returns whether the step is done, and otherwise is called again. */
-bool steps_run(struct comm_context *context, const struct call *call, const struct step *step);
-/* The arithmetic of a STEP_REDUCE. */
-struct reduction steps_reduction_of(const struct call *call, const struct step *step);
-/* Whether the peers are done with all that the steps lent them. */
-bool steps_settle(struct comm_context *context);
+/* Runs the steps as far as it can without waiting, and returns whether all are done. It releases
+ * the lock around long copies and reductions. */
+bool steps_run(struct stepper *stepper);
+
+/* Likewise for the steps of a cached plan, which has no request. It never releases the lock, and
+ * waits briefly for each frame. It stops at a frame of another call without reporting that. */
+bool steps_run_inline(struct stepper *stepper);
+
+/* Whether the peers are done with all the zero-copy sends of the call. */
+bool steps_zero_copy_done(struct stepper *stepper);
+
 /* Takes the buffers of a call that has failed back from the transports. */
-void steps_recall(struct comm_context *context);
+void steps_revoke(const struct stepper *stepper);
 
 #endif

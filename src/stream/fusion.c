@@ -1,5 +1,6 @@
 #include "stream/fusion.h"
 
+#include "core/task.h"
 #include "fault/fault.h"
 #include "stream/stream.h"
 
@@ -201,7 +202,10 @@ bool fusion_submit(struct list *operations, struct operation *first,
     place += bytes_with_riders(part);
   }
   describe_whole(fusion, first, bytes);
-  operation_submit_request(first->comm, &fusion->request, scatter_results);
+  {
+    fusion->request.done = scatter_results;
+    comm_submit(first->comm, &fusion->request);
+  }
   return true;
 }
 
@@ -218,5 +222,5 @@ struct request *fusion_request(const struct operation *part) {
 void fusion_start(struct operation *part) {
   copy_inputs(part);
   if (--part->fusion->unstarted == 0)
-    request_start(&part->fusion->request);
+    task_start(&part->fusion->request);
 }

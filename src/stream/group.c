@@ -2,6 +2,7 @@
 
 #include "api/report.h"
 #include "base/lock.h"
+#include "core/order.h"
 #include "core/progress.h"
 #include "stream/fusion.h"
 #include "stream/launch.h"
@@ -36,7 +37,7 @@ ecclResult_t group_reject(const char *call, ecclComm_t comm, bool is_collective,
   /* A failed group issues nothing, so the place can be taken before its end. */
   if (comm && is_collective) {
     library_lock();
-    executor_skip(comm->context);
+    order_skip(comm->context);
     library_unlock();
   }
   if (group.depth && !group.error.result)
@@ -81,8 +82,8 @@ ecclResult_t group_issue(const char *call, struct operation *operation) {
   if (is_grouped)
     return ecclSuccess;
   library_lock();
-  ecclResult_t result =
-      operation->stream ? launch_operations(&alone, &error) : operation_run(operation, &error);
+  ecclResult_t result = operation->stream ? launch_operations(&alone, &error)
+                                          : comm_run(operation->comm, &operation->request, &error);
   library_unlock();
   return result ? report_outcome(call, &error) : ecclSuccess;
 }
@@ -104,7 +105,7 @@ ecclResult_t group_issue_mail(const char *call, struct p2p_args *args, ecclComm_
   library_lock();
   if (mail_carry(comm, args, 1)) {
     mail_describe(args, comm, NULL, &operation);
-    result = operation_run(&operation, &error);
+    result = comm_run(operation.comm, &operation.request, &error);
   }
   library_unlock();
   return result ? report_outcome(call, &error) : ecclSuccess;
@@ -160,7 +161,7 @@ static void reject_group(void) {
   launch_reject(&group.operations);
   for (const struct comm_create *create = group.first_create; create; create = create->next)
     if (create->is_collective)
-      executor_skip(create->parent->context);
+      order_skip(create->parent->context);
   library_unlock();
   while (group.first_create) {
     struct comm_create *create = group.first_create;

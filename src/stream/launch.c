@@ -1,5 +1,7 @@
 #include "stream/launch.h"
 
+#include "core/order.h"
+#include "core/task.h"
 #include "fault/fault.h"
 #include "stream/device_job.h"
 #include "stream/fusion.h"
@@ -37,7 +39,7 @@ static void start_operations(struct job *job) {
     if (operation->fusion)
       fusion_start(operation);
     else
-      request_start(&operation->request);
+      task_start(&operation->request);
   }
 }
 
@@ -70,7 +72,7 @@ static bool is_collective(const struct operation *operation) {
 void launch_reject(struct list *operations) {
   for (struct operation *operation; (operation = LIST_POP(operations, struct operation, link));) {
     for (size_t i = 0; is_collective(operation) && i < fusion_call_count(operation); i++)
-      executor_skip(operation->comm->context);
+      order_skip(operation->comm->context);
     operation_free(operation);
   }
 }
@@ -141,8 +143,10 @@ static void submit(struct list *operations) {
     operation->job->pending++;
     bool is_fused = operation->fusion || (is_collective(operation) &&
                                           fusion_submit(operations, operation, end_operation));
-    if (!is_fused)
-      operation_submit_request(operation->comm, &operation->request, end_operation);
+    if (!is_fused) {
+      operation->request.done = end_operation;
+      comm_submit(operation->comm, &operation->request);
+    }
     if (!is_collective(operation))
       operation->request.waiting = message_waiting;
     struct request *request = operation->fusion ? fusion_request(operation) : &operation->request;

@@ -1,24 +1,17 @@
 #include "stream/operation.h"
 
+#include "core/order.h"
 #include "core/progress.h"
+#include "core/task.h"
 #include "stream/stream.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-void operation_submit_request(struct ecclComm *comm, struct request *request,
-                              void (*done)(struct request *, const struct error *)) {
-  if (request->kind == REQUEST_COLLECTIVE)
-    selector_choose(&comm->selector, &request->call);
-  request->context = comm->context;
-  request->done = done;
-  request_submit(request);
-}
-
 struct extent operation_buffer(const struct operation *operation, bool is_output) {
   const struct request *request = &operation->request;
   if (request->kind != REQUEST_COLLECTIVE) {
-    const struct p2p_args *args = &request->message.args;
+    const struct p2p_args *args = &request->args;
     return (struct extent){args->buffer,
                            args->sends == is_output ? 0 : args->count * type_size(args->type)};
   }
@@ -28,62 +21,6 @@ struct extent operation_buffer(const struct operation *operation, bool is_output
   for (int rank = 0; blocks->counts && rank < call->size; rank++)
     end = size_max(end, block_offset(blocks, rank) + block_count(blocks, rank));
   return (struct extent){is_output ? call->output : call->input, end * call->element_size};
-}
-
-/* ---- Blocking ---- */
-
-struct blocked {
-  struct wait wait;
-  struct comm_context *context;
-  struct error *error;
-  bool is_done;
-};
-
-static void unblock(struct request *request, const struct error *error) {
-  struct blocked *blocked = request->owner;
-  blocked->is_done = true;
-  if (error)
-    *blocked->error = *error;
-}
-
-static bool is_unblocked(const struct wait *wait) {
-  return CONTAINER_OF(wait, struct blocked, wait)->is_done;
-}
-
-static struct comm_context *blocked_context(const struct wait *wait) {
-  return CONTAINER_OF(wait, struct blocked, wait)->context;
-}
-
-static ecclResult_t block_on(struct operation *operation, const struct position *from,
-                             struct error *error) {
-  struct comm_context *context = operation->comm->context;
-  struct request *request = &operation->request;
-  struct task *task =
-      request->kind == REQUEST_COLLECTIVE ? &context->executor.task : &context->shared->p2p.task;
-  struct blocked blocked = {{is_unblocked, blocked_context, task, NEVER}, context, error, false};
-  error->result = ecclSuccess;
-  request->owner = &blocked;
-  operation_submit_request(operation->comm, request, unblock);
-  if (from)
-    executor_resume(request, *from);
-  request_start(request);
-  progress_wait(&blocked.wait);
-  request->owner = NULL;
-  return error->result;
-}
-
-ecclResult_t operation_run(struct operation *operation, struct error *error) {
-  TRY(comm_check_usable(operation->comm, error));
-  if (progress_check_may_block(error) == ecclSuccess)
-    return block_on(operation, NULL, error);
-  if (operation->request.kind == REQUEST_COLLECTIVE)
-    executor_skip(operation->comm->context);
-  return error->result;
-}
-
-ecclResult_t operation_resume(struct operation *operation, struct position from,
-                              struct error *error) {
-  return block_on(operation, &from, error);
 }
 
 /* ---- Keeping ---- */

@@ -4,11 +4,15 @@
 #define ECCL_STREAM_OPERATION_H
 
 #include "comm/comm.h"
+#include "p2p/message.h"
 
 struct operation {
   struct ecclComm *comm;
   struct ecclStream *stream;
-  struct request request;
+  union {
+    struct request request;
+    struct message message; /* which begins with the request */
+  };
 
   /* Of one that is kept. */
   struct list link;
@@ -29,19 +33,8 @@ struct extent {
 /* The memory that it reads or writes, with any gaps between uneven blocks. It may be empty. */
 struct extent operation_buffer(const struct operation *operation, bool is_output);
 
-/* Runs it on the calling thread. */
-ecclResult_t operation_run(struct operation *operation, struct error *error);
-
-/* Likewise, for a collective whose route has stopped. */
-ecclResult_t operation_resume(struct operation *operation, struct position from,
-                              struct error *error);
-
 /* A copy on the heap that owns its arrays of counts; NULL if memory ran out. */
 struct operation *operation_keep(const struct operation *operation);
 void operation_free(struct operation *operation);
-
-/* Chooses an algorithm if the request needs one, and gives it its place in the order. */
-void operation_submit_request(struct ecclComm *comm, struct request *request,
-                              void (*done)(struct request *, const struct error *));
 
 #endif

@@ -1,7 +1,7 @@
 #include "stream/p2p_group.h"
 
 #include "core/progress.h"
-#include "p2p/try.h"
+#include "p2p/p2p.h"
 
 int mail_carry(struct ecclComm *comm, struct p2p_args *args, int count) {
   struct error error;
@@ -27,5 +27,5 @@ void mail_describe(const struct p2p_args *args, struct ecclComm *comm, struct ec
   operation->comm = comm;
   operation->stream = stream;
   operation->request.kind = args->sends ? REQUEST_SEND : REQUEST_RECEIVE;
-  operation->request.message.args = *args;
+  operation->request.args = *args;
 }

@@ -2,7 +2,7 @@
 
 #include "api/report.h"
 #include "base/lock.h"
-#include "p2p/unmatched.h"
+#include "p2p/message.h"
 #include "stream/device_stream.h"
 
 #include <stdlib.h>
@@ -110,7 +110,7 @@ bool waiters_wait(struct waiters *waiters, const struct wait *wait) {
 
 void waiters_poll(struct waiters *waiters) {
   progress_expedite();
-  if (!unmatched_any_stranded())
+  if (!messages_are_stranded())
     return;
   waiters->counts[WAITING_POLL]++;
   tasks_advance(NULL);

@@ -5,7 +5,7 @@
 #include <time.h>
 
 /* The library's own, in nanoseconds. */
-extern int64_t failure_warning_time;
+extern int64_t watchdog_warning_time;
 
 enum { DONE, WARNED };
 
@@ -65,7 +65,7 @@ static void a_collective_names_the_stopped_rank_on_all(void) {
 }
 
 static void a_slow_rank_gets_a_warning_and_no_error(void) {
-  failure_warning_time = INT64_C(1000000) * TIMEOUT_MS;
+  watchdog_warning_time = INT64_C(1000000) * TIMEOUT_MS;
   capture_log();
   ecclComm_t comm = join();
   ecclStream_t stream = new_stream();

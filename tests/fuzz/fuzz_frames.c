@@ -2,8 +2,11 @@
  * on a connection, messages on a fabric, and the contents of its shared memory. The connection is a
  * socket pair, and the peer has no address. */
 #include "base/lock.h"
-#include "comm/comm.h"
+#include "comm/open.h"
+#include "core/order.h"
+#include "core/task.h"
 #include "fault/control.h"
+#include "fault/mismatch.h"
 #include "fuzz/fake_fabric.h"
 #include "fuzz/input.h"
 #include "memory/mapping.h"
@@ -110,8 +113,7 @@ static void run_action(const struct job *job, struct input *input) {
     break;
   case SEND_EXPECTED_FRAME:
     packet.bytes = length;
-    memcpy(&packet.header, executor_call_at(&job->comm->context->executor, 1),
-           sizeof packet.header);
+    memcpy(&packet.header, order_call_at(job->comm->context, 1), sizeof packet.header);
     send_packet(job, packet, 0, input);
     break;
   case SEND_CONTROL:

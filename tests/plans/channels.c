@@ -66,12 +66,12 @@ void channels_post(struct world *world, const struct step *step, int reader) {
   if (step->kind == STEP_REPLY)
     frame->replied_at = back->reply_to;
   if (payload->clock && payload->bytes && world->self->call.allows_zero_copy &&
-      buffer_of(step->from.data) != SIM_SCRATCH) {
+      buffer_of(address_of(world, step->from)) != SIM_SCRATCH) {
     if (step->kind == STEP_SEND_FOR_REPLY &&
         memory_store(world, step->to, &(struct extent){.bytes = payload->bytes, .terms = AWAITED},
                      1))
-      frame->reply_to = step->to.data;
-    frame->zero_copy_source = step->from.data;
+      frame->reply_to = address_of(world, step->to);
+    frame->zero_copy_source = address_of(world, step->from);
     frame->next_zero_copy = world->runner->zero_copy_sends;
     world->runner->zero_copy_sends = frame;
   }

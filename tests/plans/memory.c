@@ -22,6 +22,12 @@ static struct symbolic_buffer *buffer_at(struct simulated_rank *self, const char
   return &self->buffers[buffer];
 }
 
+char *address_of(const struct world *world, struct span span) {
+  const struct call *call = &world->self->call;
+  char *buffers[] = {(char *)call->input, call->output, simulated_address(SIM_SCRATCH, 0)};
+  return span_address(buffers, span);
+}
+
 size_t bytes_of(const struct world *world, struct span span) {
   return span_bytes(&world->self->call, span);
 }
@@ -36,10 +42,10 @@ bool has_type_of(struct world *world, struct span span, const struct extent *ext
 }
 
 bool memory_load(struct world *world, struct span span) {
-  if (buffer_of(span.data) > SIM_SCRATCH)
+  if (buffer_of(address_of(world, span)) > SIM_SCRATCH)
     return FAULT(world, "reads outside its buffers");
-  symbolic_buffer_read(buffer_at(world->self, span.data), offset_of(span.data),
-                       bytes_of(world, span), &world->list);
+  symbolic_buffer_read(buffer_at(world->self, address_of(world, span)),
+                       offset_of(address_of(world, span)), bytes_of(world, span), &world->list);
   return has_type_of(world, span, world->list.extents, world->list.count);
 }
 
@@ -70,10 +76,12 @@ bool memory_store(struct world *world, struct span span, const struct extent *ex
   size_t bytes = bytes_of(world, span);
   if (!bytes)
     return true;
-  if (!is_writable(world->self, span.data, bytes))
+  if (!is_writable(world->self, address_of(world, span), bytes))
     return FAULT(world, "writes outside its output and scratch areas");
-  if (buffer_of(span.data) != SIM_SCRATCH && !is_not_being_read(world, span.data, bytes))
+  if (buffer_of(address_of(world, span)) != SIM_SCRATCH &&
+      !is_not_being_read(world, address_of(world, span), bytes))
     return false;
-  symbolic_buffer_write(buffer_at(world->self, span.data), offset_of(span.data), extents, count);
+  symbolic_buffer_write(buffer_at(world->self, address_of(world, span)),
+                        offset_of(address_of(world, span)), extents, count);
   return true;
 }

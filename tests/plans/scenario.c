@@ -128,7 +128,7 @@ struct choice scenario_choice(const struct scenario *scenario, int rank) {
   scenario_selector(scenario, &selector);
   size_t *arrays = allocate(4 * (size_t)scenario->size * sizeof *arrays);
   struct call call = scenario_call(scenario, rank, arrays);
-  struct choice choice = *selector_choose(&selector, &call);
+  struct choice choice = selector_choose(&selector, &call);
   topology_free(&selector.topology);
   free(arrays);
   return choice;
@@ -137,7 +137,7 @@ struct choice scenario_choice(const struct scenario *scenario, int rank) {
 static size_t rounds_of(const struct scenario *scenario, struct selector *selector) {
   size_t *arrays = allocate(4 * (size_t)scenario->size * sizeof *arrays);
   struct call call = scenario_call(scenario, 0, arrays);
-  size_t rounds = selector_choose(selector, &call)->algorithm == scenario->algorithm;
+  size_t rounds = selector_choose(selector, &call).algorithm == scenario->algorithm;
   struct plan plan = {.call = &call};
   for (; rounds && call.planner(&plan, &call, rounds - 1); rounds++)
     plan.count = 0;
@@ -295,7 +295,7 @@ struct outcome scenario_run(const struct scenario *scenario) {
     struct simulated_rank *self = &simulation.ranks[rank];
     self->call = scenario_call(scenario, rank, arrays + rank * words);
     self->host = scenario_host(scenario, rank);
-    outcome.algorithm = selector_choose(&selector, &self->call)->algorithm;
+    outcome.algorithm = selector_choose(&selector, &self->call).algorithm;
     if (self->call.planner != simulation.ranks->call.planner && !scenario->faulty_planner)
       simulation_fault(&simulation, rank, "chooses another algorithm than rank 0");
     if (scenario->faulty_planner)

@@ -39,7 +39,7 @@ static bool run_receive(struct world *world, const struct step *step) {
   if (frame->replied_at) {
     symbolic_buffer_read(&world->self->buffers[buffer_of(frame->replied_at)],
                          offset_of(frame->replied_at), frame->bytes, &world->list);
-    if (frame->replied_at != step->to.data || world->list.count != 1 ||
+    if (frame->replied_at != address_of(world, step->to) || world->list.count != 1 ||
         world->list.extents->terms != AWAITED)
       return FAULT(world, "has overwritten or moved the buffer for rank %d's reply",
                    step->ranks.first);
@@ -56,9 +56,10 @@ static bool store_result(struct world *world, const struct step *step, struct ex
   size_t element_size =
       bytes_of(world, (struct span){.count = 1, .is_accumulator = step->to.is_accumulator});
   size_t bytes = bytes_of(world, step->from);
-  if (step->from.data < step->to.data + bytes_of(world, step->to) &&
-      step->to.data < step->from.data + bytes &&
-      (step->from.data != step->to.data || bytes != bytes_of(world, step->to)))
+  if (address_of(world, step->from) < address_of(world, step->to) + bytes_of(world, step->to) &&
+      address_of(world, step->to) < address_of(world, step->from) + bytes &&
+      (address_of(world, step->from) != address_of(world, step->to) ||
+       bytes != bytes_of(world, step->to)))
     return FAULT(world, "has a result that partly overlaps its operand");
   for (struct extent *extent = list->extents; extent != list->extents + list->count; extent++) {
     if (extent->is_final)
@@ -121,7 +122,7 @@ static bool run_step(struct world *world, const struct step *step) {
     return run_receive(world, step);
   if (step->kind != STEP_COPY)
     return run_reduce(world, step);
-  if (step->from.data == step->to.data)
+  if (address_of(world, step->from) == address_of(world, step->to))
     return true;
   world->self->bytes_moved += bytes_of(world, step->to);
   return memory_load(world, step->from) &&
@@ -137,7 +138,7 @@ static void take_turn(struct world *world, int rank) {
   struct runner *runner = world->runner = &world->runners[rank];
   runner->is_ready = false;
   while (!runner->is_done) {
-    for (; runner->step < runner->plan.count; runner->step++, runner->rank_index = 0)
+    for (; (size_t)runner->step < runner->plan.count; runner->step++, runner->rank_index = 0)
       if (!run_step(world, &runner->plan.steps[runner->step]))
         return;
     self->steps += (size_t)runner->plan.count;
@@ -183,9 +184,8 @@ void simulation_run(struct simulation *simulation) {
                         .queues = allocate(size * size * sizeof *world.queues),
                         .ready = allocate(size * sizeof *world.ready)};
   for (int rank = 0; rank < simulation->size; rank++) {
-    world.runners[rank] = (struct runner){.plan = {.call = &simulation->ranks[rank].call,
-                                                   .scratch = simulated_address(SIM_SCRATCH, 0)},
-                                          .more_rounds = true};
+    world.runners[rank] =
+        (struct runner){.plan = {.call = &simulation->ranks[rank].call}, .more_rounds = true};
     wake_runner(&world, rank);
   }
   while (world.ready_first < world.ready_end && !*simulation->fault)

@@ -49,26 +49,26 @@ static void expect_at_most(size_t value, double bound, const char *what,
              outcome->hosts, value, what, bound);
 }
 
-static void ranks_choose_alike_whatever_they_have_cached(void **state) {
+static void ranks_choose_alike(void **state) {
   (void)state;
   FOR_EACH_CLUSTER(cluster) {
-    struct selector cached_selector;
-    scenario_selector(cluster, &cached_selector);
+    struct selector selector;
+    scenario_selector(cluster, &selector);
     size_t *arrays = allocate(4 * (size_t)cluster->size * sizeof *arrays);
     for (size_t bytes = 0; bytes < 16 * LARGE; bytes = 3 * bytes + 4) {
       for (enum collective collective = 0; collective < COLLECTIVES; collective++) {
         struct scenario scenario = with_call(*cluster, collective, bytes);
         struct call call = scenario_call(&scenario, 0, arrays);
-        const struct choice *first = selector_choose(&cached_selector, &call);
+        struct choice first = selector_choose(&selector, &call);
         scenario.in_place = true;
         for (int rank = 1; rank < scenario.size; rank++) {
           struct choice choice = scenario_choice(&scenario, rank);
-          assert_ptr_equal(choice.algorithm, first->algorithm);
-          assert_int_equal(choice.chunk, first->chunk);
+          assert_ptr_equal(choice.algorithm, first.algorithm);
+          assert_int_equal(choice.chunk, first.chunk);
         }
       }
     }
-    topology_free(&cached_selector.topology);
+    topology_free(&selector.topology);
     free(arrays);
   }
 }
@@ -210,7 +210,7 @@ static void eccl_algo_names_algorithms(void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      cmocka_unit_test(ranks_choose_alike_whatever_they_have_cached),
+      cmocka_unit_test(ranks_choose_alike),
       cmocka_unit_test(small_and_large_calls_differ),
       cmocka_unit_test(small_calls_take_log_n_hops),
       cmocka_unit_test(large_calls_send_the_least_over_the_network),

@@ -67,6 +67,7 @@ struct world {
 
 size_t buffer_of(const char *address);
 size_t offset_of(const char *address);
+char *address_of(const struct world *world, struct span span);
 size_t bytes_of(const struct world *world, struct span span);
 bool has_type_of(struct world *world, struct span span, const struct extent *extents, int count);
 /* Reads the span into `world->list`. */

@@ -1,6 +1,7 @@
 #include "support/connections.h"
 
 #include "base/lock.h"
+#include "comm/agreement/state.h"
 #include "comm/comm.h"
 #include "fault/control.h"
 #include "net/process.h"
@@ -35,5 +36,5 @@ bool is_shrink_commit(const struct msghdr *message) {
   const struct packet *packet = message->msg_iov[0].iov_base;
   const struct control_message *notice = message->msg_iov[1].iov_base;
   return packet->kind == PACKET_CONTROL && notice->kind == CONTROL_SHRINK &&
-         notice->shrink.kind == SHRINK_COMMIT;
+         ((const struct shrink_message *)notice->shrink)->kind == SHRINK_COMMIT;
 }

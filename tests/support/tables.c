@@ -93,8 +93,8 @@ int table_thresholds(const char *collective, int nranks, size_t *bytes, int capa
   add(&thresholds, LOCKED_WORK_MAX_BYTES);
   if (strcmp(collective, "send") == 0) {
     add(&thresholds, EAGER_MAX_BYTES);
-    add(&thresholds, MESSAGE_CHUNK_BYTES);
-    add(&thresholds, 2 * MESSAGE_CHUNK_BYTES);
+    add(&thresholds, FRAME_MAX_BYTES);
+    add(&thresholds, 2 * FRAME_MAX_BYTES);
     add(&thresholds, link_window(&shm_transport.link, 2));
   } else {
     struct settings settings = {0};

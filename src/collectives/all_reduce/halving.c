@@ -20,8 +20,7 @@ static void halve_from(struct plan *plan, const struct call *call, int rail, int
   if (2 * distance == power_of_two_subgroups(call->topology)) {
     plan_reduce(plan, both(call->rank, peer), kept, kept_result);
   } else {
-    struct span sum =
-        plan_is_scratch(plan, kept) ? kept : plan_scratch(plan, SCRATCH_RESULT, kept, true);
+    struct span sum = span_is_scratch(kept) ? kept : plan_scratch(plan, SCRATCH_RESULT, kept, true);
     plan_reduce(plan, both(call->rank, peer), kept, sum);
     halve_from(plan, call, rail, 2 * distance, sum, kept_result);
   }

@@ -5,6 +5,8 @@
 #include "comm/agreement/quorum.h"
 #include "comm/agreement/tree.h"
 #include "fault/control.h"
+#include "fault/detector.h"
+#include "fault/fault.h"
 
 #define REPEAT_INTERVAL (100 * MILLISECOND)
 /* At a timeout, the rank next to the missing one can name it, so the others wait this much longer.
@@ -27,16 +29,15 @@ static ecclResult_t describe_loss(struct shrink *shrink, int place, struct error
     return error_set(error, ecclInvalidUsage,
                      "%s is not excluded, but has left this communicator and gone on in another",
                      who);
-  if (!peer_status_is_final(shared->table.peers[rank].status) &&
-      shared->detector.peer_states[rank] != RANK_DEAD)
+  if (!peer_status_is_final(shared->table.peers[rank].status) && !detector_is_dead(shared, rank))
     return error_set(error, ecclRemoteError, "%s has given up the shrink", who);
-  fault_declare_dead(shared, rank);
+  detector_declare_dead(shared, rank);
   return error_set(error, ecclRemoteError, "%s is not excluded, but has died or left", who);
 }
 
 static ecclResult_t check_for_deaths(struct shrink *shrink, struct error *error) {
   for (int place = 0; place < shrink->size; place++)
-    if (shrink->shared->detector.peer_states[shrink->survivors[place]] == RANK_DEAD)
+    if (detector_is_dead(shrink->shared, shrink->survivors[place]))
       return describe_loss(shrink, place, error);
   return ecclSuccess;
 }
@@ -50,7 +51,8 @@ static ecclResult_t check_survivors(struct shrink *shrink, struct error *error) 
     if (peer_status_is_final(status))
       return describe_loss(shrink, place, error);
     if (status == PEER_DROPPED)
-      return error_set(error, shared->ending.result, "%s", shared->ending.text);
+      return error_set(error, fault_revocation(shared)->result, "%s",
+                       fault_revocation(shared)->text);
     if (shrink_is_disputed_by(shrink, place, DISAGREEMENT_TIME))
       return error_set(error, ecclInvalidUsage, "rank %d and rank %d exclude different ranks",
                        shared->parent.rank, shrink->survivors[place]);
@@ -105,7 +107,7 @@ static ecclResult_t check_ready(struct shrink *shrink, bool repeats, struct erro
   bool is_ready = result == ecclSuccess && shrink->is_prepared;
   for (int place = shrink->place; (place = tree_next_child(shrink, place)) >= 0;)
     is_ready &= shrink_has_vote_of(shrink, place);
-  shrink->is_binding |= context_has_failed_rank(&shrink->shared->parent);
+  shrink->is_binding |= fault_has_failed_rank(&shrink->shared->parent);
   if (is_ready)
     return shrink->place == 0 ? quorum_check(shrink, repeats, error) : ecclSuccess;
   TRY(check_time(shrink, error));

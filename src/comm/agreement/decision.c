@@ -3,6 +3,7 @@
 #include "comm/agreement/quorum.h"
 #include "comm/agreement/tree.h"
 #include "fault/control.h"
+#include "fault/detector.h"
 
 #include <stdlib.h>
 

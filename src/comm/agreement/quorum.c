@@ -1,4 +1,6 @@
 #include "comm/agreement/quorum.h"
+#include "fault/detector.h"
+#include "fault/fault.h"
 
 /* A running process answers at once, from its progress thread. */
 #define ACKNOWLEDGEMENT_TIME (2 * SECOND)
@@ -15,8 +17,7 @@ static bool has_majority(const struct shrink *shrink) {
 }
 
 static bool has_ended(const struct comm_shared *shared, int rank) {
-  return shared->detector.peer_states[rank] == RANK_DEAD ||
-         peer_status_is_final(shared->table.peers[rank].status);
+  return detector_is_dead(shared, rank) || peer_status_is_final(shared->table.peers[rank].status);
 }
 
 /* ---- Survivors ---- */
@@ -137,7 +138,7 @@ static bool may_acknowledge(const struct comm_shared *shared, int asker) {
 
 static void answer_exclusion(struct comm_shared *shared, int peer,
                              const struct shrink_message *message) {
-  bool is_binding = message->is_binding || context_has_failed_rank(&shared->parent);
+  bool is_binding = message->is_binding || fault_has_failed_rank(&shared->parent);
   if (is_binding && !may_acknowledge(shared, peer))
     return;
   if (is_binding)

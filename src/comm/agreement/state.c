@@ -21,8 +21,10 @@ void shrink_state_free(struct shrink_state *state) {
 }
 
 void shrink_send(struct comm_shared *shared, int peer, const struct shrink_message *message) {
-  struct control_message control = control_of_kind(CONTROL_SHRINK, false);
-  struct shrink_message *sent = &control.shrink;
+  struct control_message control = control_message(CONTROL_SHRINK, false);
+  struct shrink_message copy;
+  struct shrink_message *sent = memset(&copy, 0, sizeof copy);
+  _Static_assert(sizeof copy <= sizeof control.shrink, "it fits a control message");
   /* Field by field, so that no padding from the stack travels. */
   sent->key = message->key;
   sent->ballot = message->ballot;
@@ -35,6 +37,7 @@ void shrink_send(struct comm_shared *shared, int peer, const struct shrink_messa
   memcpy(sent->settings, message->settings, sizeof sent->settings);
   if (message->reason.result)
     error_describe(&sent->reason, message->reason.result, "%s", message->reason.text);
+  memcpy(control.shrink, sent, sizeof *sent);
   control_send(shared, peer, &control);
 }
 

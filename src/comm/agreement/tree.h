@@ -4,6 +4,7 @@
 #define ECCL_COMM_AGREEMENT_TREE_H
 
 #include "comm/agreement/state.h"
+#include "fault/detector.h"
 
 /* For any place but 0. */
 static inline int tree_parent(int place) {
@@ -38,7 +39,7 @@ static inline bool tree_is_gone(const struct shrink *shrink, int place) {
   const struct comm_shared *shared = shrink->shared;
   int rank = shrink->survivors[place];
   return !tree_left_after_commit(shrink, place) &&
-         (shared->detector.peer_states[rank] == RANK_DEAD ||
+         (detector_is_dead(shared, rank) ||
           peer_status_is_final(shared->table.peers[rank].status) ||
           shared->shrinks->peers[rank].withdrew == shrink->ballot);
 }

@@ -1,0 +1,207 @@
+#include "comm/open.h"
+
+#include "base/fork.h"
+#include "bootstrap/rank_lock.h"
+#include "comm/agreement/state.h"
+#include "comm/events.h"
+#include "comm/user_op.h"
+#include "core/progress.h"
+#include "core/trace.h"
+#include "fault/detector.h"
+#include "fault/fault.h"
+#include "fault/mismatch.h"
+#include "fault/state.h"
+#include "p2p/p2p.h"
+#include "schedule/executor.h"
+#include "transport/dispatch.h"
+#include "transport/registry.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Communicators whose ranks outnumber this machine's cores. */
+static int oversubscribed_comms;
+
+AFTER_FORK_IN_CHILD() {
+  oversubscribed_comms = 0;
+}
+
+static void count_oversubscribed(const struct ecclComm *comm, int change) {
+  oversubscribed_comms += comm->is_oversubscribed ? change : 0;
+  backoff_set_oversubscribed(oversubscribed_comms > 0);
+}
+
+/* ---- Hooks for the lower layers ---- */
+
+static void end_failed_requests(struct comm_context *context) {
+  if (context->executor)
+    task_schedule(&context->executor->task);
+  p2p_end_failed(context->shared->p2p);
+}
+
+static void cancel(struct comm_context *context) {
+  fault_revoke(context, "was cancelled by its idle function and revoked the communicator");
+}
+
+static void check(struct comm_shared *shared) {
+  mismatch_check_unread(&shared->parent);
+  for (int peer = 0; peer < shared->parent.size; peer++)
+    if (shared->pairs[peer])
+      mismatch_check_unread(shared->pairs[peer]);
+}
+
+static void free_handle(struct ecclComm *comm) {
+  user_ops_free(comm);
+  comm_free_parts(comm);
+  free(comm);
+}
+
+static void destroy(struct comm_shared *shared) {
+  struct ecclComm *parent = comm_parent_of(shared);
+  for (int peer = 0; peer < shared->parent.size; peer++)
+    if (shared->pairs[peer])
+      free_handle(comm_pair(shared, peer));
+  free(shared->pairs);
+  shrink_state_free(shared->shrinks);
+  p2p_free(shared->p2p);
+  fault_free(shared->fault);
+  trace_close(shared);
+  free(parent->selector.preferences.tuning);
+  free_handle(parent);
+}
+
+static const struct comm_hooks hooks = {end_failed_requests, cancel, check, destroy};
+
+/* ---- Opening ---- */
+
+static ecclResult_t open_parts(struct comm_parent *made, const struct settings *settings,
+                               const struct options *options, struct error *error) {
+  struct comm_shared *shared = &made->shared;
+  if (!comm_init(&made->handle, &shared->parent, shared, &options->preferences) ||
+      !fault_create(shared) || !p2p_create(shared))
+    return error_no_memory(error);
+  TRY(trace_open(shared, settings->trace_file, error));
+  TRY(tuning_load(settings->tuning_file, &made->handle.selector.preferences.tuning, error));
+  TRY(progress_acquire(error));
+  if (dispatch_open_table(&shared->table, &comm_events, settings, options->may_span_hosts, error)) {
+    progress_release();
+    return error->result;
+  }
+  return ecclSuccess;
+}
+
+ecclResult_t comm_open(const struct settings *settings, const struct options *options,
+                       struct ecclComm **comm, struct error *error) {
+  struct comm_parent *made = calloc(1, sizeof *made);
+  if (!made)
+    return error_no_memory(error);
+  struct comm_shared *shared = &made->shared;
+  shared->hooks = &hooks;
+  shared->references = 1;
+  shared->idle = options->idle;
+  shared->parent.timeout_ms = options->timeout_ms;
+  memcpy(shared->name, options->name, sizeof shared->name);
+  list_init(&shared->messages);
+  made->handle.watch_neighbours = settings->watch_neighbours;
+  if (open_parts(made, settings, options, error)) {
+    destroy(shared);
+    return error->result;
+  }
+  progress_add_comm(shared);
+
+  const struct preferences *preferences = &made->handle.selector.preferences;
+  uint64_t *agreed = shared->table.info.agreed;
+  agreed[AGREED_TRANSPORTS] = transport_choice_digest(&shared->table.choice);
+  agreed[AGREED_ALGORITHMS] =
+      hash_bytes(HASH_START, preferences->forced, sizeof preferences->forced);
+  agreed[AGREED_TUNING] = tuning_digest(preferences->tuning);
+  agreed[AGREED_DETERMINISTIC] = preferences->deterministic;
+  *comm = &made->handle;
+  return ecclSuccess;
+}
+
+static ecclResult_t check_agreed_settings(int size, const struct peer_info *infos,
+                                          struct error *error) {
+  static const char *const names[AGREED_SETTINGS] = {
+      [AGREED_TRANSPORTS] = "ECCL_TRANSPORT",
+      [AGREED_ALGORITHMS] = "ECCL_ALGO",
+      [AGREED_TUNING] = "the content of ECCL_TUNING_FILE",
+      [AGREED_DETERMINISTIC] = "ECCL_DETERMINISTIC (or the config's deterministic)",
+  };
+  for (int rank = 1; rank < size; rank++)
+    for (int setting = 0; setting < AGREED_SETTINGS; setting++)
+      if (infos[rank].agreed[setting] != infos[0].agreed[setting])
+        return error_set(error, ecclInvalidUsage,
+                         "rank 0 and rank %d differ in %s, which must be the same on all ranks",
+                         rank, names[setting]);
+  return ecclSuccess;
+}
+
+ecclResult_t comm_bind(struct ecclComm *comm, int rank, int size, const struct peer_info *infos,
+                       double oversubscription, struct error *error) {
+  struct comm_shared *shared = comm->context->shared;
+  TRY(check_agreed_settings(size, infos, error));
+  shared->pairs = calloc((size_t)size, sizeof(struct comm_context *));
+  if (!shared->pairs || !fault_bind(shared, size) || !p2p_bind(shared, size))
+    return error_no_memory(error);
+  shared->parent.rank = rank;
+  TRY(dispatch_bind_table(&shared->table, rank, size, infos, error));
+  shared->parent.size = size;
+  comm->is_oversubscribed = peer_table_oversubscription(&shared->table, rank) > 1;
+  count_oversubscribed(comm, +1);
+  LOG(LOG_INFO, "rank %d of %d in communicator \"%s\" reduces with %s kernels", rank, size,
+      shared->name, reduce_isa_name());
+  /* All ranks must choose the same algorithms, so rank 0's machine stands for every machine. */
+  double on_rank_0 = peer_table_oversubscription(&shared->table, 0);
+  if (!comm_prepare_collectives(comm, on_rank_0 > oversubscription ? on_rank_0 : oversubscription))
+    return error_no_memory(error);
+  return ecclSuccess;
+}
+
+ecclResult_t comm_connect(struct ecclComm *comm, struct error *error) {
+  return comm->watch_neighbours ? detector_connect(comm->context->shared, error) : ecclSuccess;
+}
+
+/* ---- Closing ---- */
+
+ecclResult_t comm_finalize(struct ecclComm *comm, struct error *error) {
+  struct comm_context *context = comm->context;
+  struct comm_shared *shared = comm_shared_hold(context->shared);
+  /* ecclCommPair returns the same pair each time, so a pair must go on taking calls. */
+  if (!context->is_pair) {
+    shared->finalized = true;
+    /* A rank without requests is about to leave. Any peer that waits for it until then probes. */
+    if (shared->pending && !fault_revocation(shared)->result)
+      p2p_decline_unmatched(shared->p2p);
+  }
+  progress_flush(context);
+  if (!shared->closed)
+    mismatch_check_unread(context);
+  *error = context->error;
+  comm_shared_drop(shared);
+  return error->result;
+}
+
+void comm_close(struct ecclComm *comm) {
+  struct comm_shared *shared = comm->context->shared;
+  /* An abort may cut short a destroy that is waiting. The destroy then does the rest. */
+  if (shared->closing)
+    return;
+  shared->closing = true;
+  count_oversubscribed(comm, -1);
+  rank_lock_release(comm_peer_info(comm));
+  comm_finalize(comm, &(struct error){0});
+
+  shared->closed = true;
+  list_remove(&shared->link);
+  dispatch_close_table(&shared->table);
+  for (int peer = 0; peer < shared->parent.size; peer++)
+    if (shared->pairs[peer])
+      task_unschedule(&shared->pairs[peer]->executor->task);
+  if (shared->parent.executor)
+    task_unschedule(&shared->parent.executor->task);
+  task_unschedule(&shared->p2p->task);
+  detector_stop(shared);
+  comm_shared_drop(shared);
+  progress_release();
+}

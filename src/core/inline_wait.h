@@ -1,0 +1,27 @@
+/* The wait of the two inline paths, executor_run_cached and p2p_try. They run a short blocking call
+ * on the caller's thread without making a request, because two cores exchange a cache line in less
+ * time than scheduling a request takes. They keep the library lock while they wait. */
+#ifndef ECCL_CORE_INLINE_WAIT_H
+#define ECCL_CORE_INLINE_WAIT_H
+
+#include "base/wait.h"
+#include "core/context.h"
+
+/* Whether the context may use an inline path at all. */
+static inline bool inline_is_allowed(const struct comm_context *context) {
+  return context->shared->table.has_spinning_peers && !context->shared->trace &&
+         !context->error.result;
+}
+
+/* Polls for a few microseconds. A peer that is any later is not worth holding the lock for. */
+static inline bool inline_wait_for_frame(struct channel *channel, struct frame *frame) {
+  enum { MAX_POLLS = 256 };
+  for (int polls = 0; !channel_peek(channel, frame); polls++) {
+    if (polls == MAX_POLLS || !backoff_may_spin())
+      return false;
+    backoff_relax();
+  }
+  return true;
+}
+
+#endif

@@ -1,0 +1,56 @@
+/* The frames of a CHANNEL_P2P, for the files of p2p/. It has no state. */
+#ifndef ECCL_P2P_HEADER_H
+#define ECCL_P2P_HEADER_H
+
+#include "transport/channel.h"
+
+#include <string.h>
+
+enum p2p_kind {
+  P2P_EAGER,  /* a whole message */
+  P2P_RTS,    /* request to send: announces a rendezvous message */
+  P2P_CTS,    /* clear to send: its receive is ready */
+  P2P_DATA,   /* a chunk of it */
+  P2P_CREDIT, /* returns eager credits */
+  /* These two come from a rank that is finalized; see p2p/unmatched.h. */
+  P2P_DECLINE, /* the RTS will never be matched */
+  P2P_FINAL,   /* no further message follows */
+  P2P_KINDS
+};
+
+/* The `count` of a CTS. */
+enum cts_mode {
+  CTS_ALL,
+  CTS_NO_ZERO_COPY, /* the receive is staged, and so needs frames that have a view */
+  CTS_REMAINDER,    /* the receive is taking the chunk that came with the RTS */
+};
+
+struct p2p_header {
+  uint64_t count; /* of elements; in a P2P_CREDIT, of credits; in a P2P_CTS, an enum cts_mode */
+  uint32_t id;    /* of a rendezvous message; its sender counts them from 1 for each peer */
+  int32_t tag;
+  uint32_t kind, type;
+};
+
+_Static_assert(sizeof(struct p2p_header) == sizeof(struct frame_header), "it fills a frame header");
+
+static inline struct p2p_header p2p_header_of(const struct frame *frame) {
+  struct p2p_header header;
+  memcpy(&header, &frame->header, sizeof header);
+  return header;
+}
+
+static inline struct send_request p2p_frame(struct p2p_header header, const void *payload,
+                                            size_t bytes) {
+  struct send_request send = {.frame.bytes = (uint32_t)bytes, .payload = payload};
+  memcpy(&send.frame.header, &header, sizeof header);
+  return send;
+}
+
+/* Sends a frame without a payload. It is as good as sent once it has begun to leave. */
+static inline bool p2p_send_header(struct channel *channel, struct p2p_header header) {
+  struct send_request send = p2p_frame(header, "", 0);
+  return channel_send(channel, &send) || send_request_has_begun(&send);
+}
+
+#endif

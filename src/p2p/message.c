@@ -1,0 +1,123 @@
+#include "p2p/message.h"
+
+#include "fault/fault.h"
+#include "p2p/staging.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static int stranded_in_process;
+
+static struct p2p *p2p_of(const struct message *message) {
+  return message->request.context->shared->p2p;
+}
+
+struct p2p_peer *p2p_peer_at(struct p2p *p2p, int rank) {
+  if (p2p->peers[rank])
+    return p2p->peers[rank];
+  struct p2p_peer *peer = malloc(sizeof *peer);
+  if (!peer) {
+    fault_no_memory(&p2p->task.shared->parent);
+    return NULL;
+  }
+  *peer = (struct p2p_peer){.p2p = p2p, .rank = rank, .credits = EAGER_CREDITS};
+  list_init(&peer->held);
+  list_init(&peer->outgoing);
+  list_init(&peer->awaiting_cts);
+  list_init(&peer->receiving);
+  list_init(&peer->zero_copy);
+  list_init(&peer->withdrawn);
+  list_append(&p2p->used_peers, &peer->link);
+  return p2p->peers[rank] = peer;
+}
+
+void message_count_active(const struct message *message, int change) {
+  if (!message->request.started)
+    return;
+  struct p2p *p2p = p2p_of(message);
+  p2p->started += change;
+  *(message->peer ? &message->peer->active_requests : &p2p->any_source) += change;
+  assert(0 <= p2p->any_source && p2p->any_source <= p2p->started);
+}
+
+static void raise_misfit(const struct request *receive, const struct p2p_header *header) {
+  int rank = receive->context->shared->parent.rank;
+  char call[CALL_TEXT_SIZE];
+  struct error error;
+  error_describe(&error, ecclInvalidUsage,
+                 "rank %d called send(count=%" PRIu64 ", %s, peer=%d, tag=%d), rank %d called %s",
+                 receive->peer, header->count, type_name((ecclDataType_t)header->type), rank,
+                 header->tag, rank, history_message_text(&receive->args, call));
+  fault_raise(receive->context, &error);
+}
+
+void message_bind(struct message *receive, struct p2p_peer *peer, const struct p2p_header *header) {
+  struct request *request = &receive->request;
+  message_count_active(receive, -1);
+  receive->peer = peer;
+  message_count_active(receive, +1);
+  receive->state = RECEIVE_MATCHED;
+  receive->id = header->kind == P2P_RTS ? header->id : 0;
+  request->peer = peer->rank;
+  request->stalled_since = 0;
+  if (!message_fits(header, &request->args)) {
+    raise_misfit(request, header);
+    return;
+  }
+  request->args.count = header->count;
+  request->args.tag = header->tag;
+  receive->bytes = p2p_args_bytes(&request->args);
+}
+
+struct message *message_match(struct p2p_peer *peer, const struct p2p_header *header) {
+  struct match_entry *entry = match_message(&peer->p2p->queues, peer->rank, header->tag);
+  if (!entry)
+    return NULL;
+  struct message *receive = CONTAINER_OF(entry, struct message, match);
+  message_bind(receive, peer, header);
+  return receive;
+}
+
+void message_keep(struct message *receive, struct p2p_peer *peer, const struct p2p_header *header,
+                  const void *payload, size_t bytes) {
+  struct unexpected_message *kept = malloc(sizeof *kept + bytes);
+  if (!kept) {
+    fault_no_memory(&peer->p2p->task.shared->parent);
+    return;
+  }
+  *kept =
+      (struct unexpected_message){{.source = peer->rank, .tag = header->tag}, peer, *header, bytes};
+  /* The lock stays held, or a receive that is submitted during the copy would miss the message. */
+  memcpy(kept->payload, payload, bytes);
+  if (receive)
+    receive->unexpected = kept;
+  else
+    match_add_unexpected(&peer->p2p->queues, &kept->match);
+}
+
+void message_finish(struct message *message, bool failed) {
+  struct request *request = &message->request;
+  const struct p2p_args *args = &request->args;
+  assert(!message->unexpected && (failed || message->bytes_done == message->bytes));
+  if (args->status && !failed)
+    *args->status = (ecclStatus_t){.source = context_rank_of(request->context, request->peer),
+                                   .tag = args->tag,
+                                   .count = args->count};
+  if (request->staging)
+    staging_release(request);
+  p2p_of(message)->stranded -= message->is_stranded;
+  stranded_in_process -= message->is_stranded;
+  message_count_active(message, -1);
+  list_remove(&message->link);
+  task_finish(request, failed);
+}
+
+void message_strand(struct message *message) {
+  p2p_of(message)->stranded += !message->is_stranded;
+  stranded_in_process += !message->is_stranded;
+  message->is_stranded = true;
+}
+
+bool messages_are_stranded(void) {
+  return stranded_in_process > 0;
+}

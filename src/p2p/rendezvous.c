@@ -1,0 +1,173 @@
+#include "p2p/rendezvous.h"
+
+#include "base/nontemporal.h"
+#include "p2p/staging.h"
+
+#include <stdlib.h>
+
+#define CHUNK_BYTES FRAME_MAX_BYTES
+
+_Static_assert(SLOT_BYTES % CHUNK_BYTES == 0, "a chunk lies within one staging slot");
+
+struct withdrawn_rts {
+  struct list link;
+  uint32_t id;
+};
+
+struct message *rendezvous_find(const struct list *queue, uint32_t id) {
+  LIST_FOR_EACH(struct message, message, queue, link) {
+    if (message->id == id)
+      return message;
+  }
+  return NULL;
+}
+
+/* ---- Frames to send ---- */
+
+size_t rendezvous_zero_copy_bytes(const struct message *message, const struct channel *channel) {
+  bool must_copy = message->request.staging || message->cts_mode == CTS_NO_ZERO_COPY;
+  return must_copy ? 0 : channel_p2p_zero_copy_bytes(channel);
+}
+
+/* The sender copies the first chunk, and the receiver the last, while the other side idles. So
+ * chunks are shorter where frames cost little. */
+static size_t copied_chunk_bytes(const struct message *message, const struct channel *channel) {
+  if (!channel_has_cheap_frames(channel))
+    return CHUNK_BYTES;
+  return CHUNK_BYTES / (message->bytes > 2 * CHUNK_BYTES ? 2 : 4);
+}
+
+void rendezvous_prepare(struct message *message, const struct channel *channel) {
+  const struct p2p_args *args = &message->request.args;
+  struct p2p_peer *peer = message->peer;
+  struct p2p_header header = {args->count, message->id, args->tag, .type = args->type};
+  size_t zero_copy_bytes = rendezvous_zero_copy_bytes(message, channel);
+  size_t bytes = 0;
+  if (message->state == SEND_ANNOUNCING) {
+    header.kind = P2P_RTS;
+    header.id = message->id = ++peer->last_rts_sent;
+    /* Only one RTS at a time carries data, since that keeps the buffer registered with the network
+     * for as long as the receiver is away. */
+    if (message->request.started && message->bytes > FRAME_MAX_BYTES &&
+        list_empty(&peer->awaiting_cts))
+      bytes = size_min(message->bytes, zero_copy_bytes);
+  } else if (message->state == RECEIVE_CTS) {
+    header.kind = P2P_CTS;
+    header.count = message->cts_mode;
+  } else {
+    assert(message->state == SEND_DATA);
+    header.kind = P2P_DATA;
+    bytes = size_min(message->bytes - message->bytes_done,
+                     size_max(zero_copy_bytes, copied_chunk_bytes(message, channel)));
+  }
+  message->send = p2p_frame(header, (char *)args->buffer + message->bytes_done, bytes);
+}
+
+void rendezvous_on_cts(struct p2p_peer *peer, const struct p2p_header *header) {
+  struct message *send = rendezvous_find(&peer->awaiting_cts, header->id);
+  if (!send)
+    return;
+  send->state = SEND_DATA;
+  send->cts_mode = (enum cts_mode)header->count;
+  send->request.stalled_since = 0;
+  if (send->cts_mode == CTS_REMAINDER)
+    send->bytes_done = send->send.frame.bytes;
+  list_remove(&send->link);
+  if (send->request.started)
+    list_append(send->bytes_done ? &peer->zero_copy : &peer->outgoing, &send->link);
+}
+
+/* ---- Withdrawn messages ---- */
+
+void rendezvous_forget_rts(struct p2p_peer *peer, uint32_t id) {
+  LIST_FOR_EACH(struct unexpected_message, kept, &peer->p2p->queues.unexpected, match.link) {
+    if (kept->peer == peer && kept->header.kind == P2P_RTS && kept->header.id == id) {
+      match_remove(&kept->match);
+      free(kept);
+      return;
+    }
+  }
+  /* The control message may overtake the RTS, which travels on the channel. */
+  bool is_unread = (int32_t)(id - peer->last_rts_seen) > 0;
+  struct withdrawn_rts *withdrawn = is_unread ? malloc(sizeof *withdrawn) : NULL;
+  if (withdrawn) {
+    withdrawn->id = id;
+    list_append(&peer->withdrawn, &withdrawn->link);
+  }
+}
+
+static bool was_withdrawn(struct p2p_peer *peer, uint32_t id) {
+  LIST_FOR_EACH(struct withdrawn_rts, withdrawn, &peer->withdrawn, link) {
+    if (withdrawn->id == id) {
+      list_remove(&withdrawn->link);
+      free(withdrawn);
+      return true;
+    }
+  }
+  return false;
+}
+
+void rendezvous_free(struct p2p_peer *peer) {
+  for (struct withdrawn_rts *first;
+       (first = LIST_POP(&peer->withdrawn, struct withdrawn_rts, link));)
+    free(first);
+}
+
+/* ---- Receiving ---- */
+
+void rendezvous_accept(struct message *receive) {
+  free(receive->unexpected);
+  receive->unexpected = NULL;
+  receive->cts_mode = receive->request.staging ? CTS_NO_ZERO_COPY : CTS_ALL;
+  message_move(receive, RECEIVE_CTS, &receive->peer->outgoing);
+}
+
+struct message *rendezvous_on_rts(struct p2p_peer *peer, const struct p2p_header *header,
+                                  size_t bytes) {
+  peer->last_rts_seen = header->id;
+  if (was_withdrawn(peer, header->id))
+    return NULL;
+  struct message *receive = message_match(peer, header);
+  if (!message_is_ready(receive)) {
+    message_keep(receive, peer, header, "", 0);
+    peer->must_decline |= !receive && peer->p2p->task.shared->finalized;
+    return NULL;
+  }
+  rendezvous_accept(receive);
+  if (receive->request.staging || !bytes || bytes > receive->bytes)
+    return NULL;
+  receive->cts_mode = CTS_REMAINDER;
+  return receive;
+}
+
+bool rendezvous_copy_chunk(struct message *receive, struct channel *channel, size_t bytes,
+                           struct send_request *next) {
+  struct p2p_peer *peer = receive->peer;
+  if (receive->request.staging) {
+    const void *payload = channel_recv_view(channel);
+    peer->awaits_device =
+        payload && !staging_store(&receive->request, receive->bytes_done, payload, bytes);
+    return payload && !peer->awaits_device;
+  }
+  peer->filling = receive;
+  if (!channel_recv(channel, (char *)receive->request.args.buffer + receive->bytes_done,
+                    receive->bytes >= NONTEMPORAL_MIN_BYTES, next))
+    return false;
+  peer->filling = NULL;
+  return true;
+}
+
+void rendezvous_count_chunk(struct message *receive, size_t bytes) {
+  receive->request.stalled_since = 0;
+  receive->bytes_done += bytes;
+  /* Data that came with the RTS may be complete before the CTS, which the sender still needs, has
+   * been sent. The receive then finishes when it has. */
+  if (receive->bytes_done < receive->bytes || receive->state == RECEIVE_CTS)
+    return;
+  if (receive->request.staging)
+    message_move(receive, RECEIVE_COPYING_TO_DEVICE, &receive->peer->p2p->local);
+  else if (receive->cts_mode == CTS_REMAINDER && receive->send.zero_copy_id)
+    list_move(&receive->peer->zero_copy, &receive->link); /* the CTS may not have left yet */
+  else
+    message_finish(receive, false);
+}
