@@ -27,10 +27,11 @@ struct frame {
 
 /* What the transports remember about a send between calls. Callers do not look inside. */
 struct send_state {
-  void *buffer;      /* the transport's own buffer, if the payload has been put there already */
-  uint64_t position; /* in the transport's byte stream */
-  bool is_copied;    /* a copy at `position` can serve further peers */
-  bool has_begun;    /* a part of the frame has left, and the frame ends at `position` */
+  void *buffer; /* the transport's own buffer, if the payload has been put there already */
+  /* One request may go to peers on different transports in turn, so each has fields of its own. */
+  bool is_copied, has_begun;
+  uint64_t position; /* if `is_copied`: where a shared copy lies that can serve further peers */
+  uint64_t end; /* if `has_begun`: where the frame, which has partly left, ends in its stream */
 };
 
 /* A frame on its way out, to one peer or to several in turn. It starts as zeros, and needs

@@ -26,9 +26,9 @@ static bool try_send(struct channel *channel, struct send_request *send) {
       return false;
     struct packet packet = channel_frame_packet(channel, &send->frame);
     credits_spend(&tcp->credits, packet.bytes);
-    send->state.position = connection_send(channel->connection, &packet, send->payload);
+    send->state.end = connection_send(channel->connection, &packet, send->payload);
   }
-  send->state.has_begun = !connection_has_sent(channel->connection, send->state.position);
+  send->state.has_begun = !connection_has_sent(channel->connection, send->state.end);
   return !send->state.has_begun;
 }
 
