@@ -1,9 +1,9 @@
-add_library(eccl_start_support STATIC inside.c start.c)
-target_link_libraries(eccl_start_support PUBLIC eccl_test_support)
+add_library(eccl_cluster_support STATIC helpers.c internals.c)
+target_link_libraries(eccl_cluster_support PUBLIC eccl_test_support)
 
 foreach(topic IN ITEMS environment jobs scale startup)
   eccl_add_test(test_${topic} test_${topic}.c)
-  target_link_libraries(test_${topic} PRIVATE eccl_start_support)
+  target_link_libraries(test_${topic} PRIVATE eccl_cluster_support)
 endforeach()
 set_tests_properties(test_environment test_jobs test_startup PROPERTIES LABELS sleepy)
 # This has deadlines that another test's load could use up.
@@ -18,18 +18,18 @@ function(list_cases variable source)
 endfunction()
 
 # Only the floods have such deadlines; the other cases mostly wait.
-add_executable(test_strangers test_strangers.c)
-target_link_libraries(test_strangers PRIVATE eccl_start_support)
-list_cases(cases test_strangers.c)
+add_executable(test_unauthenticated test_unauthenticated.c)
+target_link_libraries(test_unauthenticated PRIVATE eccl_cluster_support)
+list_cases(cases test_unauthenticated.c)
 foreach(case IN LISTS cases)
-  add_test(NAME strangers.${case} COMMAND test_strangers ${case}/)
-  set_tests_properties(strangers.${case} PROPERTIES
+  add_test(NAME unauthenticated.${case} COMMAND test_unauthenticated ${case}/)
+  set_tests_properties(unauthenticated.${case} PROPERTIES
     TIMEOUT 600
     ENVIRONMENT "TSAN_OPTIONS=atexit_sleep_ms=0:halt_on_error=1")
-  if(case MATCHES "^hundreds")
-    set_tests_properties(strangers.${case} PROPERTIES RUN_SERIAL ON)
+  if(case MATCHES "^a_flood")
+    set_tests_properties(unauthenticated.${case} PROPERTIES RUN_SERIAL ON)
   else()
-    set_tests_properties(strangers.${case} PROPERTIES LABELS sleepy)
+    set_tests_properties(unauthenticated.${case} PROPERTIES LABELS sleepy)
   endif()
 endforeach()
 
@@ -51,7 +51,7 @@ if(CMAKE_CROSSCOMPILING)
 endif()
 
 add_executable(test_hosts test_hosts.c)
-target_link_libraries(test_hosts PRIVATE eccl_start_support)
+target_link_libraries(test_hosts PRIVATE eccl_cluster_support)
 list_cases(cases test_hosts.c)
 foreach(case IN LISTS cases)
   add_test_on_hosts(hosts.${case} $<TARGET_FILE:test_hosts> ${case}/)
@@ -71,7 +71,7 @@ set(mpirun ${OPEN_MPI_LAUNCHER} --allow-run-as-root --oversubscribe --bind-to no
 set(shell ${PROJECT_SOURCE_DIR}/perf/remote-shell)
 set(mpirun_on_hosts ${mpirun} --mca plm_rsh_agent ${shell} --host host0:2,host1:2)
 
-add_test(NAME launcher.mpirun COMMAND ${mpirun} -x ECCL_SOCKET_IFNAME=lo ${launched} eccl unfit eccl)
+add_test(NAME launcher.mpirun COMMAND ${mpirun} -x ECCL_SOCKET_IFNAME=lo ${launched} eccl invalid eccl)
 # An mpirun that ends removes a folder that one which is starting needs.
 set_tests_properties(launcher.mpirun PROPERTIES TIMEOUT 120 RESOURCE_LOCK mpirun)
 add_test_on_hosts(launcher.mpirun_on_hosts ${mpirun_on_hosts} ${launched} eccl eccl eccl)

@@ -4,7 +4,7 @@
  *   init     MPI_Init        mpi      an all-reduce in MPI        finalize   MPI_Finalize
  *   id       print the id that ECCL_COMM_ID stands for
  *   absent   as eccl, but the last rank stays away, and the others must be told so
- *   unfit    as eccl, but the last rank has a bad config, and likewise */
+ *   invalid  as eccl, but the last rank has a bad config, and likewise */
 #include <eccl.h>
 #include <mpi.h>
 #include <stdbool.h>
@@ -41,7 +41,7 @@ static bool is_last(int ranks) {
   return rank && strtol(rank, NULL, 10) == ranks - 1;
 }
 
-static bool hear_of_last_rank(int ranks) {
+static bool expect_bad_config_on_last_rank(int ranks) {
   ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
   config.timeoutMs = is_last(ranks) ? -1 : 30000;
   ecclComm_t comm;
@@ -50,7 +50,7 @@ static bool hear_of_last_rank(int ranks) {
          strstr(ecclGetLastError(NULL), "timeoutMs is -1");
 }
 
-static bool miss_last_rank(int ranks) {
+static bool expect_last_rank_to_be_missing(int ranks) {
   char expected[64];
   snprintf(expected, sizeof expected, "never arrived (rank %d)", ranks - 1);
   ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
@@ -70,9 +70,9 @@ static bool take_step(const char *step, int ranks) {
   if (strcmp(step, "id") == 0)
     return print_id();
   if (strcmp(step, "absent") == 0)
-    return miss_last_rank(ranks);
-  if (strcmp(step, "unfit") == 0)
-    return hear_of_last_rank(ranks);
+    return expect_last_rank_to_be_missing(ranks);
+  if (strcmp(step, "invalid") == 0)
+    return expect_bad_config_on_last_rank(ranks);
   return strcmp(step, "eccl") == 0 && use_eccl(ranks);
 }
 

@@ -1,13 +1,13 @@
 /* Ranks that find each other through variables: ECCL_COMM_ID, and those of launchers. */
-#include "cluster/inside.h"
-#include "cluster/start.h"
+#include "cluster/helpers.h"
+#include "cluster/internals.h"
 
 #include <netinet/in.h>
 
-static void join_and_add_up(ecclUniqueId id) {
+static void join_and_reduce(ecclUniqueId id) {
   ecclComm_t comm;
   SUCCEEDS(ecclCommInitRank(&comm, rank_count, id, my_rank));
-  add_up_ranks(comm);
+  check_all_reduce(comm);
   leave(comm);
 }
 
@@ -21,8 +21,8 @@ static void join_while_marking(void) {
   ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
   config.idle = mark_waiting;
   ecclComm_t comm;
-  SUCCEEDS(ecclCommInitRankConfig(&comm, rank_count, own_id(), my_rank, &config));
-  add_up_ranks(comm);
+  SUCCEEDS(ecclCommInitRankConfig(&comm, rank_count, make_id(), my_rank, &config));
+  check_all_reduce(comm);
   leave(comm);
 }
 
@@ -37,7 +37,7 @@ static void one_address_serves_communicators_in_a_row(void) {
   set_number("ECCL_COMM_ID", "localhost:", reserve_port());
   set_variable("ECCL_TOKEN", "open sesame");
   for (int i = 0; i < 10; i++)
-    join_and_add_up(i % 2 ? own_id() : shared_id());
+    join_and_reduce(i % 2 ? make_id() : shared_id());
 }
 
 static void the_address_serves_again_after_a_failure(void) {
@@ -46,7 +46,7 @@ static void the_address_serves_again_after_a_failure(void) {
   set_variable("ECCL_TIMEOUT", my_rank == 1 ? "0.1" : NULL);
   ecclComm_t comm;
   await_marks(ARRIVED, my_rank);
-  RETURNS(ecclTimeout, join_and_notice(&comm, 3, own_id(), my_rank, mark_arrival));
+  RETURNS(ecclTimeout, join_with_callback(&comm, 3, make_id(), my_rank, mark_arrival));
   set_variable("ECCL_TIMEOUT", NULL);
   /* Rank 1 comes back to the failed root, and must wait for the next. */
   if (my_rank == 0)
@@ -57,22 +57,22 @@ static void the_address_serves_again_after_a_failure(void) {
 static void an_absent_rank_0_is_named(void) {
   set_comm_id();
   set_variable("ECCL_TIMEOUT", "0.01");
-  expect_refusal(ecclTimeout, "rank 0 never arrived", 2, own_id(), 1);
+  expect_init_failure(ecclTimeout, "rank 0 never arrived", 2, make_id(), 1);
   CHECK_CONTAINS(ecclGetLastError(NULL), "127.0.0.1 port");
 }
 
 static void a_second_rank_0_is_named(void) {
   set_comm_id();
-  expect_refusal(ecclInvalidUsage, "rank 0 joined twice", 3, own_id(), my_rank == 2);
+  expect_init_failure(ecclInvalidUsage, "rank 0 joined twice", 3, make_id(), my_rank == 2);
   job_barrier();
 }
 
 static void a_rank_of_another_release_fails_all(void) {
   set_comm_id();
   if (my_rank == 2)
-    CHECK(greet_as_next_release(own_id(), 2, 3));
+    CHECK(send_hello_of_next_release(make_id(), 2, 3));
   else
-    expect_refusal(ecclInvalidUsage, "rank 2 speaks protocol version", 3, own_id(), my_rank);
+    expect_init_failure(ecclInvalidUsage, "rank 2 speaks protocol version", 3, make_id(), my_rank);
   job_barrier();
 }
 
@@ -83,9 +83,9 @@ static void the_wrong_token_is_refused_and_harms_nobody(void) {
     await_marks(0, 1);
     set_variable("ECCL_TIMEOUT", "0.01");
     set_variable("ECCL_TOKEN", "open barley");
-    expect_refusal(ecclInvalidUsage, "ECCL_TOKEN", 2, own_id(), 1);
+    expect_init_failure(ecclInvalidUsage, "ECCL_TOKEN", 2, make_id(), 1);
     set_variable("ECCL_TOKEN", NULL);
-    expect_refusal(ecclInvalidUsage, "ECCL_TOKEN", 2, own_id(), 1);
+    expect_init_failure(ecclInvalidUsage, "ECCL_TOKEN", 2, make_id(), 1);
     set_variable("ECCL_TIMEOUT", NULL);
   }
   set_variable("ECCL_TOKEN", "open sesame");
@@ -101,7 +101,7 @@ static void a_port_in_use_is_named(void) {
   CHECK_EQUAL(listen(other, 1), 0);
   set_number("ECCL_COMM_ID", "127.0.0.1:", port);
   set_variable("ECCL_TIMEOUT", "0.01");
-  expect_refusal(ecclSystemError, "of ECCL_COMM_ID is in use", 2, own_id(), 0);
+  expect_init_failure(ecclSystemError, "of ECCL_COMM_ID is in use", 2, make_id(), 0);
 }
 
 static void a_bad_address_is_rejected(void) {
@@ -116,7 +116,7 @@ static void a_bad_address_is_rejected(void) {
   }
 }
 
-static void expect_place_from_environment(int expected_rank, int expected_ranks) {
+static void expect_rank_and_size(int expected_rank, int expected_ranks) {
   ecclComm_t comm;
   int number;
   SUCCEEDS(ecclCommInitFromEnv(&comm, NULL));
@@ -124,12 +124,12 @@ static void expect_place_from_environment(int expected_rank, int expected_ranks)
   CHECK_EQUAL(number, expected_rank);
   SUCCEEDS(ecclCommCount(comm, &number));
   CHECK_EQUAL(number, expected_ranks);
-  add_up_ranks(comm);
+  check_all_reduce(comm);
   leave(comm);
 }
 
 static void without_a_launcher_there_is_one_rank(void) {
-  expect_place_from_environment(0, 1);
+  expect_rank_and_size(0, 1);
   RETURNS(ecclInvalidArgument, ecclCommInitFromEnv(NULL, NULL));
 }
 
@@ -144,7 +144,7 @@ static void a_shell_in_a_slurm_job_is_one_rank(void) {
   for (size_t i = 0; i < LENGTH(shells); i++) {
     describe("%s", shells[i]);
     change_variables(shells[i], true);
-    expect_place_from_environment(0, 1);
+    expect_rank_and_size(0, 1);
     change_variables(shells[i], false);
   }
 }
@@ -152,7 +152,7 @@ static void a_shell_in_a_slurm_job_is_one_rank(void) {
 /* From the outermost launcher in, each with another numbering. */
 static void the_innermost_launcher_counts(void) {
   static const struct {
-    const char *sign, *rank, *size;
+    const char *marker, *rank, *size;
   } launchers[] = {{"SLURM_STEP_ID", "SLURM_PROCID", "SLURM_NTASKS"},
                    {NULL, "PMI_RANK", "PMI_SIZE"},
                    {NULL, "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
@@ -161,11 +161,11 @@ static void the_innermost_launcher_counts(void) {
   for (int i = 0; i < (int)LENGTH(launchers); i++) {
     describe("%s", launchers[i].rank);
     int rank = (my_rank + i) % rank_count;
-    if (launchers[i].sign)
-      set_variable(launchers[i].sign, "0");
+    if (launchers[i].marker)
+      set_variable(launchers[i].marker, "0");
     set_number(launchers[i].rank, "", rank);
     set_number(launchers[i].size, "", rank_count);
-    expect_place_from_environment(rank, rank_count);
+    expect_rank_and_size(rank, rank_count);
   }
 }
 

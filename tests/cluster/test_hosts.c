@@ -1,6 +1,6 @@
 /* Jobs on the three hosts of perf/hosts.sh, which must start this program. Each case changes the
  * hosts' networks, so it needs a run of its own. */
-#include "cluster/start.h"
+#include "cluster/helpers.h"
 #include "support/call.h"
 
 #include <fcntl.h>
@@ -147,7 +147,7 @@ static void the_same_bridge_address_on_every_host(void) {
   run_job();
 }
 
-static void addresses_that_swallow_packets(void) {
+static void addresses_that_drop_packets(void) {
   enter_host();
   for (int peer = 0; peer < HOSTS; peer++)
     configure("neighbour replace 10.77.0.%d lladdr 02:00:00:00:00:01 dev eth0\n", peer + 1);
@@ -185,7 +185,7 @@ static void the_interface_can_be_chosen(void) {
     set_variable("ECCL_SOCKET_IFNAME", unshared[i][0]);
     id = shared_id();
     if (my_rank != 0)
-      expect_refusal(ecclRemoteError, unshared[i][1], rank_count, id, my_rank);
+      expect_init_failure(ecclRemoteError, unshared[i][1], rank_count, id, my_rank);
     job_barrier();
   }
 }
@@ -210,7 +210,7 @@ int main(int argc, char **argv) {
       CASE(only_ipv6, .ranks = 4),
       CASE(ipv6_alone_on_one_host, .ranks = 3),
       CASE(the_same_bridge_address_on_every_host, .ranks = 6),
-      CASE(addresses_that_swallow_packets, .ranks = 6),
+      CASE(addresses_that_drop_packets, .ranks = 6),
       CASE(a_name_that_resolves_to_loopback, .ranks = 4),
       CASE(the_interface_can_be_chosen, .ranks = 3),
       CASE(every_listener_keeps_to_the_port_range, .ranks = 6),

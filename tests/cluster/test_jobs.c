@@ -1,7 +1,7 @@
 /* Who may join at ECCL_COMM_ID: one run, one process for each rank, and without a token one user.
  */
-#include "cluster/inside.h"
-#include "cluster/start.h"
+#include "cluster/helpers.h"
+#include "cluster/internals.h"
 
 #include <netinet/in.h>
 #include <sys/prctl.h>
@@ -11,7 +11,7 @@
 enum { WAITING, FINISHED };
 enum { NOBODY = 65534 };
 
-static void set_place(int rank, int ranks) {
+static void set_rank_and_size(int rank, int ranks) {
   set_number("RANK", "", rank);
   set_number("WORLD_SIZE", "", ranks);
 }
@@ -36,7 +36,7 @@ static ecclResult_t join_and_mark(ecclComm_t *comm) {
 static void run_job(bool marks) {
   ecclComm_t comm;
   SUCCEEDS(marks ? join_and_mark(&comm) : ecclCommInitFromEnv(&comm, NULL));
-  add_up_ranks(comm);
+  check_all_reduce(comm);
   leave(comm);
 }
 
@@ -73,7 +73,7 @@ static const struct {
 };
 
 /* The last process is the straggler, and gets to rank 0 before the real rank 1 does. */
-static void a_straggler_is_refused_and_harms_nobody(void) {
+static void a_rank_of_an_earlier_run_is_refused_and_does_no_harm(void) {
   for (int i = 0; i < (int)LENGTH(launches); i++) {
     set_comm_id();
     describe("%s", launches[i].run);
@@ -99,9 +99,9 @@ static void a_straggler_is_refused_and_harms_nobody(void) {
   }
 }
 
-static void a_straggler_does_not_wait_for_its_timeout(void) {
+static void a_rank_of_an_earlier_run_does_not_wait_for_its_timeout(void) {
   set_comm_id();
-  set_place(my_rank > 0, 2);
+  set_rank_and_size(my_rank > 0, 2);
   set_variable("TORCHELASTIC_RUN_ID", my_rank == 2 ? "earlier" : "later");
   ecclComm_t comm;
   if (my_rank == 2) {
@@ -123,7 +123,7 @@ static int cancel_when_finished(void *has_marked) {
 static void a_leftover_rank_0_does_not_stop_the_next_run(void) {
   set_comm_id();
   int ranks = rank_count - 1;
-  set_place(my_rank % ranks, ranks);
+  set_rank_and_size(my_rank % ranks, ranks);
   set_variable("TORCHELASTIC_RUN_ID", my_rank == ranks ? "earlier" : "later");
   if (my_rank == ranks) {
     ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
@@ -142,21 +142,21 @@ static void a_leftover_rank_0_does_not_stop_the_next_run(void) {
 }
 
 /* As with `srun -n 1 program 0 & srun -n 1 program 1`. */
-static void processes_that_are_launched_alone_can_meet(void) {
+static void processes_that_are_launched_alone_can_join(void) {
   set_comm_id();
   change_variables("SLURM_PROCID=0 SLURM_NTASKS=1 SLURM_JOB_ID=8", true);
   set_number("SLURM_STEP_ID", "", my_rank);
   ecclComm_t comm;
-  SUCCEEDS(ecclCommInitRank(&comm, rank_count, own_id(), my_rank));
-  add_up_ranks(comm);
+  SUCCEEDS(ecclCommInitRank(&comm, rank_count, make_id(), my_rank));
+  check_all_reduce(comm);
   leave(comm);
 }
 
 /* ---- Ranks ---- */
 
-static void a_second_claimant_of_a_running_rank_is_refused(void) {
+static void a_duplicate_of_a_running_rank_is_refused(void) {
   set_comm_id();
-  set_place(my_rank % 2, 2);
+  set_rank_and_size(my_rank % 2, 2);
   ecclComm_t comm = NULL;
   if (my_rank < 2) {
     /* The second communicator keeps the rank when the first is gone. */
@@ -173,7 +173,7 @@ static void a_second_claimant_of_a_running_rank_is_refused(void) {
   }
   job_barrier();
   if (my_rank < 2) {
-    add_up_ranks(comm);
+    check_all_reduce(comm);
     leave(comm);
     run_job(false);
   }
@@ -181,7 +181,7 @@ static void a_second_claimant_of_a_running_rank_is_refused(void) {
 
 static void a_rank_is_free_once_its_communicator_is_destroyed(void) {
   set_comm_id();
-  set_place(my_rank % 2, 2);
+  set_rank_and_size(my_rank % 2, 2);
   await_marks(FINISHED, my_rank < 2 ? 0 : 2);
   run_job(false);
   mark(FINISHED);
@@ -194,9 +194,9 @@ static int pause_until_job_runs(void *has_marked) {
   return 0;
 }
 
-static void a_second_claimant_that_misses_the_start_is_refused(void) {
+static void a_duplicate_that_misses_the_start_is_refused(void) {
   set_comm_id();
-  set_place(my_rank > 0, 2);
+  set_rank_and_size(my_rank > 0, 2);
   ecclComm_t comm;
   if (my_rank == 2) {
     ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
@@ -210,7 +210,7 @@ static void a_second_claimant_that_misses_the_start_is_refused(void) {
   await_marks(WAITING, 1);
   SUCCEEDS(ecclCommInitFromEnv(&comm, NULL));
   mark(FINISHED);
-  add_up_ranks(comm);
+  check_all_reduce(comm);
   leave_together(comm);
 }
 
@@ -237,7 +237,7 @@ static void only_loopback_may_go_without_a_token(void) {
   }
 }
 
-static void become(uid_t user) {
+static void switch_user(uid_t user) {
   CHECK_EQUAL(seteuid(user), 0);
   /* A change of user takes away what the sanitizers need of /proc. */
   CHECK_EQUAL(prctl(PR_SET_DUMPABLE, 1), 0);
@@ -245,17 +245,17 @@ static void become(uid_t user) {
 
 static void another_user_cannot_join(void) {
   set_comm_id();
-  set_place(my_rank > 0, 2);
+  set_rank_and_size(my_rank > 0, 2);
   if (my_rank == 2) {
-    become(NOBODY);
+    switch_user(NOBODY);
     await_marks(WAITING, 1);
     expect_to_be_refused("another user");
     /* The root must not rely on the caller's own check. */
     set_variable("ECCL_TIMEOUT", "0.01");
-    expect_refusal(ecclInvalidUsage, "the job at ECCL_COMM_ID", 2, id_without_user_check(own_id()),
-                   1);
-    CHECK(!greet_as_next_release(own_id(), 1, 2));
-    become(0);
+    expect_init_failure(ecclInvalidUsage, "the job at ECCL_COMM_ID", 2,
+                        id_without_user_check(make_id()), 1);
+    CHECK(!send_hello_of_next_release(make_id(), 1, 2));
+    switch_user(0);
     mark(FINISHED);
     return;
   }
@@ -266,27 +266,27 @@ static void another_user_cannot_join(void) {
 /* That root would welcome anyone. */
 static void a_rank_does_not_join_another_user(void) {
   set_comm_id();
-  set_place(1, 2);
+  set_rank_and_size(1, 2);
   if (my_rank == 1) {
     ecclComm_t comm;
     RETURNS(ecclInvalidUsage, ecclCommInitFromEnv(&comm, NULL));
     CHECK_CONTAINS(ecclGetLastError(NULL), "belongs to another user");
   } else {
-    become(NOBODY);
-    expect_refusal(ecclRemoteError, "rank 1 died or was cut off", 2,
-                   id_without_user_check(own_id()), 0);
-    become(0);
+    switch_user(NOBODY);
+    expect_init_failure(ecclRemoteError, "rank 1 died or was cut off", 2,
+                        id_without_user_check(make_id()), 0);
+    switch_user(0);
   }
   job_barrier();
 }
 
-static void users_who_share_a_token_can_meet(void) {
+static void users_who_share_a_token_can_join(void) {
   set_comm_id();
-  set_place(my_rank, 2);
+  set_rank_and_size(my_rank, 2);
   set_variable("ECCL_TOKEN", "secret");
-  become(my_rank == 0 ? NOBODY : 0);
+  switch_user(my_rank == 0 ? NOBODY : 0);
   run_job(false);
-  become(0);
+  switch_user(0);
 }
 
 static const char *check_listeners(void) {
@@ -310,7 +310,7 @@ static void a_large_start_without_a_token_stays_on_loopback(void) {
     if (fork_dependent())
       continue;
     const char *text;
-    SUCCEEDS(join_bare(own_id(), rank, RANKS, 0, check_listeners, &text));
+    SUCCEEDS(join_without_comm(make_id(), rank, RANKS, 0, check_listeners, &text));
     _exit(EXIT_SUCCESS);
   }
   for (int rank = 0, status; rank < RANKS; rank++)
@@ -320,17 +320,17 @@ static void a_large_start_without_a_token_stays_on_loopback(void) {
 int main(int argc, char **argv) {
   bool lacks_root = geteuid() != 0;
   const struct test_case cases[] = {
-      CASE(a_straggler_is_refused_and_harms_nobody, .ranks = 3),
-      CASE(a_straggler_does_not_wait_for_its_timeout, .ranks = 3),
+      CASE(a_rank_of_an_earlier_run_is_refused_and_does_no_harm, .ranks = 3),
+      CASE(a_rank_of_an_earlier_run_does_not_wait_for_its_timeout, .ranks = 3),
       CASE(a_leftover_rank_0_does_not_stop_the_next_run, .ranks = 5),
-      CASE(processes_that_are_launched_alone_can_meet, .ranks = 2),
-      CASE(a_second_claimant_of_a_running_rank_is_refused, .ranks = 4),
+      CASE(processes_that_are_launched_alone_can_join, .ranks = 2),
+      CASE(a_duplicate_of_a_running_rank_is_refused, .ranks = 4),
       CASE(a_rank_is_free_once_its_communicator_is_destroyed, .ranks = 4),
-      CASE(a_second_claimant_that_misses_the_start_is_refused, .ranks = 3),
+      CASE(a_duplicate_that_misses_the_start_is_refused, .ranks = 3),
       CASE(only_loopback_may_go_without_a_token, .ranks = 1),
       CASE(another_user_cannot_join, .ranks = 3, .skip = lacks_root),
       CASE(a_rank_does_not_join_another_user, .ranks = 2, .skip = lacks_root),
-      CASE(users_who_share_a_token_can_meet, .ranks = 2, .skip = lacks_root),
+      CASE(users_who_share_a_token_can_join, .ranks = 2, .skip = lacks_root),
       CASE(a_large_start_without_a_token_stays_on_loopback, .ranks = 1),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);

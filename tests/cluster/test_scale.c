@@ -1,7 +1,7 @@
 /* Jobs large enough for a tree, under `ulimit -n 1024`. Each case's one process starts the ranks.
  * SCALE_RANKS in the environment changes the size of the largest. */
-#include "cluster/inside.h"
-#include "cluster/start.h"
+#include "cluster/helpers.h"
+#include "cluster/internals.h"
 
 #include <signal.h>
 #include <sys/mman.h>
@@ -26,10 +26,10 @@ static struct {
   _Atomic double time_of_death, last_told;
 } * shared;
 
-static int maker, victim = NOBODY;
+static int id_creator, victim = NOBODY;
 
 static _Noreturn void run_rank(void (*body)(int rank), int rank) {
-  if (rank == maker) {
+  if (rank == id_creator) {
     SUCCEEDS(ecclGetUniqueId(&shared->id));
     mark(ID_MADE);
   }
@@ -43,10 +43,10 @@ static void launch(void (*body)(int rank), int ranks) {
   CHECK(shared != MAP_FAILED);
   CHECK_EQUAL(setrlimit(RLIMIT_NOFILE, &(struct rlimit){1024, 1024}), 0);
   if (fork_dependent() == 0)
-    run_rank(body, maker);
+    run_rank(body, id_creator);
   await_marks(ID_MADE, 1);
   for (int rank = 0; rank < ranks; rank++)
-    if (rank != maker && fork_dependent() == 0)
+    if (rank != id_creator && fork_dependent() == 0)
       run_rank(body, rank);
   for (int ended = 0; ended < ranks - (victim != NOBODY);) {
     int status;
@@ -68,7 +68,7 @@ static void launch_and_time(void (*body)(int rank), int ranks) {
   fprintf(stderr, "%d ranks took %.2f s\n", ranks, seconds_now() - start);
 }
 
-static void add_up_a_vector(ecclComm_t comm, int rank) {
+static void check_long_all_reduce(ecclComm_t comm, int rank) {
   enum { COUNT = 64 * 1024 };
   static int values[COUNT];
   for (int i = 0; i < COUNT; i++)
@@ -78,36 +78,36 @@ static void add_up_a_vector(ecclComm_t comm, int rank) {
     CHECK_EQUAL(values[i], size * (size - 1) / 2 + size * i);
 }
 
-static void add_up_and_leave(int rank) {
+static void reduce_and_destroy(int rank) {
   ecclComm_t comm;
   SUCCEEDS(ecclCommInitRank(&comm, size, shared->id, rank));
-  add_up_ranks(comm);
-  add_up_a_vector(comm, rank);
+  check_all_reduce(comm);
+  check_long_all_reduce(comm, rank);
   EVENTUALLY(count_sockets() <= MOST_SOCKETS);
   /* A peer that had left would have closed its link. */
-  add_up_ranks(comm);
+  check_all_reduce(comm);
   leave(comm);
 }
 
-static void many_ranks_start_add_up_and_leave(void) {
+static void many_ranks_start_reduce_and_leave_over_shm(void) {
   set_variable("ECCL_TRANSPORT", "shm");
-  launch_and_time(add_up_and_leave, MANY);
+  launch_and_time(reduce_and_destroy, MANY);
 }
 
-static void many_ranks_do_so_over_tcp(void) {
+static void many_ranks_start_reduce_and_leave_over_tcp(void) {
   set_variable("ECCL_TRANSPORT", "tcp");
-  launch_and_time(add_up_and_leave, MANY);
+  launch_and_time(reduce_and_destroy, MANY);
 }
 
-static void exchange_cards(int rank) {
+static void exchange_peer_infos(int rank) {
   const char *text;
-  if (join_bare(shared->id, rank, size, 0, NULL, &text) != ecclSuccess)
+  if (join_without_comm(shared->id, rank, size, 0, NULL, &text) != ecclSuccess)
     FAIL("rank %d: %s", rank, text);
 }
 
-static void more_ranks_than_descriptors_meet(void) {
+static void more_ranks_than_descriptors_join(void) {
   const char *wanted = getenv("SCALE_RANKS");
-  launch_and_time(exchange_cards, wanted ? (int)strtol(wanted, NULL, 10) : MOST);
+  launch_and_time(exchange_peer_infos, wanted ? (int)strtol(wanted, NULL, 10) : MOST);
 }
 
 static void check_victim_is_named(const char *text) {
@@ -129,19 +129,19 @@ static void wait_for_the_death(int rank) {
   if (rank == victim)
     start_thread(kill_when_all_wait, NULL);
   await_marks(ARRIVED, rank);
-  RETURNS(ecclRemoteError, join_and_notice(&comm, TREE + 1, shared->id, rank, mark_arrival));
+  RETURNS(ecclRemoteError, join_with_callback(&comm, TREE + 1, shared->id, rank, mark_arrival));
   shared->last_told = seconds_now();
   check_victim_is_named(ecclGetLastError(NULL));
 }
 
 static void kill_in_tree(int rank) {
-  maker = 5;
+  id_creator = 5;
   victim = rank;
   launch(wait_for_the_death, TREE);
   fprintf(stderr, "the last rank knew after %.2f s\n", shared->last_told - shared->time_of_death);
 }
 
-static void the_death_of_a_relay_is_named(void) {
+static void the_death_of_a_parent_is_named(void) {
   kill_in_tree(0);
 }
 
@@ -149,7 +149,7 @@ static void the_death_of_a_leaf_is_named(void) {
   kill_in_tree(TREE - 1);
 }
 
-static void the_death_of_the_maker_is_named(void) {
+static void the_death_of_the_ids_creator_is_named(void) {
   kill_in_tree(5);
 }
 
@@ -163,10 +163,10 @@ static void wait_for_the_stall(int rank) {
   const char *text;
   if (rank == victim) {
     await_marks(ARRIVED, TREE - 1);
-    join_bare(shared->id, rank, TREE, 1000, stall, &text);
+    join_without_comm(shared->id, rank, TREE, 1000, stall, &text);
   }
   mark_arrival();
-  RETURNS(ecclTimeout, join_bare(shared->id, rank, TREE, 0, NULL, &text));
+  RETURNS(ecclTimeout, join_without_comm(shared->id, rank, TREE, 0, NULL, &text));
   CHECK_CONTAINS(text, "joined and then stalled");
   check_victim_is_named(text);
 }
@@ -178,12 +178,12 @@ static void a_stalled_rank_is_named(void) {
 
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
-      CASE(many_ranks_start_add_up_and_leave, .ranks = 1),
-      CASE(many_ranks_do_so_over_tcp, .ranks = 1),
-      CASE(more_ranks_than_descriptors_meet, .ranks = 1),
-      CASE(the_death_of_a_relay_is_named, .ranks = 1),
+      CASE(many_ranks_start_reduce_and_leave_over_shm, .ranks = 1),
+      CASE(many_ranks_start_reduce_and_leave_over_tcp, .ranks = 1),
+      CASE(more_ranks_than_descriptors_join, .ranks = 1),
+      CASE(the_death_of_a_parent_is_named, .ranks = 1),
       CASE(the_death_of_a_leaf_is_named, .ranks = 1),
-      CASE(the_death_of_the_maker_is_named, .ranks = 1),
+      CASE(the_death_of_the_ids_creator_is_named, .ranks = 1),
       CASE(a_stalled_rank_is_named, .ranks = 1),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);

@@ -1,7 +1,7 @@
 /* Start-up that goes wrong, and what every rank is told. The maker of the id waits at the end, so
  * that its root is there however late the others run. */
-#include "cluster/inside.h"
-#include "cluster/start.h"
+#include "cluster/helpers.h"
+#include "cluster/internals.h"
 
 static void a_missing_rank_is_named(void) {
   /* One rank's deadline serves all, and it starts only when the others are waiting. */
@@ -11,19 +11,20 @@ static void a_missing_rank_is_named(void) {
     set_variable("ECCL_TIMEOUT", "0.1");
   }
   ecclComm_t comm;
-  RETURNS(ecclTimeout, join_and_notice(&comm, 5, id, 2 * my_rank, mark_arrival));
+  RETURNS(ecclTimeout, join_with_callback(&comm, 5, id, 2 * my_rank, mark_arrival));
   CHECK_CONTAINS(ecclGetLastError(NULL), "2 of 5 ranks never arrived (rank 1, rank 3)");
   job_barrier();
 }
 
 static void a_duplicate_is_named(void) {
-  expect_refusal(ecclInvalidUsage, "rank 1 joined twice", 4, shared_id(),
-                 my_rank == 2 ? 1 : my_rank);
+  expect_init_failure(ecclInvalidUsage, "rank 1 joined twice", 4, shared_id(),
+                      my_rank == 2 ? 1 : my_rank);
   job_barrier();
 }
 
 static void differing_sizes_are_shown(void) {
-  expect_refusal(ecclInvalidUsage, "rank 1 says 2", my_rank == 1 ? 2 : 3, shared_id(), my_rank);
+  expect_init_failure(ecclInvalidUsage, "rank 1 says 2", my_rank == 1 ? 2 : 3, shared_id(),
+                      my_rank);
   CHECK_CONTAINS(ecclGetLastError(NULL), "says 3");
   job_barrier();
 }
@@ -33,7 +34,7 @@ static void differing_settings_are_named(void) {
       {"ECCL_DETERMINISTIC", "1"}, {"ECCL_ALGO", "ring"}, {"ECCL_TRANSPORT", "tcp"}};
   for (size_t i = 0; i < LENGTH(settings); i++) {
     set_variable(settings[i][0], my_rank == 2 ? settings[i][1] : NULL);
-    expect_refusal(ecclInvalidUsage, "rank 2 differ in", 3, shared_id(), my_rank);
+    expect_init_failure(ecclInvalidUsage, "rank 2 differ in", 3, shared_id(), my_rank);
     CHECK_CONTAINS(ecclGetLastError(NULL), settings[i][0]);
     set_variable(settings[i][0], NULL);
   }
@@ -42,9 +43,9 @@ static void differing_settings_are_named(void) {
 static void an_id_of_another_release_fails_all(void) {
   ecclUniqueId id = shared_id();
   if (my_rank == 1)
-    expect_refusal(ecclInvalidArgument, "protocol version", 3, id_of_next_release(id), 1);
+    expect_init_failure(ecclInvalidArgument, "protocol version", 3, id_of_next_release(id), 1);
   else
-    expect_refusal(ecclRemoteError, "protocol version", 3, id, my_rank);
+    expect_init_failure(ecclRemoteError, "protocol version", 3, id, my_rank);
   job_barrier();
 }
 
@@ -55,7 +56,8 @@ static void a_bad_setting_on_one_rank_reaches_all(void) {
     ecclUniqueId id = shared_id();
     if (my_rank == 1)
       set_variable(names[i], "nonsense");
-    expect_refusal(my_rank == 1 ? ecclInvalidArgument : ecclRemoteError, names[i], 3, id, my_rank);
+    expect_init_failure(my_rank == 1 ? ecclInvalidArgument : ecclRemoteError, names[i], 3, id,
+                        my_rank);
     if (my_rank == 1)
       set_variable(names[i], NULL);
     else
@@ -71,7 +73,7 @@ static const char *fail_on_rank_1(void) {
 static void a_failure_to_prepare_reaches_all(void) {
   const char *text;
   RETURNS(my_rank == 1 ? ecclSystemError : ecclRemoteError,
-          join_bare(shared_id(), my_rank, 3, 0, fail_on_rank_1, &text));
+          join_without_comm(shared_id(), my_rank, 3, 0, fail_on_rank_1, &text));
   CHECK_CONTAINS(text, "the well is dry");
   if (my_rank != 1)
     CHECK_CONTAINS(text, "rank 1 (pid");
@@ -85,18 +87,18 @@ static const char *die_on_rank_1(void) {
 
 static void a_death_after_all_have_joined_is_named(void) {
   const char *text;
-  RETURNS(ecclRemoteError, join_bare(shared_id(), my_rank, 4, 0, die_on_rank_1, &text));
+  RETURNS(ecclRemoteError, join_without_comm(shared_id(), my_rank, 4, 0, die_on_rank_1, &text));
   CHECK_CONTAINS(text, "rank 1 (pid");
 }
 
-static void a_latecomer_hears_of_a_death(void) {
+static void a_late_rank_learns_of_a_death(void) {
   enum { TOLD = ARRIVED + 1 };
   ecclUniqueId id = shared_id();
   ecclComm_t comm;
   if (my_rank == 1)
-    join_and_notice(&comm, 3, id, 1, die);
+    join_with_callback(&comm, 3, id, 1, die);
   await_marks(TOLD, my_rank == 2);
-  expect_refusal(ecclRemoteError, "rank 1 (pid", 3, id, my_rank);
+  expect_init_failure(ecclRemoteError, "rank 1 (pid", 3, id, my_rank);
   mark(TOLD);
   await_marks(TOLD, 2);
 }
@@ -107,10 +109,10 @@ static void die_when_all_wait(void) {
   die();
 }
 
-static void the_death_of_the_maker_is_named(void) {
+static void the_death_of_the_ids_creator_is_named(void) {
   ecclComm_t comm;
-  RETURNS(ecclRemoteError, join_and_notice(&comm, 4, shared_id(), 2 - my_rank,
-                                           my_rank == 0 ? die_when_all_wait : mark_arrival));
+  RETURNS(ecclRemoteError, join_with_callback(&comm, 4, shared_id(), 2 - my_rank,
+                                              my_rank == 0 ? die_when_all_wait : mark_arrival));
   CHECK_CONTAINS(ecclGetLastError(NULL), "rank 2 (pid");
 }
 
@@ -127,16 +129,16 @@ static void a_rank_that_cancels_is_named(void) {
   if (my_rank == 1)
     RETURNS(ecclInvalidUsage, ecclCommInitRankConfig(&comm, 3, id, 1, &config));
   else
-    expect_refusal(ecclRemoteError, "rank 1", 3, id, 0);
+    expect_init_failure(ecclRemoteError, "rank 1", 3, id, 0);
   job_barrier();
 }
 
-static void an_id_serves_once(void) {
+static void an_id_can_be_used_only_once(void) {
   ecclUniqueId id = shared_id();
   ecclComm_t comm;
   SUCCEEDS(ecclCommInitRank(&comm, 2, id, my_rank));
-  expect_refusal(ecclRemoteError, "already used", 2, id, my_rank);
-  add_up_ranks(comm);
+  expect_init_failure(ecclRemoteError, "already used", 2, id, my_rank);
+  check_all_reduce(comm);
   leave(comm);
 }
 
@@ -147,7 +149,7 @@ static void listeners_keep_to_the_port_range(void) {
   int listener;
   CHECK_EQUAL(find_listeners(&listener, 1), 1);
   CHECK_EQUAL(port_of(listener), port);
-  expect_refusal(ecclSystemError, "every port of ECCL_PORT_RANGE", 1, id, 0);
+  expect_init_failure(ecclSystemError, "every port of ECCL_PORT_RANGE", 1, id, 0);
 }
 
 int main(int argc, char **argv) {
@@ -160,10 +162,10 @@ int main(int argc, char **argv) {
       CASE(a_bad_setting_on_one_rank_reaches_all, .ranks = 3),
       CASE(a_failure_to_prepare_reaches_all, .ranks = 3),
       CASE(a_death_after_all_have_joined_is_named, .ranks = 4),
-      CASE(a_latecomer_hears_of_a_death, .ranks = 3),
-      CASE(the_death_of_the_maker_is_named, .ranks = 3),
+      CASE(a_late_rank_learns_of_a_death, .ranks = 3),
+      CASE(the_death_of_the_ids_creator_is_named, .ranks = 3),
       CASE(a_rank_that_cancels_is_named, .ranks = 2),
-      CASE(an_id_serves_once, .ranks = 2),
+      CASE(an_id_can_be_used_only_once, .ranks = 2),
       CASE(listeners_keep_to_the_port_range, .ranks = 1),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);

@@ -1,4 +1,4 @@
-#include "cluster/inside.h"
+#include "cluster/internals.h"
 
 #include "bootstrap/bootstrap.h"
 #include "bootstrap/id.h"
@@ -45,37 +45,37 @@ size_t forge_hello(void *buffer) {
   return sizeof hello;
 }
 
-static void hang_up(struct connector *connector, int socket) {
+static void close_socket(struct connector *connector, int socket) {
   (void)connector;
   descriptor_close(&socket);
 }
 
 /* Returns the dialer's reason: 0 for a welcome. */
-static int handshake(struct connector connector, struct event_loop *loop) {
-  connector.done = hang_up;
+static int run_connector(struct connector connector, struct event_loop *loop) {
+  connector.done = close_socket;
   connector_start(&connector, loop);
   while (connector.is_active)
     event_loop_step(loop, NEVER);
   return connector.reason;
 }
 
-bool greet_as_next_release(ecclUniqueId id, int rank, int ranks) {
+bool send_hello_of_next_release(ecclUniqueId id, int rank, int ranks) {
   struct unique_id content = unpack(id_of_next_release(id));
   struct event_loop loop;
   struct error error;
   SUCCEEDS(event_loop_open(&loop, &error));
-  int reason =
-      handshake((struct connector){.route = connector_route_to(&content.root, content.root.network),
-                                   .hello = {content.credentials, 1, 1, rank, ranks},
-                                   .waits_for_listener = true},
-                &loop);
+  int reason = run_connector(
+      (struct connector){.route = connector_route_to(&content.root, content.root.network),
+                         .hello = {content.credentials, 1, 1, rank, ranks},
+                         .waits_for_listener = true},
+      &loop);
   event_loop_close(&loop);
   return reason == EPROTONOSUPPORT;
 }
 
 static int evictions_left;
 
-static void evict_or_welcome(struct listener *listener, int socket, const struct hello *hello) {
+static void evict_or_accept(struct listener *listener, int socket, const struct hello *hello) {
   (void)listener;
   (void)hello;
   if (evictions_left-- <= 0)
@@ -83,8 +83,8 @@ static void evict_or_welcome(struct listener *listener, int socket, const struct
   descriptor_close(&socket);
 }
 
-bool outlasts_evictions(int evictions) {
-  static const struct listener_events events = {.accepted = evict_or_welcome};
+bool connects_despite_evictions(int evictions) {
+  static const struct listener_events events = {.accepted = evict_or_accept};
   struct connector connector = {.route = {.count = 1, .addresses = {address_loopback()}},
                                 .hello.credentials = {WIRE_MAGIC, WIRE_VERSION, {"a token"}}};
   struct event_loop loop;
@@ -97,28 +97,28 @@ bool outlasts_evictions(int evictions) {
                              &error));
   SUCCEEDS(listener_open(&listener, &loop, listen_socket, &connector.hello.credentials.token,
                          &events, &error));
-  int reason = handshake(connector, &loop);
+  int reason = run_connector(connector, &loop);
   listener_close(&listener);
   event_loop_close(&loop);
   return reason == 0 && evictions_left < 0;
 }
 
-struct bare_rank {
+struct prepare_args {
   const char *(*prepare)(void);
   int ranks;
 };
 
 static ecclResult_t check_infos(void *argument, const struct peer_info *infos,
                                 struct error *error) {
-  const struct bare_rank *bare = argument;
-  for (int rank = 0; rank < bare->ranks; rank++)
+  const struct prepare_args *args = argument;
+  for (int rank = 0; rank < args->ranks; rank++)
     CHECK_EQUAL(infos[rank].process, rank);
-  const char *failure = bare->prepare ? bare->prepare() : NULL;
+  const char *failure = args->prepare ? args->prepare() : NULL;
   return failure ? error_set(error, ecclSystemError, "%s", failure) : ecclSuccess;
 }
 
-ecclResult_t join_bare(ecclUniqueId id, int rank, int ranks, int timeout_ms,
-                       const char *(*prepare)(void), const char **text) {
+ecclResult_t join_without_comm(ecclUniqueId id, int rank, int ranks, int timeout_ms,
+                               const char *(*prepare)(void), const char **text) {
   static struct error error;
   struct settings settings;
   struct peer_info info = {.table_id = (uint64_t)rank + 1, .process = (uint64_t)rank};
@@ -130,11 +130,11 @@ ecclResult_t join_bare(ecclUniqueId id, int rank, int ranks, int timeout_ms,
                                 .timeout_ms = timeout_ms,
                                 .own_info = &info,
                                 .prepare = check_infos,
-                                .argument = &(struct bare_rank){prepare, ranks}};
+                                .argument = &(struct prepare_args){prepare, ranks}};
   *text = error.text;
   return bootstrap_join(&args, &error);
 }
 
-int seat_milliseconds(void) {
+int hello_timeout_ms(void) {
   return (int)(LISTENER_HELLO_TIMEOUT / MILLISECOND);
 }

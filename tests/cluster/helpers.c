@@ -1,4 +1,4 @@
-#include "cluster/start.h"
+#include "cluster/helpers.h"
 
 #include <netinet/in.h>
 #include <sys/mman.h>
@@ -8,7 +8,7 @@
 
 enum { MAX_DESCRIPTORS = 1024 };
 
-struct watch {
+struct log_watch {
   int log;
   void (*arrived)(void);
 };
@@ -18,39 +18,40 @@ void mark_arrival(void) {
 }
 
 static int watch_log(void *argument) {
-  struct watch *watch = argument;
+  struct log_watch *log_watch = argument;
   char text[8 * KIB] = "";
-  CHECK(pread(watch->log, text, sizeof text - 1, 0) >= 0);
-  if (watch->arrived && strstr(text, "has arrived")) {
-    watch->arrived();
-    watch->arrived = NULL;
+  CHECK(pread(log_watch->log, text, sizeof text - 1, 0) >= 0);
+  if (log_watch->arrived && strstr(text, "has arrived")) {
+    log_watch->arrived();
+    log_watch->arrived = NULL;
   }
   return 0;
 }
 
-ecclResult_t join_and_notice(ecclComm_t *comm, int ranks, ecclUniqueId id, int rank,
-                             void (*arrived)(void)) {
-  static struct watch watch;
-  watch = (struct watch){memfd_create("log", MFD_CLOEXEC), arrived};
-  CHECK(watch.log >= 0);
+ecclResult_t join_with_callback(ecclComm_t *comm, int ranks, ecclUniqueId id, int rank,
+                                void (*arrived)(void)) {
+  static struct log_watch log_watch;
+  log_watch = (struct log_watch){memfd_create("log", MFD_CLOEXEC), arrived};
+  CHECK(log_watch.log >= 0);
   set_variable("ECCL_DEBUG", "trace");
-  set_number("ECCL_DEBUG_FILE", "/proc/self/fd/", watch.log);
+  set_number("ECCL_DEBUG_FILE", "/proc/self/fd/", log_watch.log);
   ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
   config.idle = watch_log;
-  config.idleArg = &watch;
+  config.idleArg = &log_watch;
   ecclResult_t result = ecclCommInitRankConfig(comm, ranks, id, rank, &config);
-  watch_log(&watch);
+  watch_log(&log_watch);
   return result;
 }
 
-void expect_refusal(ecclResult_t expected, const char *text, int ranks, ecclUniqueId id, int rank) {
+void expect_init_failure(ecclResult_t expected, const char *text, int ranks, ecclUniqueId id,
+                         int rank) {
   ecclComm_t comm;
   RETURNS(expected, ecclCommInitRank(&comm, ranks, id, rank));
   CHECK_CONTAINS(ecclGetLastError(NULL), text);
   CHECK(comm == NULL);
 }
 
-void add_up_ranks(ecclComm_t comm) {
+void check_all_reduce(ecclComm_t comm) {
   int value;
   int ranks;
   SUCCEEDS(ecclCommUserRank(comm, &value));
@@ -85,7 +86,7 @@ void set_number(const char *name, const char *prefix, int number) {
   set_variable(name, value);
 }
 
-ecclUniqueId own_id(void) {
+ecclUniqueId make_id(void) {
   ecclUniqueId id;
   SUCCEEDS(ecclGetUniqueId(&id));
   return id;

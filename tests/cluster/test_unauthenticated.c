@@ -1,7 +1,7 @@
 /* Connections that do not know the token. They go only to listeners that a rank of the job finds
  * among its own descriptors, and come from another rank's process. */
-#include "cluster/inside.h"
-#include "cluster/start.h"
+#include "cluster/helpers.h"
+#include "cluster/internals.h"
 #include "support/call.h"
 
 #include <netinet/in.h>
@@ -9,7 +9,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-enum { STRANGERS = 300, DESCRIPTOR_LIMIT = 128 };
+enum { FLOOD_CONNECTIONS = 300, DESCRIPTOR_LIMIT = 128 };
 
 struct target {
   union {
@@ -38,31 +38,31 @@ static struct target shared_target(int family) {
 }
 
 static int connect_to(const struct target *target) {
-  int stranger = socket(target->address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-  CHECK(stranger >= 0);
-  CHECK_EQUAL(connect(stranger, &target->address.any, target->length), 0);
-  return stranger;
+  int client = socket(target->address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  CHECK(client >= 0);
+  CHECK_EQUAL(connect(client, &target->address.any, target->length), 0);
+  return client;
 }
 
 /* By turns silent, junk, half a greeting, a wrong token, and half closed. */
-static int intrude(const struct target *target, int turn) {
+static int connect_without_token(const struct target *target, int turn) {
   static const char junk[] = "GET / HTTP/1.1\r\nHost: localhost\r\nAccept: */*\r\n\r\n";
-  char greeting[256];
-  size_t bytes = forge_hello(greeting);
-  int stranger = connect_to(target);
+  char hello[256];
+  size_t bytes = forge_hello(hello);
+  int client = connect_to(target);
   if (turn % 5 == 1)
-    send(stranger, junk, sizeof junk, MSG_NOSIGNAL);
+    send(client, junk, sizeof junk, MSG_NOSIGNAL);
   else if (turn % 5 == 2 || turn % 5 == 3)
-    send(stranger, greeting, turn % 5 == 2 ? bytes / 2 : bytes, MSG_NOSIGNAL);
+    send(client, hello, turn % 5 == 2 ? bytes / 2 : bytes, MSG_NOSIGNAL);
   else if (turn % 5 == 4)
-    shutdown(stranger, SHUT_WR);
-  return stranger;
+    shutdown(client, SHUT_WR);
+  return client;
 }
 
 /* Rank 0 could not hold them all. They stay open until the process ends. */
-static void besiege(const struct target *target) {
-  for (int i = 0; my_rank == 1 && i < STRANGERS; i++)
-    intrude(target, i);
+static void flood(const struct target *target) {
+  for (int i = 0; my_rank == 1 && i < FLOOD_CONNECTIONS; i++)
+    connect_without_token(target, i);
   job_barrier();
 }
 
@@ -74,17 +74,17 @@ static void limit_descriptors(void) {
 /* A rank that had to wait for a stranger's seat would run out of this time. */
 static ecclComm_t join_without_delay(ecclUniqueId id) {
   ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
-  config.timeoutMs = SANITIZED ? 0 : seat_milliseconds() / 2;
+  config.timeoutMs = SANITIZED ? 0 : hello_timeout_ms() / 2;
   ecclComm_t comm;
   SUCCEEDS(ecclCommInitRankConfig(&comm, rank_count, id, my_rank, &config));
   return comm;
 }
 
-static void hundreds_at_the_root_do_no_harm(void) {
+static void a_flood_at_the_root_does_no_harm(void) {
   limit_descriptors();
   ecclUniqueId id = shared_id();
   struct target root = shared_target(AF_INET);
-  besiege(&root);
+  flood(&root);
   ecclComm_t comm = join_without_delay(id);
   exercise(comm);
   leave(comm);
@@ -92,64 +92,64 @@ static void hundreds_at_the_root_do_no_harm(void) {
 
 /* Rank 0's listeners stay open through a communicator of its own, before any peer has a link. */
 static ecclComm_t open_listeners(void) {
-  ecclComm_t keeper = NULL;
+  ecclComm_t own_comm = NULL;
   if (my_rank == 0)
-    SUCCEEDS(ecclCommInitAll(&keeper, 1));
-  return keeper;
+    SUCCEEDS(ecclCommInitAll(&own_comm, 1));
+  return own_comm;
 }
 
-static void besiege_links(int family, const char *transport) {
+static void flood_process_listener(int family, const char *transport) {
   limit_descriptors();
   set_variable("ECCL_TRANSPORT", transport);
-  ecclComm_t keeper = open_listeners();
+  ecclComm_t own_comm = open_listeners();
   struct target listener = shared_target(family);
-  besiege(&listener);
+  flood(&listener);
   ecclComm_t comm = join_without_delay(shared_id());
   exercise(comm);
-  besiege(&listener);
+  flood(&listener);
   exercise(comm);
   SUCCEEDS(async_error(comm));
   leave_together(comm);
-  leave(keeper);
+  leave(own_comm);
 }
 
-static void hundreds_at_a_tcp_listener_do_no_harm(void) {
-  besiege_links(AF_INET, "tcp");
+static void a_flood_at_a_tcp_listener_does_no_harm(void) {
+  flood_process_listener(AF_INET, "tcp");
 }
 
-static void hundreds_at_a_unix_listener_do_no_harm(void) {
-  besiege_links(AF_UNIX, "shm");
+static void a_flood_at_a_unix_listener_does_no_harm(void) {
+  flood_process_listener(AF_UNIX, "shm");
 }
 
-static void a_silent_stranger_is_dropped(void) {
-  ecclComm_t keeper = open_listeners();
+static void a_silent_connection_is_dropped(void) {
+  ecclComm_t own_comm = open_listeners();
   struct target listener = shared_target(AF_UNIX);
   char byte;
   CHECK_EQUAL(recv(connect_to(&listener), &byte, 1, 0), 0);
-  leave(keeper);
+  leave(own_comm);
 }
 
-static void a_peer_that_loses_its_seat_comes_back(void) {
-  CHECK(outlasts_evictions(3));
+static void an_evicted_peer_connects_again(void) {
+  CHECK(connects_despite_evictions(3));
 }
 
 static void another_jobs_id_cannot_join(void) {
   ecclUniqueId id = shared_id();
   if (my_rank == 1)
-    expect_refusal(ecclRemoteError, "another job", 2, id_with_other_token(id), 1);
+    expect_init_failure(ecclRemoteError, "another job", 2, id_with_other_token(id), 1);
   ecclComm_t comm;
   SUCCEEDS(ecclCommInitRank(&comm, 2, id, my_rank));
-  add_up_ranks(comm);
+  check_all_reduce(comm);
   leave(comm);
 }
 
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
-      CASE(hundreds_at_the_root_do_no_harm, .ranks = 4),
-      CASE(hundreds_at_a_tcp_listener_do_no_harm, .ranks = 4),
-      CASE(hundreds_at_a_unix_listener_do_no_harm, .ranks = 4),
-      CASE(a_silent_stranger_is_dropped, .ranks = 1),
-      CASE(a_peer_that_loses_its_seat_comes_back, .ranks = 1),
+      CASE(a_flood_at_the_root_does_no_harm, .ranks = 4),
+      CASE(a_flood_at_a_tcp_listener_does_no_harm, .ranks = 4),
+      CASE(a_flood_at_a_unix_listener_does_no_harm, .ranks = 4),
+      CASE(a_silent_connection_is_dropped, .ranks = 1),
+      CASE(an_evicted_peer_connects_again, .ranks = 1),
       CASE(another_jobs_id_cannot_join, .ranks = 2),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);

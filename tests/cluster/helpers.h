@@ -1,6 +1,6 @@
 /* Steps that the tests of start-up share. */
-#ifndef ECCL_TESTS_START_H
-#define ECCL_TESTS_START_H
+#ifndef ECCL_TESTS_CLUSTER_HELPERS_H
+#define ECCL_TESTS_CLUSTER_HELPERS_H
 
 #include "support/harness.h"
 
@@ -9,12 +9,13 @@ enum { ARRIVED };
 void mark_arrival(void);
 
 /* As ecclCommInitRank, and calls `arrived` once the root knows of this rank and it is waiting. */
-ecclResult_t join_and_notice(ecclComm_t *comm, int ranks, ecclUniqueId id, int rank,
-                             void (*arrived)(void));
+ecclResult_t join_with_callback(ecclComm_t *comm, int ranks, ecclUniqueId id, int rank,
+                                void (*arrived)(void));
 /* Checks the result and the text of a start-up that must fail. */
-void expect_refusal(ecclResult_t expected, const char *text, int ranks, ecclUniqueId id, int rank);
+void expect_init_failure(ecclResult_t expected, const char *text, int ranks, ecclUniqueId id,
+                         int rank);
 /* One all-reduce, checked. */
-void add_up_ranks(ecclComm_t comm);
+void check_all_reduce(ecclComm_t comm);
 
 /* A port of loopback, the same on all ranks, that the library can listen on and that the system
  * gives to nobody else while rank 0 lives. */
@@ -24,7 +25,7 @@ void set_number(const char *name, const char *prefix, int number);
 void change_variables(const char *assignments, bool sets);
 /* All ranks set ECCL_COMM_ID to a reserved port, after which each can make the id itself. */
 void set_comm_id(void);
-ecclUniqueId own_id(void);
+ecclUniqueId make_id(void);
 
 /* Fills `listeners` with this process's listening sockets, and returns their number. */
 int find_listeners(int *listeners, int capacity);
