@@ -1,13 +1,11 @@
 add_library(eccl_cluster_support STATIC helpers.c internals.c)
 target_link_libraries(eccl_cluster_support PUBLIC eccl_test_support)
 
-foreach(topic IN ITEMS environment jobs scale startup)
+foreach(topic IN ITEMS environment jobs startup)
   eccl_add_test(test_${topic} test_${topic}.c)
   target_link_libraries(test_${topic} PRIVATE eccl_cluster_support)
+  set_tests_properties(test_${topic} PROPERTIES LABELS sleepy)
 endforeach()
-set_tests_properties(test_environment test_jobs test_startup PROPERTIES LABELS sleepy)
-# This has deadlines that another test's load could use up.
-set_tests_properties(test_scale PROPERTIES RUN_SERIAL ON)
 
 # list_cases(variable source): the names of a test program's cases.
 function(list_cases variable source)
@@ -17,32 +15,39 @@ function(list_cases variable source)
   set(${variable} ${cases} PARENT_SCOPE)
 endfunction()
 
-# Only the floods have such deadlines; the other cases mostly wait.
-add_executable(test_unauthenticated test_unauthenticated.c)
-target_link_libraries(test_unauthenticated PRIVATE eccl_cluster_support)
-list_cases(cases test_unauthenticated.c)
-foreach(case IN LISTS cases)
-  add_test(NAME unauthenticated.${case} COMMAND test_unauthenticated ${case}/)
-  set_tests_properties(unauthenticated.${case} PROPERTIES
-    TIMEOUT 600
-    ENVIRONMENT "TSAN_OPTIONS=atexit_sleep_ms=0:halt_on_error=1")
-  if(case MATCHES "^a_flood")
-    set_tests_properties(unauthenticated.${case} PROPERTIES RUN_SERIAL ON)
-  else()
-    set_tests_properties(unauthenticated.${case} PROPERTIES LABELS sleepy)
-  endif()
-endforeach()
+# add_cases(topic pattern): makes a test of each case of test_TOPIC. Cases that match the pattern load
+# the whole machine, or have deadlines that load could use up, so they run alone. The others mostly
+# wait.
+function(add_cases topic pattern)
+  add_executable(test_${topic} test_${topic}.c)
+  target_link_libraries(test_${topic} PRIVATE eccl_cluster_support)
+  list_cases(cases test_${topic}.c)
+  foreach(case IN LISTS cases)
+    add_test(NAME ${topic}.${case} COMMAND test_${topic} ${case}/)
+    set_tests_properties(${topic}.${case} PROPERTIES
+      TIMEOUT 600
+      ENVIRONMENT "TSAN_OPTIONS=atexit_sleep_ms=0:halt_on_error=1")
+    if(case MATCHES ${pattern})
+      set_tests_properties(${topic}.${case} PROPERTIES RUN_SERIAL ON)
+    else()
+      set_tests_properties(${topic}.${case} PROPERTIES LABELS sleepy)
+    endif()
+  endforeach()
+endfunction()
 
-# add_test_on_hosts(name command...)
+add_cases(scale "^(many|more)_ranks|stalled")
+add_cases(unauthenticated "^a_flood")
+
+# add_test_on_hosts(name command...). Each test has a /run of its own. With mpirun's session folder
+# there, these tests can run side by side.
 function(add_test_on_hosts name)
   if(CMAKE_CROSSCOMPILING)
     return()
   endif()
-  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/perf/hosts.sh 3 ${ARGN})
+  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/perf/hosts.sh 3 env TMPDIR=/run ${ARGN})
   set_tests_properties(${name} PROPERTIES
     TIMEOUT 120
     SKIP_RETURN_CODE 77
-    RESOURCE_LOCK mpirun
     ENVIRONMENT "TSAN_OPTIONS=atexit_sleep_ms=0:halt_on_error=1")
 endfunction()
 
@@ -72,7 +77,7 @@ set(shell ${PROJECT_SOURCE_DIR}/perf/remote-shell)
 set(mpirun_on_hosts ${mpirun} --mca plm_rsh_agent ${shell} --host host0:2,host1:2)
 
 add_test(NAME launcher.mpirun COMMAND ${mpirun} -x ECCL_SOCKET_IFNAME=lo ${launched} eccl invalid eccl)
-# An mpirun that ends removes a folder that one which is starting needs.
+# When mpirun ends it removes a folder that another mpirun may need to start.
 set_tests_properties(launcher.mpirun PROPERTIES TIMEOUT 120 RESOURCE_LOCK mpirun)
 add_test_on_hosts(launcher.mpirun_on_hosts ${mpirun_on_hosts} ${launched} eccl eccl eccl)
 add_test_on_hosts(launcher.before_mpi ${mpirun_on_hosts} ${launched} eccl init mpi eccl finalize)

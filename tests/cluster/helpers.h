@@ -14,11 +14,11 @@ ecclResult_t join_with_callback(ecclComm_t *comm, int ranks, ecclUniqueId id, in
 /* Checks the result and the text of a start-up that must fail. */
 void expect_init_failure(ecclResult_t expected, const char *text, int ranks, ecclUniqueId id,
                          int rank);
-/* One all-reduce, checked. */
+/* Sums the ranks with an all-reduce, and checks the result. */
 void check_all_reduce(ecclComm_t comm);
 
-/* A port of loopback, the same on all ranks, that the library can listen on and that the system
- * gives to nobody else while rank 0 lives. */
+/* Returns the same loopback port on all ranks. The library can listen on it, and the kernel gives
+ * it to no other program while rank 0 lives. */
 int reserve_port(void);
 void set_number(const char *name, const char *prefix, int number);
 /* Takes "NAME=value NAME=value", and sets or removes those variables. */

@@ -9,12 +9,6 @@
 
 #include <errno.h>
 
-static struct unique_id unpack(ecclUniqueId id) {
-  struct unique_id content;
-  memcpy(&content, &id, sizeof content);
-  return content;
-}
-
 static ecclUniqueId pack(struct unique_id content) {
   ecclUniqueId id;
   memcpy(&id, &content, sizeof id);
@@ -22,19 +16,19 @@ static ecclUniqueId pack(struct unique_id content) {
 }
 
 ecclUniqueId id_of_next_release(ecclUniqueId id) {
-  struct unique_id content = unpack(id);
+  struct unique_id content = id_unpack(&id);
   content.credentials.version++;
   return pack(content);
 }
 
 ecclUniqueId id_with_other_token(ecclUniqueId id) {
-  struct unique_id content = unpack(id);
+  struct unique_id content = id_unpack(&id);
   content.credentials.token.bytes[sizeof content.credentials.token - 1] ^= 1;
   return pack(content);
 }
 
 ecclUniqueId id_without_user_check(ecclUniqueId id) {
-  struct unique_id content = unpack(id);
+  struct unique_id content = id_unpack(&id);
   content.needs_same_user = false;
   return pack(content);
 }
@@ -50,7 +44,7 @@ static void close_socket(struct connector *connector, int socket) {
   descriptor_close(&socket);
 }
 
-/* Returns the dialer's reason: 0 for a welcome. */
+/* Returns the connector's reason, which is 0 if its hello was accepted. */
 static int run_connector(struct connector connector, struct event_loop *loop) {
   connector.done = close_socket;
   connector_start(&connector, loop);
@@ -60,7 +54,8 @@ static int run_connector(struct connector connector, struct event_loop *loop) {
 }
 
 bool send_hello_of_next_release(ecclUniqueId id, int rank, int ranks) {
-  struct unique_id content = unpack(id_of_next_release(id));
+  struct unique_id content = id_unpack(&id);
+  content.credentials.version++;
   struct event_loop loop;
   struct error error;
   SUCCEEDS(event_loop_open(&loop, &error));

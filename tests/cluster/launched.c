@@ -4,7 +4,7 @@
  *   init     MPI_Init        mpi      an all-reduce in MPI        finalize   MPI_Finalize
  *   id       print the id that ECCL_COMM_ID stands for
  *   absent   as eccl, but the last rank stays away, and the others must be told so
- *   invalid  as eccl, but the last rank has a bad config, and likewise */
+ *   invalid  as eccl, but the last rank has a bad config, and the others must be told so */
 #include <eccl.h>
 #include <mpi.h>
 #include <stdbool.h>

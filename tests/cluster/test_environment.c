@@ -79,7 +79,7 @@ static void a_rank_of_another_release_fails_all(void) {
 static void the_wrong_token_is_refused_and_harms_nobody(void) {
   set_comm_id();
   if (my_rank == 1) {
-    /* A refused rank would call again for seconds; the short timeout ends that. */
+    /* A refused rank would keep trying for seconds; the short timeout prevents that. */
     await_marks(0, 1);
     set_variable("ECCL_TIMEOUT", "0.01");
     set_variable("ECCL_TOKEN", "open barley");

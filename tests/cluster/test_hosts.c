@@ -43,7 +43,7 @@ static void add_bridge(const char *name, const char *address) {
   configure("link add name %s up type bridge\naddress add %s dev %s\n", name, address, name);
 }
 
-/* For this process alone. */
+/* Only this process sees the new file. */
 static void replace_file(const char *path, const char *text) {
   char source[] = "/run/fileXXXXXX";
   int file = mkstemp(source);
@@ -140,7 +140,7 @@ static void the_same_bridge_address_on_every_host(void) {
   enter_host();
   add_bridge("docker0", "172.17.0.1/16");
   run_job();
-  /* A name that gives no hint, and the only IPv4 address, so that it is tried first. */
+  /* This bridge has no telling name and holds the only IPv4 address, so it is tried first. */
   add_bridge("inner", "172.18.0.1/16");
   configure("address del 10.77.0.%d/24 dev eth0\n", host + 1);
   set_variable("ECCL_PORT_RANGE", "4000-4002");

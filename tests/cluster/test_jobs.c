@@ -40,7 +40,7 @@ static void run_job(bool marks) {
   leave(comm);
 }
 
-/* A refused rank would call again for seconds; the short timeout ends that. */
+/* A refused rank would keep trying for seconds; the short timeout prevents that. */
 static void expect_to_be_refused(const char *text) {
   ecclComm_t comm;
   set_variable("ECCL_TIMEOUT", "0.01");
@@ -72,7 +72,7 @@ static const struct {
      "TORCHELASTIC_RUN_ID=none SLURM_PROCID=0 SLURM_JOB_ID=8 SLURM_STEP_ID=1"},
 };
 
-/* The last process is the straggler, and gets to rank 0 before the real rank 1 does. */
+/* The last process is from the earlier run, and gets to rank 0 before the real rank 1 does. */
 static void a_rank_of_an_earlier_run_is_refused_and_does_no_harm(void) {
   for (int i = 0; i < (int)LENGTH(launches); i++) {
     set_comm_id();
@@ -119,7 +119,8 @@ static int cancel_when_finished(void *has_marked) {
   return marks(FINISHED) == rank_count - 1;
 }
 
-/* It has the port first, and the new run's other ranks meet it before their own rank 0 starts. */
+/* The leftover has the port first, and the new run's ranks reach it before their own rank 0 starts.
+ */
 static void a_leftover_rank_0_does_not_stop_the_next_run(void) {
   set_comm_id();
   int ranks = rank_count - 1;
@@ -250,7 +251,7 @@ static void another_user_cannot_join(void) {
     switch_user(NOBODY);
     await_marks(WAITING, 1);
     expect_to_be_refused("another user");
-    /* The root must not rely on the caller's own check. */
+    /* The root must not rely on the client's own check. */
     set_variable("ECCL_TIMEOUT", "0.01");
     expect_init_failure(ecclInvalidUsage, "the job at ECCL_COMM_ID", 2,
                         id_without_user_check(make_id()), 1);
@@ -263,7 +264,7 @@ static void another_user_cannot_join(void) {
   run_job(my_rank == 0);
 }
 
-/* That root would welcome anyone. */
+/* The other user's root would accept anyone, so the client must check. */
 static void a_rank_does_not_join_another_user(void) {
   set_comm_id();
   set_rank_and_size(1, 2);
@@ -301,7 +302,7 @@ static const char *check_listeners(void) {
   return NULL;
 }
 
-/* So many that some ranks connect to other ranks in place of the root. */
+/* With this many ranks, some are children of other ranks, which then have listeners too. */
 static void a_large_start_without_a_token_stays_on_loopback(void) {
   enum { RANKS = 35 };
   set_comm_id();

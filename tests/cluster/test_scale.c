@@ -13,9 +13,9 @@ enum {
   MANY = SANITIZED ? 40 : 256,
   /* More than a process has descriptors, and three levels deep. */
   MOST = SANITIZED ? 40 : 1100,
-  /* The first to arrive has children, and the last is one of them. */
+  /* The first rank to join has children, and the last rank is one of them. */
   TREE = 40,
-  /* Those of an island, log n others, and the listeners. */
+  /* Connections within a subgroup and to log n other ranks, and the listeners. */
   MOST_SOCKETS = 32,
   NOBODY = -1
 };
@@ -84,7 +84,7 @@ static void reduce_and_destroy(int rank) {
   check_all_reduce(comm);
   check_long_all_reduce(comm, rank);
   EVENTUALLY(count_sockets() <= MOST_SOCKETS);
-  /* A peer that had left would have closed its link. */
+  /* No rank leaves before all have counted, since that would close connections. */
   check_all_reduce(comm);
   leave(comm);
 }
@@ -158,7 +158,7 @@ static const char *stall(void) {
   return NULL;
 }
 
-/* The last rank brings the deadline, and stalls once all have joined. */
+/* Only the last rank has a timeout. It joins last, and stalls once all have joined. */
 static void wait_for_the_stall(int rank) {
   const char *text;
   if (rank == victim) {

@@ -1,10 +1,11 @@
-/* Start-up that goes wrong, and what every rank is told. The maker of the id waits at the end, so
- * that its root is there however late the others run. */
+/* Start-up that goes wrong, and what every rank is told. The id's creator waits at the end of a
+ * case, so that its root is still there however late the other ranks run. */
 #include "cluster/helpers.h"
 #include "cluster/internals.h"
 
 static void a_missing_rank_is_named(void) {
-  /* One rank's deadline serves all, and it starts only when the others are waiting. */
+  /* The earliest deadline applies to all. The rank that has it joins once the others are waiting.
+   */
   ecclUniqueId id = shared_id();
   if (my_rank == 2) {
     await_marks(ARRIVED, 2);
@@ -50,7 +51,7 @@ static void an_id_of_another_release_fails_all(void) {
 }
 
 static void a_bad_setting_on_one_rank_reaches_all(void) {
-  /* One fails before the communicator is opened, and one while it is. */
+  /* The first setting fails before the communicator is opened, and the second while it opens. */
   static const char *const names[] = {"ECCL_TIMEOUT", "ECCL_SOCKET_IFNAME"};
   for (size_t i = 0; i < LENGTH(names); i++) {
     ecclUniqueId id = shared_id();
@@ -67,14 +68,14 @@ static void a_bad_setting_on_one_rank_reaches_all(void) {
 }
 
 static const char *fail_on_rank_1(void) {
-  return my_rank == 1 ? "the well is dry" : NULL;
+  return my_rank == 1 ? "prepare was told to fail" : NULL;
 }
 
 static void a_failure_to_prepare_reaches_all(void) {
   const char *text;
   RETURNS(my_rank == 1 ? ecclSystemError : ecclRemoteError,
           join_without_comm(shared_id(), my_rank, 3, 0, fail_on_rank_1, &text));
-  CHECK_CONTAINS(text, "the well is dry");
+  CHECK_CONTAINS(text, "prepare was told to fail");
   if (my_rank != 1)
     CHECK_CONTAINS(text, "rank 1 (pid");
 }

@@ -44,7 +44,7 @@ static int connect_to(const struct target *target) {
   return client;
 }
 
-/* By turns silent, junk, half a greeting, a wrong token, and half closed. */
+/* Depending on `turn`, sends nothing, junk, half a hello or a wrong token, or shuts down. */
 static int connect_without_token(const struct target *target, int turn) {
   static const char junk[] = "GET / HTTP/1.1\r\nHost: localhost\r\nAccept: */*\r\n\r\n";
   char hello[256];
@@ -59,7 +59,7 @@ static int connect_without_token(const struct target *target, int turn) {
   return client;
 }
 
-/* Rank 0 could not hold them all. They stay open until the process ends. */
+/* Opens more connections than rank 0 has descriptors for. They stay open until the process ends. */
 static void flood(const struct target *target) {
   for (int i = 0; my_rank == 1 && i < FLOOD_CONNECTIONS; i++)
     connect_without_token(target, i);
@@ -71,7 +71,7 @@ static void limit_descriptors(void) {
     CHECK_EQUAL(setrlimit(RLIMIT_NOFILE, &(struct rlimit){DESCRIPTOR_LIMIT, DESCRIPTOR_LIMIT}), 0);
 }
 
-/* A rank that had to wait for a stranger's seat would run out of this time. */
+/* A rank that had to wait for a silent connection to time out would miss this timeout. */
 static ecclComm_t join_without_delay(ecclUniqueId id) {
   ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
   config.timeoutMs = SANITIZED ? 0 : hello_timeout_ms() / 2;
@@ -90,7 +90,7 @@ static void a_flood_at_the_root_does_no_harm(void) {
   leave(comm);
 }
 
-/* Rank 0's listeners stay open through a communicator of its own, before any peer has a link. */
+/* Rank 0 makes a communicator of its own, so that it has listeners before any peer connects. */
 static ecclComm_t open_listeners(void) {
   ecclComm_t own_comm = NULL;
   if (my_rank == 0)

@@ -1,4 +1,5 @@
-/* The input is a unique id, and a value of ECCL_COMM_ID. Neither is resolved or dialed. */
+/* The input is a unique id, and a value of ECCL_COMM_ID. No name is resolved and no
+ * connection is made. */
 #include "bootstrap/bootstrap.h"
 #include "bootstrap/id.h"
 #include "bootstrap/static_id.h"
