@@ -1,6 +1,7 @@
 /* The twelve collectives: each describes its buffers, and one function checks and issues them all.
  */
 #include "api/buffers.h"
+#include "api/group.h"
 #include "api/report.h"
 #include "base/lock.h"
 #include "comm/user_op.h"
@@ -8,7 +9,6 @@
 #include "net/peer_info.h"
 #include "schedule/executor.h"
 #include "stream/fusion.h"
-#include "stream/group.h"
 
 _Static_assert(MAX_RANKS <= REDUCE_MAX_RANKS, "integer averages are exact in the largest job");
 

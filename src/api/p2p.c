@@ -1,6 +1,6 @@
 /* Send and receive. */
 #include "api/buffers.h"
-#include "stream/group.h"
+#include "api/group.h"
 
 static ecclResult_t check(struct p2p_args *args, ecclComm_t comm, struct error *error) {
   if (!comm)

@@ -1,10 +1,10 @@
 /* The communicator of all the processes that a launcher started. */
+#include "api/group.h"
 #include "bootstrap/launcher.h"
 #include "bootstrap/pmix_client.h"
 #include "bootstrap/root.h"
 #include "bootstrap/static_id.h"
 #include "comm/init.h"
-#include "stream/group.h"
 
 /* How long a rank that has failed waits for the id, with which it can tell the others. */
 #define FAILED_RANK_TIMEOUT_MS 10000

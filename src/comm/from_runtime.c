@@ -1,6 +1,6 @@
 /* The communicator of ranks that another runtime, such as MPI, already connects. */
+#include "api/group.h"
 #include "comm/init.h"
-#include "stream/group.h"
 
 static ecclResult_t locate(struct comm_create *create, const ecclRuntime_t *runtime,
                            struct error *error) {

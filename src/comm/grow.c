@@ -1,11 +1,11 @@
 /* A grow is an initialisation whose first ranks are those of an existing communicator. */
+#include "api/group.h"
 #include "api/report.h"
 #include "base/lock.h"
 #include "bootstrap/bootstrap.h"
 #include "bootstrap/root.h"
 #include "comm/init.h"
 #include "fault/fault.h"
-#include "stream/group.h"
 
 #include <stdlib.h>
 

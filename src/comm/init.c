@@ -1,12 +1,12 @@
 /* Communicators that are made from nothing: by a unique id, or all in one process. */
 #include "comm/init.h"
 
+#include "api/group.h"
 #include "api/report.h"
 #include "base/lock.h"
 #include "bootstrap/bootstrap.h"
 #include "bootstrap/root.h"
 #include "bootstrap/static_id.h"
-#include "stream/group.h"
 
 #include <stdlib.h>
 

@@ -1,12 +1,12 @@
 #include "comm/shrink.h"
 
+#include "api/group.h"
 #include "base/deadline.h"
 #include "base/lock.h"
 #include "comm/agreement/agreement.h"
 #include "comm/init.h"
 #include "core/progress.h"
 #include "fault/fault.h"
-#include "stream/group.h"
 #include "transport/control_packet.h"
 
 #include <stdlib.h>

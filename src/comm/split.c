@@ -1,8 +1,8 @@
 /* A split swaps cards over its parent, where an initialisation would go to the root of an id. */
+#include "api/group.h"
 #include "base/lock.h"
 #include "comm/shrink.h"
 #include "fault/fault.h"
-#include "stream/group.h"
 
 #include <stdlib.h>
 

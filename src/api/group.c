@@ -1,4 +1,4 @@
-#include "stream/group.h"
+#include "api/group.h"
 
 #include "api/report.h"
 #include "base/lock.h"

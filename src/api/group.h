@@ -1,7 +1,7 @@
 /* Where every checked call goes: into the calling thread's group if one is open, and otherwise on
  * its way at once. These return what the public call returns. Called without the library lock. */
-#ifndef ECCL_STREAM_GROUP_H
-#define ECCL_STREAM_GROUP_H
+#ifndef ECCL_API_GROUP_H
+#define ECCL_API_GROUP_H
 
 #include "comm/create.h"
 #include "stream/operation.h"
