@@ -4,8 +4,8 @@
 #include "comm/comm.h"
 #include "transport/registration.h"
 
-static ecclResult_t add(ecclComm_t comm, void *ptr, size_t bytes, void **handle,
-                        struct error *error) {
+static ecclResult_t register_buffer(ecclComm_t comm, void *ptr, size_t bytes, void **handle,
+                                    struct error *error) {
   TRY(comm_check_usable(comm, error));
   if (bytes > UINTPTR_MAX - (uintptr_t)ptr)
     return error_set(error, ecclInvalidArgument, "%zu bytes do not fit the address space", bytes);
@@ -20,12 +20,12 @@ ecclResult_t ecclCommRegister(ecclComm_t comm, void *ptr, size_t bytes, void **h
     REQUIRE(comm, ptr);
   struct error error;
   library_lock();
-  ecclResult_t result = add(comm, ptr, bytes, handle, &error);
+  ecclResult_t result = register_buffer(comm, ptr, bytes, handle, &error);
   library_unlock();
   return result ? report_rejection(__func__, comm, &error) : ecclSuccess;
 }
 
-static ecclResult_t take_away(ecclComm_t comm, const void *handle, struct error *error) {
+static ecclResult_t deregister_buffer(ecclComm_t comm, const void *handle, struct error *error) {
   TRY(comm_check_generation(comm, error));
   if (handle && !registration_remove(&comm->context->shared->table, handle))
     return error_set(error, ecclInvalidArgument,
@@ -37,7 +37,7 @@ ecclResult_t ecclCommDeregister(ecclComm_t comm, void *handle) {
   REQUIRE(NULL, comm);
   struct error error;
   library_lock();
-  ecclResult_t result = take_away(comm, handle, &error);
+  ecclResult_t result = deregister_buffer(comm, handle, &error);
   library_unlock();
   return result ? report_rejection(__func__, comm, &error) : ecclSuccess;
 }

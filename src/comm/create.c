@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static void inherit(struct options *options, const struct ecclComm *parent) {
+static void inherit(struct comm_options *options, const struct ecclComm *parent) {
   library_lock();
   options->timeout_ms = parent->context->timeout_ms;
   options->idle = parent->context->shared->idle;
@@ -14,7 +14,7 @@ static void inherit(struct options *options, const struct ecclComm *parent) {
   library_unlock();
 }
 
-static ecclResult_t apply_config(struct options *options, const ecclConfig_t *config,
+static ecclResult_t apply_config(struct comm_options *options, const ecclConfig_t *config,
                                  struct error *error) {
   if (config->size < sizeof *config)
     return error_set(error, ecclInvalidArgument,
@@ -36,10 +36,10 @@ static ecclResult_t apply_config(struct options *options, const ecclConfig_t *co
 ecclResult_t comm_create_configure(struct comm_create *create, const ecclConfig_t *config,
                                    struct error *error) {
   struct settings *settings = &create->settings;
-  struct options *options = &create->options;
+  struct comm_options *options = &create->options;
   TRY(settings_read(settings, error));
-  *options = (struct options){.timeout_ms = settings->timeout_ms,
-                              .preferences.deterministic = settings->deterministic};
+  *options = (struct comm_options){.timeout_ms = settings->timeout_ms,
+                                   .preferences.deterministic = settings->deterministic};
   TRY(preferences_parse(settings->algorithms, &options->preferences, error));
   if (create->parent)
     inherit(options, create->parent);
@@ -65,28 +65,28 @@ ecclResult_t comm_all_gather(struct ecclComm *parent, enum collective name, cons
 }
 
 /* Splits of one parent are collectives on it, so they keep their order on one thread. */
-static bool follows(const struct comm_create *create, const struct comm_create *leader) {
-  return create == leader || (create->parent && create->parent == leader->parent);
+static bool runs_on_thread_of(const struct comm_create *create, const struct comm_create *head) {
+  return create == head || (create->parent && create->parent == head->parent);
 }
 
-static void *run_with_followers(void *argument) {
-  struct comm_create *leader = argument;
-  for (struct comm_create *create = leader; create; create = create->next)
-    if (follows(create, leader) && create->run(create, &create->error) == ecclSuccess)
+static void *run_thread(void *argument) {
+  struct comm_create *head = argument;
+  for (struct comm_create *create = head; create; create = create->next)
+    if (runs_on_thread_of(create, head) && create->run(create, &create->error) == ecclSuccess)
       create->error.result = ecclSuccess;
   return NULL;
 }
 
 ecclResult_t comm_create_run_all(struct comm_create *first, struct error *error) {
   for (struct comm_create *create = first->next; create; create = create->next) {
-    const struct comm_create *leader = first;
-    while (!follows(create, leader))
-      leader = leader->next;
-    if (leader == create)
-      create->has_thread = thread_start(&create->thread, "eccl-setup", run_with_followers, create,
+    const struct comm_create *head = first;
+    while (!runs_on_thread_of(create, head))
+      head = head->next;
+    if (head == create)
+      create->has_thread = thread_start(&create->thread, "eccl-setup", run_thread, create,
                                         &create->error) == ecclSuccess;
   }
-  run_with_followers(first);
+  run_thread(first);
   for (struct comm_create *create = first; create; create = create->next)
     if (create->has_thread)
       pthread_join(create->thread, NULL);

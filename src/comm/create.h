@@ -13,7 +13,7 @@ struct comm_create {
   struct ecclComm *parent; /* of a split, shrink or grow */
   bool is_collective;      /* it has a place in the parent's order */
   struct settings settings;
-  struct options options;
+  struct comm_options options;
   struct {
     ecclUniqueId id;
     int rank, size;

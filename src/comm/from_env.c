@@ -4,7 +4,7 @@
 #include "bootstrap/pmix_client.h"
 #include "bootstrap/root.h"
 #include "bootstrap/static_id.h"
-#include "comm/init.h"
+#include "comm/join.h"
 
 /* How long a rank that has failed waits for the id, with which it can tell the others. */
 #define FAILED_RANK_TIMEOUT_MS 10000
@@ -12,15 +12,15 @@
 static ecclResult_t broadcast(void *argument, struct id_message *id_message, struct error *error) {
   const struct comm_create *create = argument;
   int timeout_ms = create->error.result ? FAILED_RANK_TIMEOUT_MS : create->options.timeout_ms;
-  struct deadline patience = {.time = clock_deadline(clock_now(), timeout_ms),
+  struct deadline deadline = {.time = clock_deadline(clock_now(), timeout_ms),
                               .idle = create->options.idle};
-  return pmix_broadcast(id_message, &patience, error);
+  return pmix_broadcast(id_message, &deadline, error);
 }
 
 static ecclResult_t join_through_pmix(struct comm_create *create, struct error *error) {
-  ecclResult_t result = init_share_id(create, broadcast, create, error);
+  ecclResult_t result = join_share_id(create, broadcast, create, error);
   if (result == ecclSuccess)
-    TRY(init_join(create, error));
+    TRY(join_run(create, error));
   if (result == ecclSuccess || result == ecclRemoteError || create->error.result)
     pmix_finish_broadcast();
   return result;
@@ -28,7 +28,7 @@ static ecclResult_t join_through_pmix(struct comm_create *create, struct error *
 
 static ecclResult_t join_at_comm_id(struct comm_create *create, struct error *error) {
   if (static_id_from_settings(&create->settings, &create->init.id, error) == ecclSuccess)
-    return init_join(create, error);
+    return join_run(create, error);
   /* A setting that was rejected, such as too long a token, reads as unset and is the real cause. */
   if (create->error.result)
     *error = create->error;
@@ -39,7 +39,7 @@ static ecclResult_t join_launch(struct comm_create *create, struct error *error)
   const struct settings *settings = &create->settings;
   struct launch launch;
   TRY(launcher_detect(&launch, error));
-  if (init_check_place(launch.rank, launch.size, error))
+  if (join_check_rank(launch.rank, launch.size, error))
     return error_set(error, ecclInvalidArgument, "under %s, %s", launch.launcher, error->text);
   LOG(LOG_INFO, "this is rank %d of %d under %s", launch.rank, launch.size, launch.launcher);
   create->init.rank = launch.rank;
@@ -58,11 +58,11 @@ static ecclResult_t join_launch(struct comm_create *create, struct error *error)
         launch.pmix_failure.text);
   if (!create->error.result)
     TRY(root_start(settings, &create->init.id, error));
-  return init_join(create, error);
+  return join_run(create, error);
 }
 
 /* Calls pair up across the ranks by their order, which calls at the same time do not have. */
-static ecclResult_t join_alone(struct comm_create *create, struct error *error) {
+static ecclResult_t join_exclusively(struct comm_create *create, struct error *error) {
   static atomic_flag is_under_way = ATOMIC_FLAG_INIT;
   if (atomic_flag_test_and_set(&is_under_way))
     return error_set(error, ecclInvalidUsage,
@@ -73,7 +73,7 @@ static ecclResult_t join_alone(struct comm_create *create, struct error *error) 
 }
 
 ecclResult_t ecclCommInitFromEnv(ecclComm_t *comm, const ecclConfig_t *config) {
-  struct comm_create create = {.call = __func__, .run = join_alone, .result = comm};
+  struct comm_create create = {.call = __func__, .run = join_exclusively, .result = comm};
   init_configure(&create, config);
   return group_create_comm(&create);
 }

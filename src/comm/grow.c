@@ -4,7 +4,7 @@
 #include "base/lock.h"
 #include "bootstrap/bootstrap.h"
 #include "bootstrap/root.h"
-#include "comm/init.h"
+#include "comm/join.h"
 #include "fault/fault.h"
 
 #include <stdlib.h>
@@ -67,9 +67,9 @@ static ecclResult_t check_members(void *parent, struct error *error) {
 
 static ecclResult_t grow_as_member(struct comm_create *create, struct error *error) {
   if (share_id(create, error))
-    return is_given(&create->init.id) ? init_withdraw(create, error) : error->result;
+    return is_given(&create->init.id) ? report_failure(create, error) : error->result;
   create->monitor = (struct bootstrap_monitor){check_members, create->parent};
-  return init_join(create, error);
+  return join_run(create, error);
 }
 
 static ecclResult_t run_grow(struct comm_create *create, struct error *error) {
@@ -98,7 +98,7 @@ static ecclResult_t check_grow(struct comm_create *create, const ecclUniqueId *i
   } else if (!id) {
     return error_set(error, ecclInvalidArgument, "id is NULL, but a newcomer needs it");
   }
-  TRY(init_check_place(create->init.rank, create->init.size, error));
+  TRY(join_check_rank(create->init.rank, create->init.size, error));
   if (!id)
     return ecclSuccess;
   create->init.id = *id;
@@ -108,7 +108,7 @@ static ecclResult_t check_grow(struct comm_create *create, const ecclUniqueId *i
 ecclResult_t ecclCommGrow(ecclComm_t comm, int nranks, const ecclUniqueId *id, int rank,
                           ecclComm_t *newcomm, const ecclConfig_t *config) {
   struct comm_create create = {.call = __func__,
-                               .run = comm ? run_grow : init_join,
+                               .run = comm ? run_grow : join_run,
                                .result = newcomm,
                                .parent = comm,
                                .is_collective = comm != NULL,

@@ -75,7 +75,7 @@ static const struct comm_hooks hooks = {end_failed_requests, cancel, check, dest
 /* ---- Opening ---- */
 
 static ecclResult_t open_parts(struct comm_parent *made, const struct settings *settings,
-                               const struct options *options, struct error *error) {
+                               const struct comm_options *options, struct error *error) {
   struct comm_shared *shared = &made->shared;
   if (!comm_init(&made->handle, &shared->parent, shared, &options->preferences) ||
       !fault_create(shared) || !p2p_create(shared))
@@ -90,7 +90,7 @@ static ecclResult_t open_parts(struct comm_parent *made, const struct settings *
   return ecclSuccess;
 }
 
-ecclResult_t comm_open(const struct settings *settings, const struct options *options,
+ecclResult_t comm_open(const struct settings *settings, const struct comm_options *options,
                        struct ecclComm **comm, struct error *error) {
   struct comm_parent *made = calloc(1, sizeof *made);
   if (!made)

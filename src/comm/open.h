@@ -10,7 +10,7 @@
 #include "comm/comm.h"
 
 /* A configuration with nothing left unset. */
-struct options {
+struct comm_options {
   int timeout_ms;
   struct idle_function idle;
   struct preferences preferences;
@@ -18,7 +18,7 @@ struct options {
   bool may_span_hosts; /* its ranks meet through an id, and so could be anywhere */
 };
 
-ecclResult_t comm_open(const struct settings *settings, const struct options *options,
+ecclResult_t comm_open(const struct settings *settings, const struct comm_options *options,
                        struct ecclComm **comm, struct error *error);
 /* `oversubscription` is that of the communicator that this one is made from, or 0. */
 ecclResult_t comm_bind(struct ecclComm *comm, int rank, int size, const struct peer_info *infos,

@@ -4,7 +4,7 @@
 #include "base/deadline.h"
 #include "base/lock.h"
 #include "comm/agreement/agreement.h"
-#include "comm/init.h"
+#include "comm/join.h"
 #include "core/progress.h"
 #include "fault/fault.h"
 #include "transport/control_packet.h"
@@ -24,53 +24,53 @@ static ecclResult_t bind_to_survivors(struct ecclComm *comm, const struct shrink
   struct peer_info *infos = malloc((size_t)shrink->size * sizeof *infos);
   if (!infos)
     return error_no_memory(error);
-  for (int place = 0; place < shrink->size; place++) {
-    struct peer_info *info = &infos[place];
-    *info = parent->infos[shrink->survivors[place]];
+  for (int index = 0; index < shrink->size; index++) {
+    struct peer_info *info = &infos[index];
+    *info = parent->infos[shrink->survivors[index]];
     info->table_id = hash_word(info->table_id, shrink->ballot) | 1;
-    memcpy(info->agreed, place == shrink->place ? table->info.agreed : shrink->settings,
+    memcpy(info->agreed, index == shrink->index ? table->info.agreed : shrink->settings,
            sizeof info->agreed);
     info->agreed[AGREED_TRANSPORTS] = parent->info.agreed[AGREED_TRANSPORTS];
   }
   control_packet_hold(table);
   table->choice = parent->choice;
-  table->info = infos[shrink->place];
-  ecclResult_t result = comm_bind(comm, shrink->place, shrink->size, infos, 0, error);
+  table->info = infos[shrink->index];
+  ecclResult_t result = comm_bind(comm, shrink->index, shrink->size, infos, 0, error);
   free(infos);
   return result;
 }
 
-static void give_up_for(struct shrink *shrink, struct error *cause) {
+static void give_up(struct shrink *shrink, struct error *cause) {
   if (cause->result != ecclInvalidUsage)
     error_describe(cause, cause->result, "rank %d could not shrink: %s",
-                   shrink->survivors[shrink->place], cause->text);
+                   shrink->survivors[shrink->index], cause->text);
   agreement_give_up(shrink, cause);
 }
 
-static void call_idle_function(struct shrink *shrink, struct deadline *patience) {
+static void call_idle_function(struct shrink *shrink, struct deadline *deadline) {
   library_unlock();
-  deadline_poll(patience);
+  deadline_poll(deadline);
   library_lock();
   struct error error;
-  if (patience->cancelled) {
+  if (deadline->cancelled) {
     error_describe(&error, ecclInvalidUsage, "rank %d was cancelled by its idle function",
-                   shrink->survivors[shrink->place]);
+                   shrink->survivors[shrink->index]);
     agreement_give_up(shrink, &error);
   }
 }
 
 static void await_outcome(struct shrink *shrink, struct ecclComm *comm, struct idle_function idle) {
-  struct deadline patience = {.time = NEVER, .idle = idle};
+  struct deadline deadline = {.time = NEVER, .idle = idle};
   struct error error;
-  for (agreement_advance(shrink); shrink->phase != SHRINK_OVER; agreement_advance(shrink)) {
+  for (agreement_advance(shrink); shrink->phase != SHRINK_ENDED; agreement_advance(shrink)) {
     if (shrink->ballot && !shrink->is_prepared) {
       shrink->is_prepared = bind_to_survivors(comm, shrink, &error) == ecclSuccess;
       if (!shrink->is_prepared)
-        give_up_for(shrink, &error);
+        give_up(shrink, &error);
     } else {
       progress_short_sleep(NULL, NULL);
-      if (idle.call && shrink->phase != SHRINK_OVER)
-        call_idle_function(shrink, &patience);
+      if (idle.call && shrink->phase != SHRINK_ENDED)
+        call_idle_function(shrink, &deadline);
     }
   }
 }
@@ -85,7 +85,7 @@ static ecclResult_t agree(struct comm_create *create, struct shrink *shrink, str
     if (comm)
       await_outcome(shrink, comm, create->options.idle);
     else
-      give_up_for(shrink, &cause);
+      give_up(shrink, &cause);
     *error = shrink->reason;
     result = error->result;
   }
@@ -113,7 +113,7 @@ static ecclResult_t shrink_to(struct comm_create *create, int *survivors, struct
                           .is_forced = create->shrink.flags & ECCL_SHRINK_FORCE};
   for (int rank = 0; rank < parent->size; rank++) {
     if (rank == parent->rank)
-      shrink.place = shrink.size;
+      shrink.index = shrink.size;
     if (!is_excluded(create, rank))
       survivors[shrink.size++] = rank;
   }
@@ -152,7 +152,7 @@ static ecclResult_t check_shrink(struct comm_create *create, const int *excluded
   if (count < 0 || (count && !excluded))
     return error_set(error, ecclInvalidArgument, "excluded must hold nexcluded (%d) ranks", count);
   for (int i = 0; i < count; i++) {
-    TRY(init_check_place(excluded[i], parent->size, error));
+    TRY(join_check_rank(excluded[i], parent->size, error));
     if (excluded[i] == parent->rank)
       return error_set(error, ecclInvalidArgument,
                        "rank %d excludes itself; only the ranks that stay make this call",

@@ -19,7 +19,7 @@ struct split {
   struct peer_info *infos;
 };
 
-static int compare_applications(const void *first, const void *second) {
+static int compare_entries(const void *first, const void *second) {
   const struct split_entry *a = first;
   const struct split_entry *b = second;
   if (a->key != b->key)
@@ -30,7 +30,7 @@ static int compare_applications(const void *first, const void *second) {
 static ecclResult_t bind_to_color(struct split *split, struct error *error) {
   const struct ecclComm *parent = split->create->parent;
   size_t count = (size_t)parent->context->size;
-  qsort(split->entries, count, sizeof *split->entries, compare_applications);
+  qsort(split->entries, count, sizeof *split->entries, compare_entries);
   int size = 0;
   int rank = 0;
   for (const struct split_entry *next = split->entries; count--; next++) {

@@ -33,7 +33,7 @@ static void open_job(struct job *job, const char *transport) {
   struct error error;
   INSIST(!setenv("ECCL_TRANSPORT", transport, true) && !settings_read(&settings, &error));
   library_lock();
-  INSIST(!comm_open(&settings, &(struct options){0}, &job->comm, &error));
+  INSIST(!comm_open(&settings, &(struct comm_options){0}, &job->comm, &error));
   struct peer_table *table = &job->comm->context->shared->table;
   table->info.table_id = TABLE_ID;
   struct peer_info infos[] = {table->info, table->info};

@@ -8,37 +8,37 @@
 #include "fault/detector.h"
 #include "fault/fault.h"
 
-#define REPEAT_INTERVAL (100 * MILLISECOND)
+#define RESEND_INTERVAL (100 * MILLISECOND)
 /* At a timeout, the rank next to the missing one can name it, so the others wait this much longer.
  */
-#define NAMING_TIME (700 * MILLISECOND)
+#define TIMEOUT_GRACE_PERIOD (700 * MILLISECOND)
 
-static void abort_for(struct shrink *shrink, const struct error *reason, int informant) {
+static void abort_with(struct shrink *shrink, const struct error *reason, int source) {
   shrink->reason = *reason;
-  decision_make(shrink, SHRINK_ABORT, informant);
+  decision_make(shrink, SHRINK_ABORT, source);
 }
 
 /* ---- Before this rank's vote ---- */
 
-static ecclResult_t describe_loss(struct shrink *shrink, int place, struct error *error) {
+static ecclResult_t describe_loss(struct shrink *shrink, int index, struct error *error) {
   struct comm_shared *shared = shrink->shared;
-  int rank = shrink->survivors[place];
-  char who[PEER_TEXT_SIZE];
-  comm_shared_peer_text(shared, rank, who);
+  int rank = shrink->survivors[index];
+  char name[PEER_TEXT_SIZE];
+  comm_shared_peer_text(shared, rank, name);
   if (shared->table.peers[rank].successor)
     return error_set(error, ecclInvalidUsage,
                      "%s is not excluded, but has left this communicator and gone on in another",
-                     who);
+                     name);
   if (!peer_status_is_final(shared->table.peers[rank].status) && !detector_is_dead(shared, rank))
-    return error_set(error, ecclRemoteError, "%s has given up the shrink", who);
+    return error_set(error, ecclRemoteError, "%s has given up the shrink", name);
   detector_declare_dead(shared, rank);
-  return error_set(error, ecclRemoteError, "%s is not excluded, but has died or left", who);
+  return error_set(error, ecclRemoteError, "%s is not excluded, but has died or left", name);
 }
 
 static ecclResult_t check_for_deaths(struct shrink *shrink, struct error *error) {
-  for (int place = 0; place < shrink->size; place++)
-    if (detector_is_dead(shrink->shared, shrink->survivors[place]))
-      return describe_loss(shrink, place, error);
+  for (int index = 0; index < shrink->size; index++)
+    if (detector_is_dead(shrink->shared, shrink->survivors[index]))
+      return describe_loss(shrink, index, error);
   return ecclSuccess;
 }
 
@@ -46,25 +46,25 @@ static ecclResult_t check_survivors(struct shrink *shrink, struct error *error) 
   const struct comm_shared *shared = shrink->shared;
   /* The dead come first, since others may have left only because of them. */
   TRY(check_for_deaths(shrink, error));
-  for (int place = 0; place < shrink->size; place++) {
-    enum peer_status status = shared->table.peers[shrink->survivors[place]].status;
+  for (int index = 0; index < shrink->size; index++) {
+    enum peer_status status = shared->table.peers[shrink->survivors[index]].status;
     if (peer_status_is_final(status))
-      return describe_loss(shrink, place, error);
+      return describe_loss(shrink, index, error);
     if (status == PEER_DROPPED)
       return error_set(error, fault_revocation(shared)->result, "%s",
                        fault_revocation(shared)->text);
-    if (shrink_is_disputed_by(shrink, place, DISAGREEMENT_TIME))
+    if (shrink_has_mismatch_with(shrink, index, SHRINK_MISMATCH_TIMEOUT))
       return error_set(error, ecclInvalidUsage, "rank %d and rank %d exclude different ranks",
-                       shared->parent.rank, shrink->survivors[place]);
+                       shared->parent.rank, shrink->survivors[index]);
   }
   return ecclSuccess;
 }
 
-static ecclResult_t time_out(const struct shrink *shrink, int place, struct error *error) {
-  char who[PEER_TEXT_SIZE];
+static ecclResult_t time_out(const struct shrink *shrink, int index, struct error *error) {
+  char name[PEER_TEXT_SIZE];
   return error_set(error, ecclTimeout, "timed out after %g s, waiting for %s to shrink",
                    shrink->timeout_ms / 1e3,
-                   comm_shared_peer_text(shrink->shared, shrink->survivors[place], who));
+                   comm_shared_peer_text(shrink->shared, shrink->survivors[index], name));
 }
 
 static bool is_overdue(const struct shrink *shrink, int64_t grace) {
@@ -74,128 +74,129 @@ static bool is_overdue(const struct shrink *shrink, int64_t grace) {
 static ecclResult_t check_time(const struct shrink *shrink, struct error *error) {
   if (!is_overdue(shrink, 0))
     return ecclSuccess;
-  int awaited = shrink->parent_place;
-  for (int place = shrink->place; (place = tree_next_neighbour(shrink, place)) >= 0;) {
-    const struct shrink_peer *peer = shrink_peer_at(shrink, place);
-    if (shrink_has_vote_of(shrink, place))
+  int awaited = shrink->parent_index;
+  for (int index = shrink->index; (index = tree_next_neighbour(shrink, index)) >= 0;) {
+    const struct shrink_peer *peer = shrink_peer_at(shrink, index);
+    if (shrink_has_vote_of(shrink, index))
       continue;
-    if (peer->key != shrink->key || !shrink_peer_is_present(peer) ||
+    if (peer->digest != shrink->digest || !shrink_peer_is_active(peer) ||
         peer->heard_at < shrink->begun_at)
-      return time_out(shrink, place, error);
-    awaited = shrink->ballot ? place : awaited;
+      return time_out(shrink, index, error);
+    awaited = shrink->ballot ? index : awaited;
   }
-  return is_overdue(shrink, NAMING_TIME) ? time_out(shrink, awaited, error) : ecclSuccess;
+  return is_overdue(shrink, TIMEOUT_GRACE_PERIOD) ? time_out(shrink, awaited, error) : ecclSuccess;
 }
 
-static void send_request(const struct shrink *shrink, int place) {
-  bool prepares = shrink->ballot && place > shrink->place;
-  if (!shrink_has_vote_of(shrink, place))
-    shrink_repeat(shrink, shrink->survivors[place], prepares ? SHRINK_PREPARE : SHRINK_PRESENT);
+static void send_request(const struct shrink *shrink, int index) {
+  bool should_prepare = shrink->ballot && index > shrink->index;
+  if (!shrink_has_vote_of(shrink, index))
+    shrink_send_request(shrink, shrink->survivors[index],
+                        should_prepare ? SHRINK_PREPARE : SHRINK_HEARTBEAT);
 }
 
 static void send_requests(const struct shrink *shrink) {
-  for (int place = shrink->place; (place = tree_next_neighbour(shrink, place)) >= 0;)
-    send_request(shrink, place);
+  for (int index = shrink->index; (index = tree_next_neighbour(shrink, index)) >= 0;)
+    send_request(shrink, index);
 }
 
 /* ecclInProgress until this rank can vote, or commit if it is the first survivor. */
-static ecclResult_t check_ready(struct shrink *shrink, bool repeats, struct error *error) {
-  ecclResult_t result = quorum_check_voter(shrink, repeats, error);
+static ecclResult_t check_ready(struct shrink *shrink, bool is_resend_due, struct error *error) {
+  ecclResult_t result = quorum_check_voter(shrink, is_resend_due, error);
   if (result != ecclSuccess && result != ecclInProgress)
     return result;
   TRY(check_survivors(shrink, error));
   bool is_ready = result == ecclSuccess && shrink->is_prepared;
-  for (int place = shrink->place; (place = tree_next_child(shrink, place)) >= 0;)
-    is_ready &= shrink_has_vote_of(shrink, place);
-  shrink->is_binding |= fault_has_failed_rank(&shrink->shared->parent);
+  for (int index = shrink->index; (index = tree_next_child(shrink, index)) >= 0;)
+    is_ready &= shrink_has_vote_of(shrink, index);
+  shrink->is_permanent |= fault_has_failed_rank(&shrink->shared->parent);
   if (is_ready)
-    return shrink->place == 0 ? quorum_check(shrink, repeats, error) : ecclSuccess;
+    return shrink->index == 0 ? quorum_check(shrink, is_resend_due, error) : ecclSuccess;
   TRY(check_time(shrink, error));
   return ecclInProgress;
 }
 
-static void advance_open(struct shrink *shrink, bool repeats) {
+static void advance_preparing(struct shrink *shrink, bool is_resend_due) {
   struct error error;
-  ecclResult_t result = check_ready(shrink, repeats, &error);
+  ecclResult_t result = check_ready(shrink, is_resend_due, &error);
   if (result == ecclInProgress) {
-    if (repeats)
+    if (is_resend_due)
       send_requests(shrink);
   } else if (result != ecclSuccess) {
-    abort_for(shrink, &error, -1);
-  } else if (shrink->place == 0) {
+    abort_with(shrink, &error, -1);
+  } else if (shrink->index == 0) {
     decision_make(shrink, SHRINK_COMMIT, -1);
   } else {
     shrink->phase = SHRINK_VOTED;
     shrink->has_voted = true;
-    shrink->parent_place = -1;
+    shrink->parent_index = -1;
   }
 }
 
 /* ---- After it ---- */
 
 /* A rank that destroys the old communicator says which it has gone on in, but not how. */
-static bool commit_if_left(struct shrink *shrink, int place) {
-  if (!tree_left_after_commit(shrink, place))
+static bool commit_if_left(struct shrink *shrink, int index) {
+  if (!tree_left_after_commit(shrink, index))
     return false;
-  shrink->is_binding = true;
+  shrink->is_permanent = true;
   decision_make(shrink, SHRINK_COMMIT, -1);
   return true;
 }
 
 /* For the first living survivor, when those before it are gone. */
-static void coordinate(struct shrink *shrink, bool asks) {
+static void run_backup_coordinator(struct shrink *shrink, bool should_send) {
   bool all_are_undecided = true;
-  for (int place = shrink->place + 1; place < shrink->size; place++) {
-    if (tree_living_ancestor(shrink, place) >= 0 || tree_is_gone(shrink, place))
+  for (int index = shrink->index + 1; index < shrink->size; index++) {
+    if (tree_live_ancestor(shrink, index) >= 0 || tree_has_dropped_out(shrink, index))
       continue;
-    if (commit_if_left(shrink, place))
+    if (commit_if_left(shrink, index))
       return;
-    all_are_undecided &= shrink_has_vote_of(shrink, place);
-    if (asks && !shrink_has_vote_of(shrink, place))
-      shrink_repeat(shrink, shrink->survivors[place], SHRINK_QUERY);
+    all_are_undecided &= shrink_has_vote_of(shrink, index);
+    if (should_send && !shrink_has_vote_of(shrink, index))
+      shrink_send_request(shrink, shrink->survivors[index], SHRINK_QUERY);
   }
   struct error error;
   if (all_are_undecided && describe_loss(shrink, 0, &error))
-    abort_for(shrink, &error, -1);
+    abort_with(shrink, &error, -1);
 }
 
 /* A rank above this one is stopped or cut off. If there has been a commit, the first survivor or
  * one of its children knows, and joining them is better than leaving them a rank short. */
-static void ask_around(struct shrink *shrink, bool asks) {
-  for (int place = 0; place < shrink->size; place = place ? 2 * place : 1) {
-    if (place == shrink->place)
+static void query_top_of_tree(struct shrink *shrink, bool should_send) {
+  for (int index = 0; index < shrink->size; index = index ? 2 * index : 1) {
+    if (index == shrink->index)
       continue;
-    if (commit_if_left(shrink, place))
+    if (commit_if_left(shrink, index))
       return;
-    if (asks)
-      shrink_repeat(shrink, shrink->survivors[place], SHRINK_QUERY);
+    if (should_send)
+      shrink_send_request(shrink, shrink->survivors[index], SHRINK_QUERY);
   }
-  if (clock_now() >= shrink->withdraw_at)
-    decision_make(shrink, SHRINK_WITHDRAWN, -1);
+  if (clock_now() >= shrink->abandon_at)
+    decision_make(shrink, SHRINK_ABANDONED, -1);
 }
 
-static void advance_voted(struct shrink *shrink, bool repeats) {
-  int parent = tree_living_parent(shrink);
-  bool asks = repeats || parent != shrink->parent_place;
-  shrink->parent_place = parent;
-  if (parent == shrink->place)
-    coordinate(shrink, asks);
-  else if (!commit_if_left(shrink, parent) && asks)
-    shrink_repeat(shrink, shrink->survivors[parent], SHRINK_VOTE);
+static void advance_voted(struct shrink *shrink, bool is_resend_due) {
+  int parent = tree_live_parent(shrink);
+  bool should_send = is_resend_due || parent != shrink->parent_index;
+  shrink->parent_index = parent;
+  if (parent == shrink->index)
+    run_backup_coordinator(shrink, should_send);
+  else if (!commit_if_left(shrink, parent) && should_send)
+    shrink_send_request(shrink, shrink->survivors[parent], SHRINK_VOTE);
   struct error error;
-  if (shrink->phase == SHRINK_VOTED && is_overdue(shrink, NAMING_TIME) &&
-      time_out(shrink, parent == shrink->place ? 0 : parent, &error))
+  if (shrink->phase == SHRINK_VOTED && is_overdue(shrink, TIMEOUT_GRACE_PERIOD) &&
+      time_out(shrink, parent == shrink->index ? 0 : parent, &error))
     agreement_give_up(shrink, &error);
-  if (shrink->phase == SHRINK_VOTED && shrink_is_about_to_withdraw(shrink))
-    ask_around(shrink, repeats);
+  if (shrink->phase == SHRINK_VOTED && shrink_is_about_to_abandon(shrink))
+    query_top_of_tree(shrink, is_resend_due);
 }
 
-static void request_abort(struct shrink *shrink, const struct error *reason, int informant) {
-  if (shrink->phase == SHRINK_OPEN) {
-    abort_for(shrink, reason, informant);
+static void request_abort(struct shrink *shrink, const struct error *reason, int source) {
+  if (shrink->phase == SHRINK_PREPARING) {
+    abort_with(shrink, reason, source);
   } else if (!shrink->reason.result) {
     shrink->reason = *reason;
-    shrink->repeat_at = 0;
+    shrink->resend_at = 0;
   }
 }
 
@@ -207,107 +208,107 @@ ecclResult_t agreement_begin(struct shrink *shrink, struct error *error) {
     return error_no_memory(error);
   if (state->active)
     return error_set(error, ecclInvalidUsage, "another thread is shrinking the communicator");
-  if (shrink->place == 0) {
+  if (shrink->index == 0) {
     TRY(random_fill(&shrink->ballot, sizeof shrink->ballot, error));
     shrink->ballot |= 1;
   }
   state->active = shrink;
-  state->calls++;
-  shrink->key = hash_bytes(HASH_START, shrink->survivors, (size_t)shrink->size * sizeof(int));
-  shrink->parent_place = shrink->place ? tree_parent(shrink->place) : 0;
+  state->attempts++;
+  shrink->digest = hash_bytes(HASH_START, shrink->survivors, (size_t)shrink->size * sizeof(int));
+  shrink->parent_index = shrink->index ? tree_parent(shrink->index) : 0;
   shrink->begun_at = clock_now();
-  shrink->withdraw_at = NEVER;
+  shrink->abandon_at = NEVER;
   return ecclSuccess;
 }
 
 void agreement_advance(struct shrink *shrink) {
-  if (shrink->phase != SHRINK_OVER && shrink->shared->closed) {
+  if (shrink->phase != SHRINK_ENDED && shrink->shared->closed) {
     error_describe(&shrink->reason, ecclInvalidUsage,
                    "rank %d aborted the communicator during the shrink",
-                   shrink->survivors[shrink->place]);
+                   shrink->survivors[shrink->index]);
     decision_make(shrink, SHRINK_ABORT, -1);
   }
   int64_t now = clock_now();
-  bool repeats = now >= shrink->repeat_at;
-  if (repeats)
-    shrink->repeat_at = now + REPEAT_INTERVAL;
-  if (shrink->phase == SHRINK_OPEN)
-    advance_open(shrink, repeats);
+  bool is_resend_due = now >= shrink->resend_at;
+  if (is_resend_due)
+    shrink->resend_at = now + RESEND_INTERVAL;
+  if (shrink->phase == SHRINK_PREPARING)
+    advance_preparing(shrink, is_resend_due);
   if (shrink->phase == SHRINK_VOTED)
-    advance_voted(shrink, repeats);
+    advance_voted(shrink, is_resend_due);
 }
 
 void agreement_give_up(struct shrink *shrink, const struct error *reason) {
-  if (shrink->phase == SHRINK_OVER)
+  if (shrink->phase == SHRINK_ENDED)
     return;
-  shrink->withdraw_at = clock_earlier(shrink->withdraw_at, clock_now() + DECISION_TIME);
+  shrink->abandon_at = clock_earlier(shrink->abandon_at, clock_now() + SHRINK_DECISION_TIMEOUT);
   request_abort(shrink, reason, -1);
 }
 
 /* ---- Messages ---- */
 
 /* Returns whether the peer has made a new call since it was last heard. */
-static bool note_presence(struct shrink_peer *peer, const struct shrink_message *message) {
-  bool is_new = peer->call != message->call;
-  if (peer->key != message->key || !shrink_peer_is_present(peer))
-    peer->key_since = clock_now();
-  peer->key = message->key;
-  peer->call = message->call;
+static bool record_heartbeat(struct shrink_peer *peer, const struct shrink_message *message) {
+  bool is_new_attempt = peer->attempt != message->attempt;
+  if (peer->digest != message->digest || !shrink_peer_is_active(peer))
+    peer->digest_since = clock_now();
+  peer->digest = message->digest;
+  peer->attempt = message->attempt;
   peer->heard_at = clock_now();
-  return is_new;
+  return is_new_attempt;
 }
 
-static void take_request(struct shrink *shrink, int peer, const struct shrink_message *request,
-                         bool is_new) {
+static void on_request(struct shrink *shrink, int peer, const struct shrink_message *request,
+                       bool is_new_attempt) {
   struct comm_shared *shared = shrink->shared;
-  bool is_addressed = request->peer_call == shared->shrinks->calls;
-  if (request->key != shrink->key) {
-    shrink_repeat(shrink, peer, SHRINK_OTHER);
+  bool is_addressed = request->peer_attempt == shared->shrinks->attempts;
+  if (request->digest != shrink->digest) {
+    shrink_send_request(shrink, peer, SHRINK_MISMATCH);
   } else if (request->kind == SHRINK_VOTE) {
     shared->shrinks->peers[peer].voted = request->ballot;
-    shrink->is_binding |= request->is_binding;
+    shrink->is_permanent |= request->is_permanent;
     shrink->is_forced &= request->is_forced;
-    shrink->has_promise |= request->has_promise;
+    shrink->has_pending_ack |= request->has_pending_ack;
     if (request->reason.result)
       request_abort(shrink, &request->reason, -1);
   } else if (request->kind == SHRINK_PREPARE && !shrink->ballot && is_addressed) {
     shrink->ballot = request->ballot;
     memcpy(shrink->settings, request->settings, sizeof shrink->settings);
-    shrink->repeat_at = 0;
-  } else if (is_new) {
-    shrink->repeat_at = 0;
+    shrink->resend_at = 0;
+  } else if (is_new_attempt) {
+    shrink->resend_at = 0;
   }
 }
 
-static void take_answer(struct shrink *shrink, int peer, const struct shrink_message *answer) {
-  bool is_of_ballot = shrink->ballot && answer->ballot == shrink->ballot;
-  bool is_of_call = answer->key == shrink->key &&
-                    answer->peer_call == shrink->shared->shrinks->calls &&
-                    shrink->phase == SHRINK_OPEN;
-  if (answer->kind == SHRINK_COMMIT && is_of_ballot && shrink->phase == SHRINK_VOTED) {
-    int place = shrink_place_of(shrink, peer);
+static void on_reply(struct shrink *shrink, int peer, const struct shrink_message *reply) {
+  bool is_for_ballot = shrink->ballot && reply->ballot == shrink->ballot;
+  bool is_for_attempt = reply->digest == shrink->digest &&
+                        reply->peer_attempt == shrink->shared->shrinks->attempts &&
+                        shrink->phase == SHRINK_PREPARING;
+  if (reply->kind == SHRINK_COMMIT && is_for_ballot && shrink->phase == SHRINK_VOTED) {
+    int index = shrink_index_of(shrink, peer);
     /* A coordinator may have been told that this rank is undecided, since the sender is gone. */
-    if (place >= 0 && !tree_is_gone(shrink, place)) {
-      shrink->is_binding = answer->is_binding;
+    if (index >= 0 && !tree_has_dropped_out(shrink, index)) {
+      shrink->is_permanent = reply->is_permanent;
       decision_make(shrink, SHRINK_COMMIT, peer);
     }
-  } else if (answer->kind == SHRINK_ABORT && (is_of_ballot || is_of_call)) {
-    struct error reason = answer->reason;
+  } else if (reply->kind == SHRINK_ABORT && (is_for_ballot || is_for_attempt)) {
+    struct error reason = reply->reason;
     if (reason.result == ecclRemoteError)
       check_for_deaths(shrink, &reason);
-    abort_for(shrink, &reason, peer);
-  } else if (answer->kind == SHRINK_WITHDRAWN && is_of_ballot) {
-    shrink->shared->shrinks->peers[peer].withdrew = answer->ballot;
-    request_abort(shrink, &answer->reason, peer);
+    abort_with(shrink, &reason, peer);
+  } else if (reply->kind == SHRINK_ABANDONED && is_for_ballot) {
+    shrink->shared->shrinks->peers[peer].abandoned = reply->ballot;
+    request_abort(shrink, &reply->reason, peer);
   }
 }
 
 /* What is a fault of the sender's own is a remote error here. */
-static void adopt_reason(struct shrink_message *message) {
+static void translate_reason(struct shrink_message *message) {
   struct error *reason = &message->reason;
-  bool needs_one = message->kind == SHRINK_ABORT || message->kind == SHRINK_WITHDRAWN;
+  bool needs_reason = message->kind == SHRINK_ABORT || message->kind == SHRINK_ABANDONED;
   reason->text[sizeof reason->text - 1] = '\0';
-  if ((reason->result || needs_one) && reason->result != ecclInvalidUsage &&
+  if ((reason->result || needs_reason) && reason->result != ecclInvalidUsage &&
       reason->result != ecclTimeout)
     reason->result = ecclRemoteError;
 }
@@ -318,20 +319,20 @@ void agreement_receive(struct comm_shared *shared, int peer, struct shrink_messa
     fault_no_memory(&shared->parent);
     return;
   }
-  adopt_reason(message);
+  translate_reason(message);
   struct shrink *shrink = state->active;
   if (quorum_receive(shared, peer, message)) {
     /* The shrink's own thread acts on it. */
   } else if (message->kind <= SHRINK_QUERY) {
-    bool is_new = note_presence(&state->peers[peer], message);
-    if (!decision_answer(shared, peer, message) && shrink)
-      take_request(shrink, peer, message, is_new);
-  } else if (message->kind == SHRINK_OTHER) {
-    note_presence(&state->peers[peer], message);
+    bool is_new_attempt = record_heartbeat(&state->peers[peer], message);
+    if (!decision_reply(shared, peer, message) && shrink)
+      on_request(shrink, peer, message, is_new_attempt);
+  } else if (message->kind == SHRINK_MISMATCH) {
+    record_heartbeat(&state->peers[peer], message);
   } else {
     state->peers[peer].heard_at = 0;
     if (shrink)
-      take_answer(shrink, peer, message);
+      on_reply(shrink, peer, message);
   }
   if (shrink)
     library_wake_sleepers();

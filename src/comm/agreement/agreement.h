@@ -14,7 +14,7 @@
 #include "comm/agreement/state.h"
 
 /* The caller fills in the first part of `shrink`. It then calls agreement_advance many times a
- * second until the phase is SHRINK_OVER, and sets `is_prepared` once it has the ballot's
+ * second until the phase is SHRINK_ENDED, and sets `is_prepared` once it has the ballot's
  * communicator. */
 ecclResult_t agreement_begin(struct shrink *shrink, struct error *error);
 void agreement_advance(struct shrink *shrink);

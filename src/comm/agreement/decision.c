@@ -24,35 +24,35 @@ bool decision_reserve(struct shrink_state *state) {
   return decisions != NULL;
 }
 
-static void tell_outcome(const struct shrink *shrink, int place) {
-  struct shrink_peer *peer = shrink_peer_at(shrink, place);
-  int rank = shrink->survivors[place];
+static void send_outcome(const struct shrink *shrink, int index) {
+  struct shrink_peer *peer = shrink_peer_at(shrink, index);
+  int rank = shrink->survivors[index];
   struct shrink_message message = shrink_message_of(shrink, shrink->outcome);
-  message.key = peer->key;
+  message.digest = peer->digest;
   /* So that the peer's next list has them. */
   if (shrink->outcome == SHRINK_ABORT)
     detector_tell_deaths(shrink->shared, rank);
-  if (shrink_peer_is_present(peer))
-    peer->told_call = shrink->shared->shrinks->calls;
+  if (shrink_peer_is_active(peer))
+    peer->notified_attempt = shrink->shared->shrinks->attempts;
   shrink_send(shrink->shared, rank, &message);
 }
 
-static bool needs_outcome(const struct shrink *shrink, int place) {
-  if (shrink_has_vote_of(shrink, place))
+static bool needs_outcome(const struct shrink *shrink, int index) {
+  if (shrink_has_vote_of(shrink, index))
     return true;
   /* An ancestor must not be left undecided, if the commit has come round it. */
   if (shrink->outcome == SHRINK_COMMIT)
-    return shrink_is_about_to_withdraw(shrink) && tree_is_ancestor(place, shrink->place);
-  if (shrink_peer_at(shrink, place)->key != shrink->key)
+    return shrink_is_about_to_abandon(shrink) && tree_is_ancestor(index, shrink->index);
+  if (shrink_peer_at(shrink, index)->digest != shrink->digest)
     return shrink->reason.result == ecclInvalidUsage &&
-           shrink_is_disputed_by(shrink, place, DISAGREEMENT_TIME / 2);
-  return place == shrink->parent_place || (place > 0 && tree_parent(place) == shrink->place);
+           shrink_has_mismatch_with(shrink, index, SHRINK_MISMATCH_TIMEOUT / 2);
+  return index == shrink->parent_index || (index > 0 && tree_parent(index) == shrink->index);
 }
 
-void decision_make(struct shrink *shrink, enum shrink_message_kind outcome, int informant) {
+void decision_make(struct shrink *shrink, enum shrink_message_kind outcome, int source) {
   struct comm_shared *shared = shrink->shared;
   struct shrink_state *state = shared->shrinks;
-  shrink->phase = SHRINK_OVER;
+  shrink->phase = SHRINK_ENDED;
   shrink->outcome = outcome;
   state->active = NULL;
   if (outcome == SHRINK_COMMIT)
@@ -61,57 +61,57 @@ void decision_make(struct shrink *shrink, enum shrink_message_kind outcome, int 
     return;
   if (shrink->ballot)
     state->decisions[state->decision_count++] =
-        (struct shrink_decision){shrink->ballot, outcome, shrink->is_binding};
+        (struct shrink_decision){shrink->ballot, outcome, shrink->is_permanent};
   if (outcome == SHRINK_COMMIT)
     shared->table.successor = shrink->ballot;
-  state->failed_key = shrink->key;
+  state->failed_digest = shrink->digest;
   state->failure = shrink->reason;
-  if (informant >= 0)
-    state->peers[informant].told_call = state->calls;
-  for (int place = 0; place < shrink->size; place++)
-    if (place != shrink->place && shrink->survivors[place] != informant &&
-        needs_outcome(shrink, place))
-      tell_outcome(shrink, place);
-  quorum_conclude(shrink);
+  if (source >= 0)
+    state->peers[source].notified_attempt = state->attempts;
+  for (int index = 0; index < shrink->size; index++)
+    if (index != shrink->index && shrink->survivors[index] != source &&
+        needs_outcome(shrink, index))
+      send_outcome(shrink, index);
+  quorum_on_outcome(shrink);
 }
 
 /* ---- Ranks that ask later ---- */
 
-static void answer_with_failure(struct comm_shared *shared, int peer,
-                                struct shrink_message *answer) {
+static void reply_with_failure(struct comm_shared *shared, int peer, struct shrink_message *reply) {
   const struct shrink_state *state = shared->shrinks;
-  if (state->failure.result && state->failed_key == answer->key)
-    answer->reason = state->failure;
+  if (state->failure.result && state->failed_digest == reply->digest)
+    reply->reason = state->failure;
   else
-    error_describe(&answer->reason, ecclRemoteError, "rank %d has given up the shrink",
+    error_describe(&reply->reason, ecclRemoteError, "rank %d has given up the shrink",
                    shared->parent.rank);
   detector_tell_deaths(shared, peer);
-  shrink_send(shared, peer, answer);
+  shrink_send(shared, peer, reply);
 }
 
-bool decision_answer(struct comm_shared *shared, int peer, const struct shrink_message *request) {
+bool decision_reply(struct comm_shared *shared, int peer, const struct shrink_message *request) {
   struct shrink_state *state = shared->shrinks;
-  struct shrink_message answer = {request->key, request->ballot, .kind = SHRINK_ABORT};
+  struct shrink_message reply = {request->digest, request->ballot, .kind = SHRINK_ABORT};
   const struct shrink_decision *decision = find_decision(state, request->ballot);
   bool is_active = state->active && state->active->ballot == request->ballot;
   if (decision) {
-    answer.kind = decision->outcome;
-    answer.is_binding = decision->is_binding;
+    reply.kind = decision->outcome;
+    reply.is_permanent = decision->is_permanent;
   } else if (request->kind >= SHRINK_VOTE && !is_active) {
     /* This rank has not voted, and now never will. */
     if (!decision_reserve(state))
       return true;
     state->decisions[state->decision_count++] =
         (struct shrink_decision){request->ballot, SHRINK_ABORT, false};
-  } else if (state->active || !state->failure.result || state->failed_key != request->key ||
-             state->peers[peer].told_call == state->calls) {
+  } else if (state->active || !state->failure.result || state->failed_digest != request->digest ||
+             state->peers[peer].notified_attempt == state->attempts) {
     return false;
   }
-  if (answer.kind == SHRINK_COMMIT) {
-    shrink_send(shared, peer, &answer);
+  if (reply.kind == SHRINK_COMMIT) {
+    shrink_send(shared, peer, &reply);
   } else {
-    state->peers[peer].told_call = state->active ? state->peers[peer].told_call : state->calls;
-    answer_with_failure(shared, peer, &answer);
+    state->peers[peer].notified_attempt =
+        state->active ? state->peers[peer].notified_attempt : state->attempts;
+    reply_with_failure(shared, peer, &reply);
   }
   return true;
 }

@@ -8,8 +8,8 @@
 /* Call it before a shrink begins. False if memory ran out. */
 bool decision_reserve(struct shrink_state *state);
 /* `informant` is the rank that the outcome came from; or -1. */
-void decision_make(struct shrink *shrink, enum shrink_message_kind outcome, int informant);
+void decision_make(struct shrink *shrink, enum shrink_message_kind outcome, int source);
 /* Answers a request about a ballot, or a call, that is over on this rank. False if it is not. */
-bool decision_answer(struct comm_shared *shared, int peer, const struct shrink_message *request);
+bool decision_reply(struct comm_shared *shared, int peer, const struct shrink_message *request);
 
 #endif

@@ -12,11 +12,11 @@
 
 /* Whether this rank may vote for the shrink. ecclInProgress while it has acknowledged another that
  * is still undecided. `repeats` says that it is time to send requests again. */
-ecclResult_t quorum_check_voter(struct shrink *shrink, bool repeats, struct error *error);
+ecclResult_t quorum_check_voter(struct shrink *shrink, bool is_resend_due, struct error *error);
 /* For the first survivor, once all have voted. ecclInProgress while acknowledgements may come. */
-ecclResult_t quorum_check(struct shrink *shrink, bool repeats, struct error *error);
+ecclResult_t quorum_check(struct shrink *shrink, bool is_resend_due, struct error *error);
 /* Tells the excluded ranks how the shrink has ended. */
-void quorum_conclude(const struct shrink *shrink);
+void quorum_on_outcome(const struct shrink *shrink);
 
 /* Takes every message first. True if it has dealt with it. */
 bool quorum_receive(struct comm_shared *shared, int peer, const struct shrink_message *message);

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 /* A rank in a shrink repeats its requests several times within this. */
-#define PRESENCE_TIME (600 * MILLISECOND)
+#define HEARTBEAT_TIMEOUT (600 * MILLISECOND)
 
 struct shrink_state *shrink_state_of(struct comm_shared *shared) {
   if (!shared->shrinks)
@@ -26,14 +26,14 @@ void shrink_send(struct comm_shared *shared, int peer, const struct shrink_messa
   struct shrink_message *sent = memset(&copy, 0, sizeof copy);
   _Static_assert(sizeof copy <= sizeof control.shrink, "it fits a control message");
   /* Field by field, so that no padding from the stack travels. */
-  sent->key = message->key;
+  sent->digest = message->digest;
   sent->ballot = message->ballot;
-  sent->call = shared->shrinks->calls;
-  sent->peer_call = shared->shrinks->peers[peer].call;
+  sent->attempt = shared->shrinks->attempts;
+  sent->peer_attempt = shared->shrinks->peers[peer].attempt;
   sent->kind = message->kind;
-  sent->is_binding = message->is_binding;
+  sent->is_permanent = message->is_permanent;
   sent->is_forced = message->is_forced;
-  sent->has_promise = message->has_promise;
+  sent->has_pending_ack = message->has_pending_ack;
   memcpy(sent->settings, message->settings, sizeof sent->settings);
   if (message->reason.result)
     error_describe(&sent->reason, message->reason.result, "%s", message->reason.text);
@@ -43,18 +43,18 @@ void shrink_send(struct comm_shared *shared, int peer, const struct shrink_messa
 
 struct shrink_message shrink_message_of(const struct shrink *shrink,
                                         enum shrink_message_kind kind) {
-  struct shrink_message message = {.key = shrink->key,
+  struct shrink_message message = {.digest = shrink->digest,
                                    .ballot = shrink->ballot,
                                    .kind = kind,
-                                   .is_binding = shrink->is_binding,
+                                   .is_permanent = shrink->is_permanent,
                                    .is_forced = shrink->is_forced,
-                                   .has_promise = shrink->has_promise,
+                                   .has_pending_ack = shrink->has_pending_ack,
                                    .reason = shrink->reason};
   memcpy(message.settings, shrink->settings, sizeof message.settings);
   return message;
 }
 
-void shrink_repeat(const struct shrink *shrink, int peer, enum shrink_message_kind kind) {
+void shrink_send_request(const struct shrink *shrink, int peer, enum shrink_message_kind kind) {
   struct shrink_message message = shrink_message_of(shrink, kind);
   if (!peer_table_is_backed_up(&shrink->shared->table, peer))
     shrink_send(shrink->shared, peer, &message);
@@ -64,23 +64,23 @@ static int compare_ranks(const void *a, const void *b) {
   return *(const int *)a - *(const int *)b;
 }
 
-int shrink_place_of(const struct shrink *shrink, int rank) {
+int shrink_index_of(const struct shrink *shrink, int rank) {
   const int *found =
       bsearch(&rank, shrink->survivors, (size_t)shrink->size, sizeof rank, compare_ranks);
   return found ? (int)(found - shrink->survivors) : -1;
 }
 
-bool shrink_peer_is_present(const struct shrink_peer *peer) {
-  return peer->heard_at && clock_now() - peer->heard_at < PRESENCE_TIME;
+bool shrink_peer_is_active(const struct shrink_peer *peer) {
+  return peer->heard_at && clock_now() - peer->heard_at < HEARTBEAT_TIMEOUT;
 }
 
-bool shrink_is_disputed_by(const struct shrink *shrink, int place, int64_t time) {
-  const struct shrink_peer *peer = shrink_peer_at(shrink, place);
+bool shrink_has_mismatch_with(const struct shrink *shrink, int index, int64_t time) {
+  const struct shrink_peer *peer = shrink_peer_at(shrink, index);
   int64_t start = clock_now() - time;
-  return peer->key != shrink->key && shrink_peer_is_present(peer) && peer->key_since <= start &&
-         shrink->begun_at <= start;
+  return peer->digest != shrink->digest && shrink_peer_is_active(peer) &&
+         peer->digest_since <= start && shrink->begun_at <= start;
 }
 
-bool shrink_is_about_to_withdraw(const struct shrink *shrink) {
-  return clock_now() >= shrink->withdraw_at - DECISION_TIME / 2;
+bool shrink_is_about_to_abandon(const struct shrink *shrink) {
+  return clock_now() >= shrink->abandon_at - SHRINK_DECISION_TIMEOUT / 2;
 }

@@ -1,5 +1,5 @@
 /* Communicators that are made from nothing: by a unique id, or all in one process. */
-#include "comm/init.h"
+#include "comm/join.h"
 
 #include "api/group.h"
 #include "api/report.h"
@@ -20,17 +20,17 @@ ecclResult_t ecclGetUniqueId(ecclUniqueId *id) {
   return ecclSuccess;
 }
 
-struct joining {
+struct join_state {
   const struct comm_create *create;
   struct ecclComm *comm;
 };
 
 static ecclResult_t bind_to_infos(void *argument, const struct peer_info *infos,
                                   struct error *error) {
-  const struct joining *joining = argument;
+  const struct join_state *join_state = argument;
   library_lock();
-  ecclResult_t result = comm_bind(joining->comm, joining->create->init.rank,
-                                  joining->create->init.size, infos, 0, error);
+  ecclResult_t result = comm_bind(join_state->comm, join_state->create->init.rank,
+                                  join_state->create->init.size, infos, 0, error);
   library_unlock();
   return result;
 }
@@ -44,7 +44,7 @@ static struct bootstrap_args bootstrap_args_of(const struct comm_create *create)
                                  .monitor = create->monitor};
 }
 
-ecclResult_t init_withdraw(const struct comm_create *create, const struct error *reason) {
+ecclResult_t report_failure(const struct comm_create *create, const struct error *reason) {
   struct bootstrap_args args = bootstrap_args_of(create);
   bootstrap_report_failure(&args, reason);
   return reason->result;
@@ -58,7 +58,7 @@ void init_configure(struct comm_create *create, const ecclConfig_t *config) {
     error_describe(&create->error, ecclInvalidArgument, "the place for the new comm is NULL");
 }
 
-ecclResult_t init_share_id(struct comm_create *create, id_broadcast *broadcast, void *argument,
+ecclResult_t join_share_id(struct comm_create *create, id_broadcast *broadcast, void *argument,
                            struct error *error) {
   struct error *own = &create->error;
   struct id_message id_message = {0};
@@ -72,39 +72,39 @@ ecclResult_t init_share_id(struct comm_create *create, id_broadcast *broadcast, 
     result = error_set(error, ecclRemoteError, "rank 0 failed during start-up: %.*s",
                        ERROR_TEXT_SIZE - 1, id_message.error.text);
   else if (own->result)
-    init_withdraw(create, own);
+    report_failure(create, own);
   if (own->result)
     *error = *own;
   return own->result ? own->result : result;
 }
 
-ecclResult_t init_join(struct comm_create *create, struct error *error) {
+ecclResult_t join_run(struct comm_create *create, struct error *error) {
   if (create->error.result) {
     *error = create->error;
-    return init_withdraw(create, error);
+    return report_failure(create, error);
   }
-  struct joining joining = {.create = create};
+  struct join_state join_state = {.create = create};
   create->options.may_span_hosts = true;
   library_lock();
-  ecclResult_t result = comm_open(&create->settings, &create->options, &joining.comm, error);
+  ecclResult_t result = comm_open(&create->settings, &create->options, &join_state.comm, error);
   library_unlock();
   if (result != ecclSuccess)
-    return init_withdraw(create, error);
+    return report_failure(create, error);
   struct bootstrap_args args = bootstrap_args_of(create);
-  args.own_info = comm_peer_info(joining.comm);
+  args.own_info = comm_peer_info(join_state.comm);
   args.prepare = bind_to_infos;
-  args.argument = &joining;
+  args.argument = &join_state;
   result = bootstrap_join(&args, error);
   library_lock();
   if (result == ecclSuccess)
-    result = comm_connect(joining.comm, error);
+    result = comm_connect(join_state.comm, error);
   if (result == ecclSuccess)
-    *create->result = joining.comm;
+    *create->result = join_state.comm;
   else
-    comm_close(joining.comm);
+    comm_close(join_state.comm);
   library_unlock();
   /* Closing the communicator has freed some resources. */
-  return args.is_failure_unreported ? init_withdraw(create, error) : result;
+  return args.is_failure_unreported ? report_failure(create, error) : result;
 }
 
 static ecclResult_t check_size(int size, struct error *error) {
@@ -114,7 +114,7 @@ static ecclResult_t check_size(int size, struct error *error) {
   return ecclSuccess;
 }
 
-ecclResult_t init_check_place(int rank, int size, struct error *error) {
+ecclResult_t join_check_rank(int rank, int size, struct error *error) {
   TRY(check_size(size, error));
   if (rank < 0 || rank >= size)
     return error_set(error, ecclInvalidArgument, "rank %d is not one of the %d ranks", rank, size);
@@ -124,10 +124,10 @@ ecclResult_t init_check_place(int rank, int size, struct error *error) {
 static ecclResult_t init_rank(const char *call, ecclComm_t *comm, int size, const ecclUniqueId *id,
                               int rank, const ecclConfig_t *config) {
   struct comm_create create = {
-      .call = call, .run = init_join, .result = comm, .init = {*id, rank, size}};
+      .call = call, .run = join_run, .result = comm, .init = {*id, rank, size}};
   struct error error;
   init_configure(&create, config);
-  if (init_check_place(rank, size, &error))
+  if (join_check_rank(rank, size, &error))
     return group_reject(call, NULL, false, &error);
   if (comm)
     id_check(id, &create.error);
