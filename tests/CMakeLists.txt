@@ -36,6 +36,7 @@ endfunction()
 
 eccl_add_test(test_credits unit/test_credits.c)
 eccl_add_test(test_heap unit/test_heap.c)
+eccl_add_test(test_match unit/test_match.c)
 eccl_add_test(test_reduce unit/test_reduce.c)
 eccl_add_test(test_shm_segment unit/test_shm_segment.c)
 
