@@ -1,9 +1,7 @@
-/* The calls that change or end a communicator, and ecclCommPair. */
+/* The entry points that change or end a communicator, and ecclCommPair. */
 #include "api/report.h"
-#include "base/lock.h"
 #include "comm/open.h"
 #include "core/progress.h"
-#include "fault/fault.h"
 
 static ecclResult_t find_pair(struct ecclComm *comm, int rank, struct ecclComm **pair,
                               struct error *error) {
@@ -21,19 +19,13 @@ ecclResult_t ecclCommPair(ecclComm_t comm, int peer, ecclComm_t *pair) {
   REQUIRE(NULL, comm);
   REQUIRE(comm, pair);
   struct error error;
-  library_lock();
-  ecclResult_t result = find_pair(comm, peer, pair, &error);
-  library_unlock();
-  return result ? report_rejection(__func__, comm, &error) : ecclSuccess;
+  return CALL_LOCKED(comm, find_pair(comm, peer, pair, &error), &error);
 }
 
 ecclResult_t ecclCommSetTimeout(ecclComm_t comm, int timeoutMs) {
   REQUIRE(NULL, comm);
-  struct error error;
-  if (timeoutMs < 0) {
-    error_describe(&error, ecclInvalidArgument, "timeoutMs is %d; give 0 for none", timeoutMs);
-    return report_rejection(__func__, comm, &error);
-  }
+  if (timeoutMs < 0)
+    return report_invalid(__func__, comm, "timeoutMs is %d; give 0 for none", timeoutMs);
   library_lock();
   comm->context->timeout_ms = timeoutMs;
   library_unlock();
@@ -42,15 +34,13 @@ ecclResult_t ecclCommSetTimeout(ecclComm_t comm, int timeoutMs) {
 
 ecclResult_t ecclCommRevoke(ecclComm_t comm, int flags) {
   REQUIRE(NULL, comm);
-  struct error error;
   if (flags)
-    error_describe(&error, ecclInvalidArgument, "flags is %d, and must be 0", flags);
-  if (flags || comm_check_generation(comm, &error))
+    return report_invalid(__func__, comm, "flags is %d, and must be 0", flags);
+  struct error error;
+  if (comm_check_generation(comm, &error))
     return report_rejection(__func__, comm, &error);
   library_lock();
-  comm->is_revoked_here = !comm->context->is_pair;
-  fault_revoke(comm->context, "revoked the communicator");
-  progress_hand_over();
+  comm_revoke(comm);
   library_unlock();
   return ecclSuccess;
 }
@@ -70,33 +60,30 @@ ecclResult_t ecclCommFinalize(ecclComm_t comm) {
   return result ? report_outcome(__func__, &error) : ecclSuccess;
 }
 
-static ecclResult_t end(const char *call, struct ecclComm *comm, bool aborts) {
-  /* A forked child may run its parent's clean-up, and has nothing of its own to free. */
-  if (!comm || comm->generation != library_generation)
-    return ecclSuccess;
-  struct error error;
-  library_lock();
-  ecclResult_t result = ecclSuccess;
-  if (comm->context->is_pair) {
-    if (aborts)
-      fault_revoke(comm->context, "aborted the pair");
-    progress_hand_over();
-  } else if ((result = progress_check_may_block(&error)) == ecclSuccess) {
-    if (aborts)
-      fault_abort(comm->context->shared);
-    if (aborts && comm->copy)
-      fault_abort(comm->copy->context->shared);
-    progress_hand_over();
+static ecclResult_t close_handle(struct ecclComm *comm, bool aborts, struct error *error) {
+  /* A pair is freed with its parent, so nothing waits here. */
+  if (!comm->context->is_pair)
+    TRY(progress_check_may_block(error));
+  if (aborts)
+    comm_abort(comm);
+  else if (!comm->context->is_pair)
     comm_close(comm);
-  }
-  library_unlock();
-  return result ? report_rejection(call, NULL, &error) : ecclSuccess;
+  return ecclSuccess;
+}
+
+/* A forked child may run its parent's clean-up code, but must leave the parent's handles alone. */
+static bool is_own_handle(const struct ecclComm *comm) {
+  return comm && comm->generation == library_generation;
 }
 
 ecclResult_t ecclCommDestroy(ecclComm_t comm) {
-  return end(__func__, comm, false);
+  struct error error;
+  return is_own_handle(comm) ? CALL_LOCKED(NULL, close_handle(comm, false, &error), &error)
+                             : ecclSuccess;
 }
 
 ecclResult_t ecclCommAbort(ecclComm_t comm) {
-  return end(__func__, comm, true);
+  struct error error;
+  return is_own_handle(comm) ? CALL_LOCKED(NULL, close_handle(comm, true, &error), &error)
+                             : ecclSuccess;
 }

@@ -3,7 +3,6 @@
 #include "api/report.h"
 #include "base/lock.h"
 #include "core/order.h"
-#include "core/progress.h"
 #include "stream/fusion.h"
 #include "stream/launch.h"
 #include "stream/p2p_group.h"
@@ -14,7 +13,7 @@ static _Thread_local struct group {
   int depth;
   struct mailbag mailbag; /* in use only while there are no operations */
   struct list operations;
-  struct comm_create *first_create, *last_create;
+  struct comm_create *creates;
   struct error error; /* of the first call that was rejected */
 } group;
 
@@ -111,38 +110,8 @@ ecclResult_t group_issue_mail(const char *call, struct p2p_args *args, ecclComm_
   return result ? report_outcome(call, &error) : ecclSuccess;
 }
 
-static ecclResult_t check_may_block(struct error *error) {
-  library_lock();
-  ecclResult_t result = progress_check_may_block(error);
-  library_unlock();
-  return result;
-}
-
-/* Nothing else would tell the other ranks of a setup without a parent, which are waiting. */
-static void withdraw(struct comm_create *create) {
-  if (!create->parent)
-    create->run(create, &(struct error){0});
-}
-
-ecclResult_t group_create_comm(struct comm_create *create) {
-  struct error error;
-  if (create->error.result) {
-    withdraw(create);
-    return group_reject(create->call, create->parent, create->is_collective, &create->error);
-  }
-  if (check_may_block(&error))
-    return group_reject(create->call, create->parent, create->is_collective, &error);
-  if (!group.depth)
-    return create->run(create, &error) ? report_rejection(create->call, NULL, &error) : ecclSuccess;
-  struct comm_create *kept = malloc(sizeof *kept);
-  if (!kept) {
-    (void)error_no_memory(&error);
-    return group_reject(create->call, create->parent, create->is_collective, &error);
-  }
-  *kept = *create;
-  *(group.first_create ? &group.last_create->next : &group.first_create) = kept;
-  group.last_create = kept;
-  return ecclSuccess;
+struct comm_create **group_creates(void) {
+  return &group.creates;
 }
 
 ecclResult_t ecclGroupStart(void) {
@@ -150,7 +119,7 @@ ecclResult_t ecclGroupStart(void) {
     atomic_fetch_add_explicit(&open_groups, 1, memory_order_relaxed);
     list_init(&group.operations);
     group.mailbag.count = 0;
-    group.first_create = NULL;
+    group.creates = NULL;
     group.error.result = ecclSuccess;
   }
   return ecclSuccess;
@@ -159,17 +128,8 @@ ecclResult_t ecclGroupStart(void) {
 static void reject_group(void) {
   library_lock();
   launch_reject(&group.operations);
-  for (const struct comm_create *create = group.first_create; create; create = create->next)
-    if (create->is_collective)
-      order_skip(create->parent->context);
   library_unlock();
-  while (group.first_create) {
-    struct comm_create *create = group.first_create;
-    group.first_create = create->next;
-    create->error = group.error;
-    withdraw(create);
-    free(create);
-  }
+  comm_create_cancel_all(group.creates, &group.error);
 }
 
 static ecclResult_t issue_group(struct error *error) {
@@ -191,7 +151,7 @@ ecclResult_t ecclGroupEnd(void) {
   if (--group.depth)
     return ecclSuccess;
   atomic_fetch_sub_explicit(&open_groups, 1, memory_order_relaxed);
-  if (group.first_create && (group.mailbag.count || !list_empty(&group.operations)) &&
+  if (group.creates && (group.mailbag.count || !list_empty(&group.operations)) &&
       !group.error.result)
     error_describe(&group.error, ecclInvalidUsage,
                    "a group cannot both make communicators and move data");
@@ -199,10 +159,9 @@ ecclResult_t ecclGroupEnd(void) {
     reject_group();
     return report_rejection(__func__, NULL, &group.error);
   }
-  if (group.first_create)
-    return comm_create_run_all(group.first_create, &error)
-               ? report_rejection(__func__, NULL, &error)
-               : ecclSuccess;
+  if (group.creates)
+    return comm_create_run_all(group.creates, &error) ? report_rejection(__func__, NULL, &error)
+                                                      : ecclSuccess;
   library_lock();
   ecclResult_t result = issue_group(&error);
   library_unlock();

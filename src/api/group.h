@@ -15,8 +15,8 @@ ecclResult_t group_issue(const char *call, struct operation *operation);
 struct p2p_args *group_place_for_mail(ecclComm_t comm);
 ecclResult_t group_issue_mail(const char *call, struct p2p_args *args, ecclComm_t comm,
                               ecclStream_t stream);
-/* A setup that already has an error is rejected at once. */
-ecclResult_t group_create_comm(struct comm_create *create);
+/* The open group's list of requests to create communicators. */
+struct comm_create **group_creates(void);
 
 /* For a call that failed its checks. `comm` may be NULL. */
 ecclResult_t group_reject(const char *call, ecclComm_t comm, bool is_collective,

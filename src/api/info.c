@@ -1,4 +1,4 @@
-/* What the library is, and what it finds on this host. */
+/* The entry points that describe the library and this host. */
 #include "api/report.h"
 #include "collectives/algorithm.h"
 #include "collectives/preferences.h"
@@ -68,6 +68,7 @@ static ecclResult_t list_algorithms(const struct listing *listing, struct error 
 }
 
 static ecclResult_t list(ecclInfoTopic_t topic, struct listing *listing, struct error *error) {
+  /* The settings are listed even if one of them is bad. */
   if (topic == ecclInfoSettings)
     settings_visit(listing->visit, listing->argument);
   TRY(settings_read(&listing->settings, error));
@@ -88,14 +89,15 @@ static ecclResult_t list(ecclInfoTopic_t topic, struct listing *listing, struct 
   case ecclInfoAlgorithms:
     return list_algorithms(listing, error);
   }
-  return error_set(error, ecclInvalidArgument, "topic %d is no ecclInfoTopic_t", (int)topic);
+  return error_set(error, ecclInvalidArgument, "there is no ecclInfoTopic_t with the value %d",
+                   (int)topic);
 }
 
 ecclResult_t ecclGetInfo(ecclInfoTopic_t topic, ecclInfoVisitor_t visit, void *arg) {
   REQUIRE(NULL, visit);
   struct listing listing = {.visit = visit, .argument = arg};
   struct error error;
-  return list(topic, &listing, &error) ? report_rejection(__func__, NULL, &error) : ecclSuccess;
+  return report_result(__func__, NULL, list(topic, &listing, &error), &error);
 }
 
 ecclResult_t ecclGetVersion(int *version) {

@@ -1,8 +1,6 @@
-/* What a communicator tells of itself. */
+/* The entry points that query a communicator. */
 #include "api/report.h"
-#include "base/lock.h"
 #include "comm/comm.h"
-#include "fault/detector.h"
 #include "fault/fault.h"
 
 ecclResult_t ecclCommCount(ecclComm_t comm, int *count) {
@@ -33,18 +31,10 @@ ecclResult_t ecclCommGetFailedRanks(ecclComm_t comm, int *ranks, int capacity, i
   REQUIRE(comm, count);
   if (capacity > 0)
     REQUIRE(comm, ranks);
-  if (capacity < 0) {
-    struct error error;
-    error_describe(&error, ecclInvalidArgument, "capacity is %d", capacity);
-    return report_rejection(__func__, comm, &error);
-  }
-  *count = 0;
+  if (capacity < 0)
+    return report_invalid(__func__, comm, "capacity is %d, and must not be negative", capacity);
   library_lock();
-  const struct comm_context *context = comm->context;
-  for (int rank = 0; rank < context->size; rank++)
-    if (detector_is_dead(context->shared, context_parent_rank(context, rank)) &&
-        (*count)++ < capacity)
-      ranks[*count - 1] = rank;
+  *count = comm_list_failed_ranks(comm, ranks, capacity);
   library_unlock();
   return ecclSuccess;
 }
@@ -69,8 +59,5 @@ ecclResult_t ecclCommGetTransport(ecclComm_t comm, int peer, const char **name) 
   REQUIRE(NULL, comm);
   REQUIRE(comm, name);
   struct error error;
-  library_lock();
-  ecclResult_t result = find_transport(comm, peer, name, &error);
-  library_unlock();
-  return result ? report_rejection(__func__, comm, &error) : ecclSuccess;
+  return CALL_LOCKED(comm, find_transport(comm, peer, name, &error), &error);
 }

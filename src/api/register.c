@@ -1,6 +1,5 @@
-/* Buffers that stay registered with the network hardware. */
+/* The entry points that keep buffers registered with the network hardware. */
 #include "api/report.h"
-#include "base/lock.h"
 #include "comm/comm.h"
 #include "transport/registration.h"
 
@@ -19,10 +18,7 @@ ecclResult_t ecclCommRegister(ecclComm_t comm, void *ptr, size_t bytes, void **h
   if (bytes)
     REQUIRE(comm, ptr);
   struct error error;
-  library_lock();
-  ecclResult_t result = register_buffer(comm, ptr, bytes, handle, &error);
-  library_unlock();
-  return result ? report_rejection(__func__, comm, &error) : ecclSuccess;
+  return CALL_LOCKED(comm, register_buffer(comm, ptr, bytes, handle, &error), &error);
 }
 
 static ecclResult_t deregister_buffer(ecclComm_t comm, const void *handle, struct error *error) {
@@ -36,8 +32,5 @@ static ecclResult_t deregister_buffer(ecclComm_t comm, const void *handle, struc
 ecclResult_t ecclCommDeregister(ecclComm_t comm, void *handle) {
   REQUIRE(NULL, comm);
   struct error error;
-  library_lock();
-  ecclResult_t result = deregister_buffer(comm, handle, &error);
-  library_unlock();
-  return result ? report_rejection(__func__, comm, &error) : ecclSuccess;
+  return CALL_LOCKED(comm, deregister_buffer(comm, handle, &error), &error);
 }

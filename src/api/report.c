@@ -1,8 +1,10 @@
 #include "api/report.h"
 
-#include "base/lock.h"
 #include "comm/comm.h"
 #include "fault/fault.h"
+
+#include <stdarg.h>
+#include <stdio.h>
 
 static _Thread_local struct error last_of_thread;
 
@@ -25,10 +27,17 @@ ecclResult_t report_wait(const char *call, ecclResult_t result, const struct err
   return result == ecclSuccess || result == ecclInProgress ? result : report_outcome(call, error);
 }
 
-ecclResult_t report_null(const char *call, ecclComm_t comm, const char *argument) {
-  struct error error;
-  error_describe(&error, ecclInvalidArgument, "%s is NULL", argument);
+ecclResult_t report_invalid(const char *call, ecclComm_t comm, const char *format, ...) {
+  struct error error = {.result = ecclInvalidArgument};
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(error.text, sizeof error.text, format, arguments);
+  va_end(arguments);
   return report_rejection(call, comm, &error);
+}
+
+ecclResult_t report_null(const char *call, ecclComm_t comm, const char *argument) {
+  return report_invalid(call, comm, "%s is NULL", argument);
 }
 
 const char *ecclGetLastError(ecclComm_t comm) {
@@ -59,13 +68,12 @@ const char *ecclGetErrorString(ecclResult_t result) {
 
 ecclResult_t ecclLog(ecclLogLevel_t level, const char *text) {
   REQUIRE(NULL, text);
-  struct error error;
-  if ((unsigned)level >= LOG_LEVELS) {
-    error_describe(&error, ecclInvalidArgument, "level %d is no ecclLogLevel_t", (int)level);
-    return report_rejection(__func__, NULL, &error);
-  }
-  /* After a bad setting the log stays as it was. */
+  if ((unsigned)level >= LOG_LEVELS)
+    return report_invalid(__func__, NULL, "there is no ecclLogLevel_t with the value %d",
+                          (int)level);
+  /* Reading the settings configures the log. If a setting is bad, the log stays as it was. */
   struct settings settings;
+  struct error error;
   if (!log_is_configured)
     settings_read(&settings, &error);
   LOG((enum log_level)level, "%s", text);

@@ -3,6 +3,7 @@
 #include "base/lock.h"
 #include "core/order.h"
 #include "core/progress.h"
+#include "fault/detector.h"
 #include "fault/state.h"
 #include "p2p/p2p.h"
 #include "schedule/executor.h"
@@ -66,6 +67,15 @@ struct ecclComm *comm_pair(struct comm_shared *shared, int peer) {
   }
   shared->pairs[peer] = &pair->context;
   return &pair->handle;
+}
+
+int comm_list_failed_ranks(const struct ecclComm *comm, int *ranks, int capacity) {
+  const struct comm_context *context = comm->context;
+  int count = 0;
+  for (int rank = 0; rank < context->size; rank++)
+    if (detector_is_dead(context->shared, context_parent_rank(context, rank)) && count++ < capacity)
+      ranks[count - 1] = rank;
+  return count;
 }
 
 /* ---- Checks ---- */

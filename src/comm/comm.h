@@ -16,7 +16,7 @@ struct ecclComm {
 
   /* Only in a parent. */
   bool is_revoked_here;  /* by ecclCommRevoke */
-  struct ecclComm *copy; /* what is split in its place once it is revoked */
+  struct ecclComm *copy; /* during a split of a revoked parent; see comm/split.c */
   bool watch_neighbours, is_oversubscribed;
 
   /* For stream/, while it launches a group. */
@@ -63,6 +63,9 @@ void comm_free_parts(struct ecclComm *comm);
 
 /* The pair with a rank of the parent, which is created on first use. NULL if memory ran out. */
 struct ecclComm *comm_pair(struct comm_shared *shared, int peer);
+/* Writes up to `capacity` of the handle's ranks that are known to be dead, and counts all of them.
+ */
+int comm_list_failed_ranks(const struct ecclComm *comm, int *ranks, int capacity);
 
 /* ---- Checks ---- */
 

@@ -1,9 +1,12 @@
 #include "comm/create.h"
 
 #include "base/lock.h"
+#include "core/order.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+
+/* ---- Configuration ---- */
 
 static void inherit(struct comm_options *options, const struct ecclComm *parent) {
   library_lock();
@@ -46,6 +49,30 @@ ecclResult_t comm_create_configure(struct comm_create *create, const ecclConfig_
   return config ? apply_config(options, config, error) : ecclSuccess;
 }
 
+/* ---- Running one request ---- */
+
+ecclResult_t comm_create_run(struct comm_create *create, struct error *error) {
+  struct ecclComm *parent = create->parent;
+  library_lock();
+  if (parent)
+    comm_hold(parent);
+  ecclResult_t result = create->run(create, error);
+  if (parent)
+    comm_drop(parent);
+  library_unlock();
+  return result;
+}
+
+void comm_create_cancel(struct comm_create *create) {
+  assert(create->error.result);
+  library_lock();
+  if (!create->parent)
+    create->run(create, &(struct error){0});
+  else if (create->is_collective)
+    order_skip(create->parent->context);
+  library_unlock();
+}
+
 ecclResult_t comm_all_gather(struct ecclComm *parent, enum collective name, const void *own,
                              void *all, size_t bytes, struct error *error) {
   const struct comm_context *context = parent->context;
@@ -64,40 +91,74 @@ ecclResult_t comm_all_gather(struct ecclComm *parent, enum collective name, cons
   return comm_run(parent, &request, error);
 }
 
-/* Splits of one parent are collectives on it, so they keep their order on one thread. */
+ecclResult_t comm_create_finish(const struct comm_create *create, struct ecclComm *comm,
+                                ecclResult_t result, struct error *error) {
+  if (comm && result == ecclSuccess)
+    result = comm_connect(comm, error);
+  if (result == ecclSuccess)
+    *create->result = comm;
+  else if (comm)
+    comm_close(comm);
+  return result;
+}
+
+/* ---- Groups ---- */
+
+ecclResult_t comm_create_append(struct comm_create **list, const struct comm_create *create,
+                                struct error *error) {
+  while (*list)
+    list = &(*list)->next;
+  if (!(*list = malloc(sizeof *create)))
+    return error_no_memory(error);
+  **list = *create;
+  return ecclSuccess;
+}
+
+/* Requests on one parent must keep their order, so the thread of the first runs them all. */
 static bool runs_on_thread_of(const struct comm_create *create, const struct comm_create *head) {
   return create == head || (create->parent && create->parent == head->parent);
 }
 
 static void *run_thread(void *argument) {
   struct comm_create *head = argument;
+  struct error error;
   for (struct comm_create *create = head; create; create = create->next)
-    if (runs_on_thread_of(create, head) && create->run(create, &create->error) == ecclSuccess)
-      create->error.result = ecclSuccess;
+    if (runs_on_thread_of(create, head) && comm_create_run(create, &error))
+      create->error = error;
   return NULL;
 }
 
-ecclResult_t comm_create_run_all(struct comm_create *first, struct error *error) {
-  for (struct comm_create *create = first->next; create; create = create->next) {
-    const struct comm_create *head = first;
+ecclResult_t comm_create_run_all(struct comm_create *list, struct error *error) {
+  for (struct comm_create *create = list->next; create; create = create->next) {
+    const struct comm_create *head = list;
     while (!runs_on_thread_of(create, head))
       head = head->next;
     if (head == create)
-      create->has_thread = thread_start(&create->thread, "eccl-setup", run_thread, create,
+      create->has_thread = thread_start(&create->thread, "eccl-create", run_thread, create,
                                         &create->error) == ecclSuccess;
   }
-  run_thread(first);
-  for (struct comm_create *create = first; create; create = create->next)
+  run_thread(list);
+  for (struct comm_create *create = list; create; create = create->next)
     if (create->has_thread)
       pthread_join(create->thread, NULL);
 
   error->result = ecclSuccess;
-  while (first) {
-    struct comm_create *create = first;
-    first = first->next;
+  while (list) {
+    struct comm_create *create = list;
+    list = list->next;
     if (create->error.result && !error->result)
       error_describe(error, create->error.result, "%s: %s", create->call, create->error.text);
     free(create);
   }
   return error->result;
+}
+
+void comm_create_cancel_all(struct comm_create *list, const struct error *reason) {
+  while (list) {
+    struct comm_create *create = list;
+    list = list->next;
+    create->error = *reason;
+    comm_create_cancel(create);
+    free(create);
+  }
 }

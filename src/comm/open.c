@@ -1,6 +1,7 @@
 #include "comm/open.h"
 
 #include "base/fork.h"
+#include "base/lock.h"
 #include "bootstrap/rank_lock.h"
 #include "comm/agreement/state.h"
 #include "comm/events.h"
@@ -92,6 +93,7 @@ static ecclResult_t open_parts(struct comm_parent *made, const struct settings *
 
 ecclResult_t comm_open(const struct settings *settings, const struct comm_options *options,
                        struct ecclComm **comm, struct error *error) {
+  ASSERT_LOCKED();
   struct comm_parent *made = calloc(1, sizeof *made);
   if (!made)
     return error_no_memory(error);
@@ -162,7 +164,51 @@ ecclResult_t comm_connect(struct ecclComm *comm, struct error *error) {
   return comm->watch_neighbours ? detector_connect(comm->context->shared, error) : ecclSuccess;
 }
 
+static ecclResult_t open_and_bind_all(const struct settings *settings,
+                                      const struct comm_options *options, ecclComm_t *comms,
+                                      int size, struct peer_info *infos, struct error *error) {
+  for (int rank = 0; rank < size; rank++) {
+    TRY(comm_open(settings, options, &comms[rank], error));
+    infos[rank] = *comm_peer_info(comms[rank]);
+  }
+  for (int rank = 0; rank < size; rank++)
+    TRY(comm_bind(comms[rank], rank, size, infos, 0, error));
+  return ecclSuccess;
+}
+
+ecclResult_t comm_open_all(const struct settings *settings, const struct comm_options *options,
+                           ecclComm_t *comms, int size, struct error *error) {
+  struct peer_info *infos = malloc((size_t)size * sizeof *infos);
+  if (!infos)
+    return error_no_memory(error);
+  ecclResult_t result = open_and_bind_all(settings, options, comms, size, infos, error);
+  for (int rank = 0; result && rank < size && comms[rank]; rank++) {
+    comm_close(comms[rank]);
+    comms[rank] = NULL;
+  }
+  free(infos);
+  return result;
+}
+
 /* ---- Closing ---- */
+
+void comm_revoke(struct ecclComm *comm) {
+  comm->is_revoked_here = !comm->context->is_pair;
+  fault_revoke(comm->context, "revoked the communicator");
+  progress_hand_over();
+}
+
+void comm_abort(struct ecclComm *comm) {
+  if (comm->context->is_pair) {
+    fault_revoke(comm->context, "aborted the pair");
+    progress_hand_over();
+    return;
+  }
+  fault_abort(comm->context->shared);
+  if (comm->copy)
+    fault_abort(comm->copy->context->shared);
+  comm_close(comm);
+}
 
 ecclResult_t comm_finalize(struct ecclComm *comm, struct error *error) {
   struct comm_context *context = comm->context;
@@ -184,6 +230,9 @@ ecclResult_t comm_finalize(struct ecclComm *comm, struct error *error) {
 
 void comm_close(struct ecclComm *comm) {
   struct comm_shared *shared = comm->context->shared;
+  ASSERT_LOCKED();
+  assert(!comm->context->is_pair);
+  progress_hand_over();
   /* An abort may cut short a destroy that is waiting. The destroy then does the rest. */
   if (shared->closing)
     return;

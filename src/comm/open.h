@@ -25,7 +25,15 @@ ecclResult_t comm_bind(struct ecclComm *comm, int rank, int size, const struct p
                        double oversubscription, struct error *error);
 /* Fails only for a cause on this rank. A peer's death leaves a communicator that can be shrunk. */
 ecclResult_t comm_connect(struct ecclComm *comm, struct error *error);
+/* Opens and binds all ranks of a communicator in this process. `comms` starts as NULLs, and is left
+ * so after a failure. */
+ecclResult_t comm_open_all(const struct settings *settings, const struct comm_options *options,
+                           ecclComm_t *comms, int size, struct error *error);
 
+/* Fails the handle's pending and later calls on all ranks. */
+void comm_revoke(struct ecclComm *comm);
+/* Fails the calls of a parent on this rank and closes it. A pair is only revoked. */
+void comm_abort(struct ecclComm *comm);
 /* Waits for the requests of the handle, and returns its error. A parent takes no more calls. */
 ecclResult_t comm_finalize(struct ecclComm *comm, struct error *error);
 /* Finalizes a parent, tells its peers that it has left, and drops the reference of comm_open. */

@@ -1,10 +1,8 @@
 #include "comm/shrink.h"
 
-#include "api/group.h"
 #include "base/deadline.h"
 #include "base/lock.h"
 #include "comm/agreement/agreement.h"
-#include "comm/join.h"
 #include "core/progress.h"
 #include "fault/fault.h"
 #include "transport/control_packet.h"
@@ -15,8 +13,8 @@ static bool is_excluded(const struct comm_create *create, int rank) {
   return create->shrink.excluded[rank / 8] >> rank % 8 & 1;
 }
 
-/* A survivor's process keeps its addresses and its key, so its new card differs from the old only
- * in the mailbox and the settings. Each rank works them out, and no cards need to travel. */
+/* A survivor's process keeps its addresses and its key, so its new peer_info differs from the old
+ * only in the table's id and the settings. Every rank can compute both, so none is exchanged. */
 static ecclResult_t bind_to_survivors(struct ecclComm *comm, const struct shrink *shrink,
                                       struct error *error) {
   const struct peer_table *parent = &shrink->shared->table;
@@ -32,6 +30,7 @@ static ecclResult_t bind_to_survivors(struct ecclComm *comm, const struct shrink
            sizeof info->agreed);
     info->agreed[AGREED_TRANSPORTS] = parent->info.agreed[AGREED_TRANSPORTS];
   }
+  /* Until the commit, some survivors may not have bound the new communicator. */
   control_packet_hold(table);
   table->choice = parent->choice;
   table->info = infos[shrink->index];
@@ -94,21 +93,25 @@ static ecclResult_t agree(struct comm_create *create, struct shrink *shrink, str
   struct comm_shared *shared = comm->context->shared;
   if (result == ecclSuccess) {
     control_packet_release(&shared->table);
-    /* The outcome is agreed, so a fault from here on is one of the new communicator. */
+    /* The ranks have agreed on success, so a failure here only fails the new communicator. */
     comm_connect(comm, &cause);
     *create->result = comm;
     return ecclSuccess;
   }
-  /* Others may have the new communicator, and must not count on this rank's having stopped. */
+  /* Other ranks may have committed. With a successor, this rank's leaving the new communicator does
+   * not tell their quorum that it has stopped for good. */
   if (shrink->has_voted && !shrink->shared->closed)
     shared->table.successor = shrink->ballot;
   comm_close(comm);
   return result;
 }
 
-static ecclResult_t shrink_to(struct comm_create *create, int *survivors, struct error *error) {
+ecclResult_t shrink_run(struct comm_create *create, struct error *error) {
   struct comm_context *parent = create->parent->context;
   TRY(comm_check_generation(create->parent, error));
+  int *survivors = malloc((size_t)parent->size * sizeof *survivors);
+  if (!survivors)
+    return error_no_memory(error);
   struct shrink shrink = {parent->shared, survivors, .timeout_ms = create->options.timeout_ms,
                           .is_forced = create->shrink.flags & ECCL_SHRINK_FORCE};
   for (int rank = 0; rank < parent->size; rank++) {
@@ -117,59 +120,12 @@ static ecclResult_t shrink_to(struct comm_create *create, int *survivors, struct
     if (!is_excluded(create, rank))
       survivors[shrink.size++] = rank;
   }
-  /* After a failure, other survivors may be in calls that this rank will never answer. */
+  /* After a failure, other survivors may be waiting in calls that this rank will never make. */
   if ((create->shrink.flags & ECCL_SHRINK_ABORT || fault_has_failed_rank(parent)) &&
       !parent->shared->closed)
     fault_cancel(parent, "shrank the communicator with ECCL_SHRINK_ABORT");
-  return agree(create, &shrink, error);
-}
-
-ecclResult_t shrink_run(struct comm_create *create, struct error *error) {
-  int *survivors = malloc((size_t)create->parent->context->size * sizeof *survivors);
-  library_lock();
-  comm_hold(create->parent);
-  ecclResult_t result = survivors ? shrink_to(create, survivors, error) : error_no_memory(error);
+  ecclResult_t result = agree(create, &shrink, error);
   progress_hand_over();
-  comm_drop(create->parent);
-  library_unlock();
   free(survivors);
   return result;
-}
-
-static ecclResult_t check_shrink(struct comm_create *create, const int *excluded, int count,
-                                 int flags, struct error *error) {
-  if (!create->parent || !create->result)
-    return error_set(error, ecclInvalidArgument, "%s is NULL", create->parent ? "newcomm" : "comm");
-  *create->result = NULL;
-  const struct comm_context *parent = create->parent->context;
-  if (parent->is_pair)
-    return error_set(error, ecclInvalidArgument, "a pair cannot be shrunk; shrink its parent");
-  if (flags & ~(ECCL_SHRINK_ABORT | ECCL_SHRINK_FORCE))
-    return error_set(error, ecclInvalidArgument,
-                     "flags is %d, and must be ECCL_SHRINK_DEFAULT or ECCL_SHRINK_ABORT, with or "
-                     "without ECCL_SHRINK_FORCE",
-                     flags);
-  if (count < 0 || (count && !excluded))
-    return error_set(error, ecclInvalidArgument, "excluded must hold nexcluded (%d) ranks", count);
-  for (int i = 0; i < count; i++) {
-    TRY(join_check_rank(excluded[i], parent->size, error));
-    if (excluded[i] == parent->rank)
-      return error_set(error, ecclInvalidArgument,
-                       "rank %d excludes itself; only the ranks that stay make this call",
-                       parent->rank);
-    create->shrink.excluded[excluded[i] / 8] |= (uint8_t)(1 << excluded[i] % 8);
-  }
-  create->shrink.flags = flags;
-  return ecclSuccess;
-}
-
-ecclResult_t ecclCommShrink(ecclComm_t comm, const int *excluded, int nexcluded,
-                            ecclComm_t *newcomm, const ecclConfig_t *config, int flags) {
-  struct comm_create create = {
-      .call = __func__, .run = shrink_run, .result = newcomm, .parent = comm};
-  struct error error;
-  if (check_shrink(&create, excluded, nexcluded, flags, &error) ||
-      comm_create_configure(&create, config, &error))
-    return group_reject(__func__, comm, false, &error);
-  return group_create_comm(&create);
 }

@@ -1,6 +1,5 @@
 #include "comm/user_op.h"
 
-#include "api/report.h"
 #include "base/lock.h"
 
 #include <stdlib.h>
@@ -14,6 +13,7 @@ struct user_op {
 
 static ecclResult_t find(struct ecclComm *comm, ecclRedOp_t op, struct user_op **found,
                          struct error *error) {
+  ASSERT_LOCKED();
   LIST_FOR_EACH(struct user_op, created, &comm->user_ops, link) {
     if (created->op == op) {
       *found = created;
@@ -49,49 +49,25 @@ void user_ops_free(struct ecclComm *comm) {
     free(op);
 }
 
-static ecclResult_t create(ecclRedOp_t *op, const void *scalar, ecclDataType_t type,
-                           ecclScalarResidence_t residence, ecclComm_t comm, struct error *error) {
-  /* Counted for the whole process, so that a stale or foreign handle is not taken for a live one.
-   */
-  static unsigned created_so_far;
-  if (!type_size(type) || type == ecclBool)
-    return error_set(error, ecclInvalidArgument, "type %d (%s) cannot be multiplied by a scalar",
-                     (int)type, type_name(type));
-  if (residence != ecclScalarHostImmediate)
-    return error_set(error, ecclInvalidArgument, "residence must be ecclScalarHostImmediate");
+ecclResult_t user_op_create(struct ecclComm *comm, ecclDataType_t type, const void *scalar,
+                            ecclRedOp_t *op, struct error *error) {
+  /* One count for the process, so that a destroyed op or another communicator's is recognised. */
+  static unsigned ops_created;
+  ASSERT_LOCKED();
   struct user_op *created = calloc(1, sizeof *created);
   if (!created)
     return error_no_memory(error);
   created->type = type;
   memcpy(created->scalar, scalar, type_size(type));
-  library_lock();
-  *op = created->op = FIRST_USER_OP + created_so_far++ % (ecclMaxRedOp - FIRST_USER_OP);
+  *op = created->op = FIRST_USER_OP + ops_created++ % (ecclMaxRedOp - FIRST_USER_OP);
   list_append(&comm->user_ops, &created->link);
-  library_unlock();
   return ecclSuccess;
 }
 
-ecclResult_t ecclRedOpCreatePreMulSum(ecclRedOp_t *op, const void *scalar, ecclDataType_t type,
-                                      ecclScalarResidence_t residence, ecclComm_t comm) {
-  REQUIRE(NULL, comm);
-  REQUIRE(comm, op);
-  REQUIRE(comm, scalar);
-  struct error error;
-  if (create(op, scalar, type, residence, comm, &error))
-    return report_rejection(__func__, comm, &error);
-  return ecclSuccess;
-}
-
-ecclResult_t ecclRedOpDestroy(ecclRedOp_t op, ecclComm_t comm) {
-  REQUIRE(NULL, comm);
-  struct error error;
+ecclResult_t user_op_destroy(struct ecclComm *comm, ecclRedOp_t op, struct error *error) {
   struct user_op *created = NULL;
-  library_lock();
-  if (find(comm, op, &created, &error) == ecclSuccess)
-    list_remove(&created->link);
-  library_unlock();
-  if (!created)
-    return report_rejection(__func__, comm, &error);
+  TRY(find(comm, op, &created, error));
+  list_remove(&created->link);
   free(created);
   return ecclSuccess;
 }

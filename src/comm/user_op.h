@@ -1,4 +1,5 @@
-/* The reduction operations that a program has created on a communicator. */
+/* The reduction operations that a program has created on a communicator. Called by api/ and
+ * comm/open.c with the library lock, which guards the communicator's list of them. */
 #ifndef ECCL_COMM_USER_OP_H
 #define ECCL_COMM_USER_OP_H
 
@@ -6,7 +7,11 @@
 
 #define FIRST_USER_OP 256
 
-/* Copies the operation into the call, whose type is set. Takes the library lock. */
+/* Creates a sum whose inputs are first multiplied by `scalar`. */
+ecclResult_t user_op_create(struct ecclComm *comm, ecclDataType_t type, const void *scalar,
+                            ecclRedOp_t *op, struct error *error);
+ecclResult_t user_op_destroy(struct ecclComm *comm, ecclRedOp_t op, struct error *error);
+/* Copies the operation into a call whose type is set. This one takes the lock itself. */
 ecclResult_t user_op_apply(struct ecclComm *comm, ecclRedOp_t op, struct call *call,
                            struct error *error);
 void user_ops_free(struct ecclComm *comm);
