@@ -8,7 +8,7 @@ struct queue *queue_of(struct world *world, int from, int to) {
 
 void wake_runner(struct world *world, int rank) {
   if (!world->runners[rank].is_ready)
-    world->ready[world->ready_end++ % (size_t)world->simulation->size] = rank;
+    world->ready[world->ready_count++] = rank;
   world->runners[rank].is_ready = true;
 }
 
@@ -60,7 +60,8 @@ bool channels_write(struct world *world, struct span span) {
 void channels_post(struct world *world, const struct step *step, int reader) {
   struct simulated_rank *ranks = world->simulation->ranks;
   struct payload *payload = world->runner->sending;
-  struct queued_frame *frame = allocate(sizeof *frame);
+  struct queued_frame *frame = malloc(sizeof *frame);
+  CHECK(frame);
   *frame = (struct queued_frame){.payload = payload, .reader = reader, .bytes = payload->bytes};
   struct queue *back = queue_of(world, reader, world->rank);
   if (step->kind == STEP_REPLY)
@@ -71,9 +72,12 @@ void channels_post(struct world *world, const struct step *step, int reader) {
         memory_store(world, step->to, &(struct extent){.bytes = payload->bytes, .terms = AWAITED},
                      1))
       frame->reply_to = address_of(world, step->to);
-    frame->zero_copy_source = address_of(world, step->from);
-    frame->next_zero_copy = world->runner->zero_copy_sends;
-    world->runner->zero_copy_sends = frame;
+    /* No step may write to SIM_INPUT at all, so sends from there need not be followed. */
+    if (buffer_of(address_of(world, step->from)) != SIM_INPUT) {
+      frame->zero_copy_source = address_of(world, step->from);
+      frame->next_zero_copy = world->runner->zero_copy_sends;
+      world->runner->zero_copy_sends = frame;
+    }
   }
   struct queue *queue = queue_of(world, world->rank, reader);
   *(queue->length++ ? &queue->last->next : &queue->first) = frame;

@@ -188,8 +188,8 @@ void simulation_run(struct simulation *simulation) {
         (struct runner){.plan = {.call = &simulation->ranks[rank].call}, .more_rounds = true};
     wake_runner(&world, rank);
   }
-  while (world.ready_first < world.ready_end && !*simulation->fault)
-    take_turn(&world, world.ready[world.ready_first++ % size]);
+  while (world.ready_count && !*simulation->fault)
+    take_turn(&world, world.ready[--world.ready_count]);
   check_end(&world);
   for (int rank = 0; rank < simulation->size; rank++)
     clear(&world, rank);

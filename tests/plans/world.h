@@ -52,8 +52,10 @@ struct world {
   struct simulation *simulation;
   struct runner *runners;
   struct queue *queues;
+  /* The ranks that may be able to go on. It is a stack, so that a rank runs while the frames that
+   * it has just been sent are still in the cache. */
   int *ready;
-  size_t ready_first, ready_end;
+  int ready_count;
   struct extent_list list, reduced;
   /* The rank whose turn it is. */
   int rank;
