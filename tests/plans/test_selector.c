@@ -1,6 +1,7 @@
 /* What the selector chooses, judged by what the chosen plans do. */
 #include "plans/scenario.h"
 #include "support/check.h"
+#include "transport/registry.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -184,6 +185,29 @@ static void every_call_has_an_algorithm_on_any_number_of_ranks(void **state) {
   }
 }
 
+/* A made-up transport, because the real network transports declare the same model. */
+static void link_models_follow_the_transports(void **state) {
+  (void)state;
+  struct transport fast = ofi_transport;
+  fast.link.hop = 1;
+  fast.link.frame_bytes = 16 * KIB;
+  struct transport_choice allowed = {3, {&shm_transport, &fast, &tcp_transport}};
+  struct peer_info infos[] = {{.fabric = 1}, {.fabric = 1}, {.fabric = 0}};
+  assert_true(transport_link_models(&allowed, infos, 2).network.hop == fast.link.hop);
+
+  /* The last rank needs TCP, which sets the costs. The other pair still limits the frames. */
+  struct link_models links = transport_link_models(&allowed, infos, 3);
+  assert_true(links.network.hop == tcp_transport.link.hop);
+  for (uint64_t last_host = 0; last_host < 2; last_host++) {
+    struct selector selector = {0};
+    assert_true(topology_init(&selector.topology, 2, (uint64_t[]){0, last_host}, 1, links));
+    struct scenario scenario = with_call((struct scenario){.size = 2}, COLLECTIVE_BROADCAST, LARGE);
+    struct call call = scenario_call(&scenario, 0, (size_t[8]){0});
+    assert_int_equal(selector_choose(&selector, &call).chunk * sizeof(float), 16 * KIB);
+    topology_free(&selector.topology);
+  }
+}
+
 static const char *forced_name(const struct preferences *preferences, enum collective collective) {
   int forced = preferences->forced[collective];
   return forced ? algorithm_table[collective][forced - 1]->name : "";
@@ -218,6 +242,7 @@ int main(void) {
       cmocka_unit_test(all_reduce_has_log_n_peers),
       cmocka_unit_test(deterministic_mode_outranks_a_forced_algorithm),
       cmocka_unit_test(every_call_has_an_algorithm_on_any_number_of_ranks),
+      cmocka_unit_test(link_models_follow_the_transports),
       cmocka_unit_test(eccl_algo_names_algorithms)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
