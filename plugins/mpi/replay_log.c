@@ -8,7 +8,8 @@
 /* ECCL's flow control charges at least this many bytes for each message, beyond its payload. */
 #define MESSAGE_OVERHEAD_BYTES 256
 
-/* Over shared memory, ECCL also blocks a rank that is this many collectives ahead of a reader. */
+/* Over shared memory, ECCL also blocks a rank that is this many collectives ahead of a reader. The
+ * value is RING_CELLS in the library's shm transport. */
 #define SHARED_MEMORY_WINDOW_CALLS 64
 
 /* Inputs are aligned for any type. */
@@ -27,8 +28,8 @@ struct entry {
 };
 
 /* A stopped rank blocks its peers, which block their peers in turn. Each pair of ranks may
- * therefore add one window to the lag. Other transports than shared memory limit only bytes, not
- * calls. */
+ * therefore add one window to the lag. Only shared memory limits the number of calls; the other
+ * transports limit just the bytes. */
 void replay_log_init(struct replay_log *log, ecclComm_t comm) {
   int size = 0;
   int rank = 0;

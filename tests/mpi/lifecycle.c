@@ -100,7 +100,9 @@ void test_delete_callbacks(void) {
     EXPECT((round % 2 ? MPI_Comm_disconnect : MPI_Comm_free)(&comm) == MPI_SUCCESS);
   }
 
-  /* Under MPICH, a request postpones the callbacks on rank 0. */
+  /* Under MPICH, a request postpones the callbacks on rank 0. MPICH 4.2 aborts on a collective in a
+   * postponed callback, even without the bridge. */
+#if !defined(MPICH_NUMVERSION) || MPICH_NUMVERSION < 40200000
   for (int round = 0; round < 3; round++) {
     MPI_Comm comm;
     MPI_Comm none = MPI_COMM_NULL;
@@ -119,6 +121,7 @@ void test_delete_callbacks(void) {
     MPI_Comm_dup(MPI_COMM_WORLD, &comm);
     check_and_free(comm);
   }
+#endif
   MPI_Comm_free_keyval(&keyval);
 }
 

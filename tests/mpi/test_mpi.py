@@ -5,7 +5,7 @@ import sys
 import unittest
 from pathlib import Path
 
-from programs import BIN, LIB, InFolder, hydra, mpirun, run, run_concurrently
+from programs import BIN, LIB, InFolder, hydra, mpirun, prefix_for_rank, run, run_concurrently
 
 HERE = Path(__file__).parent
 BRIDGE = LIB / "libeccl_mpi.so"
@@ -66,10 +66,9 @@ class WithAnyMPI:
         self.assertEqual(served(output), expected(output))
 
     def run_with_prefixes(self, first, others, cases, **options):
-        """Runs rank 0 and the other ranks, each group with its own prefix to the command."""
         command = [BIN / f"unmodified{self.suffix}", *cases.split()]
-        rest = [":", "-n", self.ranks - 1, *others, *command]
-        return run(*self.launch(1), *first, *command, *rest, **options)
+        prefix = prefix_for_rank(0, first, others)
+        return run(*self.launch(self.ranks), *prefix, *command, **options)
 
     def test_a_rank_without_the_bridge_ends_the_job(self):
         bridged = preloaded(self.bridge, SHORT_SLEEP)

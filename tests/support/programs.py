@@ -1,6 +1,7 @@
 """Runs programs as a user would. CTest says where they are; see integration.cmake."""
 
 import os
+import shlex
 import subprocess
 import tempfile
 import unittest
@@ -85,6 +86,16 @@ def mpirun(ranks):
 
 def hydra(ranks):
     return [os.environ["TEST_HYDRA"], "-localhost", "127.0.0.1", "-n", ranks]
+
+
+def prefix_for_rank(rank, prefix, others=()):
+    """A prefix to a launched command, which expands to `prefix` on that rank and else to `others`.
+
+    The launchers' own syntax for this, with a colon, crashes the mpirun of Open MPI 5.0.7.
+    """
+    this, rest = (f'exec {shlex.join(map(str, words))} "$@"' for words in (prefix, others))
+    script = f"if [ ${{PMI_RANK:-$OMPI_COMM_WORLD_RANK}} = {rank} ]; then {this}; else {rest}; fi"
+    return ["sh", "-c", script, "sh"]
 
 
 class InFolder(unittest.TestCase):

@@ -4,7 +4,7 @@ import re
 import socket
 import unittest
 
-from programs import BIN, LIB, SOURCE, hydra, mpirun, run
+from programs import BIN, LIB, SOURCE, hydra, mpirun, prefix_for_rank, run
 
 INFO = BIN / "eccl-info"
 HOSTS = SOURCE / "perf/hosts.sh"
@@ -62,7 +62,9 @@ class Host(unittest.TestCase):
 
     def test_fabric_providers(self):
         providers = sections(ECCL_OFI_PROVIDER="tcp")["Fabric providers"]
-        self.assertEqual([item for item in providers if item[0]], [(True, "tcp;ofi_rxm", "lo")])
+        [chosen] = [(name, device) for is_marked, name, device in providers if is_marked]
+        # In libfabric 2, the tcp provider needs no ofi_rxm.
+        self.assertIn(chosen, [("tcp;ofi_rxm", "lo"), ("tcp", "lo")])
         self.assertGreater(len(providers), 1)
         self.assertFalse(
             marked(sections(ECCL_OFI_PROVIDER="tcp", ECCL_TRANSPORT="shm")["Fabric providers"])
@@ -103,8 +105,8 @@ class Links(unittest.TestCase):
         self.assertIn("One rank has no links", run(INFO, "--check"))
 
     def test_each_pair_shows_its_own_transport(self):
-        apart = [":", "-n", 1, "env", "ECCL_HOSTID=apart", INFO, "--check"]
-        output = run(*mpirun(2), INFO, "--check", *apart)
+        apart = prefix_for_rank(2, ["env", "ECCL_HOSTID=apart"])
+        output = run(*mpirun(3), *apart, INFO, "--check")
         self.check(output, {(0, 1): "shm", (0, 2): "tcp", (1, 2): "tcp"})
 
     def test_under_hydra(self):
@@ -116,15 +118,14 @@ class Links(unittest.TestCase):
 
 class Faults(unittest.TestCase):
     def test_wrong_data(self):
-        faulty = [":", "-n", 1, "env", f"LD_PRELOAD={LIB}/libinfo_corrupt_recv.so", INFO, "--check"]
-        output = run(*mpirun(2), INFO, "--check", *faulty, status=1)
+        faulty = prefix_for_rank(2, ["env", f"LD_PRELOAD={LIB}/libinfo_corrupt_recv.so"])
+        output = run(*mpirun(3), *faulty, INFO, "--check", status=1)
         self.assertEqual(remarked(output, "BROKEN: wrong data"), {(0, 2), (1, 2)})
         self.assertIn("Every broken link leads to rank 2", output)
 
     def test_a_link_that_stalls_on_long_messages(self):
-        check = [INFO, "--check", "--timeout", 2]
-        faulty = [":", "-n", 1, "env", f"LD_PRELOAD={LIB}/libinfo_stall_send.so", *check]
-        output = run(*mpirun(2), *check, *faulty, status=1)
+        faulty = prefix_for_rank(2, ["env", f"LD_PRELOAD={LIB}/libinfo_stall_send.so"])
+        output = run(*mpirun(3), *faulty, INFO, "--check", "--timeout", 2, status=1)
         self.assertEqual(remarked(output, "BROKEN"), {(1, 2)}, output)
         self.assertIn("1 broken, 0 unknown", output)
 
