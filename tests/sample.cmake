@@ -11,7 +11,7 @@ foreach(sample IN ITEMS
     "collectives forced /shm/3"
     "zero_copy chosen /shm/"
     "zero_copy as_soon_as"
-    "large bypass /2"
+    "large nontemporal /2"
     "fast_paths"
     "groups /2"
     "threads /shm/"

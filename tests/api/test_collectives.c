@@ -4,94 +4,86 @@
 #include "support/random.h"
 #include "support/tables.h"
 
-#include <malloc.h>
-
 /* A call whose buffers on all ranks come to more than this is run only now and then. */
 static const size_t cheap_bytes = SANITIZED ? 128 * KIB : 384 * KIB;
 
-static bool affordable(const struct call *call, uint64_t *random) {
+static uint64_t random_state;
+
+static bool affordable(const struct call *call) {
   size_t bytes = call->count * element_size(call->type) * kind_blocks(call->kind, rank_count);
-  return draw_below(random, bytes * rank_count + 1) <= cheap_bytes;
+  return draw_below(&random_state, bytes * rank_count + 1) <= cheap_bytes;
 }
 
-static void run_small_counts(enum kind kind, ecclComm_t comm, uint64_t *random) {
+static void run_small_counts(enum kind kind, ecclComm_t comm) {
   const size_t counts[] = {0, 1, rank_count + 1, 301};
   for (size_t i = 0; i < 2 * LENGTH(counts); i++) {
-    struct call call = call_draw(kind, random);
+    struct call call = call_draw(kind, &random_state);
     call.count = counts[i / 2];
     call.in_place = i % 2;
     call_run(call, comm);
   }
 }
 
-static void run_around_thresholds(enum kind kind, ecclComm_t comm, uint64_t *random) {
+static void run_around_thresholds(enum kind kind, ecclComm_t comm) {
   size_t thresholds[64];
-  int count = table_thresholds(kind_name(kind), rank_count, thresholds, LENGTH(thresholds));
+  int count = table_thresholds(kind_name(kind), comm, thresholds, LENGTH(thresholds));
   for (int i = 0; i < count; i++) {
     for (int step = -1; step <= 1; step++) {
-      struct call call = call_draw(kind, random);
+      struct call call = call_draw(kind, &random_state);
       size_t fitting = thresholds[i] / element_size(call.type);
       call.count = fitting > 0 ? fitting + step : 1;
       bool essential = step == 1 && rank_count <= (SANITIZED ? 2 : 3);
-      if (essential || affordable(&call, random))
+      if (essential || affordable(&call))
         call_run(call, comm);
     }
   }
 }
 
-static void run_many_chunks(enum kind kind, ecclComm_t comm, uint64_t *random) {
-  struct call call = call_draw(kind, random);
+static void run_many_chunks(enum kind kind, ecclComm_t comm) {
+  struct call call = call_draw(kind, &random_state);
   size_t bytes = (SANITIZED ? 2 * MIB : 5 * MIB) / rank_count / kind_blocks(kind, rank_count);
   call.count = bytes / element_size(call.type) + 3;
   call_run(call, comm);
 }
 
-static void run_sizes(enum kind kind, ecclComm_t comm, uint64_t *random) {
-  run_small_counts(kind, comm, random);
-  run_around_thresholds(kind, comm, random);
-  run_many_chunks(kind, comm, random);
+static void run_sizes(enum kind kind, ecclComm_t comm) {
+  run_small_counts(kind, comm);
+  run_around_thresholds(kind, comm);
+  run_many_chunks(kind, comm);
 }
 
 static void forced_algorithms(void) {
-  uint64_t random = rank_count;
+  random_state = rank_count;
+  /* A collective with only one algorithm is covered by chosen_algorithms. */
+  unsigned kinds = 0;
   for (enum kind kind = 0; kind < COLLECTIVE_COUNT; kind++) {
-    const char *name = kind_name(kind);
-    CHECK(table_algorithm(name, 0));
-    /* An only algorithm is the chosen one, which has its own case. */
-    if (!table_algorithm(name, 1))
-      continue;
-    for (int i = 0; table_algorithm(name, i); i++) {
-      ecclComm_t comm = join_with_algorithm(name, table_algorithm(name, i));
-      run_sizes(kind, comm, &random);
-      leave(comm);
-    }
+    CHECK(table_algorithm(kind_name(kind), 0));
+    kinds |= table_algorithm(kind_name(kind), 1) ? KIND(kind) : 0;
   }
+  for_each_algorithm(kinds, run_sizes);
 }
 
 static void chosen_algorithms(void) {
-  uint64_t random = MAX_RANKS + rank_count;
+  random_state = MAX_RANKS + rank_count;
   ecclComm_t comm = join();
   for (enum kind kind = 0; kind < KIND_COUNT; kind++)
-    run_sizes(kind, comm, &random);
+    run_sizes(kind, comm);
   leave(comm);
 }
 
-static void every_root(void) {
-  static const enum kind rooted[] = {REDUCE, BROADCAST, GATHER, SCATTER};
-  uint64_t random = 1;
-  for (size_t k = 0; k < LENGTH(rooted); k++) {
-    const char *name = kind_name(rooted[k]);
-    for (int i = 0; table_algorithm(name, i); i++) {
-      ecclComm_t comm = join_with_algorithm(name, table_algorithm(name, i));
-      for (int root = 0; root < rank_count; root++) {
-        struct call call = call_draw(rooted[k], &random);
-        call.count = 50;
-        call.root = root;
-        call_run(call, comm);
-      }
-      leave(comm);
-    }
+static void run_from_every_root(enum kind kind, ecclComm_t comm) {
+  for (int root = 0; root < rank_count; root++) {
+    struct call call = call_draw(kind, &random_state);
+    call.count = 50;
+    call.root = root;
+    call_run(call, comm);
   }
+}
+
+static void every_root(void) {
+  random_state = 1;
+  for_each_algorithm(KIND(REDUCE) | KIND(BROADCAST) | KIND(GATHER) | KIND(SCATTER),
+                     run_from_every_root);
 }
 
 static void count_zero_needs_no_buffers(void) {
@@ -129,9 +121,6 @@ static void barrier_waits_for_the_last_rank(void) {
 }
 
 int main(int argc, char **argv) {
-  /* Fresh pages for every buffer would cost more than the calls do. */
-  mallopt(M_MMAP_THRESHOLD, 32 * MIB);
-  mallopt(M_TRIM_THRESHOLD, 256 * MIB);
   static const struct test_case cases[] = {
       CASE(chosen_algorithms, .ranks = 1, .up_to = THREAD_SANITIZED ? 5 : MAX_RANKS,
            .everywhere = true),

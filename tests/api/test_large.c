@@ -85,7 +85,7 @@ static void both_ranks_send_64_mib_first(void) {
 }
 
 /* Complex elements lie aligned for the kernels' stores, and integers seldom do. */
-static void outputs_that_nontemporal_the_cache(void) {
+static void nontemporal_outputs(void) {
   static const enum kind kinds[] = {ALL_REDUCE, REDUCE, BROADCAST, ALL_GATHER, ALL_TO_ALL};
   ecclComm_t comm = join();
   for (size_t i = 0; i < 2 * LENGTH(kinds); i++) {
@@ -103,7 +103,7 @@ int main(int argc, char **argv) {
       /* A sanitizer would shadow every alias. */
       CASE(a_message_beyond_31_bits, .ranks = 2, .everywhere = true, .skip = SANITIZED),
       CASE(a_collective_beyond_32_bits, .ranks = 2, .everywhere = true, .skip = SANITIZED),
-      CASE(outputs_that_nontemporal_the_cache, .ranks = 2, .up_to = SANITIZED ? 2 : 3),
+      CASE(nontemporal_outputs, .ranks = 2, .up_to = SANITIZED ? 2 : 3),
       CASE(both_ranks_send_64_mib_first, .ranks = 2, .everywhere = true),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);

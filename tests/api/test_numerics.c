@@ -2,23 +2,8 @@
 #include "support/call.h"
 #include "support/harness.h"
 #include "support/random.h"
-#include "support/tables.h"
 
 #include <math.h>
-
-static void under_every_algorithm(enum kind kind, void (*body)(enum kind, ecclComm_t)) {
-  const char *name = kind_name(kind);
-  for (int i = 0; table_algorithm(name, i); i++) {
-    ecclComm_t comm = join_with_algorithm(name, table_algorithm(name, i));
-    body(kind, comm);
-    leave(comm);
-  }
-}
-
-static void for_every_reduction(void (*body)(enum kind, ecclComm_t)) {
-  for (enum kind kind = 0; kind < REDUCTION_COUNT; kind++)
-    under_every_algorithm(kind, body);
-}
 
 static void run_every_type(enum kind kind, ecclRedOp_t op, size_t count, ecclComm_t comm) {
   uint64_t random = op;
@@ -38,7 +23,7 @@ static void run_every_type_and_op(enum kind kind, ecclComm_t comm) {
 }
 
 static void every_type_and_op(void) {
-  for_every_reduction(run_every_type_and_op);
+  for_each_algorithm(ALL_REDUCTIONS, run_every_type_and_op);
 }
 
 /* These two have a step of their own, which must happen once however the message is cut up. */
@@ -54,7 +39,7 @@ static void run_long_scaled_sums(enum kind kind, ecclComm_t comm) {
 }
 
 static void long_averages_and_premultiplied_sums(void) {
-  for_every_reduction(run_long_scaled_sums);
+  for_each_algorithm(ALL_REDUCTIONS, run_long_scaled_sums);
 }
 
 static const ecclDataType_t integer_types[] = {ecclInt8,  ecclUint8,  ecclInt16, ecclUint16,
@@ -76,7 +61,7 @@ static void run_long_integer_averages(enum kind kind, ecclComm_t comm) {
 }
 
 static void long_integer_averages(void) {
-  for_every_reduction(run_long_integer_averages);
+  for_each_algorithm(ALL_REDUCTIONS, run_long_integer_averages);
 }
 
 /* Repeated calls run from a cached plan, and grouped ones are fused. */
@@ -147,8 +132,15 @@ static struct call inexact_call(enum kind kind, size_t index) {
 static uint64_t digest_of_result(struct call call, ecclComm_t comm) {
   call_start(&call, comm, NULL);
   uint64_t digest = 0;
-  for (size_t at = 0; at < call.count * element_size(call.type); at++)
-    digest = digest * 1000003 + (unsigned char)call.recv.data[at];
+  size_t bytes = call.count * element_size(call.type);
+  for (size_t at = 0; at < bytes; at += sizeof digest) {
+    uint64_t word = 0;
+    if (at + sizeof word <= bytes)
+      memcpy(&word, call.recv.data + at, sizeof word);
+    else
+      memcpy(&word, call.recv.data + at, bytes - at);
+    digest += mix(word, at);
+  }
   call_release(&call);
   return digest;
 }
@@ -167,7 +159,7 @@ static void compare_digests(enum kind kind, ecclComm_t comm) {
 }
 
 static void same_bits_on_every_rank_and_run(void) {
-  under_every_algorithm(ALL_REDUCE, compare_digests);
+  for_each_algorithm(KIND(ALL_REDUCE), compare_digests);
 }
 
 static void compare_with_rank_order(enum kind kind, ecclComm_t comm) {
@@ -195,7 +187,7 @@ static void deterministic_is_the_fold_in_rank_order(void) {
 
 static void deterministic_outranks_a_forced_algorithm(void) {
   set_variable("ECCL_DETERMINISTIC", "1");
-  for_every_reduction(compare_with_rank_order);
+  for_each_algorithm(ALL_REDUCTIONS, compare_with_rank_order);
 }
 
 /* Element i of rank r is values[(i + r) % ranks], so that every value sits on every rank. */
@@ -233,7 +225,7 @@ static void add_ones_to_a_large_value(enum kind kind, ecclComm_t comm) {
 }
 
 static void narrow_floats_are_rounded_once(void) {
-  for_every_reduction(add_ones_to_a_large_value);
+  for_each_algorithm(ALL_REDUCTIONS, add_ones_to_a_large_value);
 }
 
 static void take_extremes_with_nan(enum kind kind, ecclComm_t comm) {
@@ -246,7 +238,7 @@ static void take_extremes_with_nan(enum kind kind, ecclComm_t comm) {
 }
 
 static void nan_wins_wherever_it_sits(void) {
-  for_every_reduction(take_extremes_with_nan);
+  for_each_algorithm(ALL_REDUCTIONS, take_extremes_with_nan);
 }
 
 int main(int argc, char **argv) {

@@ -3,7 +3,6 @@
 #include "support/harness.h"
 #include "support/random.h"
 #include "support/resources.h"
-#include "support/tables.h"
 
 #include <signal.h>
 #include <sys/mman.h>
@@ -17,35 +16,32 @@ static void *shareable(size_t bytes, int value) {
   return memory;
 }
 
+static uint64_t random_state;
+
 /* Blocks are freed and their addresses reused from call to call. */
-static void run_kind(enum kind kind, ecclComm_t comm, uint64_t *random) {
+static void run_kind(enum kind kind, ecclComm_t comm) {
   static const size_t sizes[] = {100, 40 * KIB, 700 * KIB};
   for (size_t i = 0; i < 2 * LENGTH(sizes); i++) {
-    struct call call = call_draw(kind, random);
+    struct call call = call_draw(kind, &random_state);
     call.count = sizes[i / 2] / kind_blocks(kind, rank_count) / element_size(call.type) + 1;
     call.in_place = i % 2;
-    uint64_t users = draw_below(random, 2) ? UINT64_MAX : draw_below(random, 1 << rank_count);
+    uint64_t users =
+        draw_below(&random_state, 2) ? UINT64_MAX : draw_below(&random_state, 1 << rank_count);
     call.zero_copy = users >> my_rank & 1;
     call_run(call, comm);
   }
 }
 
 static void every_algorithm_with_all_or_some_ranks(void) {
-  uint64_t random = rank_count;
-  for (enum kind kind = 0; kind < COLLECTIVE_COUNT; kind++) {
-    for (int i = 0; table_algorithm(kind_name(kind), i); i++) {
-      ecclComm_t comm = join_with_algorithm(kind_name(kind), table_algorithm(kind_name(kind), i));
-      run_kind(kind, comm, &random);
-      leave(comm);
-    }
-  }
+  random_state = rank_count;
+  for_each_algorithm(ALL_COLLECTIVES, run_kind);
 }
 
 static void chosen_algorithms_on_any_transport(void) {
-  uint64_t random = 1;
+  random_state = 1;
   ecclComm_t comm = join();
   for (enum kind kind = 0; kind < KIND_COUNT; kind++)
-    run_kind(kind, comm, &random);
+    run_kind(kind, comm);
   leave(comm);
 }
 

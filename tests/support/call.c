@@ -2,6 +2,7 @@
 
 #include "support/check.h"
 #include "support/random.h"
+#include "support/tables.h"
 
 /* A block repeats after PERIOD elements, so filling and checking run at the speed of memory. Being
  * prime, it divides no chunk size. */
@@ -121,13 +122,18 @@ static char *block_at(const struct call *call, const struct side *side, int bloc
   return side->data + side->offsets[block] * element_size(call->type);
 }
 
-/* Uneven blocks lie out of order with gaps between them. Every buffer has its own alignment. */
-static void lay_out(const struct call *call, struct side *side, uint64_t random) {
+static char *block_end(const struct call *call, const struct side *side, int block) {
+  return block_at(call, side, block) + side->counts[block] * element_size(call->type);
+}
+
+/* Uneven blocks are placed out of order, with gaps between them. Each buffer gets a random
+ * alignment. */
+static void allocate_side(const struct call *call, struct side *side, uint64_t random) {
   bool scattered = shapes[call->kind].uneven && side->blocks > 1;
   int first = scattered ? (int)draw_below(&random, side->blocks) : 0;
   size_t end = 0;
   for (int i = 0; i < side->blocks; i++) {
-    int block = scattered ? (first + side->blocks - i) % side->blocks : i;
+    int block = side->order[i] = scattered ? (first + side->blocks - i) % side->blocks : i;
     side->offsets[block] = end + (scattered ? draw_below(&random, 3) : 0);
     end = side->offsets[block] + side->counts[block];
   }
@@ -139,11 +145,31 @@ static void lay_out(const struct call *call, struct side *side, uint64_t random)
   else
     side->memory = malloc(side->memory_bytes);
   CHECK(side->memory);
-  memset(side->memory, GUARD, side->memory_bytes);
   side->data = side->memory + lead;
 }
 
-static void lay_inside(const struct call *call, struct side *inner, const struct side *outer) {
+/* A guard is the memory before a block, or for `index` == side->blocks, after the last block. */
+static char *find_guard(const struct call *call, const struct side *side, int index,
+                        size_t *bytes) {
+  char *start = index > 0 ? block_end(call, side, side->order[index - 1]) : side->memory;
+  char *end = index < side->blocks ? block_at(call, side, side->order[index])
+                                   : side->memory + side->memory_bytes;
+  *bytes = (size_t)(end - start);
+  return start;
+}
+
+/* A receive buffer is filled entirely, so that a result that was never written shows. */
+static void fill_guards(const struct call *call) {
+  if (call->recv.memory)
+    memset(call->recv.memory, GUARD, call->recv.memory_bytes);
+  for (int i = 0; call->send.memory && i <= call->send.blocks; i++) {
+    size_t bytes;
+    char *guard = find_guard(call, &call->send, i, &bytes);
+    memset(guard, GUARD, bytes);
+  }
+}
+
+static void place_inside(const struct call *call, struct side *inner, const struct side *outer) {
   inner->data = outer->data;
   if (inner->blocks == outer->blocks)
     memcpy(inner->offsets, outer->offsets, sizeof inner->offsets);
@@ -180,11 +206,12 @@ void call_prepare(struct call *call, ecclComm_t comm) {
   struct side *larger = send->blocks > recv->blocks ? send : recv;
   struct side *smaller = larger == send ? recv : send;
   uint64_t layout = mix(call->seed, MAX_RANKS + call->rank);
-  lay_out(call, larger, layout);
+  allocate_side(call, larger, layout);
   if (call->in_place)
-    lay_inside(call, smaller, larger);
+    place_inside(call, smaller, larger);
   else
-    lay_out(call, smaller, ~layout);
+    allocate_side(call, smaller, ~layout);
+  fill_guards(call);
   for (int block = 0; block < send->blocks; block++)
     fill_input(call, block);
 }
@@ -291,9 +318,13 @@ static bool holds_result(const struct call *call, const char *input) {
   return false;
 }
 
-static void erase_blocks(const struct call *call, const struct side *side) {
-  for (int block = 0; block < side->blocks; block++)
-    memset(block_at(call, side, block), GUARD, side->counts[block] * element_size(call->type));
+static void check_guards(const struct call *call, const struct side *side) {
+  for (int i = 0; side->memory && i <= side->blocks; i++) {
+    size_t bytes;
+    const char *guard = find_guard(call, side, i, &bytes);
+    if (!all_bytes_are(guard, bytes, GUARD))
+      FAIL("bytes outside the blocks were written");
+  }
 }
 
 void call_verify(struct call *call) {
@@ -303,12 +334,8 @@ void call_verify(struct call *call) {
   for (int block = 0; block < call->send.blocks; block++)
     if (!holds_result(call, block_at(call, &call->send, block)))
       check_block(call, &call->send, block, call->rank, block);
-
-  erase_blocks(call, &call->send);
-  erase_blocks(call, &call->recv);
-  if (!all_bytes_are(call->send.memory, call->send.memory_bytes, GUARD) ||
-      !all_bytes_are(call->recv.memory, call->recv.memory_bytes, GUARD))
-    FAIL("bytes outside the blocks were written");
+  check_guards(call, &call->send);
+  check_guards(call, &call->recv);
   call_release(call);
 }
 
@@ -340,4 +367,29 @@ void exercise(ecclComm_t comm) {
   for (enum kind kind = 0; kind < KIND_COUNT; kind++)
     call_run((struct call){.kind = kind, .type = ecclInt32, .count = 33, .root = 1, .seed = kind},
              comm);
+}
+
+/* ECCL_ALGO can force an algorithm for each collective at once. So one communicator serves the
+ * first algorithms of all collectives, the next serves their second algorithms, and so on. */
+void for_each_algorithm(unsigned kinds, void (*body)(enum kind kind, ecclComm_t comm)) {
+  for (int index = 0;; index++) {
+    char choices[512] = "";
+    for (enum kind kind = 0; kind < COLLECTIVE_COUNT; kind++) {
+      const char *algorithm = table_algorithm(kind_name(kind), index);
+      size_t used = strlen(choices);
+      if (!algorithm)
+        kinds &= ~KIND(kind);
+      else if (kinds & KIND(kind))
+        snprintf(choices + used, sizeof choices - used, "%s:%s,", kind_name(kind), algorithm);
+    }
+    if (!kinds)
+      return;
+    CHECK(strlen(choices) < sizeof choices - 1);
+    set_variable("ECCL_ALGO", choices);
+    ecclComm_t comm = join();
+    for (enum kind kind = 0; kind < COLLECTIVE_COUNT; kind++)
+      if (kinds & KIND(kind))
+        body(kind, comm);
+    leave(comm);
+  }
 }

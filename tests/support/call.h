@@ -24,10 +24,16 @@ enum kind {
   COLLECTIVE_COUNT = SHIFT
 };
 
+/* A set of kinds has a bit for each. */
+#define KIND(kind) (1U << (kind))
+#define ALL_REDUCTIONS (KIND(REDUCTION_COUNT) - 1)
+#define ALL_COLLECTIVES (KIND(COLLECTIVE_COUNT) - 1)
+
 /* The send or the receive buffer. */
 struct side {
   int blocks;
   size_t counts[MAX_RANKS], offsets[MAX_RANKS];
+  int order[MAX_RANKS]; /* the blocks, by ascending address */
   char *data;
   char *memory; /* the data and its guards; NULL if it lies in the other side's */
   size_t memory_bytes;
@@ -75,5 +81,9 @@ void call_run(struct call call, ecclComm_t comm);
 struct call sum_of(size_t count);
 /* Runs one call of every kind. */
 void exercise(ecclComm_t comm);
+
+/* Calls `body` once for each algorithm of each collective in the set `kinds`, with a communicator
+ * on which that algorithm is forced. All ranks call this together. */
+void for_each_algorithm(unsigned kinds, void (*body)(enum kind kind, ecclComm_t comm));
 
 #endif

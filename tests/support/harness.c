@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <glob.h>
+#include <malloc.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -226,6 +227,9 @@ static void ignore_item(const ecclInfo_t *item, void *unused) {
 
 int run_cases(const struct test_case *cases, size_t count, int argc, char **argv) {
   clear_settings();
+  /* Reuse freed memory: page faults on every new buffer would take longer than most calls do. */
+  mallopt(M_MMAP_THRESHOLD, 32 * MIB);
+  mallopt(M_TRIM_THRESHOLD, 256 * MIB);
   /* Loading libfabric takes each process longer than most cases do. */
   if (table_fabric())
     SUCCEEDS(ecclGetInfo(ecclInfoFabricProviders, ignore_item, NULL));

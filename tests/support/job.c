@@ -3,20 +3,29 @@
 #include "support/check.h"
 #include "support/job_state.h"
 
+#include <linux/futex.h>
 #include <signal.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 int my_rank, rank_count;
 struct job_state *job_state;
 
+/* The sleep has a time limit, since a rank may be killed between its increment and its wake-up. */
 static void await_counter(atomic_int *counter, int count) {
-  while (atomic_load(counter) < count)
-    usleep(200);
+  for (int seen; (seen = atomic_load(counter)) < count;)
+    syscall(SYS_futex, counter, FUTEX_WAIT, seen, &(struct timespec){.tv_nsec = 50000000});
+}
+
+static void wake_waiters(atomic_int *counter) {
+  syscall(SYS_futex, counter, FUTEX_WAKE, INT_MAX);
 }
 
 void job_barrier(void) {
-  int meeting = atomic_fetch_add(&job_state->arrivals, 1) / rank_count;
-  await_counter(&job_state->arrivals, (meeting + 1) * rank_count);
+  int arrival = atomic_fetch_add(&job_state->arrivals, 1);
+  if ((arrival + 1) % rank_count == 0)
+    wake_waiters(&job_state->arrivals);
+  await_counter(&job_state->arrivals, (arrival / rank_count + 1) * rank_count);
 }
 
 void job_broadcast(void *data, size_t bytes) {
@@ -30,6 +39,7 @@ void job_broadcast(void *data, size_t bytes) {
 
 void mark(int milestone) {
   atomic_fetch_add(&job_state->marks[milestone], 1);
+  wake_waiters(&job_state->marks[milestone]);
 }
 
 int marks(int milestone) {

@@ -7,7 +7,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-enum { MAX_MILESTONES = 16, ACTIVITY_BYTES = 256 };
+enum { MAX_MILESTONES = 16, ACTIVITY_BYTES = 640 };
 
 struct job_state {
   atomic_int arrivals;

@@ -1,7 +1,7 @@
 #include "support/tables.h"
 
 #include "base/lock.h"
-#include "collectives/selector.h"
+#include "comm/comm.h"
 #include "p2p/p2p.h"
 #include "transport/registry.h"
 #include "transport/shm/ring.h"
@@ -30,8 +30,10 @@ static enum collective collective_named(const char *name) {
 }
 
 const char *table_algorithm(const char *collective, int index) {
-  const struct algorithm *algorithm = algorithm_table[collective_named(collective)][index];
-  return algorithm ? algorithm->name : NULL;
+  const struct algorithm *const *algorithm = algorithm_table[collective_named(collective)];
+  while (*algorithm && index-- > 0)
+    algorithm++;
+  return *algorithm ? (*algorithm)->name : NULL;
 }
 
 struct thresholds {
@@ -57,16 +59,12 @@ static struct call chosen_for(struct selector *selector, enum collective collect
   return call;
 }
 
-/* The last size of each choice, found by bisection, and the size of its chunks. */
-static void add_choices(struct thresholds *thresholds, enum collective collective, int nranks,
-                        int host_count, double oversubscription) {
-  uint64_t hosts[MAX_RANKS];
-  for (int rank = 0; rank < nranks; rank++)
-    hosts[rank] = (uint64_t)(rank % host_count);
-  struct selector selector = {0};
-  if (!topology_init(&selector.topology, nranks, hosts, oversubscription,
-                     (struct link_models){shm_transport.link, tcp_transport.link}))
-    abort();
+/* Adds the chunk size of each algorithm that the communicator chooses, and the largest size at
+ * which it chooses it, which is found by bisection. */
+static void add_choices(struct thresholds *thresholds, enum collective collective,
+                        ecclComm_t comm) {
+  /* A copy, so that the communicator's own cache of choices stays as it is. */
+  struct selector selector = comm->selector;
   for (size_t low = 0; low < LARGEST_SIZE; low++) {
     struct call first = chosen_for(&selector, collective, low);
     add(thresholds, first.chunk);
@@ -80,33 +78,25 @@ static void add_choices(struct thresholds *thresholds, enum collective collectiv
     if (low < LARGEST_SIZE)
       add(thresholds, low);
   }
-  topology_free(&selector.topology);
 }
 
 static int compare_sizes(const void *a, const void *b) {
   return (*(const size_t *)a > *(const size_t *)b) - (*(const size_t *)a < *(const size_t *)b);
 }
 
-int table_thresholds(const char *collective, int nranks, size_t *bytes, int capacity) {
+int table_thresholds(const char *collective, ecclComm_t comm, size_t *bytes, int capacity) {
   struct thresholds thresholds = {bytes, 0, capacity};
   add(&thresholds, CELL_INLINE_BYTES);
   add(&thresholds, LOCKED_WORK_MAX_BYTES);
+  add(&thresholds, 32 * KIB); /* the least for a slot of shared memory */
+  add(&thresholds, 64 * KIB); /* the most for a cached plan */
   if (strcmp(collective, "send") == 0) {
     add(&thresholds, EAGER_MAX_BYTES);
     add(&thresholds, FRAME_MAX_BYTES);
     add(&thresholds, 2 * FRAME_MAX_BYTES);
     add(&thresholds, link_window(&shm_transport.link, 2));
   } else {
-    struct settings settings = {0};
-    struct host host;
-    struct cpu_count cpu_count = {0};
-    host_describe(&settings, &host);
-    for (int rank = 0; rank < nranks; rank++)
-      cpu_count_add(&cpu_count, &host);
-    const int host_counts[] = {1, 2, nranks};
-    for (size_t i = 0; i < ARRAY_LENGTH(host_counts); i++)
-      add_choices(&thresholds, collective_named(collective), nranks, host_counts[i],
-                  cpu_count_oversubscription(&cpu_count));
+    add_choices(&thresholds, collective_named(collective), comm);
   }
   qsort(bytes, (size_t)thresholds.count, sizeof *bytes, compare_sizes);
   return thresholds.count;

@@ -2,7 +2,7 @@
 #ifndef ECCL_TESTS_TABLES_H
 #define ECCL_TESTS_TABLES_H
 
-#include <stddef.h>
+#include <eccl.h>
 
 /* The libfabric provider that the variable TEST_FABRIC names, or NULL. With one, ofi is the only
  * transport in the table; without, it is left out. */
@@ -14,8 +14,9 @@ const char *table_transport(int index);
 /* The index-th value of ECCL_ALGO for a collective such as "gather", or NULL past the last. */
 const char *table_algorithm(const char *collective, int index);
 
-/* Bytes (of `count` elements) at which a call on `nranks` ranks changes its algorithm, its chunking
- * or the way it travels, ascending. `collective` may also be "send". Returns how many it wrote. */
-int table_thresholds(const char *collective, int nranks, size_t *bytes, int capacity);
+/* Writes the sizes, in bytes of `count` and ascending, at which a call on `comm` changes its
+ * algorithm, its chunks or its path through the transports. `collective` may also be "send".
+ * Returns how many sizes it wrote. */
+int table_thresholds(const char *collective, ecclComm_t comm, size_t *bytes, int capacity);
 
 #endif
