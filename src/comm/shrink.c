@@ -39,6 +39,7 @@ static ecclResult_t bind_to_survivors(struct ecclComm *comm, const struct shrink
   return result;
 }
 
+/* An ecclInvalidUsage is a disagreement between ranks, and its text names them already. */
 static void give_up(struct shrink *shrink, struct error *cause) {
   if (cause->result != ecclInvalidUsage)
     error_describe(cause, cause->result, "rank %d could not shrink: %s",
@@ -58,6 +59,7 @@ static void call_idle_function(struct shrink *shrink, struct deadline *deadline)
   }
 }
 
+/* Drives the agreement, and prepares by binding `comm` as soon as the ballot is known. */
 static void await_outcome(struct shrink *shrink, struct ecclComm *comm, struct idle_function idle) {
   struct deadline deadline = {.time = NEVER, .idle = idle};
   struct error error;
@@ -74,6 +76,7 @@ static void await_outcome(struct shrink *shrink, struct ecclComm *comm, struct i
   }
 }
 
+/* A rank that cannot open its communicator still takes part, in order to abort the shrink. */
 static ecclResult_t agree(struct comm_create *create, struct shrink *shrink, struct error *error) {
   struct ecclComm *comm = NULL;
   struct error cause;
@@ -98,8 +101,8 @@ static ecclResult_t agree(struct comm_create *create, struct shrink *shrink, str
     *create->result = comm;
     return ecclSuccess;
   }
-  /* Other ranks may have committed. With a successor, this rank's leaving the new communicator does
-   * not tell their quorum that it has stopped for good. */
+  /* Other ranks may have committed, and then have this rank in their new communicator. A successor
+   * tells them that this rank has not stopped, so that their next quorum does not assume it has. */
   if (shrink->has_voted && !shrink->shared->closed)
     shared->table.successor = shrink->ballot;
   comm_close(comm);

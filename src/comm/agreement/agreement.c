@@ -4,13 +4,12 @@
 #include "comm/agreement/decision.h"
 #include "comm/agreement/quorum.h"
 #include "comm/agreement/tree.h"
-#include "fault/control.h"
 #include "fault/detector.h"
 #include "fault/fault.h"
 
 #define RESEND_INTERVAL (100 * MILLISECOND)
-/* At a timeout, the rank next to the missing one can name it, so the others wait this much longer.
- */
+/* Only a missing rank's neighbours in the tree can name it. So at a timeout, the other ranks wait
+ * this much longer for an abort that has the name. */
 #define TIMEOUT_GRACE_PERIOD (700 * MILLISECOND)
 
 static void abort_with(struct shrink *shrink, const struct error *reason, int source) {
@@ -20,6 +19,8 @@ static void abort_with(struct shrink *shrink, const struct error *reason, int so
 
 /* ---- Before this rank's vote ---- */
 
+/* Says why a survivor takes no part. A survivor that has left is also listed as failed, so that the
+ * user's next attempt excludes it. */
 static ecclResult_t describe_loss(struct shrink *shrink, int index, struct error *error) {
   struct comm_shared *shared = shrink->shared;
   int rank = shrink->survivors[index];
@@ -29,7 +30,7 @@ static ecclResult_t describe_loss(struct shrink *shrink, int index, struct error
     return error_set(error, ecclInvalidUsage,
                      "%s is not excluded, but has left this communicator and gone on in another",
                      name);
-  if (!peer_status_is_final(shared->table.peers[rank].status) && !detector_is_dead(shared, rank))
+  if (!shrink_rank_has_ended(shared, rank))
     return error_set(error, ecclRemoteError, "%s has given up the shrink", name);
   detector_declare_dead(shared, rank);
   return error_set(error, ecclRemoteError, "%s is not excluded, but has died or left", name);
@@ -44,7 +45,7 @@ static ecclResult_t check_for_deaths(struct shrink *shrink, struct error *error)
 
 static ecclResult_t check_survivors(struct shrink *shrink, struct error *error) {
   const struct comm_shared *shared = shrink->shared;
-  /* The dead come first, since others may have left only because of them. */
+  /* Deaths are reported first, since other ranks may have left only because of them. */
   TRY(check_for_deaths(shrink, error));
   for (int index = 0; index < shrink->size; index++) {
     enum peer_status status = shared->table.peers[shrink->survivors[index]].status;
@@ -71,6 +72,8 @@ static bool is_overdue(const struct shrink *shrink, int64_t grace) {
   return clock_now() >= clock_deadline(shrink->begun_at + grace, shrink->timeout_ms);
 }
 
+/* Fails after the timeout: at once if a neighbour is not in this shrink, or else after the grace
+ * period. */
 static ecclResult_t check_time(const struct shrink *shrink, struct error *error) {
   if (!is_overdue(shrink, 0))
     return ecclSuccess;
@@ -87,6 +90,7 @@ static ecclResult_t check_time(const struct shrink *shrink, struct error *error)
   return is_overdue(shrink, TIMEOUT_GRACE_PERIOD) ? time_out(shrink, awaited, error) : ecclSuccess;
 }
 
+/* Sends the ballot to a child, once it is known, and otherwise a heartbeat. */
 static void send_request(const struct shrink *shrink, int index) {
   bool should_prepare = shrink->ballot && index > shrink->index;
   if (!shrink_has_vote_of(shrink, index))
@@ -99,7 +103,7 @@ static void send_requests(const struct shrink *shrink) {
     send_request(shrink, index);
 }
 
-/* ecclInProgress until this rank can vote, or commit if it is the first survivor. */
+/* Returns ecclInProgress until this rank can vote or, if it is the coordinator, commit. */
 static ecclResult_t check_ready(struct shrink *shrink, bool is_resend_due, struct error *error) {
   ecclResult_t result = quorum_check_voter(shrink, is_resend_due, error);
   if (result != ecclSuccess && result != ecclInProgress)
@@ -128,13 +132,14 @@ static void advance_preparing(struct shrink *shrink, bool is_resend_due) {
   } else {
     shrink->phase = SHRINK_VOTED;
     shrink->has_voted = true;
-    shrink->parent_index = -1;
+    shrink->parent_index = -1; /* makes advance_voted send the vote at once */
   }
 }
 
-/* ---- After it ---- */
+/* ---- After this rank's vote ---- */
 
-/* A rank that destroys the old communicator says which it has gone on in, but not how. */
+/* A rank that closes the old communicator names its successor, which proves a commit. It does not
+ * say whether the shrink was permanent, so assume that it was, which is the safe side. */
 static bool commit_if_left(struct shrink *shrink, int index) {
   if (!tree_left_after_commit(shrink, index))
     return false;
@@ -143,7 +148,8 @@ static bool commit_if_left(struct shrink *shrink, int index) {
   return true;
 }
 
-/* For the first living survivor, when those before it are gone. */
+/* For the first live survivor, once the coordinator has dropped out. A rank that is undecided
+ * replies to a query by voting to this rank. */
 static void run_backup_coordinator(struct shrink *shrink, bool should_send) {
   bool all_are_undecided = true;
   for (int index = shrink->index + 1; index < shrink->size; index++) {
@@ -160,8 +166,9 @@ static void run_backup_coordinator(struct shrink *shrink, bool should_send) {
     abort_with(shrink, &error, -1);
 }
 
-/* A rank above this one is stopped or cut off. If there has been a commit, the first survivor or
- * one of its children knows, and joining them is better than leaving them a rank short. */
+/* The last try before abandoning the ballot, when an ancestor is stopped or cut off. If there has
+ * been a commit, the coordinator or one of its children knows of it. Joining the new communicator
+ * is better than leaving it a rank short. */
 static void query_top_of_tree(struct shrink *shrink, bool should_send) {
   for (int index = 0; index < shrink->size; index = index ? 2 * index : 1) {
     if (index == shrink->index)
@@ -191,6 +198,7 @@ static void advance_voted(struct shrink *shrink, bool is_resend_due) {
     query_top_of_tree(shrink, is_resend_due);
 }
 
+/* Before its vote, a rank aborts by itself. After it, the reason goes up the tree with the vote. */
 static void request_abort(struct shrink *shrink, const struct error *reason, int source) {
   if (shrink->phase == SHRINK_PREPARING) {
     abort_with(shrink, reason, source);
@@ -203,6 +211,8 @@ static void request_abort(struct shrink *shrink, const struct error *reason, int
 /* ---- The caller's side ---- */
 
 ecclResult_t agreement_begin(struct shrink *shrink, struct error *error) {
+  ASSERT_LOCKED();
+  assert(shrink->survivors[shrink->index] == shrink->shared->parent.rank);
   struct shrink_state *state = shrink_state_of(shrink->shared);
   if (!state || !decision_reserve(state))
     return error_no_memory(error);
@@ -210,7 +220,7 @@ ecclResult_t agreement_begin(struct shrink *shrink, struct error *error) {
     return error_set(error, ecclInvalidUsage, "another thread is shrinking the communicator");
   if (shrink->index == 0) {
     TRY(random_fill(&shrink->ballot, sizeof shrink->ballot, error));
-    shrink->ballot |= 1;
+    shrink->ballot |= 1; /* 0 means no ballot */
   }
   state->active = shrink;
   state->attempts++;
@@ -222,6 +232,7 @@ ecclResult_t agreement_begin(struct shrink *shrink, struct error *error) {
 }
 
 void agreement_advance(struct shrink *shrink) {
+  ASSERT_LOCKED();
   if (shrink->phase != SHRINK_ENDED && shrink->shared->closed) {
     error_describe(&shrink->reason, ecclInvalidUsage,
                    "rank %d aborted the communicator during the shrink",
@@ -247,7 +258,7 @@ void agreement_give_up(struct shrink *shrink, const struct error *reason) {
 
 /* ---- Messages ---- */
 
-/* Returns whether the peer has made a new call since it was last heard. */
+/* Returns whether the peer has begun a new attempt since it was last heard from. */
 static bool record_heartbeat(struct shrink_peer *peer, const struct shrink_message *message) {
   bool is_new_attempt = peer->attempt != message->attempt;
   if (peer->digest != message->digest || !shrink_peer_is_active(peer))
@@ -261,6 +272,7 @@ static bool record_heartbeat(struct shrink_peer *peer, const struct shrink_messa
 static void on_request(struct shrink *shrink, int peer, const struct shrink_message *request,
                        bool is_new_attempt) {
   struct comm_shared *shared = shrink->shared;
+  /* A ballot that was meant for an earlier attempt of this rank must not be adopted. */
   bool is_addressed = request->peer_attempt == shared->shrinks->attempts;
   if (request->digest != shrink->digest) {
     shrink_send_request(shrink, peer, SHRINK_MISMATCH);
@@ -287,7 +299,8 @@ static void on_reply(struct shrink *shrink, int peer, const struct shrink_messag
                         shrink->phase == SHRINK_PREPARING;
   if (reply->kind == SHRINK_COMMIT && is_for_ballot && shrink->phase == SHRINK_VOTED) {
     int index = shrink_index_of(shrink, peer);
-    /* A coordinator may have been told that this rank is undecided, since the sender is gone. */
+    /* Ignore a commit from a rank that has dropped out. This rank may since have told the backup
+     * coordinator that it is undecided. */
     if (index >= 0 && !tree_has_dropped_out(shrink, index)) {
       shrink->is_permanent = reply->is_permanent;
       decision_make(shrink, SHRINK_COMMIT, peer);
@@ -303,7 +316,7 @@ static void on_reply(struct shrink *shrink, int peer, const struct shrink_messag
   }
 }
 
-/* What is a fault of the sender's own is a remote error here. */
+/* A failure of the sender's own is an ecclRemoteError on this rank. */
 static void translate_reason(struct shrink_message *message) {
   struct error *reason = &message->reason;
   bool needs_reason = message->kind == SHRINK_ABORT || message->kind == SHRINK_ABANDONED;
@@ -314,6 +327,7 @@ static void translate_reason(struct shrink_message *message) {
 }
 
 void agreement_receive(struct comm_shared *shared, int peer, struct shrink_message *message) {
+  ASSERT_LOCKED();
   struct shrink_state *state = shrink_state_of(shared);
   if (!state) {
     fault_no_memory(&shared->parent);
@@ -322,7 +336,7 @@ void agreement_receive(struct comm_shared *shared, int peer, struct shrink_messa
   translate_reason(message);
   struct shrink *shrink = state->active;
   if (quorum_receive(shared, peer, message)) {
-    /* The shrink's own thread acts on it. */
+    /* The thread in the shrink, which is woken below, acts on the new state. */
   } else if (message->kind <= SHRINK_QUERY) {
     bool is_new_attempt = record_heartbeat(&state->peers[peer], message);
     if (!decision_reply(shared, peer, message) && shrink)

@@ -1,27 +1,22 @@
 #include "comm/agreement/decision.h"
 
+#include "base/array.h"
 #include "comm/agreement/quorum.h"
 #include "comm/agreement/tree.h"
-#include "fault/control.h"
 #include "fault/detector.h"
-
-#include <stdlib.h>
 
 static const struct shrink_decision *find_decision(const struct shrink_state *state,
                                                    uint64_t ballot) {
-  for (int i = state->decision_count - 1; i >= 0; i--)
+  for (size_t i = state->decision_count; i--;)
     if (state->decisions[i].ballot == ballot)
       return &state->decisions[i];
   return NULL;
 }
 
-/* Room for two, since the decision of an active shrink must not fail for want of it. */
+/* One slot is for the caller. The other stays free for an active shrink, whose decision must not
+ * fail. */
 bool decision_reserve(struct shrink_state *state) {
-  struct shrink_decision *decisions =
-      realloc(state->decisions, ((size_t)state->decision_count + 2) * sizeof *decisions);
-  if (decisions)
-    state->decisions = decisions;
-  return decisions != NULL;
+  return ARRAY_RESERVE(state->decisions, state->decision_capacity, state->decision_count + 2);
 }
 
 static void send_outcome(const struct shrink *shrink, int index) {
@@ -29,7 +24,7 @@ static void send_outcome(const struct shrink *shrink, int index) {
   int rank = shrink->survivors[index];
   struct shrink_message message = shrink_message_of(shrink, shrink->outcome);
   message.digest = peer->digest;
-  /* So that the peer's next list has them. */
+  /* The peer can then exclude the dead ranks in its next attempt. */
   if (shrink->outcome == SHRINK_ABORT)
     detector_tell_deaths(shrink->shared, rank);
   if (shrink_peer_is_active(peer))
@@ -40,18 +35,24 @@ static void send_outcome(const struct shrink *shrink, int index) {
 static bool needs_outcome(const struct shrink *shrink, int index) {
   if (shrink_has_vote_of(shrink, index))
     return true;
-  /* An ancestor must not be left undecided, if the commit has come round it. */
+  /* If this rank has learnt of the commit by a query, its ancestors may still be undecided. */
   if (shrink->outcome == SHRINK_COMMIT)
     return shrink_is_about_to_abandon(shrink) && tree_is_ancestor(index, shrink->index);
+  /* A rank with another list gets the abort only if the mismatch has lasted, and may be its cause.
+   */
   if (shrink_peer_at(shrink, index)->digest != shrink->digest)
     return shrink->reason.result == ecclInvalidUsage &&
            shrink_has_mismatch_with(shrink, index, SHRINK_MISMATCH_TIMEOUT / 2);
+  /* Otherwise an abort spreads to the neighbours in the tree. */
   return index == shrink->parent_index || (index > 0 && tree_parent(index) == shrink->index);
 }
 
 void decision_make(struct shrink *shrink, enum shrink_message_kind outcome, int source) {
   struct comm_shared *shared = shrink->shared;
   struct shrink_state *state = shared->shrinks;
+  assert(state->active == shrink && shrink->phase != SHRINK_ENDED);
+  assert(outcome != SHRINK_COMMIT || shrink->is_prepared);
+  assert(state->decision_count < state->decision_capacity);
   shrink->phase = SHRINK_ENDED;
   shrink->outcome = outcome;
   state->active = NULL;
@@ -97,13 +98,15 @@ bool decision_reply(struct comm_shared *shared, int peer, const struct shrink_me
     reply.kind = decision->outcome;
     reply.is_permanent = decision->is_permanent;
   } else if (request->kind >= SHRINK_VOTE && !is_active) {
-    /* This rank has not voted, and now never will. */
+    /* A vote or query names a ballot that this rank has not voted for. Record an abort, which this
+     * rank may do by itself. */
     if (!decision_reserve(state))
       return true;
     state->decisions[state->decision_count++] =
         (struct shrink_decision){request->ballot, SHRINK_ABORT, false};
   } else if (state->active || !state->failure.result || state->failed_digest != request->digest ||
              state->peers[peer].notified_attempt == state->attempts) {
+    /* A peer hears of a failed attempt only once, since its next request may belong to a retry. */
     return false;
   }
   if (reply.kind == SHRINK_COMMIT) {

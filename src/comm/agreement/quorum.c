@@ -1,8 +1,8 @@
 #include "comm/agreement/quorum.h"
-#include "fault/detector.h"
+
 #include "fault/fault.h"
 
-/* A running process answers at once, from its progress thread. */
+/* A running process acknowledges at once, from its progress thread. */
 #define ACK_TIMEOUT (2 * SECOND)
 
 static void send_quorum_message(struct comm_shared *shared, int peer, enum shrink_message_kind kind,
@@ -12,26 +12,25 @@ static void send_quorum_message(struct comm_shared *shared, int peer, enum shrin
       &(struct shrink_message){.ballot = ballot, .kind = kind, .is_permanent = is_permanent});
 }
 
+/* In a tie, the side that has rank 0 wins. */
 static bool has_majority(const struct shrink *shrink) {
   int margin = 2 * shrink->size - shrink->shared->parent.size;
   return margin > 0 || (margin == 0 && shrink->survivors[0] == 0);
 }
 
-static bool has_ended(const struct comm_shared *shared, int rank) {
-  return detector_is_dead(shared, rank) || peer_status_is_final(shared->table.peers[rank].status);
-}
-
 /* ---- Survivors ---- */
 
-/* If the rank that was given the promise has ended, others may have gone on from its shrink. They
- * would not acknowledge this one, so it can still commit by acknowledgements. */
+/* This rank has acknowledged a ballot of `rank`. If that coordinator has ended, the outcome cannot
+ * be learnt, and its survivors may have committed. They would not acknowledge the present shrink,
+ * so that may still commit by acknowledgements, but no longer by a majority. */
 static ecclResult_t check_pending_ack(struct shrink *shrink, int rank, bool is_resend_due,
                                       struct error *error) {
   struct comm_shared *shared = shrink->shared;
-  if (shrink->is_forced || has_ended(shared, rank)) {
+  if (shrink->is_forced || shrink_rank_has_ended(shared, rank)) {
     shrink->has_pending_ack = true;
     return ecclSuccess;
   }
+  /* The coordinator replies to a repeated acknowledgement with the outcome, if there is one. */
   if (is_resend_due)
     send_quorum_message(shared, rank, SHRINK_ACKNOWLEDGE, shared->shrinks->peers[rank].pending_ack,
                         true);
@@ -68,12 +67,14 @@ ecclResult_t quorum_check_voter(struct shrink *shrink, bool is_resend_due, struc
   return ecclSuccess;
 }
 
+/* A rank that has left for a successor has not stopped: it continues in that communicator. */
 static bool cannot_continue(const struct shrink *shrink, int rank) {
   const struct comm_shared *shared = shrink->shared;
   const struct shrink_peer *peer = &shared->shrinks->peers[rank];
   if (peer->is_excluded || peer->acknowledged == shrink->ballot)
     return true;
-  return has_ended(shared, rank) && !(shrink->is_permanent && shared->table.peers[rank].successor);
+  return shrink_rank_has_ended(shared, rank) &&
+         !(shrink->is_permanent && shared->table.peers[rank].successor);
 }
 
 ecclResult_t quorum_check(struct shrink *shrink, bool is_resend_due, struct error *error) {
@@ -114,10 +115,12 @@ void quorum_on_outcome(const struct shrink *shrink) {
     if (shrink_has_survivor(shrink, rank))
       continue;
     shared->shrinks->peers[rank].is_excluded |= excludes;
-    /* A later majority then lies within the new communicator, and overlaps any majority of that. */
+    /* The shrink may have committed elsewhere. Keeping its excluded ranks out makes any later
+     * majority lie within its survivors, and so overlap any majority of theirs. */
     shared->shrinks->peers[rank].may_be_excluded |=
         shrink->outcome == SHRINK_ABANDONED && shrink->is_permanent;
-    /* On the link, this comes before any news that this rank has ended. */
+    /* On the connection, this message precedes the news that this rank has ended, so the excluded
+     * rank cannot count that end towards a quorum of its own. */
     if (excludes && peer_table_is_connected(&shared->table, rank))
       send_quorum_message(shared, rank, SHRINK_EXCLUDED, shrink->ballot, true);
     else if (shrink->acks_requested_at && peer_table_is_connected(&shared->table, rank))
@@ -131,9 +134,10 @@ static bool may_acknowledge(const struct comm_shared *shared, int requester) {
   const struct shrink *own = shared->shrinks->active;
   if (shared->shrinks->is_excluded)
     return true;
+  /* This rank has committed or voted for a shrink of its own, and so may continue. */
   if (shared->table.successor || (own && own->phase != SHRINK_PREPARING))
     return false;
-  /* Of two minorities that exclude each other, the one with the lower rank goes on. */
+  /* If two minorities exclude each other, the one with the lower first rank continues. */
   return !own || shrink_has_survivor(own, requester) ||
          (!has_majority(own) && !own->is_forced && requester < own->survivors[0]);
 }
@@ -154,6 +158,7 @@ static void on_acknowledge(struct comm_shared *shared, int peer,
     shared->shrinks->peers[peer].acknowledged = message->ballot;
     shrink->is_permanent |= message->is_permanent;
   } else if (message->is_permanent) {
+    /* The ballot has ended without excluding the peer, which is waiting to hear that. */
     send_quorum_message(shared, peer, SHRINK_ABORT, message->ballot, false);
   }
 }

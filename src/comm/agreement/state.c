@@ -1,10 +1,10 @@
 #include "comm/agreement/state.h"
 
-#include "fault/control.h"
+#include "fault/detector.h"
 
 #include <stdlib.h>
 
-/* A rank in a shrink repeats its requests several times within this. */
+/* A rank that is in a shrink resends its requests several times within this time. */
 #define HEARTBEAT_TIMEOUT (600 * MILLISECOND)
 
 struct shrink_state *shrink_state_of(struct comm_shared *shared) {
@@ -22,22 +22,22 @@ void shrink_state_free(struct shrink_state *state) {
 
 void shrink_send(struct comm_shared *shared, int peer, const struct shrink_message *message) {
   struct control_message control = control_message(CONTROL_SHRINK, false);
-  struct shrink_message copy;
-  struct shrink_message *sent = memset(&copy, 0, sizeof copy);
-  _Static_assert(sizeof copy <= sizeof control.shrink, "it fits a control message");
-  /* Field by field, so that no padding from the stack travels. */
-  sent->digest = message->digest;
-  sent->ballot = message->ballot;
-  sent->attempt = shared->shrinks->attempts;
-  sent->peer_attempt = shared->shrinks->peers[peer].attempt;
-  sent->kind = message->kind;
-  sent->is_permanent = message->is_permanent;
-  sent->is_forced = message->is_forced;
-  sent->has_pending_ack = message->has_pending_ack;
-  memcpy(sent->settings, message->settings, sizeof sent->settings);
+  struct shrink_message sent;
+  memset(&sent, 0, sizeof sent);
+  _Static_assert(sizeof sent <= sizeof control.shrink, "a shrink message fits a control message");
+  /* Copy field by field, so that no uninitialised padding is sent. */
+  sent.digest = message->digest;
+  sent.ballot = message->ballot;
+  sent.attempt = shared->shrinks->attempts;
+  sent.peer_attempt = shared->shrinks->peers[peer].attempt;
+  sent.kind = message->kind;
+  sent.is_permanent = message->is_permanent;
+  sent.is_forced = message->is_forced;
+  sent.has_pending_ack = message->has_pending_ack;
+  memcpy(sent.settings, message->settings, sizeof sent.settings);
   if (message->reason.result)
-    error_describe(&sent->reason, message->reason.result, "%s", message->reason.text);
-  memcpy(control.shrink, sent, sizeof *sent);
+    error_describe(&sent.reason, message->reason.result, "%s", message->reason.text);
+  memcpy(control.shrink, &sent, sizeof sent);
   control_send(shared, peer, &control);
 }
 
@@ -68,6 +68,11 @@ int shrink_index_of(const struct shrink *shrink, int rank) {
   const int *found =
       bsearch(&rank, shrink->survivors, (size_t)shrink->size, sizeof rank, compare_ranks);
   return found ? (int)(found - shrink->survivors) : -1;
+}
+
+bool shrink_rank_has_ended(const struct comm_shared *shared, int rank) {
+  return detector_is_dead(shared, rank) ||
+         peer_status_is_final(comm_shared_peer_status(shared, rank));
 }
 
 bool shrink_peer_is_active(const struct shrink_peer *peer) {
