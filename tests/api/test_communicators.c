@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static void check_place(ecclComm_t comm, int expected_rank, int expected_ranks) {
+static void check_rank_and_size(ecclComm_t comm, int expected_rank, int expected_ranks) {
   int rank;
   int ranks;
   SUCCEEDS(ecclCommUserRank(comm, &rank));
@@ -15,11 +15,11 @@ static void check_place(ecclComm_t comm, int expected_rank, int expected_ranks) 
   CHECK_EQUAL(ranks, expected_ranks);
 }
 
-static void the_maker_of_the_id_may_take_any_rank(void) {
+static void the_creator_of_the_id_may_take_any_rank(void) {
   int rank = rank_count - 1 - my_rank;
   ecclComm_t comm;
   SUCCEEDS(ecclCommInitRankConfig(&comm, rank_count, shared_id(), rank, NULL));
-  check_place(comm, rank, rank_count);
+  check_rank_and_size(comm, rank, rank_count);
   exercise(comm);
   SUCCEEDS(async_error(comm));
   leave(comm);
@@ -32,10 +32,10 @@ static void use_id(ecclUniqueId id, int rank, int ranks) {
   leave(comm);
 }
 
-static void fork_after_making_id(int ranks_in_maker) {
+static void fork_after_making_id(int ranks_in_creator) {
   enum { ALL_FORKED, RANKS = 3 };
   ecclUniqueId id = shared_id();
-  for (int rank = ranks_in_maker; rank < RANKS; rank++) {
+  for (int rank = ranks_in_creator; rank < RANKS; rank++) {
     if (fork_dependent() == 0) {
       /* The maker's thread must stay asleep for the other forks; see fork_dependent. */
       await_marks(ALL_FORKED, SANITIZED);
@@ -45,9 +45,9 @@ static void fork_after_making_id(int ranks_in_maker) {
     }
   }
   mark(ALL_FORKED);
-  if (ranks_in_maker == 1)
+  if (ranks_in_creator == 1)
     use_id(id, 0, RANKS);
-  for (int rank = ranks_in_maker; rank < RANKS; rank++) {
+  for (int rank = ranks_in_creator; rank < RANKS; rank++) {
     int status;
     CHECK(wait(&status) > 0);
     CHECK_EQUAL(status, 0);
@@ -74,7 +74,7 @@ static void split_orders_by_key_then_by_rank(void) {
   if (places[my_rank].color == NONE) {
     CHECK(child == NULL);
   } else {
-    check_place(child, places[my_rank].rank, places[my_rank].ranks);
+    check_rank_and_size(child, places[my_rank].rank, places[my_rank].ranks);
     exercise(child);
     leave(child);
   }
@@ -89,7 +89,7 @@ static void a_split_outlives_its_parent(void) {
     SUCCEEDS(ecclCommSplit(comm, my_rank % ranks / (ranks / 2), 0, &half, NULL));
     leave(comm);
     comm = half;
-    check_place(comm, my_rank % (ranks / 2), ranks / 2);
+    check_rank_and_size(comm, my_rank % (ranks / 2), ranks / 2);
     exercise(comm);
   }
   leave(comm);
@@ -135,7 +135,7 @@ static void pairs_are_local_cached_and_owned_by_the_parent(void) {
   mark(0);
 
   for (int peer = 0; peer < ranks; peer++) {
-    check_place(pairs[peer], my_rank > peer, peer == my_rank ? 1 : 2);
+    check_rank_and_size(pairs[peer], my_rank > peer, peer == my_rank ? 1 : 2);
     exercise(pairs[peer]);
     leave(pairs[peer]);
     ecclComm_t again;
@@ -174,7 +174,7 @@ static void finalize_waits_and_accepts_no_more(void) {
   ecclComm_t comm = end_during_call(ecclCommFinalize);
   RETURNS(ecclInvalidUsage, ecclBarrier(comm, NULL));
   RETURNS(ecclInvalidUsage, ecclSend(NULL, 0, ecclInt32, 1 - my_rank, comm, NULL));
-  check_place(comm, my_rank, rank_count);
+  check_rank_and_size(comm, my_rank, rank_count);
   leave(comm);
 }
 
@@ -193,7 +193,7 @@ static void revoke_fails_pending_and_later_calls_on_all_ranks(void) {
   RETURNS(expected, ecclBarrier(comm, NULL));
   RETURNS(expected, ecclBarrier(comm, stream));
   CHECK(ecclGetLastError(comm)[0]);
-  check_place(comm, my_rank, rank_count);
+  check_rank_and_size(comm, my_rank, rank_count);
   SUCCEEDS(ecclStreamDestroy(stream));
   leave_together(comm);
   exercise(other);
@@ -235,7 +235,7 @@ static void abort_fails_queued_calls(void) {
 
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
-      CASE(the_maker_of_the_id_may_take_any_rank, .ranks = 1, .up_to = 3, .everywhere = true),
+      CASE(the_creator_of_the_id_may_take_any_rank, .ranks = 1, .up_to = 3, .everywhere = true),
       /* ThreadSanitizer cannot follow the child of a process that has threads. */
       CASE(a_launcher_makes_the_id_and_forks, .ranks = 1, .skip = THREAD_SANITIZED),
       CASE(a_rank_makes_the_id_and_forks, .ranks = 1, .skip = THREAD_SANITIZED),

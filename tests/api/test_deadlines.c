@@ -4,14 +4,14 @@
 
 enum { TIMEOUT_MS = 60, LATE_MS = 3 * TIMEOUT_MS };
 
-static ecclComm_t join_impatiently(void) {
+static ecclComm_t join_with_short_timeout(void) {
   ecclComm_t comm = join();
   SUCCEEDS(ecclCommSetTimeout(comm, my_rank == 0 ? TIMEOUT_MS : 0));
   return comm;
 }
 
 static void calls_that_are_only_posted_or_polled_do_not_time_out(void) {
-  ecclComm_t comm = join_impatiently();
+  ecclComm_t comm = join_with_short_timeout();
   if (my_rank == 1) {
     job_barrier();
     send_message(SHORT_MESSAGE, 1, 0, 1, comm);
@@ -105,7 +105,7 @@ static void the_deadline_runs_from_the_start_of_the_wait(void) {
   ecclEvent_t events[LENGTH(ways)];
   int never_sent[LENGTH(ways)];
   for (size_t i = 0; i < LENGTH(ways); i++)
-    comms[i] = join_impatiently();
+    comms[i] = join_with_short_timeout();
   for (size_t i = 0; my_rank == 0 && i < LENGTH(ways); i++) {
     SUCCEEDS(ecclRecv(&never_sent[i], 1, ecclInt32, 1, comms[i], streams[i] = new_stream()));
     SUCCEEDS(ecclEventRecord(events[i] = new_event(), streams[i]));
@@ -126,7 +126,7 @@ static void the_deadline_runs_from_the_start_of_the_wait(void) {
 }
 
 static void a_collective_has_its_deadline_without_a_wait(void) {
-  ecclComm_t comm = join_impatiently();
+  ecclComm_t comm = join_with_short_timeout();
   ecclStream_t stream = new_stream();
   if (my_rank == 0)
     SUCCEEDS(ecclBarrier(comm, stream));

@@ -8,7 +8,7 @@ enum { GONE, DONE };
 /* A limit that also covers initialisation must leave time for it on a busy machine. */
 enum { SHORT_TIMEOUT_MS = 100, INIT_TIMEOUT_MS = SANITIZED ? 3000 : 1000 };
 
-static void check_blames(ecclComm_t comm, int rank) {
+static void check_error_names(ecclComm_t comm, int rank) {
   char words[32];
   snprintf(words, sizeof words, "rank %d", rank);
   CHECK_CONTAINS(ecclGetLastError(comm), words);
@@ -53,7 +53,7 @@ static void expect_receive_to_time_out(ecclComm_t comm, int timeout_ms, ecclStre
     }
     RETURNS(ecclTimeout, result);
     CHECK(seconds_now() - start >= 0.9e-3 * timeout_ms);
-    check_blames(comm, 1);
+    check_error_names(comm, 1);
   }
   leave_together(comm);
 }
@@ -114,9 +114,9 @@ static void a_failed_receive_leaves_its_buffer_alone(void) {
   free(message);
 }
 
-static void survive(ecclResult_t result, ecclComm_t comm, int victim) {
+static void expect_remote_error_and_leave(ecclResult_t result, ecclComm_t comm, int victim) {
   RETURNS(ecclRemoteError, result);
-  check_blames(comm, victim);
+  check_error_names(comm, victim);
   RETURNS(ecclRemoteError, async_error(comm));
   RETURNS(ecclRemoteError, ecclBarrier(comm, NULL));
   mark(DONE);
@@ -130,7 +130,7 @@ static void a_peer_is_killed_between_calls(void) {
   job_barrier();
   if (my_rank == 0)
     die();
-  survive(ecclBarrier(comm, NULL), comm, 0);
+  expect_remote_error_and_leave(ecclBarrier(comm, NULL), comm, 0);
 }
 
 static void a_peer_is_killed_amid_calls(void) {
@@ -152,7 +152,7 @@ static void a_peer_is_killed_amid_calls(void) {
   while (result == ecclSuccess);
   call_release(&call);
   SUCCEEDS(ecclStreamDestroy(stream));
-  survive(result, comm, VICTIM);
+  expect_remote_error_and_leave(result, comm, VICTIM);
 }
 
 /* Each survivor waits for the next, so only the last is waiting for the victim. */
@@ -163,7 +163,8 @@ static void every_survivor_hears_of_a_killed_peer(void) {
   if (my_rank == victim)
     die();
   int never_sent;
-  survive(ecclRecv(&never_sent, 1, ecclInt32, my_rank + 1, comm, NULL), comm, victim);
+  expect_remote_error_and_leave(ecclRecv(&never_sent, 1, ecclInt32, my_rank + 1, comm, NULL), comm,
+                                victim);
 }
 
 static void a_pair_outlives_a_third_rank(void) {
@@ -175,7 +176,7 @@ static void a_pair_outlives_a_third_rank(void) {
   ecclComm_t pair;
   SUCCEEDS(ecclCommPair(comm, 1 - my_rank, &pair));
   exercise(pair);
-  survive(result, comm, 2);
+  expect_remote_error_and_leave(result, comm, 2);
 }
 
 static void carry_on_until_rank_2_is_needed(ecclComm_t comm) {
@@ -191,7 +192,7 @@ static void carry_on_until_rank_2_is_needed(ecclComm_t comm) {
   SUCCEEDS(async_error(comm));
   mark(GONE);
   await_marks(GONE, rank_count);
-  survive(ecclBarrier(comm, NULL), comm, 2);
+  expect_remote_error_and_leave(ecclBarrier(comm, NULL), comm, 2);
 }
 
 static void a_peer_destroys_its_communicator(void) {

@@ -8,7 +8,7 @@
 enum { REPEATS = 4 };
 
 /* With more ranks than cores the library would keep to its general path. */
-static ecclComm_t join_uncrowded(void) {
+static ecclComm_t join_with_spinning(void) {
   ecclComm_t comm = join();
   backoff_set_oversubscribed(false);
   return comm;
@@ -17,7 +17,7 @@ static ecclComm_t join_uncrowded(void) {
 static void repeats_with_new_data_buffers_and_late_ranks(void) {
   static const size_t counts[] = {0, 1, 9, 40, 700};
   uint64_t random = rank_count;
-  ecclComm_t comm = join_uncrowded();
+  ecclComm_t comm = join_with_spinning();
   for (enum kind kind = 0; kind < COLLECTIVE_COUNT; kind++) {
     for (size_t i = 0; i < LENGTH(counts); i++) {
       struct call call = call_draw(kind, &random);
@@ -35,7 +35,7 @@ static void repeats_with_new_data_buffers_and_late_ranks(void) {
 }
 
 static void a_root_may_run_far_ahead(void) {
-  ecclComm_t comm = join_uncrowded();
+  ecclComm_t comm = join_with_spinning();
   for (int round = 0; round < 3000; round++) {
     int values[50] = {[49] = my_rank == 0 ? round : -1};
     if (my_rank == 1 && round % 500 == 0)
@@ -52,7 +52,7 @@ static ecclResult_t add(const int *input, int *output, size_t count, ecclComm_t 
 
 static void arguments_are_still_checked(void) {
   int values[8] = {1, 1, 1, 1};
-  ecclComm_t comm = join_uncrowded();
+  ecclComm_t comm = join_with_spinning();
   for (int repeat = 0; repeat < REPEATS; repeat++)
     SUCCEEDS(add(values, values + 4, 4, comm));
   RETURNS(ecclInvalidArgument, add(values, values + 2, 4, comm));
@@ -62,9 +62,9 @@ static void arguments_are_still_checked(void) {
   leave(comm);
 }
 
-static void two_familiar_calls_do_not_match(void) {
+static void different_cached_calls_do_not_match(void) {
   int values[4] = {0};
-  ecclComm_t comm = join_uncrowded();
+  ecclComm_t comm = join_with_spinning();
   for (int repeat = 0; repeat < 2 * REPEATS; repeat++)
     SUCCEEDS(add(values, values, 3 + repeat % 2, comm));
   job_barrier();
@@ -75,11 +75,11 @@ static void two_familiar_calls_do_not_match(void) {
 }
 
 /* Each round's second message is received first, so the first waits as an envelope. */
-static void messages_keep_their_order_and_budget(void) {
+static void messages_keep_their_order_and_credits(void) {
   static const size_t sizes[] = {1, 200, 5000, 40 * KIB};
   static char sent[40 * KIB];
   static char received[40 * KIB];
-  ecclComm_t comm = join_uncrowded();
+  ecclComm_t comm = join_with_spinning();
   int peer = 1 - my_rank;
   for (int round = 0; round < 1200; round++) {
     size_t bytes = sizes[round / 300];
@@ -104,7 +104,7 @@ static void messages_keep_their_order_and_budget(void) {
 
 static void a_message_that_is_too_long_is_still_refused(void) {
   int values[3] = {1, 2, 3};
-  ecclComm_t comm = join_uncrowded();
+  ecclComm_t comm = join_with_spinning();
   for (int repeat = 0; repeat < REPEATS; repeat++) {
     SUCCEEDS(my_rank ? ecclRecv(values, 2, ecclInt32, 0, comm, NULL)
                      : ecclSend(values, 2, ecclInt32, 1, comm, NULL));
@@ -124,10 +124,10 @@ int main(int argc, char **argv) {
       CASE(repeats_with_new_data_buffers_and_late_ranks, .ranks = 2, .up_to = 5,
            .everywhere = true),
       CASE(a_root_may_run_far_ahead, .ranks = 2, .up_to = 3),
-      CASE(messages_keep_their_order_and_budget, .ranks = 2),
+      CASE(messages_keep_their_order_and_credits, .ranks = 2),
       CASE(a_message_that_is_too_long_is_still_refused, .ranks = 2),
       CASE(arguments_are_still_checked, .ranks = 2),
-      CASE(two_familiar_calls_do_not_match, .ranks = 2),
+      CASE(different_cached_calls_do_not_match, .ranks = 2),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);
 }

@@ -77,7 +77,7 @@ static void fusing_does_not_depend_on_streams(void) {
   leave(comm);
 }
 
-static void a_bad_call_among_like_ones_is_rejected(void) {
+static void a_bad_call_among_fusable_calls_is_rejected(void) {
   int values[8] = {1};
   ecclComm_t comm = join();
   SUCCEEDS(ecclGroupStart());
@@ -285,7 +285,7 @@ int main(int argc, char **argv) {
       CASE(work_starts_at_the_outermost_end, .ranks = 2),
       CASE(ends_must_match_starts, .ranks = 1),
       CASE(fusing_does_not_depend_on_streams, .ranks = 4),
-      CASE(a_bad_call_among_like_ones_is_rejected, .ranks = 2),
+      CASE(a_bad_call_among_fusable_calls_is_rejected, .ranks = 2),
       CASE(many_small_all_reduces, .ranks = 1, .up_to = 5, .everywhere = true),
       CASE(grouped_sums_keep_their_own_scalars, .ranks = 2),
       CASE(every_kind_on_two_communicators_and_three_streams, .ranks = 3, .everywhere = true),

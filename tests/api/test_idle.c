@@ -5,39 +5,39 @@
 enum { IN_INIT, IN_CALL, IN_GROUP, IN_STREAM_WAIT, IN_EVENT_WAIT, IN_SPLIT, IN_CHILD, ELSEWHERE };
 enum { ENOUGH_CALLS = 3 };
 
-static struct idler {
+static struct idle_state {
   int milestone;
   bool cancel;
   pthread_t thread;
-} idler;
+} idle_state;
 
 static int idle(void *argument) {
-  CHECK(argument == &idler);
-  CHECK(pthread_equal(idler.thread, pthread_self()));
-  mark(idler.milestone);
-  return idler.cancel;
+  CHECK(argument == &idle_state);
+  CHECK(pthread_equal(idle_state.thread, pthread_self()));
+  mark(idle_state.milestone);
+  return idle_state.cancel;
 }
 
 static ecclConfig_t idle_config(void) {
   ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
   if (my_rank == 0) {
-    idler.thread = pthread_self();
+    idle_state.thread = pthread_self();
     config.idle = idle;
-    config.idleArg = &idler;
+    config.idleArg = &idle_state;
   }
   return config;
 }
 
 static ecclComm_t join_with_idle(void) {
   ecclConfig_t config = idle_config();
-  idler.milestone = ELSEWHERE;
+  idle_state.milestone = ELSEWHERE;
   return join_with(&config);
 }
 
 static void expect_idling(int milestone) {
   describe("waiting for idle calls at milestone %d", milestone);
   if (my_rank == 0)
-    idler.milestone = milestone;
+    idle_state.milestone = milestone;
   else
     EVENTUALLY(marks(milestone) >= ENOUGH_CALLS);
 }
@@ -81,9 +81,9 @@ static void cancel_in(ecclResult_t (*wait)(ecclComm_t)) {
   ecclComm_t comm = join_with_idle();
   job_barrier();
   if (my_rank == 0) {
-    idler.cancel = true;
+    idle_state.cancel = true;
     RETURNS(ecclInvalidUsage, wait(comm));
-    idler.cancel = false;
+    idle_state.cancel = false;
     RETURNS(ecclInvalidUsage, async_error(comm));
     RETURNS(ecclInvalidUsage, ecclBarrier(comm, NULL));
   } else {
@@ -125,7 +125,7 @@ static void cancelling_a_split_revokes(void) {
 static void initialisation_can_be_cancelled(void) {
   ecclConfig_t config = idle_config();
   ecclComm_t comm;
-  idler.cancel = true;
+  idle_state.cancel = true;
   RETURNS(ecclInvalidUsage, ecclCommInitRankConfig(&comm, 2, shared_id(), 0, &config));
   CHECK(ecclGetLastError(NULL)[0]);
 }

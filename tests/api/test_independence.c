@@ -4,9 +4,9 @@
 #include "support/message.h"
 
 /* Far more than any buffer between two ranks holds. */
-enum { BACKLOG_MESSAGES = SANITIZED ? 2000 : 8000, BACKLOG_COUNT = 256, BULK_COUNT = 2000003 };
+enum { BACKLOG_MESSAGES = SANITIZED ? 2000 : 8000, BACKLOG_COUNT = 256, LONG_COUNT = 2000003 };
 
-static void stay_busy(ecclComm_t comm) {
+static void run_short_and_long_calls(ecclComm_t comm) {
   exercise(comm);
   call_run(sum_of(LONG_MESSAGE), comm);
 }
@@ -15,10 +15,10 @@ static void unread_collective_holds_up_no_other_communicator(void) {
   ecclComm_t late = join();
   ecclComm_t busy = join();
   ecclStream_t stream = new_stream();
-  struct call call = {.kind = BROADCAST, .type = ecclInt32, .count = BULK_COUNT};
+  struct call call = {.kind = BROADCAST, .type = ecclInt32, .count = LONG_COUNT};
   if (my_rank == 0)
     call_start(&call, late, stream);
-  stay_busy(busy);
+  run_short_and_long_calls(busy);
   if (my_rank != 0)
     call_start(&call, late, stream);
   SUCCEEDS(ecclStreamSynchronize(stream));
@@ -36,7 +36,7 @@ static void unread_messages_hold_up_no_other_communicator(void) {
   int *message = new_message(BACKLOG_COUNT, 1);
   for (int i = 0; my_rank == 0 && i < BACKLOG_MESSAGES; i++)
     SUCCEEDS(ecclSend(message, BACKLOG_COUNT, ecclInt32, 1, late, stream));
-  stay_busy(busy);
+  run_short_and_long_calls(busy);
   for (int i = 0; my_rank == 1 && i < BACKLOG_MESSAGES; i++)
     receive_message(BACKLOG_COUNT, 1, 0, 0, late);
   SUCCEEDS(ecclStreamSynchronize(stream));
@@ -53,7 +53,7 @@ static void run_beside_unread_messages(int messages, size_t count) {
   int *message = new_message(count, 1);
   for (int i = 0; my_rank == 0 && i < messages; i++)
     SUCCEEDS(ecclSendTagged(message, count, ecclInt32, 1, LATE_TAG, comm, stream));
-  stay_busy(comm);
+  run_short_and_long_calls(comm);
   for (int i = 0; my_rank == 1 && i < messages; i++)
     receive_message(count, 1, 0, LATE_TAG, comm);
   SUCCEEDS(ecclStreamSynchronize(stream));
@@ -63,7 +63,7 @@ static void run_beside_unread_messages(int messages, size_t count) {
 }
 
 static void an_unread_long_message_holds_up_no_other_stream(void) {
-  run_beside_unread_messages(1, BULK_COUNT);
+  run_beside_unread_messages(1, LONG_COUNT);
 }
 
 static void unread_short_messages_hold_up_no_other_stream(void) {
@@ -75,11 +75,11 @@ static void unread_collective_holds_up_no_message_or_pair(void) {
   ecclComm_t pair;
   SUCCEEDS(ecclCommPair(comm, 1 - my_rank, &pair));
   ecclStream_t stream = new_stream();
-  struct call call = {.kind = BROADCAST, .type = ecclInt32, .count = BULK_COUNT};
+  struct call call = {.kind = BROADCAST, .type = ecclInt32, .count = LONG_COUNT};
   if (my_rank == 0)
     call_start(&call, comm, stream);
   call_run((struct call){.kind = SHIFT, .type = ecclInt32, .count = LONG_MESSAGE, .root = 1}, comm);
-  stay_busy(pair);
+  run_short_and_long_calls(pair);
   if (my_rank == 1)
     call_start(&call, comm, stream);
   SUCCEEDS(ecclStreamSynchronize(stream));

@@ -9,51 +9,51 @@
 
 /* Gigabytes cost little when they are one window of memory mapped over and over. Its size is a
  * multiple of any page size, and divides no power of two. */
-#define WINDOW_BYTES (67 * 64 * KIB)
+#define TILE_BYTES (67 * 64 * KIB)
 
 /* A receiver has memory of its own for one window in this many, for the last, and for any that
  * holds byte 2^31 or 2^32: there, a piece that never came cannot hide behind another. */
 enum { PRIVATE_STRIDE = 16 };
 
 static bool is_private(size_t offset, size_t bytes) {
-  size_t end = offset + WINDOW_BYTES;
-  return offset / WINDOW_BYTES % PRIVATE_STRIDE == 1 || end >= bytes || offset >> 31 != end >> 31;
+  size_t end = offset + TILE_BYTES;
+  return offset / TILE_BYTES % PRIVATE_STRIDE == 1 || end >= bytes || offset >> 31 != end >> 31;
 }
 
-static char *map_windows(size_t bytes, bool receiving) {
+static char *map_tiles(size_t bytes, bool receiving) {
   const int access = PROT_READ | PROT_WRITE;
-  int window = memfd_create("window", MFD_CLOEXEC);
-  CHECK_EQUAL(ftruncate(window, WINDOW_BYTES), 0);
+  int tile = memfd_create("tile", MFD_CLOEXEC);
+  CHECK_EQUAL(ftruncate(tile, TILE_BYTES), 0);
   char *memory =
-      mmap(NULL, bytes + WINDOW_BYTES, access, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+      mmap(NULL, bytes + TILE_BYTES, access, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   CHECK(memory != MAP_FAILED);
-  for (size_t offset = 0; offset < bytes; offset += WINDOW_BYTES)
+  for (size_t offset = 0; offset < bytes; offset += TILE_BYTES)
     if (!receiving || !is_private(offset, bytes))
-      CHECK(mmap(memory + offset, WINDOW_BYTES, access, MAP_SHARED | MAP_FIXED | MAP_POPULATE,
-                 window, 0) != MAP_FAILED);
-  close(window);
+      CHECK(mmap(memory + offset, TILE_BYTES, access, MAP_SHARED | MAP_FIXED | MAP_POPULATE, tile,
+                 0) != MAP_FAILED);
+  close(tile);
   return memory;
 }
 
 static void transfer(size_t bytes, ecclResult_t (*move)(char *, size_t, ecclComm_t)) {
-  uint64_t *pattern = allocate(WINDOW_BYTES);
-  for (size_t i = 0; i < WINDOW_BYTES / sizeof *pattern; i++)
+  uint64_t *pattern = allocate(TILE_BYTES);
+  for (size_t i = 0; i < TILE_BYTES / sizeof *pattern; i++)
     pattern[i] = mix(0, i);
-  char *memory = map_windows(bytes, my_rank == 1);
+  char *memory = map_tiles(bytes, my_rank == 1);
   if (my_rank == 0)
-    memcpy(memory, pattern, WINDOW_BYTES);
+    memcpy(memory, pattern, TILE_BYTES);
 
   ecclComm_t comm = join();
   SUCCEEDS(move(memory, bytes, comm));
   leave(comm);
 
-  for (size_t offset = 0; offset < bytes; offset += WINDOW_BYTES) {
-    size_t length = bytes - offset < WINDOW_BYTES ? bytes - offset : WINDOW_BYTES;
-    describe("the window at byte %zu", offset);
+  for (size_t offset = 0; offset < bytes; offset += TILE_BYTES) {
+    size_t length = bytes - offset < TILE_BYTES ? bytes - offset : TILE_BYTES;
+    describe("the tile at byte %zu", offset);
     if (offset == 0 || is_private(offset, bytes))
       CHECK(memcmp(memory + offset, pattern, length) == 0);
   }
-  CHECK(my_rank == 0 || all_bytes_are(memory + bytes, WINDOW_BYTES, 0));
+  CHECK(my_rank == 0 || all_bytes_are(memory + bytes, TILE_BYTES, 0));
   free(pattern);
 }
 

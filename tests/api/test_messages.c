@@ -47,7 +47,7 @@ static void untagged_calls_use_tag_0(void) {
   leave(comm);
 }
 
-static void any_source_hears_every_rank_in_its_order(void) {
+static void any_source_receives_each_ranks_messages_in_order(void) {
   enum { ROUNDS = 6, FIRST_TAG = 10 };
   ecclComm_t comm = join();
   for (int round = 0; my_rank != 0 && round < ROUNDS; round++)
@@ -71,7 +71,7 @@ static void any_source_hears_every_rank_in_its_order(void) {
   leave(comm);
 }
 
-static void a_wildcard_loosens_one_field_only(void) {
+static void a_wildcard_applies_to_one_field_only(void) {
   ecclComm_t comm = join();
   if (my_rank != 0) {
     send_message(SHORT_MESSAGE, 10 + my_rank, 0, 10 + my_rank, comm);
@@ -233,7 +233,7 @@ static void a_long_send_that_waits_holds_up_no_short_one(void) {
 }
 
 /* Long enough to be lent over a fabric, and short enough not to wait for its receive. */
-static void a_lone_rank_gets_its_own_blocking_sends(void) {
+static void a_single_rank_receives_its_own_blocking_sends(void) {
   enum { COUNT = 10000 };
   ecclComm_t world = join();
   ecclComm_t alone;
@@ -302,8 +302,8 @@ int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(tags_are_received_out_of_order, .ranks = 2, .everywhere = true),
       CASE(untagged_calls_use_tag_0, .ranks = 2),
-      CASE(any_source_hears_every_rank_in_its_order, .ranks = 4, .everywhere = true),
-      CASE(a_wildcard_loosens_one_field_only, .ranks = 3, .everywhere = true),
+      CASE(any_source_receives_each_ranks_messages_in_order, .ranks = 4, .everywhere = true),
+      CASE(a_wildcard_applies_to_one_field_only, .ranks = 3, .everywhere = true),
       CASE(a_wildcard_takes_nothing_from_collectives_or_other_communicators, .ranks = 2,
            .everywhere = true),
       CASE(an_empty_message_has_a_status, .ranks = 2, .everywhere = true),
@@ -312,7 +312,7 @@ int main(int argc, char **argv) {
       CASE(a_pair_and_its_parent_share_messages, .ranks = 3, .everywhere = true),
       CASE(any_source_in_a_pair_ignores_third_ranks, .ranks = 3, .everywhere = true),
       CASE(a_long_send_that_waits_holds_up_no_short_one, .ranks = 2, .everywhere = true),
-      CASE(a_lone_rank_gets_its_own_blocking_sends, .ranks = 2, .everywhere = true),
+      CASE(a_single_rank_receives_its_own_blocking_sends, .ranks = 2, .everywhere = true),
       CASE(long_messages_of_all_lengths_cross, .ranks = 2, .up_to = 3),
       CASE(a_flood_arrives_in_order, .ranks = 3, .everywhere = true),
   };

@@ -96,7 +96,8 @@ static void roots_differ(void) {
 }
 
 /* No rank makes another call, which would bring the news by itself. */
-static void expect_news(ecclResult_t result, ecclComm_t comm, const char *word, const char *other) {
+static void expect_async_mismatch(ecclResult_t result, ecclComm_t comm, const char *word,
+                                  const char *other) {
   double start = seconds_now();
   CHECK(result == ecclSuccess || result == ecclInvalidUsage);
   EVENTUALLY(async_error(comm) != ecclSuccess);
@@ -110,8 +111,8 @@ static void expect_news(ecclResult_t result, ecclComm_t comm, const char *word, 
 static void each_names_itself_the_root_and_only_sends(void) {
   ecclComm_t comm = join();
   int value = my_rank;
-  expect_news(ecclBroadcast(&value, &value, 1, ecclInt32, my_rank, comm, NULL), comm, "root=0",
-              "root=1");
+  expect_async_mismatch(ecclBroadcast(&value, &value, 1, ecclInt32, my_rank, comm, NULL), comm,
+                        "root=0", "root=1");
 }
 
 static void each_names_another_the_root_and_only_waits(void) {
@@ -121,7 +122,7 @@ static void each_names_another_the_root_and_only_waits(void) {
       ecclBroadcast(&value, &value, 1, ecclInt32, (my_rank + 1) % rank_count, comm, NULL);
   RETURNS(ecclInvalidUsage, result);
   CHECK_EQUAL(value, my_rank);
-  expect_news(result, comm, "called broadcast(count=1, int32, root=", "), rank ");
+  expect_async_mismatch(result, comm, "called broadcast(count=1, int32, root=", "), rank ");
 }
 
 static void one_sends_where_the_others_go_on(void) {
@@ -130,14 +131,14 @@ static void one_sends_where_the_others_go_on(void) {
   ecclResult_t result = my_rank == 1
                             ? ecclReduce(&value, NULL, 1, ecclInt32, ecclSum, 0, comm, NULL)
                             : ecclBroadcast(&value, &value, 1, ecclInt32, 0, comm, NULL);
-  expect_news(result, comm, "broadcast(count=1", "reduce(count=1");
+  expect_async_mismatch(result, comm, "broadcast(count=1", "reduce(count=1");
 }
 
-enum { ROOM = 8, UNWRITTEN = -1 };
+enum { BLOCK_STRIDE = 8, UNWRITTEN = -1 };
 
 struct uneven {
   size_t counts[MAX_RANKS], offsets[MAX_RANKS];
-  int values[MAX_RANKS * ROOM];
+  int values[MAX_RANKS * BLOCK_STRIDE];
 };
 
 /* Two elements for each rank. */
@@ -145,15 +146,16 @@ static struct uneven uneven_filled_with(int value) {
   struct uneven blocks;
   for (int rank = 0; rank < MAX_RANKS; rank++) {
     blocks.counts[rank] = 2;
-    blocks.offsets[rank] = (size_t)rank * ROOM;
+    blocks.offsets[rank] = (size_t)rank * BLOCK_STRIDE;
   }
   memset(blocks.values, value, sizeof blocks.values);
   return blocks;
 }
 
 static void check_gaps(const struct uneven *blocks) {
-  for (int i = 0; i < MAX_RANKS * ROOM; i++)
-    CHECK((size_t)i % ROOM < blocks->counts[i / ROOM] || blocks->values[i] == UNWRITTEN);
+  for (int i = 0; i < MAX_RANKS * BLOCK_STRIDE; i++)
+    CHECK((size_t)i % BLOCK_STRIDE < blocks->counts[i / BLOCK_STRIDE] ||
+          blocks->values[i] == UNWRITTEN);
 }
 
 static void exchange_uneven(size_t sent, size_t expected) {
@@ -171,7 +173,7 @@ static void exchange_uneven(size_t sent, size_t expected) {
   char calls[2][48];
   snprintf(calls[0], sizeof calls[0], "rank 0 called all_to_all_v(count=%zu,", sent);
   snprintf(calls[1], sizeof calls[1], "rank 1 called all_to_all_v(count=%zu,", expected);
-  expect_news(result, comm, calls[0], calls[1]);
+  expect_async_mismatch(result, comm, calls[0], calls[1]);
 }
 
 static void uneven_counts_do_not_pair_up(void) {
@@ -196,11 +198,11 @@ static void tables_of_uneven_counts_differ(void) {
                                                        own, 2, ecclInt32, ecclSum, comm, NULL);
     RETURNS(ecclInvalidUsage, result);
     check_gaps(&blocks);
-    expect_news(result, comm, "rank 2 called", "digest of counts");
+    expect_async_mismatch(result, comm, "rank 2 called", "digest of counts");
   }
 }
 
-static void a_rejected_collective_keeps_its_place(void) {
+static void a_rejected_collective_keeps_its_sequence_number(void) {
   ecclComm_t comm = join();
   int value = 1;
   job_barrier();
@@ -228,7 +230,7 @@ static void block_in_a_callback(ecclResult_t result, void *comm) {
   RETURNS(ecclInvalidUsage, ecclBarrier(comm, NULL));
 }
 
-static void a_collective_refused_in_a_callback_keeps_its_place(void) {
+static void a_collective_refused_in_a_callback_keeps_its_sequence_number(void) {
   ecclComm_t comm = join();
   ecclStream_t stream = new_stream();
   if (my_rank == 0)
@@ -301,8 +303,9 @@ int main(int argc, char **argv) {
       CASE(one_sends_where_the_others_go_on, .ranks = 4, .everywhere = true),
       CASE(uneven_counts_do_not_pair_up, .ranks = 3, .everywhere = true),
       CASE(tables_of_uneven_counts_differ, .ranks = 3, .everywhere = true),
-      CASE(a_rejected_collective_keeps_its_place, .ranks = 2, .up_to = 3, .everywhere = true),
-      CASE(a_collective_refused_in_a_callback_keeps_its_place, .ranks = 2),
+      CASE(a_rejected_collective_keeps_its_sequence_number, .ranks = 2, .up_to = 3,
+           .everywhere = true),
+      CASE(a_collective_refused_in_a_callback_keeps_its_sequence_number, .ranks = 2),
       CASE(grouped_counts_differ, .ranks = 2, .everywhere = true),
       CASE(a_message_is_too_long, .ranks = 2, .everywhere = true),
       CASE(an_untagged_message_is_too_short, .ranks = 2, .everywhere = true),

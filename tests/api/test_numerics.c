@@ -173,7 +173,7 @@ static void compare_with_rank_order(enum kind kind, ecclComm_t comm) {
   }
 }
 
-static void deterministic_is_the_fold_in_rank_order(void) {
+static void deterministic_is_the_reduction_in_rank_order(void) {
   ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
   config.deterministic = 1;
   ecclComm_t comm = join_with(&config);
@@ -185,7 +185,7 @@ static void deterministic_is_the_fold_in_rank_order(void) {
   leave(comm);
 }
 
-static void deterministic_outranks_a_forced_algorithm(void) {
+static void deterministic_overrides_a_forced_algorithm(void) {
   set_variable("ECCL_DETERMINISTIC", "1");
   for_each_algorithm(ALL_REDUCTIONS, compare_with_rank_order);
 }
@@ -252,9 +252,9 @@ int main(int argc, char **argv) {
       CASE(short_integer_averages, .ranks = 2, .up_to = 3, .everywhere = true),
       CASE(queued_call_keeps_its_destroyed_op, .ranks = 2),
       CASE(same_bits_on_every_rank_and_run, .ranks = 4, .up_to = 5, .everywhere = true),
-      CASE(deterministic_is_the_fold_in_rank_order, .ranks = 2, .up_to = SANITIZED ? 4 : 8,
+      CASE(deterministic_is_the_reduction_in_rank_order, .ranks = 2, .up_to = SANITIZED ? 4 : 8,
            .everywhere = true),
-      CASE(deterministic_outranks_a_forced_algorithm, .ranks = 5, .everywhere = true),
+      CASE(deterministic_overrides_a_forced_algorithm, .ranks = 5, .everywhere = true),
       CASE(narrow_floats_are_rounded_once, .ranks = 5, .everywhere = true),
       CASE(nan_wins_wherever_it_sits, .ranks = 4, .everywhere = true),
   };

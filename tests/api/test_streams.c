@@ -304,7 +304,7 @@ static void the_output_of_a_failed_call_goes_no_further(void) {
 }
 
 /* The second call fails while the first, which writes the same value, is still under way. */
-static void a_call_that_fails_early_still_spoils_its_output(void) {
+static void a_call_that_fails_early_still_invalidates_its_output(void) {
   ecclComm_t first = join();
   ecclComm_t second = join();
   ecclComm_t third = join();
@@ -380,7 +380,7 @@ int main(int argc, char **argv) {
       CASE(thousands_of_streams, .ranks = 2, .everywhere = true),
       CASE(an_error_is_reported_until_synchronised, .ranks = 1),
       CASE(the_output_of_a_failed_call_goes_no_further, .ranks = 2),
-      CASE(a_call_that_fails_early_still_spoils_its_output, .ranks = 2),
+      CASE(a_call_that_fails_early_still_invalidates_its_output, .ranks = 2),
       CASE(an_event_calls_back_once_it_is_complete, .ranks = 2),
       CASE(a_streams_timeout_applies_to_its_calls_alone, .ranks = 2),
   };

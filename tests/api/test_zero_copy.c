@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static void *shareable(size_t bytes, int value) {
+static void *allocate_shared(size_t bytes, int value) {
   void *memory = NULL;
   SUCCEEDS(ecclMemAlloc(&memory, bytes));
   memset(memory, value, bytes);
@@ -48,8 +48,8 @@ static void chosen_algorithms_on_any_transport(void) {
 static void buffers_may_change_as_soon_as_a_call_returns(void) {
   enum { BYTES = 256 * KIB };
   ecclComm_t comm = join();
-  char *input = shareable(BYTES, 0);
-  char *output = shareable((size_t)rank_count * BYTES, 0);
+  char *input = allocate_shared(BYTES, 0);
+  char *output = allocate_shared((size_t)rank_count * BYTES, 0);
   for (int round = 1; round < 40; round++) {
     memset(input, round, BYTES);
     SUCCEEDS(ecclAllGather(input, output, BYTES, ecclInt8, comm, NULL));
@@ -67,7 +67,7 @@ static void small_blocks_cost_no_descriptor_each(void) {
   static void *blocks[20000];
   int before = resources_in_use().descriptors;
   for (size_t i = 0; i < LENGTH(blocks); i++)
-    blocks[i] = shareable(1 + i % 999, (int)i % 100);
+    blocks[i] = allocate_shared(1 + i % 999, (int)i % 100);
   CHECK(resources_in_use().descriptors <= before + 2);
   for (size_t i = 0; i < LENGTH(blocks); i++) {
     CHECK(all_bytes_are(blocks[i], 1 + i % 999, (int)i % 100));
@@ -75,7 +75,7 @@ static void small_blocks_cost_no_descriptor_each(void) {
   }
 }
 
-static void *churn(void *argument) {
+static void *allocate_and_free(void *argument) {
   int value = *(int *)argument;
   uint64_t random = value;
   struct {
@@ -87,7 +87,7 @@ static void *churn(void *argument) {
     CHECK(!held[i].memory || all_bytes_are(held[i].memory, held[i].bytes, value));
     SUCCEEDS(ecclMemFree(held[i].memory));
     held[i].bytes = 1 + draw_below(&random, 40 * KIB);
-    held[i].memory = turn < 1000 ? shareable(held[i].bytes, value) : NULL;
+    held[i].memory = turn < 1000 ? allocate_shared(held[i].bytes, value) : NULL;
   }
   return NULL;
 }
@@ -96,13 +96,13 @@ static void threads_get_blocks_of_their_own(void) {
   int values[] = {1, 2, 3, 4};
   pthread_t threads[LENGTH(values)];
   for (size_t i = 0; i < LENGTH(values); i++)
-    threads[i] = start_thread(churn, &values[i]);
+    threads[i] = start_thread(allocate_and_free, &values[i]);
   for (size_t i = 0; i < LENGTH(values); i++)
     await_thread(threads[i]);
 }
 
 static void bad_requests_are_named(void) {
-  char *block = shareable(100, 0);
+  char *block = allocate_shared(100, 0);
   void *unused = NULL;
   RETURNS(ecclInvalidArgument, ecclMemFree(block + 8));
   CHECK_CONTAINS(ecclGetLastError(NULL), "not its start");
@@ -119,7 +119,7 @@ static void a_forked_child_gets_a_copy(void) {
   static const size_t sizes[] = {100, MIB, 40 * MIB};
   char *blocks[LENGTH(sizes)];
   for (size_t i = 0; i < LENGTH(sizes); i++)
-    blocks[i] = shareable(sizes[i], 1);
+    blocks[i] = allocate_shared(sizes[i], 1);
   pid_t child = fork_dependent();
   if (child == 0) {
     await_marks(PARENT_WROTE, 1);
@@ -127,7 +127,7 @@ static void a_forked_child_gets_a_copy(void) {
       CHECK(all_bytes_are(blocks[i], sizes[i], 1));
       memset(blocks[i], 3, sizes[i]);
       SUCCEEDS(ecclMemFree(blocks[i]));
-      SUCCEEDS(ecclMemFree(shareable(sizes[i], 4)));
+      SUCCEEDS(ecclMemFree(allocate_shared(sizes[i], 4)));
     }
     _exit(0);
   }
@@ -164,8 +164,8 @@ static void a_peer_that_wakes_late_writes_nothing(void) {
   pid_t sleeper = getpid();
   job_broadcast(&sleeper, sizeof sleeper);
   ecclComm_t comm = join();
-  char *input = shareable(LARGE, 1);
-  char *output = shareable(LARGE, 0);
+  char *input = allocate_shared(LARGE, 1);
+  char *output = allocate_shared(LARGE, 0);
   ecclResult_t result = ecclAllReduce(input, output, LARGE, ecclInt8, ecclSum, comm, NULL);
   pid_t stopper = my_rank == 1 ? fork_dependent() : -1;
   if (stopper == 0) {
@@ -205,7 +205,7 @@ static void *die_soon(void *unused) {
 
 static void a_peer_that_dies_leaves_the_memory_usable(void) {
   ecclComm_t comm = join();
-  char *buffer = shareable(LARGE, 1);
+  char *buffer = allocate_shared(LARGE, 1);
   SUCCEEDS(ecclBarrier(comm, NULL));
   job_barrier();
   if (my_rank == 2)

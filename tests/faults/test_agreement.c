@@ -14,7 +14,7 @@
 /* The rank whose death starts it. Of the others, rank 0 is the root of the shrink's tree, rank 3 an
  * inner node, and ranks 2 and 4 are leaves. */
 enum { FIRST_VICTIM = 1, RANKS = 5 };
-enum { STRUCK, FINISHED, DONE };
+enum { INJECTED, FINISHED, DONE };
 enum fault { KILL, BREAK };
 
 static enum fault fault;
@@ -26,7 +26,7 @@ static void count_send(int socket) {
   }
   if (left != 1)
     return;
-  mark(STRUCK);
+  mark(INJECTED);
   if (fault == KILL)
     raise(SIGKILL);
   break_socket(socket);
@@ -36,7 +36,7 @@ static atomic_int commits_left; /* likewise */
 
 static void count_commit(const struct msghdr *message) {
   if (commits_left && is_shrink_commit(message) && !--commits_left) {
-    mark(STRUCK);
+    mark(INJECTED);
     raise(SIGSTOP);
   }
 }
@@ -86,9 +86,9 @@ static _Noreturn void run_job(int victim, int sends) {
 }
 
 /* Each job needs new processes. Returns whether the victim made that many sends. */
-static bool strike_at(int victim, int sends) {
-  describe("striking rank %d at send %d", victim, sends);
-  int struck_before = marks(STRUCK);
+static bool inject_at(int victim, int sends) {
+  describe("injecting a fault on rank %d at send %d", victim, sends);
+  int injected_before = marks(INJECTED);
   job_barrier();
   pid_t child = fork_dependent();
   if (child == 0)
@@ -98,56 +98,56 @@ static bool strike_at(int victim, int sends) {
   bool is_killed = my_rank == FIRST_VICTIM || (my_rank == victim && fault == KILL);
   CHECK_EQUAL(status, is_killed ? SIGKILL : 0);
   job_barrier();
-  return marks(STRUCK) > struck_before;
+  return marks(INJECTED) > injected_before;
 }
 
-static void strike_at_every_send(enum fault kind, int victim) {
+static void inject_at_every_send(enum fault kind, int victim) {
   fault = kind;
   int sends = 1;
-  while (strike_at(victim, sends))
+  while (inject_at(victim, sends))
     sends++;
   CHECK(sends > 3);
 }
 
 static void the_root_is_killed(void) {
-  strike_at_every_send(KILL, 0);
+  inject_at_every_send(KILL, 0);
 }
 
 static void an_inner_rank_is_killed(void) {
-  strike_at_every_send(KILL, 3);
+  inject_at_every_send(KILL, 3);
 }
 
 static void a_leaf_is_killed(void) {
-  strike_at_every_send(KILL, 4);
+  inject_at_every_send(KILL, 4);
 }
 
 static void a_connection_of_the_root_breaks(void) {
-  strike_at_every_send(BREAK, 0);
+  inject_at_every_send(BREAK, 0);
 }
 
 static void a_connection_of_an_inner_rank_breaks(void) {
-  strike_at_every_send(BREAK, 3);
+  inject_at_every_send(BREAK, 3);
 }
 
 /* ---- The root is stopped while it sends the commit, and a rank stops waiting ---- */
 
 /* Only once, since the new communicator inherits it. */
-static int cancel_once_struck(void *unused) {
+static int cancel_after_injection(void *unused) {
   static int cancellations;
   (void)unused;
-  return marks(STRUCK) && !cancellations++;
+  return marks(INJECTED) && !cancellations++;
 }
 
 static ecclResult_t shrink_and_cancel(unsigned excluded, ecclComm_t comm, ecclComm_t *smaller,
                                       int canceller) {
   ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
-  config.idle = my_rank == canceller ? cancel_once_struck : NULL;
+  config.idle = my_rank == canceller ? cancel_after_injection : NULL;
   return shrink_without(excluded, comm, smaller, &config, ECCL_SHRINK_ABORT);
 }
 
 /* Ranks 1 and 2 would be a majority, while rank 0 could go on from its new communicator by the tie.
  */
-static void a_rank_that_withdraws_joins_none_that_it_excluded(void) {
+static void a_rank_that_cancels_cannot_join_ranks_that_it_excluded(void) {
   ecclComm_t comm = join();
   ecclComm_t smaller = NULL;
   share_pids();
@@ -166,7 +166,7 @@ static void a_rank_that_withdraws_joins_none_that_it_excluded(void) {
 }
 
 /* Rank 1 has the commit and rank 2 has not. Rank 3, below rank 2, gets it from rank 1. */
-static void a_commit_that_has_come_round_a_rank_reaches_it_too(void) {
+static void a_commit_that_skips_a_rank_still_reaches_it(void) {
   ecclComm_t comm = join();
   ecclComm_t smaller;
   share_pids();
@@ -191,8 +191,8 @@ int main(int argc, char **argv) {
       CASE(a_leaf_is_killed, .ranks = RANKS, .everywhere = true),
       CASE(a_connection_of_the_root_breaks, .ranks = RANKS, .everywhere = true),
       CASE(a_connection_of_an_inner_rank_breaks, .ranks = RANKS, .everywhere = true),
-      CASE(a_rank_that_withdraws_joins_none_that_it_excluded, .ranks = 3),
-      CASE(a_commit_that_has_come_round_a_rank_reaches_it_too, .ranks = 4),
+      CASE(a_rank_that_cancels_cannot_join_ranks_that_it_excluded, .ranks = 3),
+      CASE(a_commit_that_skips_a_rank_still_reaches_it, .ranks = 4),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);
 }

@@ -17,12 +17,12 @@ static ecclResult_t await_error(ecclComm_t comm) {
   return async_error(comm);
 }
 
-static ecclResult_t receive_in_vain(int peer, ecclComm_t comm) {
+static ecclResult_t receive_never_sent(int peer, ecclComm_t comm) {
   int never_sent;
   return ecclRecv(&never_sent, 1, ecclInt32, peer, comm, NULL);
 }
 
-static void idle_ranks_hear_of_it(void) {
+static void idle_ranks_learn_of_a_death(void) {
   ecclComm_t comm = join();
   kill_ranks(RANK(3));
   expect_death(await_error(comm), comm, 3);
@@ -34,24 +34,24 @@ static void idle_ranks_hear_of_it(void) {
 static void ranks_that_give_up_first_are_not_blamed(void) {
   ecclComm_t comm = join();
   kill_ranks(RANK(0));
-  expect_death(receive_in_vain(my_rank < 3 ? 0 : my_rank - 2, comm), comm, 0);
+  expect_death(receive_never_sent(my_rank < 3 ? 0 : my_rank - 2, comm), comm, 0);
   CHECK_EQUAL(failed_ranks(comm), RANK(0));
   SUCCEEDS(ecclCommAbort(comm));
 }
 
-static void nor_are_those_that_heard_in_another_communicator(void) {
+static void ranks_that_give_up_in_another_communicator_are_not_blamed(void) {
   ecclComm_t first = join();
   ecclComm_t second = join();
   kill_ranks(RANK(0));
   if (my_rank % 2)
-    expect_death(receive_in_vain(0, first), first, 0);
+    expect_death(receive_never_sent(0, first), first, 0);
   else
-    expect_death(receive_in_vain(my_rank - 1, second), second, 0);
+    expect_death(receive_never_sent(my_rank - 1, second), second, 0);
   SUCCEEDS(ecclCommAbort(second));
   SUCCEEDS(ecclCommAbort(first));
 }
 
-static void before_the_first_use_of_a_pair(void) {
+static void a_death_before_the_first_use_of_a_pair(void) {
   ecclComm_t comm = join();
   ecclComm_t pair;
   kill_ranks(RANK(2));
@@ -61,7 +61,7 @@ static void before_the_first_use_of_a_pair(void) {
   leave(comm);
 }
 
-static void before_the_first_use_of_a_split(void) {
+static void a_death_before_the_first_use_of_a_split(void) {
   ecclComm_t comm = join();
   ecclComm_t half;
   SUCCEEDS(ecclCommSplit(comm, my_rank / 3, 0, &half, NULL));
@@ -74,7 +74,7 @@ static void before_the_first_use_of_a_split(void) {
   leave(comm);
 }
 
-static void before_a_split(void) {
+static void a_death_before_a_split(void) {
   ecclComm_t comm = join();
   ecclComm_t half = comm;
   kill_ranks(RANK(1));
@@ -83,7 +83,7 @@ static void before_a_split(void) {
   leave(comm);
 }
 
-static void a_forked_child_does_not_hide_it(void) {
+static void a_forked_child_does_not_hide_a_death(void) {
   ecclComm_t comm = join();
   exercise(comm);
   if (my_rank == 1 && fork() == 0) {
@@ -124,7 +124,7 @@ static void scattered_deaths_are_all_listed(void) {
 }
 
 /* Rank 3 reports the first death, and then dies where no living rank has a link to it. */
-static void a_witness_that_dies_is_listed_too(void) {
+static void a_reporter_that_dies_is_listed_too(void) {
   const unsigned victims = RANK(2) | RANK(3) | RANK(4) | RANK(5);
   ecclComm_t comm = join();
   kill_ranks(RANK(4));
@@ -136,7 +136,7 @@ static void a_witness_that_dies_is_listed_too(void) {
   leave(comm);
 }
 
-static void ranks_that_leave_on_the_news_are_not_listed(void) {
+static void ranks_that_abort_after_a_death_are_not_listed(void) {
   ecclComm_t comm = join();
   kill_ranks(RANK(3));
   EVENTUALLY(failed_ranks(comm));
@@ -148,7 +148,7 @@ static void ranks_that_leave_on_the_news_are_not_listed(void) {
   SUCCEEDS(ecclCommAbort(comm));
 }
 
-static void destroy_ends_calls_that_need_the_dead(void) {
+static void destroy_ends_calls_that_need_a_dead_rank(void) {
   ecclComm_t comms[] = {join(), join()};
   ecclStream_t streams[] = {new_stream(), new_stream()};
   struct call calls[] = {sum_of(LONG_MESSAGE), sum_of(3)};
@@ -178,18 +178,19 @@ static void peers_of_a_rank_that_aborts_are_told(void) {
 
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
-      CASE(idle_ranks_hear_of_it, .ranks = 7, .everywhere = true),
+      CASE(idle_ranks_learn_of_a_death, .ranks = 7, .everywhere = true),
       CASE(ranks_that_give_up_first_are_not_blamed, .ranks = 8, .everywhere = true),
-      CASE(nor_are_those_that_heard_in_another_communicator, .ranks = 5, .everywhere = true),
-      CASE(before_the_first_use_of_a_pair, .ranks = 5, .everywhere = true),
-      CASE(before_the_first_use_of_a_split, .ranks = 6, .everywhere = true),
-      CASE(before_a_split, .ranks = 4, .everywhere = true),
-      CASE(a_forked_child_does_not_hide_it, .ranks = 3, .everywhere = true),
+      CASE(ranks_that_give_up_in_another_communicator_are_not_blamed, .ranks = 5,
+           .everywhere = true),
+      CASE(a_death_before_the_first_use_of_a_pair, .ranks = 5, .everywhere = true),
+      CASE(a_death_before_the_first_use_of_a_split, .ranks = 6, .everywhere = true),
+      CASE(a_death_before_a_split, .ranks = 4, .everywhere = true),
+      CASE(a_forked_child_does_not_hide_a_death, .ranks = 3, .everywhere = true),
       CASE(adjacent_deaths_are_all_listed, .ranks = 8, .everywhere = true),
       CASE(scattered_deaths_are_all_listed, .ranks = 8, .everywhere = true),
-      CASE(a_witness_that_dies_is_listed_too, .ranks = 8),
-      CASE(ranks_that_leave_on_the_news_are_not_listed, .ranks = 6),
-      CASE(destroy_ends_calls_that_need_the_dead, .ranks = 3, .everywhere = true),
+      CASE(a_reporter_that_dies_is_listed_too, .ranks = 8),
+      CASE(ranks_that_abort_after_a_death_are_not_listed, .ranks = 6),
+      CASE(destroy_ends_calls_that_need_a_dead_rank, .ranks = 3, .everywhere = true),
       CASE(peers_of_a_rank_that_aborts_are_told, .ranks = 5, .everywhere = true),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);

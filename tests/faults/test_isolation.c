@@ -46,7 +46,7 @@ static void *run_on_switch(void *network) {
 }
 
 /* Cuts host 2 off, or brings it back. */
-static void flip_cable(int network_of_switch) {
+static void toggle_link(int network_of_switch) {
   job_barrier();
   if (my_rank == 0)
     await_thread(start_thread(run_on_switch, &network_of_switch));
@@ -62,7 +62,7 @@ static void a_partition_is_a_timeout_that_names_the_far_rank(void) {
   exercise(comm);
   SUCCEEDS(ecclBarrier(comm, NULL));
   share_pids();
-  flip_cable(network_of_switch);
+  toggle_link(network_of_switch);
   SUCCEEDS(ecclCommSetTimeout(comm, TIMEOUT_MS));
   RETURNS(ecclTimeout, ecclBarrier(comm, NULL));
   CHECK_CONTAINS(ecclGetLastError(comm), "may be stopped or cut off");
@@ -82,7 +82,7 @@ static void a_partition_is_a_timeout_that_names_the_far_rank(void) {
   SUCCEEDS(ecclCommAbort(comm));
   leave(smaller);
   check_within(1);
-  flip_cable(network_of_switch);
+  toggle_link(network_of_switch);
 }
 
 static void a_partition_that_heals_is_no_error(void) {
@@ -91,10 +91,10 @@ static void a_partition_that_heals_is_no_error(void) {
   ecclStream_t stream = new_stream();
   struct call call = sum_of(LONG_MESSAGE);
   call_run(call, comm);
-  flip_cable(network_of_switch);
+  toggle_link(network_of_switch);
   call_start(&call, comm, stream);
   RETURNS(ecclInProgress, ecclStreamSynchronizeFor(stream, TIMEOUT_MS));
-  flip_cable(network_of_switch);
+  toggle_link(network_of_switch);
   SUCCEEDS(ecclStreamSynchronize(stream));
   call_verify(&call);
   SUCCEEDS(ecclStreamDestroy(stream));
@@ -123,7 +123,7 @@ static void a_rank_behind_a_rejecting_firewall_is_not_listed(void) {
   leave(smaller);
 }
 
-static void the_dead_of_another_host_are_all_listed(void) {
+static void dead_ranks_of_another_host_are_all_listed(void) {
   enter_host(my_rank ? 1 : 0);
   ecclComm_t comm = join();
   kill_ranks(RANK(1) | RANK(2) | RANK(3));
@@ -234,7 +234,7 @@ int main(int argc, char **argv) {
       CASE(a_partition_is_a_timeout_that_names_the_far_rank, .ranks = 5),
       CASE(a_partition_that_heals_is_no_error, .ranks = 3),
       CASE(a_rank_behind_a_rejecting_firewall_is_not_listed, .ranks = 2),
-      CASE(the_dead_of_another_host_are_all_listed, .ranks = 4),
+      CASE(dead_ranks_of_another_host_are_all_listed, .ranks = 4),
       CASE(a_job_on_one_host_listens_only_there_until_it_grows, .ranks = 3),
       CASE(nothing_outlasts_the_killing_of_every_rank, .ranks = 5),
   };

@@ -7,7 +7,7 @@
 
 enum { DONE, FAILED, POSTED };
 
-static void await_news_of_death(ecclComm_t comm) {
+static void await_remote_error(ecclComm_t comm) {
   EVENTUALLY(async_error(comm) == ecclRemoteError);
 }
 
@@ -16,7 +16,7 @@ static void expect_error_naming(int rank, ecclResult_t result) {
   check_names_rank(ecclGetLastError(NULL), rank);
 }
 
-static ecclResult_t receive_in_vain(int peer, ecclComm_t comm, ecclStream_t stream) {
+static ecclResult_t receive_never_sent(int peer, ecclComm_t comm, ecclStream_t stream) {
   static int never_sent;
   return ecclRecvTagged(&never_sent, 1, ecclInt32, peer, 99, NULL, comm, stream);
 }
@@ -41,8 +41,8 @@ static void late_calls_complete_after_their_sender_is_killed(void) {
   kill_ranks(RANK(0));
   if (my_rank == 2) {
     await_marks(FAILED, 1);
-    await_news_of_death(comm);
-    await_news_of_death(pair);
+    await_remote_error(comm);
+    await_remote_error(pair);
     call_run(rooted(BROADCAST, 0), pair);
     receive_message(SHORT_MESSAGE, 2, 0, 2, comm);
     receive_message(SHORT_MESSAGE, 1, ECCL_ANY_SOURCE, 1, comm);
@@ -54,14 +54,14 @@ static void late_calls_complete_after_their_sender_is_killed(void) {
   leave(comm);
 }
 
-static void the_living_go_on_without_a_rank_that_has_done_its_part(void) {
+static void survivors_complete_a_call_after_a_rank_has_done_its_part(void) {
   ecclComm_t comm = join_with_algorithm("gather", "direct");
   if (my_rank == 2)
     call_run(rooted(GATHER, 0), comm);
   kill_ranks(RANK(2));
   /* Rank 0 waits for this one meanwhile. */
   if (my_rank == 1) {
-    await_news_of_death(comm);
+    await_remote_error(comm);
     sleep_ms(150);
   }
   call_run(rooted(GATHER, 0), comm);
@@ -87,24 +87,24 @@ static void expect_death_while_rank_1_is_late(ecclComm_t comm, struct call call)
   leave(comm);
 }
 
-static void a_later_step_needs_the_dead(void) {
+static void a_later_step_needs_the_dead_rank(void) {
   expect_death_while_rank_1_is_late(join_with_algorithm("gather", "direct"), rooted(GATHER, 0));
 }
 
 /* Rank 0 takes its data from rank 1 alone, which is the one to talk to rank 2. */
-static void the_late_rank_needs_the_dead(void) {
+static void the_late_rank_needs_the_dead_rank(void) {
   ecclComm_t comm = join_with_algorithm("all_reduce", "star");
-  ecclComm_t turned;
-  SUCCEEDS(ecclCommSplit(comm, 0, my_rank != 1, &turned, NULL));
+  ecclComm_t reordered;
+  SUCCEEDS(ecclCommSplit(comm, 0, my_rank != 1, &reordered, NULL));
   leave(comm);
   kill_ranks(RANK(2));
   int value = 0;
   if (my_rank == 0) {
-    expect_error_naming(2, ecclAllReduce(&value, &value, 1, ecclInt32, ecclSum, turned, NULL));
+    expect_error_naming(2, ecclAllReduce(&value, &value, 1, ecclInt32, ecclSum, reordered, NULL));
     check_within(1);
   }
   job_barrier_without(RANK(2), DONE);
-  leave(turned);
+  leave(reordered);
 }
 
 /* As a program does that crashes on the error. */
@@ -112,14 +112,14 @@ static void a_rank_that_dies_after_its_error_is_not_blamed(void) {
   ecclComm_t comm = join();
   share_pids();
   if (my_rank == 1) {
-    expect_error_naming(0, receive_in_vain(0, comm, NULL));
+    expect_error_naming(0, receive_never_sent(0, comm, NULL));
     await_marks(FAILED, 1);
     die();
   } else if (my_rank == 2) {
     EVENTUALLY(async_error(comm) == ecclRemoteError);
     mark(FAILED);
     EVENTUALLY(failed_ranks(comm));
-    expect_error_naming(0, receive_in_vain(1, comm, NULL));
+    expect_error_naming(0, receive_never_sent(1, comm, NULL));
   }
   leave(comm);
 }
@@ -131,8 +131,8 @@ static void a_receive_that_nobody_waits_for_harms_no_other_call(void) {
   ecclStream_t streams[] = {new_stream(), new_stream()};
   share_pids();
   if (my_rank == 1) {
-    SUCCEEDS(receive_in_vain(0, comm, streams[0]));
-    SUCCEEDS(receive_in_vain(ECCL_ANY_SOURCE, comm, streams[1]));
+    SUCCEEDS(receive_never_sent(0, comm, streams[0]));
+    SUCCEEDS(receive_never_sent(ECCL_ANY_SOURCE, comm, streams[1]));
     mark(POSTED);
     EVENTUALLY(async_error(comm) == ecclRemoteError);
     RETURNS(ecclInProgress, ecclStreamQuery(streams[1]));
@@ -160,14 +160,14 @@ static void a_receive_from_any_source_outlives_a_death_until_it_is_waited_for(vo
         ecclRecvTagged(message, SHORT_MESSAGE, ecclInt32, ECCL_ANY_SOURCE, 0, NULL, comm, stream));
   kill_ranks(RANK(2));
   if (my_rank == 0) {
-    await_news_of_death(comm);
+    await_remote_error(comm);
     sleep_ms(50);
     RETURNS(ecclInProgress, ecclStreamQuery(stream));
     mark(POSTED);
     EVENTUALLY(ecclStreamQuery(stream) == ecclSuccess);
     consume_message(message, SHORT_MESSAGE, 1);
     start_clock();
-    expect_error_naming(2, receive_in_vain(ECCL_ANY_SOURCE, comm, NULL));
+    expect_error_naming(2, receive_never_sent(ECCL_ANY_SOURCE, comm, NULL));
     check_within(1);
   } else {
     await_marks(POSTED, 1);
@@ -191,7 +191,7 @@ static void a_rank_that_exits_with_a_failure_has_died(void) {
   comm = join();
   if (my_rank == 2)
     exit(7);
-  RETURNS(ecclRemoteError, receive_in_vain(ECCL_ANY_SOURCE, comm, NULL));
+  RETURNS(ecclRemoteError, receive_never_sent(ECCL_ANY_SOURCE, comm, NULL));
   CHECK_CONTAINS(ecclGetLastError(comm), ") died");
   CHECK_EQUAL(failed_ranks(comm), RANK(2));
   job_barrier_without(RANK(2), DONE);
@@ -199,7 +199,7 @@ static void a_rank_that_exits_with_a_failure_has_died(void) {
 }
 
 /* Most of the others have no link to rank 0 when they leave. */
-static void a_receive_from_any_source_fails_once_none_is_left(void) {
+static void a_receive_from_any_source_fails_once_all_peers_have_left(void) {
   ecclComm_t comm = join();
   if (my_rank == 4) {
     await_marks(DONE, rank_count - 2);
@@ -207,7 +207,7 @@ static void a_receive_from_any_source_fails_once_none_is_left(void) {
     send_message(SHORT_MESSAGE, 4, 0, 0, comm);
   } else if (my_rank == 0) {
     receive_message(SHORT_MESSAGE, 4, ECCL_ANY_SOURCE, 0, comm);
-    RETURNS(ecclRemoteError, receive_in_vain(ECCL_ANY_SOURCE, comm, NULL));
+    RETURNS(ecclRemoteError, receive_never_sent(ECCL_ANY_SOURCE, comm, NULL));
     CHECK_CONTAINS(ecclGetLastError(comm), "has left");
     CHECK_EQUAL(failed_ranks(comm), 0);
   }
@@ -230,25 +230,25 @@ static void destroy_with_calls(ecclResult_t (*issue)(ecclComm_t comm, ecclStream
   SUCCEEDS(ecclStreamDestroy(stream));
 }
 
-static ecclResult_t send_in_vain(int peer, ecclComm_t comm, ecclStream_t stream) {
+static ecclResult_t send_never_received(int peer, ecclComm_t comm, ecclStream_t stream) {
   static int never_taken[LONG_MESSAGE];
   return ecclSendTagged(never_taken, LONG_MESSAGE, ecclInt32, peer, 98, comm, stream);
 }
 
 static ecclResult_t send_to_next(ecclComm_t comm, ecclStream_t stream) {
-  return send_in_vain((my_rank + 1) % rank_count, comm, stream);
+  return send_never_received((my_rank + 1) % rank_count, comm, stream);
 }
 
 static ecclResult_t receive_from_next(ecclComm_t comm, ecclStream_t stream) {
-  return receive_in_vain((my_rank + 1) % rank_count, comm, stream);
+  return receive_never_sent((my_rank + 1) % rank_count, comm, stream);
 }
 
 static ecclResult_t receive_from_any(ecclComm_t comm, ecclStream_t stream) {
-  return receive_in_vain(ECCL_ANY_SOURCE, comm, stream);
+  return receive_never_sent(ECCL_ANY_SOURCE, comm, stream);
 }
 
 static ecclResult_t barrier_or_receive(ecclComm_t comm, ecclStream_t stream) {
-  return my_rank ? receive_in_vain(0, comm, stream) : ecclBarrier(comm, stream);
+  return my_rank ? receive_never_sent(0, comm, stream) : ecclBarrier(comm, stream);
 }
 
 static void unmatched_sends_end_at_once(void) {
@@ -274,8 +274,8 @@ static void calls_that_need_a_finalized_rank_fail(void) {
     SUCCEEDS(ecclCommFinalize(comms[i]));
   share_pids();
   if (my_rank == 0) {
-    expect_error_naming(1, send_in_vain(1, comms[0], NULL));
-    expect_error_naming(1, receive_in_vain(1, comms[1], NULL));
+    expect_error_naming(1, send_never_received(1, comms[0], NULL));
+    expect_error_naming(1, receive_never_sent(1, comms[1], NULL));
     expect_error_naming(1, ecclBarrier(comms[2], NULL));
     CHECK_CONTAINS(ecclGetLastError(NULL), "finalized");
   }
@@ -289,7 +289,7 @@ static void a_send_whose_receive_comes_later_still_arrives(void) {
   ecclStream_t streams[] = {new_stream(), new_stream()};
   int *message = new_message(LONG_MESSAGE, 7);
   if (my_rank == 0) {
-    SUCCEEDS(send_in_vain(1, comm, streams[0]));
+    SUCCEEDS(send_never_received(1, comm, streams[0]));
     SUCCEEDS(ecclSend(message, LONG_MESSAGE, ecclInt32, 2, comm, streams[1]));
   } else if (my_rank == 2) {
     await_marks(DONE, 1);
@@ -306,21 +306,22 @@ static void a_send_whose_receive_comes_later_still_arrives(void) {
 }
 
 /* One side of a message of a random job. */
-struct posting {
+struct posted_call {
   ecclStream_t stream;
   int *data;
   size_t count;
   bool is_matched;
 };
 
-static void post_at_random(int tag, uint64_t *random, ecclComm_t comm, struct posting sides[2]) {
+static void post_at_random(int tag, uint64_t *random, ecclComm_t comm,
+                           struct posted_call sides[2]) {
   int ranks[] = {(int)draw_below(random, rank_count), (int)draw_below(random, rank_count)};
   size_t count = draw_below(random, 2) ? SHORT_MESSAGE : LONG_MESSAGE / 8;
   uint64_t missing_side = draw_below(random, 6);
   bool uses_pairs = draw_below(random, 2);
   for (uint64_t side = 0; side < 2; side++) {
-    struct posting *posting = &sides[side];
-    *posting = (struct posting){.count = count, .is_matched = missing_side >= 2};
+    struct posted_call *posted_call = &sides[side];
+    *posted_call = (struct posted_call){.count = count, .is_matched = missing_side >= 2};
     if (ranks[side] != my_rank || side == missing_side)
       continue;
     int peer = ranks[!side];
@@ -329,12 +330,12 @@ static void post_at_random(int tag, uint64_t *random, ecclComm_t comm, struct po
       SUCCEEDS(ecclCommPair(comm, peer, &handle));
       peer = peer > my_rank;
     }
-    posting->stream = new_stream();
-    posting->data = new_message(count, side ? 0 : tag);
-    SUCCEEDS(
-        side ? ecclRecvTagged(posting->data, count, ecclInt32, peer, tag, NULL, handle,
-                              posting->stream)
-             : ecclSendTagged(posting->data, count, ecclInt32, peer, tag, handle, posting->stream));
+    posted_call->stream = new_stream();
+    posted_call->data = new_message(count, side ? 0 : tag);
+    SUCCEEDS(side ? ecclRecvTagged(posted_call->data, count, ecclInt32, peer, tag, NULL, handle,
+                                   posted_call->stream)
+                  : ecclSendTagged(posted_call->data, count, ecclInt32, peer, tag, handle,
+                                   posted_call->stream));
   }
 }
 
@@ -343,10 +344,10 @@ static void matched_messages_arrive_among_unmatched_ones(void) {
   for (int round = 0; round < ROUNDS; round++) {
     describe("round %d", round);
     uint64_t random = mix(round, rank_count);
-    struct posting postings[MESSAGES][2];
+    struct posted_call posted_calls[MESSAGES][2];
     ecclComm_t comm = join();
     for (int tag = 0; tag < MESSAGES; tag++) {
-      post_at_random(tag, &random, comm, postings[tag]);
+      post_at_random(tag, &random, comm, posted_calls[tag]);
       if (draw_below(&random, 4 * (uint64_t)rank_count) == (uint64_t)my_rank)
         sleep_ms(10);
     }
@@ -354,14 +355,14 @@ static void matched_messages_arrive_among_unmatched_ones(void) {
     leave(comm);
     check_within(2);
     for (int i = 0; i < 2 * MESSAGES; i++) {
-      struct posting *posting = &postings[i / 2][i % 2];
-      if (!posting->stream)
+      struct posted_call *posted_call = &posted_calls[i / 2][i % 2];
+      if (!posted_call->stream)
         continue;
-      ecclResult_t result = ecclStreamSynchronize(posting->stream);
-      if (posting->is_matched || i % 2 || posting->count != SHORT_MESSAGE)
-        RETURNS(posting->is_matched ? ecclSuccess : ecclRemoteError, result);
-      consume_message(posting->data, posting->is_matched ? posting->count : 0, i / 2);
-      SUCCEEDS(ecclStreamDestroy(posting->stream));
+      ecclResult_t result = ecclStreamSynchronize(posted_call->stream);
+      if (posted_call->is_matched || i % 2 || posted_call->count != SHORT_MESSAGE)
+        RETURNS(posted_call->is_matched ? ecclSuccess : ecclRemoteError, result);
+      consume_message(posted_call->data, posted_call->is_matched ? posted_call->count : 0, i / 2);
+      SUCCEEDS(ecclStreamDestroy(posted_call->stream));
     }
   }
 }
@@ -374,7 +375,7 @@ static void a_send_queued_behind_a_failed_receive_fails_too(void) {
   kill_ranks(RANK(0));
   if (my_rank == 1) {
     SUCCEEDS(ecclRecv(&value, 1, ecclInt32, 0, comm, stream));
-    await_news_of_death(comm);
+    await_remote_error(comm);
     SUCCEEDS(ecclSend(&value, 1, ecclInt32, 2, comm, stream));
     expect_error_naming(0, ecclStreamSynchronize(stream));
   } else {
@@ -388,14 +389,15 @@ static void a_send_queued_behind_a_failed_receive_fails_too(void) {
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(late_calls_complete_after_their_sender_is_killed, .ranks = 3, .everywhere = true),
-      CASE(the_living_go_on_without_a_rank_that_has_done_its_part, .ranks = 3, .everywhere = true),
-      CASE(a_later_step_needs_the_dead, .ranks = 3),
-      CASE(the_late_rank_needs_the_dead, .ranks = 3),
+      CASE(survivors_complete_a_call_after_a_rank_has_done_its_part, .ranks = 3,
+           .everywhere = true),
+      CASE(a_later_step_needs_the_dead_rank, .ranks = 3),
+      CASE(the_late_rank_needs_the_dead_rank, .ranks = 3),
       CASE(a_rank_that_dies_after_its_error_is_not_blamed, .ranks = 3),
       CASE(a_receive_that_nobody_waits_for_harms_no_other_call, .ranks = 2, .everywhere = true),
       CASE(a_receive_from_any_source_outlives_a_death_until_it_is_waited_for, .ranks = 3),
       CASE(a_rank_that_exits_with_a_failure_has_died, .ranks = 3),
-      CASE(a_receive_from_any_source_fails_once_none_is_left, .ranks = 7),
+      CASE(a_receive_from_any_source_fails_once_all_peers_have_left, .ranks = 7),
       CASE(unmatched_sends_end_at_once, .ranks = 1, .up_to = 3, .everywhere = true),
       CASE(unmatched_receives_end_at_once, .ranks = 1, .up_to = 2, .everywhere = true),
       CASE(unmatched_receives_from_any_source_end_at_once, .ranks = 1, .up_to = 3),

@@ -28,7 +28,7 @@ static ecclResult_t use(ecclComm_t comm) {
 }
 
 /* Rank 1 has the limit. Returns whether the job got through all the same. */
-static bool run_job_under(int resource, rlim_t value, const char *remedy) {
+static bool run_job_under(int resource, rlim_t value, const char *hint) {
   describe("with a limit of %lu", value);
   int failed_before = marks(FAILED);
   ecclUniqueId id = shared_id();
@@ -39,7 +39,7 @@ static bool run_job_under(int resource, rlim_t value, const char *remedy) {
     result = use(comm);
   if (result != ecclSuccess) {
     mark(FAILED);
-    CHECK_CONTAINS(ecclGetLastError(NULL), my_rank == 1 ? remedy : "rank 1");
+    CHECK_CONTAINS(ecclGetLastError(NULL), my_rank == 1 ? hint : "rank 1");
     CHECK(my_rank != 1 || !comm || !failed_ranks(comm));
   }
   if (my_rank == 1)
@@ -99,7 +99,7 @@ static void interrupted_system_calls_do_no_harm(void) {
 }
 
 /* SIGPIPE would end this rank, and with it the case. */
-static void sending_to_the_dead_raises_no_signal(void) {
+static void sending_to_a_dead_rank_raises_no_signal(void) {
   CHECK(signal(SIGPIPE, SIG_DFL) != SIG_ERR);
   ecclComm_t comm = join();
   int value = 0;
@@ -143,7 +143,7 @@ int main(int argc, char **argv) {
       CASE(running_out_of_memory_names_the_limit, .ranks = 3, .skip = SANITIZED),
       CASE(a_limit_on_file_size_is_named, .ranks = 2),
       CASE(interrupted_system_calls_do_no_harm, .ranks = 3, .everywhere = true),
-      CASE(sending_to_the_dead_raises_no_signal, .ranks = 2, .everywhere = true),
+      CASE(sending_to_a_dead_rank_raises_no_signal, .ranks = 2, .everywhere = true),
       CASE(a_forked_child_has_no_part_in_the_job, .ranks = 3, .everywhere = true),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);

@@ -4,7 +4,7 @@
 
 enum { DONE, TRIED };
 
-static ecclConfig_t impatient(void) {
+static ecclConfig_t short_timeout_config(void) {
   ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
   config.timeoutMs = SANITIZED ? 1000 : 400;
   return config;
@@ -15,7 +15,7 @@ static ecclResult_t shrink_to(unsigned survivors, ecclComm_t comm, ecclComm_t *s
   return shrink_without(~survivors & (RANK(rank_count) - 1), comm, smaller, config, flags);
 }
 
-static void go_on_as(unsigned survivors, ecclComm_t comm, int flags) {
+static void shrink_and_check(unsigned survivors, ecclComm_t comm, int flags) {
   ecclComm_t smaller;
   SUCCEEDS(shrink_to(survivors, comm, &smaller, NULL, flags));
   leave(comm);
@@ -25,7 +25,7 @@ static void go_on_as(unsigned survivors, ecclComm_t comm, int flags) {
 
 static void expect_refusal(unsigned survivors, ecclComm_t comm, int flags, const char *words) {
   ecclComm_t smaller;
-  ecclConfig_t config = impatient();
+  ecclConfig_t config = short_timeout_config();
   RETURNS(ecclInvalidUsage, shrink_to(survivors, comm, &smaller, &config, flags));
   CHECK_CONTAINS(ecclGetLastError(NULL), words);
 }
@@ -65,7 +65,7 @@ static void a_stopped_rank_whose_connection_breaks_is_not_listed(void) {
     CHECK_EQUAL(failed_ranks(comm), 0);
     resume_when_done(1, DONE);
   }
-  go_on_as(RANK(0) | RANK(1), comm, ECCL_SHRINK_ABORT);
+  shrink_and_check(RANK(0) | RANK(1), comm, ECCL_SHRINK_ABORT);
 }
 
 static void a_rank_that_dies_after_a_break_is_listed(void) {
@@ -75,7 +75,7 @@ static void a_rank_that_dies_after_a_break_is_listed(void) {
   EVENTUALLY(async_error(comm) == ecclRemoteError);
   kill_ranks(RANK(0));
   EVENTUALLY(failed_ranks(comm) == RANK(0));
-  go_on_as(RANK(1), comm, ECCL_SHRINK_ABORT);
+  shrink_and_check(RANK(1), comm, ECCL_SHRINK_ABORT);
 }
 
 /* ---- Minorities ---- */
@@ -83,7 +83,7 @@ static void a_rank_that_dies_after_a_break_is_listed(void) {
 static void a_minority_goes_on_if_the_others_acknowledge(void) {
   ecclComm_t comm = join();
   if (my_rank == 3) {
-    go_on_as(RANK(3), comm, ECCL_SHRINK_ABORT);
+    shrink_and_check(RANK(3), comm, ECCL_SHRINK_ABORT);
     mark(DONE);
     return;
   }
@@ -97,7 +97,7 @@ static void a_minority_goes_on_if_the_others_have_left(void) {
   ecclComm_t comm = join();
   if (my_rank == 2) {
     await_marks(DONE, 2);
-    go_on_as(RANK(2), comm, ECCL_SHRINK_ABORT);
+    shrink_and_check(RANK(2), comm, ECCL_SHRINK_ABORT);
   } else {
     SUCCEEDS(ecclCommAbort(comm));
     mark(DONE);
@@ -116,7 +116,7 @@ static void a_minority_needs_force_to_leave_a_silent_rank_behind(void) {
   }
   expect_refusal(RANK(1), comm, ECCL_SHRINK_ABORT, "1 of 2 ranks are no majority");
   check_names_rank(ecclGetLastError(NULL), 0);
-  go_on_as(RANK(1), comm, ECCL_SHRINK_ABORT | ECCL_SHRINK_FORCE);
+  shrink_and_check(RANK(1), comm, ECCL_SHRINK_ABORT | ECCL_SHRINK_FORCE);
   resume_when_done(0, DONE);
 }
 
@@ -129,7 +129,7 @@ static void a_rank_that_wakes_after_its_exclusion_does_not_go_on(void) {
     leave(comm);
     return;
   }
-  go_on_as(RANK(0) | RANK(2), comm, ECCL_SHRINK_DEFAULT);
+  shrink_and_check(RANK(0) | RANK(2), comm, ECCL_SHRINK_DEFAULT);
   resume_when_done(1, DONE);
 }
 
@@ -137,7 +137,7 @@ static void ranks_that_exclude_each_other_do_not_both_go_on(void) {
   for (int round = 0; round < 3; round++) {
     ecclComm_t comm = join();
     ecclComm_t smaller;
-    ecclConfig_t config = impatient();
+    ecclConfig_t config = short_timeout_config();
     int before = marks(TRIED);
     job_barrier();
     if (shrink_to(RANK(my_rank), comm, &smaller, &config, ECCL_SHRINK_ABORT) == ecclSuccess)
@@ -168,7 +168,7 @@ static void a_shrink_that_fails_frees_those_that_acknowledged_it(void) {
     expect_refusal(RANK(0), comm, ECCL_SHRINK_ABORT, "no majority");
   if (my_rank != 2)
     resume_when_done(2, TRIED);
-  go_on_as(RANK(0) | RANK(1) | RANK(2), comm, ECCL_SHRINK_ABORT);
+  shrink_and_check(RANK(0) | RANK(1) | RANK(2), comm, ECCL_SHRINK_ABORT);
 }
 
 static int die_after_a_while(void *calls) {
@@ -178,7 +178,7 @@ static int die_after_a_while(void *calls) {
 }
 
 /* Ranks 0 and 1 have acknowledged rank 3's shrink, and never hear how it ended. */
-static void a_minority_that_dies_undecided_bars_nobody(void) {
+static void a_minority_that_dies_undecided_blocks_no_later_shrink(void) {
   ecclComm_t comm = join();
   share_pids();
   if (my_rank == 3) {
@@ -198,7 +198,8 @@ static void a_minority_that_dies_undecided_bars_nobody(void) {
 }
 
 static void halves_of_a_healthy_communicator_may_both_shrink(void) {
-  go_on_as(my_rank < 2 ? RANK(0) | RANK(1) : RANK(2) | RANK(3), join(), ECCL_SHRINK_DEFAULT);
+  shrink_and_check(my_rank < 2 ? RANK(0) | RANK(1) : RANK(2) | RANK(3), join(),
+                   ECCL_SHRINK_DEFAULT);
 }
 
 int main(int argc, char **argv) {
@@ -213,7 +214,7 @@ int main(int argc, char **argv) {
       CASE(ranks_that_exclude_each_other_do_not_both_go_on, .ranks = 2, .up_to = 3),
       CASE(a_later_shrink_cannot_take_an_excluded_rank_back, .ranks = 3),
       CASE(a_shrink_that_fails_frees_those_that_acknowledged_it, .ranks = 3),
-      CASE(a_minority_that_dies_undecided_bars_nobody, .ranks = 4),
+      CASE(a_minority_that_dies_undecided_blocks_no_later_shrink, .ranks = 4),
       CASE(halves_of_a_healthy_communicator_may_both_shrink, .ranks = 4),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);

@@ -9,7 +9,7 @@ static ecclResult_t shrink(ecclComm_t comm, unsigned excluded, ecclComm_t *small
   return shrink_without(excluded, comm, smaller, config, ECCL_SHRINK_ABORT);
 }
 
-static void check_place(ecclComm_t comm, int rank, int ranks) {
+static void check_rank_and_size(ecclComm_t comm, int rank, int ranks) {
   int number = -1;
   SUCCEEDS(ecclCommUserRank(comm, &number));
   CHECK_EQUAL(number, rank);
@@ -19,12 +19,12 @@ static void check_place(ecclComm_t comm, int rank, int ranks) {
 }
 
 /* The parent goes first, since what is made from it must not need it. */
-static void carry_on_without(unsigned excluded, ecclComm_t comm) {
+static void shrink_and_check(unsigned excluded, ecclComm_t comm) {
   ecclComm_t smaller;
   SUCCEEDS(shrink(comm, excluded, &smaller, NULL));
   leave(comm);
-  check_place(smaller, __builtin_popcount(~excluded & (RANK(my_rank) - 1)),
-              rank_count - __builtin_popcount(excluded));
+  check_rank_and_size(smaller, __builtin_popcount(~excluded & (RANK(my_rank) - 1)),
+                      rank_count - __builtin_popcount(excluded));
   leave(smaller);
 }
 
@@ -34,7 +34,7 @@ static void lose_and_shrink(unsigned victims) {
   kill_ranks(victims);
   RETURNS(ecclRemoteError, ecclBarrier(comm, NULL));
   EVENTUALLY(failed_ranks(comm) == victims);
-  carry_on_without(victims, comm);
+  shrink_and_check(victims, comm);
 }
 
 static void rank_0_is_the_one_that_died(void) {
@@ -130,18 +130,18 @@ static void lose_a_second_rank(int second, bool is_inside) {
   check_within(2);
   check_names_rank(ecclGetLastError(NULL), second);
   CHECK_EQUAL(failed_ranks(comm), RANK(1) | RANK(second));
-  carry_on_without(failed_ranks(comm), comm);
+  shrink_and_check(failed_ranks(comm), comm);
 }
 
-static void the_leader_dies_in_the_shrink(void) {
+static void the_root_dies_in_the_shrink(void) {
   lose_a_second_rank(0, true);
 }
 
-static void another_dies_in_the_shrink(void) {
+static void a_second_rank_dies_in_the_shrink(void) {
   lose_a_second_rank(3, true);
 }
 
-static void another_dies_on_its_way_to_the_shrink(void) {
+static void a_second_rank_dies_before_the_shrink(void) {
   lose_a_second_rank(3, false);
 }
 
@@ -152,7 +152,7 @@ static void different_lists_are_an_error(void) {
   RETURNS(ecclInvalidUsage, shrink(comm, RANK(4) | (my_rank == 2 ? RANK(1) : 0), &smaller, NULL));
   CHECK_CONTAINS(ecclGetLastError(NULL), "exclude different ranks");
   job_barrier_without(RANK(4), TRIED);
-  carry_on_without(RANK(4), comm);
+  shrink_and_check(RANK(4), comm);
 }
 
 static void a_rank_that_does_not_shrink_is_named(void) {
@@ -190,7 +190,7 @@ static void ranks_need_not_have_tried_equally_often(void) {
     CHECK_CONTAINS(ecclGetLastError(NULL), "rank 4 was cancelled");
     CHECK(tries < 3);
   }
-  check_place(smaller, my_rank - 1, rank_count - 1);
+  check_rank_and_size(smaller, my_rank - 1, rank_count - 1);
   leave(smaller);
   leave(comm);
 }
@@ -219,14 +219,14 @@ static ecclResult_t grow(ecclComm_t comm, const ecclUniqueId *id, ecclComm_t *la
                       NULL);
 }
 
-static void newcomers_join(void) {
+static void new_ranks_join(void) {
   ecclComm_t comm = join_first(3);
   ecclUniqueId id = id_to_grow(comm);
   ecclComm_t larger;
   SUCCEEDS(grow(comm, &id, &larger));
-  check_place(larger, my_rank, rank_count);
+  check_rank_and_size(larger, my_rank, rank_count);
   if (comm)
-    check_place(comm, my_rank, 3);
+    check_rank_and_size(comm, my_rank, 3);
   leave(comm);
   exercise(larger);
   leave(larger);
@@ -268,7 +268,7 @@ static void a_member_dies_on_its_way_to_the_root(void) {
   leave(comm);
 }
 
-static void a_newcomer_with_a_bad_config_tells_the_members(void) {
+static void a_new_rank_with_a_bad_config_tells_the_members(void) {
   ecclComm_t comm = join_first(2);
   ecclUniqueId id = id_to_grow(comm);
   ecclComm_t larger;
@@ -300,7 +300,7 @@ static void a_communicator_that_all_have_revoked_can_be_split(void) {
   SUCCEEDS(ecclCommRevoke(comm, 0));
   SUCCEEDS(ecclCommSplit(comm, my_rank % 2, 0, &half, &config));
   leave(comm);
-  check_place(half, my_rank / 2, rank_count / 2);
+  check_rank_and_size(half, my_rank / 2, rank_count / 2);
   leave(half);
 }
 
@@ -348,16 +348,16 @@ int main(int argc, char **argv) {
       CASE(a_stopped_rank_can_be_left_behind, .ranks = 4, .everywhere = true),
       CASE(a_healthy_communicator_shrinks_again_and_again, .ranks = 4, .everywhere = true),
       CASE(pairs_work_through_a_shrink, .ranks = 3, .everywhere = true),
-      CASE(the_leader_dies_in_the_shrink, .ranks = 6, .everywhere = true),
-      CASE(another_dies_in_the_shrink, .ranks = 6, .everywhere = true),
-      CASE(another_dies_on_its_way_to_the_shrink, .ranks = 6, .everywhere = true),
+      CASE(the_root_dies_in_the_shrink, .ranks = 6, .everywhere = true),
+      CASE(a_second_rank_dies_in_the_shrink, .ranks = 6, .everywhere = true),
+      CASE(a_second_rank_dies_before_the_shrink, .ranks = 6, .everywhere = true),
       CASE(different_lists_are_an_error, .ranks = 5),
       CASE(a_rank_that_does_not_shrink_is_named, .ranks = 6),
       CASE(ranks_need_not_have_tried_equally_often, .ranks = 5),
-      CASE(newcomers_join, .ranks = 5, .everywhere = true),
+      CASE(new_ranks_join, .ranks = 5, .everywhere = true),
       CASE(a_member_dies_before_the_grow, .ranks = 4, .everywhere = true),
       CASE(a_member_dies_on_its_way_to_the_root, .ranks = 2),
-      CASE(a_newcomer_with_a_bad_config_tells_the_members, .ranks = 3),
+      CASE(a_new_rank_with_a_bad_config_tells_the_members, .ranks = 3),
       CASE(a_rejected_group_tells_those_that_wait_for_it, .ranks = 2),
       CASE(a_communicator_that_all_have_revoked_can_be_split, .ranks = 4),
       CASE(a_grow_needs_one_id, .ranks = 2),

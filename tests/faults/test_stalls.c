@@ -38,7 +38,7 @@ static void a_stopped_rank_is_named_through_those_that_wait(void) {
   leave_together(comm);
 }
 
-static void a_rank_that_never_calls_is_named_likewise(void) {
+static void a_rank_that_never_calls_is_named_through_those_that_wait(void) {
   ecclComm_t comm = join();
   call_run(sum_of(7), comm);
   share_pids();
@@ -121,7 +121,7 @@ static void the_timeout_counts_time_without_progress(void) {
   leave(comm);
 }
 
-static void abort_and_destroy_need_no_help(void) {
+static void abort_and_destroy_do_not_wait_for_a_stopped_rank(void) {
   enum { VICTIM = 2 };
   ecclComm_t comms[] = {join(), join(), join()};
   ecclStream_t stream = new_stream();
@@ -187,12 +187,13 @@ static void waiting_takes_under_2_percent_of_a_core(void) {
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(a_stopped_rank_is_named_through_those_that_wait, .ranks = 4, .everywhere = true),
-      CASE(a_rank_that_never_calls_is_named_likewise, .ranks = 4, .everywhere = true),
+      CASE(a_rank_that_never_calls_is_named_through_those_that_wait, .ranks = 4,
+           .everywhere = true),
       CASE(a_collective_names_the_stopped_rank_on_all, .ranks = 6, .everywhere = true),
       CASE(a_slow_rank_gets_a_warning_and_no_error, .ranks = 3, .everywhere = true),
       CASE(the_last_calls_are_logged_on_failure, .ranks = 2),
       CASE(the_timeout_counts_time_without_progress, .ranks = 2),
-      CASE(abort_and_destroy_need_no_help, .ranks = 3, .everywhere = true),
+      CASE(abort_and_destroy_do_not_wait_for_a_stopped_rank, .ranks = 3, .everywhere = true),
       CASE(waiting_takes_under_2_percent_of_a_core, .ranks = 5, .everywhere = true,
            .skip = SANITIZED),
   };

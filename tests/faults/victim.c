@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 /* Sanitizers slow every step of a rank, and leak checks its end. */
-#define LENIENCE (SANITIZED ? 4 : 1)
+#define TIME_FACTOR (SANITIZED ? 4 : 1)
 
 static pid_t *pids;
 static double started_at;
@@ -140,7 +140,7 @@ void start_clock(void) {
 
 void check_within(double seconds) {
   double taken = seconds_now() - started_at;
-  if (taken > seconds * LENIENCE)
+  if (taken > seconds * TIME_FACTOR)
     FAIL("it took %.2f s, and may take %g", taken, seconds);
 }
 

@@ -14,7 +14,7 @@ enum {
   POISON = 0x5c
 };
 
-static struct stage *stage;
+static struct shared_state *shared;
 static ecclComm_t current;
 static ecclStream_t stream;
 static unsigned members; /* of the communicator, or of the one that a shrink is making */
@@ -25,9 +25,9 @@ static struct call failed_calls[256 * LONGEST_BATCH];
 static size_t failed_call_count;
 
 /* No call has a deadline until a rank is frozen, so a busy machine causes no errors. */
-static int mind_frozen_ranks(void *unused) {
+static int watch_for_frozen_ranks(void *unused) {
   (void)unused;
-  if (!(stage->frozen & members))
+  if (!(shared->frozen & members))
     return 0;
   if (!is_shrinking)
     SUCCEEDS(ecclCommSetTimeout(current, FREEZE_TIMEOUT_MS));
@@ -41,8 +41,8 @@ static struct call draw_call(uint64_t *random) {
   size_t bytes = draw_below(random, (size_t)2 << draw_below(random, LARGEST_LOG2_BYTES));
   call.count = bytes / element_size(call.type) / kind_blocks(call.kind, rank_count);
   /* None, all or some of the ranks use ecclMemAlloc. */
-  uint64_t sharers[] = {0, UINT64_MAX, UINT64_MAX, mix(*random, 1)};
-  call.zero_copy = sharers[draw_below(random, LENGTH(sharers))] & RANK(my_rank);
+  uint64_t zero_copy_ranks[] = {0, UINT64_MAX, UINT64_MAX, mix(*random, 1)};
+  call.zero_copy = zero_copy_ranks[draw_below(random, LENGTH(zero_copy_ranks))] & RANK(my_rank);
   return call;
 }
 
@@ -84,40 +84,40 @@ static ecclResult_t run_batch(uint64_t *random) {
   result = result ? result : streamed;
   for (int i = 0; i < count; i++)
     result ? keep_failed(&calls[i]) : call_verify(&calls[i]);
-  stage->reports[my_rank].calls += result ? 0 : count;
+  shared->reports[my_rank].calls += result ? 0 : count;
   return result;
 }
 
 static ecclResult_t run_calls(void) {
-  uint64_t random = mix(stage->seed, members);
+  uint64_t random = mix(shared->seed, members);
   ecclResult_t result = ecclSuccess;
   for (int is_over = false; !result && !is_over;) {
     for (int i = 0; i < BATCHES_PER_POLL && !result; i++)
       result = run_batch(&random);
-    is_over = stage->is_over;
+    is_over = shared->is_over;
     if (!result)
       result = ecclAllReduce(&is_over, &is_over, 1, ecclInt32, ecclMax, current, NULL);
     if (!result)
-      stage->reports[my_rank].members = members;
+      shared->reports[my_rank].members = members;
   }
   return result;
 }
 
 /* ---- Carrying on ---- */
 
-static void judge_error(ecclResult_t result) {
+static void check_error(ecclResult_t result) {
   const char *text = ecclGetLastError(current);
   /* The idle function of a shrink that has committed cancels the new communicator. */
-  bool is_cancelled = result == ecclInvalidUsage && stage->frozen & members;
-  if ((!(stage->doomed & members) && !stage->has_breaks) ||
+  bool is_cancelled = result == ecclInvalidUsage && shared->frozen & members;
+  if ((!(shared->victims & members) && !shared->has_breaks) ||
       (result != ecclRemoteError && result != ecclTimeout && !is_cancelled))
     FAIL("no fault explains \"%s\"", text);
   char victim[32];
-  int pid = stage->sole_victim;
+  int pid = shared->sole_victim;
   snprintf(victim, sizeof victim, "(pid %d ", pid);
   if (pid && !strstr(text, victim)) {
     fprintf(stderr, "rank %d: \"%s\" does not name pid %d\n", my_rank, text, pid);
-    stage->misplaced_blames++;
+    shared->misblamed++;
   }
 }
 
@@ -134,11 +134,11 @@ static ecclResult_t shrink(unsigned old_members, ecclComm_t *smaller) {
   SUCCEEDS(ecclCommGetFailedRanks(current, excluded, MAX_RANKS, &count));
   while (count) {
     int dead = rank_in_job(old_members, excluded[--count]);
-    if (!(stage->doomed & RANK(dead)))
+    if (!(shared->victims & RANK(dead)))
       FAIL("rank %d lives, but is listed as dead", dead);
     members &= ~RANK(dead);
   }
-  unsigned frozen = stage->frozen & old_members & ~RANK(my_rank);
+  unsigned frozen = shared->frozen & old_members & ~RANK(my_rank);
   members &= ~frozen;
   for (int rank = 0; rank < __builtin_popcount(old_members); rank++)
     if (!(members & RANK(rank_in_job(old_members, rank))))
@@ -155,12 +155,12 @@ static ecclResult_t shrink(unsigned old_members, ecclComm_t *smaller) {
 
 /* False for a rank that the others have left behind. */
 static bool recover(ecclResult_t result) {
-  stage->reports[my_rank].errors++;
-  if (!(stage->frozen & RANK(my_rank)))
-    judge_error(result);
+  shared->reports[my_rank].errors++;
+  if (!(shared->frozen & RANK(my_rank)))
+    check_error(result);
   unsigned old_members = members;
   ecclComm_t smaller = NULL;
-  while (!smaller && !(stage->frozen & RANK(my_rank)))
+  while (!smaller && !(shared->frozen & RANK(my_rank)))
     shrink(old_members, &smaller);
   if (!smaller)
     return false;
@@ -170,7 +170,7 @@ static bool recover(ecclResult_t result) {
 }
 
 static void *break_connections(void *is_done) {
-  struct report *report = &stage->reports[my_rank];
+  struct report *report = &shared->reports[my_rank];
   for (; !*(atomic_bool *)is_done; sleep_ms(1)) {
     if (report->to_break) {
       report->has_broken = break_connection(report->to_break);
@@ -187,16 +187,16 @@ static void grow_heap(size_t bytes) {
   SUCCEEDS(ecclMemFree(block));
 }
 
-int run_rank(struct stage *shared) {
-  stage = shared;
+int run_rank(struct shared_state *state) {
+  shared = state;
   members = RANK(rank_count) - 1;
   grow_heap(1);
   grow_heap(512 * MIB);
   struct resources before = resources_when_idle();
   ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
-  config.idle = mind_frozen_ranks;
+  config.idle = watch_for_frozen_ranks;
   current = join_with(&config);
-  stage->reports[my_rank].process = process_of(current, my_rank);
+  shared->reports[my_rank].process = process_of(current, my_rank);
   atomic_bool is_done = false;
   pthread_t breaker = start_thread(break_connections, &is_done);
   stream = new_stream();

@@ -12,21 +12,21 @@
 /* A set of ranks has a bit for each. */
 #define RANK(rank) (1U << (rank))
 
-struct wiring {
+struct configuration {
   const char *name;
   const char *transport, *provider; /* the settings; NULL leaves the choice to the library */
   bool has_hosts;                   /* the ranks are spread over three */
 };
 
 /* What the supervisor shares with the ranks. */
-struct stage {
+struct shared_state {
   uint64_t seed;
-  atomic_uint doomed;     /* killed or frozen; set before the signal, and only used for checks */
+  atomic_uint victims;    /* killed or frozen; set before the signal, and only used for checks */
   atomic_uint frozen;     /* stopped until the others have left them behind */
   atomic_int sole_victim; /* the pid that errors must name, or 0 */
   atomic_bool is_over;
   atomic_bool has_breaks; /* a connection has been broken in this job */
-  atomic_int misplaced_blames;
+  atomic_int misblamed;
   struct report {
     atomic_uint members;      /* of the rank's communicator */
     atomic_long calls;        /* that it has checked */
@@ -42,22 +42,23 @@ struct stage {
 enum { EXIT_LEAKED = 3 };
 
 /* Returns the rank's exit status. */
-int run_rank(struct stage *shared);
+int run_rank(struct shared_state *state);
 
-struct tally {
+struct totals {
   long kills, freezes, pauses, breaks, calls;
-  long hangs, wrong_results, leaks, misplaced_blames;
+  long hangs, wrong_results, leaks, misblamed;
 };
 
-static inline long faults_in(const struct tally *tally) {
-  return tally->kills + tally->freezes + tally->pauses + tally->breaks;
+static inline long faults_in(const struct totals *totals) {
+  return totals->kills + totals->freezes + totals->pauses + totals->breaks;
 }
 
-static inline long defects_in(const struct tally *tally) {
-  return tally->hangs + tally->wrong_results + tally->leaks + tally->misplaced_blames;
+static inline long defects_in(const struct totals *totals) {
+  return totals->hangs + totals->wrong_results + totals->leaks + totals->misblamed;
 }
 
 /* Runs one job, which ends when it is out of ranks or `tally` has reached `faults`. */
-void run_job(const struct wiring *wiring, uint64_t seed, long faults, struct tally *tally);
+void run_job(const struct configuration *configuration, uint64_t seed, long faults,
+             struct totals *totals);
 
 #endif

@@ -12,8 +12,8 @@
 enum { HANG_SECONDS = 60, FEWEST_RANKS = 3, MOST_RANKS = SANITIZED ? 5 : 8 };
 
 struct job {
-  struct stage *stage;
-  struct tally *tally;
+  struct shared_state *shared;
+  struct totals *totals;
   uint64_t random;
   pid_t pids[MAX_RANKS];
   unsigned running;      /* not yet reaped */
@@ -28,32 +28,32 @@ static void *map_shared(size_t bytes) {
   return memory;
 }
 
-static void start_rank(struct job *job, const struct wiring *wiring, int rank) {
+static void start_rank(struct job *job, const struct configuration *configuration, int rank) {
   char host[] = {(char)('a' + draw_below(&job->random, 3)), '\0'};
   if ((job->pids[rank] = fork_dependent()))
     return;
   my_rank = rank;
   set_variable("ECCL_SOCKET_IFNAME", "lo");
-  set_variable("ECCL_TRANSPORT", wiring->transport);
-  set_variable("ECCL_OFI_PROVIDER", wiring->provider);
-  set_variable("ECCL_HOSTID", wiring->has_hosts ? host : NULL);
+  set_variable("ECCL_TRANSPORT", configuration->transport);
+  set_variable("ECCL_OFI_PROVIDER", configuration->provider);
+  set_variable("ECCL_HOSTID", configuration->has_hosts ? host : NULL);
   setenv("ECCL_DEBUG_FILE", "/dev/null", false);
   /* By default, rxm takes 90 MiB an endpoint and 10 ms a step of each connection. */
   setenv("FI_OFI_RXM_MSG_RX_SIZE", "64", false);
   setenv("FI_OFI_RXM_CM_PROGRESS_INTERVAL", "500", false);
-  exit(run_rank(job->stage));
+  exit(run_rank(job->shared));
 }
 
 /* ---- Watching ---- */
 
-static void judge_end(struct job *job, int rank, int status) {
-  bool was_killed = job->stage->doomed & ~job->stage->frozen & RANK(rank);
+static void check_exit(struct job *job, int rank, int status) {
+  bool was_killed = job->shared->victims & ~job->shared->frozen & RANK(rank);
   if (was_killed ? WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL : status == 0)
     return;
   fprintf(stderr, "rank %d ended with %s %d\n", rank, WIFEXITED(status) ? "status" : "signal",
           WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status));
   bool leaked = WIFEXITED(status) && WEXITSTATUS(status) == EXIT_LEAKED;
-  ++*(leaked ? &job->tally->leaks : &job->tally->wrong_results);
+  ++*(leaked ? &job->totals->leaks : &job->totals->wrong_results);
   job->has_failed = true;
 }
 
@@ -61,14 +61,14 @@ static void reap(struct job *job) {
   for (int rank = 0, status; rank < rank_count; rank++) {
     if (job->running & RANK(rank) && waitpid(job->pids[rank], &status, WNOHANG) > 0) {
       job->running &= ~RANK(rank);
-      judge_end(job, rank, status);
+      check_exit(job, rank, status);
     }
   }
 }
 
 static bool members_are_working(const struct job *job) {
   for (int rank = 0; rank < rank_count; rank++)
-    if (job->members & RANK(rank) && job->stage->reports[rank].members != job->members)
+    if (job->members & RANK(rank) && job->shared->reports[rank].members != job->members)
       return false;
   return true;
 }
@@ -87,7 +87,7 @@ static void await(struct job *job, bool (*condition)(const struct job *job)) {
     sleep_ms(1);
     if (seconds_now() > deadline) {
       fprintf(stderr, "no end after %d s\n", HANG_SECONDS);
-      job->tally->hangs++;
+      job->totals->hangs++;
       job->has_failed = true;
     }
   }
@@ -96,10 +96,10 @@ static void await(struct job *job, bool (*condition)(const struct job *job)) {
 /* Frozen ranks wake only when the others have moved on, with whatever they were about to write. */
 static void await_recovery(struct job *job) {
   for (int rank = 0; rank < rank_count; rank++)
-    job->stage->reports[rank].members = 0;
+    job->shared->reports[rank].members = 0;
   await(job, members_are_working);
   for (int rank = 0; rank < rank_count; rank++)
-    if (job->running & job->stage->frozen & RANK(rank))
+    if (job->running & job->shared->frozen & RANK(rank))
       kill(job->pids[rank], SIGCONT);
   await(job, only_members_run);
 }
@@ -123,26 +123,26 @@ static void pause_rank(struct job *job) {
   kill(pid, SIGSTOP);
   usleep(draw_below(&job->random, 400000));
   kill(pid, SIGCONT);
-  job->tally->pauses++;
+  job->totals->pauses++;
 }
 
-static void doom_rank(struct job *job, bool is_sole) {
+static void kill_or_freeze(struct job *job, bool is_sole) {
   int rank = draw_member(job);
   bool freezes = draw_below(&job->random, 3) == 0;
   job->members &= ~RANK(rank);
   /* With so short a timeout, a rank that lacks a core looks just like the frozen one. */
-  job->stage->sole_victim = is_sole && !freezes ? job->pids[rank] : 0;
-  job->stage->doomed |= RANK(rank);
+  job->shared->sole_victim = is_sole && !freezes ? job->pids[rank] : 0;
+  job->shared->victims |= RANK(rank);
   kill(job->pids[rank], freezes ? SIGSTOP : SIGKILL);
   /* It must not get wind of this, and leave before it is stopped. */
   if (freezes && waitid(P_PID, job->pids[rank], &(siginfo_t){0}, WSTOPPED | WEXITED | WNOWAIT) == 0)
-    job->stage->frozen |= RANK(rank);
-  ++*(freezes ? &job->tally->freezes : &job->tally->kills);
+    job->shared->frozen |= RANK(rank);
+  ++*(freezes ? &job->totals->freezes : &job->totals->kills);
 }
 
 static bool breaks_are_done(const struct job *job) {
   for (int rank = 0; rank < rank_count; rank++)
-    if (job->stage->reports[rank].to_break)
+    if (job->shared->reports[rank].to_break)
       return false;
   return true;
 }
@@ -150,7 +150,7 @@ static bool breaks_are_done(const struct job *job) {
 /* Until then, a rank's report could be from before the break. */
 static bool members_have_had_errors(const struct job *job) {
   for (int rank = 0; rank < rank_count; rank++)
-    if (job->members & RANK(rank) && job->stage->reports[rank].errors == job->errors[rank])
+    if (job->members & RANK(rank) && job->shared->reports[rank].errors == job->errors[rank])
       return false;
   return true;
 }
@@ -159,40 +159,40 @@ static bool members_have_had_errors(const struct job *job) {
 static bool break_connection(struct job *job) {
   int rank = draw_member(job);
   int peer = draw_member(job);
-  struct report *report = &job->stage->reports[rank];
+  struct report *report = &job->shared->reports[rank];
   if (peer == rank)
     return false;
-  job->stage->sole_victim = 0;
-  job->stage->has_breaks = true;
-  report->to_break = job->stage->reports[peer].process;
+  job->shared->sole_victim = 0;
+  job->shared->has_breaks = true;
+  report->to_break = job->shared->reports[peer].process;
   await(job, breaks_are_done);
-  job->tally->breaks += report->has_broken;
+  job->totals->breaks += report->has_broken;
   return report->has_broken;
 }
 
 /* A second fault lands while the ranks deal with the first. */
-static void strike(struct job *job, bool may_double) {
-  enum { PAUSE, DOOM, DOOM_AGAIN, BREAK, BREAK_AND_DOOM, DOOM_AND_BREAK, DOOM_TWICE, CHOICES };
-  uint64_t choice = draw_below(&job->random, may_double ? CHOICES : BREAK_AND_DOOM);
+static void inject_faults(struct job *job, bool may_double) {
+  enum { PAUSE, KILL, KILL_DUPLICATE, BREAK, BREAK_AND_KILL, KILL_AND_BREAK, KILL_TWICE, CHOICES };
+  uint64_t choice = draw_below(&job->random, may_double ? CHOICES : BREAK_AND_KILL);
   for (int rank = 0; rank < rank_count; rank++)
-    job->errors[rank] = job->stage->reports[rank].errors;
+    job->errors[rank] = job->shared->reports[rank].errors;
   sleep_up_to(job, 15);
   if (choice == PAUSE)
     pause_rank(job);
-  else if (choice != BREAK && choice != BREAK_AND_DOOM)
-    doom_rank(job, choice < BREAK);
+  else if (choice != BREAK && choice != BREAK_AND_KILL)
+    kill_or_freeze(job, choice < BREAK);
   else if (break_connection(job) && choice == BREAK)
     await(job, members_have_had_errors);
-  if (choice < BREAK_AND_DOOM)
+  if (choice < BREAK_AND_KILL)
     return;
   sleep_up_to(job, 15);
-  if (choice == DOOM_AND_BREAK)
+  if (choice == KILL_AND_BREAK)
     break_connection(job);
   else
-    doom_rank(job, false);
+    kill_or_freeze(job, false);
 }
 
-static void clear_away(struct job *job) {
+static void clean_up(struct job *job) {
   for (int rank = 0; rank < rank_count; rank++)
     if (job->running & RANK(rank))
       kill(job->pids[rank], SIGKILL);
@@ -201,27 +201,28 @@ static void clear_away(struct job *job) {
       waitpid(job->pids[rank], NULL, 0);
       fprintf(stderr, "rank %d was last at: %s\n", rank, job_state->activity[rank]);
     }
-    job->tally->calls += job->stage->reports[rank].calls;
+    job->totals->calls += job->shared->reports[rank].calls;
   }
-  job->tally->misplaced_blames += job->stage->misplaced_blames;
+  job->totals->misblamed += job->shared->misblamed;
 }
 
-void run_job(const struct wiring *wiring, uint64_t seed, long faults, struct tally *tally) {
-  struct job job = {map_shared(sizeof *job.stage), tally, .random = seed};
+void run_job(const struct configuration *configuration, uint64_t seed, long faults,
+             struct totals *totals) {
+  struct job job = {map_shared(sizeof *job.shared), totals, .random = seed};
   job_state = map_shared(sizeof *job_state);
-  job.stage->seed = seed;
+  job.shared->seed = seed;
   rank_count = FEWEST_RANKS + (int)draw_below(&job.random, MOST_RANKS - FEWEST_RANKS + 1);
   job.running = job.members = RANK(rank_count) - 1;
   for (int rank = 0; rank < rank_count; rank++)
-    start_rank(&job, wiring, rank);
+    start_rank(&job, configuration, rank);
   await_recovery(&job);
-  while (!job.has_failed && faults_in(tally) < faults && __builtin_popcount(job.members) > 1) {
-    strike(&job, __builtin_popcount(job.members) > 2 && faults_in(tally) + 1 < faults);
+  while (!job.has_failed && faults_in(totals) < faults && __builtin_popcount(job.members) > 1) {
+    inject_faults(&job, __builtin_popcount(job.members) > 2 && faults_in(totals) + 1 < faults);
     await_recovery(&job);
   }
-  job.stage->is_over = true;
+  job.shared->is_over = true;
   await(&job, none_runs);
-  clear_away(&job);
-  munmap(job.stage, sizeof *job.stage);
+  clean_up(&job);
+  munmap(job.shared, sizeof *job.shared);
   munmap(job_state, sizeof *job_state);
 }

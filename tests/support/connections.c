@@ -34,7 +34,7 @@ bool is_shrink_commit(const struct msghdr *message) {
   if (message->msg_iovlen != 2)
     return false;
   const struct packet *packet = message->msg_iov[0].iov_base;
-  const struct control_message *notice = message->msg_iov[1].iov_base;
-  return packet->kind == PACKET_CONTROL && notice->kind == CONTROL_SHRINK &&
-         ((const struct shrink_message *)notice->shrink)->kind == SHRINK_COMMIT;
+  const struct control_message *control = message->msg_iov[1].iov_base;
+  return packet->kind == PACKET_CONTROL && control->kind == CONTROL_SHRINK &&
+         ((const struct shrink_message *)control->shrink)->kind == SHRINK_COMMIT;
 }

@@ -95,14 +95,14 @@ void store_real(ecclDataType_t type, void *element, double value) {
 
 double load_real(ecclDataType_t type, const void *element) {
   union {
-    double wide;
-    float single;
+    double as_double;
+    float as_float;
     unsigned bits;
   } value = {0};
   memcpy(&value, element, element_size(type));
   if (type == ecclFloat64)
-    return value.wide;
-  return type == ecclFloat32 ? value.single : decode(&formats[type], value.bits);
+    return value.as_double;
+  return type == ecclFloat32 ? value.as_float : decode(&formats[type], value.bits);
 }
 
 static void store_number(ecclDataType_t type, void *element, double complex value) {
@@ -172,7 +172,7 @@ static uint64_t mean_of_integers(struct reduction reduction, uint64_t key, int r
   return (uint64_t)(sum / ranks);
 }
 
-static uint64_t fold_integers(struct reduction reduction, uint64_t key, int ranks) {
+static uint64_t reduce_integers(struct reduction reduction, uint64_t key, int ranks) {
   if (reduction.op == ecclAvg)
     return mean_of_integers(reduction, key, ranks);
   uint64_t result = 0;
@@ -232,7 +232,7 @@ static double complex accumulate(ecclDataType_t type, double complex value) {
   return is_real(type) && type != ecclFloat64 ? (float)creal(value) : value;
 }
 
-static double complex fold_numbers(struct reduction reduction, uint64_t key, int ranks) {
+static double complex reduce_numbers(struct reduction reduction, uint64_t key, int ranks) {
   double complex result = 0;
   for (int rank = 0; rank < ranks; rank++) {
     double complex term = number_input(reduction, key, rank);
@@ -262,8 +262,8 @@ void reference_scalar(ecclDataType_t type, int rank, void *element) {
 
 void reference_result(struct reduction reduction, uint64_t key, int ranks, void *element) {
   if (is_integral(reduction.type))
-    memcpy(element, &(uint64_t){fold_integers(reduction, key, ranks)},
+    memcpy(element, &(uint64_t){reduce_integers(reduction, key, ranks)},
            element_size(reduction.type));
   else
-    store_number(reduction.type, element, fold_numbers(reduction, key, ranks));
+    store_number(reduction.type, element, reduce_numbers(reduction, key, ranks));
 }

@@ -58,7 +58,7 @@ static size_t parts_of(const struct type *type) {
 static uint64_t sign_of(const struct type *type) {
   return 1ULL << (8 * type->size - 1);
 }
-static const struct type *widened_if(bool is_accumulator, const struct type *type) {
+static const struct type *accumulator_type_if(bool is_accumulator, const struct type *type) {
   return is_accumulator && is_narrow(type) ? float32 : type;
 }
 
@@ -152,14 +152,14 @@ static uint64_t combine_integers(enum kind kind, ecclRedOp_t op, uint64_t a, uin
 
 struct trial {
   const struct type *type;
-  struct reduction fold;
+  struct reduction reduction;
   int source_count;
   size_t count;
   const void *const *sources;
 };
 
-static int divisor_of(const struct reduction *fold) {
-  return fold->op == ecclAvg && !fold->partial ? fold->ranks : 1;
+static int divisor_of(const struct reduction *reduction) {
+  return reduction->op == ecclAvg && !reduction->partial ? reduction->ranks : 1;
 }
 
 static bool is_integer_average(const struct type *type, ecclRedOp_t op) {
@@ -174,7 +174,7 @@ static void expect_mean(const struct trial *trial, void *result, size_t index) {
   __int128_t sum = 0;
   for (int source = 0; source < trial->source_count; source++)
     sum += value_of(trial->type, get(trial->type, trial->sources[source], index));
-  put(trial->type, result, index, (uint64_t)(sum / trial->fold.ranks));
+  put(trial->type, result, index, (uint64_t)(sum / trial->reduction.ranks));
 }
 
 static void expect_integer(const struct trial *trial, void *result, size_t index) {
@@ -183,15 +183,15 @@ static void expect_integer(const struct trial *trial, void *result, size_t index
   for (int source = 0; source < trial->source_count; source++) {
     uint64_t next = get(type, trial->sources[source], index);
     next = type->kind == BOOLEAN ? next != 0 : next;
-    total = source == 0 ? next : combine_integers(type->kind, trial->fold.op, total, next);
+    total = source == 0 ? next : combine_integers(type->kind, trial->reduction.op, total, next);
   }
   put(type, result, index, total);
 }
 
 static void expect_float(const struct trial *trial, void *result, size_t index) {
   const struct type *type = trial->type;
-  const struct type *from = widened_if(trial->fold.sources_are_accumulators, type);
-  const struct type *to = widened_if(trial->fold.partial, type);
+  const struct type *from = accumulator_type_if(trial->reduction.sources_are_accumulators, type);
+  const struct type *to = accumulator_type_if(trial->reduction.partial, type);
   size_t parts = parts_of(type);
   double total[2] = {0};
   for (int source = 0; source < trial->source_count; source++) {
@@ -200,29 +200,30 @@ static void expect_float(const struct trial *trial, void *result, size_t index) 
       next[part] = decode(from, get(from, trial->sources[source], index * parts + part));
     if (source == 0) {
       memcpy(total, next, sizeof total);
-    } else if (parts == 2 && trial->fold.op == ecclProd) {
+    } else if (parts == 2 && trial->reduction.op == ecclProd) {
       double real = rounded(type, total[0] * next[0]) - rounded(type, total[1] * next[1]);
       double imaginary = rounded(type, total[0] * next[1]) + rounded(type, total[1] * next[0]);
       total[0] = rounded(type, real);
       total[1] = rounded(type, imaginary);
     } else {
       for (size_t part = 0; part < parts; part++)
-        total[part] = rounded(type, combine_reals(trial->fold.op, total[part], next[part]));
+        total[part] = rounded(type, combine_reals(trial->reduction.op, total[part], next[part]));
     }
   }
   for (size_t part = 0; part < parts; part++)
     put(to, result, index * parts + part,
-        encode(to, rounded(type, total[part] / divisor_of(&trial->fold))));
+        encode(to, rounded(type, total[part] / divisor_of(&trial->reduction))));
 }
 
 static size_t result_bytes(const struct trial *trial) {
-  return trial->count * parts_of(trial->type) * widened_if(trial->fold.partial, trial->type)->size;
+  return trial->count * parts_of(trial->type) *
+         accumulator_type_if(trial->reduction.partial, trial->type)->size;
 }
 
 static char *expected_result(const struct trial *trial) {
   char *expected = malloc(result_bytes(trial) + 1);
   for (size_t i = 0; i < trial->count; i++) {
-    if (is_integer_average(trial->type, trial->fold.op))
+    if (is_integer_average(trial->type, trial->reduction.op))
       expect_mean(trial, expected, i);
     else
       (trial->type->kind >= REAL ? expect_float : expect_integer)(trial, expected, i);
@@ -266,71 +267,75 @@ static char *random_array(const struct type *type, size_t count) {
 }
 
 #ifdef __x86_64__
-#define HOSTILE_MODE (_MM_FLUSH_ZERO_ON | _MM_ROUND_UP | 0x40 /* subnormal inputs are zero */)
+#define NON_DEFAULT_MODE (_MM_FLUSH_ZERO_ON | _MM_ROUND_UP | 0x40 /* subnormal inputs are zero */)
 #else
-#define HOSTILE_MODE (1 << 24 /* flush to zero */ | 1 << 22 /* round upwards */)
+#define NON_DEFAULT_MODE (1 << 24 /* flush to zero */ | 1 << 22 /* round upwards */)
 #endif
 
 /* Without an `isa`, the library chooses. A third of the folds find the thread in another mode. */
 static void check(const struct reduce_isa *isa, const struct trial *trial, void *result) {
   char *expected = expected_result(trial);
-  float_mode mode = random_bits() % 3 == 0 ? HOSTILE_MODE : FLOAT_MODE_DEFAULT;
+  float_mode mode = random_bits() % 3 == 0 ? NON_DEFAULT_MODE : FLOAT_MODE_DEFAULT;
   float_mode_set(mode);
   if (isa)
-    reduce_n_with(&trial->fold, result, trial->sources, trial->source_count, trial->count, isa);
+    reduce_n_with(&trial->reduction, result, trial->sources, trial->source_count, trial->count,
+                  isa);
   else
-    reduce_n(&trial->fold, result, trial->sources, trial->source_count, trial->count);
+    reduce_n(&trial->reduction, result, trial->sources, trial->source_count, trial->count);
   float_mode mode_after = float_mode_get();
   float_mode_set(FLOAT_MODE_DEFAULT);
 
   assert_true(mode == FLOAT_MODE_DEFAULT ? float_mode_is_default(mode_after) : mode_after == mode);
   if (memcmp(result, expected, result_bytes(trial)) != 0)
-    print_error("%s of %d x %zu %s, wide sources %d, partial %d\n", reduce_op_name(trial->fold.op),
-                trial->source_count, trial->count, type_name(trial->fold.type),
-                trial->fold.sources_are_accumulators, trial->fold.partial);
+    print_error("%s of %d x %zu %s, accumulator sources %d, partial %d\n",
+                reduce_op_name(trial->reduction.op), trial->source_count, trial->count,
+                type_name(trial->reduction.type), trial->reduction.sources_are_accumulators,
+                trial->reduction.partial);
   assert_memory_equal(result, expected, result_bytes(trial));
-  if (trial->fold.second_destination)
-    assert_memory_equal(trial->fold.second_destination, expected, result_bytes(trial));
+  if (trial->reduction.second_destination)
+    assert_memory_equal(trial->reduction.second_destination, expected, result_bytes(trial));
   free(expected);
 }
 
 /* Half of the time, the result takes the place of a source if it can. */
 static void check_random(const struct reduce_isa *isa, const struct type *type,
-                         struct reduction fold, int source_count, size_t count) {
+                         struct reduction reduction, int source_count, size_t count) {
   static const int ranks[] = {1, 2, 3, 7, 8, 200, 4096, 70000};
-  const struct type *from = widened_if(fold.sources_are_accumulators, type);
-  const struct type *to = widened_if(fold.partial, type);
+  const struct type *from = accumulator_type_if(reduction.sources_are_accumulators, type);
+  const struct type *to = accumulator_type_if(reduction.partial, type);
   char *arrays[MAX_SOURCES + 1];
   for (int i = 0; i <= source_count; i++)
     arrays[i] = random_array(i < source_count ? from : to, count);
-  fold.ranks =
-      is_integer_average(type, fold.op) ? source_count : ranks[random_bits() % LENGTH(ranks)];
+  reduction.ranks =
+      is_integer_average(type, reduction.op) ? source_count : ranks[random_bits() % LENGTH(ranks)];
   bool in_place = from == to && random_bits() % 2;
   char *result = arrays[in_place ? (int)(random_bits() % source_count) : source_count];
-  char *second_destination = fold.second_destination =
+  char *second_destination = reduction.second_destination =
       random_bits() % 2 ? random_array(to, count) : NULL;
-  check(isa, &(struct trial){type, fold, source_count, count, (const void *const *)arrays}, result);
+  check(isa, &(struct trial){type, reduction, source_count, count, (const void *const *)arrays},
+        result);
   if (second_destination)
     free(second_destination - 1);
   for (int i = 0; i <= source_count; i++)
     free(arrays[i] - 1);
 }
 
-static void check_bypassing(const struct reduce_isa *isa, const struct type *type, int form) {
-  enum { COUNT = 319, ROOM = 320 * TYPE_MAX_SIZE };
-  static _Alignas(NONTEMPORAL_UNIT) char result[ROOM];
-  static _Alignas(NONTEMPORAL_UNIT) char second_destination[ROOM];
+static void check_nontemporal(const struct reduce_isa *isa, const struct type *type, int form) {
+  enum { COUNT = 319, CAPACITY = 320 * TYPE_MAX_SIZE };
+  static _Alignas(NONTEMPORAL_UNIT) char result[CAPACITY];
+  static _Alignas(NONTEMPORAL_UNIT) char second_destination[CAPACITY];
   char *arrays[3];
-  struct reduction fold = {type->id,
-                           type->kind >= REAL ? ecclAvg : ecclSum,
-                           .partial = form & 1,
-                           .ranks = 3,
-                           .second_destination = second_destination,
-                           .result_is_nontemporal = true,
-                           .second_is_nontemporal = form & 2};
+  struct reduction reduction = {type->id,
+                                type->kind >= REAL ? ecclAvg : ecclSum,
+                                .partial = form & 1,
+                                .ranks = 3,
+                                .second_destination = second_destination,
+                                .result_is_nontemporal = true,
+                                .second_is_nontemporal = form & 2};
   for (size_t i = 0; i < LENGTH(arrays); i++)
     arrays[i] = random_array(type, COUNT);
-  check(isa, &(struct trial){type, fold, 2 + form / 4, COUNT, (const void *const *)arrays}, result);
+  check(isa, &(struct trial){type, reduction, 2 + form / 4, COUNT, (const void *const *)arrays},
+        result);
   for (size_t i = 0; i < LENGTH(arrays); i++)
     free(arrays[i] - 1);
 }
@@ -346,15 +351,15 @@ static void test_every_form(void **state) {
   FOR_EACH(type, types) {
     FOR_EACH(op, ops) {
       for (int form = 0; form < 16 && reduce_supports(type->id, *op); form++) {
-        struct reduction fold = {
+        struct reduction reduction = {
             .type = type->id, .op = *op, .sources_are_accumulators = form & 1, .partial = form & 2};
         /* test_integer_averages has the forms with partial sums. */
         if (form % 4 == 0 || !is_integer_average(type, *op))
-          check_random(isa, type, fold, 1 + form / 4, 319);
+          check_random(isa, type, reduction, 1 + form / 4, 319);
       }
     }
     for (int form = 0; form < 8 && reduce_supports(type->id, ecclAvg); form++)
-      check_bypassing(isa, type, form);
+      check_nontemporal(isa, type, form);
   }
 }
 
@@ -373,21 +378,21 @@ static void test_every_length(void **state) {
 /* One rank has `lone` and all others `common`, whose sum is built from partial sums by doubling. */
 static void check_mean(const struct reduce_isa *isa, const struct type *type, int ranks,
                        const char *common, const char *lone, size_t count) {
-  size_t wide_bytes = count * type_accumulator_size(type->id, ecclAvg);
-  char *multiple = malloc(wide_bytes);
-  char *sum = malloc(wide_bytes);
+  size_t accumulator_bytes = count * type_accumulator_size(type->id, ecclAvg);
+  char *multiple = malloc(accumulator_bytes);
+  char *sum = malloc(accumulator_bytes);
   char *means = random_array(type, count);
-  struct reduction fold = {type->id, ecclAvg, .partial = true, .ranks = ranks};
-  reduce_n_with(&fold, multiple, (const void *[]){common}, 1, count, isa);
-  reduce_n_with(&fold, sum, (const void *[]){lone}, 1, count, isa);
-  fold.sources_are_accumulators = true;
+  struct reduction reduction = {type->id, ecclAvg, .partial = true, .ranks = ranks};
+  reduce_n_with(&reduction, multiple, (const void *[]){common}, 1, count, isa);
+  reduce_n_with(&reduction, sum, (const void *[]){lone}, 1, count, isa);
+  reduction.sources_are_accumulators = true;
   for (int others = ranks - 1; others; others /= 2) {
     if (others % 2)
-      reduce_n_with(&fold, sum, (const void *[]){sum, multiple}, 2, count, isa);
-    reduce_n_with(&fold, multiple, (const void *[]){multiple, multiple}, 2, count, isa);
+      reduce_n_with(&reduction, sum, (const void *[]){sum, multiple}, 2, count, isa);
+    reduce_n_with(&reduction, multiple, (const void *[]){multiple, multiple}, 2, count, isa);
   }
-  fold.partial = false;
-  reduce_n_with(&fold, means, (const void *[]){sum}, 1, count, isa);
+  reduction.partial = false;
+  reduce_n_with(&reduction, means, (const void *[]){sum}, 1, count, isa);
   for (size_t i = 0; i < count; i++) {
     __int128_t total =
         (ranks - 1) * value_of(type, get(type, common, i)) + value_of(type, get(type, lone, i));
@@ -456,7 +461,7 @@ static void test_every_conversion(void **state) {
 
 /* Pairs of 16-bit floats have a loop of their own, which random data would leave at its first NaN.
  */
-static void test_long_sums_of_halves(void **state) {
+static void test_long_sums_of_16_bit_floats(void **state) {
   const struct reduce_isa *isa = isa_or_skip(state);
   enum { COUNT = 1 << 16 };
   static _Alignas(NONTEMPORAL_UNIT) uint16_t arrays[3][COUNT];
@@ -472,10 +477,10 @@ static void test_long_sums_of_halves(void **state) {
       }
       if (form & 2)
         arrays[1][random_bits() % COUNT] = (uint16_t)(sign_of(type) | (type->overflow + 1));
-      struct reduction fold = {type->id, ecclSum, .second_destination = form & 1 ? arrays[1] : NULL,
-                               .result_is_nontemporal = form & 4,
-                               .second_is_nontemporal = form == 5};
-      check(isa, &(struct trial){type, fold, 2, COUNT, (const void *[]){arrays[0], arrays[1]}},
+      struct reduction reduction = {
+          type->id, ecclSum, .second_destination = form & 1 ? arrays[1] : NULL,
+          .result_is_nontemporal = form & 4, .second_is_nontemporal = form == 5};
+      check(isa, &(struct trial){type, reduction, 2, COUNT, (const void *[]){arrays[0], arrays[1]}},
             arrays[2]);
     }
   }
@@ -483,19 +488,19 @@ static void test_long_sums_of_halves(void **state) {
 
 static void test_swap(void **state) {
   const struct reduce_isa *isa = isa_or_skip(state);
-  enum { TO, PLACE, FROM, ARRAYS, ROOM = 1024 };
-  for (size_t bytes = 0; bytes < ROOM - CACHE_LINE; bytes++) {
-    char arrays[ARRAYS][ROOM];
-    char expected[ARRAYS][ROOM];
+  enum { TO, SLOT, FROM, ARRAYS, CAPACITY = 1024 };
+  for (size_t bytes = 0; bytes < CAPACITY - CACHE_LINE; bytes++) {
+    char arrays[ARRAYS][CAPACITY];
+    char expected[ARRAYS][CAPACITY];
     size_t at[ARRAYS];
     for (int array = 0; array < ARRAYS; array++) {
       at[array] = random_bits() % CACHE_LINE;
-      for (size_t i = 0; i < ROOM; i++)
+      for (size_t i = 0; i < CAPACITY; i++)
         expected[array][i] = arrays[array][i] = (char)random_bits();
     }
-    memcpy(&expected[TO][at[TO]], &arrays[PLACE][at[PLACE]], bytes);
-    memcpy(&expected[PLACE][at[PLACE]], &arrays[FROM][at[FROM]], bytes);
-    isa->swap(&arrays[TO][at[TO]], &arrays[PLACE][at[PLACE]], &arrays[FROM][at[FROM]], bytes,
+    memcpy(&expected[TO][at[TO]], &arrays[SLOT][at[SLOT]], bytes);
+    memcpy(&expected[SLOT][at[SLOT]], &arrays[FROM][at[FROM]], bytes);
+    isa->swap(&arrays[TO][at[TO]], &arrays[SLOT][at[SLOT]], &arrays[FROM][at[FROM]], bytes,
               random_bits() % 2);
     assert_memory_equal(arrays, expected, sizeof arrays);
   }
@@ -509,7 +514,7 @@ static void test_scale(void **state) {
       size_t size = type_size(type->id);
       char *source = random_array(type, counts[i]);
       char *scalars = random_array(type, counts[i] + 1);
-      char *result = random_array(widened_if(true, type), counts[i]);
+      char *result = random_array(accumulator_type_if(true, type), counts[i]);
       for (size_t copy = 1; copy < counts[i]; copy++)
         memcpy(scalars + copy * size, scalars, size);
       struct trial trial = {type,
@@ -550,7 +555,7 @@ static void test_descriptions(void **state) {
   FOR_EACH(type, types) {
     assert_int_equal(type_size(type->id), parts_of(type) * type->size);
     assert_int_equal(type_accumulator_size(type->id, ecclSum),
-                     parts_of(type) * widened_if(true, type)->size);
+                     parts_of(type) * accumulator_type_if(true, type)->size);
     FOR_EACH(op, ops) {
       bool lacks = (type->kind == BOOLEAN && *op == ecclAvg) ||
                    (type->kind >= REAL && *op >= ecclBitAnd) ||
@@ -558,8 +563,8 @@ static void test_descriptions(void **state) {
       assert_int_equal(reduce_supports(type->id, *op), !lacks);
     }
   }
-  static const int strangers[] = {-1, 12, 31, 37, INT_MAX};
-  FOR_EACH(value, strangers) {
+  static const int invalid_values[] = {-1, 12, 31, 37, INT_MAX};
+  FOR_EACH(value, invalid_values) {
     assert_int_equal(type_size(*value) + type_accumulator_size(*value, ecclAvg), 0);
     assert_string_equal(type_name(*value), "unknown");
     assert_string_equal(reduce_op_name(*value), "unknown");
@@ -578,7 +583,7 @@ int main(void) {
         cmocka_unit_test_prestate(test_every_length, (void *)*isa),
         cmocka_unit_test_prestate(test_integer_averages, (void *)*isa),
         cmocka_unit_test_prestate(test_every_conversion, (void *)*isa),
-        cmocka_unit_test_prestate(test_long_sums_of_halves, (void *)*isa),
+        cmocka_unit_test_prestate(test_long_sums_of_16_bit_floats, (void *)*isa),
         cmocka_unit_test_prestate(test_swap, (void *)*isa)};
     print_message("The %s kernels:\n", (*isa)->name);
     failures += cmocka_run_group_tests_name((*isa)->name, isa_tests, NULL, NULL);
