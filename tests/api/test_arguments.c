@@ -161,7 +161,8 @@ static void bad_created_operations(void) {
 
 static void bad_sends_and_receives(void) {
   ecclComm_t comm = join();
-  /* One rank alone errs: unlike a collective, a message has no place in the order to lose. */
+  /* Only one rank makes the bad calls. That is harmless, since unlike a collective a message uses
+   * up no sequence number. */
   if (my_rank == 0) {
     REJECTS(ecclSend(NULL, 1, ecclInt32, 1, comm, NULL));
     REJECTS(ecclRecv(NULL, 1, ecclInt32, 1, comm, NULL));

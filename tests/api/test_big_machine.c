@@ -1,5 +1,5 @@
-/* What the library does only on a machine with a core for each rank, or with several NUMA nodes.
- * The two calls by which it learns of these are answered here. */
+/* Paths that the library takes only on a machine with a core for each rank, or with several NUMA
+ * nodes. This file replaces the two libc functions through which the library finds that out. */
 #include "base/numbers.h"
 #include "support/call.h"
 #include "support/harness.h"

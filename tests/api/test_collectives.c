@@ -4,7 +4,8 @@
 #include "support/random.h"
 #include "support/tables.h"
 
-/* A call whose buffers on all ranks come to more than this is run only now and then. */
+/* A call whose buffers on all ranks add up to more than this is run only with a probability that
+ * falls with its size. */
 static const size_t cheap_bytes = SANITIZED ? 128 * KIB : 384 * KIB;
 
 static uint64_t random_state;

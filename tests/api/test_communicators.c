@@ -37,10 +37,11 @@ static void fork_after_making_id(int ranks_in_creator) {
   ecclUniqueId id = shared_id();
   for (int rank = ranks_in_creator; rank < RANKS; rank++) {
     if (fork_dependent() == 0) {
-      /* The maker's thread must stay asleep for the other forks; see fork_dependent. */
+      /* The parent's library thread must stay asleep until all forks are done; see
+       * fork_dependent. */
       await_marks(ALL_FORKED, SANITIZED);
       use_id(id, rank, RANKS);
-      /* What the maker's threads owned would look like leaks here. */
+      /* Skip the leak check, which would report the memory of the parent's threads. */
       _exit(EXIT_SUCCESS);
     }
   }

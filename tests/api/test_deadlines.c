@@ -47,7 +47,8 @@ static void calls_that_are_only_posted_or_polled_do_not_time_out(void) {
   leave(comm);
 }
 
-/* Each of these starts to wait for the stream's receive, which then times out. */
+/* Each of these functions waits for the stream's receive in a different way. The receive then times
+ * out. */
 typedef void wait_function(ecclComm_t comm, ecclStream_t stream, ecclEvent_t event);
 
 static void await_timeout(ecclComm_t comm) {

@@ -155,7 +155,7 @@ static void a_peer_is_killed_amid_calls(void) {
   expect_remote_error_and_leave(result, comm, VICTIM);
 }
 
-/* Each survivor waits for the next, so only the last is waiting for the victim. */
+/* Each survivor waits for the next rank, so only the last survivor waits for the victim. */
 static void every_survivor_hears_of_a_killed_peer(void) {
   int victim = rank_count - 1;
   ecclComm_t comm = join();
@@ -181,7 +181,7 @@ static void a_pair_outlives_a_third_rank(void) {
 
 static void carry_on_until_rank_2_is_needed(ecclComm_t comm) {
   await_marks(GONE, 1);
-  /* The news must have arrived for its harmlessness to show. */
+  /* Give the notice of rank 2's exit time to arrive, to show that it does no harm. */
   sleep_ms(50);
   if (my_rank == 0) {
     receive_message(SHORT_MESSAGE, 2, 2, 0, comm);
@@ -197,7 +197,8 @@ static void carry_on_until_rank_2_is_needed(ecclComm_t comm) {
 
 static void a_peer_destroys_its_communicator(void) {
   ecclComm_t comm = join();
-  /* Keeps the links between the processes open, so that their closing cannot be the news. */
+  /* Keeps the connections between the processes open, so that the peers cannot learn of the destroy
+   * from a closed socket. */
   ecclComm_t other = join();
   if (my_rank == 2) {
     send_message(SHORT_MESSAGE, 2, 0, 0, comm);

@@ -1,4 +1,5 @@
-/* A short call that is repeated takes a direct path, and leaves it whenever anything is unusual. */
+/* The plan cache for repeated short collectives, and the try-now path for short messages. Both must
+ * fall back to the general path whenever anything is unusual. */
 #include "support/call.h"
 #include "support/harness.h"
 #include "support/random.h"
@@ -7,7 +8,7 @@
 
 enum { REPEATS = 4 };
 
-/* With more ranks than cores the library would keep to its general path. */
+/* With more ranks than cores, the library would use only its general path. */
 static ecclComm_t join_with_spinning(void) {
   ecclComm_t comm = join();
   backoff_set_oversubscribed(false);
@@ -74,7 +75,8 @@ static void different_cached_calls_do_not_match(void) {
   leave_together(comm);
 }
 
-/* Each round's second message is received first, so the first waits as an envelope. */
+/* Every 50th round sends an extra message first and receives it last, so that it waits in the queue
+ * of unexpected messages. */
 static void messages_keep_their_order_and_credits(void) {
   static const size_t sizes[] = {1, 200, 5000, 40 * KIB};
   static char sent[40 * KIB];

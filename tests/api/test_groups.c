@@ -12,7 +12,7 @@ static void verify_all(struct call *calls, int count) {
 static void work_starts_at_the_outermost_end(void) {
   ecclComm_t comm = join();
   int sums[] = {1, 2};
-  /* If the inner end waited for rank 1, the two would never meet. */
+  /* If the inner ecclGroupEnd waited for rank 1, this would deadlock. */
   if (my_rank == 1)
     job_barrier();
   SUCCEEDS(ecclGroupStart());
@@ -35,7 +35,8 @@ static void ends_must_match_starts(void) {
   RETURNS(ecclInvalidUsage, ecclGroupEnd());
 }
 
-/* Runs of like calls invite fusing; the changes of type, operation and size must break it up. */
+/* Runs of similar calls can be fused. A change of type, operation or size must end the fused
+ * call. */
 static void run_many_all_reduces(ecclComm_t comm, ecclStream_t stream, uint64_t *random) {
   enum { CALLS = 300 };
   struct call *calls = allocate(CALLS * sizeof *calls);
@@ -56,7 +57,7 @@ static void run_many_all_reduces(ecclComm_t comm, ecclStream_t stream, uint64_t 
   free(calls);
 }
 
-/* Together they are several times what travels as one, and each rank changes streams elsewhere. */
+/* The calls add up to several fused calls, and each rank switches streams at different calls. */
 static void fusing_does_not_depend_on_streams(void) {
   enum { CALLS = 900 };
   uint64_t random = 1;
@@ -109,7 +110,7 @@ static void grouped_sums_keep_their_own_scalars(void) {
   float values[CALLS];
   SUCCEEDS(ecclGroupStart());
   for (int i = 0; i < CALLS; i++) {
-    /* The scalars are all alike on rank 0 alone, which must not decide how the calls are fused. */
+    /* The scalars are equal only on rank 0, so they must not decide how the calls are fused. */
     float scalar = (float)(1 + i * my_rank);
     values[i] = 10;
     SUCCEEDS(
@@ -195,7 +196,7 @@ static void a_rejected_call_fails_its_whole_group(void) {
   RETURNS(ecclInvalidArgument, ecclGroupEnd());
   CHECK(ecclGetLastError(NULL)[0]);
 
-  /* This would meet the group's send, had that started. */
+  /* This would be matched with the group's send, if that had started. */
   exercise(comm);
   CHECK(before == 1 && after == 1);
   leave(comm);
@@ -252,7 +253,8 @@ static void grouped_initialisations_may_come_in_any_order(void) {
   }
 }
 
-/* More than a group keeps as they are, and then short and long ones in turn. */
+/* First many short messages in one group, then groups with one long message among short
+ * messages. */
 static void many_messages_keep_their_order(void) {
   enum { MESSAGES = 24 };
   ecclComm_t comm = join();

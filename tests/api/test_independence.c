@@ -1,4 +1,4 @@
-/* A reader that is late on one communicator or stream holds up no other. */
+/* A receiver that is late on one communicator or stream delays no other communicator or stream. */
 #include "support/call.h"
 #include "support/harness.h"
 #include "support/message.h"
@@ -114,7 +114,7 @@ static void a_finished_call_needs_no_more_help_from_its_rank(void) {
   ecclComm_t comm = join();
   for (enum kind kind = 0; kind < KIND_COUNT; kind++) {
     call_run((struct call){.kind = kind, .type = ecclInt32, .count = 100003, .root = 1}, comm);
-    /* The first to finish waits here, outside the library, for all the others. */
+    /* The first rank to finish waits here, outside the library, for all the other ranks. */
     job_barrier();
   }
   leave(comm);

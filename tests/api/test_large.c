@@ -7,12 +7,13 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* Gigabytes cost little when they are one window of memory mapped over and over. Its size is a
- * multiple of any page size, and divides no power of two. */
+/* A buffer of gigabytes takes little memory if it is one tile that is mapped many times. The tile's
+ * size is a multiple of any page size, and divides no power of two. */
 #define TILE_BYTES (67 * 64 * KIB)
 
-/* A receiver has memory of its own for one window in this many, for the last, and for any that
- * holds byte 2^31 or 2^32: there, a piece that never came cannot hide behind another. */
+/* A receiver uses private memory for one tile in this many, for the last tile, and for the tiles
+ * that hold bytes 2^31 and 2^32. In a shared tile, missing data would be hidden by the writes to
+ * other tiles. */
 enum { PRIVATE_STRIDE = 16 };
 
 static bool is_private(size_t offset, size_t bytes) {
@@ -84,7 +85,8 @@ static void both_ranks_send_64_mib_first(void) {
   leave(comm);
 }
 
-/* Complex elements lie aligned for the kernels' stores, and integers seldom do. */
+/* Complex elements are aligned for non-temporal stores, and integers seldom are, so both cases are
+ * run. */
 static void nontemporal_outputs(void) {
   static const enum kind kinds[] = {ALL_REDUCE, REDUCE, BROADCAST, ALL_GATHER, ALL_TO_ALL};
   ecclComm_t comm = join();

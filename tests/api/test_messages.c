@@ -1,4 +1,4 @@
-/* Send and receive: which message meets which receive. */
+/* Send and receive: which message matches which receive. */
 #include "support/call.h"
 #include "support/harness.h"
 #include "support/message.h"
@@ -140,7 +140,8 @@ static void a_rank_sends_to_itself(void) {
   leave(comm);
 }
 
-/* The first call waits behind a gate on its stream, so the second is ready long before it. */
+/* The first call is queued behind a receive that blocks its stream, so the second call is ready
+ * long before it. */
 static void run_with_first_call_held(int held_rank, size_t count, ecclComm_t comm) {
   enum { GATE_TAG = 1 };
   ecclStream_t streams[] = {new_stream(), new_stream()};
@@ -232,7 +233,7 @@ static void a_long_send_that_waits_holds_up_no_short_one(void) {
   leave(comm);
 }
 
-/* Long enough to be lent over a fabric, and short enough not to wait for its receive. */
+/* The message is long enough for zero copy over libfabric, and short enough to be sent eagerly. */
 static void a_single_rank_receives_its_own_blocking_sends(void) {
   enum { COUNT = 10000 };
   ecclComm_t world = join();
@@ -254,7 +255,7 @@ static void a_single_rank_receives_its_own_blocking_sends(void) {
 static void a_flood_arrives_in_order(void) {
   enum { MESSAGES = SANITIZED ? 3000 : 20000 };
   ecclComm_t comm = join();
-  /* A head start lets the senders use up whatever room they have. */
+  /* A head start lets the senders use up their credits. */
   if (my_rank == 0)
     sleep_ms(50);
   for (int i = 0; i < MESSAGES; i++) {
@@ -267,7 +268,8 @@ static void a_flood_arrives_in_order(void) {
   leave(comm);
 }
 
-/* Chunks that leave take the places of chunks that come, whichever messages they are of. */
+/* In shared memory, outgoing chunks reuse the slots of incoming chunks, even those of other
+ * messages. */
 static void long_messages_of_all_lengths_cross(void) {
   enum { EACH_WAY = 3, ROUNDS = 4 };
   ecclComm_t comm = join();

@@ -3,14 +3,14 @@
 #include "support/harness.h"
 #include "support/message.h"
 
-/* A rank that only sends may finish its call, and hear of the mismatch at the next. */
+/* A rank that only sends may finish its call, and get the error from its next call. */
 static void expect_mismatch(ecclResult_t result, ecclComm_t comm) {
   RETURNS(ecclInvalidUsage, result == ecclSuccess ? ecclBarrier(comm, NULL) : result);
   RETURNS(ecclInvalidUsage, async_error(comm));
   RETURNS(ecclInvalidUsage, ecclBarrier(comm, NULL));
 }
 
-/* The bytes around a result are all alike. */
+/* The guard bytes around a result all have one value. */
 static void check_guards(const struct call *call) {
   const struct side *recv = &call->recv;
   const char *end = recv->data + recv->blocks * call->count * element_size(call->type);
@@ -19,7 +19,7 @@ static void check_guards(const struct call *call) {
   CHECK(all_bytes_are(end, recv->memory + recv->memory_bytes - end, guard));
 }
 
-/* The last rank makes the odd call. Every rank needs its data, so none can succeed. */
+/* The last rank makes the `odd` call. Every rank needs that rank's data, so no rank can succeed. */
 static void disagree(struct call usual, struct call odd, const char *usual_word,
                      const char *odd_word) {
   ecclComm_t comm = join();
@@ -95,7 +95,7 @@ static void roots_differ(void) {
   leave_together(comm);
 }
 
-/* No rank makes another call, which would bring the news by itself. */
+/* No rank makes another call, since that call would reveal the mismatch by itself. */
 static void expect_async_mismatch(ecclResult_t result, ecclComm_t comm, const char *word,
                                   const char *other) {
   double start = seconds_now();
@@ -212,7 +212,8 @@ static void a_rejected_collective_keeps_its_sequence_number(void) {
   leave_together(comm);
 }
 
-/* The same elements in all, cut differently: a fused call must not hide that. */
+/* The ranks have the same total count, but divided differently among the calls. Fusion must not
+ * hide that. */
 static void grouped_counts_differ(void) {
   ecclComm_t comm = join();
   int values[2][3] = {0};

@@ -26,7 +26,8 @@ static void every_type_and_op(void) {
   for_each_algorithm(ALL_REDUCTIONS, run_every_type_and_op);
 }
 
-/* These two have a step of their own, which must happen once however the message is cut up. */
+/* Dividing an average and premultiplying must each happen exactly once, however the data is cut
+ * into chunks. */
 static void run_long_scaled_sums(enum kind kind, ecclComm_t comm) {
   static const ecclDataType_t types[] = {ecclInt32, ecclBfloat16, ecclFloat64};
   for (size_t i = 0; i < 2 * LENGTH(types); i++) {

@@ -59,7 +59,7 @@ static void start_group(struct program *program, struct call *calls, int count) 
   SUCCEEDS(ecclGroupEnd());
 }
 
-/* What one rank may do without the others. */
+/* Stream and event calls that a rank may make without the other ranks. */
 static void disturb(struct program *program) {
   ecclStream_t stream = program->streams[draw_below(&program->own, STREAMS)];
   switch (draw_below(&program->own, 24)) {

@@ -126,7 +126,8 @@ static void memory_does_not_grow_with_the_message(void) {
   SUCCEEDS(ecclAlltoAll(send, recv, block, ecclUint8, comm, NULL));
   for (int peer = 0; peer < rank_count; peer++)
     CHECK(all_bytes_are(recv + peer * block, block, peer + 1));
-  /* In place, and with float32 partial sums, is where a library is tempted to copy it all. */
+  /* In-place calls and float32 partial sums are the cases that could tempt an algorithm to copy the
+   * whole buffer. */
   SUCCEEDS(ecclAlltoAll(recv, recv, block, ecclUint8, comm, NULL));
   CHECK(all_bytes_are(recv, bytes, my_rank + 1));
   SUCCEEDS(ecclAllReduce(recv, recv, bytes / 2, ecclBfloat16, ecclMax, comm, NULL));
@@ -147,7 +148,7 @@ int main(int argc, char **argv) {
       CASE(many_groups_fit_1024_descriptors, .ranks = 8, .everywhere = true),
       CASE(unmatched_sends_are_held_back, .ranks = 2, .everywhere = true),
       CASE(further_communicators_add_no_threads, .ranks = 3, .everywhere = true),
-      /* A sanitizer's own memory would drown the library's. */
+      /* A sanitizer's own memory would be much larger than the library's. */
       CASE(memory_does_not_grow_with_the_message, .ranks = 8, .everywhere = true,
            .skip = SANITIZED),
   };

@@ -19,14 +19,15 @@ static const char *read_text(int file) {
   return text;
 }
 
-/* What the life of a communicator writes to standard error. The harness watches standard output. */
+/* Returns what creating, using and destroying a communicator writes to standard error. The harness
+ * checks standard output. */
 static const char *standard_error_of_a_job(void) {
   int original = dup(STDERR_FILENO);
   int capture = memfd_create("standard error", MFD_CLOEXEC);
   CHECK(original >= 0 && capture >= 0);
   ecclUniqueId id;
   ecclComm_t comm = NULL;
-  /* Nothing is checked until a failure can be seen again. */
+  /* Checks wait until standard error is restored, since their messages would be lost. */
   dup2(capture, STDERR_FILENO);
   bool worked = ecclGetUniqueId(&id) == ecclSuccess;
   job_broadcast(&id, sizeof id);

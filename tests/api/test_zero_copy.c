@@ -159,7 +159,7 @@ static void a_fork_leaves_untouched_pages_alone(void) {
 
 enum { LARGE = 4 * MIB };
 
-/* Rank 0 is stopped in the middle of a call, with rank 1's buffers in its hands. */
+/* Rank 0 is stopped in the middle of a call, while it has access to rank 1's buffers. */
 static void a_peer_that_wakes_late_writes_nothing(void) {
   pid_t sleeper = getpid();
   job_broadcast(&sleeper, sizeof sleeper);

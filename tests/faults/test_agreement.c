@@ -1,5 +1,5 @@
-/* A fault strikes one rank at a chosen send of a shrink. The survivors must agree on the outcome.
- */
+/* Injects a fault into one rank at a chosen send of a shrink. The survivors must agree on the
+ * outcome. */
 #include "faults/victim.h"
 #include "support/connections.h"
 #include "support/job_state.h"
@@ -11,8 +11,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* The rank whose death starts it. Of the others, rank 0 is the root of the shrink's tree, rank 3 an
- * inner node, and ranks 2 and 4 are leaves. */
+/* FIRST_VICTIM is the rank whose death starts the shrink. Of the others, rank 0 is the root of the
+ * agreement's tree, rank 3 is an inner node, and ranks 2 and 4 are leaves. */
 enum { FIRST_VICTIM = 1, RANKS = 5 };
 enum { INJECTED, FINISHED, DONE };
 enum fault { KILL, BREAK };
@@ -32,7 +32,7 @@ static void count_send(int socket) {
   break_socket(socket);
 }
 
-static atomic_int commits_left; /* likewise */
+static atomic_int commits_left; /* 0 while no stop is to come */
 
 static void count_commit(const struct msghdr *message) {
   if (commits_left && is_shrink_commit(message) && !--commits_left) {
@@ -41,7 +41,7 @@ static void count_commit(const struct msghdr *message) {
   }
 }
 
-/* The library's calls come here. */
+/* These replace libc's functions, so that the test sees each of the library's sends. */
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
 ssize_t sendmsg(int socket, const struct msghdr *message, int flags) {
   count_send(socket);
@@ -70,7 +70,7 @@ static _Noreturn void run_job(int victim, int sends) {
   sends_left = 0;
   if (my_rank == victim && fault == KILL)
     raise(SIGKILL);
-  /* A call can succeed on some ranks only, so each stays until all have had a success. */
+  /* A call can succeed on some ranks only, so each rank stays until all have had a success. */
   for (bool has_finished = false;; comm = recover(comm)) {
     unsigned members = members_of(comm);
     CHECK_EQUAL(members ? members : expected, expected);
@@ -81,7 +81,8 @@ static _Noreturn void run_job(int victim, int sends) {
     if (marks(FINISHED) == finished_after)
       break;
   }
-  /* Only the agreement is on trial, and a leak check in each of so many jobs would take minutes. */
+  /* Skip the leak check: this case tests the agreement, and checking so many jobs would take
+   * minutes. */
   _exit(EXIT_SUCCESS);
 }
 
@@ -131,7 +132,7 @@ static void a_connection_of_an_inner_rank_breaks(void) {
 
 /* ---- The root is stopped while it sends the commit, and a rank stops waiting ---- */
 
-/* Only once, since the new communicator inherits it. */
+/* Cancels only once, since the new communicator inherits the idle function. */
 static int cancel_after_injection(void *unused) {
   static int cancellations;
   (void)unused;
@@ -145,8 +146,8 @@ static ecclResult_t shrink_and_cancel(unsigned excluded, ecclComm_t comm, ecclCo
   return shrink_without(excluded, comm, smaller, &config, ECCL_SHRINK_ABORT);
 }
 
-/* Ranks 1 and 2 would be a majority, while rank 0 could go on from its new communicator by the tie.
- */
+/* Ranks 1 and 2 would be a majority of the old communicator. Meanwhile rank 0 could shrink its new
+ * communicator to itself by winning the tie, so two groups would go on. */
 static void a_rank_that_cancels_cannot_join_ranks_that_it_excluded(void) {
   ecclComm_t comm = join();
   ecclComm_t smaller = NULL;
@@ -165,7 +166,8 @@ static void a_rank_that_cancels_cannot_join_ranks_that_it_excluded(void) {
   leave(comm);
 }
 
-/* Rank 1 has the commit and rank 2 has not. Rank 3, below rank 2, gets it from rank 1. */
+/* Rank 1 has received the commit and rank 2 has not. Rank 3, the child of rank 2, gets it from rank
+ * 1. */
 static void a_commit_that_skips_a_rank_still_reaches_it(void) {
   ecclComm_t comm = join();
   ecclComm_t smaller;

@@ -1,4 +1,4 @@
-/* Every survivor names the rank that died, in time, and needs no help to clean up. */
+/* Every survivor names the dead rank within a time limit, and can clean up without its peers. */
 #include "faults/victim.h"
 #include "support/message.h"
 
@@ -30,7 +30,8 @@ static void idle_ranks_learn_of_a_death(void) {
   leave(comm);
 }
 
-/* Each waits for a rank that it has never spoken to, and that is gone as soon as it knows. */
+/* Each rank waits for a rank to which it has no connection yet, and which aborts as soon as it
+ * learns of the death. */
 static void ranks_that_give_up_first_are_not_blamed(void) {
   ecclComm_t comm = join();
   kill_ranks(RANK(0));
@@ -113,17 +114,18 @@ static void expect_all_to_be_listed(unsigned victims) {
   leave(comm);
 }
 
-/* No living rank has a link to the inner ones. */
+/* No survivor has a connection to ranks 3 and 4. */
 static void adjacent_deaths_are_all_listed(void) {
   expect_all_to_be_listed(RANK(2) | RANK(3) | RANK(4) | RANK(5));
 }
 
-/* They cut the ring into pieces. */
+/* These deaths cut the ring of watched neighbours into pieces. */
 static void scattered_deaths_are_all_listed(void) {
   expect_all_to_be_listed(RANK(0) | RANK(2) | RANK(4) | RANK(6));
 }
 
-/* Rank 3 reports the first death, and then dies where no living rank has a link to it. */
+/* Rank 3 reports the first death. It then dies together with all ranks that have a connection to
+ * it. */
 static void a_reporter_that_dies_is_listed_too(void) {
   const unsigned victims = RANK(2) | RANK(3) | RANK(4) | RANK(5);
   ecclComm_t comm = join();

@@ -1,5 +1,5 @@
-/* Cases that need a machine to themselves: the three hosts of perf/hosts.sh, which must start this
- * program. */
+/* Cases that need their own network: the three hosts that perf/hosts.sh makes from namespaces. That
+ * script must start this program. */
 #include "faults/victim.h"
 #include "support/connections.h"
 #include "support/message.h"
@@ -19,7 +19,8 @@ static int open_network(const char *path) {
   return network;
 }
 
-/* Returns the network of the switch, where the rank was. */
+/* Moves this rank into a host's network namespace. Returns a descriptor of the namespace that it
+ * left, which holds the switch. */
 static int enter_host(int host) {
   char path[32];
   snprintf(path, sizeof path, "/run/netns/host%d", host);
@@ -45,7 +46,7 @@ static void *run_on_switch(void *network) {
   return NULL;
 }
 
-/* Cuts host 2 off, or brings it back. */
+/* Disconnects host 2 from the switch, or reconnects it. */
 static void toggle_link(int network_of_switch) {
   job_barrier();
   if (my_rank == 0)
@@ -101,7 +102,7 @@ static void a_partition_that_heals_is_no_error(void) {
   leave(comm);
 }
 
-/* To the caller, the firewall's refusal has the same errno as that of a host whose rank is dead. */
+/* connect gives the same errno for the firewall's refusal as for a host whose rank is dead. */
 static void a_rank_behind_a_rejecting_firewall_is_not_listed(void) {
   enter_host(my_rank);
   ecclComm_t comm = join();
@@ -203,7 +204,7 @@ static int count_lines(const char *path) {
   return lines;
 }
 
-/* Rank 0 only looks on. The mounts go with the namespaces of perf/hosts.sh. */
+/* Rank 0 only observes. The mounts disappear with the namespaces of perf/hosts.sh. */
 static void nothing_outlasts_the_killing_of_every_rank(void) {
   static const char *const directories[] = {"/dev/shm", "/tmp", "/var/tmp"};
   enter_host(0);

@@ -59,7 +59,7 @@ static void survivors_complete_a_call_after_a_rank_has_done_its_part(void) {
   if (my_rank == 2)
     call_run(rooted(GATHER, 0), comm);
   kill_ranks(RANK(2));
-  /* Rank 0 waits for this one meanwhile. */
+  /* Rank 0 waits for rank 1 meanwhile. */
   if (my_rank == 1) {
     await_remote_error(comm);
     sleep_ms(150);
@@ -73,7 +73,7 @@ static void survivors_complete_a_call_after_a_rank_has_done_its_part(void) {
   leave(comm);
 }
 
-/* ---- Calls that need the dead, and are waiting for a rank that is only late ---- */
+/* ---- Calls that need a dead rank, but are waiting for a rank that is only late ---- */
 
 static void expect_death_while_rank_1_is_late(ecclComm_t comm, struct call call) {
   kill_ranks(RANK(2));
@@ -91,7 +91,7 @@ static void a_later_step_needs_the_dead_rank(void) {
   expect_death_while_rank_1_is_late(join_with_algorithm("gather", "direct"), rooted(GATHER, 0));
 }
 
-/* Rank 0 takes its data from rank 1 alone, which is the one to talk to rank 2. */
+/* Rank 1 is the centre of the star, so only rank 1 exchanges data with the dead rank 2. */
 static void the_late_rank_needs_the_dead_rank(void) {
   ecclComm_t comm = join_with_algorithm("all_reduce", "star");
   ecclComm_t reordered;
@@ -107,7 +107,7 @@ static void the_late_rank_needs_the_dead_rank(void) {
   leave(reordered);
 }
 
-/* As a program does that crashes on the error. */
+/* Rank 1 acts like a program that crashes when it gets the error. */
 static void a_rank_that_dies_after_its_error_is_not_blamed(void) {
   ecclComm_t comm = join();
   share_pids();
@@ -198,7 +198,7 @@ static void a_rank_that_exits_with_a_failure_has_died(void) {
   leave(comm);
 }
 
-/* Most of the others have no link to rank 0 when they leave. */
+/* Most other ranks have no connection to rank 0 when they leave. */
 static void a_receive_from_any_source_fails_once_all_peers_have_left(void) {
   ecclComm_t comm = join();
   if (my_rank == 4) {
@@ -283,7 +283,7 @@ static void calls_that_need_a_finalized_rank_fail(void) {
     leave_together(comms[i]);
 }
 
-/* Rank 0 also has a send to rank 1, which never takes it. */
+/* Rank 0 also has a send to rank 1, which never receives it. */
 static void a_send_whose_receive_comes_later_still_arrives(void) {
   ecclComm_t comm = join();
   ecclStream_t streams[] = {new_stream(), new_stream()};
@@ -305,7 +305,7 @@ static void a_send_whose_receive_comes_later_still_arrives(void) {
   free(message);
 }
 
-/* One side of a message of a random job. */
+/* The send or the receive of one random message. */
 struct posted_call {
   ecclStream_t stream;
   int *data;
@@ -367,7 +367,7 @@ static void matched_messages_arrive_among_unmatched_ones(void) {
   }
 }
 
-/* It must not pass on what the failed receive has left in the buffer. */
+/* The send must not pass on what the failed receive has left in the buffer. */
 static void a_send_queued_behind_a_failed_receive_fails_too(void) {
   ecclComm_t comm = join();
   ecclStream_t stream = new_stream();

@@ -27,7 +27,7 @@ static ecclResult_t use(ecclComm_t comm) {
                 : ecclAllReduce(sent, received, LENGTH(sent), ecclInt32, ecclSum, comm, NULL);
 }
 
-/* Rank 1 has the limit. Returns whether the job got through all the same. */
+/* Runs a job in which rank 1 has the limit. Returns whether the job succeeded nevertheless. */
 static bool run_job_under(int resource, rlim_t value, const char *hint) {
   describe("with a limit of %lu", value);
   int failed_before = marks(FAILED);
@@ -50,8 +50,9 @@ static bool run_job_under(int resource, rlim_t value, const char *hint) {
   return passed;
 }
 
-/* From enough downwards, so that each place that needs one is the first to go without.
- * With fewer than two, a rank could not even say that it cannot come. */
+/* The limit is lowered step by step, so that each place that opens a descriptor gets to be the
+ * first that fails. With fewer than two spare descriptors, a rank cannot even report its
+ * failure. */
 static void running_out_of_descriptors_names_the_limit(void) {
   struct resources before = resources_when_idle();
   int failures = 0;
@@ -98,7 +99,7 @@ static void interrupted_system_calls_do_no_harm(void) {
   CHECK(interruptions > 0);
 }
 
-/* SIGPIPE would end this rank, and with it the case. */
+/* SIGPIPE would kill this rank, and so fail the case. */
 static void sending_to_a_dead_rank_raises_no_signal(void) {
   CHECK(signal(SIGPIPE, SIG_DFL) != SIG_ERR);
   ecclComm_t comm = join();
@@ -124,7 +125,8 @@ static void a_forked_child_has_no_part_in_the_job(void) {
     RETURNS(ecclInvalidUsage, ecclBarrier(comm, NULL));
     CHECK_CONTAINS(ecclGetLastError(NULL), "forked");
     SUCCEEDS(ecclCommDestroy(comm));
-    /* Only exit runs the library's clean-up; but a sanitizer would miss the parent's threads. */
+    /* Only exit runs the library's destructor. But a sanitizer's exit checks fail in a child that
+     * lacks its parent's threads. */
     (SANITIZED ? _exit : exit)(EXIT_SUCCESS);
   }
   int status = -1;

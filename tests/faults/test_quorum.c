@@ -1,4 +1,5 @@
-/* Two groups never both go on from one communicator. */
+/* The quorum rule of a shrink: two disjoint groups of ranks never both continue from one failed
+ * communicator. */
 #include "faults/victim.h"
 #include "support/connections.h"
 
@@ -104,7 +105,7 @@ static void a_minority_goes_on_if_the_others_have_left(void) {
   }
 }
 
-/* The tie goes to rank 0. */
+/* With two ranks, rank 0 wins the tie, so rank 1 is the minority. */
 static void a_minority_needs_force_to_leave_a_silent_rank_behind(void) {
   ecclComm_t comm = join();
   stop_rank(0);
@@ -120,7 +121,8 @@ static void a_minority_needs_force_to_leave_a_silent_rank_behind(void) {
   resume_when_done(0, DONE);
 }
 
-/* The others are gone by the time that it wakes, and it must not take that for its chance. */
+/* The other ranks have exited by the time that rank 1 is resumed. It must not conclude that it is
+ * the only survivor. */
 static void a_rank_that_wakes_after_its_exclusion_does_not_go_on(void) {
   ecclComm_t comm = join();
   stop_rank(1);
@@ -160,7 +162,7 @@ static void a_later_shrink_cannot_take_an_excluded_rank_back(void) {
   leave(smaller);
 }
 
-/* The minority has had rank 1's word, but not that of the stopped rank. */
+/* Rank 0's shrink is acknowledged by rank 1, but not by the stopped rank 2. */
 static void a_shrink_that_fails_frees_those_that_acknowledged_it(void) {
   ecclComm_t comm = join();
   stop_rank(2);
@@ -171,20 +173,14 @@ static void a_shrink_that_fails_frees_those_that_acknowledged_it(void) {
   shrink_and_check(RANK(0) | RANK(1) | RANK(2), comm, ECCL_SHRINK_ABORT);
 }
 
-static int die_after_a_while(void *calls) {
-  if (++*(int *)calls == 40)
-    die();
-  return 0;
-}
-
 /* Ranks 0 and 1 have acknowledged rank 3's shrink, and never hear how it ended. */
 static void a_minority_that_dies_undecided_blocks_no_later_shrink(void) {
   ecclComm_t comm = join();
   share_pids();
   if (my_rank == 3) {
     ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
-    config.idle = die_after_a_while;
-    config.idleArg = &(int){0};
+    config.idle = die_after_idle_calls;
+    config.idleArg = &(int){40};
     await_stop(2);
     shrink_to(RANK(3), comm, &comm, &config, ECCL_SHRINK_ABORT);
     FAIL("the shrink has ended without rank 2");

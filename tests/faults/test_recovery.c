@@ -1,4 +1,4 @@
-/* Shrinking and growing, also while more goes wrong. */
+/* Shrinking and growing, including further faults during either. */
 #include "faults/victim.h"
 #include "support/message.h"
 
@@ -18,7 +18,7 @@ static void check_rank_and_size(ecclComm_t comm, int rank, int ranks) {
   exercise(comm);
 }
 
-/* The parent goes first, since what is made from it must not need it. */
+/* The parent is destroyed first, since the new communicator must not depend on it. */
 static void shrink_and_check(unsigned excluded, ecclComm_t comm) {
   ecclComm_t smaller;
   SUCCEEDS(shrink(comm, excluded, &smaller, NULL));
@@ -107,18 +107,14 @@ static void pairs_work_through_a_shrink(void) {
 
 /* ---- Shrinks that fail, and are tried again ---- */
 
-static int die_while_waiting(void *unused) {
-  (void)unused;
-  die();
-  return 0;
-}
-
-/* The last rank comes only after the second death, so the shrink cannot have been over by then. */
+/* The last rank calls only after the second death, so the shrink cannot finish before that
+ * death. */
 static void lose_a_second_rank(int second, bool is_inside) {
   ecclComm_t comm = join();
   ecclComm_t smaller;
   ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
-  config.idle = my_rank == second ? die_while_waiting : NULL;
+  config.idle = my_rank == second ? die_after_idle_calls : NULL;
+  config.idleArg = &(int){1};
   kill_ranks(RANK(1));
   if (my_rank == second && !is_inside) {
     sleep_ms(30);
@@ -185,7 +181,8 @@ static void ranks_need_not_have_tried_equally_often(void) {
     CHECK_CONTAINS(ecclGetLastError(NULL), "rank 4 was cancelled");
   }
   job_barrier_without(RANK(0), TRIED);
-  /* The others may yet hear that the last of those failed, and lose a try over it. */
+  /* The other ranks may still receive the failure of rank 4's last attempt, and then have to
+   * retry. */
   for (int tries = 0; shrink(comm, RANK(0), &smaller, NULL) != ecclSuccess; tries++) {
     CHECK_CONTAINS(ecclGetLastError(NULL), "rank 4 was cancelled");
     CHECK(tries < 3);
@@ -197,7 +194,7 @@ static void ranks_need_not_have_tried_equally_often(void) {
 
 /* ---- Growing ---- */
 
-/* The first ranks make a communicator, and the others get NULL. */
+/* The first `members` ranks create a communicator, and the other ranks get NULL. */
 static ecclComm_t join_first(int members) {
   ecclUniqueId id = shared_id();
   ecclComm_t comm = NULL;
@@ -243,26 +240,20 @@ static void a_member_dies_before_the_grow(void) {
   leave(comm);
 }
 
-static int die_after_a_while(void *is_armed) {
-  static int calls;
-  if (*(bool *)is_armed && ++calls == 30)
-    die();
-  return 0;
-}
-
-/* Rank 1 has given its share to the members' first step, so rank 0 goes on without it. */
+/* Rank 1 dies after it has contributed to the members' first step, so rank 0 goes on to the
+ * bootstrap without it. */
 static void a_member_dies_on_its_way_to_the_root(void) {
-  bool is_armed = false;
+  int calls_left = 0;
   ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
-  config.idle = die_after_a_while;
-  config.idleArg = &is_armed;
+  config.idle = die_after_idle_calls;
+  config.idleArg = &calls_left;
   ecclComm_t comm = join_with(&config);
   ecclUniqueId id = id_to_grow(comm);
   ecclComm_t larger;
   exercise(comm);
   share_pids();
-  is_armed = my_rank == 1;
-  EVENTUALLY(is_armed || failed_ranks(comm));
+  calls_left = my_rank == 1 ? 30 : 0;
+  EVENTUALLY(my_rank == 1 || failed_ranks(comm));
   RETURNS(ecclRemoteError, grow(comm, &id, &larger));
   check_names_rank(ecclGetLastError(NULL), 1);
   leave(comm);

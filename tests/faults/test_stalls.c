@@ -4,15 +4,16 @@
 
 #include <time.h>
 
-/* The library's own, in nanoseconds. */
+/* The library's delay before it warns of a stall, in nanoseconds. */
 extern int64_t watchdog_warning_time;
 
 enum { DONE, WARNED };
 
-/* Long enough for the ranks in between to say whom they are waiting for. */
+/* Long enough for the intermediate ranks to answer the watchdog's probes. */
 enum { TIMEOUT_MS = SANITIZED ? 700 : 400 };
 
-/* Only rank 1 waits for the victim itself, and only the furthest has a deadline. */
+/* Each rank waits for the rank below it, so only rank 1 waits for the victim. Only the last rank
+ * has a timeout. */
 static void wait_in_a_chain(ecclComm_t comm) {
   int never_sent;
   if (my_rank == rank_count - 1)
@@ -105,7 +106,7 @@ static void the_last_calls_are_logged_on_failure(void) {
   leave_together(comm);
 }
 
-/* The calls are all issued at once, and the last ends long after its timeout. */
+/* Rank 0 issues all its calls at once, so its last call completes long after the timeout. */
 static void the_timeout_counts_time_without_progress(void) {
   enum { CALLS = 8 };
   ecclComm_t comm = join();

@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* Sanitizers slow every step of a rank, and leak checks its end. */
+/* Time limits are longer under sanitizers, which slow every step and check for leaks at exit. */
 #define TIME_FACTOR (SANITIZED ? 4 : 1)
 
 static pid_t *pids;
@@ -24,7 +24,7 @@ void share_pids(void) {
   job_barrier();
 }
 
-/* As in ps; 'X' once the process is gone. */
+/* The state letter that ps shows, or 'X' once the process is gone. */
 static char state_of(int rank) {
   char text[256];
   snprintf(text, sizeof text, "/proc/%d/stat", pids[rank]);
@@ -57,6 +57,13 @@ void kill_ranks_at_once(unsigned victims, int milestone) {
       kill(pids[rank], SIGKILL);
 }
 
+int die_after_idle_calls(void *calls_left) {
+  int *left = calls_left;
+  if (*left > 0 && --*left == 0)
+    die();
+  return 0;
+}
+
 void await_stop(int victim) {
   EVENTUALLY(state_of(victim) == 'T');
 }
@@ -74,8 +81,8 @@ void job_barrier_without(unsigned absent, int milestone) {
   await_marks(milestone, rank_count - __builtin_popcount(absent));
 }
 
-/* A second SIGCONT could find the victim exiting, and cancel the stop that its leak check awaits.
- */
+/* Only one rank sends SIGCONT. A second signal could arrive while the victim exits, and cancel the
+ * stop that LeakSanitizer needs for its check. */
 void resume_when_done(int victim, int milestone) {
   job_barrier_without(RANK(victim), milestone);
   if (my_rank == (victim + 1) % rank_count)

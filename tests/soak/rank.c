@@ -24,7 +24,7 @@ static bool is_shrinking;
 static struct call failed_calls[256 * LONGEST_BATCH];
 static size_t failed_call_count;
 
-/* No call has a deadline until a rank is frozen, so a busy machine causes no errors. */
+/* Calls get a short timeout only once a rank is frozen, so that a busy machine causes no errors. */
 static int watch_for_frozen_ranks(void *unused) {
   (void)unused;
   if (!(shared->frozen & members))
@@ -76,7 +76,7 @@ static ecclResult_t run_batch(uint64_t *random) {
     call_prepare(&calls[i], current);
   }
   ecclResult_t result = ecclSuccess;
-  /* Repeats take the library's shortcuts, and make a fault likelier to land inside a call. */
+  /* Repeated calls run from the plan cache, and make a fault likelier to hit during a call. */
   for (int i = 0; i < count; i++)
     for (uint64_t runs = calls[i].in_place ? 1 : 1 + draw_below(random, 6); runs && !result; runs--)
       result = call_issue(&calls[i], is_streamed ? stream : NULL);
@@ -103,7 +103,7 @@ static ecclResult_t run_calls(void) {
   return result;
 }
 
-/* ---- Carrying on ---- */
+/* ---- Recovery ---- */
 
 static void check_error(ecclResult_t result) {
   const char *text = ecclGetLastError(current);
@@ -127,7 +127,7 @@ static int rank_in_job(unsigned ranks, int rank) {
   return __builtin_ctz(ranks);
 }
 
-/* Only a frozen rank neither is dead nor acknowledges, so only then may a minority need force. */
+/* A frozen rank is neither dead nor able to acknowledge, so only its exclusion may need force. */
 static ecclResult_t shrink(unsigned old_members, ecclComm_t *smaller) {
   int excluded[MAX_RANKS];
   int count = 0;
@@ -153,7 +153,7 @@ static ecclResult_t shrink(unsigned old_members, ecclComm_t *smaller) {
   return result;
 }
 
-/* False for a rank that the others have left behind. */
+/* Returns false on a rank that the others have excluded. */
 static bool recover(ecclResult_t result) {
   shared->reports[my_rank].errors++;
   if (!(shared->frozen & RANK(my_rank)))
@@ -180,7 +180,8 @@ static void *break_connections(void *is_done) {
   return NULL;
 }
 
-/* The heap keeps its segments, so it is given all that it needs before anything is counted. */
+/* The heap never frees its segments, so it is grown to its full size before resources are
+ * counted. */
 static void grow_heap(size_t bytes) {
   void *block;
   SUCCEEDS(ecclMemAlloc(&block, bytes));

@@ -1,5 +1,5 @@
-/* A job of the soak: ranks that run random calls and carry on after each error, and a supervisor
- * that kills and stops them and has their connections broken. */
+/* A job of the soak test: ranks that run random calls and recover from each error, and a supervisor
+ * process that kills and stops them and has their connections broken. */
 #ifndef ECCL_TESTS_SOAK_H
 #define ECCL_TESTS_SOAK_H
 
@@ -15,26 +15,25 @@
 struct configuration {
   const char *name;
   const char *transport, *provider; /* the settings; NULL leaves the choice to the library */
-  bool has_hosts;                   /* the ranks are spread over three */
+  bool has_hosts;                   /* the ranks are spread over three host ids */
 };
 
 /* What the supervisor shares with the ranks. */
 struct shared_state {
   uint64_t seed;
   atomic_uint victims;    /* killed or frozen; set before the signal, and only used for checks */
-  atomic_uint frozen;     /* stopped until the others have left them behind */
+  atomic_uint frozen;     /* stopped until the other ranks have shrunk without them */
   atomic_int sole_victim; /* the pid that errors must name, or 0 */
   atomic_bool is_over;
   atomic_bool has_breaks; /* a connection has been broken in this job */
   atomic_int misblamed;
   struct report {
-    atomic_uint members;      /* of the rank's communicator */
-    atomic_long calls;        /* that it has checked */
-    atomic_int errors;        /* that it has recovered from, or is recovering from */
-    _Atomic uint64_t process; /* see support/connections.h */
-    _Atomic uint64_t
-        to_break;           /* the supervisor names a process; the rank clears it when it is done */
-    atomic_bool has_broken; /* ... and says whether there was a connection */
+    atomic_uint members;       /* of the rank's communicator */
+    atomic_long calls;         /* that the rank has verified */
+    atomic_int errors;         /* that it has recovered from, or is recovering from */
+    _Atomic uint64_t process;  /* see support/connections.h */
+    _Atomic uint64_t to_break; /* set by the supervisor, cleared by the rank */
+    atomic_bool has_broken;    /* whether there was a connection to `to_break` */
   } reports[MAX_RANKS];
 };
 
@@ -57,7 +56,7 @@ static inline long defects_in(const struct totals *totals) {
   return totals->hangs + totals->wrong_results + totals->leaks + totals->misblamed;
 }
 
-/* Runs one job, which ends when it is out of ranks or `tally` has reached `faults`. */
+/* Runs one job, which ends when only one rank is left or `totals` has reached `faults`. */
 void run_job(const struct configuration *configuration, uint64_t seed, long faults,
              struct totals *totals);
 

@@ -1,4 +1,4 @@
-/* Starts a job's ranks, brings faults on them, and watches that they get over each. */
+/* Starts a job's ranks, injects faults, and checks that the ranks recover from each. */
 #include "soak/soak.h"
 #include "support/harness.h"
 #include "support/job_state.h"
@@ -93,7 +93,7 @@ static void await(struct job *job, bool (*condition)(const struct job *job)) {
   }
 }
 
-/* Frozen ranks wake only when the others have moved on, with whatever they were about to write. */
+/* Frozen ranks are resumed only after the others have recovered, so that any late write shows. */
 static void await_recovery(struct job *job) {
   for (int rank = 0; rank < rank_count; rank++)
     job->shared->reports[rank].members = 0;
@@ -130,11 +130,13 @@ static void kill_or_freeze(struct job *job, bool is_sole) {
   int rank = draw_member(job);
   bool freezes = draw_below(&job->random, 3) == 0;
   job->members &= ~RANK(rank);
-  /* With so short a timeout, a rank that lacks a core looks just like the frozen one. */
+  /* With so short a timeout, a rank that is not being scheduled may be blamed instead of the frozen
+   * rank. */
   job->shared->sole_victim = is_sole && !freezes ? job->pids[rank] : 0;
   job->shared->victims |= RANK(rank);
   kill(job->pids[rank], freezes ? SIGSTOP : SIGKILL);
-  /* It must not get wind of this, and leave before it is stopped. */
+  /* The rank is marked as frozen only once it has stopped. Otherwise it could see the mark and
+   * exit. */
   if (freezes && waitid(P_PID, job->pids[rank], &(siginfo_t){0}, WSTOPPED | WEXITED | WNOWAIT) == 0)
     job->shared->frozen |= RANK(rank);
   ++*(freezes ? &job->totals->freezes : &job->totals->kills);
@@ -147,7 +149,7 @@ static bool breaks_are_done(const struct job *job) {
   return true;
 }
 
-/* Until then, a rank's report could be from before the break. */
+/* Until a rank has had an error, its report may date from before the break. */
 static bool members_have_had_errors(const struct job *job) {
   for (int rank = 0; rank < rank_count; rank++)
     if (job->members & RANK(rank) && job->shared->reports[rank].errors == job->errors[rank])
@@ -155,7 +157,7 @@ static bool members_have_had_errors(const struct job *job) {
   return true;
 }
 
-/* False if the two ranks that it drew have no connection. */
+/* Returns false if the two ranks that were drawn have no connection. */
 static bool break_connection(struct job *job) {
   int rank = draw_member(job);
   int peer = draw_member(job);
@@ -170,7 +172,8 @@ static bool break_connection(struct job *job) {
   return report->has_broken;
 }
 
-/* A second fault lands while the ranks deal with the first. */
+/* With `may_double`, a second fault may follow while the ranks recover from the first.
+ * KILL_DUPLICATE makes a single kill twice as likely. */
 static void inject_faults(struct job *job, bool may_double) {
   enum { PAUSE, KILL, KILL_DUPLICATE, BREAK, BREAK_AND_KILL, KILL_AND_BREAK, KILL_TWICE, CHOICES };
   uint64_t choice = draw_below(&job->random, may_double ? CHOICES : BREAK_AND_KILL);

@@ -4,8 +4,8 @@
 #include "support/random.h"
 #include "support/tables.h"
 
-/* A block repeats after PERIOD elements, so filling and checking run at the speed of memory. Being
- * prime, it divides no chunk size. */
+/* A block's contents repeat after PERIOD elements, so filling and checking run at the speed of
+ * memory. PERIOD is prime, so it divides no chunk size. */
 enum { PERIOD = 127, GUARD_BYTES = 128, GUARD = 0xa5, EVERY_RANK = -1 };
 
 /* How many blocks a buffer has. */
@@ -75,7 +75,7 @@ static size_t block_count(const struct call *call, int source, int index) {
   return choices[bits % LENGTH(choices)];
 }
 
-/* Writes one period of the block, or all of a shorter one, and returns its bytes. */
+/* Writes one period of the block, or all of a shorter block, and returns the bytes written. */
 static size_t write_period(const struct call *call, int source, int index, size_t count,
                            char *out) {
   size_t size = element_size(call->type);
@@ -273,8 +273,8 @@ static ecclResult_t dispatch(const struct call *call, ecclStream_t stream) {
   }
 }
 
-/* The arrays, the scalar and the operation are gone on return: the library must have copied them.
- */
+/* The count arrays, the scalar and the operation are destroyed on return, so the library must have
+ * copied them. */
 ecclResult_t call_issue(const struct call *call, ecclStream_t stream) {
   struct call copy = *call;
   if (call->op == PREMUL_SUM) {

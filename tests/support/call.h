@@ -1,4 +1,5 @@
-/* One call of any collective, with guarded buffers and a known result. */
+/* One call of any collective, with generated input, guard bytes around its buffers and a known
+ * result. */
 #ifndef ECCL_TESTS_CALL_H
 #define ECCL_TESTS_CALL_H
 
@@ -35,7 +36,7 @@ struct side {
   size_t counts[MAX_RANKS], offsets[MAX_RANKS];
   int order[MAX_RANKS]; /* the blocks, by ascending address */
   char *data;
-  char *memory; /* the data and its guards; NULL if it lies in the other side's */
+  char *memory; /* the data and its guards; NULL if it is inside the other buffer */
   size_t memory_bytes;
 };
 
@@ -58,17 +59,17 @@ struct call {
   struct side send, recv;
 };
 
-/* As in the library's tables. */
+/* The collective's name in the library's tables. */
 const char *kind_name(enum kind kind);
 /* How many blocks of `count` elements the larger buffer holds. */
 int kind_blocks(enum kind kind, int ranks);
 
-/* Picks every parameter but the count. */
+/* Draws every parameter but the count at random. */
 struct call call_draw(enum kind kind, uint64_t *random);
 
 void call_prepare(struct call *call, ecclComm_t comm);
 ecclResult_t call_issue(const struct call *call, ecclStream_t stream);
-/* Checks the result, the input and the bytes around them, and releases the call. */
+/* Checks the result, the input and the guards, and frees the buffers. */
 void call_verify(struct call *call);
 void call_release(struct call *call);
 

@@ -1,4 +1,4 @@
-/* Assertions for any thread of a rank. One that fails ends the rank, and with it the case. */
+/* Assertions for any thread of a rank. A failed assertion ends the rank and fails the case. */
 #ifndef ECCL_TESTS_CHECK_H
 #define ECCL_TESTS_CHECK_H
 
@@ -20,7 +20,7 @@
 #define RETURNS(expected, call) check_result(__FILE__, __LINE__, #call, call, expected)
 #define SUCCEEDS(call) check_result(__FILE__, __LINE__, #call, call, ecclSuccess)
 
-/* For what happens in the background, soon but at no stated moment. */
+/* Waits up to 30 s for a condition that becomes true in the background. */
 #define EVENTUALLY(condition)                                                                      \
   for (int tries = 0; !(condition); tries++, sleep_ms(1))                                          \
   tries < 30000 ? (void)0 : FAIL("%s never became true", #condition)
@@ -28,7 +28,7 @@
 /* Says what this thread is doing, for the report of a failure. */
 __attribute__((format(printf, 1, 2))) void describe(const char *format, ...);
 
-/* Zeroed memory, or a failed case. */
+/* Returns zeroed memory. Fails the case if there is none. */
 __attribute__((returns_nonnull)) void *allocate(size_t bytes);
 bool all_bytes_are(const void *memory, size_t bytes, int value);
 

@@ -1,4 +1,4 @@
-/* Looks into the library's connections, and breaks them as `ss -K` or a middlebox would. */
+/* Breaks the library's connections, as `ss -K` or a middlebox would. */
 #ifndef ECCL_TESTS_CONNECTIONS_H
 #define ECCL_TESTS_CONNECTIONS_H
 
@@ -7,14 +7,14 @@
 #include <stdint.h>
 #include <sys/socket.h>
 
-/* The library's name for a rank's process, which lasts while that has any communicator. */
+/* The library's id for a rank's process. It is valid while that process has any communicator. */
 uint64_t process_of(ecclComm_t comm, int rank);
-/* False if this process has no open connection to that one. */
+/* Returns false if this process has no open connection to `process`. */
 bool break_connection(uint64_t process);
-/* Both ends see it end. A TCP connection is reset, and loses what is on its way. */
+/* Both ends see the socket close. A TCP connection is reset, and loses the data in flight. */
 void break_socket(int socket);
 
-/* Of a message that the library passes to sendmsg. */
+/* Whether a message that the library passes to sendmsg is the commit of a shrink. */
 bool is_shrink_commit(const struct msghdr *message);
 
 #endif

@@ -23,7 +23,8 @@ enum {
   MAX_SWEPT_RANKS = SANITIZED ? 5 : MAX_RANKS
 };
 
-/* Uneven and interleaved, so that neither rank order nor host size can be taken for granted. */
+/* The host of each rank in a mixed run. The hosts differ in size and their ranks are interleaved,
+ * so that no code can rely on either. */
 static const char mixed_hosts[MAX_RANKS + 1] = "abaacbaab";
 
 struct run {
@@ -37,7 +38,8 @@ struct run {
 static struct run runs[MAX_RUNS];
 static size_t run_count;
 
-/* cmocka catches these to jump back into its own loop, which a rank must never do. */
+/* cmocka catches these signals and jumps back into its own loop, so a rank restores the earlier
+ * handlers. */
 static const int crash_signals[] = {SIGFPE, SIGILL, SIGSEGV, SIGBUS, SIGSYS};
 static struct sigaction crash_actions[LENGTH(crash_signals)];
 
@@ -150,7 +152,8 @@ static void remove_fabric_files(pid_t pid) {
   globfree(&files);
 }
 
-/* The errors that passing cases provoke would bury those of one that fails. */
+/* The ranks' standard error is shown only for a failed case, since passing cases provoke many
+ * errors. */
 static void show_log(int log) {
   char text[4 * KIB];
   lseek(log, 0, SEEK_SET);
@@ -230,7 +233,7 @@ int run_cases(const struct test_case *cases, size_t count, int argc, char **argv
   /* Reuse freed memory: page faults on every new buffer would take longer than most calls do. */
   mallopt(M_MMAP_THRESHOLD, 32 * MIB);
   mallopt(M_TRIM_THRESHOLD, 256 * MIB);
-  /* Loading libfabric takes each process longer than most cases do. */
+  /* Load libfabric before forking, since that would take each rank longer than most cases do. */
   if (table_fabric())
     SUCCEEDS(ecclGetInfo(ecclInfoFabricProviders, ignore_item, NULL));
   job_state =

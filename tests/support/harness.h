@@ -1,7 +1,7 @@
-/* Runs each case as a job of real processes, one a rank, and reports it through cmocka.
+/* Runs each case as a job with a real process for each rank, and reports it through cmocka.
  *
- * The parent never starts the library, so it has no threads when it forks and ThreadSanitizer can
- * follow. A test program takes words that select cases: `test_streams callback /tcp/`. */
+ * The parent never starts the library, so it has no threads when it forks, as ThreadSanitizer
+ * requires. A test program takes words that select cases: `test_streams callback /tcp/`. */
 #ifndef ECCL_TESTS_HARNESS_H
 #define ECCL_TESTS_HARNESS_H
 

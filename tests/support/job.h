@@ -1,4 +1,5 @@
-/* What a rank knows of its job, and how ranks order their steps without the library's help. */
+/* A rank's view of its job: synchronisation with the other ranks that does not use the library, and
+ * shorthands for library calls that must succeed. */
 #ifndef ECCL_TESTS_JOB_H
 #define ECCL_TESTS_JOB_H
 
@@ -25,7 +26,8 @@ void die(void);
 /* NULL removes the variable. */
 void set_variable(const char *name, const char *value);
 
-/* All ranks make these calls together. */
+/* All ranks make these calls together. The join functions create a communicator of the whole job,
+ * and leave destroys it. */
 ecclUniqueId shared_id(void);
 ecclComm_t join(void);
 ecclComm_t join_with(const ecclConfig_t *config);
@@ -36,8 +38,8 @@ ecclStream_t new_stream(void);
 ecclEvent_t new_event(void);
 ecclResult_t async_error(ecclComm_t comm);
 
-/* Leaves only once every rank is done, so that none mistakes a departure for the error it expects.
- */
+/* Destroys `comm` only once every rank has got here, so that no rank mistakes a peer's leaving for
+ * the error that it expects. */
 void leave_together(ecclComm_t comm);
 
 pthread_t start_thread(void *(*body)(void *), void *argument);

@@ -1,4 +1,4 @@
-/* The page that the harness shares with the ranks of a job. Each job finds it zeroed. */
+/* The memory that the harness shares with the ranks of a job. It is zeroed before each job. */
 #ifndef ECCL_TESTS_JOB_STATE_H
 #define ECCL_TESTS_JOB_STATE_H
 

@@ -1,4 +1,5 @@
-/* Messages of int32 whose contents follow from a label, so that a mix-up shows. */
+/* Messages of int32 whose contents are derived from a label, so that receiving the wrong message
+ * shows. */
 #ifndef ECCL_TESTS_MESSAGE_H
 #define ECCL_TESTS_MESSAGE_H
 

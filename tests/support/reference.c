@@ -73,7 +73,7 @@ static unsigned encode(const struct format *format, double value) {
 static double decode(const struct format *format, unsigned bits) {
   unsigned one = 1U << format->fraction_bits;
   unsigned magnitude = bits & (sign_bit(format) - 1);
-  /* e4m3 spends its top exponent on numbers, all but the last. */
+  /* In e4m3, all codes with the top exponent are numbers, except for the last code. */
   bool is_e4m3 = format == &formats[ecclFloat8e4m3];
   unsigned first_nan = sign_bit(format) - (is_e4m3 ? 1 : one - 1);
   if (magnitude >= first_nan)
@@ -124,7 +124,7 @@ static uint64_t wrap(ecclDataType_t type, uint64_t value) {
 
 static uint64_t integer_input(struct reduction reduction, uint64_t key, int rank) {
   uint64_t bits = mix(key, rank);
-  /* Even odds would make nearly every OR true and every AND false. */
+  /* With equal odds for each rank, nearly every OR would be true and every AND false. */
   if (reduction.type == ecclBool)
     return (bits % 8 == 0) ^ (key & 1);
   /* In a quarter of an average's elements, every rank is at or beside one end of the range. */

@@ -1,4 +1,5 @@
-/* The contract's arithmetic, one element at a time, sharing nothing with the library's kernels. */
+/* The documented arithmetic of reductions, one element at a time. It shares no code with the
+ * library's kernels. */
 #ifndef ECCL_TESTS_REFERENCE_H
 #define ECCL_TESTS_REFERENCE_H
 
@@ -25,15 +26,15 @@ double load_real(ecclDataType_t type, const void *element);
 struct reduction {
   ecclDataType_t type;
   ecclRedOp_t op;
-  /* Real inputs whose result depends on the order of the fold. Otherwise no order rounds before the
-   * end, so that every algorithm must give the reference's bits. */
+  /* Use real inputs whose result depends on the order of reduction. Otherwise the inputs are such
+   * that no intermediate result is rounded, and every algorithm must give the reference's bits. */
   bool inexact;
 };
 
 /* What `rank` contributes to the element named by `key`. */
 void reference_input(struct reduction reduction, uint64_t key, int rank, void *element);
 void reference_scalar(ecclDataType_t type, int rank, void *element);
-/* The fold of those inputs in rank order. */
+/* The reduction of those inputs in rank order. */
 void reference_result(struct reduction reduction, uint64_t key, int ranks, void *element);
 
 #endif

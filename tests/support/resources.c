@@ -26,7 +26,7 @@ size_t status_bytes(const char *field) {
   return strtoul(line + strlen(field), NULL, 10) * KIB;
 }
 
-/* A file may be mapped in pieces, which follow each other. */
+/* Consecutive mappings of one file count once. */
 static int count_shared_files(void) {
   FILE *maps = fopen("/proc/self/maps", "re");
   CHECK(maps);

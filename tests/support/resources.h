@@ -1,4 +1,4 @@
-/* What this process holds of the system's resources. */
+/* Counts the descriptors, threads and shared mappings of this process, to find leaks. */
 #ifndef ECCL_TESTS_RESOURCES_H
 #define ECCL_TESTS_RESOURCES_H
 
@@ -11,13 +11,15 @@ struct resources {
 };
 
 struct resources resources_in_use(void);
-/* As resources_in_use, but with what a first thread and a first communicator take for good: a
- * sanitizer's thread, and the libraries that are loaded on demand. */
+/* As resources_in_use, after creating and destroying a communicator. So it includes what the first
+ * communicator acquires permanently: a sanitizer's thread, and libraries that are loaded on
+ * demand. */
 struct resources resources_when_idle(void);
-/* Gives ending threads a few seconds. Says what differs if they do not come back. */
+/* Waits a few seconds for the counts to return to `before`. If they do not, prints the difference
+ * and returns false. */
 bool resources_return_to(struct resources before);
 
-/* Without "." and "..". */
+/* The number of entries, without "." and "..". */
 int count_entries(const char *directory);
 /* A field of /proc/self/status, such as "VmRSS:". */
 size_t status_bytes(const char *field);

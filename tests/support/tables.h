@@ -1,11 +1,11 @@
-/* The library's own tables, so that a new algorithm or transport is tested unasked. */
+/* Reads the library's own tables, so that a new algorithm or transport is tested automatically. */
 #ifndef ECCL_TESTS_TABLES_H
 #define ECCL_TESTS_TABLES_H
 
 #include <eccl.h>
 
-/* The libfabric provider that the variable TEST_FABRIC names, or NULL. With one, ofi is the only
- * transport in the table; without, it is left out. */
+/* The libfabric provider that the variable TEST_FABRIC names, or NULL. If it is set,
+ * table_transport gives only ofi, and otherwise every transport but ofi. */
 const char *table_fabric(void);
 
 /* The index-th value of ECCL_TRANSPORT, or NULL past the last. */

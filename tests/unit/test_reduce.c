@@ -19,7 +19,8 @@
 
 enum kind { SIGNED, UNSIGNED, BOOLEAN, REAL, COMPLEX };
 
-/* An element, or one part of a complex one. Floats also have a layout and their only NaN result. */
+/* An element, or one part of a complex element. For floats it also has the bit layout and the
+ * canonical NaN. */
 static const struct type {
   ecclDataType_t id;
   enum kind kind;
@@ -78,7 +79,7 @@ union pun {
   double twice;
 };
 
-/* The value that a narrow code would have if the format went on for ever. */
+/* The value of a narrow float's code, as if the format had no infinity or NaN. */
 static double magnitude_of(const struct type *type, uint64_t code) {
   uint64_t one = 1ULL << type->fraction_bits;
   uint64_t exponent = code < one ? 1 : code >> type->fraction_bits;
@@ -115,7 +116,8 @@ static uint64_t encode(const struct type *type, double value) {
   return signbit(value) && low != type->nan ? low | sign_of(type) : low;
 }
 
-/* Rounding a double result again gives the float one. The volatile forbids fused operations. */
+/* Rounding the double result to float gives the float result. The volatile prevents fused
+ * operations. */
 static double rounded(const struct type *type, double value) {
   volatile double result = type->size == 8 ? value : (float)value;
   return result;
@@ -272,7 +274,8 @@ static char *random_array(const struct type *type, size_t count) {
 #define NON_DEFAULT_MODE (1 << 24 /* flush to zero */ | 1 << 22 /* round upwards */)
 #endif
 
-/* Without an `isa`, the library chooses. A third of the folds find the thread in another mode. */
+/* Without an `isa`, the library chooses. A third of the reductions start in a non-default
+ * floating-point mode. */
 static void check(const struct reduce_isa *isa, const struct trial *trial, void *result) {
   char *expected = expected_result(trial);
   float_mode mode = random_bits() % 3 == 0 ? NON_DEFAULT_MODE : FLOAT_MODE_DEFAULT;
@@ -297,7 +300,7 @@ static void check(const struct reduce_isa *isa, const struct trial *trial, void 
   free(expected);
 }
 
-/* Half of the time, the result takes the place of a source if it can. */
+/* Half of the reductions that can be in place are. */
 static void check_random(const struct reduce_isa *isa, const struct type *type,
                          struct reduction reduction, int source_count, size_t count) {
   static const int ranks[] = {1, 2, 3, 7, 8, 200, 4096, 70000};
@@ -459,8 +462,8 @@ static void test_every_conversion(void **state) {
   }
 }
 
-/* Pairs of 16-bit floats have a loop of their own, which random data would leave at its first NaN.
- */
+/* Sums of two 16-bit float arrays have a loop of their own. Random data would not test it, since it
+ * stops at the first NaN. */
 static void test_long_sums_of_16_bit_floats(void **state) {
   const struct reduce_isa *isa = isa_or_skip(state);
   enum { COUNT = 1 << 16 };
@@ -468,7 +471,8 @@ static void test_long_sums_of_16_bit_floats(void **state) {
   FOR_EACH(type, types) {
     for (int form = 0; form < 8 && type->kind == REAL && type->size == 2; form++) {
       for (size_t i = 0; i < COUNT; i++) {
-        /* Every finite code, with one of a like size so that the sum has to be rounded. */
+        /* Every finite code, paired with a value of similar size so that the sum has to be
+         * rounded. */
         uint64_t magnitude = i / 2 % type->overflow;
         uint64_t partner =
             (magnitude ^ random_bits() % (16U << type->fraction_bits)) % type->overflow;
