@@ -15,7 +15,7 @@ PEERS = {
     "mpich": "MPICH",
     "intel": "Intel MPI",
 }
-WORKS = {
+BENCHMARKS = {
     "all_reduce": "all-reduce",
     "zero_copy": "all-reduce, `ecclMemAlloc`",
     "all_gather": "all-gather",
@@ -31,11 +31,11 @@ Ratios = dict[int, float]
 """A peer's time over ECCL's, by size in bytes."""
 
 
-def read_work(folder: Path, work: str) -> dict[str, Ratios]:
+def read_benchmark(folder: Path, benchmark: str) -> dict[str, Ratios]:
     """Out of place, by the peer's name."""
     peers: dict[str, Ratios] = defaultdict(dict)
     for peer, name in PEERS.items():
-        for path in folder.glob(f"{work}.{peer}.*.json"):
+        for path in folder.glob(f"{benchmark}.{peer}.*.json"):
             for result in json.loads(path.read_text())["results"]:
                 peers[name][result["size"]] = result["out_of_place"]["mpi"]["ratio"]
     return peers
@@ -70,8 +70,8 @@ def print_table(rows: list[list[str]]) -> None:
 
 def print_summaries(folder: Path) -> None:
     rows = [["Work", *PEERS.values(), "Fastest at each size"]]
-    for work, title in WORKS.items():
-        if peers := read_work(folder, work):
+    for benchmark, title in BENCHMARKS.items():
+        if peers := read_benchmark(folder, benchmark):
             cells = [summary(peers.get(name)) for name in PEERS.values()]
             rows.append([title, *cells, f"**{summary(against_fastest(peers))}**"])
     print_table(rows)
@@ -105,7 +105,7 @@ def draw(peers: dict[str, Ratios], path: Path) -> None:
 
 def main(folder: Path, chart: Path) -> None:
     print_summaries(folder)
-    if peers := read_work(folder, "all_reduce"):
+    if peers := read_benchmark(folder, "all_reduce"):
         print_sizes(peers)
         draw(peers, chart)
 

@@ -12,8 +12,8 @@ import eccl
 import pytest
 import torch
 import torch.distributed as dist
+from checks import eventually, fails, first_on, same, total, values
 from documentation import run_example
-from expectations import eventually, fails, first_on, same, total, values
 from ranks import on_ranks
 from torch.futures import collect_all, wait_all
 
@@ -67,7 +67,7 @@ def receive_later():
 
 @pytest.mark.parametrize("how", ATTACHMENTS)
 @on_ranks(2)
-def test_a_slow_callback_keeps_its_place_in_any_group(rank, size, how):
+def test_a_slow_callback_keeps_its_position_in_any_group(rank, size, how):
     """Rank 1 uses no callbacks. Rank 0's goes on only when its caller has made the later calls."""
     other = dist.new_group()
     for group in (None, other):
@@ -106,7 +106,7 @@ FUTURES = {
 
 
 @on_ranks(2)
-def test_the_future_of_any_call_holds_later_collectives(rank, size):
+def test_the_future_of_any_call_defers_later_collectives(rank, size):
     for call in FUTURES.values():
         sums = Sums(rank, size)
         with first_on(0):
@@ -152,7 +152,7 @@ def test_random_programs_pair_up_as_if_callbacks_ran_inline(rank, size):
 
 
 @on_ranks(2)
-def test_calls_on_one_tensor_act_in_the_order_of_their_places(rank, size):
+def test_calls_on_one_tensor_act_in_the_order_of_their_positions(rank, size):
     tensor, received = values(rank, 4, 2)[:, 0], torch.empty(4)
 
     def subtract_and_reduce(_):
@@ -233,7 +233,7 @@ def test_callbacks_keep_their_order_when_their_futures_do_not(rank, size):
 
 
 @on_ranks(1)
-def test_a_callback_that_has_passed_another_may_wait_for_it(rank, size):
+def test_a_callback_that_has_overtaken_another_may_wait_for_it(rank, size):
     has_begun, has_run = threading.Event(), threading.Event()
     first, second = (receive_from_self(tag).get_future() for tag in (1, 2))
     first.then(id).then(lambda _: has_run.set())
@@ -303,13 +303,16 @@ def test_waiting_for_a_later_collective_is_an_error_at_once(rank, size):
 @pytest.mark.parametrize("how", ["polling", "through a send"])
 @on_ranks(1)
 def test_waiting_for_a_later_collective_otherwise_ends_in_a_timeout(rank, size, how):
-    hasty, tensor, later = dist.new_group(timeout=timedelta(seconds=0.2)), torch.ones(1), []
+    short_timeout, tensor, later = dist.new_group(timeout=timedelta(seconds=0.2)), torch.ones(1), []
 
     def wait(_):
         eventually(later[0].is_completed) if how == "polling" else later[1].wait()
 
     future = dist.irecv(torch.empty(1), 0, tag=1).get_future().then(wait)
-    later += [dist.all_reduce(tensor, group=hasty, async_op=True), dist.isend(tensor, 0, hasty)]
+    later += [
+        dist.all_reduce(tensor, group=short_timeout, async_op=True),
+        dist.isend(tensor, 0, short_timeout),
+    ]
     send_to_self(1)
     with fails("timeout: .* behind a future's callback"):
         later[0].wait()
@@ -320,7 +323,7 @@ def test_waiting_for_a_later_collective_otherwise_ends_in_a_timeout(rank, size, 
 
 
 @on_ranks(2)
-def test_a_callback_that_raises_releases_what_it_held(rank, size):
+def test_a_callback_that_raises_releases_what_it_deferred(rank, size):
     sums = Sums(rank, size)
     with first_on(0):
         failed = barrier_future().then(lambda _: 1 / 0)
@@ -332,7 +335,7 @@ def test_a_callback_that_raises_releases_what_it_held(rank, size):
             future.wait()
 
 
-def hold_collectives():
+def defer_collectives():
     """Until the result is set."""
     may_return = threading.Event()
     receive_from_self(1).get_future().then(lambda _: may_return.wait(20))
@@ -341,7 +344,7 @@ def hold_collectives():
 
 
 @on_ranks(2, timeout=600, limit=20, killed=[1])
-def test_a_death_reaches_callbacks_and_what_they_hold(rank, size):
+def test_a_death_reaches_callbacks_and_what_they_defer(rank, size):
     if rank == 1:
         dist.recv(torch.empty(1), 0)
         os.kill(os.getpid(), signal.SIGKILL)
@@ -354,12 +357,12 @@ def test_a_death_reaches_callbacks_and_what_they_hold(rank, size):
 
 @pytest.mark.parametrize("how", ["ctrl-c", "abort"])
 @on_ranks(2, timeout=600, limit=20)
-def test_a_wait_for_a_held_collective_can_be_ended(rank, size, how):
+def test_a_wait_for_a_deferred_collective_can_be_ended(rank, size, how):
     if rank == 1:
         with fails("rank 0 revoked"):
             dist.barrier()
         return
-    may_return = hold_collectives()
+    may_return = defer_collectives()
     work = dist.barrier(async_op=True)
     with fails("Timed out waiting 20ms"):
         work.wait(timedelta(milliseconds=20))
@@ -388,7 +391,7 @@ def test_destroying_waits_for_callbacks_but_not_for_their_receives(rank, size):
 
 
 @on_ranks(2)
-def test_threads_with_their_own_groups_do_not_hold_each_other(rank, size):
+def test_threads_with_their_own_groups_do_not_defer_each_other(rank, size):
     def chain(group):
         sums = Sums(rank, size)
         for label in range(0, 200, 2):
@@ -401,7 +404,7 @@ def test_threads_with_their_own_groups_do_not_hold_each_other(rank, size):
 
 
 @on_ranks(1)
-def test_a_callback_holds_its_own_group_in_every_thread_and_fails_if_overtaken(rank, size):
+def test_a_callback_defers_its_own_group_in_every_thread_and_fails_if_overtaken(rank, size):
     other = dist.new_group()
     overtaken = receive_from_self(1).get_future().then(lambda _: dist.barrier(other))
     with ThreadPoolExecutor(1) as pool:
@@ -415,7 +418,7 @@ def test_a_callback_holds_its_own_group_in_every_thread_and_fails_if_overtaken(r
 
 
 @on_ranks(1)
-def test_a_nested_callback_holds_the_groups_of_the_outer_one(rank, size):
+def test_a_nested_callback_defers_the_groups_of_the_outer_one(rank, size):
     other = dist.new_group()
 
     def attach_inner(_):
@@ -434,7 +437,7 @@ def test_a_nested_callback_holds_the_groups_of_the_outer_one(rank, size):
 
 @pytest.mark.parametrize("how", ["then", "chain", "collect_all"])
 @on_ranks(2)
-def test_a_promise_that_a_callback_completes_keeps_its_callbacks_place(rank, size, how):
+def test_a_promise_that_a_callback_completes_keeps_its_callbacks_position(rank, size, how):
     """On rank 1 the promise is complete by the time that it gets its callback."""
     sums, promise = Sums(rank, size), torch.futures.Future()
     with first_on(0):
@@ -448,8 +451,8 @@ def test_a_promise_that_a_callback_completes_keeps_its_callbacks_place(rank, siz
 
 
 @on_ranks(1)
-def test_a_promise_that_the_program_completes_holds_nothing(rank, size):
-    may_return, promise, threads = hold_collectives(), torch.futures.Future(), []
+def test_a_promise_that_the_program_completes_defers_nothing(rank, size):
+    may_return, promise, threads = defer_collectives(), torch.futures.Future(), []
     promise.then(lambda _: threads.append(threading.get_ident()))
     may_return.set()
     dist.barrier()

@@ -5,22 +5,22 @@ import time
 import pytest
 import torch
 import torch.distributed as dist
-from expectations import same, total, values
-from forms import FORMS, Case, dense, misaligned, strided, transposed
+from checks import same, total, values
+from collective_cases import OPERATIONS, Case, dense, misaligned, strided, transposed
 from ranks import on_ranks, run_ranks
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("operation", OPERATIONS)
 @pytest.mark.parametrize(("size", "transport"), [(1, "shm"), (2, "shm"), (3, "shm"), (3, "tcp")])
-def test_every_shape_and_layout(form, size, transport, monkeypatch):
+def test_every_shape_and_layout(operation, size, transport, monkeypatch):
     def check(rank, size):
         for is_async in (False, True):
             for shape in [(), (0,), (0, 3), (7,), (3, 5)]:
                 for layout in (dense, strided, transposed, misaligned):
-                    form(Case(rank, size, shape, layout, is_async))
-            form(Case(rank, size, (301, 257), dense, is_async))
+                    operation(Case(rank, size, shape, layout, is_async))
+            operation(Case(rank, size, (301, 257), dense, is_async))
 
     monkeypatch.setenv("ECCL_TRANSPORT", transport)
     run_ranks(check, size)
@@ -148,7 +148,7 @@ def test_objects(rank, size):
 
 @pytest.mark.parametrize("is_async", [False, True])
 @on_ranks(3)
-def test_barrier_holds_everyone_until_the_last_arrives(rank, size, is_async, tmp_path):
+def test_barrier_blocks_every_rank_until_the_last_arrives(rank, size, is_async, tmp_path):
     time.sleep(0.1 * rank)
     (tmp_path / str(rank)).touch()
     Case(rank, size, (), dense, is_async).call(dist.barrier)

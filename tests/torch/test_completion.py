@@ -8,8 +8,8 @@ import pytest
 import torch
 import torch.distributed as dist
 import torch.distributed._functional_collectives as functional
-from expectations import LARGE, eventually, fails, first_on, same, total, values
-from forms import COLLECTIVES, PendingTensors, UntouchedWorks, dense, strided, transposed
+from checks import LARGE, eventually, fails, first_on, same, total, values
+from collective_cases import COLLECTIVES, NeverWaited, PendingTensors, dense, strided, transposed
 from ranks import on_ranks
 from torch.distributed import P2POp
 from torch.distributed.distributed_c10d import _coalescing_manager
@@ -30,8 +30,8 @@ def sparse(tensor):
 
 @on_ranks(3)
 def test_a_barrier_completes_every_collective(rank, size):
-    for form, layout in itertools.product(COLLECTIVES, [dense, strided, transposed]):
-        form(UntouchedWorks(rank, size, (3, 5), layout, True))
+    for operation, layout in itertools.product(COLLECTIVES, [dense, strided, transposed]):
+        operation(NeverWaited(rank, size, (3, 5), layout, True))
 
 
 @pytest.mark.parametrize("later", ["barrier", "monitored barrier", "collective", "destroy"])
@@ -90,8 +90,8 @@ def test_a_receive_is_stored_although_nobody_touches_its_work(rank, size):
 @in_each_layout
 @on_ranks(2)
 def test_every_collective_follows_the_receives_into_its_tensors(rank, size, layout):
-    for form in COLLECTIVES:
-        form(PendingTensors(rank, size, (3, 5), layout))
+    for operation in COLLECTIVES:
+        operation(PendingTensors(rank, size, (3, 5), layout))
 
 
 @pytest.mark.parametrize("layout", [dense, strided, sparse])
@@ -109,17 +109,17 @@ def test_collectives_of_any_group_act_on_a_tensor_in_order(rank, size, layout):
 @on_ranks(2)
 def test_messages_and_collectives_act_on_a_tensor_in_order(rank, size, layout, count):
     tensor, peer = layout(values(rank, count)), 1 - rank
-    echo, plain = torch.empty(count), torch.empty(1)
+    forwarded, plain = torch.empty(count), torch.empty(1)
     with first_on(0):
         dist.isend(tensor, peer)
         dist.irecv(tensor, peer)
         dist.broadcast(tensor, 0, async_op=True)
         dist.all_reduce(tensor, async_op=True)
         works = [dist.isend(tensor, peer), dist.isend(torch.ones(1), peer)]
-        works += [dist.irecv(echo, peer), dist.irecv(plain, peer)]
+        works += [dist.irecv(forwarded, peer), dist.irecv(plain, peer)]
     for work in works:
         work.wait()
-    same([tensor, echo, plain], [2 * values(1, count), 2 * values(1, count), torch.ones(1)])
+    same([tensor, forwarded, plain], [2 * values(1, count), 2 * values(1, count), torch.ones(1)])
 
 
 @on_ranks(2)
@@ -149,19 +149,19 @@ def test_other_collectives_do_not_wait_for_that_send(rank, size):
 
 
 @on_ranks(2)
-def test_a_swap_behind_a_held_call(rank, size):
-    tensor, gate = values(rank, LARGE), dist.new_group()
-    dist.irecv(torch.empty(1), rank, gate).get_future().then(id)
+def test_a_swap_behind_a_deferred_call(rank, size):
+    tensor, blocking_group = values(rank, LARGE), dist.new_group()
+    dist.irecv(torch.empty(1), rank, blocking_group).get_future().then(id)
     dist.broadcast(tensor[:1], 0, async_op=True)
     works = [dist.isend(tensor, 1 - rank), dist.irecv(tensor, 1 - rank)]
-    dist.isend(torch.ones(1), rank, gate)
+    dist.isend(torch.ones(1), rank, blocking_group)
     for work in works:
         work.wait()
     same(tensor[1:], values(1 - rank, LARGE)[1:])
 
 
 @on_ranks(1)
-def test_a_send_is_held_exactly_when_its_elements_are_being_received(rank, size):
+def test_a_send_is_deferred_exactly_when_its_elements_are_being_received(rank, size):
     def view(base, choose):
         cuts = [sorted(choose.sample(range(length + 1), 2)) for length in base.shape]
         part = base[tuple(slice(*cut, choose.randint(1, 3)) for cut in cuts)]
@@ -188,12 +188,12 @@ def test_a_send_is_held_exactly_when_its_elements_are_being_received(rank, size)
 
 
 @on_ranks(3)
-def test_a_call_fails_if_its_input_never_came(rank, size):
-    doomed, tensor = dist.new_group([0, 1]), torch.zeros(3)
+def test_a_call_fails_if_its_input_was_never_received(rank, size):
+    aborted, tensor = dist.new_group([0, 1]), torch.zeros(3)
     if rank == 0:
-        dist.irecv(tensor, 1, doomed)
+        dist.irecv(tensor, 1, aborted)
         forwarding = dist.isend(tensor, 2)
-        doomed.abort()
+        aborted.abort()
         with fails("revoked"):
             forwarding.wait()
     elif rank == 2:
@@ -301,7 +301,7 @@ def test_an_output_list_may_repeat_a_tensor_and_gets_the_last_rank(rank, size, l
 
 
 @on_ranks(3)
-def test_a_sparse_all_reduce_returns_at_once_and_keeps_its_place(rank, size):
+def test_a_sparse_all_reduce_returns_at_once_and_keeps_its_position(rank, size):
     tensors = [values(rank, 4, 2).to_sparse(1), values(rank, 5), values(rank, 6).to_sparse()]
     with first_on(1):
         works = [dist.all_reduce(tensor, async_op=True) for tensor in tensors]

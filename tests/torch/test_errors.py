@@ -9,7 +9,7 @@ import eccl
 import pytest
 import torch
 import torch.distributed as dist
-from expectations import LARGE, cpu_backend, eventually, fails, same, total, values
+from checks import LARGE, cpu_backend, eventually, fails, same, total, values
 from ranks import on_ranks
 from torch import ones
 from torch.distributed import ReduceOp
@@ -20,7 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 on_each_transport = pytest.mark.usefixtures("each_transport")
 
 
-MISTAKES = {
+BAD_CALLS = {
     "float32 has no op": lambda: dist.all_reduce(ones(2), ReduceOp.BAND),
     "root 2 is not one of the 2 ranks": lambda: dist.broadcast(ones(2), group_src=2),
     "peer 5 is not one of the 2 ranks": lambda: dist.isend(ones(2), group_dst=5),
@@ -42,17 +42,17 @@ MISTAKES = {
 
 
 @on_ranks(2)
-def test_a_mistake_is_named_and_leaves_the_group_usable(rank, size):
-    for pattern, mistake in MISTAKES.items():
+def test_a_bad_argument_is_named_and_leaves_the_group_usable(rank, size):
+    for pattern, bad_call in BAD_CALLS.items():
         with fails(pattern):
-            mistake()
+            bad_call()
         tensor = values(rank, 3)
         dist.all_reduce(tensor)
         same(tensor, total(size, 3))
 
 
 @on_ranks(2)
-def test_a_mistake_on_one_rank_does_not_pair_its_next_call_with_the_last(rank, size):
+def test_a_bad_argument_on_one_rank_does_not_pair_its_next_call_with_the_last(rank, size):
     if rank == 0:
         with fails("must hold"):
             dist.all_gather_into_tensor(ones(5), ones(2))
@@ -61,7 +61,7 @@ def test_a_mistake_on_one_rank_does_not_pair_its_next_call_with_the_last(rank, s
 
 
 @on_ranks(2)
-def test_a_premultiplied_sum_of_bools_keeps_its_place_in_the_order(rank, size):
+def test_a_premultiplied_sum_of_bools_keeps_the_collective_order(rank, size):
     if rank == 0:
         with fails("Bool have no PREMUL_SUM"):
             dist.all_reduce(ones(2).bool(), dist._make_nccl_premul_sum(1.0))
@@ -69,7 +69,7 @@ def test_a_premultiplied_sum_of_bools_keeps_its_place_in_the_order(rank, size):
         dist.all_reduce(ones(2).bool())
 
 
-DISAGREEMENTS = {
+MISMATCHES = {
     "count=409600.*count=409598": lambda rank, **how: dist.all_reduce(
         ones(409600 - 2 * rank), **how
     ),
@@ -93,10 +93,10 @@ DISAGREEMENTS = {
 
 
 @on_each_transport
-@pytest.mark.parametrize("pattern", DISAGREEMENTS)
+@pytest.mark.parametrize("pattern", MISMATCHES)
 @on_ranks(2)
 def test_ranks_that_disagree_see_both_calls(rank, size, pattern):
-    call = DISAGREEMENTS[pattern]
+    call = MISMATCHES[pattern]
     with fails(pattern):
         call(rank, group=dist.new_group())
     with fails(pattern):
@@ -218,7 +218,7 @@ def test_a_calls_own_timeout_ends_with_it(rank, size):
 
 
 @on_ranks(2)
-def test_a_calls_own_timeout_spares_the_calls_around_it(rank, size):
+def test_a_calls_own_timeout_does_not_affect_the_calls_around_it(rank, size):
     """Rank 1 is late for the first and the last call, by more than the middle one's timeout."""
     options = dist.BarrierOptions()
     options.timeout = timedelta(seconds=1)
@@ -300,7 +300,7 @@ def test_monitored_barrier_without_rank_0(rank, size):
 
 
 @on_ranks(2)
-def test_monitored_barrier_without_time_leaves_the_ranks_in_step(rank, size):
+def test_monitored_barrier_without_time_leaves_the_ranks_matched(rank, size):
     with fails(f"Rank {rank} timed out in monitoredBarrier after 0 ms"):
         dist.group.WORLD.monitored_barrier(timedelta(0))
     if rank == 0:

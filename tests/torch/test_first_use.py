@@ -6,9 +6,9 @@ import socket
 
 import pytest
 import torch.distributed as dist
+from checks import eventually
 from eccl import cache, compiler, register
-from expectations import eventually
-from installing import compiled_extension, environment, make_virtual_environment, run_job
+from install_helpers import compiled_extension, environment, make_virtual_environment, run_job
 from ranks import on_ranks, run_python, run_ranks, start_python
 
 costly = pytest.mark.costly
@@ -80,11 +80,11 @@ def test_a_build_ahead_of_time_serves_without_a_compiler_or_a_home(tmp_path):
     shutil.copytree(compiler.PACKAGE, site_packages / "eccl")
     (metadata,) = compiler.PACKAGE.parent.glob("eccl-*.dist-info")
     shutil.copytree(metadata, site_packages / metadata.name)
-    homeless = {"TORCH_EXTENSIONS_DIR": None, "XDG_CACHE_HOME": None, "HOME": "/dev/null"}
+    no_home = {"TORCH_EXTENSIONS_DIR": None, "XDG_CACHE_HOME": None, "HOME": "/dev/null"}
 
-    settings = environment(CXX=quick_compiler(tmp_path), **homeless)
+    settings = environment(CXX=quick_compiler(tmp_path), **no_home)
     built = run_python("-m", "eccl", "build", python=python, env=settings).stdout.strip()
-    job = run_job(tmp_path, python=python, env=environment(PATH="", CXX=None, **homeless))
+    job = run_job(tmp_path, python=python, env=environment(PATH="", CXX=None, **no_home))
     assert built.startswith(str(site_packages))
     assert built in job.stdout
 
@@ -97,7 +97,7 @@ def test_a_build_ahead_of_time_serves_without_a_compiler_or_a_home(tmp_path):
         ("CXX", "false", "set CXX to a newer one"),
     ],
 )
-def test_a_missing_or_failing_compiler_gets_a_remedy(
+def test_a_missing_or_failing_compiler_names_the_fix(
     variable, value, remedy, monkeypatch, tmp_path
 ):
     monkeypatch.delenv("CXX", raising=False)
@@ -107,7 +107,7 @@ def test_a_missing_or_failing_compiler_gets_a_remedy(
     assert cache.find([tmp_path]) is None
 
 
-def test_an_unwritable_cache_gets_a_remedy(tmp_path):
+def test_an_unwritable_cache_names_the_fix(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(compiler.BuildError, match="Set TORCH_EXTENSIONS_DIR"):
         cache.build([tmp_path / "file" / "eccl"])
@@ -150,32 +150,32 @@ def test_another_name(rank, size, tmp_path):
     assert gathered == [0, 1]
 
 
-RIVAL = """
+OTHER_PACKAGE = """
 def create(*arguments):
-    raise SystemExit("the rival was asked")
+    raise SystemExit("the other_package was asked")
 def register():
     import torch.distributed as dist
     dist.Backend.register_backend("eccl", create, devices=["cpu"])
 """
 
 
-def install_rival(folder, group):
-    (folder / "rival.py").write_text(RIVAL)
-    metadata = folder / "rival-1.dist-info"
+def install_other_package(folder, group):
+    (folder / "other_package.py").write_text(OTHER_PACKAGE)
+    metadata = folder / "other_package-1.dist-info"
     metadata.mkdir()
-    (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: rival\nVersion: 1\n")
-    (metadata / "entry_points.txt").write_text(f"[{group}]\neccl = rival:register\n")
+    (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: other_package\nVersion: 1\n")
+    (metadata / "entry_points.txt").write_text(f"[{group}]\neccl = other_package:register\n")
     return environment(PYTHONPATH=folder)
 
 
 @costly
 def test_a_package_that_has_the_name_keeps_it(tmp_path):
-    job = run_job(tmp_path, 1, env=install_rival(tmp_path, "torch.backends"), check=False)
-    assert "the rival was asked" in job.stderr
+    job = run_job(tmp_path, 1, env=install_other_package(tmp_path, "torch.backends"), check=False)
+    assert "the other_package was asked" in job.stderr
     assert job.stderr.count('call eccl.register("another_name")') == 1
 
 
 @costly
-def test_a_package_that_would_register_on_demand_is_pointed_out(tmp_path):
-    job = run_job(tmp_path, 1, env=install_rival(tmp_path, "torch.distributed.backends"))
-    assert 'rival also offers a backend "eccl"' in job.stderr
+def test_a_package_that_would_register_on_demand_causes_a_warning(tmp_path):
+    job = run_job(tmp_path, 1, env=install_other_package(tmp_path, "torch.distributed.backends"))
+    assert 'other_package also offers a backend "eccl"' in job.stderr

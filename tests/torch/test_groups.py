@@ -10,7 +10,7 @@ from datetime import timedelta
 import pytest
 import torch
 import torch.distributed as dist
-from expectations import LARGE, cpu_backend, eventually, fails, same, total, values
+from checks import LARGE, cpu_backend, eventually, fails, same, total, values
 from ranks import on_ranks, run_ranks
 
 
@@ -114,7 +114,7 @@ def test_a_bad_setting_is_named(rank, size):
 
 
 @on_ranks(3, backend=None, limit=20)
-def test_every_rank_hears_why_rank_0_has_no_id(rank, size, tmp_path):
+def test_every_rank_learns_why_rank_0_has_no_id(rank, size, tmp_path):
     store = dist.FileStore(str(tmp_path / "store"), -1)
     if rank == 0:
         os.environ["ECCL_SOCKET_IFNAME"] = "pigeon"
@@ -186,7 +186,7 @@ def test_destroying_cancels_receives(rank, size):
 
 
 @on_ranks(3, timeout=600, limit=20)
-def test_abort_frees_every_rank(rank, size):
+def test_abort_unblocks_every_rank(rank, size):
     if rank == 2:
         with fails("rank 0 revoked"):
             dist.recv(torch.empty(1), 1)
@@ -203,7 +203,7 @@ def test_abort_frees_every_rank(rank, size):
 
 @pytest.mark.parametrize("stalled", ["collective", "send"])
 @on_ranks(2, timeout=600, limit=20)
-def test_abort_cuts_a_destroy_short(rank, size, stalled, tmp_path):
+def test_abort_interrupts_a_destroy(rank, size, stalled, tmp_path):
     if rank == 1:
         eventually((tmp_path / "destroyed").exists)
         return

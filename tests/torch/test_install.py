@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from installing import compiled_extension, environment, make_virtual_environment, run_job
+from install_helpers import compiled_extension, environment, make_virtual_environment, run_job
 from ranks import run_python
 
 ROOT = Path(__file__).resolve().parents[2]

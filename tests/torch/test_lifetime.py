@@ -7,8 +7,8 @@ import numpy
 import pytest
 import torch
 import torch.distributed as dist
-from expectations import LARGE, first_on, same, total, values
-from forms import COLLECTIVES, ReleasedMemory, dense, strided
+from checks import LARGE, first_on, same, total, values
+from collective_cases import COLLECTIVES, ReleasedMemory, dense, strided
 from ranks import on_ranks
 from torch.distributed import P2POp
 
@@ -31,14 +31,14 @@ def zero_copy(tensor):
 @in_each_way
 @on_ranks(2)
 def test_every_collective(rank, size, release):
-    for form in COLLECTIVES:
+    for operation in COLLECTIVES:
         for layout in (dense, strided):
-            form(ReleasedMemory(rank, size, (150, 129), layout, RELEASES[release]))
+            operation(ReleasedMemory(rank, size, (150, 129), layout, RELEASES[release]))
 
 
 @in_each_way
 @on_ranks(2)
-def test_messages_whether_started_batched_or_held(rank, size, release):
+def test_messages_whether_started_batched_or_deferred(rank, size, release):
     for layout in (dense, strided, zero_copy):
         count = 1 << 16
         sent = [layout(values(i, count)) for i in range(3)]
@@ -50,14 +50,14 @@ def test_messages_whether_started_batched_or_held(rank, size, release):
                 works += [dist.irecv(sent[2], 1), dist.isend(sent[2], 1)]
                 for tensor in [*sent, received[0]]:
                     RELEASES[release](tensor)
-                successors = [layout(torch.full((count,), 77.0)) for _ in range(8)]
+                reallocated = [layout(torch.full((count,), 77.0)) for _ in range(8)]
             else:
                 works = [dist.isend(values(i, count), 0) for i in (4, 5)]
                 works += [dist.irecv(tensor, 0) for tensor in received[:3]]
         for work in works:
             work.wait()
         if rank == 0:
-            assert all(successor.eq(77).all() for successor in successors)
+            assert all(each.eq(77).all() for each in reallocated)
         else:
             same(received[:3], [values(i, count) for i in (0, 1, 5)])
 
@@ -90,12 +90,12 @@ def test_another_thread_releases_the_tensor_of_a_blocking_call(rank, size, relea
         assert rank == 0 or tensor.eq(2).all()
 
 
-@pytest.mark.parametrize("is_held", [False, True])
+@pytest.mark.parametrize("is_deferred", [False, True])
 @on_ranks(2)
-def test_sparse_data_that_is_replaced_is_neither_sent_nor_overwritten(rank, size, is_held):
+def test_sparse_data_that_is_replaced_is_neither_sent_nor_overwritten(rank, size, is_deferred):
     tensor, other = torch.ones(3).to_sparse(), torch.full((3,), 50.0).to_sparse()
     with first_on(0):
-        if is_held:
+        if is_deferred:
             dist.barrier(async_op=True).get_future().then(id)
         works = [dist.all_reduce(tensor, async_op=True) for _ in range(2)]
         if rank == 0:
@@ -105,7 +105,7 @@ def test_sparse_data_that_is_replaced_is_neither_sent_nor_overwritten(rank, size
 
 
 @on_ranks(2)
-def test_a_held_sparse_call_sees_what_an_earlier_callback_did(rank, size):
+def test_a_deferred_sparse_call_sees_what_an_earlier_callback_did(rank, size):
     tensor = torch.ones(3).to_sparse()
     with first_on(0):
         future = dist.all_reduce(tensor, async_op=True).get_future()

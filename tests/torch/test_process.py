@@ -12,7 +12,7 @@ import eccl
 import pytest
 import torch
 import torch.distributed as dist
-from expectations import eventually, fails, same, total, values
+from checks import eventually, fails, same, total, values
 from ranks import on_ranks, run_python
 
 WAITS = {
@@ -100,7 +100,7 @@ def test_a_forked_child_gets_an_error_and_does_no_harm(rank, size):
 
 
 # Each ending runs in a fork of one fresh interpreter, and exits as an ordinary script does.
-ENDINGS = """
+EXIT_SCENARIOS = """
 import atexit, os, sys, threading, time
 from datetime import timedelta
 import torch, torch.distributed as dist
@@ -151,7 +151,7 @@ for ending in (idle, pending_on_both, awaited_by_the_peer, never_matched, callba
 
 def test_scripts_exit_cleanly_without_destroying(tmp_path):
     """None of them may wait for its timeout of ten minutes."""
-    run = run_python("-c", ENDINGS, tmp_path)
+    run = run_python("-c", EXIT_SCENARIOS, tmp_path)
     assert run.stdout.count("[0, 0]\n") == 7, run.stdout + run.stderr
     assert "Traceback" not in run.stderr
 

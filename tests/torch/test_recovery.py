@@ -9,8 +9,8 @@ import eccl
 import pytest
 import torch
 import torch.distributed as dist
+from checks import LARGE, cpu_backend, eventually, fails, same, values
 from documentation import run_example
-from expectations import LARGE, cpu_backend, eventually, fails, same, values
 from ranks import on_ranks, run_ranks
 from torch.nn.parallel import DistributedDataParallel
 
@@ -23,7 +23,7 @@ def check_sum(rank, members, group=None):
     same(tensor, sum(values(member, LARGE) for member in members))
 
 
-def lose(rank, victim, group=None):
+def kill_and_detect(rank, victim, group=None):
     """The others return once they have heard of it."""
     if rank == victim:
         time.sleep(0.1)
@@ -35,7 +35,7 @@ def lose(rank, victim, group=None):
 @on_ranks(3, timeout=600, limit=20, killed=[1])
 def test_abort_and_start_again(rank, size, tmp_path):
     assert eccl.failed_ranks() == []
-    lose(rank, 1)
+    kill_and_detect(rank, 1)
     assert eccl.failed_ranks() == [1]
     dist.distributed_c10d._abort_process_group()
     store = dist.FileStore(str(tmp_path / "store"), 2)
@@ -46,7 +46,7 @@ def test_abort_and_start_again(rank, size, tmp_path):
 @on_ranks(3, timeout=600, limit=20, killed=[2])
 def test_a_group_without_the_dead_rank_goes_on(rank, size):
     group = dist.new_group([0, 1])
-    lose(rank, 2)
+    kill_and_detect(rank, 2)
     check_sum(rank, [0, 1], group)
     assert eccl.failed_ranks(group) == []
 
@@ -80,7 +80,7 @@ def test_the_world_shrinks_twice_and_takes_its_other_groups_with_it(rank, size):
     members = [0, 1, 2, 3]
     for victim in (0, 2):
         dist.barrier(dist.new_group(), async_op=True) if rank == 1 else dist.new_group()
-        lose(rank, victim)
+        kill_and_detect(rank, victim)
         assert eccl.failed_ranks() == [members.index(victim)]
         assert eccl.shrink_group(eccl.failed_ranks()) is dist.group.WORLD
         members.remove(victim)
@@ -96,7 +96,7 @@ def test_the_world_shrinks_twice_and_takes_its_other_groups_with_it(rank, size):
 def test_a_subgroup_shrinks_by_its_own_ranks(rank, size):
     group, untouched = dist.new_group([1, 2, 3]), dist.new_group([0, 1, 3])
     if rank > 0:
-        lose(rank, 2, group)
+        kill_and_detect(rank, 2, group)
         group = eccl.shrink_group(eccl.failed_ranks(group), group)
         assert dist.get_process_group_ranks(group) == [1, 3]
         check_sum(rank, [1, 3], group)
@@ -112,7 +112,7 @@ def test_groups_can_be_made_after_subgroups_have_shrunk(rank, size):
 
 
 @on_ranks(3, timeout=600, limit=20)
-def test_excluding_nobody_mends_a_failed_group(rank, size):
+def test_excluding_nobody_repairs_a_failed_group(rank, size):
     with fails("invalid usage"):
         dist.all_reduce(torch.ones(1 + rank))
     eccl.shrink_group([])
@@ -158,7 +158,7 @@ if hasattr(dist, "shrink_group"):
     def test_training_goes_on_in_a_shrunk_world(victim):
         def survive(rank, size):
             dist.new_group()
-            lose(rank, victim)
+            kill_and_detect(rank, victim)
             dist.shrink_group(eccl.failed_ranks(), shrink_flags=SHRINK_ABORT)
             survivors = [member for member in range(size) if member != victim]
             assert (dist.get_world_size(), cpu_backend().name()) == (3, "eccl")
@@ -174,7 +174,7 @@ if hasattr(dist, "shrink_group"):
     @on_ranks(4, timeout=600, limit=20, killed=[2, 3])
     def test_shrinking_twice(rank, size):
         for victim in (3, 2):
-            lose(rank, victim)
+            kill_and_detect(rank, victim)
             dist.shrink_group([victim], shrink_flags=SHRINK_ABORT)
         check_sum(rank, [0, 1])
         check_sum(rank, [0, 1], dist.new_group())

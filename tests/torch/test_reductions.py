@@ -6,7 +6,7 @@ import operator
 import pytest
 import torch
 import torch.distributed as dist
-from expectations import cpu_backend, fails, same, total, values
+from checks import cpu_backend, fails, same, total, values
 from ranks import on_ranks
 from torch.distributed import ReduceOp
 
@@ -158,7 +158,7 @@ def test_sparse_tensors_that_are_empty_everywhere(rank, size):
 
 
 @on_ranks(2)
-def test_sparse_mistakes(rank, size):
+def test_sparse_bad_arguments(rank, size):
     with fails("only SUM and AVG"):
         dist.all_reduce(sparse_operand(rank), ReduceOp.MAX)
     with fails("differs in shape"):

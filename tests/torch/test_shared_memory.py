@@ -8,8 +8,8 @@ import eccl
 import pytest
 import torch
 import torch.distributed as dist
+from checks import LARGE, same, total, values
 from documentation import run_example
-from expectations import LARGE, same, total, values
 from ranks import on_ranks
 from torch import nn
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
@@ -106,11 +106,11 @@ def test_ddp_buckets_stay_shared_when_they_are_rebuilt(rank, size, how):
         layers = nn.Sequential(*(nn.Linear(600, 600) for _ in range(3)))
         model, files = DistributedDataParallel(layers, bucket_cap_mb=1), []
 
-        def note_bucket(group, bucket):
+        def record_bucket(group, bucket):
             files.append(file_of(bucket.buffer()))
             return allreduce_hook(group, bucket)
 
-        model.register_comm_hook(None, note_bucket)
+        model.register_comm_hook(None, record_bucket)
         return model, files
 
     with eccl.shared_memory():

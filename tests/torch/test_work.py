@@ -8,7 +8,7 @@ from datetime import timedelta
 import pytest
 import torch
 import torch.distributed as dist
-from expectations import LARGE, eventually, fails, first_on, same, total, values
+from checks import LARGE, eventually, fails, first_on, same, total, values
 from ranks import on_ranks
 from torch.multiprocessing.reductions import StorageWeakRef
 

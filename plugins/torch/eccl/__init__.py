@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 __all__ = ["empty", "failed_ranks", "register", "shared_memory", "shrink_group"]
 
 # `import torch` imports this file, so the rest is loaded on first use.
-_HOMES = {
+_MODULE_OF = {
     "empty": "memory",
     "failed_ranks": "process_group",
     "shared_memory": "memory",
@@ -22,9 +22,9 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module 'eccl' has no attribute {name!r}")
-    return getattr(import_module(f"eccl.{_HOMES[name]}"), name)
+    return getattr(import_module(f"eccl.{_MODULE_OF[name]}"), name)
 
 
 register()

@@ -11,7 +11,7 @@ def main() -> None:
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("build", help="compile for the installed PyTorch now, not on first use")
     parser.parse_args()
-    folders = cache.shared_first()
+    folders = cache.shared_folder_first()
     try:
         print(cache.find(folders[:1]) or cache.build(folders))
     except compiler.BuildError as error:

@@ -19,18 +19,18 @@ import torch
 from eccl import compiler
 
 
-def personal_first() -> list[Path]:
+def user_folder_first() -> list[Path]:
     """The folders for builds: the user's, then one for all who use this installation."""
     if chosen := os.environ.get("TORCH_EXTENSIONS_DIR"):
-        personal = Path(chosen)
+        user = Path(chosen)
     else:
-        personal = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-    return [personal / "eccl", compiler.PACKAGE.with_name("eccl.cache")]
+        user = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    return [user / "eccl", compiler.PACKAGE.with_name("eccl.cache")]
 
 
-def shared_first() -> list[Path]:
+def shared_folder_first() -> list[Path]:
     """For building ahead of time, when whoever runs the program may be somebody else."""
-    folders = personal_first()
+    folders = user_folder_first()
     return folders if os.environ.get("TORCH_EXTENSIONS_DIR") else folders[::-1]
 
 
@@ -43,20 +43,20 @@ def build(folders: list[Path]) -> Path:
     """Builds in the first writable folder. The file appears whole or not at all."""
     command = compiler.find_compiler()
     target = _first_writable(folders) / _file_name()
-    with _exclusive(target):
+    with _build_lock(target):
         if target.exists():
             return target
-        _say(f"compiling for PyTorch {torch.__version__}, which is needed once, into {target}")
+        _log(f"compiling for PyTorch {torch.__version__}, which is needed once, into {target}")
         start = time.monotonic()
         with tempfile.TemporaryDirectory(
-            prefix=_scratch_prefix(target), dir=target.parent
+            prefix=_temporary_prefix(target), dir=target.parent
         ) as scratch:
             output = Path(scratch) / target.name
             compiler.compile_to(output, command, compiler.source_arguments())
             with output.open("rb") as file:
                 os.fsync(file.fileno())
             output.replace(target)
-        _say(f"compiled in {time.monotonic() - start:.0f} s")
+        _log(f"compiled in {time.monotonic() - start:.0f} s")
     return target
 
 
@@ -64,12 +64,12 @@ def _file_name() -> str:
     return f"{compiler.fingerprint()}.so"
 
 
-def _scratch_prefix(target: Path) -> str:
+def _temporary_prefix(target: Path) -> str:
     """Names the node: a shared file system's locks may be local, and another node still at work."""
     return f"{target.name}.{quote(socket.gethostname(), safe='')}@"
 
 
-def _say(text: str) -> None:
+def _log(text: str) -> None:
     print(f"ECCL: {text}", file=sys.stderr, flush=True)
 
 
@@ -87,7 +87,7 @@ def _first_writable(folders: list[Path]) -> Path:
 
 
 @contextlib.contextmanager
-def _exclusive(target: Path) -> Iterator[None]:
+def _build_lock(target: Path) -> Iterator[None]:
     """The kernel drops this lock when its holder dies, so an interrupted build blocks nobody."""
     descriptor = os.open(target.with_suffix(".lock"), os.O_RDWR | os.O_CREAT, 0o666)
     try:
@@ -96,9 +96,9 @@ def _exclusive(target: Path) -> Iterator[None]:
             try:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                _say("waiting for another process to compile the PyTorch extension")
+                _log("waiting for another process to compile the PyTorch extension")
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
-            for leftover in target.parent.glob(f"{_scratch_prefix(target)}*"):
+            for leftover in target.parent.glob(f"{_temporary_prefix(target)}*"):
                 shutil.rmtree(leftover, ignore_errors=True)
         yield
     finally:

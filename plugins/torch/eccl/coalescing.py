@@ -16,44 +16,44 @@ from torch.distributed import distributed_c10d
 
 
 @functools.cache
-def watch_blocks() -> None:
+def wrap_coalescing_manager() -> None:
     manager = distributed_c10d._coalescing_manager
-    block: Any = getattr(manager, "__wrapped__", manager)
+    generator: Any = getattr(manager, "__wrapped__", manager)
 
-    def watched(group: Any = None, *arguments: Any, **options: Any) -> Iterator[Any]:
+    def wrapper(group: Any = None, *arguments: Any, **options: Any) -> Iterator[Any]:
         group = group or distributed_c10d._get_default_group()
         lists = distributed_c10d._world.pg_coalesce_state
-        held_back = lists.setdefault(group, [])
-        is_in_another_block = bool(held_back)  # PyTorch refuses this one, and that one goes on
+        pending_ops = lists.setdefault(group, [])
+        is_in_another_block = bool(pending_ops)  # PyTorch refuses this one, and that one goes on
         try:
-            yield from block(group, *arguments, **options)
+            yield from generator(group, *arguments, **options)
         except BaseException as error:
             if not is_in_another_block:
                 # PyTorch takes the list away to issue it, but may then refuse it by itself.
                 was_issued = group not in lists and isinstance(error, dist.DistBackendError)
                 with contextlib.suppress(RuntimeError):  # a closed group must not hide the error
-                    _drop_batch(group, [] if was_issued else held_back)
+                    _drop_batch(group, [] if was_issued else pending_ops)
             raise
 
     # Programs have imported the manager by now, so it is the generator inside that is replaced.
     for cell in getattr(manager, "__closure__", None) or ():
-        if cell.cell_contents is block:
-            cell.cell_contents = watched
+        if cell.cell_contents is generator:
+            cell.cell_contents = wrapper
 
 
-def _drop_batch(group: Any, held_back: list[Any]) -> None:
+def _drop_batch(group: Any, pending_ops: list[Any]) -> None:
     devices = getattr(group, "_device_types", ())
-    ours = [device for device in devices if group._get_backend(device).name() == "eccl"]
-    if not ours:
+    eccl_devices = [device for device in devices if group._get_backend(device).name() == "eccl"]
+    if not eccl_devices:
         return
     distributed_c10d._world.pg_coalesce_state.pop(group, None)
-    for device in ours:
+    for device in eccl_devices:
         # A new batch drops the one that was never ended.
         group._start_coalescing(device)
         group._end_coalescing(device)
-        if any(call.tensor.device.type == device.type for call in held_back):
+        if any(call.tensor.device.type == device.type for call in pending_ops):
             # Takes their place in the order, as Scheduler::take_place does for calls that it saw.
-            nothing = torch.empty(0, dtype=torch.bool, device="cpu")
+            empty = torch.empty(0, dtype=torch.bool, device="cpu")
             backend = group._get_backend(device)
             # The debugging wrapper would wait for the other ranks.
-            getattr(backend, "wrapped_pg", backend).allreduce(nothing, dist.ReduceOp.PRODUCT)
+            getattr(backend, "wrapped_pg", backend).allreduce(empty, dist.ReduceOp.PRODUCT)

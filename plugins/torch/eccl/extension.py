@@ -18,7 +18,7 @@ _python_kernels: torch.library.Library | None = None
 @functools.cache
 def path() -> Path:
     """Compiles the extension first if no cache has it."""
-    folders = cache.personal_first()
+    folders = cache.user_folder_first()
     return cache.find(folders) or cache.build(folders)
 
 
@@ -31,7 +31,7 @@ def load() -> Any:
             torch.ops.load_library(str(compiler.LIBRARY))
             torch.ops.load_library(str(extension))
             _python_kernels = torch.library.Library("eccl", "IMPL")
-            _python_kernels.impl("enter_python", lambda: None, "CPU")
+            _python_kernels.impl("check_signals", lambda: None, "CPU")
     return torch.ops.eccl
 
 

@@ -24,7 +24,7 @@ def shared_memory() -> Iterator[None]:
 
     A DistributedDataParallel made within it keeps zero-copy gradient buckets for life.
     """
-    _follow_reducers()
+    _wrap_reducer()
     was_sharing = _is_sharing()
     _set_sharing(True)
     try:
@@ -46,27 +46,27 @@ def _is_sharing() -> bool:
     return getattr(_thread, "is_sharing", False)
 
 
-def _set_sharing(shares: bool) -> None:
+def _set_sharing(enable: bool) -> None:
     with _disable_current_modes():
-        extension.load().share_new_tensors(shares)
-    _thread.is_sharing = shares
+        extension.load().use_shared_allocator(enable)
+    _thread.is_sharing = enable
 
 
 @functools.cache
-def _follow_reducers() -> None:
+def _wrap_reducer() -> None:
     """DDP allocates its buckets anew in its second step, long after the block that made it."""
     reducer_type: Any = dist.Reducer
     construct, rebuild = reducer_type.__init__, reducer_type._rebuild_buckets
-    sharing: weakref.WeakSet[Any] = weakref.WeakSet()
+    shared_reducers: weakref.WeakSet[Any] = weakref.WeakSet()
 
-    def construct_and_note(reducer: Any, *arguments: Any, **options: Any) -> None:
+    def construct_and_record(reducer: Any, *arguments: Any, **options: Any) -> None:
         construct(reducer, *arguments, **options)
         if _is_sharing():
-            sharing.add(reducer)
+            shared_reducers.add(reducer)
 
     def rebuild_as_constructed(reducer: Any) -> Any:
-        with shared_memory() if reducer in sharing else contextlib.nullcontext():
+        with shared_memory() if reducer in shared_reducers else contextlib.nullcontext():
             return rebuild(reducer)
 
-    reducer_type.__init__ = construct_and_note
+    reducer_type.__init__ = construct_and_record
     reducer_type._rebuild_buckets = torch._disable_dynamo(rebuild_as_constructed)

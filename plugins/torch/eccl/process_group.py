@@ -19,32 +19,34 @@ import torch.distributed as dist
 from torch.utils._python_dispatch import _disable_current_modes
 
 from eccl import callbacks, coalescing, extension
-from eccl.rendezvous import share_id
+from eccl.rendezvous import broadcast_id
 
 _thread = threading.local()
 
 
 def create_backend(group: Any, options: object) -> Any:
     """`group` is PyTorch's _DistributedBackendOptions, and `options` the caller's pg_options."""
-    if ready := getattr(_thread, "backend", None):
-        return ready
+    if existing := getattr(_thread, "backend", None):
+        return existing
     if options is not None:
         warnings.warn(f"ECCL ignores pg_options ({type(options).__name__})", stacklevel=1)
-    _warn_of_rivals()
+    _warn_of_name_conflicts()
     operators = extension.load()
-    coalescing.watch_blocks()
-    callbacks.watch_futures()
-    _leave_when_child_returns(os.getpid())
+    coalescing.wrap_coalescing_manager()
+    callbacks.wrap_futures()
+    _wrap_child_exit(os.getpid())
     rank, size = group.group_rank, group.group_size
     seconds = group.timeout.total_seconds()
-    carrier = dist.ProcessGroup(group.store, rank, size)
+    empty_group = dist.ProcessGroup(group.store, rank, size)
     # A program may make a group while it traces, and these operators are not for tracing.
     with _disable_current_modes():
-        unique_id = share_id(group.store, rank, size, seconds, lambda: bytes(operators.make_id()))
-        operators.join_into(
-            carrier.boxed(), list(unique_id), group.group_id, math.ceil(seconds * 1000)
+        unique_id = broadcast_id(
+            group.store, rank, size, seconds, lambda: bytes(operators.get_unique_id())
         )
-    backend: Any = carrier._get_backend(torch.device("cpu"))
+        operators.init_backend(
+            empty_group.boxed(), list(unique_id), group.group_id, math.ceil(seconds * 1000)
+        )
+    backend: Any = empty_group._get_backend(torch.device("cpu"))
     # With a device_id, new_group calls this on the ranks outside the group, which have no part in
     # making it here. Only NCCL's Python class defines it.
     if not hasattr(backend, "perform_nocolor_split"):
@@ -72,27 +74,27 @@ def failed_ranks(group: dist.ProcessGroup | None = None) -> list[int]:
 
 
 @functools.cache
-def _leave_when_child_returns(pid: int) -> None:
+def _wrap_child_exit(pid: int) -> None:
     """A forked child of multiprocessing ends by os._exit, which its peers would take for a death.
 
     No handler of Python's learns whether the child succeeded, so os._exit itself is wrapped.
     """
-    end = os._exit
+    real_exit = os._exit
 
-    def leave_and_end(status: int) -> NoReturn:
+    def exit_in_order(status: int) -> NoReturn:
         try:
             caller = sys._getframe(1).f_globals.get("__name__", "")
             if status == 0 and os.getpid() == pid and caller.startswith("multiprocessing."):
-                extension.load().leave_groups()
+                extension.load().abort_before_exit()
         finally:
-            end(status)
+            real_exit(status)
 
     if multiprocessing.parent_process() is not None:
-        os._exit = leave_and_end
+        os._exit = exit_in_order
 
 
 @functools.cache
-def _warn_of_rivals() -> None:
+def _warn_of_name_conflicts() -> None:
     """PyTorch loads such a package only if the name is free, so registering could not see it."""
     for entry in entry_points(group="torch.distributed.backends", name="eccl"):
         if entry.module != "eccl.registration":

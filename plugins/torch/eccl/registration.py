@@ -8,7 +8,7 @@ import sys
 from typing import Any
 
 _logger = logging.getLogger("eccl")
-_contested_names: set[str] = set()
+_conflicting_names: set[str] = set()
 
 
 def register(name: str = "eccl") -> None:
@@ -17,19 +17,19 @@ def register(name: str = "eccl") -> None:
 
     try:
         if dist.is_available():
-            _claim(name, dist.Backend)
+            _register(name, dist.Backend)
     except Exception as error:  # it would break `import torch`
         _logger.warning('ECCL could not register the backend "%s": %r', name, error)
 
 
-def _claim(name: str, registry: Any) -> None:
-    holder = registry._plugins.get(name.upper())
-    if holder is None:
+def _register(name: str, registry: Any) -> None:
+    existing = registry._plugins.get(name.upper())
+    if existing is None:
         registry.register_backend(name, _create_backend, extended_api=True, devices=["cpu"])
         # Registering for these would make ECCL the default of any that has none yet.
         registry.backend_capability[name.lower()] = ["cpu", "cuda", "privateuseone"]
-    elif holder.creator_fn is not _create_backend and name not in _contested_names:
-        _contested_names.add(name)
+    elif existing.creator_fn is not _create_backend and name not in _conflicting_names:
+        _conflicting_names.add(name)
         _logger.warning(
             'Another package has registered the torch.distributed backend "%s", and keeps it. '
             'To use ECCL as well, call eccl.register("another_name").',

@@ -14,73 +14,73 @@ from collections.abc import Callable, Iterator
 
 import torch.distributed as dist
 
-_NOTHING = "-"
+_NO_REQUEST = "-"
 _FAILURE = "!"  # begins an answer that holds an error's text instead of an id
 _FIRST_PAUSE = 0.0002
 _LONGEST_PAUSE = 0.05
 
 
-def share_id(
+def broadcast_id(
     store: dist.Store, rank: int, size: int, seconds: float, make_id: Callable[[], bytes]
 ) -> bytes:
     """Gives every rank the result or the error of rank 0's `make_id`. Zero seconds is no limit."""
     if rank != 0:
-        answer = _ask(store, rank, seconds)
-        if answer.startswith(_FAILURE):
-            cause = answer.removeprefix(_FAILURE)
+        reply = _request_id(store, rank, seconds)
+        if reply.startswith(_FAILURE):
+            cause = reply.removeprefix(_FAILURE)
             raise dist.DistBackendError(f"rank 0 could not make the process group: {cause}")
-        return bytes.fromhex(answer)
+        return bytes.fromhex(reply)
     try:
         unique_id = make_id()
     except RuntimeError as error:
         with contextlib.suppress(dist.DistError):  # the first error is the one to show
-            _answer(store, size, seconds, f"{_FAILURE}{error}")
+            _serve_requests(store, size, seconds, f"{_FAILURE}{error}")
         raise
-    _answer(store, size, seconds, unique_id.hex())
+    _serve_requests(store, size, seconds, unique_id.hex())
     return unique_id
 
 
-def _ask(store: dist.Store, rank: int, seconds: float) -> str:
+def _request_id(store: dist.Store, rank: int, seconds: float) -> str:
     token = os.urandom(16).hex()
-    store.set(_question_key(rank), token)
-    for _ in _attempts(seconds):
-        answered, _, answer = _read(store, _answer_key(rank)).partition(" ")
-        if answered == token:
-            store.set(_question_key(rank), _NOTHING)
-            return answer
+    store.set(_request_key(rank), token)
+    for _ in _poll(seconds):
+        replied, _, reply = _read(store, _reply_key(rank)).partition(" ")
+        if replied == token:
+            store.set(_request_key(rank), _NO_REQUEST)
+            return reply
     raise _timeout(seconds, [0])
 
 
-def _answer(store: dist.Store, size: int, seconds: float, answer: str) -> None:
-    answered = dict.fromkeys(range(1, size), _NOTHING)
-    for _ in _attempts(seconds):
-        for rank, previous in list(answered.items()):
-            token = _read(store, _question_key(rank))
+def _serve_requests(store: dist.Store, size: int, seconds: float, reply: str) -> None:
+    replied = dict.fromkeys(range(1, size), _NO_REQUEST)
+    for _ in _poll(seconds):
+        for rank, previous in list(replied.items()):
+            token = _read(store, _request_key(rank))
             if token == previous:
                 continue
-            if token == _NOTHING:
-                del answered[rank]
+            if token == _NO_REQUEST:
+                del replied[rank]
             else:
-                store.set(_answer_key(rank), f"{token} {answer}")
-                answered[rank] = token
-        if not answered:
+                store.set(_reply_key(rank), f"{token} {reply}")
+                replied[rank] = token
+        if not replied:
             return
-    raise _timeout(seconds, list(answered))
+    raise _timeout(seconds, list(replied))
 
 
-def _question_key(rank: int) -> str:
-    return f"eccl/question/{rank}"
+def _request_key(rank: int) -> str:
+    return f"eccl/request/{rank}"
 
 
-def _answer_key(rank: int) -> str:
-    return f"eccl/answer/{rank}"
+def _reply_key(rank: int) -> str:
+    return f"eccl/reply/{rank}"
 
 
 def _read(store: dist.Store, key: str) -> str:
-    return store.get(key).decode() if store.check([key]) else _NOTHING
+    return store.get(key).decode() if store.check([key]) else _NO_REQUEST
 
 
-def _attempts(seconds: float) -> Iterator[None]:
+def _poll(seconds: float) -> Iterator[None]:
     start = time.monotonic()
     yield
     while (waited := time.monotonic() - start) < seconds or seconds <= 0:

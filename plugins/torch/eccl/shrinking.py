@@ -30,28 +30,30 @@ def shrink_group(
     if group not in world.pg_map:
         raise ValueError("this rank is not in the group, or the group has been destroyed")
     excluded = _check_ranks(ranks, group)
-    staying = [rank for rank in range(group.size()) if rank not in excluded]
+    remaining = [rank for rank in range(group.size()) if rank not in excluded]
     name, store = world.pg_map[group]
-    rank, size = staying.index(group.rank()), len(staying)
-    carrier = dist.ProcessGroup(store, rank, size)
-    milliseconds = extension.load().shrink_into(carrier.boxed(), group.boxed(), excluded, force)
+    rank, size = remaining.index(group.rank()), len(remaining)
+    empty_group = dist.ProcessGroup(store, rank, size)
+    milliseconds = extension.load().shrink_backend(
+        empty_group.boxed(), group.boxed(), excluded, force
+    )
 
     options: dict[str, Any] = {"backend": name, "timeout": timedelta(milliseconds=milliseconds)}
     if group.bound_device_id is not None:
         options["device_id"] = group.bound_device_id
-    with process_group.using_backend(carrier._get_backend(torch.device("cpu"))):
+    with process_group.using_backend(empty_group._get_backend(torch.device("cpu"))):
         if group is distributed_c10d._get_default_group():
             return _replace_world(dist.PrefixStore("shrunk", store), rank, size, options)
-        members = [dist.get_global_rank(group, member) for member in staying]
+        members = [dist.get_global_rank(group, member) for member in remaining]
         return _replace_subgroup(group, members, options)
 
 
 def _check_ranks(ranks: Iterable[int], group: dist.ProcessGroup) -> list[int]:
     excluded = sorted(map(operator.index, ranks))
-    for place, rank in enumerate(excluded):
+    for index, rank in enumerate(excluded):
         if not 0 <= rank < group.size():
             raise ValueError(f"rank {rank} is not one of the group's {group.size()} ranks")
-        if rank in excluded[:place]:
+        if rank in excluded[:index]:
             raise ValueError(f"rank {rank} is listed twice")
         if rank == group.rank():
             raise ValueError(f"rank {rank} excludes itself; only the ranks that stay may call")

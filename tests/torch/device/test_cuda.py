@@ -9,8 +9,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 import torch.distributed as dist
-from expectations import LARGE, fails, first_on, same, total, values
-from forms import COLLECTIVES, FORMS, Case, PendingTensors, ReleasedMemory, UntouchedWorks
+from checks import LARGE, fails, first_on, same, total, values
+from collective_cases import (
+    COLLECTIVES,
+    OPERATIONS,
+    Case,
+    NeverWaited,
+    PendingTensors,
+    ReleasedMemory,
+)
 from ranks import on_ranks
 from torch import nn
 from torch.distributed import P2POp
@@ -52,14 +59,14 @@ def make_model():
 @pytest.mark.parametrize("is_async", [False, True])
 @on_ranks(2)
 def test_every_collective(rank, size, is_async):
-    for form in FORMS:
+    for operation in OPERATIONS:
         for shape, layout in [
             ((), on_gpu),
             ((0, 3), on_gpu),
             ((3, 5), strided_on_gpu),
             ((301, 257), on_gpu),
         ]:
-            form(Case(rank, size, shape, layout, is_async))
+            operation(Case(rank, size, shape, layout, is_async))
     dist.barrier()
 
 
@@ -67,8 +74,8 @@ def test_every_collective(rank, size, is_async):
 @on_ranks(2)
 def test_a_call_waits_for_the_kernels_on_a_side_stream(rank, size, is_async):
     with torch.cuda.stream(torch.cuda.Stream()):
-        for form in FORMS:
-            form(Case(rank, size, (301, 257), late_on_gpu, is_async))
+        for operation in OPERATIONS:
+            operation(Case(rank, size, (301, 257), late_on_gpu, is_async))
 
 
 @on_ranks(2)
@@ -76,11 +83,11 @@ def test_completion_order_and_lifetime(rank, size):
     def replace_data(tensor):
         tensor.data = torch.empty(1, device="cuda")
 
-    for form in COLLECTIVES:
+    for operation in COLLECTIVES:
         for layout in (on_gpu, strided_on_gpu):
-            form(UntouchedWorks(rank, size, (3, 5), layout, True))
-            form(PendingTensors(rank, size, (3, 5), layout))
-            form(ReleasedMemory(rank, size, (3, 5), layout, replace_data))
+            operation(NeverWaited(rank, size, (3, 5), layout, True))
+            operation(PendingTensors(rank, size, (3, 5), layout))
+            operation(ReleasedMemory(rank, size, (3, 5), layout, replace_data))
 
 
 @on_ranks(3)
@@ -151,7 +158,7 @@ def test_a_thread_that_has_not_used_cuda_can_make_the_first_call(rank, size):
 
 
 @on_ranks(2)
-def test_a_callbacks_collectives_keep_their_place(rank, size):
+def test_a_callbacks_collectives_keep_their_position(rank, size):
     first, second = late_on_gpu(values(rank, 3)), strided_on_gpu(values(rank + 2, 3))
 
     def reduce_again(future):
@@ -230,9 +237,9 @@ def test_eccl_for_the_cpu_beside_nccl(rank, size):
             dist.all_reduce(tensor, group=group)
             same(tensor, total(size, 3))
     for layout in (torch.clone, on_gpu):
-        for form in COLLECTIVES:
-            if form.__name__ != "all_gather_coalesced":  # NCCL lacks it
-                form(Case(rank, size, (3, 5), layout, True))
+        for operation in COLLECTIVES:
+            if operation.__name__ != "all_gather_coalesced":  # NCCL lacks it
+                operation(Case(rank, size, (3, 5), layout, True))
     objects = [None]
     dist.all_gather_object(objects, "text")
     assert objects == ["text"]

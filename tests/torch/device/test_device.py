@@ -11,8 +11,15 @@ import eccl
 import pytest
 import torch
 import torch.distributed as dist
-from expectations import LARGE, eventually, fails, first_on, same, total, values
-from forms import COLLECTIVES, FORMS, Case, PendingTensors, ReleasedMemory, UntouchedWorks
+from checks import LARGE, eventually, fails, first_on, same, total, values
+from collective_cases import (
+    COLLECTIVES,
+    OPERATIONS,
+    Case,
+    NeverWaited,
+    PendingTensors,
+    ReleasedMemory,
+)
 from ranks import run_ranks
 from torch import nn
 from torch.distributed import P2POp
@@ -77,14 +84,14 @@ def strided_on_toy(tensor):
 
 def test_every_collective(on_toy_ranks):
     def check(rank, size):
-        for form in FORMS:
+        for operation in OPERATIONS:
             for shape, layout, is_async in [
                 ((), on_toy, False),
                 ((0, 3), on_toy, True),
                 ((3, 5), strided_on_toy, True),
                 ((301, 257), on_toy, True),
             ]:
-                form(Case(rank, size, shape, layout, is_async))
+                operation(Case(rank, size, shape, layout, is_async))
         dist.barrier()
 
     on_toy_ranks(check, 3)
@@ -96,11 +103,11 @@ def test_completion_order_and_lifetime(on_toy_ranks):
         tensor.data = torch.empty(1, device="toy")
 
     def check(rank, size):
-        for form in COLLECTIVES:
+        for operation in COLLECTIVES:
             for layout in (on_toy, strided_on_toy):
-                form(UntouchedWorks(rank, size, (3, 5), layout, True))
-                form(PendingTensors(rank, size, (3, 5), layout))
-                form(ReleasedMemory(rank, size, (3, 5), layout, replace_data))
+                operation(NeverWaited(rank, size, (3, 5), layout, True))
+                operation(PendingTensors(rank, size, (3, 5), layout))
+                operation(ReleasedMemory(rank, size, (3, 5), layout, replace_data))
 
         sink = on_toy(torch.zeros(4))
         dist.all_gather([sink] * size, on_toy(values(rank, 4)))
@@ -125,7 +132,7 @@ def test_a_storage_cannot_be_resized_until_its_call_is_waited_for(on_toy_ranks):
     on_toy_ranks(check, 2, "cpu:eccl,toy:eccl")
 
 
-def test_a_callbacks_collectives_keep_their_place(on_toy_ranks):
+def test_a_callbacks_collectives_keep_their_position(on_toy_ranks):
     def check(rank, size):
         first, second = on_toy(values(rank, 3)), strided_on_toy(values(rank + 2, 3))
 

@@ -12,25 +12,25 @@ pytestmark = pytest.mark.costly
 MICROBATCHES = 6
 
 
-def in_rounds(rank, size):
+def interleaved_placement(rank, size):
     return [rank, size + rank]
 
 
-def there_and_back(rank, size):
+def v_placement(rank, size):
     return [rank, 2 * size - 1 - rank]
 
 
-def one_each(rank, size):
+def one_stage_per_rank(rank, size):
     return [rank]
 
 
 @pytest.mark.parametrize(
     ("schedule_type", "placement"),
     [
-        (pipelining.ScheduleGPipe, one_each),
-        (pipelining.Schedule1F1B, one_each),
-        (pipelining.ScheduleInterleaved1F1B, in_rounds),
-        (pipelining.ScheduleZBVZeroBubble, there_and_back),
+        (pipelining.ScheduleGPipe, one_stage_per_rank),
+        (pipelining.Schedule1F1B, one_stage_per_rank),
+        (pipelining.ScheduleInterleaved1F1B, interleaved_placement),
+        (pipelining.ScheduleZBVZeroBubble, v_placement),
     ],
 )
 @on_ranks(3)

@@ -16,7 +16,7 @@ namespace eccl {
 
 class Accelerator {
 public:
-  static const Accelerator &of(const c10::Stream &queue);
+  static const Accelerator &of(const c10::Stream &torch_stream);
 
   bool has_adaptor() const {
     return !adaptor_.empty();
@@ -29,25 +29,25 @@ public:
   }
 
   // Its calls start after the work that is on `queue`, and hold nothing back.
-  Stream make_follower(const c10::Stream &queue) const;
+  Stream make_async_stream(const c10::Stream &torch_stream) const;
   // What it waits for, `queue` waits for. Needs can_hold().
-  Stream make_holder(const c10::Stream &queue) const;
+  Stream make_holding_stream(const c10::Stream &torch_stream) const;
 
-  explicit Accelerator(const c10::Stream &queue);
+  explicit Accelerator(const c10::Stream &torch_stream);
 
 private:
-  std::string adaptor_, follower_;
-  ecclDeviceAdaptor_t follower_table_{};
+  std::string adaptor_, async_adaptor_;
+  ecclDeviceAdaptor_t async_table_{};
   bool can_hold_ = false, has_pinned_memory_ = false;
 };
 
-c10::Stream current_queue(c10::Device device);
+c10::Stream current_stream(c10::Device device);
 
 // Another stream of the device, if it has one. It is the same for the same `queue`, since the
 // library pins memory for each stream that it follows.
-c10::Stream side_queue(const c10::Stream &queue);
+c10::Stream side_stream(const c10::Stream &torch_stream);
 
 // Runs `task` on a stream that waits for nothing, if the device has one, and waits for its work.
-void run_aside(const c10::Stream &queue, c10::function_ref<void()> task);
+void run_on_pool_stream(const c10::Stream &torch_stream, c10::function_ref<void()> task);
 
 } // namespace eccl

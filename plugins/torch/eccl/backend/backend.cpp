@@ -26,7 +26,7 @@ template <class Options> bool is_async(const Options & /*options*/, long /*fallb
 }
 
 // c10d's lists date from when one process drove several GPUs.
-template <class T> const T &only(const Operation &operation, const std::vector<T> &list) {
+template <class T> const T &only_element(const Operation &operation, const std::vector<T> &list) {
   operation.require(list.size() == 1, "expected a list of one, and got ", list.size());
   return list[0];
 }
@@ -69,7 +69,7 @@ public:
 
   WorkPointer broadcast(TensorVector &tensors, const c10d::BroadcastOptions &options) override {
     return collective("eccl:broadcast", OpType::BROADCAST, options, [&](Operation &operation) {
-      add_broadcast(operation, only(operation, tensors), root_of(options));
+      add_broadcast(operation, only_element(operation, tensors), root_of(options));
     });
   }
 
@@ -77,19 +77,18 @@ public:
     if (!tensors.empty() && tensors[0].is_sparse())
       return allreduce_sparse(tensors, options);
     return collective("eccl:all_reduce", OpType::ALLREDUCE, options, [&](Operation &operation) {
-      add_all_reduce(operation, only(operation, tensors), options.reduceOp);
+      add_all_reduce(operation, only_element(operation, tensors), options.reduceOp);
     });
   }
 
   WorkPointer allreduce_sparse(TensorVector &tensors,
                                const c10d::AllreduceOptions &options) override {
-    return collective("eccl:sparse_all_reduce", OpType::_ALLREDUCE_SPARSE, options,
-                      [&](Operation &operation) {
-                        add_sparse_all_reduce(operation, only(operation, tensors), options.reduceOp,
-                                              [this](Operation shapes) {
-                                                return scheduler_.submit_apart(std::move(shapes));
-                                              });
-                      });
+    return collective(
+        "eccl:sparse_all_reduce", OpType::_ALLREDUCE_SPARSE, options, [&](Operation &operation) {
+          add_sparse_all_reduce(
+              operation, only_element(operation, tensors), options.reduceOp,
+              [this](Operation shapes) { return scheduler_.submit_detached(std::move(shapes)); });
+        });
   }
 
   WorkPointer allreduce_coalesced(TensorVector &tensors,
@@ -105,14 +104,14 @@ public:
 
   WorkPointer reduce(TensorVector &tensors, const c10d::ReduceOptions &options) override {
     return collective("eccl:reduce", OpType::REDUCE, options, [&](Operation &operation) {
-      add_reduce(operation, only(operation, tensors), options.reduceOp, root_of(options));
+      add_reduce(operation, only_element(operation, tensors), options.reduceOp, root_of(options));
     });
   }
 
   WorkPointer allgather(TensorLists &outputs, TensorVector &inputs,
                         const c10d::AllgatherOptions &options) override {
     return collective("eccl:all_gather", OpType::ALLGATHER, options, [&](Operation &operation) {
-      add_all_gather(operation, only(operation, outputs), only(operation, inputs));
+      add_all_gather(operation, only_element(operation, outputs), only_element(operation, inputs));
     });
   }
 
@@ -153,16 +152,17 @@ public:
   WorkPointer gather(TensorLists &outputs, TensorVector &inputs,
                      const c10d::GatherOptions &options) override {
     return collective("eccl:gather", OpType::GATHER, options, [&](Operation &operation) {
-      add_gather(operation, options.rootRank == rank_ ? only(operation, outputs) : Tensors(),
-                 only(operation, inputs), root_of(options));
+      add_gather(operation,
+                 options.rootRank == rank_ ? only_element(operation, outputs) : Tensors(),
+                 only_element(operation, inputs), root_of(options));
     });
   }
 
   WorkPointer scatter(TensorVector &outputs, TensorLists &inputs,
                       const c10d::ScatterOptions &options) override {
     return collective("eccl:scatter", OpType::SCATTER, options, [&](Operation &operation) {
-      add_scatter(operation, only(operation, outputs),
-                  options.rootRank == rank_ ? only(operation, inputs) : Tensors(),
+      add_scatter(operation, only_element(operation, outputs),
+                  options.rootRank == rank_ ? only_element(operation, inputs) : Tensors(),
                   root_of(options));
     });
   }
@@ -171,8 +171,8 @@ public:
                              const c10d::ReduceScatterOptions &options) override {
     return collective("eccl:reduce_scatter", OpType::REDUCE_SCATTER, options,
                       [&](Operation &operation) {
-                        add_reduce_scatter(operation, only(operation, outputs),
-                                           only(operation, inputs), options.reduceOp);
+                        add_reduce_scatter(operation, only_element(operation, outputs),
+                                           only_element(operation, inputs), options.reduceOp);
                       });
   }
 
@@ -212,20 +212,20 @@ public:
   // ---- Messages ----
 
   WorkPointer send(TensorVector &tensors, int peer, int tag) override {
-    return message("eccl:send", OpType::SEND, [&](Operation &operation) {
-      add_send(operation, only(operation, tensors), peer, tag);
+    return p2p("eccl:send", OpType::SEND, [&](Operation &operation) {
+      add_send(operation, only_element(operation, tensors), peer, tag);
     });
   }
 
   WorkPointer recv(TensorVector &tensors, int peer, int tag) override {
-    return message("eccl:recv", OpType::RECV, [&](Operation &operation) {
-      add_receive(operation, only(operation, tensors), peer, tag);
+    return p2p("eccl:recv", OpType::RECV, [&](Operation &operation) {
+      add_receive(operation, only_element(operation, tensors), peer, tag);
     });
   }
 
   WorkPointer recvAnysource(TensorVector &tensors, int tag) override {
-    return message("eccl:recvAnySource", OpType::RECVANYSOURCE, [&](Operation &operation) {
-      add_receive(operation, only(operation, tensors), std::nullopt, tag);
+    return p2p("eccl:recvAnySource", OpType::RECVANYSOURCE, [&](Operation &operation) {
+      add_receive(operation, only_element(operation, tensors), std::nullopt, tag);
     });
   }
 
@@ -268,19 +268,19 @@ public:
   void shutdown() override {
     if (is_exiting())
       return;
-    Order &order = Order::get();
-    if (!communicator_->is_abandoned())
-      order.await_held_calls(*communicator_);
-    order.note_closed();
+    Sequencer &sequencer = Sequencer::get();
+    if (!communicator_->is_aborted_by_shrink())
+      sequencer.wait_for_deferred_calls(*communicator_);
+    sequencer.on_group_closed();
     communicator_->close();
-    if (communicator_->is_abandoned())
+    if (communicator_->is_aborted_by_shrink())
       return;
-    for (const auto &batch : order.last_collectives(*communicator_))
+    for (const auto &batch : sequencer.last_collectives(*communicator_))
       batch->wait(std::nullopt);
   }
 
   void abort() override {
-    Order::get().note_closed();
+    Sequencer::get().on_group_closed();
     communicator_->abort();
   }
 
@@ -311,7 +311,7 @@ public:
   BackendPointer shrink(const std::vector<int64_t> &excluded, int flags,
                         const c10::intrusive_ptr<Options> &options) {
     if ((flags & ECCL_SHRINK_ABORT) == 0)
-      Order::get().await_held_calls(*communicator_);
+      Sequencer::get().wait_for_deferred_calls(*communicator_);
     return make_backend(
         communicator_->shrink({excluded.begin(), excluded.end()}, flags, timeout_of(options)));
   }
@@ -340,9 +340,8 @@ private:
   }
 
   template <class Options>
-  WorkPointer collective(const char *title, OpType type, const Options &options,
-                         Describe describe) {
-    Operation operation(title, type, rank_, size_);
+  WorkPointer collective(const char *name, OpType type, const Options &options, Describe describe) {
+    Operation operation(name, type, rank_, size_);
     if (options.timeout != c10d::kUnsetTimeout)
       operation.timeout = options.timeout;
     collectives_++;
@@ -351,8 +350,8 @@ private:
     return scheduler_.submit(std::move(operation), is_async(options, 0));
   }
 
-  WorkPointer message(const char *title, OpType type, Describe describe) {
-    Operation operation(title, type, rank_, size_);
+  WorkPointer p2p(const char *name, OpType type, Describe describe) {
+    Operation operation(name, type, rank_, size_);
     scheduler_.prepare(operation, true);
     describe_or_reject(operation, describe, false);
     return scheduler_.submit(std::move(operation), true);
@@ -366,8 +365,8 @@ private:
 } // namespace
 
 BackendPointer make_backend(const std::shared_ptr<Communicator> &communicator) {
-  note_for_exit(communicator);
-  Order::get().note_created(*communicator);
+  register_for_exit(communicator);
+  Sequencer::get().on_group_created(*communicator);
   return c10::make_intrusive<Backend>(communicator);
 }
 

@@ -19,7 +19,7 @@ ecclResult_t make_calls(const Operation &operation, Communicator &communicator, 
     if (const ecclResult_t result = find_pair(comm, operation.peer, communicator.timeout(), &comm))
       return result;
   if (operation.timeout)
-    ecclStreamSetTimeout(stream, to_library(*operation.timeout));
+    ecclStreamSetTimeout(stream, to_timeout_ms(*operation.timeout));
   ecclResult_t result = ecclSuccess;
   for (auto call = operation.calls.begin(); call != operation.calls.end() && result == ecclSuccess;
        ++call)
@@ -29,25 +29,25 @@ ecclResult_t make_calls(const Operation &operation, Communicator &communicator, 
   return result;
 }
 
-void add_to(Footprint &footprint, Operation &operation) {
-  if (footprint.accesses.empty())
-    footprint.accesses.swap(operation.accesses);
+void add_to(BatchInfo &info, Operation &operation) {
+  if (info.accesses.empty())
+    info.accesses.swap(operation.accesses);
   std::move(operation.accesses.begin(), operation.accesses.end(),
-            std::back_inserter(footprint.accesses));
-  footprint.channels.push_back({operation.peer, operation.tag, operation.is_receive()});
-  (operation.is_collective() ? footprint.has_collectives : footprint.has_pair_calls) = true;
-  footprint.follows_callbacks |= operation.tag == Operation::no_tag;
-  footprint.is_barrier |= operation.type == c10d::OpType::BARRIER;
-  footprint.is_owed |= operation.is_owed;
-  footprint.has_prologues |= !operation.prologues.empty();
-  footprint.has_epilogues |= !operation.epilogues.empty();
+            std::back_inserter(info.accesses));
+  info.channels.push_back({operation.peer, operation.tag, operation.is_receive()});
+  (operation.is_collective() ? info.has_collectives : info.has_p2p) = true;
+  info.is_ordered_with_callbacks |= operation.tag == Operation::no_tag;
+  info.is_barrier |= operation.type == c10d::OpType::BARRIER;
+  info.must_complete |= operation.must_complete;
+  info.has_prologues |= !operation.prologues.empty();
+  info.has_epilogues |= !operation.epilogues.empty();
 }
 
 } // namespace
 
 Batch::Batch(std::shared_ptr<Communicator> communicator)
     : communicator_(std::move(communicator)), number_(++batches_made) {
-  footprint_.group = communicator_.get();
+  info_.group = communicator_.get();
 }
 
 std::shared_ptr<Batch> Batch::of(std::shared_ptr<Communicator> communicator, Operation &operation) {
@@ -62,28 +62,28 @@ bool Batch::add(Operation &operation) {
     return false;
   if (operation.device) {
     has_tensors_ = true;
-    footprint_.queue = operation.queue;
+    info_.torch_stream = operation.torch_stream;
   }
-  add_to(footprint_, operation);
-  operation.batched.reset(); // it belongs to the coalescing thread
+  add_to(info_, operation);
+  operation.batch_accesses.reset(); // it belongs to the coalescing thread
   operations_.push_back(std::move(operation));
   return true;
 }
 
-bool Batch::suits(const Operation &operation) {
+bool Batch::is_compatible(const Operation &operation) {
   const std::lock_guard lock(mutex_);
   return state_ != State::collecting || !has_tensors_ || !operation.device ||
-         footprint_.queue == operation.queue;
+         info_.torch_stream == operation.torch_stream;
 }
 
 // ---- Submitting ----
 
-bool Batch::close_collection() {
+bool Batch::stop_collecting() {
   if (state_ != State::collecting)
     return false;
   const std::lock_guard lock(mutex_);
   State collecting = State::collecting;
-  return state_.compare_exchange_strong(collecting, State::held);
+  return state_.compare_exchange_strong(collecting, State::deferred);
 }
 
 void Batch::submit() {
@@ -92,63 +92,63 @@ void Batch::submit() {
 
 // Like take_place and start, it returns the error of a batch that is rejected.
 std::exception_ptr Batch::submit_once() {
-  if (!close_collection())
+  if (!stop_collecting())
     return nullptr;
   if (!operations_.empty())
-    return take_place(order_.admit(shared_from_this(), false));
+    return apply_admission(sequencer_.enqueue(shared_from_this(), false));
   finish(nullptr);
   return nullptr;
 }
 
-std::exception_ptr Batch::take_place(Order::Admission admission) {
-  if (admission == Order::Admission::start)
+std::exception_ptr Batch::apply_admission(Sequencer::Admission admission) {
+  if (admission == Sequencer::Admission::start)
     return start(nullptr);
-  if (admission == Order::Admission::stale) {
-    footprint_.accesses.clear(); // no call has been ordered after it
+  if (admission == Sequencer::Admission::stale) {
+    info_.accesses.clear(); // no call has been ordered after it
     finish(make_error("ECCL refuses a callback's call: since the callback was attached, a process "
                       "group has been closed and this one has been made"));
     return error_;
   }
-  auto error = admission == Order::Admission::too_late
+  auto error = admission == Sequencer::Admission::overtaken
                    ? make_error("ECCL cannot give a callback's collective its place: another "
                                 "thread has used the group since the callback was attached")
-                   : attempt("hold a call", [this] { move_to_side_queue(); });
+                   : catch_error("hold a call", [this] { move_to_side_stream(); });
   if (error) {
-    leave_out(false);
+    skip_calls(false);
     finish(error);
   } else {
-    order_.hold(*this);
+    sequencer_.defer(*this);
   }
   return error;
 }
 
 // By the time that it starts, the caller's stream may be waiting for something that needs it.
-void Batch::move_to_side_queue() {
-  if (!footprint_.queue)
+void Batch::move_to_side_stream() {
+  if (!info_.torch_stream)
     return;
-  const c10::Stream side = side_queue(*footprint_.queue);
+  const c10::Stream side = side_stream(*info_.torch_stream);
   c10::Event issued(side.device_type());
-  issued.record(*footprint_.queue);
+  issued.record(*info_.torch_stream);
   issued.block(side);
-  footprint_.queue = side;
+  info_.torch_stream = side;
 }
 
 void Batch::run() {
   const auto handle = communicator_->handle();
-  state_ = State::held;
+  state_ = State::deferred;
   const bool may_run =
       !operations_[0].timeout && ecclStreamQuery(handle->collectives.get()) != ecclInProgress;
-  const auto admission = may_run && operations_[0].is_alone
-                             ? Order::Admission::run
-                             : order_.admit(shared_from_this(), may_run);
-  if (admission != Order::Admission::run) {
-    take_place(admission);
+  const auto admission = may_run && operations_[0].bypasses_sequencer
+                             ? Sequencer::Admission::run
+                             : sequencer_.enqueue(shared_from_this(), may_run);
+  if (admission != Sequencer::Admission::run) {
+    apply_admission(admission);
     wait(std::nullopt);
   } else {
-    const Order::Blocked blocked(Order::Blocked::collective);
+    const Sequencer::Blocked blocked(Sequencer::Blocked::collective);
     error_ = copy_inputs();
     if (error_)
-      leave_out(true);
+      skip_calls(true);
     else
       error_ = library_error(interruptibly([&] { return issue(handle->comm, nullptr); }));
     if (!error_)
@@ -160,20 +160,20 @@ void Batch::run() {
 }
 
 bool Batch::cancel(const std::exception_ptr &error) {
-  if (!close_collection())
+  if (!stop_collecting())
     return false;
-  footprint_.accesses.clear(); // no call has been ordered after it
+  info_.accesses.clear(); // no call has been ordered after it
   finish(error);
-  return footprint_.has_collectives;
+  return info_.has_collectives;
 }
 
 // ---- Starting ----
 
 std::exception_ptr Batch::copy_inputs() {
-  if (!footprint_.has_prologues)
+  if (!info_.has_prologues)
     return nullptr;
-  return attempt("read an input", [this] {
-    const c10::OptionalStreamGuard guard(footprint_.queue);
+  return catch_error("read an input", [this] {
+    const c10::OptionalStreamGuard guard(info_.torch_stream);
     for (Operation &operation : operations_)
       for (size_t i = 0; i < operation.prologues.size(); i++) {
         const auto prologue = operation.prologues[i]; // it may add others
@@ -209,15 +209,15 @@ ecclResult_t Batch::issue(ecclComm_t comm, ecclStream_t stream) {
 // Messages get a stream of their own, so that they neither wait for nor hold up anything else.
 ecclResult_t Batch::issue_on_stream(Communicator::Handle &handle) {
   event_ = make_event();
-  if (const auto &queue = footprint_.queue) {
+  if (const auto &torch_stream = info_.torch_stream) {
     device_streams_ = handle.devices;
-    own_stream_ = footprint_.has_pair_calls ? device_streams_->for_messages(*queue)
-                                            : device_streams_->for_collectives(*queue);
-  } else if (footprint_.has_pair_calls) {
+    own_stream_ = info_.has_p2p ? device_streams_->for_p2p(*torch_stream)
+                                : device_streams_->for_collectives(*torch_stream);
+  } else if (info_.has_p2p) {
     own_stream_ = make_stream();
   }
   if (own_stream_)
-    communicator_->track(event_, footprint_.is_owed);
+    communicator_->track(event_, info_.must_complete);
   ecclStream_t stream = own_stream_ ? own_stream_.get() : handle.collectives.get();
   if (const ecclResult_t result = issue(handle.comm, stream))
     return result;
@@ -230,28 +230,28 @@ ecclResult_t Batch::issue_on_stream(Communicator::Handle &handle) {
 
 // Keeps the peers from matching their calls with this rank's next ones, for a batch that will not
 // be issued. Only collectives whose turn it is can be left out without failing the communicator.
-void Batch::leave_out(bool is_in_turn) {
+void Batch::skip_calls(bool is_next_in_order) {
   const auto handle = communicator_->handle_if_open();
   if (!handle)
     return;
   for (const Operation &operation : operations_) {
     ecclComm_t comm = handle->comm;
-    if (operation.is_collective() ? !is_in_turn
+    if (operation.is_collective() ? !is_next_in_order
                                   : operation.peer == Operation::any_rank ||
                                         ecclCommPair(comm, operation.peer, &comm) == ecclSuccess)
       ecclCommRevoke(comm, 0);
   }
-  if (is_in_turn && footprint_.has_collectives)
-    issue_stand_in(handle->comm, handle->collectives.get());
+  if (is_next_in_order && info_.has_collectives)
+    issue_placeholder(handle->comm, handle->collectives.get());
 }
 
 std::exception_ptr Batch::start(std::exception_ptr error) {
   bool is_rejected = false;
   if (error || (error = copy_inputs())) {
-    leave_out(true);
+    skip_calls(true);
   } else {
     is_rejected = true;
-    error = attempt("start a call", [&] {
+    error = catch_error("start a call", [&] {
       const ecclResult_t result = issue_on_stream(*communicator_->handle());
       is_rejected = result == ecclInvalidArgument;
       check(result);
@@ -260,21 +260,21 @@ std::exception_ptr Batch::start(std::exception_ptr error) {
   if (error)
     finish(error);
   else
-    order_.note_started(shared_from_this(),
-                        [this](const auto &batches) { begin_running(batches); });
+    sequencer_.on_started(shared_from_this(),
+                          [this](const auto &batches) { begin_running(batches); });
   return is_rejected ? error : nullptr;
 }
 
-void Batch::start_held(const std::exception_ptr &input_error) {
-  if (footprint_.queue && footprint_.has_prologues)
-    unblock_later_tasks();
+void Batch::start_deferred(const std::exception_ptr &input_error) {
+  if (info_.torch_stream && info_.has_prologues)
+    allow_concurrent_tasks();
   start(input_error);
 }
 
-void Batch::fail_held(const std::exception_ptr &error) {
-  if (!order_.withdraw(*this))
+void Batch::fail_deferred(const std::exception_ptr &error) {
+  if (!sequencer_.claim_deferred(*this))
     return;
-  leave_out(false);
+  skip_calls(false);
   finish(error);
 }
 

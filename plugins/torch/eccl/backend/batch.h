@@ -4,9 +4,9 @@
 // watched, which it is when it has results to store or something else depends on its end.
 #pragma once
 
-#include "completer.h"
 #include "operation.h"
-#include "order.h"
+#include "sequencer.h"
+#include "task_queue.h"
 
 namespace eccl {
 
@@ -22,7 +22,7 @@ public:
   // False, with `operation` untouched, if the batch has already been submitted.
   bool add(Operation &operation);
   // A batch starts on one stream, so its tensors must be on one device and one of its queues.
-  bool suits(const Operation &operation);
+  bool is_compatible(const Operation &operation);
 
   // Gives the batch its place in the order, unless it has one, and starts it unless it is held.
   // Throws only what is rejected at once; other errors are the batch's outcome.
@@ -40,7 +40,7 @@ public:
 
   // Makes the caller's current stream wait in its stead. False, with nothing done, if the batch is
   // not running, the device cannot do that, or the host has yet to put results in place.
-  bool hold_current_queue();
+  bool hold_current_stream();
 
   // Lets a batch finish, and free its tensors, although nobody will wait for it.
   void detach();
@@ -57,46 +57,46 @@ public:
 
   // ---- For the order ----
 
-  const Footprint &footprint() const {
-    return footprint_;
+  const BatchInfo &info() const {
+    return info_;
   }
   void watch(Waiting waiting);
   // With `input_error`, a call whose result it reads has failed.
-  void start_held(const std::exception_ptr &input_error);
-  void fail_held(const std::exception_ptr &error);
+  void start_deferred(const std::exception_ptr &input_error);
+  void fail_deferred(const std::exception_ptr &error);
 
 private:
-  enum class State { collecting, held, running, storing, finished };
+  enum class State { collecting, deferred, running, storing, finished };
 
-  bool close_collection();
+  bool stop_collecting();
   std::exception_ptr submit_once();
-  std::exception_ptr take_place(Order::Admission admission);
-  void move_to_side_queue();
+  std::exception_ptr apply_admission(Sequencer::Admission admission);
+  void move_to_side_stream();
   std::exception_ptr start(std::exception_ptr error);
   std::exception_ptr copy_inputs();
   ecclResult_t issue(ecclComm_t comm, ecclStream_t stream);
   ecclResult_t issue_on_stream(Communicator::Handle &handle);
-  void leave_out(bool is_in_turn);
+  void skip_calls(bool is_next_in_order);
   void begin_running(const Batches &predecessors);
-  void note_predecessor_finished();
+  void on_predecessor_finished();
 
   void arm_watch();
-  void post_listeners();
-  void note_event_complete();
-  void run_listeners();
+  void post_completion_tasks();
+  void on_event_complete();
+  void run_completion_tasks();
 
   bool wait_until(Clock::time_point deadline, c10::function_ref<bool()> condition);
   bool wait_for_start(Clock::time_point deadline);
   bool poll();
-  void settle(const std::exception_ptr &error);
+  void on_library_done(const std::exception_ptr &error);
   std::exception_ptr store_results();
   void allow_resizing();
   void finish(const std::exception_ptr &error);
 
   const std::shared_ptr<Communicator> communicator_;
   const uint64_t number_;
-  Order &order_ = Order::get();
-  Footprint footprint_; // fixed from the submission on, but for the queue of one that is held
+  Sequencer &sequencer_ = Sequencer::get();
+  BatchInfo info_; // fixed from the submission on, but for the queue of one that is held
 
   // Nothing that may need the GIL is done with the mutex, such as freeing a tensor.
   std::mutex mutex_;
@@ -111,7 +111,7 @@ private:
 
   size_t predecessors_ = 0; // unfinished batches that must finish first
   Batches successors_;      // guarded by the order's mutex
-  std::vector<Task> listeners_;
+  std::vector<Task> completion_tasks_;
   std::optional<Waiting> wanted_watch_, armed_watch_;
   bool awaits_notification_ = false;
 };

@@ -15,7 +15,7 @@ void Batch::begin_running(const Batches &predecessors) {
   predecessors_ = predecessors.size();
   state_ = State::running;
   changed_.notify_all();
-  if (!wanted_watch_ && (footprint_.has_epilogues || predecessors_ > 0))
+  if (!wanted_watch_ && (info_.has_epilogues || predecessors_ > 0))
     wanted_watch_ = Waiting::no;
   arm_watch();
 }
@@ -33,63 +33,63 @@ void Batch::arm_watch() {
   if (state_ != State::running || wanted_watch_ == armed_watch_)
     return;
   if (!armed_watch_) {
-    post_when_complete(event_, [self = shared_from_this()] { self->note_event_complete(); });
+    post_when_complete(event_, [self = shared_from_this()] { self->on_event_complete(); });
     awaits_notification_ = true;
   }
   armed_watch_ = wanted_watch_;
   // The library counts a callback behind a message as waiting for it.
-  if (armed_watch_ == Waiting::yes && footprint_.has_pair_calls)
+  if (armed_watch_ == Waiting::yes && info_.has_p2p)
     check(ecclStreamAddCallback(
         own_stream_.get(), [](ecclResult_t, void *) {}, nullptr));
 }
 
 // Listeners wait for the library's notification even if a waiter has finished the batch sooner, so
 // that a group's futures complete in the order of their collectives.
-void Batch::note_event_complete() {
+void Batch::on_event_complete() {
   poll();
   std::unique_lock lock(mutex_);
   awaits_notification_ = false;
   const bool has_finished = is_finished();
   lock.unlock();
   if (has_finished)
-    run_listeners();
+    run_completion_tasks();
 }
 
-void Batch::run_listeners() {
+void Batch::run_completion_tasks() {
   std::unique_lock lock(mutex_);
-  const auto listeners = std::exchange(listeners_, {});
+  const auto tasks = std::exchange(completion_tasks_, {});
   lock.unlock();
-  for (const Task &listener : listeners)
-    listener();
+  for (const Task &task : tasks)
+    task();
 }
 
 // Called with the mutex.
-void Batch::post_listeners() {
-  if (is_finished() && !awaits_notification_ && !listeners_.empty())
-    post([self = shared_from_this()] { self->run_listeners(); });
+void Batch::post_completion_tasks() {
+  if (is_finished() && !awaits_notification_ && !completion_tasks_.empty())
+    post([self = shared_from_this()] { self->run_completion_tasks(); });
 }
 
 void Batch::when_finished(Waiting waiting, Task task) {
   submit_once();
   watch(waiting);
   const std::lock_guard lock(mutex_);
-  listeners_.push_back(std::move(task));
-  post_listeners();
+  completion_tasks_.push_back(std::move(task));
+  post_completion_tasks();
 }
 
 void Batch::detach() {
   // One that is still collecting will get the Work of its whole block.
-  if (state_ == State::collecting || is_finished() || &order_ != &Order::get())
+  if (state_ == State::collecting || is_finished() || &sequencer_ != &Sequencer::get())
     return;
   // Polling a message whose peer has left would fail it, and with it the pair's other messages.
-  if (footprint_.has_pair_calls || !poll())
+  if (info_.has_p2p || !poll())
     watch(Waiting::no);
 }
 
 // ---- Waiting ----
 
 bool Batch::wait_until(Clock::time_point deadline, c10::function_ref<bool()> condition) {
-  const Order::Blocked blocked(Order::Blocked::held_call);
+  const Sequencer::Blocked blocked(Sequencer::Blocked::deferred_call);
   return wait_interruptibly(deadline, [&](Clock::time_point time) {
     std::unique_lock lock(mutex_);
     return changed_.wait_until(lock, time, condition);
@@ -97,11 +97,11 @@ bool Batch::wait_until(Clock::time_point deadline, c10::function_ref<bool()> con
 }
 
 bool Batch::wait_for_start(Clock::time_point deadline) {
-  require(!order_.holds(number_), Order::later_collective_error);
+  require(!sequencer_.is_deferred_by_caller(number_), Sequencer::later_collective_error);
   try {
-    return wait_until(deadline, [this] { return state_ != State::held; });
+    return wait_until(deadline, [this] { return state_ != State::deferred; });
   } catch (const std::exception &) {
-    fail_held(make_error("ECCL cancelled a call, because the wait for it was interrupted"));
+    fail_deferred(make_error("ECCL cancelled a call, because the wait for it was interrupted"));
     throw;
   }
 }
@@ -109,39 +109,40 @@ bool Batch::wait_for_start(Clock::time_point deadline) {
 bool Batch::wait(std::optional<Milliseconds> timeout) {
   if (is_finished())
     return true;
-  require(&order_ == &Order::get(), "the call belongs to the process that this was forked from");
+  require(&sequencer_ == &Sequencer::get(),
+          "the call belongs to the process that this was forked from");
   submit_once();
   if (timeout && timeout->count() <= 0)
     return poll();
-  unblock_later_tasks();
+  allow_concurrent_tasks();
   const auto deadline = deadline_after(timeout.value_or(Milliseconds(0)));
-  if (state_ == State::held && !wait_for_start(deadline))
+  if (state_ == State::deferred && !wait_for_start(deadline))
     return false;
   if (state_ == State::running) {
-    const Order::Blocked blocked(footprint_.has_pair_calls ? Order::Blocked::message
-                                                           : Order::Blocked::collective);
+    const Sequencer::Blocked blocked(info_.has_p2p ? Sequencer::Blocked::p2p
+                                                   : Sequencer::Blocked::collective);
     const ecclResult_t result = interruptibly([&] {
-      return timeout ? ecclEventSynchronizeFor(event_.get(), to_library(time_until(deadline)))
+      return timeout ? ecclEventSynchronizeFor(event_.get(), to_timeout_ms(time_until(deadline)))
                      : ecclEventSynchronize(event_.get());
     });
     if (result == ecclInProgress)
       return false;
-    settle(library_error(result));
+    on_library_done(library_error(result));
   }
   return is_finished() || wait_until(deadline, [this] { return is_finished(); });
 }
 
-bool Batch::hold_current_queue() {
-  if (state_ != State::running || !footprint_.queue || footprint_.has_epilogues ||
-      !Accelerator::of(*footprint_.queue).can_hold() || poll())
+bool Batch::hold_current_stream() {
+  if (state_ != State::running || !info_.torch_stream || info_.has_epilogues ||
+      !Accelerator::of(*info_.torch_stream).can_hold() || poll())
     return false;
   std::unique_lock lock(mutex_);
   if (predecessors_ > 0)
     return false;
   allow_resizing();
   lock.unlock();
-  device_streams_->hold(current_queue(footprint_.queue->device()), event_);
-  order_.release_memory(*this);
+  device_streams_->hold(current_stream(info_.torch_stream->device()), event_);
+  sequencer_.release_memory(*this);
   return true;
 }
 
@@ -150,16 +151,16 @@ bool Batch::hold_current_queue() {
 bool Batch::poll() {
   if (state_ == State::running)
     if (const ecclResult_t result = ecclEventQuery(event_.get()); result != ecclInProgress)
-      settle(library_error(result));
+      on_library_done(library_error(result));
   return is_finished();
 }
 
 // The library is done with the batch. If a predecessor is not, its end brings the batch back here.
-void Batch::settle(const std::exception_ptr &error) {
+void Batch::on_library_done(const std::exception_ptr &error) {
   std::unique_lock lock(mutex_);
   if (state_ != State::running || (predecessors_ > 0 && !error))
     return;
-  const bool stores = footprint_.has_epilogues && !error;
+  const bool stores = info_.has_epilogues && !error;
   if (stores)
     state_ = State::storing;
   lock.unlock();
@@ -167,29 +168,29 @@ void Batch::settle(const std::exception_ptr &error) {
 }
 
 std::exception_ptr Batch::store_results() {
-  if (!footprint_.has_epilogues)
+  if (!info_.has_epilogues)
     return nullptr;
   const auto store = [this] {
     for (const Operation &operation : operations_)
       for (const auto &epilogue : operation.epilogues)
         epilogue();
   };
-  return attempt("store a result", [&] {
-    if (!footprint_.queue)
+  return catch_error("store a result", [&] {
+    if (!info_.torch_stream)
       return store();
-    unblock_later_tasks();
-    run_aside(*footprint_.queue, store);
+    allow_concurrent_tasks();
+    run_on_pool_stream(*info_.torch_stream, store);
   });
 }
 
 // Called with the mutex.
 void Batch::allow_resizing() {
   for (Operation &operation : operations_)
-    for (StoragePin &pin : operation.pins)
-      pin.allow_resizing();
+    for (StorageGuard &guard : operation.storage_guards)
+      guard.allow_resizing();
 }
 
-void Batch::note_predecessor_finished() {
+void Batch::on_predecessor_finished() {
   const std::lock_guard lock(mutex_);
   if (--predecessors_ == 0)
     post([self = shared_from_this()] { self->poll(); });
@@ -200,7 +201,7 @@ void Batch::finish(const std::exception_ptr &error) {
   std::vector<Operation> operations; // these three are freed after the locks
   Stream stream;
   Batches successors;
-  order_.note_finished(*this, error, [&] {
+  sequencer_.on_finished(*this, error, [&] {
     std::unique_lock lock(mutex_);
     if (is_finished())
       return;
@@ -211,10 +212,10 @@ void Batch::finish(const std::exception_ptr &error) {
     error_ = error;
     state_ = State::finished;
     changed_.notify_all();
-    post_listeners();
+    post_completion_tasks();
     lock.unlock();
     for (const auto &successor : successors)
-      successor->note_predecessor_finished();
+      successor->on_predecessor_finished();
   });
 }
 

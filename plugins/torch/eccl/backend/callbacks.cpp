@@ -9,17 +9,17 @@ namespace {
 struct FutureCall {
   uint64_t batch; // 0 for none
   const Communicator *group;
-  bool has_messages;
+  bool has_p2p;
   std::array<char, 64> device; // empty for the CPU
 };
 
 thread_local FutureCall latest_future;
-thread_local std::optional<Order::Blocked> blocked_on_future;
+thread_local std::optional<Sequencer::Blocked> blocked_on_future;
 
 } // namespace
 
-void note_future(const Batch &batch, std::optional<c10::Device> device) {
-  latest_future = {batch.number(), batch.footprint().group, batch.footprint().has_pair_calls, {}};
+void record_future(const Batch &batch, std::optional<c10::Device> device) {
+  latest_future = {batch.number(), batch.info().group, batch.info().has_p2p, {}};
   if (device)
     device->str().copy(latest_future.device.data(), latest_future.device.size() - 1);
 }
@@ -33,27 +33,28 @@ const void *eccl_torch_expect_future() {
   return &latest_future;
 }
 
-uint64_t eccl_torch_attach(const Communicator *const *groups, size_t count, bool awaits_message,
-                           Order::RunCallback run) {
-  return Order::get().attach({groups, count}, awaits_message, run);
+uint64_t eccl_torch_attach(const Communicator *const *groups, size_t count, bool waits_for_p2p,
+                           Sequencer::RunCallback run) {
+  return Sequencer::get().attach({groups, count}, waits_for_p2p, run);
 }
 
-uint64_t eccl_torch_reserve(Order::RunCallback run) {
-  return Order::get().reserve(run);
+uint64_t eccl_torch_reserve(Sequencer::RunCallback run) {
+  return Sequencer::get().reserve(run);
 }
 
-bool eccl_torch_note_ready(uint64_t callback) {
-  return Order::get().note_ready(callback);
+bool eccl_torch_mark_ready(uint64_t callback) {
+  return Sequencer::get().mark_ready(callback);
 }
 
 // Null if the calling callback may wait for the batch.
 const char *eccl_torch_wait_error(uint64_t batch) {
-  return Order::get().holds(batch) ? Order::later_collective_error : nullptr;
+  return Sequencer::get().is_deferred_by_caller(batch) ? Sequencer::later_collective_error
+                                                       : nullptr;
 }
 
 void eccl_torch_set_blocked(bool is_blocked) {
   if (is_blocked)
-    blocked_on_future.emplace(Order::Blocked::future);
+    blocked_on_future.emplace(Sequencer::Blocked::future);
   else
     blocked_on_future.reset();
 }

@@ -7,6 +7,6 @@
 namespace eccl {
 
 // Tells Python that the future which this thread is about to get is that of `batch`.
-void note_future(const Batch &batch, std::optional<c10::Device> device);
+void record_future(const Batch &batch, std::optional<c10::Device> device);
 
 } // namespace eccl

@@ -26,17 +26,17 @@ struct Blocks {
   std::vector<size_t> counts, offsets;
 };
 
-void require_dtype(const Operation &operation, const Tensor &tensor, const Tensor &model) {
-  operation.require(tensor.scalar_type() == model.scalar_type(),
-                    "the tensors differ in dtype: ", model.scalar_type(), " and ",
+void require_dtype(const Operation &operation, const Tensor &tensor, const Tensor &like) {
+  operation.require(tensor.scalar_type() == like.scalar_type(),
+                    "the tensors differ in dtype: ", like.scalar_type(), " and ",
                     tensor.scalar_type());
 }
 
-void require_one_for_each_rank(const Operation &operation, Tensors tensors, const Tensor &model) {
+void require_one_for_each_rank(const Operation &operation, Tensors tensors, const Tensor &like) {
   operation.require(tensors.size() == static_cast<size_t>(operation.size), "the list has ",
                     tensors.size(), " tensors, and the group has ", operation.size, " ranks");
   for (const Tensor &tensor : tensors)
-    require_dtype(operation, tensor, model);
+    require_dtype(operation, tensor, like);
 }
 
 void require_parts(const Operation &operation, const Tensor &whole, const Tensor &part, int parts) {
@@ -46,11 +46,11 @@ void require_parts(const Operation &operation, const Tensor &whole, const Tensor
 }
 
 // The library's gather and scatter take the root's side in one piece, with a row for each rank.
-Tensor make_rows(Operation &operation, Tensors tensors, const Tensor &model) {
-  require_one_for_each_rank(operation, tensors, model);
+Tensor make_rows(Operation &operation, Tensors tensors, const Tensor &like) {
+  require_one_for_each_rank(operation, tensors, like);
   for (const Tensor &tensor : tensors)
-    require_parts(operation, tensor, model, 1);
-  return operation.make_dense({operation.size, model.numel()}, model);
+    require_parts(operation, tensor, like, 1);
+  return operation.make_dense({operation.size, like.numel()}, like);
 }
 
 Tensor row_like(const Tensor &rows, Tensors tensors, size_t rank) {
@@ -62,7 +62,8 @@ std::vector<Buffer> inputs_of(Operation &operation, Tensors tensors, Use use,
   std::vector<Buffer> buffers;
   for (int rank = 0; rank < operation.size; rank++) {
     buffers.push_back(operation.input(tensors[rank], use));
-    operation.separate(buffers.back(), outputs, rank == operation.rank ? own_in_place : nullptr);
+    operation.copy_if_aliased(buffers.back(), outputs,
+                              rank == operation.rank ? own_in_place : nullptr);
   }
   return buffers;
 }
@@ -70,20 +71,20 @@ std::vector<Buffer> inputs_of(Operation &operation, Tensors tensors, Use use,
 std::vector<Buffer> split_rows(const Operation &operation, const Tensor &tensor, Buffer whole,
                                at::IntArrayRef splits) {
   const int64_t rows = tensor.dim() > 0 ? tensor.size(0) : 1;
-  const std::vector<int64_t> shares =
+  const std::vector<int64_t> row_counts =
       splits.empty() ? std::vector(operation.size, rows / operation.size) : splits.vec();
   operation.require(!splits.empty() || rows % operation.size == 0, rows,
                     " rows cannot be shared equally among ", operation.size, " ranks");
-  const auto fits = [rows](int64_t share) { return share >= 0 && share <= rows; };
-  operation.require(shares.size() == static_cast<size_t>(operation.size) &&
-                        std::all_of(shares.begin(), shares.end(), fits) &&
-                        std::accumulate(shares.begin(), shares.end(), int64_t{0}) == rows,
+  const auto fits = [rows](int64_t count) { return count >= 0 && count <= rows; };
+  operation.require(row_counts.size() == static_cast<size_t>(operation.size) &&
+                        std::all_of(row_counts.begin(), row_counts.end(), fits) &&
+                        std::accumulate(row_counts.begin(), row_counts.end(), int64_t{0}) == rows,
                     "the split sizes ", splits, " do not share ", rows, " rows among ",
                     operation.size, " ranks");
-  const size_t row_count = rows > 0 ? whole.count / rows : 0;
+  const size_t row_length = rows > 0 ? whole.count / rows : 0;
   std::vector<Buffer> parts;
-  for (const int64_t share : shares) {
-    whole.count = share * row_count;
+  for (const int64_t count : row_counts) {
+    whole.count = count * row_length;
     parts.push_back(whole);
     whole.data += whole.bytes();
   }
@@ -106,7 +107,7 @@ void add_gather(Operation &operation, char *recv, const Buffer &send, int root) 
 }
 
 // Directs the operation to `peer`, and returns the peer's rank in the pair.
-int address(Operation &operation, int peer) {
+int set_peer(Operation &operation, int peer) {
   operation.require(peer >= 0 && peer < operation.size, "peer ", peer, " is not one of the ",
                     operation.size, " ranks");
   operation.peer = peer;
@@ -119,7 +120,7 @@ void add_barrier(Operation &operation) {
   operation.calls.emplace_back(ecclBarrier);
 }
 
-ecclResult_t issue_stand_in(ecclComm_t comm, ecclStream_t stream) {
+ecclResult_t issue_placeholder(ecclComm_t comm, ecclStream_t stream) {
   return ecclAllReduce(nullptr, nullptr, 0, ecclBool, ecclProd, comm, stream);
 }
 
@@ -136,12 +137,13 @@ void add_broadcast(Operation &operation, const Tensor &tensor, int root) {
 
 void add_all_reduce(Operation &operation, const Tensor &tensor, const ReduceOp &op) {
   const Buffer buffer = operation.input_and_output(tensor, Use::reduce);
-  operation.calls.emplace_back([=, reduction = Reduction(operation, op, buffer)](auto comm,
-                                                                                 auto stream) {
-    return reduction.apply(comm, [&](ecclRedOp_t how) {
-      return ecclAllReduce(buffer.data, buffer.data, buffer.count, buffer.type, how, comm, stream);
-    });
-  });
+  operation.calls.emplace_back(
+      [=, reduction = Reduction(operation, op, buffer)](auto comm, auto stream) {
+        return reduction.apply(comm, [&](ecclRedOp_t library_op) {
+          return ecclAllReduce(buffer.data, buffer.data, buffer.count, buffer.type, library_op,
+                               comm, stream);
+        });
+      });
 }
 
 void add_reduce(Operation &operation, const Tensor &tensor, const ReduceOp &op, int root) {
@@ -152,9 +154,9 @@ void add_reduce(Operation &operation, const Tensor &tensor, const ReduceOp &op, 
     operation.results.push_back(tensor);
   operation.calls.emplace_back(
       [=, reduction = Reduction(operation, op, buffer)](auto comm, auto stream) {
-        return reduction.apply(comm, [&](ecclRedOp_t how) {
+        return reduction.apply(comm, [&](ecclRedOp_t library_op) {
           return ecclReduce(buffer.data, is_root ? buffer.data : nullptr, buffer.count, buffer.type,
-                            how, root, comm, stream);
+                            library_op, root, comm, stream);
         });
       });
 }
@@ -163,7 +165,7 @@ void add_all_gather(Operation &operation, const Tensor &output, const Tensor &in
   require_parts(operation, output, input, operation.size);
   const Buffer recv = operation.output(output, Use::move);
   Buffer send = operation.input(input, Use::move);
-  operation.separate(send, recv, recv.data + operation.rank * send.bytes());
+  operation.copy_if_aliased(send, recv, recv.data + operation.rank * send.bytes());
   operation.calls.emplace_back([=](auto comm, auto stream) {
     return ecclAllGather(send.data, recv.data, send.count, send.type, comm, stream);
   });
@@ -174,7 +176,7 @@ void add_all_gather(Operation &operation, Tensors outputs, const Tensor &input) 
   require_parts(operation, outputs[operation.rank], input, 1);
   const std::vector<Buffer> blocks = operation.outputs(outputs);
   Buffer send = operation.input(input, Use::move);
-  operation.separate(send, blocks, blocks[operation.rank].data);
+  operation.copy_if_aliased(send, blocks, blocks[operation.rank].data);
   operation.calls.emplace_back([send, recv = Blocks(blocks)](auto comm, auto stream) {
     return ecclAllGatherV(send.data, send.count, recv.base, recv.counts.data(), recv.offsets.data(),
                           send.type, comm, stream);
@@ -186,11 +188,12 @@ void add_reduce_scatter(Operation &operation, const Tensor &output, const Tensor
   require_parts(operation, input, output, operation.size);
   const Buffer recv = operation.output(output, Use::reduce);
   Buffer send = operation.input(input, Use::reduce);
-  operation.separate(send, recv, recv.data - operation.rank * recv.bytes());
+  operation.copy_if_aliased(send, recv, recv.data - operation.rank * recv.bytes());
   operation.calls.emplace_back(
       [=, reduction = Reduction(operation, op, recv)](auto comm, auto stream) {
-        return reduction.apply(comm, [&](ecclRedOp_t how) {
-          return ecclReduceScatter(send.data, recv.data, recv.count, recv.type, how, comm, stream);
+        return reduction.apply(comm, [&](ecclRedOp_t library_op) {
+          return ecclReduceScatter(send.data, recv.data, recv.count, recv.type, library_op, comm,
+                                   stream);
         });
       });
 }
@@ -203,9 +206,9 @@ void add_reduce_scatter(Operation &operation, const Tensor &output, Tensors inpu
   operation.calls.emplace_back(
       [recv, send = Blocks(inputs_of(operation, inputs, Use::reduce, recv, recv.data)),
        reduction = Reduction(operation, op, recv)](auto comm, auto stream) {
-        return reduction.apply(comm, [&](ecclRedOp_t how) {
+        return reduction.apply(comm, [&](ecclRedOp_t library_op) {
           return ecclReduceScatterV(send.base, send.counts.data(), send.offsets.data(), recv.data,
-                                    recv.count, recv.type, how, comm, stream);
+                                    recv.count, recv.type, library_op, comm, stream);
         });
       });
 }
@@ -216,7 +219,7 @@ void add_gather(Operation &operation, const Tensor &output, const Tensor &input,
   if (operation.rank == root) {
     require_parts(operation, output, input, operation.size);
     recv = operation.output(output, Use::move);
-    operation.separate(send, recv, recv.data + root * send.bytes());
+    operation.copy_if_aliased(send, recv, recv.data + root * send.bytes());
   }
   add_gather(operation, recv.data, send, root);
 }
@@ -255,7 +258,7 @@ void add_all_to_all(Operation &operation, const Tensor &output, const Tensor &in
   require_dtype(operation, output, input);
   const Buffer recv = operation.output(output, Use::move);
   Buffer send = operation.input(input, Use::move);
-  operation.separate(send, recv);
+  operation.copy_if_aliased(send, recv);
   add_all_to_all(operation, split_rows(operation, output, recv, output_splits),
                  split_rows(operation, input, send, input_splits));
 }
@@ -271,7 +274,7 @@ void add_all_to_all(Operation &operation, Tensors outputs, Tensors inputs) {
 void add_send(Operation &operation, const Tensor &tensor, int peer, int tag) {
   operation.require(tag >= 0, "tag ", tag, " is negative");
   operation.tag = tag;
-  const int receiver = address(operation, peer);
+  const int receiver = set_peer(operation, peer);
   const Buffer send = operation.input(tensor, Use::move);
   operation.results.push_back(tensor);
   operation.calls.emplace_back([=](auto comm, auto stream) {
@@ -283,8 +286,8 @@ void add_receive(Operation &operation, const Tensor &tensor, std::optional<int> 
   operation.require(tag >= 0, "tag ", tag, " is negative");
   operation.peer = Operation::any_rank;
   operation.tag = tag;
-  operation.is_owed = false;
-  const int sender = peer ? address(operation, *peer) : ECCL_ANY_SOURCE;
+  operation.must_complete = false;
+  const int sender = peer ? set_peer(operation, *peer) : ECCL_ANY_SOURCE;
   operation.status = std::make_shared<ecclStatus_t>();
   // As with Gloo, a shorter message leaves the rest of the tensor as it was.
   const Buffer recv = operation.receive_into(tensor);

@@ -12,7 +12,7 @@ using ReduceOp = c10d::ReduceOp;
 // Stands in the order of collectives for a call or a batch that this rank will not make, so that
 // ranks which do make it get a mismatch instead of this rank's next call. The stand-in is a valid
 // empty all-reduce: if every rank dropped the same, theirs match and the group stays usable.
-ecclResult_t issue_stand_in(ecclComm_t comm, ecclStream_t stream);
+ecclResult_t issue_placeholder(ecclComm_t comm, ecclStream_t stream);
 
 void add_barrier(Operation &operation);
 void add_broadcast(Operation &operation, const Tensor &tensor, int root);

@@ -1,14 +1,14 @@
 #include "communicator.h"
 
 #include "pairs.h"
+#include "prune.h"
 #include "signals.h"
-#include "sweeping.h"
 
 namespace eccl {
 
 Communicator::Handle::~Handle() {
   if (comm != nullptr)
-    (has_abandoned_calls ? ecclCommAbort : ecclCommDestroy)(comm);
+    (needs_abort ? ecclCommAbort : ecclCommDestroy)(comm);
 }
 
 // ---- Making ----
@@ -16,18 +16,18 @@ Communicator::Handle::~Handle() {
 std::shared_ptr<Communicator> Communicator::make(std::string name, Milliseconds timeout,
                                                  Create create) {
   ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
-  config.timeoutMs = to_library(timeout);
+  config.timeoutMs = to_timeout_ms(timeout);
   config.commName = name.c_str();
   config.idle = run_signal_handlers;
-  auto made = std::make_shared<Communicator>();
-  made->timeout_ = timeout;
-  made->handle_ = std::make_shared<Handle>();
-  made->abortable_ = made->handle_;
-  check(interruptibly([&] { return create(&made->handle_->comm, &config); }));
-  made->name_ = std::move(name);
-  check(ecclCommUserRank(made->handle_->comm, &made->rank_));
-  check(ecclCommCount(made->handle_->comm, &made->size_));
-  return made;
+  auto communicator = std::make_shared<Communicator>();
+  communicator->timeout_ = timeout;
+  communicator->handle_ = std::make_shared<Handle>();
+  communicator->abortable_ = communicator->handle_;
+  check(interruptibly([&] { return create(&communicator->handle_->comm, &config); }));
+  communicator->name_ = std::move(name);
+  check(ecclCommUserRank(communicator->handle_->comm, &communicator->rank_));
+  check(ecclCommCount(communicator->handle_->comm, &communicator->size_));
+  return communicator;
 }
 
 std::shared_ptr<Communicator> Communicator::join(const ecclUniqueId &id, int rank, int size,
@@ -40,8 +40,8 @@ std::shared_ptr<Communicator> Communicator::join(const ecclUniqueId &id, int ran
 // Not ecclCommSplit, which needs all ranks: PyTorch asks the others a different number of times.
 std::shared_ptr<Communicator> Communicator::split(const std::vector<int> &members,
                                                   Milliseconds timeout) {
-  const auto place = std::find(members.begin(), members.end(), rank_);
-  if (place == members.end())
+  const auto position = std::find(members.begin(), members.end(), rank_);
+  if (position == members.end())
     return nullptr;
   const int first = members[0];
   ecclUniqueId id;
@@ -55,22 +55,22 @@ std::shared_ptr<Communicator> Communicator::split(const std::vector<int> &member
     check(interruptibly(
         [&] { return ecclBroadcast(&id, &id, sizeof id, ecclUint8, root, pair, nullptr); }));
   }
-  return join(id, static_cast<int>(place - members.begin()), static_cast<int>(members.size()),
+  return join(id, static_cast<int>(position - members.begin()), static_cast<int>(members.size()),
               name_ + ":split", timeout);
 }
 
 std::shared_ptr<Communicator> Communicator::shrink(const std::vector<int> &excluded, int flags,
                                                    Milliseconds timeout) {
-  auto rest = make(name_ + ":shrunk", timeout, [&](ecclComm_t *comm, const ecclConfig_t *config) {
+  auto shrunk = make(name_ + ":shrunk", timeout, [&](ecclComm_t *comm, const ecclConfig_t *config) {
     return ecclCommShrink(handle()->comm, excluded.data(), static_cast<int>(excluded.size()), comm,
                           config, flags);
   });
   // PyTorch closes this communicator next, which must not wait for a rank that has stalled.
-  is_abandoned_ = (flags & ECCL_SHRINK_ABORT) != 0;
+  is_aborted_by_shrink_ = (flags & ECCL_SHRINK_ABORT) != 0;
   const std::lock_guard lock(mutex_);
   for (Tracked &call : tracked_)
-    call.is_owed &= !is_abandoned_;
-  return rest;
+    call.must_complete &= !is_aborted_by_shrink_;
+  return shrunk;
 }
 
 // ---- Asking ----
@@ -105,15 +105,15 @@ void Communicator::set_timeout(Milliseconds timeout) {
   const std::lock_guard lock(mutex_);
   timeout_ = timeout;
   if (handle_)
-    ecclCommSetTimeout(handle_->comm, to_library(timeout));
+    ecclCommSetTimeout(handle_->comm, to_timeout_ms(timeout));
 }
 
 // ---- Closing ----
 
-void Communicator::track(const Event &event, bool is_owed) {
+void Communicator::track(const Event &event, bool must_complete) {
   const std::lock_guard lock(mutex_);
-  append_sweeping(tracked_, Tracked{event, is_owed},
-                  [](const Tracked &tracked) { return tracked.event.expired(); });
+  append_and_prune(tracked_, Tracked{event, must_complete},
+                   [](const Tracked &tracked) { return tracked.event.expired(); });
 }
 
 void Communicator::drain(Handle &handle, Clock::time_point deadline) {
@@ -121,22 +121,23 @@ void Communicator::drain(Handle &handle, Clock::time_point deadline) {
   const std::vector<Tracked> tracked = tracked_;
   lock.unlock();
 
-  handle.has_abandoned_calls = true; // in case a wait is interrupted
-  const auto time_left = [&] { return to_library(time_until(deadline)); };
+  handle.needs_abort = true; // in case a wait is interrupted
+  const auto time_left = [&] { return to_timeout_ms(time_until(deadline)); };
   interruptibly([&] { return ecclStreamSynchronizeFor(handle.collectives.get(), time_left()); });
   bool is_busy = false;
   for (const Tracked &call : tracked)
     if (const Event event = call.event.lock())
-      is_busy |= ecclInProgress == interruptibly([&] {
-                   return ecclEventSynchronizeFor(event.get(), call.is_owed ? time_left() : 0);
-                 });
-  handle.has_abandoned_calls = is_busy;
+      is_busy |=
+          ecclInProgress == interruptibly([&] {
+            return ecclEventSynchronizeFor(event.get(), call.must_complete ? time_left() : 0);
+          });
+  handle.needs_abort = is_busy;
 }
 
 // Called with the mutex.
-bool Communicator::owes_calls(const Handle &handle) {
+bool Communicator::has_required_calls(const Handle &handle) {
   const auto is_pending = [](const Tracked &call) {
-    const Event event = call.is_owed ? call.event.lock() : nullptr;
+    const Event event = call.must_complete ? call.event.lock() : nullptr;
     return event && ecclEventQuery(event.get()) == ecclInProgress;
   };
   return ecclStreamQuery(handle.collectives.get()) == ecclInProgress ||
@@ -151,17 +152,17 @@ void Communicator::finalize(const std::shared_ptr<Handle> &handle) {
   using Share = std::shared_ptr<char>;
   std::unique_lock lock(mutex_);
   for (const Tracked &call : tracked_)
-    if (const Event event = call.is_owed ? nullptr : call.event.lock())
+    if (const Event event = call.must_complete ? nullptr : call.event.lock())
       ecclEventAddCallback(
           event.get(), [](ecclResult_t, void *share) { delete static_cast<Share *>(share); },
           new Share(receives));
   const auto only_receives_remain = [&] {
-    return receives.use_count() > 1 && !owes_calls(*handle);
+    return receives.use_count() > 1 && !has_required_calls(*handle);
   };
   if (only_receives_remain())
     return;
   lock.unlock();
-  handle->has_abandoned_calls = true; // in case the wait is interrupted
+  handle->needs_abort = true; // in case the wait is interrupted
   const auto abort_receives = [&] {
     const std::lock_guard relock(mutex_);
     if (handle.use_count() == 1 && only_receives_remain()) {
@@ -188,7 +189,7 @@ void Communicator::abort() {
   handle_.reset();
   lock.unlock();
   if (handle) {
-    handle->has_abandoned_calls = true;
+    handle->needs_abort = true;
     ecclCommRevoke(handle->comm, 0);
   }
 }

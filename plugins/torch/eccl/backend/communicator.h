@@ -20,7 +20,7 @@ public:
     ecclComm_t comm = nullptr;
     Stream collectives = make_stream();
     std::shared_ptr<DeviceStreams> devices = std::make_shared<DeviceStreams>();
-    std::atomic<bool> has_abandoned_calls = false;
+    std::atomic<bool> needs_abort = false;
   };
 
   static std::shared_ptr<Communicator> join(const ecclUniqueId &id, int rank, int size,
@@ -50,31 +50,31 @@ public:
 
   // Notes calls that are not on the stream of collectives. Closing waits for those that `is_owed`
   // to a peer, and cancels the others.
-  void track(const Event &event, bool is_owed);
+  void track(const Event &event, bool must_complete);
 
   // Waits for the calls that are owed. Errors belong to the calls' own Work objects.
   void drain(Handle &handle, Clock::time_point deadline);
   void close();
   // After a shrink that aborts, closing waits for nothing.
-  bool is_abandoned() const {
-    return is_abandoned_;
+  bool is_aborted_by_shrink() const {
+    return is_aborted_by_shrink_;
   }
   // Fails the calls of all ranks, then closes. Cuts short a close that is waiting for them.
   void abort();
 
   // Belongs to the Order: the places in the program of the group's making and latest collective.
-  uint64_t first_root = 0, latest_root = 0;
+  uint64_t created_at = 0, last_collective_at = 0;
 
 private:
   struct Tracked {
     std::weak_ptr<ecclEvent> event;
-    bool is_owed;
+    bool must_complete;
   };
 
   using Create = c10::function_ref<ecclResult_t(ecclComm_t *, const ecclConfig_t *)>;
 
   static std::shared_ptr<Communicator> make(std::string name, Milliseconds timeout, Create create);
-  bool owes_calls(const Handle &handle);
+  bool has_required_calls(const Handle &handle);
   void finalize(const std::shared_ptr<Handle> &handle);
 
   std::string name_;
@@ -83,7 +83,7 @@ private:
   std::shared_ptr<Handle> handle_;
   std::weak_ptr<Handle> abortable_; // the same, for as long as a call or a close still holds it
   Milliseconds timeout_{};
-  std::atomic<bool> is_abandoned_ = false;
+  std::atomic<bool> is_aborted_by_shrink_ = false;
   std::vector<Tracked> tracked_;
 };
 

@@ -2,30 +2,30 @@
 
 namespace eccl {
 
-Stream DeviceStreams::for_collectives(const c10::Stream &queue) {
+Stream DeviceStreams::for_collectives(const c10::Stream &torch_stream) {
   const std::lock_guard lock(mutex_);
-  Stream &stream = queues_[queue].collectives;
+  Stream &stream = streams_[torch_stream].collectives;
   if (!stream)
-    stream = Accelerator::of(queue).make_follower(queue);
+    stream = Accelerator::of(torch_stream).make_async_stream(torch_stream);
   return stream;
 }
 
-Stream DeviceStreams::for_messages(const c10::Stream &queue) {
+Stream DeviceStreams::for_p2p(const c10::Stream &torch_stream) {
   const std::lock_guard lock(mutex_);
-  std::vector<Stream> &streams = queues_[queue].messages;
+  std::vector<Stream> &streams = streams_[torch_stream].p2p;
   // A stream that has failed would pass its error on.
   for (const Stream &stream : streams)
     if (stream.use_count() == 1 && ecclStreamQuery(stream.get()) == ecclSuccess)
       return stream;
-  return streams.emplace_back(Accelerator::of(queue).make_follower(queue));
+  return streams.emplace_back(Accelerator::of(torch_stream).make_async_stream(torch_stream));
 }
 
-void DeviceStreams::hold(const c10::Stream &queue, const Event &event) {
+void DeviceStreams::hold(const c10::Stream &torch_stream, const Event &event) {
   const std::lock_guard lock(mutex_);
-  Stream &holder = queues_[queue].holder;
-  if (!holder)
-    holder = Accelerator::of(queue).make_holder(queue);
-  check(ecclStreamWaitEvent(holder.get(), event.get()));
+  Stream &holding = streams_[torch_stream].holding;
+  if (!holding)
+    holding = Accelerator::of(torch_stream).make_holding_stream(torch_stream);
+  check(ecclStreamWaitEvent(holding.get(), event.get()));
 }
 
 } // namespace eccl

@@ -11,21 +11,21 @@ namespace eccl {
 
 class DeviceStreams {
 public:
-  Stream for_collectives(const c10::Stream &queue);
+  Stream for_collectives(const c10::Stream &torch_stream);
   // One that nobody else uses for as long as it is held.
-  Stream for_messages(const c10::Stream &queue);
+  Stream for_p2p(const c10::Stream &torch_stream);
 
   // Keeps the work that comes to `queue` from now on waiting for `event`.
-  void hold(const c10::Stream &queue, const Event &event);
+  void hold(const c10::Stream &torch_stream, const Event &event);
 
 private:
-  struct OnQueue {
-    Stream collectives, holder;
-    std::vector<Stream> messages;
+  struct LibraryStreams {
+    Stream collectives, holding;
+    std::vector<Stream> p2p;
   };
 
   std::mutex mutex_;
-  std::unordered_map<c10::Stream, OnQueue> queues_;
+  std::unordered_map<c10::Stream, LibraryStreams> streams_;
 };
 
 } // namespace eccl

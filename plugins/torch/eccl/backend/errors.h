@@ -35,7 +35,7 @@ template <class... Parts> void require(bool condition, const Parts &...parts) {
 }
 
 // Null if `task` succeeds.
-template <class Run> std::exception_ptr attempt(const char *what, const Run &task) {
+template <class Run> std::exception_ptr catch_error(const char *what, const Run &task) {
   try {
     task();
     return nullptr;

@@ -27,13 +27,13 @@ inline Event make_event() {
   return {event, ecclEventDestroy};
 }
 
-inline int to_library(Milliseconds time) {
+inline int to_timeout_ms(Milliseconds time) {
   return static_cast<int>(std::clamp<Milliseconds::rep>(time.count(), 0, INT_MAX));
 }
 
 // A timeout of 0 is none.
 inline Clock::time_point deadline_after(Milliseconds timeout) {
-  return timeout.count() > 0 ? Clock::now() + Milliseconds(to_library(timeout))
+  return timeout.count() > 0 ? Clock::now() + Milliseconds(to_timeout_ms(timeout))
                              : Clock::time_point::max();
 }
 

@@ -12,14 +12,14 @@ namespace eccl {
 namespace {
 
 // For the verdict to travel, after rank 0 has used up the whole timeout.
-constexpr Milliseconds verdict_time(1000);
+constexpr Milliseconds broadcast_time(1000);
 
 class MonitoredBarrier {
 public:
   MonitoredBarrier(std::shared_ptr<Communicator> communicator, Milliseconds timeout)
       : communicator_(std::move(communicator)), timeout_(timeout) {}
 
-  void monitor(bool names_all_late_ranks) {
+  void monitor(bool wait_all_ranks) {
     const auto deadline = Clock::now() + timeout_;
     const int size = communicator_->size();
     std::vector<std::shared_ptr<Batch>> arrivals(size);
@@ -27,35 +27,35 @@ public:
       arrivals[peer] = start_arrival(peer);
 
     std::vector<int> late;
-    std::vector<int> punctual;
+    std::vector<int> on_time;
     std::string cause;
     for (int peer = 1; peer < size; peer++) {
-      const std::string failure = failure_by(*arrivals[peer], deadline);
-      (failure.empty() ? punctual : late).push_back(peer);
+      const std::string failure = wait_for_failure(*arrivals[peer], deadline);
+      (failure.empty() ? on_time : late).push_back(peer);
       if (cause.empty())
         cause = failure;
     }
 
-    const at::Tensor passed = make_verdict(late.empty());
-    std::vector<std::shared_ptr<Batch>> verdicts(size);
+    const at::Tensor passed = make_result(late.empty());
+    std::vector<std::shared_ptr<Batch>> results(size);
     for (int peer = 1; peer < size; peer++)
-      verdicts[peer] = start_verdict(peer, passed.clone());
-    for (const int peer : punctual)
-      verdicts[peer]->wait(verdict_time);
+      results[peer] = start_result_broadcast(peer, passed.clone());
+    for (const int peer : on_time)
+      results[peer]->wait(broadcast_time);
 
-    if (!late.empty() && !names_all_late_ranks)
+    if (!late.empty() && !wait_all_ranks)
       late.resize(1);
-    require(late.empty(), names_all_late_ranks ? "Ranks " : "Rank ", c10::Join(", ", late),
+    require(late.empty(), wait_all_ranks ? "Ranks " : "Rank ", c10::Join(", ", late),
             " failed to pass monitoredBarrier in ", timeout_.count(), " ms: ", cause);
   }
 
   void report() {
-    const at::Tensor passed = make_verdict(false);
+    const at::Tensor passed = make_result(false);
     const auto arrival = start_arrival(0);
-    const auto verdict = start_verdict(0, passed);
-    std::string failure = failure_by(*arrival, Clock::now() + timeout_);
+    const auto result = start_result_broadcast(0, passed);
+    std::string failure = wait_for_failure(*arrival, Clock::now() + timeout_);
     if (failure.empty())
-      failure = failure_by(*verdict, Clock::now() + timeout_ + verdict_time);
+      failure = wait_for_failure(*result, Clock::now() + timeout_ + broadcast_time);
     if (failure.empty() && !passed.item<bool>())
       failure = "a rank was late, and rank 0's error names it";
     require(failure.empty(), "Rank ", communicator_->rank(),
@@ -64,19 +64,19 @@ public:
   }
 
   // Every rank has made the earlier collectives by now. Their errors belong to their own Works.
-  void await_earlier_collectives() const {
+  void wait_for_earlier_collectives() const {
     Operation fence("eccl:monitored_barrier", c10d::OpType::BARRIER, communicator_->rank(),
                     communicator_->size());
     start(fence)->wait(std::nullopt);
   }
 
 private:
-  static at::Tensor make_verdict(bool passed) {
+  static at::Tensor make_result(bool passed) {
     return at::full({1}, passed, at::kBool);
   }
 
   // Empty if the batch succeeds in time.
-  static std::string failure_by(Batch &batch, Clock::time_point deadline) {
+  static std::string wait_for_failure(Batch &batch, Clock::time_point deadline) {
     if (!batch.wait(time_until(deadline)))
       return "no answer came in time";
     try {
@@ -91,8 +91,8 @@ private:
     Operation operation("eccl:monitored_barrier", c10d::OpType::BARRIER, communicator_->rank(),
                         communicator_->size());
     operation.peer = peer;
-    operation.is_owed = false;
-    operation.timeout = std::max(communicator_->timeout(), 2 * (timeout_ + verdict_time));
+    operation.must_complete = false;
+    operation.timeout = std::max(communicator_->timeout(), 2 * (timeout_ + broadcast_time));
     return operation;
   }
 
@@ -109,7 +109,7 @@ private:
     return start(operation);
   }
 
-  std::shared_ptr<Batch> start_verdict(int peer, const at::Tensor &passed) const {
+  std::shared_ptr<Batch> start_result_broadcast(int peer, const at::Tensor &passed) const {
     Operation operation = pair_operation(peer);
     add_broadcast(operation, passed, 0);
     return start(operation);
@@ -122,16 +122,16 @@ private:
 } // namespace
 
 void monitored_barrier(const std::shared_ptr<Communicator> &communicator, Milliseconds timeout,
-                       bool names_all_late_ranks) {
+                       bool wait_all_ranks) {
   const int rank = communicator->rank();
   require(communicator->size() == 1 || timeout.count() > 0, "Rank ", rank,
           " timed out in monitoredBarrier after 0 ms.");
   MonitoredBarrier barrier(communicator, timeout);
   if (rank == 0)
-    barrier.monitor(names_all_late_ranks);
+    barrier.monitor(wait_all_ranks);
   else
     barrier.report();
-  barrier.await_earlier_collectives();
+  barrier.wait_for_earlier_collectives();
 }
 
 } // namespace eccl

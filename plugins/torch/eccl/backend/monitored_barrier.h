@@ -6,6 +6,6 @@
 namespace eccl {
 
 void monitored_barrier(const std::shared_ptr<Communicator> &communicator, Milliseconds timeout,
-                       bool names_all_late_ranks);
+                       bool wait_all_ranks);
 
 } // namespace eccl

@@ -1,6 +1,6 @@
 #include "operation.h"
 
-#include "order.h"
+#include "sequencer.h"
 
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/ops/empty.h>
@@ -51,7 +51,7 @@ Buffer buffer_of(const at::Tensor &dense) {
 }
 
 // Fills `dense` from its element `start` on with the values that `original` has there.
-void keep_rest(const at::Tensor &dense, const at::Tensor &original, int64_t start) {
+void copy_unreceived_tail(const at::Tensor &dense, const at::Tensor &original, int64_t start) {
   const at::Tensor before = at::empty(dense.sizes(), dense.options());
   overwrite(before, original);
   overwrite(dense.view(-1).slice(0, start), before.view(-1).slice(0, start));
@@ -64,13 +64,13 @@ void overwrite(const at::Tensor &target, const at::Tensor &source, bool may_be_q
   target.copy_(source, may_be_queued);
 }
 
-void Operation::admit(const at::Tensor &tensor) {
+void Operation::check_tensor(const at::Tensor &tensor) {
   require(!tensor.is_meta(), "a tensor on meta has no data");
   if (!device) {
     device = tensor.device();
     if (!tensor.is_cpu()) {
-      queue = current_queue(*device);
-      is_alone = false;
+      torch_stream = current_stream(*device);
+      bypasses_sequencer = false;
     }
   }
   require(tensor.device() == *device, "the tensors differ in device: ", *device, " and ",
@@ -81,48 +81,47 @@ void Operation::admit(const at::Tensor &tensor) {
 }
 
 bool Operation::copies_to_host() const {
-  return queue && !Accelerator::of(*queue).has_adaptor();
+  return torch_stream && !Accelerator::of(*torch_stream).has_adaptor();
 }
 
-at::Tensor Operation::make_dense(at::IntArrayRef sizes, const at::Tensor &model,
+at::Tensor Operation::make_dense(at::IntArrayRef sizes, const at::Tensor &like,
                                  std::optional<at::ScalarType> dtype) {
-  admit(model);
-  const auto options = model.options().dtype(dtype.value_or(model.scalar_type()));
+  check_tensor(like);
+  const auto options = like.options().dtype(dtype.value_or(like.scalar_type()));
   if (!copies_to_host())
     return at::empty(sizes, options);
-  const bool is_pinned = Accelerator::of(*queue).has_pinned_memory();
+  const bool is_pinned = Accelerator::of(*torch_stream).has_pinned_memory();
   return at::empty(sizes, options.device(at::kCPU).pinned_memory(is_pinned));
 }
 
-at::Tensor Operation::pin(const at::Tensor &tensor, bool reads, Write write) {
-  if (!is_alone || batched)
+at::Tensor Operation::guard_tensor(const at::Tensor &tensor, bool reads, Write write) {
+  if (!bypasses_sequencer || batch_accesses)
     accesses.push_back({Region(tensor), reads, write});
-  return pins.emplace_back(tensor).stable_view(tensor);
+  return storage_guards.emplace_back(tensor).stable_view(tensor);
 }
 
 void Operation::copy_before(const at::Tensor &dense, const at::Tensor &source) {
-  admit(source);
-  const bool may_be_queued = copies_to_host() && Accelerator::of(*queue).has_pinned_memory();
-  prologues.emplace_back([dense, view = pin(source, true, Write::none), may_be_queued](auto &) {
-    overwrite(dense, view, may_be_queued);
-  });
+  check_tensor(source);
+  const bool may_be_queued = copies_to_host() && Accelerator::of(*torch_stream).has_pinned_memory();
+  prologues.emplace_back([dense, view = guard_tensor(source, true, Write::none),
+                          may_be_queued](auto &) { overwrite(dense, view, may_be_queued); });
 }
 
 void Operation::copy_after(const at::Tensor &target, const at::Tensor &dense) {
   epilogues.emplace_back(
-      [view = pin(target, false, Write::copy_back), dense] { overwrite(view, dense); });
+      [view = guard_tensor(target, false, Write::copy_back), dense] { overwrite(view, dense); });
 }
 
 // A message may wait for what its rank does next, as in isend(t) and then irecv(t) on both ranks.
 // So where one is involved, the later call starts at once in a temporary, and only its copy waits.
-bool Operation::is_contended(const Access &access) const {
-  if (batched && batched->has_conflict(access))
+bool Operation::conflicts_with_pending_call(const Access &access) const {
+  if (batch_accesses && batch_accesses->has_conflict(access))
     return true;
-  return access.writes() && Order::get().is_in_use(access, /*only_by_messages=*/!is_receive());
+  return access.writes() && Sequencer::get().is_in_use(access, /*only_by_p2p=*/!is_receive());
 }
 
 at::Tensor Operation::temporary_for(const at::Tensor &tensor, Use use, bool reads, bool writes) {
-  admit(tensor);
+  check_tensor(tensor);
   at::ScalarType dtype = tensor.scalar_type();
   if (use == Use::reduce && !library_type(dtype)) {
     require(tensor.is_floating_point() || tensor.is_complex(), dtype, " has no arithmetic");
@@ -130,18 +129,18 @@ at::Tensor Operation::temporary_for(const at::Tensor &tensor, Use use, bool read
   }
   if (dtype != tensor.scalar_type() || copies_to_host() || !is_dense(tensor))
     return make_dense(tensor.sizes(), tensor, dtype);
-  if (!is_alone || batched) {
+  if (!bypasses_sequencer || batch_accesses) {
     Access access{Region(tensor), reads, writes ? Write::direct : Write::none};
-    if (is_contended(access))
+    if (conflicts_with_pending_call(access))
       return make_dense(tensor.sizes(), tensor);
     accesses.push_back(std::move(access));
   }
-  pins.emplace_back(tensor);
+  storage_guards.emplace_back(tensor);
   return {};
 }
 
 Buffer Operation::scratch(const at::Tensor &dense) {
-  pins.emplace_back(dense);
+  storage_guards.emplace_back(dense);
   return buffer_of(dense);
 }
 
@@ -178,7 +177,7 @@ std::vector<Buffer> Operation::outputs(at::TensorList tensors) {
   std::vector<Buffer> buffers;
   AccessIndex earlier;
   for (const at::Tensor &tensor : tensors) {
-    admit(tensor);
+    check_tensor(tensor);
     const Access access{Region(tensor), false, Write::direct};
     if (earlier.has_conflict(access)) {
       const at::Tensor dense = make_dense(tensor.sizes(), tensor);
@@ -202,16 +201,17 @@ Buffer Operation::receive_into(const at::Tensor &tensor) {
     return buffer_of(tensor);
   const Buffer buffer = buffer_of(dense);
   epilogues.emplace_back(
-      [view = pin(tensor, false, Write::copy_back), dense, buffer, got = status] {
-        const size_t bytes = got->count * c10::elementSize(buffer.dtype);
+      [view = guard_tensor(tensor, false, Write::copy_back), dense, buffer, status = status] {
+        const size_t bytes = status->count * c10::elementSize(buffer.dtype);
         if (bytes < buffer.bytes())
-          keep_rest(dense, view, static_cast<int64_t>(bytes / dense.itemsize()));
+          copy_unreceived_tail(dense, view, static_cast<int64_t>(bytes / dense.itemsize()));
         overwrite(view, dense);
       });
   return buffer;
 }
 
-void Operation::separate(Buffer &input, c10::ArrayRef<Buffer> outputs, const char *in_place) {
+void Operation::copy_if_aliased(Buffer &input, c10::ArrayRef<Buffer> outputs,
+                                const char *in_place) {
   const auto collides = [&](const Buffer &output) { return overlap(input, output); };
   if (input.data == in_place || std::none_of(outputs.begin(), outputs.end(), collides))
     return;
@@ -221,10 +221,10 @@ void Operation::separate(Buffer &input, c10::ArrayRef<Buffer> outputs, const cha
 }
 
 void Operation::next_call() {
-  if (!batched)
-    batched = std::make_shared<AccessIndex>();
-  while (batched_accesses_ < accesses.size())
-    batched->insert(accesses[batched_accesses_++]);
+  if (!batch_accesses)
+    batch_accesses = std::make_shared<AccessIndex>();
+  while (indexed_accesses_ < accesses.size())
+    batch_accesses->insert(accesses[indexed_accesses_++]);
 }
 
 } // namespace eccl

@@ -6,7 +6,7 @@
 
 #include "accelerator.h"
 #include "access.h"
-#include "storage_pin.h"
+#include "storage_guard.h"
 
 #include <ATen/core/Tensor.h>
 #include <torch/csrc/distributed/c10d/Types.hpp>
@@ -40,29 +40,30 @@ struct Operation {
   static constexpr int all_ranks = INT_MIN, any_rank = INT_MAX;
   static constexpr int no_tag = -1; // of a collective, the group's or a pair's
 
-  const char *title; // in the profiler and in messages
+  const char *name; // in the profiler and in messages
   c10d::OpType type;
   int rank, size;
 
   // The calls get the pair communicator of a peer, and otherwise the group's.
   int peer = all_ranks, tag = no_tag;
-  bool is_owed = true; // others need it, so it must be finished before the group closes
+  bool must_complete = true; // others need it, so it must be finished before the group closes
   // It blocks its caller and no other call is pending, so the order need not know of its memory.
-  bool is_alone = false;
+  bool bypasses_sequencer = false;
   std::optional<Milliseconds> timeout;
-  std::optional<c10::Device> device; // of its tensors
-  std::optional<c10::Stream> queue;  // the caller's, unless they are on the CPU
+  std::optional<c10::Device> device;       // of its tensors
+  std::optional<c10::Stream> torch_stream; // the caller's, unless they are on the CPU
   std::vector<Call> calls;
   std::vector<std::function<void(Operation &)>> prologues; // before the calls; they may add more
   std::vector<std::function<void()>> epilogues;            // after the calls have succeeded
   std::vector<at::Tensor> inputs, results;
-  std::vector<StoragePin> pins;
+  std::vector<StorageGuard> storage_guards;
   std::vector<Access> accesses;
-  std::shared_ptr<AccessIndex> batched; // of the earlier calls that start together with this one
+  std::shared_ptr<AccessIndex>
+      batch_accesses; // of the earlier calls that start together with this one
   std::shared_ptr<ecclStatus_t> status;
 
-  Operation(const char *title, c10d::OpType type, int rank, int size)
-      : title(title), type(type), rank(rank), size(size) {}
+  Operation(const char *name, c10d::OpType type, int rank, int size)
+      : name(name), type(type), rank(rank), size(size) {}
   Operation(Operation &&) = default;
 
   bool is_collective() const {
@@ -73,11 +74,11 @@ struct Operation {
   }
 
   template <class... Parts> void require(bool condition, const Parts &...parts) const {
-    eccl::require(condition, title, ": ", parts...);
+    eccl::require(condition, name, ": ", parts...);
   }
 
   // Notes the tensor's device and the caller's stream on it.
-  void admit(const at::Tensor &tensor);
+  void check_tensor(const at::Tensor &tensor);
 
   Buffer input(const at::Tensor &tensor, Use use);
   Buffer output(const at::Tensor &tensor, Use use);
@@ -88,7 +89,7 @@ struct Operation {
   Buffer receive_into(const at::Tensor &tensor);
 
   // Memory for the library in place of tensors like `model`, and the ways into it and out of it.
-  at::Tensor make_dense(at::IntArrayRef sizes, const at::Tensor &model,
+  at::Tensor make_dense(at::IntArrayRef sizes, const at::Tensor &like,
                         std::optional<at::ScalarType> dtype = std::nullopt);
   void copy_before(const at::Tensor &dense, const at::Tensor &source);
   void copy_after(const at::Tensor &target, const at::Tensor &dense);
@@ -96,7 +97,8 @@ struct Operation {
   Buffer scratch(const at::Tensor &dense);
 
   // Copies the latest input if it overlaps an output, unless it lies where an in-place call's does.
-  void separate(Buffer &input, c10::ArrayRef<Buffer> outputs, const char *in_place = nullptr);
+  void copy_if_aliased(Buffer &input, c10::ArrayRef<Buffer> outputs,
+                       const char *in_place = nullptr);
 
   // To be called before each of several calls, and after the last if more operations follow.
   // Calls that start together read what was there before any of them, and write in their order.
@@ -104,12 +106,12 @@ struct Operation {
 
 private:
   bool copies_to_host() const;
-  bool is_contended(const Access &access) const;
+  bool conflicts_with_pending_call(const Access &access) const;
   // Undefined if the library can have the tensor's own memory, which this then reserves.
   at::Tensor temporary_for(const at::Tensor &tensor, Use use, bool reads, bool writes);
-  at::Tensor pin(const at::Tensor &tensor, bool reads, Write write);
+  at::Tensor guard_tensor(const at::Tensor &tensor, bool reads, Write write);
 
-  size_t batched_accesses_ = 0;
+  size_t indexed_accesses_ = 0;
 };
 
 // Copies without autograd's knowledge, as all of c10d writes to tensors.

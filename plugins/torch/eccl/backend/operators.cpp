@@ -10,7 +10,7 @@
 namespace eccl {
 namespace {
 
-std::vector<int64_t> make_id() {
+std::vector<int64_t> get_unique_id() {
   ecclUniqueId id;
   check(ecclGetUniqueId(&id));
   const auto *bytes = reinterpret_cast<const uint8_t *>(id.internal);
@@ -18,14 +18,14 @@ std::vector<int64_t> make_id() {
 }
 
 // An operator cannot return a backend, but it can leave one in a process group.
-void join_into(const c10::intrusive_ptr<c10d::ProcessGroup> &carrier, at::IntArrayRef id_bytes,
-               const std::string &name, int64_t timeout_ms) {
+void init_backend(const c10::intrusive_ptr<c10d::ProcessGroup> &empty_group,
+                  at::IntArrayRef id_bytes, const std::string &name, int64_t timeout_ms) {
   ecclUniqueId id;
   require(id_bytes.size() == sizeof id, "the store holds no ECCL id");
   std::copy(id_bytes.begin(), id_bytes.end(), reinterpret_cast<uint8_t *>(id.internal));
-  const auto communicator = Communicator::join(id, carrier->getRank(), carrier->getSize(), name,
-                                               Milliseconds(timeout_ms));
-  carrier->setBackend(c10::kCPU, c10d::ProcessGroup::CUSTOM, make_backend(communicator));
+  const auto communicator = Communicator::join(id, empty_group->getRank(), empty_group->getSize(),
+                                               name, Milliseconds(timeout_ms));
+  empty_group->setBackend(c10::kCPU, c10d::ProcessGroup::CUSTOM, make_backend(communicator));
 }
 
 std::shared_ptr<Communicator> communicator_in(c10d::ProcessGroup &group) {
@@ -42,27 +42,27 @@ std::vector<int64_t> failed_ranks(const c10::intrusive_ptr<c10d::ProcessGroup> &
 }
 
 // Returns the timeout, which the new backend inherits.
-int64_t shrink_into(const c10::intrusive_ptr<c10d::ProcessGroup> &carrier,
-                    const c10::intrusive_ptr<c10d::ProcessGroup> &group, at::IntArrayRef excluded,
-                    bool force) {
+int64_t shrink_backend(const c10::intrusive_ptr<c10d::ProcessGroup> &empty_group,
+                       const c10::intrusive_ptr<c10d::ProcessGroup> &group,
+                       at::IntArrayRef excluded, bool force) {
   const auto parent = communicator_in(*group);
   const int flags = ECCL_SHRINK_ABORT | (force ? ECCL_SHRINK_FORCE : 0);
-  const auto rest = parent->shrink({excluded.begin(), excluded.end()}, flags, parent->timeout());
-  carrier->setBackend(c10::kCPU, c10d::ProcessGroup::CUSTOM, make_backend(rest));
-  return rest->timeout().count();
+  const auto shrunk = parent->shrink({excluded.begin(), excluded.end()}, flags, parent->timeout());
+  empty_group->setBackend(c10::kCPU, c10d::ProcessGroup::CUSTOM, make_backend(shrunk));
+  return shrunk->timeout().count();
 }
 
 } // namespace
 
 TORCH_LIBRARY(eccl, library) {
-  library.def("make_id", make_id);
-  library.def("join_into", join_into);
+  library.def("get_unique_id", get_unique_id);
+  library.def("init_backend", init_backend);
   library.def("failed_ranks", failed_ranks);
-  library.def("shrink_into", shrink_into);
-  library.def("share_new_tensors", share_new_tensors);
+  library.def("shrink_backend", shrink_backend);
+  library.def("use_shared_allocator", use_shared_allocator);
   library.def("prepare_for_exit", prepare_for_exit);
-  library.def("leave_groups", leave_groups);
-  library.def("enter_python() -> ()"); // implemented there
+  library.def("abort_before_exit", abort_before_exit);
+  library.def("check_signals() -> ()"); // implemented there
 }
 
 } // namespace eccl

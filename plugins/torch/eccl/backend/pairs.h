@@ -14,7 +14,7 @@ inline int rank_in_pair(int member, int other) {
 inline ecclResult_t find_pair(ecclComm_t parent, int peer, Milliseconds timeout, ecclComm_t *pair) {
   if (const ecclResult_t result = ecclCommPair(parent, peer, pair))
     return result;
-  return ecclCommSetTimeout(*pair, to_library(timeout));
+  return ecclCommSetTimeout(*pair, to_timeout_ms(timeout));
 }
 
 } // namespace eccl

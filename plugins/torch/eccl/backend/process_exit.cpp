@@ -1,30 +1,30 @@
 #include "process_exit.h"
 
-#include "completer.h"
-#include "order.h"
 #include "per_process.h"
-#include "sweeping.h"
+#include "prune.h"
+#include "sequencer.h"
+#include "task_queue.h"
 
 namespace eccl {
 namespace {
 
 // Long enough for a last call that the peers are making too, and too short to look like a hang.
-constexpr Milliseconds exit_grace(500);
+constexpr Milliseconds exit_grace_period(500);
 
 struct Registry {
   std::mutex mutex;
   std::vector<std::weak_ptr<Communicator>> communicators;
-  std::vector<std::shared_ptr<Communicator::Handle>> kept_until_the_end;
+  std::vector<std::shared_ptr<Communicator::Handle>> kept_handles;
   std::atomic<bool> is_exiting = false;
 };
 
 } // namespace
 
-void note_for_exit(const std::shared_ptr<Communicator> &communicator) {
+void register_for_exit(const std::shared_ptr<Communicator> &communicator) {
   auto &registry = per_process<Registry>();
   const std::lock_guard lock(registry.mutex);
-  append_sweeping(registry.communicators, std::weak_ptr(communicator),
-                  [](const auto &noted) { return noted.expired(); });
+  append_and_prune(registry.communicators, std::weak_ptr(communicator),
+                   [](const auto &registered) { return registered.expired(); });
 }
 
 void prepare_for_exit() {
@@ -34,21 +34,21 @@ void prepare_for_exit() {
   const auto communicators = registry.communicators;
   lock.unlock();
 
-  const auto deadline = Clock::now() + exit_grace;
-  for (const auto &noted : communicators) {
-    const auto communicator = noted.lock();
+  const auto deadline = Clock::now() + exit_grace_period;
+  for (const auto &registered : communicators) {
+    const auto communicator = registered.lock();
     if (const auto handle = communicator ? communicator->handle_if_open() : nullptr) {
-      registry.kept_until_the_end.push_back(handle);
-      Order::get().await_held_calls(*communicator, deadline);
+      registry.kept_handles.push_back(handle);
+      Sequencer::get().wait_for_deferred_calls(*communicator, deadline);
       communicator->drain(*handle, deadline);
     }
   }
-  stop_completing(Clock::now() + exit_grace);
+  stop_tasks(Clock::now() + exit_grace_period);
 }
 
-void leave_groups() {
+void abort_before_exit() {
   prepare_for_exit();
-  for (const auto &handle : per_process<Registry>().kept_until_the_end)
+  for (const auto &handle : per_process<Registry>().kept_handles)
     ecclCommAbort(std::exchange(handle->comm, nullptr));
 }
 

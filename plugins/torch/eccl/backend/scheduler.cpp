@@ -1,21 +1,21 @@
 #include "scheduler.h"
 
 #include "collectives.h"
-#include "thread_number.h"
+#include "thread_id.h"
 
 namespace eccl {
 
 void Scheduler::prepare(Operation &operation, bool is_async) {
   if (const Coalescing *open = find_coalescing())
-    operation.batched = open->accesses;
+    operation.batch_accesses = open->accesses;
   else
-    operation.is_alone = !is_async && Order::get().is_empty();
+    operation.bypasses_sequencer = !is_async && Sequencer::get().is_empty();
 }
 
 WorkPointer Scheduler::submit(Operation operation, bool is_async) {
   auto work = c10::make_intrusive<Work>(operation, futures_);
-  if (Coalescing *open = operation.batched ? find_coalescing() : nullptr) {
-    if (!open->batch->suits(operation)) {
+  if (Coalescing *open = operation.batch_accesses ? find_coalescing() : nullptr) {
+    if (!open->batch->is_compatible(operation)) {
       reject(operation.is_collective());
       operation.require(false, "a coalesced batch takes tensors of one device, on one stream");
     }
@@ -28,23 +28,23 @@ WorkPointer Scheduler::submit(Operation operation, bool is_async) {
       open->results.clear();
     }
     open->results.insert(open->results.end(), results.begin(), results.end());
-    work->follow(open->batch);
+    work->set_batch(open->batch);
     return work;
   }
-  const bool is_on_device = operation.queue.has_value();
+  const bool is_on_device = operation.torch_stream.has_value();
   const auto batch = Batch::of(communicator_, operation);
-  work->follow(batch);
+  work->set_batch(batch);
   if (is_async || is_on_device)
     batch->submit();
   else
     batch->run();
-  work->keep_profile_accurate();
+  work->end_profile_on_completion();
   if (!is_async && is_on_device)
     work->wait(kNoTimeout);
   return work;
 }
 
-std::shared_ptr<Batch> Scheduler::submit_apart(Operation operation) {
+std::shared_ptr<Batch> Scheduler::submit_detached(Operation operation) {
   auto batch = Batch::of(communicator_, operation);
   batch->submit();
   batch->detach();
@@ -54,27 +54,27 @@ std::shared_ptr<Batch> Scheduler::submit_apart(Operation operation) {
 void Scheduler::reject(bool is_collective) {
   const bool has_dropped_collective = cancel_coalescing("another call in it was rejected");
   if (is_collective || has_dropped_collective)
-    take_place();
+    submit_placeholder();
 }
 
-void Scheduler::take_place() {
-  Operation stand_in("eccl:all_reduce", c10d::OpType::ALLREDUCE, communicator_->rank(),
-                     communicator_->size());
-  stand_in.calls.emplace_back(issue_stand_in);
-  submit_apart(std::move(stand_in));
+void Scheduler::submit_placeholder() {
+  Operation placeholder("eccl:all_reduce", c10d::OpType::ALLREDUCE, communicator_->rank(),
+                        communicator_->size());
+  placeholder.calls.emplace_back(issue_placeholder);
+  submit_detached(std::move(placeholder));
 }
 
 // ---- Coalescing ----
 
 Scheduler::Coalescing *Scheduler::find_coalescing() {
   const std::lock_guard lock(mutex_);
-  const auto found = coalescing_.find(thread_number());
+  const auto found = coalescing_.find(unique_thread_id());
   return found == coalescing_.end() ? nullptr : &found->second;
 }
 
 std::optional<Scheduler::Coalescing> Scheduler::take_coalescing() {
   const std::lock_guard lock(mutex_);
-  auto node = coalescing_.extract(thread_number());
+  auto node = coalescing_.extract(unique_thread_id());
   return node ? std::optional(std::move(node.mapped())) : std::nullopt;
 }
 
@@ -87,19 +87,19 @@ bool Scheduler::cancel_coalescing(const char *reason) {
 void Scheduler::start_coalescing() {
   // PyTorch does not end a batch whose body raised, so coalescing.py starts another.
   if (cancel_coalescing("it was never ended"))
-    take_place();
+    submit_placeholder();
   const std::lock_guard lock(mutex_);
-  coalescing_[thread_number()].batch = std::make_shared<Batch>(communicator_);
+  coalescing_[unique_thread_id()].batch = std::make_shared<Batch>(communicator_);
 }
 
-WorkPointer Scheduler::end_coalescing(Operation whole) {
+WorkPointer Scheduler::end_coalescing(Operation summary) {
   auto open = take_coalescing();
   require(open.has_value(), "ECCL has no coalesced batch to end: a rejected call drops its batch");
-  whole.results = std::move(open->results);
-  auto work = c10::make_intrusive<Work>(whole, futures_);
-  work->follow(open->batch);
+  summary.results = std::move(open->results);
+  auto work = c10::make_intrusive<Work>(summary, futures_);
+  work->set_batch(open->batch);
   open->batch->submit();
-  work->keep_profile_accurate();
+  work->end_profile_on_completion();
   for (const auto &batch : open->started_early) {
     batch->wait(std::nullopt);
     raise_if(batch->error());

@@ -18,13 +18,13 @@ public:
   void prepare(Operation &operation, bool is_async);
   WorkPointer submit(Operation operation, bool is_async);
   // Without a Work, and even while coalescing.
-  std::shared_ptr<Batch> submit_apart(Operation operation);
+  std::shared_ptr<Batch> submit_detached(Operation operation);
   // To be called instead of submit for an operation with bad arguments.
   void reject(bool is_collective);
 
   // Between the two, this thread's operations are held back. `whole` describes the batch.
   void start_coalescing();
-  WorkPointer end_coalescing(Operation whole);
+  WorkPointer end_coalescing(Operation summary);
 
 private:
   struct Coalescing {
@@ -34,7 +34,7 @@ private:
     std::shared_ptr<AccessIndex> accesses = std::make_shared<AccessIndex>();
   };
 
-  void take_place();
+  void submit_placeholder();
   Coalescing *find_coalescing();
   std::optional<Coalescing> take_coalescing();
   // True if that drops a collective.

@@ -10,20 +10,20 @@
 namespace eccl {
 namespace {
 
-thread_local bool is_sharing = false;
+thread_local bool is_enabled = false;
 
 // PyTorch has one CPU allocator for all threads. This one takes its place, and passes on whatever
 // is not to be shared. It is never destroyed, because tensors outlive static destructors.
-class SharingAllocator : public c10::Allocator {
+class SharedAllocator : public c10::Allocator {
 public:
-  static SharingAllocator &installed() {
-    static auto *const allocator = new SharingAllocator;
+  static SharedAllocator &installed() {
+    static auto *const allocator = new SharedAllocator;
     return *allocator;
   }
 
   c10::DataPtr allocate(size_t bytes) override {
-    if (!is_sharing || bytes == 0)
-      return ordinary_->allocate(bytes);
+    if (!is_enabled || bytes == 0)
+      return default_allocator_->allocate(bytes);
     void *block = nullptr;
     const ecclResult_t result = ecclMemAlloc(&block, bytes);
     TORCH_CHECK_WITH(OutOfMemoryError, result == ecclSuccess, "ECCL ", ecclGetLastError(nullptr));
@@ -43,34 +43,34 @@ public:
   }
 
 private:
-  SharingAllocator() {
+  SharedAllocator() {
     const auto unlock = [] { installed().mutex_.unlock(); };
     pthread_atfork([] { installed().mutex_.lock(); }, unlock, unlock);
     c10::SetCPUAllocator(this, UINT8_MAX);
   }
 
-  bool forget(void *block) {
+  bool unregister(void *block) {
     const std::lock_guard lock(mutex_);
     return shared_.erase(block) > 0;
   }
 
   static void release(void *block) {
-    if (installed().forget(block))
+    if (installed().unregister(block))
       ecclMemFree(block);
     else
-      installed().ordinary_->raw_deallocate(block);
+      installed().default_allocator_->raw_deallocate(block);
   }
 
-  c10::Allocator *const ordinary_ = c10::GetCPUAllocator();
+  c10::Allocator *const default_allocator_ = c10::GetCPUAllocator();
   std::mutex mutex_;
   std::unordered_set<void *> shared_;
 };
 
 } // namespace
 
-void share_new_tensors(bool shares) {
-  SharingAllocator::installed();
-  is_sharing = shares;
+void use_shared_allocator(bool enable) {
+  SharedAllocator::installed();
+  is_enabled = enable;
 }
 
 } // namespace eccl

@@ -4,6 +4,6 @@
 namespace eccl {
 
 // Says whether the CPU tensors that this thread creates come from ecclMemAlloc.
-void share_new_tensors(bool shares);
+void use_shared_allocator(bool enable);
 
 } // namespace eccl

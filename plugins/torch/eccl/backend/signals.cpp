@@ -12,7 +12,7 @@ namespace {
 constexpr Milliseconds signal_interval(50);
 
 struct BlockedCall {
-  Clock::time_point next_look;
+  Clock::time_point next_check;
   std::exception_ptr interruption;
   c10::function_ref<void()> when_idle;
 };
@@ -21,9 +21,9 @@ thread_local BlockedCall *blocked_call = nullptr;
 
 // Python runs pending handlers on entering any function, and this operator is an empty one. Going
 // through the dispatcher leaves the GIL and the exception to PyTorch.
-void enter_python() {
+void check_signals() {
   static const auto entry =
-      c10::Dispatcher::singleton().findSchemaOrThrow("eccl::enter_python", "");
+      c10::Dispatcher::singleton().findSchemaOrThrow("eccl::check_signals", "");
   torch::jit::Stack no_arguments;
   entry.callBoxedForDispatchKey(c10::DispatchKey::CPU, no_arguments);
 }
@@ -53,7 +53,7 @@ bool wait_interruptibly(Clock::time_point deadline,
     if (Clock::now() >= deadline)
       return false;
     if (has_handlers)
-      enter_python();
+      check_signals();
   }
   return true;
 }
@@ -68,14 +68,14 @@ int run_signal_handlers(void * /*unused*/) {
   if (blocked->when_idle)
     blocked->when_idle();
   const auto now = Clock::now();
-  if (now < blocked->next_look)
+  if (now < blocked->next_check)
     return 0;
-  const bool has_just_begun = blocked->next_look == Clock::time_point();
-  blocked->next_look = now + signal_interval;
-  if (has_just_begun || !is_main_thread())
+  const bool is_first_call = blocked->next_check == Clock::time_point();
+  blocked->next_check = now + signal_interval;
+  if (is_first_call || !is_main_thread())
     return 0;
   try {
-    enter_python();
+    check_signals();
     return 0;
   } catch (const std::exception &) {
     blocked->interruption = std::current_exception();

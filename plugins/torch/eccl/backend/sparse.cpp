@@ -24,14 +24,14 @@ Tensor add_row_gather(Operation &operation, const Tensor &own, at::IntArrayRef c
 
 // A sparse tensor's memory is its indices and values, which a result replaces. So a call keeps an
 // alias of the tensor as its source, and hands its result on to the later calls with that source.
-struct Source {
+struct PendingInput {
   Tensor alias;
   int64_t version; // an in-place operation raises it, and `tensor.data = ...` does not
 };
 
-struct Sources {
+struct PendingInputs {
   std::mutex mutex; // also keeps a tensor from being aliased while a result is stored in it
-  std::unordered_multimap<const c10::TensorImpl *, std::shared_ptr<Source>> by_tensor;
+  std::unordered_multimap<const c10::TensorImpl *, std::shared_ptr<PendingInput>> by_tensor;
 };
 
 int64_t version_of(const Tensor &tensor) {
@@ -47,19 +47,19 @@ public:
   SparseAllReduce(Operation &operation, Tensor tensor, int divisor)
       : tensor_(std::move(tensor)), shapes_(at::empty({operation.size, shape_columns}, at::kLong)),
         divisor_(divisor) {
-    const std::lock_guard lock(sources_.mutex);
-    source_ = std::make_shared<Source>(Source{tensor_.detach(), version_of(tensor_)});
-    operation.admit(source_->alias._values());
-    queue_ = operation.queue;
-    sources_.by_tensor.emplace(tensor_.unsafeGetTensorImpl(), source_);
+    const std::lock_guard lock(pending_.mutex);
+    input_ = std::make_shared<PendingInput>(PendingInput{tensor_.detach(), version_of(tensor_)});
+    operation.check_tensor(input_->alias._values());
+    torch_stream_ = operation.torch_stream;
+    pending_.by_tensor.emplace(tensor_.unsafeGetTensorImpl(), input_);
   }
 
   ~SparseAllReduce() {
-    const std::lock_guard lock(sources_.mutex);
-    auto entry = sources_.by_tensor.equal_range(tensor_.unsafeGetTensorImpl()).first;
-    while (entry->second != source_)
+    const std::lock_guard lock(pending_.mutex);
+    auto entry = pending_.by_tensor.equal_range(tensor_.unsafeGetTensorImpl()).first;
+    while (entry->second != input_)
       ++entry;
-    sources_.by_tensor.erase(entry);
+    pending_.by_tensor.erase(entry);
   }
 
   const Tensor &shapes() const {
@@ -67,13 +67,13 @@ public:
   }
 
   void read_input(int rank) {
-    const c10::OptionalStreamGuard guard(queue_);
+    const c10::OptionalStreamGuard guard(torch_stream_);
     // A callback that comes before this call may have changed the tensor.
-    if (version_of(tensor_) != source_->version)
-      source_->alias = tensor_.detach();
-    coalesced_ = source_->alias.coalesce();
-    if (queue_)
-      queue_->synchronize();
+    if (version_of(tensor_) != input_->version)
+      input_->alias = tensor_.detach();
+    coalesced_ = input_->alias.coalesce();
+    if (torch_stream_)
+      torch_stream_->synchronize();
     auto own = shapes_.accessor<int64_t, 2>()[rank];
     own[entry_count] = coalesced_._nnz();
     own[shape_digest] =
@@ -99,13 +99,13 @@ public:
                                                      coalesced_.sizes(), coalesced_.options())
                            .coalesce();
     Tensor result = divisor_ > 1 ? sum / divisor_ : sum;
-    const Tensor read = source_->alias;
-    const std::lock_guard lock(sources_.mutex);
+    const Tensor read = input_->alias;
+    const std::lock_guard lock(pending_.mutex);
     if (share_values(tensor_, read)) {
       overwrite(tensor_, result);
       result = tensor_.detach();
     }
-    const auto [first, last] = sources_.by_tensor.equal_range(tensor_.unsafeGetTensorImpl());
+    const auto [first, last] = pending_.by_tensor.equal_range(tensor_.unsafeGetTensorImpl());
     for (auto other = first; other != last; ++other)
       if (share_values(other->second->alias, read))
         other->second->alias = result;
@@ -113,9 +113,9 @@ public:
 
 private:
   const Tensor tensor_;
-  Sources &sources_ = per_process<Sources>();
-  std::shared_ptr<Source> source_;
-  std::optional<c10::Stream> queue_;
+  PendingInputs &pending_ = per_process<PendingInputs>();
+  std::shared_ptr<PendingInput> input_;
+  std::optional<c10::Stream> torch_stream_;
   const Tensor shapes_;
   const int divisor_;
   Tensor coalesced_, indices_, values_;
@@ -131,14 +131,14 @@ void add_sparse_all_reduce(Operation &entries, const Tensor &tensor, const Reduc
                   "sparse tensors of ", tensor.scalar_type(), " have no AVG");
   const auto sum = std::make_shared<SparseAllReduce>(entries, tensor, averages ? entries.size : 1);
 
-  Operation shapes(entries.title, entries.type, entries.rank, entries.size);
+  Operation shapes(entries.name, entries.type, entries.rank, entries.size);
   shapes.timeout = entries.timeout;
   shapes.accesses.push_back({Region(tensor), true, Write::none});
   shapes.prologues.emplace_back([sum](Operation &self) { sum->read_input(self.rank); });
   add_all_gather(shapes, sum->shapes(), sum->shapes()[shapes.rank]);
   const auto exchange = submit(std::move(shapes));
 
-  entries.is_alone = false;
+  entries.bypasses_sequencer = false;
   entries.inputs = entries.results = {tensor};
   entries.accesses.push_back({Region(sum->shapes()), true, Write::none});
   entries.accesses.push_back({Region(tensor), false, Write::copy_back});

@@ -8,9 +8,9 @@
 namespace eccl {
 
 Work::Work(const Operation &operation, std::shared_ptr<PendingFutures> futures)
-    : c10d::Work(operation.rank, operation.type, at::hasCallbacks() ? operation.title : nullptr,
+    : c10d::Work(operation.rank, operation.type, at::hasCallbacks() ? operation.name : nullptr,
                  at::hasCallbacks() ? std::optional(operation.inputs) : std::nullopt),
-      title_(operation.title), peer_(operation.peer), status_(operation.status),
+      name_(operation.name), peer_(operation.peer), status_(operation.status),
       results_(operation.results), is_profiled_(recordFunctionEndCallback_ != nullptr),
       futures_(std::move(futures)) {}
 
@@ -31,7 +31,7 @@ void Work::record_outcome() {
     finish(batch_->error());
 }
 
-void Work::keep_profile_accurate() {
+void Work::end_profile_on_completion() {
   if (!is_profiled_)
     return;
   if (batch_->is_finished())
@@ -50,12 +50,12 @@ bool Work::isCompleted() {
 
 bool Work::wait(Milliseconds timeout) {
   // Only the host can keep a time limit, or learn who sent a message.
-  if (timeout.count() <= 0 && peer_ != Operation::any_rank && batch_->hold_current_queue())
+  if (timeout.count() <= 0 && peer_ != Operation::any_rank && batch_->hold_current_stream())
     return true;
   const auto limit = timeout.count() > 0 ? std::optional(timeout) : std::nullopt;
   const auto deadline = deadline_after(timeout);
   require(batch_->wait(limit) && wait_for_future(deadline) && wait_for_earlier_futures(deadline),
-          "ECCL timeout in ", title_, ": Timed out waiting ", timeout.count(),
+          "ECCL timeout in ", name_, ": Timed out waiting ", timeout.count(),
           "ms. The operation goes on, and can be waited for again.");
   record_outcome();
   raise_if(batch_->error());
@@ -64,7 +64,7 @@ bool Work::wait(Milliseconds timeout) {
 }
 
 int Work::sourceRank() const {
-  require(status_ != nullptr, title_, " has no source rank");
+  require(status_ != nullptr, name_, " has no source rank");
   if (peer_ != Operation::any_rank)
     return peer_;
   require(batch_->is_finished(), "the source rank is unknown until the receive has completed");
@@ -73,7 +73,7 @@ int Work::sourceRank() const {
 }
 
 std::vector<at::Tensor> Work::result() {
-  require(batch_->wait(Milliseconds(0)), title_, " has no result until it has completed");
+  require(batch_->wait(Milliseconds(0)), name_, " has no result until it has completed");
   raise_if(batch_->error());
   return results_;
 }
@@ -92,10 +92,10 @@ bool Work::wait_for_future(Clock::time_point deadline) {
     return true;
   const auto wait_until = [this](Clock::time_point time) {
     std::unique_lock lock(mutex_);
-    return cv_.wait_until(lock, time, [this] { return is_future_due_; });
+    return cv_.wait_until(lock, time, [this] { return is_future_completing_; });
   };
   if (!future->completed()) {
-    unblock_later_tasks();
+    allow_concurrent_tasks();
     if (!wait_interruptibly(deadline, wait_until))
       return false;
   }
@@ -118,15 +118,15 @@ bool Work::wait_for_earlier_futures(Clock::time_point deadline) {
   });
 }
 
-void Work::announce_future() {
+void Work::mark_future_completing() {
   const std::lock_guard lock(mutex_);
-  is_future_due_ = true;
+  is_future_completing_ = true;
   cv_.notify_all();
 }
 
 void Work::complete() {
   record_outcome();
-  announce_future();
+  mark_future_completing();
   if (const auto error = batch_->error())
     future_->setError(error);
   else
@@ -141,7 +141,7 @@ c10::intrusive_ptr<c10::ivalue::Future> Work::getFuture() {
   if (!results_.empty() && !results_[0].is_cpu())
     devices.push_back(results_[0].device());
   // A callback that C++ has attached runs within a completer's task, and may wait for this future.
-  unblock_later_tasks();
+  allow_concurrent_tasks();
   auto future = c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors(), devices);
   std::unique_lock lock(mutex_);
   const bool is_first = !future_;
@@ -150,7 +150,7 @@ c10::intrusive_ptr<c10::ivalue::Future> Work::getFuture() {
   lock.unlock();
   if (is_first)
     complete_when_finished();
-  note_future(*batch_, devices.empty() ? std::nullopt : std::optional(devices[0]));
+  record_future(*batch_, devices.empty() ? std::nullopt : std::optional(devices[0]));
   return future_;
 }
 
@@ -164,7 +164,7 @@ void Work::complete_when_finished() {
   try {
     batch_->when_finished(Batch::Waiting::yes, [self] { self->complete(); });
   } catch (const std::exception &) {
-    announce_future();
+    mark_future_completing();
     future_->setErrorIfNeeded(std::current_exception());
     lock.lock();
     futures_->works.erase(this);

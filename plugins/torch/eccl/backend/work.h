@@ -21,11 +21,11 @@ public:
   ~Work() override;
 
   // Called once, before PyTorch sees the Work.
-  void follow(std::shared_ptr<Batch> batch) {
+  void set_batch(std::shared_ptr<Batch> batch) {
     batch_ = std::move(batch);
   }
   // Ends the profiler's event when the started batch finishes, not when somebody asks.
-  void keep_profile_accurate();
+  void end_profile_on_completion();
 
   bool isCompleted() override;
   bool wait(Milliseconds timeout) override;
@@ -37,12 +37,12 @@ private:
   void record_outcome();
   bool wait_for_future(Clock::time_point deadline);
   bool wait_for_earlier_futures(Clock::time_point deadline);
-  void announce_future();
+  void mark_future_completing();
   void complete_when_finished();
   void complete();
   c10::intrusive_ptr<c10::ivalue::Future> existing_future();
 
-  const char *const title_;
+  const char *const name_;
   const int peer_;
   const std::shared_ptr<const ecclStatus_t> status_;
   const std::vector<at::Tensor> results_;
@@ -52,7 +52,7 @@ private:
   std::mutex outcome_mutex_;
   bool has_outcome_ = false;
   c10::intrusive_ptr<c10::ivalue::Future> future_;
-  bool is_future_due_ = false; // it is about to be completed, or has been
+  bool is_future_completing_ = false; // it is about to be completed, or has been
 };
 
 } // namespace eccl

@@ -2,7 +2,7 @@
 
 import torch
 import torch.distributed as dist
-from expectations import first_on, same, total, values
+from checks import first_on, same, total, values
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 
@@ -36,16 +36,16 @@ class Case:
     def value(self, rank):
         return values(rank, *self.shape)
 
-    def holding(self, rank):
+    def tensor_of(self, rank):
         return self.layout(self.value(rank))
 
-    def blank(self):
+    def output(self):
         return self.layout(torch.full(self.shape, -1.0))
 
     def joined(self, ranks):
         return torch.cat([torch.atleast_1d(self.value(rank)) for rank in ranks])
 
-    def blank_for_all(self):
+    def output_for_all(self):
         return self.layout(torch.full_like(self.joined(self.ranks), -1))
 
     def call(self, function, *arguments, **options):
@@ -56,119 +56,123 @@ class Case:
 
 def broadcast(case):
     for root in case.ranks:
-        tensor = case.holding(case.rank)
+        tensor = case.tensor_of(case.rank)
         case.call(dist.broadcast, tensor, root)
         same(tensor, case.value(root))
 
 
 def all_reduce(case):
-    tensor = case.holding(case.rank)
+    tensor = case.tensor_of(case.rank)
     case.call(dist.all_reduce, tensor)
     same(tensor, total(case.size, *case.shape))
 
 
 def all_reduce_coalesced(case):
-    tensors = [case.holding(case.rank), case.layout(values(case.rank, 5)), case.holding(case.rank)]
+    tensors = [
+        case.tensor_of(case.rank),
+        case.layout(values(case.rank, 5)),
+        case.tensor_of(case.rank),
+    ]
     case.call(dist.all_reduce_coalesced, tensors)
     same(tensors, [total(case.size, *tensor.shape) for tensor in tensors])
 
 
 def reduce(case):
     for root in case.ranks:
-        tensor = case.holding(case.rank)
+        tensor = case.tensor_of(case.rank)
         case.call(dist.reduce, tensor, root)
         same(tensor, total(case.size, *case.shape) if case.rank == root else case.value(case.rank))
 
 
 def all_gather(case):
-    outputs = [case.blank() for _ in case.ranks]
-    case.call(dist.all_gather, outputs, case.holding(case.rank))
+    outputs = [case.output() for _ in case.ranks]
+    case.call(dist.all_gather, outputs, case.tensor_of(case.rank))
     same(outputs, [case.value(rank) for rank in case.ranks])
 
 
 def all_gather_into_tensor(case):
-    output = case.blank_for_all()
-    case.call(dist.all_gather_into_tensor, output, case.holding(case.rank))
+    output = case.output_for_all()
+    case.call(dist.all_gather_into_tensor, output, case.tensor_of(case.rank))
     same(output, case.joined(case.ranks))
 
 
 def all_gather_coalesced(case):
-    outputs = [[case.blank(), case.layout(torch.empty(5))] for _ in case.ranks]
+    outputs = [[case.output(), case.layout(torch.empty(5))] for _ in case.ranks]
     case.call(
         dist.all_gather_coalesced,
         outputs,
-        [case.holding(case.rank), case.layout(values(case.rank, 5))],
+        [case.tensor_of(case.rank), case.layout(values(case.rank, 5))],
     )
     same(outputs, [[case.value(rank), values(rank, 5)] for rank in case.ranks])
 
 
 def gather(case):
     for root in case.ranks:
-        outputs = [case.blank() for _ in case.ranks] if case.rank == root else None
-        case.call(dist.gather, case.holding(case.rank), outputs, root)
+        outputs = [case.output() for _ in case.ranks] if case.rank == root else None
+        case.call(dist.gather, case.tensor_of(case.rank), outputs, root)
         if outputs:
             same(outputs, [case.value(rank) for rank in case.ranks])
 
 
 def gather_single(case):
     for root in case.ranks:
-        output = case.blank_for_all() if case.rank == root else None
-        case.call(dist.gather_single, case.holding(case.rank), output, root)
+        output = case.output_for_all() if case.rank == root else None
+        case.call(dist.gather_single, case.tensor_of(case.rank), output, root)
         if output is not None:
             same(output, case.joined(case.ranks))
 
 
 def scatter(case):
     for root in case.ranks:
-        inputs = [case.holding(rank + root) for rank in case.ranks] if case.rank == root else None
-        output = case.blank()
+        inputs = [case.tensor_of(rank + root) for rank in case.ranks] if case.rank == root else None
+        output = case.output()
         case.call(dist.scatter, output, inputs, root)
         same(output, case.value(case.rank + root))
 
 
-def shares(case):
+def block_ids(case):
     """A number for each pair of a sender and a receiver: (those sent, those received)."""
     sent = [10 * case.rank + peer for peer in case.ranks]
     return sent, [10 * peer + case.rank for peer in case.ranks]
 
 
 def reduce_scatter(case):
-    sent, received = shares(case)
-    output = case.blank()
-    case.call(dist.reduce_scatter, output, [case.holding(share) for share in sent])
+    sent, received = block_ids(case)
+    output = case.output()
+    case.call(dist.reduce_scatter, output, [case.tensor_of(block_id) for block_id in sent])
     same(output, sum(map(case.value, received)))
 
 
 def reduce_scatter_tensor(case):
-    sent, received = shares(case)
-    output = case.blank()
+    sent, received = block_ids(case)
+    output = case.output()
     case.call(dist.reduce_scatter_tensor, output, case.layout(case.joined(sent)))
     same(output, sum(map(case.value, received)))
 
 
 def all_to_all(case):
-    sent, received = shares(case)
-    outputs = [case.blank() for _ in case.ranks]
-    case.call(dist.all_to_all, outputs, [case.holding(share) for share in sent])
-    same(outputs, [case.value(share) for share in received])
+    sent, received = block_ids(case)
+    outputs = [case.output() for _ in case.ranks]
+    case.call(dist.all_to_all, outputs, [case.tensor_of(block_id) for block_id in sent])
+    same(outputs, [case.value(block_id) for block_id in received])
 
 
 def all_to_all_single(case):
-    sent, received = shares(case)
-    output = case.blank_for_all()
+    sent, received = block_ids(case)
+    output = case.output_for_all()
     case.call(dist.all_to_all_single, output, case.layout(case.joined(sent)))
     same(output, case.joined(received))
 
 
 def send_and_receive(case):
     before, after = (case.rank - 1) % case.size, (case.rank + 1) % case.size
-    output = case.blank()
-    for work in [dist.isend(case.holding(case.rank), after), dist.irecv(output, before)]:
+    output = case.output()
+    for work in [dist.isend(case.tensor_of(case.rank), after), dist.irecv(output, before)]:
         work.wait()
     same(output, case.value(before))
 
 
-class UntouchedWorks(Case):
+class NeverWaited(Case):
     """Learns of a call's end from a barrier alone."""
 
     def call(self, function, *arguments, **options):
@@ -215,9 +219,9 @@ class ReleasedMemory(Case):
                 sizes = [tensor.untyped_storage().nbytes() for tensor in tensors]
                 for tensor in tensors if self.rank == releaser else ():
                     self.release(tensor)
-                successors = [torch.full((size,), 77, dtype=torch.uint8) for size in 3 * sizes]
+                reallocated = [torch.full((size,), 77, dtype=torch.uint8) for size in 3 * sizes]
             work.wait()
-            assert all(successor.eq(77).all() for successor in successors)
+            assert all(each.eq(77).all() for each in reallocated)
 
 
 COLLECTIVES = [
@@ -226,4 +230,4 @@ COLLECTIVES = [
     *(reduce_scatter, reduce_scatter_tensor, all_to_all, all_to_all_single),
     *([gather_single] if hasattr(dist, "gather_single") else []),
 ]
-FORMS = [*COLLECTIVES, send_and_receive]
+OPERATIONS = [*COLLECTIVES, send_and_receive]

@@ -9,11 +9,11 @@
 
 namespace eccl {
 
-class StoragePin {
+class StorageGuard {
 public:
-  explicit StoragePin(const at::Tensor &tensor);
-  StoragePin(StoragePin &&other) noexcept;
-  ~StoragePin();
+  explicit StorageGuard(const at::Tensor &tensor);
+  StorageGuard(StorageGuard &&other) noexcept;
+  ~StorageGuard();
 
   // A tensor on the pinned memory that nothing done to `tensor` later can redirect.
   at::Tensor stable_view(const at::Tensor &tensor) const;

@@ -7,7 +7,7 @@ import time
 import pytest
 import torch
 import torch.distributed as dist
-from expectations import LARGE, eventually, fails, same, total, values
+from checks import LARGE, eventually, fails, same, total, values
 from ranks import on_ranks
 from torch.distributed import P2POp
 from torch.distributed.distributed_c10d import _coalescing_manager
@@ -126,7 +126,7 @@ def test_batched_and_plain_operations_match(rank, size):
 
 
 @on_ranks(2)
-def test_a_batch_is_held_back_until_its_end(rank, size, tmp_path):
+def test_a_batch_is_deferred_until_its_end(rank, size, tmp_path):
     if rank == 0:
         with _coalescing_manager(device=CPU):
             dist.isend(torch.ones(1), 1)
@@ -162,7 +162,7 @@ def test_coalesced_collectives(rank, size, device, is_async):
 
 
 @on_ranks(2)
-def test_coalesced_small_all_reduces_travel_as_one(rank, size):
+def test_coalesced_small_all_reduces_are_fused(rank, size):
     """The library's report of a mismatch shows the call that it really made."""
     tensors = [torch.ones(3 + rank) for _ in range(100)]
     with (
@@ -235,7 +235,7 @@ def test_a_batch_whose_block_raises_sends_nothing(rank, size, debug):
 
 @pytest.mark.parametrize("device", [None, CPU], ids=str)
 @on_ranks(2)
-def test_the_calls_that_pytorch_holds_back_are_dropped_too(rank, size, device):
+def test_the_calls_that_pytorch_queues_are_dropped_too(rank, size, device):
     def drop_an_all_reduce():
         with pytest.raises(ZeroDivisionError), _coalescing_manager(device=device):
             dist.all_reduce(torch.ones(3))
@@ -254,7 +254,7 @@ def test_the_calls_that_pytorch_holds_back_are_dropped_too(rank, size, device):
 
 @pytest.mark.parametrize("debug", ["OFF", "DETAIL"])
 @on_ranks(2)
-def test_a_block_that_pytorch_fails_to_issue_takes_its_place(rank, size, debug):
+def test_a_block_that_pytorch_fails_to_issue_issues_a_placeholder(rank, size, debug):
     dist.set_debug_level(getattr(dist.DebugLevel, debug))
     group = dist.new_group()
     if rank == 0:
@@ -268,7 +268,7 @@ def test_a_block_that_pytorch_fails_to_issue_takes_its_place(rank, size, debug):
 
 
 @on_ranks(2)
-def test_a_block_that_is_refused_spares_the_one_around_it(rank, size):
+def test_a_block_that_is_refused_does_not_affect_the_one_around_it(rank, size):
     tensor = values(rank, 3)
     with _coalescing_manager():
         dist.all_reduce(tensor)
@@ -295,7 +295,7 @@ def test_a_new_thread_inherits_no_open_batch(rank, size):
     same(tensor, values(1, 1))
 
 
-SPOILERS = {
+BATCH_FAILURES = {
     "rejected by the backend": lambda: dist.isend(torch.ones(1), 0, tag=-1),
     "rejected by the library": lambda: dist.broadcast(torch.ones(1), group_src=2, async_op=True),
     "a premultiplied sum of bools": lambda: dist.reduce(
@@ -305,24 +305,24 @@ SPOILERS = {
 }
 
 
-def drop_a_broadcast(tensor, spoiler):
+def drop_a_broadcast(tensor, failure):
     with (
         pytest.raises((dist.DistBackendError, ZeroDivisionError)),
         _coalescing_manager(device=CPU),
     ):
         dist.broadcast(tensor, 0, async_op=True)
-        SPOILERS[spoiler]()
+        BATCH_FAILURES[failure]()
 
 
-@pytest.mark.parametrize("spoiler", SPOILERS)
+@pytest.mark.parametrize("failure", BATCH_FAILURES)
 @on_ranks(2)
-def test_a_dropped_batch_keeps_its_place_in_the_order(rank, size, spoiler):
+def test_a_dropped_batch_keeps_the_collective_order(rank, size, failure):
     tensor = values(rank, 3)
-    drop_a_broadcast(tensor, spoiler)
+    drop_a_broadcast(tensor, failure)
     dist.barrier()  # every rank dropped it, so the group is usable
 
     if rank == 0:
-        drop_a_broadcast(tensor, spoiler)
+        drop_a_broadcast(tensor, failure)
         with fails("invalid usage"):
             dist.broadcast(torch.full((3,), -1.0), 0)
             dist.barrier()  # a root may have finished before it hears

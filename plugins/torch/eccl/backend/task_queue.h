@@ -17,9 +17,9 @@ void post_after(Milliseconds delay, Task task);
 void post_when_complete(const Event &event, Task task);
 
 // Lets later tasks run beside the calling one, which may block. Other threads' calls do nothing.
-void unblock_later_tasks();
+void allow_concurrent_tasks();
 
 // Lets the tasks that are due finish until `deadline`, and starts no more.
-void stop_completing(Clock::time_point deadline);
+void stop_tasks(Clock::time_point deadline);
 
 } // namespace eccl

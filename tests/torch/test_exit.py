@@ -11,14 +11,14 @@ import eccl
 import pytest
 import torch
 import torch.distributed as dist
-from expectations import LARGE, eventually, fails, same, values
-from forms import dense, strided
+from checks import LARGE, eventually, fails, same, values
+from collective_cases import dense, strided
 from ranks import on_ranks, run_python
 
 TIMEOUT = 0.4
 
 
-def hasty_group():
+def short_timeout_group():
     """Its ranks are in step, so that it need not time out in the making."""
     dist.barrier()
     return dist.new_group(timeout=timedelta(seconds=TIMEOUT))
@@ -27,7 +27,7 @@ def hasty_group():
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @on_ranks(2)
 def test_messages_that_nobody_waits_for_have_no_deadline(rank, size):
-    group = hasty_group()
+    group = short_timeout_group()
     tensors = [layout(values(rank, LARGE)) for _ in range(4) for layout in (dense, strided)]
     if rank == 0:
         works = [
@@ -62,7 +62,7 @@ def test_messages_that_nobody_waits_for_have_no_deadline(rank, size):
 @pytest.mark.parametrize("how", ["wait", "future", "later call on its tensor"])
 @on_ranks(2)
 def test_the_deadline_counts_from_the_wait(rank, size, how):
-    group, tensor = hasty_group(), torch.ones(1)
+    group, tensor = short_timeout_group(), torch.ones(1)
     if rank == 0:
         work = dist.irecv(tensor, 1, group)
         time.sleep(TIMEOUT)
@@ -93,7 +93,7 @@ def test_a_calls_own_timeout_does_not_shorten_a_receives(rank, size):
 @pytest.mark.parametrize("source", [None, 1])
 @on_ranks(2)
 def test_a_calls_own_timeout_does_not_lengthen_a_receives(rank, size, source):
-    group, long = hasty_group(), timedelta(seconds=600)
+    group, long = short_timeout_group(), timedelta(seconds=600)
     if rank == 0:
         future = dist.irecv(torch.empty(1), source, group).get_future()
         options = dist.BarrierOptions()
@@ -112,10 +112,10 @@ def test_a_calls_own_timeout_does_not_lengthen_a_receives(rank, size, source):
 @pytest.mark.parametrize("receives_too", [False, True])
 @on_ranks(3, timeout=600, limit=20)
 def test_destroying_ends_sends_that_nobody_will_match(rank, size, receives_too):
-    listener = dist.irecv(torch.empty(1), tag=1) if receives_too else None
+    pending_receive = dist.irecv(torch.empty(1), tag=1) if receives_too else None
     work = dist.isend(torch.ones(LARGE), (rank + 1) % size)
     dist.destroy_process_group()
-    for failed in filter(None, [work, listener]):
+    for failed in filter(None, [work, pending_receive]):
         with fails("remote error|aborted"):
             failed.wait()
 
@@ -124,12 +124,12 @@ def test_destroying_ends_sends_that_nobody_will_match(rank, size, receives_too):
 def test_destroying_waits_for_a_late_receiver_but_not_for_its_own_receives(rank, size, tmp_path):
     tensor = values(rank, LARGE)
     if rank == 0:
-        listener, work = dist.irecv(torch.empty(1), 1), dist.isend(tensor, 1)
+        pending_receive, work = dist.irecv(torch.empty(1), 1), dist.isend(tensor, 1)
         dist.destroy_process_group()
         (tmp_path / "destroyed").touch()
         work.wait()
         with fails("aborted"):
-            listener.wait()
+            pending_receive.wait()
     else:
         time.sleep(0.2)
         dist.recv(tensor, 0)
@@ -138,7 +138,7 @@ def test_destroying_waits_for_a_late_receiver_but_not_for_its_own_receives(rank,
 
 
 @on_ranks(2, timeout=600, limit=20)
-def test_destroying_does_not_wait_to_forward_what_never_came(rank, size):
+def test_destroying_does_not_wait_to_forward_data_that_was_never_received(rank, size):
     tensor = torch.ones(1)
     works = [dist.irecv(tensor, 1 - rank, tag=1), dist.isend(tensor, 1 - rank)]
     dist.destroy_process_group()
@@ -150,9 +150,9 @@ def test_destroying_does_not_wait_to_forward_what_never_came(rank, size):
 @on_ranks(2)
 def test_polling_a_stop_signal_does_not_lose_what_has_arrived(rank, size):
     tensor = values(rank, 3)
-    listener = dist.irecv(torch.empty(1), 1, tag=9) if rank == 0 else dist.send(tensor, 0)
+    pending_receive = dist.irecv(torch.empty(1), 1, tag=9) if rank == 0 else dist.send(tensor, 0)
     if rank == 0:
-        eventually(listener.is_completed)
+        eventually(pending_receive.is_completed)
         dist.recv(tensor, 1)
         same(tensor, values(1, 3))
 
@@ -243,7 +243,7 @@ def test_a_forked_child_that_does_not_return_has_failed(rank, size, end, tmp_pat
 
 
 @on_ranks(2)
-def test_a_ranks_own_child_does_not_leave_in_its_name(rank, size):
+def test_a_ranks_own_child_does_not_close_its_groups(rank, size):
     child = multiprocessing.get_context("fork").Process()
     child.start()
     child.join()
@@ -254,16 +254,16 @@ def test_a_ranks_own_child_does_not_leave_in_its_name(rank, size):
 @on_ranks(3, timeout=600, limit=20, killed=[2])
 def test_a_death_fails_a_receive_from_any_source_only_while_it_is_waited_for(rank, size):
     tensor = values(rank, 3)
-    listener = dist.irecv(tensor) if rank == 0 else None
+    pending_receive = dist.irecv(tensor) if rank == 0 else None
     dist.barrier()
     if rank == 2:
         os.kill(os.getpid(), signal.SIGKILL)
     eventually(lambda: eccl.failed_ranks() == [2])
     if rank == 0:
-        assert not listener.is_completed()
+        assert not pending_receive.is_completed()
         dist.send(torch.ones(1), 1)
-        eventually(listener.is_completed)
-        listener.wait()
+        eventually(pending_receive.is_completed)
+        pending_receive.wait()
         same(tensor, values(1, 3))
         with fails(r"rank 2 \(pid"):
             dist.recv(tensor)

@@ -1,4 +1,4 @@
-#include "storage_pin.h"
+#include "storage_guard.h"
 
 #include <ATen/ops/from_blob.h>
 #include <pthread.h>
@@ -10,10 +10,10 @@ namespace eccl {
 namespace {
 
 // Never destroyed, because tensors outlive static destructors.
-class PinTable {
+class GuardTable {
 public:
-  static PinTable &get() {
-    static auto *const table = new PinTable;
+  static GuardTable &get() {
+    static auto *const table = new GuardTable;
     return *table;
   }
 
@@ -25,7 +25,7 @@ public:
     const c10::DeleterFnPtr deleter = data.get_deleter();
     if (deleter == release)
       return shared_.at(context);
-    if ((context != data.get() && deleter != borrowed_deleter_) ||
+    if ((context != data.get() && deleter != external_deleter_) ||
         !data.compare_exchange_deleter(deleter, release))
       return nullptr;
     return shared_[context] = std::shared_ptr<void>(context, deleter);
@@ -34,24 +34,24 @@ public:
   // False for a storage that cannot be resized anyway.
   bool forbid_resizing(c10::StorageImpl &storage) {
     const std::lock_guard lock(mutex_);
-    const bool is_fixed = fixed_.find(&storage) != fixed_.end();
-    if (storage.allocator() == nullptr || (!storage.resizable() && !is_fixed))
+    const bool is_guarded = unresizable_.find(&storage) != unresizable_.end();
+    if (storage.allocator() == nullptr || (!storage.resizable() && !is_guarded))
       return false;
-    fixed_[&storage]++;
+    unresizable_[&storage]++;
     storage.set_resizable(false);
     return true;
   }
 
   void allow_resizing(c10::StorageImpl &storage) {
     const std::lock_guard lock(mutex_);
-    if (--fixed_[&storage] > 0)
+    if (--unresizable_[&storage] > 0)
       return;
-    fixed_.erase(&storage);
+    unresizable_.erase(&storage);
     storage.set_resizable(true);
   }
 
 private:
-  PinTable() {
+  GuardTable() {
     const auto unlock = [] { get().mutex_.unlock(); };
     pthread_atfork([] { get().mutex_.lock(); }, unlock, unlock);
   }
@@ -62,39 +62,39 @@ private:
     lock.unlock(); // before the allocator's own deleter runs
   }
 
-  const c10::DeleterFnPtr borrowed_deleter_ = c10::InefficientStdFunctionContext::makeDataPtr(
+  const c10::DeleterFnPtr external_deleter_ = c10::InefficientStdFunctionContext::makeDataPtr(
                                                   nullptr, [](void *) {}, c10::kCPU)
                                                   .get_deleter();
   std::mutex mutex_;
   std::unordered_map<void *, std::shared_ptr<void>> shared_;
-  std::unordered_map<c10::StorageImpl *, int> fixed_; // the number of pins on each
+  std::unordered_map<c10::StorageImpl *, int> unresizable_; // the number of pins on each
 };
 
 } // namespace
 
-StoragePin::StoragePin(const at::Tensor &tensor) : storage_(tensor.storage()) {
+StorageGuard::StorageGuard(const at::Tensor &tensor) : storage_(tensor.storage()) {
   if (tensor.numel() == 0)
     return;
   if (tensor.is_cpu())
-    memory_ = PinTable::get().share(storage_.mutable_data_ptr());
+    memory_ = GuardTable::get().share(storage_.mutable_data_ptr());
   if (!memory_)
-    forbids_resizing_ = PinTable::get().forbid_resizing(*storage_.unsafeGetStorageImpl());
+    forbids_resizing_ = GuardTable::get().forbid_resizing(*storage_.unsafeGetStorageImpl());
 }
 
-StoragePin::StoragePin(StoragePin &&other) noexcept
+StorageGuard::StorageGuard(StorageGuard &&other) noexcept
     : storage_(std::move(other.storage_)), memory_(std::move(other.memory_)),
       forbids_resizing_(std::exchange(other.forbids_resizing_, false)) {}
 
-StoragePin::~StoragePin() {
+StorageGuard::~StorageGuard() {
   allow_resizing();
 }
 
-void StoragePin::allow_resizing() {
+void StorageGuard::allow_resizing() {
   if (std::exchange(forbids_resizing_, false))
-    PinTable::get().allow_resizing(*storage_.unsafeGetStorageImpl());
+    GuardTable::get().allow_resizing(*storage_.unsafeGetStorageImpl());
 }
 
-at::Tensor StoragePin::stable_view(const at::Tensor &tensor) const {
+at::Tensor StorageGuard::stable_view(const at::Tensor &tensor) const {
   if (!memory_)
     return tensor.variable_data();
   at::Tensor view = at::from_blob(tensor.data_ptr(), tensor.sizes(), tensor.strides(),

@@ -1,4 +1,4 @@
-#include "completer.h"
+#include "task_queue.h"
 
 #include "per_process.h"
 
@@ -11,21 +11,21 @@
 namespace eccl {
 namespace {
 
-class Completer;
+class TaskQueue;
 
 // Set while this thread's task keeps the later ones from starting.
-thread_local const Completer *exclusive_in = nullptr;
+thread_local const TaskQueue *exclusively_running_in = nullptr;
 
-class Completer {
+class TaskQueue {
 public:
   void start() {
     const std::lock_guard lock(mutex_);
-    keep_one_thread_spare();
+    ensure_idle_thread();
   }
 
   void post(Task task) {
     std::unique_lock lock(mutex_);
-    due_.push_back(std::move(task));
+    ready_.push_back(std::move(task));
     const bool may_start = !is_blocked_;
     lock.unlock();
     if (may_start)
@@ -40,51 +40,51 @@ public:
 
   void unblock() {
     const std::lock_guard lock(mutex_);
-    exclusive_in = nullptr;
+    exclusively_running_in = nullptr;
     is_blocked_ = false;
-    if (!due_.empty() || !timers_.empty())
+    if (!ready_.empty() || !timers_.empty())
       posted_.notify_one();
-    keep_one_thread_spare();
+    ensure_idle_thread();
   }
 
   void stop(Clock::time_point deadline) {
     std::unique_lock lock(mutex_);
-    finished_.wait_until(lock, deadline, [this] { return running_ == 0 && due_.empty(); });
+    finished_.wait_until(lock, deadline, [this] { return running_ == 0 && ready_.empty(); });
     is_stopped_ = true;
   }
 
 private:
-  void keep_one_thread_spare() {
+  void ensure_idle_thread() {
     if (is_blocked_ || threads_ > running_)
       return;
-    std::thread([this] { serve(); }).detach();
+    std::thread([this] { thread_main(); }).detach();
     threads_++;
   }
 
   Task take(std::unique_lock<std::mutex> &lock) {
     for (;;) {
       while (!timers_.empty() && timers_.begin()->first <= Clock::now())
-        due_.push_back(std::move(timers_.extract(timers_.begin()).mapped()));
-      if (!due_.empty() && !is_blocked_ && !is_stopped_)
+        ready_.push_back(std::move(timers_.extract(timers_.begin()).mapped()));
+      if (!ready_.empty() && !is_blocked_ && !is_stopped_)
         break;
       if (timers_.empty())
         posted_.wait(lock);
       else
         posted_.wait_until(lock, Clock::time_point(timers_.begin()->first));
     }
-    Task task = std::move(due_.front());
-    due_.pop_front();
+    Task task = std::move(ready_.front());
+    ready_.pop_front();
     return task;
   }
 
-  [[noreturn]] void serve() {
+  [[noreturn]] void thread_main() {
     pthread_setname_np(pthread_self(), "eccl-futures");
     std::unique_lock lock(mutex_);
     for (;;) {
       Task task = take(lock);
       running_++;
       is_blocked_ = true;
-      exclusive_in = this;
+      exclusively_running_in = this;
       lock.unlock();
       try {
         task();
@@ -93,7 +93,7 @@ private:
       }
       task = nullptr; // freeing a tensor may take the GIL
       lock.lock();
-      if (std::exchange(exclusive_in, nullptr) != nullptr)
+      if (std::exchange(exclusively_running_in, nullptr) != nullptr)
         is_blocked_ = false;
       running_--;
       finished_.notify_all();
@@ -102,46 +102,46 @@ private:
 
   std::mutex mutex_;
   std::condition_variable posted_, finished_;
-  std::deque<Task> due_;
+  std::deque<Task> ready_;
   std::multimap<Clock::time_point, Task> timers_;
   size_t threads_ = 0, running_ = 0;
   bool is_blocked_ = false, is_stopped_ = false;
 };
 
-Completer &started_completer() {
-  auto &completer = per_process<Completer>();
-  completer.start();
-  return completer;
+TaskQueue &started_queue() {
+  auto &queue = per_process<TaskQueue>();
+  queue.start();
+  return queue;
 }
 
 } // namespace
 
 void post(Task task) {
-  started_completer().post(std::move(task));
+  started_queue().post(std::move(task));
 }
 
 void post_after(Milliseconds delay, Task task) {
-  started_completer().post_at(Clock::now() + delay, std::move(task));
+  started_queue().post_at(Clock::now() + delay, std::move(task));
 }
 
 void post_when_complete(const Event &event, Task task) {
-  started_completer();
+  started_queue();
   auto waiting = std::make_unique<Task>(std::move(task));
   const auto on_library_thread = [](ecclResult_t /*result*/, void *argument) {
     const std::unique_ptr<Task> due(static_cast<Task *>(argument));
-    per_process<Completer>().post(std::exchange(*due, nullptr));
+    per_process<TaskQueue>().post(std::exchange(*due, nullptr));
   };
   check(ecclEventAddCallback(event.get(), on_library_thread, waiting.get()));
   std::ignore = waiting.release(); // the callback owns it now
 }
 
-void unblock_later_tasks() {
-  if (exclusive_in != nullptr && exclusive_in == &per_process<Completer>())
-    per_process<Completer>().unblock();
+void allow_concurrent_tasks() {
+  if (exclusively_running_in != nullptr && exclusively_running_in == &per_process<TaskQueue>())
+    per_process<TaskQueue>().unblock();
 }
 
-void stop_completing(Clock::time_point deadline) {
-  per_process<Completer>().stop(deadline);
+void stop_tasks(Clock::time_point deadline) {
+  per_process<TaskQueue>().stop(deadline);
 }
 
 } // namespace eccl

@@ -32,7 +32,7 @@ def run_job(folder, size=2, **options):
 
 
 def compiled_extension():
-    return cache.find(cache.personal_first())
+    return cache.find(cache.user_folder_first())
 
 
 def environment(**changes):
