@@ -85,14 +85,14 @@ bool Region::covers(const Region &other) const {
 
 // ---- The index ----
 
-void AccessIndex::insert(const Access &access, const std::shared_ptr<Batch> &owner) {
+void AccessIndex::insert(const Access &access, const Owner &owner) {
   const int64_t length = access.region.end - access.region.begin;
   Table &table = access.writes() ? writes_ : reads_;
   table.longest = table.items.empty() ? length : std::max(table.longest, length);
   table.items.emplace(std::pair(access.region.begin, owner.get()), Item{access, owner});
 }
 
-void AccessIndex::erase(const Access &access, const Batch &owner) {
+void AccessIndex::erase(const Access &access, const SequencedBatch &owner) {
   (access.writes() ? writes_ : reads_).items.erase({access.region.begin, &owner});
 }
 
@@ -118,7 +118,7 @@ void AccessIndex::for_each_conflict(const Access &access, Visit visit) const {
 
 bool AccessIndex::has_conflict(const Access &access) const {
   bool found = false;
-  for_each_conflict(access, [&](const Access &, const std::shared_ptr<Batch> &) { found = true; });
+  for_each_conflict(access, [&](const Access &, const Owner &) { found = true; });
   return found;
 }
 

@@ -9,7 +9,7 @@
 
 namespace eccl {
 
-class Batch;
+class SequencedBatch;
 
 // Exactly the bytes of a tensor's elements, so that two columns of a matrix do not overlap.
 struct Region {
@@ -50,10 +50,11 @@ struct Access {
 // The accesses of many calls, searched by address.
 class AccessIndex {
 public:
-  using Visit = c10::function_ref<void(const Access &, const std::shared_ptr<Batch> &)>;
+  using Owner = std::shared_ptr<SequencedBatch>;
+  using Visit = c10::function_ref<void(const Access &, const Owner &)>;
 
-  void insert(const Access &access, const std::shared_ptr<Batch> &owner = nullptr);
-  void erase(const Access &access, const Batch &owner);
+  void insert(const Access &access, const Owner &owner = nullptr);
+  void erase(const Access &access, const SequencedBatch &owner);
   // Keeps the index short when many calls are queued on one tensor.
   void erase_covered_by(const Region &region);
 
@@ -66,10 +67,10 @@ public:
 private:
   struct Item {
     Access access;
-    std::shared_ptr<Batch> owner;
+    Owner owner;
   };
   struct Table {
-    std::multimap<std::pair<int64_t, const Batch *>, Item> items;
+    std::multimap<std::pair<int64_t, const SequencedBatch *>, Item> items;
     int64_t longest = 0;
   };
 

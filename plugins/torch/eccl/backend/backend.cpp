@@ -83,12 +83,11 @@ public:
 
   WorkPointer allreduce_sparse(TensorVector &tensors,
                                const c10d::AllreduceOptions &options) override {
-    return collective(
-        "eccl:sparse_all_reduce", OpType::_ALLREDUCE_SPARSE, options, [&](Operation &operation) {
-          add_sparse_all_reduce(
-              operation, only_element(operation, tensors), options.reduceOp,
-              [this](Operation shapes) { return scheduler_.submit_detached(std::move(shapes)); });
-        });
+    return collective("eccl:sparse_all_reduce", OpType::_ALLREDUCE_SPARSE, options,
+                      [&](Operation &operation) {
+                        add_sparse_all_reduce(operation, only_element(operation, tensors),
+                                              options.reduceOp, communicator_);
+                      });
   }
 
   WorkPointer allreduce_coalesced(TensorVector &tensors,
@@ -276,7 +275,7 @@ public:
     if (communicator_->is_aborted_by_shrink())
       return;
     for (const auto &batch : sequencer.last_collectives(*communicator_))
-      batch->wait(std::nullopt);
+      static_cast<Batch &>(*batch).wait(std::nullopt);
   }
 
   void abort() override {

@@ -15,7 +15,7 @@ std::atomic<uint64_t> batches_made = 0;
 
 ecclResult_t make_calls(const Operation &operation, Communicator &communicator, ecclComm_t comm,
                         ecclStream_t stream) {
-  if (!operation.is_collective() && operation.peer != Operation::any_rank)
+  if (!operation.is_collective() && operation.peer != any_rank)
     if (const ecclResult_t result = find_pair(comm, operation.peer, communicator.timeout(), &comm))
       return result;
   if (operation.timeout)
@@ -36,7 +36,7 @@ void add_to(BatchInfo &info, Operation &operation) {
             std::back_inserter(info.accesses));
   info.channels.push_back({operation.peer, operation.tag, operation.is_receive()});
   (operation.is_collective() ? info.has_collectives : info.has_p2p) = true;
-  info.is_ordered_with_callbacks |= operation.tag == Operation::no_tag;
+  info.is_ordered_with_callbacks |= operation.tag == no_tag;
   info.is_barrier |= operation.type == c10d::OpType::BARRIER;
   info.must_complete |= operation.must_complete;
   info.has_prologues |= !operation.prologues.empty();
@@ -46,13 +46,21 @@ void add_to(BatchInfo &info, Operation &operation) {
 } // namespace
 
 Batch::Batch(std::shared_ptr<Communicator> communicator)
-    : communicator_(std::move(communicator)), number_(++batches_made) {
+    : SequencedBatch(++batches_made), communicator_(std::move(communicator)) {
   info_.group = communicator_.get();
 }
 
 std::shared_ptr<Batch> Batch::of(std::shared_ptr<Communicator> communicator, Operation &operation) {
   auto batch = std::make_shared<Batch>(std::move(communicator));
   batch->add(operation);
+  return batch;
+}
+
+std::shared_ptr<Batch> Batch::submit_detached(std::shared_ptr<Communicator> communicator,
+                                              Operation operation) {
+  auto batch = of(std::move(communicator), operation);
+  batch->submit();
+  batch->detach();
   return batch;
 }
 
@@ -237,7 +245,7 @@ void Batch::skip_calls(bool is_next_in_order) {
   for (const Operation &operation : operations_) {
     ecclComm_t comm = handle->comm;
     if (operation.is_collective() ? !is_next_in_order
-                                  : operation.peer == Operation::any_rank ||
+                                  : operation.peer == any_rank ||
                                         ecclCommPair(comm, operation.peer, &comm) == ecclSuccess)
       ecclCommRevoke(comm, 0);
   }

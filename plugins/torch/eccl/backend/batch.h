@@ -10,14 +10,14 @@
 
 namespace eccl {
 
-class Batch : public std::enable_shared_from_this<Batch> {
+class Batch final : public SequencedBatch, public std::enable_shared_from_this<Batch> {
 public:
-  // Whether a watch counts as waiting, which starts the deadline of a message.
-  enum class Waiting { no, yes };
-
   explicit Batch(std::shared_ptr<Communicator> communicator);
   static std::shared_ptr<Batch> of(std::shared_ptr<Communicator> communicator,
                                    Operation &operation);
+  // Submits an operation that has no Work. The batch finishes even if nobody waits for it.
+  static std::shared_ptr<Batch> submit_detached(std::shared_ptr<Communicator> communicator,
+                                                Operation operation);
 
   // False, with `operation` untouched, if the batch has already been submitted.
   bool add(Operation &operation);
@@ -51,19 +51,10 @@ public:
   std::exception_ptr error() const {
     return is_finished() ? error_ : nullptr;
   }
-  uint64_t number() const {
-    return number_;
-  }
 
-  // ---- For the order ----
-
-  const BatchInfo &info() const {
-    return info_;
-  }
-  void watch(Waiting waiting);
-  // With `input_error`, a call whose result it reads has failed.
-  void start_deferred(const std::exception_ptr &input_error);
-  void fail_deferred(const std::exception_ptr &error);
+  void watch(Waiting waiting) override;
+  void start_deferred(const std::exception_ptr &input_error) override;
+  void fail_deferred(const std::exception_ptr &error) override;
 
 private:
   enum class State { collecting, deferred, running, storing, finished };
@@ -94,9 +85,7 @@ private:
   void finish(const std::exception_ptr &error);
 
   const std::shared_ptr<Communicator> communicator_;
-  const uint64_t number_;
   Sequencer &sequencer_ = Sequencer::get();
-  BatchInfo info_; // fixed from the submission on, but for the queue of one that is held
 
   // Nothing that may need the GIL is done with the mutex, such as freeing a tensor.
   std::mutex mutex_;
@@ -109,8 +98,8 @@ private:
   Event event_;
   std::exception_ptr error_;
 
-  size_t predecessors_ = 0; // unfinished batches that must finish first
-  Batches successors_;      // guarded by the order's mutex
+  size_t predecessors_ = 0;                        // unfinished batches that must finish first
+  std::vector<std::shared_ptr<Batch>> successors_; // guarded by the order's mutex
   std::vector<Task> completion_tasks_;
   std::optional<Waiting> wanted_watch_, armed_watch_;
   bool awaits_notification_ = false;

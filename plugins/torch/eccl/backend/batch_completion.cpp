@@ -8,7 +8,7 @@ namespace eccl {
 // The order's mutex keeps the predecessors from finishing meanwhile.
 void Batch::begin_running(const Batches &predecessors) {
   for (const auto &predecessor : predecessors) {
-    predecessor->successors_.push_back(shared_from_this());
+    static_cast<Batch &>(*predecessor).successors_.push_back(shared_from_this());
     predecessor->watch(Waiting::yes);
   }
   std::unique_lock lock(mutex_);
@@ -200,7 +200,7 @@ void Batch::on_predecessor_finished() {
 void Batch::finish(const std::exception_ptr &error) {
   std::vector<Operation> operations; // these three are freed after the locks
   Stream stream;
-  Batches successors;
+  std::vector<std::shared_ptr<Batch>> successors;
   sequencer_.on_finished(*this, error, [&] {
     std::unique_lock lock(mutex_);
     if (is_finished())

@@ -284,7 +284,7 @@ void add_send(Operation &operation, const Tensor &tensor, int peer, int tag) {
 
 void add_receive(Operation &operation, const Tensor &tensor, std::optional<int> peer, int tag) {
   operation.require(tag >= 0, "tag ", tag, " is negative");
-  operation.peer = Operation::any_rank;
+  operation.peer = any_rank;
   operation.tag = tag;
   operation.must_complete = false;
   const int sender = peer ? set_peer(operation, *peer) : ECCL_ANY_SOURCE;

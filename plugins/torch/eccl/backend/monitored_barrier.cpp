@@ -65,9 +65,7 @@ public:
 
   // Every rank has made the earlier collectives by now. Their errors belong to their own Works.
   void wait_for_earlier_collectives() const {
-    Operation fence("eccl:monitored_barrier", c10d::OpType::BARRIER, communicator_->rank(),
-                    communicator_->size());
-    start(fence)->wait(std::nullopt);
+    Batch::submit_detached(communicator_, make_operation())->wait(std::nullopt);
   }
 
 private:
@@ -87,32 +85,29 @@ private:
     }
   }
 
+  Operation make_operation() const {
+    return {"eccl:monitored_barrier", c10d::OpType::BARRIER, communicator_->rank(),
+            communicator_->size()};
+  }
+
   Operation pair_operation(int peer) const {
-    Operation operation("eccl:monitored_barrier", c10d::OpType::BARRIER, communicator_->rank(),
-                        communicator_->size());
+    Operation operation = make_operation();
     operation.peer = peer;
     operation.must_complete = false;
     operation.timeout = std::max(communicator_->timeout(), 2 * (timeout_ + broadcast_time));
     return operation;
   }
 
-  std::shared_ptr<Batch> start(Operation &operation) const {
-    auto batch = Batch::of(communicator_, operation);
-    batch->submit();
-    batch->detach();
-    return batch;
-  }
-
   std::shared_ptr<Batch> start_arrival(int peer) const {
     Operation operation = pair_operation(peer);
     add_barrier(operation);
-    return start(operation);
+    return Batch::submit_detached(communicator_, std::move(operation));
   }
 
   std::shared_ptr<Batch> start_result_broadcast(int peer, const at::Tensor &passed) const {
     Operation operation = pair_operation(peer);
     add_broadcast(operation, passed, 0);
-    return start(operation);
+    return Batch::submit_detached(communicator_, std::move(operation));
   }
 
   const std::shared_ptr<Communicator> communicator_;

@@ -144,32 +144,18 @@ Buffer Operation::scratch(const at::Tensor &dense) {
   return buffer_of(dense);
 }
 
-Buffer Operation::input(const at::Tensor &tensor, Use use) {
-  inputs.push_back(tensor);
-  const at::Tensor dense = temporary_for(tensor, use, true, false);
+Buffer Operation::buffer_for(const at::Tensor &tensor, Use use, bool reads, bool writes) {
+  if (reads)
+    inputs.push_back(tensor);
+  if (writes)
+    results.push_back(tensor);
+  const at::Tensor dense = temporary_for(tensor, use, reads, writes);
   if (!dense.defined())
     return buffer_of(tensor);
-  copy_before(dense, tensor);
-  return buffer_of(dense);
-}
-
-Buffer Operation::output(const at::Tensor &tensor, Use use) {
-  results.push_back(tensor);
-  const at::Tensor dense = temporary_for(tensor, use, false, true);
-  if (!dense.defined())
-    return buffer_of(tensor);
-  copy_after(tensor, dense);
-  return buffer_of(dense);
-}
-
-Buffer Operation::input_and_output(const at::Tensor &tensor, Use use) {
-  inputs.push_back(tensor);
-  results.push_back(tensor);
-  const at::Tensor dense = temporary_for(tensor, use, true, true);
-  if (!dense.defined())
-    return buffer_of(tensor);
-  copy_before(dense, tensor);
-  copy_after(tensor, dense);
+  if (reads)
+    copy_before(dense, tensor);
+  if (writes)
+    copy_after(tensor, dense);
   return buffer_of(dense);
 }
 

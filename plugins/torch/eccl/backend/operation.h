@@ -5,7 +5,7 @@
 #pragma once
 
 #include "accelerator.h"
-#include "access.h"
+#include "sequenced_batch.h"
 #include "storage_guard.h"
 
 #include <ATen/core/Tensor.h>
@@ -35,10 +35,6 @@ enum class Use { move, reduce };
 
 struct Operation {
   using Call = std::function<ecclResult_t(ecclComm_t, ecclStream_t)>;
-
-  // With the ranks, these are the values of `peer`, in the order in which a batch is issued.
-  static constexpr int all_ranks = INT_MIN, any_rank = INT_MAX;
-  static constexpr int no_tag = -1; // of a collective, the group's or a pair's
 
   const char *name; // in the profiler and in messages
   c10d::OpType type;
@@ -80,9 +76,15 @@ struct Operation {
   // Notes the tensor's device and the caller's stream on it.
   void check_tensor(const at::Tensor &tensor);
 
-  Buffer input(const at::Tensor &tensor, Use use);
-  Buffer output(const at::Tensor &tensor, Use use);
-  Buffer input_and_output(const at::Tensor &tensor, Use use);
+  Buffer input(const at::Tensor &tensor, Use use) {
+    return buffer_for(tensor, use, /*reads=*/true, /*writes=*/false);
+  }
+  Buffer output(const at::Tensor &tensor, Use use) {
+    return buffer_for(tensor, use, /*reads=*/false, /*writes=*/true);
+  }
+  Buffer input_and_output(const at::Tensor &tensor, Use use) {
+    return buffer_for(tensor, use, /*reads=*/true, /*writes=*/true);
+  }
   // Where tensors overlap, the last one's values remain.
   std::vector<Buffer> outputs(at::TensorList tensors);
   // An output of which only the elements that `status` counts are written.
@@ -105,6 +107,7 @@ struct Operation {
   void next_call();
 
 private:
+  Buffer buffer_for(const at::Tensor &tensor, Use use, bool reads, bool writes);
   bool copies_to_host() const;
   bool conflicts_with_pending_call(const Access &access) const;
   // Undefined if the library can have the tensor's own memory, which this then reserves.

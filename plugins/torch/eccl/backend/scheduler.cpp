@@ -44,13 +44,6 @@ WorkPointer Scheduler::submit(Operation operation, bool is_async) {
   return work;
 }
 
-std::shared_ptr<Batch> Scheduler::submit_detached(Operation operation) {
-  auto batch = Batch::of(communicator_, operation);
-  batch->submit();
-  batch->detach();
-  return batch;
-}
-
 void Scheduler::reject(bool is_collective) {
   const bool has_dropped_collective = cancel_coalescing("another call in it was rejected");
   if (is_collective || has_dropped_collective)
@@ -61,7 +54,7 @@ void Scheduler::submit_placeholder() {
   Operation placeholder("eccl:all_reduce", c10d::OpType::ALLREDUCE, communicator_->rank(),
                         communicator_->size());
   placeholder.calls.emplace_back(issue_placeholder);
-  submit_detached(std::move(placeholder));
+  Batch::submit_detached(communicator_, std::move(placeholder));
 }
 
 // ---- Coalescing ----

@@ -17,8 +17,6 @@ public:
   // To be called before the operation is described.
   void prepare(Operation &operation, bool is_async);
   WorkPointer submit(Operation operation, bool is_async);
-  // Without a Work, and even while coalescing.
-  std::shared_ptr<Batch> submit_detached(Operation operation);
   // To be called instead of submit for an operation with bad arguments.
   void reject(bool is_collective);
 

@@ -1,6 +1,5 @@
 #include "sequencer.h"
 
-#include "batch.h"
 #include "per_process.h"
 #include "signals.h"
 #include "task_queue.h"
@@ -20,7 +19,7 @@ template <class A, class B, class Test> bool any_pair(const A &some, const B &ot
 bool share_channel(const BatchInfo &a, const BatchInfo &b) {
   return a.group == b.group && any_pair(a.channels, b.channels, [](const auto &x, const auto &y) {
            return x.tag == y.tag && x.receives == y.receives &&
-                  (x.peer == y.peer || std::max(x.peer, y.peer) == Operation::any_rank);
+                  (x.peer == y.peer || std::max(x.peer, y.peer) == any_rank);
          });
 }
 
@@ -102,7 +101,7 @@ bool Sequencer::must_wait_for_memory(const BatchInfo &info) {
       running().for_each_conflict(access, [&](const Access &, const auto &earlier) {
         if (!stream_orders(earlier->info(), info)) {
           is_busy = true;
-          earlier->watch(Batch::Waiting::yes);
+          earlier->watch(SequencedBatch::Waiting::yes);
         }
       });
   return is_busy;
@@ -146,7 +145,7 @@ const AccessIndex &Sequencer::running() {
   return running_;
 }
 
-void Sequencer::erase_accesses(const Batch &batch) {
+void Sequencer::erase_accesses(const SequencedBatch &batch) {
   if (unindexed_.get() == &batch)
     unindexed_.reset();
   else
@@ -174,7 +173,7 @@ bool Sequencer::is_in_use(const Access &access, bool only_by_p2p) {
   return found || std::any_of(list_.begin(), current_callback_.value_or(list_.end()), conflicts);
 }
 
-Sequencer::Admission Sequencer::enqueue(const std::shared_ptr<Batch> &batch, bool may_run) {
+Sequencer::Admission Sequencer::enqueue(const BatchPointer &batch, bool may_run) {
   const BatchInfo &info = batch->info();
   const std::lock_guard lock(mutex_);
   if (current_callback_ && (*current_callback_)->has_outlived_group &&
@@ -198,7 +197,7 @@ Sequencer::Admission Sequencer::enqueue(const std::shared_ptr<Batch> &batch, boo
   return Admission::run;
 }
 
-void Sequencer::defer(const Batch &batch) {
+void Sequencer::defer(const SequencedBatch &batch) {
   const std::lock_guard lock(mutex_);
   const auto position = find(batch.number());
   position->state = Entry::State::ready;
@@ -207,7 +206,7 @@ void Sequencer::defer(const Batch &batch) {
   schedule_timeout_check();
 }
 
-bool Sequencer::claim_deferred(const Batch &batch) {
+bool Sequencer::claim_deferred(const SequencedBatch &batch) {
   const std::lock_guard lock(mutex_);
   const auto position = find(batch.number());
   if (position == list_.end() || position->state != Entry::State::ready)
@@ -229,9 +228,9 @@ Batches Sequencer::predecessors(const BatchInfo &info) {
   return earlier;
 }
 
-void Sequencer::record_collective(const std::shared_ptr<Batch> &batch, const Batches &earlier) {
+void Sequencer::record_collective(const BatchPointer &batch, const Batches &earlier) {
   const BatchInfo &info = batch->info();
-  const auto involves_p2p = [this](const std::shared_ptr<Batch> &other) {
+  const auto involves_p2p = [this](const BatchPointer &other) {
     return other->info().has_p2p ||
            std::any_of(collectives_.begin(), collectives_.end(), [&](const Collective &collective) {
              return collective.batch == other && collective.waits_for_p2p;
@@ -253,7 +252,7 @@ void Sequencer::record_collective(const std::shared_ptr<Batch> &batch, const Bat
     collectives_.push_back({batch, finishes_after_library, waits_for_p2p});
 }
 
-void Sequencer::on_started(const std::shared_ptr<Batch> &batch,
+void Sequencer::on_started(const BatchPointer &batch,
                            c10::function_ref<void(const Batches &)> change_state) {
   const BatchInfo &info = batch->info();
   Batches earlier; // outlives the lock
@@ -271,7 +270,7 @@ void Sequencer::on_started(const std::shared_ptr<Batch> &batch,
   try_start(dependents);
 }
 
-void Sequencer::on_finished(const Batch &batch, const std::exception_ptr &error,
+void Sequencer::on_finished(const SequencedBatch &batch, const std::exception_ptr &error,
                             c10::function_ref<void()> change_state) {
   const BatchInfo &info = batch.info();
   const std::lock_guard lock(mutex_);
@@ -293,7 +292,7 @@ void Sequencer::on_finished(const Batch &batch, const std::exception_ptr &error,
   try_start(std::exchange(waiting_for_memory_, {}));
 }
 
-void Sequencer::release_memory(const Batch &batch) {
+void Sequencer::release_memory(const SequencedBatch &batch) {
   const std::lock_guard lock(mutex_);
   erase_accesses(batch);
   try_start(std::exchange(waiting_for_memory_, {}));

@@ -9,33 +9,13 @@
 // What a callback does counts as done by the thread that attached it.
 #pragma once
 
-#include "access.h"
-#include "communicator.h"
+#include "sequenced_batch.h"
 
 #include <condition_variable>
 #include <list>
 #include <unordered_map>
 
 namespace eccl {
-
-using Batches = std::vector<std::shared_ptr<Batch>>;
-
-// What the order needs to know of a batch.
-struct BatchInfo {
-  // Calls of one group on the same channel are matched in the order in which they are issued.
-  struct Channel {
-    int peer, tag;
-    bool receives;
-  };
-
-  Communicator *group = nullptr;
-  std::optional<c10::Stream> torch_stream;
-  std::vector<Access> accesses;
-  c10::SmallVector<Channel, 1> channels;
-  bool has_collectives = false, has_p2p = false;
-  bool is_ordered_with_callbacks = false; // it has collectives, of the group or of a pair
-  bool is_barrier = false, must_complete = false, has_prologues = false, has_epilogues = false;
-};
 
 class Sequencer {
   struct Entry;
@@ -58,19 +38,18 @@ public:
     overtaken, // it is a callback's, and another thread has made a later collective in its group
     stale,     // it is a callback's, in a group that has replaced one of the callback's time
   };
-  Admission enqueue(const std::shared_ptr<Batch> &batch, bool may_run);
-  void defer(const Batch &batch);
+  Admission enqueue(const BatchPointer &batch, bool may_run);
+  void defer(const SequencedBatch &batch);
   // False if it is too late, because the batch is starting.
-  bool claim_deferred(const Batch &batch);
+  bool claim_deferred(const SequencedBatch &batch);
 
   // These two call `change_state` so that no other thread sees one change without the other. Its
   // argument is the batches that must finish before this one does.
-  void on_started(const std::shared_ptr<Batch> &batch,
-                  c10::function_ref<void(const Batches &)> change_state);
-  void on_finished(const Batch &batch, const std::exception_ptr &error,
+  void on_started(const BatchPointer &batch, c10::function_ref<void(const Batches &)> change_state);
+  void on_finished(const SequencedBatch &batch, const std::exception_ptr &error,
                    c10::function_ref<void()> change_state);
   // For a batch whose device stream now orders it with later calls.
-  void release_memory(const Batch &batch);
+  void release_memory(const SequencedBatch &batch);
 
   // A callback that outlives a group must not find its successor: on ranks where it ran sooner, it
   // used the old group.
@@ -125,7 +104,7 @@ private:
     Clock::time_point since; // when a batch was held, or a callback's thread last made progress
     std::vector<uint64_t> dependents; // the held batches to reconsider when it goes
 
-    std::shared_ptr<Batch> batch;
+    BatchPointer batch;
     std::exception_ptr input_error;
 
     c10::SmallVector<const Communicator *, 1> groups;
@@ -139,7 +118,7 @@ private:
   };
 
   struct Collective {
-    std::shared_ptr<Batch> batch;
+    BatchPointer batch;
     bool finishes_after_library; // it has results to store, or others to wait for
     // The message may be matched only after a later collective, so only a barrier waits for it.
     bool waits_for_p2p;
@@ -157,9 +136,9 @@ private:
   void try_start(c10::ArrayRef<uint64_t> batch_numbers);
   Batches predecessors(const BatchInfo &info);
   const AccessIndex &running();
-  void erase_accesses(const Batch &batch);
+  void erase_accesses(const SequencedBatch &batch);
   void update_is_empty();
-  void record_collective(const std::shared_ptr<Batch> &batch, const Batches &earlier);
+  void record_collective(const BatchPointer &batch, const Batches &earlier);
   void start_next_callback(uint64_t thread);
   void run_callback(Position callback);
   void record_progress(uint64_t thread);
@@ -178,7 +157,7 @@ private:
   uint64_t entries_ = 0;
   size_t listed_p2p_batches_ = 0; // spares each collective a search of a long list
   AccessIndex running_;
-  std::shared_ptr<Batch> unindexed_; // the latest, which often ends before any call looks for it
+  BatchPointer unindexed_; // the latest, which often ends before any call looks for it
   // Each group's latest on each stream, but for those that the stream of collectives orders.
   std::vector<Collective> collectives_;
   std::atomic<bool> is_empty_ = true;

@@ -1,7 +1,6 @@
 // The order's callbacks: whose turn it is, and the deadline of the collectives that they hold.
 #include "sequencer.h"
 
-#include "batch.h"
 #include "task_queue.h"
 
 namespace eccl {
@@ -178,7 +177,7 @@ void Sequencer::schedule_timeout_check() {
 }
 
 void Sequencer::check_timeouts() {
-  std::vector<std::pair<std::shared_ptr<Batch>, std::exception_ptr>> deferred;
+  std::vector<std::pair<BatchPointer, std::exception_ptr>> deferred;
   std::unique_lock lock(mutex_);
   for (auto position = list_.begin(); position != list_.end(); ++position)
     if (position->batch && position->state == Entry::State::ready)

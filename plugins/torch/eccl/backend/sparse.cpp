@@ -124,7 +124,7 @@ private:
 } // namespace
 
 void add_sparse_all_reduce(Operation &entries, const Tensor &tensor, const ReduceOp &op,
-                           c10::function_ref<std::shared_ptr<Batch>(Operation)> submit) {
+                           const std::shared_ptr<Communicator> &communicator) {
   const bool averages = op.op_ == ReduceOp::AVG;
   entries.require(averages || op.op_ == ReduceOp::SUM, "sparse tensors take only SUM and AVG");
   entries.require(!averages || !c10::isIntegralType(tensor.scalar_type(), true),
@@ -136,7 +136,7 @@ void add_sparse_all_reduce(Operation &entries, const Tensor &tensor, const Reduc
   shapes.accesses.push_back({Region(tensor), true, Write::none});
   shapes.prologues.emplace_back([sum](Operation &self) { sum->read_input(self.rank); });
   add_all_gather(shapes, sum->shapes(), sum->shapes()[shapes.rank]);
-  const auto exchange = submit(std::move(shapes));
+  const auto exchange = Batch::submit_detached(communicator, std::move(shapes));
 
   entries.bypasses_sequencer = false;
   entries.inputs = entries.results = {tensor};

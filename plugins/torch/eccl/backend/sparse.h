@@ -9,6 +9,6 @@ namespace eccl {
 // Describes both. The second reads the result of the first, so the order holds it until then, and
 // only then does it make its calls. `submit` gets the first, unless the arguments are rejected.
 void add_sparse_all_reduce(Operation &entries, const Tensor &tensor, const ReduceOp &op,
-                           c10::function_ref<std::shared_ptr<Batch>(Operation)> submit);
+                           const std::shared_ptr<Communicator> &communicator);
 
 } // namespace eccl

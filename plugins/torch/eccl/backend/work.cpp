@@ -50,7 +50,7 @@ bool Work::isCompleted() {
 
 bool Work::wait(Milliseconds timeout) {
   // Only the host can keep a time limit, or learn who sent a message.
-  if (timeout.count() <= 0 && peer_ != Operation::any_rank && batch_->hold_current_stream())
+  if (timeout.count() <= 0 && peer_ != any_rank && batch_->hold_current_stream())
     return true;
   const auto limit = timeout.count() > 0 ? std::optional(timeout) : std::nullopt;
   const auto deadline = deadline_after(timeout);
@@ -65,7 +65,7 @@ bool Work::wait(Milliseconds timeout) {
 
 int Work::sourceRank() const {
   require(status_ != nullptr, name_, " has no source rank");
-  if (peer_ != Operation::any_rank)
+  if (peer_ != any_rank)
     return peer_;
   require(batch_->is_finished(), "the source rank is unknown until the receive has completed");
   raise_if(batch_->error());
