@@ -32,7 +32,7 @@ Ratios = dict[int, float]
 
 
 def read_benchmark(folder: Path, benchmark: str) -> dict[str, Ratios]:
-    """Out of place, by the peer's name."""
+    """Returns the out-of-place ratios, keyed by the peer's name."""
     peers: dict[str, Ratios] = defaultdict(dict)
     for peer, name in PEERS.items():
         for path in folder.glob(f"{benchmark}.{peer}.*.json"):

@@ -3,8 +3,8 @@
 Usage: python perf/torch_all_reduce.py [--ranks N] [--dtype NAME]... [--max-bytes N] [--rounds N]
                                        [--zero-copy]
 
-The two contenders take short turns in the same processes, and swap who goes first. A turn counts
-with its slowest rank, and a ratio is the median of the rounds' ratios.
+The two backends alternate in short turns in the same processes, and swap which goes first. A turn's
+time is that of its slowest rank, and a ratio is the median of the rounds' ratios.
 """
 
 from __future__ import annotations
@@ -25,16 +25,17 @@ import torch.multiprocessing
 import torch.testing._internal.distributed.fake_pg  # registers "fake"
 
 TURN_SECONDS = 0.004
-# From here up, an unchanged tensor would sit in the peer's cache, and a clock reading is cheap.
+# From this size up, the tensor is rewritten before each call and each call is timed alone. An
+# unchanged tensor would stay in the peer's cache.
 REWRITE_FROM_BYTES = 16 * 1024
 
 
 def time_calls(tensor: torch.Tensor, group: dist.ProcessGroup, calls: int) -> float:
-    """Seconds a call on the slowest rank."""
+    """Returns the seconds for one call on the slowest rank."""
     rewrites = tensor.nbytes >= REWRITE_FROM_BYTES
     seconds = 0.0
     for _ in range(calls if rewrites else 1):
-        # Small tensors are summed again and again, which only zeros survive.
+        # Small tensors are summed again and again, so only zeros cannot overflow.
         tensor.fill_(dist.get_rank() + 1 if rewrites else 0)
         dist.barrier()
         start = time.perf_counter()
@@ -56,7 +57,7 @@ def check_result(tensor: torch.Tensor, group: dist.ProcessGroup) -> None:
 def alternate(
     tensor: torch.Tensor, groups: tuple[dist.ProcessGroup, dist.ProcessGroup], rounds: int
 ) -> tuple[list[float], list[float]]:
-    """Each group's time in each round."""
+    """Returns each group's time in each round."""
     calls = [max(1, round(TURN_SECONDS / time_calls(tensor, group, 2))) for group in groups]
     times: tuple[list[float], list[float]] = [], []
     for turn in range(rounds):

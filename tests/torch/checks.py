@@ -1,4 +1,4 @@
-"""Inputs whose results each rank can work out for itself, and ways to check what came."""
+"""Inputs whose results each rank can compute for itself, and checks of the results."""
 
 import contextlib
 import time
@@ -12,7 +12,7 @@ LARGE = 1 << 20
 
 
 def values(rank, *shape):
-    """Differs between ranks and neighbouring elements, and stays exact in sums."""
+    """Returns values that differ between ranks and neighbours, and whose sums are exact."""
     return (torch.arange(torch.Size(shape).numel()) % 1021 + 1000.0 * rank).reshape(shape)
 
 
@@ -25,7 +25,7 @@ def same(got, expected):
 
 
 def cpu_backend():
-    """Calls on it skip the checks and conversions of PyTorch's own layers."""
+    """Returns the backend itself, whose calls skip PyTorch's own checks and conversions."""
     return dist.group.WORLD._get_backend(torch.device("cpu"))
 
 
@@ -35,7 +35,7 @@ def fails(pattern):
 
 @contextlib.contextmanager
 def first_on(leader):
-    """The others enter the block when `leader` has left it, so its calls there stay pending."""
+    """The other ranks enter the block after `leader` has left it, so its calls stay pending."""
     rank, tag = dist.get_rank(), 999
     if rank != leader:
         dist.recv(torch.empty(1), leader, tag=tag)
@@ -46,6 +46,6 @@ def first_on(leader):
 
 
 def eventually(condition):
-    """The time limit is that of the ranks."""
+    """Waits until `condition` holds. run_ranks enforces the time limit."""
     while not condition():
         time.sleep(0.002)

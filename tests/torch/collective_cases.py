@@ -1,4 +1,4 @@
-"""Every form of every collective, against values that each rank can work out."""
+"""Calls every variant of every collective, and checks it against values computed locally."""
 
 import torch
 import torch.distributed as dist
@@ -131,7 +131,7 @@ def scatter(case):
 
 
 def block_ids(case):
-    """A number for each pair of a sender and a receiver: (those sent, those received)."""
+    """Numbers each pair of sender and receiver, and returns this rank's sent and received ids."""
     sent = [10 * case.rank + peer for peer in case.ranks]
     return sent, [10 * peer + case.rank for peer in case.ranks]
 
@@ -173,7 +173,7 @@ def send_and_receive(case):
 
 
 class NeverWaited(Case):
-    """Learns of a call's end from a barrier alone."""
+    """Never waits for the call's Work, and relies on a later barrier instead."""
 
     def call(self, function, *arguments, **options):
         with first_on(0):
@@ -202,7 +202,7 @@ class PendingTensors(Case):
 
 
 class ReleasedMemory(Case):
-    """Each rank in turn makes the call with copies, and lets go of their memory in mid-call."""
+    """Each rank in turn makes the call with copies, and frees their memory in mid-call."""
 
     def __init__(self, rank, size, shape, layout, release):
         super().__init__(rank, size, shape, layout, True)

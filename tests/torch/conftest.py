@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-# Before PyTorch reads them. OpenMP's threads would not survive a fork.
+# These must be set before PyTorch is imported. OpenMP's threads would not survive a fork.
 os.environ.update(ECCL_SOCKET_IFNAME="lo", GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS="1")
 
 
@@ -21,4 +21,4 @@ def pytest_sessionstart():
     from eccl import extension
 
     extension.load()
-    torch.testing.assert_close(torch.ones(1), torch.ones(1))  # imports for a second
+    torch.testing.assert_close(torch.ones(1), torch.ones(1))  # its first call imports modules

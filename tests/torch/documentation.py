@@ -11,7 +11,7 @@ PAGE = Path(__file__).resolve().parents[2] / "docs" / "pytorch.md"
 
 
 def run_example(heading, **names):
-    """Returns the variables of a section's example. `names` are those it leaves to the reader."""
+    """Runs a section's example and returns its variables. `names` are the example's inputs."""
     section = PAGE.read_text().split(f"\n## {heading}\n")[1].partition("\n## ")[0]
     (example,) = re.findall(r"^```python\n(.*?)^```", section, re.M | re.S)
     names |= {"torch": torch, "dist": dist, "DistributedDataParallel": DistributedDataParallel}

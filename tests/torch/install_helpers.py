@@ -1,4 +1,4 @@
-"""What the tests of installation and first use share."""
+"""Helpers for the tests of installation and first use."""
 
 import os
 import subprocess
@@ -27,7 +27,7 @@ sys.exit(any([os.waitpid(pid, 0)[1] for pid in ranks]))
 
 
 def run_job(folder, size=2, **options):
-    """Its output lists the libraries that rank 0 loaded."""
+    """Runs JOB, whose output lists the libraries that rank 0 loaded."""
     return run_python("-c", JOB, size, cwd=folder, **options)
 
 
@@ -36,13 +36,13 @@ def compiled_extension():
 
 
 def environment(**changes):
-    """This process's, where None removes a variable."""
+    """Returns this process's environment with `changes` applied. None removes a variable."""
     merged = os.environ | changes
     return {name: str(value) for name, value in merged.items() if value is not None}
 
 
 def make_virtual_environment(folder):
-    """Returns its interpreter, which sees this PyTorch and pip, and its own site-packages."""
+    """Returns the new interpreter, which sees this PyTorch and pip, and its site-packages."""
     subprocess.run(
         [sys.executable, "-m", "venv", "--without-pip", "--system-site-packages", folder],
         check=True,

@@ -1,4 +1,4 @@
-"""A callback's collectives take the place in the program where it was attached."""
+"""A callback's collectives are ordered as if the callback had run where it was attached."""
 
 import os
 import random
@@ -33,7 +33,7 @@ def send_to_self(tag):
 
 
 class Sums:
-    """All-reduces of one size, which give a wrong sum unless each meets its own."""
+    """Issues all-reduces of one size, whose sums are wrong if the ranks order them differently."""
 
     def __init__(self, rank, size):
         self.rank, self.size, self.made = rank, size, []
@@ -68,7 +68,7 @@ def receive_later():
 @pytest.mark.parametrize("how", ATTACHMENTS)
 @on_ranks(2)
 def test_a_slow_callback_keeps_its_position_in_any_group(rank, size, how):
-    """Rank 1 uses no callbacks. Rank 0's goes on only when its caller has made the later calls."""
+    """Rank 1 uses no callbacks. Rank 0's callback is blocked until the later calls are issued."""
     other = dist.new_group()
     for group in (None, other):
         sums, may_go_on = Sums(rank, size), threading.Event()
@@ -119,7 +119,7 @@ def test_the_future_of_any_call_defers_later_collectives(rank, size):
 
 @on_ranks(3)
 def test_random_programs_pair_up_as_if_callbacks_ran_inline(rank, size):
-    """Rank 0 runs them inline, and the others attach them and dawdle at random."""
+    """Rank 0 runs the callbacks inline. The other ranks attach them, with random delays."""
     groups, sums, delays = [None, dist.new_group()], Sums(rank, size), random.Random(rank)
 
     def plan(choose, depth):
@@ -319,7 +319,7 @@ def test_waiting_for_a_later_collective_otherwise_ends_in_a_timeout(rank, size, 
     eventually(future.done)
 
 
-# ---- Failures, endings and threads ----
+# ---- Failures, closing and threads ----
 
 
 @on_ranks(2)
@@ -336,7 +336,7 @@ def test_a_callback_that_raises_releases_what_it_deferred(rank, size):
 
 
 def defer_collectives():
-    """Until the result is set."""
+    """Defers this thread's collectives until the returned event is set."""
     may_return = threading.Event()
     receive_from_self(1).get_future().then(lambda _: may_return.wait(20))
     send_to_self(1)

@@ -1,4 +1,4 @@
-"""Bad arguments, and ranks that disagree, stall or die: a DistBackendError with the cause."""
+"""A bad argument, or a rank that disagrees, stalls or dies, gives a DistBackendError."""
 
 import os
 import signal
@@ -29,13 +29,15 @@ BAD_CALLS = {
     r"shape \[5\] must hold 2 x 2": lambda: dist.all_gather_into_tensor(ones(5), ones(2)),
     r"shape \[3\] must hold 2 x 2": lambda: dist.reduce_scatter_tensor(ones(2), ones(3)),
     "differ in dtype": lambda: dist.all_gather_into_tensor(ones(4).int(), ones(2)),
-    "3 rows cannot be shared equally": lambda: dist.all_to_all_single(ones(3), ones(3)),
-    r"\[3, -1\] do not share 2 rows": lambda: dist.all_to_all_single(ones(2), ones(2), [3, -1]),
+    "3 rows cannot be split equally": lambda: dist.all_to_all_single(ones(3), ones(3)),
+    r"\[3, -1\] do not divide 2 rows": lambda: dist.all_to_all_single(ones(2), ones(2), [3, -1]),
     "0.5, is not a value of Int": lambda: dist.all_reduce(
         ones(2).int(), dist._make_nccl_premul_sum(0.5)
     ),
-    "expected a list of one, and got 2": lambda: dist.group.WORLD.allreduce([ones(2), ones(2)]),
-    "on meta has no data": lambda: cpu_backend().allreduce(ones(2, device="meta")),
+    "expected a list with one element, and got 2": lambda: dist.group.WORLD.allreduce(
+        [ones(2), ones(2)]
+    ),
+    "on the meta device has no data": lambda: cpu_backend().allreduce(ones(2, device="meta")),
     "layout Sparse is not supported": lambda: cpu_backend().broadcast(ones(2).to_sparse(), 0),
     "could not store a result": lambda: dist.all_reduce(ones(1).expand(3)),
 }
@@ -63,7 +65,7 @@ def test_a_bad_argument_on_one_rank_does_not_pair_its_next_call_with_the_last(ra
 @on_ranks(2)
 def test_a_premultiplied_sum_of_bools_keeps_the_collective_order(rank, size):
     if rank == 0:
-        with fails("Bool have no PREMUL_SUM"):
+        with fails("Bool do not support PREMUL_SUM"):
             dist.all_reduce(ones(2).bool(), dist._make_nccl_premul_sum(1.0))
     with fails("rank 1 called all_reduce"):
         dist.all_reduce(ones(2).bool())
@@ -114,7 +116,7 @@ def test_ranks_that_disagree_on_the_root_keep_their_data(rank, size, roots):
     tensor = values(rank, 3)
     with fails("root=[01].*root=[01]"):
         dist.broadcast(tensor, roots[rank])
-        dist.barrier()  # a root may have finished before it hears
+        dist.barrier()  # a root may finish its broadcast before it learns of the mismatch
     same(tensor, values(rank, 3))
 
 
@@ -219,7 +221,7 @@ def test_a_calls_own_timeout_ends_with_it(rank, size):
 
 @on_ranks(2)
 def test_a_calls_own_timeout_does_not_affect_the_calls_around_it(rank, size):
-    """Rank 1 is late for the first and the last call, by more than the middle one's timeout."""
+    """Rank 1 is late for the first and the last call, by more than the middle call's timeout."""
     options = dist.BarrierOptions()
     options.timeout = timedelta(seconds=1)
     if rank == 1:
@@ -271,7 +273,7 @@ if hasattr(dist.ProcessGroup, "set_timeout"):
 
 
 def monitored_barrier(timeout, **options):
-    if torch.__version__ < "2.8":  # its function refuses every backend but Gloo
+    if torch.__version__ < "2.14":  # dist.monitored_barrier refuses every backend but Gloo
         dist.group.WORLD.monitored_barrier(timeout, **options)
     else:
         dist.monitored_barrier(timeout=timeout, **options)

@@ -1,4 +1,4 @@
-"""When a message has a deadline, and what a rank's end does to the calls of the others."""
+"""The timeouts of sends and receives, and what a rank's exit does to its peers' calls."""
 
 import multiprocessing
 import os
@@ -19,7 +19,7 @@ TIMEOUT = 0.4
 
 
 def short_timeout_group():
-    """Its ranks are in step, so that it need not time out in the making."""
+    """The barrier aligns the ranks first, so that creating the group does not time out."""
     dist.barrier()
     return dist.new_group(timeout=timedelta(seconds=TIMEOUT))
 
@@ -98,7 +98,7 @@ def test_a_calls_own_timeout_does_not_lengthen_a_receives(rank, size, source):
         future = dist.irecv(torch.empty(1), source, group).get_future()
         options = dist.BarrierOptions()
         options.timeout = long
-        # Each is cut short only by the receive's failure.
+        # Only the failure of the receive can end either barrier early.
         with fails("timed out after 0"):
             group.monitored_barrier(long) if source else group.barrier(options).wait()
         with fails("timed out after 0"):

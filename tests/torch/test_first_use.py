@@ -15,7 +15,7 @@ costly = pytest.mark.costly
 
 
 def make_compiler(folder, body):
-    """A script in the compiler's place. Its last argument, $output, is the file to write."""
+    """Writes a script that acts as the compiler. Its last argument, $output, is its output file."""
     path = folder / "compiler"
     path.write_text(f"#!/bin/bash\noutput=${{!#}}\necho >>{folder}/compilations\n{body}\n")
     path.chmod(0o755)
@@ -23,7 +23,7 @@ def make_compiler(folder, body):
 
 
 def quick_compiler(folder):
-    """Delivers what the real one made for this run of the tests, in two steps."""
+    """Copies the extension that is already built, in two steps, so that a partial file exists."""
     real = compiled_extension()
     return make_compiler(folder, f"head -c 999 {real} >$output; sleep 0.5; cp {real} $output")
 
@@ -68,7 +68,7 @@ def test_nodes_whose_locks_are_local_leave_each_others_builds_alone(monkeypatch,
         if rank == 1:
             eventually((tmp_path / "compilations").exists)
             (lock,) = tmp_path.glob("eccl/*.lock")
-            lock.unlink()  # so that the other node's lock does not reach this one
+            lock.unlink()  # simulates a lock that is local to the other node
         return cache.build([tmp_path / "eccl"]).read_text()
 
     assert run_ranks(build_on_a_node, 2, backend=None) == ["whole\n"] * 2

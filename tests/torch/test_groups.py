@@ -1,4 +1,4 @@
-"""Making and ending process groups."""
+"""Creating and destroying process groups."""
 
 import os
 import signal
@@ -118,7 +118,7 @@ def test_every_rank_learns_why_rank_0_has_no_id(rank, size, tmp_path):
     store = dist.FileStore(str(tmp_path / "store"), -1)
     if rank == 0:
         os.environ["ECCL_SOCKET_IFNAME"] = "pigeon"
-    with fails("rank 0 could not make .*ECCL_SOCKET_IFNAME" if rank else "ECCL_SOCKET_IFNAME"):
+    with fails("rank 0 could not create .*ECCL_SOCKET_IFNAME" if rank else "ECCL_SOCKET_IFNAME"):
         join(store, rank, size, seconds=600)
     os.environ["ECCL_SOCKET_IFNAME"] = "lo"
     join(store, rank, size)

@@ -21,7 +21,7 @@ def git(folder, *arguments):
 
 
 def copy_checkout(target):
-    """As it is now, whether committed or not."""
+    """Copies the working tree, with its uncommitted changes."""
     for name in git(ROOT, "ls-files", "--cached", "--others", "--exclude-standard").splitlines():
         if (ROOT / name).exists():
             (target / name).parent.mkdir(parents=True, exist_ok=True)
@@ -46,7 +46,7 @@ def distribution(source, kind):
 
 
 def wheel(source):
-    """scripts/test-torch has just built one."""
+    """Reuses the wheel that scripts/test-torch has built, if there is one."""
     return os.environ.get("TEST_WHEEL") or distribution(source, "wheel")
 
 

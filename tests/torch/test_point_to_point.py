@@ -289,7 +289,7 @@ def test_a_new_thread_inherits_no_open_batch(rank, size):
             thread = threading.Thread(target=target)
             thread.start()
             thread.join()
-            time.sleep(0.05)  # for its id to become free
+            time.sleep(0.05)  # lets the system reuse the thread's id
     else:
         dist.recv(tensor, 0)
     same(tensor, values(1, 1))
@@ -325,7 +325,7 @@ def test_a_dropped_batch_keeps_the_collective_order(rank, size, failure):
         drop_a_broadcast(tensor, failure)
         with fails("invalid usage"):
             dist.broadcast(torch.full((3,), -1.0), 0)
-            dist.barrier()  # a root may have finished before it hears
+            dist.barrier()  # a root may finish its broadcast before it learns of the mismatch
     else:
         with fails("invalid usage"), _coalescing_manager(device=CPU):
             dist.broadcast(tensor, 0, async_op=True)

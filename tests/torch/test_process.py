@@ -99,7 +99,7 @@ def test_a_forked_child_gets_an_error_and_does_no_harm(rank, size):
     dist.barrier(async_op=True).get_future().wait()
 
 
-# Each ending runs in a fork of one fresh interpreter, and exits as an ordinary script does.
+# Each scenario runs in a fork of one fresh interpreter, and exits as an ordinary script does.
 EXIT_SCENARIOS = """
 import atexit, os, sys, threading, time
 from datetime import timedelta
@@ -136,21 +136,21 @@ def daemon_blocked(rank):
 def handler_communicates(rank):
     atexit.register(dist.barrier)
 
-def run(ending, rank):
-    store = dist.FileStore(os.path.join(sys.argv[1], ending.__name__), 2)
+def run(scenario, rank):
+    store = dist.FileStore(os.path.join(sys.argv[1], scenario.__name__), 2)
     dist.init_process_group("eccl", None, timedelta(seconds=600), 2, rank, store)
-    ending(rank)
+    scenario(rank)
     sys.exit()
 
-for ending in (idle, pending_on_both, awaited_by_the_peer, never_matched, callbacks_due,
+for scenario in (idle, pending_on_both, awaited_by_the_peer, never_matched, callbacks_due,
                daemon_blocked, handler_communicates):
-    ranks = [os.fork() or run(ending, rank) for rank in range(2)]
-    print(ending.__name__, [os.waitpid(pid, 0)[1] for pid in ranks], flush=True)
+    ranks = [os.fork() or run(scenario, rank) for rank in range(2)]
+    print(scenario.__name__, [os.waitpid(pid, 0)[1] for pid in ranks], flush=True)
 """
 
 
 def test_scripts_exit_cleanly_without_destroying(tmp_path):
-    """None of them may wait for its timeout of ten minutes."""
+    """No scenario may wait for its timeout of ten minutes."""
     run = run_python("-c", EXIT_SCENARIOS, tmp_path)
     assert run.stdout.count("[0, 0]\n") == 7, run.stdout + run.stderr
     assert "Traceback" not in run.stderr

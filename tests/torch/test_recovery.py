@@ -1,4 +1,4 @@
-"""Going on after a rank is lost."""
+"""Recovery after a rank has failed."""
 
 import os
 import signal
@@ -24,7 +24,7 @@ def check_sum(rank, members, group=None):
 
 
 def kill_and_detect(rank, victim, group=None):
-    """The others return once they have heard of it."""
+    """Kills `victim`. The other ranks return once they have detected its death."""
     if rank == victim:
         time.sleep(0.1)
         os.kill(os.getpid(), signal.SIGKILL)
@@ -64,7 +64,7 @@ def test_the_documented_example(rank, size):
     def train(model):
         for step in range(4):
             if (rank, step) == (1, 2):
-                time.sleep(0.1)  # for the others to finish the step before
+                time.sleep(0.1)  # lets the other ranks finish the previous step
                 os.kill(os.getpid(), signal.SIGKILL)
             model.zero_grad()
             model(torch.tensor([6.0 * rank**2])).backward()
@@ -150,7 +150,7 @@ def test_a_bad_list_is_refused_and_harms_nothing(rank, size):
     check_sum(rank, range(size))
 
 
-# PyTorch 2.7 lacks it.
+# PyTorch 2.7 lacks dist.shrink_group.
 if hasattr(dist, "shrink_group"):
     SHRINK_ABORT = dist.distributed_c10d.SHRINK_ABORT
 

@@ -14,7 +14,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 
 
 def late_all_reduce(rank, tensor, prepare):
-    """Rank 1 joins only once rank 0 has called prepare(work), which so finds the work pending."""
+    """Rank 1 joins only once rank 0 has called prepare(work), so the work is still pending."""
     with first_on(0):
         return prepare(dist.all_reduce(tensor, async_op=True))
 

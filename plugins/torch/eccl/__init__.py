@@ -1,4 +1,4 @@
-"""ECCL's backend for torch.distributed. PyTorch finds it by itself, as backend="eccl"."""
+"""ECCL's backend for torch.distributed. PyTorch finds it through an entry point, as "eccl"."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 __all__ = ["empty", "failed_ranks", "register", "shared_memory", "shrink_group"]
 
-# `import torch` imports this file, so the rest is loaded on first use.
+# `import torch` imports this file, so the other modules are loaded on first use.
 _MODULE_OF = {
     "empty": "memory",
     "failed_ranks": "process_group",

@@ -1,4 +1,4 @@
-"""python -m eccl build"""
+"""Implements `python -m eccl build`, which compiles the extension ahead of its first use."""
 
 import argparse
 import sys

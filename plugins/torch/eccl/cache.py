@@ -1,4 +1,4 @@
-"""Where compiled extensions are kept, and how many processes share one build."""
+"""Stores compiled extensions, and lets many processes share one build under a file lock."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from eccl import compiler
 
 
 def user_folder_first() -> list[Path]:
-    """The folders for builds: the user's, then one for all who use this installation."""
+    """Returns the cache folders: the user's, then the folder beside the installed package."""
     if chosen := os.environ.get("TORCH_EXTENSIONS_DIR"):
         user = Path(chosen)
     else:
@@ -29,7 +29,7 @@ def user_folder_first() -> list[Path]:
 
 
 def shared_folder_first() -> list[Path]:
-    """For building ahead of time, when whoever runs the program may be somebody else."""
+    """Returns the folders for a build ahead of time, which another user may have to load."""
     folders = user_folder_first()
     return folders if os.environ.get("TORCH_EXTENSIONS_DIR") else folders[::-1]
 
@@ -65,7 +65,7 @@ def _file_name() -> str:
 
 
 def _temporary_prefix(target: Path) -> str:
-    """Names the node: a shared file system's locks may be local, and another node still at work."""
+    """Includes the host name: a shared file system's locks may be local to each host."""
     return f"{target.name}.{quote(socket.gethostname(), safe='')}@"
 
 
@@ -88,7 +88,7 @@ def _first_writable(folders: list[Path]) -> Path:
 
 @contextlib.contextmanager
 def _build_lock(target: Path) -> Iterator[None]:
-    """The kernel drops this lock when its holder dies, so an interrupted build blocks nobody."""
+    """The kernel releases the lock when its holder dies, so a killed build blocks no other."""
     descriptor = os.open(target.with_suffix(".lock"), os.O_RDWR | os.O_CREAT, 0o666)
     try:
         # On a file system without locks every process compiles, which is slow but safe.

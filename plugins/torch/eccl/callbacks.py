@@ -1,9 +1,11 @@
-"""Gives the callbacks of ECCL's futures their place in the program's order (see backend/order.h).
+"""Runs the callbacks of ECCL's futures in the program's order (see backend/sequencer.h).
 
-PyTorch tells no backend of `then` or `add_done_callback`, so they are wrapped here. The callback of
-an ECCL future is moved to a gate, a second future that the order completes when it is the
-callback's turn. So is that of a promise, a future that the program makes itself, if an earlier
-callback completes it. Other futures behave as before.
+PyTorch does not tell a backend about `then` or `add_done_callback`, so they are wrapped here. The
+callback of an ECCL future is attached to a proxy future instead, which the sequencer completes when
+the callback may run. The same is done for a promise, a future that the program creates itself, if
+an earlier callback completes the promise. Other futures behave as before.
+
+The dictionaries of this module belong to the GIL.
 """
 
 from __future__ import annotations
@@ -26,7 +28,7 @@ _RunCallback = ctypes.CFUNCTYPE(None, ctypes.c_uint64)
 
 
 class _FutureCall(ctypes.Structure):
-    """FutureCall of backend/callbacks.cpp."""
+    """Mirrors FutureCall in backend/callbacks.cpp."""
 
     _fields_ = (
         ("batch", ctypes.c_uint64),
@@ -43,7 +45,7 @@ class _Dependencies(NamedTuple):
     groups: tuple[int, ...]
     has_p2p: bool
     devices: tuple[torch.device, ...] = ()
-    work: Any = None  # if it is that Work's own future
+    work: Any = None  # set only for the future that Work.get_future returned
 
 
 class _Thread(threading.local):
@@ -74,7 +76,7 @@ def wrap_futures() -> None:
 
 @functools.cache
 def _sequencer() -> ctypes.CDLL:
-    """None of its functions blocks or needs the GIL, so they keep it."""
+    """Loads the sequencer's functions. They never block, so PyDLL keeps the GIL during a call."""
     library = ctypes.PyDLL(str(extension.path()))
     number, flag, address = ctypes.c_uint64, ctypes.c_bool, ctypes.c_void_p
     for name, result, arguments in [
@@ -90,11 +92,11 @@ def _sequencer() -> ctypes.CDLL:
     return library
 
 
-# ---- Which futures are ECCL's ----
+# ---- Recording which futures are ECCL's ----
 
 
 def get_future(work: Any) -> Any:
-    """pybind11 needs this name, or it would call this again for a Python subclass of Work."""
+    """Must keep this name: pybind11 would otherwise take it for an override, and recurse."""
     call = _sequencer().eccl_torch_expect_future().contents
     future = _get_future(work)
     if call.batch:
@@ -155,7 +157,7 @@ def _attach(add: Any, future: Any, callback: Callable[[Any], Any]) -> Any:
 
     def call_back(_proxy: Any) -> Any:
         if devices:
-            with contextlib.suppress(Exception):  # the future's error is the callback's to handle
+            with contextlib.suppress(Exception):  # the callback handles the future's error
                 _wait(future)  # orders the callback's streams after the future's work
         return callback(future)
 
@@ -204,9 +206,9 @@ def _wait_in_order(future: Any) -> Any:
         return _wait(future)
     if dependencies := _dependencies.get(future):
         _refuse_later_collectives(dependencies)
-        # A Work knows whether it may need other callbacks to run meanwhile.
+        # Work.wait lets later callbacks run meanwhile only if its call may need them.
         if dependencies.work is not None and not dependencies.devices:
-            with contextlib.suppress(dist.DistBackendError):  # the future has it too
+            with contextlib.suppress(dist.DistBackendError):  # the future raises it below
                 dependencies.work.wait()
             return _wait(future)
     _sequencer().eccl_torch_set_blocked(True)

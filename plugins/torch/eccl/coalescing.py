@@ -1,6 +1,6 @@
-"""Drops the batch of a coalescing block that raises, of which PyTorch tells no backend.
+"""Drops the batch of a coalescing block that raises, since PyTorch does not tell the backend.
 
-PyTorch would also go on holding back the group's all_reduce calls, which then return unreduced.
+PyTorch would also go on queuing the group's all_reduce calls, which would then return unreduced.
 """
 
 from __future__ import annotations
@@ -24,18 +24,19 @@ def wrap_coalescing_manager() -> None:
         group = group or distributed_c10d._get_default_group()
         lists = distributed_c10d._world.pg_coalesce_state
         pending_ops = lists.setdefault(group, [])
-        is_in_another_block = bool(pending_ops)  # PyTorch refuses this one, and that one goes on
+        # PyTorch refuses a nested block, and the outer block must then go on undisturbed.
+        is_in_another_block = bool(pending_ops)
         try:
             yield from generator(group, *arguments, **options)
         except BaseException as error:
             if not is_in_another_block:
-                # PyTorch takes the list away to issue it, but may then refuse it by itself.
+                # PyTorch removes the list before it issues the calls, but may then raise itself.
                 was_issued = group not in lists and isinstance(error, dist.DistBackendError)
                 with contextlib.suppress(RuntimeError):  # a closed group must not hide the error
                     _drop_batch(group, [] if was_issued else pending_ops)
             raise
 
-    # Programs have imported the manager by now, so it is the generator inside that is replaced.
+    # Programs have already imported the manager by name, so the generator inside it is replaced.
     for cell in getattr(manager, "__closure__", None) or ():
         if cell.cell_contents is generator:
             cell.cell_contents = wrapper
@@ -48,11 +49,12 @@ def _drop_batch(group: Any, pending_ops: list[Any]) -> None:
         return
     distributed_c10d._world.pg_coalesce_state.pop(group, None)
     for device in eccl_devices:
-        # A new batch drops the one that was never ended.
+        # Starting a new batch drops the batch that was never ended.
         group._start_coalescing(device)
         group._end_coalescing(device)
         if any(call.tensor.device.type == device.type for call in pending_ops):
-            # Takes their place in the order, as Scheduler::take_place does for calls that it saw.
+            # The backend never saw these calls, so their placeholder (see collectives.h) is issued
+            # here.
             empty = torch.empty(0, dtype=torch.bool, device="cpu")
             backend = group._get_backend(device)
             # The debugging wrapper would wait for the other ranks.

@@ -24,7 +24,7 @@ class BuildError(RuntimeError):
 
 
 def fingerprint() -> str:
-    """Names everything that makes one build unfit for another's use."""
+    """Returns a name that changes with the sources, the PyTorch build and the architecture."""
     digest = hashlib.sha256()
     for path in [Path(__file__), *sorted([*(PACKAGE / "include").iterdir(), *_SOURCES.iterdir()])]:
         digest.update(path.read_bytes())
@@ -48,7 +48,7 @@ def find_compiler() -> list[str]:
 
 
 def header_arguments() -> list[str]:
-    """What a compiler needs for code that includes PyTorch's headers and ECCL's."""
+    """Returns the compiler arguments for code that includes PyTorch's headers and ECCL's."""
     if _torch_version() < _OLDEST_TORCH:
         raise BuildError(f"ECCL needs PyTorch 2.7 or later, and this is {torch.__version__}.")
     return [
@@ -60,7 +60,7 @@ def header_arguments() -> list[str]:
 
 
 def source_arguments() -> list[str]:
-    """All the files as one translation unit: PyTorch's headers take most of the time."""
+    """Compiles all files as one translation unit, since PyTorch's headers take most of the time."""
     *included, last = sorted(map(str, _SOURCES.glob("*.cpp")))
     return [*(argument for path in included for argument in ("-include", path)), last]
 
@@ -91,10 +91,10 @@ def _torch_version() -> tuple[int, ...]:
 
 
 def _torch_include_folders() -> list[Path]:
-    """Conda and Linux distributions keep the headers beside the real home of the libraries."""
+    """Conda and Linux distributions keep the headers beside the target of the library's link."""
     folders = [_TORCH / "include"]
     for parent in (_TORCH / "lib" / "libtorch_cpu.so").resolve().parents[1:3]:
         if (parent / "include" / "c10").is_dir():
             folders.append(parent / "include")
-    # Naming a compiler's own folder would break its #include_next.
+    # Passing /usr/include with -isystem would break the compiler's #include_next.
     return [folder for folder in folders if folder != Path("/usr/include")]

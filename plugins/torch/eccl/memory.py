@@ -20,9 +20,9 @@ _thread = threading.local()
 
 @contextlib.contextmanager
 def shared_memory() -> Iterator[None]:
-    """Makes the CPU tensors that this thread creates within it zero-copy.
+    """Allocates the CPU tensors that this thread creates in the block from shared memory.
 
-    A DistributedDataParallel made within it keeps zero-copy gradient buckets for life.
+    A DistributedDataParallel that is created in the block keeps its gradient buckets there.
     """
     _wrap_reducer()
     was_sharing = _is_sharing()
@@ -34,7 +34,7 @@ def shared_memory() -> Iterator[None]:
 
 
 def empty(*size: Any, **options: Any) -> torch.Tensor:
-    """As torch.empty, for one zero-copy CPU tensor."""
+    """Returns a zero-copy CPU tensor. It takes the arguments of torch.empty."""
     device = torch.device(options.pop("device", None) or "cpu")
     if device.type != "cpu" or options.get("pin_memory"):
         raise ValueError("eccl.empty makes only CPU tensors that are not pinned")
@@ -54,7 +54,7 @@ def _set_sharing(enable: bool) -> None:
 
 @functools.cache
 def _wrap_reducer() -> None:
-    """DDP allocates its buckets anew in its second step, long after the block that made it."""
+    """DDP reallocates its buckets in its second step, after the shared_memory block has ended."""
     reducer_type: Any = dist.Reducer
     construct, rebuild = reducer_type.__init__, reducer_type._rebuild_buckets
     shared_reducers: weakref.WeakSet[Any] = weakref.WeakSet()

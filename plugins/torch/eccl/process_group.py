@@ -1,4 +1,4 @@
-"""Makes the backend of one process group, and asks it what c10d cannot."""
+"""Creates the backend of a process group, and answers the queries that c10d lacks."""
 
 from __future__ import annotations
 
@@ -47,8 +47,8 @@ def create_backend(group: Any, options: object) -> Any:
             empty_group.boxed(), list(unique_id), group.group_id, math.ceil(seconds * 1000)
         )
     backend: Any = empty_group._get_backend(torch.device("cpu"))
-    # With a device_id, new_group calls this on the ranks outside the group, which have no part in
-    # making it here. Only NCCL's Python class defines it.
+    # With a device_id, new_group calls this method on the ranks outside the new group. ECCL needs
+    # nothing from those ranks, and only NCCL's Python class defines the method.
     if not hasattr(backend, "perform_nocolor_split"):
         type(backend).perform_nocolor_split = lambda _backend, _device: None
     return backend
@@ -75,9 +75,10 @@ def failed_ranks(group: dist.ProcessGroup | None = None) -> list[int]:
 
 @functools.cache
 def _wrap_child_exit(pid: int) -> None:
-    """A forked child of multiprocessing ends by os._exit, which its peers would take for a death.
+    """Closes the groups when a forked child of multiprocessing returns.
 
-    No handler of Python's learns whether the child succeeded, so os._exit itself is wrapped.
+    Such a child ends with os._exit, which its peers would report as a death. No exit handler is
+    told whether the child succeeded, so os._exit itself is wrapped.
     """
     real_exit = os._exit
 
@@ -95,7 +96,10 @@ def _wrap_child_exit(pid: int) -> None:
 
 @functools.cache
 def _warn_of_name_conflicts() -> None:
-    """PyTorch loads such a package only if the name is free, so registering could not see it."""
+    """Warns of another package that would register "eccl" on demand.
+
+    PyTorch loads such a package only if the name is free, so register() cannot see it.
+    """
     for entry in entry_points(group="torch.distributed.backends", name="eccl"):
         if entry.module != "eccl.registration":
             warnings.warn(

@@ -1,4 +1,4 @@
-"""Tells PyTorch about the backend. This runs within `import torch`, so it does next to nothing."""
+"""Registers the backend with PyTorch. This runs within `import torch`, so it must be cheap."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ def register(name: str = "eccl") -> None:
     try:
         if dist.is_available():
             _register(name, dist.Backend)
-    except Exception as error:  # it would break `import torch`
+    except Exception as error:  # an exception here would break `import torch`
         _logger.warning('ECCL could not register the backend "%s": %r', name, error)
 
 
@@ -26,7 +26,7 @@ def _register(name: str, registry: Any) -> None:
     existing = registry._plugins.get(name.upper())
     if existing is None:
         registry.register_backend(name, _create_backend, extended_api=True, devices=["cpu"])
-        # Registering for these would make ECCL the default of any that has none yet.
+        # Passing these as `devices` would make ECCL the default for any device that has none yet.
         registry.backend_capability[name.lower()] = ["cpu", "cuda", "privateuseone"]
     elif existing.creator_fn is not _create_backend and name not in _conflicting_names:
         _conflicting_names.add(name)
@@ -43,7 +43,8 @@ def _create_backend(group: Any, options: object) -> Any:
     return create_backend(group, options)
 
 
-# Registered at import, so that it runs after a program's own handlers, which may still communicate.
+# Exit handlers run in reverse order. This handler is registered at import, so it runs after the
+# program's own handlers, which may still communicate.
 @atexit.register
 def _prepare_for_exit() -> None:
     if extension := sys.modules.get("eccl.extension"):

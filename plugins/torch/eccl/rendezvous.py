@@ -1,8 +1,8 @@
 """Passes a communicator's id from rank 0 to the others through a torch.distributed store.
 
 Group names repeat and stores outlive crashed jobs, so any key may hold an old value. A rank
-therefore asks with a random token, believes only an answer that repeats it, and then withdraws its
-question. Polling, unlike a store's own wait, lets Ctrl-C through.
+therefore posts a request with a random token, accepts only a reply that repeats the token, and then
+clears its request. The ranks poll, because a store's own wait cannot be interrupted by Ctrl-C.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 import torch.distributed as dist
 
 _NO_REQUEST = "-"
-_FAILURE = "!"  # begins an answer that holds an error's text instead of an id
+_FAILURE = "!"  # begins a reply that holds an error's text instead of an id
 _FIRST_PAUSE = 0.0002
 _LONGEST_PAUSE = 0.05
 
@@ -23,17 +23,17 @@ _LONGEST_PAUSE = 0.05
 def broadcast_id(
     store: dist.Store, rank: int, size: int, seconds: float, make_id: Callable[[], bytes]
 ) -> bytes:
-    """Gives every rank the result or the error of rank 0's `make_id`. Zero seconds is no limit."""
+    """Gives every rank the result or error of rank 0's `make_id`. A timeout of 0 means none."""
     if rank != 0:
         reply = _request_id(store, rank, seconds)
         if reply.startswith(_FAILURE):
             cause = reply.removeprefix(_FAILURE)
-            raise dist.DistBackendError(f"rank 0 could not make the process group: {cause}")
+            raise dist.DistBackendError(f"rank 0 could not create the process group: {cause}")
         return bytes.fromhex(reply)
     try:
         unique_id = make_id()
     except RuntimeError as error:
-        with contextlib.suppress(dist.DistError):  # the first error is the one to show
+        with contextlib.suppress(dist.DistError):  # a timeout must not hide the first error
             _serve_requests(store, size, seconds, f"{_FAILURE}{error}")
         raise
     _serve_requests(store, size, seconds, unique_id.hex())
@@ -91,5 +91,5 @@ def _poll(seconds: float) -> Iterator[None]:
 def _timeout(seconds: float, missing: list[int]) -> dist.DistBackendError:
     ranks = ", ".join(f"rank {rank}" for rank in missing)
     return dist.DistBackendError(
-        f"ECCL timeout in making a process group: {ranks} did not join within {seconds:g} s"
+        f"ECCL timeout in creating a process group: {ranks} did not join within {seconds:g} s"
     )

@@ -19,11 +19,11 @@ from eccl import extension, process_group
 def shrink_group(
     ranks: Iterable[int], group: dist.ProcessGroup | None = None, force: bool = False
 ) -> dist.ProcessGroup:
-    """As dist.shrink_group with SHRINK_ABORT, but `ranks` may be empty, which reconnects everyone.
+    """Works as dist.shrink_group with SHRINK_ABORT, but an empty `ranks` reconnects all ranks.
 
-    The ranks that stay call it with the same `ranks`, numbered within `group`. It fails unless each
-    of those is dead or has acknowledged, the callers are a majority, or `force` is set. After a
-    failure `group` is still there, so that the call can be made again.
+    The remaining ranks call it with the same `ranks`, numbered within `group`. It fails unless each
+    excluded rank is dead or has acknowledged, the callers are a majority, or `force` is set. After
+    a failure `group` still exists, so the call can be repeated.
     """
     group = group or distributed_c10d._get_default_group()
     world = distributed_c10d._world
@@ -56,14 +56,16 @@ def _check_ranks(ranks: Iterable[int], group: dist.ProcessGroup) -> list[int]:
         if rank in excluded[:index]:
             raise ValueError(f"rank {rank} is listed twice")
         if rank == group.rank():
-            raise ValueError(f"rank {rank} excludes itself; only the ranks that stay may call")
+            raise ValueError(
+                f"rank {rank} excludes itself; only the remaining ranks may shrink a group"
+            )
     return excluded
 
 
 def _replace_world(
     store: dist.Store, rank: int, size: int, options: dict[str, Any]
 ) -> dist.ProcessGroup:
-    # The global ranks change, so the other groups go too, without waiting for an excluded rank.
+    # The global ranks change, so the other groups end too. Aborting them waits for no other rank.
     for other in distributed_c10d._world.pg_map:
         if other is not dist.group.WORLD:
             other.abort()
@@ -73,10 +75,10 @@ def _replace_world(
 
 
 def _replace_subgroup(group: Any, members: list[int], options: dict[str, Any]) -> dist.ProcessGroup:
-    if members != sorted(members):  # only versions that know this option make such groups
+    if members != sorted(members):  # only versions that have sort_ranks create such groups
         options["sort_ranks"] = False
-    # PyTorch names groups by counts that all ranks of the world must keep alike, and only the
-    # members are here. So the new group's name is made from the old one's.
+    # PyTorch names a group from a counter that must stay equal on all ranks of the world, but only
+    # the members make this call. So the new group's name is derived from the old group's.
     name = hashlib.sha256(group.group_name.encode()).hexdigest()
     dist.destroy_process_group(group)
     with mock.patch.object(distributed_c10d, "_process_group_name", return_value=name):

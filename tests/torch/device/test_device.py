@@ -36,7 +36,7 @@ KINDS = {
     "no adaptor": lambda: None,
     "no pinned memory": lambda: toy.refuse_to_pin(),
 }
-# Without them the backend cannot use an adaptor.
+# Without native stream handles the backend cannot use an adaptor.
 HAS_NATIVE_HANDLES = hasattr(torch.Stream, "native_handle")
 
 
@@ -74,7 +74,7 @@ def on_toy_ranks(toy_library, kind, tmp_path):
 
 
 def on_toy(tensor):
-    """Written by a copy that is still on the stream."""
+    """Returns a device tensor whose values a queued copy has yet to write."""
     return torch.empty_like(tensor, device="toy").copy_(tensor.clone(), non_blocking=True)
 
 
@@ -143,7 +143,7 @@ def test_a_callbacks_collectives_keep_their_position(on_toy_ranks):
         with first_on(0):
             future = dist.all_reduce(first, async_op=True).get_future().then(reduce_again)
             if rank == 0:
-                toy.pause()  # the held call must still follow the copy that fills its tensor
+                toy.pause()  # the deferred call must still wait for the copy into its tensor
                 threading.Timer(0.1, toy.resume).start()
             third = on_toy(values(rank + 4, 3))
             works = [dist.all_reduce(tensor, async_op=True) for tensor in (second, third)]

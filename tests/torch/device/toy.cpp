@@ -27,8 +27,8 @@ using at::Tensor;
 const c10::Device the_device(c10::kPrivateUse1, 0);
 const c10::DispatchKeySet keys(c10::DispatchKey::PrivateUse1);
 
-// ---- Memory. Device addresses are in an unreadable range, whose bytes lie in the range below.
-// ----
+// ---- Memory ----
+// Device addresses are in an unreadable range. Their bytes are stored in the range below it.
 
 constexpr size_t memory_bytes = size_t{8} << 30, block_header = 64;
 
@@ -109,7 +109,7 @@ struct Guard : c10::impl::DeviceGuardImplInterface {
   c10::Stream exchangeStream(c10::Stream stream) const noexcept override {
     return stream_of(std::exchange(current_stream, stream.id()));
   }
-  // PyTorch 2.7 lacks it, so it cannot say "override".
+  // PyTorch 2.7 lacks this method, so it cannot be marked "override".
   void *getStreamNativeHandle(const c10::Stream stream) const {
     return &queues.at(stream.id());
   }
@@ -172,7 +172,7 @@ Tensor empty_strided(c10::IntArrayRef sizes, c10::IntArrayRef strides,
                                            c10::dtype_or_default(dtype));
 }
 
-// It keeps the memory alive, but not the tensor's Python object, which needs the GIL to die.
+// The result keeps the memory alive, but not the Python object, whose destruction needs the GIL.
 Tensor seen_from_host(const Tensor &tensor) {
   void *data = tensor.is_cpu() ? tensor.data_ptr() : on_host(tensor.data_ptr());
   return at::from_blob(

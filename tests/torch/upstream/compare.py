@@ -12,7 +12,7 @@ import unittest
 from collections.abc import Iterator
 from pathlib import Path
 
-# Before PyTorch reads them. OpenMP's threads would not survive a fork.
+# These must be set before PyTorch is imported. OpenMP's threads would not survive a fork.
 os.environ.update(
     ECCL_SOCKET_IFNAME="lo", GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS="1", CUDA_VISIBLE_DEVICES=""
 )
@@ -22,7 +22,7 @@ import torch
 from eccl import extension
 
 RESULTS = Path(__file__).resolve().parents[3] / "build" / "upstream"
-# It compares the backend's name with DDP's log, where any third-party backend is "custom".
+# This test compares the backend's name with DDP's log, which calls any third party's "custom".
 EXEMPT = "test_ddp_logging_data_cpu"
 
 

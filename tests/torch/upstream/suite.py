@@ -48,10 +48,10 @@ def _adjust_decorators(backend: str) -> None:
     for names in helpers.DistTestCases.backend_feature.values():
         if "gloo" in names:
             names.add(backend)
-    # These would start the ranks only to find no GPU.
+    # These decorators would start the ranks only to find no GPU.
     helpers.skip_if_no_gpu = NEEDS_GPU
     helpers.skip_if_lt_x_gpu = lambda _, allow_cpu=False: _unchanged if allow_cpu else NEEDS_GPU
-    # This one asks for 8 ranks, where its tests use a group of ranks 1 and 2.
+    # This decorator asks for 8 ranks, where its tests use a group of ranks 1 and 2.
     helpers.skip_if_small_worldsize = _unchanged
 
 
@@ -77,7 +77,7 @@ def _import_with_gloo_renamed(backend: str) -> types.ModuleType:
 
 
 def _forbid_other_backends(backend: str) -> None:
-    """A test must not pass on the strength of a group that some other backend serves."""
+    """A test must not pass by using a group of another backend."""
     c10d: Any = dist.distributed_c10d
     make_group = c10d._new_process_group_helper
 

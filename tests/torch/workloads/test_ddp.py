@@ -89,7 +89,7 @@ def test_half_precision_compression_hook(rank, size, dtype):
         return [parameter.grad.to(dtype) / size for parameter in alone.parameters()]
 
     model = DistributedDataParallel(make_model(), bucket_cap_mb=SMALL_BUCKET_MB)
-    # What fp16_compress_hook and bf16_compress_hook call. DDP allows the second with NCCL only.
+    # Both compression hooks call this function. DDP allows bf16_compress_hook only with NCCL.
     model.register_comm_hook(
         None, lambda group, bucket: default_hooks._compress_hook(dtype, group, bucket)
     )
@@ -103,7 +103,7 @@ def test_half_precision_compression_hook(rank, size, dtype):
 
 @on_ranks(2)
 def test_power_sgd_compression_hook(rank, size):
-    """Its callbacks start all-reduces and wait for them. Gradients of low rank lose nothing."""
+    """The hook's callbacks start all-reduces and wait for them. Low-rank gradients stay exact."""
 
     def make_wide_layer():
         torch.manual_seed(0)
@@ -138,7 +138,7 @@ HOOKS = {
 @pytest.mark.parametrize("hook", HOOKS)
 @on_ranks(2)
 def test_buckets_overlap_with_the_backward_pass_and_pair_up(rank, size, hook):
-    """Rank 1 starts its backward pass only when rank 0's has come through all its buckets."""
+    """Rank 1 starts its backward pass only when rank 0 has issued all its buckets."""
     layers = nn.Sequential(*(nn.Linear(32, 32) for _ in range(8)))
     model = DistributedDataParallel(layers, bucket_cap_mb=0.004)
     HOOKS[hook](model)

@@ -15,7 +15,7 @@ LAYOUTS = list(itertools.product([Replicate(), Shard(0), Shard(1)], repeat=2))
 
 
 def whole_numbers(rows, columns, seed=0):
-    """Their sums and products are exact in any order."""
+    """Returns integers, whose sums and products are exact in any order."""
     generator = torch.Generator().manual_seed(seed)
     return torch.randint(-9, 10, (rows, columns), generator=generator).float()
 

@@ -50,7 +50,7 @@ def reference_losses():
 
 
 def launch(command, environment=None):
-    """A late launcher gets SIGTERM first: torchrun's ranks would outlive a SIGKILL."""
+    """On a timeout the launcher gets SIGTERM first, since its ranks would outlive a SIGKILL."""
     return subprocess.run(
         ["timeout", "--kill-after=40", "120", *command],
         env=environment,

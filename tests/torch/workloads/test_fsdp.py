@@ -46,7 +46,7 @@ def test_bfloat16(rank, size):
 
 @on_ranks(3)
 def test_custom_divide_factor(rank, size):
-    """FSDP2 asks for it as PREMUL_SUM."""
+    """FSDP2 applies the factor with PREMUL_SUM."""
     factor = 8.0
     model, reference = shard(make_model(), make_mesh(data=size)), make_model()
     for block in model:

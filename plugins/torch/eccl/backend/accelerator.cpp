@@ -20,11 +20,12 @@ auto native_handle(const TorchStream &torch_stream, int /*preferred*/)
   return torch_stream.native_handle();
 }
 
-template <class TorchStream> void *native_handle(const TorchStream & /*queue*/, long /*fallback*/) {
+template <class TorchStream>
+void *native_handle(const TorchStream & /*torch_stream*/, long /*fallback*/) {
   TORCH_CHECK_NOT_IMPLEMENTED(false, "this PyTorch gives no native stream handles");
 }
 
-// c10 tells what a device lacks only by throwing.
+// c10 reports that a device lacks a feature only by throwing.
 bool succeeds(c10::function_ref<void()> action) {
   try {
     action();
@@ -34,7 +35,7 @@ bool succeeds(c10::function_ref<void()> action) {
   }
 }
 
-// ---- The adaptor for copies on the host, whose queue is a c10::Stream ----
+// ---- The adaptor for a device that has none: PyTorch has copied the tensors to the host ----
 
 ecclDeviceFailure_t report_failure(c10::function_ref<void()> action) {
   thread_local std::string text;
@@ -70,7 +71,8 @@ ecclDeviceAdaptor_t host_copies_table() {
     return report_failure([&] { event->synchronize(); });
   };
   table.isHostAccessible = [](void *, const void *, size_t) { return 1; };
-  // ECCL_FORCE_STAGING can ask for copies all the same.
+  // The buffers are on the host, but ECCL_FORCE_STAGING can make the library copy them all the
+  // same.
   table.copyToHost = [](void *, const ecclDeviceCopy_t *copies, size_t count) {
     for (const ecclDeviceCopy_t &copy : c10::ArrayRef(copies, count))
       std::memcpy(copy.host, copy.device, copy.bytes);
@@ -112,7 +114,8 @@ Accelerator::Accelerator(const c10::Stream &torch_stream) {
     has_pinned_memory_ = succeeds([] { at::empty({1}, at::TensorOptions().pinned_memory(true)); });
     async_table_ = host_copies_table();
   }
-  // An asynchronous call must let the caller's stream run on until Work.wait().
+  // An asynchronous call must neither block its caller nor hold the caller's stream before
+  // Work.wait(). So the backend registers a copy of the adaptor whose `hold` does nothing.
   async_table_.hold = [](void *, void **) { return ecclDeviceFailure_t(); };
   async_table_.release = [](void *, void *) { return ecclDeviceFailure_t(); };
   async_adaptor_ = "pytorch-" + name;
@@ -120,7 +123,7 @@ Accelerator::Accelerator(const c10::Stream &torch_stream) {
   check(ecclDeviceAdaptorRegister(&async_table_));
 }
 
-// The library keeps the tables, so they are never destroyed.
+// The library keeps pointers to the adaptor tables, so accelerators are never destroyed.
 const Accelerator &Accelerator::of(const c10::Stream &torch_stream) {
   static std::mutex mutex;
   static auto &known = *new std::map<c10::DeviceType, Accelerator>;

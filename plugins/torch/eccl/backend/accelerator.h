@@ -1,7 +1,10 @@
-// What one type of device can do, found out through c10 and the library's adaptors alone.
+// The capabilities of one type of device, found through c10 and the library's adaptors alone.
+// Operation, Batch and DeviceStreams use it for tensors that are not on the CPU.
 //
-// With an adaptor of the device's name, the library gets the tensors' own memory and can hold the
-// device's streams. Without one it gets copies on the host, which PyTorch makes.
+// If the library has an adaptor with the device's name, the library gets the tensors' own memory.
+// Otherwise PyTorch copies the tensors to the host, and the library gets the copies.
+//
+// An Accelerator never changes, and any thread may call these functions.
 #pragma once
 
 #include "handles.h"
@@ -28,9 +31,11 @@ public:
     return has_pinned_memory_;
   }
 
-  // Its calls start after the work that is on `queue`, and hold nothing back.
+  // Returns a library stream whose calls start after the work on `torch_stream`. The calls block
+  // neither the caller nor `torch_stream`.
   Stream make_async_stream(const c10::Stream &torch_stream) const;
-  // What it waits for, `queue` waits for. Needs can_hold().
+  // Returns a library stream that holds `torch_stream` while it waits for an event. It requires
+  // can_hold().
   Stream make_holding_stream(const c10::Stream &torch_stream) const;
 
   explicit Accelerator(const c10::Stream &torch_stream);
@@ -43,11 +48,12 @@ private:
 
 c10::Stream current_stream(c10::Device device);
 
-// Another stream of the device, if it has one. It is the same for the same `queue`, since the
-// library pins memory for each stream that it follows.
+// Returns another stream of the device, or `torch_stream` if the device has no other. The result is
+// the same for the same `torch_stream`, because the library pins memory for each stream.
 c10::Stream side_stream(const c10::Stream &torch_stream);
 
-// Runs `task` on a stream that waits for nothing, if the device has one, and waits for its work.
+// Runs `task` on a stream from PyTorch's pool, so that its device work does not queue behind
+// `torch_stream`, and waits for that work.
 void run_on_pool_stream(const c10::Stream &torch_stream, c10::function_ref<void()> task);
 
 } // namespace eccl

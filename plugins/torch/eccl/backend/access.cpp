@@ -5,7 +5,7 @@ namespace {
 
 using Dimensions = c10::ArrayRef<Region::Dimension>;
 
-// The offset of the last byte.
+// Returns the offset of the last byte that the dimensions reach.
 int64_t span(Dimensions dimensions) {
   int64_t offset = 0;
   for (const Region::Dimension &dimension : dimensions)
@@ -13,8 +13,8 @@ int64_t span(Dimensions dimensions) {
   return offset;
 }
 
-// Whether some choice of indices gives `offset`. The strides descend, so that for the layouts met
-// in practice only one or two indices of each dimension are candidates.
+// Returns whether some choice of indices gives `offset`. The strides descend, so in the usual
+// layouts only one or two indices of each dimension are candidates.
 bool reaches(Dimensions dimensions, int64_t offset) {
   if (dimensions.empty())
     return offset == 0;
@@ -31,7 +31,8 @@ bool reaches(Dimensions dimensions, int64_t offset) {
 } // namespace
 
 Region::Region(const at::Tensor &tensor) {
-  // A sparse result replaces the tensor's memory, so the tensor itself stands for it.
+  // A sparse result replaces the tensor's memory, so the TensorImpl's address identifies the
+  // tensor.
   if (tensor.is_sparse()) {
     begin = reinterpret_cast<intptr_t>(tensor.unsafeGetTensorImpl());
     end = begin + 1;
@@ -53,8 +54,9 @@ Region::Region(const at::Tensor &tensor) {
   end = begin + span(dimensions) + 1;
 }
 
-// Counting the other's bytes down from its last turns "a byte of each coincide" into "the
-// dimensions of both together reach that last byte".
+// The regions overlap if begin + a == (other.end - 1) - b, for an offset a in this region and an
+// offset b in the other, counted down from its last byte. So the dimensions of both regions
+// together must reach the offset other.end - 1 - begin.
 bool Region::overlaps(const Region &other) const {
   if (device != other.device || std::max(begin, other.begin) >= std::min(end, other.end))
     return false;
@@ -83,7 +85,7 @@ bool Region::covers(const Region &other) const {
                                            other.dimensions.begin(), other.dimensions.end(), same));
 }
 
-// ---- The index ----
+// ---- AccessIndex ----
 
 void AccessIndex::insert(const Access &access, const Owner &owner) {
   const int64_t length = access.region.end - access.region.begin;

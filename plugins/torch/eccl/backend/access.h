@@ -1,4 +1,8 @@
-// The memory that a call reads and writes, and which calls conflict over it.
+// Describes the memory that a call reads and writes, and finds the calls that conflict over it.
+// Operation records the accesses, and the sequencer orders calls by them.
+//
+// Nothing here locks. The sequencer's index belongs to the sequencer's mutex, and the index of a
+// coalesced batch belongs to the thread that fills the batch.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -11,7 +15,7 @@ namespace eccl {
 
 class SequencedBatch;
 
-// Exactly the bytes of a tensor's elements, so that two columns of a matrix do not overlap.
+// The exact bytes of a tensor's elements, so that two columns of a matrix do not overlap.
 struct Region {
   struct Dimension {
     int64_t stride, last_index; // the stride is in bytes
@@ -20,18 +24,18 @@ struct Region {
   explicit Region(const at::Tensor &tensor);
 
   bool overlaps(const Region &other) const;
-  // May say false where the answer is true.
+  // This test is conservative: it may return false for a region that is covered.
   bool covers(const Region &other) const;
 
   c10::Device device = c10::kCPU;
   int64_t begin = 0, end = 0;
-  c10::SmallVector<Dimension, 0> dimensions; // none if it has no gaps
+  c10::SmallVector<Dimension, 0> dimensions; // empty if the region has no gaps
 };
 
 enum class Write {
   none,
-  direct,    // by the library, while the call runs
-  copy_back, // from a temporary, once the call has run
+  direct,    // the library writes the region while the call runs
+  copy_back, // an epilogue copies a temporary to the region after the call
 };
 
 struct Access {
@@ -47,7 +51,7 @@ struct Access {
   }
 };
 
-// The accesses of many calls, searched by address.
+// Holds the accesses of many calls, sorted by address.
 class AccessIndex {
 public:
   using Owner = std::shared_ptr<SequencedBatch>;
@@ -55,7 +59,8 @@ public:
 
   void insert(const Access &access, const Owner &owner = nullptr);
   void erase(const Access &access, const SequencedBatch &owner);
-  // Keeps the index short when many calls are queued on one tensor.
+  // Removes the accesses within `region`. That keeps the index short when many calls are queued on
+  // one tensor.
   void erase_covered_by(const Region &region);
 
   void for_each_conflict(const Access &access, Visit visit) const;
@@ -74,7 +79,7 @@ private:
     int64_t longest = 0;
   };
 
-  Table reads_, writes_; // apart, since reads do not conflict with each other
+  Table reads_, writes_; // separate, because a read cannot conflict with another read
 };
 
 } // namespace eccl

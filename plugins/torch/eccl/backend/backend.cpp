@@ -25,9 +25,9 @@ template <class Options> bool is_async(const Options & /*options*/, long /*fallb
   return true;
 }
 
-// c10d's lists date from when one process drove several GPUs.
+// c10d passes lists because one process used to drive several GPUs.
 template <class T> const T &only_element(const Operation &operation, const std::vector<T> &list) {
-  operation.require(list.size() == 1, "expected a list of one, and got ", list.size());
+  operation.require(list.size() == 1, "expected a list with one element, and got ", list.size());
   return list[0];
 }
 
@@ -36,7 +36,7 @@ void require_pairs(const Operation &operation, Tensors outputs, Tensors inputs) 
                     outputs.size(), " outputs");
 }
 
-// Out of range stays out of range, for the library to reject.
+// Clamping keeps an invalid root invalid, so that the library rejects it.
 template <class Options> int root_of(const Options &options) {
   return static_cast<int>(std::clamp<int64_t>(options.rootRank, INT_MIN, INT_MAX));
 }
@@ -208,7 +208,7 @@ public:
                       [&](Operation &operation) { add_all_to_all(operation, outputs, inputs); });
   }
 
-  // ---- Messages ----
+  // ---- Point-to-point calls ----
 
   WorkPointer send(TensorVector &tensors, int peer, int tag) override {
     return p2p("eccl:send", OpType::SEND, [&](Operation &operation) {
@@ -242,7 +242,7 @@ public:
 
   // ---- The group ----
 
-  // TORCH_DISTRIBUTED_DEBUG=DETAIL compares these between ranks.
+  // TORCH_DISTRIBUTED_DEBUG=DETAIL compares the sequence numbers between ranks.
   void setSequenceNumberForGroup() override {}
 
   uint64_t getSequenceNumberForGroup() override {
@@ -287,7 +287,7 @@ public:
     return true;
   }
 
-  // ---- Methods that older versions of PyTorch lack, and that so cannot say "override" ----
+  // ---- Older versions of PyTorch lack these methods, so they cannot be marked "override" ----
 
   void setTimeout(Milliseconds timeout) {
     communicator_->set_timeout(timeout);

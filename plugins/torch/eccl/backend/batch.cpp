@@ -1,4 +1,4 @@
-// A batch up to its start: collecting its operations and bringing them into the library.
+// The first half of a batch's life: collecting its operations and issuing them to the library.
 #include "batch.h"
 
 #include "collectives.h"
@@ -73,7 +73,7 @@ bool Batch::add(Operation &operation) {
     info_.torch_stream = operation.torch_stream;
   }
   add_to(info_, operation);
-  operation.batch_accesses.reset(); // it belongs to the coalescing thread
+  operation.batch_accesses.reset(); // the index belongs to the coalescing thread
   operations_.push_back(std::move(operation));
   return true;
 }
@@ -98,7 +98,7 @@ void Batch::submit() {
   raise_if(submit_once());
 }
 
-// Like take_place and start, it returns the error of a batch that is rejected.
+// Like apply_admission and start, this returns an error only if the batch is rejected at once.
 std::exception_ptr Batch::submit_once() {
   if (!stop_collecting())
     return nullptr;
@@ -112,15 +112,15 @@ std::exception_ptr Batch::apply_admission(Sequencer::Admission admission) {
   if (admission == Sequencer::Admission::start)
     return start(nullptr);
   if (admission == Sequencer::Admission::stale) {
-    info_.accesses.clear(); // no call has been ordered after it
-    finish(make_error("ECCL refuses a callback's call: since the callback was attached, a process "
-                      "group has been closed and this one has been made"));
+    info_.accesses.clear(); // no later call depends on this batch
+    finish(make_error("ECCL refuses a callback's call, because its process group was created after "
+                      "the callback was attached, and another group was closed meanwhile"));
     return error_;
   }
   auto error = admission == Sequencer::Admission::overtaken
-                   ? make_error("ECCL cannot give a callback's collective its place: another "
-                                "thread has used the group since the callback was attached")
-                   : catch_error("hold a call", [this] { move_to_side_stream(); });
+                   ? make_error("ECCL cannot issue a callback's collective in order, because "
+                                "another thread has used the group since the callback was attached")
+                   : catch_error("defer a call", [this] { move_to_side_stream(); });
   if (error) {
     skip_calls(false);
     finish(error);
@@ -130,7 +130,9 @@ std::exception_ptr Batch::apply_admission(Sequencer::Admission admission) {
   return error;
 }
 
-// By the time that it starts, the caller's stream may be waiting for something that needs it.
+// By the time that a deferred batch starts, the caller's stream may be waiting for its result. So
+// the batch moves to another stream, which waits only for the work that the caller has queued so
+// far.
 void Batch::move_to_side_stream() {
   if (!info_.torch_stream)
     return;
@@ -170,7 +172,7 @@ void Batch::run() {
 bool Batch::cancel(const std::exception_ptr &error) {
   if (!stop_collecting())
     return false;
-  info_.accesses.clear(); // no call has been ordered after it
+  info_.accesses.clear(); // no later call depends on this batch
   finish(error);
   return info_.has_collectives;
 }
@@ -184,7 +186,8 @@ std::exception_ptr Batch::copy_inputs() {
     const c10::OptionalStreamGuard guard(info_.torch_stream);
     for (Operation &operation : operations_)
       for (size_t i = 0; i < operation.prologues.size(); i++) {
-        const auto prologue = operation.prologues[i]; // it may add others
+        // The prologue is copied, because it may add further prologues to the vector.
+        const auto prologue = operation.prologues[i];
         prologue(operation);
       }
   });
@@ -200,7 +203,7 @@ ecclResult_t Batch::issue(ecclComm_t comm, ecclStream_t stream) {
   std::stable_sort(by_peer.begin(), by_peer.end(),
                    [](const Operation *a, const Operation *b) { return a->peer < b->peer; });
   ecclGroupStart();
-  // Going on after a rejection lets every collective take its place in the order.
+  // The loop goes on after a rejected call, so that every collective gets its sequence number.
   ecclResult_t result = ecclSuccess;
   for (const Operation *operation : by_peer)
     if (const ecclResult_t refusal = make_calls(*operation, *communicator_, comm, stream))
@@ -208,13 +211,15 @@ ecclResult_t Batch::issue(ecclComm_t comm, ecclStream_t stream) {
   const ecclResult_t of_group = ecclGroupEnd();
   if (of_group != ecclSuccess)
     return of_group;
-  // A pair that could not be made does not stop the other calls, which use the batch's tensors.
+  // If a pair communicator could not be created, the other calls still run and use the batch's
+  // tensors.
   if (result != ecclSuccess)
     ecclStreamSynchronize(stream);
   return result;
 }
 
-// Messages get a stream of their own, so that they neither wait for nor hold up anything else.
+// Point-to-point calls get a stream of their own, so that they neither wait for other calls nor
+// delay them.
 ecclResult_t Batch::issue_on_stream(Communicator::Handle &handle) {
   event_ = make_event();
   if (const auto &torch_stream = info_.torch_stream) {
@@ -229,15 +234,16 @@ ecclResult_t Batch::issue_on_stream(Communicator::Handle &handle) {
   ecclStream_t stream = own_stream_ ? own_stream_.get() : handle.collectives.get();
   if (const ecclResult_t result = issue(handle.comm, stream))
     return result;
-  // Without the event, nothing would keep the batch alive for what it has put on the stream.
+  // Without the event, nothing would keep the batch's tensors alive while its calls run.
   const ecclResult_t result = ecclEventRecord(event_.get(), stream);
   if (result != ecclSuccess)
     ecclStreamSynchronize(stream);
   return result;
 }
 
-// Keeps the peers from matching their calls with this rank's next ones, for a batch that will not
-// be issued. Only collectives whose turn it is can be left out without failing the communicator.
+// The batch will not be issued, so this keeps the peers from matching their calls with this rank's
+// next calls. If the batch's collectives are next in order, a placeholder replaces them. In every
+// other case the communicator of each call is revoked.
 void Batch::skip_calls(bool is_next_in_order) {
   const auto handle = communicator_->handle_if_open();
   if (!handle)

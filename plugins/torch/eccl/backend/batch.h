@@ -1,7 +1,11 @@
-// Operations that enter the library together and finish together. Most batches hold just one.
+// A batch is a set of operations that are issued to the library together and finish together. Most
+// batches have one operation. The Scheduler creates batches, and Work waits for them.
 //
-// Whoever waits for a batch or polls it drives it. A completer thread does so too if the batch is
-// watched, which it is when it has results to store or something else depends on its end.
+// Any thread that waits for a batch or polls it can finish it. The task queue also finishes a batch
+// that is watched, which it is if it has results to store or if something depends on it.
+//
+// A batch's state belongs to its mutex. A thread that also needs the sequencer's mutex takes the
+// sequencer's first.
 #pragma once
 
 #include "operation.h"
@@ -19,30 +23,32 @@ public:
   static std::shared_ptr<Batch> submit_detached(std::shared_ptr<Communicator> communicator,
                                                 Operation operation);
 
-  // False, with `operation` untouched, if the batch has already been submitted.
+  // Returns false, and leaves `operation` as it is, if the batch has already been submitted.
   bool add(Operation &operation);
-  // A batch starts on one stream, so its tensors must be on one device and one of its queues.
+  // A batch starts on one stream, so all its tensors must use the same device and PyTorch stream.
   bool is_compatible(const Operation &operation);
 
-  // Gives the batch its place in the order, unless it has one, and starts it unless it is held.
-  // Throws only what is rejected at once; other errors are the batch's outcome.
+  // Hands the batch to the sequencer, and starts it unless it is deferred. A second call does
+  // nothing. It throws only if the batch is rejected at once; error() reports later failures.
   void submit();
-  // Runs a CPU batch that no other thread knows of to its end, on this thread if it can.
+  // Runs a blocking CPU batch to its end, on the calling thread if possible. No other thread may
+  // know of the batch.
   void run();
-  // Fails a batch that has not been submitted. True if that drops a collective.
+  // Fails a batch that has not been submitted. Returns true if that drops a collective.
   bool cancel(const std::exception_ptr &error);
 
-  // These two submit the batch if need be, since it could never finish otherwise.
-  // False if the time runs out. With no time at all, it only looks.
+  // wait and when_finished submit the batch if necessary, since it could never finish otherwise.
+  // wait returns false if the time runs out. With a timeout of 0 it only polls.
   bool wait(std::optional<Milliseconds> timeout);
-  // Runs `task` on a completer thread once the batch has finished.
+  // Runs `task` on the task queue once the batch has finished.
   void when_finished(Waiting waiting, Task task);
 
-  // Makes the caller's current stream wait in its stead. False, with nothing done, if the batch is
-  // not running, the device cannot do that, or the host has yet to put results in place.
+  // Makes the caller's current stream wait for the batch, so that the host need not. Returns false,
+  // and does nothing, if the batch is not running, the device cannot hold a stream, or the host
+  // still has results to store.
   bool hold_current_stream();
 
-  // Lets a batch finish, and free its tensors, although nobody will wait for it.
+  // Makes sure that the batch finishes and frees its tensors, although nobody will wait for it.
   void detach();
 
   bool is_finished() const {
@@ -87,7 +93,7 @@ private:
   const std::shared_ptr<Communicator> communicator_;
   Sequencer &sequencer_ = Sequencer::get();
 
-  // Nothing that may need the GIL is done with the mutex, such as freeing a tensor.
+  // Nothing that may need the GIL, such as freeing a tensor, is done under this mutex.
   std::mutex mutex_;
   std::condition_variable changed_;
   std::atomic<State> state_ = State::collecting;
@@ -98,8 +104,8 @@ private:
   Event event_;
   std::exception_ptr error_;
 
-  size_t predecessors_ = 0;                        // unfinished batches that must finish first
-  std::vector<std::shared_ptr<Batch>> successors_; // guarded by the order's mutex
+  size_t predecessors_ = 0; // the number of unfinished batches that must finish first
+  std::vector<std::shared_ptr<Batch>> successors_; // guarded by the sequencer's mutex
   std::vector<Task> completion_tasks_;
   std::optional<Waiting> wanted_watch_, armed_watch_;
   bool awaits_notification_ = false;

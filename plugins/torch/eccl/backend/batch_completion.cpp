@@ -1,11 +1,11 @@
-// A batch from its start on: watching it, waiting for it and finishing it.
+// The second half of a batch's life: watching it, waiting for it and finishing it.
 #include "batch.h"
 
 #include "signals.h"
 
 namespace eccl {
 
-// The order's mutex keeps the predecessors from finishing meanwhile.
+// The caller holds the sequencer's mutex, so no predecessor can finish meanwhile.
 void Batch::begin_running(const Batches &predecessors) {
   for (const auto &predecessor : predecessors) {
     static_cast<Batch &>(*predecessor).successors_.push_back(shared_from_this());
@@ -28,7 +28,7 @@ void Batch::watch(Waiting waiting) {
   arm_watch();
 }
 
-// Called with the mutex.
+// The caller holds the mutex.
 void Batch::arm_watch() {
   if (state_ != State::running || wanted_watch_ == armed_watch_)
     return;
@@ -37,14 +37,15 @@ void Batch::arm_watch() {
     awaits_notification_ = true;
   }
   armed_watch_ = wanted_watch_;
-  // The library counts a callback behind a message as waiting for it.
+  // The library treats a stream callback behind a send or receive as a wait, and starts the
+  // timeout.
   if (armed_watch_ == Waiting::yes && info_.has_p2p)
     check(ecclStreamAddCallback(
         own_stream_.get(), [](ecclResult_t, void *) {}, nullptr));
 }
 
-// Listeners wait for the library's notification even if a waiter has finished the batch sooner, so
-// that a group's futures complete in the order of their collectives.
+// Completion tasks wait for the library's notification even if a waiting thread has finished the
+// batch sooner. A group's futures therefore complete in the order of their collectives.
 void Batch::on_event_complete() {
   poll();
   std::unique_lock lock(mutex_);
@@ -63,7 +64,7 @@ void Batch::run_completion_tasks() {
     task();
 }
 
-// Called with the mutex.
+// The caller holds the mutex.
 void Batch::post_completion_tasks() {
   if (is_finished() && !awaits_notification_ && !completion_tasks_.empty())
     post([self = shared_from_this()] { self->run_completion_tasks(); });
@@ -78,10 +79,10 @@ void Batch::when_finished(Waiting waiting, Task task) {
 }
 
 void Batch::detach() {
-  // One that is still collecting will get the Work of its whole block.
+  // A batch that is still collecting will be tracked by the Work of its whole coalescing block.
   if (state_ == State::collecting || is_finished() || &sequencer_ != &Sequencer::get())
     return;
-  // Polling a message whose peer has left would fail it, and with it the pair's other messages.
+  // Polling a send or receive whose peer has left would fail it, and with it all calls of the pair.
   if (info_.has_p2p || !poll())
     watch(Waiting::no);
 }
@@ -110,7 +111,7 @@ bool Batch::wait(std::optional<Milliseconds> timeout) {
   if (is_finished())
     return true;
   require(&sequencer_ == &Sequencer::get(),
-          "the call belongs to the process that this was forked from");
+          "this process cannot wait for a call of the process that it was forked from");
   submit_once();
   if (timeout && timeout->count() <= 0)
     return poll();
@@ -155,7 +156,8 @@ bool Batch::poll() {
   return is_finished();
 }
 
-// The library is done with the batch. If a predecessor is not, its end brings the batch back here.
+// The library has completed the batch. If a predecessor is unfinished, the batch stays running, and
+// on_predecessor_finished polls it again.
 void Batch::on_library_done(const std::exception_ptr &error) {
   std::unique_lock lock(mutex_);
   if (state_ != State::running || (predecessors_ > 0 && !error))
@@ -183,7 +185,7 @@ std::exception_ptr Batch::store_results() {
   });
 }
 
-// Called with the mutex.
+// The caller holds the mutex.
 void Batch::allow_resizing() {
   for (Operation &operation : operations_)
     for (StorageGuard &guard : operation.storage_guards)
@@ -196,9 +198,10 @@ void Batch::on_predecessor_finished() {
     post([self = shared_from_this()] { self->poll(); });
 }
 
-// Several threads may find at once that a batch without results to store has ended.
+// If the batch has no results to store, several threads may get here at once.
 void Batch::finish(const std::exception_ptr &error) {
-  std::vector<Operation> operations; // these three are freed after the locks
+  // These three locals are destroyed after both mutexes have been released.
+  std::vector<Operation> operations;
   Stream stream;
   std::vector<std::shared_ptr<Batch>> successors;
   sequencer_.on_finished(*this, error, [&] {

@@ -5,9 +5,9 @@
 namespace eccl {
 namespace {
 
-// Python's _Call has the same fields.
+// _FutureCall in callbacks.py must have the same fields.
 struct FutureCall {
-  uint64_t batch; // 0 for none
+  uint64_t batch; // the batch's number, or 0 if the future is not ECCL's
   const Communicator *group;
   bool has_p2p;
   std::array<char, 64> device; // empty for the CPU
@@ -27,7 +27,7 @@ void record_future(const Batch &batch, std::optional<c10::Device> device) {
 #pragma GCC visibility push(default)
 extern "C" {
 
-// Clears this thread's record, which the next ECCL future fills.
+// Clears and returns this thread's record, which record_future fills.
 const void *eccl_torch_expect_future() {
   latest_future.batch = 0;
   return &latest_future;
@@ -46,7 +46,7 @@ bool eccl_torch_mark_ready(uint64_t callback) {
   return Sequencer::get().mark_ready(callback);
 }
 
-// Null if the calling callback may wait for the batch.
+// Returns null if the calling callback may wait for the batch.
 const char *eccl_torch_wait_error(uint64_t batch) {
   return Sequencer::get().is_deferred_by_caller(batch) ? Sequencer::later_collective_error
                                                        : nullptr;

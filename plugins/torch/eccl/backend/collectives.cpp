@@ -8,8 +8,8 @@
 namespace eccl {
 namespace {
 
-// A buffer for each rank, as the calls with uneven counts take them. Separate tensors become
-// offsets from the lowest one, which saves copying a list into one piece.
+// One buffer for each rank, in the form that the library's calls with uneven counts take. Separate
+// tensors become offsets from the lowest address, which saves copying them into one buffer.
 struct Blocks {
   explicit Blocks(const std::vector<Buffer> &buffers) {
     for (const Buffer &buffer : buffers)
@@ -45,7 +45,7 @@ void require_parts(const Operation &operation, const Tensor &whole, const Tensor
                     " must hold ", parts, " x ", part.numel(), " elements");
 }
 
-// The library's gather and scatter take the root's side in one piece, with a row for each rank.
+// The library's gather and scatter need one buffer on the root, with a row for each rank.
 Tensor make_rows(Operation &operation, Tensors tensors, const Tensor &like) {
   require_one_for_each_rank(operation, tensors, like);
   for (const Tensor &tensor : tensors)
@@ -74,12 +74,12 @@ std::vector<Buffer> split_rows(const Operation &operation, const Tensor &tensor,
   const std::vector<int64_t> row_counts =
       splits.empty() ? std::vector(operation.size, rows / operation.size) : splits.vec();
   operation.require(!splits.empty() || rows % operation.size == 0, rows,
-                    " rows cannot be shared equally among ", operation.size, " ranks");
+                    " rows cannot be split equally among ", operation.size, " ranks");
   const auto fits = [rows](int64_t count) { return count >= 0 && count <= rows; };
   operation.require(row_counts.size() == static_cast<size_t>(operation.size) &&
                         std::all_of(row_counts.begin(), row_counts.end(), fits) &&
                         std::accumulate(row_counts.begin(), row_counts.end(), int64_t{0}) == rows,
-                    "the split sizes ", splits, " do not share ", rows, " rows among ",
+                    "the split sizes ", splits, " do not divide ", rows, " rows among ",
                     operation.size, " ranks");
   const size_t row_length = rows > 0 ? whole.count / rows : 0;
   std::vector<Buffer> parts;
@@ -106,7 +106,7 @@ void add_gather(Operation &operation, char *recv, const Buffer &send, int root) 
   });
 }
 
-// Directs the operation to `peer`, and returns the peer's rank in the pair.
+// Sets the operation's peer, and returns the peer's rank in the pair communicator.
 int set_peer(Operation &operation, int peer) {
   operation.require(peer >= 0 && peer < operation.size, "peer ", peer, " is not one of the ",
                     operation.size, " ranks");
@@ -252,7 +252,7 @@ void add_scatter(Operation &operation, const Tensor &output, Tensors inputs, int
   });
 }
 
-// Always the uneven call: one rank may spell out the equal splits that another leaves out.
+// This always uses ecclAlltoAllv, because one rank may list the equal splits that another omits.
 void add_all_to_all(Operation &operation, const Tensor &output, const Tensor &input,
                     at::IntArrayRef output_splits, at::IntArrayRef input_splits) {
   require_dtype(operation, output, input);

@@ -1,4 +1,6 @@
-// Each function checks one c10d call's tensors, and adds the library call to an operation.
+// Translates c10d's calls into the library's. Each add_ function checks the tensors of one c10d
+// call, and adds the library call to an operation. The backend calls them on the thread that issues
+// the call, and they keep no state.
 #pragma once
 
 #include "operation.h"
@@ -6,12 +8,12 @@
 namespace eccl {
 
 using Tensor = at::Tensor;
-using Tensors = at::TensorList; // one for each rank
+using Tensors = at::TensorList; // one tensor for each rank
 using ReduceOp = c10d::ReduceOp;
 
-// Stands in the order of collectives for a call or a batch that this rank will not make, so that
-// ranks which do make it get a mismatch instead of this rank's next call. The stand-in is a valid
-// empty all-reduce: if every rank dropped the same, theirs match and the group stays usable.
+// Issues an empty all-reduce instead of a collective or batch that this rank drops. Ranks that do
+// make the collective then get a mismatch error, and are not matched with this rank's next call. If
+// every rank has dropped the call, the placeholders match and the group stays usable.
 ecclResult_t issue_placeholder(ecclComm_t comm, ecclStream_t stream);
 
 void add_barrier(Operation &operation);
@@ -26,12 +28,12 @@ void add_reduce_scatter(Operation &operation, const Tensor &output, const Tensor
 void add_reduce_scatter(Operation &operation, const Tensor &output, Tensors inputs,
                         const ReduceOp &op);
 
-// Only the root's `output`, `outputs` or `inputs` is looked at.
+// Gather reads `output` or `outputs` only on the root, and scatter reads `inputs` only there.
 void add_gather(Operation &operation, const Tensor &output, const Tensor &input, int root);
 void add_gather(Operation &operation, Tensors outputs, const Tensor &input, int root);
 void add_scatter(Operation &operation, const Tensor &output, Tensors inputs, int root);
 
-// The splits count rows. None means equal shares.
+// The splits count rows. An empty list means equal splits.
 void add_all_to_all(Operation &operation, const Tensor &output, const Tensor &input,
                     at::IntArrayRef output_splits, at::IntArrayRef input_splits);
 void add_all_to_all(Operation &operation, Tensors outputs, Tensors inputs);

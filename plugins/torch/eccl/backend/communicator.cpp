@@ -11,7 +11,7 @@ Communicator::Handle::~Handle() {
     (needs_abort ? ecclCommAbort : ecclCommDestroy)(comm);
 }
 
-// ---- Making ----
+// ---- Creation ----
 
 std::shared_ptr<Communicator> Communicator::make(std::string name, Milliseconds timeout,
                                                  Create create) {
@@ -37,7 +37,8 @@ std::shared_ptr<Communicator> Communicator::join(const ecclUniqueId &id, int ran
   });
 }
 
-// Not ecclCommSplit, which needs all ranks: PyTorch asks the others a different number of times.
+// ecclCommSplit would need every rank, but PyTorch does not call this equally often on the ranks
+// outside the new group. So the first member sends a new id to the other members.
 std::shared_ptr<Communicator> Communicator::split(const std::vector<int> &members,
                                                   Milliseconds timeout) {
   const auto position = std::find(members.begin(), members.end(), rank_);
@@ -65,7 +66,7 @@ std::shared_ptr<Communicator> Communicator::shrink(const std::vector<int> &exclu
     return ecclCommShrink(handle()->comm, excluded.data(), static_cast<int>(excluded.size()), comm,
                           config, flags);
   });
-  // PyTorch closes this communicator next, which must not wait for a rank that has stalled.
+  // PyTorch closes this communicator next, and closing must not wait for a rank that has stalled.
   is_aborted_by_shrink_ = (flags & ECCL_SHRINK_ABORT) != 0;
   const std::lock_guard lock(mutex_);
   for (Tracked &call : tracked_)
@@ -73,7 +74,7 @@ std::shared_ptr<Communicator> Communicator::shrink(const std::vector<int> &exclu
   return shrunk;
 }
 
-// ---- Asking ----
+// ---- Queries ----
 
 std::vector<int> Communicator::failed_ranks() {
   std::vector<int> ranks(size_);
@@ -121,7 +122,7 @@ void Communicator::drain(Handle &handle, Clock::time_point deadline) {
   const std::vector<Tracked> tracked = tracked_;
   lock.unlock();
 
-  handle.needs_abort = true; // in case a wait is interrupted
+  handle.needs_abort = true; // stays set if a signal handler interrupts a wait
   const auto time_left = [&] { return to_timeout_ms(time_until(deadline)); };
   interruptibly([&] { return ecclStreamSynchronizeFor(handle.collectives.get(), time_left()); });
   bool is_busy = false;
@@ -134,7 +135,7 @@ void Communicator::drain(Handle &handle, Clock::time_point deadline) {
   handle.needs_abort = is_busy;
 }
 
-// Called with the mutex.
+// The caller holds the mutex.
 bool Communicator::has_required_calls(const Handle &handle) {
   const auto is_pending = [](const Tracked &call) {
     const Event event = call.must_complete ? call.event.lock() : nullptr;
@@ -144,10 +145,12 @@ bool Communicator::has_required_calls(const Handle &handle) {
          std::any_of(tracked_.begin(), tracked_.end(), is_pending);
 }
 
-// Finalizing tells the peers, so that calls which neither side will match end at once. It would
-// also wait for receives, so it is aborted once only they remain.
+// ecclCommFinalize tells the peers that this rank is closing, so calls that neither side will match
+// fail at once. It would also wait for pending receives, so it is aborted once only receives
+// remain.
 void Communicator::finalize(const std::shared_ptr<Handle> &handle) {
-  // Each pending receive holds a share. Polling one whose peer has left would fail its pair.
+  // Each pending receive owns a reference, so the use count says whether any remain. The receives
+  // cannot be polled: polling a receive whose peer has left would fail all calls of that pair.
   const auto receives = std::make_shared<char>();
   using Share = std::shared_ptr<char>;
   std::unique_lock lock(mutex_);
@@ -162,7 +165,7 @@ void Communicator::finalize(const std::shared_ptr<Handle> &handle) {
   if (only_receives_remain())
     return;
   lock.unlock();
-  handle->needs_abort = true; // in case the wait is interrupted
+  handle->needs_abort = true; // stays set if a signal handler interrupts the wait
   const auto abort_receives = [&] {
     const std::lock_guard relock(mutex_);
     if (handle.use_count() == 1 && only_receives_remain()) {

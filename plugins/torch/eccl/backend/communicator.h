@@ -1,4 +1,8 @@
-// A process group's communicator, which any thread may close while others use it.
+// Owns the library communicator of one process group, from its creation to its closing. The backend
+// creates and closes it, and batches issue their calls on it.
+//
+// Any thread may close a communicator while other threads use it. The state belongs to `mutex_`,
+// except for the two fields that belong to the sequencer.
 #pragma once
 
 #include "device_streams.h"
@@ -14,7 +18,7 @@ namespace eccl {
 
 class Communicator {
 public:
-  // Valid while it is held, even if the communicator is closed meanwhile.
+  // A handle stays valid while a thread owns it, even if the communicator is closed meanwhile.
   struct Handle {
     ~Handle();
     ecclComm_t comm = nullptr;
@@ -25,15 +29,15 @@ public:
 
   static std::shared_ptr<Communicator> join(const ecclUniqueId &id, int rank, int size,
                                             const std::string &name, Milliseconds timeout);
-  // The communicator of `members`, in their order. Other ranks get null at once.
+  // Returns a communicator of `members`, in the order listed. Other ranks get null at once.
   std::shared_ptr<Communicator> split(const std::vector<int> &members, Milliseconds timeout);
-  // Only the ranks that stay call it. `flags` are ecclCommShrink's, which include PyTorch's.
+  // Only the remaining ranks call this. `flags` are ecclCommShrink's, which include PyTorch's.
   std::shared_ptr<Communicator> shrink(const std::vector<int> &excluded, int flags,
                                        Milliseconds timeout);
 
   static constexpr const char *closed_error =
       "this ECCL process group has been destroyed or aborted";
-  // Throws once the communicator is closed.
+  // handle() throws once the communicator is closed.
   std::shared_ptr<Handle> handle();
   std::shared_ptr<Handle> handle_if_open();
 
@@ -48,21 +52,23 @@ public:
   Milliseconds timeout();
   void set_timeout(Milliseconds timeout);
 
-  // Notes calls that are not on the stream of collectives. Closing waits for those that `is_owed`
-  // to a peer, and cancels the others.
+  // Records calls that are not on the stream of collectives. Closing waits for them if
+  // `must_complete` is set, and cancels them otherwise.
   void track(const Event &event, bool must_complete);
 
-  // Waits for the calls that are owed. Errors belong to the calls' own Work objects.
+  // Waits for the calls that must complete. Each call's own Work reports its error.
   void drain(Handle &handle, Clock::time_point deadline);
   void close();
-  // After a shrink that aborts, closing waits for nothing.
+  // After a shrink with ECCL_SHRINK_ABORT, closing waits for nothing.
   bool is_aborted_by_shrink() const {
     return is_aborted_by_shrink_;
   }
-  // Fails the calls of all ranks, then closes. Cuts short a close that is waiting for them.
+  // Fails the calls of all ranks, and closes the communicator. It also interrupts a close() that is
+  // waiting for those calls.
   void abort();
 
-  // Belongs to the Order: the places in the program of the group's making and latest collective.
+  // The sequencer's entry numbers (Entry::outermost) at the group's creation and at its latest
+  // collective. They belong to the sequencer's mutex.
   uint64_t created_at = 0, last_collective_at = 0;
 
 private:
@@ -81,7 +87,8 @@ private:
   int rank_ = 0, size_ = 0;
   std::mutex mutex_;
   std::shared_ptr<Handle> handle_;
-  std::weak_ptr<Handle> abortable_; // the same, for as long as a call or a close still holds it
+  // The same handle, which abort() can reach for as long as a call or close() still owns it.
+  std::weak_ptr<Handle> abortable_;
   Milliseconds timeout_{};
   std::atomic<bool> is_aborted_by_shrink_ = false;
   std::vector<Tracked> tracked_;

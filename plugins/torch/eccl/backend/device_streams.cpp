@@ -13,7 +13,7 @@ Stream DeviceStreams::for_collectives(const c10::Stream &torch_stream) {
 Stream DeviceStreams::for_p2p(const c10::Stream &torch_stream) {
   const std::lock_guard lock(mutex_);
   std::vector<Stream> &streams = streams_[torch_stream].p2p;
-  // A stream that has failed would pass its error on.
+  // A stream that has failed is not reused, because the next call would inherit its error.
   for (const Stream &stream : streams)
     if (stream.use_count() == 1 && ecclStreamQuery(stream.get()) == ecclSuccess)
       return stream;

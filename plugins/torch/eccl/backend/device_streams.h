@@ -1,4 +1,5 @@
-// A communicator's library streams on a device's queues. They are kept, since each may pin memory.
+// Caches one communicator's library streams for each PyTorch device stream, because every library
+// stream may allocate pinned memory. Batch calls it on any thread; the cache belongs to `mutex_`.
 #pragma once
 
 #include "accelerator.h"
@@ -12,10 +13,10 @@ namespace eccl {
 class DeviceStreams {
 public:
   Stream for_collectives(const c10::Stream &torch_stream);
-  // One that nobody else uses for as long as it is held.
+  // Returns an idle stream, which no other batch gets while the caller owns it.
   Stream for_p2p(const c10::Stream &torch_stream);
 
-  // Keeps the work that comes to `queue` from now on waiting for `event`.
+  // Makes all later work on `torch_stream` wait for `event`.
   void hold(const c10::Stream &torch_stream, const Event &event);
 
 private:

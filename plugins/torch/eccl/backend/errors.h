@@ -1,4 +1,5 @@
-// Every failure reaches Python as torch.distributed.DistBackendError.
+// Builds and throws the backend's errors, which reach Python as torch.distributed.DistBackendError.
+// All of the backend uses these functions. They keep no state.
 #pragma once
 
 #include <c10/util/Exception.h>
@@ -13,7 +14,7 @@ template <class... Parts> std::exception_ptr make_error(const Parts &...parts) {
   return std::make_exception_ptr(c10::DistBackendError(here, c10::str(parts...)));
 }
 
-// The error of the library call that this thread has just made, or null.
+// Returns the error of the library call that this thread has just made, or null on success.
 inline std::exception_ptr library_error(ecclResult_t result) {
   if (result == ecclSuccess)
     return nullptr;
@@ -34,7 +35,7 @@ template <class... Parts> void require(bool condition, const Parts &...parts) {
     std::rethrow_exception(make_error(parts...));
 }
 
-// Null if `task` succeeds.
+// Runs `task`, and returns its exception as a DistBackendError, or null on success.
 template <class Run> std::exception_ptr catch_error(const char *what, const Run &task) {
   try {
     task();

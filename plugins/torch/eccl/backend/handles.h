@@ -1,4 +1,5 @@
-// Owners for the library's streams and events, and its units of time.
+// Shared owners for the library's streams and events, and conversions of timeouts. All of the
+// backend uses them. They keep no state.
 #pragma once
 
 #include "errors.h"
@@ -12,7 +13,7 @@ namespace eccl {
 using Clock = std::chrono::steady_clock;
 using Milliseconds = std::chrono::milliseconds;
 
-using Stream = std::shared_ptr<ecclStream>; // waits for its work when the last owner lets go
+using Stream = std::shared_ptr<ecclStream>; // the last owner waits for the stream's work
 using Event = std::shared_ptr<ecclEvent>;
 
 inline Stream make_stream() {
@@ -31,7 +32,7 @@ inline int to_timeout_ms(Milliseconds time) {
   return static_cast<int>(std::clamp<Milliseconds::rep>(time.count(), 0, INT_MAX));
 }
 
-// A timeout of 0 is none.
+// A timeout of 0 means that there is no deadline.
 inline Clock::time_point deadline_after(Milliseconds timeout) {
   return timeout.count() > 0 ? Clock::now() + Milliseconds(to_timeout_ms(timeout))
                              : Clock::time_point::max();

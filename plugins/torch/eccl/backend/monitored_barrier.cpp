@@ -1,6 +1,7 @@
-// Every rank meets rank 0 in their pair's barrier, and then hears the verdict by the pair's
-// broadcast. Collectives of pairs need no tag that a program might also use. Both are always issued
-// on both sides, so a late rank stays in step. PyTorch's tests rely on the wording of the errors.
+// Each rank makes a barrier with rank 0 on their pair communicator, and then gets the result by a
+// broadcast on it. Unlike sends, these collectives need no tag that a program might also use. Both
+// sides always issue both calls, so the calls of a late rank still match. PyTorch's tests rely on
+// the wording of the errors.
 #include "monitored_barrier.h"
 
 #include "batch.h"
@@ -11,7 +12,7 @@
 namespace eccl {
 namespace {
 
-// For the verdict to travel, after rank 0 has used up the whole timeout.
+// The time that the result may take to arrive after rank 0 has used up the whole timeout.
 constexpr Milliseconds broadcast_time(1000);
 
 class MonitoredBarrier {
@@ -57,13 +58,13 @@ public:
     if (failure.empty())
       failure = wait_for_failure(*result, Clock::now() + timeout_ + broadcast_time);
     if (failure.empty() && !passed.item<bool>())
-      failure = "a rank was late, and rank 0's error names it";
+      failure = "a rank was late; the error on rank 0 names that rank";
     require(failure.empty(), "Rank ", communicator_->rank(),
             " successfully reached monitoredBarrier, but received ",
             "errors while waiting for send/recv from rank 0: ", failure);
   }
 
-  // Every rank has made the earlier collectives by now. Their errors belong to their own Works.
+  // Every rank has issued the earlier collectives by now. Their own Works report their errors.
   void wait_for_earlier_collectives() const {
     Batch::submit_detached(communicator_, make_operation())->wait(std::nullopt);
   }
@@ -73,7 +74,7 @@ private:
     return at::full({1}, passed, at::kBool);
   }
 
-  // Empty if the batch succeeds in time.
+  // Returns the reason for the failure, or an empty string if the batch succeeds in time.
   static std::string wait_for_failure(Batch &batch, Clock::time_point deadline) {
     if (!batch.wait(time_until(deadline)))
       return "no answer came in time";

@@ -1,4 +1,5 @@
-// A barrier in which rank 0 finds out who is late. A failed one leaves the group usable.
+// Implements dist.monitored_barrier, in which rank 0 names the ranks that are late. The group stays
+// usable after a failure. The backend calls it, and all state belongs to the calling thread.
 #pragma once
 
 #include "communicator.h"

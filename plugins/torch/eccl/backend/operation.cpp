@@ -50,7 +50,7 @@ Buffer buffer_of(const at::Tensor &dense) {
   return {data, dense.nbytes()};
 }
 
-// Fills `dense` from its element `start` on with the values that `original` has there.
+// Copies the elements of `original` from index `start` on into `dense`.
 void copy_unreceived_tail(const at::Tensor &dense, const at::Tensor &original, int64_t start) {
   const at::Tensor before = at::empty(dense.sizes(), dense.options());
   overwrite(before, original);
@@ -65,7 +65,7 @@ void overwrite(const at::Tensor &target, const at::Tensor &source, bool may_be_q
 }
 
 void Operation::check_tensor(const at::Tensor &tensor) {
-  require(!tensor.is_meta(), "a tensor on meta has no data");
+  require(!tensor.is_meta(), "a tensor on the meta device has no data");
   if (!device) {
     device = tensor.device();
     if (!tensor.is_cpu()) {
@@ -112,8 +112,9 @@ void Operation::copy_after(const at::Tensor &target, const at::Tensor &dense) {
       [view = guard_tensor(target, false, Write::copy_back), dense] { overwrite(view, dense); });
 }
 
-// A message may wait for what its rank does next, as in isend(t) and then irecv(t) on both ranks.
-// So where one is involved, the later call starts at once in a temporary, and only its copy waits.
+// A pending send or receive may need this rank's next call, as when both ranks call isend(t) and
+// then irecv(t). So if either call is point-to-point, the later call starts at once in a temporary,
+// and only the copy back waits.
 bool Operation::conflicts_with_pending_call(const Access &access) const {
   if (batch_accesses && batch_accesses->has_conflict(access))
     return true;
@@ -124,7 +125,8 @@ at::Tensor Operation::temporary_for(const at::Tensor &tensor, Use use, bool read
   check_tensor(tensor);
   at::ScalarType dtype = tensor.scalar_type();
   if (use == Use::reduce && !library_type(dtype)) {
-    require(tensor.is_floating_point() || tensor.is_complex(), dtype, " has no arithmetic");
+    require(tensor.is_floating_point() || tensor.is_complex(), "tensors of ", dtype,
+            " cannot be reduced");
     dtype = tensor.is_complex() ? at::kComplexFloat : at::kFloat;
   }
   if (dtype != tensor.scalar_type() || copies_to_host() || !is_dense(tensor))

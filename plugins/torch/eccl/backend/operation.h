@@ -1,7 +1,10 @@
-// One c10d call, translated: the library calls to make, and the memory that they use.
+// An operation is one c10d call in the library's terms: the library calls to make, and the memory
+// that they use. The functions of collectives.h describe it, and a Batch runs it.
 //
-// Describing an operation touches no data, since an earlier call may yet write its tensors. Copies
-// are left to its prologues and epilogues.
+// Describing an operation touches no data, because an earlier call may still write its tensors. The
+// prologues copy the inputs, and the epilogues copy the results.
+//
+// An operation belongs to the thread that describes it, and then to its batch.
 #pragma once
 
 #include "accelerator.h"
@@ -18,44 +21,48 @@
 
 namespace eccl {
 
-// Dense memory that the library can use: a tensor's own, or a copy on its device or on the host.
+// Dense memory that the library can use: a tensor's own, or a temporary on its device or the host.
 struct Buffer {
   char *data = nullptr;
   size_t count = 0;
   at::ScalarType dtype = at::kByte;
-  ecclDataType_t type = ecclUint8; // the same, in the library's terms
+  ecclDataType_t type = ecclUint8; // `dtype` in the library's terms
 
   size_t bytes() const {
     return count * c10::elementSize(dtype);
   }
 };
 
-// A dtype that the library lacks is moved as bytes, and reduced in a wider type.
+// A dtype that the library lacks is moved as bytes, or reduced in a wider type.
 enum class Use { move, reduce };
 
 struct Operation {
   using Call = std::function<ecclResult_t(ecclComm_t, ecclStream_t)>;
 
-  const char *name; // in the profiler and in messages
+  const char *name; // for the profiler and for error messages
   c10d::OpType type;
   int rank, size;
 
-  // The calls get the pair communicator of a peer, and otherwise the group's.
+  // If `peer` is a rank, the calls run on the pair communicator. Otherwise they run on the group's.
   int peer = all_ranks, tag = no_tag;
-  bool must_complete = true; // others need it, so it must be finished before the group closes
-  // It blocks its caller and no other call is pending, so the order need not know of its memory.
+  // Peers need the call, so closing the group waits for it. Only receives and the calls of a
+  // monitored barrier are cancelled instead.
+  bool must_complete = true;
+  // The call is blocking and no other call is pending, so its accesses need not be recorded.
   bool bypasses_sequencer = false;
   std::optional<Milliseconds> timeout;
-  std::optional<c10::Device> device;       // of its tensors
-  std::optional<c10::Stream> torch_stream; // the caller's, unless they are on the CPU
+  std::optional<c10::Device> device;       // the device of the tensors
+  std::optional<c10::Stream> torch_stream; // the caller's stream; empty for CPU tensors
   std::vector<Call> calls;
-  std::vector<std::function<void(Operation &)>> prologues; // before the calls; they may add more
-  std::vector<std::function<void()>> epilogues;            // after the calls have succeeded
+  // Prologues run before the calls, and may add further prologues, calls and epilogues.
+  std::vector<std::function<void(Operation &)>> prologues;
+  std::vector<std::function<void()>> epilogues; // run after the calls have succeeded
   std::vector<at::Tensor> inputs, results;
   std::vector<StorageGuard> storage_guards;
   std::vector<Access> accesses;
   std::shared_ptr<AccessIndex>
-      batch_accesses; // of the earlier calls that start together with this one
+      // The accesses of the earlier calls that start together with this call.
+      batch_accesses;
   std::shared_ptr<ecclStatus_t> status;
 
   Operation(const char *name, c10d::OpType type, int rank, int size)
@@ -73,7 +80,7 @@ struct Operation {
     eccl::require(condition, name, ": ", parts...);
   }
 
-  // Notes the tensor's device and the caller's stream on it.
+  // Rejects an unsupported tensor, and records the tensor's device and the caller's stream.
   void check_tensor(const at::Tensor &tensor);
 
   Buffer input(const at::Tensor &tensor, Use use) {
@@ -85,39 +92,42 @@ struct Operation {
   Buffer input_and_output(const at::Tensor &tensor, Use use) {
     return buffer_for(tensor, use, /*reads=*/true, /*writes=*/true);
   }
-  // Where tensors overlap, the last one's values remain.
+  // Where the tensors overlap, the values of the last tensor in the list remain.
   std::vector<Buffer> outputs(at::TensorList tensors);
-  // An output of which only the elements that `status` counts are written.
+  // Like output(), but only the elements that `status` counts are written.
   Buffer receive_into(const at::Tensor &tensor);
 
-  // Memory for the library in place of tensors like `model`, and the ways into it and out of it.
+  // make_dense allocates a temporary that the library can use instead of tensors such as `like`.
+  // copy_before adds a prologue that fills it, and copy_after an epilogue that empties it.
   at::Tensor make_dense(at::IntArrayRef sizes, const at::Tensor &like,
                         std::optional<at::ScalarType> dtype = std::nullopt);
   void copy_before(const at::Tensor &dense, const at::Tensor &source);
   void copy_after(const at::Tensor &target, const at::Tensor &dense);
-  // Memory that is none of the caller's tensors.
+  // Returns the buffer of a temporary, and keeps the temporary alive.
   Buffer scratch(const at::Tensor &dense);
 
-  // Copies the latest input if it overlaps an output, unless it lies where an in-place call's does.
+  // Moves the most recent input to a temporary if it overlaps an output. An input at `in_place`,
+  // where the library expects the input of an in-place call, stays.
   void copy_if_aliased(Buffer &input, c10::ArrayRef<Buffer> outputs,
                        const char *in_place = nullptr);
 
-  // To be called before each of several calls, and after the last if more operations follow.
-  // Calls that start together read what was there before any of them, and write in their order.
+  // Call this before describing each of several calls, and after the last if more operations join
+  // the batch. Calls that start together all read the old values, and write in the order of issue.
   void next_call();
 
 private:
   Buffer buffer_for(const at::Tensor &tensor, Use use, bool reads, bool writes);
   bool copies_to_host() const;
   bool conflicts_with_pending_call(const Access &access) const;
-  // Undefined if the library can have the tensor's own memory, which this then reserves.
+  // Returns an undefined tensor if the library can use the tensor's own memory. In that case it
+  // records the access and guards the storage.
   at::Tensor temporary_for(const at::Tensor &tensor, Use use, bool reads, bool writes);
   at::Tensor guard_tensor(const at::Tensor &tensor, bool reads, Write write);
 
   size_t indexed_accesses_ = 0;
 };
 
-// Copies without autograd's knowledge, as all of c10d writes to tensors.
+// Copies without telling autograd, as all of c10d does when it writes to tensors.
 void overwrite(const at::Tensor &target, const at::Tensor &source, bool may_be_queued = false);
 
 } // namespace eccl

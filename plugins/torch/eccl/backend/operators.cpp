@@ -1,5 +1,5 @@
-// What Python calls, as torch.ops.eccl. Operators need neither Python's headers nor a pybind11 that
-// matches the one inside PyTorch.
+// The functions that the Python package calls, as torch.ops.eccl. Unlike a Python extension,
+// operators need neither Python's headers nor a pybind11 that matches PyTorch's.
 #include "backend.h"
 #include "process_exit.h"
 #include "shared_memory.h"
@@ -17,11 +17,11 @@ std::vector<int64_t> get_unique_id() {
   return {bytes, bytes + sizeof id};
 }
 
-// An operator cannot return a backend, but it can leave one in a process group.
+// An operator cannot return a backend, so it stores the backend in an empty process group.
 void init_backend(const c10::intrusive_ptr<c10d::ProcessGroup> &empty_group,
                   at::IntArrayRef id_bytes, const std::string &name, int64_t timeout_ms) {
   ecclUniqueId id;
-  require(id_bytes.size() == sizeof id, "the store holds no ECCL id");
+  require(id_bytes.size() == sizeof id, "the value that rank 0 put in the store is not an ECCL id");
   std::copy(id_bytes.begin(), id_bytes.end(), reinterpret_cast<uint8_t *>(id.internal));
   const auto communicator = Communicator::join(id, empty_group->getRank(), empty_group->getSize(),
                                                name, Milliseconds(timeout_ms));
@@ -41,7 +41,7 @@ std::vector<int64_t> failed_ranks(const c10::intrusive_ptr<c10d::ProcessGroup> &
   return {ranks.begin(), ranks.end()};
 }
 
-// Returns the timeout, which the new backend inherits.
+// Returns the timeout in milliseconds, which the new backend inherits.
 int64_t shrink_backend(const c10::intrusive_ptr<c10d::ProcessGroup> &empty_group,
                        const c10::intrusive_ptr<c10d::ProcessGroup> &group,
                        at::IntArrayRef excluded, bool force) {
@@ -62,7 +62,7 @@ TORCH_LIBRARY(eccl, library) {
   library.def("use_shared_allocator", use_shared_allocator);
   library.def("prepare_for_exit", prepare_for_exit);
   library.def("abort_before_exit", abort_before_exit);
-  library.def("check_signals() -> ()"); // implemented there
+  library.def("check_signals() -> ()"); // extension.py implements it
 }
 
 } // namespace eccl

@@ -8,7 +8,7 @@
 namespace eccl {
 namespace {
 
-// Long enough for a last call that the peers are making too, and too short to look like a hang.
+// This is long enough for a last call that the peers also make, and too short to look like a hang.
 constexpr Milliseconds exit_grace_period(500);
 
 struct Registry {

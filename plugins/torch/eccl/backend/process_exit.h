@@ -1,4 +1,5 @@
-// Winds down a process that ends without having destroyed its groups.
+// Shuts down a process that exits without having destroyed its groups. The backend registers each
+// communicator, and Python calls the rest at exit. The registry has its own mutex.
 #pragma once
 
 #include "communicator.h"
@@ -7,15 +8,17 @@ namespace eccl {
 
 void register_for_exit(const std::shared_ptr<Communicator> &communicator);
 
-// Gives the calls of all noted communicators, and then their futures, a moment to finish.
+// Gives the pending calls of all registered communicators, and then their futures, a short time to
+// finish.
 void prepare_for_exit();
 
-// The same, for a process that will end by _exit, which skips the library's own
-// exit handler. Without it the peers would take the process for dead.
+// Calls prepare_for_exit and then aborts the communicators. It is for a process that will call
+// _exit, which skips the library's exit handler, so that the peers would report the process as
+// dead.
 void abort_before_exit();
 
-// From then on nothing may be closed: waking a blocked thread while Python is finalising would
-// abort the process.
+// True once prepare_for_exit has begun. No group may be closed from then on, because waking a
+// blocked thread while Python is finalising would abort the process.
 bool is_exiting();
 
 } // namespace eccl

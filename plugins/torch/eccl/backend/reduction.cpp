@@ -9,7 +9,7 @@ at::Tensor premultiplier(const Operation &operation, const c10d::ReduceOp &op,
                          at::ScalarType dtype) {
   const auto *given = static_cast<const c10d::NCCLPreMulSumSupplement *>(op.supplement_.get());
   operation.require(given != nullptr, "PREMUL_SUM has no factor");
-  operation.require(dtype != at::kBool, "tensors of Bool have no PREMUL_SUM");
+  operation.require(dtype != at::kBool, "tensors of Bool do not support PREMUL_SUM");
   const double factor =
       given->tensor_factor.defined() ? given->tensor_factor.item<double>() : given->double_factor;
   at::Tensor converted = at::scalar_tensor(factor, at::kDouble).to(dtype);
@@ -22,7 +22,7 @@ at::Tensor premultiplier(const Operation &operation, const c10d::ReduceOp &op,
 
 Reduction::Reduction(const Operation &operation, const c10d::ReduceOp &op, const Buffer &buffer)
     : type_(buffer.type) {
-  // In the order of c10d's RedOpType.
+  // The table is indexed by c10d's RedOpType.
   static constexpr std::array ops = {ecclSum, ecclAvg,    ecclProd,  ecclMin,
                                      ecclMax, ecclBitAnd, ecclBitOr, ecclBitXor};
   static_assert(c10d::ReduceOp::BXOR + 1 == ops.size());

@@ -1,4 +1,5 @@
-// A c10d ReduceOp in the library's terms.
+// Translates a c10d ReduceOp for the library, on behalf of collectives.cpp. A Reduction never
+// changes, so any thread may apply it.
 #pragma once
 
 #include "operation.h"
@@ -9,12 +10,13 @@ class Reduction {
 public:
   Reduction(const Operation &operation, const c10d::ReduceOp &op, const Buffer &buffer);
 
-  // Makes `call` with the library's operation.
+  // Invokes `call` with the library's reduction operator.
   template <class Call> ecclResult_t apply(ecclComm_t comm, const Call &call) const {
     if (!factor_.defined())
       return call(op_);
     ecclRedOp_t created = ecclSum;
-    // Only the library's own rejection takes the call's place in the order and stops its batch.
+    // On failure the call is made with an invalid operator. The library then rejects it, which uses
+    // up the call's sequence number and cancels the rest of its batch.
     if (ecclRedOpCreatePreMulSum(&created, factor_.const_data_ptr(), type_, ecclScalarHostImmediate,
                                  comm) != ecclSuccess)
       return call(ecclMaxRedOp);
@@ -26,7 +28,7 @@ public:
 private:
   ecclRedOp_t op_ = ecclSum;
   ecclDataType_t type_;
-  at::Tensor factor_; // of PREMUL_SUM
+  at::Tensor factor_; // defined only for PREMUL_SUM
 };
 
 } // namespace eccl

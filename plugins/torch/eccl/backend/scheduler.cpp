@@ -17,7 +17,8 @@ WorkPointer Scheduler::submit(Operation operation, bool is_async) {
   if (Coalescing *open = operation.batch_accesses ? find_coalescing() : nullptr) {
     if (!open->batch->is_compatible(operation)) {
       reject(operation.is_collective());
-      operation.require(false, "a coalesced batch takes tensors of one device, on one stream");
+      operation.require(
+          false, "all calls of a coalesced batch must use tensors of one device, on one stream");
     }
     const std::vector<at::Tensor> results = operation.results;
     operation.next_call();
@@ -78,7 +79,7 @@ bool Scheduler::cancel_coalescing(const char *reason) {
 }
 
 void Scheduler::start_coalescing() {
-  // PyTorch does not end a batch whose body raised, so coalescing.py starts another.
+  // PyTorch does not end a batch whose block raised, so coalescing.py drops it by starting another.
   if (cancel_coalescing("it was never ended"))
     submit_placeholder();
   const std::lock_guard lock(mutex_);
@@ -87,7 +88,8 @@ void Scheduler::start_coalescing() {
 
 WorkPointer Scheduler::end_coalescing(Operation summary) {
   auto open = take_coalescing();
-  require(open.has_value(), "ECCL has no coalesced batch to end: a rejected call drops its batch");
+  require(open.has_value(),
+          "ECCL has no coalesced batch to end: none was started, or a rejected call dropped it");
   summary.results = std::move(open->results);
   auto work = c10::make_intrusive<Work>(summary, futures_);
   work->set_batch(open->batch);

@@ -1,4 +1,5 @@
-// Decides when an operation enters the library: now, or with the rest of a coalesced batch.
+// Puts each operation of one process group into a batch, and submits the batch: at once, or at the
+// end of a coalescing block. The backend calls it on any thread. Each thread coalesces on its own.
 #pragma once
 
 #include "work.h"
@@ -14,20 +15,22 @@ public:
   explicit Scheduler(std::shared_ptr<Communicator> communicator)
       : communicator_(std::move(communicator)) {}
 
-  // To be called before the operation is described.
+  // Call this before the operation is described.
   void prepare(Operation &operation, bool is_async);
   WorkPointer submit(Operation operation, bool is_async);
-  // To be called instead of submit for an operation with bad arguments.
+  // Call this instead of submit for an operation with bad arguments.
   void reject(bool is_collective);
 
-  // Between the two, this thread's operations are held back. `whole` describes the batch.
+  // Between these two calls, this thread's operations are collected in one batch. `summary`
+  // describes the whole batch for its Work.
   void start_coalescing();
   WorkPointer end_coalescing(Operation summary);
 
 private:
   struct Coalescing {
     std::shared_ptr<Batch> batch;
-    std::vector<std::shared_ptr<Batch>> started_early; // because somebody waited for them
+    // The block's batches that were submitted before its end, because the program waited for them.
+    std::vector<std::shared_ptr<Batch>> started_early;
     std::vector<at::Tensor> results;
     std::shared_ptr<AccessIndex> accesses = std::make_shared<AccessIndex>();
   };
@@ -35,7 +38,7 @@ private:
   void submit_placeholder();
   Coalescing *find_coalescing();
   std::optional<Coalescing> take_coalescing();
-  // True if that drops a collective.
+  // Returns true if that drops a collective.
   bool cancel_coalescing(const char *reason);
 
   const std::shared_ptr<Communicator> communicator_;

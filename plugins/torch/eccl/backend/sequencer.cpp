@@ -29,7 +29,8 @@ bool reads_result_of(const BatchInfo &reader, const BatchInfo &writer) {
   });
 }
 
-// Whether the library orders the two by itself: they share a stream, and copy nothing in between.
+// Returns whether the library orders the two batches by itself: they share a stream, and nothing is
+// copied between them.
 bool stream_orders(const BatchInfo &earlier, const BatchInfo &later) {
   return earlier.group == later.group && earlier.torch_stream == later.torch_stream &&
          !earlier.has_p2p && !later.has_p2p && !earlier.has_epilogues && !later.has_prologues;
@@ -62,7 +63,7 @@ Sequencer::Position Sequencer::find(uint64_t batch_number) {
   return found == batches_.end() ? list_.end() : found->second;
 }
 
-// Returns the numbers of the batches that were waiting for the entry to go.
+// Returns the numbers of the deferred batches that the entry was blocking.
 std::vector<uint64_t> Sequencer::erase(Position position) {
   std::vector<uint64_t> dependents = std::move(position->dependents);
   if (position->batch) {
@@ -87,7 +88,8 @@ bool Sequencer::Entry::blocks(const Entry &later) const {
          any_pair(own.accesses, other.accesses, std::mem_fn(&Access::conflicts_with));
 }
 
-// The nearest, so that in a long queue each batch waits for the one before it and no more.
+// Returns the nearest blocker, so that in a long queue each batch waits only for the batch before
+// it.
 Sequencer::Entry *Sequencer::find_blocker(Position position) {
   const auto found = std::find_if(std::make_reverse_iterator(position), list_.rend(),
                                   [&](const Entry &entry) { return entry.blocks(*position); });
@@ -107,7 +109,8 @@ bool Sequencer::must_wait_for_memory(const BatchInfo &info) {
   return is_busy;
 }
 
-// Starts each of these held batches, or notes what it now waits for. Every change ends with this.
+// Starts each of these deferred batches, or records what it now waits for. Every change of the
+// sequencer's state ends with this call.
 void Sequencer::try_start(c10::ArrayRef<uint64_t> batch_numbers) {
   for (const uint64_t number : batch_numbers) {
     const auto position = find(number);
@@ -236,7 +239,8 @@ void Sequencer::record_collective(const BatchPointer &batch, const Batches &earl
              return collective.batch == other && collective.waits_for_p2p;
            });
   };
-  // What follows a barrier has no claim to pass it.
+  // Later collectives may overtake a collective that waits for a send or receive, but never a
+  // barrier.
   const bool waits_for_p2p =
       info.has_p2p ||
       (!info.is_barrier && std::any_of(earlier.begin(), earlier.end(), involves_p2p));
@@ -255,7 +259,7 @@ void Sequencer::record_collective(const BatchPointer &batch, const Batches &earl
 void Sequencer::on_started(const BatchPointer &batch,
                            c10::function_ref<void(const Batches &)> change_state) {
   const BatchInfo &info = batch->info();
-  Batches earlier; // outlives the lock
+  Batches earlier; // declared first, so that it is destroyed after the mutex is released
   const std::lock_guard lock(mutex_);
   const auto position = find(batch->number());
   earlier = predecessors(info);
@@ -275,7 +279,7 @@ void Sequencer::on_finished(const SequencedBatch &batch, const std::exception_pt
   const BatchInfo &info = batch.info();
   const std::lock_guard lock(mutex_);
   if (error) {
-    const auto position = find(batch.number()); // if it never started
+    const auto position = find(batch.number()); // found only if the batch never started
     const bool has_started = position == list_.end();
     for (auto later = has_started ? list_.begin() : std::next(position); later != list_.end();
          ++later)
@@ -321,7 +325,8 @@ bool Sequencer::reads_pending_receive(const BatchInfo &info) {
   return found;
 }
 
-// Closing cancels receives, so it waits neither for calls nor for callbacks that are behind one.
+// Closing a group cancels its receives. So this waits neither for the calls nor for the callbacks
+// that depend on a receive.
 void Sequencer::wait_for_deferred_calls(Communicator &group, Clock::time_point deadline) {
   const uint64_t thread = current_callback_ ? (*current_callback_)->thread : unique_thread_id();
   const auto is_clear = [&] {

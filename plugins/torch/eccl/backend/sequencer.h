@@ -1,12 +1,17 @@
-// Puts a process's calls in the order that they would have if futures' callbacks ran inline.
+// Issues a process's calls in the order that they would have if the callbacks of futures ran
+// inline, and makes calls on the same memory act in the order of issue. Batch reports each batch to
+// the sequencer, and callbacks.py reports each callback.
 //
-// It keeps one list, of the callbacks that have not returned and the batches that have not entered
-// the library. New entries go to its end, but what a callback issues or attaches goes just before
-// that callback. A batch is held while
-// - it has collectives, and an earlier callback was attached by its thread or to its group;
-// - an earlier batch that it must not overtake in the library's matching is held; or
+// One list holds the callbacks that have not returned and the batches that have not been issued to
+// the library. New entries go to its end, but whatever a callback issues or attaches goes just
+// before that callback, and counts as the work of the thread that attached it. A batch is deferred
+// while
+// - it has collectives, and an earlier callback was attached by its thread or to a future of its
+//   group;
+// - an earlier batch on the same channel (see BatchInfo) is deferred; or
 // - an earlier batch has yet to write memory that it reads, or to use memory that it writes.
-// What a callback does counts as done by the thread that attached it.
+//
+// There is one sequencer in a process. All its state belongs to `mutex_`.
 #pragma once
 
 #include "sequenced_batch.h"
@@ -24,7 +29,7 @@ class Sequencer {
 public:
   static Sequencer &get();
 
-  // ---- Batches. No method may be called with a batch's mutex. ----
+  // ---- Batches. The caller must not hold a batch's mutex. ----
 
   bool is_empty() const {
     return is_empty_;
@@ -32,58 +37,65 @@ public:
   bool is_in_use(const Access &access, bool only_by_p2p);
 
   enum class Admission {
-    run,       // nothing is in its way, and the order will not hear of it again
-    start,     // the caller starts it
-    defer,     // the caller calls `hold`, and a completer thread starts it later
-    overtaken, // it is a callback's, and another thread has made a later collective in its group
-    stale,     // it is a callback's, in a group that has replaced one of the callback's time
+    run,       // the caller runs the batch to its end, and does not report it again
+    start,     // the caller starts the batch
+    defer,     // the caller calls defer(), and the task queue starts the batch later
+    overtaken, // a callback issued it, and another thread has issued a later collective in its
+               // group
+    stale,     // a callback issued it, in a group that replaced one closed since it was attached
   };
   Admission enqueue(const BatchPointer &batch, bool may_run);
   void defer(const SequencedBatch &batch);
-  // False if it is too late, because the batch is starting.
+  // Takes a deferred batch so that the caller can fail it. Returns false if it is already starting.
   bool claim_deferred(const SequencedBatch &batch);
 
-  // These two call `change_state` so that no other thread sees one change without the other. Its
-  // argument is the batches that must finish before this one does.
+  // These two call `change_state` under the sequencer's mutex, so that other threads see the batch
+  // and the sequencer change together. on_started passes it the batches that must finish first.
   void on_started(const BatchPointer &batch, c10::function_ref<void(const Batches &)> change_state);
   void on_finished(const SequencedBatch &batch, const std::exception_ptr &error,
                    c10::function_ref<void()> change_state);
-  // For a batch whose device stream now orders it with later calls.
+  // Forgets the accesses of a batch that holds a device stream, since the stream now orders later
+  // calls.
   void release_memory(const SequencedBatch &batch);
 
-  // A callback that outlives a group must not find its successor: on ranks where it ran sooner, it
-  // used the old group.
+  // A callback that outlives a group must not use the group that replaces it: on ranks where the
+  // callback ran sooner, it used the old group.
   void on_group_created(Communicator &group);
   void on_group_closed();
 
-  // Waits until the calls that the program has so far owed to the group's peers are in the library.
+  // Waits until the group's deferred calls that must complete have been issued to the library.
   void wait_for_deferred_calls(Communicator &group,
                                Clock::time_point deadline = Clock::time_point::max());
-  // Once they have finished, so have all of the group's collectives that are in the library.
+  // Once the returned batches have finished, so have all the collectives that the group has issued.
   Batches last_collectives(const Communicator &group);
 
   // ---- Callbacks ----
 
   using RunCallback = void (*)(uint64_t number);
 
-  // `groups` are those of the calls that its future waits for. Returns the callback's number.
+  // Adds a callback to the list, and returns its number. `groups` are the groups of the calls that
+  // the callback's future waits for.
   uint64_t attach(c10::ArrayRef<const Communicator *> groups, bool waits_for_p2p, RunCallback run);
-  // A place that holds nothing, for a callback of the program's own future. It counts only if an
-  // earlier callback completes that future. Returns 0 if there is no earlier one.
+  // Reserves a position for a callback of a promise, a future that the program completes itself.
+  // The position defers nothing, and is used only if an earlier callback completes the promise.
+  // Returns 0 if this thread has no earlier callback.
   uint64_t reserve(RunCallback run);
-  // Its future is complete. One thread's callbacks run one by one, in the order of the list. False
-  // if a reserved place does not count, and the caller is to run the callback.
+  // Reports that the callback's future is complete. One thread's callbacks run one by one, in the
+  // order of the list. Returns false if a reserved position is not used; the caller then runs the
+  // callback itself.
   bool mark_ready(uint64_t number);
-  // Whether the calling callback holds the batch of that number, and so would wait for ever.
+  // Returns whether the calling callback defers that batch, so that waiting for it would deadlock.
   bool is_deferred_by_caller(uint64_t batch_number);
   static constexpr const char *later_collective_error =
       "ECCL: a future's callback cannot wait for a collective that was issued after the callback "
       "was attached, because that collective starts only once the callback has returned";
 
-  // Tells what the calling callback, if any, is blocked on for as long as the object lives.
+  // While an instance lives, it records what the calling callback is blocked on. Outside a callback
+  // it does nothing.
   class Blocked {
   public:
-    // The library gives the first two a deadline. All but the first may need another callback.
+    // The library enforces a timeout on `collective` and `p2p`. Every cause but `collective` may
+    // need a later callback to run.
     enum Cause { collective, p2p, deferred_call, future };
     explicit Blocked(Cause cause);
     Blocked(const Blocked &) = delete;
@@ -99,10 +111,15 @@ private:
     enum class State { reserved, waiting, ready, active };
 
     uint64_t number, thread;
-    uint64_t outermost;      // the number of the outermost callback that it is in, or its own
-    State state;             // active: a callback runs, or some thread has a batch in hand
-    Clock::time_point since; // when a batch was held, or a callback's thread last made progress
-    std::vector<uint64_t> dependents; // the held batches to reconsider when it goes
+    // The number of the outermost callback that contains this entry, or else the entry's own
+    // number.
+    uint64_t outermost;
+    // A callback goes from reserved or waiting to ready, when its future completes, and is active
+    // while it runs. A batch is ready while it is deferred, and active while a thread handles it.
+    State state;
+    // When the batch was deferred, or when a callback of the same thread last made progress.
+    Clock::time_point since;
+    std::vector<uint64_t> dependents; // the deferred batches that this entry blocks
 
     BatchPointer batch;
     std::exception_ptr input_error;
@@ -119,8 +136,9 @@ private:
 
   struct Collective {
     BatchPointer batch;
-    bool finishes_after_library; // it has results to store, or others to wait for
-    // The message may be matched only after a later collective, so only a barrier waits for it.
+    bool finishes_after_library; // it has results to store, or predecessors to wait for
+    // The collective waits for a send or receive, which a peer may match only after a later
+    // collective. So only a barrier waits for this collective.
     bool waits_for_p2p;
   };
 
@@ -149,16 +167,19 @@ private:
   std::mutex mutex_;
   std::condition_variable changed_;
   std::list<Entry> list_;
-  std::unordered_map<uint64_t, Position> batches_, waiting_callbacks_; // by their numbers
-  std::unordered_map<uint64_t, size_t> ready_callbacks_;               // how many each thread has
+  std::unordered_map<uint64_t, Position> batches_, waiting_callbacks_; // keyed by number
+  std::unordered_map<uint64_t, size_t> ready_callbacks_;               // a count for each thread
   std::list<Position> running_callbacks_;
   std::vector<uint64_t>
-      waiting_for_memory_; // held batches that only running ones are in the way of
+      // The deferred batches that only the accesses of running batches block.
+      waiting_for_memory_;
   uint64_t entries_ = 0;
-  size_t listed_p2p_batches_ = 0; // spares each collective a search of a long list
+  size_t listed_p2p_batches_ = 0; // if it is 0, a collective need not search the list
   AccessIndex running_;
-  BatchPointer unindexed_; // the latest, which often ends before any call looks for it
-  // Each group's latest on each stream, but for those that the stream of collectives orders.
+  // The most recently started batch. It often finishes before any call needs it in `running_`.
+  BatchPointer unindexed_;
+  // For each group, the latest running collective on each stream. Collectives that the group's own
+  // stream already orders are left out.
   std::vector<Collective> collectives_;
   std::atomic<bool> is_empty_ = true;
   bool is_check_scheduled_ = false;

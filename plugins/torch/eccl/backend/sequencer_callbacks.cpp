@@ -1,4 +1,5 @@
-// The order's callbacks: whose turn it is, and the deadline of the collectives that they hold.
+// The sequencer's callbacks: which callback runs next, and when a collective that a callback defers
+// times out.
 #include "sequencer.h"
 
 #include "task_queue.h"
@@ -7,12 +8,12 @@ namespace eccl {
 namespace {
 
 constexpr Milliseconds timeout_check_interval(100);
-// Lets the library's timeout come first, since its error names the rank at fault.
+// This margin lets the library's timeout come first, since its error names the rank at fault.
 constexpr Milliseconds stall_margin(500);
 
 } // namespace
 
-// It holds all that the callback which attaches it does, as it would if it ran inline.
+// A nested callback defers the same groups as the callback that attaches it, as it would inline.
 Sequencer::Position Sequencer::insert_callback(Entry::State state, RunCallback run) {
   const auto position = insert(state);
   if (current_callback_) {
@@ -54,10 +55,11 @@ bool Sequencer::mark_ready(uint64_t number) {
   const std::lock_guard lock(mutex_);
   const Position callback = waiting_callbacks_.extract(number).mapped();
   if (callback->state == Entry::State::reserved) {
-    // Nothing that comes later has started if an earlier callback of its thread is calling.
-    const auto is_it = [&](const Entry &entry) { return &entry == &*callback; };
+    // The position is usable only if an earlier callback of the same thread completes the promise,
+    // because then no later collective has started.
+    const auto is_callback = [&](const Entry &entry) { return &entry == &*callback; };
     if (!current_callback_ || (*current_callback_)->thread != callback->thread ||
-        std::none_of(*current_callback_, list_.end(), is_it)) {
+        std::none_of(*current_callback_, list_.end(), is_callback)) {
       try_start(erase(callback));
       return false;
     }
@@ -69,8 +71,9 @@ bool Sequencer::mark_ready(uint64_t number) {
   return true;
 }
 
-// Callbacks start in the order of the list, so none waits for a later one, nor for the one that
-// attached it. They pass an earlier one only if it waits for what may need them, such as a message.
+// Callbacks start in the order of the list, so no callback waits for a later callback, nor for the
+// callback that attached it. A callback overtakes an earlier one only if the earlier one waits for
+// something that may need it, such as a receive.
 void Sequencer::start_next_callback(uint64_t thread) {
   const auto ready = ready_callbacks_.find(thread);
   if (ready == ready_callbacks_.end())
@@ -80,7 +83,7 @@ void Sequencer::start_next_callback(uint64_t thread) {
     if (!position->is_callback_before(nullptr, thread))
       continue;
     if (position->state != Entry::State::ready) {
-      // One whose future is incomplete may be chained to one that has been passed.
+      // A callback whose future is incomplete may be chained to a callback that was overtaken.
       may_overtake =
           position->state == Entry::State::waiting
               ? may_overtake || position->waits_for_p2p
@@ -143,7 +146,7 @@ Sequencer::Blocked::~Blocked() {
   get().record_progress(callback_->thread);
 }
 
-// ---- Held batches are unknown to the library, so their deadlines are kept here ----
+// ---- The library does not know of deferred batches, so their timeouts are enforced here ----
 
 void Sequencer::record_progress(uint64_t thread) {
   const auto now = Clock::now();
@@ -166,7 +169,7 @@ std::exception_ptr Sequencer::stall_error(Position deferred) {
   if (timeout.count() <= 0 ||
       std::none_of(running_callbacks_.begin(), running_callbacks_.end(), is_stalled))
     return nullptr;
-  return make_error("ECCL timeout: a collective was held for ", timeout.count(),
+  return make_error("ECCL timeout: a collective was deferred for ", timeout.count(),
                     " ms behind a future's callback that has not returned. A callback must not "
                     "wait for a collective that was issued after it was attached.");
 }

@@ -12,8 +12,9 @@ namespace {
 
 thread_local bool is_enabled = false;
 
-// PyTorch has one CPU allocator for all threads. This one takes its place, and passes on whatever
-// is not to be shared. It is never destroyed, because tensors outlive static destructors.
+// PyTorch has one CPU allocator for all threads. This allocator replaces it, and forwards to it on
+// threads that have not enabled sharing. It is never destroyed, because tensors outlive static
+// destructors.
 class SharedAllocator : public c10::Allocator {
 public:
   static SharedAllocator &installed() {
@@ -33,7 +34,7 @@ public:
     return owner;
   }
 
-  // oneDNN frees by address alone, whichever kind of memory it was given.
+  // oneDNN frees by address alone, so this deleter must accept the memory of both allocators.
   c10::DeleterFnPtr raw_deleter() const override {
     return release;
   }

@@ -8,7 +8,7 @@
 namespace eccl {
 namespace {
 
-// Taking the GIL can cost milliseconds, which a call that is merely large should not pay.
+// Taking the GIL can cost milliseconds, so only a call that has blocked for this long takes it.
 constexpr Milliseconds signal_interval(50);
 
 struct BlockedCall {
@@ -19,8 +19,8 @@ struct BlockedCall {
 
 thread_local BlockedCall *blocked_call = nullptr;
 
-// Python runs pending handlers on entering any function, and this operator is an empty one. Going
-// through the dispatcher leaves the GIL and the exception to PyTorch.
+// Python runs pending signal handlers whenever it enters a function, and this operator is an empty
+// Python function. PyTorch's dispatcher takes the GIL and translates a handler's exception.
 void check_signals() {
   static const auto entry =
       c10::Dispatcher::singleton().findSchemaOrThrow("eccl::check_signals", "");
@@ -37,7 +37,7 @@ bool is_main_thread() {
 ecclResult_t interruptibly(c10::function_ref<ecclResult_t()> call,
                            c10::function_ref<void()> when_idle) {
   BlockedCall blocked{{}, nullptr, when_idle};
-  // A handler may make calls too.
+  // A signal handler may make calls too, so this function must nest.
   const auto restore = c10::make_scope_exit(
       [outer = std::exchange(blocked_call, &blocked)] { blocked_call = outer; });
   const ecclResult_t result = call();
@@ -62,7 +62,7 @@ int run_signal_handlers(void * /*unused*/) {
   BlockedCall *blocked = blocked_call;
   if (blocked == nullptr)
     return 0;
-  // Cancelling a message fails only its pair, and a batch may be waiting for further peers.
+  // Cancelling a send or receive fails only its pair, so the batch's other pairs are cancelled too.
   if (blocked->interruption)
     return 1;
   if (blocked->when_idle)

@@ -1,4 +1,5 @@
-// Lets Ctrl-C, and any other Python signal handler, into a thread that is blocked in the library.
+// Runs Python's signal handlers, such as Ctrl-C's, while the main thread is blocked in a wait.
+// Every blocking call of the backend goes through these functions. Their state is thread-local.
 #pragma once
 
 #include "handles.h"
@@ -13,12 +14,12 @@ namespace eccl {
 ecclResult_t interruptibly(c10::function_ref<ecclResult_t()> call,
                            c10::function_ref<void()> when_idle = nullptr);
 
-// For a wait outside the library: repeats `wait_until` until it returns true, or returns false at
+// Waits outside the library: it repeats `wait_until` until that returns true, or returns false at
 // `deadline`. A signal handler's exception is thrown from here.
 bool wait_interruptibly(Clock::time_point deadline,
                         c10::function_ref<bool(Clock::time_point)> wait_until);
 
-// The idle function of every communicator.
+// This is the `idle` function in the configuration of every communicator.
 int run_signal_handlers(void *unused);
 
 } // namespace eccl

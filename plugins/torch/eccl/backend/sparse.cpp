@@ -13,7 +13,7 @@ namespace {
 
 enum ShapeColumn { entry_count, shape_digest, shape_columns };
 
-// Gathers the rows of every rank's `own` into the result.
+// Adds an all-gather of the rows of every rank's `own`, and returns the tensor that receives them.
 Tensor add_row_gather(Operation &operation, const Tensor &own, at::IntArrayRef counts) {
   std::vector<int64_t> sizes = own.sizes().vec();
   sizes[0] = c10::sum_integers(counts);
@@ -22,15 +22,17 @@ Tensor add_row_gather(Operation &operation, const Tensor &own, at::IntArrayRef c
   return all;
 }
 
-// A sparse tensor's memory is its indices and values, which a result replaces. So a call keeps an
-// alias of the tensor as its source, and hands its result on to the later calls with that source.
+// A result replaces a sparse tensor's indices and values instead of writing into them. So each
+// pending call keeps an alias of its input, and passes its result on to later calls with that
+// input.
 struct PendingInput {
   Tensor alias;
-  int64_t version; // an in-place operation raises it, and `tensor.data = ...` does not
+  int64_t version; // an in-place operation increments it, but `tensor.data = ...` does not
 };
 
 struct PendingInputs {
-  std::mutex mutex; // also keeps a tensor from being aliased while a result is stored in it
+  // The mutex also keeps a tensor from being aliased while a result is stored in it.
+  std::mutex mutex;
   std::unordered_multimap<const c10::TensorImpl *, std::shared_ptr<PendingInput>> by_tensor;
 };
 
@@ -126,9 +128,9 @@ private:
 void add_sparse_all_reduce(Operation &entries, const Tensor &tensor, const ReduceOp &op,
                            const std::shared_ptr<Communicator> &communicator) {
   const bool averages = op.op_ == ReduceOp::AVG;
-  entries.require(averages || op.op_ == ReduceOp::SUM, "sparse tensors take only SUM and AVG");
+  entries.require(averages || op.op_ == ReduceOp::SUM, "sparse tensors support only SUM and AVG");
   entries.require(!averages || !c10::isIntegralType(tensor.scalar_type(), true),
-                  "sparse tensors of ", tensor.scalar_type(), " have no AVG");
+                  "sparse tensors of ", tensor.scalar_type(), " do not support AVG");
   const auto sum = std::make_shared<SparseAllReduce>(entries, tensor, averages ? entries.size : 1);
 
   Operation shapes(entries.name, entries.type, entries.rank, entries.size);
@@ -145,10 +147,11 @@ void add_sparse_all_reduce(Operation &entries, const Tensor &tensor, const Reduc
   entries.prologues.emplace_back([sum, exchange](Operation &self) {
     raise_if(exchange->error());
     sum->add_entries(self);
-    // Last, since the gathers may have epilogues too.
+    // This epilogue comes last, since the gathers may have added epilogues too.
     self.epilogues.emplace_back([sum] { sum->store_result(); });
   });
-  entries.epilogues.emplace_back([] {}); // the order must know now that it has some
+  // The sequencer must know from the start that the operation will have epilogues.
+  entries.epilogues.emplace_back([] {});
 }
 
 } // namespace eccl

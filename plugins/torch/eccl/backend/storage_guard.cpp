@@ -9,7 +9,7 @@
 namespace eccl {
 namespace {
 
-// Never destroyed, because tensors outlive static destructors.
+// The table is never destroyed, because tensors outlive static destructors.
 class GuardTable {
 public:
   static GuardTable &get() {
@@ -17,8 +17,9 @@ public:
     return *table;
   }
 
-  // The storage's deleter becomes `release`, which drops one share of the memory. Null for memory
-  // that is neither ordinary nor borrowed, as from NumPy.
+  // Returns a reference that keeps the memory alive, and changes the storage's deleter to
+  // `release`, which drops only the storage's reference. Returns null unless the memory comes from
+  // the default allocator or is external, as NumPy's is.
   std::shared_ptr<void> share(c10::DataPtr &data) {
     const std::lock_guard lock(mutex_);
     void *const context = data.get_context();
@@ -31,7 +32,7 @@ public:
     return shared_[context] = std::shared_ptr<void>(context, deleter);
   }
 
-  // False for a storage that cannot be resized anyway.
+  // Returns false for a storage that cannot be resized anyway.
   bool forbid_resizing(c10::StorageImpl &storage) {
     const std::lock_guard lock(mutex_);
     const bool is_guarded = unresizable_.find(&storage) != unresizable_.end();
@@ -59,7 +60,7 @@ private:
   static void release(void *memory) {
     std::unique_lock lock(get().mutex_);
     const auto share = get().shared_.extract(memory);
-    lock.unlock(); // before the allocator's own deleter runs
+    lock.unlock(); // the allocator's own deleter must run without the mutex
   }
 
   const c10::DeleterFnPtr external_deleter_ = c10::InefficientStdFunctionContext::makeDataPtr(
@@ -67,7 +68,7 @@ private:
                                                   .get_deleter();
   std::mutex mutex_;
   std::unordered_map<void *, std::shared_ptr<void>> shared_;
-  std::unordered_map<c10::StorageImpl *, int> unresizable_; // the number of pins on each
+  std::unordered_map<c10::StorageImpl *, int> unresizable_; // the number of guards on each
 };
 
 } // namespace

@@ -1,8 +1,11 @@
-// Keeps a tensor's memory where it is while a call uses it.
+// Keeps a tensor's memory valid while a call uses it. Each Operation owns a guard for each tensor.
 //
-// Holding the storage is not enough: resize_ and share_memory_ give a storage new memory and free
-// the old. Ordinary and borrowed CPU memory is therefore freed only when its last pin goes. Other
-// allocators recognise their memory by its deleter, so their storages refuse to be resized instead.
+// A reference to the storage is not enough, because resize_ and share_memory_ give a storage new
+// memory and free the old. So ordinary and external CPU memory is freed only with its last guard.
+// Other allocators recognise their memory by its deleter, so their storages are made unresizable
+// instead.
+//
+// A guard belongs to its operation. The table that all guards share has its own mutex.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -15,9 +18,9 @@ public:
   StorageGuard(StorageGuard &&other) noexcept;
   ~StorageGuard();
 
-  // A tensor on the pinned memory that nothing done to `tensor` later can redirect.
+  // Returns a view of the guarded memory that no later change to `tensor` can redirect.
   at::Tensor stable_view(const at::Tensor &tensor) const;
-  // Unlike the destructor, it never needs the GIL.
+  // Unlike the destructor, this never needs the GIL.
   void allow_resizing();
 
 private:

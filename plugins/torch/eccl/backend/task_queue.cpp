@@ -13,7 +13,7 @@ namespace {
 
 class TaskQueue;
 
-// Set while this thread's task keeps the later ones from starting.
+// This is set while the thread runs a task that keeps later tasks from starting.
 thread_local const TaskQueue *exclusively_running_in = nullptr;
 
 class TaskQueue {
@@ -91,7 +91,7 @@ private:
       } catch (const std::exception &error) {
         TORCH_WARN("ECCL could not complete a call: ", error.what());
       }
-      task = nullptr; // freeing a tensor may take the GIL
+      task = nullptr; // destroyed without the mutex, since freeing a tensor may take the GIL
       lock.lock();
       if (std::exchange(exclusively_running_in, nullptr) != nullptr)
         is_blocked_ = false;

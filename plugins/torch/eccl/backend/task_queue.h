@@ -1,5 +1,8 @@
-// The backend's threads, for work that nobody is waiting to do and that must stay off the library's
-// thread: starting held calls, storing results, completing futures and running their callbacks.
+// Runs the backend's background work, which must stay off the library's progress thread: starting
+// deferred calls, storing results, completing futures and running their callbacks. Batch and the
+// sequencer post the tasks.
+//
+// There is one queue in a process, with its own mutex. It adds a thread whenever all are blocked.
 #pragma once
 
 #include "handles.h"
@@ -10,16 +13,17 @@ namespace eccl {
 
 using Task = std::function<void()>;
 
-// Tasks run one by one, in the order in which they become due.
+// Tasks run one by one, in the order in which they become ready.
 void post(Task task);
 void post_after(Milliseconds delay, Task task);
-// This does not count as waiting for the event, so it starts no message's deadline.
+// This does not count as waiting for the event, so it starts no timeout of a send or receive.
 void post_when_complete(const Event &event, Task task);
 
-// Lets later tasks run beside the calling one, which may block. Other threads' calls do nothing.
+// A task calls this before it may block, so that later tasks run beside it. Outside a task it does
+// nothing.
 void allow_concurrent_tasks();
 
-// Lets the tasks that are due finish until `deadline`, and starts no more.
+// Gives the ready tasks until `deadline` to finish, and starts no task after that.
 void stop_tasks(Clock::time_point deadline);
 
 } // namespace eccl

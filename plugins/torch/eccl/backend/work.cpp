@@ -19,12 +19,12 @@ Work::~Work() {
     if (batch_)
       batch_->detach();
   } catch (const std::exception &error) {
-    // The order keeps the batch, so its memory stays valid.
+    // The sequencer still owns the batch, so the batch's memory stays valid.
     ecclLog(ecclLogWarn, error.what());
   }
 }
 
-// Not std::call_once, which costs a system call.
+// std::call_once would cost a system call.
 void Work::record_outcome() {
   const std::lock_guard lock(outcome_mutex_);
   if (!std::exchange(has_outcome_, true))
@@ -49,7 +49,7 @@ bool Work::isCompleted() {
 }
 
 bool Work::wait(Milliseconds timeout) {
-  // Only the host can keep a time limit, or learn who sent a message.
+  // Only a wait on the host can time out, or learn the source rank of a receive.
   if (timeout.count() <= 0 && peer_ != any_rank && batch_->hold_current_stream())
     return true;
   const auto limit = timeout.count() > 0 ? std::optional(timeout) : std::nullopt;
@@ -85,7 +85,8 @@ c10::intrusive_ptr<c10::ivalue::Future> Work::existing_future() {
   return future_;
 }
 
-// A completer thread completes the future, and its own wait has no way out.
+// The task queue completes the future. Future::wait has no timeout and ignores signals, so it is
+// called only once the future is about to complete.
 bool Work::wait_for_future(Clock::time_point deadline) {
   const auto future = existing_future();
   if (!future)
@@ -112,7 +113,7 @@ bool Work::wait_for_earlier_futures(Clock::time_point deadline) {
   for (Work *work : futures_->works)
     works.push_back(c10::intrusive_ptr<Work>::reclaim_copy(work));
   lock.unlock();
-  // Those whose batches are unfinished came after the barrier.
+  // A Work whose batch is unfinished was issued after the barrier.
   return std::all_of(works.begin(), works.end(), [&](const auto &work) {
     return !work->batch_->wait(Milliseconds(0)) || work->wait_for_future(deadline);
   });
@@ -136,11 +137,13 @@ void Work::complete() {
 }
 
 c10::intrusive_ptr<c10::ivalue::Future> Work::getFuture() {
-  // A future that knows the device orders its callbacks' work before that of its waiters.
+  // A future that knows its device orders the callbacks' device work before the waiters' device
+  // work.
   std::vector<c10::Device> devices;
   if (!results_.empty() && !results_[0].is_cpu())
     devices.push_back(results_[0].device());
-  // A callback that C++ has attached runs within a completer's task, and may wait for this future.
+  // A callback that C++ code has attached runs within a task, and may go on to wait for this
+  // future.
   allow_concurrent_tasks();
   auto future = c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors(), devices);
   std::unique_lock lock(mutex_);

@@ -1,4 +1,6 @@
-// PyTorch's handle on an operation.
+// Implements c10d::Work, through which PyTorch waits for a batch, polls it or gets its future. The
+// Scheduler creates a Work for each call, and any thread may use it. The future belongs to
+// c10d::Work's mutex, and `has_outcome_` to `outcome_mutex_`.
 #pragma once
 
 #include "batch.h"
@@ -9,10 +11,10 @@ namespace eccl {
 
 class Work;
 
-// A group's calls whose futures have yet to be completed, which a barrier waits for.
+// The Works of one group whose futures are not yet complete. A barrier waits for those futures.
 struct PendingFutures {
   std::mutex mutex;
-  std::unordered_set<Work *> works; // each is kept alive by the task that will complete it
+  std::unordered_set<Work *> works; // each Work is kept alive by the task that will complete it
 };
 
 class Work : public c10d::Work {
@@ -20,11 +22,11 @@ public:
   Work(const Operation &operation, std::shared_ptr<PendingFutures> futures);
   ~Work() override;
 
-  // Called once, before PyTorch sees the Work.
+  // The Scheduler calls this once, before PyTorch sees the Work.
   void set_batch(std::shared_ptr<Batch> batch) {
     batch_ = std::move(batch);
   }
-  // Ends the profiler's event when the started batch finishes, not when somebody asks.
+  // Makes the profiler's event end when the batch finishes, and not when the program waits for it.
   void end_profile_on_completion();
 
   bool isCompleted() override;
@@ -52,7 +54,7 @@ private:
   std::mutex outcome_mutex_;
   bool has_outcome_ = false;
   c10::intrusive_ptr<c10::ivalue::Future> future_;
-  bool is_future_completing_ = false; // it is about to be completed, or has been
+  bool is_future_completing_ = false; // true from just before the future is completed
 };
 
 } // namespace eccl
