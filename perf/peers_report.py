@@ -1,6 +1,6 @@
 """Usage: peers_report.py RESULTS CHART
 
-Prints the results of peers.sh as Markdown tables, and draws its all-reduce results.
+Prints the results of peers.sh as a Markdown table, and draws its all-reduce results.
 """
 
 import json
@@ -69,19 +69,11 @@ def print_table(rows: list[list[str]]) -> None:
 
 
 def print_summaries(folder: Path) -> None:
-    rows = [["Work", *PEERS.values(), "Fastest at each size"]]
+    rows = [["Benchmark", *PEERS.values(), "Fastest at each size"]]
     for benchmark, title in BENCHMARKS.items():
         if peers := read_benchmark(folder, benchmark):
             cells = [summary(peers.get(name)) for name in PEERS.values()]
             rows.append([title, *cells, f"**{summary(against_fastest(peers))}**"])
-    print_table(rows)
-
-
-def print_sizes(peers: dict[str, Ratios]) -> None:
-    rows = [["All-reduce", *peers]]
-    for size in against_fastest(peers):
-        cells = [f"{ratios[size]:.2f}" if size in ratios else "" for ratios in peers.values()]
-        rows.append([size_text(size), *cells])
     print_table(rows)
 
 
@@ -106,7 +98,6 @@ def draw(peers: dict[str, Ratios], path: Path) -> None:
 def main(folder: Path, chart: Path) -> None:
     print_summaries(folder)
     if peers := read_benchmark(folder, "all_reduce"):
-        print_sizes(peers)
         draw(peers, chart)
 
 
