@@ -42,10 +42,10 @@ static ecclDeviceFailure_t check(const char *function, CUresult result) {
 
 /* Makes one call in a context, and leaves the thread's own as it was. */
 #define CALL_IN(context, function, ...)                                                            \
-  (driver.cuCtxPushCurrent(context) == CUDA_SUCCESS ? leave(CALL(function, __VA_ARGS__))           \
+  (driver.cuCtxPushCurrent(context) == CUDA_SUCCESS ? pop_context(CALL(function, __VA_ARGS__))     \
                                                     : "the stream's context is gone")
 
-static ecclDeviceFailure_t leave(ecclDeviceFailure_t failure) {
+static ecclDeviceFailure_t pop_context(ecclDeviceFailure_t failure) {
   driver.cuCtxPopCurrent(&(CUcontext){NULL});
   return failure;
 }
@@ -66,13 +66,13 @@ static void close_queue(void *state) {
       driver.cuStreamDestroy(queue->to_host);
     if (queue->to_device)
       driver.cuStreamDestroy(queue->to_device);
-    leave(NULL);
+    pop_context(NULL);
   }
   free(queue);
 }
 
 /* In the queue's context. */
-static ecclDeviceFailure_t equip(struct queue *queue) {
+static ecclDeviceFailure_t init_queue(struct queue *queue) {
   CUdevice device = 0;
   PROPAGATE(CALL(cuCtxGetDevice, &device));
   PROPAGATE(CALL(cuDeviceGetAttribute, &queue->has_concurrent_managed_access,
@@ -94,10 +94,10 @@ static ecclDeviceFailure_t open_queue(void *native, void **state) {
   PROPAGATE(CALL(cuCtxPushCurrent, context));
   struct queue *queue = calloc(1, sizeof *queue);
   if (!queue)
-    return leave("out of memory");
+    return pop_context("out of memory");
   queue->context = context;
   queue->native = native;
-  ecclDeviceFailure_t failure = leave(equip(queue));
+  ecclDeviceFailure_t failure = pop_context(init_queue(queue));
   if (failure)
     close_queue(queue);
   else
@@ -132,7 +132,7 @@ static ecclDeviceFailure_t wait_for_mark(void *state, void *mark) {
   PROPAGATE(CALL(cuCtxPushCurrent, queue->context));
   ecclDeviceFailure_t failure = CALL(cuEventSynchronize, mark);
   driver.cuEventDestroy(mark);
-  return leave(failure);
+  return pop_context(failure);
 }
 
 /* ---- Data ---- */
@@ -147,7 +147,7 @@ static ecclDeviceFailure_t copy_all(const struct queue *queue, CUstream stream,
     failure = CALL(cuMemcpyAsync, (CUdeviceptr)to, (CUdeviceptr)from, copy->bytes, stream);
   }
   CUresult result = driver.cuStreamSynchronize(stream);
-  return leave(failure ? failure : check("cuStreamSynchronize", result));
+  return pop_context(failure ? failure : check("cuStreamSynchronize", result));
 }
 
 static ecclDeviceFailure_t copy_to_host(void *state, const ecclDeviceCopy_t *copies, size_t count) {

@@ -89,7 +89,7 @@ static ecclDeviceFailure_t create_queue(cl_context context, cl_device_id device,
   return check("clCreateCommandQueueWithProperties", status);
 }
 
-static ecclDeviceFailure_t equip(struct queue *queue) {
+static ecclDeviceFailure_t init_queue(struct queue *queue) {
   cl_device_id device = NULL;
   cl_device_type type = 0;
   PROPAGATE(CALL(clGetCommandQueueInfo, queue->native, CL_QUEUE_CONTEXT, sizeof(cl_context),
@@ -122,7 +122,7 @@ static ecclDeviceFailure_t open_queue(void *native, void **state) {
   if (!queue)
     return "out of memory";
   queue->native = native;
-  ecclDeviceFailure_t failure = equip(queue);
+  ecclDeviceFailure_t failure = init_queue(queue);
   if (failure)
     close_queue(queue);
   else
@@ -160,19 +160,21 @@ static cl_uint usm_type_of(const struct queue *queue, const void *pointer) {
   return type;
 }
 
-static ecclDeviceFailure_t copy_all(const struct queue *queue, cl_command_queue side,
+static ecclDeviceFailure_t copy_all(const struct queue *queue, cl_command_queue copy_queue,
                                     const ecclDeviceCopy_t *copies, size_t count) {
   ecclDeviceFailure_t failure = NULL;
   for (const ecclDeviceCopy_t *copy = copies; copy < copies + count && !failure; copy++) {
-    void *to = side == queue->to_host ? copy->host : copy->device;
-    void *from = side == queue->to_host ? copy->device : copy->host;
+    void *to = copy_queue == queue->to_host ? copy->host : copy->device;
+    void *from = copy_queue == queue->to_host ? copy->device : copy->host;
     if (usm_type_of(queue, copy->device) == CL_MEM_TYPE_UNKNOWN_INTEL)
-      failure = CALL(clEnqueueSVMMemcpy, side, CL_FALSE, to, from, copy->bytes, 0, NULL, NULL);
+      failure =
+          CALL(clEnqueueSVMMemcpy, copy_queue, CL_FALSE, to, from, copy->bytes, 0, NULL, NULL);
     else
-      failure = check("clEnqueueMemcpyINTEL", queue->enqueue_usm_copy(side, CL_FALSE, to, from,
-                                                                      copy->bytes, 0, NULL, NULL));
+      failure =
+          check("clEnqueueMemcpyINTEL", queue->enqueue_usm_copy(copy_queue, CL_FALSE, to, from,
+                                                                copy->bytes, 0, NULL, NULL));
   }
-  cl_int status = cl.clFinish(side);
+  cl_int status = cl.clFinish(copy_queue);
   return failure ? failure : check("clFinish", status);
 }
 

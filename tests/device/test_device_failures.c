@@ -100,7 +100,7 @@ static void failed_store_of_a_fusion_fails_the_stream(void) {
   leave(comm);
 }
 
-static void note_result(ecclResult_t result, void *noted) {
+static void record_result(ecclResult_t result, void *noted) {
   *(ecclResult_t *)noted = result;
 }
 
@@ -118,7 +118,7 @@ static void failed_earlier_work_fails_the_call(void) {
   CHECK_EQUAL(toy_bench.bytes_to_device, 0);
 
   ecclResult_t noted = ecclInProgress;
-  SUCCEEDS(ecclStreamAddCallback(device.stream, note_result, &noted));
+  SUCCEEDS(ecclStreamAddCallback(device.stream, record_result, &noted));
   RETURNS(my_rank ? ecclSuccess : ecclDeviceError, ecclStreamSynchronize(device.stream));
   CHECK_EQUAL(noted, my_rank ? ecclSuccess : ecclDeviceError);
   device_free(&device, buffer);
@@ -154,7 +154,7 @@ static void hung_copy_times_out(int calls) {
   leave(comm);
 }
 
-static void abort_gives_up_on_a_hung_copy(void) {
+static void abort_does_not_wait_for_a_hung_copy(void) {
   ecclComm_t comm = join_alone(0);
   struct device device = device_open("toy");
   int *buffer = device_buffer(&device, NULL, 2 * sizeof *buffer);
@@ -172,7 +172,7 @@ static void abort_gives_up_on_a_hung_copy(void) {
 
 static void hung_copies(void) {
   if (my_rank == 0)
-    abort_gives_up_on_a_hung_copy();
+    abort_does_not_wait_for_a_hung_copy();
   else
     hung_copy_times_out(my_rank);
 }
@@ -250,7 +250,7 @@ static ecclDeviceFailure_t copy_out(void *queue, const ecclDeviceCopy_t *copies,
   return NULL;
 }
 
-static void least_adaptor_blocks_its_caller(void) {
+static void minimal_adaptor_blocks_its_caller(void) {
   ecclDeviceAdaptor_t *least = variant("least");
   *least = (ecclDeviceAdaptor_t){1,
                                  "least",
@@ -330,7 +330,7 @@ int main(int argc, char **argv) {
       CASE(hung_copies, .ranks = 3),
       CASE(late_queue_is_named_and_not_waited_for, .ranks = 2),
       CASE(refusal_fails_the_call_at_once, .ranks = 2),
-      CASE(least_adaptor_blocks_its_caller, .ranks = 2),
+      CASE(minimal_adaptor_blocks_its_caller, .ranks = 2),
       CASE(finding_and_registering, .ranks = 1),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);

@@ -68,7 +68,7 @@ static void first_launch_stops_copies_by_default(void) {
   check_stops_copies_until_release(launch_new_kernel);
 }
 
-static void eager_loading_spares_launches_but_not_allocations(void) {
+static void with_eager_loading_only_allocations_stop_copies(void) {
   hold_a_stream("EAGER");
   CHECK_EQUAL(DRIVER(launch_add)(values, 1, 1, held), CUDA_SUCCESS);
   check_stops_copies_until_release(allocate_and_free);
@@ -78,7 +78,7 @@ static void eager_loading_spares_launches_but_not_allocations(void) {
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(first_launch_stops_copies_by_default, .ranks = 1),
-      CASE(eager_loading_spares_launches_but_not_allocations, .ranks = 1),
+      CASE(with_eager_loading_only_allocations_stop_copies, .ranks = 1),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);
 }

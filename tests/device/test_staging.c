@@ -57,7 +57,7 @@ static void run_group(struct device_call *calls, int count, bool is_reversed) {
   free(calls);
 }
 
-static void many_messages_share_the_slots(void) {
+static void many_messages_share_the_staging_buffer(void) {
   enum { CALLS = SANITIZED ? 24 : 48 };
   static const size_t bytes[] = {4, 30000, 70000, 300000, 32768, 1100000};
   ecclComm_t comm = join();
@@ -260,7 +260,7 @@ static void threads_share_a_stream(void) {
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(long_call_copies_each_byte_once, .ranks = 2),
-      CASE(many_messages_share_the_slots, .ranks = 2, .everywhere = !SANITIZED),
+      CASE(many_messages_share_the_staging_buffer, .ranks = 2, .everywhere = !SANITIZED),
       CASE(many_communicators_in_one_group, .ranks = 2),
       CASE(fusion_spans_host_and_device, .ranks = 2),
       CASE(copies_overlap_the_network, .ranks = 2, .everywhere = true),

@@ -96,7 +96,7 @@ void toy_queue_destroy(struct toy_queue *queue) {
   free(queue);
 }
 
-static void give(struct toy_queue *queue, struct command command) {
+static void enqueue(struct toy_queue *queue, struct command command) {
   struct command *kept = malloc(sizeof *kept);
   if (!kept)
     abort();
@@ -110,18 +110,18 @@ static void give(struct toy_queue *queue, struct command command) {
 }
 
 void toy_queue_copy(struct toy_queue *queue, void *to, const void *from, size_t bytes) {
-  give(queue, (struct command){.to = to, .from = from, .bytes = bytes});
+  enqueue(queue, (struct command){.to = to, .from = from, .bytes = bytes});
 }
 
 void toy_queue_launch(struct toy_queue *queue, int (*apply)(int value, int operand), int *values,
                       size_t count, int operand) {
-  give(queue,
-       (struct command){
-           .to = values, .bytes = count * sizeof *values, .apply = apply, .operand = operand});
+  enqueue(queue,
+          (struct command){
+              .to = values, .bytes = count * sizeof *values, .apply = apply, .operand = operand});
 }
 
 void toy_queue_await(struct toy_queue *queue, const _Atomic uint32_t *counter, uint32_t value) {
-  give(queue, (struct command){.counter = counter, .value = value});
+  enqueue(queue, (struct command){.counter = counter, .value = value});
 }
 
 uint64_t toy_queue_position(struct toy_queue *queue) {
