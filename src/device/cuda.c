@@ -1,10 +1,11 @@
-/* The adaptor for a cudaStream_t, through the driver API, so that it suits any version of the
- * runtime.
+/* The device adaptor for a cudaStream_t. It uses the driver API, so it suits any version of the
+ * CUDA runtime. The library calls it on any thread and without a lock (see eccl_device.h); a
+ * queue's state never changes after `open`.
  *
- * It has no `hold`, so calls block their caller. CUDA lets any call wait for the whole device while
- * it keeps other threads from queuing work: a kernel's first launch does under lazy loading, and
- * allocations and frees may in any mode. A stream that waited for our copies would then deadlock.
- */
+ * The adaptor has no `hold`, so calls block their caller. Any CUDA call may wait for the whole
+ * device while it keeps other threads from queuing work: a kernel's first launch does so under lazy
+ * loading, and allocations and frees may in any mode. A stream that waited for the library's copies
+ * would then deadlock. */
 #include "base/numbers.h"
 #include "device/builtin.h"
 #include "device/runtime.h"
@@ -40,10 +41,11 @@ static ecclDeviceFailure_t check(const char *function, CUresult result) {
 
 #define CALL(function, ...) check(#function, driver.function(__VA_ARGS__))
 
-/* Makes one call in a context, and leaves the thread's own as it was. */
+/* Makes one driver call in `context`, and restores the thread's current context. */
 #define CALL_IN(context, function, ...)                                                            \
-  (driver.cuCtxPushCurrent(context) == CUDA_SUCCESS ? pop_context(CALL(function, __VA_ARGS__))     \
-                                                    : "the stream's context is gone")
+  (driver.cuCtxPushCurrent(context) == CUDA_SUCCESS                                                \
+       ? pop_context(CALL(function, __VA_ARGS__))                                                  \
+       : "the stream's CUDA context has been destroyed")
 
 static ecclDeviceFailure_t pop_context(ecclDeviceFailure_t failure) {
   driver.cuCtxPopCurrent(&(CUcontext){NULL});
@@ -57,7 +59,7 @@ static ecclDeviceFailure_t load(void) {
   return CALL(cuInit, 0);
 }
 
-/* ---- A queue's life ---- */
+/* ---- Opening and closing ---- */
 
 static void close_queue(void *state) {
   struct queue *queue = state;
@@ -71,7 +73,7 @@ static void close_queue(void *state) {
   free(queue);
 }
 
-/* In the queue's context. */
+/* The queue's context must be current. */
 static ecclDeviceFailure_t init_queue(struct queue *queue) {
   CUdevice device = 0;
   PROPAGATE(CALL(cuCtxGetDevice, &device));
@@ -105,9 +107,9 @@ static ecclDeviceFailure_t open_queue(void *native, void **state) {
   return failure;
 }
 
-/* ---- Order ---- */
+/* ---- Marks ---- */
 
-/* A graph would be replayed without the transfers. */
+/* A captured graph would be replayed without the library's transfers. */
 static ecclDeviceFailure_t check_not_capturing(const struct queue *queue) {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   PROPAGATE(CALL_IN(queue->context, cuStreamIsCapturing, queue->native, &status));
@@ -178,7 +180,7 @@ static int is_host_accessible(void *state, const void *buffer, size_t bytes) {
   if (CALL_IN(queue->context, cuPointerGetAttributes, ARRAY_LENGTH(values), attributes, values,
               (CUdeviceptr)buffer))
     return 0;
-  /* Memory that the driver does not know has no type, and is the host's own. */
+  /* Ordinary host memory is unknown to the driver, and so has the type 0. */
   return is_managed ? queue->has_concurrent_managed_access : !type || type == CU_MEMORYTYPE_HOST;
 }
 
@@ -198,7 +200,7 @@ static ecclDeviceFailure_t create_stream(int index, void **native) {
                  0);
 }
 
-/* NULL, which no call accepts, if the stream is none. */
+/* Returns NULL for an invalid stream, which makes CALL_IN fail. */
 static CUcontext context_of(void *native) {
   CUcontext context = NULL;
   driver.cuStreamGetCtx(native, &context);

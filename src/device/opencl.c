@@ -1,8 +1,10 @@
-/* The adaptor for a cl_command_queue, with SVM pointers or those of Intel's unified shared memory
- * (USM), which SYCL uses.
+/* The device adaptor for a cl_command_queue. Buffers are SVM pointers, or pointers to Intel's
+ * unified shared memory (USM), which SYCL uses. The library calls the adaptor on any thread and
+ * without a lock (see eccl_device.h); after `open`, only allocate_staging changes a queue's state.
  *
- * It has no `hold`, so calls block their caller. Only a user event can make a queue wait for the
- * host, and while one is pending, OpenCL leaves it undefined to release any object but an event. */
+ * The adaptor has no `hold`, so calls block their caller. Only a user event can make a queue wait
+ * for the host, and while a user event is pending, releasing any object but an event is undefined.
+ */
 #include "base/numbers.h"
 #include "device/builtin.h"
 #include "device/runtime.h"
@@ -31,15 +33,15 @@ static struct { FUNCTIONS(LOADER_POINTER) } cl;
 struct queue {
   cl_context context;
   cl_command_queue native, to_host, to_device;
-  bool shares_all_svm; /* with the host, whether it is coarse-grained or not */
+  bool shares_all_svm; /* the host can access even coarse-grained SVM */
   cl_mem staging;
-  /* NULL without USM. */
+  /* Both functions are NULL if the device has no USM. */
   __typeof__(clGetMemAllocInfoINTEL) *get_usm_info;
   __typeof__(clEnqueueMemcpyINTEL) *enqueue_usm_copy;
 };
 
 static ecclDeviceFailure_t check(const char *function, cl_int status) {
-  return status == CL_SUCCESS ? NULL : runtime_failure("%s gave error %d", function, status);
+  return status == CL_SUCCESS ? NULL : runtime_failure("%s returned error %d", function, status);
 }
 
 #define CALL(function, ...) check(#function, cl.function(__VA_ARGS__))
@@ -50,9 +52,9 @@ static ecclDeviceFailure_t load(void) {
   return runtime_load("libOpenCL.so.1", functions, ARRAY_LENGTH(functions));
 }
 
-/* ---- A queue's life ---- */
+/* ---- Opening and closing ---- */
 
-/* Devices before OpenCL 2.0 reject the question. */
+/* Returns 0 for a device from before OpenCL 2.0, which rejects the query. */
 static cl_device_svm_capabilities svm_of(cl_device_id device) {
   cl_device_svm_capabilities svm = 0;
   cl.clGetDeviceInfo(device, CL_DEVICE_SVM_CAPABILITIES, sizeof svm, &svm, NULL);
@@ -130,7 +132,7 @@ static ecclDeviceFailure_t open_queue(void *native, void **state) {
   return failure;
 }
 
-/* ---- Order ---- */
+/* ---- Marks ---- */
 
 static ecclDeviceFailure_t mark(void *state, void **mark) {
   const struct queue *queue = state;
@@ -217,7 +219,7 @@ static int is_host_accessible(void *state, const void *buffer, size_t bytes) {
 
 /* ---- Tools ---- */
 
-/* Those of all platforms that have SVM. */
+/* Lists the devices that have SVM, on all platforms, and returns their number. */
 static cl_uint list_devices(cl_device_id devices[MAX_DEVICES]) {
   cl_platform_id platforms[MAX_DEVICES];
   cl_uint platform_count = 0;
@@ -265,7 +267,7 @@ static cl_context context_of(void *native) {
 
 static ecclDeviceFailure_t allocate_buffer(void *native, size_t bytes, void **buffer) {
   *buffer = cl.clSVMAlloc(context_of(native), CL_MEM_READ_WRITE, size_max(bytes, 1), 0);
-  return *buffer ? NULL : runtime_failure("clSVMAlloc cannot give %zu bytes", bytes);
+  return *buffer ? NULL : runtime_failure("clSVMAlloc cannot allocate %zu bytes", bytes);
 }
 
 static void free_buffer(void *native, void *buffer) {

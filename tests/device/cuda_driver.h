@@ -1,4 +1,5 @@
-/* Calls to the CUDA driver, which is loaded at run time so that the tests start without one. */
+/* Calls to the CUDA driver, which is loaded at run time so that the tests start without a driver.
+ */
 #ifndef ECCL_TESTS_CUDA_DRIVER_H
 #define ECCL_TESTS_CUDA_DRIVER_H
 
@@ -7,7 +8,8 @@
 #include <cuda.h>
 #include <dlfcn.h>
 
-/* Quoted after expansion, since cuda.h renames many functions to their latest version. */
+/* A name is quoted after macro expansion, since cuda.h renames many functions to their latest
+ * version. */
 #define QUOTE(name) #name
 #define SYMBOL_OF(library, function)                                                               \
   ((__typeof__(function) *)dlsym(dlopen(library, RTLD_NOW), QUOTE(function)))

@@ -25,7 +25,7 @@ static int probe(const char *adaptor) {
   return is_skipped ? EXIT_SKIPPED : EXIT_FAILURE;
 }
 
-/* In a child, since a runtime does not survive the forks that make the ranks. */
+/* The probe runs in a child, since a runtime does not survive the forks that create the ranks. */
 bool device_skip_if_absent(const char *adaptor) {
   pid_t child = fork_dependent();
   if (child == 0)

@@ -1,4 +1,5 @@
-/* Any adaptor's device, driven through its tools, and the calls of support/call.h on it. */
+/* Drives any adaptor's device through the adaptor's tools, and runs the calls of support/call.h on
+ * it. */
 #ifndef ECCL_TESTS_DEVICE_H
 #define ECCL_TESTS_DEVICE_H
 
@@ -24,10 +25,11 @@ bool device_skip_if_absent(const char *adaptor);
 struct device device_open(const char *adaptor);
 void device_close(const struct device *device);
 
-/* Holds `contents` by the time that work queued later runs, which must also be before they go. */
+/* Allocates a buffer and queues a copy of `contents` into it. `contents` must stay valid until that
+ * copy has run. */
 void *device_buffer(const struct device *device, const void *contents, size_t bytes);
 void device_free(const struct device *device, void *buffer);
-/* Waits for the native queue alone. */
+/* Waits for the native queue, and not for the ECCL stream. */
 void device_read(const struct device *device, void *to, const void *buffer, size_t bytes);
 
 /* A call whose buffers, guards included, are copied to the device and back. */
@@ -37,11 +39,12 @@ struct device_call {
   char *send, *recv;
 };
 
-/* Queues the copies to the device. Preparing is apart from issuing, so that calls can be grouped.
+/* Queues the copies to the device. Preparing is separate from issuing, so that calls can be
+ * grouped.
  */
 void device_call_prepare(struct device_call *call, const struct device *device, ecclComm_t comm);
 ecclResult_t device_call_issue(const struct device_call *call);
-/* Checks what the native queue sees next, without waiting for the ECCL stream. */
+/* Checks the data that later work on the native queue sees, without waiting for the ECCL stream. */
 void device_call_verify(struct device_call *call);
 void device_call_release(struct device_call *call);
 

@@ -45,7 +45,7 @@ static CUresult result_of(const char *failure) {
   return failure ? CUDA_ERROR_ILLEGAL_ADDRESS : CUDA_SUCCESS;
 }
 
-/* Work on a blocking stream waits for the default stream, so here it shares that queue. */
+/* Work on a blocking stream waits for the default stream, so in the mock the two share a queue. */
 static struct toy_queue *queue_of(CUstream stream) {
   return stream && !stream->is_blocking ? stream->queue : primary.default_stream;
 }
@@ -54,7 +54,7 @@ static CUresult drain(struct toy_queue *queue) {
   return result_of(toy_queue_wait(queue, toy_queue_position(queue)));
 }
 
-/* With the lock. */
+/* The caller holds the lock. */
 static void drain_device(void) {
   drain(primary.default_stream);
   for (CUstream stream = primary.streams; stream; stream = stream->next)

@@ -1,6 +1,6 @@
 /* A layer for the OpenCL loader that enforces a rule of clSetUserEventStatus: while a command waits
- * for a user event, releasing any object but an event is undefined. It takes every unset user event
- * to have such a command. */
+ * for a user event, releasing any object but an event is undefined. The layer assumes that a
+ * command waits for every user event that is not yet set. */
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl_layer.h>
 #include <stdatomic.h>

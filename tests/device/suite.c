@@ -1,6 +1,6 @@
-/* Linked into a test of the host's collectives, this takes the place of call_run and moves the
- * calls to the toy device. Some ranks of some calls stay on the host, which the others must not
- * notice. */
+/* Linked into a test of the host's collectives, this replaces call_run and moves the
+ * calls to the toy device. Some ranks of some calls stay on the host, which must not change any
+ * rank's result. */
 #include "device/device.h"
 #include "support/random.h"
 

@@ -1,5 +1,6 @@
 /* Usage: test_adaptor ADAPTOR [WORD]...
- * What every adaptor must pass. It needs the adaptor's tools, and several ranks share a device. */
+ * Every adaptor must pass these cases. They need the adaptor's tools, and several ranks share a
+ * device. */
 #include "device/device.h"
 #include "support/harness.h"
 #include "support/message.h"
@@ -11,7 +12,7 @@ enum { ISSUED, CHECKED };
 static const char *adaptor_name;
 static bool holds; /* the adaptor can hold a queue; otherwise its calls block */
 
-/* Where the host can address the device's memory, odd ranks do so. */
+/* If the host can address the device's memory, only the even ranks stage it. */
 static struct device open_device(void) {
   set_variable("ECCL_FORCE_STAGING", my_rank % 2 ? "no" : "yes");
   return device_open(adaptor_name);
@@ -112,7 +113,7 @@ static void receive_writes_only_what_was_sent(void) {
 
 /* ---- Order ---- */
 
-/* The input arrives behind long copies. */
+/* The copy that writes the input is queued behind long copies. */
 static void call_starts_after_earlier_work(void) {
   ecclComm_t comm = join();
   struct device device = open_device();
@@ -371,7 +372,7 @@ int main(int argc, char **argv) {
       CASE(dead_peer_releases_the_queue, .ranks = 2),
       holds ? (struct test_case)CASE(abort_releases_the_queue, .ranks = 2)
             : (struct test_case)CASE(abort_ends_a_blocked_call, .ranks = 2),
-      /* Last, since it is only for adaptors that hold. */
+      /* This case must be last: it is left out for adaptors that cannot hold a queue. */
       CASE(call_waits_for_a_held_queue, .ranks = 2),
   };
   return run_cases(cases, LENGTH(cases) - !holds, argc - 1, argv + 1);

@@ -1,4 +1,4 @@
-/* What is particular to CUDA: default streams, current contexts and managed memory. */
+/* Tests what is particular to CUDA: default streams, current contexts and managed memory. */
 #include "device/cuda_driver.h"
 #include "device/device.h"
 #include "support/harness.h"

@@ -1,4 +1,4 @@
-/* A device that fails, hangs or lacks something, and adaptors that are made wrongly. */
+/* Tests devices that fail, hang or lack a feature, and adaptors whose tables are invalid. */
 #include "device/device.h"
 #include "device/toy/toy.h"
 #include "support/harness.h"
@@ -24,7 +24,7 @@ static ecclComm_t join_quietly(int timeout_ms) {
   return comm;
 }
 
-/* The native queue must come to its end with no help from the ECCL stream. */
+/* The native queue must drain although nobody synchronizes the ECCL stream. */
 static void expect_failure(const struct device *device, ecclResult_t result, const char *text) {
   (void)device->tools->synchronize(device->native);
   RETURNS(result, ecclStreamSynchronize(device->stream));
@@ -53,7 +53,7 @@ static void run_with_failing_transfer(const struct device *device, struct call m
     expect_failure(device, ecclDeviceError, "caught fire");
     EVENTUALLY(async_error(comm) == ecclDeviceError);
   } else {
-    /* It may have got all that it needs. */
+    /* This rank's call may succeed, if it got all its data before the failure. */
     WORKS(device->tools->synchronize(device->native));
     ecclResult_t result = ecclStreamSynchronize(device->stream);
     CHECK(result == ecclSuccess || result == ecclRemoteError);
@@ -83,7 +83,7 @@ static void failed_copy_fails_every_rank(void) {
   leave(comm);
 }
 
-/* The results of fused calls go to the device after the ranks have finished with each other. */
+/* The results of fused calls are copied to the device after the communication has ended. */
 static void failed_store_of_a_fusion_fails_the_stream(void) {
   ecclComm_t comm = join_quietly(0);
   struct device device = device_open("toy");
@@ -128,7 +128,8 @@ static void failed_earlier_work_fails_the_call(void) {
 
 /* ---- Devices that hang ---- */
 
-/* Giving up on a copy takes a second, so these cases have a rank each and run side by side. */
+/* A hung copy is abandoned after a second, so each of these cases runs on its own rank, in
+ * parallel. */
 static ecclComm_t join_alone(int timeout_ms) {
   set_variable("ECCL_DEBUG_FILE", "/dev/null");
   ecclComm_t comm = NULL;

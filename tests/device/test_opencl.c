@@ -44,7 +44,7 @@ static void release_after_a_call(void) {
 static void *release_during_call(void *argument) {
   const struct device *device = argument;
   EVENTUALLY(ecclStreamQuery(device->stream) == ecclInProgress);
-  /* By then, the call has queued all that it will. */
+  /* This gives the call time to queue all its commands. */
   sleep_ms(10);
   release_a_queue(device);
   mark(RELEASED);

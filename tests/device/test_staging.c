@@ -1,4 +1,4 @@
-/* How data moves between the toy device and the wire. */
+/* Tests how data is staged between the toy device and the transports. */
 #include "device/device.h"
 #include "device/toy/toy.h"
 #include "support/harness.h"
@@ -15,8 +15,8 @@ static size_t heap_bytes(void) {
   return heap.uordblks + heap.hblkhd;
 }
 
-/* The toy device's memory comes from the heap too, so call it with `before` taken once that is
- * allocated. */
+/* The toy device's memory comes from the heap too, so measure `before` after allocating the device
+ * buffers. */
 static void synchronize_within_limit(const struct device *device, size_t before) {
   ecclResult_t result = ecclInProgress;
   while ((result = ecclStreamSynchronizeFor(device->stream, 1)) == ecclInProgress)
@@ -74,7 +74,7 @@ static void many_messages_share_the_staging_buffer(void) {
   leave(comm);
 }
 
-/* More than the staging memory has shares for. */
+/* There are more communicators than the staging memory can be divided among. */
 static void many_communicators_in_one_group(void) {
   enum { COMMS = 36 };
   ecclComm_t comms[COMMS] = {join()};
@@ -118,7 +118,8 @@ static void fusion_spans_host_and_device(void) {
   leave(comm);
 }
 
-/* The first bytes reach the receiver's device while the last cannot leave the sender's. */
+/* The first bytes reach the receiver's device while the last bytes cannot yet leave the sender's
+ * device. */
 static void copies_overlap_the_network(void) {
   enum { BYTES = 8 * MIB };
   ecclComm_t comm = join();
@@ -188,7 +189,7 @@ static void same_bits_as_on_the_host(void) {
   device_close(&device);
 }
 
-/* Their partial sums are wider than the elements that are staged. */
+/* The partial sums of integer averages are wider than the elements that are staged. */
 static void integer_averages(void) {
   static const ecclDataType_t types[] = {ecclInt8, ecclUint16, ecclInt32, ecclUint64};
   struct device device = device_open("toy");

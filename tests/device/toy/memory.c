@@ -11,7 +11,7 @@ struct toy_bench toy_bench = {.lateness_us = 100};
 struct allocation {
   struct allocation *next;
   enum toy_memory kind;
-  char *address, *contents; /* they differ for device memory, whose address is a trap */
+  char *address, *contents; /* these differ for device memory, whose address faults */
   size_t bytes;
 };
 
@@ -49,7 +49,7 @@ void toy_free(void *memory) {
   free(freed);
 }
 
-/* The rest of the allocation from `address` on. */
+/* Returns the rest of the allocation from `address` on. */
 static struct allocation locate(const void *address) {
   struct allocation rest = {.kind = TOY_PAGEABLE, .contents = (char *)address, .bytes = SIZE_MAX};
   pthread_mutex_lock(&mutex);

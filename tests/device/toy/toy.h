@@ -32,7 +32,7 @@ struct toy_queue *toy_queue_create(void);
 /* Waits for the queue's work. */
 void toy_queue_destroy(struct toy_queue *queue);
 
-/* These return at once. A failure sticks to its queue, which goes on working. */
+/* These return at once. A queue remembers a failure, and goes on working. */
 void toy_queue_copy(struct toy_queue *queue, void *to, const void *from, size_t bytes);
 /* A kernel that replaces each of the values by `apply` of it and the operand. */
 void toy_queue_launch(struct toy_queue *queue, int (*apply)(int value, int operand), int *values,
@@ -40,11 +40,11 @@ void toy_queue_launch(struct toy_queue *queue, int (*apply)(int value, int opera
 /* Stops the queue until `*counter` has reached `value`. */
 void toy_queue_await(struct toy_queue *queue, const _Atomic uint32_t *counter, uint32_t value);
 
-/* How many commands the queue has been given. */
+/* Returns the number of commands that have been queued so far. */
 uint64_t toy_queue_position(struct toy_queue *queue);
 const char *toy_queue_wait(struct toy_queue *queue, uint64_t position);
 
-/* ---- The test bench ---- */
+/* ---- Fault injection and counters for the tests ---- */
 
 extern struct toy_bench {
   atomic_int lateness_us;        /* a queue that was idle starts up to this late */
