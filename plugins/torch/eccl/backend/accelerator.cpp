@@ -86,8 +86,12 @@ ecclDeviceAdaptor_t host_copies_table() {
   return table;
 }
 
-Stream make_device_stream(const std::string &adaptor, void *native, c10::Device device) {
-  const c10::DeviceGuard guard(device);
+Stream make_device_stream(const std::string &adaptor, void *native,
+                          const c10::Stream &torch_stream) {
+  const c10::DeviceGuard guard(torch_stream.device());
+  // The adaptor finds the context of CUDA's default stream through the calling thread, which has
+  // none until its first real CUDA call. The guard makes no such call if the device is current.
+  succeeds([&] { c10::Event(torch_stream.device_type()).record(torch_stream); });
   ecclStream_t stream = nullptr;
   check(ecclStreamCreateFromDevice(&stream, adaptor.c_str(), native));
   return {stream, ecclStreamDestroy};
@@ -134,11 +138,11 @@ const Accelerator &Accelerator::of(const c10::Stream &torch_stream) {
 Stream Accelerator::make_async_stream(const c10::Stream &torch_stream) const {
   c10::Stream copy = torch_stream;
   return make_device_stream(async_adaptor_, has_adaptor() ? native_handle(torch_stream, 0) : &copy,
-                            torch_stream.device());
+                            torch_stream);
 }
 
 Stream Accelerator::make_holding_stream(const c10::Stream &torch_stream) const {
-  return make_device_stream(adaptor_, native_handle(torch_stream, 0), torch_stream.device());
+  return make_device_stream(adaptor_, native_handle(torch_stream, 0), torch_stream);
 }
 
 c10::Stream current_stream(c10::Device device) {
