@@ -15,7 +15,7 @@ PEERS = {
     "mpich": "MPICH",
     "intel": "Intel MPI",
 }
-BENCHMARKS = {
+WORKLOADS = {
     "all_reduce": "all-reduce",
     "zero_copy": "all-reduce, `ecclMemAlloc`",
     "all_gather": "all-gather",
@@ -31,11 +31,11 @@ Ratios = dict[int, float]
 """A peer's time over ECCL's, by size in bytes."""
 
 
-def read_benchmark(folder: Path, benchmark: str) -> dict[str, Ratios]:
+def read_workload(folder: Path, workload: str) -> dict[str, Ratios]:
     """Returns the out-of-place ratios, keyed by the peer's name."""
     peers: dict[str, Ratios] = defaultdict(dict)
     for peer, name in PEERS.items():
-        for path in folder.glob(f"{benchmark}.{peer}.*.json"):
+        for path in folder.glob(f"{workload}.{peer}.*.json"):
             for result in json.loads(path.read_text())["results"]:
                 peers[name][result["size"]] = result["out_of_place"]["mpi"]["ratio"]
     return peers
@@ -69,9 +69,9 @@ def print_table(rows: list[list[str]]) -> None:
 
 
 def print_summaries(folder: Path) -> None:
-    rows = [["Benchmark", *PEERS.values(), "Fastest at each size"]]
-    for benchmark, title in BENCHMARKS.items():
-        if peers := read_benchmark(folder, benchmark):
+    rows = [["Operation", *PEERS.values(), "Fastest at each size"]]
+    for workload, title in WORKLOADS.items():
+        if peers := read_workload(folder, workload):
             cells = [summary(peers.get(name)) for name in PEERS.values()]
             rows.append([title, *cells, f"**{summary(against_fastest(peers))}**"])
     print_table(rows)
@@ -97,7 +97,7 @@ def draw(peers: dict[str, Ratios], path: Path) -> None:
 
 def main(folder: Path, chart: Path) -> None:
     print_summaries(folder)
-    if peers := read_benchmark(folder, "all_reduce"):
+    if peers := read_workload(folder, "all_reduce"):
         draw(peers, chart)
 
 
