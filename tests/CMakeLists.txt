@@ -45,6 +45,7 @@ foreach(topic IN ITEMS
     messages mismatches numerics queries random resources settings fast_paths streams threads zero_copy)
   eccl_add_test(test_${topic} api/test_${topic}.c)
 endforeach()
+eccl_add_test(test_creation faults/test_creation.c)
 
 # Tests with this label mostly wait, so scripts/test runs them side by side.
 set_tests_properties(test_deadlines test_failures test_mismatches PROPERTIES LABELS sleepy)

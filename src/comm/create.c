@@ -128,14 +128,24 @@ static void *run_thread(void *argument) {
   return NULL;
 }
 
+static void start_thread(struct comm_create *head) {
+  struct error error;
+  head->has_thread = !thread_start(&head->thread, "eccl-create", run_thread, head, &error);
+  for (struct comm_create *create = head; create && !head->has_thread; create = create->next) {
+    if (runs_on_thread_of(create, head)) {
+      create->error = error;
+      comm_create_cancel(create);
+    }
+  }
+}
+
 ecclResult_t comm_create_run_all(struct comm_create *list, struct error *error) {
   for (struct comm_create *create = list->next; create; create = create->next) {
     const struct comm_create *head = list;
     while (!runs_on_thread_of(create, head))
       head = head->next;
     if (head == create)
-      create->has_thread = thread_start(&create->thread, "eccl-create", run_thread, create,
-                                        &create->error) == ecclSuccess;
+      start_thread(create);
   }
   run_thread(list);
   for (struct comm_create *create = list; create; create = create->next)

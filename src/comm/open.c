@@ -94,6 +94,7 @@ static ecclResult_t open_parts(struct comm_parent *made, const struct settings *
 ecclResult_t comm_open(const struct settings *settings, const struct comm_options *options,
                        struct ecclComm **comm, struct error *error) {
   ASSERT_LOCKED();
+  assert(!options->preferences.tuning);
   struct comm_parent *made = calloc(1, sizeof *made);
   if (!made)
     return error_no_memory(error);

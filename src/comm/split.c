@@ -100,6 +100,7 @@ ecclResult_t split_run(struct comm_create *create, struct error *error) {
   struct comm_create shrink = *create;
   shrink.result = &split.parent;
   shrink.options.preferences = parent->selector.preferences;
+  shrink.options.preferences.tuning = NULL; /* each communicator loads and frees its own */
   TRY(shrink_run(&shrink, error));
   parent->copy = split.parent;
   /* An abort during the shrink could not yet find the copy. */

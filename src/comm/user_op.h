@@ -11,7 +11,7 @@
 ecclResult_t user_op_create(struct ecclComm *comm, ecclDataType_t type, const void *scalar,
                             ecclRedOp_t *op, struct error *error);
 ecclResult_t user_op_destroy(struct ecclComm *comm, ecclRedOp_t op, struct error *error);
-/* Copies the operation into a call whose type is set. This one takes the lock itself. */
+/* Copies the operation into a call whose type is set. It takes the library lock itself. */
 ecclResult_t user_op_apply(struct ecclComm *comm, ecclRedOp_t op, struct call *call,
                            struct error *error);
 void user_ops_free(struct ecclComm *comm);
