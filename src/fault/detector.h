@@ -13,7 +13,7 @@
 /* Connects to the neighbours and waits for that, releasing the lock. Call it once every rank is
  * bound. A neighbour's death is not an error here: it leaves a communicator that can be shrunk. */
 ecclResult_t detector_connect(struct comm_shared *shared, struct error *error);
-/* Stops its task, before the peer table is closed. */
+/* Stops its task, once the peer table is closed and can report no more deaths. */
 void detector_stop(struct comm_shared *shared);
 
 bool detector_is_dead(const struct comm_shared *shared, int rank);

@@ -162,10 +162,9 @@ void watchdog_probe(const struct request *request, int peer, int64_t now) {
   if (now - request->stalled_since < delay)
     return;
   struct watchdog_peer *probed = peer_at(context->shared, peer);
-  if (!probed)
-    return;
   bool is_collective = request->kind == REQUEST_COLLECTIVE;
-  int64_t *next_probe = is_collective ? &context->fault->next_probe : &probed->next_message_probe;
+  int64_t *next_probe =
+      is_collective || !probed ? &context->fault->next_probe : &probed->next_message_probe;
   if (now < *next_probe && *next_probe - now <= interval)
     return;
   *next_probe = now + interval;
@@ -174,7 +173,7 @@ void watchdog_probe(const struct request *request, int peer, int64_t now) {
   message.probe.is_collective = is_collective;
   if (is_collective)
     message.probe.call = request->call.signature;
-  if (!probed->unanswered_since)
+  if (probed && !probed->unanswered_since)
     probed->unanswered_since = now;
   /* Further probes would only pile up behind those that a stopped peer has not read. */
   if (!peer_table_is_backed_up(&context->shared->table, peer))

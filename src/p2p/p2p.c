@@ -99,9 +99,9 @@ bool p2p_try(struct comm_context *context, const struct p2p_args *args) {
   task_leave(&p2p->task);
   if (is_done)
     history_record_message(shared, args);
-  /* A long copy releases the lock. Another thread may have found the task running meanwhile, and
-   * gone to sleep. */
-  if (task_is_scheduled(&p2p->task) && library_should_unlock_for(p2p_args_bytes(args)))
+  /* The attempt may have failed the communicator. Or a long copy has released the lock, and another
+   * thread has found the task running meanwhile and gone to sleep. */
+  if (context->error.result || library_should_unlock_for(p2p_args_bytes(args)))
     progress_hand_over();
   return is_done;
 }

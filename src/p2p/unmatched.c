@@ -65,6 +65,9 @@ static void strand_or_fail(struct request *request, int peer) {
     absent_peer_note(request, peer);
   else
     absent_peer_fail(request, peer);
+  /* A receive that has failed alone must not take a message that a later receive could have. */
+  if (request->own_error && message_of(request)->state == RECEIVE_POSTED)
+    match_remove(&message_of(request)->match);
 }
 
 /* ---- Messages with one peer ---- */
