@@ -1,5 +1,6 @@
-/* The building blocks of every wait: spinning, yielding, and timing the calls of the user's idle
- * function. The structs belong to the waiting thread. The one process-wide flag is atomic. */
+/* Spinning, yielding and the timing of the user's idle function, for the waits of core/progress.c
+ * and of start-up. The structs belong to the waiting thread; the one process-wide flag is
+ * atomic. */
 #ifndef ECCL_BASE_WAIT_H
 #define ECCL_BASE_WAIT_H
 

@@ -139,7 +139,7 @@ static int count_public_listeners(void) {
     union {
       struct sockaddr any;
       struct sockaddr_in ipv4;
-      struct sockaddr_storage room;
+      struct sockaddr_storage storage;
     } address = {0};
     int listens = 0;
     if (getsockopt(socket, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){sizeof listens}) ||
