@@ -10,7 +10,7 @@
 #define INSPECTION_INTERVAL (20 * MILLISECOND)
 
 /* A thread that waits for the jobs of native queues that cannot be held. */
-struct issuer {
+struct blocked_caller {
   struct wait wait;
   struct list device_jobs;
   struct error *error;
@@ -23,7 +23,7 @@ struct device_job {
   enum device_job_needs needs;
   uint64_t number;
   struct list issued, marked, ended;
-  struct issuer *issuer; /* if it waits for the job */
+  struct blocked_caller *blocked_caller; /* if it waits for the job */
   struct work_item work;
 
   struct list device_ops;
@@ -32,7 +32,7 @@ struct device_job {
 
   void *mark, *hold;
   bool is_staged, has_mark, has_hold;
-  bool is_placed, is_first, has_entered;
+  bool is_submitted, is_first, has_begun;
   struct error error; /* of the device, on the way to the mark */
 };
 
@@ -54,11 +54,11 @@ static void begin_job(struct device_job *device_job) {
   if (device_job->error.result && !job->stream->error.result)
     job->stream->error = device_job->error;
   device_job->begin(job);
-  job_settle(job, NULL);
+  job_count_down(job, NULL);
   progress_hand_over();
 }
 
-static void begin_when_loaded(struct work_item *work) {
+static void begin_after_copies(struct work_item *work) {
   struct device_job *device_job = CONTAINER_OF(work, struct device_job, work);
   struct device_queue *queue = &device_job->device->queue;
   while (!queue_is_idle(queue) && !queue->error.result && !is_abandoned(device_job) &&
@@ -78,11 +78,11 @@ static void free_ended(struct device_stream *device) {
   }
 }
 
-static void try_to_enter(struct device_job *device_job) {
-  if (device_job->has_entered || !device_job->is_placed || !device_job->is_first ||
+static void begin_if_ready(struct device_job *device_job) {
+  if (device_job->has_begun || !device_job->is_submitted || !device_job->is_first ||
       (device_job->has_mark && !is_abandoned(device_job)))
     return;
-  device_job->has_entered = true;
+  device_job->has_begun = true;
   struct device_queue *queue = &device_job->device->queue;
   /* Only a copy that was given up on can still be running, and its error lasts as long. */
   if (queue_is_idle(queue))
@@ -90,18 +90,18 @@ static void try_to_enter(struct device_job *device_job) {
   if (device_job->error.result)
     queue_fail(queue, &device_job->error);
   progress_count_staging(device_job->is_staged);
-  device_ops_load(&device_job->device_ops, &device_job->device->pool);
+  device_ops_copy_in(&device_job->device_ops, &device_job->device->pool);
   if (queue_is_idle(queue)) {
     begin_job(device_job);
   } else {
-    device_job->work.run = begin_when_loaded;
+    device_job->work.run = begin_after_copies;
     worker_pool_submit(&device_job->work);
   }
 }
 
-static void come_first(struct job *job) {
+static void on_first_in_stream(struct job *job) {
   job->device_job->is_first = true;
-  try_to_enter(job->device_job);
+  begin_if_ready(job->device_job);
 }
 
 static void keep_first_error(struct device_job *device_job, const struct error *error) {
@@ -109,8 +109,8 @@ static void keep_first_error(struct device_job *device_job, const struct error *
     device_job->error = *error;
 }
 
-static void watch_marks(struct work_item *work) {
-  struct device_stream *device = CONTAINER_OF(work, struct device_stream, watch);
+static void wait_for_marks(struct work_item *work) {
+  struct device_stream *device = CONTAINER_OF(work, struct device_stream, mark_waiter);
   const ecclDeviceAdaptor_t *adaptor = device->queue.adaptor;
   for (struct device_job *device_job;
        (device_job = LIST_POP(&device->marked, struct device_job, marked));) {
@@ -123,10 +123,10 @@ static void watch_marks(struct work_item *work) {
     if (result)
       keep_first_error(device_job, &error);
     device_job->has_mark = false;
-    try_to_enter(device_job);
+    begin_if_ready(device_job);
     free_ended(device);
   }
-  device->is_watching = false;
+  device->is_waiting_for_marks = false;
   library_wake_sleepers();
 }
 
@@ -135,7 +135,7 @@ void device_job_end_operation(struct device_job *device_job, struct operation *o
   operation->device_op->operation = NULL;
   operation->device_op->has_succeeded = succeeded;
   device_job->running_device_ops--;
-  try_to_enter(device_job);
+  begin_if_ready(device_job);
 }
 
 /* ---- Leaving ---- */
@@ -154,7 +154,7 @@ static void end_device_job(struct device_job *device_job) {
   free_ended(device_job->device);
 }
 
-static void depart(struct work_item *work) {
+static void release_queue(struct work_item *work) {
   struct device_job *device_job = CONTAINER_OF(work, struct device_job, work);
   struct device_queue *queue = &device_job->device->queue;
   struct error error = {ecclSuccess, ""};
@@ -170,17 +170,17 @@ static void depart(struct work_item *work) {
     library_lock();
   }
   struct job *job = device_job->job;
-  if (device_job->issuer) {
+  if (device_job->blocked_caller) {
     list_remove(&device_job->issued);
-    if (!device_job->issuer->error->result)
-      *device_job->issuer->error = job->error.result ? job->error : error;
+    if (!device_job->blocked_caller->error->result)
+      *device_job->blocked_caller->error = job->error.result ? job->error : error;
   }
   end_device_job(device_job);
-  job_settle(job, error.result ? &error : NULL);
+  job_count_down(job, error.result ? &error : NULL);
   progress_hand_over();
 }
 
-bool device_job_leave(struct job *job) {
+bool device_job_try_end(struct job *job) {
   struct device_job *device_job = job->device_job;
   if (!device_job)
     return true;
@@ -189,30 +189,31 @@ bool device_job_leave(struct job *job) {
     end_device_job(device_job);
     return true;
   }
-  device_ops_unload(&device_job->device_ops, &device_job->device->queue);
+  device_ops_copy_out(&device_job->device_ops, &device_job->device->queue);
   job->pending = 1;
-  device_job->work.run = depart;
+  device_job->work.run = release_queue;
   worker_pool_submit(&device_job->work);
   return false;
 }
 
 /* ---- Going onto the native queue ---- */
 
-void device_job_enlist(struct device_job *device_job, struct list *issued) {
+void device_job_queue(struct device_job *device_job, struct list *issued) {
   struct job *job = device_job->job;
   device_job->begin = job->begin;
-  job->begin = come_first;
+  job->begin = on_first_in_stream;
   job->pending++;
-  device_job->number = device_job->device->device_jobs_made++;
+  device_job->number = device_job->device->jobs_queued++;
   list_append(issued, &device_job->issued);
 }
 
 /* Without the lock, like the next. Until a passage is placed, no other thread uses what they set.
  */
-static void place_mark(struct device_job *device_job) {
+static void submit_mark(struct device_job *device_job) {
   struct device_stream *device = device_job->device;
   struct device_queue *queue = &device->queue;
-  device_job->is_staged = device_ops_survey(&device_job->device_ops, queue, device->force_staging);
+  device_job->is_staged =
+      device_ops_classify(&device_job->device_ops, queue, device->force_staging);
   /* Before the hold, since some runtimes wait for the device when they pin memory. */
   if (device_job->is_staged && !queue->staging &&
       queue_allocate_staging(queue, STAGING_BYTES, &device_job->error))
@@ -223,7 +224,7 @@ static void place_mark(struct device_job *device_job) {
                        queue->adaptor->mark(queue->state, &device_job->mark), &device_job->error);
 }
 
-static void place_hold(struct device_job *device_job) {
+static void submit_hold(struct device_job *device_job) {
   const struct device_queue *queue = &device_job->device->queue;
   if (device_job->needs & DEVICE_JOB_HOLD && queue->adaptor->hold && !device_job->error.result)
     device_job->has_hold =
@@ -231,66 +232,67 @@ static void place_hold(struct device_job *device_job) {
                        queue->adaptor->hold(queue->state, &device_job->hold), &device_job->error);
 }
 
-static void announce(struct device_job *device_job) {
+static void note_submitted(struct device_job *device_job) {
   struct device_stream *device = device_job->device;
-  device->device_jobs_placed++;
-  device_job->is_placed = true;
+  device->jobs_submitted++;
+  device_job->is_submitted = true;
   if (device_job->has_mark) {
     list_append(&device->marked, &device_job->marked);
-    if (!device->is_watching)
-      worker_pool_submit(&device->watch);
-    device->is_watching = true;
+    if (!device->is_waiting_for_marks)
+      worker_pool_submit(&device->mark_waiter);
+    device->is_waiting_for_marks = true;
   }
-  try_to_enter(device_job);
+  begin_if_ready(device_job);
 }
 
-static bool blocks_issuer(const struct device_stream *device, enum device_job_needs needs) {
+static bool blocks_caller(const struct device_stream *device, enum device_job_needs needs) {
   return needs & DEVICE_JOB_HOLD && !device->queue.adaptor->hold;
 }
 
 static const struct device_job *first_awaited(const struct wait *wait) {
-  return LIST_FIRST(&CONTAINER_OF(wait, struct issuer, wait)->device_jobs, struct device_job,
-                    issued);
+  return LIST_FIRST(&CONTAINER_OF(wait, struct blocked_caller, wait)->device_jobs,
+                    struct device_job, issued);
 }
 
-static bool is_issuer_free(const struct wait *wait) {
+static bool is_caller_free(const struct wait *wait) {
   return !first_awaited(wait);
 }
 
-static struct comm_context *issuer_context(const struct wait *wait) {
+static struct comm_context *caller_context(const struct wait *wait) {
   const struct device_job *first = first_awaited(wait);
   return first ? stream_context(first->job->stream) : NULL;
 }
 
-ecclResult_t device_jobs_place(struct list *issued, struct error *error) {
+ecclResult_t device_jobs_submit(struct list *issued, struct error *error) {
   LIST_FOR_EACH(struct device_job, device_job, issued, issued) {
-    while (device_job->device->device_jobs_placed != device_job->number)
+    while (device_job->device->jobs_submitted != device_job->number)
       library_sleep(clock_now() + SECOND);
   }
   library_unlock();
   /* All marks come first: two of the streams may wrap one native queue. */
   LIST_FOR_EACH(struct device_job, device_job, issued, issued) {
-    place_mark(device_job);
+    submit_mark(device_job);
   }
   LIST_FOR_EACH(struct device_job, device_job, issued, issued) {
-    place_hold(device_job);
+    submit_hold(device_job);
   }
   library_lock();
   error->result = ecclSuccess;
-  struct issuer issuer = {{is_issuer_free, issuer_context, NULL, NEVER}, .error = error};
-  list_init(&issuer.device_jobs);
+  struct blocked_caller blocked_caller = {{is_caller_free, caller_context, NULL, NEVER},
+                                          .error = error};
+  list_init(&blocked_caller.device_jobs);
   for (struct device_job *device_job; (device_job = LIST_POP(issued, struct device_job, issued));) {
     if (device_job->error.result && !error->result)
       *error = device_job->error;
-    if (blocks_issuer(device_job->device, device_job->needs)) {
-      device_job->issuer = &issuer;
-      list_append(&issuer.device_jobs, &device_job->issued);
+    if (blocks_caller(device_job->device, device_job->needs)) {
+      device_job->blocked_caller = &blocked_caller;
+      list_append(&blocked_caller.device_jobs, &device_job->issued);
     }
-    announce(device_job);
+    note_submitted(device_job);
   }
   library_wake_sleepers();
-  if (!is_issuer_free(&issuer.wait))
-    progress_wait(&issuer.wait);
+  if (!is_caller_free(&blocked_caller.wait))
+    progress_wait(&blocked_caller.wait);
   return error->result;
 }
 
@@ -298,7 +300,7 @@ ecclResult_t device_jobs_place(struct list *issued, struct error *error) {
 
 ecclResult_t device_job_create(struct job *job, enum device_job_needs needs, struct error *error) {
   struct device_stream *device = job->stream->device;
-  if (blocks_issuer(device, needs))
+  if (blocks_caller(device, needs))
     TRY(progress_check_may_block(error));
   struct device_job *device_job = calloc(1, sizeof *device_job);
   if (!device_job)
@@ -331,13 +333,13 @@ void device_job_discard(struct device_job *device_job) {
 
 void device_jobs_init(struct device_stream *device) {
   device->pool.queue = &device->queue;
-  device->watch.run = watch_marks;
+  device->mark_waiter.run = wait_for_marks;
   list_init(&device->marked);
   list_init(&device->ended);
 }
 
 void device_jobs_finish(struct device_stream *device) {
-  while (device->is_watching || !queue_is_idle(&device->queue))
+  while (device->is_waiting_for_marks || !queue_is_idle(&device->queue))
     queue_sleep(&device->queue, NEVER);
   free_ended(device);
 }

@@ -32,8 +32,8 @@ void device_ops_free(struct list *device_ops) {
   }
 }
 
-bool device_ops_survey(struct list *device_ops, const struct device_queue *queue,
-                       bool force_staging) {
+bool device_ops_classify(struct list *device_ops, const struct device_queue *queue,
+                         bool force_staging) {
   const ecclDeviceAdaptor_t *adaptor = queue->adaptor;
   bool any = false;
   LIST_FOR_EACH(struct device_op, device_op, device_ops, link) {
@@ -57,7 +57,7 @@ static bool needs_share(const struct device_op *device_op) {
 
 /* The collectives of one communicator run one after another, but those of several must be able to
  * run at once, since their peers may take them in any order. */
-static void share_out(struct list *device_ops, const struct device_queue *queue) {
+static void assign_memory(struct list *device_ops, const struct device_queue *queue) {
   LIST_FOR_EACH(struct device_op, device_op, device_ops, link) {
     if (needs_share(device_op))
       device_op->operation->comm->first_device_op = NULL;
@@ -94,10 +94,10 @@ static void copy_fused(const struct device_op *device_op, struct device_queue *q
              &(ecclDeviceCopy_t){device_op->fused_place, (void *)buffer->start, buffer->bytes}, 1);
 }
 
-void device_ops_load(struct list *device_ops, struct staging_pool *pool) {
+void device_ops_copy_in(struct list *device_ops, struct staging_pool *pool) {
   *pool = (struct staging_pool){.queue = pool->queue};
   if (!pool->queue->error.result)
-    share_out(device_ops, pool->queue);
+    assign_memory(device_ops, pool->queue);
   LIST_FOR_EACH(struct device_op, device_op, device_ops, link) {
     struct operation *operation = device_op->operation;
     if (!device_op->is_staged || !operation)
@@ -115,7 +115,7 @@ void device_ops_load(struct list *device_ops, struct staging_pool *pool) {
   }
 }
 
-void device_ops_unload(struct list *device_ops, struct device_queue *queue) {
+void device_ops_copy_out(struct list *device_ops, struct device_queue *queue) {
   LIST_FOR_EACH(struct device_op, device_op, device_ops, link) {
     if (device_op->fusion && device_op->has_succeeded)
       copy_fused(device_op, queue, TO_DEVICE);

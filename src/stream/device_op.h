@@ -25,13 +25,13 @@ ecclResult_t device_ops_add(struct list *device_ops, struct operation *operation
 void device_ops_free(struct list *device_ops);
 
 /* Without the lock. Decides which legs are staged, and returns whether any has bytes to stage. */
-bool device_ops_survey(struct list *device_ops, const struct device_queue *queue,
-                       bool force_staging);
+bool device_ops_classify(struct list *device_ops, const struct device_queue *queue,
+                         bool force_staging);
 
 /* Prepares the operations to be started, which they may be once the queue is idle. */
-void device_ops_load(struct list *device_ops, struct staging_pool *pool);
+void device_ops_copy_in(struct list *device_ops, struct staging_pool *pool);
 /* Starts the last copies, after all operations have ended. */
-void device_ops_unload(struct list *device_ops, struct device_queue *queue);
+void device_ops_copy_out(struct list *device_ops, struct device_queue *queue);
 void device_ops_fail(struct list *device_ops, const struct error *error);
 
 #endif

@@ -13,7 +13,7 @@ struct record {
   struct waiters waiters; /* those jobs too */
   struct list callbacks;
   struct error error;
-  struct failed_outputs undefined; /* if there is an error */
+  struct failed_outputs failed_outputs; /* if there is an error */
 };
 
 struct ecclEvent {
@@ -55,16 +55,16 @@ static void release_waiter(struct event_job *waiter) {
   /* The job of a device stream goes on for a moment, and the record may not. */
   waiter->job.context = NULL;
   if (record->error.result)
-    undefined_merge(&waiter->job.stream->undefined, &record->undefined);
-  job_settle(&waiter->job, record->error.result ? &record->error : NULL);
+    failed_outputs_merge(&waiter->job.stream->failed_outputs, &record->failed_outputs);
+  job_count_down(&waiter->job, record->error.result ? &record->error : NULL);
   drop(record);
 }
 
-static void reach_record(struct job *job) {
+static void complete_record(struct job *job) {
   struct record *record = CONTAINER_OF(job, struct event_job, job)->record;
   if (job->stream->error.result) {
     record->error = job->stream->error;
-    record->undefined = job->stream->undefined;
+    record->failed_outputs = job->stream->failed_outputs;
   }
   record->stream = NULL;
   for (struct work_item *deferred;
@@ -99,7 +99,7 @@ static struct job *prepare_job(struct ecclStream *stream, struct record *record,
     free(job);
     return NULL;
   }
-  job->job.begin = waits ? await_record : reach_record;
+  job->job.begin = waits ? await_record : complete_record;
   job->job.context = waits ? awaited_context : NULL;
   job->job.pending = waits;
   job->job.waiters = waits ? NULL : &record->waiters;
@@ -154,7 +154,7 @@ struct record_wait {
   struct record *record;
 };
 
-static bool is_reached(const struct wait *wait) {
+static bool is_complete(const struct wait *wait) {
   return !CONTAINER_OF(wait, struct record_wait, wait)->record->stream;
 }
 
@@ -166,7 +166,7 @@ static struct comm_context *wait_context(const struct wait *wait) {
 static ecclResult_t await(struct record *record, int64_t deadline, struct error *error) {
   if (record->stream) {
     TRY(stream_check(record->stream, error));
-    struct record_wait waiting = {{is_reached, wait_context, NULL, deadline}, record};
+    struct record_wait waiting = {{is_complete, wait_context, NULL, deadline}, record};
     if (deadline) {
       TRY(progress_check_may_block(error));
       waiters_wait(&record->waiters, &waiting.wait);

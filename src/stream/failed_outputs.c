@@ -28,8 +28,8 @@ static void add(struct failed_outputs *memory, struct extent extent) {
   memory->extents[memory->count++] = extent;
 }
 
-void undefined_note_outputs(struct failed_outputs *memory, const struct operation *operation,
-                            bool has_failed) {
+void failed_outputs_update(struct failed_outputs *memory, const struct operation *operation,
+                           bool has_failed) {
   for (size_t call = 0; call < fusion_call_count(operation); call++) {
     struct extent output = fusion_buffer(operation, call, true);
     if (output.bytes)
@@ -37,12 +37,13 @@ void undefined_note_outputs(struct failed_outputs *memory, const struct operatio
   }
 }
 
-void undefined_merge(struct failed_outputs *memory, const struct failed_outputs *other) {
+void failed_outputs_merge(struct failed_outputs *memory, const struct failed_outputs *other) {
   for (int i = 0; i < other->count; i++)
     add(memory, other->extents[i]);
 }
 
-bool undefined_is_read_by(const struct failed_outputs *memory, const struct operation *operation) {
+bool failed_outputs_are_read(const struct failed_outputs *memory,
+                             const struct operation *operation) {
   for (size_t call = 0; call < fusion_call_count(operation); call++) {
     struct extent input = fusion_buffer(operation, call, false);
     for (const struct extent *bad = memory->extents; bad < memory->extents + memory->count; bad++)

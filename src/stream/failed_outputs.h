@@ -13,9 +13,10 @@ struct failed_outputs {
 };
 
 /* A call that succeeds makes its output good again. */
-void undefined_note_outputs(struct failed_outputs *memory, const struct operation *operation,
-                            bool has_failed);
-void undefined_merge(struct failed_outputs *memory, const struct failed_outputs *other);
-bool undefined_is_read_by(const struct failed_outputs *memory, const struct operation *operation);
+void failed_outputs_update(struct failed_outputs *memory, const struct operation *operation,
+                           bool has_failed);
+void failed_outputs_merge(struct failed_outputs *memory, const struct failed_outputs *other);
+bool failed_outputs_are_read(const struct failed_outputs *memory,
+                             const struct operation *operation);
 
 #endif

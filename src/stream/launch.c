@@ -10,16 +10,16 @@
 
 struct batch_job {
   struct job job;
-  struct list operations;          /* that have not ended */
-  struct failed_outputs undefined; /* of those that failed before the job began */
+  struct list operations;               /* that have not ended */
+  struct failed_outputs failed_outputs; /* of those that failed before the job began */
 };
 
 static struct list *operations_of(const struct job *job) {
   return &CONTAINER_OF(job, struct batch_job, job)->operations;
 }
 
-static struct failed_outputs *undefined_of(const struct job *job) {
-  return &CONTAINER_OF(job, struct batch_job, job)->undefined;
+static struct failed_outputs *failed_outputs_of(const struct job *job) {
+  return &CONTAINER_OF(job, struct batch_job, job)->failed_outputs;
 }
 
 static void fail_for_input(const struct operation *operation) {
@@ -32,9 +32,9 @@ static void fail_for_input(const struct operation *operation) {
 
 static void start_operations(struct job *job) {
   struct ecclStream *stream = job->stream;
-  undefined_merge(&stream->undefined, undefined_of(job));
+  failed_outputs_merge(&stream->failed_outputs, failed_outputs_of(job));
   LIST_FOR_EACH(struct operation, operation, operations_of(job), link) {
-    if (stream->error.result && undefined_is_read_by(&stream->undefined, operation))
+    if (stream->error.result && failed_outputs_are_read(&stream->failed_outputs, operation))
       fail_for_input(operation);
     if (operation->fusion)
       fusion_start(operation);
@@ -54,11 +54,11 @@ static void end_operation(struct request *request, const struct error *error) {
   list_remove(&operation->link);
   if (job->device_job)
     device_job_end_operation(job->device_job, operation, !error);
-  else if (error || job->stream->undefined.count)
-    undefined_note_outputs(job->begun ? &job->stream->undefined : undefined_of(job), operation,
-                           error != NULL);
+  else if (error || job->stream->failed_outputs.count)
+    failed_outputs_update(job->begun ? &job->stream->failed_outputs : failed_outputs_of(job),
+                          operation, error != NULL);
   operation_free(operation);
-  job_settle(job, error);
+  job_count_down(job, error);
 }
 
 static enum waiting message_waiting(const struct request *request) {
@@ -90,7 +90,7 @@ static ecclResult_t open_job(struct ecclStream *stream, struct error *error) {
   batch->job.context = first_context;
   batch->job.pending = 0;
   list_init(&batch->operations);
-  batch->undefined.count = 0;
+  batch->failed_outputs.count = 0;
   stream->open_job = &batch->job;
   return ecclSuccess;
 }
@@ -181,7 +181,7 @@ ecclResult_t launch_operations(struct list *operations, struct error *error) {
   bool has_devices = !list_empty(&device_jobs);
   if (has_devices)
     progress_hand_over();
-  ecclResult_t result = has_devices ? device_jobs_place(&device_jobs, error) : ecclSuccess;
+  ecclResult_t result = has_devices ? device_jobs_submit(&device_jobs, error) : ecclSuccess;
   if (blocking.jobs_queued)
     TRY(stream_synchronize(&blocking, NEVER, error));
   else if (!has_devices)

@@ -15,7 +15,7 @@ static void run_jobs(struct ecclStream *stream) {
       job->begun = true;
       job->begin(job);
     }
-    if (job->pending || (job->device_job && !device_job_leave(job)))
+    if (job->pending || (job->device_job && !device_job_try_end(job)))
       return;
     if (job->error.result && !stream->error.result)
       stream->error = job->error;
@@ -53,7 +53,7 @@ ecclResult_t stream_prepare(struct ecclStream *stream, struct job *job, enum dev
 void stream_queue(struct job *job, struct list *issued) {
   struct ecclStream *stream = job->stream;
   if (job->device_job)
-    device_job_enlist(job->device_job, issued);
+    device_job_queue(job->device_job, issued);
   list_append(&stream->jobs, &job->link);
   stream->jobs_queued++;
   advance(stream);
@@ -62,10 +62,10 @@ void stream_queue(struct job *job, struct list *issued) {
 ecclResult_t stream_issue(struct job *job, struct error *error) {
   struct list issued = LIST_INITIALIZER(issued);
   stream_queue(job, &issued);
-  return list_empty(&issued) ? ecclSuccess : device_jobs_place(&issued, error);
+  return list_empty(&issued) ? ecclSuccess : device_jobs_submit(&issued, error);
 }
 
-void job_settle(struct job *job, const struct error *error) {
+void job_count_down(struct job *job, const struct error *error) {
   if (error && !job->error.result)
     job->error = *error;
   if (--job->pending == 0 && job->begun)
@@ -143,7 +143,7 @@ ecclResult_t stream_synchronize(struct ecclStream *stream, int64_t deadline, str
     return ecclSuccess;
   *error = stream->error;
   stream->error.result = ecclSuccess;
-  stream->undefined.count = 0;
+  stream->failed_outputs.count = 0;
   return error->result;
 }
 
@@ -203,7 +203,7 @@ void stream_init(struct ecclStream *stream) {
   stream->generation = library_generation;
   stream->waiters = (struct waiters){0};
   stream->timeout_ms = ECCL_CONFIG_UNDEF_INT;
-  stream->undefined.count = 0;
+  stream->failed_outputs.count = 0;
   stream->open_job = NULL;
   stream->error.result = ecclSuccess;
 }
@@ -281,7 +281,7 @@ static void run_callback(struct work_item *deferred) {
   library_unlock();
   callback->function(callback->result, callback->argument);
   library_lock();
-  job_settle(&callback->job, NULL);
+  job_count_down(&callback->job, NULL);
 }
 
 static void begin_callback(struct job *job) {

@@ -17,10 +17,10 @@ struct ecclStream {
   uint64_t jobs_queued, jobs_done;
   unsigned generation;
   struct waiters waiters;
-  _Atomic int timeout_ms;          /* for the calls that are made next, or ECCL_CONFIG_UNDEF_INT */
-  struct job *open_job;            /* collects a batch's operations */
-  struct error error;              /* the first since the last synchronisation */
-  struct failed_outputs undefined; /* likewise */
+  _Atomic int timeout_ms; /* for the calls that are made next, or ECCL_CONFIG_UNDEF_INT */
+  struct job *open_job;   /* collects a batch's operations */
+  struct error error;     /* the first since the last synchronisation */
+  struct failed_outputs failed_outputs; /* likewise */
 };
 
 /* A job is complete when it has begun and nothing is pending. */
@@ -50,12 +50,12 @@ ecclResult_t stream_check(const struct ecclStream *stream, struct error *error);
 ecclResult_t stream_prepare(struct ecclStream *stream, struct job *job, enum device_job_needs needs,
                             struct error *error);
 /* The job is the start of a block from malloc, which the stream frees. A device stream adds its
- * passage to `issued`, for device_jobs_place. */
+ * passage to `issued`, for device_jobs_submit. */
 void stream_queue(struct job *job, struct list *issued);
 /* Queues and places a single job. May release the lock; the job stays queued even if it fails. */
 ecclResult_t stream_issue(struct job *job, struct error *error);
 /* One of the things that the job waits for has ended; `error` is NULL for a success. */
-void job_settle(struct job *job, const struct error *error);
+void job_count_down(struct job *job, const struct error *error);
 
 struct comm_context *stream_context(const struct ecclStream *stream);
 /* How the first job of the stream is waited for. */
