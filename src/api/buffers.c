@@ -5,10 +5,22 @@
 ecclResult_t buffer_check_type(ecclDataType_t type, size_t *element_size, struct error *error) {
   *element_size = type_size(type);
   if (!*element_size)
-    return error_set(error, ecclInvalidArgument, "type %d is no ecclDataType_t", (int)type);
+    return error_set(error, ecclInvalidArgument, "type %d is not an ecclDataType_t", (int)type);
   return ecclSuccess;
 }
 
+ecclResult_t buffer_check_count(const char *name, const void *data, size_t count,
+                                struct error *error) {
+  if (count > BUFFER_MAX_COUNT)
+    return error_set(error, ecclInvalidArgument,
+                     "the count of %s is too large for any memory; was it negative?", name);
+  if (count && !data)
+    return error_set(error, ecclInvalidArgument, "%s is NULL, but must hold %zu elements", name,
+                     count);
+  return ecclSuccess;
+}
+
+/* Returns false if a sum overflows. */
 static bool measure_uneven(const struct buffer *buffer, struct blocks *blocks, size_t *end) {
   *blocks = (struct blocks){.counts = buffer->counts, .offsets = buffer->offsets};
   for (int block = 0; block < buffer->block_count; block++) {
@@ -23,7 +35,9 @@ static bool measure_uneven(const struct buffer *buffer, struct blocks *blocks, s
   return true;
 }
 
-ecclResult_t buffer_measure(const struct buffer *buffer, size_t element_size, struct blocks *blocks,
+/* Fills in `blocks`, and sets `extent` to the bytes from the buffer's start to the end of its
+ * furthest block. */
+static ecclResult_t measure(const struct buffer *buffer, size_t element_size, struct blocks *blocks,
                             size_t *extent, struct error *error) {
   size_t end = 0;
   bool fits = false;
@@ -36,13 +50,7 @@ ecclResult_t buffer_measure(const struct buffer *buffer, size_t element_size, st
     return error_set(error, ecclInvalidArgument, "the counts or offsets of %s are NULL",
                      buffer->name);
   }
-  /* No address space is larger, and the bound keeps all later arithmetic from overflowing. */
-  if (!fits || end > (size_t)1 << 56)
-    return error_set(error, ecclInvalidArgument,
-                     "the count of %s is beyond any memory; was it negative?", buffer->name);
-  if (end && !buffer->data)
-    return error_set(error, ecclInvalidArgument, "%s is NULL, but must hold %zu elements",
-                     buffer->name, end);
+  TRY(buffer_check_count(buffer->name, buffer->data, fits ? end : SIZE_MAX, error));
   *extent = end * element_size;
   return ecclSuccess;
 }
@@ -91,8 +99,8 @@ static ecclResult_t check_output_blocks(const struct call *call, struct error *e
   return ecclSuccess;
 }
 
-/* In place, a block starts where the same rank's block on the other side does. An undivided buffer
- * is this rank's block. */
+/* In an in-place call, two blocks overlap only if they belong to the same rank and start at the
+ * same address. A buffer that is not divided counts as this rank's block. */
 static bool is_in_place(const struct buffer *input, const struct buffer *output,
                         const struct call *call) {
   for (int from = 0; from < input->block_count; from++) {
@@ -112,8 +120,8 @@ ecclResult_t buffers_attach(const struct buffer *input, const struct buffer *out
                             struct call *call, struct error *error) {
   struct range source = {.start = input->data};
   struct range target = {.start = output->data};
-  TRY(buffer_measure(input, call->element_size, &call->input_blocks, &source.bytes, error));
-  TRY(buffer_measure(output, call->element_size, &call->output_blocks, &target.bytes, error));
+  TRY(measure(input, call->element_size, &call->input_blocks, &source.bytes, error));
+  TRY(measure(output, call->element_size, &call->output_blocks, &target.bytes, error));
   call->input = buffer_address(input->data);
   call->output = buffer_address(output->data);
   if (output->is_uneven)
@@ -124,6 +132,6 @@ ecclResult_t buffers_attach(const struct buffer *input, const struct buffer *out
   if (!call->in_place || is_identical || is_in_place(input, output, call))
     return ecclSuccess;
   return error_set(error, ecclInvalidArgument,
-                   "send (%p) and recv (%p) overlap, but not as an in-place call's do", input->data,
+                   "send (%p) and recv (%p) overlap, but do not form an in-place call", input->data,
                    output->data);
 }

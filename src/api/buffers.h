@@ -1,10 +1,14 @@
-/* Checks on the buffers of a call. */
+/* Checks the buffers of a collective, send or receive. The entry points in api/ call it without the
+ * library lock, and it has no state. */
 #ifndef ECCL_API_BUFFERS_H
 #define ECCL_API_BUFFERS_H
 
 #include "core/call.h"
 
-/* One side of a call, as the caller gave it. */
+/* No address space holds more elements, and the bound keeps later arithmetic from overflowing. */
+#define BUFFER_MAX_COUNT ((size_t)1 << 56)
+
+/* One buffer of a call, as the caller gave it. */
 struct buffer {
   const char *name;
   const void *data;
@@ -16,14 +20,14 @@ struct buffer {
 
 ecclResult_t buffer_check_type(ecclDataType_t type, size_t *element_size, struct error *error);
 
-/* Fills in `blocks`, and the end of the last of them in bytes. */
-ecclResult_t buffer_measure(const struct buffer *buffer, size_t element_size, struct blocks *blocks,
-                            size_t *extent, struct error *error);
+/* Fails unless a buffer at `data` could hold `count` elements. */
+ecclResult_t buffer_check_count(const char *name, const void *data, size_t count,
+                                struct error *error);
 
-/* Something to point at in place of a buffer that is NULL, as it is empty or unused. */
+/* Returns `data`, or a dummy address if it is NULL, as an empty or unused buffer may be. */
 void *buffer_address(const void *data);
 
-/* Sets the call's buffers and blocks. They must be apart, or in place. */
+/* Sets the call's buffers and blocks. The buffers may overlap only as in an in-place call. */
 ecclResult_t buffers_attach(const struct buffer *input, const struct buffer *output,
                             struct call *call, struct error *error);
 

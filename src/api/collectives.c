@@ -1,5 +1,5 @@
-/* The twelve collectives: each describes its buffers, and one function checks and issues them all.
- */
+/* The entry points for collectives. Each describes its two buffers, and shared code checks the call
+ * and issues it. */
 #include "api/buffers.h"
 #include "api/group.h"
 #include "api/report.h"
@@ -8,13 +8,13 @@
 #include "core/progress.h"
 #include "net/peer_info.h"
 #include "schedule/executor.h"
-#include "stream/fusion.h"
 
 _Static_assert(MAX_RANKS <= REDUCE_MAX_RANKS, "integer averages are exact in the largest job");
 
 /* Which ranks use a buffer, and how it is divided. */
 enum shape { WHOLE, BY_RANK, UNEVEN, WHOLE_AT_ROOT, BY_RANK_AT_ROOT };
 
+/* The send or the receive buffer, as the caller gave it. */
 struct side {
   const void *data;
   enum shape shape;
@@ -56,10 +56,10 @@ static ecclResult_t check_op(ecclComm_t comm, ecclRedOp_t op, struct call *call,
                    reduce_op_name(op));
 }
 
-/* Checks this rank's own block, and puts the counts that all ranks must share into the signature.
- */
-static ecclResult_t sign_uneven(const struct arguments *arguments, struct call *call,
-                                struct error *error) {
+/* Checks the block that this rank sends to itself. If all ranks have the same array of counts, it
+ * puts their sum and digest into the signature. */
+static ecclResult_t check_uneven(const struct arguments *arguments, struct call *call,
+                                 struct error *error) {
   bool sends_uneven = arguments->send.shape == UNEVEN;
   bool receives_uneven = arguments->recv.shape == UNEVEN;
   size_t sent = block_count(&call->input_blocks, sends_uneven ? call->rank : 0);
@@ -77,6 +77,7 @@ static ecclResult_t sign_uneven(const struct arguments *arguments, struct call *
   return ecclSuccess;
 }
 
+/* Checks the arguments, and fills in `call` from them. */
 static ecclResult_t describe(const struct arguments *arguments, ecclComm_t comm, struct call *call,
                              struct error *error) {
   if (!comm)
@@ -97,27 +98,38 @@ static ecclResult_t describe(const struct arguments *arguments, ecclComm_t comm,
   struct buffer input = buffer_of("send", &arguments->send, call);
   struct buffer output = buffer_of("recv", &arguments->recv, call);
   TRY(buffers_attach(&input, &output, call, error));
-  return input.is_uneven || output.is_uneven ? sign_uneven(arguments, call, error) : ecclSuccess;
+  return input.is_uneven || output.is_uneven ? check_uneven(arguments, call, error) : ecclSuccess;
 }
 
 __attribute__((noinline)) static ecclResult_t check_and_issue(const char *name,
                                                               const struct arguments *arguments,
                                                               ecclComm_t comm,
                                                               ecclStream_t stream) {
-  struct operation operation;
-  operation.comm = comm;
-  operation.stream = stream;
-  operation.request.kind = REQUEST_COLLECTIVE;
+  struct request request;
+  request.kind = REQUEST_COLLECTIVE;
   struct error error;
-  if (describe(arguments, comm, &operation.request.call, &error))
+  if (describe(arguments, comm, &request.call, &error))
     return group_reject(name, comm, true, &error);
-  return group_issue(name, &operation);
+  struct group *group = group_current();
+  if (stream || group) {
+    struct group_entry spare;
+    struct group_entry *entry = group_next_entry(group, &spare);
+    if (group_entry_for_collective(entry, &request.call, comm, stream, &error))
+      return group_reject(name, comm, true, &error);
+    return group_issue(name, group, entry);
+  }
+  library_lock();
+  ecclResult_t result = comm_run(comm, &request, &error);
+  library_unlock();
+  return result ? report_outcome(name, &error) : ecclSuccess;
 }
 
+/* A blocking call that has a cached plan skips the checks, which it passed when the plan was made.
+ * Inlining this into each entry point keeps `arguments` out of memory on that path. */
 static inline __attribute__((always_inline)) ecclResult_t
 issue(const char *name, const struct arguments *arguments, ecclComm_t comm, ecclStream_t stream) {
   if (!comm || stream || arguments->send.shape == UNEVEN || arguments->recv.shape == UNEVEN ||
-      group_is_open())
+      group_current())
     return check_and_issue(name, arguments, comm, stream);
   struct plan_key key = plan_key(arguments->collective, arguments->send.count, arguments->type,
                                  arguments->op, arguments->root);
@@ -141,11 +153,26 @@ static struct side uneven(const void *data, const size_t *counts, const size_t *
   return (struct side){data, UNEVEN, 0, counts, offsets};
 }
 
+/* A quicker form of `describe` that accepts the usual all-reduces. It matters in a group, where a
+ * small call costs less to run fused than `describe` takes. */
+static bool is_plain_all_reduce(const void *send, const void *recv, size_t count,
+                                ecclDataType_t type, ecclRedOp_t op) {
+  if (!send || !recv || !reduce_supports(type, op) || count > BUFFER_MAX_COUNT)
+    return false;
+  size_t bytes = count * type_size(type);
+  return send == recv || !bytes_overlap(send, bytes, recv, bytes);
+}
+
 ecclResult_t ecclAllReduce(const void *send, void *recv, size_t count, ecclDataType_t type,
                            ecclRedOp_t op, ecclComm_t comm, ecclStream_t stream) {
-  struct operation *last = group_last(comm, stream);
-  if (last && fusion_add_rider(last, send, recv, count, type, op))
-    return ecclSuccess;
+  struct group *group = group_current();
+  if ((group || stream) && comm && is_plain_all_reduce(send, recv, count, type, op)) {
+    struct group_entry spare;
+    struct group_entry *entry = group_next_entry(group, &spare);
+    group_entry_init(entry, ENTRY_ALL_REDUCE, comm, stream);
+    entry->all_reduce = (struct all_reduce_args){send, recv, count * type_size(type), type, op};
+    return group_issue(__func__, group, entry);
+  }
   struct arguments arguments = {COLLECTIVE_ALL_REDUCE, even(send, WHOLE, count),
                                 even(recv, WHOLE, count), .type = type, .op = op};
   return issue(__func__, &arguments, comm, stream);

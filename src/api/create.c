@@ -26,8 +26,9 @@ static ecclResult_t submit(struct comm_create *create) {
   library_unlock();
   if (result != ecclSuccess)
     return reject(create, &error);
-  if (group_is_open())
-    return comm_create_append(group_creates(), create, &error) ? reject(create, &error)
+  struct group *group = group_current();
+  if (group)
+    return comm_create_append(&group->creates, create, &error) ? reject(create, &error)
                                                                : ecclSuccess;
   /* The error does not go to the parent, which another thread may have aborted meanwhile. */
   return report_result(create->call, NULL, comm_create_run(create, &error), &error);

@@ -1,25 +1,31 @@
-/* Where every checked call goes: into the calling thread's group if one is open, and otherwise on
- * its way at once. These return what the public call returns. Called without the library lock. */
+/* Where a collective, send or receive goes once its arguments are checked: into the calling
+ * thread's group if one is open, and otherwise straight to the launch. The entry points in api/
+ * call these without the library lock, and return what they return. */
 #ifndef ECCL_API_GROUP_H
 #define ECCL_API_GROUP_H
 
-#include "comm/create.h"
-#include "stream/operation.h"
+#include "stream/group.h"
 
-bool group_is_open(void);
-/* The last operation of this thread's open group, if it is on that communicator and stream. */
-struct operation *group_last(ecclComm_t comm, ecclStream_t stream);
+/* Where the next call is to be written: at the end of `group`, or in `spare` if the group is NULL
+ * or memory ran out. Writing it in place saves a copy, which would cost as much as the checks. */
+static inline struct group_entry *group_next_entry(struct group *group, struct group_entry *spare) {
+  bool has_room = group && (group->count < group->capacity || group_grow(group));
+  return has_room ? &group->entries[group->count] : spare;
+}
 
-ecclResult_t group_issue(const char *call, struct operation *operation);
-/* Where the open group takes a blocking message as it is; NULL if it must be issued instead. */
-struct p2p_args *group_place_for_mail(ecclComm_t comm);
-ecclResult_t group_issue_mail(const char *call, struct p2p_args *args, ecclComm_t comm,
-                              ecclStream_t stream);
-/* The open group's list of requests to create communicators. */
-struct comm_create **group_creates(void);
+ecclResult_t group_issue_spare(const char *call, struct group *group, struct group_entry *spare);
 
-/* For a call that failed its checks. `comm` may be NULL. */
+/* `entry` is from group_next_entry, and has been filled in. */
+static inline ecclResult_t group_issue(const char *call, struct group *group,
+                                       struct group_entry *entry) {
+  if (!group || group->count == group->capacity)
+    return group_issue_spare(call, group, entry);
+  group->count++;
+  return ecclSuccess;
+}
+
+/* For a call that has failed its checks. An open group fails with it. `comm` may be NULL. */
 ecclResult_t group_reject(const char *call, ecclComm_t comm, bool is_collective,
-                          const struct error *error);
+                          const struct error *error) __attribute__((cold));
 
 #endif

@@ -1,16 +1,14 @@
-/* Send and receive. */
+/* The entry points for sends and receives. */
 #include "api/buffers.h"
 #include "api/group.h"
 
+/* It also turns the peer into a rank of the parent. */
 static ecclResult_t check(struct p2p_args *args, ecclComm_t comm, struct error *error) {
   if (!comm)
     return error_set(error, ecclInvalidArgument, "comm is NULL");
   size_t element_size = 0;
   TRY(buffer_check_type(args->type, &element_size, error));
-  struct buffer buffer = {"buf", args->buffer, .block_count = 1, .count = args->count};
-  struct blocks blocks;
-  size_t bytes = 0;
-  TRY(buffer_measure(&buffer, element_size, &blocks, &bytes, error));
+  TRY(buffer_check_count("buf", args->buffer, args->count, error));
   args->buffer = buffer_address(args->buffer);
 
   bool takes_any = !args->sends && !args->exact;
@@ -23,37 +21,38 @@ static ecclResult_t check(struct p2p_args *args, ecclComm_t comm, struct error *
   return ecclSuccess;
 }
 
-static ecclResult_t issue(const char *name, struct p2p_args *args, ecclComm_t comm,
-                          ecclStream_t stream) {
+static inline __attribute__((always_inline)) ecclResult_t
+issue(const char *name, struct p2p_args args, ecclComm_t comm, ecclStream_t stream) {
+  struct group *group = group_current();
+  struct group_entry spare;
+  struct group_entry *entry = group_next_entry(group, &spare);
+  group_entry_init(entry, ENTRY_P2P, comm, stream);
+  entry->p2p = args;
   struct error error;
-  if (check(args, comm, &error))
+  if (check(&entry->p2p, comm, &error))
     return group_reject(name, comm, false, &error);
-  struct p2p_args *place = stream ? NULL : group_place_for_mail(comm);
-  if (!place)
-    return group_issue_mail(name, args, comm, stream);
-  *place = *args;
-  return ecclSuccess;
+  return group_issue(name, group, entry);
 }
 
 ecclResult_t ecclSend(const void *buf, size_t count, ecclDataType_t type, int peer, ecclComm_t comm,
                       ecclStream_t stream) {
-  return issue(__func__, &(struct p2p_args){(void *)buf, count, type, peer, .sends = true}, comm,
+  return issue(__func__, (struct p2p_args){(void *)buf, count, type, peer, .sends = true}, comm,
                stream);
 }
 
 ecclResult_t ecclRecv(void *buf, size_t count, ecclDataType_t type, int peer, ecclComm_t comm,
                       ecclStream_t stream) {
-  return issue(__func__, &(struct p2p_args){buf, count, type, peer, .exact = true}, comm, stream);
+  return issue(__func__, (struct p2p_args){buf, count, type, peer, .exact = true}, comm, stream);
 }
 
 ecclResult_t ecclSendTagged(const void *buf, size_t count, ecclDataType_t type, int peer, int tag,
                             ecclComm_t comm, ecclStream_t stream) {
-  return issue(__func__, &(struct p2p_args){(void *)buf, count, type, peer, tag, .sends = true},
+  return issue(__func__, (struct p2p_args){(void *)buf, count, type, peer, tag, .sends = true},
                comm, stream);
 }
 
 ecclResult_t ecclRecvTagged(void *buf, size_t capacity, ecclDataType_t type, int peer, int tag,
                             ecclStatus_t *status, ecclComm_t comm, ecclStream_t stream) {
-  return issue(__func__, &(struct p2p_args){buf, capacity, type, peer, tag, .status = status}, comm,
+  return issue(__func__, (struct p2p_args){buf, capacity, type, peer, tag, .status = status}, comm,
                stream);
 }

@@ -18,10 +18,6 @@ struct ecclComm {
   bool is_revoked_here;  /* by ecclCommRevoke */
   struct ecclComm *copy; /* during a split of a revoked parent; see comm/split.c */
   bool watch_neighbours, is_oversubscribed;
-
-  /* For stream/, while it launches a group. */
-  uint32_t batched_collectives;
-  struct device_op *first_device_op;
 };
 
 /* How they are allocated. A pair is freed with its parent. */

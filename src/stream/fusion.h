@@ -1,41 +1,17 @@
-/* Small all-reduces that follow each other in a group travel as one. The rule reads only what all
- * ranks share, so it does not ask which streams they are on. */
+/* Small all-reduces that follow each other on one communicator in a group are fused: they are
+ * copied into one buffer, which one request reduces. All ranks must fuse the same calls, so the
+ * rule reads only what they share, and not the calls' streams or addresses.
+ *
+ * stream/launch.c calls it. It has no state of its own. */
 #ifndef ECCL_STREAM_FUSION_H
 #define ECCL_STREAM_FUSION_H
 
-#include "stream/operation.h"
+#include "stream/group.h"
 
-/* ---- While the group is open, on its thread ---- */
-
-/* Call it for each operation that has been appended to `operations`. */
-void fusion_note(struct list *operations, struct operation *last);
-
-/* An all-reduce that differs from `last` only in its buffers and count can ride on it, at a tenth
- * of the cost of an operation of its own. False if it cannot, or is not plainly valid. */
-bool fusion_add_rider(struct operation *last, const void *input, void *output, size_t count,
-                      ecclDataType_t type, ecclRedOp_t op);
-
-/* Its own call and its riders. */
-size_t fusion_call_count(const struct operation *operation);
-/* As operation_buffer, for one of those calls. */
-struct extent fusion_buffer(const struct operation *operation, size_t call, bool is_output);
-
-/* ---- With the library lock ---- */
-
-/* Fuses `first` with as many as it can of the collectives that follow it on its communicator in
- * `operations`, setting their `fusion`, and submits the whole. False if there is nothing to fuse it
- * with. `done` is called for each of them. */
-bool fusion_submit(struct list *operations, struct operation *first,
-                   void (*done)(struct request *, const struct error *));
-
-/* For a part whose buffers the host cannot touch. Returns its place in the whole, where the caller
- * puts the input before the start and finds the result until it calls fusion_drop. */
-void *fusion_keep_in_place(struct operation *part);
-void fusion_drop(struct fusion *fusion);
-
-/* The whole starts with the last of its parts. */
-void fusion_start(struct operation *part);
-/* The request that carries `part`. */
-struct request *fusion_request(const struct operation *part);
+/* Consumes `first`, which is an ENTRY_ALL_REDUCE, and any entries before `end` that are fused with
+ * it, and appends their operations to `operations`. Returns the next collective on the communicator
+ * as group_next_collective does, or NULL if memory ran out. */
+struct group_entry *fusion_build(struct group_entry *first, const struct group_entry *end,
+                                 struct list *operations);
 
 #endif

@@ -1,190 +1,284 @@
 #include "stream/launch.h"
 
-#include "core/order.h"
-#include "core/task.h"
 #include "fault/fault.h"
-#include "stream/device_job.h"
+#include "p2p/p2p.h"
 #include "stream/fusion.h"
+#include "stream/stream.h"
 
 #include <stdlib.h>
 
-struct batch_job {
-  struct job job;
-  struct list operations;               /* that have not ended */
-  struct failed_outputs failed_outputs; /* of those that failed before the job began */
-};
+#define CALL_NEEDS (DEVICE_JOB_MARK | DEVICE_JOB_HOLD)
 
-static struct list *operations_of(const struct job *job) {
-  return &CONTAINER_OF(job, struct batch_job, job)->operations;
+static ecclResult_t check_call(const struct ecclComm *comm, const struct ecclStream *stream,
+                               struct error *error) {
+  TRY(comm_check_usable(comm, error));
+  return stream ? stream_check_job(stream, CALL_NEEDS, error) : progress_check_may_block(error);
 }
 
-static struct failed_outputs *failed_outputs_of(const struct job *job) {
-  return &CONTAINER_OF(job, struct batch_job, job)->failed_outputs;
+/* ---- Messages that need no request ---- */
+
+static bool may_try(const struct group_entry *entries, const struct group_entry *end) {
+  const struct group_entry *p2p = entries;
+  while (p2p < end && p2p->kind != ENTRY_P2P)
+    p2p++;
+  if (p2p == end)
+    return false;
+  /* A message cannot be taken back if a later call of the group is refused. */
+  struct error error;
+  for (const struct group_entry *entry = entries; entry < end; entry++) {
+    bool is_checked =
+        entry > entries && entry->comm == entry[-1].comm && entry->stream == entry[-1].stream;
+    if (!is_checked && check_call(entry->comm, entry->stream, &error))
+      return false;
+  }
+  return true;
+}
+
+static bool try_entry(struct group_entry *entry) {
+  entry->is_consumed = (!entry->stream || stream_is_idle(entry->stream)) &&
+                       p2p_try(entry->comm->context, &entry->p2p);
+  return entry->is_consumed;
+}
+
+/* Returns how many entries it has completed. To keep the order of matching, it stops at the first
+ * send, and at the first receive, that it cannot complete. */
+static size_t try_messages(struct group_entry *entries, const struct group_entry *end) {
+  size_t completed = 0;
+  bool has_only_blocking_receives = true;
+  for (struct group_entry *entry = entries; entry < end; entry++) {
+    if (entry->kind != ENTRY_P2P || !entry->p2p.sends)
+      has_only_blocking_receives &= entry->kind == ENTRY_P2P && !entry->stream;
+    else if (try_entry(entry))
+      completed++;
+    else
+      return completed;
+  }
+  /* A receive spins for its message, which must not delay a call that is still to be started. */
+  for (struct group_entry *entry = entries; has_only_blocking_receives && entry < end; entry++) {
+    if (entry->is_consumed)
+      continue;
+    if (!try_entry(entry))
+      break;
+    completed++;
+  }
+  return completed;
+}
+
+/* ---- Entries become operations ---- */
+
+/* Builds the operations of all collectives on the communicator of `entry`, which is the first of
+ * them. Returns how many calls those are, or 0 if memory ran out. */
+static size_t build_collectives(struct group_entry *entry, const struct group_entry *end,
+                                struct list *operations) {
+  struct list *last_before = operations->previous;
+  while (entry && entry < end) {
+    if (entry->kind == ENTRY_ALL_REDUCE) {
+      entry = fusion_build(entry, end, operations);
+    } else {
+      group_entry_consume(entry, entry->operation, operations);
+      entry = group_next_collective(entry, end);
+    }
+  }
+  if (!entry)
+    return 0;
+  size_t calls = 0;
+  for (struct list *link = last_before->next; link != operations; link = link->next)
+    calls += CONTAINER_OF(link, struct operation, link)->call_count;
+  /* Ranks that group their calls differently then get an error, even if nothing is fused. */
+  for (struct list *link = last_before->next; calls > 1 && link != operations; link = link->next)
+    CONTAINER_OF(link, struct operation, link)->leader->request.call.signature.group_size =
+        (uint32_t)calls;
+  return calls;
+}
+
+static size_t build_p2p(struct group_entry *entry, struct list *operations) {
+  struct operation *operation = operation_for_p2p(&entry->p2p);
+  if (operation)
+    group_entry_consume(entry, operation, operations);
+  return operation != NULL;
+}
+
+/* `left` counts the entries that are not consumed yet. */
+static ecclResult_t build_operations(struct group_entry *entry, const struct group_entry *end,
+                                     size_t left, struct list *operations, struct error *error) {
+  for (; left; entry++) {
+    if (entry->is_consumed)
+      continue;
+    size_t built = entry->kind == ENTRY_P2P ? build_p2p(entry, operations)
+                                            : build_collectives(entry, end, operations);
+    if (!built)
+      return error_no_memory(error);
+    left -= built;
+  }
+  return ecclSuccess;
+}
+
+/* ---- The job that runs a group's operations on one stream ---- */
+
+struct operations_job {
+  struct job job;
+  struct list operations; /* that are pending */
+  /* Of operations that failed before the job began. The stream gets them only when the job begins,
+   * since an earlier job that writes the same memory would remove them again. */
+  struct failed_outputs failed_outputs;
+};
+
+static struct operations_job *operations_job_of(const struct job *job) {
+  return CONTAINER_OF(job, struct operations_job, job);
 }
 
 static void fail_for_input(const struct operation *operation) {
   const struct error *cause = &operation->stream->error;
   struct error error;
-  error_describe(&error, cause->result, "a call's input is the output of one that failed: %s",
+  error_describe(&error, cause->result, "a call's input is the output of a call that failed: %s",
                  cause->text);
   fault_raise_own(operation->comm->context, &error);
 }
 
 static void start_operations(struct job *job) {
   struct ecclStream *stream = job->stream;
-  failed_outputs_merge(&stream->failed_outputs, failed_outputs_of(job));
-  LIST_FOR_EACH(struct operation, operation, operations_of(job), link) {
+  failed_outputs_merge(&stream->failed_outputs, &operations_job_of(job)->failed_outputs);
+  LIST_FOR_EACH(struct operation, operation, &operations_job_of(job)->operations, link) {
     if (stream->error.result && failed_outputs_are_read(&stream->failed_outputs, operation))
       fail_for_input(operation);
-    if (operation->fusion)
-      fusion_start(operation);
-    else
-      task_start(&operation->request);
+    operation_start(operation);
   }
 }
 
 static struct comm_context *first_context(const struct job *job) {
-  const struct operation *first = LIST_FIRST(operations_of(job), struct operation, link);
+  const struct operation *first =
+      LIST_FIRST(&operations_job_of(job)->operations, struct operation, link);
   return first ? first->comm->context : NULL;
 }
 
-static void end_operation(struct request *request, const struct error *error) {
-  struct operation *operation = CONTAINER_OF(request, struct operation, request);
+static enum waiting message_waiting(const struct request *request) {
+  return jobs_waiting(CONTAINER_OF(request, struct operation, request)->stream);
+}
+
+static void end_operation(struct operation *operation, const struct error *error) {
   struct job *job = operation->job;
   list_remove(&operation->link);
-  if (job->device_job)
+  if (job->device_job) {
     device_job_end_operation(job->device_job, operation, !error);
-  else if (error || job->stream->failed_outputs.count)
-    failed_outputs_update(job->begun ? &job->stream->failed_outputs : failed_outputs_of(job),
-                          operation, error != NULL);
-  operation_free(operation);
+  } else {
+    struct failed_outputs *set =
+        job->begun ? &job->stream->failed_outputs : &operations_job_of(job)->failed_outputs;
+    if (error || set->count)
+      failed_outputs_update(set, operation, error != NULL);
+    operation_free(operation);
+  }
   job_count_down(job, error);
 }
 
-static enum waiting message_waiting(const struct request *request) {
-  return stream_waiting(CONTAINER_OF(request, struct operation, request)->job->stream);
+static void on_request_done(struct request *request, const struct error *error) {
+  struct operation *leader = CONTAINER_OF(request, struct operation, request);
+  size_t members = leader->members;
+  /* All results come first, because the end of one member may start the next job of its stream. */
+  for (size_t i = 0; !error && i < members; i++)
+    operation_copy_results(&leader[i]);
+  for (size_t i = 0; i < members; i++)
+    end_operation(&leader[i], error);
 }
 
-static bool is_collective(const struct operation *operation) {
-  return operation->request.kind == REQUEST_COLLECTIVE;
+/* ---- Launching ---- */
+
+/* Gives each of the operations' streams an `open_job`, and appends those to `jobs`. */
+static ecclResult_t create_jobs(struct list *operations, struct ecclStream *blocking,
+                                struct list *jobs, struct error *error) {
+  LIST_FOR_EACH(struct operation, operation, operations, link) {
+    TRY(check_call(operation->comm, operation->stream, error));
+    struct ecclStream *stream = operation->stream ? operation->stream : blocking;
+    operation->stream = stream;
+    if (stream->open_job)
+      continue;
+    struct job *job = stream_new_job(stream, sizeof(struct operations_job), CALL_NEEDS, error);
+    if (!job)
+      return error->result;
+    job->begin = start_operations;
+    job->context = first_context;
+    list_init(&operations_job_of(job)->operations);
+    operations_job_of(job)->failed_outputs.count = 0;
+    list_append(jobs, &job->link);
+    stream->open_job = job;
+  }
+  return ecclSuccess;
 }
 
-void launch_reject(struct list *operations) {
-  for (struct operation *operation; (operation = LIST_POP(operations, struct operation, link));) {
-    for (size_t i = 0; is_collective(operation) && i < fusion_call_count(operation); i++)
-      order_skip(operation->comm->context);
+static void discard(struct list *operations, struct list *jobs) {
+  for (struct operation *operation; (operation = LIST_POP(operations, struct operation, link));)
     operation_free(operation);
+  for (struct job *job; (job = LIST_POP(jobs, struct job, link));) {
+    job->stream->open_job = NULL;
+    device_job_free(job->device_job);
+    free(job);
   }
 }
 
-static ecclResult_t open_job(struct ecclStream *stream, struct error *error) {
-  if (stream->open_job)
-    return ecclSuccess;
-  struct batch_job *batch = malloc(sizeof *batch);
-  if (batch ? stream_prepare(stream, &batch->job, DEVICE_JOB_MARK | DEVICE_JOB_HOLD, error)
-            : error_no_memory(error)) {
-    free(batch);
-    return error->result;
+static void submit(struct operation *operation) {
+  struct request *request = &operation->leader->request;
+  if (operation == operation->leader) {
+    request->done = on_request_done;
+    comm_submit(operation->comm, request);
+    if (request->kind != REQUEST_COLLECTIVE)
+      request->waiting = message_waiting;
   }
-  batch->job.begin = start_operations;
-  batch->job.context = first_context;
-  batch->job.pending = 0;
-  list_init(&batch->operations);
-  batch->failed_outputs.count = 0;
-  stream->open_job = &batch->job;
-  return ecclSuccess;
+  /* A fused request ends up with the timeout of its last call. */
+  request->timeout_ms = operation->timeout_ms;
+  struct job *job = operation->job = operation->stream->open_job;
+  job->pending++;
+  list_append(&operations_job_of(job)->operations, &operation->link);
+  if (job->device_job)
+    device_job_add_operation(job->device_job, operation);
 }
 
-/* Does all that can fail. */
-static ecclResult_t prepare(struct list *operations, struct ecclStream *blocking,
-                            struct error *error) {
-  LIST_FOR_EACH(struct operation, operation, operations, link) {
-    TRY(comm_check_usable(operation->comm, error));
-    if (!operation->stream) {
-      TRY(progress_check_may_block(error));
-      operation->stream = blocking;
-    }
-    TRY(open_job(operation->stream, error));
-    if (operation->stream->device)
-      TRY(device_job_add_operation(operation->stream->open_job->device_job, operation, error));
-  }
-  return ecclSuccess;
-}
-
-static void discard_jobs(struct list *operations) {
-  LIST_FOR_EACH(struct operation, operation, operations, link) {
-    if (operation->stream && operation->stream->open_job) {
-      device_job_discard(operation->stream->open_job->device_job);
-      free(operation->stream->open_job);
-      operation->stream->open_job = NULL;
-    }
-  }
-}
-
-/* So that ranks that group differently hear of it, whether or not anything is fused. */
-static void sign_group_sizes(struct list *operations) {
-  LIST_FOR_EACH(struct operation, operation, operations, link) {
-    operation->comm->batched_collectives = 0;
-  }
-  LIST_FOR_EACH(struct operation, operation, operations, link) {
-    if (is_collective(operation))
-      operation->comm->batched_collectives += (uint32_t)fusion_call_count(operation);
-  }
-  LIST_FOR_EACH(struct operation, operation, operations, link) {
-    if (is_collective(operation) && operation->comm->batched_collectives > 1)
-      operation->request.call.signature.group_size = operation->comm->batched_collectives;
-  }
-}
-
-static void submit(struct list *operations) {
-  sign_group_sizes(operations);
-  LIST_FOR_EACH(struct operation, operation, operations, link) {
-    operation->job = operation->stream->open_job;
-    operation->job->pending++;
-    bool is_fused = operation->fusion || (is_collective(operation) &&
-                                          fusion_submit(operations, operation, end_operation));
-    if (!is_fused) {
-      operation->request.done = end_operation;
-      comm_submit(operation->comm, &operation->request);
-    }
-    if (!is_collective(operation))
-      operation->request.waiting = message_waiting;
-    struct request *request = operation->fusion ? fusion_request(operation) : &operation->request;
-    request->timeout_ms = operation->timeout_ms;
-  }
-}
-
-/* Hands each operation to its job, and each job, once it has them all, to its stream. */
-static void queue_jobs(struct list *operations, struct list *device_jobs) {
-  struct list jobs = LIST_INITIALIZER(jobs);
-  for (struct operation *operation; (operation = LIST_POP(operations, struct operation, link));) {
-    if (operation->stream->open_job)
-      list_append(&jobs, &operation->job->link);
-    operation->stream->open_job = NULL;
-    list_append(operations_of(operation->job), &operation->link);
-  }
-  for (struct job *job; (job = LIST_POP(&jobs, struct job, link));)
-    stream_queue(job, device_jobs);
-}
-
-ecclResult_t launch_operations(struct list *operations, struct error *error) {
-  struct ecclStream blocking;
+static ecclResult_t launch_jobs(struct group_entry *entries, size_t count, size_t left,
+                                struct error *error) {
+  struct ecclStream blocking; /* takes the calls that have no stream */
   stream_init(&blocking);
-  if (prepare(operations, &blocking, error)) {
-    discard_jobs(operations);
-    launch_reject(operations);
+  struct list operations = LIST_INITIALIZER(operations);
+  struct list jobs = LIST_INITIALIZER(jobs);
+  if (build_operations(entries, entries + count, left, &operations, error) ||
+      create_jobs(&operations, &blocking, &jobs, error)) {
+    discard(&operations, &jobs);
+    group_entries_reject(entries, count);
     return error->result;
   }
-  submit(operations);
-  struct list device_jobs = LIST_INITIALIZER(device_jobs);
-  queue_jobs(operations, &device_jobs);
-  bool has_devices = !list_empty(&device_jobs);
-  if (has_devices)
-    progress_hand_over();
-  ecclResult_t result = has_devices ? device_jobs_submit(&device_jobs, error) : ecclSuccess;
+  for (struct operation *operation; (operation = LIST_POP(&operations, struct operation, link));)
+    submit(operation);
+  bool has_devices = false;
+  LIST_FOR_EACH(struct job, job, &jobs, link) {
+    job->stream->open_job = NULL;
+    has_devices |= job->device_job != NULL;
+  }
+  ecclResult_t result = stream_issue_all(&jobs, error);
   if (blocking.jobs_queued)
     TRY(stream_synchronize(&blocking, NEVER, error));
   else if (!has_devices)
     progress_hand_over_issued();
   return result;
+}
+
+/* A single blocking message needs no job, and its request can be on the stack. */
+static ecclResult_t run_message(const struct group_entry *entry, struct error *error) {
+  struct message message;
+  message.request.kind = entry->p2p.sends ? REQUEST_SEND : REQUEST_RECEIVE;
+  message.request.args = entry->p2p;
+  return comm_run(entry->comm, &message.request, error);
+}
+
+ecclResult_t launch_entries(struct group_entry *entries, size_t count, struct error *error) {
+  ASSERT_LOCKED();
+  if (!count)
+    return ecclSuccess;
+  size_t left = count;
+  if (may_try(entries, entries + count))
+    left -= try_messages(entries, entries + count);
+  if (!left)
+    return ecclSuccess;
+  const struct group_entry *first = entries;
+  while (first->is_consumed)
+    first++;
+  if (left == 1 && first->kind == ENTRY_P2P && !first->stream)
+    return run_message(first, error);
+  return launch_jobs(entries, count, left, error);
 }

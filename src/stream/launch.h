@@ -1,15 +1,16 @@
-/* A batch is a list of kept operations that are issued together: a group, or one streamed call.
- * Both functions empty the list. Called with the library lock. */
+/* Launches calls that start together: the entries of a group, or one entry outside any group.
+ *
+ * Short messages that can be completed at once are, and need nothing more. The other entries become
+ * operations, which are submitted in order and gathered into one job on each of their streams.
+ *
+ * api/ calls it with the library lock. */
 #ifndef ECCL_STREAM_LAUNCH_H
 #define ECCL_STREAM_LAUNCH_H
 
-#include "stream/operation.h"
+#include "stream/group.h"
 
-/* Queues one job on each of the operations' streams, and waits for those that have none. If any
- * cannot be issued, none is. */
-ecclResult_t launch_operations(struct list *operations, struct error *error);
-
-/* Frees the operations. The collectives among them still take their places in the order. */
-void launch_reject(struct list *operations);
+/* Consumes the entries, and waits for those that have no stream. If a communicator or a stream
+ * refuses its call, no call starts. Releases the lock meanwhile. */
+ecclResult_t launch_entries(struct group_entry *entries, size_t count, struct error *error);
 
 #endif

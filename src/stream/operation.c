@@ -1,59 +1,104 @@
 #include "stream/operation.h"
 
-#include "core/order.h"
-#include "core/progress.h"
-#include "core/task.h"
-#include "stream/stream.h"
-
 #include <stdlib.h>
 #include <string.h>
 
-struct extent operation_buffer(const struct operation *operation, bool is_output) {
-  const struct request *request = &operation->request;
-  if (request->kind != REQUEST_COLLECTIVE) {
-    const struct p2p_args *args = &request->args;
-    return (struct extent){args->buffer,
-                           args->sends == is_output ? 0 : args->count * type_size(args->type)};
-  }
-  const struct call *call = &request->call;
-  const struct blocks *blocks = is_output ? &call->output_blocks : &call->input_blocks;
-  size_t end = blocks->counts ? 0 : blocks->total;
-  for (int rank = 0; blocks->counts && rank < call->size; rank++)
-    end = size_max(end, block_offset(blocks, rank) + block_count(blocks, rank));
-  return (struct extent){is_output ? call->output : call->input, end * call->element_size};
-}
-
-/* ---- Keeping ---- */
-
-static size_t *keep_arrays(struct blocks *blocks, size_t length, size_t *place) {
-  if (!blocks->counts)
-    return place;
-  blocks->counts = memcpy(place, blocks->counts, length * sizeof *place);
-  blocks->offsets = memcpy(place + length, blocks->offsets, length * sizeof *place);
-  return place + 2 * length;
-}
-
-struct operation *operation_keep(const struct operation *operation) {
-  const struct call *call = &operation->request.call;
-  bool is_uneven = operation->request.kind == REQUEST_COLLECTIVE &&
-                   (call->input_blocks.counts || call->output_blocks.counts);
-  size_t length = is_uneven ? (size_t)call->size : 0;
-  struct operation *kept = malloc(sizeof *kept + 4 * length * sizeof(size_t));
-  if (!kept)
+struct operation *operation_allocate(size_t members, size_t call_count, size_t extra_bytes) {
+  struct operation *leader =
+      malloc(members * sizeof *leader + call_count * sizeof *leader->calls + extra_bytes);
+  if (!leader)
     return NULL;
-  *kept = *operation;
-  kept->timeout_ms = operation->stream ? operation->stream->timeout_ms : ECCL_CONFIG_UNDEF_INT;
-  kept->job = NULL;
-  kept->fusion = NULL;
-  kept->riders = NULL;
-  if (is_uneven) {
-    size_t *place = keep_arrays(&kept->request.call.input_blocks, length, (size_t *)(kept + 1));
-    keep_arrays(&kept->request.call.output_blocks, length, place);
+  leader->members = leader->unstarted = leader->unfreed = members;
+  leader->calls = (struct call_buffers *)(leader + members);
+  leader->call_count = call_count;
+  for (struct operation *member = leader; member < leader + members; member++) {
+    member->leader = leader;
+    member->fused_data = member->own_staging = NULL;
+    member->state = OPERATION_PENDING;
+    member->is_staged = false;
   }
-  return kept;
+  return leader;
 }
 
 void operation_free(struct operation *operation) {
-  free(operation->riders);
-  free(operation);
+  if (operation->own_staging)
+    free(operation->own_staging);
+  if (--operation->leader->unfreed == 0)
+    free(operation->leader);
+}
+
+/* ---- Calls that are not fused ---- */
+
+static struct extent extent_of(const struct call *call, const void *start,
+                               const struct blocks *blocks) {
+  size_t end = blocks->counts ? 0 : blocks->total;
+  for (int rank = 0; blocks->counts && rank < call->size; rank++)
+    end = size_max(end, block_offset(blocks, rank) + block_count(blocks, rank));
+  return (struct extent){start, end * call->element_size};
+}
+
+/* Moves the arrays of uneven blocks to `storage`, which has room for twice `length` elements. */
+static void copy_arrays(struct blocks *blocks, size_t length, size_t *storage) {
+  if (!blocks->counts)
+    return;
+  blocks->counts = memcpy(storage, blocks->counts, length * sizeof *storage);
+  blocks->offsets = memcpy(storage + length, blocks->offsets, length * sizeof *storage);
+}
+
+struct operation *operation_for_collective(const struct call *call) {
+  bool is_uneven = call->input_blocks.counts || call->output_blocks.counts;
+  size_t length = is_uneven ? (size_t)call->size : 0;
+  struct operation *operation = operation_allocate(1, 1, 4 * length * sizeof(size_t));
+  if (!operation)
+    return NULL;
+  operation->request.kind = REQUEST_COLLECTIVE;
+  operation->request.call = *call;
+  operation->calls->input = extent_of(call, call->input, &call->input_blocks);
+  operation->calls->output = extent_of(call, call->output, &call->output_blocks);
+  size_t *storage = (size_t *)(operation->calls + 1);
+  copy_arrays(&operation->request.call.input_blocks, length, storage);
+  copy_arrays(&operation->request.call.output_blocks, length, storage + 2 * length);
+  return operation;
+}
+
+struct operation *operation_for_p2p(const struct p2p_args *args) {
+  struct operation *operation = operation_allocate(1, 1, 0);
+  if (!operation)
+    return NULL;
+  operation->request.kind = args->sends ? REQUEST_SEND : REQUEST_RECEIVE;
+  operation->request.args = *args;
+  size_t bytes = p2p_args_bytes(args);
+  operation->calls->input = (struct extent){args->buffer, args->sends ? bytes : 0};
+  operation->calls->output = (struct extent){args->buffer, args->sends ? 0 : bytes};
+  return operation;
+}
+
+/* ---- Running. The device's queue makes the copies of a fused operation that is staged. ---- */
+
+static void copy_inputs(const struct operation *operation) {
+  char *data = operation->fused_data;
+  if (!data || operation->is_staged)
+    return;
+  for (size_t i = 0; i < operation->call_count; i++) {
+    struct extent input = operation->calls[i].input;
+    memcpy(data, input.start, input.bytes);
+    data += input.bytes;
+  }
+}
+
+void operation_start(struct operation *operation) {
+  copy_inputs(operation);
+  if (--operation->leader->unstarted == 0)
+    task_start(&operation->leader->request);
+}
+
+void operation_copy_results(const struct operation *operation) {
+  const char *data = operation->fused_data;
+  if (!data || operation->is_staged)
+    return;
+  for (size_t i = 0; i < operation->call_count; i++) {
+    struct extent output = operation->calls[i].output;
+    memcpy((void *)output.start, data, output.bytes);
+    data += output.bytes;
+  }
 }

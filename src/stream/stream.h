@@ -1,73 +1,47 @@
-/* A stream is a queue of jobs that run one after another. Called with the library lock. */
+/* A stream's life, adding jobs to it, and waiting for it, whether it is a host or a device stream.
+ *
+ * api/ and the modules that make jobs (launch, event and callback) call it with the library lock,
+ * which guards the stream. */
 #ifndef ECCL_STREAM_STREAM_H
 #define ECCL_STREAM_STREAM_H
 
-#include "core/progress.h"
-#include "stream/failed_outputs.h"
+#include "base/lock.h"
+#include "stream/device_job.h"
 
-/* How many are waiting for a stream or an event, in each way. */
-struct waiters {
-  int counts[WAITING_KINDS];
-};
-
-struct ecclStream {
-  struct device_stream *device; /* NULL unless it wraps a native queue */
-  struct list jobs;
-  struct list link; /* while it is due to be advanced */
-  uint64_t jobs_queued, jobs_done;
-  unsigned generation;
-  struct waiters waiters;
-  _Atomic int timeout_ms; /* for the calls that are made next, or ECCL_CONFIG_UNDEF_INT */
-  struct job *open_job;   /* collects a batch's operations */
-  struct error error;     /* the first since the last synchronisation */
-  struct failed_outputs failed_outputs; /* likewise */
-};
-
-/* A job is complete when it has begun and nothing is pending. */
-struct job {
-  struct list link;
-  struct ecclStream *stream;
-  /* Called when the job comes to the front of its stream. */
-  void (*begin)(struct job *job);
-  /* The context that it is waiting on, for its idle function; may be, or return, NULL. */
-  struct comm_context *(*context)(const struct job *job);
-  struct device_job *device_job; /* on a device stream */
-  const struct waiters *waiters; /* of a job that only records an event; NULL for any other */
-  int pending;
-  bool begun;
-  struct error error;
-};
-
-/* How a job is ordered with a native queue: after its earlier work, or before its later work. */
-enum device_job_needs { DEVICE_JOB_MARK = 1, DEVICE_JOB_HOLD = 2 };
-
+/* `adaptor` is NULL for a host stream. Both functions may release the lock. */
+ecclResult_t stream_create(struct ecclStream **stream, const char *adaptor, void *native,
+                           struct error *error);
+/* Waits for the stream's jobs first. */
+ecclResult_t stream_destroy(struct ecclStream *stream, struct error *error);
+/* For a host stream on the stack, which must have no jobs when it goes out of scope. */
 void stream_init(struct ecclStream *stream);
-/* May release the lock. */
-ecclResult_t stream_create(struct ecclStream **stream, struct error *error);
+
+/* Fails in a forked child. */
 ecclResult_t stream_check(const struct ecclStream *stream, struct error *error);
+/* Fails unless this thread may issue such a job on the stream. */
+ecclResult_t stream_check_job(const struct ecclStream *stream, enum device_job_needs needs,
+                              struct error *error);
 
-/* Does all that can keep a job from being queued. */
-ecclResult_t stream_prepare(struct ecclStream *stream, struct job *job, enum device_job_needs needs,
-                            struct error *error);
-/* The job is the start of a block from malloc, which the stream frees. A device stream adds its
- * passage to `issued`, for device_jobs_submit. */
-void stream_queue(struct job *job, struct list *issued);
-/* Queues and places a single job. May release the lock; the job stays queued even if it fails. */
+/* Whether a job would have nothing to wait for and no error to pass on. Work that can be completed
+ * at once then needs no job. */
+static inline bool stream_is_idle(const struct ecclStream *stream) {
+  return !stream->device && list_empty(&stream->jobs) && !stream->error.result &&
+         stream->generation == library_generation;
+}
+
+/* Allocates `size` bytes that start with a job, and initialises that job but for `begin`. Nothing
+ * can keep the job from being queued afterwards. Returns NULL after an error. */
+struct job *stream_new_job(struct ecclStream *stream, size_t size, enum device_job_needs needs,
+                           struct error *error);
+/* Queues jobs that are linked in a list, each on another stream, and empties the list. It releases
+ * the lock for device streams. If a device fails, the jobs still stay queued. */
+ecclResult_t stream_issue_all(struct list *jobs, struct error *error);
 ecclResult_t stream_issue(struct job *job, struct error *error);
-/* One of the things that the job waits for has ended; `error` is NULL for a success. */
-void job_count_down(struct job *job, const struct error *error);
 
-struct comm_context *stream_context(const struct ecclStream *stream);
-/* How the first job of the stream is waited for. */
-enum waiting stream_waiting(const struct ecclStream *stream);
-/* As progress_wait, counted among the waiters. */
-bool waiters_wait(struct waiters *waiters, const struct wait *wait);
-/* For a query, which fails the sends and receives that it covers if they can no longer complete. */
-void waiters_poll(struct waiters *waiters);
-/* Waits for the jobs queued so far, and takes the error. ecclInProgress at the deadline. */
+/* Waits for the jobs queued so far, then returns the stream's error and clears it. Returns
+ * ecclInProgress at the deadline. */
 ecclResult_t stream_synchronize(struct ecclStream *stream, int64_t deadline, struct error *error);
-
-/* The deadline of a timed wait. */
-ecclResult_t deadline_after(int timeout_ms, int64_t *deadline, struct error *error);
+/* Returns ecclInProgress while the stream has jobs, and otherwise its error, which it keeps. */
+ecclResult_t stream_query(struct ecclStream *stream, struct error *error);
 
 #endif

@@ -295,7 +295,8 @@ static void the_output_of_a_failed_call_goes_no_further(void) {
     int *last = &values[ROWS - 1];
     ecclResult_t result = ecclAllReduce(last, last, 1, ecclInt32, ecclSum, healthy, stream);
     CHECK(result || ecclStreamSynchronize(stream));
-    CHECK_CONTAINS(ecclGetLastError(healthy), "rank 0 failed: a call's input is the output of one");
+    CHECK_CONTAINS(ecclGetLastError(healthy),
+                   "rank 0 failed: a call's input is the output of a call");
     for (int i = 0; i < 2; i++)
       SUCCEEDS(ecclStreamDestroy(streams[i]));
     SUCCEEDS(ecclEventDestroy(event));
@@ -324,6 +325,99 @@ static void a_call_that_fails_early_still_invalidates_its_output(void) {
   SUCCEEDS(ecclStreamDestroy(stream));
   leave_together(first);
   leave(third);
+}
+
+/* Exchanges a message, after which a short send on an idle stream can go without a job. */
+static ecclComm_t join_and_connect(void) {
+  ecclComm_t comm = join();
+  send_message(SHORT_MESSAGE, 0, 1 - my_rank, 0, comm);
+  receive_message(SHORT_MESSAGE, 0, 1 - my_rank, 0, comm);
+  return comm;
+}
+
+static void a_short_send_on_an_idle_stream_completes_at_once(void) {
+  ecclComm_t comm = join_and_connect();
+  ecclStream_t sending = new_stream();
+  ecclStream_t receiving = new_stream();
+  int peer = 1 - my_rank;
+  int received[2] = {0};
+  SUCCEEDS(ecclRecv(&received[0], 1, ecclInt32, peer, comm, receiving));
+  SUCCEEDS(ecclSend(&(int){1}, 1, ecclInt32, peer, comm, sending));
+  SUCCEEDS(ecclStreamQuery(sending));
+  SUCCEEDS(ecclGroupStart());
+  SUCCEEDS(ecclRecv(&received[1], 1, ecclInt32, peer, comm, receiving));
+  SUCCEEDS(ecclSend(&(int){2}, 1, ecclInt32, peer, comm, sending));
+  SUCCEEDS(ecclGroupEnd());
+  SUCCEEDS(ecclStreamQuery(sending));
+  SUCCEEDS(ecclStreamDestroy(sending));
+  SUCCEEDS(ecclStreamDestroy(receiving));
+  CHECK_EQUAL(received[0], 1);
+  CHECK_EQUAL(received[1], 2);
+  leave(comm);
+}
+
+/* The first send waits behind a receive that fills its buffer. The second has an idle stream. */
+static void a_send_overtakes_neither_its_stream_nor_an_earlier_send(void) {
+  ecclComm_t comm = join_and_connect();
+  for (int is_grouped = 0; is_grouped < 2; is_grouped++) {
+    int values[] = {-1, 2};
+    if (my_rank == 0) {
+      ecclStream_t streams[] = {new_stream(), new_stream()};
+      SUCCEEDS(ecclRecv(&values[0], 1, ecclInt32, 1, comm, streams[0]));
+      if (is_grouped)
+        SUCCEEDS(ecclGroupStart());
+      for (int i = 0; i < 2; i++)
+        SUCCEEDS(ecclSend(&values[i], 1, ecclInt32, 1, comm, streams[i]));
+      if (is_grouped)
+        SUCCEEDS(ecclGroupEnd());
+      job_barrier();
+      for (int i = 0; i < 2; i++)
+        SUCCEEDS(ecclStreamDestroy(streams[i]));
+    } else {
+      job_barrier();
+      SUCCEEDS(ecclSend(&(int){1}, 1, ecclInt32, 0, comm, NULL));
+      for (int i = 0; i < 2; i++) {
+        SUCCEEDS(ecclRecv(&values[0], 1, ecclInt32, 0, comm, NULL));
+        CHECK_EQUAL(values[0], i + 1);
+      }
+    }
+  }
+  leave(comm);
+}
+
+static void a_send_after_a_failed_call_does_not_carry_its_output(void) {
+  ecclComm_t healthy = join_and_connect();
+  ecclStream_t stream = new_stream();
+  int values[ROWS] = {0};
+  fail_to_sum(values, stream);
+  if (my_rank == 0) {
+    EVENTUALLY(ecclStreamQuery(stream) != ecclInProgress);
+    SUCCEEDS(ecclSend(values, 1, ecclInt32, 1, healthy, stream));
+    CHECK(ecclStreamSynchronize(stream));
+  } else {
+    RETURNS(ecclRemoteError, ecclRecv(values, 1, ecclInt32, 0, healthy, NULL));
+  }
+  CHECK_CONTAINS(ecclGetLastError(healthy), "a call's input is the output of a call that failed");
+  SUCCEEDS(ecclStreamDestroy(stream));
+  leave_together(healthy);
+}
+
+static void a_group_with_a_refused_call_sends_nothing(void) {
+  ecclComm_t comm = join_and_connect();
+  ecclComm_t finalized = join();
+  ecclStream_t stream = new_stream();
+  int peer = 1 - my_rank;
+  int value = 1;
+  SUCCEEDS(ecclCommFinalize(finalized));
+  SUCCEEDS(ecclGroupStart());
+  SUCCEEDS(ecclSend(&value, 1, ecclInt32, peer, comm, stream));
+  SUCCEEDS(ecclSend(&value, 1, ecclInt32, peer, finalized, stream));
+  RETURNS(ecclInvalidUsage, ecclGroupEnd());
+  send_message(SHORT_MESSAGE, 1, peer, 0, comm);
+  receive_message(SHORT_MESSAGE, 1, peer, 0, comm);
+  SUCCEEDS(ecclStreamDestroy(stream));
+  SUCCEEDS(ecclCommDestroy(finalized));
+  leave(comm);
 }
 
 static void count_success(ecclResult_t result, void *count) {
@@ -381,6 +475,10 @@ int main(int argc, char **argv) {
       CASE(an_error_is_reported_until_synchronised, .ranks = 1),
       CASE(the_output_of_a_failed_call_goes_no_further, .ranks = 2),
       CASE(a_call_that_fails_early_still_invalidates_its_output, .ranks = 2),
+      CASE(a_short_send_on_an_idle_stream_completes_at_once, .ranks = 2),
+      CASE(a_send_overtakes_neither_its_stream_nor_an_earlier_send, .ranks = 2, .everywhere = true),
+      CASE(a_send_after_a_failed_call_does_not_carry_its_output, .ranks = 2),
+      CASE(a_group_with_a_refused_call_sends_nothing, .ranks = 2),
       CASE(an_event_calls_back_once_it_is_complete, .ranks = 2),
       CASE(a_streams_timeout_applies_to_its_calls_alone, .ranks = 2),
   };
