@@ -167,12 +167,16 @@ static ecclResult_t fail_to_wait(const struct deadline *deadline, struct error *
 static ecclResult_t fetch(const char *key, unsigned number, struct deadline *deadline,
                           struct error *error) {
   replies.wanted = number;
+  bool refreshes = false;
   int64_t next_request = clock_now() + REQUEST_INTERVAL;
   while (replies.received != number && replies.pending_fences) {
     if (!deadline_pause(deadline))
       return fail_to_wait(deadline, error);
     if (!replies.pending_requests && clock_now() >= next_request) {
-      request(key, number, true);
+      /* A new key of another host shows only with a refresh. But PMIx 5 fails to refresh a key of
+       * this host, so the requests alternate. */
+      refreshes = !refreshes;
+      request(key, number, refreshes);
       next_request = clock_now() + REQUEST_INTERVAL;
     }
   }

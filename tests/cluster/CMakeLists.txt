@@ -38,13 +38,14 @@ endfunction()
 add_cases(scale "^(many|more)_ranks|stalled")
 add_cases(unauthenticated "^a_flood")
 
-# add_test_on_hosts(name command...). Each test has a /run of its own. With mpirun's session folder
-# there, these tests can run side by side.
+# add_test_on_hosts(name command...). Each test has a /run of its own. With Open MPI's session
+# folder and shared memory there, these tests can run side by side.
 function(add_test_on_hosts name)
   if(CMAKE_CROSSCOMPILING)
     return()
   endif()
-  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/perf/hosts.sh 3 env TMPDIR=/run ${ARGN})
+  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/perf/hosts.sh 3
+    env TMPDIR=/run OMPI_MCA_btl_vader_backing_directory=/run ${ARGN})
   set_tests_properties(${name} PROPERTIES
     TIMEOUT 120
     SKIP_RETURN_CODE 77
@@ -72,7 +73,7 @@ target_link_libraries(launched PRIVATE eccl::eccl MPI::MPI_C)
 set(launched env ASAN_OPTIONS=detect_leaks=0
   TSAN_OPTIONS=atexit_sleep_ms=0:ignore_noninstrumented_modules=1 $<TARGET_FILE:launched> 4)
 set(mpirun ${OPEN_MPI_LAUNCHER} --allow-run-as-root --oversubscribe --bind-to none
-  --mca pml ob1 --mca btl self,tcp -n 4)
+  --mca pml ob1 --mca btl self,vader,tcp -n 4)
 set(shell ${PROJECT_SOURCE_DIR}/perf/remote-shell)
 set(mpirun_on_hosts ${mpirun} --mca plm_rsh_agent ${shell} --host host0:2,host1:2)
 
