@@ -39,6 +39,7 @@ ecclResult_t rank_table_add(struct rank_table *table, const struct hello *hello,
   *info = request->info;
   int index = table->joined++;
   table->arrivals[index] = (struct arrival){hello->rank, request->listener};
+  /* The children of the rank at `index` are the FAN_OUT ranks from (index + 1) * FAN_OUT on. */
   placement->has_children = (index + 1) * FAN_OUT < table->size;
   placement->must_move = index >= FAN_OUT;
   if (placement->must_move) {

@@ -107,8 +107,7 @@ void handshake_connect(struct connection *connection, const struct identity *sel
 
 void handshake_accept(struct connection *connection, int socket, const struct identity *self) {
   struct handshake *handshake = connection->handshake;
-  /* An attempt that has not connected yet may never do so: a firewall may allow only one direction.
-   */
+  /* An attempt that has not connected may never do so, if a firewall allows only one direction. */
   bool own_attempt_wins = handshake && self->process < connection->process &&
                           connector_awaits_reply(&handshake->connector);
   /* The peer may have lost the connection that is still open here. A write then causes a reset,

@@ -53,7 +53,7 @@ static struct pending_connection *oldest_pending(struct listener *listener) {
   return oldest;
 }
 
-static struct pending_connection *free_seat(struct listener *listener) {
+static struct pending_connection *free_slot(struct listener *listener) {
   for (struct pending_connection *slot = listener->pending;
        slot < listener->pending + LISTENER_MAX_PENDING; slot++)
     if (slot->watcher.socket < 0)
@@ -73,7 +73,7 @@ static void on_acceptor_ready(struct watcher *acceptor) {
     listener_pause(listener, listener->is_paused);
     return;
   }
-  struct pending_connection *slot = free_seat(listener);
+  struct pending_connection *slot = free_slot(listener);
   int socket = slot ? socket_accept(acceptor->socket) : -1;
   if (socket >= 0) {
     slot->watcher.socket = socket;
