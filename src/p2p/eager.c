@@ -20,7 +20,7 @@ bool eager_prepare(struct p2p_peer *peer, const struct p2p_args *args, struct se
     return false;
   peer->credits -= credits_for(bytes);
   struct p2p_header header = {args->count, 0, args->tag, P2P_EAGER, args->type};
-  *send = p2p_frame(header, args->buffer, bytes);
+  p2p_build_frame(send, header, args->buffer, bytes);
   return true;
 }
 

@@ -40,16 +40,22 @@ static inline struct p2p_header p2p_header_of(const struct frame *frame) {
   return header;
 }
 
-static inline struct send_request p2p_frame(struct p2p_header header, const void *payload,
-                                            size_t bytes) {
-  struct send_request send = {.frame.bytes = (uint32_t)bytes, .payload = payload};
-  memcpy(&send.frame.header, &header, sizeof header);
-  return send;
+/* The transport copies the header by whole words. It is written in the same way, because a load
+ * that spans several recent stores stalls the processor. */
+static inline void p2p_build_frame(struct send_request *send, struct p2p_header header,
+                                   const void *payload, size_t bytes) {
+  memset(send, 0, sizeof *send);
+  send->frame.header.words[0] = header.count;
+  send->frame.header.words[1] = header.id | (uint64_t)(uint32_t)header.tag << 32;
+  send->frame.header.words[2] = header.kind | (uint64_t)header.type << 32;
+  send->frame.bytes = (uint32_t)bytes;
+  send->payload = payload;
 }
 
 /* Sends a frame without a payload. It is as good as sent once it has begun to leave. */
 static inline bool p2p_send_header(struct channel *channel, struct p2p_header header) {
-  struct send_request send = p2p_frame(header, "", 0);
+  struct send_request send;
+  p2p_build_frame(&send, header, "", 0);
   return channel_send(channel, &send) || send_request_has_begun(&send);
 }
 

@@ -60,7 +60,7 @@ void rendezvous_prepare(struct message *message, const struct channel *channel) 
     bytes = size_min(message->bytes - message->bytes_done,
                      size_max(zero_copy_bytes, copied_chunk_bytes(message, channel)));
   }
-  message->send = p2p_frame(header, (char *)args->buffer + message->bytes_done, bytes);
+  p2p_build_frame(&message->send, header, (char *)args->buffer + message->bytes_done, bytes);
 }
 
 void rendezvous_on_cts(struct p2p_peer *peer, const struct p2p_header *header) {
