@@ -70,8 +70,10 @@ static void configure_join(struct comm_create *create, const char *result_name,
 
 static ecclResult_t init_rank(const char *call, ecclComm_t *comm, int size, const ecclUniqueId *id,
                               int rank, const ecclConfig_t *config) {
-  struct comm_create create = {
-      .call = call, .run = join_run, .result = comm, .join = {*id, rank, size}};
+  struct comm_create create = {.call = call,
+                               .run = join_run,
+                               .result = comm,
+                               .join = {.id = *id, .rank = rank, .size = size}};
   struct error error;
   configure_join(&create, "comm", config);
   if (join_check_rank(rank, size, &error))

@@ -17,10 +17,10 @@ struct ecclComm {
   /* Only in a parent. */
   bool is_revoked_here;  /* by ecclCommRevoke */
   struct ecclComm *copy; /* during a split of a revoked parent; see comm/split.c */
-  bool watch_neighbours, is_oversubscribed;
+  bool is_oversubscribed;
 };
 
-/* How they are allocated. A pair is freed with its parent. */
+/* A handle is allocated together with its context. A pair is freed with its parent. */
 struct comm_parent {
   struct ecclComm handle;
   struct comm_shared shared;
@@ -59,8 +59,7 @@ void comm_free_parts(struct ecclComm *comm);
 
 /* The pair with a rank of the parent, which is created on first use. NULL if memory ran out. */
 struct ecclComm *comm_pair(struct comm_shared *shared, int peer);
-/* Writes up to `capacity` of the handle's ranks that are known to be dead, and counts all of them.
- */
+/* Writes up to `capacity` of the ranks that are known to be dead, and returns their full number. */
 int comm_list_failed_ranks(const struct ecclComm *comm, int *ranks, int capacity);
 
 /* ---- Checks ---- */

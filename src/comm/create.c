@@ -94,7 +94,7 @@ ecclResult_t comm_all_gather(struct ecclComm *parent, enum collective name, cons
 ecclResult_t comm_create_finish(const struct comm_create *create, struct ecclComm *comm,
                                 ecclResult_t result, struct error *error) {
   if (comm && result == ecclSuccess)
-    result = comm_connect(comm, error);
+    result = comm_connect(comm, &create->settings, error);
   if (result == ecclSuccess)
     *create->result = comm;
   else if (comm)

@@ -105,7 +105,6 @@ ecclResult_t comm_open(const struct settings *settings, const struct comm_option
   shared->parent.timeout_ms = options->timeout_ms;
   memcpy(shared->name, options->name, sizeof shared->name);
   list_init(&shared->messages);
-  made->handle.watch_neighbours = settings->watch_neighbours;
   if (open_parts(made, settings, options, error)) {
     destroy(shared);
     return error->result;
@@ -161,8 +160,9 @@ ecclResult_t comm_bind(struct ecclComm *comm, int rank, int size, const struct p
   return ecclSuccess;
 }
 
-ecclResult_t comm_connect(struct ecclComm *comm, struct error *error) {
-  return comm->watch_neighbours ? detector_connect(comm->context->shared, error) : ecclSuccess;
+ecclResult_t comm_connect(struct ecclComm *comm, const struct settings *settings,
+                          struct error *error) {
+  return settings->watch_neighbours ? detector_connect(comm->context->shared, error) : ecclSuccess;
 }
 
 static ecclResult_t open_and_bind_all(const struct settings *settings,

@@ -24,7 +24,8 @@ ecclResult_t comm_open(const struct settings *settings, const struct comm_option
 ecclResult_t comm_bind(struct ecclComm *comm, int rank, int size, const struct peer_info *infos,
                        double oversubscription, struct error *error);
 /* Fails only for a cause on this rank. A peer's death leaves a communicator that can be shrunk. */
-ecclResult_t comm_connect(struct ecclComm *comm, struct error *error);
+ecclResult_t comm_connect(struct ecclComm *comm, const struct settings *settings,
+                          struct error *error);
 /* Opens and binds all ranks of a communicator in this process. `comms` starts as NULLs, and is left
  * so after a failure. */
 ecclResult_t comm_open_all(const struct settings *settings, const struct comm_options *options,

@@ -97,7 +97,7 @@ static ecclResult_t agree(struct comm_create *create, struct shrink *shrink, str
   if (result == ecclSuccess) {
     control_packet_release(&shared->table);
     /* The ranks have agreed on success, so a failure here only fails the new communicator. */
-    comm_connect(comm, &cause);
+    comm_connect(comm, &create->settings, &cause);
     *create->result = comm;
     return ecclSuccess;
   }
