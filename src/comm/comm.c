@@ -1,6 +1,5 @@
 #include "comm/comm.h"
 
-#include "base/lock.h"
 #include "core/order.h"
 #include "core/progress.h"
 #include "fault/detector.h"
@@ -87,15 +86,13 @@ ecclResult_t comm_check_generation(const struct ecclComm *comm, struct error *er
                    "the communicator belongs to the process that this one was forked from");
 }
 
-ecclResult_t comm_check_usable(const struct ecclComm *comm, struct error *error) {
+ecclResult_t comm_describe_unusable(const struct ecclComm *comm, struct error *error) {
   TRY(comm_check_generation(comm, error));
   if (comm->context->error.result) {
     *error = comm->context->error;
     return error->result;
   }
-  if (comm->context->shared->finalized)
-    return error_set(error, ecclInvalidUsage, "the communicator is finalized");
-  return ecclSuccess;
+  return error_set(error, ecclInvalidUsage, "the communicator is finalized");
 }
 
 /* ---- Calls ---- */

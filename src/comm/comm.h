@@ -4,6 +4,7 @@
 #ifndef ECCL_COMM_COMM_H
 #define ECCL_COMM_COMM_H
 
+#include "base/lock.h"
 #include "collectives/selector.h"
 #include "core/request.h"
 
@@ -74,8 +75,17 @@ static inline ecclResult_t comm_check_peer(const struct ecclComm *comm, int peer
 
 /* Fails in a forked child. */
 ecclResult_t comm_check_generation(const struct ecclComm *comm, struct error *error);
-/* Fails unless the communicator still takes calls. */
-ecclResult_t comm_check_usable(const struct ecclComm *comm, struct error *error);
+/* Says why the communicator takes no more calls. */
+ecclResult_t comm_describe_unusable(const struct ecclComm *comm, struct error *error)
+    __attribute__((cold));
+
+/* Fails unless the communicator still takes calls. It is inline because every call pays for it. */
+static inline ecclResult_t comm_check_usable(const struct ecclComm *comm, struct error *error) {
+  const struct comm_context *context = comm->context;
+  bool is_usable = comm->generation == library_generation && !context->error.result &&
+                   !context->shared->finalized;
+  return is_usable ? ecclSuccess : comm_describe_unusable(comm, error);
+}
 
 /* ---- Calls. A send's or receive's request must be the one inside a struct message. ---- */
 
