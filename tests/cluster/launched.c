@@ -76,7 +76,22 @@ static bool take_step(const char *step, int ranks) {
   return strcmp(step, "eccl") == 0 && use_eccl(ranks);
 }
 
+/* The MPI_Init of Open MPI 5.0.7 fails in any process that has already called PMIx_Init. */
+static bool mpi_rejects_steps(int argc, char **argv) {
+#if OMPI_MAJOR_VERSION == 5
+  for (int i = 3; i < argc; i++)
+    if (strcmp(argv[i], "init") == 0)
+      return true;
+#endif
+  (void)argc, (void)argv;
+  return false;
+}
+
 int main(int argc, char **argv) {
+  if (mpi_rejects_steps(argc, argv)) {
+    fputs("Skipped: under Open MPI 5, MPI_Init must be the first step.\n", stderr);
+    return 77;
+  }
   for (int i = 2; i < argc; i++) {
     if (!take_step(argv[i], (int)strtol(argv[1], NULL, 10))) {
       fprintf(stderr, "step %d, %s, failed\n", i - 1, argv[i]);

@@ -46,7 +46,7 @@ done
 srun=("${on[@]}" host0 srun --nodes 2 --ntasks 4 --overcommit)
 "${srun[@]}" --mpi=pmix "$launched" 4 eccl eccl eccl
 OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader,tcp \
-  "${srun[@]}" --mpi=pmix "$launched" 4 eccl init mpi eccl finalize eccl
+  "${srun[@]}" --mpi=pmix "$launched" 4 eccl init mpi eccl finalize eccl || (($? == 77))
 
 # One allocation, so that the runs differ only in their step.
 export ECCL_COMM_ID=host1:4000 ECCL_TOKEN=secret
