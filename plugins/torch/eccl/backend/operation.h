@@ -60,9 +60,8 @@ struct Operation {
   std::vector<at::Tensor> inputs, results;
   std::vector<StorageGuard> storage_guards;
   std::vector<Access> accesses;
-  std::shared_ptr<AccessIndex>
-      // The accesses of the earlier calls that start together with this call.
-      batch_accesses;
+  // The accesses of the earlier calls that start together with this call.
+  std::shared_ptr<AccessIndex> batch_accesses;
   std::shared_ptr<ecclStatus_t> status;
 
   Operation(const char *name, c10d::OpType type, int rank, int size)

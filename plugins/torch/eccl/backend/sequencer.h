@@ -37,12 +37,14 @@ public:
   bool is_in_use(const Access &access, bool only_by_p2p);
 
   enum class Admission {
-    run,       // the caller runs the batch to its end, and does not report it again
-    start,     // the caller starts the batch
-    defer,     // the caller calls defer(), and the task queue starts the batch later
-    overtaken, // a callback issued it, and another thread has issued a later collective in its
-               // group
-    stale,     // a callback issued it, in a group that replaced one closed since it was attached
+    run,   // the caller runs the batch to its end, and does not report it again
+    start, // the caller starts the batch
+    defer, // the caller calls defer(), and the task queue starts the batch later
+    // A callback issued the batch, but another thread has issued a later collective in its group.
+    overtaken,
+    // A callback issued the batch in a group that is newer than the callback, and another group
+    // has been closed since the callback was attached.
+    stale,
   };
   Admission enqueue(const BatchPointer &batch, bool may_run);
   void defer(const SequencedBatch &batch);
@@ -170,9 +172,8 @@ private:
   std::unordered_map<uint64_t, Position> batches_, waiting_callbacks_; // keyed by number
   std::unordered_map<uint64_t, size_t> ready_callbacks_;               // a count for each thread
   std::list<Position> running_callbacks_;
-  std::vector<uint64_t>
-      // The deferred batches that only the accesses of running batches block.
-      waiting_for_memory_;
+  // The deferred batches that are blocked only by the accesses of running batches.
+  std::vector<uint64_t> waiting_for_memory_;
   uint64_t entries_ = 0;
   size_t listed_p2p_batches_ = 0; // if it is 0, a collective need not search the list
   AccessIndex running_;
