@@ -12,12 +12,12 @@
 _Static_assert(MAX_RANKS <= REDUCE_MAX_RANKS, "integer averages are exact in the largest job");
 
 /* Which ranks use a buffer, and how it is divided. */
-enum shape { WHOLE, BY_RANK, UNEVEN, WHOLE_AT_ROOT, BY_RANK_AT_ROOT };
+enum layout { WHOLE, BY_RANK, UNEVEN, WHOLE_AT_ROOT, BY_RANK_AT_ROOT };
 
 /* The send or the receive buffer, as the caller gave it. */
 struct side {
   const void *data;
-  enum shape shape;
+  enum layout layout;
   size_t count;
   const size_t *counts, *offsets;
 };
@@ -31,14 +31,14 @@ struct arguments {
 };
 
 static struct buffer buffer_of(const char *name, const struct side *side, const struct call *call) {
-  bool only_root = side->shape == WHOLE_AT_ROOT || side->shape == BY_RANK_AT_ROOT;
-  bool is_whole = side->shape == WHOLE || side->shape == WHOLE_AT_ROOT;
+  bool only_root = side->layout == WHOLE_AT_ROOT || side->layout == BY_RANK_AT_ROOT;
+  bool is_whole = side->layout == WHOLE || side->layout == WHOLE_AT_ROOT;
   int blocks = is_whole ? 1 : call->size;
   return (struct buffer){name,
                          side->data,
                          only_root && call->rank != call->signature.root ? 0 : blocks,
                          side->count,
-                         side->shape == UNEVEN,
+                         side->layout == UNEVEN,
                          side->counts,
                          side->offsets};
 }
@@ -60,8 +60,8 @@ static ecclResult_t check_op(ecclComm_t comm, ecclRedOp_t op, struct call *call,
  * puts their sum and digest into the signature. */
 static ecclResult_t check_uneven(const struct arguments *arguments, struct call *call,
                                  struct error *error) {
-  bool sends_uneven = arguments->send.shape == UNEVEN;
-  bool receives_uneven = arguments->recv.shape == UNEVEN;
+  bool sends_uneven = arguments->send.layout == UNEVEN;
+  bool receives_uneven = arguments->recv.layout == UNEVEN;
   size_t sent = block_count(&call->input_blocks, sends_uneven ? call->rank : 0);
   size_t received = block_count(&call->output_blocks, receives_uneven ? call->rank : 0);
   if (sent != received)
@@ -128,25 +128,24 @@ __attribute__((noinline)) static ecclResult_t check_and_issue(const char *name,
  * Inlining this into each entry point keeps `arguments` out of memory on that path. */
 static inline __attribute__((always_inline)) ecclResult_t
 issue(const char *name, const struct arguments *arguments, ecclComm_t comm, ecclStream_t stream) {
-  if (!comm || stream || arguments->send.shape == UNEVEN || arguments->recv.shape == UNEVEN ||
+  if (!comm || stream || arguments->send.layout == UNEVEN || arguments->recv.layout == UNEVEN ||
       group_current())
     return check_and_issue(name, arguments, comm, stream);
   struct plan_key key = plan_key(arguments->collective, arguments->send.count, arguments->type,
                                  arguments->op, arguments->root);
   struct error error;
   library_lock();
-  ecclResult_t result = ecclInProgress;
-  if (!comm_check_usable(comm, &error) && !progress_check_may_block(&error))
-    result = executor_run_cached(comm->context, &key, arguments->send.data,
-                                 (void *)arguments->recv.data, &error);
+  bool has_run = !comm_check_usable(comm, &error) && !progress_check_may_block(&error) &&
+                 executor_run_cached(comm->context, &key, arguments->send.data,
+                                     (void *)arguments->recv.data, &error);
   library_unlock();
-  if (result == ecclInProgress)
+  if (!has_run)
     return check_and_issue(name, arguments, comm, stream);
-  return result ? report_outcome(name, &error) : ecclSuccess;
+  return error.result ? report_outcome(name, &error) : ecclSuccess;
 }
 
-static struct side even(const void *data, enum shape shape, size_t count) {
-  return (struct side){data, shape, count, NULL, NULL};
+static struct side even(const void *data, enum layout layout, size_t count) {
+  return (struct side){data, layout, count, NULL, NULL};
 }
 
 static struct side uneven(const void *data, const size_t *counts, const size_t *offsets) {

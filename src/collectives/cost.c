@@ -18,7 +18,7 @@ size_t cost_chunk_bytes(const struct topology *topology) {
  * the first and the last chunk of a block overlap with nothing, so a block should have several. */
 size_t cost_chunk_bytes_for(const struct topology *topology, double block_bytes) {
   enum { CHUNKS = 4, MIN_BYTES = 32 * KIB };
-  if (!topology_is_pair_in_lockstep(topology) || block_bytes < 2 * MIN_BYTES)
+  if (!topology_is_two_ranks_in_lockstep(topology) || block_bytes < 2 * MIN_BYTES)
     return cost_chunk_bytes(topology);
   size_t share = round_up(divide_up((size_t)block_bytes, CHUNKS), CACHE_LINE);
   return size_min(size_max(share, MIN_BYTES), topology->link.frame_bytes);

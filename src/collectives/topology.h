@@ -42,13 +42,13 @@ static inline int topology_hosts(const struct topology *topology) {
  * both copies in one pass. That pays only if each rank has a core, since a peer is then seldom
  * late. */
 static inline bool topology_runs_in_lockstep(const struct topology *topology) {
-  return topology->link.fuses_recv_send && topology->oversubscription <= 1;
+  return topology->link.combines_recv_send && topology->oversubscription <= 1;
 }
 
 /* An algorithm that sends each chunk to all peers runs in lockstep only on two ranks. With more,
- * the peers share one copy of the chunk, which cannot be fused with the receive from any one of
+ * the peers share one copy of the chunk, which cannot be combined with the receive from any one of
  * them. */
-static inline bool topology_is_pair_in_lockstep(const struct topology *topology) {
+static inline bool topology_is_two_ranks_in_lockstep(const struct topology *topology) {
   return topology->size == 2 && topology_runs_in_lockstep(topology);
 }
 

@@ -218,7 +218,7 @@ ecclResult_t comm_finalize(struct ecclComm *comm, struct error *error) {
   if (!context->is_pair) {
     shared->finalized = true;
     /* A rank without requests is about to leave. Any peer that waits for it until then probes. */
-    if (shared->pending && !fault_revocation(shared)->result)
+    if (shared->outstanding && !fault_revocation(shared)->result)
       p2p_decline_unmatched(shared->p2p);
   }
   progress_flush(context);

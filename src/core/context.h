@@ -23,7 +23,7 @@ struct comm_context {
   bool is_pair;
   int members[2]; /* of a pair, as ranks of the parent */
   int timeout_ms;
-  int pending;        /* requests that have been submitted and not yet reported to their owners */
+  int outstanding;    /* requests that have been submitted and not yet reported to their owners */
   int flushers;       /* threads in progress_flush */
   struct error error; /* the first error, which is never cleared; see fault/fault.h */
 
@@ -59,8 +59,8 @@ struct comm_shared {
   struct list messages;        /* sends and receives that have not finished, of all contexts */
   char name[COMM_NAME_SIZE];
   struct idle_function idle;
-  int pending;       /* as in a context, over all contexts */
-  int started;       /* how many of the pending requests have been started */
+  int outstanding;   /* as in a context, over all contexts */
+  int started;       /* how many of the outstanding requests have been started */
   int running_tasks; /* that are in a turn, and may have released the lock */
   int references;
   bool finalized; /* it takes no more calls */

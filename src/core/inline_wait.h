@@ -9,8 +9,7 @@
 
 /* Whether the context may use an inline path at all. */
 static inline bool inline_is_allowed(const struct comm_context *context) {
-  return context->shared->table.has_spinning_peers && !context->shared->trace &&
-         !context->error.result;
+  return context->shared->table.may_spin && !context->shared->trace && !context->error.result;
 }
 
 /* Polls for a few microseconds. A peer that is any later is not worth holding the lock for. */

@@ -56,7 +56,7 @@ static bool pause_once(struct backoff *backoff, bool may_yield) {
 }
 
 /* Has every blocked channel ask its peer to wake this process. Returns true if a task made progress
- * instead, in which case the requests may be incomplete. */
+ * instead, in which case some channels may not have asked. */
 static bool request_wake_ups(void) {
   transport_wants_wake = true;
   bool moved = tasks_advance(NULL);
@@ -378,8 +378,8 @@ static bool is_flushed(const struct wait *wait) {
   const struct comm_context *context = awaited_context(wait);
   const struct comm_shared *shared = context->shared;
   if (context->is_pair)
-    return !context->pending;
-  return !shared->pending && !(shared->closing && shared->running_tasks);
+    return !context->outstanding;
+  return !shared->outstanding && !(shared->closing && shared->running_tasks);
 }
 
 void progress_flush(struct comm_context *context) {

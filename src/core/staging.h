@@ -12,10 +12,10 @@
 
 /* A device queue's staging memory has three areas: for collectives, for sends and for receives. */
 #define CALL_AREA_BYTES (8 * MIB)
-#define SLOT_BYTES (256 * KIB)
+#define STAGING_SLOT_BYTES (256 * KIB)
 #define SEND_SLOTS 16
 #define RECEIVE_SLOTS 8
-#define STAGING_BYTES (CALL_AREA_BYTES + (SEND_SLOTS + RECEIVE_SLOTS) * SLOT_BYTES)
+#define STAGING_BYTES (CALL_AREA_BYTES + (SEND_SLOTS + RECEIVE_SLOTS) * STAGING_SLOT_BYTES)
 
 /* The least memory that a collective needs: room for the source and the result of one step. */
 #define CALL_MIN_BYTES (2 * FRAME_MAX_BYTES)

@@ -54,8 +54,8 @@ void task_submit(struct task *task, struct request *request, struct list *queue)
   request->own_error = NULL;
   request->stalled_since = request->awaited_since = 0;
   request->trace_track = 0;
-  request->context->pending++;
-  task->shared->pending++;
+  request->context->outstanding++;
+  task->shared->outstanding++;
   list_append(queue, &request->link);
 }
 
@@ -88,10 +88,10 @@ static bool report_finished(void) {
     struct comm_shared *shared = request->context->shared;
     if (shared->trace)
       trace_finish(request, request->task->busy_time);
-    request->context->pending--;
-    shared->pending--;
+    request->context->outstanding--;
+    shared->outstanding--;
     shared->started -= request->started;
-    assert(0 <= shared->started && shared->started <= shared->pending);
+    assert(0 <= shared->started && shared->started <= shared->outstanding);
     struct error *own_error = request->own_error;
     request->done(request, request->failed ? request_error(request) : NULL);
     if (own_error)

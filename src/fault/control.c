@@ -20,7 +20,7 @@ void control_flood(const struct comm_context *context, const struct control_mess
   struct comm_shared *shared = context->shared;
   for (int rank = 0; rank < context->size; rank++) {
     int peer = context_parent_rank(context, rank);
-    if (rank != context->rank && (context->is_pair || ring_is_own_neighbour(shared, peer) ||
+    if (rank != context->rank && (context->is_pair || rank_is_own_neighbour(shared, peer) ||
                                   peer_table_is_connected(&shared->table, peer)))
       control_send(shared, peer, message);
   }

@@ -65,13 +65,13 @@ void control_send(struct comm_shared *shared, int peer, const struct control_mes
 void control_flood(const struct comm_context *context, const struct control_message *message);
 
 /* The ring orders the ranks by number. `direction` is 1 or -1. */
-static inline int ring_neighbour(const struct comm_shared *shared, int rank, int direction) {
+static inline int rank_neighbour(const struct comm_shared *shared, int rank, int direction) {
   return (rank + direction + shared->parent.size) % shared->parent.size;
 }
 
-static inline bool ring_is_own_neighbour(const struct comm_shared *shared, int peer) {
-  return peer == ring_neighbour(shared, shared->parent.rank, 1) ||
-         peer == ring_neighbour(shared, shared->parent.rank, -1);
+static inline bool rank_is_own_neighbour(const struct comm_shared *shared, int peer) {
+  return peer == rank_neighbour(shared, shared->parent.rank, 1) ||
+         peer == rank_neighbour(shared, shared->parent.rank, -1);
 }
 
 #endif

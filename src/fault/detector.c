@@ -59,7 +59,7 @@ static void mark_dead(struct comm_shared *shared, int dead, int reporter) {
 
 /* Each new reporter costs a flood, so only the dead rank's neighbours name themselves. */
 void detector_declare_dead(struct comm_shared *shared, int peer) {
-  mark_dead(shared, peer, ring_is_own_neighbour(shared, peer) ? shared->parent.rank : peer);
+  mark_dead(shared, peer, rank_is_own_neighbour(shared, peer) ? shared->parent.rank : peer);
 }
 
 void detector_on_died(struct comm_shared *shared, int dead, int reporter) {
@@ -108,9 +108,9 @@ static bool is_in_gap(const struct comm_shared *shared, int rank) {
 
 static int rank_beyond_gap(const struct comm_shared *shared, int direction) {
   int own = shared->parent.rank;
-  int rank = ring_neighbour(shared, own, direction);
+  int rank = rank_neighbour(shared, own, direction);
   while (rank != own && is_in_gap(shared, rank))
-    rank = ring_neighbour(shared, rank, direction);
+    rank = rank_neighbour(shared, rank, direction);
   return rank;
 }
 
@@ -128,7 +128,7 @@ static void connect_across_gap(struct comm_shared *shared, int direction) {
     fault->connecting_at = clock_now();
   /* Earlier floods may have stopped at the gap. */
   int *informed = &fault->informed[direction > 0];
-  if (*informed != rank && !ring_is_own_neighbour(shared, rank))
+  if (*informed != rank && !rank_is_own_neighbour(shared, rank))
     detector_tell_deaths(shared, rank);
   *informed = rank;
 }
@@ -136,7 +136,7 @@ static void connect_across_gap(struct comm_shared *shared, int direction) {
 static void mark_gap_dead(struct comm_shared *shared, int direction) {
   int own = shared->parent.rank;
   int end = rank_beyond_gap(shared, direction);
-  for (int rank = own; (rank = ring_neighbour(shared, rank, direction)) != end;)
+  for (int rank = own; (rank = rank_neighbour(shared, rank, direction)) != end;)
     if (!detector_is_cut_off(shared, rank))
       mark_dead(shared, rank, own);
 }
@@ -207,8 +207,8 @@ static void await_neighbour(struct comm_shared *shared, int peer) {
 
 ecclResult_t detector_connect(struct comm_shared *shared, struct error *error) {
   const struct comm_context *parent = &shared->parent;
-  int next = ring_neighbour(shared, parent->rank, 1);
-  int previous = ring_neighbour(shared, parent->rank, -1);
+  int next = rank_neighbour(shared, parent->rank, 1);
+  int previous = rank_neighbour(shared, parent->rank, -1);
   if (parent->size > 1) {
     peer_table_connect(&shared->table, next);
     peer_table_connect(&shared->table, previous);

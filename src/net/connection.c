@@ -41,7 +41,7 @@ static void on_ready(struct watcher *watcher) {
   struct connection *connection = CONTAINER_OF(watcher, struct connection, watcher);
   for (int i = 0; i < READS_PER_EVENT && connection_receive(connection, NULL); i++) {
   }
-  connection_is_idle(connection);
+  connection_flush(connection);
 }
 
 void connection_init(struct connection *connection, struct event_loop *loop,
@@ -63,7 +63,7 @@ void connection_open(struct connection *connection) {
   update_events(connection);
   if (connection->state == CONNECTION_OPEN && connection->owner->opened)
     connection->owner->opened(connection);
-  connection_is_idle(connection);
+  connection_flush(connection);
 }
 
 /* Returns the buffer if the owner has not got it yet. The owner gets frames at their header. */
@@ -140,7 +140,7 @@ static bool append_to_backlog(struct connection *connection, const char *data, s
   return true;
 }
 
-bool connection_is_idle(struct connection *connection) {
+bool connection_flush(struct connection *connection) {
   if (connection->state != CONNECTION_OPEN || !backlog_bytes(connection))
     return connection->state == CONNECTION_OPEN;
   struct iovec queued = {connection->backlog + connection->backlog_start,
@@ -159,7 +159,7 @@ uint64_t connection_send(struct connection *connection, const struct packet *pac
   uint64_t position =
       connection->bytes_written + backlog_bytes(connection) + sizeof *packet + packet->bytes;
   size_t written =
-      connection_is_idle(connection) ? write_some(connection, parts, ARRAY_LENGTH(parts)) : 0;
+      connection_flush(connection) ? write_some(connection, parts, ARRAY_LENGTH(parts)) : 0;
   if (connection->bytes_written == position || connection->state == CONNECTION_CLOSED)
     return position;
   for (size_t i = 0; i < ARRAY_LENGTH(parts); i++) {
@@ -176,13 +176,13 @@ uint64_t connection_send(struct connection *connection, const struct packet *pac
 }
 
 bool connection_has_sent(struct connection *connection, uint64_t position) {
-  connection_is_idle(connection);
+  connection_flush(connection);
   return connection->bytes_written >= position;
 }
 
 bool connection_pass_descriptor(struct connection *connection, const struct packet *packet,
                                 int descriptor) {
-  if (!connection_is_idle(connection))
+  if (!connection_flush(connection))
     return false;
   union descriptor_message control = {0};
   control.header = (struct cmsghdr){

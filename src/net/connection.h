@@ -90,10 +90,11 @@ void connection_fail_with_errno(struct connection *connection, const char *actio
  * of the packet's end, for connection_has_sent. A closed connection drops the packet. */
 uint64_t connection_send(struct connection *connection, const struct packet *packet,
                          const void *payload);
-/* These two first write as much of the queue as the socket takes. */
+/* Flushes, and returns whether the socket has taken everything up to that position. */
 bool connection_has_sent(struct connection *connection, uint64_t position);
-/* Whether the connection is open and has nothing queued. */
-bool connection_is_idle(struct connection *connection);
+/* Writes as much of the queue as the socket takes. Returns whether the connection is open and has
+ * nothing left to write. */
+bool connection_flush(struct connection *connection);
 /* Writes a packet without payload, together with a descriptor. False means: try again later. */
 bool connection_pass_descriptor(struct connection *connection, const struct packet *packet,
                                 int descriptor);

@@ -166,7 +166,7 @@ void process_poll(void) {
 static bool must_linger(struct connection *connection) {
   if (connection->state != CONNECTION_OPEN)
     return connection->backlog != NULL;
-  return !connection_is_idle(connection) || connection->kind == CONNECTION_TCP;
+  return !connection_flush(connection) || connection->kind == CONNECTION_TCP;
 }
 
 void process_disconnect(void) {

@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-_Static_assert(EAGER_MAX_BYTES <= SLOT_BYTES, "an eager message fits one staging slot");
+_Static_assert(EAGER_MAX_BYTES <= STAGING_SLOT_BYTES, "an eager message fits one staging slot");
 
 static size_t credits_for(size_t bytes) {
   return bytes + FRAME_OVERHEAD;
@@ -14,7 +14,8 @@ static size_t credits_for(size_t bytes) {
 
 /* ---- Sending ---- */
 
-bool eager_prepare(struct p2p_peer *peer, const struct p2p_args *args, struct send_request *send) {
+bool eager_prepare(struct p2p_peer *peer, const struct p2p_args *args,
+                   struct outgoing_frame *send) {
   size_t bytes = p2p_args_bytes(args);
   if (bytes > EAGER_MAX_BYTES || credits_for(bytes) > peer->credits)
     return false;
@@ -24,18 +25,18 @@ bool eager_prepare(struct p2p_peer *peer, const struct p2p_args *args, struct se
   return true;
 }
 
-void eager_abandon(struct p2p_peer *peer, const struct send_request *send) {
-  if (!send_request_has_begun(send))
+void eager_abandon(struct p2p_peer *peer, const struct outgoing_frame *send) {
+  if (!outgoing_frame_has_begun(send))
     peer->credits += credits_for(send->frame.bytes);
 }
 
 bool eager_try_send(struct p2p_peer *peer, struct channel *channel, const struct p2p_args *args) {
-  struct send_request send;
+  struct outgoing_frame send;
   if (eager_credits_are_low(peer) || !eager_prepare(peer, args, &send))
     return false;
   if (channel_send(channel, &send))
     return true;
-  assert(!send_request_has_begun(&send));
+  assert(!outgoing_frame_has_begun(&send));
   eager_abandon(peer, &send);
   return false;
 }
@@ -79,7 +80,7 @@ static bool deliver(struct message *receive, const void *payload) {
 
 void eager_on_message(struct p2p_peer *peer, const struct p2p_header *header, const void *payload,
                       size_t bytes) {
-  struct message *receive = message_match(peer, header);
+  struct message *receive = message_find_receive(peer, header);
   if (message_is_ready(receive) && deliver(receive, payload))
     return;
   message_keep(receive, peer, header, payload, bytes);

@@ -13,9 +13,9 @@
 /* ---- Sending ---- */
 
 /* Builds the frame and spends its credits. Returns false if the message cannot be eager. */
-bool eager_prepare(struct p2p_peer *peer, const struct p2p_args *args, struct send_request *send);
+bool eager_prepare(struct p2p_peer *peer, const struct p2p_args *args, struct outgoing_frame *send);
 /* Takes back the credits of a prepared frame that will not be sent after all. */
-void eager_abandon(struct p2p_peer *peer, const struct send_request *send);
+void eager_abandon(struct p2p_peer *peer, const struct outgoing_frame *send);
 
 /* The sender should then read the channel, where credits may be waiting. */
 static inline bool eager_credits_are_low(const struct p2p_peer *peer) {

@@ -18,7 +18,7 @@ enum p2p_kind {
   P2P_KINDS
 };
 
-/* The `count` of a CTS. */
+/* What a receive asks for. It is stored in the `count` field of its CTS. */
 enum cts_mode {
   CTS_ALL,
   CTS_NO_ZERO_COPY, /* the receive is staged, and so needs frames that have a view */
@@ -42,7 +42,7 @@ static inline struct p2p_header p2p_header_of(const struct frame *frame) {
 
 /* The transport copies the header by whole words. It is written in the same way, because a load
  * that spans several recent stores stalls the processor. */
-static inline void p2p_build_frame(struct send_request *send, struct p2p_header header,
+static inline void p2p_build_frame(struct outgoing_frame *send, struct p2p_header header,
                                    const void *payload, size_t bytes) {
   memset(send, 0, sizeof *send);
   send->frame.header.words[0] = header.count;
@@ -54,9 +54,9 @@ static inline void p2p_build_frame(struct send_request *send, struct p2p_header 
 
 /* Sends a frame without a payload. It is as good as sent once it has begun to leave. */
 static inline bool p2p_send_header(struct channel *channel, struct p2p_header header) {
-  struct send_request send;
+  struct outgoing_frame send;
   p2p_build_frame(&send, header, "", 0);
-  return channel_send(channel, &send) || send_request_has_begun(&send);
+  return channel_send(channel, &send) || outgoing_frame_has_begun(&send);
 }
 
 #endif

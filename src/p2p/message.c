@@ -69,7 +69,7 @@ void message_bind(struct message *receive, struct p2p_peer *peer, const struct p
   receive->bytes = p2p_args_bytes(&request->args);
 }
 
-struct message *message_match(struct p2p_peer *peer, const struct p2p_header *header) {
+struct message *message_find_receive(struct p2p_peer *peer, const struct p2p_header *header) {
   struct match_entry *entry = match_message(&peer->p2p->queues, peer->rank, header->tag);
   if (!entry)
     return NULL;

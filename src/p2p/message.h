@@ -39,7 +39,7 @@ struct message {
 
   uint32_t id; /* of its rendezvous; 0 for an eager message */
   enum cts_mode cts_mode;
-  struct send_request send;
+  struct outgoing_frame send;
   bool is_prepared; /* `send` holds its next frame */
 
   bool is_declined; /* a send that its finalized peer has no receive for */
@@ -61,7 +61,7 @@ struct p2p_peer {
   int rank;
   int active_requests; /* started messages with this peer; its channel is read while there are any
                         */
-  bool is_full;        /* the peer has said that it is waiting for this rank to read the channel */
+  bool must_drain;     /* it is read until it is empty, even without such messages */
   bool awaits_device;  /* its next frame is waiting for room in staging memory */
 
   /* Queues of messages; see enum message_state. */
@@ -75,7 +75,7 @@ struct p2p_peer {
   uint32_t last_rts_sent, last_rts_seen;
   struct list withdrawn;   /* RTS frames that the peer gave up before this rank read them */
   struct message *filling; /* the receive whose channel_recv is unfinished */
-  bool has_fused;          /* the last channel_recv also copied the next chunk to send */
+  bool has_combined;       /* the last channel_recv also copied the next chunk to send */
 
   /* See p2p/unmatched.h. */
   bool has_failed;   /* the peer's parent context has failed */
@@ -135,7 +135,7 @@ void message_count_active(const struct message *message, int change);
  */
 void message_bind(struct message *receive, struct p2p_peer *peer, const struct p2p_header *header);
 /* Finds and binds the posted receive for an eager message or an RTS; NULL if there is none. */
-struct message *message_match(struct p2p_peer *peer, const struct p2p_header *header);
+struct message *message_find_receive(struct p2p_peer *peer, const struct p2p_header *header);
 /* Copies a message that cannot be taken yet. It goes to `receive`, or with NULL to the unexpected
  * queue. */
 void message_keep(struct message *receive, struct p2p_peer *peer, const struct p2p_header *header,

@@ -81,7 +81,7 @@ static void start(struct request *request) {
 static bool could_overtake(const struct p2p_peer *peer, const struct p2p_args *args) {
   if (args->sends)
     return !list_empty(&peer->held) || !list_empty(&peer->outgoing);
-  return peer->p2p->task.shared->pending || !list_empty(&peer->p2p->queues.unexpected);
+  return peer->p2p->task.shared->outstanding || !list_empty(&peer->p2p->queues.unexpected);
 }
 
 bool p2p_try(struct comm_context *context, const struct p2p_args *args) {
@@ -116,7 +116,7 @@ void p2p_end_failed(struct p2p *p2p) {
 static void end_failed_message(struct message *message) {
   struct unexpected_message *unexpected = message->unexpected;
   if (message->peer)
-    p2p_peer_revoke(message);
+    p2p_peer_reclaim(message);
   /* The peer's side may be on another context of the communicator, which has not failed. */
   if (message->id)
     fault_withdraw(&message->request, message->id);
@@ -142,14 +142,14 @@ static void end_failed_messages(struct p2p *p2p) {
 void p2p_on_activity(struct p2p *p2p, int rank, bool is_full) {
   struct p2p_peer *peer = p2p_peer_at(p2p, rank);
   if (peer && is_full) {
-    peer->is_full = true;
+    peer->must_drain = true;
     task_schedule(&p2p->task);
   }
 }
 
 static void decline_unmatched_of(struct p2p_peer *peer) {
   /* Its RTS frames may still be in the channel, so that is read to the end first. */
-  peer->is_full = peer->must_decline = true;
+  peer->must_drain = peer->must_decline = true;
   task_schedule(&peer->p2p->task);
 }
 
@@ -227,7 +227,7 @@ static bool advance(struct task *task) {
 
   bool has_work = p2p->started > 0;
   LIST_FOR_EACH(struct p2p_peer, peer, &p2p->used_peers, link) {
-    has_work |= peer->is_full || peer->must_decline;
+    has_work |= peer->must_drain || peer->must_decline;
   }
   if (!has_work)
     task_unschedule(task);

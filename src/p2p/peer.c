@@ -12,7 +12,8 @@
 /* ---- Sending ---- */
 
 /* A message keeps its prepared frame until the channel has taken it. */
-static struct send_request *next_frame_of(struct message *message, const struct channel *channel) {
+static struct outgoing_frame *next_frame_of(struct message *message,
+                                            const struct channel *channel) {
   if (!message->is_prepared) {
     bool may_be_eager = message->state == SEND_ANNOUNCING && message->request.started;
     if (!may_be_eager || !eager_prepare(message->peer, &message->request.args, &message->send))
@@ -37,14 +38,14 @@ static bool send_next(struct p2p_peer *peer, struct channel *channel) {
   if (!message || message_has_failed(message))
     return false;
   struct request *request = &message->request;
-  struct send_request *send = next_frame_of(message, channel);
+  struct outgoing_frame *send = next_frame_of(message, channel);
   enum p2p_kind kind = p2p_header_of(&send->frame).kind;
   bool has_data = kind == P2P_EAGER || kind == P2P_DATA;
   bool is_staged = request->staging && send->frame.bytes;
   if (is_staged && !(send->payload = staging_fetch(request, message->bytes_done)))
     return false;
   /* An RTS or a CTS is as good as sent once it has begun to leave. */
-  if (!channel_send(channel, send) && (has_data || !send_request_has_begun(send)))
+  if (!channel_send(channel, send) && (has_data || !outgoing_frame_has_begun(send)))
     return false;
 
   message->is_prepared = false;
@@ -66,10 +67,10 @@ static bool send_next(struct p2p_peer *peer, struct channel *channel) {
  * keeps to a few buffers, which stay in the cache. */
 static int frames_to_send(const struct p2p_peer *peer, struct channel *channel) {
   const struct message *receive = message_first(&peer->receiving);
-  if (!receive || (!channel_fuses_recv_send(channel) && receive->bytes <= LONG_EXCHANGE_BYTES))
+  if (!receive || (!channel_combines_recv_send(channel) && receive->bytes <= LONG_EXCHANGE_BYTES))
     return FRAMES_PER_TURN;
   /* Receiving a chunk that has already come will most likely send the next one too. */
-  return peer->has_fused && channel_peek(channel, &(struct frame){0}) ? 0 : 1;
+  return peer->has_combined && channel_peek(channel, &(struct frame){0}) ? 0 : 1;
 }
 
 static int send_some(struct p2p_peer *peer, struct channel *channel) {
@@ -96,9 +97,10 @@ static int reap_zero_copy(struct p2p_peer *peer, struct channel *channel) {
 
 /* In an exchange, the transport may copy the next chunk to leave in the same pass as the chunk that
  * has come. Returns the frame of that next chunk, or NULL. */
-static struct send_request *frame_to_fuse(struct p2p_peer *peer, const struct channel *channel) {
+static struct outgoing_frame *frame_to_combine(struct p2p_peer *peer,
+                                               const struct channel *channel) {
   struct message *message = message_first(&peer->outgoing);
-  if (!channel_fuses_recv_send(channel) || !message || message->state != SEND_DATA ||
+  if (!channel_combines_recv_send(channel) || !message || message->state != SEND_DATA ||
       message->request.staging || message_has_failed(message))
     return NULL;
   return next_frame_of(message, channel);
@@ -106,13 +108,13 @@ static struct send_request *frame_to_fuse(struct p2p_peer *peer, const struct ch
 
 static bool receive_chunk(struct message *receive, struct channel *channel, size_t bytes) {
   struct p2p_peer *peer = receive->peer;
-  struct send_request *next = receive->request.staging ? NULL : frame_to_fuse(peer, channel);
+  struct outgoing_frame *next = receive->request.staging ? NULL : frame_to_combine(peer, channel);
   if (!rendezvous_copy_chunk(receive, channel, bytes, next))
     return false;
   channel_consume(channel);
-  peer->has_fused = next && send_request_buffer(next);
-  if (peer->has_fused && !send_next(peer, channel))
-    send_request_reset(next);
+  peer->has_combined = next && outgoing_frame_buffer(next);
+  if (peer->has_combined && !send_next(peer, channel))
+    outgoing_frame_reset(next);
   rendezvous_count_chunk(receive, bytes);
   return true;
 }
@@ -155,7 +157,7 @@ static bool receive_next(struct p2p_peer *peer, struct channel *channel) {
   }
   if (!receive && header.kind == P2P_RTS)
     receive = rendezvous_on_rts(peer, &header, frame.bytes);
-  peer->has_fused = false;
+  peer->has_combined = false;
   if (receive)
     return receive_chunk(receive, channel, frame.bytes);
   /* Data without a receive is dropped unread. It came with an RTS whose receive is not ready, or
@@ -168,11 +170,11 @@ static bool receive_next(struct p2p_peer *peer, struct channel *channel) {
 }
 
 static bool should_read(const struct p2p_peer *peer) {
-  return peer->active_requests || peer->is_full || peer->p2p->any_source;
+  return peer->active_requests || peer->must_drain || peer->p2p->any_source;
 }
 
 static void on_channel_empty(struct p2p_peer *peer, struct channel *channel) {
-  peer->is_full = false;
+  peer->must_drain = false;
   if (unmatched_may_exist(peer) && !reap_zero_copy(peer, channel))
     unmatched_check_peer(peer);
 }
@@ -207,18 +209,18 @@ bool p2p_peer_advance(struct p2p_peer *peer) {
     frames += received + send_some(peer, channel);
   frames += reap_zero_copy(peer, channel);
   eager_return_credits(peer, channel);
-  if (peer->must_decline && !peer->is_full)
+  if (peer->must_decline && !peer->must_drain)
     unmatched_send_declines(peer, channel);
   return frames > 0;
 }
 
-void p2p_peer_revoke(struct message *message) {
+void p2p_peer_reclaim(struct message *message) {
   struct p2p_peer *peer = message->peer;
   struct channel *channel = peer->p2p->task.shared->table.peers[peer->rank].channels[CHANNEL_P2P];
   if (message->is_prepared && p2p_header_of(&message->send.frame).kind == P2P_EAGER)
     eager_abandon(peer, &message->send);
   if (message->send.zero_copy_id)
-    channel_revoke(channel, message->send.zero_copy_id);
+    channel_reclaim(channel, message->send.zero_copy_id);
   if (peer->filling == message) {
     peer->filling = NULL;
     channel_consume(channel);

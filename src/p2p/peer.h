@@ -10,6 +10,6 @@
 bool p2p_peer_advance(struct p2p_peer *peer);
 
 /* Makes the transport let go of the buffer of a message that has failed. */
-void p2p_peer_revoke(struct message *message);
+void p2p_peer_reclaim(struct message *message);
 
 #endif

@@ -7,7 +7,7 @@
 
 #define CHUNK_BYTES FRAME_MAX_BYTES
 
-_Static_assert(SLOT_BYTES % CHUNK_BYTES == 0, "a chunk lies within one staging slot");
+_Static_assert(STAGING_SLOT_BYTES % CHUNK_BYTES == 0, "a chunk lies within one staging slot");
 
 struct withdrawn_rts {
   struct list link;
@@ -127,7 +127,7 @@ struct message *rendezvous_on_rts(struct p2p_peer *peer, const struct p2p_header
   peer->last_rts_seen = header->id;
   if (was_withdrawn(peer, header->id))
     return NULL;
-  struct message *receive = message_match(peer, header);
+  struct message *receive = message_find_receive(peer, header);
   if (!message_is_ready(receive)) {
     message_keep(receive, peer, header, "", 0);
     peer->must_decline |= !receive && peer->p2p->task.shared->finalized;
@@ -141,7 +141,7 @@ struct message *rendezvous_on_rts(struct p2p_peer *peer, const struct p2p_header
 }
 
 bool rendezvous_copy_chunk(struct message *receive, struct channel *channel, size_t bytes,
-                           struct send_request *next) {
+                           struct outgoing_frame *next) {
   struct p2p_peer *peer = receive->peer;
   if (receive->request.staging) {
     const void *payload = channel_recv_view(channel);

@@ -33,7 +33,7 @@ struct message *rendezvous_find(const struct list *queue, uint32_t id);
 /* Copies the data of the channel's next frame into the receive, and returns false if that is
  * unfinished. `next` is as in channel_recv. */
 bool rendezvous_copy_chunk(struct message *receive, struct channel *channel, size_t bytes,
-                           struct send_request *next);
+                           struct outgoing_frame *next);
 /* Call it once that frame has been consumed. */
 void rendezvous_count_chunk(struct message *receive, size_t bytes);
 

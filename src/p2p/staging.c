@@ -10,7 +10,7 @@
 
 /* The send slots are numbered first, and the receive slots after them. */
 static char *slot_memory(const struct staging_pool *pool, size_t slot) {
-  return pool->queue->staging + CALL_AREA_BYTES + slot * SLOT_BYTES;
+  return pool->queue->staging + CALL_AREA_BYTES + slot * STAGING_SLOT_BYTES;
 }
 
 /* ---- Sending ---- */
@@ -30,7 +30,7 @@ static int fetch_slot(const struct request *send, size_t offset) {
   if (vacant < 0)
     return -1;
   ecclDeviceCopy_t copy = {slot_memory(pool, (size_t)vacant), (char *)send->args.buffer + offset,
-                           size_min(SLOT_BYTES, p2p_args_bytes(&send->args) - offset)};
+                           size_min(STAGING_SLOT_BYTES, p2p_args_bytes(&send->args) - offset)};
   pool->send_slots[vacant] =
       (struct send_slot){send, offset, queue_copy(pool->queue, TO_HOST, &copy, 1)};
   return vacant;
@@ -38,12 +38,13 @@ static int fetch_slot(const struct request *send, size_t offset) {
 
 const void *staging_fetch(const struct request *send, size_t offset) {
   const struct staging_pool *pool = send->staging->pool;
-  size_t start = offset - offset % SLOT_BYTES;
+  size_t start = offset - offset % STAGING_SLOT_BYTES;
   size_t end = size_min(p2p_args_bytes(&send->args), round_up(offset + 1, TURN_BYTES));
-  end = size_min(end, start + SLOTS_AHEAD * SLOT_BYTES);
+  end = size_min(end, start + SLOTS_AHEAD * STAGING_SLOT_BYTES);
   int slot = fetch_slot(send, start);
-  for (size_t ahead = start + SLOT_BYTES; slot >= 0 && ahead < end && fetch_slot(send, ahead) >= 0;)
-    ahead += SLOT_BYTES;
+  for (size_t ahead = start + STAGING_SLOT_BYTES;
+       slot >= 0 && ahead < end && fetch_slot(send, ahead) >= 0;)
+    ahead += STAGING_SLOT_BYTES;
   if (fault_check_device(send) || slot < 0 ||
       !queue_has_copied(pool->queue, TO_HOST, pool->send_slots[slot].copy))
     return NULL;
@@ -53,7 +54,7 @@ const void *staging_fetch(const struct request *send, size_t offset) {
 static void free_slots_before(const struct request *send, size_t offset) {
   struct staging_pool *pool = send->staging->pool;
   for (struct send_slot *slot = pool->send_slots; slot < pool->send_slots + SEND_SLOTS; slot++)
-    if (slot->owner == send && slot->offset + SLOT_BYTES <= offset)
+    if (slot->owner == send && slot->offset + STAGING_SLOT_BYTES <= offset)
       slot->owner = NULL;
 }
 
@@ -80,7 +81,7 @@ static void flush_unstored(struct staging_pool *pool) {
 
 /* Returns NULL while the next slot is still being stored. */
 static char *reserve(struct staging_pool *pool, size_t bytes) {
-  if (pool->receive_used + bytes > SLOT_BYTES) {
+  if (pool->receive_used + bytes > STAGING_SLOT_BYTES) {
     flush_unstored(pool);
     size_t next = (pool->receive_slot + 1) % RECEIVE_SLOTS;
     if (!queue_has_copied(pool->queue, TO_DEVICE, pool->receive_copies[next]))
@@ -106,7 +107,7 @@ bool staging_store(struct request *receive, size_t offset, const void *payload, 
     pool->unstored = (ecclDeviceCopy_t){memory, (char *)receive->args.buffer + offset, 0};
   pool->unstored_owner = receive;
   pool->unstored.bytes += bytes;
-  if (offset + bytes == p2p_args_bytes(&receive->args) || pool->receive_used == SLOT_BYTES)
+  if (offset + bytes == p2p_args_bytes(&receive->args) || pool->receive_used == STAGING_SLOT_BYTES)
     flush_unstored(pool);
   return true;
 }

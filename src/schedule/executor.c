@@ -109,7 +109,7 @@ static bool advance_call(struct executor *executor, struct request *request) {
 
 static void end_failed_calls(struct executor *executor, struct comm_context *context) {
   if (context->is_in_collective)
-    steps_revoke(&executor->stepper);
+    steps_reclaim(&executor->stepper);
   context->is_in_collective = false;
   for (struct request *request; (request = order_first(context));)
     task_finish(request, true);
@@ -197,9 +197,9 @@ void executor_submit(struct request *request) {
 /* ---- Running a cached plan inline ---- */
 
 /* The cache entry may be replaced once the lock is released, so the call is planned again. */
-__attribute__((noinline)) static ecclResult_t continue_as_request(struct executor *executor,
-                                                                  const struct cached_plan *cached,
-                                                                  struct error *error) {
+__attribute__((noinline)) static void continue_as_request(struct executor *executor,
+                                                          const struct cached_plan *cached,
+                                                          struct error *error) {
   struct stepper *stepper = &executor->stepper;
   ptrdiff_t steps_done = stepper->step - cached->steps;
   struct request request = {REQUEST_COLLECTIVE, stepper->context, .call = cached->call};
@@ -209,16 +209,16 @@ __attribute__((noinline)) static ecclResult_t continue_as_request(struct executo
   begin_call(executor, &request);
   if (load_round(executor))
     stepper->step += steps_done;
-  return progress_run(&request, error);
+  progress_run(&request, error);
 }
 
-ecclResult_t executor_run_cached(struct comm_context *context, const struct plan_key *key,
-                                 const void *input, void *output, struct error *error) {
+bool executor_run_cached(struct comm_context *context, const struct plan_key *key,
+                         const void *input, void *output, struct error *error) {
   struct executor *executor = context->executor;
   const struct cached_plan *cached = plan_cache_find(&executor->cache, key);
   if (!cached || !cached->has_steps || !cached_plan_suits(cached, input, output) ||
-      context->shared->pending)
-    return ecclInProgress;
+      context->shared->outstanding)
+    return false;
 
   struct stepper *stepper = &executor->stepper;
   assert(!context->is_in_collective && !stepper->rank_index);
@@ -228,8 +228,10 @@ ecclResult_t executor_run_cached(struct comm_context *context, const struct plan
   stepper->buffers[BUFFER_INPUT] = input ? (char *)input : (char *)executor;
   stepper->buffers[BUFFER_OUTPUT] = output ? output : executor;
   set_steps(stepper, cached->steps, cached->step_count);
-  if (!steps_run_inline(stepper))
-    return continue_as_request(executor, cached, error);
-  order_append_header(context, &stepper->header);
-  return ecclSuccess;
+  error->result = ecclSuccess;
+  if (steps_run_inline(stepper))
+    order_append_header(context, &stepper->header);
+  else
+    continue_as_request(executor, cached, error);
+  return true;
 }

@@ -30,8 +30,9 @@ void executor_submit(struct request *request);
  * request and goes on from where it stopped.
  *
  * The context must be usable, but the key and the buffers need not have been checked. Returns
- * ecclInProgress, having done nothing, if the call cannot be run in this way. */
-ecclResult_t executor_run_cached(struct comm_context *context, const struct plan_key *key,
-                                 const void *input, void *output, struct error *error);
+ * false, having done nothing, if the call cannot be run in this way. Otherwise the call has ended,
+ * and `error->result` says how. */
+bool executor_run_cached(struct comm_context *context, const struct plan_key *key,
+                         const void *input, void *output, struct error *error);
 
 #endif

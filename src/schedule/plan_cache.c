@@ -80,12 +80,13 @@ static bool is_short(const struct call *call, const struct blocks *blocks) {
   return !blocks->counts && bytes_of(call, blocks) <= MAX_BUFFER_BYTES;
 }
 
-/* A longer frame would release the lock while it is copied, or be sent with zero copy. */
+_Static_assert(SHORT_FRAME_MAX_BYTES <= LOCKED_WORK_MAX_BYTES, "short frames keep the lock");
+
 static bool has_only_short_steps(const struct plan *plan) {
   int ranks = 0;
   for (const struct step *step = plan->steps; step < plan->steps + plan->count; step++) {
     ranks += step->ranks.count;
-    if (library_should_unlock_for(span_bytes(plan->call, step->from)))
+    if (frame_is_long(span_bytes(plan->call, step->from)))
       return false;
   }
   return ranks <= MAX_RANKS_IN_STEPS;

@@ -41,7 +41,7 @@ static const struct step *next_step(const struct stepper *stepper) {
 
 static bool writes_nontemporally(const struct stepper *stepper, struct span to) {
   return stepper->is_nontemporal && !span_is_scratch(to) &&
-         library_should_unlock_for(span_bytes(stepper->call, to));
+         frame_is_long(span_bytes(stepper->call, to));
 }
 
 /* ---- Sending ---- */
@@ -66,11 +66,12 @@ static void note_zero_copy(struct stepper *stepper, struct channel *channel) {
   stepper->send.zero_copy_id = 0;
 }
 
-SPECIALISED struct send_request *describe_send(struct stepper *stepper, const struct step *step,
-                                               bool is_inline) {
-  struct send_request *send = &stepper->send;
+SPECIALISED struct outgoing_frame *describe_send(struct stepper *stepper, const struct step *step,
+                                                 bool is_inline) {
+  struct outgoing_frame *send = &stepper->send;
   send->payload = address_of(stepper, step->from);
   send->frame.bytes = (uint32_t)span_bytes(stepper->call, step->from);
+  /* A list of several ranks includes this one, so two ranks mean one peer. */
   send->is_for_several = step->ranks.count > 2;
   send->is_reply = step->kind == STEP_REPLY;
   send->allows_zero_copy =
@@ -83,7 +84,7 @@ SPECIALISED struct send_request *describe_send(struct stepper *stepper, const st
 
 SPECIALISED bool run_send(struct stepper *stepper, const struct step *step, bool is_inline) {
   const struct call *call = stepper->call;
-  struct send_request *send = describe_send(stepper, step, is_inline);
+  struct outgoing_frame *send = describe_send(stepper, step, is_inline);
   for (int i = stepper->rank_index; i < step->ranks.count; i++) {
     int rank = rank_in(&step->ranks, i);
     if (rank == call->rank)
@@ -100,7 +101,7 @@ SPECIALISED bool run_send(struct stepper *stepper, const struct step *step, bool
     if (!is_inline && send->zero_copy_id)
       note_zero_copy(stepper, channel);
   }
-  send_request_reset(send);
+  outgoing_frame_reset(send);
   return true;
 }
 
@@ -134,7 +135,7 @@ static bool sends_only_to(const struct call *call, const struct step *step, int 
 }
 
 /* The next step's send, if it goes only to `peer`; or NULL. See `next` in channel_recv. */
-static struct send_request *next_send_to(struct stepper *stepper, int peer) {
+static struct outgoing_frame *next_send_to(struct stepper *stepper, int peer) {
   const struct step *next = next_step(stepper);
   if (!next || (next->kind != STEP_SEND && next->kind != STEP_SEND_FOR_REPLY) ||
       !sends_only_to(stepper->call, next, peer))
@@ -176,7 +177,8 @@ static void choose_destinations(struct stepper *stepper, const struct step *step
   void *reply = NULL;
   if (is_replied && next->ranks.count == 2 && step->ranks.count == 2 &&
       span_bytes(call, next->from) == span_bytes(call, step->from)) {
-    int peer = rank_in(&step->ranks, rank_in(&step->ranks, 0) == call->rank);
+    int first = rank_in(&step->ranks, 0);
+    int peer = first == call->rank ? rank_in(&step->ranks, 1) : first;
     reply = channel_prepare_reply(channel_to(stepper, peer), &stepper->send);
   }
   bool is_read_again = is_replied && !reply;
@@ -221,7 +223,7 @@ SPECIALISED bool run_reduce(struct stepper *stepper, const struct step *step, bo
   for (int i = 0; i < ranks->count; i++) {
     int rank = rank_in(ranks, i);
     if (rank != call->rank && !channel_consume(channel_to(stepper, rank))) {
-      /* The peer has revoked its operand, so the result is worthless. Its channel shows no more
+      /* The peer has reclaimed its operand, so the result is worthless. Its channel shows no more
        * frames, and the step waits there until the peer's error arrives. */
       stepper->rank_index = i;
       return false;
@@ -299,11 +301,11 @@ bool steps_zero_copy_done(struct stepper *stepper) {
   return true;
 }
 
-void steps_revoke(const struct stepper *stepper) {
+void steps_reclaim(const struct stepper *stepper) {
   const struct comm_context *context = stepper->context;
   for (int rank = 0; rank < context->size; rank++) {
     struct channel *channel = context_channel_if_open(context, context_parent_rank(context, rank));
     if (channel)
-      channel_revoke(channel, ZERO_COPY_ALL);
+      channel_reclaim(channel, ZERO_COPY_ALL);
   }
 }

@@ -19,7 +19,7 @@ struct stepper {
   /* The steps that are left, and the progress within the first of them. */
   const struct step *step, *end;
   int rank_index;
-  struct send_request send;
+  struct outgoing_frame send;
 
   int awaited;                        /* the peer that held up the last attempt */
   struct channel *zero_copy_channels; /* those with zero-copy sends that are not known to be done */
@@ -37,6 +37,6 @@ bool steps_run_inline(struct stepper *stepper);
 bool steps_zero_copy_done(struct stepper *stepper);
 
 /* Takes the buffers of a call that has failed back from the transports. */
-void steps_revoke(const struct stepper *stepper);
+void steps_reclaim(const struct stepper *stepper);
 
 #endif

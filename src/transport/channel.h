@@ -6,29 +6,29 @@
 
 #include "transport/peer_table.h"
 
-/* ---- Send requests ---- */
+/* ---- Outgoing frames ---- */
 
-/* Makes the transports forget the request's payload. */
-static inline void send_request_reset(struct send_request *send) {
+/* Makes the transports forget the frame's payload. */
+static inline void outgoing_frame_reset(struct outgoing_frame *send) {
   send->state = (struct send_state){0};
 }
 
-/* Whether the frame of an unfinished send will arrive even if the request is abandoned. */
-static inline bool send_request_has_begun(const struct send_request *send) {
+/* Whether the frame will arrive even if its unfinished send is abandoned. */
+static inline bool outgoing_frame_has_begun(const struct outgoing_frame *send) {
   return send->state.has_begun;
 }
 
-/* The buffer that channel_recv or channel_prepare_reply has given to the request, or NULL. */
-static inline void *send_request_buffer(const struct send_request *send) {
+/* The buffer that channel_recv or channel_prepare_reply has given to the frame, or NULL. */
+static inline void *outgoing_frame_buffer(const struct outgoing_frame *send) {
   return send->state.buffer;
 }
 
 /* ---- Operations ---- */
 
 /* No send begins towards a peer that is gone. */
-static inline bool channel_send(struct channel *channel, struct send_request *send) {
+static inline bool channel_send(struct channel *channel, struct outgoing_frame *send) {
   send->waits_for = channel->peer;
-  if (channel->table->peers[channel->peer].status && !send_request_has_begun(send))
+  if (channel->table->peers[channel->peer].status && !outgoing_frame_has_begun(send))
     return false;
   return channel->transport->send(channel, send);
 }
@@ -43,13 +43,13 @@ static inline const void *channel_recv_view(struct channel *channel) {
 
 /* Call it after channel_recv_view has succeeded. Returns a buffer to which the caller must write
  * the reply's payload, which saves the send its copy; or NULL. */
-static inline void *channel_prepare_reply(struct channel *channel, struct send_request *reply) {
+static inline void *channel_prepare_reply(struct channel *channel, struct outgoing_frame *reply) {
   channel->transport->recv_view(channel, reply);
-  return send_request_buffer(reply);
+  return outgoing_frame_buffer(reply);
 }
 
 static inline bool channel_recv(struct channel *channel, void *to, bool is_nontemporal,
-                                struct send_request *next) {
+                                struct outgoing_frame *next) {
   return channel->transport->recv(channel, to, is_nontemporal, next);
 }
 
@@ -61,9 +61,9 @@ static inline bool channel_zero_copy_done(struct channel *channel, uint64_t id) 
   return channel->transport->zero_copy_done(channel, id);
 }
 
-static inline void channel_revoke(struct channel *channel, uint64_t id) {
-  if (channel->transport->revoke)
-    channel->transport->revoke(channel, id);
+static inline void channel_reclaim(struct channel *channel, uint64_t id) {
+  if (channel->transport->reclaim)
+    channel->transport->reclaim(channel, id);
 }
 
 /* ---- Capabilities; see struct transport ---- */
@@ -72,8 +72,8 @@ static inline bool channel_has_cheap_frames(const struct channel *channel) {
   return channel->transport->has_cheap_frames;
 }
 
-static inline bool channel_fuses_recv_send(const struct channel *channel) {
-  return channel->transport->link.fuses_recv_send;
+static inline bool channel_combines_recv_send(const struct channel *channel) {
+  return channel->transport->link.combines_recv_send;
 }
 
 static inline size_t channel_p2p_zero_copy_bytes(const struct channel *channel) {

@@ -6,7 +6,7 @@
 
 #include "net/packet.h"
 
-/* No transport has longer frames, so scratch memory can be sized by this. */
+/* No collective sends longer frames, so scratch memory can be sized by this. */
 #define FRAME_MAX_BYTES PACKET_MAX_BYTES
 /* What a frame takes of a window beyond its payload. */
 #define FRAME_OVERHEAD 256
@@ -26,9 +26,9 @@ struct link_model {
   /* The fraction that is added to a byte's cost for each doubling of the peers served at once. */
   double congestion;
 
-  bool multicasts;        /* a frame for several peers is copied once for all of them */
-  bool fuses_recv_send;   /* one pass can read a frame and write the next frame to the same peer */
-  bool is_shared_by_host; /* the ranks of a host share one duplex link, which limits their speed */
+  bool multicasts;         /* a frame for several peers is copied once for all of them */
+  bool combines_recv_send; /* one pass can read a frame and write the next frame to the same peer */
+  bool is_shared_by_host;  /* the ranks of a host share one duplex link, which limits their speed */
 };
 
 /* The models that a communicator's algorithms are chosen by. */

@@ -46,7 +46,7 @@ struct peer_table {
   struct peer_info *infos;
   struct peer *peers;
   /* A caller may spin on the channels: every peer is another process, and has cheap frames. */
-  bool has_spinning_peers;
+  bool may_spin;
 
   /* For transport/dispatch.c. */
   struct list link;

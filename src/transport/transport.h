@@ -9,7 +9,7 @@
  * holds up no other, except that a communicator's CHANNEL_COLLECTIVE channels share one window.
  *
  * Ownership. A payload belongs to the caller again when `send` returns true, unless `send` has set
- * `zero_copy_id`. It then belongs to the transport until `zero_copy_done` or `revoke`. A received
+ * `zero_copy_id`. It then belongs to the transport until `zero_copy_done` or `reclaim`. A received
  * frame belongs to the transport, and the caller may read it until `consume`. The destination of an
  * unfinished `recv` belongs to the transport until the `recv` finishes or the frame is consumed. */
 #ifndef ECCL_TRANSPORT_TRANSPORT_H
@@ -20,6 +20,14 @@
 
 #include <string.h>
 
+/* A frame of up to this many bytes is always copied, in the simplest way. A longer one is worth a
+ * zero-copy send, a combined copy or non-temporal stores. */
+#define SHORT_FRAME_MAX_BYTES (8 * KIB)
+
+static inline bool frame_is_long(size_t bytes) {
+  return bytes > SHORT_FRAME_MAX_BYTES;
+}
+
 struct frame {
   struct frame_header header;
   uint32_t bytes;
@@ -28,22 +36,22 @@ struct frame {
 /* What the transports remember about a send between calls. Callers do not look inside. */
 struct send_state {
   void *buffer; /* the transport's own buffer, if the payload has been put there already */
-  /* One request may go to peers on different transports in turn, so each has fields of its own. */
+  /* One frame may go to peers on different transports in turn, so each has fields of its own. */
   bool is_copied, has_begun;
   uint64_t position; /* if `is_copied`: where a shared copy lies that can serve further peers */
   uint64_t end; /* if `has_begun`: where the frame, which has partly left, ends in its stream */
 };
 
 /* A frame on its way out, to one peer or to several in turn. It starts as zeros, and needs
- * send_request_reset before it is used for another payload. */
-struct send_request {
+ * outgoing_frame_reset before it is used for another payload. */
+struct outgoing_frame {
   struct frame frame;
   const void *payload;
   /* With zero copy: where the peer's reply, which is as long as this frame, will be received. The
    * peer may write it straight there. May be NULL. */
   void *reply_to;
   bool is_for_several;
-  bool allows_zero_copy; /* the payload will not change until zero_copy_done or revoke */
+  bool allows_zero_copy; /* the payload will not change until zero_copy_done or reclaim */
   bool is_reply;         /* to the frame that was last consumed on the channel */
 
   /* Set by `send`. */
@@ -52,7 +60,7 @@ struct send_request {
   struct send_state state;
 };
 
-/* For `revoke`. */
+/* For `reclaim`. */
 #define ZERO_COPY_ALL UINT64_MAX
 
 struct peer_table;
@@ -113,9 +121,9 @@ struct transport {
   bool (*reaches)(const struct peer_info *a, const struct peer_info *b);
 
   /* Returns true once the peer can get the frame whatever becomes of this process, or once a
-   * zero-copy send has begun. Until then, call again with the same request, or abandon the request:
+   * zero-copy send has begun. Until then, call again with the same frame, or abandon the send:
    * a frame that has begun to leave still arrives. */
-  bool (*send)(struct channel *channel, struct send_request *send);
+  bool (*send)(struct channel *channel, struct outgoing_frame *send);
 
   /* Describes the next frame, if it has begun to arrive. The three operations below act on the
    * frame that this has described. */
@@ -123,28 +131,29 @@ struct transport {
   /* Returns the payload where it lies, or NULL while a part is missing.
    *
    * `reply` is NULL, or the send that will follow the `consume` with a payload of the same length.
-   * The transport may then give it a buffer (send_request_buffer), to which the caller must write
+   * The transport may then give it a buffer (outgoing_frame_buffer), to which the caller must write
    * that payload before the `consume`. The buffer may be the received payload itself. */
-  const void *(*recv_view)(struct channel *channel, struct send_request *reply);
+  const void *(*recv_view)(struct channel *channel, struct outgoing_frame *reply);
   /* Copies the payload, and returns true once all of it is at `to`. `is_nontemporal` is a hint; see
    * base/nontemporal.h.
    *
    * `next` is NULL, or the caller's next send to this peer. If its link model says
-   * `fuses_recv_send`, the transport may copy that payload in the same pass, and
-   * send_request_buffer then says so. The caller must send such a request straight after the
+   * `combines_recv_send`, the transport may copy that payload in the same pass, and
+   * outgoing_frame_buffer then says so. The caller must send such a frame straight after the
    * `consume`, or else reset it. */
-  bool (*recv)(struct channel *channel, void *to, bool is_nontemporal, struct send_request *next);
+  bool (*recv)(struct channel *channel, void *to, bool is_nontemporal, struct outgoing_frame *next);
   /* Moves on to the next frame, and ends an unfinished `recv`. Returns false if the sender has
-   * revoked the payload: what was read is then worthless, and the channel shows no more frames. */
+   * reclaimed the payload: what was read is then worthless, and the channel shows no more frames.
+   */
   bool (*consume)(struct channel *channel);
 
   /* Whether the peer is done with this zero-copy send, and with all earlier ones of up to
-   * FRAME_MAX_BYTES. This operation and `revoke` are NULL if the transport always copies. */
+   * FRAME_MAX_BYTES. This operation and `reclaim` are NULL if the transport always copies. */
   bool (*zero_copy_done)(struct channel *channel, uint64_t id);
   /* Takes back the buffers of a call that has failed, so that the peer neither writes to them nor
    * trusts what it reads there. ZERO_COPY_ALL ends the channel's use. A single id is only for
    * CHANNEL_P2P, which goes on working; the peer's `recv` of that frame never finishes. */
-  void (*revoke)(struct channel *channel, uint64_t id);
+  void (*reclaim)(struct channel *channel, uint64_t id);
 
   /* Takes over a packet that the peer's end of the channel has sent. If the packet breaks the
    * protocol, this returns false and leaves the buffer to the caller. */

@@ -228,9 +228,9 @@ static void flags_reach_the_other_side(void) {
   CHECK(ring_take_wake_request(&writers->reader_sleeps));
   CHECK(!ring_take_wake_request(&writers->reader_sleeps));
 
-  CHECK(!ring_was_revoked(readers));
-  ring_revoke(writers);
-  CHECK(ring_was_revoked(readers));
+  CHECK(!ring_was_reclaimed(readers));
+  ring_reclaim(writers);
+  CHECK(ring_was_reclaimed(readers));
   finish();
 }
 

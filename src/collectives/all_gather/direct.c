@@ -6,7 +6,7 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   if (round == 0)
     plan_send(plan, everyone(call), input_chunk(call, 0, 0));
   plan_copy(plan, input_chunk(call, 0, round), output_chunk(call, call->rank, round));
-  bool is_in_lockstep = topology_is_pair_in_lockstep(call->topology);
+  bool is_in_lockstep = topology_is_two_ranks_in_lockstep(call->topology);
   if (is_in_lockstep)
     receive_blocks(plan, call, round);
   plan_send(plan, everyone(call), input_chunk(call, 0, round + 1));

@@ -5,7 +5,7 @@
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
   struct call divided = divided_into(call, call->size);
-  bool is_in_lockstep = topology_is_pair_in_lockstep(call->topology);
+  bool is_in_lockstep = topology_is_two_ranks_in_lockstep(call->topology);
   if (round > 0 && is_in_lockstep)
     receive_blocks(plan, &divided, round - 1);
   for (int distance = 1; distance < call->size; distance++) {
@@ -30,7 +30,7 @@ static struct cost_terms cost(const struct topology *topology, double bytes) {
   double peers = topology->size - 1;
   /* A reply to a single peer may be written in the same pass that reduces it. */
   double replies =
-      peers == 1 && topology->link.fuses_recv_send ? 0.25 : cost_fan_out(topology, peers);
+      peers == 1 && topology->link.combines_recv_send ? 0.25 : cost_fan_out(topology, peers);
   return (struct cost_terms){.hops = 2,
                              .transfers = 4 * peers,
                              .block_bytes = bytes / topology->size,

@@ -91,16 +91,16 @@ static ecclResult_t check_time(const struct shrink *shrink, struct error *error)
 }
 
 /* Sends the ballot to a child, once it is known, and otherwise a heartbeat. */
-static void send_request(const struct shrink *shrink, int index) {
+static void outgoing_frame(const struct shrink *shrink, int index) {
   bool should_prepare = shrink->ballot && index > shrink->index;
   if (!shrink_has_vote_of(shrink, index))
     shrink_send_request(shrink, shrink->survivors[index],
                         should_prepare ? SHRINK_PREPARE : SHRINK_HEARTBEAT);
 }
 
-static void send_requests(const struct shrink *shrink) {
+static void outgoing_frames(const struct shrink *shrink) {
   for (int index = shrink->index; (index = tree_next_neighbour(shrink, index)) >= 0;)
-    send_request(shrink, index);
+    outgoing_frame(shrink, index);
 }
 
 /* Returns ecclInProgress until this rank can vote or, if it is the coordinator, commit. */
@@ -124,7 +124,7 @@ static void advance_preparing(struct shrink *shrink, bool is_resend_due) {
   ecclResult_t result = check_ready(shrink, is_resend_due, &error);
   if (result == ecclInProgress) {
     if (is_resend_due)
-      send_requests(shrink);
+      outgoing_frames(shrink);
   } else if (result != ecclSuccess) {
     abort_with(shrink, &error, -1);
   } else if (shrink->index == 0) {

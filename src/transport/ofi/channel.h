@@ -6,7 +6,7 @@
  *
  *   PACKET_RTS      The sender says where the payload is, and the receiver reads it by RMA.
  *   PACKET_FIN      The receiver says how the read ended.
- *   PACKET_FIN_ACK  The sender says whether it has revoked the payload.
+ *   PACKET_FIN_ACK  The sender says whether it has reclaimed the payload.
  *
  * A read can succeed even after the sender's call has failed and its buffer has been reused. So the
  * receiver trusts the payload only after PACKET_FIN_ACK. */
@@ -27,7 +27,7 @@ struct rts_payload {
 /* The header of PACKET_FIN and PACKET_FIN_ACK. After FIN_RETRY the payload stays readable. A
  * PACKET_FIN with FIN_UNREAD gets no PACKET_FIN_ACK. */
 enum { FIN_NUMBER, FIN_STATUS };
-enum fin_status { FIN_DONE, FIN_RETRY, FIN_UNREAD, FIN_REVOKED };
+enum fin_status { FIN_DONE, FIN_RETRY, FIN_UNREAD, FIN_RECLAIMED };
 
 struct ofi_channel {
   struct channel channel;

@@ -38,7 +38,7 @@ static bool has_room(struct ofi_channel *ofi, size_t bytes) {
 
 /* Every frame gets a zero-copy id, even if it was copied, because the provider needs this process
  * to stay alive and poll until the frame has completed. */
-static bool ofi_send(struct channel *channel, struct send_request *send) {
+static bool ofi_send(struct channel *channel, struct outgoing_frame *send) {
   struct ofi_channel *ofi = ofi_of(channel);
   size_t bytes = send->frame.bytes;
   if (!has_room(ofi, bytes) && (ofi_poll(), !has_room(ofi, bytes)))
@@ -49,7 +49,7 @@ static bool ofi_send(struct channel *channel, struct send_request *send) {
     struct packet packet = channel_frame_packet(channel, &send->frame);
     ofi_peer_send(ofi->peer, &packet, send->payload, &ofi->pending_sends, number);
   } else if (!rendezvous_send_start(ofi, send, number)) {
-    rendezvous_send_revoke(ofi, number, number);
+    rendezvous_send_reclaim(ofi, number, number);
     return false;
   }
   send->zero_copy_id = number;
@@ -71,8 +71,8 @@ static bool ofi_zero_copy_done(struct channel *channel, uint64_t id) {
 
 /* A collective's frames are always read into ofi_frame_pool, so only its sends can touch the
  * caller's buffers. */
-static void ofi_revoke(struct channel *channel, uint64_t id) {
-  rendezvous_send_revoke(ofi_of(channel), id == ZERO_COPY_ALL ? 0 : id, id);
+static void ofi_reclaim(struct channel *channel, uint64_t id) {
+  rendezvous_send_reclaim(ofi_of(channel), id == ZERO_COPY_ALL ? 0 : id, id);
 }
 
 /* ---- Receiving ---- */
@@ -101,7 +101,7 @@ static bool is_complete(const struct rma_read *read) {
   return read->state == READ_COMPLETE || (ofi_poll(), read->state == READ_COMPLETE);
 }
 
-static const void *ofi_recv_view(struct channel *channel, struct send_request *reply) {
+static const void *ofi_recv_view(struct channel *channel, struct outgoing_frame *reply) {
   (void)reply;
   struct ofi_channel *ofi = ofi_of(channel);
   const struct rma_read *read = first_read(ofi);
@@ -111,7 +111,7 @@ static const void *ofi_recv_view(struct channel *channel, struct send_request *r
 }
 
 static bool ofi_recv(struct channel *channel, void *to, bool is_nontemporal,
-                     struct send_request *next) {
+                     struct outgoing_frame *next) {
   (void)is_nontemporal;
   (void)next;
   struct ofi_channel *ofi = ofi_of(channel);
@@ -154,7 +154,7 @@ static bool take_rts(struct ofi_channel *ofi, struct receive_buffer *buffer) {
 
 static bool take_fin(struct ofi_channel *ofi, struct receive_buffer *buffer) {
   const uint64_t *words = buffer->packet.header.words;
-  if (words[FIN_STATUS] > FIN_REVOKED)
+  if (words[FIN_STATUS] > FIN_RECLAIMED)
     return false;
   if (buffer->packet.kind == PACKET_FIN)
     rendezvous_send_receive_fin(ofi, words[FIN_NUMBER], (enum fin_status)words[FIN_STATUS]);
@@ -183,7 +183,7 @@ static void ofi_close_channel(struct channel *channel) {
   LIST_FOR_EACH(struct rma_read, read, &ofi->reads, link) {
     rma_read_free(read);
   }
-  ofi_revoke(channel, ZERO_COPY_ALL);
+  ofi_reclaim(channel, ZERO_COPY_ALL);
   while (LIST_POP(&ofi->pending_sends, struct pending_send, link)) {
   }
   credits_close(&ofi->credits);
@@ -204,7 +204,7 @@ const struct transport ofi_transport = {
     .recv = ofi_recv,
     .consume = ofi_consume,
     .zero_copy_done = ofi_zero_copy_done,
-    .revoke = ofi_revoke,
+    .reclaim = ofi_reclaim,
     .receive_packet = ofi_receive_packet,
     .close = ofi_close_channel,
 };

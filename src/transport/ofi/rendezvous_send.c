@@ -25,7 +25,7 @@ static bool is_worth_registering(size_t bytes) {
   return bytes > FRAME_MAX_BYTES || !fabric_has_mr_mode(FI_MR_ALLOCATED | FI_MR_LOCAL);
 }
 
-static ecclResult_t expose(struct ofi_channel *ofi, const struct send_request *send,
+static ecclResult_t expose(struct ofi_channel *ofi, const struct outgoing_frame *send,
                            struct rendezvous_send *rendezvous, struct remote_address *remote,
                            struct error *error) {
   size_t bytes = send->frame.bytes;
@@ -42,7 +42,7 @@ static ecclResult_t expose(struct ofi_channel *ofi, const struct send_request *s
   return mr_remote_address(rendezvous->copy->mr, rendezvous->copy->data, remote, error);
 }
 
-bool rendezvous_send_start(struct ofi_channel *ofi, const struct send_request *send,
+bool rendezvous_send_start(struct ofi_channel *ofi, const struct outgoing_frame *send,
                            uint64_t number) {
   struct rendezvous_send *rendezvous = calloc(1, sizeof *rendezvous);
   if (!rendezvous) {
@@ -79,10 +79,10 @@ void rendezvous_send_receive_fin(struct ofi_channel *ofi, uint64_t number, enum 
     return;
   }
   if (status != FIN_UNREAD)
-    ofi_channel_send_fin(ofi, PACKET_FIN_ACK, number, FIN_REVOKED, NULL);
+    ofi_channel_send_fin(ofi, PACKET_FIN_ACK, number, FIN_RECLAIMED, NULL);
 }
 
-void rendezvous_send_revoke(struct ofi_channel *ofi, uint64_t first, uint64_t last) {
+void rendezvous_send_reclaim(struct ofi_channel *ofi, uint64_t first, uint64_t last) {
   LIST_FOR_EACH(struct rendezvous_send, rendezvous, &ofi->rendezvous_sends, link) {
     if (first <= rendezvous->pending_send.number && rendezvous->pending_send.number <= last)
       free_rendezvous(rendezvous);

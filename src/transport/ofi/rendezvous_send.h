@@ -7,10 +7,10 @@
 
 /* Makes the payload, or a copy of it, readable by the peer, and sends PACKET_RTS. It may release
  * the lock. Returns false if it has failed the communicator. */
-bool rendezvous_send_start(struct ofi_channel *ofi, const struct send_request *send,
+bool rendezvous_send_start(struct ofi_channel *ofi, const struct outgoing_frame *send,
                            uint64_t number);
 void rendezvous_send_receive_fin(struct ofi_channel *ofi, uint64_t number, enum fin_status status);
 /* Ends every rendezvous with a number from `first` to `last`. */
-void rendezvous_send_revoke(struct ofi_channel *ofi, uint64_t first, uint64_t last);
+void rendezvous_send_reclaim(struct ofi_channel *ofi, uint64_t first, uint64_t last);
 
 #endif

@@ -7,8 +7,8 @@
 #include <sched.h>
 #include <stdlib.h>
 
-/* A read of a revoked payload can break the provider's connection, which fails other reads too. So
- * a read is tried at least this often, */
+/* A read of a reclaimed payload can break the provider's connection, which fails other reads too.
+ * So a read is tried at least this often, */
 #define MAX_FAILURES 8
 /* and for at least this long, since retries fail at once until the provider has reconnected. */
 #define RECONNECTION_TIME (500 * MILLISECOND)
@@ -46,7 +46,7 @@ static void acknowledge(const struct ofi_peer *peer) {
   fi_inject(fabric.endpoints[ENDPOINT_READER].ep, "", 0, peer->addresses[ENDPOINT_READER]);
 }
 
-/* A failure is reported to the sender, since only the sender knows whether it revoked the
+/* A failure is reported to the sender, since only the sender knows whether it reclaimed the
  * payload. */
 static void finish_read(struct fabric_op *op, int status, size_t bytes) {
   (void)bytes;
@@ -153,7 +153,7 @@ void rma_read_set_destination(struct rma_read *read, void *to) {
 
 static void take_fin_ack(struct rma_read *read, enum fin_status status) {
   struct error error;
-  if (status == FIN_REVOKED)
+  if (status == FIN_RECLAIMED)
     set_state(read, READ_FAILED);
   else if (read->bytes_read == read->rts.bytes)
     set_state(read, status == FIN_DONE ? READ_COMPLETE : READ_FAILED);

@@ -52,7 +52,7 @@ _Static_assert(sizeof(struct cell) % SHARING_DISTANCE == 0, "cells share no pair
 
 struct ring {
   _Alignas(SHARING_DISTANCE) _Atomic uint32_t consumed;
-  _Atomic uint32_t revoked;
+  _Atomic uint32_t reclaimed;
   _Alignas(SHARING_DISTANCE) atomic_bool reader_sleeps;
   atomic_bool writer_sleeps;
   _Alignas(SHARING_DISTANCE) struct cell cells[RING_CELLS];
@@ -110,13 +110,13 @@ static inline uint32_t ring_consumed(struct ring *ring) {
 
 /* Both functions write the flag, so one of them is ordered first. Either the reader finished
  * reading before the writer gave the buffer back to its caller, or the reader learns of the
- * revocation. */
-static inline void ring_revoke(struct ring *ring) {
-  atomic_fetch_or(&ring->revoked, 1);
+ * reclaim. */
+static inline void ring_reclaim(struct ring *ring) {
+  atomic_fetch_or(&ring->reclaimed, 1);
 }
 
-static inline bool ring_was_revoked(struct ring *ring) {
-  return atomic_fetch_or(&ring->revoked, 0);
+static inline bool ring_was_reclaimed(struct ring *ring) {
+  return atomic_fetch_or(&ring->reclaimed, 0);
 }
 
 /* Sequentially consistent: the sleeper looks at the ring again only after this is visible. */

@@ -25,7 +25,7 @@ struct shm_channel {
 
   struct ring *incoming;
   uint32_t consumed;
-  bool is_revoked;
+  bool is_reclaimed;
   const void *payload; /* of the frame that was last peeked */
   size_t payload_bytes;
   struct location location;
@@ -115,7 +115,7 @@ __attribute__((cold)) static bool share_segment(struct shm_channel *shm) {
 }
 
 /* Records that `reader` holds up the send, and returns false. */
-static bool wait_for(struct shm_reader *reader, struct send_request *send) {
+static bool wait_for(struct shm_reader *reader, struct outgoing_frame *send) {
   send->waits_for = reader->rank;
   if (!transport_wants_wake)
     return false;
@@ -135,14 +135,14 @@ static bool wait_for(struct shm_reader *reader, struct send_request *send) {
 /* Where a copy of the payload should start within its cache line. From about 2 KiB, memcpy uses an
  * instruction that is faster, on some processors many times faster, when the source and the
  * destination start at the same offset in their lines. */
-static size_t misalignment_of(const struct send_request *send) {
+static size_t misalignment_of(const struct outgoing_frame *send) {
   return send->frame.bytes > 2 * KIB ? (uintptr_t)send->payload % CACHE_LINE : 0;
 }
 
 /* A payload that already has its buffer is in the newest slot. For any other payload, the best slot
  * is the newest that last held as many bytes, because the lines beyond a shorter payload are still
  * in the peer's cache. */
-static struct slot take_slot(struct shm_channel *shm, const struct send_request *send) {
+static struct slot take_slot(struct shm_channel *shm, const struct outgoing_frame *send) {
   int last = --shm->slot_count;
   int index = last;
   while (!send->state.buffer && index >= 0 && shm->slots[index].bytes != send->frame.bytes)
@@ -153,7 +153,7 @@ static struct slot take_slot(struct shm_channel *shm, const struct send_request 
   return slot;
 }
 
-static bool fill_slot(struct shm_channel *shm, const struct send_request *send,
+static bool fill_slot(struct shm_channel *shm, const struct outgoing_frame *send,
                       struct location *slot) {
   size_t bytes = send->frame.bytes;
   bool is_suitable = shm->slot_count && !send->is_for_several && bytes >= slot_threshold &&
@@ -170,7 +170,7 @@ static bool fill_slot(struct shm_channel *shm, const struct send_request *send,
   return address != NULL;
 }
 
-static bool fill_bounce_ring(struct shm_segment *segment, struct send_request *send,
+static bool fill_bounce_ring(struct shm_segment *segment, struct outgoing_frame *send,
                              struct location *location) {
   if (!send->state.is_copied) {
     struct shm_reader *slowest = shm_segment_reserve(
@@ -186,7 +186,7 @@ static bool fill_bounce_ring(struct shm_segment *segment, struct send_request *s
   return true;
 }
 
-static bool shm_send(struct channel *channel, struct send_request *send) {
+static bool shm_send(struct channel *channel, struct outgoing_frame *send) {
   struct shm_channel *shm = shm_of(channel);
   struct shm_reader *reader = &shm->reader;
   if (!reader->ring && !share_segment(shm))
@@ -203,8 +203,7 @@ static bool shm_send(struct channel *channel, struct send_request *send) {
   } else {
     /* The reader is polling the cell, so the cell is written all at once, after the payload. */
     struct location locations[2] = {0};
-    if (library_should_unlock_for(bytes) &&
-        shm_zero_copy_send(&shm->zero_copy, channel, send, locations)) {
+    if (frame_is_long(bytes) && shm_zero_copy_send(&shm->zero_copy, channel, send, locations)) {
       send->zero_copy_id = locations[0].kind == LOCATION_HEAP ? ZERO_COPY_ID_BIT | reader->sent : 0;
       cell->location.heap_segment = locations[0].heap_segment;
       cell->reply = locations[1];
@@ -227,16 +226,16 @@ static bool shm_zero_copy_done(struct channel *channel, uint64_t id) {
   struct shm_reader *reader = &shm_of(channel)->reader;
   reader->consumed = ring_consumed(reader->ring);
   return (int32_t)(reader->consumed - (uint32_t)id) > 0 ||
-         wait_for(reader, &(struct send_request){0});
+         wait_for(reader, &(struct outgoing_frame){0});
 }
 
-static void shm_revoke(struct channel *channel, uint64_t id) {
+static void shm_reclaim(struct channel *channel, uint64_t id) {
   (void)id;
   assert(id == ZERO_COPY_ALL);
   struct shm_channel *shm = shm_of(channel);
   if (shm->reader.ring)
-    ring_revoke(shm->reader.ring);
-  shm_zero_copy_revoke(&shm->zero_copy);
+    ring_reclaim(shm->reader.ring);
+  shm_zero_copy_reclaim(&shm->zero_copy);
 }
 
 /* ---- Receiving ---- */
@@ -260,7 +259,7 @@ static bool locate(struct shm_channel *shm, const struct cell *cell, size_t byte
 
 static bool shm_peek(struct channel *channel, struct frame *frame) {
   struct shm_channel *shm = shm_of(channel);
-  if (!shm->incoming || shm->is_revoked)
+  if (!shm->incoming || shm->is_reclaimed)
     return false;
   /* A frame is often as long as the frame before it. */
   ring_prefetch(shm->incoming, shm->consumed, shm->payload_bytes);
@@ -276,7 +275,7 @@ static bool shm_peek(struct channel *channel, struct frame *frame) {
   shm->location.kind = LOCATION_BOUNCE_RING;
   shm->zero_copy.reply_to_peeked = NULL;
   /* A long frame is often followed by another, whose cell can be fetched meanwhile. */
-  if (library_should_unlock_for(frame->bytes))
+  if (frame_is_long(frame->bytes))
     __builtin_prefetch(ring_cell(shm->incoming, shm->consumed + 1));
   return frame->bytes <= CELL_INLINE_BYTES || locate(shm, cell, frame->bytes);
 }
@@ -287,9 +286,9 @@ static bool is_slot(uint32_t kind) {
 
 /* A reply can be written over the payload in its slot, because the slot that was consumed last is
  * the next to be sent. With zero copy, it can be written straight into the peer's output. */
-static const void *shm_recv_view(struct channel *channel, struct send_request *reply) {
+static const void *shm_recv_view(struct channel *channel, struct outgoing_frame *reply) {
   struct shm_channel *shm = shm_of(channel);
-  if (reply && shm->reader.ring && library_should_unlock_for(shm->payload_bytes))
+  if (reply && shm->reader.ring && frame_is_long(shm->payload_bytes))
     reply->state.buffer =
         is_slot(shm->location.kind) ? (void *)shm->payload : shm->zero_copy.reply_to_peeked;
   return shm->payload;
@@ -301,11 +300,11 @@ static const void *shm_recv_view(struct channel *channel, struct send_request *r
  * whole chunk, so it never happens between NUMA nodes, or in collectives of ten or more ranks.
  * Returns false if it has done nothing. */
 static bool swap_slot(struct shm_channel *shm, void *to, bool is_nontemporal,
-                      struct send_request *next) {
+                      struct outgoing_frame *next) {
   char *slot = (char *)shm->payload;
   size_t bytes = shm->payload_bytes;
   size_t shared = next->frame.bytes;
-  if (!shm->reader.ring || !is_slot(shm->location.kind) || !library_should_unlock_for(shared) ||
+  if (!shm->reader.ring || !is_slot(shm->location.kind) || !frame_is_long(shared) ||
       shared > bytes || bytes_overlap(to, bytes, next->payload, shared))
     return false;
   library_unlock();
@@ -317,7 +316,7 @@ static bool swap_slot(struct shm_channel *shm, void *to, bool is_nontemporal,
 }
 
 static bool shm_recv(struct channel *channel, void *to, bool is_nontemporal,
-                     struct send_request *next) {
+                     struct outgoing_frame *next) {
   struct shm_channel *shm = shm_of(channel);
   if (to == shm->payload || (next && swap_slot(shm, to, is_nontemporal, next)))
     return true;
@@ -339,8 +338,8 @@ static bool shm_consume(struct channel *channel) {
               (struct slot){seen_from_here, (uint32_t)shm->payload_bytes, shm->location.offset});
   } else if (kind == LOCATION_REPLY_BUFFER) {
     shm->zero_copy.replies_received++;
-  } else if (kind == LOCATION_HEAP && ring_was_revoked(shm->incoming)) {
-    shm->is_revoked = true;
+  } else if (kind == LOCATION_HEAP && ring_was_reclaimed(shm->incoming)) {
+    shm->is_reclaimed = true;
     return false;
   }
   ring_consume(shm->incoming, ++shm->consumed);
@@ -406,7 +405,7 @@ const struct transport shm_transport = {
             .frame = 0.06,
             .byte = 0.0001,
             .multicasts = true,
-            .fuses_recv_send = true,
+            .combines_recv_send = true,
         },
     .has_cheap_frames = true,
     .reaches = shm_reaches,
@@ -416,7 +415,7 @@ const struct transport shm_transport = {
     .recv = shm_recv,
     .consume = shm_consume,
     .zero_copy_done = shm_zero_copy_done,
-    .revoke = shm_revoke,
+    .reclaim = shm_reclaim,
     .receive_packet = shm_receive_packet,
     .close = shm_close,
 };

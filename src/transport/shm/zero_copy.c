@@ -42,7 +42,7 @@ static bool export_buffer(struct shm_zero_copy *zero_copy, struct channel *chann
 }
 
 bool shm_zero_copy_send(struct shm_zero_copy *zero_copy, struct channel *channel,
-                        const struct send_request *send, struct location locations[2]) {
+                        const struct outgoing_frame *send, struct location locations[2]) {
   size_t bytes = send->frame.bytes;
   if (send->is_reply && zero_copy->reply_to_consumed) {
     if (!send->state.buffer)
@@ -50,7 +50,7 @@ bool shm_zero_copy_send(struct shm_zero_copy *zero_copy, struct channel *channel
     locations[0].kind = LOCATION_REPLY_BUFFER;
     return true;
   }
-  /* A revocation ends the channel's use. CHANNEL_P2P must go on working when a call fails on only
+  /* A reclaim ends the channel's use. CHANNEL_P2P must go on working when a call fails on only
    * one of the communicator's handles, so it always copies. */
   if (!send->allows_zero_copy || send->state.buffer || channel->kind == CHANNEL_P2P ||
       !export_buffer(zero_copy, channel, send->payload, bytes, &locations[0]))
@@ -65,7 +65,7 @@ bool shm_zero_copy_send(struct shm_zero_copy *zero_copy, struct channel *channel
   return true;
 }
 
-void shm_zero_copy_revoke(struct shm_zero_copy *zero_copy) {
+void shm_zero_copy_reclaim(struct shm_zero_copy *zero_copy) {
   for (; zero_copy->replies_received != zero_copy->replies_requested;
        zero_copy->replies_received++) {
     unsigned index = zero_copy->replies_received % MAX_AWAITED_REPLIES;

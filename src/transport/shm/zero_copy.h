@@ -3,7 +3,7 @@
  * caller's output.
  *
  * A stalled peer may wake and write a reply after the call has failed. So a reply buffer must lie
- * in whole pages of the output, and a revocation replaces those pages with private ones.
+ * in whole pages of the output, and a reclaim replaces those pages with private ones.
  *
  * Only shm.c calls this. Its state, with the process's list of mapped heap segments, belongs to the
  * library lock. */
@@ -39,9 +39,9 @@ struct shm_zero_copy {
  * peer named. Fills in `locations` with the cell's `location` and `reply`. Returns false if the
  * payload must be copied through the segment instead. */
 bool shm_zero_copy_send(struct shm_zero_copy *zero_copy, struct channel *channel,
-                        const struct send_request *send, struct location locations[2]);
+                        const struct outgoing_frame *send, struct location locations[2]);
 /* Makes sure that no reply from the peer reaches this process's buffers any more. */
-void shm_zero_copy_revoke(struct shm_zero_copy *zero_copy);
+void shm_zero_copy_reclaim(struct shm_zero_copy *zero_copy);
 
 /* The payload of a cell with LOCATION_HEAP; NULL until the peer's heap segment has been mapped. */
 const void *shm_zero_copy_view(struct shm_zero_copy *zero_copy, struct channel *channel,

@@ -18,11 +18,11 @@ static bool tcp_reaches(const struct peer_info *a, const struct peer_info *b) {
   return true;
 }
 
-static bool try_send(struct channel *channel, struct send_request *send) {
+static bool try_send(struct channel *channel, struct outgoing_frame *send) {
   struct tcp_channel *tcp = tcp_of(channel);
   if (!send->state.has_begun) {
     if (!credits_can_send(&tcp->credits, channel, send->frame.bytes) ||
-        !connection_is_idle(channel->connection))
+        !connection_flush(channel->connection))
       return false;
     struct packet packet = channel_frame_packet(channel, &send->frame);
     credits_spend(&tcp->credits, packet.bytes);
@@ -34,7 +34,7 @@ static bool try_send(struct channel *channel, struct send_request *send) {
 
 /* A send that cannot go on reads the connection. That brings credits back, and unblocks a peer that
  * is itself stuck in a send. */
-static bool tcp_send(struct channel *channel, struct send_request *send) {
+static bool tcp_send(struct channel *channel, struct outgoing_frame *send) {
   while (!try_send(channel, send))
     if (!connection_receive(channel->connection, NULL))
       return false;
@@ -50,7 +50,7 @@ static bool tcp_peek(struct channel *channel, struct frame *frame) {
   return true;
 }
 
-static const void *tcp_recv_view(struct channel *channel, struct send_request *reply) {
+static const void *tcp_recv_view(struct channel *channel, struct outgoing_frame *reply) {
   (void)reply;
   struct receive_buffer *buffer = tcp_of(channel)->credits.first;
   while (!receive_buffer_is_complete(buffer))
@@ -62,7 +62,7 @@ static const void *tcp_recv_view(struct channel *channel, struct send_request *r
 /* The part of the payload that has not arrived yet is read from the socket straight into `to`. The
  * kernel writes it, so the stores cannot be non-temporal. */
 static bool tcp_recv(struct channel *channel, void *to, bool is_nontemporal,
-                     struct send_request *next) {
+                     struct outgoing_frame *next) {
   (void)is_nontemporal;
   (void)next;
   struct receive_buffer *buffer = tcp_of(channel)->credits.first;
