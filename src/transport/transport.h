@@ -2,7 +2,9 @@
  *
  * Code above src/transport calls these operations only through transport/channel.h.
  * All state belongs to the library lock. No operation blocks. `send` and `recv` may release the
- * lock while they copy, so only one thread at a time may use a channel.
+ * lock while they copy, so only one thread at a time may use a channel. They do so only in a call
+ * that returns true, because a thread whose turn made no progress goes to sleep without looking for
+ * work that came meanwhile.
  *
  * Ordering. A channel joins this rank to one peer in one communicator, and delivers its frames in
  * the order in which they were sent. Channels are not ordered among themselves. A full channel

@@ -69,8 +69,11 @@ static bool tcp_recv(struct channel *channel, void *to, bool is_nontemporal,
   while (buffer->placed < buffer->packet.bytes) {
     size_t start = buffer->placed;
     buffer->placed = buffer->received;
-    if (start < buffer->placed)
+    /* A call that may still return false must keep the lock; see transport/transport.h. */
+    if (start < buffer->placed && receive_buffer_is_complete(buffer))
       library_copy((char *)to + start, buffer->payload + start, buffer->placed - start);
+    else if (start < buffer->placed)
+      memcpy((char *)to + start, buffer->payload + start, buffer->placed - start);
     else if (!connection_receive(channel->connection, to))
       return false;
   }
