@@ -2,7 +2,6 @@
 #include "stream/event.h"
 
 #include "api/report.h"
-#include "api/stream.h"
 
 #include <stdlib.h>
 
@@ -58,9 +57,9 @@ ecclResult_t ecclEventSynchronize(ecclEvent_t event) {
 }
 
 ecclResult_t ecclEventSynchronizeFor(ecclEvent_t event, int timeoutMs) {
-  int64_t deadline = 0;
-  TRY(stream_deadline_after(__func__, timeoutMs, &deadline));
-  return synchronize(__func__, event, deadline);
+  if (timeoutMs < 0)
+    return report_invalid(__func__, NULL, "timeoutMs is %d, and must not be negative", timeoutMs);
+  return synchronize(__func__, event, clock_now() + timeoutMs * MILLISECOND);
 }
 
 ecclResult_t ecclStreamWaitEvent(ecclStream_t stream, ecclEvent_t event) {

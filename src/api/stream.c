@@ -1,10 +1,8 @@
 /* The entry points for streams and for the device adaptors that streams are created with. */
-#include "api/stream.h"
-
+#include "stream/stream.h"
 #include "api/report.h"
 #include "device/registry.h"
 #include "stream/callback.h"
-#include "stream/stream.h"
 
 ecclResult_t ecclDeviceAdaptorRegister(const ecclDeviceAdaptor_t *adaptor) {
   REQUIRE(NULL, adaptor);
@@ -57,13 +55,6 @@ ecclResult_t ecclStreamAddCallback(ecclStream_t stream, void (*fn)(ecclResult_t 
 
 /* ---- Waiting ---- */
 
-ecclResult_t stream_deadline_after(const char *call, int timeout_ms, int64_t *deadline) {
-  if (timeout_ms < 0)
-    return report_invalid(call, NULL, "timeoutMs is %d, and must not be negative", timeout_ms);
-  *deadline = clock_now() + timeout_ms * MILLISECOND;
-  return ecclSuccess;
-}
-
 static ecclResult_t synchronize(const char *call, ecclStream_t stream, int64_t deadline) {
   if (!stream)
     return ecclSuccess;
@@ -79,9 +70,9 @@ ecclResult_t ecclStreamSynchronize(ecclStream_t stream) {
 }
 
 ecclResult_t ecclStreamSynchronizeFor(ecclStream_t stream, int timeoutMs) {
-  int64_t deadline = 0;
-  TRY(stream_deadline_after(__func__, timeoutMs, &deadline));
-  return synchronize(__func__, stream, deadline);
+  if (timeoutMs < 0)
+    return report_invalid(__func__, NULL, "timeoutMs is %d, and must not be negative", timeoutMs);
+  return synchronize(__func__, stream, clock_now() + timeoutMs * MILLISECOND);
 }
 
 ecclResult_t ecclStreamQuery(ecclStream_t stream) {
