@@ -5,17 +5,18 @@
 #include "core/order.h"
 #include "stream/launch.h"
 
-static ecclResult_t launch(const char *call, struct group_entry *entries, size_t count) {
+static ecclResult_t launch(const char *call, struct group_entry *entries, size_t count,
+                           bool has_p2p) {
   struct error error;
   library_lock();
-  ecclResult_t result = launch_entries(entries, count, &error);
+  ecclResult_t result = launch_entries(entries, count, has_p2p, &error);
   library_unlock();
   return result ? report_outcome(call, &error) : ecclSuccess;
 }
 
 ecclResult_t group_issue_spare(const char *call, struct group *group, struct group_entry *spare) {
   if (!group)
-    return launch(call, spare, 1);
+    return launch(call, spare, 1, spare->kind == ENTRY_P2P);
   if (spare->kind == ENTRY_COLLECTIVE)
     operation_free(spare->operation);
   struct error error;
@@ -64,5 +65,5 @@ ecclResult_t ecclGroupEnd(void) {
   }
   if (group->creates)
     return report_result(__func__, NULL, comm_create_run_all(group->creates, &error), &error);
-  return launch(__func__, group->entries, group->count);
+  return launch(__func__, group->entries, group->count, group->has_p2p);
 }

@@ -21,6 +21,8 @@ static inline ecclResult_t group_issue(const char *call, struct group *group,
   if (!group || group->count == group->capacity)
     return group_issue_spare(call, group, entry);
   group->count++;
+  if (entry->kind == ENTRY_P2P)
+    group->has_p2p = true;
   return ecclSuccess;
 }
 

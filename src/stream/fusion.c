@@ -18,26 +18,29 @@ static bool can_fuse(const struct group_entry *entry, const struct all_reduce_ar
          args->bytes <= CALL_MAX_BYTES && bytes + args->bytes <= FUSED_MAX_BYTES;
 }
 
-/* Calls in a row on one host stream share an operation. On a device stream each call has its own,
+/* Adjacent calls on one host stream share an operation. On a device stream each call has its own,
  * since some may be staged and others not. */
-static bool shares_operation(const struct group_entry *entry, const struct group_entry *head) {
-  return entry->stream == head->stream &&
-         (!entry->stream || (!entry->stream->device && entry->timeout_ms == head->timeout_ms));
+static bool can_share_operation(const struct group_entry *entry,
+                                const struct group_entry *previous) {
+  return entry == previous + 1 && entry->stream == previous->stream &&
+         (!entry->stream || (!entry->stream->device && entry->timeout_ms == previous->timeout_ms));
 }
 
+/* It consumes the entries that need no operation of their own. */
 static struct fused_range find_range(struct group_entry *first, const struct group_entry *end) {
   struct fused_range range = {1, 1, first->all_reduce.bytes, group_next_collective(first, end)};
-  if (!can_fuse(first, &first->all_reduce, 0))
+  const struct all_reduce_args model = first->all_reduce;
+  if (!can_fuse(first, &model, 0))
     return range;
-  const struct group_entry *head = first;
-  for (; range.end < end && can_fuse(range.end, &first->all_reduce, range.bytes);
-       range.end = group_next_collective(range.end, end)) {
+  for (const struct group_entry *previous = first;
+       range.end < end && can_fuse(range.end, &model, range.bytes);
+       previous = range.end, range.end = group_next_collective(range.end, end)) {
     range.calls++;
     range.bytes += range.end->all_reduce.bytes;
-    if (!shares_operation(range.end, head)) {
+    if (can_share_operation(range.end, previous))
+      range.end->is_consumed = range.end->joins_previous = true;
+    else
       range.operations++;
-      head = range.end;
-    }
   }
   return range;
 }
@@ -78,12 +81,14 @@ static bool build_single(struct group_entry *entry, struct list *operations) {
 
 static bool build_fused(struct group_entry *first, const struct fused_range *range,
                         struct list *operations) {
-  struct operation *leader = operation_allocate(range->operations, range->calls, range->bytes);
+  struct operation *leader =
+      operation_allocate(range->operations, range->calls, range->bytes + CACHE_LINE);
   if (!leader)
     return false;
   const struct group_entry *end = range->end;
   struct call_buffers *call = leader->calls;
   char *data = (char *)(leader->calls + range->calls);
+  data += -(uintptr_t)data % CACHE_LINE;
   describe(leader, first->comm->context,
            &(struct all_reduce_args){data, data, range->bytes, first->all_reduce.type,
                                      first->all_reduce.op});
@@ -91,7 +96,6 @@ static bool build_fused(struct group_entry *first, const struct fused_range *ran
   uint64_t digest = HASH_START;
   struct group_entry *entry = first;
   for (struct operation *operation = leader; entry < end; operation++) {
-    const struct group_entry *head = entry;
     group_entry_consume(entry, operation, operations);
     operation->calls = call;
     operation->fused_data = data;
@@ -99,9 +103,8 @@ static bool build_fused(struct group_entry *first, const struct fused_range *ran
       *call++ = buffers_of(&entry->all_reduce);
       data += entry->all_reduce.bytes;
       digest = hash_word(digest, entry->all_reduce.bytes);
-      entry->is_consumed = true;
-      entry = group_next_collective(entry, end);
-    } while (entry < end && shares_operation(entry, head));
+    } while (++entry < end && entry->joins_previous);
+    entry = group_next_collective(entry - 1, end);
     operation->call_count = (size_t)(call - operation->calls);
   }
   leader->request.call.signature.digest = signature_digest(digest);

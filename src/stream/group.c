@@ -23,6 +23,7 @@ void group_open(void) {
     return;
   atomic_fetch_add_explicit(&open_groups, 1, memory_order_relaxed);
   group->count = 0;
+  group->has_p2p = false;
   group->creates = NULL;
   group->error.result = ecclSuccess;
 }

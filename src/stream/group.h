@@ -30,6 +30,7 @@ struct group_entry {
   int timeout_ms;            /* its stream's when the call was made */
   uint8_t kind;              /* an enum entry_kind */
   bool is_consumed;          /* the launch has completed it, or has given it to an operation */
+  bool joins_previous;       /* it is fused, in the same operation as the entry just before it */
   union {
     struct p2p_args p2p;
     struct all_reduce_args all_reduce;
@@ -41,6 +42,7 @@ struct group {
   int depth;
   struct group_entry *entries; /* reused by the thread's next group */
   size_t count, capacity;
+  bool has_p2p;
   struct comm_create *creates; /* see comm/create.h */
   struct error error;          /* of the first call that was rejected */
 };
@@ -65,7 +67,7 @@ static inline void group_entry_init(struct group_entry *entry, enum entry_kind k
   entry->stream = stream;
   entry->timeout_ms = stream ? stream->timeout_ms : ECCL_CONFIG_UNDEF_INT;
   entry->kind = (uint8_t)kind;
-  entry->is_consumed = false;
+  entry->is_consumed = entry->joins_previous = false;
 }
 
 ecclResult_t group_entry_for_collective(struct group_entry *entry, const struct call *call,

@@ -9,21 +9,16 @@
 
 #define CALL_NEEDS (DEVICE_JOB_MARK | DEVICE_JOB_HOLD)
 
-static ecclResult_t check_call(const struct ecclComm *comm, const struct ecclStream *stream,
-                               struct error *error) {
+static inline ecclResult_t check_call(const struct ecclComm *comm, const struct ecclStream *stream,
+                                      struct error *error) {
   TRY(comm_check_usable(comm, error));
   return stream ? stream_check_job(stream, CALL_NEEDS, error) : progress_check_may_block(error);
 }
 
 /* ---- Messages that need no request ---- */
 
-static bool may_try(const struct group_entry *entries, const struct group_entry *end) {
-  const struct group_entry *p2p = entries;
-  while (p2p < end && p2p->kind != ENTRY_P2P)
-    p2p++;
-  if (p2p == end)
-    return false;
-  /* A message cannot be taken back if a later call of the group is refused. */
+/* A message cannot be taken back, so all calls of a group are checked before the first is tried. */
+static bool pass_checks(const struct group_entry *entries, const struct group_entry *end) {
   struct error error;
   for (const struct group_entry *entry = entries; entry < end; entry++) {
     bool is_checked =
@@ -266,12 +261,11 @@ static ecclResult_t run_message(const struct group_entry *entry, struct error *e
   return comm_run(entry->comm, &message.request, error);
 }
 
-ecclResult_t launch_entries(struct group_entry *entries, size_t count, struct error *error) {
+ecclResult_t launch_entries(struct group_entry *entries, size_t count, bool has_p2p,
+                            struct error *error) {
   ASSERT_LOCKED();
-  if (!count)
-    return ecclSuccess;
   size_t left = count;
-  if (may_try(entries, entries + count))
+  if (has_p2p && pass_checks(entries, entries + count))
     left -= try_messages(entries, entries + count);
   if (!left)
     return ecclSuccess;

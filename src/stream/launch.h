@@ -11,6 +11,7 @@
 
 /* Consumes the entries, and waits for those that have no stream. If a communicator or a stream
  * refuses its call, no call starts. Releases the lock meanwhile. */
-ecclResult_t launch_entries(struct group_entry *entries, size_t count, struct error *error);
+ecclResult_t launch_entries(struct group_entry *entries, size_t count, bool has_p2p,
+                            struct error *error);
 
 #endif

@@ -79,8 +79,9 @@ static void copy_inputs(const struct operation *operation) {
   char *data = operation->fused_data;
   if (!data || operation->is_staged)
     return;
-  for (size_t i = 0; i < operation->call_count; i++) {
-    struct extent input = operation->calls[i].input;
+  for (const struct call_buffers *call = operation->calls, *end = call + operation->call_count;
+       call < end; call++) {
+    struct extent input = call->input;
     memcpy(data, input.start, input.bytes);
     data += input.bytes;
   }
@@ -96,8 +97,9 @@ void operation_copy_results(const struct operation *operation) {
   const char *data = operation->fused_data;
   if (!data || operation->is_staged)
     return;
-  for (size_t i = 0; i < operation->call_count; i++) {
-    struct extent output = operation->calls[i].output;
+  for (const struct call_buffers *call = operation->calls, *end = call + operation->call_count;
+       call < end; call++) {
+    struct extent output = call->output;
     memcpy((void *)output.start, data, output.bytes);
     data += output.bytes;
   }
