@@ -57,11 +57,13 @@ ecclResult_t ecclGroupEnd(void) {
     error_describe(&group->error, ecclInvalidUsage,
                    "a group cannot both create communicators and move data");
   if (group->error.result) {
+    /* Cancelling may wait, and an idle function may open the thread's next group meanwhile. */
+    error = group->error;
     library_lock();
     group_entries_reject(group->entries, group->count);
     library_unlock();
-    comm_create_cancel_all(group->creates, &group->error);
-    return report_rejection(__func__, NULL, &group->error);
+    comm_create_cancel_all(group->creates, &error);
+    return report_rejection(__func__, NULL, &error);
   }
   if (group->creates)
     return report_result(__func__, NULL, comm_create_run_all(group->creates, &error), &error);

@@ -10,7 +10,8 @@
 #include "stream/group.h"
 
 /* Consumes the entries, and waits for those that have no stream. If a communicator or a stream
- * refuses its call, no call starts. Releases the lock meanwhile. */
+ * refuses its call, no call starts. Releases the lock meanwhile. It is done with the entries before
+ * it waits, so an idle function may reuse their array. */
 ecclResult_t launch_entries(struct group_entry *entries, size_t count, bool has_p2p,
                             struct error *error);
 

@@ -130,6 +130,60 @@ static void initialisation_can_be_cancelled(void) {
   CHECK(ecclGetLastError(NULL)[0]);
 }
 
+/* ---- Idle functions that use the thread's group while ecclGroupEnd is waiting ---- */
+
+/* The group is long enough to move the thread's array of calls. */
+static int run_a_long_group(void *argument) {
+  ecclComm_t *alone = argument;
+  static int values[100];
+  SUCCEEDS(ecclGroupStart());
+  for (size_t i = 0; *alone && i < LENGTH(values); i++)
+    SUCCEEDS(ecclAllReduce(&values[i], &values[i], 1, ecclInt32, ecclSum, *alone, NULL));
+  SUCCEEDS(ecclGroupEnd());
+  mark(IN_GROUP);
+  return idle_state.cancel;
+}
+
+static void it_may_run_a_group_inside_a_group_end(void) {
+  ecclComm_t alone = NULL;
+  ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
+  config.idle = my_rank == 0 ? run_a_long_group : NULL;
+  config.idleArg = &alone;
+  ecclComm_t comm = join_with(&config);
+  SUCCEEDS(ecclCommInitAll(&alone, 1));
+  job_barrier();
+  int before = marks(IN_GROUP);
+  if (my_rank == 1)
+    EVENTUALLY(marks(IN_GROUP) >= before + ENOUGH_CALLS);
+  int sums[] = {1, 2};
+  int received = -1;
+  SUCCEEDS(ecclGroupStart());
+  for (size_t i = 0; i < LENGTH(sums); i++)
+    SUCCEEDS(ecclAllReduce(&sums[i], &sums[i], 1, ecclInt32, ecclSum, comm, NULL));
+  SUCCEEDS(ecclSend(&my_rank, 1, ecclInt32, 1 - my_rank, comm, NULL));
+  SUCCEEDS(ecclRecv(&received, 1, ecclInt32, 1 - my_rank, comm, NULL));
+  SUCCEEDS(ecclGroupEnd());
+  CHECK(sums[0] == 2 && sums[1] == 4 && received == 1 - my_rank);
+  leave(comm);
+  leave(alone);
+}
+
+/* The failed group waits to tell the second rank, which never comes. */
+static void its_group_does_not_hide_the_error_of_a_failed_group(void) {
+  ecclComm_t none = NULL;
+  ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
+  config.idle = run_a_long_group;
+  config.idleArg = &none;
+  idle_state.cancel = true;
+  ecclUniqueId id = shared_id();
+  ecclComm_t comm;
+  SUCCEEDS(ecclGroupStart());
+  SUCCEEDS(ecclCommInitRankConfig(&comm, 2, id, 0, &config));
+  RETURNS(ecclInvalidArgument, ecclBarrier(NULL, NULL));
+  RETURNS(ecclInvalidArgument, ecclGroupEnd());
+  CHECK(marks(IN_GROUP) > 0);
+}
+
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(every_wait_calls_it, .ranks = 2, .everywhere = true),
@@ -137,6 +191,8 @@ int main(int argc, char **argv) {
       CASE(cancelling_a_stream_wait_revokes, .ranks = 2),
       CASE(cancelling_a_split_revokes, .ranks = 2),
       CASE(initialisation_can_be_cancelled, .ranks = 1),
+      CASE(it_may_run_a_group_inside_a_group_end, .ranks = 2),
+      CASE(its_group_does_not_hide_the_error_of_a_failed_group, .ranks = 1),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);
 }
