@@ -55,11 +55,6 @@ static ecclResult_t measure(const struct buffer *buffer, size_t element_size, st
   return ecclSuccess;
 }
 
-void *buffer_address(const void *data) {
-  static char nothing;
-  return data ? (void *)data : &nothing;
-}
-
 /* ---- Overlaps ---- */
 
 struct range {

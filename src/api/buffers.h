@@ -25,7 +25,10 @@ ecclResult_t buffer_check_count(const char *name, const void *data, size_t count
                                 struct error *error);
 
 /* Returns `data`, or a dummy address if it is NULL, as an empty or unused buffer may be. */
-void *buffer_address(const void *data);
+static inline void *buffer_address(const void *data) {
+  static char nothing;
+  return data ? (void *)data : &nothing;
+}
 
 /* Sets the call's buffers and blocks. The buffers may overlap only as in an in-place call. */
 ecclResult_t buffers_attach(const struct buffer *input, const struct buffer *output,

@@ -112,10 +112,15 @@ __attribute__((noinline)) static ecclResult_t check_and_issue(const char *name,
     return group_reject(name, comm, true, &error);
   struct group *group = group_current();
   if (stream || group) {
+    /* ecclAllReduce has taken every call that may be fused. */
+    assert(arguments->collective != COLLECTIVE_ALL_REDUCE || arguments->op >= FIRST_USER_OP);
     struct group_entry spare;
     struct group_entry *entry = group_next_entry(group, &spare);
-    if (group_entry_for_collective(entry, &request.call, comm, stream, &error))
+    group_entry_init(entry, ENTRY_COLLECTIVE, comm, stream);
+    if (!(entry->operation = operation_for_collective(&request.call))) {
+      (void)error_no_memory(&error);
       return group_reject(name, comm, true, &error);
+    }
     return group_issue(name, group, entry);
   }
   library_lock();
@@ -152,11 +157,11 @@ static struct side uneven(const void *data, const size_t *counts, const size_t *
   return (struct side){data, UNEVEN, 0, counts, offsets};
 }
 
-/* A quicker form of `describe` that accepts the usual all-reduces. It matters in a group, where a
- * small call costs less to run fused than `describe` takes. */
+/* A quicker form of `describe` that accepts every valid all-reduce with a built-in op. It matters
+ * in a group, where a small call costs less to run fused than `describe` takes. */
 static bool is_plain_all_reduce(const void *send, const void *recv, size_t count,
                                 ecclDataType_t type, ecclRedOp_t op) {
-  if (!send || !recv || !reduce_supports(type, op) || count > BUFFER_MAX_COUNT)
+  if ((count && (!send || !recv)) || !reduce_supports(type, op) || count > BUFFER_MAX_COUNT)
     return false;
   size_t bytes = count * type_size(type);
   return send == recv || !bytes_overlap(send, bytes, recv, bytes);
@@ -169,7 +174,8 @@ ecclResult_t ecclAllReduce(const void *send, void *recv, size_t count, ecclDataT
     struct group_entry spare;
     struct group_entry *entry = group_next_entry(group, &spare);
     group_entry_init(entry, ENTRY_ALL_REDUCE, comm, stream);
-    entry->all_reduce = (struct all_reduce_args){send, recv, count * type_size(type), type, op};
+    entry->all_reduce = (struct all_reduce_args){buffer_address(send), buffer_address(recv),
+                                                 count * type_size(type), type, op};
     return group_issue(__func__, group, entry);
   }
   struct arguments arguments = {COLLECTIVE_ALL_REDUCE, even(send, WHOLE, count),

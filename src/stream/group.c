@@ -67,22 +67,6 @@ bool group_grow(struct group *group) {
 
 /* ---- Entries ---- */
 
-ecclResult_t group_entry_for_collective(struct group_entry *entry, const struct call *call,
-                                        struct ecclComm *comm, struct ecclStream *stream,
-                                        struct error *error) {
-  const struct signature *signature = &call->signature;
-  if (signature->collective == COLLECTIVE_ALL_REDUCE && signature->op != SIGNATURE_PREMUL_SUM) {
-    group_entry_init(entry, ENTRY_ALL_REDUCE, comm, stream);
-    entry->all_reduce =
-        (struct all_reduce_args){call->input, call->output, signature->count * call->element_size,
-                                 (ecclDataType_t)signature->type, (ecclRedOp_t)signature->op};
-    return ecclSuccess;
-  }
-  group_entry_init(entry, ENTRY_COLLECTIVE, comm, stream);
-  entry->operation = operation_for_collective(call);
-  return entry->operation ? ecclSuccess : error_no_memory(error);
-}
-
 void group_entry_consume(struct group_entry *entry, struct operation *operation,
                          struct list *operations) {
   assert(!entry->is_consumed);

@@ -70,10 +70,6 @@ static inline void group_entry_init(struct group_entry *entry, enum entry_kind k
   entry->is_consumed = entry->joins_previous = false;
 }
 
-ecclResult_t group_entry_for_collective(struct group_entry *entry, const struct call *call,
-                                        struct ecclComm *comm, struct ecclStream *stream,
-                                        struct error *error);
-
 /* The next collective on the same communicator or pair; or `end`. */
 static inline struct group_entry *group_next_collective(struct group_entry *entry,
                                                         const struct group_entry *end) {

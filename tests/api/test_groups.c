@@ -93,6 +93,20 @@ static void a_bad_call_among_fusable_calls_is_rejected(void) {
   leave(comm);
 }
 
+/* Only rank 0 gives the empty call no buffers, which must not change how it fuses. */
+static void an_empty_call_without_buffers_is_fused_too(void) {
+  int values[] = {1, 2};
+  int *empty = my_rank == 0 ? NULL : values;
+  ecclComm_t comm = join();
+  SUCCEEDS(ecclGroupStart());
+  SUCCEEDS(ecclAllReduce(&values[0], &values[0], 1, ecclInt32, ecclSum, comm, NULL));
+  SUCCEEDS(ecclAllReduce(empty, empty, 0, ecclInt32, ecclSum, comm, NULL));
+  SUCCEEDS(ecclAllReduce(&values[1], &values[1], 1, ecclInt32, ecclSum, comm, NULL));
+  SUCCEEDS(ecclGroupEnd());
+  CHECK(values[0] == 2 && values[1] == 4);
+  leave(comm);
+}
+
 static void many_small_all_reduces(void) {
   uint64_t random = rank_count;
   ecclComm_t comm = join();
@@ -288,6 +302,7 @@ int main(int argc, char **argv) {
       CASE(ends_must_match_starts, .ranks = 1),
       CASE(fusing_does_not_depend_on_streams, .ranks = 4),
       CASE(a_bad_call_among_fusable_calls_is_rejected, .ranks = 2),
+      CASE(an_empty_call_without_buffers_is_fused_too, .ranks = 2),
       CASE(many_small_all_reduces, .ranks = 1, .up_to = 5, .everywhere = true),
       CASE(grouped_sums_keep_their_own_scalars, .ranks = 2),
       CASE(every_kind_on_two_communicators_and_three_streams, .ranks = 3, .everywhere = true),
