@@ -2,7 +2,7 @@
 #include "stream/stream.h"
 #include "api/report.h"
 #include "device/registry.h"
-#include "stream/callback.h"
+#include "stream/event.h"
 
 ecclResult_t ecclDeviceAdaptorRegister(const ecclDeviceAdaptor_t *adaptor) {
   REQUIRE(NULL, adaptor);
@@ -50,7 +50,7 @@ ecclResult_t ecclStreamAddCallback(ecclStream_t stream, void (*fn)(ecclResult_t 
   REQUIRE(NULL, stream);
   REQUIRE(NULL, fn);
   struct error error;
-  return CALL_LOCKED(NULL, callback_add_to_stream(stream, fn, arg, &error), &error);
+  return CALL_LOCKED(NULL, event_add_stream_callback(stream, fn, arg, &error), &error);
 }
 
 /* ---- Waiting ---- */

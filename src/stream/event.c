@@ -22,6 +22,19 @@ struct event_job {
   struct list link; /* in the record's waiting_jobs */
 };
 
+struct callback {
+  struct work_item work; /* an event's callback uses its link in the record until it is scheduled */
+  callback_function *function;
+  void *argument;
+  ecclResult_t result;
+  struct job *job; /* that contains it; NULL if it is from malloc, and is freed after it has run */
+};
+
+struct callback_job {
+  struct job job;
+  struct callback callback;
+};
+
 static struct record *hold(struct record *record) {
   record->references++;
   return record;
@@ -35,6 +48,44 @@ static void drop(struct record *record) {
 void event_clear(struct ecclEvent *event) {
   drop(event->record);
   event->record = NULL;
+}
+
+/* ---- Running callbacks ---- */
+
+static void run_callback(struct work_item *work) {
+  struct callback *callback = CONTAINER_OF(work, struct callback, work);
+  library_unlock();
+  callback->function(callback->result, callback->argument);
+  library_lock();
+  if (callback->job)
+    job_count_down(callback->job, NULL);
+  else
+    free(callback);
+}
+
+static void schedule_callback(struct callback *callback, ecclResult_t result) {
+  callback->result = result;
+  callback->work.run = run_callback;
+  progress_defer(&callback->work);
+}
+
+static void begin_callback(struct job *job) {
+  schedule_callback(&CONTAINER_OF(job, struct callback_job, job)->callback,
+                    job->stream->error.result);
+}
+
+ecclResult_t event_add_stream_callback(struct ecclStream *stream, callback_function *function,
+                                       void *argument, struct error *error) {
+  struct job *job = stream_new_job(stream, sizeof(struct callback_job), DEVICE_JOB_MARK, error);
+  if (!job)
+    return error->result;
+  job->begin = begin_callback;
+  job->pending = 1;
+  CONTAINER_OF(job, struct callback_job, job)->callback =
+      (struct callback){.function = function, .argument = argument, .job = job};
+  /* If the device fails, the callback still runs, and is given that error. */
+  (void)stream_issue(job, error);
+  return ecclSuccess;
 }
 
 /* ---- Jobs that wait for a record ---- */
@@ -90,7 +141,7 @@ static void complete_record(struct job *job) {
   record->stream = NULL;
   for (struct callback *callback;
        (callback = LIST_POP(&record->callbacks, struct callback, work.link));)
-    callback_schedule(callback, record->error.result);
+    schedule_callback(callback, record->error.result);
   for (struct event_job *waiter;
        (waiter = LIST_POP(&record->waiting_jobs, struct event_job, link));)
     release_waiting_job(waiter);
@@ -125,7 +176,7 @@ ecclResult_t event_record(struct ecclEvent *event, struct ecclStream *stream, st
   return stream_issue(job, error);
 }
 
-/* ---- Threads that wait, and callbacks ---- */
+/* ---- Threads and callbacks that wait for a record ---- */
 
 static ecclResult_t wait_for_record(struct record *record, int64_t deadline, struct error *error) {
   if (record->stream) {

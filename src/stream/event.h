@@ -1,11 +1,14 @@
 /* An event is a handle on its latest record, which is a point in a stream. Threads and jobs that
  * wait keep a reference to the record, so the event can be recorded again or destroyed meanwhile.
+ * The progress thread runs the user's callbacks at such points, without the library lock.
  *
- * api/ calls it with the library lock, which guards events and records. */
+ * api/ calls it with the library lock, which guards events, records and waiting callbacks. */
 #ifndef ECCL_STREAM_EVENT_H
 #define ECCL_STREAM_EVENT_H
 
-#include "stream/callback.h"
+#include "stream/job.h"
+
+typedef void callback_function(ecclResult_t result, void *argument);
 
 /* It starts as zeros. */
 struct ecclEvent {
@@ -28,5 +31,8 @@ ecclResult_t event_wait_on_stream(struct ecclEvent *event, struct ecclStream *st
 /* If the record is complete already, the calling thread runs the function. */
 ecclResult_t event_add_callback(struct ecclEvent *event, callback_function *function,
                                 void *argument, struct error *error);
+/* Queues a job that runs the function, so the stream's later jobs wait until it has returned. */
+ecclResult_t event_add_stream_callback(struct ecclStream *stream, callback_function *function,
+                                       void *argument, struct error *error);
 
 #endif

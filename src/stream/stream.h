@@ -1,6 +1,6 @@
 /* A stream's life, adding jobs to it, and waiting for it, whether it is a host or a device stream.
  *
- * api/ and the modules that make jobs (launch, event and callback) call it with the library lock,
+ * api/ and the modules that make jobs (launch and event) call it with the library lock,
  * which guards the stream. */
 #ifndef ECCL_STREAM_STREAM_H
 #define ECCL_STREAM_STREAM_H
