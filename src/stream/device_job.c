@@ -16,9 +16,9 @@ struct device_stream {
   struct device_queue queue;
   struct staging_pool pool;
   bool force_staging;
-  uint64_t jobs_queued, jobs_submitted; /* jobs reach the native queue in the stream's order */
-  struct list marked;                   /* device jobs whose marks have yet to be waited for */
-  struct list ended; /* device jobs that a copy or `mark_waiter` may still refer to */
+  uint64_t jobs_submitted; /* jobs reach the native queue in the stream's order */
+  struct list marked;      /* device jobs whose marks have yet to be waited for */
+  struct list ended;       /* device jobs that a copy or `mark_waiter` may still refer to */
   struct work_item mark_waiter;
   bool is_waiting_for_marks;
 };
@@ -48,7 +48,7 @@ struct device_job {
   void *mark, *hold;
   bool is_staged, has_hold;
   bool has_mark; /* the native queue has not reached it yet */
-  bool is_submitted, is_first, has_begun;
+  bool is_submitted, has_begun;
   struct error error; /* of the device, before the job began */
 };
 
@@ -96,7 +96,7 @@ static void begin_after_copies(struct work_item *work) {
 }
 
 static void begin_if_ready(struct device_job *device_job) {
-  if (device_job->has_begun || !device_job->is_submitted || !device_job->is_first ||
+  if (device_job->has_begun || !device_job->is_submitted || !device_job->job->begun ||
       (device_job->has_mark && !is_abandoned(device_job)))
     return;
   device_job->has_begun = true;
@@ -118,7 +118,6 @@ static void begin_if_ready(struct device_job *device_job) {
 }
 
 static void on_first_in_stream(struct job *job) {
-  job->device_job->is_first = true;
   begin_if_ready(job->device_job);
 }
 
@@ -213,7 +212,7 @@ void device_job_queue(struct device_job *device_job, struct list *queued) {
   job->begin = on_first_in_stream;
   job->end = end_job;
   job->pending++; /* until begin_job */
-  device_job->number = device_job->device->jobs_queued++;
+  device_job->number = job->stream->jobs_queued;
   list_append(queued, &device_job->caller_link);
 }
 
