@@ -1,8 +1,8 @@
 #include "fuzz/fake_fabric.h"
 
 #include "fuzz/input.h"
+#include "transport/ofi/driver.h"
 #include "transport/ofi/peer.h"
-#include "transport/ofi/progress.h"
 
 #include <rdma/fi_rma.h>
 

@@ -1,8 +1,8 @@
 #include "transport/ofi/driver.h"
 
+#include "base/clock.h"
 #include "base/fork.h"
 #include "base/lock.h"
-#include "transport/ofi/progress.h"
 #include "transport/ofi/provider.h"
 #include "transport/ofi/rma_read.h"
 
@@ -10,10 +10,58 @@
 
 #define DESCRIPTORS_TO_OPEN 32
 
+/* A provider that cannot wake the process is polled at intervals, which grow with the time that it
+ * has been idle. */
+#define IDLE_TIME_PER_INTERVAL 8
+#define MIN_POLL_INTERVAL (20 * MICROSECOND)
+#define MAX_POLL_INTERVAL (10 * MILLISECOND)
+
+static bool must_retry;
+static int64_t idle_since;
+
 AFTER_FORK_IN_CHILD() {
   fabric.info = NULL;
   mr_forget_all();
 }
+
+/* ---- Progress ---- */
+
+void ofi_poll(void) {
+  endpoint_poll(&fabric.endpoints[ENDPOINT_MAIN]);
+  must_retry = rma_reads_advance();
+  must_retry |= ofi_peers_retry();
+  if (fabric.failure.result)
+    ofi_peers_clean_up();
+}
+
+/* Returns the time until which the process may sleep. */
+static int64_t prepare_sleep(void) {
+  ofi_poll();
+  ofi_peers_clean_up();
+  if (fabric.is_halted) {
+    for (enum endpoint_kind kind = 0; kind < ENDPOINT_KINDS; kind++)
+      watcher_take_socket(&fabric.endpoints[kind].watcher);
+    return NEVER;
+  }
+  enum endpoint_wait wait = must_retry ? WAIT_BRIEFLY : WAIT_FOR_SOCKET;
+  for (enum endpoint_kind kind = 0; kind < ENDPOINT_KINDS; kind++) {
+    enum endpoint_wait own = endpoint_prepare_wait(&fabric.endpoints[kind]);
+    wait = own < wait ? own : wait;
+  }
+  int64_t now = clock_now();
+  if (fabric.has_progressed) {
+    fabric.has_progressed = false;
+    idle_since = now;
+    return 0;
+  }
+  if (wait == WAIT_NOT_AT_ALL)
+    return now;
+  int64_t interval = clock_earlier(MIN_POLL_INTERVAL + (now - idle_since) / IDLE_TIME_PER_INTERVAL,
+                                   MAX_POLL_INTERVAL);
+  return wait == WAIT_BRIEFLY ? now + interval : NEVER;
+}
+
+static const struct event_source progress_source = {ofi_poll, prepare_sleep};
 
 /* ---- Opening and closing ---- */
 
@@ -44,7 +92,7 @@ static ecclResult_t open_provider(const char *name, bool allows_sockets,
   if (provider_is(info, "shm") && libfabric.version() < FI_VERSION(2, 0))
     LOG(LOG_WARN, "this libfabric's shm provider can crash a rank when a peer fails; use libfabric "
                   "2, or ECCL_TRANSPORT=shm,ofi with another provider");
-  process_loop_set_source(&ofi_progress_source);
+  process_loop_set_source(&progress_source);
   return ecclSuccess;
 }
 

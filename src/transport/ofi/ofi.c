@@ -3,7 +3,6 @@
 
 #include "base/lock.h"
 #include "transport/ofi/driver.h"
-#include "transport/ofi/progress.h"
 #include "transport/ofi/rendezvous_send.h"
 #include "transport/ofi/rma_read.h"
 

@@ -1,4 +1,4 @@
-/* The receiver's side of a rendezvous; ofi/channel.h describes the protocol. ofi.c and progress.c
+/* The receiver's side of a rendezvous; ofi/channel.h describes the protocol. ofi.c and driver.c
  * call it. Its state, with the process's lists of active reads, belongs to the library lock.
  *
  * A frame that fits a buffer of ofi_frame_pool is read as soon as its PACKET_RTS arrives, so that
