@@ -21,7 +21,6 @@ static int64_t idle_since;
 
 AFTER_FORK_IN_CHILD() {
   fabric.info = NULL;
-  mr_forget_all();
 }
 
 /* ---- Progress ---- */
@@ -79,7 +78,6 @@ static ecclResult_t open_provider(const char *name, bool allows_sockets,
   struct fi_info *info = NULL;
   TRY(provider_choose(name, allows_sockets, &peer_info->listen_address, &info, error));
   buffer_pool_init(&ofi_frame_pool, sizeof(struct pool_buffer), FRAME_MAX_BYTES, FI_REMOTE_READ);
-  rma_reads_reset();
   bool is_open = fabric_open(info, error) == ecclSuccess;
   if (!is_open || ofi_peers_open(error)) {
     close_fabric(is_open);

@@ -1,7 +1,6 @@
 #include "transport/ofi/fabric.h"
 
 #include "base/list.h"
-#include "transport/ofi/provider.h"
 
 #include <rdma/fi_cm.h>
 
@@ -14,7 +13,7 @@
 struct fabric fabric;
 
 ecclResult_t fabric_open(struct fi_info *info, struct error *error) {
-  fabric = (struct fabric){.info = info, .runs_on_sockets = provider_runs_on_sockets(info)};
+  fabric = (struct fabric){.info = info};
   TRY(libfabric_check(libfabric.fabric(info->fabric_attr, &fabric.fabric, NULL), "open the fabric",
                       error));
   TRY(libfabric_check(fi_domain(fabric.fabric, info, &fabric.domain, NULL), "open the domain",

@@ -38,9 +38,8 @@ extern struct fabric {
   struct endpoint endpoints[ENDPOINT_KINDS];
   char name[FABRIC_NAME_BYTES]; /* the main endpoint's address */
   bool has_progressed;          /* something has completed since this was cleared */
-  bool runs_on_sockets;
-  bool is_halted;       /* nothing is posted or polled any more */
-  struct error failure; /* an error after which the fabric cannot be used */
+  bool is_halted;               /* nothing is posted or polled any more */
+  struct error failure;         /* an error after which the fabric cannot be used */
 } fabric;
 
 /* Takes over `info`, and opens the main endpoint. Call fabric_close even if this fails. */

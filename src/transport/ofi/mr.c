@@ -1,5 +1,6 @@
 #include "transport/ofi/mr.h"
 
+#include "base/fork.h"
 #include "base/numbers.h"
 #include "base/system.h"
 
@@ -8,6 +9,10 @@
 #define KEY_ATTEMPTS 16
 
 static struct list mrs = LIST_INITIALIZER(mrs);
+
+AFTER_FORK_IN_CHILD() {
+  list_init(&mrs);
+}
 
 struct mr *mr_create(const void *address, size_t bytes, uint64_t access) {
   struct mr *mr = malloc(sizeof *mr);
@@ -91,8 +96,4 @@ void mr_close_endpoint(enum endpoint_kind kind) {
     deregister(mr, kind);
   }
   endpoint_close(&fabric.endpoints[kind]);
-}
-
-void mr_forget_all(void) {
-  list_init(&mrs);
 }

@@ -35,7 +35,5 @@ ecclResult_t mr_remote_address(struct mr *mr, const void *address, struct remote
 
 /* Closes an endpoint and its registrations, in the order that the provider needs. */
 void mr_close_endpoint(enum endpoint_kind kind);
-/* Empties the list of regions, in a forked child. */
-void mr_forget_all(void);
 
 #endif

@@ -1,6 +1,7 @@
 #include "transport/ofi/rma_read.h"
 
 #include "base/clock.h"
+#include "base/fork.h"
 #include "transport/ofi/provider.h"
 
 #include <rdma/fi_rma.h>
@@ -20,7 +21,7 @@
 static struct list queued = LIST_INITIALIZER(queued);
 static struct list posted = LIST_INITIALIZER(posted);
 
-void rma_reads_reset(void) {
+AFTER_FORK_IN_CHILD() {
   list_init(&queued);
   list_init(&posted);
 }
@@ -64,7 +65,7 @@ static void finish_read(struct fabric_op *op, int status, size_t bytes) {
   if (!goes_on)
     ofi_channel_send_fin(read->ofi, PACKET_FIN, read->rts.number, status ? FIN_RETRY : FIN_DONE,
                          NULL);
-  if (!goes_on && !status && !read->bounce && fabric.runs_on_sockets)
+  if (!goes_on && !status && !read->bounce && provider_runs_on_sockets(fabric.info))
     acknowledge(read->ofi->peer);
 }
 

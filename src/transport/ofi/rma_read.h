@@ -44,7 +44,5 @@ void rma_read_free(struct rma_read *read);
 
 /* Posts and completes reads. Returns whether some still wait for the provider to accept them. */
 bool rma_reads_advance(void);
-/* Empties the lists of active reads, which a forked child inherits. */
-void rma_reads_reset(void);
 
 #endif
