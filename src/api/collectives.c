@@ -117,11 +117,8 @@ __attribute__((noinline)) static ecclResult_t check_and_issue(const char *name,
     struct group_entry spare;
     struct group_entry *entry = group_next_entry(group, &spare);
     group_entry_init(entry, ENTRY_COLLECTIVE, comm, stream);
-    if (!(entry->operation = operation_for_collective(&request.call))) {
-      (void)error_no_memory(&error);
-      return group_reject(name, comm, true, &error);
-    }
-    return group_issue(name, group, entry);
+    entry->operation = operation_for_collective(&request.call);
+    return entry->operation ? group_issue(name, group, entry) : group_reject_no_memory(name, entry);
   }
   library_lock();
   ecclResult_t result = comm_run(comm, &request, &error);

@@ -5,8 +5,8 @@
 #include "core/order.h"
 #include "stream/launch.h"
 
-static ecclResult_t launch(const char *call, struct group_entry *entries, size_t count,
-                           bool has_p2p) {
+ecclResult_t group_launch(const char *call, struct group_entry *entries, size_t count,
+                          bool has_p2p) {
   struct error error;
   library_lock();
   ecclResult_t result = launch_entries(entries, count, has_p2p, &error);
@@ -14,14 +14,12 @@ static ecclResult_t launch(const char *call, struct group_entry *entries, size_t
   return result ? report_outcome(call, &error) : ecclSuccess;
 }
 
-ecclResult_t group_issue_spare(const char *call, struct group *group, struct group_entry *spare) {
-  if (!group)
-    return launch(call, spare, 1, spare->kind == ENTRY_P2P);
-  if (spare->kind == ENTRY_COLLECTIVE)
-    operation_free(spare->operation);
+ecclResult_t group_reject_no_memory(const char *call, const struct group_entry *entry) {
+  if (entry->kind == ENTRY_COLLECTIVE && entry->operation)
+    operation_free(entry->operation);
   struct error error;
   (void)error_no_memory(&error);
-  return group_reject(call, spare->comm, spare->kind != ENTRY_P2P, &error);
+  return group_reject(call, entry->comm, entry->kind != ENTRY_P2P, &error);
 }
 
 ecclResult_t group_reject(const char *call, ecclComm_t comm, bool is_collective,
@@ -67,5 +65,5 @@ ecclResult_t ecclGroupEnd(void) {
   }
   if (group->creates)
     return report_result(__func__, NULL, comm_create_run_all(group->creates, &error), &error);
-  return launch(__func__, group->entries, group->count, group->has_p2p);
+  return group_launch(__func__, group->entries, group->count, group->has_p2p);
 }

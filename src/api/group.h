@@ -13,13 +13,20 @@ static inline struct group_entry *group_next_entry(struct group *group, struct g
   return has_room ? &group->entries[group->count] : spare;
 }
 
-ecclResult_t group_issue_spare(const char *call, struct group *group, struct group_entry *spare);
+/* Starts the calls of a group that has ended, or one call outside any group. */
+ecclResult_t group_launch(const char *call, struct group_entry *entries, size_t count,
+                          bool has_p2p);
+/* group_reject for a call whose entry did not fit in the group, or did not get its operation. */
+ecclResult_t group_reject_no_memory(const char *call, const struct group_entry *entry)
+    __attribute__((cold));
 
 /* `entry` is from group_next_entry, and has been filled in. */
 static inline ecclResult_t group_issue(const char *call, struct group *group,
                                        struct group_entry *entry) {
-  if (!group || group->count == group->capacity)
-    return group_issue_spare(call, group, entry);
+  if (!group)
+    return group_launch(call, entry, 1, entry->kind == ENTRY_P2P);
+  if (group->count == group->capacity)
+    return group_reject_no_memory(call, entry);
   group->count++;
   if (entry->kind == ENTRY_P2P)
     group->has_p2p = true;
