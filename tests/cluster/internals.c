@@ -2,8 +2,10 @@
 
 #include "bootstrap/bootstrap.h"
 #include "bootstrap/id.h"
+#include "bootstrap/protocol.h"
 #include "net/connector.h"
 #include "net/listener.h"
+#include "net/packet.h"
 #include "net/socket.h"
 #include "support/check.h"
 
@@ -39,8 +41,12 @@ size_t forge_hello(void *buffer) {
   return sizeof hello;
 }
 
+static const struct packet *packet_after_hello;
+
 static void close_socket(struct connector *connector, int socket) {
   (void)connector;
+  if (packet_after_hello)
+    CHECK(socket_send_short(socket, packet_after_hello, sizeof *packet_after_hello));
   descriptor_close(&socket);
 }
 
@@ -53,9 +59,8 @@ static int run_connector(struct connector connector, struct event_loop *loop) {
   return connector.reason;
 }
 
-bool send_hello_of_next_release(ecclUniqueId id, int rank, int ranks) {
+static int send_hello(ecclUniqueId id, int rank, int ranks) {
   struct unique_id content = id_unpack(&id);
-  content.credentials.version++;
   struct event_loop loop;
   struct error error;
   SUCCEEDS(event_loop_open(&loop, &error));
@@ -65,7 +70,30 @@ bool send_hello_of_next_release(ecclUniqueId id, int rank, int ranks) {
                          .waits_for_listener = true},
       &loop);
   event_loop_close(&loop);
-  return reason == EPROTONOSUPPORT;
+  return reason;
+}
+
+bool send_hello_of_next_release(ecclUniqueId id, int rank, int ranks) {
+  return send_hello(id_of_next_release(id), rank, ranks) == EPROTONOSUPPORT;
+}
+
+void send_malformed_message(ecclUniqueId id, int rank, int ranks, enum malformed_message which) {
+  /* But for its kind, each of the first two is a valid MESSAGE_FAILURE. */
+  static const struct packet packets[MALFORMED_MESSAGES] = {
+      [A_FRAME] = {.kind = PACKET_FRAME,
+                   .header = {{MESSAGE_FAILURE}},
+                   .bytes = sizeof(struct error)},
+      [A_DISCONNECT] = {.kind = PACKET_DISCONNECT,
+                        .header = {{MESSAGE_FAILURE}},
+                        .bytes = sizeof(struct error)},
+      [AN_UNKNOWN_MESSAGE] = {.kind = PACKET_BOOTSTRAP, .header = {{MESSAGE_KINDS}}},
+      [A_HUGE_MESSAGE] = {.kind = PACKET_BOOTSTRAP,
+                          .header = {{MESSAGE_JOIN}},
+                          .bytes = UINT32_MAX},
+  };
+  packet_after_hello = &packets[which];
+  CHECK_EQUAL(send_hello(id, rank, ranks), 0);
+  packet_after_hello = NULL;
 }
 
 static int evictions_left;

@@ -13,6 +13,15 @@ ecclResult_t join_without_comm(ecclUniqueId id, int rank, int ranks, int timeout
 /* Sends the root, over loopback, the hello of a rank of the next release. Returns whether the reply
  * was that the versions differ. */
 bool send_hello_of_next_release(ecclUniqueId id, int rank, int ranks);
+enum malformed_message {
+  A_FRAME,
+  A_DISCONNECT,
+  AN_UNKNOWN_MESSAGE,
+  A_HUGE_MESSAGE,
+  MALFORMED_MESSAGES
+};
+/* Sends the root, over loopback, a valid hello and then only the header of this message. */
+void send_malformed_message(ecclUniqueId id, int rank, int ranks, enum malformed_message which);
 ecclUniqueId id_of_next_release(ecclUniqueId id);
 ecclUniqueId id_with_other_token(ecclUniqueId id);
 /* Skips the check of the peer's user, as another user's program could. */

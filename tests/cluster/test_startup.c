@@ -50,6 +50,14 @@ static void an_id_of_another_release_fails_all(void) {
   job_barrier();
 }
 
+static void a_malformed_message_is_named(void) {
+  for (enum malformed_message which = 0; which < MALFORMED_MESSAGES; which++) {
+    ecclUniqueId id = shared_id();
+    send_malformed_message(id, 1, 2, which);
+    expect_init_failure(ecclRemoteError, "rank 1 sent a malformed message", 2, id, 0);
+  }
+}
+
 static void a_bad_setting_on_one_rank_reaches_all(void) {
   /* The first setting fails before the communicator is opened, and the second while it opens. */
   static const char *const names[] = {"ECCL_TIMEOUT", "ECCL_SOCKET_IFNAME"};
@@ -160,6 +168,7 @@ int main(int argc, char **argv) {
       CASE(differing_sizes_are_shown, .ranks = 3),
       CASE(differing_settings_are_named, .ranks = 3),
       CASE(an_id_of_another_release_fails_all, .ranks = 3),
+      CASE(a_malformed_message_is_named, .ranks = 1),
       CASE(a_bad_setting_on_one_rank_reaches_all, .ranks = 3),
       CASE(a_failure_to_prepare_reaches_all, .ranks = 3),
       CASE(a_death_after_all_have_joined_is_named, .ranks = 4),
