@@ -113,6 +113,10 @@ static void count_hello(struct root_server *server, const struct hello *hello) {
     server->expected_hellos = hello->size;
 }
 
+static void limit_neighbours(struct bootstrap_tree *tree) {
+  listener_pause(&tree->listener, tree->neighbour_count >= MAX_NEIGHBOURS);
+}
+
 static void on_hello(struct listener *listener, int socket, const struct hello *hello) {
   struct root_server *server = CONTAINER_OF(listener, struct root_server, tree.listener);
   if (!has_valid_rank(hello) || rank_table_contains(&server->ranks, hello)) {
@@ -123,6 +127,7 @@ static void on_hello(struct listener *listener, int socket, const struct hello *
     descriptor_close(&socket);
   } else if (bootstrap_tree_accept(&server->tree, socket, hello)) {
     count_hello(server, hello);
+    limit_neighbours(&server->tree);
   }
 }
 
@@ -176,7 +181,7 @@ ecclResult_t root_server_open(struct root_server *server, int listen_socket, int
 bool root_server_step(struct root_server *server, int64_t deadline) {
   struct bootstrap_tree *tree = &server->tree;
   bool had_events = event_loop_step(&tree->loop, deadline);
-  listener_pause(&tree->listener, tree->neighbour_count >= MAX_NEIGHBOURS);
+  limit_neighbours(tree);
   if (tree->is_finished && server->hellos >= server->expected_hellos)
     stop_listening(server);
   if (tree->is_finished && !tree->neighbour_count)

@@ -3,6 +3,11 @@
 #include "net/socket.h"
 #include "net/socket_owner.h"
 
+#include <poll.h>
+
+/* A process that is busy moving data dispatches its loop only every few milliseconds, so each event
+ * takes many connections from the queue. The limit bounds the time that a flood holds the lock. */
+#define ACCEPTS_PER_EVENT 64
 /* A connection that cannot be accepted keeps the socket readable, which would keep a core busy. */
 #define ACCEPT_RETRY_DELAY (100 * MILLISECOND)
 
@@ -67,12 +72,10 @@ static void evict(struct pending_connection *pending) {
   receive_hello(&pending->watcher);
 }
 
-static void on_acceptor_ready(struct watcher *acceptor) {
-  struct listener *listener = CONTAINER_OF(acceptor, struct listener, acceptor);
-  if (!acceptor->events) { /* the retry delay is over */
-    listener_pause(listener, listener->is_paused);
-    return;
-  }
+/* Only while a connection is queued: otherwise it would evict, or report a lack of descriptors,
+ * for nothing. */
+static void accept_or_evict(struct listener *listener) {
+  struct watcher *acceptor = &listener->acceptor;
   struct pending_connection *slot = free_slot(listener);
   int socket = slot ? socket_accept(acceptor->socket) : -1;
   if (socket >= 0) {
@@ -93,6 +96,18 @@ static void on_acceptor_ready(struct watcher *acceptor) {
   listener->events->accept_failed(listener);
   if (listener->events && watcher_watch(acceptor, 0))
     watcher_schedule(acceptor, clock_now() + ACCEPT_RETRY_DELAY);
+}
+
+static void on_acceptor_ready(struct watcher *acceptor) {
+  struct listener *listener = CONTAINER_OF(acceptor, struct listener, acceptor);
+  if (!acceptor->events) { /* the retry delay is over */
+    listener_pause(listener, listener->is_paused);
+    return;
+  }
+  /* A callback that pauses or closes the listener clears `events`. */
+  struct pollfd queue = {.fd = acceptor->socket, .events = POLLIN};
+  for (int i = 0; i < ACCEPTS_PER_EVENT && acceptor->events && poll(&queue, 1, 0) > 0; i++)
+    accept_or_evict(listener);
 }
 
 void listener_pause(struct listener *listener, bool is_paused) {

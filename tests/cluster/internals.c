@@ -126,6 +126,29 @@ bool connects_despite_evictions(int evictions) {
   return reason == 0 && evictions_left < 0;
 }
 
+int dispatches_until_accepted(int silent_connections) {
+  static const struct listener_events events = {.accepted = evict_or_accept};
+  struct hello hello = {.credentials = {WIRE_MAGIC, WIRE_VERSION, {"a token"}}};
+  struct event_loop loop;
+  struct listener listener;
+  struct error error;
+  uint64_t name;
+  evictions_left = 0;
+  SUCCEEDS(random_fill(&name, sizeof name, &error));
+  SUCCEEDS(event_loop_open(&loop, &error));
+  SUCCEEDS(listener_open(&listener, &loop, socket_listen_unix(name), &hello.credentials.token,
+                         &events, &error));
+  for (int i = 0; i < silent_connections; i++)
+    CHECK(socket_connect_unix(name) >= 0);
+  CHECK(socket_send_short(socket_connect_unix(name), &hello, sizeof hello));
+  int dispatches = 0;
+  for (; !evictions_left; dispatches++)
+    event_loop_step(&loop, NEVER);
+  listener_close(&listener);
+  event_loop_close(&loop);
+  return dispatches;
+}
+
 struct prepare_args {
   const char *(*prepare)(void);
   int ranks;

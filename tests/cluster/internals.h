@@ -31,6 +31,9 @@ ecclUniqueId id_without_user_check(ecclUniqueId id);
 size_t forge_hello(void *buffer);
 /* Whether a connector is accepted by a listener that first drops this many of its connections. */
 bool connects_despite_evictions(int evictions);
+/* How often a listener's loop must be dispatched until it accepts a peer that is queued behind this
+ * many silent connections. Those stay open until the process ends. */
+int dispatches_until_accepted(int silent_connections);
 
 /* How long a listener waits for the hello of a new connection. */
 int hello_timeout_ms(void);

@@ -133,6 +133,11 @@ static void an_evicted_peer_connects_again(void) {
   CHECK(connects_despite_evictions(3));
 }
 
+/* A busy process may dispatch its loop only 50 times a second. */
+static void a_long_queue_takes_few_dispatches(void) {
+  CHECK(dispatches_until_accepted(100) <= 5);
+}
+
 static void another_jobs_id_cannot_join(void) {
   ecclUniqueId id = shared_id();
   if (my_rank == 1)
@@ -150,6 +155,7 @@ int main(int argc, char **argv) {
       CASE(a_flood_at_a_unix_listener_does_no_harm, .ranks = 4),
       CASE(a_silent_connection_is_dropped, .ranks = 1),
       CASE(an_evicted_peer_connects_again, .ranks = 1),
+      CASE(a_long_queue_takes_few_dispatches, .ranks = 1),
       CASE(another_jobs_id_cannot_join, .ranks = 2),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);
