@@ -45,12 +45,6 @@ void client_fail(struct client *client, const struct error *error) {
   fail_with_result(client, error, ecclRemoteError);
 }
 
-static void fail_with_errno(struct client *client, const char *action) {
-  struct error error;
-  error_describe_system(&error, "%s", action);
-  client_fail(client, &error);
-}
-
 void client_time_out(struct client *client) {
   const struct root_connector *to_root = &client->root_connector;
   char report[SETTING_TEXT_SIZE];
@@ -108,7 +102,7 @@ static void handle_peer_infos(struct client *client, const struct peer_info *inf
   size_t bytes = message_bytes(MESSAGE_PEER_INFOS, args->size);
   /* A child may connect after this, and needs them too. */
   if (!(client->infos = malloc(bytes))) {
-    fail_with_errno(client, "cannot store the addresses of the ranks");
+    bootstrap_tree_fail_with_errno(&client->tree, "cannot store the addresses of the ranks");
     return;
   }
   memcpy(client->infos, infos, bytes);
@@ -169,7 +163,7 @@ static void on_parent_connector_done(struct connector *connector, int socket) {
   if (socket < 0 || (client->id.needs_same_user && socket_peer_owner(socket) != OWNER_SAME_USER)) {
     descriptor_close(&socket);
     if (socket_lacks_resources())
-      fail_with_errno(client, "cannot connect to another rank");
+      bootstrap_tree_fail_with_errno(&client->tree, "cannot connect to another rank");
     else
       watcher_schedule(&client->parent_timeout, clock_now() + PARENT_GRACE_PERIOD);
     return;

@@ -35,15 +35,11 @@ void bootstrap_tree_send_to_children(struct bootstrap_tree *tree, enum message_k
 
 /* ---- Closing ---- */
 
-static void schedule_reaper(struct bootstrap_tree *tree) {
-  watcher_schedule(&tree->reaper, clock_now());
-}
-
 void neighbour_close(struct neighbour *neighbour) {
   if (neighbour->close_deadline)
     return;
   neighbour->close_deadline = clock_now() + CLOSE_TIMEOUT;
-  schedule_reaper(neighbour->tree);
+  watcher_schedule(&neighbour->tree->reaper, clock_now());
 }
 
 static void finish_neighbour(struct neighbour *neighbour) {
@@ -89,11 +85,7 @@ static void free_neighbour(struct neighbour *neighbour) {
 
 static void reap(struct watcher *reaper) {
   struct bootstrap_tree *tree = CONTAINER_OF(reaper, struct bootstrap_tree, reaper);
-  if (tree->own_error.result && !tree->is_finished)
-    tree->events->failed(tree, &tree->own_error);
   FOR_EACH_NEIGHBOUR(neighbour, tree) {
-    if (neighbour->connection.state == CONNECTION_CLOSED && !neighbour->close_deadline)
-      blame_neighbour(neighbour, "died or was cut off");
     if (!neighbour->close_deadline)
       continue;
     if (!neighbour->connection.backlog || clock_now() >= neighbour->close_deadline)
@@ -138,19 +130,19 @@ static void on_arrived(struct connection *connection, struct receive_buffer *buf
 }
 
 static void on_closed(struct connection *connection, enum peer_status status) {
-  (void)status;
-  if (!neighbour_of(connection)->close_deadline)
-    schedule_reaper(neighbour_of(connection)->tree);
+  if (status == PEER_LOST)
+    blame_neighbour(neighbour_of(connection), "died or was cut off");
 }
 
 static void on_broken(const struct connection *connection, const struct error *error) {
-  if (!neighbour_of(connection)->close_deadline)
-    neighbour_of(connection)->tree->own_error = *error;
+  struct neighbour *neighbour = neighbour_of(connection);
+  if (!neighbour->close_deadline)
+    neighbour->tree->events->failed(neighbour->tree, error);
 }
 
 /* ---- Adding neighbours ---- */
 
-static void fail_with_errno(struct bootstrap_tree *tree, const char *action) {
+void bootstrap_tree_fail_with_errno(struct bootstrap_tree *tree, const char *action) {
   struct error error;
   error_describe_system(&error, "%s", action);
   tree->events->failed(tree, &error);
@@ -162,7 +154,7 @@ struct neighbour *bootstrap_tree_add(struct bootstrap_tree *tree, int socket,
   struct neighbour *neighbour = calloc(1, sizeof *neighbour);
   if (!neighbour) {
     descriptor_close(&socket);
-    fail_with_errno(tree, "cannot allocate a connection");
+    bootstrap_tree_fail_with_errno(tree, "cannot allocate a connection");
     return NULL;
   }
   neighbour->tree = tree;
@@ -194,8 +186,8 @@ struct neighbour *bootstrap_tree_accept(struct bootstrap_tree *tree, int socket,
 }
 
 void bootstrap_tree_accept_failed(struct listener *listener) {
-  fail_with_errno(CONTAINER_OF(listener, struct bootstrap_tree, listener),
-                  "cannot accept a rank's connection");
+  bootstrap_tree_fail_with_errno(CONTAINER_OF(listener, struct bootstrap_tree, listener),
+                                 "cannot accept a rank's connection");
 }
 
 ecclResult_t bootstrap_tree_listen(struct bootstrap_tree *tree, int listen_socket,

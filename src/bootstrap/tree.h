@@ -25,7 +25,7 @@ struct bootstrap_tree_events {
   bool (*received)(struct neighbour *neighbour, enum message_kind kind, const void *payload);
   /* The neighbour has reported a failure, broken the protocol or died. It is closed afterwards. */
   void (*neighbour_failed)(struct neighbour *neighbour, const struct error *failure);
-  /* This process has run out of a resource. */
+  /* This process has run out of a resource. Must finish the tree. May come from inside a send. */
   void (*failed)(struct bootstrap_tree *tree, const struct error *error);
 };
 
@@ -37,11 +37,8 @@ struct bootstrap_tree {
   struct list neighbours;
   int neighbour_count;
   bool is_finished;
-  struct error failure; /* that it finished with, if any */
-
-  /* Connections close inside sends and reads. This timer reports and frees them afterwards. */
-  struct watcher reaper;
-  struct error own_error; /* that the reaper has yet to report */
+  struct error failure;  /* that it finished with, if any */
+  struct watcher reaper; /* frees closed neighbours, outside the callbacks of their connections */
 };
 
 /* Takes a tree that is all zeros. bootstrap_tree_close is allowed even if this fails. */
@@ -67,6 +64,8 @@ void bootstrap_tree_send_to_children(struct bootstrap_tree *tree, enum message_k
 /* Sends `failure`, unless it is NULL, to all neighbours, and closes them. Neighbours that are added
  * later are treated alike. Returns false, and does nothing, if the tree has finished before. */
 bool bootstrap_tree_finish(struct bootstrap_tree *tree, const struct error *failure);
+/* Calls `failed` with an error that is made of `action` and errno. */
+void bootstrap_tree_fail_with_errno(struct bootstrap_tree *tree, const char *action);
 
 /* The kind determines the size of the payload. */
 void neighbour_send(struct neighbour *neighbour, enum message_kind kind, const void *payload);
