@@ -3,7 +3,6 @@
 #include "base/numbers.h"
 #include "base/settings.h"
 #include "base/system.h"
-#include "bootstrap/hydra.h"
 #include "bootstrap/pmix_client.h"
 
 #include <stdio.h>
@@ -34,10 +33,38 @@ static uint64_t open_mpi_run(void) {
   return add_variable(add_variable(0, "PMIX_NAMESPACE"), "OMPI_MCA_orte_precondition_transports");
 }
 
+/* MPICH's Hydra puts no identity in the environment. A job is identified by the host and port of
+ * its mpiexec, which Hydra's proxy on every host has on its command line.
+ *
+ * PMI's get_my_kvsname would name the job, but cannot be used. If a process uses PMI_FD and exits
+ * without PMI's finalize, Hydra assumes a crash and kills the other ranks. And a finalize would
+ * close the descriptor, which an MPI library in the same process needs. */
+static uint64_t hydra_control_port(const char *process) {
+  char words[PATH_MAX + KIB] = "";
+  file_read(process, "cmdline", words, sizeof words - 1);
+  if (strcmp(basename(words), "hydra_pmi_proxy") != 0)
+    return 0;
+  for (const char *word = words; *word; word += strlen(word) + 1) {
+    const char *next = word + strlen(word) + 1;
+    if (strcmp(word, "--control-port") == 0)
+      return hash_bytes(HASH_START, next, strlen(next));
+  }
+  return 0;
+}
+
+/* Shells and other wrappers may stand between the proxy and this process. */
+static uint64_t hydra_run(void) {
+  char process[PROCESS_FOLDER_SIZE] = "/proc/self";
+  uint64_t job = 0;
+  while (!job && process_go_to_parent(process))
+    job = hydra_control_port(process);
+  return job;
+}
+
 /* Tries MPICH's Hydra, Intel MPI's Hydra, and last srun --mpi=pmi2, which may have started either.
  */
 static uint64_t pmi_run(void) {
-  uint64_t run = hydra_job();
+  uint64_t run = hydra_run();
   if (!run)
     run = add_variable(0, "I_MPI_HYDRA_UUID");
   return run ? run : add_variable(0, "PMI_JOBID");
