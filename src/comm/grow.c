@@ -30,8 +30,12 @@ static ecclResult_t choose_id(const ecclUniqueId *ids, int count, ecclUniqueId *
 static ecclResult_t share_id(struct comm_create *create, struct error *error) {
   int count = create->parent->context->size;
   ecclUniqueId *ids = malloc((size_t)count * sizeof *ids);
-  if (!ids)
+  if (!ids) {
+    TRY(comm_check_usable(create->parent, error));
+    /* The other members would otherwise wait in the all-gather until their timeout. */
+    fault_no_memory(create->parent->context);
     return error_no_memory(error);
+  }
   ecclResult_t result =
       comm_all_gather(create->parent, COLLECTIVE_GROW, &create->join.id, ids, sizeof *ids, error);
   if (result == ecclSuccess)
