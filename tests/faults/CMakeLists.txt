@@ -7,6 +7,11 @@ foreach(topic IN ITEMS agreement deaths leaving limits quorum recovery stalls)
   set_tests_properties(test_${topic} PROPERTIES LABELS sleepy)
 endforeach()
 
+eccl_add_test(test_allocation test_allocation.c)
+foreach(function IN ITEMS malloc calloc realloc reallocarray aligned_alloc)
+  target_link_options(test_allocation PRIVATE LINKER:--wrap=${function})
+endforeach()
+
 add_executable(test_isolation test_isolation.c)
 target_link_libraries(test_isolation PRIVATE eccl_fault_support)
 add_test_on_hosts(hosts.isolation $<TARGET_FILE:test_isolation>)
