@@ -63,6 +63,7 @@ static void bad_communicator_calls(void) {
   REJECTS(ecclCommPair(comm, 0, NULL));
   REJECTS(ecclCommSplit(NULL, 0, 0, &other, NULL));
   REJECTS(ecclCommSplit(comm, 0, 0, NULL, NULL));
+  REJECTS(ecclCommSplit(comm, -2, 0, &other, NULL));
   stays_usable(comm);
 }
 
@@ -103,6 +104,8 @@ static void bad_uneven_counts(void) {
   REJECTS(ecclAllGatherV(input, 2, output, NULL, offsets, ecclInt32, comm, NULL));
   REJECTS(ecclAllGatherV(input, 2, output, counts, NULL, ecclInt32, comm, NULL));
   REJECTS(ecclAllGatherV(input, 2, output, counts, overflowing, ecclInt32, comm, NULL));
+  REJECTS(ecclAllGatherV(input, 2, output, counts, (size_t[]){1, 0}, ecclInt32, comm, NULL));
+  CHECK_CONTAINS(ecclGetLastError(NULL), "ranks 0 and 1 overlap");
   REJECTS(ecclAllGatherV(input, 1, output, counts, offsets, ecclInt32, comm, NULL));
   REJECTS(ecclReduceScatterV(input, NULL, offsets, output, 2, ecclInt32, ecclSum, comm, NULL));
   REJECTS(ecclReduceScatterV(input, counts, offsets, output, 1, ecclInt32, ecclSum, comm, NULL));
@@ -164,6 +167,7 @@ static void bad_sends_and_receives(void) {
   /* Only one rank makes the bad calls. That is harmless, since unlike a collective a message uses
    * up no sequence number. */
   if (my_rank == 0) {
+    REJECTS(ecclSend(input, 1, ecclInt32, 1, NULL, NULL));
     REJECTS(ecclSend(NULL, 1, ecclInt32, 1, comm, NULL));
     REJECTS(ecclRecv(NULL, 1, ecclInt32, 1, comm, NULL));
     REJECTS(ecclSend(input, 1, (ecclDataType_t)12, 1, comm, NULL));
@@ -186,6 +190,10 @@ static void bad_stream_calls(void) {
   REJECTS(ecclEventRecord(NULL, stream));
   REJECTS(ecclEventQuery(NULL));
   REJECTS(ecclEventSynchronize(NULL));
+  REJECTS(ecclStreamSynchronizeFor(stream, -1));
+  ecclEvent_t event = new_event();
+  REJECTS(ecclEventSynchronizeFor(event, -1));
+  SUCCEEDS(ecclEventDestroy(event));
   SUCCEEDS(ecclStreamSynchronize(stream));
   SUCCEEDS(ecclStreamDestroy(stream));
 }

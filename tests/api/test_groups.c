@@ -296,6 +296,19 @@ static void many_messages_keep_their_order(void) {
   leave(comm);
 }
 
+static void a_group_cannot_both_create_and_communicate(void) {
+  ecclComm_t comm = join();
+  ecclComm_t copy;
+  SUCCEEDS(ecclGroupStart());
+  SUCCEEDS(ecclCommSplit(comm, 0, 0, &copy, NULL));
+  SUCCEEDS(ecclBarrier(comm, NULL));
+  RETURNS(ecclInvalidUsage, ecclGroupEnd());
+  CHECK_CONTAINS(ecclGetLastError(NULL), "both create communicators and move data");
+  CHECK(!copy);
+  exercise(comm);
+  leave(comm);
+}
+
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(work_starts_at_the_outermost_end, .ranks = 2),
@@ -311,6 +324,7 @@ int main(int argc, char **argv) {
       CASE(one_thread_makes_and_drives_several_ranks, .ranks = 1, .up_to = 3, .everywhere = true),
       CASE(grouped_initialisations_may_come_in_any_order, .ranks = 2),
       CASE(many_messages_keep_their_order, .ranks = 2),
+      CASE(a_group_cannot_both_create_and_communicate, .ranks = 2),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);
 }

@@ -148,6 +148,18 @@ static void the_log_file_is_named_after_host_and_process(void) {
   CHECK_EQUAL(bytes_on_standard_error, 0);
 }
 
+static void a_log_file_that_cannot_be_written_fails_initialisation(void) {
+  ecclComm_t comm = join();
+  ecclComm_t other;
+  ecclUniqueId id;
+  set_variable("ECCL_DEBUG_FILE", "/dev/null/log");
+  RETURNS(ecclSystemError, ecclCommInitAll(&other, 1));
+  CHECK_CONTAINS(ecclGetLastError(NULL), "ECCL_DEBUG_FILE");
+  RETURNS(ecclSystemError, ecclCommGetUniqueId(comm, &id));
+  exercise(comm);
+  leave(comm);
+}
+
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(a_bad_value_fails_initialisation, .ranks = 1),
@@ -157,6 +169,7 @@ int main(int argc, char **argv) {
       CASE(an_unknown_name_gets_the_nearest_known_one, .ranks = 1),
       CASE(the_level_decides_what_is_logged, .ranks = 1),
       CASE(the_log_file_is_named_after_host_and_process, .ranks = 2),
+      CASE(a_log_file_that_cannot_be_written_fails_initialisation, .ranks = 1),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);
 }

@@ -461,6 +461,34 @@ static void a_streams_timeout_applies_to_its_calls_alone(void) {
   leave(comm);
 }
 
+static void waiting_for_an_event_without_a_stream_blocks(void) {
+  ecclComm_t comm = join();
+  ecclStream_t stream = new_stream();
+  ecclEvent_t event = new_event();
+  struct call call = sum_of(MIB);
+  call_start(&call, comm, stream);
+  SUCCEEDS(ecclEventRecord(event, stream));
+  SUCCEEDS(ecclStreamWaitEvent(NULL, event));
+  call_verify(&call);
+  SUCCEEDS(ecclEventDestroy(event));
+  SUCCEEDS(ecclStreamDestroy(stream));
+  leave(comm);
+}
+
+static void create_in_a_callback(ecclResult_t result, void *outcome) {
+  SUCCEEDS(result);
+  ecclComm_t comm;
+  *(ecclResult_t *)outcome = ecclCommInitFromEnv(&comm, NULL);
+}
+
+static void a_callback_cannot_create_a_communicator(void) {
+  ecclStream_t stream = new_stream();
+  ecclResult_t outcome = ecclSuccess;
+  SUCCEEDS(ecclStreamAddCallback(stream, create_in_a_callback, &outcome));
+  SUCCEEDS(ecclStreamDestroy(stream));
+  RETURNS(ecclInvalidUsage, outcome);
+}
+
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(idle_streams_and_events_are_complete, .ranks = 1),
@@ -481,6 +509,8 @@ int main(int argc, char **argv) {
       CASE(a_group_with_a_refused_call_sends_nothing, .ranks = 2),
       CASE(an_event_calls_back_once_it_is_complete, .ranks = 2),
       CASE(a_streams_timeout_applies_to_its_calls_alone, .ranks = 2),
+      CASE(waiting_for_an_event_without_a_stream_blocks, .ranks = 2),
+      CASE(a_callback_cannot_create_a_communicator, .ranks = 1),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);
 }

@@ -124,6 +124,9 @@ static void a_forked_child_has_no_part_in_the_job(void) {
   if (child == 0) {
     RETURNS(ecclInvalidUsage, ecclBarrier(comm, NULL));
     CHECK_CONTAINS(ecclGetLastError(NULL), "forked");
+    RETURNS(ecclInvalidUsage, ecclCommRevoke(comm, 0));
+    RETURNS(ecclInvalidUsage, ecclStreamSynchronize(stream));
+    CHECK_CONTAINS(ecclGetLastError(NULL), "the stream belongs");
     SUCCEEDS(ecclCommDestroy(comm));
     /* Only exit runs the library's destructor. But a sanitizer's exit checks fail in a child that
      * lacks its parent's threads. */
