@@ -234,6 +234,80 @@ static void abort_fails_queued_calls(void) {
   }
 }
 
+static void finalizing_a_pair_waits_and_leaves_it_usable(void) {
+  ecclComm_t comm = join();
+  ecclComm_t pair;
+  ecclStream_t stream = new_stream();
+  SUCCEEDS(ecclCommPair(comm, 1 - my_rank, &pair));
+  struct call call = sum_of(LONG_MESSAGE);
+  call_start(&call, pair, stream);
+  SUCCEEDS(ecclCommFinalize(pair));
+  call_verify(&call);
+  call_run(sum_of(5), pair);
+  SUCCEEDS(ecclStreamDestroy(stream));
+  leave(comm);
+}
+
+static void aborting_a_pair_spares_the_parent(void) {
+  ecclComm_t comm = join();
+  ecclComm_t pair;
+  SUCCEEDS(ecclCommPair(comm, 1 - my_rank, &pair));
+  if (my_rank == 0)
+    SUCCEEDS(ecclCommAbort(pair));
+  RETURNS(my_rank == 0 ? ecclInvalidUsage : ecclRemoteError, ecclBarrier(pair, NULL));
+  CHECK_CONTAINS(ecclGetLastError(pair), "aborted the pair");
+  exercise(comm);
+  leave(comm);
+}
+
+/* Rank 0 announces a long send on a pair, and then aborts the pair. The receive on the parent must
+ * get the next message with that tag. */
+static void withdraw_a_send(bool after_it_was_read) {
+  enum { TAG, OTHER_TAG };
+  ecclComm_t comm = join();
+  /* Its revocation follows the withdrawal on the same connection. */
+  ecclComm_t fence = join();
+  if (my_rank == 0) {
+    ecclComm_t pair;
+    ecclStream_t stream = new_stream();
+    int *message = new_message(LONG_MESSAGE, 1);
+    SUCCEEDS(ecclCommPair(comm, 1, &pair));
+    SUCCEEDS(ecclSendTagged(message, LONG_MESSAGE, ecclInt32, 1, TAG, pair, stream));
+    send_message(SHORT_MESSAGE, 2, 1, OTHER_TAG, comm);
+    job_barrier();
+    SUCCEEDS(ecclCommAbort(pair));
+    RETURNS(ecclInvalidUsage, ecclStreamSynchronize(stream));
+    SUCCEEDS(ecclCommRevoke(fence, 0));
+    send_message(LONG_MESSAGE, 3, 1, TAG, comm);
+    SUCCEEDS(ecclStreamDestroy(stream));
+    free(message);
+  } else {
+    if (after_it_was_read)
+      receive_message(SHORT_MESSAGE, 2, 0, OTHER_TAG, comm);
+    job_barrier();
+    EVENTUALLY(async_error(fence) != ecclSuccess);
+    receive_message(LONG_MESSAGE, 3, 0, TAG, comm);
+  }
+  leave_together(fence);
+  leave(comm);
+}
+
+static void a_send_on_an_aborted_pair_matches_no_receive(void) {
+  withdraw_a_send(true);
+  withdraw_a_send(false);
+}
+
+static void a_split_that_fails_on_one_rank_fails_the_parent(void) {
+  ecclComm_t comm = join();
+  ecclComm_t copy;
+  set_variable("ECCL_TUNING_FILE", my_rank == 1 ? "/dev/null/tuning" : NULL);
+  ecclResult_t result = ecclCommSplit(comm, 0, 0, &copy, NULL);
+  /* ecclInvalidArgument would say that the parent is still usable. */
+  CHECK(result != ecclSuccess && result != ecclInvalidArgument && !copy);
+  CHECK_CONTAINS(ecclGetLastError(comm), "rank 1 could not split");
+  leave_together(comm);
+}
+
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(the_creator_of_the_id_may_take_any_rank, .ranks = 1, .up_to = 3, .everywhere = true),
@@ -249,6 +323,10 @@ int main(int argc, char **argv) {
       CASE(revoke_fails_pending_and_later_calls_on_all_ranks, .ranks = 4, .everywhere = true),
       CASE(revoking_the_parent_ends_its_pairs, .ranks = 2, .everywhere = true),
       CASE(abort_fails_queued_calls, .ranks = 2, .everywhere = true),
+      CASE(finalizing_a_pair_waits_and_leaves_it_usable, .ranks = 2),
+      CASE(aborting_a_pair_spares_the_parent, .ranks = 2, .everywhere = true),
+      CASE(a_send_on_an_aborted_pair_matches_no_receive, .ranks = 2, .everywhere = true),
+      CASE(a_split_that_fails_on_one_rank_fails_the_parent, .ranks = 3),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);
 }
