@@ -289,6 +289,25 @@ static void a_mismatch_in_a_pair_stays_there(void) {
   leave(comm);
 }
 
+/* The rank `forgetful` rejects more collectives than a rank remembers, so it can no longer say what
+ * its first call was. Then rank 0 broadcasts. */
+static void broadcast_after_forgetting(int forgetful, const char *words) {
+  ecclComm_t comm = join();
+  int value = my_rank;
+  for (int i = 0; my_rank == forgetful && i < 1000; i++)
+    RETURNS(ecclInvalidArgument, ecclBroadcast(&value, &value, 1, ecclInt32, -1, comm, NULL));
+  job_barrier();
+  expect_async_mismatch(ecclBroadcast(&value, &value, 1, ecclInt32, 0, comm, NULL), comm,
+                        "collective 1: ", words);
+  CHECK_EQUAL(value, my_rank);
+}
+
+static void a_mismatch_with_a_forgotten_call_is_found(void) {
+  broadcast_after_forgetting(1, "rank 1 made a call that did not receive its data");
+  broadcast_after_forgetting(0,
+                             "rank 0 made another call there and has gone on to collective 1001");
+}
+
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(counts_differ, .ranks = 2, .up_to = 4, .everywhere = true),
@@ -311,6 +330,7 @@ int main(int argc, char **argv) {
       CASE(a_message_is_too_long, .ranks = 2, .everywhere = true),
       CASE(an_untagged_message_is_too_short, .ranks = 2, .everywhere = true),
       CASE(a_mismatch_in_a_pair_stays_there, .ranks = 3, .everywhere = true),
+      CASE(a_mismatch_with_a_forgotten_call_is_found, .ranks = 2),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);
 }

@@ -386,6 +386,29 @@ static void a_send_queued_behind_a_failed_receive_fails_too(void) {
   leave(comm);
 }
 
+static void a_query_fails_only_the_send_that_was_announced_to_a_dead_rank(void) {
+  ecclComm_t comm = join();
+  ecclStream_t stream = new_stream();
+  int *message = new_message(LONG_MESSAGE, 1);
+  if (my_rank == 0) {
+    SUCCEEDS(ecclSendTagged(message, LONG_MESSAGE, ecclInt32, 2, 1, comm, stream));
+    send_message(SHORT_MESSAGE, 2, 2, 0, comm);
+  }
+  kill_ranks(RANK(2));
+  if (my_rank == 0) {
+    ecclResult_t result;
+    EVENTUALLY((result = ecclStreamQuery(stream)) != ecclInProgress);
+    RETURNS(ecclRemoteError, result);
+    check_names_rank(ecclGetLastError(NULL), 2);
+    send_message(LONG_MESSAGE, 3, 1, 0, comm);
+  } else {
+    receive_message(LONG_MESSAGE, 3, 0, 0, comm);
+  }
+  (void)ecclStreamDestroy(stream);
+  free(message);
+  leave(comm);
+}
+
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(late_calls_complete_after_their_sender_is_killed, .ranks = 3, .everywhere = true),
@@ -406,6 +429,8 @@ int main(int argc, char **argv) {
       CASE(a_send_whose_receive_comes_later_still_arrives, .ranks = 3, .everywhere = true),
       CASE(matched_messages_arrive_among_unmatched_ones, .ranks = 4, .everywhere = true),
       CASE(a_send_queued_behind_a_failed_receive_fails_too, .ranks = 3),
+      CASE(a_query_fails_only_the_send_that_was_announced_to_a_dead_rank, .ranks = 3,
+           .everywhere = true),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);
 }

@@ -300,6 +300,10 @@ static void a_grow_needs_one_id(void) {
   ecclComm_t larger;
   RETURNS(ecclInvalidUsage, ecclCommGrow(comm, 3, NULL, -1, &larger, NULL));
   CHECK_CONTAINS(ecclGetLastError(NULL), "no rank passes an id");
+  ecclUniqueId id;
+  SUCCEEDS(ecclCommGetUniqueId(comm, &id));
+  RETURNS(ecclInvalidUsage, ecclCommGrow(comm, 3, &id, -1, &larger, NULL));
+  CHECK_CONTAINS(ecclGetLastError(NULL), "rank 0 and rank 1 pass different ids");
   exercise(comm);
   leave(comm);
 }
@@ -331,6 +335,31 @@ static void bad_arguments_are_named(void) {
   leave(comm);
 }
 
+/* An idle function runs only once its shrink is under way. */
+static int shrink_again(void *comm) {
+  if (marks(DONE))
+    return 0;
+  ecclComm_t smaller;
+  RETURNS(ecclInvalidUsage, shrink_without(0, comm, &smaller, NULL, ECCL_SHRINK_DEFAULT));
+  CHECK_CONTAINS(ecclGetLastError(NULL), "another thread is shrinking");
+  mark(DONE);
+  return 0;
+}
+
+static void only_one_shrink_runs_at_a_time(void) {
+  ecclComm_t comm = join();
+  ecclComm_t smaller;
+  ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
+  config.idle = shrink_again;
+  config.idleArg = comm;
+  if (my_rank == 1)
+    await_marks(DONE, 1);
+  SUCCEEDS(shrink_without(0, comm, &smaller, &config, ECCL_SHRINK_DEFAULT));
+  exercise(smaller);
+  leave(smaller);
+  leave(comm);
+}
+
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(rank_0_is_the_one_that_died, .ranks = 5, .everywhere = true),
@@ -353,6 +382,7 @@ int main(int argc, char **argv) {
       CASE(a_communicator_that_all_have_revoked_can_be_split, .ranks = 4),
       CASE(a_grow_needs_one_id, .ranks = 2),
       CASE(bad_arguments_are_named, .ranks = 2),
+      CASE(only_one_shrink_runs_at_a_time, .ranks = 2),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);
 }

@@ -185,6 +185,23 @@ static void waiting_takes_under_2_percent_of_a_core(void) {
   leave(comm);
 }
 
+/* A completed call shows that the peer has made it only if this rank needed the peer's data. */
+static void a_stopped_ranks_last_known_call_is_one_that_needed_it(void) {
+  ecclComm_t comm = join();
+  int value = 0;
+  SUCCEEDS(ecclReduce(&value, &value, 1, ecclInt32, ecclSum, 0, comm, NULL));
+  SUCCEEDS(ecclReduce(&value, &value, 1, ecclInt32, ecclSum, 1, comm, NULL));
+  SUCCEEDS(ecclBroadcast(&value, &value, 1, ecclInt32, 0, comm, NULL));
+  stop_rank(1);
+  if (my_rank == 0) {
+    SUCCEEDS(ecclCommSetTimeout(comm, TIMEOUT_MS));
+    RETURNS(ecclTimeout, ecclBarrier(comm, NULL));
+    CHECK_CONTAINS(ecclGetLastError(comm), "last known call was collective 1, reduce");
+    resume_when_done(1, DONE);
+  }
+  leave_together(comm);
+}
+
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(a_stopped_rank_is_named_through_those_that_wait, .ranks = 4, .everywhere = true),
@@ -197,6 +214,7 @@ int main(int argc, char **argv) {
       CASE(abort_and_destroy_do_not_wait_for_a_stopped_rank, .ranks = 3, .everywhere = true),
       CASE(waiting_takes_under_2_percent_of_a_core, .ranks = 5, .everywhere = true,
            .skip = SANITIZED),
+      CASE(a_stopped_ranks_last_known_call_is_one_that_needed_it, .ranks = 2),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);
 }
