@@ -290,6 +290,19 @@ static void a_full_file_ends_the_trace_and_not_the_job(void) {
   finish();
 }
 
+static void fused_all_reduces_are_one_call(void) {
+  int values[] = {1, 2, 3};
+  start();
+  ecclComm_t comm = join();
+  SUCCEEDS(ecclGroupStart());
+  for (size_t i = 0; i < LENGTH(values); i++)
+    SUCCEEDS(ecclAllReduce(&values[i], &values[i], 1, ecclInt32, ecclSum, comm, NULL));
+  SUCCEEDS(ecclGroupEnd());
+  leave_and_wait(comm);
+  CHECK_EQUAL(number_of(only_call("all_reduce", my_rank), "group"), LENGTH(values));
+  finish();
+}
+
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(every_kind_of_call_is_there, .ranks = 3),
@@ -304,6 +317,7 @@ int main(int argc, char **argv) {
       CASE(a_pattern_gives_each_process_its_own_file, .ranks = 2),
       CASE(a_file_that_cannot_be_written_fails_initialisation, .ranks = 1),
       CASE(a_full_file_ends_the_trace_and_not_the_job, .ranks = 1),
+      CASE(fused_all_reduces_are_one_call, .ranks = 2),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);
 }
