@@ -7,7 +7,8 @@
 build_packages=(gcc libc6-dev cmake make ninja-build pkg-config openmpi-bin libopenmpi-dev)
 test_packages=("${build_packages[@]}" g++ libcmocka-dev libjansson-dev python3 iproute2 nftables
   libpmix-dev mpich libfabric-dev libhwloc-dev clang libclang-rt-dev libmpich-dev gfortran hpcc
-  python3-mpi4py opencl-c-headers pocl-opencl-icd ocl-icd-libopencl1 slurmctld slurmd slurm-client)
+  python3-mpi4py opencl-c-headers pocl-opencl-icd ocl-icd-libopencl1 slurmctld slurmd slurm-client
+  openssl libssl-dev libzstd-dev)
 aarch64_packages=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user cmake ninja-build pkg-config)
 lint_packages=("${test_packages[@]}" git clang-format clang-tidy shellcheck)
 
@@ -27,6 +28,8 @@ has_package() {
     libjansson-dev) pkg-config --exists jansson ;;
     libopenmpi-dev) mpicc -E -x c - <<<'#include <mpi.h>' ;;
     openmpi-bin) command -v mpirun ;;
+    libssl-dev) pkg-config --exists libssl ;;
+    libzstd-dev) pkg-config --exists libzstd ;;
     libpmix-dev) pkg-config --exists pmix ;;
     libhwloc-dev) pkg-config --exists hwloc ;;
     libfabric-dev) pkg-config --exists libfabric ;;
