@@ -98,11 +98,17 @@ typedef struct {
    * least every 50 ms later. A non-zero return cancels the call and revokes the communicator. */
   int (*idle)(void *arg);
   void *idleArg;
+  /* 8 rounds long floating-point sums and averages to 8 bits between hosts; 0 keeps them exact. All
+   * ranks must agree. A split does not inherit it. */
+  int quantizeBits;
 } ecclConfig_t;
 
 #define ECCL_CONFIG_UNDEF_INT INT_MIN
 #define ECCL_CONFIG_INITIALIZER                                                                    \
-  { sizeof(ecclConfig_t), ECCL_CONFIG_UNDEF_INT, ECCL_CONFIG_UNDEF_INT, NULL, NULL, NULL }
+  {                                                                                                \
+    sizeof(ecclConfig_t), ECCL_CONFIG_UNDEF_INT, ECCL_CONFIG_UNDEF_INT, NULL, NULL, NULL,          \
+        ECCL_CONFIG_UNDEF_INT                                                                      \
+  }
 
 /* A runtime that already connects the ranks, such as MPI. Each function is called once, on the
  * calling thread. It returns NULL on success, or else a text that says why it failed. */
@@ -112,6 +118,9 @@ typedef struct {
   const char *(*locate)(void *arg, int *rank, int *nranks);
   const char *(*broadcast)(void *arg, void *data, size_t bytes); /* from rank 0 */
   void *arg;
+  /* Not 0 if the communicator runs the runtime's own collectives, unknown to the program. Then
+   * ECCL_ENCRYPTION and ECCL_HOST_TIMEOUT are off unless they are set. */
+  int replacesCollectives;
 } ecclRuntime_t;
 
 /* The source, tag and element count of a received message. */

@@ -64,8 +64,8 @@ static inline int ecclMpiIdle_(void *arg) {
  * ECCL polls MPI, if MPI's thread level allows that thread to call MPI. */
 static inline ecclResult_t ecclCommInitFromMPI(ecclComm_t *comm, MPI_Comm mpiComm,
                                                const ecclConfig_t *config) {
-  ecclRuntime_t runtime = {sizeof runtime, "ecclCommInitFromMPI", ecclMpiLocate_, ecclMpiBroadcast_,
-                           &mpiComm};
+  ecclRuntime_t runtime = {
+      sizeof runtime, "ecclCommInitFromMPI", ecclMpiLocate_, ecclMpiBroadcast_, &mpiComm, 0};
   ecclConfig_t withIdle = ECCL_CONFIG_INITIALIZER;
   if (config)
     withIdle = *config;

@@ -88,6 +88,8 @@ static int run(struct job *job, int argc, char **argv) {
 
 int main(int argc, char **argv) {
   struct job job;
+  /* The values that are sent are regular, and would compress far better than real data. */
+  setenv("ECCL_COMPRESSION", "off", 0);
   job_start(&job, &argc, &argv);
   int status = run(&job, argc, argv);
   /* The launcher kills all ranks when one exits with an error, so rank 0 must finish printing

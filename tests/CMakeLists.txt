@@ -5,7 +5,9 @@ pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 add_library(eccl_test_support STATIC
   support/call.c
   support/check.c
+  support/floats.c
   support/harness.c
+  support/hosts.c
   support/resources.c
   support/job.c
   support/connections.c
@@ -42,7 +44,7 @@ eccl_add_test(test_shm_segment unit/test_shm_segment.c)
 
 foreach(topic IN ITEMS
     arguments big_machine collectives communicators deadlines failures groups idle independence large
-    messages mismatches numerics queries random resources settings fast_paths streams threads zero_copy)
+    messages mismatches numerics quantization queries random resources settings fast_paths streams threads zero_copy)
   eccl_add_test(test_${topic} api/test_${topic}.c)
 endforeach()
 eccl_add_test(test_creation faults/test_creation.c)
@@ -61,6 +63,11 @@ if(CMAKE_CROSSCOMPILING)
   include(sample.cmake)
   return()
 endif()
+find_package(OpenSSL 3 REQUIRED)
+pkg_check_modules(ZSTD REQUIRED libzstd)
+eccl_add_test(test_coding unit/test_coding.c)
+target_include_directories(test_coding SYSTEM PRIVATE ${OPENSSL_INCLUDE_DIR} ${ZSTD_INCLUDE_DIRS})
+
 add_subdirectory(device)
 add_subdirectory(ofi)
 include(support/integration.cmake)

@@ -12,6 +12,7 @@ foreach(sample IN ITEMS
     "zero_copy chosen /shm/"
     "zero_copy as_soon_as"
     "large nontemporal /2"
+    "quantization same_bits /4"
     "fast_paths"
     "groups /2"
     "threads /shm/"

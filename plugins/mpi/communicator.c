@@ -84,7 +84,8 @@ static bool init_eccl_comm(struct communicator *communicator) {
   config.timeoutMs = START_TIMEOUT_MS;
   config.commName = name;
   config.idle = bridge_idle;
-  ecclRuntime_t runtime = {sizeof runtime, "the MPI bridge", locate, broadcast, communicator};
+  ecclRuntime_t runtime = {sizeof runtime, "the MPI bridge", locate,
+                           broadcast,      communicator,     .replacesCollectives = true};
   bool errors_are_fatal =
       is_true_on_all_ranks(communicator->mpi, bridge_errors_are_fatal(communicator->mpi));
   ecclComm_t comm = NULL;

@@ -113,11 +113,13 @@ ecclResult_t ecclCommInitFromEnv(ecclComm_t *comm, const ecclConfig_t *config) {
 
 static ecclResult_t locate_in_runtime(struct comm_create *create, const ecclRuntime_t *runtime,
                                       struct error *error) {
-  if (!runtime || runtime->size < sizeof *runtime || !runtime->locate || !runtime->broadcast)
+  if (!runtime || !HAS_FIELD(runtime, arg) || !runtime->locate || !runtime->broadcast)
     return error_set(error, ecclInvalidArgument,
                      "runtime is NULL, or lacks its size, locate or broadcast");
   if (runtime->name)
     create->call = runtime->name;
+  if (HAS_FIELD(runtime, replacesCollectives) && runtime->replacesCollectives)
+    settings_follow_runtime(&create->settings);
   const char *failure = runtime->locate(runtime->arg, &create->join.rank, &create->join.size);
   if (failure)
     return error_set(error, ecclInvalidArgument, "%s", failure);
@@ -203,6 +205,7 @@ ecclResult_t ecclCommSplit(ecclComm_t comm, int color, int key, ecclComm_t *newc
                                .result = newcomm,
                                .parent = comm,
                                .is_collective = true,
+                               .is_split = true,
                                .split = {color, key}};
   struct error error;
   if (check_handles(&create, &error) || check_color(color, &error) ||

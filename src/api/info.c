@@ -42,8 +42,8 @@ static ecclResult_t list_fabric_providers(const struct listing *listing, struct 
 static ecclResult_t list_interfaces(const struct listing *listing, struct error *error) {
   struct listen_address listen_address;
   TRY(listen_address_discover(&listing->settings, 0, &listen_address, error));
-  return interfaces_visit(listen_address.addresses, listen_address.address_count, listing->visit,
-                          listing->argument, error);
+  struct address_list list = listen_address_list(&listen_address);
+  return interfaces_visit(list.items, list.count, listing->visit, listing->argument, error);
 }
 
 static ecclResult_t list_vector_instructions(const struct listing *listing) {

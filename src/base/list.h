@@ -58,6 +58,12 @@ static inline void list_move(struct list *head, struct list *link) {
   list_append(head, link);
 }
 
+/* Moves all items of `from`, which must have some, to the uninitialised head `to`. */
+static inline void list_take_all(struct list *to, struct list *from) {
+  list_append(from, to);
+  list_remove(from);
+}
+
 /* Removes and returns the first item, or NULL if the list is empty. */
 #define LIST_POP(head, type, member) ((type *)list_pop(head, offsetof(type, member)))
 

@@ -1,5 +1,6 @@
-/* Loads optional libraries (libfabric, hwloc, PMIx, device runtimes) with dlopen, for the modules
- * that wrap them. The caller owns the function pointers and serialises the loading. */
+/* Loads optional libraries (OpenSSL, zstd, libfabric, hwloc, PMIx, device runtimes) with dlopen,
+ * for the modules that wrap them. The caller owns the function pointers and serialises the loading.
+ */
 #ifndef ECCL_BASE_LOADER_H
 #define ECCL_BASE_LOADER_H
 

@@ -10,6 +10,7 @@ unsigned library_generation;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed;
 static int sleepers;
+static struct list deferred = LIST_INITIALIZER(deferred);
 static _Thread_local bool is_held;
 
 static void note_held(bool value) {
@@ -29,9 +30,26 @@ void library_lock(void) {
   pthread_mutex_lock(&mutex);
 }
 
-void library_unlock(void) {
+void library_unlock_briefly(void) {
   note_held(false);
   pthread_mutex_unlock(&mutex);
+}
+
+void library_defer(struct work_item *work) {
+  ASSERT_LOCKED();
+  list_append(&deferred, &work->link);
+}
+
+bool library_run_deferred(void) {
+  if (__builtin_expect(list_empty(&deferred), true))
+    return false;
+  work_items_run(&deferred);
+  return true;
+}
+
+void library_unlock(void) {
+  library_run_deferred();
+  library_unlock_briefly();
 }
 
 bool library_lock_until(int64_t deadline) {
@@ -45,6 +63,9 @@ bool library_lock_until(int64_t deadline) {
 }
 
 void library_sleep(int64_t deadline) {
+  /* That work releases the lock, so the caller's condition may have changed. */
+  if (library_run_deferred())
+    return;
   struct timespec until = {deadline / SECOND, deadline % SECOND};
   sleepers++;
   pthread_cond_timedwait(&changed, &mutex, &until);
@@ -67,6 +88,7 @@ static void init_condition(void) {
 static void reset_in_child(void) {
   library_generation++;
   sleepers = 0;
+  list_init(&deferred);
   init_condition();
   library_unlock();
 }
@@ -74,5 +96,5 @@ static void reset_in_child(void) {
 /* Runs early, so that a program's own constructors can use a statically linked ECCL. */
 __attribute__((constructor(LOCK_CONSTRUCTOR_PRIORITY))) static void prepare_lock(void) {
   init_condition();
-  pthread_atfork(library_lock, library_unlock, reset_in_child);
+  pthread_atfork(library_lock, library_unlock_briefly, reset_in_child);
 }

@@ -2,8 +2,11 @@
  * and one condition variable for the threads that wait under it.
  *
  * The lock is released around long copies between user buffers and shared memory, long reductions,
- * waits for peers and user code. It stays held during:
- * - all copies to and from TCP sockets, however long, and all calls into libfabric;
+ * the coding, encrypting, reading and writing of TCP's packets, waits for peers and user code. It
+ * stays held during:
+ * - all calls into libfabric;
+ * - the system calls that move no data over TCP: the event loop's, those on Unix sockets, and the
+ *   opening and closing of connections, with their TLS handshakes;
  * - copies and reductions of up to LOCKED_WORK_MAX_BYTES;
  * - copies of up to a frame to or from a buffer that the lock guards: an unexpected message, a
  *   connection's send queue, a staging slot for device messages, or the buffer of a fused call;
@@ -15,6 +18,7 @@
 #define ECCL_BASE_LOCK_H
 
 #include "base/numbers.h"
+#include "base/work_item.h"
 
 #include <assert.h>
 #include <stdbool.h>
@@ -26,7 +30,16 @@
 #define LOCK_CONSTRUCTOR_PRIORITY 102
 
 void library_lock(void);
+/* Runs the deferred work first. */
 void library_unlock(void);
+
+/* Has the item run when the lock is next released, for work that must release it while the caller
+ * cannot. The item must be in no list. */
+void library_defer(struct work_item *work);
+/* Runs that work now, and returns whether there was any. */
+bool library_run_deferred(void);
+/* Releases the lock and leaves that work for later, as the work itself must. */
+void library_unlock_briefly(void);
 
 /* For assertions only: release builds do not track the lock's holder. */
 bool library_lock_is_held(void);

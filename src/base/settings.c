@@ -89,11 +89,17 @@ static const struct setting {
     {"ECCL_COMM_ID", "", NULL, parse_text, FIELD(comm_id),
      "Where rank 0 meets the others, for launches that cannot pass an id"},
     {"ECCL_TOKEN", "", NULL, parse_text, FIELD(token),
-     "A secret that ranks must show to join at ECCL_COMM_ID; required unless that is loopback"},
+     "A secret that all ranks must have to join; required with an ECCL_COMM_ID beyond loopback"},
+    {"ECCL_ENCRYPTION", "on", "1/0, true/false, on/off or yes/no", parse_switch, FIELD(encrypts),
+     "Encrypt TCP between hosts; peers are authenticated either way"},
+    {"ECCL_COMPRESSION", "on", "1/0, true/false, on/off or yes/no", parse_switch, FIELD(compresses),
+     "Compress floats, without loss, on links that are slow enough to gain from it"},
     {"ECCL_HOSTID", "", NULL, parse_text, FIELD(host_id),
      "The identity of this host, so that one machine can stand for several"},
     {"ECCL_TIMEOUT", "1800", "seconds, or 0 for none", parse_seconds, FIELD(timeout_ms),
      "How long a call may go without progress before it fails"},
+    {"ECCL_HOST_TIMEOUT", "60", "seconds, or 0 for none", parse_seconds, FIELD(host_timeout_ms),
+     "How long a host may be unreachable before its ranks count as failed"},
     {"ECCL_DETERMINISTIC", "0", "1/0, true/false, on/off or yes/no", parse_switch,
      FIELD(deterministic), "Reduce in rank order, whatever the size, transport and placement"},
     {"ECCL_ALGO", "", NULL, parse_text, FIELD(algorithms),
@@ -170,6 +176,7 @@ ecclResult_t settings_read(struct settings *settings, struct error *error) {
   /* Keep reading after a bad setting, so that this rank can still reach its peers and tell them of
    * the error. Going backwards leaves the error of the first bad setting in `error`. */
   bool all_are_valid = true;
+  settings->bytes_may_be_floats = false;
   for (size_t i = ARRAY_LENGTH(table); i-- > 0;)
     all_are_valid &= read_setting(&table[i], settings, error) == ecclSuccess;
   if (!all_are_valid)
@@ -179,11 +186,24 @@ ecclResult_t settings_read(struct settings *settings, struct error *error) {
   return ecclSuccess;
 }
 
+static bool read_if_set(const char *name, char value[SETTING_TEXT_SIZE]) {
+  const char *given = getenv(name);
+  return given && settings_next_item(&given, '\0', value);
+}
+
+void settings_follow_runtime(struct settings *settings) {
+  char value[SETTING_TEXT_SIZE];
+  if (!read_if_set("ECCL_ENCRYPTION", value))
+    settings->encrypts = false;
+  if (!read_if_set("ECCL_HOST_TIMEOUT", value))
+    settings->host_timeout_ms = 0;
+  settings->bytes_may_be_floats = true;
+}
+
 void settings_visit(ecclInfoVisitor_t visit, void *argument) {
   for (const struct setting *setting = table; setting < table + ARRAY_LENGTH(table); setting++) {
-    const char *given = getenv(setting->name);
     char value[SETTING_TEXT_SIZE] = "";
-    bool is_set = given && settings_next_item(&given, '\0', value);
+    bool is_set = read_if_set(setting->name, value);
     const char *shown = setting->field == FIELD(token) ? "(hidden)" : value;
     visit(&(ecclInfo_t){setting->name, is_set ? shown : setting->default_text, setting->description,
                         is_set},

@@ -26,6 +26,9 @@ struct settings {
   char token[SETTING_TEXT_SIZE];
   char host_id[SETTING_TEXT_SIZE];
   int timeout_ms;
+  int host_timeout_ms;
+  bool encrypts, compresses;
+  bool bytes_may_be_floats; /* no variable sets this; see settings_follow_runtime */
   bool deterministic;
   bool force_staging;
   bool watch_neighbours;
@@ -36,6 +39,11 @@ struct settings {
 
 /* Reads the environment, configures the log, and warns of unknown ECCL_ variables. */
 ecclResult_t settings_read(struct settings *settings, struct error *error);
+
+/* For a communicator that stands in for a runtime such as MPI. Where the user has not said
+ * otherwise, it then neither encrypts nor gives up on a host, just as that runtime does not. The
+ * runtime may also pass floats as plain bytes. */
+void settings_follow_runtime(struct settings *settings);
 
 /* Calls `visit` for every setting with its text, whether or not that text is valid. */
 void settings_visit(ecclInfoVisitor_t visit, void *argument);

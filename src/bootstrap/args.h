@@ -16,6 +16,7 @@ struct bootstrap_monitor {
 
 struct bootstrap_args {
   const ecclUniqueId *id;
+  const struct settings *settings;
   int rank, size;
   int timeout_ms;
   struct idle_function idle;

@@ -90,7 +90,7 @@ static ecclResult_t run_client(struct bootstrap_args *args, const struct error *
   bool starts_root = id.is_static && args->rank == 0;
   struct root *root = id.is_static ? NULL : root_claim(&id);
   if (starts_root)
-    TRY(root_start_static(&id, &root, error));
+    TRY(root_start_static(&id, args->settings, &root, error));
   struct client client;
   if (client_open(&client, args, root != NULL, error)) {
     if (root)
@@ -118,7 +118,7 @@ void bootstrap_report_failure(const struct bootstrap_args *args, const struct er
   static const struct settings defaults;
   struct peer_info info = {0};
   struct error ignored;
-  if (args->size == 1 || id_unpack(args->id).credentials.magic != WIRE_MAGIC ||
+  if (args->size == 1 || id_unpack(args->id).magic != WIRE_MAGIC ||
       random_fill(&info.table_id, sizeof info.table_id, &ignored))
     return;
   host_describe(&defaults, &info.host);

@@ -3,7 +3,6 @@
 #include "base/numbers.h"
 #include "bootstrap/rank_lock.h"
 #include "net/socket.h"
-#include "net/socket_owner.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -118,7 +117,8 @@ static void handle_peer_infos(struct client *client, const struct peer_info *inf
 static void handle_start(struct client *client) {
   bootstrap_tree_send_to_children(&client->tree, MESSAGE_START, NULL);
   if (client->id.is_static)
-    rank_lock_take(&client->id, client->args->rank, client->args->size, &client->request.info);
+    rank_lock_take(client->root_connector.job, client->args->rank, client->args->size,
+                   &client->request.info);
   finish(client, NULL, NULL);
 }
 
@@ -139,13 +139,11 @@ static bool on_message(struct neighbour *neighbour, enum message_kind kind, cons
 
 /* ---- Connecting to the root and the parent ---- */
 
-static void on_root_connected(struct root_connector *to_root, int socket, bool is_verified) {
+static void on_root_connected(struct root_connector *to_root, struct session session) {
   struct client *client = CONTAINER_OF(to_root, struct client, root_connector);
-  if (!(client->root = bootstrap_tree_add(&client->tree, socket, &to_root->connector.hello)))
+  if (!(client->root = bootstrap_tree_add(&client->tree, session, &to_root->connector.hello)))
     return;
   client->root->name = to_root->root_name;
-  if (!is_verified)
-    return;
   if (client->deadline != NEVER)
     client->request.time_left_ms =
         (int32_t)size_max(1, (size_t)clock_poll_timeout(client->deadline));
@@ -157,18 +155,17 @@ static void on_root_failed(struct root_connector *to_root, const struct error *e
   client_fail(CONTAINER_OF(to_root, struct client, root_connector), error);
 }
 
-static void on_parent_connector_done(struct connector *connector, int socket) {
+static void on_parent_connector_done(struct connector *connector, struct session session) {
   struct client *client = CONTAINER_OF(connector, struct client, parent_connector);
-  errno = socket < 0 ? connector->reason : 0;
-  if (socket < 0 || (client->id.needs_same_user && socket_peer_owner(socket) != OWNER_SAME_USER)) {
-    descriptor_close(&socket);
+  if (session.socket < 0) {
+    errno = connector->reason;
     if (socket_lacks_resources())
       bootstrap_tree_fail_with_errno(&client->tree, "cannot connect to another rank");
     else
       watcher_schedule(&client->parent_timeout, clock_now() + PARENT_GRACE_PERIOD);
     return;
   }
-  struct neighbour *parent = bootstrap_tree_add(&client->tree, socket, &connector->hello);
+  struct neighbour *parent = bootstrap_tree_add(&client->tree, session, &connector->hello);
   if (!parent)
     return;
   parent->name = client->parent_name;
@@ -192,13 +189,13 @@ static void on_parent_timeout(struct watcher *timeout) {
 
 /* ---- Accepting children ---- */
 
-static void on_hello(struct listener *listener, int socket, const struct hello *hello) {
+static void on_hello(struct listener *listener, struct session session, const struct hello *hello) {
   struct client *client = CONTAINER_OF(listener, struct client, tree.listener);
   if (hello->size != client->args->size) {
-    descriptor_close(&socket);
+    session_close(&session);
     return;
   }
-  struct neighbour *child = bootstrap_tree_accept(&client->tree, socket, hello);
+  struct neighbour *child = bootstrap_tree_accept(&client->tree, session, hello);
   if (!child)
     return;
   child->is_child = true;
@@ -207,16 +204,15 @@ static void on_hello(struct listener *listener, int socket, const struct hello *
 }
 
 static ecclResult_t listen_for_children(struct client *client, struct error *error) {
-  static const struct listener_events events = {on_hello, NULL, bootstrap_tree_accept_failed};
+  static const struct listener_events events = {on_hello, bootstrap_tree_accept_failed, NULL, NULL};
   struct listen_address *address = &client->request.listener;
-  struct settings settings;
+  const struct settings *settings = client->args->settings;
   int listen_socket = -1;
-  TRY(settings_read(&settings, error));
   if (listen_address_is_loopback_only(&client->id.root))
     *address = client->id.root;
   else
-    TRY(listen_address_discover(&settings, client->request.info.host.network, address, error));
-  TRY(socket_listen_tcp(listen_address_is_loopback_only(address), settings.ports, &listen_socket,
+    TRY(listen_address_discover(settings, client->request.info.host.network, address, error));
+  TRY(socket_listen_tcp(listen_address_is_loopback_only(address), settings->ports, &listen_socket,
                         &address->port, error));
   return bootstrap_tree_listen(&client->tree, listen_socket, &client->id, &events, error);
 }
@@ -230,28 +226,35 @@ ecclResult_t client_open(struct client *client, const struct bootstrap_args *arg
   memset(client, 0, sizeof *client);
   client->args = args;
   client->id = id_unpack(args->id);
+  struct key key = key_make(client->id.secret, args->settings->token);
+  uint64_t job = rank_lock_job(&client->id, &key);
   if (client->id.is_static)
-    TRY(rank_lock_check(&client->id, args->rank, args->size, error));
-  TRY(bootstrap_tree_open(&client->tree, &events, error));
+    TRY(rank_lock_check(job, args->rank, args->size, error));
+  TRY(bootstrap_tree_open(&client->tree, &events, &client->id, args->settings, error));
   client->tree.name = rank_name_of(args->rank, host);
   client->request.timeout_ms = args->timeout_ms;
   client->request.holds_root = holds_root;
   client->request.info = *args->own_info;
   client->deadline = clock_deadline(clock_now(), args->timeout_ms);
 
-  struct hello hello = {.credentials = {WIRE_MAGIC, WIRE_VERSION, client->id.credentials.token},
-                        .process = hash_bytes(host->network, &host->pid, sizeof host->pid),
-                        .table_id = args->own_info->table_id,
-                        .rank = args->rank,
-                        .size = args->size};
-  client->parent_connector = (struct connector){.hello = hello, .done = on_parent_connector_done};
+  /* The keys of the ranks will cross these connections, so ECCL_ENCRYPTION has no say here. */
+  client->parent_connector = (struct connector){
+      .key = key,
+      .hello = {WIRE_MAGIC, WIRE_VERSION, HELLO_KEEPS_TLS,
+                .process = hash_bytes(host->network, &host->pid, sizeof host->pid),
+                .serial = args->own_info->table_id, .rank = args->rank, .size = args->size},
+      .job_tag = id_job_tag(&client->id),
+      .needs_same_user = client->id.needs_same_user,
+      .host_timeout_ms = args->settings->host_timeout_ms,
+      .done = on_parent_connector_done};
   watcher_init(&client->parent_timeout, &client->tree.loop, on_parent_timeout);
   client->root_connector = (struct root_connector){.id = &client->id,
+                                                   .job = job,
                                                    .deadline = client->deadline,
                                                    .connected = on_root_connected,
                                                    .failed = on_root_failed};
-  root_connector_start(&client->root_connector, &client->tree.loop, &hello, host->network,
-                       holds_root);
+  root_connector_start(&client->root_connector, &client->tree.loop, &client->parent_connector,
+                       host->network, holds_root);
   struct error failure;
   if (args->size > FAN_OUT && listen_for_children(client, &failure))
     client_fail(client, &failure);

@@ -1,5 +1,7 @@
 #include "bootstrap/id.h"
 
+#include "base/numbers.h"
+
 #include <string.h>
 
 struct unique_id id_unpack(const ecclUniqueId *id) {
@@ -8,14 +10,18 @@ struct unique_id id_unpack(const ecclUniqueId *id) {
   return content;
 }
 
+uint64_t id_job_tag(const struct unique_id *id) {
+  return id->is_static ? hash_bytes(HASH_START, &id->secret, sizeof id->secret) : id->root.network;
+}
+
 ecclResult_t id_check(const ecclUniqueId *id, struct error *error) {
-  struct credentials credentials = id_unpack(id).credentials;
-  if (credentials.magic != WIRE_MAGIC)
+  struct unique_id content = id_unpack(id);
+  if (content.magic != WIRE_MAGIC)
     return error_set(error, ecclInvalidArgument, "the id did not come from ecclGetUniqueId");
-  if (credentials.version != WIRE_VERSION)
+  if (content.version != WIRE_VERSION)
     return error_set(error, ecclInvalidArgument,
                      "the id is of protocol version %u and this library speaks version %d; use one "
                      "release on all ranks",
-                     credentials.version, WIRE_VERSION);
+                     content.version, WIRE_VERSION);
   return ecclSuccess;
 }

@@ -13,7 +13,7 @@ void protocol_describe_wrong_version(struct error *error, const struct hello *he
   error_describe(error, ecclInvalidUsage,
                  "rank %d speaks protocol version %u and the process that made the id version %u; "
                  "use one release on all ranks",
-                 hello->rank, hello->credentials.version, root_version);
+                 hello->rank, hello->version, root_version);
 }
 
 size_t message_bytes(enum message_kind kind, int ranks) {

@@ -30,16 +30,20 @@ AFTER_FORK_IN_CHILD() {
   has_joined = false;
 }
 
-/* Every user can list abstract names, so only 32 bits of the token's digest go into one. */
-static uint64_t name_of(const struct unique_id *id, int rank, int size) {
-  const struct secret *token = &id->credentials.token;
-  uint64_t words[] = {hash_bytes(HASH_START, token, sizeof *token) >> 32, id->root.port, geteuid(),
-                      (uint64_t)rank, (uint64_t)size};
+/* Every user can list abstract names, so only 32 bits of the key's digest go into one. */
+uint64_t rank_lock_job(const struct unique_id *id, const struct key *key) {
+  struct secret proof = key_for_same_user(key);
+  uint64_t words[] = {hash_bytes(HASH_START, &proof, sizeof proof) >> 32, id->root.port, geteuid()};
   return hash_bytes(HASH_START, words, sizeof words);
 }
 
-int rank_lock_take_root(const struct unique_id *id) {
-  return socket_listen_unix(name_of(id, 0, 0));
+static uint64_t name_of(uint64_t job, int rank, int size) {
+  uint64_t place = (uint64_t)size << 32 | (uint32_t)rank;
+  return hash_bytes(job, &place, sizeof place);
+}
+
+int rank_lock_take_root(uint64_t job) {
+  return socket_listen_unix(name_of(job, 0, 0));
 }
 
 /* Several communicators of this process may have the same rank at the same id. */
@@ -52,9 +56,9 @@ static int listen_or_share(uint64_t name) {
 }
 
 /* Errors are ignored: without the lock, a duplicate of this rank merely waits for its timeout. */
-void rank_lock_take(const struct unique_id *id, int rank, int size, const struct peer_info *info) {
+void rank_lock_take(uint64_t job, int rank, int size, const struct peer_info *info) {
   has_joined = true;
-  uint64_t name = name_of(id, rank, size);
+  uint64_t name = name_of(job, rank, size);
   library_lock();
   struct rank_lock *lock = malloc(sizeof *lock);
   int socket = lock ? listen_or_share(name) : -1;
@@ -78,10 +82,10 @@ void rank_lock_release(const struct peer_info *info) {
   }
 }
 
-ecclResult_t rank_lock_check(const struct unique_id *id, int rank, int size, struct error *error) {
+ecclResult_t rank_lock_check(uint64_t job, int rank, int size, struct error *error) {
   if (has_joined)
     return ecclSuccess;
-  int socket = socket_connect_unix(name_of(id, rank, size));
+  int socket = socket_connect_unix(name_of(job, rank, size));
   struct ucred holder;
   socklen_t length = sizeof holder;
   bool is_held = socket >= 0 &&

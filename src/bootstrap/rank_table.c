@@ -21,9 +21,25 @@ static ecclResult_t allocate(struct rank_table *table, int size, struct error *e
   return ecclSuccess;
 }
 
+/* The address from which a rank reached the root is the best guess at how other hosts reach it. For
+ * the ranks on the root's own host, that is the address at which the root was reached. */
+static void confirm_addresses(struct rank_table *table, int index, const struct socket_path *path) {
+  bool is_first_remote = !path->is_local && !table->has_own_address;
+  if (is_first_remote) {
+    table->has_own_address = true;
+    table->own_address = path->own.address;
+  }
+  for (int i = is_first_remote ? 0 : index; table->has_own_address && i <= index; i++) {
+    const struct address *address =
+        i == index && !path->is_local ? &path->peer.address : &table->own_address;
+    listen_address_confirm(&table->arrivals[i].listener, address);
+    listen_address_confirm(&table->infos[table->arrivals[i].rank].listen_address, address);
+  }
+}
+
 ecclResult_t rank_table_add(struct rank_table *table, const struct hello *hello,
-                            const struct join_request *request, struct placement *placement,
-                            struct error *error) {
+                            const struct socket_path *path, const struct join_request *request,
+                            struct placement *placement, struct error *error) {
   if (!table->size)
     TRY(allocate(table, hello->size, error));
   if (hello->size != table->size)
@@ -39,6 +55,7 @@ ecclResult_t rank_table_add(struct rank_table *table, const struct hello *hello,
   *info = request->info;
   int index = table->joined++;
   table->arrivals[index] = (struct arrival){hello->rank, request->listener};
+  confirm_addresses(table, index, path);
   /* The children of the rank at `index` are the FAN_OUT ranks from (index + 1) * FAN_OUT on. */
   placement->has_children = (index + 1) * FAN_OUT < table->size;
   placement->must_move = index >= FAN_OUT;
@@ -51,7 +68,11 @@ ecclResult_t rank_table_add(struct rank_table *table, const struct hello *hello,
 }
 
 bool rank_table_contains(const struct rank_table *table, const struct hello *hello) {
-  return hello->rank < table->size && table->infos[hello->rank].table_id == hello->table_id;
+  return hello->rank < table->size && table->infos[hello->rank].table_id == hello->serial;
+}
+
+bool rank_table_has_rank(const struct rank_table *table, int rank) {
+  return rank < table->size && table->infos[rank].table_id;
 }
 
 bool rank_table_is_complete(const struct rank_table *table) {

@@ -4,6 +4,7 @@
 #define ECCL_BOOTSTRAP_RANK_TABLE_H
 
 #include "bootstrap/protocol.h"
+#include "net/socket.h"
 
 struct arrival {
   int rank;
@@ -16,14 +17,17 @@ struct rank_table {
   struct arrival *arrivals; /* in order of joining, which is the tree's breadth-first order */
   struct peer_info *infos;  /* by rank; table_id is 0 until the rank has joined */
   bool *is_ready;           /* by rank */
+  bool has_own_address;
+  struct address own_address; /* at which another host has reached the root */
 };
 
 /* Fails if the rank is taken, or if its size differs from that of earlier ranks. */
 ecclResult_t rank_table_add(struct rank_table *table, const struct hello *hello,
-                            const struct join_request *request, struct placement *placement,
-                            struct error *error);
+                            const struct socket_path *path, const struct join_request *request,
+                            struct placement *placement, struct error *error);
 /* Whether the attempt to join that sent this hello has joined already. */
 bool rank_table_contains(const struct rank_table *table, const struct hello *hello);
+bool rank_table_has_rank(const struct rank_table *table, int rank);
 bool rank_table_is_complete(const struct rank_table *table);
 /* Returns false if some ranks have yet to join, or if the rank was ready already. */
 bool rank_table_mark_ready(struct rank_table *table, int rank);

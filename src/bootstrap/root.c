@@ -55,8 +55,8 @@ static void on_stop_request(struct watcher *stop_request) {
 }
 
 static ecclResult_t start_thread(struct root *root, int listen_socket, int lock,
-                                 struct error *error) {
-  TRY(root_server_open(&root->server, listen_socket, lock, &root->id, error));
+                                 const struct settings *settings, struct error *error) {
+  TRY(root_server_open(&root->server, listen_socket, lock, &root->id, settings, error));
   watcher_init(&root->stop_request, &root->server.tree.loop, on_stop_request);
   root->stop_request.socket = descriptor_own(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC));
   if (root->stop_request.socket < 0 || !watcher_watch(&root->stop_request, EPOLLIN))
@@ -68,7 +68,8 @@ static ecclResult_t start_thread(struct root *root, int listen_socket, int lock,
 
 /* Takes over both descriptors. Claims the root if `claimed` is not NULL. */
 static ecclResult_t create(int listen_socket, int lock, const struct unique_id *id,
-                           struct root **claimed, struct error *error) {
+                           const struct settings *settings, struct root **claimed,
+                           struct error *error) {
   struct root *root = calloc(1, sizeof *root);
   if (!root) {
     descriptor_close(&lock);
@@ -78,7 +79,7 @@ static ecclResult_t create(int listen_socket, int lock, const struct unique_id *
   root->id = *id;
   root->is_claimed = claimed != NULL;
   library_lock();
-  ecclResult_t result = start_thread(root, listen_socket, lock, error);
+  ecclResult_t result = start_thread(root, listen_socket, lock, settings, error);
   library_unlock();
   if (result != ecclSuccess)
     destroy(root);
@@ -90,13 +91,13 @@ static ecclResult_t create(int listen_socket, int lock, const struct unique_id *
 ecclResult_t root_start(const struct settings *settings, ecclUniqueId *id, struct error *error) {
   struct host host;
   host_describe(settings, &host);
-  struct unique_id content = {.credentials = {.magic = WIRE_MAGIC, .version = WIRE_VERSION}};
-  TRY(random_fill(&content.credentials.token, sizeof content.credentials.token, error));
+  struct unique_id content = {.magic = WIRE_MAGIC, .version = WIRE_VERSION};
+  TRY(random_fill(&content.secret, sizeof content.secret, error));
   TRY(listen_address_discover(settings, host.network, &content.root, error));
   int listen_socket = -1;
   TRY(socket_listen_tcp(listen_address_is_loopback_only(&content.root), settings->ports,
                         &listen_socket, &content.root.port, error));
-  TRY(create(listen_socket, -1, &content, NULL, error));
+  TRY(create(listen_socket, -1, &content, settings, NULL, error));
   memcpy(id, &content, sizeof content);
   return ecclSuccess;
 }
@@ -104,7 +105,7 @@ ecclResult_t root_start(const struct settings *settings, ecclUniqueId *id, struc
 static bool serves(const struct root *root, const struct unique_id *id) {
   if (id->is_static)
     return root->id.is_static && root->id.root.port == id->root.port;
-  return secret_equal(&root->id.credentials.token, &id->credentials.token);
+  return secret_equal(&root->id.secret, &id->secret);
 }
 
 struct root *root_claim(const struct unique_id *id) {
@@ -120,8 +121,8 @@ struct root *root_claim(const struct unique_id *id) {
   return found;
 }
 
-ecclResult_t root_start_static(const struct unique_id *id, struct root **root,
-                               struct error *error) {
+ecclResult_t root_start_static(const struct unique_id *id, const struct settings *settings,
+                               struct root **root, struct error *error) {
   /* The root of an attempt that failed may still hold the port. */
   struct root *earlier = root_claim(id);
   if (earlier)
@@ -131,9 +132,10 @@ ecclResult_t root_start_static(const struct unique_id *id, struct root **root,
    * share it. A second rank 0 of this run is stopped by the lock. */
   int listen_socket =
       socket_listen_shared(listen_address_is_loopback_only(&id->root), id->root.port);
-  int lock = listen_socket < 0 ? -1 : rank_lock_take_root(id);
+  struct key key = key_make(id->secret, settings->token);
+  int lock = listen_socket < 0 ? -1 : rank_lock_take_root(rank_lock_job(id, &key));
   if (lock >= 0)
-    return create(listen_socket, lock, id, root, error);
+    return create(listen_socket, lock, id, settings, root, error);
   descriptor_close(&listen_socket);
   if (errno == EADDRINUSE)
     return ecclSuccess;

@@ -19,7 +19,8 @@ void root_cancel(const ecclUniqueId *id);
 struct root *root_claim(const struct unique_id *id);
 /* Starts and claims the root of a static id. `*root` is NULL if the id has a root already, or if
  * another program or user has the port. */
-ecclResult_t root_start_static(const struct unique_id *id, struct root **root, struct error *error);
+ecclResult_t root_start_static(const struct unique_id *id, const struct settings *settings,
+                               struct root **root, struct error *error);
 
 /* Ends a claim: stops the root and waits for its thread. */
 void root_finish(struct root *root);

@@ -3,7 +3,6 @@
 #include "base/wait.h"
 #include "bootstrap/rank_lock.h"
 #include "net/socket.h"
-#include "net/socket_owner.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -26,6 +25,13 @@ static void fail(struct root_connector *to_root, const struct error *error) {
   to_root->failed(to_root, error);
 }
 
+static void describe_missing_tls(const struct root_connector *to_root, struct error *error) {
+  if (tls_load(error) == ecclSuccess)
+    error_describe(error, ecclRemoteError,
+                   "%s cannot load OpenSSL 1.1.1 or later, which is needed between hosts",
+                   to_root->root_name.text);
+}
+
 static void fail_to_connect(struct root_connector *to_root) {
   const struct connector *connector = &to_root->connector;
   char report[SETTING_TEXT_SIZE];
@@ -35,10 +41,17 @@ static void fail_to_connect(struct root_connector *to_root) {
     error_describe_system(&error, "cannot connect to %s", to_root->root_name.text);
   else if (connector->reason == EPROTONOSUPPORT)
     protocol_describe_wrong_version(&error, &connector->hello, connector->listener_version);
+  else if (connector->reason == EUSERS)
+    error_describe(&error, ecclInvalidUsage,
+                   "port %d of ECCL_COMM_ID belongs to another user; choose another port, or set "
+                   "ECCL_TOKEN on all ranks",
+                   to_root->id->root.port);
+  else if (connector->reason == ENOPKG)
+    describe_missing_tls(to_root, &error);
   else
     error_describe(&error, ecclRemoteError,
-                   "%s has ended, or its id is already used, or ECCL_SOCKET_IFNAME there must name "
-                   "a network that this host shares (%s)",
+                   "%s has ended, or its id is already used, or it has another ECCL_TOKEN, or "
+                   "ECCL_SOCKET_IFNAME there must name a network that this host shares (%s)",
                    to_root->root_name.text, connector_report(connector, report));
   fail(to_root, &error);
 }
@@ -56,35 +69,17 @@ static void record_refusal(struct root_connector *to_root) {
   to_root->refusal_deadline = clock_earlier(to_root->deadline, clock_now() + REFUSAL_TIMEOUT);
 }
 
-static void verify_root(struct root_connector *to_root, int socket) {
-  enum socket_owner owner =
-      to_root->id->needs_same_user ? socket_peer_owner(socket) : OWNER_SAME_USER;
-  if (owner == OWNER_SAME_USER || owner == OWNER_CLOSED) {
+static void on_connector_done(struct connector *connector, struct session session) {
+  struct root_connector *to_root = CONTAINER_OF(connector, struct root_connector, connector);
+  if (session.socket >= 0) {
     root_connector_stop(to_root);
     to_root->has_connected = true;
-    to_root->connected(to_root, socket, owner == OWNER_SAME_USER);
-    return;
-  }
-  descriptor_close(&socket);
-  struct error error;
-  if (owner == OWNER_UNKNOWN)
-    error_describe_system(&error, "cannot tell which user listens at ECCL_COMM_ID");
-  else
-    error_describe(&error, ecclInvalidUsage,
-                   "port %d of ECCL_COMM_ID belongs to another user; choose another port, or set "
-                   "ECCL_TOKEN on all ranks",
-                   to_root->id->root.port);
-  fail(to_root, &error);
-}
-
-static void on_connector_done(struct connector *connector, int socket) {
-  struct root_connector *to_root = CONTAINER_OF(connector, struct root_connector, connector);
-  if (socket >= 0)
-    verify_root(to_root, socket);
-  else if (connector->reason == EACCES && to_root->id->is_static)
+    to_root->connected(to_root, session);
+  } else if (connector->reason == EACCES && to_root->id->is_static) {
     record_refusal(to_root);
-  else
+  } else {
     fail_to_connect(to_root);
+  }
 }
 
 /* Also checks the rank's lock: the job may have started meanwhile with another process as this
@@ -94,7 +89,7 @@ static void on_retry(struct watcher *retry) {
   struct connector *connector = &to_root->connector;
   struct error error;
   watcher_schedule(retry, clock_now() + RETRY_INTERVAL);
-  if (rank_lock_check(to_root->id, connector->hello.rank, connector->hello.size, &error))
+  if (rank_lock_check(to_root->job, connector->hello.rank, connector->hello.size, &error))
     fail(to_root, &error);
   else if (clock_now() >= to_root->refusal_deadline && !connector_awaits_reply(connector))
     fail(to_root, &to_root->refusal);
@@ -110,7 +105,7 @@ static void on_warning(struct watcher *warning) {
 }
 
 void root_connector_start(struct root_connector *to_root, struct event_loop *loop,
-                          const struct hello *hello, uint64_t network, bool holds_root) {
+                          const struct connector *model, uint64_t network, bool holds_root) {
   const struct unique_id *id = to_root->id;
   to_root->is_active = true;
   to_root->refusal_deadline = NEVER;
@@ -126,9 +121,9 @@ void root_connector_start(struct root_connector *to_root, struct event_loop *loo
   /* Behind address translation, a host may not reach itself at the address that the others use. */
   if (holds_root && id->root.network != network)
     route.addresses[route.count++] = address_loopback();
-  to_root->connector = (struct connector){.route = route,
-                                          .hello = *hello,
-                                          .waits_for_listener = id->is_static && hello->rank != 0,
-                                          .done = on_connector_done};
+  to_root->connector = *model;
+  to_root->connector.route = route;
+  to_root->connector.waits_for_listener = id->is_static && model->hello.rank != 0;
+  to_root->connector.done = on_connector_done;
   connector_start(&to_root->connector, loop);
 }

@@ -11,12 +11,11 @@
 #include "net/connector.h"
 
 struct root_connector {
-  /* The caller fills in these four. One of the callbacks is called, once, from the event loop. */
+  /* The caller fills in these five. One of the callbacks is called, once, from the event loop. */
   const struct unique_id *id;
+  uint64_t job; /* see rank_lock_job */
   int64_t deadline;
-  /* Takes over the socket. `is_verified` is false if the root closed its end before its user could
-   * be checked. Such a root may still report a failure, but must not be joined. */
-  void (*connected)(struct root_connector *to_root, int socket, bool is_verified);
+  void (*connected)(struct root_connector *to_root, struct session session); /* takes it over */
   void (*failed)(struct root_connector *to_root, const struct error *error);
 
   bool is_active, has_connected;
@@ -30,9 +29,10 @@ struct root_connector {
   int64_t refusal_deadline;
 };
 
-/* `network` is from this process's struct host. `holds_root`: the root is in this process. */
+/* `model` has all but the route and the callback. `network` is from this process's struct host.
+ * `holds_root`: the root is in this process. */
 void root_connector_start(struct root_connector *to_root, struct event_loop *loop,
-                          const struct hello *hello, uint64_t network, bool holds_root);
+                          const struct connector *model, uint64_t network, bool holds_root);
 /* Makes no callback. */
 void root_connector_stop(struct root_connector *to_root);
 

@@ -6,6 +6,8 @@
 
 /* How long a server that has failed stays to tell late ranks why. */
 #define LATE_RANK_TIMEOUT (30 * SECOND)
+/* Anyone on the path could forge a report, so it counts only if its rank has not joined by then. */
+#define REPORT_TIMEOUT (2 * SECOND)
 /* The root's children, and ranks that are moving to a parent. Further ranks wait to be accepted. */
 #define MAX_NEIGHBOURS (6 * FAN_OUT)
 
@@ -43,10 +45,16 @@ static void handle_join(struct root_server *server, struct neighbour *neighbour,
   struct bootstrap_tree *tree = &server->tree;
   struct placement placement = {0};
   struct error failure;
-  if (rank_table_add(&server->ranks, &neighbour->hello, request, &placement, &failure)) {
+  const struct socket_path *path = &neighbour->connection.path;
+  if (rank_table_add(&server->ranks, &neighbour->hello, path, request, &placement, &failure) ||
+      (!path->is_local && key_check_token(&tree->key, &failure))) {
     finish(server, &failure);
     return;
   }
+  struct socket_statistics statistics;
+  socket_statistics(neighbour->connection.first_flow.watcher.socket, &statistics);
+  server->ranks.infos[neighbour->hello.rank].round_trip_us =
+      path->is_local ? 0 : statistics.round_trip_us;
   update_timers(server, request);
   /* The root takes the name of the rank in its process, so that clients can name it if it dies. */
   if (request->holds_root) {
@@ -104,7 +112,6 @@ static bool has_valid_rank(const struct hello *hello) {
 }
 
 static void count_hello(struct root_server *server, const struct hello *hello) {
-  server->phase = ROOT_BUSY;
   server->hellos++;
   if (!has_valid_rank(hello))
     return;
@@ -117,16 +124,19 @@ static void limit_neighbours(struct bootstrap_tree *tree) {
   listener_pause(&tree->listener, tree->neighbour_count >= MAX_NEIGHBOURS);
 }
 
-static void on_hello(struct listener *listener, int socket, const struct hello *hello) {
+static void on_hello(struct listener *listener, struct session session, const struct hello *hello) {
   struct root_server *server = CONTAINER_OF(listener, struct root_server, tree.listener);
   if (!has_valid_rank(hello) || rank_table_contains(&server->ranks, hello)) {
-    descriptor_close(&socket);
+    session_close(&session);
   } else if (server->tree.failure.result && server->processes[hello->rank] == hello->process) {
     /* This process knows of the failure already, and is looking for the next root on this port. */
-    listener_reply(socket, HELLO_ID_USED);
-    descriptor_close(&socket);
-  } else if (bootstrap_tree_accept(&server->tree, socket, hello)) {
-    count_hello(server, hello);
+    listener_reply(session, HELLO_ID_USED);
+    session_close(&session);
+  } else {
+    /* Before the reply, since a rank in this process may read the phase as soon as it has that. */
+    server->phase = ROOT_BUSY;
+    if (bootstrap_tree_accept(&server->tree, session, hello))
+      count_hello(server, hello);
     limit_neighbours(&server->tree);
   }
 }
@@ -134,12 +144,39 @@ static void on_hello(struct listener *listener, int socket, const struct hello *
 static void on_wrong_version(struct listener *listener, const struct hello *hello) {
   struct root_server *server = CONTAINER_OF(listener, struct root_server, tree.listener);
   struct error failure;
+  server->phase = ROOT_BUSY;
   count_hello(server, hello);
   protocol_describe_wrong_version(&failure, hello, WIRE_VERSION);
   finish(server, &failure);
 }
 
+static void on_no_tls(struct listener *listener, const struct hello *hello) {
+  struct root_server *server = CONTAINER_OF(listener, struct root_server, tree.listener);
+  if (!has_valid_rank(hello) || (server->ranks.size && hello->size != server->ranks.size) ||
+      server->report_timer.due != NEVER)
+    return;
+  server->reporting_rank = hello->rank;
+  watcher_schedule(&server->report_timer, clock_now() + REPORT_TIMEOUT);
+}
+
 /* ---- Timers ---- */
+
+static void on_report_timeout(struct watcher *timer) {
+  struct root_server *server = CONTAINER_OF(timer, struct root_server, report_timer);
+  if (rank_table_has_rank(&server->ranks, server->reporting_rank))
+    return;
+  struct error failure;
+  if (tls_load(&failure))
+    error_describe(&failure, ecclRemoteError,
+                   "the process that made the id cannot admit rank %d: %s", server->reporting_rank,
+                   failure.text);
+  else
+    error_describe(&failure, ecclRemoteError,
+                   "rank %d cannot load OpenSSL 1.1.1 or later, which is needed between hosts",
+                   server->reporting_rank);
+  server->hellos++;
+  finish(server, &failure);
+}
 
 static void on_warning(struct watcher *warning) {
   struct root_server *server = CONTAINER_OF(warning, struct root_server, warning);
@@ -163,15 +200,17 @@ static void on_deadline(struct watcher *deadline) {
 /* ---- Opening, running and closing ---- */
 
 ecclResult_t root_server_open(struct root_server *server, int listen_socket, int lock,
-                              const struct unique_id *id, struct error *error) {
+                              const struct unique_id *id, const struct settings *settings,
+                              struct error *error) {
   static const struct bootstrap_tree_events events = {on_message, on_neighbour_failed, on_failed};
-  static const struct listener_events listener_events = {on_hello, on_wrong_version,
-                                                         bootstrap_tree_accept_failed};
+  static const struct listener_events listener_events = {on_hello, bootstrap_tree_accept_failed,
+                                                         on_wrong_version, on_no_tls};
   memset(server, 0, sizeof *server);
   server->lock = lock;
   watcher_init(&server->warning, &server->tree.loop, on_warning);
   watcher_init(&server->deadline, &server->tree.loop, on_deadline);
-  if (bootstrap_tree_open(&server->tree, &events, error)) {
+  watcher_init(&server->report_timer, &server->tree.loop, on_report_timeout);
+  if (bootstrap_tree_open(&server->tree, &events, id, settings, error)) {
     descriptor_close(&listen_socket);
     return error->result;
   }

@@ -27,11 +27,16 @@ struct root_server {
   struct watcher warning;
   struct watcher deadline; /* the earliest of any rank; after a failure, the end of listening */
   int timeout_ms;          /* of the rank with that deadline */
+
+  /* A rank has reported, without proof, that it cannot join for lack of OpenSSL. */
+  int reporting_rank;
+  struct watcher report_timer;
 };
 
 /* Takes over `listen_socket` and `lock`. Call root_server_close even if this fails. */
 ecclResult_t root_server_open(struct root_server *server, int listen_socket, int lock,
-                              const struct unique_id *id, struct error *error);
+                              const struct unique_id *id, const struct settings *settings,
+                              struct error *error);
 /* As event_loop_step. */
 bool root_server_step(struct root_server *server, int64_t deadline);
 /* Fails a bootstrap that has not finished, and stops listening, so that the server is soon done. */

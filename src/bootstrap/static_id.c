@@ -1,7 +1,7 @@
 #include "bootstrap/static_id.h"
 
-#include "base/numbers.h"
 #include "bootstrap/launcher.h"
+#include "net/key.h"
 #include "net/socket_owner.h"
 
 #include <inttypes.h>
@@ -10,10 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-
-#define TOKEN_ADVICE                                                                               \
-  "make a token before the launch and pass it to all ranks: "                                      \
-  "export ECCL_TOKEN=$(od -An -N16 -tx1 /dev/urandom | tr -d ' ')"
 
 bool static_id_split_address(const char *text, char host[SETTING_TEXT_SIZE], uint16_t *port) {
   const char *colon = strrchr(text, ':');
@@ -42,8 +38,8 @@ static int resolve(const char *host, int flags, struct listen_address *listen_ad
       continue;
     if (address_is_loopback(&address))
       *is_local = true;
-    else if (listen_address->address_count < MAX_LISTEN_ADDRESSES)
-      listen_address->addresses[listen_address->address_count++] = address;
+    else
+      listen_address_add(listen_address, &address);
   }
   freeaddrinfo(found);
   return 0;
@@ -54,7 +50,7 @@ static ecclResult_t locate_root(const struct settings *settings, const char *nam
   bool is_local = false;
   bool is_literal = resolve(name, AI_NUMERICHOST, root, &is_local) == 0;
   int failure = is_literal ? 0 : resolve(name, 0, root, &is_local);
-  if (root->address_count)
+  if (root->count)
     return ecclSuccess;
   if (!is_local)
     return error_set(error, ecclInvalidArgument, "ECCL_COMM_ID names the host \"%.100s\": %s", name,
@@ -65,18 +61,9 @@ static ecclResult_t locate_root(const struct settings *settings, const char *nam
   if (!is_literal && strcasecmp(name, "localhost") != 0)
     return listen_address_discover(settings, host.network, root, error);
   root->network = host.network;
-  root->addresses[root->address_count++] = address_loopback();
+  struct address loopback = address_loopback();
+  listen_address_add(root, &loopback);
   return ecclSuccess;
-}
-
-/* The token is sent unencrypted, so a cryptographic hash would add nothing here. */
-static struct secret derive_token(const char *text, uint64_t run) {
-  uint64_t halves[2];
-  halves[0] = hash_bytes(hash_word(HASH_START, run), text, strlen(text));
-  halves[1] = hash_bytes(hash_word(HASH_START, halves[0]), text, strlen(text));
-  struct secret token;
-  memcpy(&token, halves, sizeof token);
-  return token;
 }
 
 static ecclResult_t check_without_token(const struct settings *settings,
@@ -107,13 +94,17 @@ ecclResult_t static_id_from_settings(const struct settings *settings, ecclUnique
     LOG(LOG_INFO, "the token is bound to the launcher's run %016" PRIx64, run);
   else
     LOG(LOG_INFO, "no launcher identifies this run, so only ECCL_TOKEN tells it from others");
-  content.credentials =
-      (struct credentials){WIRE_MAGIC, WIRE_VERSION, derive_token(settings->token, run)};
+  content.magic = WIRE_MAGIC;
+  content.version = WIRE_VERSION;
+  memcpy(&content.secret, &run, sizeof run);
   content.needs_same_user = !*settings->token;
   content.is_static = true;
   TRY(locate_root(settings, host, &content.root, error));
   if (content.needs_same_user)
     TRY(check_without_token(settings, &content.root, error));
+  struct key key = key_make(content.secret, settings->token);
+  if (!listen_address_is_loopback_only(&content.root))
+    TRY(key_check_token(&key, error));
   content.root.port = port;
   memcpy(id, &content, sizeof content);
   return ecclSuccess;

@@ -5,7 +5,7 @@
 
 #include "bootstrap/id.h"
 
-/* The id's token is derived from ECCL_TOKEN and from the launcher's identity of this run. */
+/* The id holds the launcher's identity of this run, which keeps runs with one ECCL_TOKEN apart. */
 ecclResult_t static_id_from_settings(const struct settings *settings, ecclUniqueId *id,
                                      struct error *error);
 

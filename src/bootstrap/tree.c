@@ -75,7 +75,7 @@ static void blame_neighbour(struct neighbour *neighbour, const char *what_happen
 
 static void free_neighbour(struct neighbour *neighbour) {
   /* Closing a socket with unread bytes resets it, which discards what it has not yet sent. */
-  for (int i = 0; i < DRAIN_READS && connection_receive(&neighbour->connection, NULL); i++) {
+  for (int i = 0; i < DRAIN_READS && connection_receive(&neighbour->connection); i++) {
   }
   connection_close(&neighbour->connection, PEER_LEFT);
   list_remove(&neighbour->connection.link);
@@ -88,7 +88,8 @@ static void reap(struct watcher *reaper) {
   FOR_EACH_NEIGHBOUR(neighbour, tree) {
     if (!neighbour->close_deadline)
       continue;
-    if (!neighbour->connection.backlog || clock_now() >= neighbour->close_deadline)
+    if (!connection_is_backed_up(&neighbour->connection) ||
+        clock_now() >= neighbour->close_deadline)
       free_neighbour(neighbour);
     else if (reaper->due == NEVER)
       watcher_schedule(reaper, clock_now() + CLOSE_POLL_INTERVAL);
@@ -130,7 +131,7 @@ static void on_arrived(struct connection *connection, struct receive_buffer *buf
 }
 
 static void on_closed(struct connection *connection, enum peer_status status) {
-  if (status == PEER_LOST)
+  if (status == PEER_LOST || status == PEER_HOST_LOST)
     blame_neighbour(neighbour_of(connection), "died or was cut off");
 }
 
@@ -148,12 +149,12 @@ void bootstrap_tree_fail_with_errno(struct bootstrap_tree *tree, const char *act
   tree->events->failed(tree, &error);
 }
 
-struct neighbour *bootstrap_tree_add(struct bootstrap_tree *tree, int socket,
+struct neighbour *bootstrap_tree_add(struct bootstrap_tree *tree, struct session session,
                                      const struct hello *hello) {
   static const struct connection_owner owner = {NULL, on_arrived, on_closed, on_broken};
   struct neighbour *neighbour = calloc(1, sizeof *neighbour);
   if (!neighbour) {
-    descriptor_close(&socket);
+    session_close(&session);
     bootstrap_tree_fail_with_errno(tree, "cannot allocate a connection");
     return NULL;
   }
@@ -163,8 +164,8 @@ struct neighbour *bootstrap_tree_add(struct bootstrap_tree *tree, int socket,
   list_append(&tree->neighbours, &neighbour->connection.link);
   tree->neighbour_count++;
   connection_init(&neighbour->connection, &tree->loop, &owner, is_valid_packet);
-  neighbour->connection.watcher.socket = socket;
-  connection_open(&neighbour->connection);
+  connection_watch_host(&neighbour->connection, tree->host_timeout_ms);
+  connection_open(&neighbour->connection, session);
   if (*tree->name.text)
     neighbour_send(neighbour, MESSAGE_NAME, &tree->name);
   if (tree->is_finished)
@@ -172,17 +173,17 @@ struct neighbour *bootstrap_tree_add(struct bootstrap_tree *tree, int socket,
   return neighbour;
 }
 
-struct neighbour *bootstrap_tree_accept(struct bootstrap_tree *tree, int socket,
+struct neighbour *bootstrap_tree_accept(struct bootstrap_tree *tree, struct session session,
                                         const struct hello *hello) {
   /* A connector tries several addresses at once, and more than one may lead here. */
   FOR_EACH_NEIGHBOUR(neighbour, tree) {
-    if (neighbour->hello.table_id == hello->table_id) {
-      descriptor_close(&socket);
+    if (neighbour->hello.serial == hello->serial) {
+      session_close(&session);
       return NULL;
     }
   }
-  listener_reply(socket, HELLO_ACCEPTED);
-  return bootstrap_tree_add(tree, socket, hello);
+  listener_reply(session, HELLO_ACCEPTED);
+  return bootstrap_tree_add(tree, session, hello);
 }
 
 void bootstrap_tree_accept_failed(struct listener *listener) {
@@ -193,14 +194,18 @@ void bootstrap_tree_accept_failed(struct listener *listener) {
 ecclResult_t bootstrap_tree_listen(struct bootstrap_tree *tree, int listen_socket,
                                    const struct unique_id *id, const struct listener_events *events,
                                    struct error *error) {
-  TRY(listener_open(&tree->listener, &tree->loop, listen_socket, &id->credentials.token, events,
-                    error));
+  TRY(listener_open(&tree->listener, &tree->loop, listen_socket, &tree->key, events, error));
   tree->listener.needs_same_user = id->needs_same_user;
+  tree->listener.job_tag = id_job_tag(id);
   return ecclSuccess;
 }
 
 ecclResult_t bootstrap_tree_open(struct bootstrap_tree *tree,
-                                 const struct bootstrap_tree_events *events, struct error *error) {
+                                 const struct bootstrap_tree_events *events,
+                                 const struct unique_id *id, const struct settings *settings,
+                                 struct error *error) {
+  tree->key = key_make(id->secret, settings->token);
+  tree->host_timeout_ms = settings->host_timeout_ms;
   tree->events = events;
   list_init(&tree->neighbours);
   watcher_init(&tree->reaper, &tree->loop, reap);

@@ -32,6 +32,8 @@ struct bootstrap_tree_events {
 struct bootstrap_tree {
   struct event_loop loop;
   const struct bootstrap_tree_events *events;
+  struct key key;
+  int host_timeout_ms;
   struct listener listener;
   struct rank_name name; /* sent to each new neighbour, unless it is empty */
   struct list neighbours;
@@ -43,20 +45,22 @@ struct bootstrap_tree {
 
 /* Takes a tree that is all zeros. bootstrap_tree_close is allowed even if this fails. */
 ecclResult_t bootstrap_tree_open(struct bootstrap_tree *tree,
-                                 const struct bootstrap_tree_events *events, struct error *error);
+                                 const struct bootstrap_tree_events *events,
+                                 const struct unique_id *id, const struct settings *settings,
+                                 struct error *error);
 void bootstrap_tree_close(struct bootstrap_tree *tree);
 
 /* Takes over `listen_socket`, even when it fails. `events` should use the next two functions. */
 ecclResult_t bootstrap_tree_listen(struct bootstrap_tree *tree, int listen_socket,
                                    const struct unique_id *id, const struct listener_events *events,
                                    struct error *error);
-/* Accepts a hello and takes over its socket. Returns NULL if the sender is a neighbour already, or
+/* Accepts a hello and takes over its session. Returns NULL if the sender is a neighbour already, or
  * if memory has run out. */
-struct neighbour *bootstrap_tree_accept(struct bootstrap_tree *tree, int socket,
+struct neighbour *bootstrap_tree_accept(struct bootstrap_tree *tree, struct session session,
                                         const struct hello *hello);
 void bootstrap_tree_accept_failed(struct listener *listener);
-/* Takes over a socket whose hello has been accepted. Returns NULL if memory has run out. */
-struct neighbour *bootstrap_tree_add(struct bootstrap_tree *tree, int socket,
+/* Takes over a session whose hello has been accepted. Returns NULL if memory has run out. */
+struct neighbour *bootstrap_tree_add(struct bootstrap_tree *tree, struct session session,
                                      const struct hello *hello);
 
 void bootstrap_tree_send_to_children(struct bootstrap_tree *tree, enum message_kind kind,

@@ -29,6 +29,9 @@ struct algorithm {
   /* In a call in place, it overwrites input that it has sent without waiting for a reply. That
    * rules out zero copy. */
   bool overwrites_sent_input;
+  /* Its frames may be rounded to 8 bits. That needs each result to be computed by one rank and
+   * passed on in whole frames, and a value to cross the network at most once for each host. */
+  bool may_quantize;
 };
 
 /* Pipelined algorithms move several chunks side by side, each on its own rail. A rail has a leader

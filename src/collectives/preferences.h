@@ -7,6 +7,7 @@
 
 struct preferences {
   bool deterministic;
+  bool quantizes;              /* the config's quantizeBits is 8 */
   uint8_t forced[COLLECTIVES]; /* the index in the collective's list of algorithms plus one, or 0 */
   struct tuning *tuning;       /* a pair's handle shares its parent's */
 };

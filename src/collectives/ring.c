@@ -78,21 +78,27 @@ static void plan_stage(struct plan *plan, const struct ring *ring, size_t iterat
   }
 }
 
+static bool has_iteration(const struct ring *ring, size_t iteration) {
+  size_t index = iteration * (size_t)rails_of(ring->call->topology) / (size_t)ring->stripes;
+  return index == 0 || has_chunk_after(ring->call, index - 1);
+}
+
+/* A round is one stage of several iterations, as many as keep a link busy until the next stage. */
 bool ring_plan_round(struct plan *plan, const struct ring *ring, size_t round) {
-  const struct call *call = ring->call;
   size_t links = size_max((size_t)(last_stage(ring) - first_stage(ring)), 1);
-  size_t iteration = round / links;
+  size_t depth = rounds_ahead(ring->call, (size_t)rails_of(ring->call->topology));
+  size_t first = round / links * depth;
   int stage = first_stage(ring) + 1 + (int)(round % links);
-  size_t next_index = (iteration + 1) * (size_t)rails_of(call->topology) / (size_t)ring->stripes;
-  bool has_next_iteration = next_index == 0 || has_chunk_after(call, next_index - 1);
-  if (round == 0)
-    plan_stage(plan, ring, 0, first_stage(ring));
-  /* The first stage only sends, and the last stage only receives. Overlapping the last stage with
-   * the next iteration's first keeps the links busy. */
-  if (stage == last_stage(ring) && has_next_iteration)
-    plan_stage(plan, ring, iteration + 1, first_stage(ring));
-  plan_stage(plan, ring, iteration, stage);
-  return stage < last_stage(ring) || has_next_iteration;
+  for (size_t i = 0; round == 0 && i < depth && has_iteration(ring, i); i++)
+    plan_stage(plan, ring, i, first_stage(ring));
+  for (size_t i = first; i < first + depth && has_iteration(ring, i); i++) {
+    /* The first stage only sends, and the last stage only receives. Overlapping the last stage with
+     * a later iteration's first keeps the links busy. */
+    if (stage == last_stage(ring) && has_iteration(ring, i + depth))
+      plan_stage(plan, ring, i + depth, first_stage(ring));
+    plan_stage(plan, ring, i, stage);
+  }
+  return stage < last_stage(ring) || has_iteration(ring, first + depth);
 }
 
 struct cost_terms ring_cost(const struct topology *topology, double total_bytes, double times) {

@@ -5,6 +5,10 @@
 /* No rank knows the counts of all pairs in an uneven all-to-all, so all ranks assume this size. */
 #define ASSUMED_BLOCK_BYTES (16 * KIB)
 
+/* Shorter calls gain little, and are often values such as a loss, which should be exact. Fused
+ * calls are shorter too, so a result does not depend on the grouping. */
+#define MIN_QUANTIZED_BYTES (256 * KIB)
+
 /* Returns 0 if the window is too small to run the algorithm on so many ranks. */
 static size_t chunk_bytes_of(const struct algorithm *algorithm, const struct topology *topology,
                              const struct cost_terms *terms) {
@@ -12,6 +16,9 @@ static size_t chunk_bytes_of(const struct algorithm *algorithm, const struct top
                   algorithm->chunks_in_flight_per_peer * (topology->size - 1) +
                   algorithm->chunks_in_flight_per_rail * rails_of(topology);
   size_t share = link_window(&topology->link, topology->size) / size_max((size_t)in_flight, 1);
+  /* Rails that pass through no shared memory have the far larger window of the lookahead. */
+  if (algorithm->chunks_in_flight_per_rail && topology_has_only_lookahead_links(topology))
+    share = SIZE_MAX;
   size_t bytes = size_min(cost_chunk_bytes_for(topology, terms->block_bytes),
                           share - size_min(share, FRAME_OVERHEAD));
   if (algorithm->packs)
@@ -33,30 +40,47 @@ static enum collective collective_of(const struct call *call) {
                                                    : call->signature.collective;
 }
 
+static bool should_quantize(const struct selector *selector, const struct call *call) {
+  enum collective collective = collective_of(call);
+  uint8_t op = call->signature.op;
+  size_t blocks = collective == COLLECTIVE_ALL_REDUCE || collective == COLLECTIVE_REDUCE
+                      ? 1
+                      : (size_t)call->size;
+  return selector->preferences.quantizes && selector->topology.link.codes_floats &&
+         collective_traits[collective].reduces &&
+         (op == ecclSum || op == ecclAvg || op == SIGNATURE_PREMUL_SUM) &&
+         type_can_be_quantized((ecclDataType_t)call->signature.type) &&
+         blocks * call->input_blocks.longest * call->element_size >= MIN_QUANTIZED_BYTES;
+}
+
 static void choose(const struct selector *selector, const struct call *call, uint64_t count,
                    struct choice *choice) {
   const struct topology *topology = &selector->topology;
   enum collective collective = collective_of(call);
   int wanted = selector->preferences.forced[collective];
-  if (!wanted)
+  /* ECCL_ALGO is obeyed even if that keeps a call exact. A tuning file was measured on exact calls.
+   */
+  bool must_quantize = !wanted && should_quantize(selector, call);
+  if (!wanted && !must_quantize)
     wanted =
         tuning_find(selector->preferences.tuning, topology, collective, count * call->element_size);
   double best_time = -1;
   for (int index = 0; algorithm_table[collective][index]; index++) {
     const struct algorithm *algorithm = algorithm_table[collective][index];
     bool forced = wanted == index + 1;
-    if ((index > 0 && topology->size == 1) ||
+    if ((index > 0 && topology->size == 1) || (must_quantize && !algorithm->may_quantize) ||
         (algorithm->reorders && selector->preferences.deterministic) ||
         (algorithm->connects_all_ranks && topology->size > FLAT_MAX_RANKS && !forced))
       continue;
     bool is_accumulator = algorithm->sends_partials || call->signature.op == SIGNATURE_PREMUL_SUM;
     size_t element_size = is_accumulator ? call->accumulator_size : call->element_size;
-    double bytes = (double)(count * element_size);
+    double bytes = (double)(count * (must_quantize ? 1 : element_size));
     struct cost_terms terms = algorithm->cost(topology, bytes);
     size_t chunk_bytes = chunk_bytes_of(algorithm, topology, &terms);
     if (!chunk_bytes)
       continue;
-    double time = time_of(algorithm, topology, &terms, bytes, chunk_bytes);
+    double time = time_of(algorithm, topology, &terms, bytes,
+                          must_quantize ? divide_up(chunk_bytes, element_size) : chunk_bytes);
     if (best_time >= 0 && !forced && time >= best_time)
       continue;
     best_time = forced ? 0 : time;
@@ -90,7 +114,8 @@ static void apply(const struct selector *selector, struct call *call, uint8_t in
   call->topology = &selector->topology;
   call->chunk = chunk;
   call->allows_zero_copy = !call->in_place || !algorithm->overwrites_sent_input;
-  call->is_nontemporal = should_write_nontemporally(call, algorithm);
+  call->quantizes = algorithm->may_quantize && should_quantize(selector, call);
+  call->is_nontemporal = !call->quantizes && should_write_nontemporally(call, algorithm);
   call->signature.algorithm = index;
 }
 

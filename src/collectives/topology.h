@@ -52,6 +52,33 @@ static inline bool topology_is_two_ranks_in_lockstep(const struct topology *topo
   return topology->size == 2 && topology_runs_in_lockstep(topology);
 }
 
+static inline bool topology_has_only_lookahead_links(const struct topology *topology) {
+  return topology->link.lookahead_bytes && topology->largest_subgroup == 1;
+}
+
+/* How many rounds ahead an algorithm sends, if each round sends this many chunks over the network.
+ * It is at least 1. */
+static inline size_t rounds_ahead(const struct call *call, size_t chunks) {
+  return size_max(1, call->topology->link.lookahead_bytes / FRAME_MAX_BYTES / size_max(chunks, 1));
+}
+
+/* The same for an algorithm that sends so many chunks to each peer. Shared memory has no room for a
+ * lookahead, so there is one only if all peers are across the network. */
+static inline size_t rounds_ahead_to_all(const struct call *call, size_t chunks_per_peer) {
+  const struct topology *topology = call->topology;
+  if (!topology_has_only_lookahead_links(topology))
+    return 1;
+  return rounds_ahead(call, chunks_per_peer * (size_t)(topology->size - 1));
+}
+
+/* Iterates over the chunks that a round sends to stay `ahead` rounds ahead. The first round sends
+ * several, and the last rounds send none. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the argument is declared */
+#define FOR_EACH_CHUNK_AHEAD(index, call, round, ahead)                                            \
+  for (size_t index = (round) ? (round) + (ahead) : 0;                                             \
+       index <= (round) + (ahead) && (!index || has_chunk_after(call, index - 1)); index++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
 static inline int own_subgroup(const struct call *call) {
   return call->topology->subgroup_of[call->rank];
 }

@@ -6,7 +6,6 @@
 #include "fault/state.h"
 #include "p2p/p2p.h"
 #include "schedule/executor.h"
-#include "transport/registry.h"
 
 #include <stdlib.h>
 
@@ -29,9 +28,8 @@ bool comm_prepare_collectives(struct ecclComm *comm, double oversubscription) {
   uint64_t *hosts = malloc((size_t)context->size * sizeof *hosts);
   for (int rank = 0; hosts && rank < context->size; rank++)
     hosts[rank] = peer_table_host_of(table, context_parent_rank(context, rank));
-  bool has_topology =
-      hosts && topology_init(&comm->selector.topology, context->size, hosts, oversubscription,
-                             transport_link_models(&table->choice, table->infos, table->size));
+  bool has_topology = hosts && topology_init(&comm->selector.topology, context->size, hosts,
+                                             oversubscription, table->links);
   free(hosts);
   return has_topology && executor_create(context);
 }
@@ -58,7 +56,9 @@ struct ecclComm *comm_pair(struct comm_shared *shared, int peer) {
       .timeout_ms = shared->parent.timeout_ms,
   };
   const struct selector *parents = &comm_parent_of(shared)->selector;
-  if (!comm_init(&pair->handle, &pair->context, shared, &parents->preferences) ||
+  struct preferences preferences = parents->preferences;
+  preferences.quantizes = false;
+  if (!comm_init(&pair->handle, &pair->context, shared, &preferences) ||
       !comm_prepare_collectives(&pair->handle, parents->topology.oversubscription)) {
     comm_free_parts(&pair->handle);
     free(pair);
@@ -72,7 +72,8 @@ int comm_list_failed_ranks(const struct ecclComm *comm, int *ranks, int capacity
   const struct comm_context *context = comm->context;
   int count = 0;
   for (int rank = 0; rank < context->size; rank++)
-    if (detector_is_dead(context->shared, context_parent_rank(context, rank)) && count++ < capacity)
+    if (detector_is_listed(context->shared, context_parent_rank(context, rank)) &&
+        count++ < capacity)
       ranks[count - 1] = rank;
   return count;
 }

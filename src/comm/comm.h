@@ -60,7 +60,7 @@ void comm_free_parts(struct ecclComm *comm);
 
 /* The pair with a rank of the parent, which is created on first use. NULL if memory ran out. */
 struct ecclComm *comm_pair(struct comm_shared *shared, int peer);
-/* Writes up to `capacity` of the ranks that are known to be dead, and returns their full number. */
+/* Writes up to `capacity` of the ranks that are dead or lost, and returns their full number. */
 int comm_list_failed_ranks(const struct ecclComm *comm, int *ranks, int capacity);
 
 /* ---- Checks ---- */

@@ -8,23 +8,32 @@
 
 /* ---- Configuration ---- */
 
-static void inherit(struct comm_options *options, const struct ecclComm *parent) {
+static void inherit(struct comm_options *options, const struct ecclComm *parent, bool is_split) {
   library_lock();
   options->timeout_ms = parent->context->timeout_ms;
   options->idle = parent->context->shared->idle;
   options->preferences.deterministic = parent->selector.preferences.deterministic;
+  /* A split often serves another purpose, for which the user has not accepted any loss. */
+  options->preferences.quantizes = parent->selector.preferences.quantizes && !is_split;
   memcpy(options->name, parent->context->shared->name, sizeof options->name);
   library_unlock();
 }
 
 static ecclResult_t apply_config(struct comm_options *options, const ecclConfig_t *config,
                                  struct error *error) {
-  if (config->size < sizeof *config)
+  if (config->size < offsetof(ecclConfig_t, quantizeBits))
     return error_set(error, ecclInvalidArgument,
                      "the config did not start from ECCL_CONFIG_INITIALIZER");
   if (config->timeoutMs != ECCL_CONFIG_UNDEF_INT && config->timeoutMs < 0)
     return error_set(error, ecclInvalidArgument, "the config's timeoutMs is %d; give 0 for none",
                      config->timeoutMs);
+  int bits = HAS_FIELD(config, quantizeBits) ? config->quantizeBits : ECCL_CONFIG_UNDEF_INT;
+  if (bits != ECCL_CONFIG_UNDEF_INT && bits != 0 && bits != 8)
+    return error_set(error, ecclInvalidArgument,
+                     "the config's quantizeBits is %d, and must be 8, or 0 for exact results",
+                     bits);
+  if (bits != ECCL_CONFIG_UNDEF_INT)
+    options->preferences.quantizes = bits != 0;
   if (config->timeoutMs != ECCL_CONFIG_UNDEF_INT)
     options->timeout_ms = config->timeoutMs;
   if (config->deterministic != ECCL_CONFIG_UNDEF_INT)
@@ -45,8 +54,15 @@ ecclResult_t comm_create_configure(struct comm_create *create, const ecclConfig_
                                    .preferences.deterministic = settings->deterministic};
   TRY(preferences_parse(settings->algorithms, &options->preferences, error));
   if (create->parent)
-    inherit(options, create->parent);
-  return config ? apply_config(options, config, error) : ecclSuccess;
+    inherit(options, create->parent, create->is_split);
+  if (config)
+    TRY(apply_config(options, config, error));
+  if (options->preferences.quantizes && options->preferences.deterministic)
+    return error_set(
+        error, ecclInvalidArgument,
+        "quantizeBits makes results depend on the placement of the ranks, so it cannot "
+        "be combined with deterministic or ECCL_DETERMINISTIC");
+  return ecclSuccess;
 }
 
 /* ---- Running one request ---- */

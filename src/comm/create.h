@@ -9,6 +9,10 @@
 #include "bootstrap/bootstrap.h"
 #include "comm/open.h"
 
+/* Whether a public struct that starts with its size was compiled with this field in it. */
+#define HAS_FIELD(given, field)                                                                    \
+  ((given)->size >= offsetof(__typeof__(*(given)), field) + sizeof(given)->field)
+
 struct comm_create {
   const char *call; /* the public function, for error texts */
   /* Called with the library lock, which it may release, and with a reference to the parent. */
@@ -16,6 +20,7 @@ struct comm_create {
   ecclComm_t *result;
   struct ecclComm *parent; /* of a split or shrink, and of a grow on an existing member */
   bool is_collective;      /* it takes a sequence number in the parent's order */
+  bool is_split;
   struct settings settings;
   struct comm_options options;
   /* The first error. If there is no parent, `run` is called even so, to tell the other ranks. */

@@ -42,6 +42,10 @@ static void on_died(struct peer_table *table, int peer) {
   detector_declare_dead(shared_of(table), peer);
 }
 
+static void on_host_lost(struct peer_table *table, int peer) {
+  detector_declare_lost(shared_of(table), peer);
+}
+
 static void on_disconnected(struct peer_table *table, int peer) {
   detector_on_disconnected(shared_of(table), peer);
 }
@@ -50,5 +54,5 @@ static void on_broken(struct peer_table *table, const struct error *cause) {
   fault_break(shared_of(table), cause);
 }
 
-const struct peer_table_events comm_events = {on_control, on_p2p_packet, on_died, on_disconnected,
-                                              on_broken};
+const struct peer_table_events comm_events = {on_control,   on_p2p_packet,   on_died,
+                                              on_host_lost, on_disconnected, on_broken};

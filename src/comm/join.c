@@ -34,6 +34,7 @@ static ecclResult_t bind_to_infos(void *argument, const struct peer_info *infos,
 ecclResult_t join_run(struct comm_create *create, struct error *error) {
   ASSERT_LOCKED();
   struct join join = {.args = {.id = &create->join.id,
+                               .settings = &create->settings,
                                .rank = create->join.rank,
                                .size = create->join.size,
                                .timeout_ms = create->options.timeout_ms,

@@ -12,6 +12,7 @@
 #include "fault/fault.h"
 #include "fault/mismatch.h"
 #include "fault/state.h"
+#include "net/process.h"
 #include "p2p/p2p.h"
 #include "schedule/executor.h"
 #include "transport/dispatch.h"
@@ -118,6 +119,7 @@ ecclResult_t comm_open(const struct settings *settings, const struct comm_option
       hash_bytes(HASH_START, preferences->forced, sizeof preferences->forced);
   agreed[AGREED_TUNING] = tuning_digest(preferences->tuning);
   agreed[AGREED_DETERMINISTIC] = preferences->deterministic;
+  agreed[AGREED_QUANTIZATION] = preferences->quantizes;
   *comm = &made->handle;
   return ecclSuccess;
 }
@@ -129,10 +131,16 @@ static ecclResult_t check_agreed_settings(int size, const struct peer_info *info
       [AGREED_ALGORITHMS] = "ECCL_ALGO",
       [AGREED_TUNING] = "the content of ECCL_TUNING_FILE",
       [AGREED_DETERMINISTIC] = "ECCL_DETERMINISTIC (or the config's deterministic)",
+      [AGREED_QUANTIZATION] = "the config's quantizeBits",
+      [AGREED_ENCRYPTION] = "ECCL_ENCRYPTION",
   };
+  bool spans_hosts = false;
+  for (int rank = 1; rank < size; rank++)
+    spans_hosts |= infos[rank].host.memory != infos[0].host.memory;
   for (int rank = 1; rank < size; rank++)
     for (int setting = 0; setting < AGREED_SETTINGS; setting++)
-      if (infos[rank].agreed[setting] != infos[0].agreed[setting])
+      if (infos[rank].agreed[setting] != infos[0].agreed[setting] &&
+          (spans_hosts || setting != AGREED_ENCRYPTION))
         return error_set(error, ecclInvalidUsage,
                          "rank 0 and rank %d differ in %s, which must be the same on all ranks",
                          rank, names[setting]);
@@ -222,6 +230,12 @@ ecclResult_t comm_finalize(struct ecclComm *comm, struct error *error) {
       p2p_decline_unmatched(shared->p2p);
   }
   progress_flush(context);
+  /* Frames may still be in the sockets. Reading them releases the lock, so a turn may begin again.
+   */
+  if (!shared->closed && process_loop_has_data_sockets()) {
+    process_poll();
+    progress_flush(context);
+  }
   if (!shared->closed)
     mismatch_check_unread(context);
   *error = context->error;

@@ -56,6 +56,14 @@ static ecclResult_t fail_parent(struct ecclComm *parent, struct error *error) {
   return error->result;
 }
 
+static void copy_what_bootstrap_learnt(struct peer_info *info, const struct peer_table *parent) {
+  const struct peer_info *old = &parent->infos[parent->rank];
+  struct address_list addresses = listen_address_list(&old->listen_address);
+  if (old->listen_address.is_confirmed)
+    listen_address_confirm(&info->listen_address, &addresses.items[0]);
+  info->round_trip_us = old->round_trip_us;
+}
+
 static ecclResult_t exchange(struct split *split, struct error *error) {
   const struct comm_create *create = split->create;
   struct ecclComm *parent = create->parent;
@@ -70,6 +78,7 @@ static ecclResult_t exchange(struct split *split, struct error *error) {
     if (comm_open(&create->settings, &create->options, &split->comm, error))
       return fail_parent(parent, error);
     own.info = *comm_peer_info(split->comm);
+    copy_what_bootstrap_learnt(&own.info, &parent->context->shared->table);
   }
   TRY(comm_all_gather(parent, COLLECTIVE_SPLIT, &own, split->entries, sizeof own, error));
   if (split->comm && bind_to_color(split, error))

@@ -53,6 +53,7 @@ struct call {
   const struct topology *topology;
   size_t chunk;          /* the most elements of one block that a frame carries */
   bool allows_zero_copy; /* no step overwrites data that a peer may still be reading in place */
+  bool quantizes;        /* frames between hosts are rounded to 8 bits */
   bool is_nontemporal;   /* the output is written with non-temporal stores */
 };
 

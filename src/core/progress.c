@@ -42,6 +42,7 @@ static struct progress {
 
 AFTER_FORK_IN_CHILD() {
   progress = (struct progress)PROGRESS_INITIALIZER;
+  transport_wants_wake = 0;
 }
 
 /* Spins or yields once, without the lock. Returns false when it is time to sleep instead. */
@@ -58,9 +59,9 @@ static bool pause_once(struct backoff *backoff, bool may_yield) {
 /* Has every blocked channel ask its peer to wake this process. Returns true if a task made progress
  * instead, in which case some channels may not have asked. */
 static bool request_wake_ups(void) {
-  transport_wants_wake = true;
+  transport_wants_wake++;
   bool moved = tasks_advance(NULL);
-  transport_wants_wake = false;
+  transport_wants_wake--;
   return moved;
 }
 
@@ -90,6 +91,7 @@ static bool drive(int64_t until) {
     /* Yielding to a thread that computes would lose the core for a whole time slice. */
     bool may_yield = progress.sleepers > 0 || progress.staging_jobs > 0;
     if (!pause_once(&backoff, may_yield)) {
+      process_loop_forget_interrupt();
       if (request_wake_ups())
         return false;
       process_poll();
@@ -125,6 +127,7 @@ static void *progress_main(void *unused) {
   library_lock();
   while (!progress.stopping) {
     process_poll();
+    process_loop_forget_interrupt();
     run_deferred();
     int64_t now = clock_now();
     bool is_tick = now >= next_tick;

@@ -142,7 +142,7 @@ bool tasks_advance(struct task *own) {
     if (!task->running && (task == own || !task->waiters))
       moved |= take_turn(task);
   }
-  return moved;
+  return connections_serve() || moved;
 }
 
 void tasks_inspect(int64_t now) {

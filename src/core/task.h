@@ -12,8 +12,7 @@
 struct task_operations {
   /* Takes note of a request that has been started. May be NULL. */
   void (*start)(struct request *request);
-  /* Takes one turn, and returns whether it made progress. Only a turn that makes progress may
-   * release the lock. */
+  /* Takes one turn, and returns whether it made progress. It may release the lock. */
   bool (*advance)(struct task *task);
   /* Looks for stalls. Called at each tick of the progress thread while the task is scheduled. */
   void (*inspect)(struct task *task, int64_t now);
@@ -54,7 +53,7 @@ void task_finish(struct request *request, bool failed);
 /* Whether any task of the process is scheduled. */
 bool tasks_are_scheduled(void);
 /* Gives one turn to `own`, which may be NULL, and to every scheduled task that has no waiters.
- * Returns whether any made progress. */
+ * Then serves the connections that they wait for. Returns whether there was any progress. */
 bool tasks_advance(struct task *own);
 void tasks_inspect(int64_t now);
 

@@ -13,7 +13,7 @@
 static bool is_cause_still_open(const struct comm_context *context, int peer) {
   const struct comm_shared *shared = context->shared;
   const struct peer *absent = &shared->table.peers[peer];
-  if (absent->status == PEER_PRESENT || fault_is_dead(shared, peer))
+  if (absent->status == PEER_PRESENT || fault_is_listed(shared, peer))
     return false;
   int64_t waited = clock_now() - absent->status_since;
   if (absent->status == PEER_LOST)
@@ -50,7 +50,7 @@ static struct error error_of(const struct request *request, int peer) {
   fault_describe_peer(shared, blamed, &error);
   error_describe(&error, ecclRemoteError, "%s: %s", history_request_text(request, call),
                  error.text);
-  if (blamed != peer && fault_is_dead(shared, peer))
+  if (blamed != peer && fault_is_listed(shared, peer))
     error_describe(&error, ecclRemoteError, "%s; %s is gone too", error.text,
                    comm_shared_peer_text(shared, peer, who));
   return error;

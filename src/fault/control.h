@@ -19,7 +19,8 @@ enum control_kind {
   CONTROL_PROBE, /* the sender is waiting for the receiver */
   CONTROL_PROBE_REPLY,
   CONTROL_DIED,
-  CONTROL_EXITS, /* some rank has left in good order since the first death */
+  CONTROL_HOST_LOST, /* the host of `died.rank` */
+  CONTROL_EXITS,     /* some rank has left in good order since the first death */
   CONTROL_SHRINK,
 };
 
@@ -41,6 +42,7 @@ struct control_message {
       uint32_t message_id;
       uint8_t is_from_sender; /* of that message */
       uint8_t spares_peers;
+      uint8_t first_is_lost; /* and not known to be dead */
     } failure;
     struct {
       struct signature call;
@@ -51,7 +53,7 @@ struct control_message {
       int32_t rank;
       int32_t reporter; /* a living neighbour of the dead rank; equal to `rank` if none is known */
     } died;
-    uint64_t shrink[72]; /* holds a struct shrink_message; see comm/agreement/state.h */
+    uint64_t shrink[74]; /* holds a struct shrink_message; see comm/agreement/state.h */
   };
 };
 

@@ -9,15 +9,24 @@
  * Calls that need more fail at once, but queries report the death only after this time. */
 #define GRACE_PERIOD (300 * MILLISECOND)
 
+/* Once one host is lost, the job has waited long enough. Further hosts get only this long to
+ * answer, and this many are asked at a time. */
+#define FURTHER_HOST_TIMEOUT (3 * SECOND)
+#define HOSTS_AT_ONCE 16
+
 static const struct task_operations detector_operations;
 
-bool detector_is_dead(const struct comm_shared *shared, int rank) {
-  return fault_is_dead(shared, rank);
+bool detector_is_listed(const struct comm_shared *shared, int rank) {
+  return fault_is_listed(shared, rank);
+}
+
+bool detector_is_lost(const struct comm_shared *shared, int rank) {
+  return fault_is_lost(shared, rank);
 }
 
 bool detector_is_cut_off(const struct comm_shared *shared, int peer) {
   enum peer_status status = comm_shared_peer_status(shared, peer);
-  return status != PEER_PRESENT && !peer_status_is_final(status) && !fault_is_dead(shared, peer);
+  return status != PEER_PRESENT && !peer_status_is_final(status) && !fault_is_listed(shared, peer);
 }
 
 void detector_on_disconnected(struct comm_shared *shared, int peer) {
@@ -30,31 +39,65 @@ void detector_on_disconnected(struct comm_shared *shared, int peer) {
 
 /* ---- Spreading the list of the dead ---- */
 
-static struct control_message died_message(int dead, int reporter) {
-  struct control_message message = control_message(CONTROL_DIED, false);
-  message.died.rank = dead;
+static struct control_message news_of(const struct comm_shared *shared, int rank, int reporter) {
+  struct control_message message =
+      control_message(fault_is_lost(shared, rank) ? CONTROL_HOST_LOST : CONTROL_DIED, false);
+  message.died.rank = rank;
   message.died.reporter = reporter;
   return message;
 }
 
-/* Floods the death if it, or its reporter, is new. Without a reporter, pass `dead` twice. */
-static void mark_dead(struct comm_shared *shared, int dead, int reporter) {
+/* For a rank that has just been listed. */
+static void announce(struct comm_shared *shared, int rank, int reporter) {
   struct fault *fault = shared->fault;
-  if (fault_is_dead(shared, dead) && fault->rank_states[reporter] != RANK_UNKNOWN)
-    return;
-  fault->rank_states[dead] = RANK_DEAD;
-  if (fault->rank_states[reporter] == RANK_UNKNOWN)
-    fault->rank_states[reporter] = RANK_REPORTER;
   if (fault->first_dead < 0) {
-    fault->first_dead = dead;
+    fault->first_dead = rank;
     fault->deaths_are_secondary = fault_has_failed_peer(&shared->parent);
     task_init(&fault->detector, &detector_operations, shared);
   }
-  struct control_message message = died_message(dead, reporter);
+  struct control_message message = news_of(shared, rank, reporter);
   control_flood(&shared->parent, &message);
   if (!task_is_scheduled(&fault->detector))
     fault->grace_since = clock_now();
   task_schedule(&fault->detector);
+}
+
+/* Floods the death if it, or its reporter, is new. Without a reporter, pass `dead` twice. */
+static void mark_dead(struct comm_shared *shared, int dead, int reporter) {
+  uint8_t *states = shared->fault->rank_states;
+  if (fault_is_listed(shared, dead) && states[reporter] != RANK_UNKNOWN)
+    return;
+  if (!fault_is_lost(shared, dead))
+    states[dead] = RANK_DEAD;
+  if (states[reporter] == RANK_UNKNOWN)
+    states[reporter] = RANK_REPORTER;
+  announce(shared, dead, reporter);
+}
+
+static bool share_host(const struct comm_shared *shared, int a, int b) {
+  return shared->table.infos[a].host.network == shared->table.infos[b].host.network;
+}
+
+void detector_declare_lost(struct comm_shared *shared, int peer) {
+  int first = -1;
+  for (int rank = shared->parent.size; rank-- > 0;) {
+    if (share_host(shared, rank, peer) && !fault_is_listed(shared, rank) &&
+        !share_host(shared, rank, shared->parent.rank) &&
+        comm_shared_peer_status(shared, rank) != PEER_LEFT) {
+      shared->fault->rank_states[rank] = RANK_LOST;
+      first = rank;
+    }
+  }
+  if (first < 0)
+    return;
+  shared->fault->has_lost_host = true;
+  announce(shared, first, first);
+}
+
+/* Both sides of a partition take the other for lost, and neither must believe the other later. */
+void detector_on_host_lost(struct comm_shared *shared, int lost, int sender) {
+  if (!fault_is_lost(shared, sender))
+    detector_declare_lost(shared, lost);
 }
 
 /* Each new reporter costs a flood, so only the dead rank's neighbours name themselves. */
@@ -84,8 +127,8 @@ void detector_tell_deaths(struct comm_shared *shared, int peer) {
   int first = shared->fault->first_dead;
   for (int i = 0; first >= 0 && i < shared->parent.size; i++) {
     int rank = (first + i) % shared->parent.size;
-    if (fault_is_dead(shared, rank)) {
-      struct control_message message = died_message(rank, rank);
+    if (fault_is_listed(shared, rank)) {
+      struct control_message message = news_of(shared, rank, rank);
       control_send(shared, peer, &message);
     }
   }
@@ -103,7 +146,7 @@ static bool is_in_gap(const struct comm_shared *shared, int rank) {
   if (state == RANK_REPORTER && shared->fault->has_exits)
     return false;
   enum peer_status status = comm_shared_peer_status(shared, rank);
-  return state == RANK_DEAD || status == PEER_ENDED || status == PEER_UNREACHABLE;
+  return state >= RANK_LOST || status == PEER_ENDED || status == PEER_UNREACHABLE;
 }
 
 static int rank_beyond_gap(const struct comm_shared *shared, int direction) {
@@ -112,6 +155,24 @@ static int rank_beyond_gap(const struct comm_shared *shared, int direction) {
   while (rank != own && is_in_gap(shared, rank))
     rank = rank_neighbour(shared, rank, direction);
   return rank;
+}
+
+/* The ranks from `rank` on may be on further hosts that are lost. */
+static void ask_further_hosts(struct comm_shared *shared, int rank, int direction) {
+  int64_t timeout =
+      clock_earlier(FURTHER_HOST_TIMEOUT, clock_deadline(0, shared->table.host_timeout_ms));
+  int own = shared->parent.rank;
+  for (int hosts = 0, previous = own; rank != own && hosts < HOSTS_AT_ONCE;
+       rank = rank_neighbour(shared, rank, direction)) {
+    if (share_host(shared, rank, previous) || share_host(shared, rank, own) ||
+        fault_is_listed(shared, rank) || comm_shared_peer_status(shared, rank))
+      continue;
+    hosts++;
+    previous = rank;
+    if (peer_table_connect(&shared->table, rank) &&
+        peer_table_unanswered_time(&shared->table, rank) >= timeout)
+      detector_declare_lost(shared, rank);
+  }
 }
 
 static void connect_across_gap(struct comm_shared *shared, int direction) {
@@ -126,6 +187,8 @@ static void connect_across_gap(struct comm_shared *shared, int direction) {
   peer_table_connect(&shared->table, rank);
   if (peer_table_is_connecting(&shared->table, rank) || comm_shared_peer_status(shared, rank))
     fault->connecting_at = clock_now();
+  if (fault->has_lost_host && peer_table_unanswered_time(&shared->table, rank) > GRACE_PERIOD)
+    ask_further_hosts(shared, rank, direction);
   /* Earlier floods may have stopped at the gap. */
   int *informed = &fault->informed[direction > 0];
   if (*informed != rank && !rank_is_own_neighbour(shared, rank))
@@ -170,9 +233,10 @@ static void inspect(struct task *task, int64_t now) {
     mark_gap_dead(shared, 1);
   }
   for (int peer = 0; peer < shared->parent.size; peer++) {
-    if (!fault_is_dead(shared, peer))
+    if (!fault_is_listed(shared, peer))
       continue;
-    liveness_peer_ended(&shared->table, peer);
+    liveness_peer_failed(&shared->table, peer,
+                         fault_is_lost(shared, peer) ? PEER_HOST_LOST : PEER_ENDED);
     if (shared->pairs[peer])
       report_death(shared->pairs[peer], peer);
   }

@@ -55,6 +55,8 @@ struct control_message fault_message(const struct comm_context *context, enum co
                                      const struct error *error, uint32_t sequence) {
   struct control_message message = control_message(kind, context->is_pair);
   message.failure.first_dead = context->shared->fault->first_dead;
+  message.failure.first_is_lost =
+      message.failure.first_dead >= 0 && fault_is_lost(context->shared, message.failure.first_dead);
   message.failure.sequence = sequence;
   error_describe(&message.failure.error, error->result, "%s", error->text);
   return message;

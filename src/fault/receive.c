@@ -15,13 +15,16 @@ static bool is_other_rank(const struct comm_shared *shared, int rank) {
   return is_rank(shared, rank) && rank != shared->parent.rank;
 }
 
-static void on_error(struct comm_context *context, struct control_message *message) {
+static void on_error(struct comm_context *context, int peer, struct control_message *message) {
   struct error *error = &message->failure.error;
   error->text[sizeof error->text - 1] = '\0';
   if (error->result != ecclInvalidUsage && error->result != ecclTimeout)
     error->result = ecclRemoteError;
-  if (is_other_rank(context->shared, message->failure.first_dead))
-    detector_declare_dead(context->shared, message->failure.first_dead);
+  int first = message->failure.first_dead;
+  if (is_other_rank(context->shared, first) && message->failure.first_is_lost)
+    detector_on_host_lost(context->shared, first, peer);
+  else if (is_other_rank(context->shared, first))
+    detector_declare_dead(context->shared, first);
   /* A withdrawn message fails only the context of its request here, which p2p/ looks up. */
   if (message->kind != CONTROL_WITHDRAWN)
     fault_on_peer_error(context, message);
@@ -78,7 +81,7 @@ void fault_receive(struct comm_context *context, int peer, struct control_messag
   case CONTROL_REVOKED:
   case CONTROL_WITHDRAWN:
   case CONTROL_PENDING:
-    on_error(context, message);
+    on_error(context, peer, message);
     break;
   case CONTROL_PROBE:
     on_probe(context, peer, message);
@@ -89,6 +92,10 @@ void fault_receive(struct comm_context *context, int peer, struct control_messag
   case CONTROL_DIED:
     if (is_other_rank(shared, message->died.rank) && is_rank(shared, message->died.reporter))
       detector_on_died(shared, message->died.rank, message->died.reporter);
+    break;
+  case CONTROL_HOST_LOST:
+    if (is_rank(shared, message->died.rank))
+      detector_on_host_lost(shared, message->died.rank, peer);
     break;
   case CONTROL_EXITS:
     detector_note_exits(shared);

@@ -55,15 +55,21 @@ void fault_describe_peer(const struct comm_shared *shared, int peer, struct erro
   if (status == PEER_LEFT)
     error_describe(error, ecclRemoteError, "%s has left: it destroyed the communicator or exited",
                    who);
-  else if (fault_is_dead(shared, peer))
+  else if (fault_is_lost(shared, peer))
+    error_describe(
+        error, ecclRemoteError,
+        "%s is lost: its host has not answered for ECCL_HOST_TIMEOUT, and may be down, cut "
+        "off, or on no shared network (see ECCL_SOCKET_IFNAME)",
+        who);
+  else if (fault_is_listed(shared, peer))
     error_describe(error, ecclRemoteError, "%s died", who);
   else if (status == PEER_ENDED)
     error_describe(error, ecclRemoteError,
                    "%s has left or died: its process no longer accepts connections", who);
   else if (status == PEER_UNREACHABLE)
     error_describe(error, ecclRemoteError,
-                   "%s cannot be reached from rank %d: the network blocks the connection, or its "
-                   "host is down (see ECCL_SOCKET_IFNAME)",
+                   "%s cannot be reached from rank %d: none of its addresses leads to it (see "
+                   "ECCL_SOCKET_IFNAME)",
                    who, rank);
   else if (status != PEER_PRESENT)
     error_describe(error, ecclRemoteError,

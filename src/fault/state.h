@@ -27,6 +27,7 @@ struct context_fault {
 enum rank_state {
   RANK_UNKNOWN,
   RANK_REPORTER, /* it has reported a neighbour's death, and so was alive then */
+  RANK_LOST,     /* its host has been unreachable for too long; it stays so even if it ends */
   RANK_DEAD
 };
 
@@ -37,7 +38,8 @@ struct fault {
   /* The failure detector. */
   struct task detector;
   uint8_t *rank_states;
-  int first_dead;            /* or -1 */
+  int first_dead; /* or lost; -1 if there is none */
+  bool has_lost_host;
   bool deaths_are_secondary; /* a rank failed before the first death, which is thus not the cause */
   bool has_exits;            /* some rank has left in good order since the first death */
   int informed[2];           /* the rank on each side that was last sent the list of the dead */
@@ -63,8 +65,13 @@ void fault_free(struct fault *fault);
 bool fault_create_context(struct comm_context *context);
 void fault_free_context(struct context_fault *fault);
 
-static inline bool fault_is_dead(const struct comm_shared *shared, int rank) {
-  return shared->fault->rank_states[rank] == RANK_DEAD;
+/* Whether the rank is on the list of failed ranks. Calls treat a lost rank as a dead one. */
+static inline bool fault_is_listed(const struct comm_shared *shared, int rank) {
+  return shared->fault->rank_states[rank] >= RANK_LOST;
+}
+
+static inline bool fault_is_lost(const struct comm_shared *shared, int rank) {
+  return shared->fault->rank_states[rank] == RANK_LOST;
 }
 
 /* Whether the context is a parent that knows of a death. A pair cares only for its one peer. */

@@ -1,14 +1,18 @@
-/* Connects to a listener and gets a hello accepted. Used by net/handshake.c and the bootstrap; a
- * connector belongs to the lock or thread of its event loop.
+/* Connects to a listener, authenticates it and gets a hello accepted; see net/hello.h. Used by net/
+ * and the bootstrap; a connector belongs to the lock or thread of its event loop.
  *
  * It tries all of the listener's addresses, each a little later than the one before, and keeps the
  * first connection that is accepted. So an address that is wrong or drops packets costs little
- * time. The listener may see the same hello several times, and must accept it only once. */
+ * time. The listener may see the same hello several times, and must accept it only once.
+ *
+ * An address is given up only when some host answers from it. Silence may be an outage, so it is
+ * tried again until the host's timeout. */
 #ifndef ECCL_NET_CONNECTOR_H
 #define ECCL_NET_CONNECTOR_H
 
 #include "net/event_loop.h"
 #include "net/hello.h"
+#include "net/session.h"
 
 #define ROUTE_ADDRESSES (MAX_LISTEN_ADDRESSES + 1)
 
@@ -16,6 +20,7 @@
 struct connector_route {
   uint64_t unix_name; /* 0 for TCP */
   uint16_t port;
+  bool is_confirmed; /* the first address is known to lead to the listener's host */
   int count;
   struct address addresses[ROUTE_ADDRESSES];
 };
@@ -24,33 +29,62 @@ struct connector_route {
 struct connector_route connector_route_to(const struct listen_address *listen_address,
                                           uint64_t network);
 
-enum attempt_state { ATTEMPT_WAITING, ATTEMPT_CONNECTING, ATTEMPT_HELLO_SENT, ATTEMPT_FAILED };
+enum attempt_state {
+  ATTEMPT_WAITING,
+  ATTEMPT_CONNECTING,
+  ATTEMPT_HANDSHAKE,
+  ATTEMPT_HELLO_SENT,
+  ATTEMPT_FAILED
+};
 
 /* The attempt to connect to one address. */
 struct attempt {
   struct watcher watcher;
   struct connector *connector;
   enum attempt_state state;
-  int failures;
-  int reason; /* of the last failure, encoded as in struct connector */
+  struct tls *tls;
+  bool is_report;        /* its hello has HELLO_REPORTS_NO_TLS */
+  bool has_answer;       /* the listener has begun its side of the handshake */
+  bool needs_tls;        /* the address looks local, but leads to another host */
+  bool peer_lacks_tls;   /* so the next hello only reports that */
+  uint32_t segments;     /* that the socket had received at the last check */
+  int failures, answers; /* the second counts the failures that were not silence */
+  int reason;            /* of the last failure, encoded as in struct connector */
   size_t received;
   struct hello_reply reply;
 };
 
 struct connector {
-  /* The caller fills in these four. */
+  /* The caller fills in these. */
   struct connector_route route;
-  struct hello hello;
+  struct key key;
+  struct hello hello;      /* without the proof */
+  uint64_t job_tag;        /* see struct listener */
+  bool needs_tls;          /* even within a host */
+  bool needs_same_user;    /* as well as the key */
   bool waits_for_listener; /* keep trying if the listener is not there yet */
-  /* Takes over the socket, which is -1 after a failure. Never called from connector_start. */
-  void (*done)(struct connector *connector, int socket);
+  bool is_reconnect;       /* a firewall's rejection is then final, and not waited out */
+  int host_timeout_ms;     /* 0 for none */
+  /* Takes over the session, which is NO_SESSION after a failure. Never called from
+   * connector_start. */
+  void (*done)(struct connector *connector, struct session session);
 
   bool is_active;
-  /* Why it failed, as an errno. EACCES stands for HELLO_WRONG_TOKEN, EPROTONOSUPPORT for
-   * HELLO_WRONG_VERSION, EALREADY for HELLO_ID_USED, and EPROTO for a reply that is not ECCL's. */
+  /* Why it failed, as an errno. These stand for:
+   *   EACCES           a listener with another key
+   *   EALREADY         HELLO_ID_USED
+   *   EHOSTDOWN        silence for the host's timeout
+   *   ENOPKG           HELLO_NO_TLS
+   *   EPROTO           a reply that is not ECCL's
+   *   EPROTONOSUPPORT  HELLO_WRONG_VERSION
+   *   EUSERS           another user's listener, with `needs_same_user` */
   int reason;
   uint32_t listener_version;
-  struct watcher failure_timer; /* defers `done` to the event loop */
+  int64_t heard_at;   /* when the host last showed that it is there; at first, the start */
+  int64_t refused_at; /* by the confirmed address; or NEVER */
+  int64_t checked_at;
+  struct watcher
+      timer; /* checks the time limits, and defers a failure's `done` to the event loop */
   struct attempt attempts[ROUTE_ADDRESSES];
 };
 
@@ -58,7 +92,7 @@ void connector_start(struct connector *connector, struct event_loop *loop);
 /* Does not call `done`. Does nothing to a connector that is not active. */
 void connector_stop(struct connector *connector);
 
-/* Whether a hello has been sent and not yet answered. */
+/* Whether some attempt has connected, and waits for the listener. */
 bool connector_awaits_reply(const struct connector *connector);
 /* After a failure: whether the listener's host reported that the listener is gone. Unlike silence,
  * that proves that its process has ended. */

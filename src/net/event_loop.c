@@ -12,7 +12,7 @@ struct event_loop process_loop;
 static struct {
   const struct event_source *source;
   int wakeup; /* an eventfd */
-  bool is_sleeping, is_interrupted;
+  bool is_sleeping, sleeps_on_data, is_interrupted;
 } process;
 
 /* ---- Watchers ---- */
@@ -185,8 +185,11 @@ static bool wait_unlocked(bool on_data_too, int64_t deadline) {
 
 void process_loop_sleep(bool on_data_too, int64_t deadline) {
   ASSERT_LOCKED();
+  if (process.is_interrupted)
+    return;
   deadline = clock_earlier(deadline, next_due(&process_loop));
   process.is_sleeping = true;
+  process.sleeps_on_data = on_data_too;
   int64_t due = 0;
   do
     due = on_data_too && process.source ? process.source->prepare_sleep() : NEVER;
@@ -198,8 +201,16 @@ void process_loop_sleep(bool on_data_too, int64_t deadline) {
 }
 
 void process_loop_interrupt(void) {
-  if (process.is_sleeping && !process.is_interrupted) {
-    process.is_interrupted = true;
+  if (process.is_sleeping && !process.is_interrupted)
     eventfd_write(process.wakeup, 1);
-  }
+  process.is_interrupted = true;
+}
+
+void process_loop_note_data(void) {
+  if (!process.is_sleeping || process.sleeps_on_data)
+    process_loop_interrupt();
+}
+
+void process_loop_forget_interrupt(void) {
+  process.is_interrupted = false;
 }

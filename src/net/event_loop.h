@@ -84,6 +84,12 @@ void process_loop_dispatch(void);
 /* Releases the library lock until a watcher is ready, the deadline comes, or another thread calls
  * process_loop_interrupt. Only one thread may sleep. */
 void process_loop_sleep(bool on_data_too, int64_t deadline);
+/* If the thread is not asleep, this prevents its next sleep, because it may have looked for work
+ * before the caller added some, and released the lock since. */
 void process_loop_interrupt(void);
+/* The same, unless that thread has left the data sockets to another. */
+void process_loop_note_data(void);
+/* For that thread, just before it looks for work. */
+void process_loop_forget_interrupt(void);
 
 #endif

@@ -3,6 +3,7 @@
 #include "net/socket.h"
 #include "net/socket_owner.h"
 
+#include <errno.h>
 #include <poll.h>
 
 /* A process that is busy moving data dispatches its loop only every few milliseconds, so each event
@@ -11,65 +12,165 @@
 /* A connection that cannot be accepted keeps the socket readable, which would keep a core busy. */
 #define ACCEPT_RETRY_DELAY (100 * MILLISECOND)
 
-void listener_reply(int socket, enum hello_status status) {
+/* NOLINTBEGIN(bugprone-macro-parentheses): the argument is declared */
+#define FOR_EACH_SLOT(slot, listener)                                                              \
+  for (struct pending_connection *slot = (listener)->pending;                                      \
+       (slot) < (listener)->pending + LISTENER_MAX_PENDING; (slot)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+void listener_reply(struct session session, enum hello_status status) {
   struct hello_reply reply = {HELLO_REPLY_MAGIC, WIRE_VERSION, status};
-  socket_send_short(socket, &reply, sizeof reply);
+  session_send_short(session, &reply, sizeof reply);
 }
 
-static void authenticate(struct listener *listener, int socket, struct hello hello) {
-  bool is_authentic = secret_equal(&hello.credentials.token, &listener->token);
-  enum socket_owner owner =
-      is_authentic && listener->needs_same_user ? socket_peer_owner(socket) : OWNER_SAME_USER;
+/* ---- Judging a hello ---- */
+
+static bool is_authentic(struct listener *listener, struct session session,
+                         const struct hello *hello) {
+  struct secret proof = key_for_same_user(&listener->key);
+  bool is_local = socket_path(session.socket).is_local;
+  if (!session.tls && !(is_local && secret_equal(&hello->proof, &proof)))
+    return false;
+  if (!listener->needs_same_user)
+    return true;
+  enum socket_owner owner = is_local ? socket_peer_owner(session.socket) : OWNER_OTHER_USER;
   if (owner == OWNER_UNKNOWN)
     listener->events->accept_failed(listener);
-  is_authentic &= owner == OWNER_SAME_USER;
-  if (is_authentic && hello.credentials.version == WIRE_VERSION) {
-    listener->events->accepted(listener, socket, &hello);
-    return;
+  return owner == OWNER_SAME_USER;
+}
+
+static enum hello_status judge(struct listener *listener, struct session session,
+                               const struct hello *hello) {
+  const struct listener_events *events = listener->events;
+  if (hello->version != WIRE_VERSION) {
+    if (events->wrong_version && is_authentic(listener, session, hello))
+      events->wrong_version(listener, hello);
+    return HELLO_WRONG_VERSION;
   }
-  if (is_authentic && listener->events->wrong_version)
-    listener->events->wrong_version(listener, &hello);
-  listener_reply(socket, is_authentic ? HELLO_WRONG_VERSION : HELLO_WRONG_TOKEN);
-  descriptor_close(&socket);
+  bool is_report = hello->flags & HELLO_REPORTS_NO_TLS;
+  if (!is_report && !session.tls && !socket_path(session.socket).is_local)
+    return HELLO_NEEDS_TLS;
+  if (!is_report)
+    return is_authentic(listener, session, hello) ? HELLO_ACCEPTED : HELLO_WRONG_KEY;
+  if (!events->no_tls || hello->job_tag != listener->job_tag || listener->needs_same_user)
+    return HELLO_WRONG_KEY;
+  events->no_tls(listener, hello);
+  return HELLO_NO_TLS;
 }
 
-static void receive_hello(struct watcher *watcher) {
-  struct pending_connection *pending = CONTAINER_OF(watcher, struct pending_connection, watcher);
+static void answer(struct listener *listener, struct session session, struct hello hello) {
+  enum hello_status status = judge(listener, session, &hello);
+  if (status == HELLO_ACCEPTED) {
+    listener->events->accepted(listener, session, &hello);
+  } else {
+    listener_reply(session, status);
+    session_close(&session);
+  }
+}
+
+/* ---- Connections that have yet to send a hello ---- */
+
+static struct session session_of(const struct pending_connection *pending) {
+  return (struct session){pending->watcher.socket, pending->tls};
+}
+
+static struct session vacate(struct pending_connection *pending) {
+  struct listener *listener = pending->listener;
+  struct session session = {watcher_take_socket(&pending->watcher), pending->tls};
+  pending->tls = NULL;
+  if (listener->is_full) {
+    listener->is_full = false;
+    listener_pause(listener, listener->is_paused);
+  }
+  return session;
+}
+
+/* These three return false and set errno if they cannot go on, for now or for good. */
+
+static bool choose_protocol(struct pending_connection *pending) {
+  unsigned char first = 0;
+  if (!socket_peek(pending->watcher.socket, &first))
+    return false;
+  if (!tls_is_handshake(first)) {
+    pending->state = PENDING_HELLO;
+    return true;
+  }
+  if (tls_load(&(struct error){0})) {
+    listener_reply(session_of(pending), HELLO_NO_TLS);
+    errno = ENOPKG;
+    return false;
+  }
+  pending->state = PENDING_HANDSHAKE;
+  return (pending->tls = tls_open(pending->watcher.socket, true, &pending->listener->key)) != NULL;
+}
+
+static bool receive_hello(struct pending_connection *pending) {
   struct hello *hello = &pending->hello;
-  bool is_connected =
-      socket_receive_short(watcher->socket, hello, sizeof *hello, &pending->received);
-  bool is_junk = pending->received >= sizeof hello->credentials.magic &&
-                 hello->credentials.magic != WIRE_MAGIC;
-  if (!is_junk && pending->received == sizeof *hello)
-    authenticate(pending->listener, watcher_take_socket(watcher), *hello);
-  else if (is_junk || !is_connected || clock_now() >= pending->deadline ||
-           !watcher_watch(watcher, EPOLLIN))
-    watcher_close(watcher);
-  else
-    watcher_schedule(watcher, pending->deadline);
+  pending->state = PENDING_HELLO;
+  if (!session_receive_short(session_of(pending), hello, sizeof *hello, &pending->received))
+    return false;
+  bool is_junk = pending->received >= sizeof hello->magic && hello->magic != WIRE_MAGIC;
+  errno = is_junk ? EPROTO : EAGAIN;
+  return !is_junk && pending->received == sizeof *hello;
 }
 
-static struct pending_connection *oldest_pending(struct listener *listener) {
-  struct pending_connection *oldest = NULL;
-  for (struct pending_connection *slot = listener->pending;
-       slot < listener->pending + LISTENER_MAX_PENDING; slot++)
-    if (slot->watcher.socket >= 0 && (!oldest || slot->deadline < oldest->deadline))
-      oldest = slot;
-  return oldest;
+static bool advance(struct pending_connection *pending) {
+  return (pending->state != PENDING_SILENT || choose_protocol(pending)) &&
+         (pending->state != PENDING_HANDSHAKE || tls_handshake(pending->tls)) &&
+         receive_hello(pending);
 }
+
+static void on_pending_ready(struct watcher *watcher) {
+  struct pending_connection *pending = CONTAINER_OF(watcher, struct pending_connection, watcher);
+  if (advance(pending)) {
+    answer(pending->listener, vacate(pending), pending->hello);
+  } else if (socket_would_block() && clock_now() < pending->deadline &&
+             watcher_watch(watcher, EPOLLIN)) {
+    watcher_schedule(watcher, pending->deadline);
+  } else {
+    struct session session = vacate(pending);
+    session_close(&session);
+  }
+}
+
+static bool has_shown_key(const struct pending_connection *pending) {
+  return pending->tls && tls_peer_has_key(pending->tls);
+}
+
+/* Returns false if every pending connection has shown the key. */
+static bool evict_oldest(struct listener *listener) {
+  struct pending_connection *oldest = NULL;
+  FOR_EACH_SLOT(slot, listener) {
+    if (slot->watcher.socket >= 0 && (!oldest || slot->deadline < oldest->deadline) &&
+        !has_shown_key(slot))
+      oldest = slot;
+  }
+  if (!oldest)
+    return false;
+  /* It is read once more first, since its proof may have arrived meanwhile. */
+  on_pending_ready(&oldest->watcher);
+  if (oldest->watcher.socket >= 0 && !has_shown_key(oldest)) {
+    struct session session = vacate(oldest);
+    session_close(&session);
+  }
+  return true;
+}
+
+/* ---- Accepting ---- */
 
 static struct pending_connection *free_slot(struct listener *listener) {
-  for (struct pending_connection *slot = listener->pending;
-       slot < listener->pending + LISTENER_MAX_PENDING; slot++)
+  FOR_EACH_SLOT(slot, listener) {
     if (slot->watcher.socket < 0)
       return slot;
+  }
   return NULL;
 }
 
-/* Reads once more first, since the hello may have arrived meanwhile. */
-static void evict(struct pending_connection *pending) {
-  pending->deadline = 0;
-  receive_hello(&pending->watcher);
+static bool has_pending(const struct listener *listener) {
+  for (int i = 0; i < LISTENER_MAX_PENDING; i++)
+    if (listener->pending[i].watcher.socket >= 0)
+      return true;
+  return false;
 }
 
 /* Only while a connection is queued: otherwise it would evict, or report a lack of descriptors,
@@ -80,17 +181,20 @@ static void accept_or_evict(struct listener *listener) {
   int socket = slot ? socket_accept(acceptor->socket) : -1;
   if (socket >= 0) {
     slot->watcher.socket = socket;
+    slot->state = PENDING_SILENT;
     slot->deadline = clock_now() + LISTENER_HELLO_TIMEOUT;
     slot->received = 0;
-    receive_hello(&slot->watcher);
+    on_pending_ready(&slot->watcher);
     return;
   }
   if (slot && !socket_lacks_resources())
     return;
   /* There is no free slot or no free descriptor. */
-  struct pending_connection *oldest = oldest_pending(listener);
-  if (oldest) {
-    evict(oldest);
+  if (has_pending(listener)) {
+    if (!evict_oldest(listener)) {
+      listener->is_full = true;
+      watcher_watch(acceptor, 0);
+    }
     return;
   }
   listener->events->accept_failed(listener);
@@ -112,7 +216,8 @@ static void on_acceptor_ready(struct watcher *acceptor) {
 
 void listener_pause(struct listener *listener, bool is_paused) {
   listener->is_paused = is_paused;
-  if (listener->events && !watcher_watch(&listener->acceptor, is_paused ? 0 : EPOLLIN))
+  if (listener->events &&
+      !watcher_watch(&listener->acceptor, is_paused || listener->is_full ? 0 : EPOLLIN))
     watcher_schedule(&listener->acceptor, clock_now() + ACCEPT_RETRY_DELAY);
 }
 
@@ -123,12 +228,11 @@ void listener_replace_socket(struct listener *listener, int listen_socket) {
 }
 
 ecclResult_t listener_open(struct listener *listener, struct event_loop *loop, int listen_socket,
-                           const struct secret *token, const struct listener_events *events,
+                           const struct key *key, const struct listener_events *events,
                            struct error *error) {
-  *listener = (struct listener){.events = events, .token = *token};
-  for (struct pending_connection *slot = listener->pending;
-       slot < listener->pending + LISTENER_MAX_PENDING; slot++) {
-    watcher_init(&slot->watcher, loop, receive_hello);
+  *listener = (struct listener){.events = events, .key = *key};
+  FOR_EACH_SLOT(slot, listener) {
+    watcher_init(&slot->watcher, loop, on_pending_ready);
     slot->listener = listener;
   }
   watcher_init(&listener->acceptor, loop, on_acceptor_ready);
@@ -144,6 +248,8 @@ void listener_close(struct listener *listener) {
     return;
   listener->events = NULL;
   watcher_close(&listener->acceptor);
-  for (int i = 0; i < LISTENER_MAX_PENDING; i++)
-    watcher_close(&listener->pending[i].watcher);
+  FOR_EACH_SLOT(slot, listener) {
+    struct session session = vacate(slot);
+    session_close(&session);
+  }
 }

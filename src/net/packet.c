@@ -7,7 +7,7 @@
 /* Large buffers are pooled, because malloc would return them to the kernel and fault them in again
  * for each frame. */
 #define LARGE_PAYLOAD (PACKET_MAX_BYTES / 2)
-#define POOL_CAPACITY 16
+#define POOL_CAPACITY 64
 
 static struct receive_buffer *pool[POOL_CAPACITY];
 static int pool_count;

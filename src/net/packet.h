@@ -1,4 +1,4 @@
-/* The unit in which data travels over a connection, and the buffer that holds it on arrival. Used
+/* The unit in which data travels over a connection, and the buffer that holds it meanwhile. Used
  * by net/connection.c, the transports and the bootstrap. Buffers of frames come from a pool that
  * belongs to the library lock; buffers of other packets need no lock. */
 #ifndef ECCL_NET_PACKET_H
@@ -9,7 +9,8 @@
 /* The longest payload between two processes. Bootstrap messages may be longer. */
 #define PACKET_MAX_BYTES (128 * KIB)
 
-enum connection_kind { CONNECTION_UNIX, CONNECTION_TCP, CONNECTION_KINDS };
+/* CONNECTION_TLS is TCP that stays encrypted after the hello. */
+enum connection_kind { CONNECTION_UNIX, CONNECTION_TCP, CONNECTION_TLS, CONNECTION_KINDS };
 
 enum channel_kind {
   CHANNEL_COLLECTIVE, /* the communicator's collectives */
@@ -41,8 +42,9 @@ enum packet_kind {
   PACKET_CONTROL,
   PACKET_LEFT, /* the source has closed its peer table; the header names the table's successor */
   /* Between processes. */
-  PACKET_DISCONNECT,  /* the sender is closing the connection on purpose */
-  PACKET_OFI_ADDRESS, /* how to reach the sender over libfabric */
+  PACKET_DISCONNECT,   /* the sender is closing the connection on purpose */
+  PACKET_DECOMPRESSES, /* the sender has zstd */
+  PACKET_OFI_ADDRESS,  /* how to reach the sender over libfabric */
   /* Only on the bootstrap's connections; see bootstrap/protocol.h. */
   PACKET_BOOTSTRAP,
   PACKET_KINDS
@@ -54,8 +56,11 @@ struct packet {
   int32_t source;    /* the sender's rank */
   uint32_t bytes;
   struct frame_header header; /* its meaning depends on the kind */
-  uint32_t kind;
-  uint32_t channel_kind;
+  uint8_t kind;
+  uint8_t channel_kind;
+  uint8_t next_flow; /* 0 if the next packet follows on this flow; otherwise its flow's index + 1 */
+  uint8_t coding;    /* of a frame's payload, or 0; see transport/tcp/coder.h */
+  uint32_t decoded_bytes;
 };
 
 struct receive_buffer {
@@ -64,6 +69,7 @@ struct receive_buffer {
   int descriptor;
   size_t received;
   size_t placed;          /* leading bytes that went to the reader's own buffer, not to `payload` */
+  char *destination;      /* that buffer, or NULL; see connection_withdraw_destination */
   bool is_being_received; /* a connection still writes to the buffer */
   bool is_orphaned;       /* the reader has freed it meanwhile, so the connection must free it */
   bool is_pooled;

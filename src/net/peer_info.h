@@ -1,6 +1,6 @@
-/* The record that each rank publishes to the other ranks of a communicator. transport/peer_table.c
- * fills it in and the bootstrap exchanges it. It does not change after that, so it needs no lock.
- */
+/* The record that each rank publishes to the other ranks of a communicator. transport/dispatch.c
+ * fills it in, and the bootstrap adds what it learns of the network and exchanges it. It does not
+ * change after that, so it needs no lock. */
 #ifndef ECCL_NET_PEER_INFO_H
 #define ECCL_NET_PEER_INFO_H
 
@@ -11,7 +11,7 @@
 /* Structures are sent as they lie in memory. A release in which one of them has changed, or in
  * which an algorithm sends different frames, needs a higher version. */
 #define WIRE_MAGIC UINT32_C(0x4c434345)
-#define WIRE_VERSION 3
+#define WIRE_VERSION 4
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && sizeof(void *) == 8,
                "the wire format is that of 64-bit little-endian machines");
 
@@ -23,16 +23,20 @@ enum agreed_setting {
   AGREED_ALGORITHMS,
   AGREED_TUNING,
   AGREED_DETERMINISTIC,
+  AGREED_QUANTIZATION,
+  AGREED_ENCRYPTION, /* need agree only between hosts */
   AGREED_SETTINGS
 };
 
-/* Only holders of the id's token receive this record, so its secrets stand in for the token. */
+/* Only processes that have proved the id's secret receive this record, and only encrypted or within
+ * their host. */
 struct peer_info {
-  uint64_t table_id; /* secret; packets use it to address this rank of this communicator */
+  uint64_t table_id; /* packets use it to address this rank of this communicator */
   uint64_t process;  /* identifies the rank's process */
-  struct secret key; /* the token that the process's listeners require */
+  struct secret key; /* of the process's listeners */
   uint64_t fabric;   /* equal for ranks that libfabric can connect; 0 without libfabric */
   struct listen_address listen_address;
+  uint64_t round_trip_us; /* to the process that made the id */
   struct host host;
   uint64_t agreed[AGREED_SETTINGS]; /* digests of the settings that all ranks must share */
 };

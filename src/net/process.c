@@ -5,6 +5,7 @@
 #include "net/handshake.h"
 #include "net/listener.h"
 #include "net/socket.h"
+#include "net/striping.h"
 
 #include <poll.h>
 #include <stdlib.h>
@@ -15,9 +16,10 @@
 static struct process {
   struct identity identity;
   const struct connection_owner *owner;
-  struct listener listeners[CONNECTION_KINDS];
+  struct listener listeners[CONNECTION_TCP + 1]; /* TLS connections use the TCP listener */
   uint16_t port;
   bool is_public; /* the TCP listener is on every interface */
+  bool is_disconnecting;
   struct list connections;
 } process = {.connections = LIST_INITIALIZER(process.connections)};
 
@@ -45,7 +47,8 @@ static struct connection *find_or_create_connection(uint64_t peer, enum connecti
   if (connection || !(connection = calloc(1, sizeof *connection)))
     return connection;
   connection_init(connection, &process_loop, process.owner, is_valid_packet);
-  connection->watcher.set = kind == CONNECTION_TCP ? WATCHER_DATA : WATCHER_CONTROL;
+  connection->releases_lock = kind != CONNECTION_UNIX && !process.is_disconnecting;
+  connection->first_flow.watcher.set = kind == CONNECTION_UNIX ? WATCHER_CONTROL : WATCHER_DATA;
   connection->kind = kind;
   connection->process = peer;
   list_append(&process.connections, &connection->link);
@@ -67,6 +70,16 @@ void process_connect(struct connection *connection) {
     handshake_connect(connection, &process.identity);
 }
 
+bool process_link_is_slow(const struct connection *connection) {
+  return atomic_load_explicit(&connection->monitor.is_slow, memory_order_relaxed) &&
+         striping_total_rate() < SLOW_LINK_RATE;
+}
+
+void process_note_frame(struct connection *connection) {
+  if (atomic_load_explicit(&connection->monitor.is_behind, memory_order_relaxed))
+    striping_on_backlog(connection);
+}
+
 static void on_accept_failed(struct listener *listener) {
   (void)listener;
   struct error error;
@@ -74,27 +87,52 @@ static void on_accept_failed(struct listener *listener) {
   process.owner->broken(NULL, &error);
 }
 
-static void on_accepted(struct listener *listener, int socket, const struct hello *hello) {
+static bool has_room_for_flows(void) {
+  int striped = 0;
+  LIST_FOR_EACH(struct connection, connection, &process.connections, link) {
+    striped += connection->inbound[1] != NULL;
+  }
+  return striped < MAX_STRIPED_CONNECTIONS;
+}
+
+static void accept_flow(struct connection *connection, struct session session,
+                        const struct hello *hello) {
+  if (connection && (connection->inbound[1] || has_room_for_flows())) {
+    handshake_accept_flow(connection, session, hello);
+  } else {
+    listener_reply(session, HELLO_ID_USED);
+    session_close(&session);
+  }
+}
+
+static void on_accepted(struct listener *listener, struct session session,
+                        const struct hello *hello) {
   enum connection_kind kind = (enum connection_kind)(listener - process.listeners);
+  if (kind == CONNECTION_TCP && session.tls && hello->flags & HELLO_KEEPS_TLS)
+    kind = CONNECTION_TLS;
+  if (hello->flags & HELLO_EXTRA_FLOW) {
+    accept_flow(process_find_connection(hello->process, kind), session, hello);
+    return;
+  }
   struct connection *connection = find_or_create_connection(hello->process, kind);
   if (connection) {
-    handshake_accept(connection, socket, &process.identity);
+    handshake_accept(connection, session, hello, &process.identity);
   } else {
-    descriptor_close(&socket);
+    session_close(&session);
     on_accept_failed(listener);
   }
 }
 
 static ecclResult_t start_listener(enum connection_kind kind, bool is_public,
                                    const struct settings *settings, struct error *error) {
-  static const struct listener_events events = {on_accepted, NULL, on_accept_failed};
+  static const struct listener_events events = {on_accepted, on_accept_failed, NULL, NULL};
   int socket = -1;
   if (kind == CONNECTION_TCP)
     TRY(socket_listen_tcp(!is_public, settings->ports, &socket, &process.port, error));
   else
     socket = socket_listen_unix(process.identity.process);
-  TRY(listener_open(&process.listeners[kind], &process_loop, socket, &process.identity.key, &events,
-                    error));
+  struct key key = key_make(process.identity.key, "");
+  TRY(listener_open(&process.listeners[kind], &process_loop, socket, &key, &events, error));
   process.is_public |= is_public;
   return ecclSuccess;
 }
@@ -142,7 +180,8 @@ ecclResult_t process_open(const struct connection_owner *owner, struct error *er
   ASSERT_LOCKED();
   process.owner = owner;
   memset(process.listeners, 0, sizeof process.listeners);
-  process.is_public = false;
+  process.is_public = process.is_disconnecting = false;
+  striping_start(&process.connections, &process.identity);
   return random_fill(&process.identity, sizeof process.identity, error);
 }
 
@@ -158,34 +197,35 @@ static void free_closed_connections(void) {
 
 void process_poll(void) {
   process_loop_dispatch();
+  connections_serve();
   free_closed_connections();
 }
 
 /* Closing a TCP socket that still receives resets it and discards what it has not sent. So wait for
  * the peer to close, as it does when it reads PACKET_DISCONNECT. */
-static bool must_linger(struct connection *connection) {
-  if (connection->state != CONNECTION_OPEN)
-    return connection->backlog != NULL;
-  return !connection_flush(connection) || connection->kind == CONNECTION_TCP;
+static bool must_linger(const struct connection *connection) {
+  return connection->state != CONNECTION_CLOSED &&
+         (connection_has_unsent(connection) ||
+          (connection->state == CONNECTION_OPEN && connection->kind != CONNECTION_UNIX));
 }
 
 void process_disconnect(void) {
   ASSERT_LOCKED();
+  process.is_disconnecting = true;
+  striping_stop();
   LIST_FOR_EACH(struct connection, connection, &process.connections, link) {
-    if (connection->state == CONNECTION_OPEN || connection->backlog)
+    connection_keep_lock(connection);
+    if (connection->state == CONNECTION_OPEN || connection_has_unsent(connection))
       connection_send(connection, &(struct packet){.kind = PACKET_DISCONNECT}, NULL);
   }
-  for (int i = 0; i < CONNECTION_KINDS; i++)
+  for (size_t i = 0; i < ARRAY_LENGTH(process.listeners); i++)
     listener_close(&process.listeners[i]);
   int64_t deadline = clock_now() + DISCONNECT_TIMEOUT;
   for (;;) {
-    int socket = -1;
     bool lingers = false;
     LIST_FOR_EACH(struct connection, connection, &process.connections, link) {
       if (must_linger(connection) && clock_now() < deadline) {
         lingers = true;
-        socket =
-            connection->handshake ? process_loop.sets[WATCHER_CONTROL] : connection->watcher.socket;
       } else {
         handshake_cancel(connection);
         connection_close(connection, PEER_LEFT);
@@ -193,7 +233,9 @@ void process_disconnect(void) {
     }
     if (!lingers)
       return;
-    poll(&(struct pollfd){.fd = socket, .events = POLLIN}, 1, 1);
+    struct pollfd sets[] = {{process_loop.sets[WATCHER_CONTROL], POLLIN, 0},
+                            {process_loop.sets[WATCHER_DATA], POLLIN, 0}};
+    poll(sets, ARRAY_LENGTH(sets), 1);
     process_loop_dispatch();
   }
 }

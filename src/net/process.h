@@ -14,8 +14,9 @@ void process_disconnect(void);
 /* No connection may still have users. */
 void process_close(void);
 
-/* Listens for connections of this kind, and writes to `info` how to make one. The TCP listener is
- * on loopback alone, unless `admits_other_hosts` is set in this call or was in an earlier one. */
+/* Listens for CONNECTION_UNIX or for CONNECTION_TCP, and writes to `info` how to make one. The TCP
+ * listener is on loopback alone, unless `admits_other_hosts` is set in this call or was in an
+ * earlier one. */
 ecclResult_t process_advertise(enum connection_kind kind, bool admits_other_hosts,
                                const struct settings *settings, struct peer_info *info,
                                struct error *error);
@@ -29,8 +30,14 @@ struct connection *process_connection(const struct peer_info *info, enum connect
 struct connection *process_find_connection(uint64_t peer, enum connection_kind kind);
 /* Starts the handshake, unless it has started or the connection is open or closed. */
 void process_connect(struct connection *connection);
+/* Call it after writing a frame, so that a busy connection can get extra flows. */
+void process_note_frame(struct connection *connection);
+/* Whether the network, and not this process, limits what the connection carries, and by so much
+ * that compression pays. */
+bool process_link_is_slow(const struct connection *connection);
 
-/* Dispatches `process_loop`, and frees the closed connections that have no users. */
+/* Dispatches `process_loop`, serves the connections, and frees the closed ones that have no users.
+ * It may release the lock. */
 void process_poll(void);
 
 #endif

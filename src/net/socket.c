@@ -4,15 +4,22 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <netinet/tcp.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
-/* With this many SYN retries, connecting to an address that drops packets fails after 15 s. */
-#define CONNECT_RETRIES 3
+#include <linux/sockios.h>
+#include <linux/tcp.h>
+
+/* The kernel's delays between SYNs double. A caller that starts afresh finds an outage's end
+ * sooner.
+ */
+#define CONNECT_RETRIES 1
+/* From Linux 6.15 on, this option bounds the delay between retransmissions. */
+#define RTO_MAX_MS_OPTION 44
 
 union socket_address {
   struct sockaddr any;
@@ -50,7 +57,6 @@ static int open_socket(int family) {
   int descriptor = descriptor_own(socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (descriptor >= 0 && family != AF_UNIX) {
     set_option(descriptor, IPPROTO_TCP, TCP_NODELAY, 1);
-    set_option(descriptor, IPPROTO_TCP, TCP_SYNCNT, CONNECT_RETRIES);
     set_option(descriptor, SOL_SOCKET, SO_REUSEADDR, 1);
   }
   if (descriptor >= 0 && family == AF_INET6)
@@ -70,6 +76,8 @@ static int listen_at(const union socket_address *address, socklen_t length, bool
 
 static int connect_to(const union socket_address *address, socklen_t length) {
   int descriptor = open_socket(address->any.sa_family);
+  if (descriptor >= 0 && address->any.sa_family != AF_UNIX)
+    set_option(descriptor, IPPROTO_TCP, TCP_SYNCNT, CONNECT_RETRIES);
   /* socket_was_rejected_by_icmp needs the ICMP error, which only IPv4 keeps by default. */
   if (descriptor >= 0 && address->any.sa_family == AF_INET6)
     set_option(descriptor, IPPROTO_IPV6, IPV6_RECVERR, 1);
@@ -133,13 +141,15 @@ int socket_connect_unix(uint64_t name) {
   return connect_to(&target, abstract_address(name, &target));
 }
 
+/* The name is asked for first, so that a failure between the two calls is not missed. */
 bool socket_connected(int descriptor) {
+  union socket_address peer;
+  if (getpeername(descriptor, &peer.any, &(socklen_t){sizeof peer}) == 0)
+    return true;
   int failure = 0;
-  socklen_t length = sizeof failure;
-  if (getsockopt(descriptor, SOL_SOCKET, SO_ERROR, &failure, &length) < 0)
-    return false;
-  errno = failure;
-  return failure == 0;
+  if (getsockopt(descriptor, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof failure}) == 0)
+    errno = failure ? failure : EAGAIN;
+  return false;
 }
 
 bool socket_was_rejected_by_icmp(int descriptor) {
@@ -153,11 +163,53 @@ void socket_ignore_icmp(int descriptor) {
   set_option(descriptor, IPPROTO_IPV6, IPV6_RECVERR, 0);
 }
 
-bool socket_peer_address(int descriptor, struct address *address) {
+void socket_keep_alive(int descriptor, int seconds) {
+  set_option(descriptor, SOL_SOCKET, SO_KEEPALIVE, 1);
+  set_option(descriptor, IPPROTO_TCP, TCP_KEEPIDLE, seconds);
+  set_option(descriptor, IPPROTO_TCP, TCP_KEEPINTVL, seconds);
+  set_option(descriptor, IPPROTO_TCP, TCP_USER_TIMEOUT, INT_MAX);
+  set_option(descriptor, IPPROTO_TCP, RTO_MAX_MS_OPTION, 1000 * seconds);
+}
+
+static bool read_end(const union socket_address *name, struct socket_end *end) {
+  end->port = ntohs(name->any.sa_family == AF_INET ? name->ipv4.sin_port : name->ipv6.sin6_port);
+  return address_from_socket(&name->any, &end->address);
+}
+
+/* A connection to one of the host's own addresses comes from that same address. */
+struct socket_path socket_path(int descriptor) {
+  union socket_address own = {0};
   union socket_address peer = {0};
-  socklen_t length = sizeof peer;
-  return getpeername(descriptor, &peer.any, &length) == 0 &&
-         address_from_socket(&peer.any, address);
+  getsockname(descriptor, &own.any, &(socklen_t){sizeof own});
+  getpeername(descriptor, &peer.any, &(socklen_t){sizeof peer});
+  struct socket_path path = {.is_tcp = true};
+  if (!read_end(&own, &path.own) || !read_end(&peer, &path.peer))
+    return (struct socket_path){.is_local = own.any.sa_family == AF_UNIX};
+  path.is_local = address_is_loopback(&path.peer.address) ||
+                  address_is_among(&path.peer.address, &path.own.address, 1);
+  return path;
+}
+
+bool socket_statistics(int descriptor, struct socket_statistics *statistics) {
+  struct tcp_info info = {0};
+  getsockopt(descriptor, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
+  *statistics = (struct socket_statistics){
+      .segments_received = info.tcpi_segs_in,
+      .awaits_answer = info.tcpi_unacked || info.tcpi_probes,
+      .has_queue = info.tcpi_notsent_bytes > 0,
+      .bytes_acknowledged = info.tcpi_bytes_acked,
+      .peer_limited_us = info.tcpi_rwnd_limited,
+      .buffer_limited_us = info.tcpi_sndbuf_limited,
+      .round_trip_us = info.tcpi_min_rtt == UINT32_MAX ? 0 : info.tcpi_min_rtt,
+      .queueing_us = info.tcpi_rtt > info.tcpi_min_rtt ? info.tcpi_rtt - info.tcpi_min_rtt : 0,
+      .delivery_rate = info.tcpi_delivery_rate};
+  return info.tcpi_segs_in > 0; /* sandboxes leave it 0 */
+}
+
+size_t socket_queued_bytes(int descriptor) {
+  int bytes = 0;
+  ioctl(descriptor, SIOCOUTQ, &bytes);
+  return (size_t)bytes;
 }
 
 bool socket_send_short(int descriptor, const void *message, size_t bytes) {
@@ -172,6 +224,13 @@ bool socket_receive_short(int descriptor, void *message, size_t bytes, size_t *r
     return socket_would_block();
   *received += (size_t)got;
   return true;
+}
+
+bool socket_peek(int descriptor, unsigned char *byte) {
+  ssize_t got = recv(descriptor, byte, 1, MSG_PEEK);
+  if (got == 0)
+    errno = ECONNRESET;
+  return got > 0;
 }
 
 bool socket_would_block(void) {

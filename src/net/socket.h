@@ -22,27 +22,60 @@ int socket_listen_again(int listen_socket, bool loopback_only, uint16_t port);
 int socket_listen_unix(uint64_t name);
 int socket_accept(int listen_socket);
 
-/* The connection is established once the socket is writable and socket_connected is true. */
+/* The connection is established once the socket is writable and socket_connected is true. It fails
+ * after 3 s without an answer. */
 int socket_connect_tcp(const struct address *address, uint16_t port);
 /* Fails with EAGAIN while the listener's queue is full. */
 int socket_connect_unix(uint64_t name);
-/* Sets errno when it returns false. */
+/* Sets errno when it returns false, to EAGAIN while the socket is still connecting. */
 bool socket_connected(int descriptor);
 /* After ECONNREFUSED: whether the refusal came from a firewall, not from the peer's host. Keeps
  * errno. */
 bool socket_was_rejected_by_icmp(int descriptor);
 /* Keeps a transient ICMP error from ending an established connection. */
 void socket_ignore_icmp(int descriptor);
-/* Returns false unless the socket is a connected TCP socket. */
-bool socket_peer_address(int descriptor, struct address *address);
+/* Sends a keepalive after so many idle seconds, and keeps the kernel from ever giving up. */
+void socket_keep_alive(int descriptor, int seconds);
 
-/* These two carry the hello and its reply. All later bytes go through net/connection.c. */
+struct socket_end {
+  struct address address;
+  uint16_t port;
+};
+
+struct socket_path {
+  bool is_tcp;   /* and connected; otherwise the ends are zeros */
+  bool is_local; /* it does not leave this host */
+  struct socket_end own, peer;
+};
+
+struct socket_path socket_path(int descriptor);
+
+struct socket_statistics {
+  uint32_t segments_received;
+  bool awaits_answer; /* to data, or to a keepalive */
+  bool has_queue;     /* of bytes that have not been sent yet */
+  uint64_t bytes_acknowledged;
+  uint64_t peer_limited_us;   /* the time for which the peer's window has held up the sending */
+  uint64_t buffer_limited_us; /* likewise the size of the send buffer */
+  uint32_t round_trip_us;     /* the shortest so far */
+  uint32_t queueing_us;       /* how much longer the round trip is at present */
+  uint64_t delivery_rate;     /* recently, in bytes a second */
+};
+
+/* Returns false and leaves zeros unless the socket is TCP and the kernel keeps these. */
+bool socket_statistics(int descriptor, struct socket_statistics *statistics);
+/* The bytes that have been written and not yet acknowledged. */
+size_t socket_queued_bytes(int descriptor);
+
+/* These three carry the handshake, the hello and its reply. Later bytes go through net/flow.c. */
 
 /* A new socket takes so short a message whole or not at all. Sets errno when it returns false. */
 bool socket_send_short(int descriptor, const void *message, size_t bytes);
 /* Reads more of a message, never past its end, and adds to `*received`. Returns false and sets
  * errno if the connection has ended. */
 bool socket_receive_short(int descriptor, void *message, size_t bytes, size_t *received);
+/* Gets the next byte without taking it. Returns false and sets errno if there is none. */
+bool socket_peek(int descriptor, unsigned char *byte);
 
 /* Whether errno says that the call only has to be made again later. */
 bool socket_would_block(void);

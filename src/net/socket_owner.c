@@ -1,10 +1,11 @@
 #include "net/socket_owner.h"
 
 #include "base/system.h"
+#include "net/socket.h"
 
 #include <errno.h>
-#include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -26,17 +27,22 @@ struct response {
   };
 };
 
-static bool look_up(const struct sockaddr_in *source, const struct sockaddr_in *destination,
+/* Asks sock_diag, as `ss -e` does. With no such connection, it reports the source's listener. */
+static bool look_up(const struct socket_end *source, const struct socket_end *destination,
                     struct inet_diag_msg *found) {
+  bool is_ipv4 = address_is_ipv4(&source->address);
   struct request request = {
       .header = {sizeof request, SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST, 0, 0},
-      .body = {.sdiag_family = AF_INET,
+      .body = {.sdiag_family = is_ipv4 ? AF_INET : AF_INET6,
                .sdiag_protocol = IPPROTO_TCP,
-               .id = {.idiag_sport = source->sin_port,
-                      .idiag_dport = destination->sin_port,
-                      .idiag_src = {source->sin_addr.s_addr},
-                      .idiag_dst = {destination->sin_addr.s_addr},
+               .id = {.idiag_sport = htons(source->port),
+                      .idiag_dport = htons(destination->port),
                       .idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}}};
+  size_t skipped = is_ipv4 ? ADDRESS_IPV4_OFFSET : 0;
+  memcpy(request.body.id.idiag_src, source->address.bytes + skipped,
+         sizeof(struct address) - skipped);
+  memcpy(request.body.id.idiag_dst, destination->address.bytes + skipped,
+         sizeof(struct address) - skipped);
   struct response response;
   int kernel = descriptor_own(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
   /* The kernel answers before send returns. */
@@ -55,30 +61,51 @@ static bool look_up(const struct sockaddr_in *source, const struct sockaddr_in *
 
 /* A kernel without tcp_diag answers every request as if the socket were gone. */
 bool socket_owners_are_visible(void) {
-  struct sockaddr_in own = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  struct socket_end own = {address_loopback(), 0};
   struct inet_diag_msg found;
-  int probe = descriptor_own(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  bool is_visible = probe >= 0 && bind(probe, (struct sockaddr *)&own, sizeof own) == 0 &&
-                    listen(probe, 0) == 0 &&
-                    getsockname(probe, (struct sockaddr *)&own, &(socklen_t){sizeof own}) == 0 &&
-                    look_up(&own, &(struct sockaddr_in){0}, &found);
+  int probe = -1;
+  bool is_visible =
+      !socket_listen_tcp(true, (struct port_range){0}, &probe, &own.port, &(struct error){0}) &&
+      look_up(&own, &(struct socket_end){0}, &found);
   descriptor_close(&probe);
   return is_visible;
 }
 
-/* SO_PEERCRED works only for Unix sockets, so this asks sock_diag, as `ss -e` does. */
+static enum socket_owner owner_of_user(uid_t user) {
+  return user == geteuid() ? OWNER_SAME_USER : OWNER_OTHER_USER;
+}
+
+static bool awaits_accept(const struct inet_diag_msg *end) {
+  return !end->idiag_inode &&
+         (end->idiag_state == TCP_ESTABLISHED || end->idiag_state == TCP_SYN_RECV);
+}
+
+static enum socket_owner tcp_peer_owner(const struct socket_path *path) {
+  struct inet_diag_msg end;
+  struct inet_diag_msg listener = {0};
+  bool is_found = look_up(&path->peer, &path->own, &end);
+  /* The end is looked up again, because only an end that is still in the queue shows that its
+   * listener has not been replaced. */
+  if (is_found && awaits_accept(&end)) {
+    if (!look_up(&path->peer, &(struct socket_end){0}, &listener) && errno != ENOENT)
+      return OWNER_UNKNOWN;
+    is_found = look_up(&path->peer, &path->own, &end);
+  }
+  if (!is_found)
+    return errno == ENOENT && socket_owners_are_visible() ? OWNER_CLOSED : OWNER_UNKNOWN;
+  if (awaits_accept(&end))
+    return listener.idiag_inode ? owner_of_user(listener.idiag_uid) : OWNER_CLOSED;
+  if (!end.idiag_inode || end.idiag_state == TCP_LISTEN)
+    return OWNER_CLOSED;
+  return owner_of_user(end.idiag_uid);
+}
+
 enum socket_owner socket_peer_owner(int connection) {
-  struct sockaddr_in own = {0};
-  struct sockaddr_in peer = {0};
-  socklen_t length = sizeof own;
-  if (getsockname(connection, (struct sockaddr *)&own, &length) < 0 ||
-      getpeername(connection, (struct sockaddr *)&peer, &length) < 0)
-    return OWNER_CLOSED;
-  struct inet_diag_msg found;
-  if (!look_up(&peer, &own, &found))
-    return errno == ENOENT ? OWNER_CLOSED : OWNER_UNKNOWN;
-  /* A closed socket shows user 0. If the socket is gone, the kernel reports the port's listener. */
-  if (!found.idiag_inode || found.idiag_state == TCP_LISTEN)
-    return OWNER_CLOSED;
-  return found.idiag_uid == geteuid() ? OWNER_SAME_USER : OWNER_OTHER_USER;
+  struct socket_path path = socket_path(connection);
+  if (path.is_tcp)
+    return tcp_peer_owner(&path);
+  struct ucred peer;
+  if (getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0)
+    return OWNER_UNKNOWN;
+  return peer.uid == (uid_t)-1 ? OWNER_CLOSED : owner_of_user(peer.uid);
 }

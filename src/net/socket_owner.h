@@ -1,5 +1,6 @@
-/* Finds which user has the other end of a TCP connection over IPv4 loopback. The bootstrap relies
- * on this when ECCL_COMM_ID is set without ECCL_TOKEN. Any thread may call it; it has no state. */
+/* Finds which user has the other end of a connection within this host. A connector asks before it
+ * sends a proof without TLS, and a listener if nothing else keeps other users out. Any thread may
+ * call it; it has no state. */
 #ifndef ECCL_NET_SOCKET_OWNER_H
 #define ECCL_NET_SOCKET_OWNER_H
 
@@ -14,6 +15,7 @@ enum socket_owner {
 
 /* Returns false and sets errno if the kernel does not report owners, as in some sandboxes. */
 bool socket_owners_are_visible(void);
+/* An end that has not been accepted yet belongs to the owner of its listener. */
 enum socket_owner socket_peer_owner(int connection);
 
 #endif

@@ -50,6 +50,7 @@ static inline void p2p_build_frame(struct outgoing_frame *send, struct p2p_heade
   send->frame.header.words[2] = header.kind | (uint64_t)header.type << 32;
   send->frame.bytes = (uint32_t)bytes;
   send->payload = payload;
+  send->type = (uint8_t)header.type;
 }
 
 /* Sends a frame without a payload. It is as good as sent once it has begun to leave. */

@@ -76,6 +76,7 @@ struct p2p_peer {
   struct list withdrawn;   /* RTS frames that the peer gave up before this rank read them */
   struct message *filling; /* the receive whose channel_recv is unfinished */
   bool has_combined;       /* the last channel_recv also copied the next chunk to send */
+  bool has_begun_frame;    /* in this turn, without finishing it; that may have released the lock */
 
   /* See p2p/unmatched.h. */
   bool has_failed;   /* the peer's parent context has failed */

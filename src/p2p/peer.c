@@ -45,8 +45,11 @@ static bool send_next(struct p2p_peer *peer, struct channel *channel) {
   if (is_staged && !(send->payload = staging_fetch(request, message->bytes_done)))
     return false;
   /* An RTS or a CTS is as good as sent once it has begun to leave. */
-  if (!channel_send(channel, send) && (has_data || !outgoing_frame_has_begun(send)))
+  bool had_begun = outgoing_frame_has_begun(send);
+  if (!channel_send(channel, send) && (has_data || !outgoing_frame_has_begun(send))) {
+    peer->has_begun_frame |= !had_begun && outgoing_frame_has_begun(send);
     return false;
+  }
 
   message->is_prepared = false;
   message->bytes_done += has_data ? send->frame.bytes : 0;
@@ -201,6 +204,7 @@ bool p2p_peer_advance(struct p2p_peer *peer) {
   struct channel *channel = peer_table_channel(table, peer->rank, CHANNEL_P2P);
   if (!channel)
     return false;
+  peer->has_begun_frame = false;
   /* A rank that only sends would otherwise never see the credits that come back. */
   int frames = eager_credits_are_low(peer) ? receive_some(peer, channel) : 0;
   frames += send_some(peer, channel);
@@ -211,7 +215,7 @@ bool p2p_peer_advance(struct p2p_peer *peer) {
   eager_return_credits(peer, channel);
   if (peer->must_decline && !peer->must_drain)
     unmatched_send_declines(peer, channel);
-  return frames > 0;
+  return frames > 0 || peer->has_begun_frame;
 }
 
 void p2p_peer_reclaim(struct message *message) {

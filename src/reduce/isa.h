@@ -4,7 +4,7 @@
 #ifndef ECCL_REDUCE_ISA_H
 #define ECCL_REDUCE_ISA_H
 
-#include "reduce/type.h"
+#include "reduce/quantized.h"
 
 /* `bytes` is the count times the accumulator_size of the type's traits, even for an average. */
 typedef void reduce_kernel(const struct reduction *reduction, char *result,
@@ -14,6 +14,8 @@ struct reduce_isa {
   const char *name;
   size_t vector_bytes;
   void (*swap)(char *to, char *slot, const char *from, size_t bytes, bool nontemporal);
+  quantize_kernel *quantize;
+  dequantize_kernel *dequantize;
   reduce_kernel *kernels[TYPE_LIMIT][REDUCE_OP_LIMIT]; /* NULL where a type lacks an operation */
 };
 

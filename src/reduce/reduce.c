@@ -2,6 +2,7 @@
 #include "reduce/reduce.h"
 
 #include "base/nontemporal.h"
+#include "base/numbers.h"
 #include "reduce/float_mode.h"
 #include "reduce/isa.h"
 
@@ -42,20 +43,28 @@ static void run_kernel(const struct reduction *reduction, void *result, const vo
                                                    type_traits[reduction->type].accumulator_size);
 }
 
+/* Returns the caller's mode, for restore_mode. */
+static float_mode enter_default_mode(void) {
+  float_mode callers_mode = float_mode_get();
+  if (!float_mode_is_default(callers_mode))
+    float_mode_set(FLOAT_MODE_DEFAULT);
+  return callers_mode;
+}
+
+static void restore_mode(float_mode callers_mode) {
+  if (!float_mode_is_default(callers_mode))
+    float_mode_set(callers_mode);
+}
+
 /* Not inlined, so that reduce_n has no registers to save. */
 __attribute__((noinline)) void reduce_n_with(const struct reduction *reduction, void *result,
                                              const void *const *sources, int source_count,
                                              size_t count, const struct reduce_isa *isa) {
-  float_mode callers_mode = float_mode_get();
-  if (!float_mode_is_default(callers_mode))
-    float_mode_set(FLOAT_MODE_DEFAULT);
-
+  float_mode callers_mode = enter_default_mode();
   run_kernel(reduction, result, sources, source_count, count, isa);
   if (reduction->result_is_nontemporal)
     nontemporal_fence();
-
-  if (!float_mode_is_default(callers_mode))
-    float_mode_set(callers_mode);
+  restore_mode(callers_mode);
 }
 
 void reduce_n(const struct reduction *reduction, void *result, const void *const *sources,
@@ -73,4 +82,30 @@ void reduce_swap(void *to, void *slot, const void *from, size_t bytes, bool nont
   long_isa->swap(to, slot, from, bytes, nontemporal);
   if (nontemporal)
     nontemporal_fence();
+}
+
+size_t reduce_quantize(ecclDataType_t type, void *to, const void *values, size_t count) {
+  float_mode callers_mode = enter_default_mode();
+  size_t bytes = long_isa->quantize(type, to, values, count);
+  restore_mode(callers_mode);
+  return bytes;
+}
+
+bool reduce_dequantize(ecclDataType_t type, void *values, size_t count, const void *from,
+                       size_t bytes) {
+  float_mode callers_mode = enter_default_mode();
+  bool is_valid = long_isa->dequantize(type, values, count, from, bytes);
+  restore_mode(callers_mode);
+  return is_valid;
+}
+
+void reduce_round_as_quantized(ecclDataType_t type, void *values, size_t count) {
+  enum { BATCH = 32 * QUANTIZED_BLOCK };
+  char quantized[QUANTIZED_MAX_BYTES(BATCH * sizeof(float))];
+  for (size_t done = 0; done < count; done += BATCH) {
+    char *batch = (char *)values + done * type_size(type);
+    size_t length = size_min(count - done, BATCH);
+    reduce_dequantize(type, batch, length, quantized,
+                      reduce_quantize(type, quantized, batch, length));
+  }
 }

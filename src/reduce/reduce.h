@@ -3,7 +3,7 @@
 #ifndef ECCL_REDUCE_REDUCE_H
 #define ECCL_REDUCE_REDUCE_H
 
-#include "reduce/type.h"
+#include "reduce/quantized.h"
 
 struct reduce_isa;
 
@@ -27,6 +27,13 @@ void reduce_scale(ecclDataType_t type, void *accumulators, const void *source, c
  * nothing, because it runs while the slot's cache lines are arriving from another core. The three
  * buffers must not overlap. With `nontemporal`, `to` is written with non-temporal stores. */
 void reduce_swap(void *to, void *slot, const void *from, size_t bytes, bool nontemporal);
+
+/* As quantize_kernel and dequantize_kernel in reduce/quantized.h. */
+size_t reduce_quantize(ecclDataType_t type, void *to, const void *values, size_t count);
+bool reduce_dequantize(ecclDataType_t type, void *values, size_t count, const void *from,
+                       size_t bytes);
+/* Replaces the values with what those two would make of them. */
+void reduce_round_as_quantized(ecclDataType_t type, void *values, size_t count);
 
 /* The kernels in use: "avx512", "avx2", "portable" or "neon". */
 const char *reduce_isa_name(void);

@@ -23,13 +23,15 @@ struct type_traits {
   uint8_t size;
   uint8_t accumulator_size;
   uint8_t average_size; /* of an integer average's accumulator; 0 for other types */
+  uint8_t float_size;   /* of a float, or of each part of a complex number; 0 for other types */
 };
 
 /* Entries in the gaps are zero. */
 extern const struct type_traits type_traits[TYPE_LIMIT];
 
-/* Both return 0 if `type` is not a valid type. */
+/* These return 0 if `type` is not a valid type. */
 size_t type_size(ecclDataType_t type);
+size_t type_float_size(ecclDataType_t type);
 size_t type_accumulator_size(ecclDataType_t type, ecclRedOp_t op);
 /* Names such as "float32" and "sum", or "unknown" for an invalid value. */
 const char *type_name(ecclDataType_t type);

@@ -80,6 +80,7 @@ static bool is_short(const struct call *call, const struct blocks *blocks) {
   return !blocks->counts && bytes_of(call, blocks) <= MAX_BUFFER_BYTES;
 }
 
+/* NOLINTNEXTLINE(misc-redundant-expression): the two limits happen to be equal */
 _Static_assert(SHORT_FRAME_MAX_BYTES <= LOCKED_WORK_MAX_BYTES, "short frames keep the lock");
 
 static bool has_only_short_steps(const struct plan *plan) {

@@ -66,6 +66,13 @@ static void note_zero_copy(struct stepper *stepper, struct channel *channel) {
   stepper->send.zero_copy_id = 0;
 }
 
+/* The narrow floats accumulate in float32. */
+static uint8_t type_of(const struct call *call, struct span span) {
+  bool is_widened = span.is_accumulator && call->accumulator_size != call->element_size &&
+                    type_float_size((ecclDataType_t)call->signature.type);
+  return is_widened ? ecclFloat32 : call->signature.type;
+}
+
 SPECIALISED struct outgoing_frame *describe_send(struct stepper *stepper, const struct step *step,
                                                  bool is_inline) {
   struct outgoing_frame *send = &stepper->send;
@@ -76,6 +83,10 @@ SPECIALISED struct outgoing_frame *describe_send(struct stepper *stepper, const 
   send->is_reply = step->kind == STEP_REPLY;
   send->allows_zero_copy =
       !is_inline && stepper->call->allows_zero_copy && !span_is_scratch(step->from);
+  if (!is_inline) {
+    send->type = type_of(stepper->call, step->from);
+    send->allows_loss = stepper->call->quantizes;
+  }
   bool names_reply_address = !is_inline && step->kind == STEP_SEND_FOR_REPLY &&
                              lies_in_whole_output_pages(stepper, step->to);
   send->reply_to = names_reply_address ? address_of(stepper, step->to) : NULL;
@@ -211,12 +222,17 @@ SPECIALISED bool run_reduce(struct stepper *stepper, const struct step *step, bo
 
   struct reduction reduction = reduction_of(call, step);
   bool unlocks = !is_inline && library_should_unlock_for(bytes * (size_t)ranks->count);
-  if (!is_inline)
+  if (!is_inline && !call->quantizes)
     choose_destinations(stepper, step, &reduction);
   if (unlocks)
     library_unlock();
   reduce_n(&reduction, address_of(stepper, step->to), stepper->operands, ranks->count,
            step->to.count);
+  /* This rank, and those that get the result through shared memory, must have the same bits as
+   * those that get it over the network. */
+  if (!is_inline && call->quantizes && !reduction.partial &&
+      call->signature.collective == COLLECTIVE_ALL_REDUCE)
+    reduce_round_as_quantized(reduction.type, address_of(stepper, step->to), step->to.count);
   if (unlocks)
     library_lock();
 

@@ -53,15 +53,13 @@ ecclResult_t interfaces_select(const char *pattern, struct address *addresses, i
   char names[SETTING_TEXT_SIZE] = "";
   *count = 0;
   for (enum preference preference = 0; preference < PREFERENCES; preference++) {
-    /* IPv4 addresses leave one entry free, for the sake of peers that have only IPv6. */
-    int limit = capacity - (preference == PREFER_IPV4);
     for (const struct ifaddrs *interface = interfaces; interface; interface = interface->ifa_next) {
       struct address address;
       if (!usable_address(interface, &address) || preference_of(interface, &address) != preference)
         continue;
       if (!strstr(names, interface->ifa_name))
         settings_list_name(names, interface->ifa_name);
-      if (*count < limit && (!*pattern || interface_matches(interface->ifa_name, pattern)))
+      if (*count < capacity && (!*pattern || interface_matches(interface->ifa_name, pattern)))
         addresses[(*count)++] = address;
     }
   }
@@ -108,9 +106,9 @@ bool interfaces_lack_address(const struct address *address) {
 
 /* Bridges are left out, because they come and go while a job starts. */
 uint64_t interfaces_digest(void) {
-  struct address addresses[2] = {0}; /* with room for only one, IPv4 would be skipped */
+  struct address first = {0};
   int count = 0;
   struct error ignored;
-  interfaces_select("^" BRIDGES, addresses, ARRAY_LENGTH(addresses), &count, &ignored);
-  return hash_bytes(HASH_START, &addresses[0], sizeof addresses[0]);
+  interfaces_select("^" BRIDGES, &first, 1, &count, &ignored);
+  return hash_bytes(HASH_START, &first, sizeof first);
 }

@@ -1,6 +1,6 @@
 #include "transport/channel.h"
 
-bool transport_wants_wake;
+int transport_wants_wake;
 
 struct packet channel_packet(const struct channel *channel, enum packet_kind kind) {
   struct packet packet = peer_table_packet(channel->table, channel->peer, kind);

@@ -62,8 +62,7 @@ static inline bool channel_zero_copy_done(struct channel *channel, uint64_t id) 
 }
 
 static inline void channel_reclaim(struct channel *channel, uint64_t id) {
-  if (channel->transport->reclaim)
-    channel->transport->reclaim(channel, id);
+  channel->transport->reclaim(channel, id);
 }
 
 /* ---- Capabilities; see struct transport ---- */
@@ -87,9 +86,9 @@ void channel_break(const struct channel *channel, const char *action);
 /* Fails the communicator because the peer has broken the protocol. */
 void channel_reject(const struct channel *channel);
 
-/* The progress engine sets this for its last pass before it sleeps. While it is set, a channel that
- * cannot move asks its peer to wake this process when it can. */
-extern bool transport_wants_wake;
+/* Counts the threads in their last pass before the progress thread sleeps. While there are any, a
+ * channel that cannot move asks its peer to wake this process when it can. */
+extern int transport_wants_wake;
 
 /* ---- For the transports ---- */
 

@@ -3,12 +3,15 @@
 #include "base/clock.h"
 #include "base/fork.h"
 #include "base/lock.h"
+#include "net/openssl.h"
 #include "net/process.h"
 #include "transport/channel.h"
 #include "transport/control_packet.h"
 #include "transport/liveness.h"
 #include "transport/registration.h"
 #include "transport/registry.h"
+#include "transport/tcp/coder.h"
+#include "transport/tcp/planes.h"
 
 #include <stdlib.h>
 
@@ -16,7 +19,8 @@ static struct list tables = LIST_INITIALIZER(tables);
 /* Once a table has had a peer on another host, the listener stays open to other hosts, because a
  * rank there would take a refused connection for this rank's death. */
 static bool has_spanned_hosts;
-static bool is_exiting, exits_with_failure;
+static bool is_exiting;
+static int exit_status;
 
 AFTER_FORK_IN_CHILD() {
   list_init(&tables);
@@ -28,7 +32,7 @@ AFTER_FORK_IN_CHILD() {
 static bool leads_to(const struct connection *connection, const struct peer_table *table,
                      int peer) {
   return table->infos[peer].process == connection->process &&
-         peer_table_transport(table, peer)->connection_kind == connection->kind;
+         peer_table_connection_kind(table, peer) == connection->kind;
 }
 
 static struct peer_table *find_table(uint64_t id) {
@@ -46,6 +50,8 @@ static struct channel *route(struct connection *connection, const struct receive
   int source = packet->source;
   if (packet->kind == PACKET_OFI_ADDRESS) {
     ofi_transport.driver->receive_hello(connection, buffer);
+  } else if (packet->kind == PACKET_DECOMPRESSES) {
+    connection->both_have_zstd = planes_load();
   } else if (!table && packet->kind == PACKET_CONTROL) {
     control_packet_refuse(connection, packet);
   } else if (!table || source < 0 || source >= table->size ||
@@ -56,7 +62,10 @@ static struct channel *route(struct connection *connection, const struct receive
   } else if (packet->kind == PACKET_LEFT) {
     liveness_peer_left(table, source, packet->header.words[0]);
   } else {
-    return peer_table_channel(table, source, (enum channel_kind)packet->channel_kind);
+    /* A channel whose connection has ended has lost data, and does not go on over a new one. */
+    struct channel *channel =
+        peer_table_channel(table, source, (enum channel_kind)packet->channel_kind);
+    return channel && channel->connection == connection ? channel : NULL;
   }
   return NULL;
 }
@@ -75,6 +84,8 @@ static void on_arrival(struct connection *connection, struct receive_buffer *buf
 }
 
 static void on_open(struct connection *connection) {
+  if (!connection->path.is_local && planes_load())
+    connection_send(connection, &(struct packet){.kind = PACKET_DECOMPRESSES}, NULL);
   LIST_FOR_EACH(struct peer_table, table, &tables, link) {
     for (int peer = 0; peer < table->size; peer++)
       if (table->peers[peer].status && leads_to(connection, table, peer))
@@ -115,6 +126,7 @@ static void close_process(void) {
     if (transports[i]->driver)
       transports[i]->driver->shut_down();
   process_close();
+  coder_trim();
   control_packet_forget_closed();
   has_spanned_hosts = false;
 }
@@ -142,9 +154,35 @@ static ecclResult_t advertise(struct peer_table *table, const struct settings *s
   return ecclSuccess;
 }
 
+/* A program that exits successfully without destroying its communicators has left them in good
+ * order. If it exits with a failure, it sends no PACKET_DISCONNECT, and its peers report its
+ * death. */
+static void leave(int status) {
+  if (!library_lock_until(clock_now() + SECOND))
+    return;
+  if (!is_exiting) {
+    is_exiting = true;
+    LIST_FOR_EACH(struct peer_table, table, &tables, link) {
+      table->drops_control = true;
+      if (table->successor)
+        control_packet_announce_leaving(table);
+    }
+    if (!list_empty(&tables) && status == 0)
+      process_disconnect();
+    for (int i = 0; i < TRANSPORT_COUNT; i++)
+      if (transports[i]->driver)
+        transports[i]->driver->halt();
+  }
+  library_unlock();
+}
+
+__attribute__((destructor)) static void leave_at_exit(void) {
+  leave(exit_status);
+}
+
 static void note_exit_status(int status, void *unused) {
   (void)unused;
-  exits_with_failure = status != 0;
+  exit_status = status;
 }
 
 /* A constructor cannot do this: an exit handler that is registered before main runs after the
@@ -158,8 +196,13 @@ ecclResult_t dispatch_open_table(struct peer_table *table, const struct peer_tab
                                  const struct settings *settings, bool may_span_hosts,
                                  struct error *error) {
   ASSERT_LOCKED();
-  *table = (struct peer_table){
-      .events = events, .drops_control = is_exiting, .may_span_hosts = may_span_hosts};
+  *table = (struct peer_table){.events = events,
+                               .info.agreed[AGREED_ENCRYPTION] = settings->encrypts,
+                               .host_timeout_ms = settings->host_timeout_ms,
+                               .compresses = settings->compresses,
+                               .bytes_may_be_floats = settings->bytes_may_be_floats,
+                               .drops_control = is_exiting,
+                               .may_span_hosts = may_span_hosts};
   watch_exit_status();
   list_init(&table->registrations);
   list_init(&table->held_control);
@@ -173,12 +216,29 @@ ecclResult_t dispatch_open_table(struct peer_table *table, const struct peer_tab
   return result;
 }
 
+/* The libraries are loaded now, so that their absence is an error of start-up, and so that the
+ * progress thread need not load them. */
+static ecclResult_t prepare_for_peer(const struct peer_table *table, int peer,
+                                     struct error *error) {
+  bool is_encrypted = peer_table_connection_kind(table, peer) == CONNECTION_TLS;
+  bool is_on_other_host = table->infos[peer].host.network != table->info.host.network;
+  if (is_encrypted || is_on_other_host)
+    TRY(tls_load(error));
+  if (is_encrypted)
+    openssl_on_cleanup(leave);
+  if (is_on_other_host)
+    planes_load();
+  has_spanned_hosts |= is_on_other_host;
+  return ecclSuccess;
+}
+
 ecclResult_t dispatch_bind_table(struct peer_table *table, int rank, int size,
                                  const struct peer_info *infos, struct error *error) {
   ASSERT_LOCKED();
   TRY(peer_table_set_peers(table, rank, size, infos, error));
+  table->links = transport_link_models(&table->choice, infos, size);
   for (int peer = 0; peer < size; peer++)
-    has_spanned_hosts |= infos[peer].host.network != table->info.host.network;
+    TRY(prepare_for_peer(table, peer, error));
   table->may_span_hosts = false;
   return restrict_to_loopback(error);
 }
@@ -194,24 +254,4 @@ void dispatch_close_table(struct peer_table *table) {
     close_process();
   else if (table->may_span_hosts)
     restrict_to_loopback(&(struct error){0});
-}
-
-/* A program that exits successfully without destroying its communicators has left them in good
- * order. If it exits with a failure, it sends no PACKET_DISCONNECT, and its peers report its
- * death. */
-__attribute__((destructor)) static void leave_at_exit(void) {
-  if (!library_lock_until(clock_now() + SECOND))
-    return;
-  is_exiting = true;
-  LIST_FOR_EACH(struct peer_table, table, &tables, link) {
-    table->drops_control = true;
-    if (table->successor)
-      control_packet_announce_leaving(table);
-  }
-  if (!list_empty(&tables) && !exits_with_failure)
-    process_disconnect();
-  for (int i = 0; i < TRANSPORT_COUNT; i++)
-    if (transports[i]->driver)
-      transports[i]->driver->halt();
-  library_unlock();
 }

@@ -1,6 +1,6 @@
 /* What a transport declares about its links: the limits that plans must keep to, and the costs by
- * which algorithms and chunk sizes are chosen. The values are constants, so all ranks agree on
- * them. src/collectives reads them through struct topology. There is no state. */
+ * which algorithms and chunk sizes are chosen. All ranks have the same values.
+ * src/collectives reads them through struct topology. There is no state. */
 #ifndef ECCL_TRANSPORT_LINK_MODEL_H
 #define ECCL_TRANSPORT_LINK_MODEL_H
 
@@ -26,6 +26,12 @@ struct link_model {
   /* The fraction that is added to a byte's cost for each doubling of the peers served at once. */
   double congestion;
 
+  /* How much a rank should send before it waits for an answer, to keep the link busy for a round
+   * trip. The transport declares the least, or 0 for none. How much
+   * more it is depends on a measurement, so that must not affect a result's bits. */
+  size_t lookahead_bytes;
+
+  bool codes_floats;       /* it rounds a frame with `allows_loss`, as reduce/quantized.h says */
   bool multicasts;         /* a frame for several peers is copied once for all of them */
   bool combines_recv_send; /* one pass can read a frame and write the next frame to the same peer */
   bool is_shared_by_host;  /* the ranks of a host share one duplex link, which limits their speed */
@@ -42,6 +48,12 @@ struct link_models {
  * this rank has sent since its oldest unconsumed frame. A frame for several peers counts once. */
 static inline size_t link_window(const struct link_model *link, int ranks) {
   return size_min(((size_t)ranks + 1) * link->frame_bytes, link->max_window_bytes);
+}
+
+/* A link with a lookahead has this much more room for each peer, for any number of frames. It
+ * covers the frames on their way, the answers to the peer's, and the credits on their way back. */
+static inline size_t link_lookahead_window(const struct link_model *link) {
+  return 3 * link->lookahead_bytes;
 }
 
 #endif

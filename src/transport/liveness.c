@@ -12,12 +12,9 @@ static void reconnect(struct peer_table *table, int peer, const struct connectio
   struct connection *connection = peer_table_connection_to(table, peer);
   if (!connection)
     return;
-  /* Try only the address that worked before. Another address may drop packets silently, which would
-   * delay the result. */
-  if (listen_address_has_address(&connection->listen_address, &lost->peer_address)) {
-    connection->listen_address.addresses[0] = lost->peer_address;
-    connection->listen_address.address_count = 1;
-  }
+  if (lost->path.is_tcp && !lost->path.is_local)
+    listen_address_confirm(&connection->listen_address, &lost->path.peer.address);
+  connection->is_reconnect = true;
   process_connect(connection);
 }
 
@@ -36,7 +33,7 @@ void liveness_connection_closed(struct peer_table *table, int peer,
   enum peer_status before = table->peers[peer].status;
   if (peer_status_is_final(before) || before == PEER_DROPPED)
     return;
-  bool was_lost = before == PEER_LOST || before == PEER_BROKEN;
+  bool was_lost = before == PEER_LOST || before == PEER_BROKEN || before == PEER_HOST_LOST;
   if (status == PEER_UNREACHABLE && before == PEER_LOST)
     mark_broken(table, peer);
   else if (status != PEER_UNREACHABLE || !before)
@@ -45,6 +42,8 @@ void liveness_connection_closed(struct peer_table *table, int peer,
     reconnect(table, peer, connection);
   else if (status == PEER_ENDED && was_lost)
     table->events->died(table, peer);
+  else if (status == PEER_HOST_LOST)
+    table->events->host_lost(table, peer);
 }
 
 void liveness_peer_left(struct peer_table *table, int peer, uint64_t successor) {
@@ -52,7 +51,7 @@ void liveness_peer_left(struct peer_table *table, int peer, uint64_t successor) 
   table->peers[peer].successor = successor;
 }
 
-void liveness_peer_ended(struct peer_table *table, int peer) {
+void liveness_peer_failed(struct peer_table *table, int peer, enum peer_status status) {
   if (!peer_status_is_final(table->peers[peer].status))
-    set_status(&table->peers[peer], PEER_ENDED);
+    set_status(&table->peers[peer], status);
 }

@@ -1,5 +1,6 @@
 #include "transport/peer_table.h"
 
+#include "net/handshake.h"
 #include "net/process.h"
 
 #include <stdlib.h>
@@ -18,6 +19,13 @@ const struct transport *peer_table_transport(const struct peer_table *table, int
   return transport_between(&table->choice, &table->info, &table->infos[peer]);
 }
 
+enum connection_kind peer_table_connection_kind(const struct peer_table *table, int peer) {
+  enum connection_kind kind = peer_table_transport(table, peer)->connection_kind;
+  bool is_encrypted = kind == CONNECTION_TCP && table->info.agreed[AGREED_ENCRYPTION] &&
+                      peer_table_is_remote(table, peer);
+  return is_encrypted ? CONNECTION_TLS : kind;
+}
+
 uint64_t peer_table_host_of(const struct peer_table *table, int rank) {
   const struct peer_info *info = &table->infos[rank];
   const struct transport *local = transport_between(&table->choice, info, info);
@@ -34,7 +42,7 @@ double peer_table_oversubscription(const struct peer_table *table, int rank) {
 
 struct connection *peer_table_find_connection(const struct peer_table *table, int peer) {
   return process_find_connection(table->infos[peer].process,
-                                 peer_table_transport(table, peer)->connection_kind);
+                                 peer_table_connection_kind(table, peer));
 }
 
 void peer_table_fail_no_memory(struct peer_table *table) {
@@ -45,8 +53,10 @@ void peer_table_fail_no_memory(struct peer_table *table) {
 
 struct connection *peer_table_connection_to(struct peer_table *table, int peer) {
   struct connection *connection =
-      process_connection(&table->infos[peer], peer_table_transport(table, peer)->connection_kind);
-  if (!connection)
+      process_connection(&table->infos[peer], peer_table_connection_kind(table, peer));
+  if (connection)
+    connection_watch_host(connection, table->host_timeout_ms);
+  else
     peer_table_fail_no_memory(table);
   return connection;
 }
@@ -122,6 +132,12 @@ bool peer_table_is_connecting(const struct peer_table *table, int peer) {
          table->peers[peer].connection->state == CONNECTION_CONNECTING;
 }
 
+int64_t peer_table_unanswered_time(const struct peer_table *table, int peer) {
+  return peer_table_is_connecting(table, peer)
+             ? handshake_unanswered_time(table->peers[peer].connection)
+             : 0;
+}
+
 struct channel *peer_table_open_channel(struct peer_table *table, int peer,
                                         enum channel_kind kind) {
   const struct transport *transport = peer_table_transport(table, peer);
@@ -136,6 +152,8 @@ struct channel *peer_table_open_channel(struct peer_table *table, int peer,
   *channel = (struct channel){transport, table, connection, peer, .kind = kind};
   channel->window_bytes =
       link_window(&transport->link, kind == CHANNEL_COLLECTIVE ? table->size : 2);
+  if (transport->is_network)
+    channel->window_bytes += link_lookahead_window(&table->links.network);
   LOG(LOG_TRACE, "rank %d opens channel %d to rank %d over %s", table->rank, kind, peer,
       transport->name);
   return table->peers[peer].channels[kind] = channel;
@@ -143,5 +161,5 @@ struct channel *peer_table_open_channel(struct peer_table *table, int peer,
 
 bool peer_table_is_backed_up(const struct peer_table *table, int peer) {
   const struct connection *connection = peer_table_find_connection(table, peer);
-  return connection && connection->backlog;
+  return connection && connection_is_backed_up(connection);
 }

@@ -19,6 +19,8 @@ struct peer_table_events {
   void (*p2p_packet)(struct peer_table *table, int peer, bool is_full);
   /* The peer's process has ended without announcing it. */
   void (*died)(struct peer_table *table, int peer);
+  /* The peer's host has been silent for its timeout. */
+  void (*host_lost)(struct peer_table *table, int peer);
   /* The connection to a peer that may be alive has broken, and data may have been lost. */
   void (*disconnected)(struct peer_table *table, int peer);
   /* The table cannot go on: this process lacks a resource, or a peer has broken the protocol. */
@@ -37,6 +39,8 @@ struct peer_table {
   const struct peer_table_events *events;
   struct transport_choice choice;
   struct peer_info info; /* this rank's */
+  int host_timeout_ms;
+  bool compresses, bytes_may_be_floats;
   /* Set by the communicator: identifies the communicator that replaces this one after a shrink, or
    * is 0. Peers learn it when the table is closed. */
   uint64_t successor;
@@ -45,6 +49,7 @@ struct peer_table {
   int rank, size;
   struct peer_info *infos;
   struct peer *peers;
+  struct link_models links;
   /* A caller may spin on the channels: every peer is another process, and has cheap frames. */
   bool may_spin;
 
@@ -71,6 +76,13 @@ void peer_table_free(struct peer_table *table);
 /* ---- Where the peers are ---- */
 
 const struct transport *peer_table_transport(const struct peer_table *table, int peer);
+enum connection_kind peer_table_connection_kind(const struct peer_table *table, int peer);
+
+/* Whether the peer is on another host, or stands for one by its ECCL_HOSTID. */
+static inline bool peer_table_is_remote(const struct peer_table *table, int peer) {
+  return table->infos[peer].host.memory != table->info.host.memory;
+}
+
 /* Returns a value that is equal for ranks that share memory. */
 uint64_t peer_table_host_of(const struct peer_table *table, int rank);
 /* The number of ranks for each core on that rank's machine. */
@@ -83,6 +95,8 @@ double peer_table_oversubscription(const struct peer_table *table, int rank);
 struct connection *peer_table_connect(struct peer_table *table, int peer);
 /* Whether the connection of peer_table_connect is still being made. */
 bool peer_table_is_connecting(const struct peer_table *table, int peer);
+/* For how long that connection has tried in vain to reach the peer's host. */
+int64_t peer_table_unanswered_time(const struct peer_table *table, int peer);
 /* The process's current connection to the peer. If there is none, this creates one and leaves it
  * to the caller to start it. */
 struct connection *peer_table_connection_to(struct peer_table *table, int peer);

@@ -2,6 +2,10 @@
 
 #include <strings.h>
 
+/* For each microsecond of the round trip: half of it, at 25 Gbit/s. */
+#define LOOKAHEAD_BYTES_PER_US 1600
+#define MAX_LOOKAHEAD_BYTES (16 * MIB)
+
 const struct transport *const transports[TRANSPORT_COUNT] = {&shm_transport, &ofi_transport,
                                                              &tcp_transport};
 
@@ -60,9 +64,28 @@ static struct link_model with_common_limits(struct link_model link,
   return link;
 }
 
+/* The round trip between two ranks is at most that by way of the process that made the id. */
+static size_t lookahead_for(const struct link_model *link, const struct peer_info *infos,
+                            int size) {
+  size_t longest[2] = {0, 0};
+  for (int rank = 0; rank < size; rank++) {
+    size_t round_trip = size_min(infos[rank].round_trip_us, UINT32_MAX);
+    longest[1] = size_max(longest[1], size_min(longest[0], round_trip));
+    longest[0] = size_max(longest[0], round_trip);
+  }
+  return size_min(link->lookahead_bytes + (longest[0] + longest[1]) * LOOKAHEAD_BYTES_PER_US,
+                  MAX_LOOKAHEAD_BYTES);
+}
+
 struct link_models transport_link_models(const struct transport_choice *choice,
                                          const struct peer_info *infos, int size) {
-  return (struct link_models){
-      .local = with_common_limits(shm_transport.link, choice),
-      .network = with_common_limits(common_network(choice, infos, size)->link, choice)};
+  struct link_model network = common_network(choice, infos, size)->link;
+  bool spans_hosts = false;
+  for (int rank = 0; rank < size; rank++)
+    spans_hosts |= infos[rank].host.memory != infos[0].host.memory;
+  network.codes_floats &= spans_hosts;
+  if (network.lookahead_bytes)
+    network.lookahead_bytes = lookahead_for(&network, infos, size);
+  return (struct link_models){.local = with_common_limits(shm_transport.link, choice),
+                              .network = with_common_limits(network, choice)};
 }

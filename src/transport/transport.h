@@ -1,10 +1,9 @@
 /* The interface that a transport implements: it moves frames from one rank to another.
  *
  * Code above src/transport calls these operations only through transport/channel.h.
- * All state belongs to the library lock. No operation blocks. `send` and `recv` may release the
- * lock while they copy, so only one thread at a time may use a channel. They do so only in a call
- * that returns true, because a thread whose turn made no progress goes to sleep without looking for
- * work that came meanwhile.
+ * All state belongs to the library lock. No operation blocks. Only one thread at a time may use a
+ * channel, because these release the lock for long work: `recv` and `recv_view` once the whole
+ * frame is there, and `send` in the call in which a frame with a payload begins to leave.
  *
  * Ordering. A channel joins this rank to one peer in one communicator, and delivers its frames in
  * the order in which they were sent. Channels are not ordered among themselves. A full channel
@@ -13,7 +12,8 @@
  * Ownership. A payload belongs to the caller again when `send` returns true, unless `send` has set
  * `zero_copy_id`. It then belongs to the transport until `zero_copy_done` or `reclaim`. A received
  * frame belongs to the transport, and the caller may read it until `consume`. The destination of an
- * unfinished `recv` belongs to the transport until the `recv` finishes or the frame is consumed. */
+ * unfinished `recv` belongs to the transport until the `recv` finishes, or `consume` or `reclaim`.
+ */
 #ifndef ECCL_TRANSPORT_TRANSPORT_H
 #define ECCL_TRANSPORT_TRANSPORT_H
 
@@ -41,6 +41,7 @@ struct send_state {
   /* One frame may go to peers on different transports in turn, so each has fields of its own. */
   bool is_copied, has_begun;
   uint64_t position; /* if `is_copied`: where a shared copy lies that can serve further peers */
+  uint64_t coded_as; /* names a coded copy that can serve further peers; or 0 */
   uint64_t end; /* if `has_begun`: where the frame, which has partly left, ends in its stream */
 };
 
@@ -52,6 +53,8 @@ struct outgoing_frame {
   /* With zero copy: where the peer's reply, which is as long as this frame, will be received. The
    * peer may write it straight there. May be NULL. */
   void *reply_to;
+  uint8_t type;     /* of the values, if the sender knows it; a transport may compress floats */
+  bool allows_loss; /* the transport may round them; see `codes_floats` in struct link_model */
   bool is_for_several;
   bool allows_zero_copy; /* the payload will not change until zero_copy_done or reclaim */
   bool is_reply;         /* to the frame that was last consumed on the channel */
@@ -150,7 +153,7 @@ struct transport {
   bool (*consume)(struct channel *channel);
 
   /* Whether the peer is done with this zero-copy send, and with all earlier ones of up to
-   * FRAME_MAX_BYTES. This operation and `reclaim` are NULL if the transport always copies. */
+   * FRAME_MAX_BYTES. NULL if the transport always copies. */
   bool (*zero_copy_done)(struct channel *channel, uint64_t id);
   /* Takes back the buffers of a call that has failed, so that the peer neither writes to them nor
    * trusts what it reads there. ZERO_COPY_ALL ends the channel's use. A single id is only for

@@ -1,4 +1,5 @@
 /* The calls that tools and layers on top of the library use. tests/tools covers what they list. */
+#include "support/connections.h"
 #include "support/harness.h"
 
 #include <unistd.h>
@@ -94,7 +95,7 @@ static const char *fail_to_broadcast(void *unused, void *data, size_t bytes) {
 }
 
 static void a_runtime_passes_the_id(void) {
-  ecclRuntime_t runtime = {sizeof runtime, NULL, locate, broadcast, &my_rank};
+  ecclRuntime_t runtime = {sizeof runtime, NULL, locate, broadcast, &my_rank, 0};
   ecclComm_t comm = NULL;
   int sum = 0;
   SUCCEEDS(ecclCommInitFromRuntime(&comm, &runtime, NULL));
@@ -103,10 +104,27 @@ static void a_runtime_passes_the_id(void) {
   leave(comm);
 }
 
+static void a_runtimes_own_collectives_have_no_host_timeout_unless_it_is_set(void) {
+  static const struct {
+    const char *setting;
+    bool replaces_collectives;
+    int timeout_ms;
+  } cases[] = {{NULL, false, 60000}, {NULL, true, 0}, {" ", true, 0}, {"5", true, 5000}};
+  for (size_t i = 0; i < LENGTH(cases); i++) {
+    ecclRuntime_t runtime = {sizeof runtime, NULL,     locate,
+                             broadcast,      &my_rank, cases[i].replaces_collectives};
+    ecclComm_t comm = NULL;
+    set_variable("ECCL_HOST_TIMEOUT", cases[i].setting);
+    SUCCEEDS(ecclCommInitFromRuntime(&comm, &runtime, NULL));
+    CHECK_EQUAL(host_timeout_ms_of(comm), cases[i].timeout_ms);
+    leave(comm);
+  }
+}
+
 static void a_runtimes_failure_is_named(void) {
   ecclComm_t comm = NULL;
   RETURNS(ecclInvalidArgument, ecclCommInitFromRuntime(&comm, NULL, NULL));
-  ecclRuntime_t runtime = {sizeof runtime, "loft", locate, fail_to_broadcast, &rank_count};
+  ecclRuntime_t runtime = {sizeof runtime, "loft", locate, fail_to_broadcast, &rank_count, 0};
   RETURNS(ecclInvalidArgument, ecclCommInitFromRuntime(&comm, &runtime, NULL));
   CHECK_CONTAINS(ecclGetLastError(NULL), "loft: rank 2 is not one of the 2 ranks");
   runtime.arg = &my_rank;
@@ -121,6 +139,7 @@ int main(int argc, char **argv) {
       CASE(a_peers_transport_is_named, .ranks = 3),
       CASE(a_layer_logs_before_any_communicator, .ranks = 1),
       CASE(a_runtime_passes_the_id, .ranks = 1, .up_to = 3),
+      CASE(a_runtimes_own_collectives_have_no_host_timeout_unless_it_is_set, .ranks = 2),
       CASE(a_runtimes_failure_is_named, .ranks = 2),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);

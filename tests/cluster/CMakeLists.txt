@@ -38,30 +38,47 @@ endfunction()
 add_cases(scale "^(many|more)_ranks|stalled")
 add_cases(unauthenticated "^a_flood")
 
-# add_test_on_hosts(name command...). Each test has a /run of its own. With Open MPI's session
-# folder and shared memory there, these tests can run side by side.
+# add_test_on_hosts(name command... [HOSTS argument of hosts.sh...]). Each test has a /run of its own.
+# With Open MPI's session folder and shared memory there, these tests can run side by side.
 function(add_test_on_hosts name)
   if(CMAKE_CROSSCOMPILING)
     return()
   endif()
-  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/perf/hosts.sh 3
-    env TMPDIR=/run OMPI_MCA_btl_vader_backing_directory=/run ${ARGN})
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" HOSTS)
+  if(NOT arg_HOSTS)
+    set(arg_HOSTS 3)
+  endif()
+  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/perf/hosts.sh ${arg_HOSTS}
+    env TMPDIR=/run OMPI_MCA_btl_vader_backing_directory=/run ${arg_UNPARSED_ARGUMENTS})
   set_tests_properties(${name} PROPERTIES
     TIMEOUT 120
     SKIP_RETURN_CODE 77
     ENVIRONMENT "TSAN_OPTIONS=atexit_sleep_ms=0:halt_on_error=1")
 endfunction()
 
+# add_cases_on_hosts(topic library label [argument of hosts.sh]...): gives each case of test_TOPIC
+# hosts of its own.
+function(add_cases_on_hosts topic library label)
+  if(CMAKE_CROSSCOMPILING)
+    return()
+  endif()
+  add_executable(test_${topic} test_${topic}.c)
+  target_link_libraries(test_${topic} PRIVATE ${library})
+  list_cases(cases test_${topic}.c)
+  foreach(case IN LISTS cases)
+    add_test_on_hosts(${topic}.${case} $<TARGET_FILE:test_${topic}> ${case}/ HOSTS ${ARGN})
+    set_tests_properties(${topic}.${case} PROPERTIES LABELS "${label}")
+  endforeach()
+endfunction()
+
 if(CMAKE_CROSSCOMPILING)
   return()
 endif()
 
-add_executable(test_hosts test_hosts.c)
-target_link_libraries(test_hosts PRIVATE eccl_cluster_support)
-list_cases(cases test_hosts.c)
-foreach(case IN LISTS cases)
-  add_test_on_hosts(hosts.${case} $<TARGET_FILE:test_hosts> ${case}/)
-endforeach()
+add_cases_on_hosts(hosts eccl_cluster_support "")
+add_cases_on_hosts(links eccl_cluster_support "" --rate 400mbit --flow-rate 100mbit 3)
+add_cases_on_hosts(privacy eccl_cluster_support sleepy)
+target_link_options(test_privacy PRIVATE LINKER:--wrap=dlopen,--wrap=send,--wrap=sendmsg)
 
 find_package(MPI REQUIRED COMPONENTS C)
 find_program(OPEN_MPI_LAUNCHER NAMES mpirun.openmpi mpirun REQUIRED)
@@ -87,7 +104,7 @@ add_test_on_hosts(launcher.absent_rank ${mpirun_on_hosts} ${launched} init absen
 set(hydra ${HYDRA_LAUNCHER} -launcher ssh -launcher-exec ${shell}
   -localhost 10.77.0.254 -hosts host1,host2 -n 4)
 add_test_on_hosts(launcher.hydra
-  ${hydra} -genv ECCL_COMM_ID host1:4000 -genv ECCL_TOKEN secret ${launched} eccl eccl)
+  ${hydra} -genv ECCL_COMM_ID host1:4000 -genv ECCL_TOKEN a-secret-of-the-job ${launched} eccl eccl)
 set(runs ${CMAKE_CURRENT_SOURCE_DIR}/runs.sh)
 # timeout stays between the launcher and the rank, as a user's wrapper does.
 add_test_on_hosts(launcher.hydra_runs ${runs} ${hydra} timeout 60 ${launched} id)

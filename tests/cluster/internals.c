@@ -19,13 +19,13 @@ static ecclUniqueId pack(struct unique_id content) {
 
 ecclUniqueId id_of_next_release(ecclUniqueId id) {
   struct unique_id content = id_unpack(&id);
-  content.credentials.version++;
+  content.version++;
   return pack(content);
 }
 
 ecclUniqueId id_with_other_token(ecclUniqueId id) {
   struct unique_id content = id_unpack(&id);
-  content.credentials.token.bytes[sizeof content.credentials.token - 1] ^= 1;
+  content.secret.bytes[0] ^= 1;
   return pack(content);
 }
 
@@ -35,19 +35,27 @@ ecclUniqueId id_without_user_check(ecclUniqueId id) {
   return pack(content);
 }
 
+struct secret secret_of(ecclUniqueId id) {
+  return id_unpack(&id).secret;
+}
+
+void forge_acceptance(int socket) {
+  listener_reply((struct session){socket, NULL}, HELLO_ACCEPTED);
+}
+
 size_t forge_hello(void *buffer) {
-  struct hello hello = {{WIRE_MAGIC, WIRE_VERSION, {"not the token"}}, 1, 1, 0, 1};
+  struct hello hello = {WIRE_MAGIC, WIRE_VERSION, 0, .proof = {"not the token"}, 1, 1, 0, 1};
   memcpy(buffer, &hello, sizeof hello);
   return sizeof hello;
 }
 
 static const struct packet *packet_after_hello;
 
-static void close_socket(struct connector *connector, int socket) {
+static void close_socket(struct connector *connector, struct session session) {
   (void)connector;
   if (packet_after_hello)
-    CHECK(socket_send_short(socket, packet_after_hello, sizeof *packet_after_hello));
-  descriptor_close(&socket);
+    CHECK(session_send_short(session, packet_after_hello, sizeof *packet_after_hello));
+  session_close(&session);
 }
 
 /* Returns the connector's reason, which is 0 if its hello was accepted. */
@@ -66,7 +74,8 @@ static int send_hello(ecclUniqueId id, int rank, int ranks) {
   SUCCEEDS(event_loop_open(&loop, &error));
   int reason = run_connector(
       (struct connector){.route = connector_route_to(&content.root, content.root.network),
-                         .hello = {content.credentials, 1, 1, rank, ranks},
+                         .key = key_make(content.secret, ""),
+                         .hello = {WIRE_MAGIC, content.version, .process = 1, 1, rank, ranks},
                          .waits_for_listener = true},
       &loop);
   event_loop_close(&loop);
@@ -98,18 +107,20 @@ void send_malformed_message(ecclUniqueId id, int rank, int ranks, enum malformed
 
 static int evictions_left;
 
-static void evict_or_accept(struct listener *listener, int socket, const struct hello *hello) {
+static void evict_or_accept(struct listener *listener, struct session session,
+                            const struct hello *hello) {
   (void)listener;
   (void)hello;
   if (evictions_left-- <= 0)
-    listener_reply(socket, HELLO_ACCEPTED);
-  descriptor_close(&socket);
+    listener_reply(session, HELLO_ACCEPTED);
+  session_close(&session);
 }
 
 bool connects_despite_evictions(int evictions) {
   static const struct listener_events events = {.accepted = evict_or_accept};
   struct connector connector = {.route = {.count = 1, .addresses = {address_loopback()}},
-                                .hello.credentials = {WIRE_MAGIC, WIRE_VERSION, {"a token"}}};
+                                .key.secret = {"a key"},
+                                .hello = {.magic = WIRE_MAGIC, .version = WIRE_VERSION}};
   struct event_loop loop;
   struct listener listener;
   struct error error;
@@ -118,8 +129,7 @@ bool connects_despite_evictions(int evictions) {
   SUCCEEDS(event_loop_open(&loop, &error));
   SUCCEEDS(socket_listen_tcp(true, (struct port_range){0}, &listen_socket, &connector.route.port,
                              &error));
-  SUCCEEDS(listener_open(&listener, &loop, listen_socket, &connector.hello.credentials.token,
-                         &events, &error));
+  SUCCEEDS(listener_open(&listener, &loop, listen_socket, &connector.key, &events, &error));
   int reason = run_connector(connector, &loop);
   listener_close(&listener);
   event_loop_close(&loop);
@@ -128,7 +138,8 @@ bool connects_despite_evictions(int evictions) {
 
 int dispatches_until_accepted(int silent_connections) {
   static const struct listener_events events = {.accepted = evict_or_accept};
-  struct hello hello = {.credentials = {WIRE_MAGIC, WIRE_VERSION, {"a token"}}};
+  struct key key = {.secret = {"a key"}};
+  struct hello hello = {WIRE_MAGIC, WIRE_VERSION, .proof = key_for_same_user(&key)};
   struct event_loop loop;
   struct listener listener;
   struct error error;
@@ -136,8 +147,7 @@ int dispatches_until_accepted(int silent_connections) {
   evictions_left = 0;
   SUCCEEDS(random_fill(&name, sizeof name, &error));
   SUCCEEDS(event_loop_open(&loop, &error));
-  SUCCEEDS(listener_open(&listener, &loop, socket_listen_unix(name), &hello.credentials.token,
-                         &events, &error));
+  SUCCEEDS(listener_open(&listener, &loop, socket_listen_unix(name), &key, &events, &error));
   for (int i = 0; i < silent_connections; i++)
     CHECK(socket_connect_unix(name) >= 0);
   CHECK(socket_send_short(socket_connect_unix(name), &hello, sizeof hello));
@@ -171,6 +181,7 @@ ecclResult_t join_without_comm(ecclUniqueId id, int rank, int ranks, int timeout
   SUCCEEDS(settings_read(&settings, &error));
   host_describe(&settings, &info.host);
   struct bootstrap_args args = {.id = &id,
+                                .settings = &settings,
                                 .rank = rank,
                                 .size = ranks,
                                 .timeout_ms = timeout_ms,

@@ -2,6 +2,8 @@
 #ifndef ECCL_TESTS_CLUSTER_INTERNALS_H
 #define ECCL_TESTS_CLUSTER_INTERNALS_H
 
+#include "base/system.h"
+
 #include <eccl.h>
 #include <stdbool.h>
 
@@ -24,6 +26,9 @@ enum malformed_message {
 void send_malformed_message(ecclUniqueId id, int rank, int ranks, enum malformed_message which);
 ecclUniqueId id_of_next_release(ecclUniqueId id);
 ecclUniqueId id_with_other_token(ecclUniqueId id);
+struct secret secret_of(ecclUniqueId id);
+/* Replies as a listener does that accepts a plain hello. */
+void forge_acceptance(int socket);
 /* Skips the check of the peer's user, as another user's program could. */
 ecclUniqueId id_without_user_check(ecclUniqueId id);
 

@@ -49,7 +49,7 @@ OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader,tcp \
   "${srun[@]}" --mpi=pmix "$launched" 4 eccl init mpi eccl finalize eccl || (($? == 77))
 
 # One allocation, so that the runs differ only in their step.
-export ECCL_COMM_ID=host1:4000 ECCL_TOKEN=secret
+export ECCL_COMM_ID=host1:4000 ECCL_TOKEN=a-secret-of-the-job
 cat >/run/slurm/job <<'END'
 #!/bin/sh -ex
 trap 'echo $? >/run/slurm/status' EXIT

@@ -2,8 +2,8 @@
  * hosts' networks, so it needs a run of its own. */
 #include "cluster/helpers.h"
 #include "support/call.h"
+#include "support/hosts.h"
 
-#include <fcntl.h>
 #include <sched.h>
 #include <stdarg.h>
 #include <sys/mman.h>
@@ -14,15 +14,9 @@ enum { HOSTS = 3 };
 
 static int host;
 
-static void enter_host(void) {
-  char path[32];
+static void enter_own_host(void) {
   host = my_rank % HOSTS;
-  snprintf(path, sizeof path, "/run/netns/host%d", host);
-  int network = open(path, O_RDONLY | O_CLOEXEC);
-  CHECK(network >= 0);
-  CHECK_EQUAL(setns(network, CLONE_NEWNET), 0);
-  close(network);
-  set_variable("ECCL_SOCKET_IFNAME", NULL);
+  enter_host(host);
 }
 
 /* Runs lines of `ip` commands once on each host. */
@@ -78,7 +72,7 @@ static void run_job_from_environment(const char *comm_id) {
   set_variable("ECCL_TOKEN", too_long);
   RETURNS(ecclInvalidArgument, ecclCommInitFromEnv(&comm, NULL));
   CHECK_CONTAINS(ecclGetLastError(NULL), "ECCL_TOKEN is longer");
-  set_variable("ECCL_TOKEN", "secret");
+  set_variable("ECCL_TOKEN", "a-secret-of-the-job");
   SUCCEEDS(ecclCommInitFromEnv(&comm, NULL));
   exercise(comm);
   leave_together(comm);
@@ -98,13 +92,13 @@ static void run_job_with_neighbours(int neighbours) {
 }
 
 static void one_host_name_shares_no_memory(void) {
-  enter_host();
+  enter_own_host();
   set_host_name("twin");
   run_job_with_neighbours(1);
 }
 
 static void containers_in_one_network_share_memory(void) {
-  enter_host();
+  enter_own_host();
   set_host_name(my_rank < HOSTS ? "first" : "second");
   CHECK_EQUAL(unshare(CLONE_NEWIPC | CLONE_NEWNS), 0);
   CHECK_EQUAL(mount("own", "/dev/shm", "tmpfs", 0, NULL), 0);
@@ -113,23 +107,23 @@ static void containers_in_one_network_share_memory(void) {
 
 /* As with machines restored from one snapshot, the kernel shows no difference between them. */
 static void hosts_that_look_alike_are_told_apart(void) {
-  enter_host();
+  enter_own_host();
   CHECK_EQUAL(unshare(CLONE_NEWNS), 0);
   CHECK_EQUAL(mount("empty", "/proc/self/ns", "tmpfs", 0, NULL), 0);
   run_job_with_neighbours(1);
 }
 
 static void only_ipv6(void) {
-  enter_host();
+  enter_own_host();
   configure("address del 10.77.0.%d/24 dev eth0\n", host + 1);
   run_job();
   run_job_from_environment("[fd77::1]:4000");
 }
 
 static void ipv6_alone_on_one_host(void) {
-  enter_host();
+  enter_own_host();
   /* More IPv4 addresses than an id has room for. */
-  for (int i = 0; i < 6; i++)
+  for (int i = 0; i < 24; i++)
     configure("address add 10.78.%d.%d/24 dev eth0\n", i, host + 1);
   configure("%s", host == 1 ? "address flush dev eth0 to 10.0.0.0/8\n" : "");
   run_job();
@@ -137,7 +131,7 @@ static void ipv6_alone_on_one_host(void) {
 
 /* With one port range, the wrong address leads to a listener of the same job on the wrong host. */
 static void the_same_bridge_address_on_every_host(void) {
-  enter_host();
+  enter_own_host();
   add_bridge("docker0", "172.17.0.1/16");
   run_job();
   /* This bridge has no telling name and holds the only IPv4 address, so it is tried first. */
@@ -148,7 +142,7 @@ static void the_same_bridge_address_on_every_host(void) {
 }
 
 static void addresses_that_drop_packets(void) {
-  enter_host();
+  enter_own_host();
   for (int peer = 0; peer < HOSTS; peer++)
     configure("neighbour replace 10.77.0.%d lladdr 02:00:00:00:00:01 dev eth0\n", peer + 1);
   double start = seconds_now();
@@ -158,7 +152,7 @@ static void addresses_that_drop_packets(void) {
 }
 
 static void a_name_that_resolves_to_loopback(void) {
-  enter_host();
+  enter_own_host();
   set_host_name(host == 0 ? "head" : "worker");
   replace_file("/etc/hosts", host == 0 ? "127.0.1.1 head\n" : "127.0.1.1 worker\n10.77.0.1 head\n");
   run_job();
@@ -169,7 +163,7 @@ static void a_name_that_resolves_to_loopback(void) {
 
 static void the_interface_can_be_chosen(void) {
   static const char *const good[] = {"eth", "=eth0", "^inner,lo", "^=inner", "ib,eth"};
-  enter_host();
+  enter_own_host();
   add_bridge("inner", "172.18.0.1/16");
   for (size_t i = 0; i < LENGTH(good); i++) {
     set_variable("ECCL_SOCKET_IFNAME", good[i]);
@@ -191,7 +185,7 @@ static void the_interface_can_be_chosen(void) {
 }
 
 static void every_listener_keeps_to_the_port_range(void) {
-  enter_host();
+  enter_own_host();
   set_variable("ECCL_PORT_RANGE", "4000-4002");
   ecclComm_t comm = join();
   int listeners[2];

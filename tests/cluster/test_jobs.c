@@ -227,7 +227,10 @@ static void only_loopback_may_go_without_a_token(void) {
     set_variable("ECCL_TOKEN", tokens[i % LENGTH(tokens)]);
     RETURNS(ecclInvalidUsage, ecclGetUniqueId(&id));
     CHECK_CONTAINS(ecclGetLastError(NULL), "export ECCL_TOKEN=$(od ");
-    set_variable("ECCL_TOKEN", "secret");
+    set_variable("ECCL_TOKEN", "15-characters..");
+    RETURNS(ecclInvalidUsage, ecclGetUniqueId(&id));
+    CHECK_CONTAINS(ecclGetLastError(NULL), "at least 16 characters");
+    set_variable("ECCL_TOKEN", "16-characters...");
     SUCCEEDS(ecclGetUniqueId(&id));
   }
   set_variable("ECCL_TOKEN", NULL);
@@ -255,7 +258,8 @@ static void another_user_cannot_join(void) {
     set_variable("ECCL_TIMEOUT", "0.01");
     expect_init_failure(ecclInvalidUsage, "the job at ECCL_COMM_ID", 2,
                         id_without_user_check(make_id()), 1);
-    CHECK(!send_hello_of_next_release(make_id(), 1, 2));
+    /* Nor may another user fail the job by a wrong version. */
+    CHECK(send_hello_of_next_release(make_id(), 1, 2));
     switch_user(0);
     mark(FINISHED);
     return;
@@ -268,23 +272,22 @@ static void another_user_cannot_join(void) {
 static void a_rank_does_not_join_another_user(void) {
   set_comm_id();
   set_rank_and_size(1, 2);
+  ecclComm_t comm;
   if (my_rank == 1) {
-    ecclComm_t comm;
     RETURNS(ecclInvalidUsage, ecclCommInitFromEnv(&comm, NULL));
     CHECK_CONTAINS(ecclGetLastError(NULL), "belongs to another user");
-  } else {
-    switch_user(NOBODY);
-    expect_init_failure(ecclRemoteError, "rank 1 died or was cut off", 2,
-                        id_without_user_check(make_id()), 0);
-    switch_user(0);
   }
-  job_barrier();
+  /* That has not disturbed the other user's job. */
+  switch_user(NOBODY);
+  SUCCEEDS(ecclCommInitRank(&comm, 2, id_without_user_check(make_id()), my_rank));
+  leave_together(comm);
+  switch_user(0);
 }
 
 static void users_who_share_a_token_can_join(void) {
   set_comm_id();
   set_rank_and_size(my_rank, 2);
-  set_variable("ECCL_TOKEN", "secret");
+  set_variable("ECCL_TOKEN", "a-secret-of-the-job");
   switch_user(my_rank == 0 ? NOBODY : 0);
   run_job(false);
   switch_user(0);

@@ -12,6 +12,8 @@ foreach(function IN ITEMS malloc calloc realloc reallocarray aligned_alloc)
   target_link_options(test_allocation PRIVATE LINKER:--wrap=${function})
 endforeach()
 
+add_cases_on_hosts(outages eccl_fault_support sleepy 5)
+
 add_executable(test_isolation test_isolation.c)
 target_link_libraries(test_isolation PRIVATE eccl_fault_support)
 add_test_on_hosts(hosts.isolation $<TARGET_FILE:test_isolation>)

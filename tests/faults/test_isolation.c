@@ -2,68 +2,36 @@
  * script must start this program. */
 #include "faults/victim.h"
 #include "support/connections.h"
+#include "support/hosts.h"
 #include "support/message.h"
 #include "support/resources.h"
 
 #include <arpa/inet.h>
-#include <fcntl.h>
-#include <sched.h>
 #include <sys/mount.h>
 #include <unistd.h>
 
 enum { TIMEOUT_MS = SANITIZED ? 700 : 400 };
 
-static int open_network(const char *path) {
-  int network = open(path, O_RDONLY | O_CLOEXEC);
-  CHECK(network >= 0);
-  return network;
-}
-
-/* Moves this rank into a host's network namespace. Returns a descriptor of the namespace that it
- * left, which holds the switch. */
-static int enter_host(int host) {
-  char path[32];
-  snprintf(path, sizeof path, "/run/netns/host%d", host);
-  int own = open_network("/proc/self/ns/net");
-  int network = open_network(path);
-  CHECK_EQUAL(setns(network, CLONE_NEWNET), 0);
-  close(network);
-  set_variable("ECCL_SOCKET_IFNAME", NULL);
-  return own;
-}
-
-static void run_command(const char *command) {
-  FILE *shell = popen(command, "w");
-  CHECK(shell);
-  CHECK_EQUAL(pclose(shell), 0);
-}
-
-static void *run_on_switch(void *network) {
-  static bool is_cut;
-  CHECK_EQUAL(setns(*(int *)network, CLONE_NEWNET), 0);
-  is_cut = !is_cut;
-  run_command(is_cut ? "ip link set port2 nomaster" : "ip link set port2 master switch");
-  return NULL;
-}
-
 /* Disconnects host 2 from the switch, or reconnects it. */
-static void toggle_link(int network_of_switch) {
+static void toggle_link(void) {
+  static bool is_cut;
+  is_cut = !is_cut;
   job_barrier();
   if (my_rank == 0)
-    await_thread(start_thread(run_on_switch, &network_of_switch));
+    (is_cut ? cut_off_hosts : reconnect_hosts)(1U << 2);
   job_barrier();
 }
 
 /* Rank 4 has host 2 to itself. */
 static void a_partition_is_a_timeout_that_names_the_far_rank(void) {
   enum { FAR = 4 };
-  int network_of_switch = enter_host(my_rank / 2);
+  enter_host(my_rank / 2);
   ecclComm_t comm = join();
   ecclComm_t smaller = NULL;
   exercise(comm);
   SUCCEEDS(ecclBarrier(comm, NULL));
   share_pids();
-  toggle_link(network_of_switch);
+  toggle_link();
   SUCCEEDS(ecclCommSetTimeout(comm, TIMEOUT_MS));
   RETURNS(ecclTimeout, ecclBarrier(comm, NULL));
   CHECK_CONTAINS(ecclGetLastError(comm), "may be stopped or cut off");
@@ -83,19 +51,19 @@ static void a_partition_is_a_timeout_that_names_the_far_rank(void) {
   SUCCEEDS(ecclCommAbort(comm));
   leave(smaller);
   check_within(1);
-  toggle_link(network_of_switch);
+  toggle_link();
 }
 
 static void a_partition_that_heals_is_no_error(void) {
-  int network_of_switch = enter_host(my_rank);
+  enter_host(my_rank);
   ecclComm_t comm = join();
   ecclStream_t stream = new_stream();
   struct call call = sum_of(LONG_MESSAGE);
   call_run(call, comm);
-  toggle_link(network_of_switch);
+  toggle_link();
   call_start(&call, comm, stream);
   RETURNS(ecclInProgress, ecclStreamSynchronizeFor(stream, TIMEOUT_MS));
-  toggle_link(network_of_switch);
+  toggle_link();
   SUCCEEDS(ecclStreamSynchronize(stream));
   call_verify(&call);
   SUCCEEDS(ecclStreamDestroy(stream));
@@ -107,7 +75,7 @@ static void a_rank_behind_a_rejecting_firewall_is_not_listed(void) {
   enter_host(my_rank);
   ecclComm_t comm = join();
   ecclComm_t smaller;
-  run_command(
+  run_here(
       "nft 'add table inet wall; add chain inet wall in { type filter hook input priority 0; };"
       "add rule inet wall in tcp flags syn reject'");
   job_barrier();
@@ -117,7 +85,7 @@ static void a_rank_behind_a_rejecting_firewall_is_not_listed(void) {
   CHECK_CONTAINS(ecclGetLastError(comm), "the connection broke");
   CHECK_EQUAL(failed_ranks(comm), 0);
   job_barrier();
-  run_command("nft delete table inet wall");
+  run_here("nft delete table inet wall");
   SUCCEEDS(shrink_without(0, comm, &smaller, NULL, ECCL_SHRINK_ABORT));
   leave(comm);
   exercise(smaller);
@@ -239,7 +207,7 @@ int main(int argc, char **argv) {
       CASE(a_job_on_one_host_listens_only_there_until_it_grows, .ranks = 3),
       CASE(nothing_outlasts_the_killing_of_every_rank, .ranks = 5),
   };
-  if (access("/run/uts/host2", F_OK) != 0) {
+  if (!has_host(2)) {
     fprintf(stderr, "Usage: perf/hosts.sh 3 %s\n", argv[0]);
     return EXIT_FAILURE;
   }

@@ -14,11 +14,12 @@ function(add_fuzz_test parser runs)
   set_tests_properties(fuzz.${parser} PROPERTIES FIXTURES_REQUIRED fuzzers TIMEOUT 300)
 endfunction()
 
+add_fuzz_test(coding 20000)
 add_fuzz_test(frames 600)
 add_fuzz_test(handshake 3000)
 add_fuzz_test(id 50000)
 
 # Gives the linters and editors a compile command for each.
 add_library(eccl_fuzz_sources OBJECT EXCLUDE_FROM_ALL
-  fuzz_frames.c fuzz_handshake.c fuzz_id.c fake_fabric.c)
+  fuzz_coding.c fuzz_frames.c fuzz_handshake.c fuzz_id.c fake_fabric.c)
 target_link_libraries(eccl_fuzz_sources PRIVATE eccl_test_support)

@@ -44,10 +44,8 @@ static void open_job(struct job *job, const char *transport) {
   int sockets[2];
   INSIST(!socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, sockets));
   job->peers_socket = sockets[1];
-  job->connection =
-      process_connection(&infos[PEER], peer_table_transport(table, PEER)->connection_kind);
-  job->connection->watcher.socket = sockets[0];
-  connection_open(job->connection);
+  job->connection = peer_table_connection_to(table, PEER);
+  connection_open(job->connection, (struct session){sockets[0], NULL});
   INSIST(peer_table_connect(table, PEER) == job->connection);
   job->has_fabric = peer_table_transport(table, PEER) == &ofi_transport;
   if (job->has_fabric)
@@ -79,7 +77,7 @@ static void send_rts(const struct job *job, struct packet packet, struct input *
 }
 
 static void send_memory(const struct job *job, struct packet packet, struct input *input) {
-  struct connection peers_end = {.state = CONNECTION_OPEN, .send_socket = job->peers_socket};
+  struct flow peers_end = {.send_socket = job->peers_socket};
   int memory = mapping_create(MEMORY_BYTES);
   for (int pieces = take_byte(input) % 4; pieces >= 0; pieces--) {
     char line[CACHE_LINE];
@@ -88,7 +86,7 @@ static void send_memory(const struct job *job, struct packet packet, struct inpu
     INSIST(pwrite(memory, line, sizeof line, offset) == sizeof line);
   }
   packet.kind = PACKET_MEMORY;
-  connection_pass_descriptor(&peers_end, &packet, memory);
+  flow_pass_descriptor(&peers_end, &packet, memory);
   close(memory);
 }
 
@@ -113,8 +111,10 @@ static void run_action(const struct job *job, struct input *input) {
     break;
   case SEND_EXPECTED_FRAME:
     packet.bytes = length;
+    packet.coding = take_byte(input) % 8 / 3;
+    packet.decoded_bytes = take_byte(input);
     memcpy(&packet.header, order_call_at(job->comm->context, 1), sizeof packet.header);
-    send_packet(job, packet, 0, input);
+    send_packet(job, packet, packet.coding ? length : 0, input);
     break;
   case SEND_CONTROL:
     packet.kind = PACKET_CONTROL;
@@ -162,7 +162,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   library_lock();
   while (input.left) {
     run_action(&job, &input);
-    while (connection_receive(job.connection, NULL) || tasks_advance(NULL)) {
+    while (connection_receive(job.connection) || tasks_advance(NULL)) {
     }
   }
   mismatch_check_unread(job.comm->context);

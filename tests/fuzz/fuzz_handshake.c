@@ -10,10 +10,13 @@
 enum { CLIENTS = 4, RANKS = 3 };
 enum action { SEND_BYTES, SEND_HELLO, SEND_MESSAGE, SHUT_DOWN, ACTIONS };
 
-static const struct unique_id id = {.credentials = {WIRE_MAGIC, WIRE_VERSION, {"the job's token"}}};
+static const struct unique_id id = {WIRE_MAGIC, WIRE_VERSION, .secret = {"the job's key"}};
+static const struct settings settings;
 
 static void send_hello(int client, struct input *input) {
-  struct hello hello = {id.credentials, .table_id = take_byte(input) + 1U, .size = RANKS};
+  struct hello hello = {WIRE_MAGIC, WIRE_VERSION,
+                        .proof = key_for_same_user(&(struct key){.secret = id.secret}),
+                        .serial = take_byte(input) + 1U, .size = RANKS};
   hello.process = take_byte(input);
   hello.rank = take_byte(input) % RANKS;
   send(client, &hello, sizeof hello, MSG_NOSIGNAL);
@@ -46,7 +49,7 @@ static bool perform(int client, enum action action, struct input *input) {
     shutdown(client, SHUT_WR);
   else
     send(client, bytes, length, MSG_NOSIGNAL);
-  return action == SEND_HELLO || memmem(bytes, length, &id.credentials.token, 1);
+  return action == SEND_HELLO || memmem(bytes, length, &id.secret, 1);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
@@ -55,7 +58,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   struct error error;
   uint64_t name;
   INSIST(!random_fill(&name, sizeof name, &error));
-  INSIST(!root_server_open(&server, socket_listen_unix(name), -1, &id, &error));
+  INSIST(!root_server_open(&server, socket_listen_unix(name), -1, &id, &settings, &error));
   int clients[CLIENTS];
   for (int i = 0; i < CLIENTS; i++)
     INSIST((clients[i] = socket_connect_unix(name)) >= 0);

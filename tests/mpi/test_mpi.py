@@ -140,6 +140,14 @@ class OpenMPI(WithAnyMPI, InFolder):
         jobs = [["data_movement odd_buffers progress"], ["later_calls"]]
         run_concurrently(self.check, jobs, ranks=5, ECCL_TRANSPORT="tcp")
 
+    def test_encryption_between_hosts_is_off_unless_it_is_set(self):
+        first, others = ([*preloaded(), f"ECCL_HOSTID={host}"] for host in "ab")
+        jobs = [([*first, f"ECCL_ENCRYPTION={value}"], others, "sum") for value in ("off", "on")]
+        off, on = run_concurrently(self.run_with_prefixes, jobs)
+        self.assertEqual(served(off), (1, 1))
+        self.assertEqual(served(on), (0, 1))
+        self.assertIn("differ in ECCL_ENCRYPTION", on)
+
     def test_a_bad_setting_leaves_everything_to_mpi(self):
         output = self.unmodified("odd_buffers", ECCL_TRANSPORT="pigeon")
         self.assertEqual(served(output), (0, expected(output)[1]))

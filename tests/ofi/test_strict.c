@@ -112,8 +112,8 @@ static void malformed_messages_are_errors(void) {
    * length in a PACKET_RTS. */
   static const size_t offsets[] = {offsetof(struct message_header, sequence) + 3,
                                    offsetof(struct message_header, packet.bytes) + 3,
-                                   offsetof(struct message_header, packet.kind) + 3,
-                                   offsetof(struct message_header, packet.channel_kind) + 3,
+                                   offsetof(struct message_header, packet.kind),
+                                   offsetof(struct message_header, packet.channel_kind),
                                    sizeof(struct message_header) +
                                        offsetof(struct rts_payload, bytes) + 3};
   const size_t bytes = 64 * KIB;

@@ -18,30 +18,55 @@ bool channels_check_peer(struct world *world, int rank) {
          FAULT(world, "has a step with rank %d", rank);
 }
 
-void channels_drop_payload(struct runner *writer, struct payload *payload) {
-  payload->readers--;
-  while ((payload = writer->oldest) && !payload->readers) {
+/* A link with a lookahead has a window for each peer. The other links of a rank share one. */
+static bool has_own_window(const struct world *world, int writer, int reader) {
+  const struct simulated_rank *ranks = world->simulation->ranks;
+  return ranks[writer].call.topology->link.lookahead_bytes &&
+         ranks[writer].host != ranks[reader].host;
+}
+
+void channels_drop_payload(struct runner *writer, struct payload *payload, bool is_shared) {
+  payload->shared_readers -= is_shared;
+  if (!--payload->readers && !payload->is_in_window)
+    free(payload);
+  while ((payload = writer->oldest) && !payload->shared_readers) {
     writer->oldest = payload->next;
     writer->window_used -= payload->bytes + FRAME_OVERHEAD;
-    free(payload);
+    payload->is_in_window = false;
+    if (!payload->readers)
+      free(payload);
   }
 }
 
-bool channels_write(struct world *world, struct span span) {
+static bool has_room(struct world *world, size_t bytes, int reader) {
+  const struct link_model *link = &world->self->call.topology->link;
+  const struct queue *queue = queue_of(world, world->rank, reader);
+  const struct runner *runner = world->runner;
+  size_t window = link_window(link, world->self->call.size);
+  if (has_own_window(world, world->rank, reader))
+    return queue->bytes + bytes + FRAME_OVERHEAD <= window + link_lookahead_window(link);
+  return queue->length < WINDOW_FRAMES && ((runner->sending && runner->sending->is_in_window) ||
+                                           runner->window_used + bytes + FRAME_OVERHEAD <= window);
+}
+
+bool channels_write(struct world *world, struct span span, int reader) {
   struct runner *runner = world->runner;
   struct simulated_rank *self = world->self;
   size_t bytes = bytes_of(world, span);
   if (bytes > self->call.topology->link.frame_bytes)
     return FAULT(world, "sends a frame of %zu bytes", bytes);
-  if (runner->window_used + bytes + FRAME_OVERHEAD >
-          link_window(&self->call.topology->link, self->call.size) ||
-      !memory_load(world, span))
+  if (!has_room(world, bytes, reader))
+    return false;
+  if (runner->sending)
+    return true;
+  if (!memory_load(world, span))
     return false;
   size_t extent_bytes = (size_t)world->list.count * sizeof(struct extent);
   size_t clock_bytes = self->clock ? (size_t)self->call.size * sizeof *self->clock : 0;
   struct payload *payload = malloc(sizeof *payload + extent_bytes + clock_bytes);
   CHECK(payload);
   *payload = (struct payload){.readers = 1,
+                              .shared_readers = 1,
                               .hops = self->hops + 1,
                               .bytes = bytes,
                               .extents = (struct extent *)(payload + 1),
@@ -50,11 +75,19 @@ bool channels_write(struct world *world, struct span span) {
     memcpy(payload->extents, world->list.extents, extent_bytes);
   if (clock_bytes)
     payload->clock = memcpy(payload->extents + payload->extent_count, self->clock, clock_bytes);
-  *(runner->oldest ? &runner->newest->next : &runner->oldest) = payload;
-  runner->sending = runner->newest = payload;
-  runner->window_used += bytes + FRAME_OVERHEAD;
+  runner->sending = payload;
   self->bytes_moved += bytes;
   return true;
+}
+
+static void add_shared_reader(struct runner *writer, struct payload *payload) {
+  payload->shared_readers++;
+  if (payload->is_in_window)
+    return;
+  payload->is_in_window = true;
+  *(writer->oldest ? &writer->newest->next : &writer->oldest) = payload;
+  writer->newest = payload;
+  writer->window_used += payload->bytes + FRAME_OVERHEAD;
 }
 
 void channels_post(struct world *world, const struct step *step, int reader) {
@@ -82,7 +115,10 @@ void channels_post(struct world *world, const struct step *step, int reader) {
   struct queue *queue = queue_of(world, world->rank, reader);
   *(queue->length++ ? &queue->last->next : &queue->first) = frame;
   queue->last = frame;
+  queue->bytes += payload->bytes + FRAME_OVERHEAD;
   payload->readers++;
+  if (!has_own_window(world, world->rank, reader))
+    add_shared_reader(world->runner, payload);
   if (!queue->is_used && !back->is_used) {
     world->self->peers++;
     ranks[reader].peers++;
@@ -124,7 +160,9 @@ void channels_consume(struct world *world, int writer) {
   queue->first = frame->next;
   queue->length--;
   queue->reply_to = frame->reply_to;
-  channels_drop_payload(&world->runners[writer], frame->payload);
+  queue->bytes -= frame->bytes + FRAME_OVERHEAD;
+  channels_drop_payload(&world->runners[writer], frame->payload,
+                        !has_own_window(world, writer, world->rank));
   if (frame->zero_copy_source)
     frame->consumed_at = ++world->self->clock[world->rank];
   else

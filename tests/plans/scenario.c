@@ -61,9 +61,11 @@ void scenario_selector(const struct scenario *scenario, struct selector *selecto
   uint64_t *hosts = allocate((size_t)scenario->size * sizeof *hosts);
   for (int rank = 0; rank < scenario->size; rank++)
     hosts[rank] = (uint64_t)scenario_host(scenario, rank);
+  struct link_model network = tcp_transport.link;
+  network.lookahead_bytes = scenario->lookahead_bytes;
   CHECK(topology_init(&selector->topology, scenario->size, hosts,
                       scenario->is_oversubscribed ? 4 : 1,
-                      (struct link_models){shm_transport.link, tcp_transport.link}));
+                      (struct link_models){shm_transport.link, network}));
   free(hosts);
 }
 

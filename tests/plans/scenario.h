@@ -23,6 +23,7 @@ struct scenario {
   ecclDataType_t type;
   int root;
   bool in_place, scales, averages, deterministic, is_oversubscribed;
+  size_t lookahead_bytes;            /* of the network */
   const struct algorithm *algorithm; /* NULL leaves it to the selector */
   planner *faulty_planner;           /* runs in place of the algorithm's planner */
 };

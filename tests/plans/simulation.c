@@ -20,14 +20,12 @@ static bool run_send(struct world *world, const struct step *step) {
     int reader = rank_in(&step->ranks, runner->rank_index);
     if (reader == world->rank)
       continue;
-    if (!channels_check_peer(world, reader) ||
-        queue_of(world, world->rank, reader)->length == WINDOW_FRAMES ||
-        (!runner->sending && !channels_write(world, step->from)))
+    if (!channels_check_peer(world, reader) || !channels_write(world, step->from, reader))
       return false;
     channels_post(world, step, reader);
   }
   if (runner->sending)
-    channels_drop_payload(runner, runner->sending);
+    channels_drop_payload(runner, runner->sending, true);
   runner->sending = NULL;
   return true;
 }

@@ -60,6 +60,9 @@ static struct scenario draw(struct subject *subject, int size, enum placement pl
   scenario.averages = scenario.type == ecclInt64;
   scenario.is_oversubscribed = draw_below(random, 2);
   scenario.deterministic = draw_below(random, 2) && !subject->algorithm->reorders;
+  static const size_t lookaheads[] = {0, 0, 1 * MIB, 1600 * KIB};
+  scenario.lookahead_bytes =
+      size > SMALL_JOB ? 0 : lookaheads[draw_below(random, LENGTH(lookaheads))];
   return scenario;
 }
 

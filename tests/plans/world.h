@@ -13,6 +13,8 @@
 struct payload {
   struct payload *next;
   int readers, hops;
+  int shared_readers; /* those whose frames take room in the writer's shared window */
+  bool is_in_window;
   size_t bytes;
   struct extent *extents;
   int extent_count;
@@ -35,6 +37,7 @@ struct queue {
   struct queued_frame *first, *last;
   char *reply_to; /* the reply buffer of the frame that was consumed last */
   int length;
+  size_t bytes; /* as the window counts them */
   bool is_used;
 };
 
@@ -81,10 +84,11 @@ bool memory_store(struct world *world, struct span span, const struct extent *ex
 struct queue *queue_of(struct world *world, int from, int to);
 void wake_runner(struct world *world, int rank);
 bool channels_check_peer(struct world *world, int rank);
-/* Copies the span into the payload that the rank is sending, if the window has room. */
-bool channels_write(struct world *world, struct span span);
+/* Makes sure that the span is in the payload that the rank is sending, if there is room to send
+ * that to the reader. */
+bool channels_write(struct world *world, struct span span, int reader);
 void channels_post(struct world *world, const struct step *step, int reader);
-void channels_drop_payload(struct runner *writer, struct payload *payload);
+void channels_drop_payload(struct runner *writer, struct payload *payload, bool is_shared);
 /* The writer's next frame, once it is there and fits the span. */
 struct queued_frame *channels_expect(struct world *world, int writer, struct span span);
 void channels_account_receive(struct simulated_rank *self, const struct payload *payload);

@@ -7,6 +7,10 @@ if(ECCL_SANITIZER)
 else()
   add_test(NAME soak COMMAND soak 1 24 shm tcp shm+tcp)
 endif()
+if(NOT CMAKE_CROSSCOMPILING)
+  add_test_on_hosts(soak.hosts $<TARGET_FILE:soak> 1 6 hosts HOSTS 4)
+  set_tests_properties(soak.hosts PROPERTIES LABELS sleepy)
+endif()
 set_tests_properties(soak PROPERTIES
   LABELS sleepy
   TIMEOUT 600

@@ -1,16 +1,20 @@
-/* Runs random calls while it kills and stops ranks and breaks connections, and counts what goes
- * wrong. */
+/* Runs random calls while it kills and stops ranks, breaks connections and cuts off hosts, and
+ * counts what goes wrong. */
 #include "soak/soak.h"
 #include "support/check.h"
+#include "support/hosts.h"
 #include "support/random.h"
 
 #include <errno.h>
 #include <limits.h>
 
 static const struct configuration configurations[] = {
-    {"shm", "shm", NULL, false},         {"tcp", "tcp", NULL, false},
-    {"shm+tcp", "shm,tcp", NULL, true},  {"ofi", "ofi", "tcp", false},
-    {"shm+ofi", "shm,ofi", "tcp", true},
+    {.name = "shm", "shm"},
+    {.name = "tcp", "tcp"},
+    {.name = "shm+tcp", "shm,tcp", .has_host_ids = true},
+    {.name = "ofi", "ofi", "tcp"},
+    {.name = "shm+ofi", "shm,ofi", "tcp", .has_host_ids = true},
+    {.name = "hosts", .has_network = true},
 };
 
 static int explain_usage(void) {
@@ -19,7 +23,9 @@ static int explain_usage(void) {
         stderr);
   for (size_t i = 0; i < LENGTH(configurations); i++)
     fprintf(stderr, " %s", configurations[i].name);
-  fputs("\nSet ECCL_DEBUG_FILE=/dev/stderr to see the ranks' logs.\n", stderr);
+  fputs("\nFor hosts, start it by `perf/hosts.sh 4`.\nSet ECCL_DEBUG_FILE=/dev/stderr to see the "
+        "ranks' logs.\n",
+        stderr);
   return 2;
 }
 
@@ -50,9 +56,10 @@ static bool soak(const struct configuration *configuration, long seed, long faul
     if (faults_in(&totals) == faults_in(&before))
       break;
   }
-  printf("%-8s %6ld %7ld %6ld %6ld %9ld %6ld %6ld %6ld %9ld\n", configuration->name, totals.kills,
-         totals.freezes, totals.pauses, totals.breaks, totals.calls, totals.hangs,
-         totals.wrong_results, totals.leaks, totals.misblamed);
+  printf("%-8s %6ld %7ld %6ld %6ld %6ld %10ld %7ld %9ld %6ld %6ld %6ld %9ld\n", configuration->name,
+         totals.kills, totals.freezes, totals.pauses, totals.breaks, totals.losses,
+         totals.partitions, totals.outages, totals.calls, totals.hangs, totals.wrong_results,
+         totals.leaks, totals.misblamed);
   return defects_in(&totals) == 0;
 }
 
@@ -63,10 +70,14 @@ int main(int argc, char **argv) {
     return explain_usage();
   char **names = argv + 3;
   for (char **name = names; *name; name++)
-    if (!find_configuration(*name))
+    if (!find_configuration(*name) ||
+        (find_configuration(*name)->has_network && !has_host(HOSTS - 1)))
       return explain_usage();
+  if (!*names && !has_host(HOSTS - 1))
+    return explain_usage();
 
-  puts("config    kills freezes pauses breaks     calls  hangs  wrong  leaks misblamed");
+  puts("config    kills freezes pauses breaks losses partitions outages     calls  hangs  wrong  "
+       "leaks misblamed");
   long count = *names ? argc - 3 : (long)LENGTH(configurations);
   bool passed = true;
   for (long i = 0; i < count; i++)

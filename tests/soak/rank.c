@@ -134,7 +134,7 @@ static ecclResult_t shrink(unsigned old_members, ecclComm_t *smaller) {
   SUCCEEDS(ecclCommGetFailedRanks(current, excluded, MAX_RANKS, &count));
   while (count) {
     int dead = rank_in_job(old_members, excluded[--count]);
-    if (!(shared->victims & RANK(dead)))
+    if (!(shared->victims & RANK(dead)) && !(shared->cut_off & RANK(my_rank)))
       FAIL("rank %d lives, but is listed as dead", dead);
     members &= ~RANK(dead);
   }
@@ -160,8 +160,12 @@ static bool recover(ecclResult_t result) {
     check_error(result);
   unsigned old_members = members;
   ecclComm_t smaller = NULL;
+  bool is_cut_off = shared->cut_off & RANK(my_rank);
   while (!smaller && !(shared->frozen & RANK(my_rank)))
-    shrink(old_members, &smaller);
+    if (shrink(old_members, &smaller) == ecclInvalidUsage && is_cut_off)
+      break;
+  if (smaller && is_cut_off)
+    FAIL("the ranks 0x%x go on without a majority", members);
   if (!smaller)
     return false;
   leave(current);

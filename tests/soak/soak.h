@@ -1,5 +1,5 @@
 /* A job of the soak test: ranks that run random calls and recover from each error, and a supervisor
- * process that kills and stops them and has their connections broken. */
+ * process that kills and stops them, has their connections broken and cuts off their hosts. */
 #ifndef ECCL_TESTS_SOAK_H
 #define ECCL_TESTS_SOAK_H
 
@@ -12,17 +12,22 @@
 /* A set of ranks has a bit for each. */
 #define RANK(rank) (1U << (rank))
 
+enum { HOSTS = 4 };
+
 struct configuration {
   const char *name;
   const char *transport, *provider; /* the settings; NULL leaves the choice to the library */
-  bool has_hosts;                   /* the ranks are spread over three host ids */
+  bool has_host_ids;                /* the ranks are spread over three values of ECCL_HOSTID */
+  bool has_network;                 /* they are spread over the hosts of perf/hosts.sh */
 };
 
 /* What the supervisor shares with the ranks. */
 struct shared_state {
   uint64_t seed;
-  atomic_uint victims;    /* killed or frozen; set before the signal, and only used for checks */
+  atomic_uint
+      victims; /* killed, frozen or cut off; set before the signal, and only used for checks */
   atomic_uint frozen;     /* stopped until the other ranks have shrunk without them */
+  atomic_uint cut_off;    /* running, on the smaller side of a partition */
   atomic_int sole_victim; /* the pid that errors must name, or 0 */
   atomic_bool is_over;
   atomic_bool has_breaks; /* a connection has been broken in this job */
@@ -44,12 +49,13 @@ enum { EXIT_LEAKED = 3 };
 int run_rank(struct shared_state *state);
 
 struct totals {
-  long kills, freezes, pauses, breaks, calls;
+  long kills, freezes, pauses, breaks, losses, partitions, outages, calls;
   long hangs, wrong_results, leaks, misblamed;
 };
 
 static inline long faults_in(const struct totals *totals) {
-  return totals->kills + totals->freezes + totals->pauses + totals->breaks;
+  return totals->kills + totals->freezes + totals->pauses + totals->breaks + totals->losses +
+         totals->partitions + totals->outages;
 }
 
 static inline long defects_in(const struct totals *totals) {

@@ -1,6 +1,7 @@
 /* Starts a job's ranks, injects faults, and checks that the ranks recover from each. */
 #include "soak/soak.h"
 #include "support/harness.h"
+#include "support/hosts.h"
 #include "support/job_state.h"
 #include "support/random.h"
 
@@ -11,13 +12,19 @@
 
 enum { HANG_SECONDS = 60, FEWEST_RANKS = 3, MOST_RANKS = SANITIZED ? 5 : 8 };
 
+/* An outage can cost a lost SYN or ARP request, each of which is repeated after a second. */
+#define HOST_TIMEOUT "3"
+#define LONGEST_OUTAGE_US 500000
+
 struct job {
   struct shared_state *shared;
   struct totals *totals;
   uint64_t random;
   pid_t pids[MAX_RANKS];
+  int hosts[MAX_RANKS]; /* with a network */
+  unsigned hosts_cut_off;
   unsigned running;      /* not yet reaped */
-  unsigned members;      /* neither killed nor frozen */
+  unsigned members;      /* not killed, frozen or cut off */
   int errors[MAX_RANKS]; /* as in the reports, before the latest fault */
   bool has_failed;
 };
@@ -30,13 +37,18 @@ static void *map_shared(size_t bytes) {
 
 static void start_rank(struct job *job, const struct configuration *configuration, int rank) {
   char host[] = {(char)('a' + draw_below(&job->random, 3)), '\0'};
+  job->hosts[rank] = (int)draw_below(&job->random, HOSTS);
   if ((job->pids[rank] = fork_dependent()))
     return;
   my_rank = rank;
   set_variable("ECCL_SOCKET_IFNAME", "lo");
   set_variable("ECCL_TRANSPORT", configuration->transport);
   set_variable("ECCL_OFI_PROVIDER", configuration->provider);
-  set_variable("ECCL_HOSTID", configuration->has_hosts ? host : NULL);
+  set_variable("ECCL_HOSTID", configuration->has_host_ids ? host : NULL);
+  if (configuration->has_network) {
+    enter_host(job->hosts[rank]);
+    set_variable("ECCL_HOST_TIMEOUT", HOST_TIMEOUT);
+  }
   setenv("ECCL_DEBUG_FILE", "/dev/null", false);
   /* By default, rxm takes 90 MiB an endpoint and 10 ms a step of each connection. */
   setenv("FI_OFI_RXM_MSG_RX_SIZE", "64", false);
@@ -47,7 +59,8 @@ static void start_rank(struct job *job, const struct configuration *configuratio
 /* ---- Watching ---- */
 
 static void check_exit(struct job *job, int rank, int status) {
-  bool was_killed = job->shared->victims & ~job->shared->frozen & RANK(rank);
+  bool was_killed =
+      job->shared->victims & ~job->shared->frozen & ~job->shared->cut_off & RANK(rank);
   if (was_killed ? WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL : status == 0)
     return;
   fprintf(stderr, "rank %d ended with %s %d\n", rank, WIFEXITED(status) ? "status" : "signal",
@@ -93,15 +106,25 @@ static void await(struct job *job, bool (*condition)(const struct job *job)) {
   }
 }
 
-/* Frozen ranks are resumed only after the others have recovered, so that any late write shows. */
+static void reconnect(struct job *job) {
+  if (job->hosts_cut_off)
+    reconnect_hosts(job->hosts_cut_off);
+  job->hosts_cut_off = 0;
+}
+
+/* Frozen ranks and lost hosts return only after the others have recovered, so that any late write
+ * shows. */
 static void await_recovery(struct job *job) {
   for (int rank = 0; rank < rank_count; rank++)
     job->shared->reports[rank].members = 0;
   await(job, members_are_working);
+  if (job->hosts_cut_off && draw_below(&job->random, 2))
+    reconnect(job);
   for (int rank = 0; rank < rank_count; rank++)
     if (job->running & job->shared->frozen & RANK(rank))
       kill(job->pids[rank], SIGCONT);
   await(job, only_members_run);
+  reconnect(job);
 }
 
 /* ---- Faults ---- */
@@ -195,6 +218,46 @@ static void inject_faults(struct job *job, bool may_double) {
     kill_or_freeze(job, false);
 }
 
+static unsigned members_on(const struct job *job, unsigned hosts) {
+  unsigned ranks = 0;
+  for (int rank = 0; rank < rank_count; rank++)
+    ranks |= hosts >> job->hosts[rank] & 1 ? RANK(rank) : 0;
+  return ranks & job->members;
+}
+
+/* Returns false if the hosts that were drawn would leave no majority. */
+static bool inject_network_fault(struct job *job) {
+  enum { OUTAGE, OUTAGE_AFTER_KILL, LOSS, PARTITION, CHOICES };
+  uint64_t choice = draw_below(&job->random, CHOICES);
+  unsigned hosts = 1 + (unsigned)draw_below(&job->random, (1U << HOSTS) - 2);
+  unsigned ranks = members_on(job, hosts);
+  bool is_lasting = choice == LOSS || choice == PARTITION;
+  if (!ranks || ranks == job->members ||
+      (is_lasting && 2 * __builtin_popcount(ranks) >= __builtin_popcount(job->members)))
+    return false;
+  if (choice == OUTAGE_AFTER_KILL)
+    kill_or_freeze(job, false);
+  if (is_lasting) {
+    job->shared->sole_victim = 0;
+    job->shared->victims |= ranks;
+    job->shared->cut_off |= choice == PARTITION ? ranks : 0;
+    job->members &= ~ranks;
+  }
+  sleep_up_to(job, 15);
+  cut_off_hosts(job->hosts_cut_off = hosts);
+  for (int rank = 0; choice == LOSS && rank < rank_count; rank++)
+    if (ranks & RANK(rank))
+      kill(job->pids[rank], SIGKILL);
+  if (!is_lasting) {
+    usleep(draw_below(&job->random, LONGEST_OUTAGE_US));
+    reconnect(job);
+  }
+  job->totals->outages += !is_lasting;
+  job->totals->losses += choice == LOSS;
+  job->totals->partitions += choice == PARTITION;
+  return true;
+}
+
 static void clean_up(struct job *job) {
   for (int rank = 0; rank < rank_count; rank++)
     if (job->running & RANK(rank))
@@ -220,7 +283,8 @@ void run_job(const struct configuration *configuration, uint64_t seed, long faul
     start_rank(&job, configuration, rank);
   await_recovery(&job);
   while (!job.has_failed && faults_in(totals) < faults && __builtin_popcount(job.members) > 1) {
-    inject_faults(&job, __builtin_popcount(job.members) > 2 && faults_in(totals) + 1 < faults);
+    if (!configuration->has_network || !draw_below(&job.random, 4) || !inject_network_fault(&job))
+      inject_faults(&job, __builtin_popcount(job.members) > 2 && faults_in(totals) + 1 < faults);
     await_recovery(&job);
   }
   job.shared->is_over = true;

@@ -16,12 +16,35 @@ bool break_connection(uint64_t process) {
   for (enum connection_kind kind = 0; kind < CONNECTION_KINDS; kind++) {
     const struct connection *connection = process_find_connection(process, kind);
     if (connection && connection->state == CONNECTION_OPEN) {
-      break_socket(connection->watcher.socket);
+      break_socket(connection->first_flow.watcher.socket);
       has_broken = true;
     }
   }
   library_unlock();
   return has_broken;
+}
+
+const void *key_of(ecclComm_t comm, int rank) {
+  return &comm->context->shared->table.infos[rank].key;
+}
+
+int host_timeout_ms_of(ecclComm_t comm) {
+  return comm->context->shared->table.host_timeout_ms;
+}
+
+bool is_striped_to(ecclComm_t comm, int rank) {
+  library_lock();
+  const struct connection *connection = comm->context->shared->table.peers[rank].connection;
+  bool is_striped = connection->is_striped && connection->outbound_count == MAX_FLOWS;
+  library_unlock();
+  return is_striped;
+}
+
+int flow_socket_to(ecclComm_t comm, int rank, int flow) {
+  library_lock();
+  int socket = comm->context->shared->table.peers[rank].connection->outbound[flow]->send_socket;
+  library_unlock();
+  return socket;
 }
 
 void break_socket(int socket) {

@@ -141,7 +141,7 @@ class Hosts(unittest.TestCase):
             done
             wait $!; echo "status $?"; wait"""
         settings = {"WORLD_SIZE": 4, "ECCL_COMM_ID": "host0:4000", "ECCL_SOCKET_IFNAME": "eth0"}
-        settings["ECCL_TOKEN"] = "secret"
+        settings["ECCL_TOKEN"] = "a-secret-of-the-job"
         output = run(HOSTS, 4, "bash", "-c", script, status=None, **settings)
         if re.search("^Skipped", output, re.M):
             self.skipTest(output)

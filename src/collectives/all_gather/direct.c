@@ -3,13 +3,17 @@
 #include "collectives/patterns.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
-  if (round == 0)
-    plan_send(plan, everyone(call), input_chunk(call, 0, 0));
+  size_t ahead = rounds_ahead_to_all(call, 1);
+  if (round == 0) {
+    FOR_EACH_CHUNK_AHEAD(index, call, round, ahead - 1) {
+      plan_send(plan, everyone(call), input_chunk(call, 0, index));
+    }
+  }
   plan_copy(plan, input_chunk(call, 0, round), output_chunk(call, call->rank, round));
   bool is_in_lockstep = topology_is_two_ranks_in_lockstep(call->topology);
   if (is_in_lockstep)
     receive_blocks(plan, call, round);
-  plan_send(plan, everyone(call), input_chunk(call, 0, round + 1));
+  plan_send(plan, everyone(call), input_chunk(call, 0, round + ahead));
   if (!is_in_lockstep)
     receive_blocks(plan, call, round);
   return has_chunk_after(call, round);

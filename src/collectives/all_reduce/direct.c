@@ -3,15 +3,14 @@
 #include "collectives/patterns.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
-  if (round == 0)
-    plan_send(plan, everyone(call), plan_operand(plan, input_chunk(call, 0, 0)));
-  /* Send one chunk ahead, so that a peer that is a little late does not stall this rank. */
-  bool more = has_chunk_after(call, round);
-  if (more)
-    plan_send(plan, everyone(call), plan_operand(plan, input_chunk(call, 0, round + 1)));
+  /* Send ahead, so that a peer that is a little late does not stall this rank. */
+  size_t ahead = rounds_ahead_to_all(call, 1);
+  FOR_EACH_CHUNK_AHEAD(index, call, round, ahead) {
+    plan_send(plan, everyone(call), plan_operand(plan, input_chunk(call, 0, index)));
+  }
   plan_reduce(plan, everyone(call), plan_operand(plan, input_chunk(call, 0, round)),
               output_chunk(call, 0, round));
-  return more;
+  return has_chunk_after(call, round);
 }
 
 static struct cost_terms cost(const struct topology *topology, double bytes) {

@@ -27,4 +27,5 @@ const struct algorithm all_reduce_ring = {.name = "ring",
                                           .local_cost = local_cost,
                                           .chunks_in_flight_per_rail = 3,
                                           .sends_partials = true,
-                                          .reorders = true};
+                                          .reorders = true,
+                                          .may_quantize = true};

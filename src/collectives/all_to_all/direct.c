@@ -15,8 +15,12 @@ static void exchange_blocks(struct plan *plan, const struct call *call, size_t i
 }
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
-  if (round == 0)
-    send_blocks(plan, call, 0);
+  size_t ahead = rounds_ahead_to_all(call, 1);
+  if (round == 0) {
+    FOR_EACH_CHUNK_AHEAD(index, call, round, ahead - 1) {
+      send_blocks(plan, call, index);
+    }
+  }
   plan_copy(plan, input_chunk(call, call->rank, round), output_chunk(call, call->rank, round));
   bool more = has_chunk_after(call, round);
   if (more && topology_runs_in_lockstep(call->topology)) {
@@ -24,7 +28,7 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
     return true;
   }
   if (more)
-    send_blocks(plan, call, round + 1);
+    send_blocks(plan, call, round + ahead);
   receive_blocks(plan, call, round);
   return more;
 }

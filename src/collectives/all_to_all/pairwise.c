@@ -3,19 +3,40 @@
  * on many ranks. It works in place. */
 #include "collectives/patterns.h"
 
+/* Turns are numbered through all rounds. */
+static int peer_in(const struct call *call, size_t turn) {
+  return rank_after(call, (int)(turn % (size_t)call->size), -call->rank);
+}
+
+static bool is_across_network(const struct call *call, int peer) {
+  return call->topology->networked && call->topology->subgroup_of[peer] != own_subgroup(call);
+}
+
+static void receive_in(struct plan *plan, const struct call *call, size_t turn) {
+  int peer = peer_in(call, turn);
+  plan_receive(plan, peer, output_chunk(call, peer, turn / (size_t)call->size));
+}
+
+/* A chunk from across the network is received some turns later, to keep the link busy. */
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
-  for (int turn = 0; turn < call->size; turn++) {
-    int peer = rank_after(call, turn, -call->rank);
-    struct span outgoing = input_chunk(call, peer, round);
-    struct span incoming = output_chunk(call, peer, round);
-    if (peer == call->rank) {
-      plan_copy(plan, outgoing, incoming);
-    } else {
-      plan_send(plan, only(peer), outgoing);
-      plan_receive(plan, peer, incoming);
-    }
+  size_t lag = rounds_ahead(call, 1) - 1;
+  size_t end = (round + 1) * (size_t)call->size;
+  for (size_t turn = end - (size_t)call->size; turn < end; turn++) {
+    int peer = peer_in(call, turn);
+    if (peer == call->rank)
+      plan_copy(plan, input_chunk(call, peer, round), output_chunk(call, peer, round));
+    else
+      plan_send(plan, only(peer), input_chunk(call, peer, round));
+    if (peer != call->rank && !is_across_network(call, peer))
+      receive_in(plan, call, turn);
+    if (turn >= lag && is_across_network(call, peer_in(call, turn - lag)))
+      receive_in(plan, call, turn - lag);
   }
-  return has_chunk_after(call, round);
+  bool more = has_chunk_after(call, round);
+  for (size_t turn = end - size_min(end, lag); !more && turn < end; turn++)
+    if (is_across_network(call, peer_in(call, turn)))
+      receive_in(plan, call, turn);
+  return more;
 }
 
 static struct cost_terms cost(const struct topology *topology, double bytes) {

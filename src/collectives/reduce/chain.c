@@ -35,4 +35,5 @@ const struct algorithm reduce_chain = {.name = "chain",
                                        .local_cost = rails_local_cost,
                                        .chunks_in_flight_per_rail = 2,
                                        .sends_partials = true,
-                                       .reorders = true};
+                                       .reorders = true,
+                                       .may_quantize = true};

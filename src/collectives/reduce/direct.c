@@ -15,4 +15,5 @@ const struct algorithm reduce_direct = {.name = "direct",
                                         .plan = plan_round,
                                         .cost = one_to_all_cost,
                                         .chunks_in_flight = 2,
-                                        .never_forwards = true};
+                                        .never_forwards = true,
+                                        .may_quantize = true};

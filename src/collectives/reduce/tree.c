@@ -35,4 +35,5 @@ const struct algorithm reduce_tree = {.name = "tree",
                                       .local_cost = subgroup_gather_cost,
                                       .chunks_in_flight = 2,
                                       .sends_partials = true,
-                                      .reorders = true};
+                                      .reorders = true,
+                                      .may_quantize = true};

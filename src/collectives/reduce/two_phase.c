@@ -33,4 +33,5 @@ const struct algorithm reduce_two_phase = {.name = "two_phase",
                                            .cost = cost,
                                            .chunks_in_flight = 1,
                                            .chunks_in_flight_per_peer = 1,
-                                           .never_forwards = true};
+                                           .never_forwards = true,
+                                           .may_quantize = true};

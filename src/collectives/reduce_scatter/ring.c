@@ -13,4 +13,5 @@ const struct algorithm reduce_scatter_ring = {.name = "ring",
                                               .local_cost = ring_blocks_local_cost,
                                               .chunks_in_flight_per_rail = 3,
                                               .sends_partials = true,
-                                              .reorders = true};
+                                              .reorders = true,
+                                              .may_quantize = true};

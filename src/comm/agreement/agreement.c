@@ -30,6 +30,8 @@ static ecclResult_t describe_loss(struct shrink *shrink, int index, struct error
     return error_set(error, ecclInvalidUsage,
                      "%s is not excluded, but has left this communicator and gone on in another",
                      name);
+  if (detector_is_lost(shared, rank))
+    return error_set(error, ecclRemoteError, "%s is not excluded, but its host is lost", name);
   if (!shrink_rank_has_ended(shared, rank))
     return error_set(error, ecclRemoteError, "%s has given up the shrink", name);
   detector_declare_dead(shared, rank);
@@ -38,7 +40,7 @@ static ecclResult_t describe_loss(struct shrink *shrink, int index, struct error
 
 static ecclResult_t check_for_deaths(struct shrink *shrink, struct error *error) {
   for (int index = 0; index < shrink->size; index++)
-    if (detector_is_dead(shrink->shared, shrink->survivors[index]))
+    if (detector_is_listed(shrink->shared, shrink->survivors[index]))
       return describe_loss(shrink, index, error);
   return ecclSuccess;
 }
@@ -91,16 +93,16 @@ static ecclResult_t check_time(const struct shrink *shrink, struct error *error)
 }
 
 /* Sends the ballot to a child, once it is known, and otherwise a heartbeat. */
-static void outgoing_frame(const struct shrink *shrink, int index) {
+static void remind_neighbour(const struct shrink *shrink, int index) {
   bool should_prepare = shrink->ballot && index > shrink->index;
   if (!shrink_has_vote_of(shrink, index))
     shrink_send_request(shrink, shrink->survivors[index],
                         should_prepare ? SHRINK_PREPARE : SHRINK_HEARTBEAT);
 }
 
-static void outgoing_frames(const struct shrink *shrink) {
+static void remind_neighbours(const struct shrink *shrink) {
   for (int index = shrink->index; (index = tree_next_neighbour(shrink, index)) >= 0;)
-    outgoing_frame(shrink, index);
+    remind_neighbour(shrink, index);
 }
 
 /* Returns ecclInProgress until this rank can vote or, if it is the coordinator, commit. */
@@ -124,7 +126,7 @@ static void advance_preparing(struct shrink *shrink, bool is_resend_due) {
   ecclResult_t result = check_ready(shrink, is_resend_due, &error);
   if (result == ecclInProgress) {
     if (is_resend_due)
-      outgoing_frames(shrink);
+      remind_neighbours(shrink);
   } else if (result != ecclSuccess) {
     abort_with(shrink, &error, -1);
   } else if (shrink->index == 0) {
@@ -191,6 +193,12 @@ static void advance_voted(struct shrink *shrink, bool is_resend_due) {
   else if (!commit_if_left(shrink, parent) && should_send)
     shrink_send_request(shrink, shrink->survivors[parent], SHRINK_VOTE);
   struct error error;
+  /* A lost rank may know the outcome, so no other rank can take its part. */
+  for (int index = 0; is_resend_due && shrink->phase == SHRINK_VOTED && index < shrink->size;
+       index++)
+    if (detector_is_lost(shrink->shared, shrink->survivors[index]) &&
+        describe_loss(shrink, index, &error))
+      agreement_give_up(shrink, &error);
   if (shrink->phase == SHRINK_VOTED && is_overdue(shrink, TIMEOUT_GRACE_PERIOD) &&
       time_out(shrink, parent == shrink->index ? 0 : parent, &error))
     agreement_give_up(shrink, &error);

@@ -71,8 +71,10 @@ int shrink_index_of(const struct shrink *shrink, int rank) {
 }
 
 bool shrink_rank_has_ended(const struct comm_shared *shared, int rank) {
-  return detector_is_dead(shared, rank) ||
-         peer_status_is_final(comm_shared_peer_status(shared, rank));
+  /* A lost rank may have gone on with others, and finished the job, before it ended. */
+  return !detector_is_lost(shared, rank) &&
+         (detector_is_listed(shared, rank) ||
+          peer_status_is_final(comm_shared_peer_status(shared, rank)));
 }
 
 bool shrink_peer_is_active(const struct shrink_peer *peer) {

@@ -6,6 +6,7 @@
 #include "reduce/isa.h"
 #include "reduce/kernels/average.h"
 #include "reduce/kernels/loop.h"
+#include "reduce/kernels/quantize.h"
 #include "reduce/kernels/sum16.h"
 #include "reduce/kernels/swap.h"
 
@@ -106,6 +107,8 @@ const struct reduce_isa ISA = {
     .name = ISA_NAME,
     .vector_bytes = VECTOR_BYTES,
     .swap = swap_bytes,
+    .quantize = quantize,
+    .dequantize = dequantize,
     .kernels[ecclInt8] = {INTEGER_ROW(int8, 8)},
     .kernels[ecclUint8] = {INTEGER_ROW(uint8, 8)},
     .kernels[ecclInt16] = {INTEGER_ROW(int16, 16)},

@@ -72,7 +72,7 @@ static void break_for_memory(struct connection *connection) {
 /* Handles a failed send. The connection is read first, because it may say that the peer has left in
  * good order. */
 static void disconnect(struct ofi_peer *peer, ssize_t status) {
-  while (connection_receive(peer->connection, NULL)) {
+  while (connection_receive(peer->connection)) {
   }
   if (!is_closed(peer))
     LOG(LOG_WARN, "libfabric cannot send to a peer (%s)", libfabric.strerror((int)-status));

@@ -89,11 +89,12 @@ void provider_list_found(struct error *error) {
 
 static const struct fi_info *pick_by_address(const struct fi_info *offers,
                                              const struct listen_address *listen_address) {
-  for (int i = 0; i < listen_address->address_count; i++) {
+  struct address_list list = listen_address_list(listen_address);
+  for (int i = 0; i < list.count; i++) {
     for (const struct fi_info *offer = offers; offer; offer = offer->next) {
       struct address address;
       if (offer->src_addr && address_from_socket(offer->src_addr, &address) &&
-          memcmp(&address, &listen_address->addresses[i], sizeof address) == 0)
+          address_is_among(&address, &list.items[i], 1))
         return offer;
     }
   }

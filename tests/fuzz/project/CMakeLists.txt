@@ -7,12 +7,13 @@ set(ECCL_SANITIZER fuzzer-no-link,address,undefined CACHE STRING "")
 set(ECCL_WITH_PMIX OFF CACHE BOOL "")
 add_subdirectory(${root} eccl EXCLUDE_FROM_ALL)
 
-# These parse nothing, and instrumenting them would take most of the build's time.
+# Instrumenting these would take most of the build's time. They parse nothing, except for the kernels
+# of quantized frames, for which fuzz_coding has guard pages.
 file(GLOB_RECURSE plain_sources ${root}/src/reduce/kernels/*.c ${root}/src/collectives/*.c)
 set_property(SOURCE ${plain_sources} TARGET_DIRECTORY eccl_objects
              APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=all)
 
-foreach(parser IN ITEMS frames handshake id)
+foreach(parser IN ITEMS coding frames handshake id)
   add_executable(fuzz_${parser} ../fuzz_${parser}.c $<TARGET_OBJECTS:eccl_objects>)
   target_include_directories(fuzz_${parser} PRIVATE ${root}/include ${root}/src ${root}/tests)
   target_compile_definitions(fuzz_${parser} PRIVATE _GNU_SOURCE)
