@@ -9,7 +9,7 @@ import torch.distributed as dist
 from language_model import HEAD_WIDTH, Block, make_batch, make_model
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
-from training import parse_options, train
+from training import make_parser, train
 
 PLAN = {
     "query": ColwiseParallel(),
@@ -22,7 +22,7 @@ PLAN = {
 
 
 def main() -> None:
-    options = parse_options(__doc__)
+    options = make_parser(__doc__).parse_args()
     dist.init_process_group(options.backend)
     size = dist.get_world_size()
     if options.width % (size * HEAD_WIDTH):

@@ -11,7 +11,7 @@ from language_model import next_token_loss
 from torch import Tensor, nn
 
 
-def parse_options(description: str) -> argparse.Namespace:
+def make_parser(description: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
@@ -20,7 +20,7 @@ def parse_options(description: str) -> argparse.Namespace:
     parser.add_argument("--batch", type=positive, default=8, help="sequences a step, in all")
     parser.add_argument("--width", type=positive, default=256, help="the model's width")
     parser.add_argument("--layers", type=positive, default=4, help="the model's depth")
-    return parser.parse_args()
+    return parser
 
 
 def positive(text: str) -> int:

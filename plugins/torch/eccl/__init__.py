@@ -7,13 +7,15 @@ from eccl.registration import register
 
 if TYPE_CHECKING:
     from eccl.memory import empty, shared_memory
+    from eccl.options import Options
     from eccl.process_group import failed_ranks
     from eccl.shrinking import shrink_group
 
-__all__ = ["empty", "failed_ranks", "register", "shared_memory", "shrink_group"]
+__all__ = ["Options", "empty", "failed_ranks", "register", "shared_memory", "shrink_group"]
 
 # `import torch` imports this file, so the other modules are loaded on first use.
 _MODULE_OF = {
+    "Options": "options",
     "empty": "memory",
     "failed_ranks": "process_group",
     "shared_memory": "memory",

@@ -19,6 +19,7 @@ import torch.distributed as dist
 from torch.utils._python_dispatch import _disable_current_modes
 
 from eccl import callbacks, coalescing, extension
+from eccl.options import Options
 from eccl.rendezvous import broadcast_id
 
 _thread = threading.local()
@@ -28,8 +29,12 @@ def create_backend(group: Any, options: object) -> Any:
     """`group` is PyTorch's _DistributedBackendOptions, and `options` the caller's pg_options."""
     if existing := getattr(_thread, "backend", None):
         return existing
-    if options is not None:
-        warnings.warn(f"ECCL ignores pg_options ({type(options).__name__})", stacklevel=1)
+    if options is not None and not isinstance(options, Options):
+        warnings.warn(
+            f"ECCL ignores pg_options ({type(options).__name__}); it takes eccl.Options",
+            stacklevel=1,
+        )
+    chosen = options if isinstance(options, Options) else Options()
     _warn_of_name_conflicts()
     operators = extension.load()
     coalescing.wrap_coalescing_manager()
@@ -44,7 +49,12 @@ def create_backend(group: Any, options: object) -> Any:
             group.store, rank, size, seconds, lambda: bytes(operators.get_unique_id())
         )
         operators.init_backend(
-            empty_group.boxed(), list(unique_id), group.group_id, math.ceil(seconds * 1000)
+            empty_group.boxed(),
+            list(unique_id),
+            group.group_id,
+            math.ceil(seconds * 1000),
+            chosen.deterministic,
+            chosen.quantize_bits,
         )
     backend: Any = empty_group._get_backend(torch.device("cpu"))
     # With a device_id, new_group calls this method on the ranks outside the new group. ECCL needs
@@ -65,7 +75,7 @@ def using_backend(backend: Any) -> Iterator[None]:
 
 
 def failed_ranks(group: dist.ProcessGroup | None = None) -> list[int]:
-    """The ranks of `group`, by default the world, that are known to have died.
+    """The ranks of `group`, by default the world, that have died or whose host is lost.
 
     They are numbered within the group, as shrink_group takes them.
     """

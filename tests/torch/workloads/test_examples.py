@@ -59,10 +59,10 @@ def launch(command, environment=None):
     )
 
 
-def assert_trained(job, reference_losses):
+def assert_trained(job, reference_losses, **tolerance):
     assert job.returncode == 0, job.stdout + job.stderr
     losses = [float(loss) for loss in re.findall(r"^step \d+: loss (\S+)$", job.stdout, re.M)]
-    assert losses == pytest.approx(reference_losses, abs=2e-5)
+    assert losses == pytest.approx(reference_losses, **tolerance or {"abs": 2e-5})
     assert losses[-1] < losses[0]
     assert re.search(r"^eccl: median step [\d.]+ ms$", job.stdout, re.M)
 
@@ -73,14 +73,27 @@ def test_on_one_host(script, reference_losses):
     assert_trained(launch([*TORCHRUN, *placement, EXAMPLES / script, *OPTIONS]), reference_losses)
 
 
-def test_ddp_on_two_hosts_without_settings(reference_losses):
-    placement = ["--nnodes=2", "--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=host0"]
-    torchrun = [*TORCHRUN, *placement, EXAMPLES / "ddp.py", *OPTIONS]
+def train_on_two_hosts(ranks_per_host, *flags):
+    """Returns the job, and the bytes that one host has sent."""
+    meeting = ["--nnodes=2", "--rdzv-backend=c10d", "--rdzv-endpoint=host0"]
+    torchrun = [*TORCHRUN, *meeting, f"--nproc-per-node={ranks_per_host}"]
+    command = [*torchrun, EXAMPLES / "ddp.py", *OPTIONS, *flags]
     environment = {k: v for k, v in os.environ.items() if not k.startswith(("ECCL_", "GLOO_"))}
-    job = launch([HOSTS, "2", "bash", "-c", ON_BOTH_HOSTS, HOSTS, *torchrun], environment)
+    job = launch([HOSTS, "2", "bash", "-c", ON_BOTH_HOSTS, HOSTS, *command], environment)
     if job.returncode == NO_NAMESPACES:
         pytest.skip(job.stderr.strip())
+    assert job.returncode == 0, job.stdout + job.stderr
+    return job, int(re.search(r"port0: *(\d+)", job.stdout)[1])
+
+
+def test_ddp_on_two_hosts_without_settings(reference_losses):
+    job, sent = train_on_two_hosts(2)
     assert_trained(job, reference_losses)
     # The hosts share a kernel, so make sure that the gradients took the network.
-    sent_by_host0 = int(re.search(r"port0: *(\d+)", job.stdout)[1])
-    assert sent_by_host0 > STEPS * LAYERS * BYTES_OF_A_LAYER
+    assert sent > STEPS * LAYERS * BYTES_OF_A_LAYER
+
+
+def test_ddp_in_8_bits_reaches_the_same_loss(reference_losses):
+    job, sent = train_on_two_hosts(1, "--quantize")
+    assert_trained(job, reference_losses, rel=0.01)
+    assert sent < STEPS * LAYERS * BYTES_OF_A_LAYER / 2

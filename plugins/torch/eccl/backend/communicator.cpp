@@ -14,12 +14,16 @@ Communicator::Handle::~Handle() {
 // ---- Creation ----
 
 std::shared_ptr<Communicator> Communicator::make(std::string name, Milliseconds timeout,
-                                                 Create create) {
+                                                 Arithmetic arithmetic, Create create) {
   ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
   config.timeoutMs = to_timeout_ms(timeout);
   config.commName = name.c_str();
   config.idle = run_signal_handlers;
+  if (arithmetic.deterministic) // otherwise ECCL_DETERMINISTIC decides
+    config.deterministic = 1;
+  config.quantizeBits = arithmetic.quantize_bits;
   auto communicator = std::make_shared<Communicator>();
+  communicator->arithmetic_ = arithmetic;
   communicator->timeout_ = timeout;
   communicator->handle_ = std::make_shared<Handle>();
   communicator->abortable_ = communicator->handle_;
@@ -31,8 +35,9 @@ std::shared_ptr<Communicator> Communicator::make(std::string name, Milliseconds 
 }
 
 std::shared_ptr<Communicator> Communicator::join(const ecclUniqueId &id, int rank, int size,
-                                                 const std::string &name, Milliseconds timeout) {
-  return make(name, timeout, [&](ecclComm_t *comm, const ecclConfig_t *config) {
+                                                 const std::string &name, Milliseconds timeout,
+                                                 Arithmetic arithmetic) {
+  return make(name, timeout, arithmetic, [&](ecclComm_t *comm, const ecclConfig_t *config) {
     return ecclCommInitRankConfig(comm, size, id, rank, config);
   });
 }
@@ -57,15 +62,16 @@ std::shared_ptr<Communicator> Communicator::split(const std::vector<int> &member
         [&] { return ecclBroadcast(&id, &id, sizeof id, ecclUint8, root, pair, nullptr); }));
   }
   return join(id, static_cast<int>(position - members.begin()), static_cast<int>(members.size()),
-              name_ + ":split", timeout);
+              name_ + ":split", timeout, {arithmetic_.deterministic, 0});
 }
 
 std::shared_ptr<Communicator> Communicator::shrink(const std::vector<int> &excluded, int flags,
                                                    Milliseconds timeout) {
-  auto shrunk = make(name_ + ":shrunk", timeout, [&](ecclComm_t *comm, const ecclConfig_t *config) {
-    return ecclCommShrink(handle()->comm, excluded.data(), static_cast<int>(excluded.size()), comm,
-                          config, flags);
-  });
+  auto shrunk = make(
+      name_ + ":shrunk", timeout, arithmetic_, [&](ecclComm_t *comm, const ecclConfig_t *config) {
+        return ecclCommShrink(handle()->comm, excluded.data(), static_cast<int>(excluded.size()),
+                              comm, config, flags);
+      });
   // PyTorch closes this communicator next, and closing must not wait for a rank that has stalled.
   is_aborted_by_shrink_ = (flags & ECCL_SHRINK_ABORT) != 0;
   const std::lock_guard lock(mutex_);

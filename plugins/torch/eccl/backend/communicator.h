@@ -27,8 +27,15 @@ public:
     std::atomic<bool> needs_abort = false;
   };
 
+  // As in eccl.Options. A split inherits only `deterministic`, and a shrink both.
+  struct Arithmetic {
+    bool deterministic;
+    int quantize_bits;
+  };
+
   static std::shared_ptr<Communicator> join(const ecclUniqueId &id, int rank, int size,
-                                            const std::string &name, Milliseconds timeout);
+                                            const std::string &name, Milliseconds timeout,
+                                            Arithmetic arithmetic);
   // Returns a communicator of `members`, in the order listed. Other ranks get null at once.
   std::shared_ptr<Communicator> split(const std::vector<int> &members, Milliseconds timeout);
   // Only the remaining ranks call this. `flags` are ecclCommShrink's, which include PyTorch's.
@@ -79,12 +86,14 @@ private:
 
   using Create = c10::function_ref<ecclResult_t(ecclComm_t *, const ecclConfig_t *)>;
 
-  static std::shared_ptr<Communicator> make(std::string name, Milliseconds timeout, Create create);
+  static std::shared_ptr<Communicator> make(std::string name, Milliseconds timeout,
+                                            Arithmetic arithmetic, Create create);
   bool has_required_calls(const Handle &handle);
   void finalize(const std::shared_ptr<Handle> &handle);
 
   std::string name_;
   int rank_ = 0, size_ = 0;
+  Arithmetic arithmetic_{};
   std::mutex mutex_;
   std::shared_ptr<Handle> handle_;
   // The same handle, which abort() can reach for as long as a call or close() still owns it.

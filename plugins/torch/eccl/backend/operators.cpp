@@ -19,12 +19,14 @@ std::vector<int64_t> get_unique_id() {
 
 // An operator cannot return a backend, so it stores the backend in an empty process group.
 void init_backend(const c10::intrusive_ptr<c10d::ProcessGroup> &empty_group,
-                  at::IntArrayRef id_bytes, const std::string &name, int64_t timeout_ms) {
+                  at::IntArrayRef id_bytes, const std::string &name, int64_t timeout_ms,
+                  bool deterministic, int64_t quantize_bits) {
   ecclUniqueId id;
   require(id_bytes.size() == sizeof id, "the value that rank 0 put in the store is not an ECCL id");
   std::copy(id_bytes.begin(), id_bytes.end(), reinterpret_cast<uint8_t *>(id.internal));
   const auto communicator = Communicator::join(id, empty_group->getRank(), empty_group->getSize(),
-                                               name, Milliseconds(timeout_ms));
+                                               name, Milliseconds(timeout_ms),
+                                               {deterministic, static_cast<int>(quantize_bits)});
   empty_group->setBackend(c10::kCPU, c10d::ProcessGroup::CUSTOM, make_backend(communicator));
 }
 
