@@ -101,7 +101,7 @@ def test_a_forked_child_gets_an_error_and_does_no_harm(rank, size):
 
 # Each scenario runs in a fork of one fresh interpreter, and exits as an ordinary script does.
 EXIT_SCENARIOS = """
-import atexit, os, sys, threading, time
+import atexit, os, select, sys, threading, time
 from datetime import timedelta
 import torch, torch.distributed as dist
 
@@ -133,6 +133,29 @@ def daemon_blocked(rank):
     threading.Thread(target=dist.recv, args=(torch.ones(1), None), daemon=True).start()
     time.sleep(0.1)
 
+# Tells the peer when Python has begun to end its other threads, and gives those threads time to run.
+class SlowToFinalize:
+    def __init__(self, pipe):
+        self.pipe = pipe
+
+    def __del__(self, write=os.write, sleep=time.sleep):
+        write(self.pipe, b"!")
+        sleep(0.5)
+
+def daemon_woken_late(rank):
+    if rank == 1:
+        return select.select(finalizing[:1], [], [], 10)
+    sys.modules["slow"] = SlowToFinalize(finalizing[1])
+    daemon_blocked(rank)
+
+def callback_woken_late(rank):
+    if rank == 1:
+        return select.select(finalizing[:1], [], [], 10)
+    sys.modules["slow"] = SlowToFinalize(finalizing[1])
+    future = dist.irecv(torch.ones(1), 0).get_future()
+    future.then(lambda _: any(time.sleep(0.01) for _ in range(6000)))
+    dist.group.WORLD.send([torch.ones(1)], 0, 0).wait()
+
 def handler_communicates(rank):
     atexit.register(dist.barrier)
 
@@ -143,7 +166,8 @@ def run(scenario, rank):
     sys.exit()
 
 for scenario in (idle, pending_on_both, awaited_by_the_peer, never_matched, callbacks_due,
-               daemon_blocked, handler_communicates):
+                 daemon_blocked, daemon_woken_late, callback_woken_late, handler_communicates):
+    finalizing = os.pipe()
     ranks = [os.fork() or run(scenario, rank) for rank in range(2)]
     print(scenario.__name__, [os.waitpid(pid, 0)[1] for pid in ranks], flush=True)
 """
@@ -152,7 +176,7 @@ for scenario in (idle, pending_on_both, awaited_by_the_peer, never_matched, call
 def test_scripts_exit_cleanly_without_destroying(tmp_path):
     """No scenario may wait for its timeout of ten minutes."""
     run = run_python("-c", EXIT_SCENARIOS, tmp_path)
-    assert run.stdout.count("[0, 0]\n") == 7, run.stdout + run.stderr
+    assert run.stdout.count("[0, 0]\n") == 9, run.stdout + run.stderr
     assert "Traceback" not in run.stderr
 
 

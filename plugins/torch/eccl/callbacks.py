@@ -86,6 +86,7 @@ def _sequencer() -> ctypes.CDLL:
         ("mark_ready", flag, [number]),
         ("wait_error", ctypes.c_char_p, [number]),
         ("set_blocked", None, [flag]),
+        ("call", ctypes.py_object, [address, ctypes.py_object, ctypes.py_object]),
     ]:
         function = getattr(library, f"eccl_torch_{name}")
         function.restype, function.argtypes = result, arguments
@@ -159,7 +160,8 @@ def _attach(add: Any, future: Any, callback: Callable[[Any], Any]) -> Any:
         if devices:
             with contextlib.suppress(Exception):  # the callback handles the future's error
                 _wait(future)  # orders the callback's streams after the future's work
-        return callback(future)
+        # This is callback(future), made safe against an exit (see backend/late_threads.h).
+        return _sequencer().eccl_torch_call(ctypes.pythonapi.PyObject_CallOneArg, callback, future)
 
     def mark_ready(_future: Any) -> None:
         if not _sequencer().eccl_torch_mark_ready(number):

@@ -1,5 +1,6 @@
 #include "process_exit.h"
 
+#include "late_threads.h"
 #include "per_process.h"
 #include "prune.h"
 #include "sequencer.h"
@@ -44,6 +45,7 @@ void prepare_for_exit() {
     }
   }
   stop_tasks(Clock::now() + exit_grace_period);
+  suspend_late_threads();
 }
 
 void abort_before_exit() {

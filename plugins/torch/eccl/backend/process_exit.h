@@ -17,8 +17,8 @@ void prepare_for_exit();
 // dead.
 void abort_before_exit();
 
-// True once prepare_for_exit has begun. No group may be closed from then on, because waking a
-// blocked thread while Python is finalising would abort the process.
+// True once prepare_for_exit has begun. No group may be closed from then on, because closing waits
+// for calls and callbacks whose threads Python no longer runs.
 bool is_exiting();
 
 } // namespace eccl

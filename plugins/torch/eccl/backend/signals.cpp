@@ -1,5 +1,7 @@
 #include "signals.h"
 
+#include "late_threads.h"
+
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/util/ScopeExit.h>
 #include <sys/syscall.h>
@@ -36,6 +38,7 @@ bool is_main_thread() {
 
 ecclResult_t interruptibly(c10::function_ref<ecclResult_t()> call,
                            c10::function_ref<void()> when_idle) {
+  may_outlive_python = true;
   BlockedCall blocked{{}, nullptr, when_idle};
   // A signal handler may make calls too, so this function must nest.
   const auto restore = c10::make_scope_exit(
@@ -47,6 +50,7 @@ ecclResult_t interruptibly(c10::function_ref<ecclResult_t()> call,
 
 bool wait_interruptibly(Clock::time_point deadline,
                         c10::function_ref<bool(Clock::time_point)> wait_until) {
+  may_outlive_python = true;
   const bool has_handlers = is_main_thread();
   const Milliseconds step = has_handlers ? signal_interval : std::chrono::hours(1);
   while (!wait_until(std::min(deadline, Clock::now() + step))) {

@@ -1,5 +1,6 @@
 #include "task_queue.h"
 
+#include "late_threads.h"
 #include "per_process.h"
 
 #include <condition_variable>
@@ -10,6 +11,9 @@
 
 namespace eccl {
 namespace {
+
+// A short task that started just before the queue stopped should end before Python finalises.
+constexpr Milliseconds last_task_period(100);
 
 class TaskQueue;
 
@@ -51,6 +55,7 @@ public:
     std::unique_lock lock(mutex_);
     finished_.wait_until(lock, deadline, [this] { return running_ == 0 && ready_.empty(); });
     is_stopped_ = true;
+    finished_.wait_for(lock, last_task_period, [this] { return running_ == 0; });
   }
 
 private:
@@ -79,6 +84,7 @@ private:
 
   [[noreturn]] void thread_main() {
     pthread_setname_np(pthread_self(), "eccl-futures");
+    may_outlive_python = true;
     std::unique_lock lock(mutex_);
     for (;;) {
       Task task = take(lock);
