@@ -486,6 +486,9 @@ def test_a_late_callback_cannot_use_the_group_that_replaces_its_own(rank, size, 
 
 @on_ranks(2)
 def test_other_futures_are_left_alone(rank, size):
+    # The group must outlive the test. In PyTorch 2.7 its destructor holds the GIL while it joins
+    # Gloo's thread, which may still need the GIL to free the callback.
+    global gloo
     gloo, threads = dist.new_group(backend="gloo"), []
     own = torch.futures.Future()
     own.then(lambda _: threads.append(threading.get_ident()))

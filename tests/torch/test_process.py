@@ -133,7 +133,7 @@ def daemon_blocked(rank):
     threading.Thread(target=dist.recv, args=(torch.ones(1), None), daemon=True).start()
     time.sleep(0.1)
 
-# Tells the peer when Python has begun to end its other threads, and gives those threads time to run.
+# Tells the peer when Python has begun to end its other threads, and gives them time to run.
 class SlowToFinalize:
     def __init__(self, pipe):
         self.pipe = pipe
