@@ -122,7 +122,7 @@ static void a_broken_flow_is_an_error_and_no_death(void) {
   enter_host(my_rank);
   ecclComm_t comm = join_with_flows();
   if (my_rank == 0)
-    break_socket(flow_socket_to(comm, 1, 3));
+    break_flow(comm, 1, 3);
   ecclResult_t result = ecclSuccess;
   for (int tries = 0; result == ecclSuccess; tries++) {
     struct call call = sum_of(MIB / 2);

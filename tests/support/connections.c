@@ -40,11 +40,10 @@ bool is_striped_to(ecclComm_t comm, int rank) {
   return is_striped;
 }
 
-int flow_socket_to(ecclComm_t comm, int rank, int flow) {
+void break_flow(ecclComm_t comm, int rank, int flow) {
   library_lock();
-  int socket = comm->context->shared->table.peers[rank].connection->outbound[flow]->send_socket;
+  break_socket(comm->context->shared->table.peers[rank].connection->outbound[flow]->send_socket);
   library_unlock();
-  return socket;
 }
 
 void break_socket(int socket) {

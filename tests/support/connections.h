@@ -14,9 +14,9 @@ const void *key_of(ecclComm_t comm, int rank);
 int host_timeout_ms_of(ecclComm_t comm);
 /* Returns false if this process has no open connection to `process`. */
 bool break_connection(uint64_t process);
-/* Whether long frames to the rank use all flows, and the socket of one of those. */
+/* Whether long frames to the rank use all flows. */
 bool is_striped_to(ecclComm_t comm, int rank);
-int flow_socket_to(ecclComm_t comm, int rank, int flow);
+void break_flow(ecclComm_t comm, int rank, int flow);
 /* Both ends see the socket close. A TCP connection is reset, and loses the data in flight. */
 void break_socket(int socket);
 
