@@ -8,6 +8,8 @@
 #define SHORT_SETTLING_SAMPLES 2
 #define MIN_SAMPLE_TIME (10 * MILLISECOND)
 #define MAX_IDLE_SAMPLES 20
+/* A trial waits at most this long for a switch to take effect, since flows may fail to open. */
+#define MAX_SWITCHING_SAMPLES 100
 /* From this round trip on, new flows take so long to gather speed that a trial is costly. It is
  * then made only if the send buffer runs out before the link is full. */
 #define LONG_ROUND_TRIP (5 * MILLISECOND)
@@ -25,7 +27,7 @@ enum phase { MEASURING_PRESENT_WAY, SETTLING, MEASURING_OTHER_WAY };
 
 /* Of the connections that have ever fallen behind. */
 struct totals {
-  uint64_t acknowledged, peer_limited_us, buffer_limited_us;
+  uint64_t acknowledged, acknowledged_on_extra_flows, peer_limited_us, buffer_limited_us;
   bool has_queue, is_opening_flows;
   bool fills_link;    /* packets wait on their way */
   int64_t round_trip; /* the longest of the flows that are sending */
@@ -43,7 +45,7 @@ static struct striping {
   int64_t sampled_at; /* 0 if the last sample did not count */
   struct totals last;
   uint64_t acknowledged_at_switch;
-  int idle_samples, samples;
+  int idle_samples, switching_samples, samples;
   double rates[SAMPLES];
 } striping;
 
@@ -102,6 +104,7 @@ static void end_phase(int64_t now) {
   if (striping.phase == MEASURING_PRESENT_WAY) {
     striping.total_rate = rate;
     striping.acknowledged_at_switch = striping.last.acknowledged;
+    striping.switching_samples = 0;
     set_on(!striping.is_on);
   } else if (striping.phase == MEASURING_OTHER_WAY) {
     end_trial(rate, now);
@@ -120,6 +123,7 @@ static struct totals add_up(void) {
       struct socket_statistics statistics;
       socket_statistics(connection->outbound[i]->send_socket, &statistics);
       totals.acknowledged += statistics.bytes_acknowledged;
+      totals.acknowledged_on_extra_flows += i ? statistics.bytes_acknowledged : 0;
       totals.peer_limited_us += statistics.peer_limited_us;
       totals.buffer_limited_us += statistics.buffer_limited_us;
       totals.fills_link |= statistics.queueing_us > statistics.round_trip_us / 8;
@@ -142,11 +146,21 @@ static bool is_limited_by_network(const struct totals *before, const struct tota
   return after->has_queue && (striping.is_on || after->peer_limited_us <= before->peer_limited_us);
 }
 
+/* What was queued before a switch still goes out in the old way, and would be measured as the new.
+ */
+static bool is_switching(const struct totals *before, const struct totals *after) {
+  bool uses_extra_flows = after->acknowledged_on_extra_flows > before->acknowledged_on_extra_flows;
+  return striping.phase != MEASURING_PRESENT_WAY && uses_extra_flows != striping.is_on &&
+         striping.switching_samples < MAX_SWITCHING_SAMPLES;
+}
+
 static void sample(struct watcher *timer) {
   struct totals totals = add_up();
   int64_t now = clock_now();
   bool is_busy = is_limited_by_network(&striping.last, &totals);
-  if (is_busy && striping.sampled_at && !totals.is_opening_flows)
+  if (is_busy && is_switching(&striping.last, &totals))
+    striping.switching_samples++;
+  else if (is_busy && striping.sampled_at && !totals.is_opening_flows)
     striping.rates[striping.samples++] =
         (double)(totals.acknowledged - striping.last.acknowledged) * SECOND /
         (double)(now - striping.sampled_at);
