@@ -83,6 +83,9 @@ static void floats_shrink_and_keep_their_bits(void) {
   leave_together(comm);
 }
 
+/* If load makes a trial choose one flow, this many calls last until the next trial. */
+enum { MAX_CALLS = 200 };
+
 static bool all_are_striped(ecclComm_t comm) {
   int is_striped = is_striped_to(comm, (my_rank + 1) % rank_count);
   SUCCEEDS(ecclAllReduce(&is_striped, &is_striped, 1, ecclInt32, ecclMin, comm, NULL));
@@ -92,7 +95,7 @@ static bool all_are_striped(ecclComm_t comm) {
 static ecclComm_t join_with_flows(void) {
   ecclComm_t comm = join();
   for (int tries = 0; !all_are_striped(comm); tries++) {
-    CHECK(tries < 100);
+    CHECK(tries < MAX_CALLS);
     call_run(sum_of(MIB / 2), comm);
   }
   return comm;
@@ -121,16 +124,15 @@ static void flows_keep_the_order_and_leave_nothing(void) {
 static void a_broken_flow_is_an_error_and_no_death(void) {
   enter_host(my_rank);
   ecclComm_t comm = join_with_flows();
-  if (my_rank == 0)
-    break_flow(comm, 1, 3);
   ecclResult_t result = ecclSuccess;
   for (int tries = 0; result == ecclSuccess; tries++) {
+    CHECK(tries < MAX_CALLS);
+    job_barrier();
+    if (my_rank == 0)
+      break_extra_flow(comm, 1);
     struct call call = sum_of(MIB / 2);
     call_prepare(&call, comm);
     (result = call_issue(&call, NULL)) ? call_release(&call) : call_verify(&call);
-    /* A trial may have chosen one flow meanwhile. */
-    if (tries == 5 && my_rank == 0)
-      break_connection(process_of(comm, 1));
   }
   CHECK_CONTAINS(ecclGetLastError(comm), "the connection broke");
   ecclComm_t mended;

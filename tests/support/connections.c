@@ -40,9 +40,12 @@ bool is_striped_to(ecclComm_t comm, int rank) {
   return is_striped;
 }
 
-void break_flow(ecclComm_t comm, int rank, int flow) {
+void break_extra_flow(ecclComm_t comm, int rank) {
   library_lock();
-  break_socket(comm->context->shared->table.peers[rank].connection->outbound[flow]->send_socket);
+  const struct connection *connection = comm->context->shared->table.peers[rank].connection;
+  int flow = atomic_load(&connection->has_writer) ? 0 : connection->next_outbound;
+  if (flow)
+    break_socket(connection->outbound[flow]->send_socket);
   library_unlock();
 }
 

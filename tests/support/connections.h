@@ -16,7 +16,8 @@ int host_timeout_ms_of(ecclComm_t comm);
 bool break_connection(uint64_t process);
 /* Whether long frames to the rank use all flows. */
 bool is_striped_to(ecclComm_t comm, int rank);
-void break_flow(ecclComm_t comm, int rank, int flow);
+/* Breaks the flow that the next packet to the rank will take, if that is an extra flow. */
+void break_extra_flow(ecclComm_t comm, int rank);
 /* Both ends see the socket close. A TCP connection is reset, and loses the data in flight. */
 void break_socket(int socket);
 
