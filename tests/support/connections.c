@@ -6,6 +6,9 @@
 #include "fault/control.h"
 #include "net/process.h"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 uint64_t process_of(ecclComm_t comm, int rank) {
   return comm->context->shared->table.infos[rank].process;
 }
@@ -50,8 +53,10 @@ void break_extra_flow(ecclComm_t comm, int rank) {
 }
 
 void break_socket(int socket) {
-  /* Only TCP can be disconnected in this way. */
-  if (connect(socket, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr)) != 0)
+  /* Only TCP can be disconnected in this way. TSan would take the C library's connect for the
+   * creation of a descriptor, and report any thread that is reading the socket. */
+  struct sockaddr none = {.sa_family = AF_UNSPEC};
+  if (syscall(SYS_connect, socket, &none, sizeof none) != 0)
     shutdown(socket, SHUT_RDWR);
 }
 
