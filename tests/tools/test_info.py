@@ -111,9 +111,12 @@ class Links(unittest.TestCase):
 
     def test_under_hydra(self):
         self.assertIn("set ECCL_COMM_ID", run(*hydra(2), INFO, "--check", status=1))
-        with socket.create_server(("127.0.0.1", 0)) as server:
-            address = f"127.0.0.1:{server.getsockname()[1]}"
-        self.check(run(*hydra(2), INFO, "--check", ECCL_COMM_ID=address), {(0, 1): "shm"})
+        # A bound socket keeps the kernel from giving the port to Hydra, but lets ECCL listen on it.
+        with socket.socket() as reserved:
+            reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            reserved.bind(("127.0.0.1", 0))
+            address = f"127.0.0.1:{reserved.getsockname()[1]}"
+            self.check(run(*hydra(2), INFO, "--check", ECCL_COMM_ID=address), {(0, 1): "shm"})
 
 
 class Faults(unittest.TestCase):
