@@ -8,7 +8,7 @@
 #define SHORT_SETTLING_SAMPLES 2
 #define MIN_SAMPLE_TIME (10 * MILLISECOND)
 #define MAX_IDLE_SAMPLES 20
-/* A trial waits at most this long for a switch to take effect, since flows may fail to open. */
+/* A trial skips at most this many samples after a switch, since extra flows may fail to open. */
 #define MAX_SWITCHING_SAMPLES 100
 /* From this round trip on, new flows take so long to gather speed that a trial is costly. It is
  * then made only if the send buffer runs out before the link is full. */
@@ -146,8 +146,8 @@ static bool is_limited_by_network(const struct totals *before, const struct tota
   return after->has_queue && (striping.is_on || after->peer_limited_us <= before->peer_limited_us);
 }
 
-/* What was queued before a switch still goes out in the old way, and would be measured as the new.
- */
+/* Data that was queued before a switch between one flow and several still drains from the old
+ * flows, so its rate says nothing about the new choice. */
 static bool is_switching(const struct totals *before, const struct totals *after) {
   bool uses_extra_flows = after->acknowledged_on_extra_flows > before->acknowledged_on_extra_flows;
   return striping.phase != MEASURING_PRESENT_WAY && uses_extra_flows != striping.is_on &&

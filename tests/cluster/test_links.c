@@ -83,8 +83,7 @@ static void floats_shrink_and_keep_their_bits(void) {
   leave_together(comm);
 }
 
-/* If load makes a trial choose one flow, this many calls last until the next trial. */
-enum { MAX_CALLS = 200 };
+enum { MAX_CALLS = 100 };
 
 static bool all_are_striped(ecclComm_t comm) {
   int is_striped = is_striped_to(comm, (my_rank + 1) % rank_count);

@@ -76,7 +76,7 @@ def wrap_futures() -> None:
 
 @functools.cache
 def _sequencer() -> ctypes.CDLL:
-    """Loads the sequencer's functions. They never block, so PyDLL keeps the GIL during a call."""
+    """PyDLL keeps the GIL during a call: `call` runs Python code, and the others never block."""
     library = ctypes.PyDLL(str(extension.path()))
     number, flag, address = ctypes.c_uint64, ctypes.c_bool, ctypes.c_void_p
     for name, result, arguments in [
