@@ -14,7 +14,7 @@
 /* FIRST_VICTIM is the rank whose death starts the shrink. Of the others, rank 0 is the root of the
  * agreement's tree, rank 3 is an inner node, and ranks 2 and 4 are leaves. */
 enum { FIRST_VICTIM = 1, RANKS = 5 };
-enum { INJECTED, FINISHED, DONE };
+enum { INJECTED, CALLED, FAILED, FINISHED, DONE };
 enum fault { KILL, BREAK };
 
 static enum fault fault;
@@ -59,7 +59,8 @@ ssize_t send(int socket, const void *data, size_t bytes, int flags) {
 
 static _Noreturn void run_job(int victim, int sends) {
   unsigned expected = (RANK(RANKS) - 1) & ~RANK(FIRST_VICTIM) & ~(fault == KILL ? RANK(victim) : 0);
-  int finished_after = marks(FINISHED) + __builtin_popcount(expected);
+  int calls = marks(CALLED);
+  int failures = marks(FAILED);
   ecclComm_t comm = join();
   job_barrier();
   if (my_rank == FIRST_VICTIM)
@@ -70,16 +71,19 @@ static _Noreturn void run_job(int victim, int sends) {
   sends_left = 0;
   if (my_rank == victim && fault == KILL)
     raise(SIGKILL);
-  /* A call can succeed on some ranks only, so each rank stays until all have had a success. */
-  for (bool has_finished = false;; comm = recover(comm)) {
+  /* A call can succeed on some ranks only, so all recover again unless it succeeded on all. */
+  for (;; comm = recover(comm)) {
     unsigned members = members_of(comm);
-    CHECK_EQUAL(members ? members : expected, expected);
-    if (members && !has_finished)
-      mark(FINISHED);
-    has_finished |= members != 0;
-    EVENTUALLY(marks(FINISHED) == finished_after || async_error(comm) != ecclSuccess);
-    if (marks(FINISHED) == finished_after)
+    if (members)
+      CHECK_EQUAL(members, expected);
+    else
+      mark(FAILED);
+    mark(CALLED);
+    calls += __builtin_popcount(expected);
+    await_marks(CALLED, calls);
+    if (marks(FAILED) == failures)
       break;
+    failures = marks(FAILED);
   }
   /* Skip the leak check: this case tests the agreement, and checking so many jobs would take
    * minutes. */

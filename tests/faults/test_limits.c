@@ -3,6 +3,7 @@
 #include "support/message.h"
 #include "support/resources.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/time.h>
@@ -50,14 +51,22 @@ static bool run_job_under(int resource, rlim_t value, const char *hint) {
   return passed;
 }
 
+/* The limit applies to a descriptor's number, and inherited descriptors may have any numbers. */
+static rlim_t limit_that_leaves(int spare) {
+  int limit = 0;
+  for (; spare > 0; limit++)
+    spare -= fcntl(limit, F_GETFD) < 0;
+  return (rlim_t)limit;
+}
+
 /* The limit is lowered step by step, so that each place that opens a descriptor gets to be the
- * first that fails. With fewer than two spare descriptors, a rank cannot even report its
- * failure. */
+ * first that fails. To report its failure, a rank needs three: an event loop, a socket to the root,
+ * and one with which it asks the kernel who owns the root's socket. */
 static void running_out_of_descriptors_names_the_limit(void) {
   struct resources before = resources_when_idle();
   int failures = 0;
-  for (int spare = 14; spare >= 2; spare--)
-    failures += !run_job_under(RLIMIT_NOFILE, before.descriptors - 1 + spare, "ulimit -n");
+  for (int spare = 14; spare >= 3; spare--)
+    failures += !run_job_under(RLIMIT_NOFILE, limit_that_leaves(spare), "ulimit -n");
   CHECK(failures >= 4);
   CHECK(run_job_under(RLIMIT_NOFILE, 1024, ""));
   CHECK(my_rank == 0 || resources_return_to(before));

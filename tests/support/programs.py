@@ -34,6 +34,10 @@ ENVIRONMENT = {
     "HWLOC_PLUGINS_PATH": "/dev/null",
 }
 
+# An input that never ends. Hydra passes the end of its input on to its proxy, and dies of SIGPIPE
+# if a short job's proxy has already gone.
+ENDLESS_INPUT, _ = os.pipe()
+
 
 def execute(command, stderr, status=0, cwd=None, timeout=60, **settings):
     """A status of None accepts any exit status. A setting of None unsets that variable."""
@@ -46,7 +50,7 @@ def execute(command, stderr, status=0, cwd=None, timeout=60, **settings):
             [str(word) for word in command],
             cwd=cwd,
             env={name: str(value) for name, value in environment.items() if value is not None},
-            stdin=subprocess.DEVNULL,
+            stdin=ENDLESS_INPUT,
             stdout=subprocess.PIPE,
             stderr=stderr,
             text=True,
