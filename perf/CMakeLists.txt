@@ -5,6 +5,9 @@ target_link_libraries(eccl-ping-pong PRIVATE eccl::eccl)
 add_executable(call-costs call_costs.c)
 target_link_libraries(call-costs PRIVATE eccl::eccl)
 
+add_executable(matching-costs matching_costs.c)
+target_link_libraries(matching-costs PRIVATE eccl::eccl)
+
 find_package(MPI COMPONENTS C)
 if(NOT MPI_C_FOUND)
   message(STATUS "MPI was not found, so eccl-perf is left out")

@@ -85,6 +85,20 @@ static inline void comm_shared_drop(struct comm_shared *shared) {
     shared->hooks->destroy(shared);
 }
 
+/* A look at each of a communicator's messages takes about 20 ns. So that a huge number of them cost
+ * little while nothing happens, each such scan waits in proportion to that number since the last.
+ * `next_scan` starts as 0. */
+static inline bool messages_may_be_scanned(const struct comm_shared *shared, int64_t *next_scan) {
+  enum { ALWAYS_SCANNED = 1000, MICROSECONDS_EACH = 4 };
+  if (shared->outstanding <= ALWAYS_SCANNED)
+    return true;
+  int64_t now = clock_now();
+  if (now < *next_scan)
+    return false;
+  *next_scan = now + MICROSECOND * MICROSECONDS_EACH * shared->outstanding;
+  return true;
+}
+
 /* As in "rank 3 (pid 1234 on node7)". `peer` may be ECCL_ANY_SOURCE. */
 static inline const char *comm_shared_peer_text(const struct comm_shared *shared, int peer,
                                                 char text[PEER_TEXT_SIZE]) {

@@ -193,6 +193,10 @@ void progress_add_comm(struct comm_shared *shared) {
   list_append(&progress.comms, &shared->link);
 }
 
+const struct list *progress_comms(void) {
+  return &progress.comms;
+}
+
 void progress_hand_over(void) {
   ASSERT_LOCKED();
   if (has_undriven_tasks())

@@ -19,6 +19,8 @@ void progress_release(void);
 
 /* Has the communicator's `check` hook called until its link is removed from the list. */
 void progress_add_comm(struct comm_shared *shared);
+/* That list, of struct comm_shared. */
+const struct list *progress_comms(void);
 
 /* ---- Waiting. All of these release the lock meanwhile. ---- */
 

@@ -48,6 +48,8 @@ struct fault {
   /* The watchdog. */
   struct watchdog_peer *watchdog_peers; /* NULL until the first stall */
   int64_t replied_at;
+  int awaited_by_message; /* the peer that some message waited for at the last scan, or negative */
+  int64_t next_message_scan;
 
   /* The last sends and receives, for error texts. The context remembers the collectives. */
   uint64_t message_count;

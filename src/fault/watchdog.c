@@ -1,6 +1,7 @@
 #include "fault/watchdog.h"
 
 #include "core/order.h"
+#include "core/progress.h"
 #include "fault/fault.h"
 #include "fault/state.h"
 
@@ -69,16 +70,25 @@ static int awaited_by(const struct request *request, int64_t now) {
   return is_waiting ? request->peer : -1;
 }
 
+static int awaited_by_messages(const struct comm_shared *shared, int64_t now) {
+  struct fault *fault = shared->fault;
+  if (!messages_may_be_scanned(shared, &fault->next_message_scan))
+    return fault->awaited_by_message;
+  LIST_FOR_EACH(struct request, message, &shared->messages, link) {
+    if ((fault->awaited_by_message = awaited_by(message, now)) >= 0)
+      return fault->awaited_by_message;
+  }
+  return -1;
+}
+
 /* The peer that this rank waits for: in that context, or else anywhere in its communicator. */
 static int awaited_peer(const struct comm_context *context, int64_t now) {
   const struct comm_shared *shared = context->shared;
   int peer = awaited_by(order_first(context), now);
   if (peer < 0)
     peer = awaited_by(order_first(&shared->parent), now);
-  LIST_FOR_EACH(struct request, message, &shared->messages, link) {
-    if (peer < 0)
-      peer = awaited_by(message, now);
-  }
+  if (peer < 0)
+    peer = awaited_by_messages(shared, now);
   for (int rank = 0; peer < 0 && rank < shared->parent.size; rank++)
     if (shared->pairs[rank])
       peer = awaited_by(order_first(shared->pairs[rank]), now);
@@ -204,6 +214,37 @@ static void describe_stall(const struct request *request, const char *what, int6
                  findings[blocker.state], blocker.last_call);
 }
 
+/* Returns 1 if the request, which may be NULL, is well on its way to a warning, and then spares it
+ * one of its own. */
+static int include_in_warning(struct request *request, int64_t now) {
+  if (!request || !request->started || request->has_warned || !request->stalled_since ||
+      now - request->stalled_since < watchdog_warning_time / 2)
+    return 0;
+  request->has_warned = true;
+  return 1;
+}
+
+/* Calls that stall together mostly have one cause, so the process gives one warning for all. */
+static void warn(struct request *request, int64_t now) {
+  int others = 0;
+  request->has_warned = true;
+  LIST_FOR_EACH(struct comm_shared, shared, progress_comms(), link) {
+    others += include_in_warning(order_first(&shared->parent), now);
+    for (int rank = 0; rank < shared->parent.size; rank++)
+      if (shared->pairs[rank])
+        others += include_in_warning(order_first(shared->pairs[rank]), now);
+    LIST_FOR_EACH(struct request, message, &shared->messages, link) {
+      others += include_in_warning(message, now);
+    }
+  }
+  struct error error;
+  describe_stall(request, "no progress for", request->stalled_since, now, &error);
+  if (others)
+    error_describe(&error, ecclTimeout, "%s (%d calls of this process have stalled)", error.text,
+                   others + 1);
+  LOG(LOG_WARN, "rank %d: %s", request->context->shared->parent.rank, error.text);
+}
+
 /* Just after a short timeout, the replies may not yet have come through all ranks in between. */
 static bool awaits_better_reply(const struct request *request, int64_t deadline, int64_t now) {
   int64_t overrun = clock_earlier(OVERRUN_TIME, (deadline - timed_since(request)) / 2);
@@ -243,11 +284,8 @@ void watchdog_inspect(struct request *request, int64_t now) {
     fault_raise(context, &error);
     return;
   }
-  if (stalled >= watchdog_warning_time && !request->has_warned) {
-    request->has_warned = true;
-    describe_stall(request, "no progress for", request->stalled_since, now, &error);
-    LOG(LOG_WARN, "rank %d: %s", shared->parent.rank, error.text);
-  }
+  if (stalled >= watchdog_warning_time && !request->has_warned)
+    warn(request, now);
   if (request->peer != ECCL_ANY_SOURCE)
     watchdog_probe(request, request->peer, now);
   if (shared->fault->replied_at != now)

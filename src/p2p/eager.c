@@ -104,8 +104,7 @@ bool eager_try_receive(struct p2p_peer *peer, struct channel *channel,
       break;
     peer->credits += header.count;
   }
-  struct match_entry receive = {.source = args->peer, .tag = args->tag, .context = context};
-  if (header.kind != P2P_EAGER || !match_accepts(&receive, peer->rank, header.tag) ||
+  if (header.kind != P2P_EAGER || (args->tag != ECCL_ANY_TAG && args->tag != header.tag) ||
       !message_fits(&header, args) || !eager_is_well_formed(&header, frame.bytes))
     return false;
   channel_recv(channel, args->buffer, false, NULL);

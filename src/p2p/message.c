@@ -27,8 +27,23 @@ struct p2p_peer *p2p_peer_at(struct p2p *p2p, int rank) {
   list_init(&peer->receiving);
   list_init(&peer->zero_copy);
   list_init(&peer->withdrawn);
+  queue_map_init(&peer->lookup);
   list_append(&p2p->used_peers, &peer->link);
   return p2p->peers[rank] = peer;
+}
+
+static uint64_t key_of(enum message_lookup lookup, uint32_t value) {
+  return (uint64_t)lookup << 32 | value;
+}
+
+void message_index(struct message *message, enum message_lookup lookup, uint32_t value) {
+  queue_map_append(&message->peer->lookup, key_of(lookup, value), &message->lookup);
+}
+
+struct message *message_look_up(const struct p2p_peer *peer, enum message_lookup lookup,
+                                uint32_t value) {
+  struct queue_link *link = queue_map_first(&peer->lookup, key_of(lookup, value));
+  return link ? CONTAINER_OF(link, struct message, lookup) : NULL;
 }
 
 void message_count_active(const struct message *message, int change) {
@@ -57,7 +72,8 @@ void message_bind(struct message *receive, struct p2p_peer *peer, const struct p
   receive->peer = peer;
   message_count_active(receive, +1);
   receive->state = RECEIVE_MATCHED;
-  receive->id = header->kind == P2P_RTS ? header->id : 0;
+  if (header->kind == P2P_RTS)
+    message_index(receive, RECEIVES_BY_ID, receive->id = header->id);
   request->peer = peer->rank;
   request->stalled_since = 0;
   if (!message_fits(header, &request->args)) {
@@ -85,8 +101,11 @@ void message_keep(struct message *receive, struct p2p_peer *peer, const struct p
     fault_no_memory(&peer->p2p->task.shared->parent);
     return;
   }
-  *kept =
-      (struct unexpected_message){{.source = peer->rank, .tag = header->tag}, peer, *header, bytes};
+  kept->match.source = peer->rank;
+  kept->match.tag = header->tag;
+  kept->peer = peer;
+  kept->header = *header;
+  kept->bytes = bytes;
   /* The lock stays held, or a receive that is submitted during the copy would miss the message. */
   memcpy(kept->payload, payload, bytes);
   if (receive)
@@ -109,6 +128,8 @@ void message_finish(struct message *message, bool failed) {
   stranded_in_process -= message->is_stranded;
   message_count_active(message, -1);
   list_remove(&message->link);
+  if (message->peer)
+    queue_map_remove(&message->peer->lookup, &message->lookup);
   task_finish(request, failed);
 }
 

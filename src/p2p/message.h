@@ -26,6 +26,10 @@ enum message_state {
   RECEIVE_COPYING_TO_DEVICE, /* p2p->local: it is staged, and needs nothing more of its peer */
 };
 
+/* The ways in which a peer's messages are found without a search. A message is under one key at a
+ * time: a send under its tag while it is held, and a rendezvous under its id until it finishes. */
+enum message_lookup { HELD_BY_TAG, SENDS_BY_ID, RECEIVES_BY_ID };
+
 /* A send or receive. Its owner allocates it, and fills in only `request`. */
 struct message {
   struct request request;
@@ -34,6 +38,7 @@ struct message {
   struct p2p_peer *peer; /* NULL until a receive from any source is matched */
   size_t bytes, bytes_done;
 
+  struct queue_link lookup; /* see enum message_lookup */
   struct match_entry match;
   struct unexpected_message *unexpected; /* that a receive has matched and not yet taken */
 
@@ -67,6 +72,7 @@ struct p2p_peer {
   /* Queues of messages; see enum message_state. */
   struct list held, outgoing, awaiting_cts, receiving;
   struct list zero_copy; /* messages whose last frame the peer may still be reading */
+  struct queue_map lookup;
 
   /* The eager protocol. */
   size_t credits, credits_to_return;
@@ -83,6 +89,7 @@ struct p2p_peer {
   bool is_final;     /* it has sent P2P_FINAL */
   bool has_declined; /* it has sent a P2P_DECLINE */
   bool must_decline; /* this rank is finalized, and owes it those frames */
+  int64_t next_check;
 };
 
 struct p2p {
@@ -94,6 +101,7 @@ struct p2p {
   int started, any_source, stranded; /* counts of messages */
   bool has_failed_messages;
   bool must_check_sources; /* see unmatched_check_any_source */
+  int64_t next_inspection;
 };
 
 static inline struct message *message_of(const struct request *request) {
@@ -128,6 +136,11 @@ static inline bool message_fits(const struct p2p_header *header, const struct p2
 /* Creates the peer's state on first use. If memory runs out, it fails the communicator and returns
  * NULL. */
 struct p2p_peer *p2p_peer_at(struct p2p *p2p, int rank);
+
+void message_index(struct message *message, enum message_lookup lookup, uint32_t value);
+/* The oldest message under that key, or NULL. */
+struct message *message_look_up(const struct p2p_peer *peer, enum message_lookup lookup,
+                                uint32_t value);
 
 /* Adds a started message to the counts of active requests, or with -1 removes it. */
 void message_count_active(const struct message *message, int change);

@@ -37,6 +37,7 @@ void p2p_submit(struct request *request) {
   task_submit(&p2p->task, request, &shared->messages);
   request->peer = request->args.peer;
   list_init(&message->link);
+  queue_link_init(&message->lookup);
   message->state = SEND_HELD;
   message->bytes = p2p_args_bytes(&request->args);
   message->bytes_done = 0;
@@ -46,21 +47,22 @@ void p2p_submit(struct request *request) {
   message->send.zero_copy_id = 0;
   message->is_prepared = message->is_declined = message->is_stranded = false;
   message->peer = request->peer == ECCL_ANY_SOURCE ? NULL : p2p_peer_at(p2p, request->peer);
-  if (request->kind == REQUEST_RECEIVE)
+  if (request->kind == REQUEST_RECEIVE) {
     submit_receive(p2p, message);
-  else if (message->peer)
+  } else if (message->peer) {
     list_append(&message->peer->held, &message->link);
+    message_index(message, HELD_BY_TAG, (uint32_t)request->args.tag);
+  }
 }
 
 /* Earlier sends with the same tag must be matched first, even if their streams have not started
  * them yet. They are announced with an RTS, which does not touch their buffers. */
 static void announce(struct message *send) {
   struct p2p_peer *peer = send->peer;
-  LIST_FOR_EACH(struct message, earlier, &peer->held, link) {
-    if (earlier->request.args.tag == send->request.args.tag)
-      message_move(earlier, SEND_ANNOUNCING, &peer->outgoing);
-    if (earlier == send)
-      return;
+  for (struct message *oldest = NULL; oldest != send;) {
+    oldest = message_look_up(peer, HELD_BY_TAG, (uint32_t)send->request.args.tag);
+    queue_map_remove(&peer->lookup, &oldest->lookup);
+    message_move(oldest, SEND_ANNOUNCING, &peer->outgoing);
   }
 }
 
@@ -81,7 +83,7 @@ static void start(struct request *request) {
 static bool could_overtake(const struct p2p_peer *peer, const struct p2p_args *args) {
   if (args->sends)
     return !list_empty(&peer->held) || !list_empty(&peer->outgoing);
-  return peer->p2p->task.shared->outstanding || !list_empty(&peer->p2p->queues.unexpected);
+  return peer->p2p->task.shared->outstanding || !list_empty(&peer->p2p->queues.unexpected.entries);
 }
 
 bool p2p_try(struct comm_context *context, const struct p2p_args *args) {
@@ -125,7 +127,7 @@ static void end_failed_message(struct message *message) {
   free(unexpected);
   message->unexpected = NULL;
   if (message->state == RECEIVE_POSTED)
-    match_remove(&message->match);
+    match_remove(&message->request.context->shared->p2p->queues.posted, &message->match);
   message_finish(message, true);
 }
 
@@ -161,18 +163,14 @@ void p2p_decline_unmatched(struct p2p *p2p) {
 
 static void on_withdrawn(struct p2p_peer *peer, const struct control_message *control) {
   uint32_t id = control->failure.message_id;
-  enum request_kind kind = control->failure.is_from_sender ? REQUEST_RECEIVE : REQUEST_SEND;
-  LIST_FOR_EACH(struct request, request, &peer->p2p->task.shared->messages, link) {
-    const struct message *message = message_of(request);
-    if (message->peer != peer || message->id != id || request->kind != kind)
-      continue;
-    if (control->failure.spares_peers)
-      fault_raise_sparing_peers(request->context, &control->failure.error);
-    else
-      fault_raise(request->context, &control->failure.error);
-    return;
-  }
-  if (control->failure.is_from_sender)
+  bool is_from_sender = control->failure.is_from_sender;
+  const struct message *message =
+      message_look_up(peer, is_from_sender ? RECEIVES_BY_ID : SENDS_BY_ID, id);
+  if (message && control->failure.spares_peers)
+    fault_raise_sparing_peers(message->request.context, &control->failure.error);
+  else if (message)
+    fault_raise(message->request.context, &control->failure.error);
+  else if (is_from_sender)
     rendezvous_forget_rts(peer, id);
 }
 
@@ -235,6 +233,8 @@ static bool advance(struct task *task) {
 }
 
 static void inspect(struct task *task, int64_t now) {
+  if (!messages_may_be_scanned(task->shared, &CONTAINER_OF(task, struct p2p, task)->next_inspection))
+    return;
   LIST_FOR_EACH(struct request, request, &task->shared->messages, link) {
     if (!request->started || (request->staging && fault_inspect_device(request, now)))
       continue;
@@ -263,10 +263,11 @@ bool p2p_bind(struct comm_shared *shared, int size) {
 void p2p_free(struct p2p *p2p) {
   if (!p2p)
     return;
-  assert(!task_is_scheduled(&p2p->task) && list_empty(&p2p->queues.posted));
-  for (struct unexpected_message *first;
-       (first = LIST_POP(&p2p->queues.unexpected, struct unexpected_message, match.link));)
-    free(first);
+  assert(!task_is_scheduled(&p2p->task) && list_empty(&p2p->queues.posted.entries));
+  LIST_FOR_EACH(struct unexpected_message, kept, &p2p->queues.unexpected.entries, match.link) {
+    match_remove(&p2p->queues.unexpected, &kept->match);
+    free(kept);
+  }
   for (struct p2p_peer *peer; (peer = LIST_POP(&p2p->used_peers, struct p2p_peer, link));) {
     rendezvous_free(peer);
     free(peer);

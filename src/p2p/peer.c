@@ -153,7 +153,7 @@ static bool receive_next(struct p2p_peer *peer, struct channel *channel) {
     return false;
   struct p2p_header header = p2p_header_of(&frame);
   struct message *receive =
-      header.kind == P2P_DATA ? rendezvous_find(&peer->receiving, header.id) : peer->filling;
+      header.kind == P2P_DATA ? rendezvous_find(peer, RECEIVE_DATA, header.id) : peer->filling;
   if (!is_well_formed(&header, frame.bytes, receive)) {
     channel_reject(channel);
     return false;

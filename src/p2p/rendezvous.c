@@ -14,12 +14,11 @@ struct withdrawn_rts {
   uint32_t id;
 };
 
-struct message *rendezvous_find(const struct list *queue, uint32_t id) {
-  LIST_FOR_EACH(struct message, message, queue, link) {
-    if (message->id == id)
-      return message;
-  }
-  return NULL;
+struct message *rendezvous_find(const struct p2p_peer *peer, enum message_state state,
+                                uint32_t id) {
+  struct message *message =
+      message_look_up(peer, state == SEND_AWAITING_CTS ? SENDS_BY_ID : RECEIVES_BY_ID, id);
+  return message && message->state == state ? message : NULL;
 }
 
 /* ---- Frames to send ---- */
@@ -46,6 +45,7 @@ void rendezvous_prepare(struct message *message, const struct channel *channel) 
   if (message->state == SEND_ANNOUNCING) {
     header.kind = P2P_RTS;
     header.id = message->id = ++peer->last_rts_sent;
+    message_index(message, SENDS_BY_ID, message->id);
     /* Only one RTS at a time carries data, since that keeps the buffer registered with the network
      * for as long as the receiver is away. */
     if (message->request.started && message->bytes > FRAME_MAX_BYTES &&
@@ -64,7 +64,7 @@ void rendezvous_prepare(struct message *message, const struct channel *channel) 
 }
 
 void rendezvous_on_cts(struct p2p_peer *peer, const struct p2p_header *header) {
-  struct message *send = rendezvous_find(&peer->awaiting_cts, header->id);
+  struct message *send = rendezvous_find(peer, SEND_AWAITING_CTS, header->id);
   if (!send)
     return;
   send->state = SEND_DATA;
@@ -80,9 +80,10 @@ void rendezvous_on_cts(struct p2p_peer *peer, const struct p2p_header *header) {
 /* ---- Withdrawn messages ---- */
 
 void rendezvous_forget_rts(struct p2p_peer *peer, uint32_t id) {
-  LIST_FOR_EACH(struct unexpected_message, kept, &peer->p2p->queues.unexpected, match.link) {
+  struct match_queue *unexpected = &peer->p2p->queues.unexpected;
+  LIST_FOR_EACH(struct unexpected_message, kept, &unexpected->entries, match.link) {
     if (kept->peer == peer && kept->header.kind == P2P_RTS && kept->header.id == id) {
-      match_remove(&kept->match);
+      match_remove(unexpected, &kept->match);
       free(kept);
       return;
     }

@@ -27,8 +27,8 @@ struct message *rendezvous_on_rts(struct p2p_peer *peer, const struct p2p_header
                                   size_t bytes);
 void rendezvous_on_cts(struct p2p_peer *peer, const struct p2p_header *header);
 
-/* The message with that id in one of the peer's queues; or NULL. */
-struct message *rendezvous_find(const struct list *queue, uint32_t id);
+/* The message with that id if it is in that state, SEND_AWAITING_CTS or RECEIVE_DATA; or NULL. */
+struct message *rendezvous_find(const struct p2p_peer *peer, enum message_state state, uint32_t id);
 
 /* Copies the data of the channel's next frame into the receive, and returns false if that is
  * unfinished. `next` is as in channel_recv. */

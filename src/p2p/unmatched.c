@@ -23,9 +23,11 @@ static bool decline_all(struct p2p_peer *peer, struct channel *channel) {
   /* A send may read a control message that withdraws an RTS, which changes the unexpected queue. So
    * the RTS frames are moved out of it first. */
   struct list declined = LIST_INITIALIZER(declined);
-  LIST_FOR_EACH(struct unexpected_message, kept, &queues->unexpected, match.link) {
-    if (kept->peer == peer && kept->header.kind == P2P_RTS)
-      list_move(&declined, &kept->match.link);
+  LIST_FOR_EACH(struct unexpected_message, kept, &queues->unexpected.entries, match.link) {
+    if (kept->peer == peer && kept->header.kind == P2P_RTS) {
+      match_remove(&queues->unexpected, &kept->match);
+      list_append(&declined, &kept->match.link);
+    }
   }
   bool has_room = true;
   for (struct unexpected_message *rts;
@@ -67,7 +69,7 @@ static void strand_or_fail(struct request *request, int peer) {
     absent_peer_fail(request, peer);
   /* A receive that has failed alone must not take a message that a later receive could have. */
   if (request->own_error && message_of(request)->state == RECEIVE_POSTED)
-    match_remove(&message_of(request)->match);
+    match_remove(&request->context->shared->p2p->queues.posted, &message_of(request)->match);
 }
 
 /* ---- Messages with one peer ---- */
@@ -77,7 +79,7 @@ void unmatched_on_frame(struct p2p_peer *peer, const struct p2p_header *header) 
     peer->is_final = true;
     return;
   }
-  struct message *send = rendezvous_find(&peer->awaiting_cts, header->id);
+  struct message *send = rendezvous_find(peer, SEND_AWAITING_CTS, header->id);
   if (send)
     send->is_declined = peer->has_declined = true;
 }
@@ -93,7 +95,10 @@ static bool cannot_complete(const struct message *message) {
 }
 
 void unmatched_check_peer(struct p2p_peer *peer) {
-  LIST_FOR_EACH(struct request, request, &peer->p2p->task.shared->messages, link) {
+  struct comm_shared *shared = peer->p2p->task.shared;
+  if (!messages_may_be_scanned(shared, &peer->next_check))
+    return;
+  LIST_FOR_EACH(struct request, request, &shared->messages, link) {
     const struct message *message = message_of(request);
     if (message->peer == peer && request->started && cannot_complete(message))
       strand_or_fail(request, peer->rank);
@@ -133,7 +138,7 @@ static int last_source_if_all_gone(const struct comm_context *context) {
 
 void unmatched_check_any_source(struct p2p *p2p) {
   p2p->must_check_sources = false;
-  LIST_FOR_EACH(struct message, receive, &p2p->queues.posted, match.link) {
+  LIST_FOR_EACH(struct message, receive, &p2p->queues.posted.entries, match.link) {
     struct request *request = &receive->request;
     if (!is_awaited_from_any_source(request))
       continue;

@@ -88,6 +88,34 @@ static void a_slow_rank_gets_a_warning_and_no_error(void) {
   leave(comm);
 }
 
+static void calls_that_stall_together_get_one_warning(void) {
+  enum { RECEIVES = 5000 };
+  watchdog_warning_time = INT64_C(1000000) * TIMEOUT_MS;
+  capture_log();
+  ecclComm_t comms[] = {join(), join()};
+  ecclStream_t stream = new_stream();
+  static int values[RECEIVES];
+  if (my_rank == 1)
+    await_marks(WARNED, 1);
+  SUCCEEDS(ecclGroupStart());
+  for (int i = 0; i < RECEIVES; i++)
+    SUCCEEDS(my_rank ? ecclSend(&values[i], 1, ecclInt32, 0, comms[i % 2], stream)
+                     : ecclRecv(&values[i], 1, ecclInt32, 1, comms[i % 2], stream));
+  SUCCEEDS(ecclBarrier(comms[0], stream));
+  SUCCEEDS(ecclGroupEnd());
+  if (my_rank == 0) {
+    EVENTUALLY(strstr(captured_log(), "no progress for"));
+    sleep_ms(TIMEOUT_MS / 2);
+    CHECK_CONTAINS(captured_log(), "(5001 calls of this process have stalled)");
+    CHECK(!strstr(strstr(captured_log(), "no progress for") + 1, "no progress for"));
+    mark(WARNED);
+  }
+  SUCCEEDS(ecclStreamSynchronize(stream));
+  SUCCEEDS(ecclStreamDestroy(stream));
+  leave(comms[0]);
+  leave(comms[1]);
+}
+
 static void the_last_calls_are_logged_on_failure(void) {
   capture_log();
   ecclComm_t comm = join();
@@ -209,6 +237,7 @@ int main(int argc, char **argv) {
            .everywhere = true),
       CASE(a_collective_names_the_stopped_rank_on_all, .ranks = 6, .everywhere = true),
       CASE(a_slow_rank_gets_a_warning_and_no_error, .ranks = 3, .everywhere = true),
+      CASE(calls_that_stall_together_get_one_warning, .ranks = 2),
       CASE(the_last_calls_are_logged_on_failure, .ranks = 2),
       CASE(the_timeout_counts_time_without_progress, .ranks = 2),
       CASE(abort_and_destroy_do_not_wait_for_a_stopped_rank, .ranks = 3, .everywhere = true),

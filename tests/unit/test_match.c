@@ -53,7 +53,7 @@ static void post_receive(void) {
   int context = draw(2) ? 0 : 1 + draw(PAIRS);
   int source = context ? context * draw(2) : draw(RANKS);
   int tag = draw(TAGS);
-  *item = (struct item){.entry = {.source = source, tag, &model.contexts[context]},
+  *item = (struct item){.entry = {source, tag, .context = &model.contexts[context]},
                         .is_receive = true,
                         .sources = 1U << source,
                         .tags = 1U << tag,
@@ -66,7 +66,6 @@ static void post_receive(void) {
     item->entry.tag = ECCL_ANY_TAG;
     item->tags = ~0U;
   }
-  list_init(&item->entry.link);
   check_match(item, match_receive(&model.queues, &item->entry));
 }
 
@@ -83,10 +82,9 @@ static void deliver_message(void) {
 }
 
 /* As when a receive fails, or a message is withdrawn. */
-static void remove_recent_item(void) {
-  struct item *item = &model.items[model.count - 1 - draw(model.count < 20 ? model.count : 20)];
+static void remove_item(struct item *item) {
   if (item->is_waiting)
-    match_remove(&item->entry);
+    match_remove(item->is_receive ? &model.queues.posted : &model.queues.unexpected, &item->entry);
   item->is_waiting = false;
 }
 
@@ -102,13 +100,16 @@ static void run_seed(uint64_t seed) {
     if (step == STEPS / 2)
       model.contexts[1 + draw(PAIRS)].error.result = ecclRemoteError;
     if (model.count && draw(10) == 0)
-      remove_recent_item();
+      remove_item(&model.items[model.count - 1 - draw(model.count < 20 ? model.count : 20)]);
     else if ((draw(5) == 0) != favours_receives)
       post_receive();
     else
       deliver_message();
   }
   CHECK(model.matches > STEPS / 4);
+  for (int i = 0; i < model.count; i++)
+    remove_item(&model.items[i]);
+  CHECK(!model.queues.posted.by_pattern.queues && !model.queues.unexpected.by_pattern.queues);
 }
 
 static void random_operations_match_the_model(void) {
@@ -116,7 +117,43 @@ static void random_operations_match_the_model(void) {
     run_seed(seed);
 }
 
+static int longest_bucket(const struct queue_map *map) {
+  int longest = 0;
+  for (size_t bucket = 0; bucket < (size_t)1 << map->bits; bucket++) {
+    int length = 0;
+    for (const struct queue_link *link = map->buckets[bucket]; link; link = link->next_in_bucket)
+      length++;
+    longest = length > longest ? length : longest;
+  }
+  return longest;
+}
+
+/* A match searches one bucket for each pattern and nothing else, so this bounds its steps. Tags are
+ * often multiples of a power of two. */
+static void a_match_among_many_takes_few_steps(void) {
+  enum { MESSAGES = 100000, MOST_STEPS = 12 };
+  struct match_entry *messages = allocate(MESSAGES * sizeof *messages);
+  for (int stride = 1; stride <= 1 << 14; stride <<= 2) {
+    describe("with tags %d apart", stride);
+    match_init(&model.queues);
+    for (int i = 0; i < MESSAGES; i++) {
+      messages[i] = (struct match_entry){.source = i % RANKS, .tag = i * stride};
+      match_add_unexpected(&model.queues, &messages[i]);
+    }
+    CHECK(longest_bucket(&model.queues.unexpected.by_pattern) <= MOST_STEPS);
+    for (int i = MESSAGES - 1; i >= 0; i--) {
+      struct match_entry receive = {i % 3 ? i % RANKS : ECCL_ANY_SOURCE, i * stride,
+                                    .context = &model.contexts[0]};
+      CHECK(match_receive(&model.queues, &receive) == &messages[i]);
+    }
+  }
+  free(messages);
+}
+
 int main(int argc, char **argv) {
-  static const struct test_case cases[] = {CASE(random_operations_match_the_model, .ranks = 1)};
+  static const struct test_case cases[] = {
+      CASE(random_operations_match_the_model, .ranks = 1),
+      CASE(a_match_among_many_takes_few_steps, .ranks = 1),
+  };
   return run_cases(cases, LENGTH(cases), argc, argv);
 }
