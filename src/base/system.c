@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
@@ -76,6 +77,13 @@ bool file_may_grow_to(size_t bytes) {
     return true;
   errno = EFBIG;
   return false;
+}
+
+void pages_advise(char *start, size_t bytes, int advice) {
+  size_t page = (size_t)getpagesize();
+  size_t skipped = -(uintptr_t)start % page;
+  if (bytes > skipped)
+    madvise(start + skipped, (bytes - skipped) / page * page, advice);
 }
 
 const char *file_read(const char *folder, const char *name, char *text, size_t capacity) {

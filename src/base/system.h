@@ -21,6 +21,9 @@ void descriptor_close(int *descriptor);
  * the kernel kills a process that exceeds the limit with SIGXFSZ. */
 bool file_may_grow_to(size_t bytes);
 
+/* Calls madvise on the pages that lie wholly within these bytes. */
+void pages_advise(char *start, size_t bytes, int advice);
+
 /* Reads a short file of /proc or /sys. Returns `text`, which is empty if the file cannot be
  * read. */
 const char *file_read(const char *folder, const char *name, char *text, size_t capacity);

@@ -151,7 +151,7 @@ void bootstrap_tree_fail_with_errno(struct bootstrap_tree *tree, const char *act
 
 struct neighbour *bootstrap_tree_add(struct bootstrap_tree *tree, struct session session,
                                      const struct hello *hello) {
-  static const struct connection_owner owner = {NULL, on_arrived, on_closed, on_broken};
+  static const struct connection_owner owner = {NULL, on_arrived, on_closed, on_broken, NULL};
   struct neighbour *neighbour = calloc(1, sizeof *neighbour);
   if (!neighbour) {
     session_close(&session);

@@ -3,6 +3,7 @@
 #include "base/fork.h"
 #include "base/lock.h"
 #include "net/process.h"
+#include "transport/dispatch.h"
 
 /* How often scheduled tasks are inspected. It also bounds the delay after a missed wake-up. */
 #define TICK (20 * MILLISECOND)
@@ -140,6 +141,7 @@ static void *progress_main(void *unused) {
       LIST_FOR_EACH(struct comm_shared, shared, &progress.comms, link) {
         shared->hooks->check(shared);
       }
+      dispatch_trim();
     }
     bool moved = (is_tick || has_undriven_tasks()) && tasks_advance(NULL);
     if (has_undriven_tasks()) {

@@ -50,6 +50,7 @@ struct connection_owner {
   void (*closed)(struct connection *connection, enum peer_status status);
   /* This process has run out of a resource. `connection` is NULL if all of them are affected. */
   void (*broken)(const struct connection *connection, const struct error *error);
+  void (*freed)(struct connection *connection); /* only net/process.c calls it */
 };
 
 /* Checks a header before memory is allocated for its payload. False closes the connection. */
@@ -75,7 +76,8 @@ struct connection {
   struct handshake *handshake; /* while this side is opening it, or an extra flow */
   bool is_reconnect;           /* it is to find out why the previous connection ended */
   bool has_fallen_behind, has_requested_flows; /* for net/striping.h */
-  bool both_have_zstd;                         /* for the transport */
+  bool both_have_zstd;                         /* this and the next are for the transports */
+  struct shm_peer *shm;
 
   struct flow first_flow;
   struct flow *outbound[MAX_FLOWS], *inbound[MAX_FLOWS]; /* the first of each is `first_flow` */

@@ -79,8 +79,8 @@ struct receive_buffer {
 /* Returns NULL if memory runs out. */
 struct receive_buffer *receive_buffer_create(const struct packet *packet);
 void receive_buffer_free(struct receive_buffer *buffer);
-/* Empties the pool. */
-void receive_buffer_trim(void);
+/* Frees the pool's buffers: all, or those that have not been needed since the previous call. */
+void receive_buffer_trim(bool frees_all);
 
 static inline bool receive_buffer_is_complete(const struct receive_buffer *buffer) {
   return buffer->received == buffer->packet.bytes;

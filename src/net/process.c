@@ -189,6 +189,7 @@ static void free_closed_connections(void) {
   LIST_FOR_EACH(struct connection, connection, &process.connections, link) {
     if (connection->state == CONNECTION_CLOSED && !connection->users) {
       handshake_cancel(connection);
+      process.owner->freed(connection);
       list_remove(&connection->link);
       free(connection);
     }
@@ -243,5 +244,5 @@ void process_disconnect(void) {
 void process_close(void) {
   process_disconnect();
   free_closed_connections();
-  receive_buffer_trim();
+  receive_buffer_trim(true);
 }

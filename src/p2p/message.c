@@ -51,7 +51,10 @@ void message_count_active(const struct message *message, int change) {
     return;
   struct p2p *p2p = p2p_of(message);
   p2p->started += change;
-  *(message->peer ? &message->peer->active_requests : &p2p->any_source) += change;
+  struct p2p_peer *peer = message->peer;
+  *(peer ? &peer->active_requests : &p2p->any_source) += change;
+  if (peer && peer->active_requests == (change > 0))
+    p2p->active_peers += change;
   assert(0 <= p2p->any_source && p2p->any_source <= p2p->started);
 }
 

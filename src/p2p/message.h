@@ -99,6 +99,7 @@ struct p2p {
   struct list used_peers;
   struct list local; /* started receives whose next step needs nothing from the peer */
   int started, any_source, stranded; /* counts of messages */
+  int active_peers;                  /* that have active requests */
   bool has_failed_messages;
   bool must_check_sources; /* see unmatched_check_any_source */
   int64_t next_inspection;

@@ -6,6 +6,9 @@
 #include <stdlib.h>
 
 #define CHUNK_BYTES FRAME_MAX_BYTES
+/* Where frames cost little, a chunk for each active peer takes at most this much together. */
+#define ALL_CHUNKS_BYTES (2 * MIB)
+#define MIN_CHUNK_BYTES (8 * KIB)
 
 _Static_assert(STAGING_SLOT_BYTES % CHUNK_BYTES == 0, "a chunk lies within one staging slot");
 
@@ -33,7 +36,11 @@ size_t rendezvous_zero_copy_bytes(const struct message *message, const struct ch
 static size_t copied_chunk_bytes(const struct message *message, const struct channel *channel) {
   if (!channel_has_cheap_frames(channel))
     return CHUNK_BYTES;
-  return CHUNK_BYTES / (message->bytes > 2 * CHUNK_BYTES ? 2 : 4);
+  size_t chunk = CHUNK_BYTES / (message->bytes > 2 * CHUNK_BYTES ? 2 : 4);
+  size_t share = ALL_CHUNKS_BYTES >> log2_up(message->peer->p2p->active_peers);
+  chunk = size_min(chunk, size_max(share, MIN_CHUNK_BYTES));
+  /* The length may change during the message, and a chunk must not cross a staging slot. */
+  return chunk - message->bytes_done % chunk;
 }
 
 void rendezvous_prepare(struct message *message, const struct channel *channel) {
@@ -61,6 +68,7 @@ void rendezvous_prepare(struct message *message, const struct channel *channel) 
                      size_max(zero_copy_bytes, copied_chunk_bytes(message, channel)));
   }
   p2p_build_frame(&message->send, header, (char *)args->buffer + message->bytes_done, bytes);
+  message->send.is_bulk = header.kind == P2P_DATA;
 }
 
 void rendezvous_on_cts(struct p2p_peer *peer, const struct p2p_header *header) {

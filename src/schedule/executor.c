@@ -8,6 +8,7 @@
 #include "fault/fault.h"
 #include "fault/mismatch.h"
 #include "fault/watchdog.h"
+#include "schedule/scratch.h"
 #include "schedule/staging.h"
 
 #include <stdlib.h>
@@ -37,11 +38,16 @@ static void begin_call(struct executor *executor, const struct request *request)
     fault_no_memory(request->context);
 }
 
+static void end_call(struct executor *executor) {
+  executor->stepper.context->is_in_collective = false;
+  scratch_release(&executor->stepper.buffers[BUFFER_SCRATCH]);
+}
+
 /* Returns false, having failed the communicator, if the plan or its scratch memory did not fit. */
 static bool check_memory(struct executor *executor) {
   char **scratch = &executor->stepper.buffers[BUFFER_SCRATCH];
   if (executor->plan.uses_scratch && !*scratch)
-    *scratch = aligned_alloc(CACHE_LINE, SCRATCH_BYTES);
+    *scratch = scratch_acquire();
   if (!executor->plan.out_of_memory && (*scratch || !executor->plan.uses_scratch))
     return true;
   fault_no_memory(executor->stepper.context);
@@ -100,7 +106,7 @@ static bool advance_call(struct executor *executor, struct request *request) {
     return needs_steps || stepper->step != step_before || stepper->rank_index != index_before;
   }
   if (!executor->has_more_steps) {
-    context->is_in_collective = false;
+    end_call(executor);
     task_finish(request, false);
     mismatch_after_collective(context);
   }
@@ -110,7 +116,7 @@ static bool advance_call(struct executor *executor, struct request *request) {
 static void end_failed_calls(struct executor *executor, struct comm_context *context) {
   if (context->is_in_collective)
     steps_reclaim(&executor->stepper);
-  context->is_in_collective = false;
+  end_call(executor);
   for (struct request *request; (request = order_first(context));)
     task_finish(request, true);
 }
@@ -182,7 +188,7 @@ void executor_free(struct executor *executor) {
   assert(!task_is_scheduled(&executor->task));
   plan_cache_free(&executor->cache);
   plan_free(&executor->plan);
-  free(executor->stepper.buffers[BUFFER_SCRATCH]);
+  scratch_trim();
   free(executor->stepper.operands);
   free(executor->pipeline);
   free(executor);
@@ -222,6 +228,8 @@ bool executor_run_cached(struct comm_context *context, const struct plan_key *ke
 
   struct stepper *stepper = &executor->stepper;
   assert(!context->is_in_collective && !stepper->rank_index);
+  if (cached->uses_scratch && !(stepper->buffers[BUFFER_SCRATCH] = scratch_acquire()))
+    return false;
   stepper->call = &cached->call;
   stepper->header = signature_header_at(&cached->call.signature, context->sequence + 1);
   /* An empty buffer may be NULL, which memcpy does not take. Any other address will do. */
@@ -229,9 +237,11 @@ bool executor_run_cached(struct comm_context *context, const struct plan_key *ke
   stepper->buffers[BUFFER_OUTPUT] = output ? output : executor;
   set_steps(stepper, cached->steps, cached->step_count);
   error->result = ecclSuccess;
-  if (steps_run_inline(stepper))
+  if (steps_run_inline(stepper)) {
     order_append_header(context, &stepper->header);
-  else
+    scratch_release(&stepper->buffers[BUFFER_SCRATCH]);
+  } else {
     continue_as_request(executor, cached, error);
+  }
   return true;
 }

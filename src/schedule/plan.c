@@ -8,6 +8,7 @@ void plan_begin(struct plan *plan, const struct call *call) {
   plan->call = call;
   plan->next_round = plan->count = 0;
   plan->has_more_rounds = true;
+  plan->uses_scratch = false;
 }
 
 void plan_next_round(struct plan *plan) {

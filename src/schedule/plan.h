@@ -61,7 +61,8 @@ struct plan {
   /* Of the current round. */
   struct step *steps;
   size_t count, capacity;
-  bool uses_scratch, out_of_memory; /* neither is ever cleared */
+  bool uses_scratch;  /* in some round of the call so far */
+  bool out_of_memory; /* it is never cleared */
 };
 
 /* ---- For the executor ---- */

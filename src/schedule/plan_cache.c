@@ -109,6 +109,7 @@ void plan_cache_keep_steps(struct plan_cache *cache, const struct plan *plan) {
     cached->steps[i] = plan->steps[i];
   cached->step_count = plan->count;
   cached->has_steps = true;
+  cached->uses_scratch = plan->uses_scratch;
 
   /* The call may have been part of a group, or fused. A later one that is run from here is not. */
   cached->call = *call;

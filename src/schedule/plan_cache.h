@@ -27,7 +27,7 @@ static inline struct plan_key plan_key(enum collective collective, size_t count,
 struct cached_plan {
   struct plan_key key;
   struct call call; /* a call of that shape, with its algorithm; its buffers may be long gone */
-  bool has_steps;
+  bool has_steps, uses_scratch;
   struct step *steps;
   size_t step_count, capacity;
 };

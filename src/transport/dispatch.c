@@ -72,6 +72,9 @@ static struct channel *route(struct connection *connection, const struct receive
 
 static void on_arrival(struct connection *connection, struct receive_buffer *buffer) {
   ASSERT_LOCKED();
+  bool is_memory = buffer->packet.kind == PACKET_MEMORY;
+  if (is_memory && shm_receive_process_memory(connection, buffer))
+    return;
   struct channel *channel = route(connection, buffer);
   if (channel && channel->kind == CHANNEL_P2P)
     channel->table->events->p2p_packet(channel->table, channel->peer,
@@ -80,6 +83,8 @@ static void on_arrival(struct connection *connection, struct receive_buffer *buf
     return;
   if (channel)
     channel_reject(channel);
+  else if (is_memory)
+    shm_refuse_ring(buffer);
   receive_buffer_free(buffer);
 }
 
@@ -97,6 +102,8 @@ static void on_close(struct connection *connection, enum peer_status status) {
   /* A peer closes the connection in reply to this process's PACKET_DISCONNECT. */
   if (is_exiting && status == PEER_LOST)
     status = PEER_LEFT;
+  if (peer_status_is_final(status) && connection->kind == CONNECTION_UNIX)
+    shm_on_process_gone(connection->process);
   LIST_FOR_EACH(struct peer_table, table, &tables, link) {
     for (int peer = 0; peer < table->size; peer++)
       if (leads_to(connection, table, peer))
@@ -114,7 +121,7 @@ static void on_break(const struct connection *connection, const struct error *er
   }
 }
 
-static const struct connection_owner connection_owner = {on_open, on_arrival, on_close, on_break};
+static const struct connection_owner connection_owner = {on_open, on_arrival, on_close, on_break, shm_on_connection_freed};
 
 /* ---- Opening and closing ---- */
 
@@ -126,6 +133,7 @@ static void close_process(void) {
     if (transports[i]->driver)
       transports[i]->driver->shut_down();
   process_close();
+  shm_shut_down();
   coder_trim();
   control_packet_forget_closed();
   has_spanned_hosts = false;
@@ -167,6 +175,8 @@ static void leave(int status) {
       if (table->successor)
         control_packet_announce_leaving(table);
     }
+    if (!list_empty(&tables))
+      shm_halt();
     if (!list_empty(&tables) && status == 0)
       process_disconnect();
     for (int i = 0; i < TRANSPORT_COUNT; i++)
@@ -254,4 +264,10 @@ void dispatch_close_table(struct peer_table *table) {
     close_process();
   else if (table->may_span_hosts)
     restrict_to_loopback(&(struct error){0});
+}
+
+void dispatch_trim(void) {
+  ASSERT_LOCKED();
+  shm_trim();
+  receive_buffer_trim(false);
 }

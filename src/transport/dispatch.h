@@ -20,4 +20,7 @@ ecclResult_t dispatch_bind_table(struct peer_table *table, int rank, int size,
 /* Tells the peers that this rank has left, and frees what the table holds. */
 void dispatch_close_table(struct peer_table *table);
 
+/* Gives back the transports' memory that has not been needed since the previous call. */
+void dispatch_trim(void);
+
 #endif

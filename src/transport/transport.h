@@ -35,12 +35,19 @@ struct frame {
   uint32_t bytes;
 };
 
+/* Where a payload has been copied to in shared memory. */
+struct pool_extent {
+  struct pool_block *block;
+  uint32_t generation, offset;
+};
+
 /* What the transports remember about a send between calls. Callers do not look inside. */
 struct send_state {
   void *buffer; /* the transport's own buffer, if the payload has been put there already */
   /* One frame may go to peers on different transports in turn, so each has fields of its own. */
-  bool is_copied, has_begun;
-  uint64_t position; /* if `is_copied`: where a shared copy lies that can serve further peers */
+  struct pool_extent copy; /* in shared memory, which can serve further peers; or no block */
+  uint32_t position;       /* of that copy in its window */
+  bool has_begun;
   uint64_t coded_as; /* names a coded copy that can serve further peers; or 0 */
   uint64_t end; /* if `has_begun`: where the frame, which has partly left, ends in its stream */
 };
@@ -56,6 +63,7 @@ struct outgoing_frame {
   uint8_t type;     /* of the values, if the sender knows it; a transport may compress floats */
   bool allows_loss; /* the transport may round them; see `codes_floats` in struct link_model */
   bool is_for_several;
+  bool is_bulk;          /* it may be held back while the peer has earlier frames to consume */
   bool allows_zero_copy; /* the payload will not change until zero_copy_done or reclaim */
   bool is_reply;         /* to the frame that was last consumed on the channel */
 

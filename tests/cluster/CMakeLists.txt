@@ -1,4 +1,4 @@
-add_library(eccl_cluster_support STATIC helpers.c internals.c)
+add_library(eccl_cluster_support STATIC helpers.c internals.c launch.c)
 target_link_libraries(eccl_cluster_support PUBLIC eccl_test_support)
 
 foreach(topic IN ITEMS environment jobs startup)
@@ -73,6 +73,11 @@ endfunction()
 
 if(CMAKE_CROSSCOMPILING)
   return()
+endif()
+
+# A sanitizer's own memory would be much larger than the library's.
+if(NOT ECCL_SANITIZER)
+  add_cases(memory "^(every|all)_")
 endif()
 
 add_cases_on_hosts(hosts eccl_cluster_support "")

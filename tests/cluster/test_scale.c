@@ -1,12 +1,9 @@
 /* Jobs large enough for a tree, under `ulimit -n 1024`. Each case's one process starts the ranks.
  * SCALE_RANKS in the environment changes the size of the largest. */
-#include "cluster/helpers.h"
 #include "cluster/internals.h"
+#include "cluster/launch.h"
 
 #include <signal.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 enum {
@@ -16,55 +13,17 @@ enum {
   /* The first rank to join has children, and the last rank is one of them. */
   TREE = 40,
   /* Connections within a subgroup and to log n other ranks, and the listeners. */
-  MOST_SOCKETS = 32,
-  NOBODY = -1
+  MOST_SOCKETS = 32
 };
-enum { ID_MADE = ARRIVED + 1 };
 
-static struct {
-  ecclUniqueId id;
-  _Atomic double time_of_death, last_told;
-} * shared;
+static struct { _Atomic double time_of_death, last_told; } * shared;
 
-static int id_creator, victim = NOBODY;
-
-static _Noreturn void run_rank(void (*body)(int rank), int rank) {
-  if (rank == id_creator) {
-    SUCCEEDS(ecclGetUniqueId(&shared->id));
-    mark(ID_MADE);
-  }
-  body(rank);
-  exit(EXIT_SUCCESS);
-}
-
-/* Returns when all but the victim have ended well. */
-static void launch(void (*body)(int rank), int ranks) {
-  shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  CHECK(shared != MAP_FAILED);
-  CHECK_EQUAL(setrlimit(RLIMIT_NOFILE, &(struct rlimit){1024, 1024}), 0);
-  if (fork_dependent() == 0)
-    run_rank(body, id_creator);
-  await_marks(ID_MADE, 1);
-  for (int rank = 0; rank < ranks; rank++)
-    if (rank != id_creator && fork_dependent() == 0)
-      run_rank(body, rank);
-  for (int ended = 0; ended < ranks - (victim != NOBODY);) {
-    int status;
-    CHECK(wait(&status) > 0);
-    if (WIFEXITED(status))
-      CHECK_EQUAL(WEXITSTATUS(status), EXIT_SUCCESS);
-    else
-      CHECK(victim != NOBODY && WTERMSIG(status) == SIGKILL);
-    ended += WIFEXITED(status);
-  }
-}
-
-static int size;
+static int size, victim = NOBODY;
 
 static void launch_and_time(void (*body)(int rank), int ranks) {
   double start = seconds_now();
   size = ranks;
-  launch(body, ranks);
+  launch(body, (struct launch){ranks, .victim = NOBODY});
   fprintf(stderr, "%d ranks took %.2f s\n", ranks, seconds_now() - start);
 }
 
@@ -80,7 +39,7 @@ static void check_long_all_reduce(ecclComm_t comm, int rank) {
 
 static void reduce_and_destroy(int rank) {
   ecclComm_t comm;
-  SUCCEEDS(ecclCommInitRank(&comm, size, shared->id, rank));
+  SUCCEEDS(ecclCommInitRank(&comm, size, launched_id(), rank));
   check_all_reduce(comm);
   check_long_all_reduce(comm, rank);
   EVENTUALLY(count_sockets() <= MOST_SOCKETS);
@@ -101,7 +60,7 @@ static void many_ranks_start_reduce_and_leave_over_tcp(void) {
 
 static void exchange_peer_infos(int rank) {
   const char *text;
-  if (join_without_comm(shared->id, rank, size, 0, NULL, &text) != ecclSuccess)
+  if (join_without_comm(launched_id(), rank, size, 0, NULL, &text) != ecclSuccess)
     FAIL("rank %d: %s", rank, text);
 }
 
@@ -129,15 +88,15 @@ static void wait_for_the_death(int rank) {
   if (rank == victim)
     start_thread(kill_when_all_wait, NULL);
   await_marks(ARRIVED, rank);
-  RETURNS(ecclRemoteError, join_with_callback(&comm, TREE + 1, shared->id, rank, mark_arrival));
+  RETURNS(ecclRemoteError, join_with_callback(&comm, TREE + 1, launched_id(), rank, mark_arrival));
   shared->last_told = seconds_now();
   check_victim_is_named(ecclGetLastError(NULL));
 }
 
 static void kill_in_tree(int rank) {
-  id_creator = 5;
+  shared = allocate_shared(sizeof *shared);
   victim = rank;
-  launch(wait_for_the_death, TREE);
+  launch(wait_for_the_death, (struct launch){TREE, .id_creator = 5, victim});
   fprintf(stderr, "the last rank knew after %.2f s\n", shared->last_told - shared->time_of_death);
 }
 
@@ -163,17 +122,17 @@ static void wait_for_the_stall(int rank) {
   const char *text;
   if (rank == victim) {
     await_marks(ARRIVED, TREE - 1);
-    join_without_comm(shared->id, rank, TREE, 1000, stall, &text);
+    join_without_comm(launched_id(), rank, TREE, 1000, stall, &text);
   }
   mark_arrival();
-  RETURNS(ecclTimeout, join_without_comm(shared->id, rank, TREE, 0, NULL, &text));
+  RETURNS(ecclTimeout, join_without_comm(launched_id(), rank, TREE, 0, NULL, &text));
   CHECK_CONTAINS(text, "joined and then stalled");
   check_victim_is_named(text);
 }
 
 static void a_stalled_rank_is_named(void) {
   victim = TREE - 1;
-  launch(wait_for_the_stall, TREE);
+  launch(wait_for_the_stall, (struct launch){TREE, .victim = victim});
 }
 
 int main(int argc, char **argv) {

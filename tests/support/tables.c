@@ -86,7 +86,7 @@ static int compare_sizes(const void *a, const void *b) {
 
 int table_thresholds(const char *collective, ecclComm_t comm, size_t *bytes, int capacity) {
   struct thresholds thresholds = {bytes, 0, capacity};
-  add(&thresholds, CELL_INLINE_BYTES);
+  add(&thresholds, ring_inline_bytes((struct ring_view){.cell_bytes = LONG_CELL_BYTES}));
   add(&thresholds, LOCKED_WORK_MAX_BYTES);
   add(&thresholds, 32 * KIB); /* the least for a slot of shared memory */
   add(&thresholds, 64 * KIB); /* the most for a cached plan */

@@ -1,17 +1,19 @@
-/* A shared-memory segment with its rings, its bounce ring and its readers, under seeded random
- * operations. The test plays the writer and the readers, which use a second mapping as a peer does.
- * The model is each reader's queue of the frames that it has yet to consume. */
+/* A shared-memory segment with its rings, its window and its readers, and the pool that holds their
+ * payloads, under seeded random operations. The test plays the writer and the readers, which use a
+ * second mapping of the rings as a peer does. The model is each reader's queue of the frames that
+ * it has yet to consume. */
 #include "support/harness.h"
 #include "support/random.h"
 #include "transport/shm/segment.h"
 #include "transport/shm/shm.h"
 
-enum { MAX_READERS = 12, STEPS = 12000, STEPS_PER_PHASE = 400 };
+enum { MAX_READERS = 12, STEPS = 12000, STEPS_PER_PHASE = 400, MARK_BYTES = 352, PROCESS = 7 };
 
 struct model_frame {
   int number; /* among all frames of the writer */
   size_t bytes;
-  size_t offset; /* in the segment; 0 for a payload in the cell */
+  const char *in_pool; /* NULL for a payload in the cell */
+  size_t reserved;
 };
 
 static struct {
@@ -21,44 +23,62 @@ static struct {
   uint64_t random;
   int reader_count;
   struct model_reader {
-    struct shm_reader reader;
-    struct ring *ring; /* in `peer_mapping` */
+    struct channel channel;
+    struct shm_reader *reader;
+    struct ring_view ring; /* in `peer_mapping` */
     uint32_t sent, consumed;
     struct model_frame frames[RING_CELLS];
   } readers[MAX_READERS];
 
   int frames;
   size_t cost_before[STEPS + 1]; /* what all earlier frames take of the window together */
-  int full_rings, full_bounce_rings;
+  int full_rings, full_windows;
 } model;
 
 static size_t draw(size_t limit) {
   return draw_below(&model.random, limit);
 }
 
-static void start(uint64_t seed, int readers) {
+static void add_reader(int index) {
+  struct model_reader *own = &model.readers[index];
+  size_t cell_bytes = model.segment->cell_bytes;
+  void *ring =
+      mapping_at(&model.peer_mapping, shm_segment_next_ring(model.segment), ring_bytes(cell_bytes));
+  CHECK(ring && model.segment->descriptor >= 0);
+  own->ring = (struct ring_view){ring, cell_bytes};
+  own->channel.peer = index;
+  CHECK((own->reader = shm_reader_create(model.segment, &own->channel)));
+  shm_segment_touch_next_ring(model.segment);
+  shm_segment_add_reader(model.segment, own->reader);
+  /* Start close to where the frames' numbers wrap. */
+  own->sent = own->consumed = own->reader->sent = own->reader->consumed = UINT32_MAX - 100;
+  ring_consume(ring, own->consumed);
+}
+
+static void start(uint64_t seed, int readers, size_t cell_bytes) {
   memset(&model, 0, sizeof model);
   model.random = seed;
   model.reader_count = readers;
   model.window = link_window(&shm_transport.link, readers + 1);
-  CHECK((model.segment = shm_segment_create(readers, model.window)));
+  CHECK((model.segment = shm_segment_create(readers, cell_bytes, model.window)));
   CHECK(mapping_open(&model.peer_mapping, model.segment->descriptor, false));
+  model.segment->head = UINT32_MAX - MIB; /* the positions wrap too */
+  for (int i = 0; i < readers; i++)
+    add_reader(i);
+  CHECK(model.segment->descriptor < 0);
 }
 
-static void add_reader(int index) {
-  struct model_reader *own = &model.readers[index];
-  size_t ring = shm_segment_next_ring(model.segment);
-  CHECK((own->ring = (void *)mapping_at(&model.peer_mapping, ring, sizeof *own->ring)));
-  shm_segment_touch_next_ring(model.segment);
-  shm_segment_add_reader(model.segment, &own->reader, index);
-  /* Start close to where the frames' numbers wrap. */
-  own->sent = own->consumed = own->reader.sent = own->reader.consumed = UINT32_MAX - 100;
-  ring_consume(own->ring, own->consumed);
+static void close_writer(struct slots *slots) {
+  shm_segment_close(model.segment);
+  for (int i = 0; i < model.reader_count; i++)
+    shm_reader_close(model.readers[i].reader, PROCESS, slots, false);
 }
 
+/* The pool keeps only the block that it is filling. */
 static void finish(void) {
+  CHECK(pool_bytes_in_use() <= POOL_BLOCK_BYTES);
   mapping_close(&model.peer_mapping);
-  shm_segment_destroy(model.segment);
+  pool_close();
 }
 
 /* ---- Writing ---- */
@@ -76,32 +96,30 @@ static void check_refusal(const struct shm_reader *slowest, size_t bytes) {
   CHECK(model.cost_before[model.frames] - model.cost_before[oldest] + bytes + FRAME_OVERHEAD >
         model.window);
   /* The reader that is blamed holds the oldest frame, or no payload lies between the two. */
-  const struct model_reader *blamed = &model.readers[slowest->rank];
+  const struct model_reader *blamed = &model.readers[slowest->channel->peer];
   CHECK(blamed->consumed != blamed->sent);
   for (const struct model_reader *own = model.readers; own < model.readers + model.reader_count;
        own++)
     for (uint32_t n = own->consumed; n != own->sent; n++)
-      CHECK(!own->frames[n % RING_CELLS].offset ||
+      CHECK(!own->frames[n % RING_CELLS].in_pool ||
             own->frames[n % RING_CELLS].number >= oldest_frame(blamed));
-  model.full_bounce_rings++;
+  model.full_windows++;
 }
 
-static void check_is_free(size_t offset, size_t bytes) {
-  CHECK(offset >= model.segment->bounce_offset && offset % SHARING_DISTANCE == 0);
-  CHECK(mapping_at(&model.peer_mapping, offset, bytes));
+static void check_is_free(const char *start, size_t bytes) {
+  CHECK((uintptr_t)start % SHARING_DISTANCE == 0);
   for (const struct model_reader *own = model.readers; own < model.readers + model.reader_count;
        own++) {
     for (uint32_t n = own->consumed; n != own->sent; n++) {
       const struct model_frame *frame = &own->frames[n % RING_CELLS];
-      CHECK(!frame->offset || frame->offset + frame->bytes <= offset ||
-            offset + bytes <= frame->offset);
+      CHECK(!bytes_overlap(start, bytes, frame->in_pool, frame->reserved));
     }
   }
 }
 
-/* A payload in the bounce ring has these bytes only at its start. */
-static void make_payload(int number, char payload[CELL_INLINE_BYTES]) {
-  for (size_t i = 0; i < CELL_INLINE_BYTES; i++)
+/* A payload in the pool has these bytes only at its start. */
+static void make_payload(int number, char payload[MARK_BYTES]) {
+  for (size_t i = 0; i < MARK_BYTES; i++)
     payload[i] = (char)mix((uint64_t)number, i);
 }
 
@@ -109,42 +127,49 @@ static void write_frame(int first, int count) {
   for (struct model_reader *own = model.readers + first; own < model.readers + first + count;
        own++) {
     bool is_full = own->sent - own->consumed == RING_CELLS;
-    CHECK_EQUAL(shm_reader_has_free_cell(&own->reader), !is_full);
+    CHECK_EQUAL(shm_reader_has_free_cell(own->reader), !is_full);
     model.full_rings += is_full;
     if (is_full)
       return;
   }
-  const size_t lengths[] = {draw(CELL_INLINE_BYTES + 2), draw(4 * KIB), draw(FRAME_MAX_BYTES),
+  const size_t lengths[] = {draw(MARK_BYTES + 2), draw(4 * KIB), draw(FRAME_MAX_BYTES),
                             FRAME_MAX_BYTES};
-  /* Every other phase has only short frames, which fill the rings before the bounce ring. */
+  /* Every other phase has only short frames, which fill the rings before the window. */
   size_t kinds = model.frames / STEPS_PER_PHASE % 2 ? 2 : LENGTH(lengths);
   struct model_frame frame = {model.frames, .bytes = lengths[draw(kinds)]};
-  char payload[CELL_INLINE_BYTES];
+  char payload[MARK_BYTES];
   make_payload(frame.number, payload);
 
-  uint64_t position = model.segment->head;
-  if (frame.bytes > CELL_INLINE_BYTES) {
-    size_t reserved = frame.bytes + draw(CACHE_LINE);
-    const struct shm_reader *slowest = shm_segment_reserve(model.segment, reserved, &position);
+  uint32_t position = model.segment->head;
+  struct pool_extent extent = {0};
+  if (frame.bytes > ring_inline_bytes(model.readers->ring)) {
+    frame.reserved = round_up(frame.bytes + draw(CACHE_LINE), SHARING_DISTANCE);
+    const struct shm_reader *slowest = shm_segment_reserve(model.segment, frame.reserved, &position);
     if (slowest) {
       check_refusal(slowest, frame.bytes);
       return;
     }
-    frame.offset = shm_segment_offset(model.segment, position);
-    check_is_free(frame.offset, reserved);
-    memcpy(model.segment->mapping.base + frame.offset, payload, sizeof payload);
+    if (pool_would_grow(frame.reserved))
+      shm_readers_update();
+    CHECK(pool_allocate(frame.reserved, &extent));
+    check_is_free(extent.block->memory + extent.offset, frame.reserved);
+    frame.in_pool =
+        memcpy(extent.block->memory + extent.offset, payload, size_min(frame.bytes, sizeof payload));
   }
   for (struct model_reader *own = model.readers + first; own < model.readers + first + count;
        own++) {
-    struct cell *cell = ring_cell(own->reader.ring, own->reader.sent);
+    struct cell *cell = ring_cell(own->reader->ring, own->reader->sent);
     cell->bytes = (uint32_t)frame.bytes;
-    if (frame.offset)
-      cell->location.offset = frame.offset;
+    if (frame.in_pool)
+      cell->location.kind = LOCATION_POOL;
     else
       cell_fill(cell, payload, frame.bytes);
-    shm_reader_publish(&own->reader, position);
+    CHECK(!frame.in_pool || pool_retain(&extent));
+    shm_reader_publish(own->reader, position, extent.block);
     own->frames[own->sent++ % RING_CELLS] = frame;
   }
+  if (frame.in_pool)
+    pool_release(extent.block);
   model.cost_before[model.frames + 1] =
       model.cost_before[model.frames] + frame.bytes + FRAME_OVERHEAD;
   model.frames++;
@@ -159,12 +184,11 @@ static void read_frame(struct model_reader *own) {
   const struct model_frame *frame = &own->frames[own->consumed % RING_CELLS];
   const struct cell *cell = ring_cell(own->ring, own->consumed);
   CHECK_EQUAL(cell->bytes, frame->bytes);
-  const char *found =
-      frame->offset ? model.peer_mapping.base + cell->location.offset : cell->payload;
-  char expected[CELL_INLINE_BYTES];
+  const char *found = frame->in_pool ? frame->in_pool : cell->payload;
+  char expected[MARK_BYTES];
   make_payload(frame->number, expected);
   CHECK(memcmp(found, expected, size_min(frame->bytes, sizeof expected)) == 0);
-  ring_consume(own->ring, ++own->consumed);
+  ring_consume(own->ring.shared, ++own->consumed);
 }
 
 /* ---- Cases ---- */
@@ -174,9 +198,7 @@ static void random_operations_match_the_model(void) {
   for (size_t seed = 0; seed < LENGTH(reader_counts); seed++) {
     int readers = reader_counts[seed];
     describe("%d readers", readers);
-    start(seed, readers);
-    for (int i = 0; i < readers; i++)
-      add_reader(i);
+    start(seed, readers, seed % 2 ? SHORT_CELL_BYTES : LONG_CELL_BYTES);
     for (int step = 0; step < STEPS; step++) {
       int first = (int)draw((size_t)readers);
       if (draw(2))
@@ -186,42 +208,77 @@ static void random_operations_match_the_model(void) {
       for (int i = 0; i < readers; i++)
         if (i != stalled && draw(4))
           read_frame(&model.readers[i]);
+      if (step % 50 == 0)
+        pool_trim();
+      /* A frame that does not fit the rest of a block wastes that rest. */
+      CHECK(pool_bytes_in_use() <= 2 * model.window + 4 * POOL_BLOCK_BYTES);
     }
-    CHECK(model.full_rings > 0 && model.full_bounce_rings > 0);
-    CHECK(model.segment->start_position > 2 * model.segment->bounce_bytes);
+    CHECK(model.full_rings > 0 && model.full_windows > 0);
+    close_writer(NULL);
+    for (int i = 0; i < readers * RING_CELLS; i++)
+      read_frame(&model.readers[i % readers]);
+    shm_readers_update();
     finish();
   }
 }
 
-static void rings_and_slots_do_not_overlap(void) {
-  for (int readers = 1; readers <= MAX_READERS; readers++) {
-    describe("%d readers", readers);
-    start(0, readers);
-    const struct shm_segment *segment = model.segment;
-    /* Both are handed out from the end. */
-    size_t rings_end = segment->slots_offset;
-    size_t slots_end = segment->bounce_offset;
-    for (int i = 0; i < readers; i++) {
-      CHECK(shm_segment_next_ring(segment) + sizeof(struct ring) <= rings_end);
-      rings_end = shm_segment_next_ring(segment);
-      for (int slot = segment->slots_per_reader; slot-- > 0;) {
-        CHECK(shm_segment_next_slot(segment, slot) + segment->slot_bytes <= slots_end);
-        slots_end = shm_segment_next_slot(segment, slot);
-      }
-      CHECK(segment->descriptor >= 0);
-      add_reader(i);
-    }
-    CHECK(slots_end >= segment->slots_offset);
-    CHECK(segment->descriptor < 0);
+static void fill_window(void) {
+  while (!model.full_windows)
+    write_frame(0, 1);
+  CHECK(pool_bytes_in_use() > 2 * POOL_BLOCK_BYTES);
+}
+
+static void unread_frames_keep_their_blocks_until_the_reader_is_gone(void) {
+  for (int has_died = 0; has_died < 2; has_died++) {
+    start(0, 1, LONG_CELL_BYTES);
+    fill_window();
+    size_t in_use = pool_bytes_in_use();
+    close_writer(NULL);
+    shm_readers_update();
+    shm_readers_forget_process(PROCESS + 1);
+    CHECK_EQUAL(pool_bytes_in_use(), in_use);
+    if (has_died)
+      shm_readers_forget_process(PROCESS);
+    else
+      ring_close(model.readers->ring.shared);
+    shm_readers_update();
     finish();
   }
+}
+
+static void unread_slots_go_back_to_the_writer(void) {
+  struct slots slots = {0};
+  start(0, 1, LONG_CELL_BYTES);
+  struct model_reader *own = model.readers;
+  for (uint64_t offset = 1; offset <= 2; offset++) {
+    struct cell *cell = ring_cell(own->reader->ring, own->reader->sent);
+    cell->bytes = KIB;
+    cell->location = (struct location){LOCATION_READERS_SLOT, .offset = offset};
+    shm_reader_publish(own->reader, model.segment->head, NULL);
+  }
+  close_writer(&slots);
+  ring_consume(own->ring.shared, own->consumed + 1);
+  ring_close(own->ring.shared);
+  shm_readers_update();
+  CHECK(slots.count == 1 && slots.owned->kind == LOCATION_READERS_SLOT && slots.owned->offset == 2);
+  finish();
+}
+
+static void a_copy_cannot_be_used_once_its_block_is_free(void) {
+  struct pool_extent first;
+  struct pool_extent second;
+  CHECK(pool_allocate(FRAME_MAX_BYTES, &first));
+  pool_release(first.block);
+  CHECK(pool_retain(&first));
+  pool_release(first.block);
+  CHECK(pool_allocate(FRAME_MAX_BYTES, &second) && !pool_retain(&first));
+  pool_close();
 }
 
 static void flags_reach_the_other_side(void) {
-  start(0, 1);
-  add_reader(0);
-  struct ring *writers = model.readers->reader.ring;
-  struct ring *readers = model.readers->ring;
+  start(0, 1, LONG_CELL_BYTES);
+  struct ring *writers = model.readers->reader->ring.shared;
+  struct ring *readers = model.readers->ring.shared;
   CHECK(!ring_take_wake_request(&writers->reader_sleeps));
   ring_request_wake(&readers->reader_sleeps);
   CHECK(!ring_take_wake_request(&readers->writer_sleeps));
@@ -231,13 +288,16 @@ static void flags_reach_the_other_side(void) {
   CHECK(!ring_was_reclaimed(readers));
   ring_reclaim(writers);
   CHECK(ring_was_reclaimed(readers));
+  close_writer(NULL);
   finish();
 }
 
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(random_operations_match_the_model, .ranks = 1),
-      CASE(rings_and_slots_do_not_overlap, .ranks = 1),
+      CASE(unread_frames_keep_their_blocks_until_the_reader_is_gone, .ranks = 1),
+      CASE(unread_slots_go_back_to_the_writer, .ranks = 1),
+      CASE(a_copy_cannot_be_used_once_its_block_is_free, .ranks = 1),
       CASE(flags_reach_the_other_side, .ranks = 1),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);

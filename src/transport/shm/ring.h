@@ -9,19 +9,21 @@
 #include <stdatomic.h>
 #include <string.h>
 
-/* plugins/mpi/journal.c relies on this number: it bounds how many collectives a rank can run ahead
+/* plugins/mpi/replay_log.c relies on this number: it bounds how many collectives a rank can run ahead
  * of a reader. Change the two together. */
 #define RING_CELLS 64
 _Static_assert(RING_CELLS >= WINDOW_FRAMES, "a ring holds the frames that plans rely on");
-/* This makes a cell six cache lines long. */
-#define CELL_INLINE_BYTES 352
 /* Processors fetch cache lines in pairs, so data that different sides write is kept this far
  * apart. */
 #define SHARING_DISTANCE (2 * (size_t)CACHE_LINE)
 
+/* A rank has a ring for each peer on its host, so cells are short where it has many. */
+#define LONG_CELL_BYTES (3 * SHARING_DISTANCE)
+#define SHORT_CELL_BYTES SHARING_DISTANCE
+
 /* Where a payload is if it does not fit in its cell. */
 enum location_kind {
-  LOCATION_BOUNCE_RING,
+  LOCATION_POOL,
   LOCATION_WRITERS_SLOT,
   LOCATION_READERS_SLOT,
   LOCATION_HEAP,         /* in the writer's memory from ecclMemAlloc */
@@ -30,8 +32,8 @@ enum location_kind {
 
 struct location {
   uint32_t kind;
-  uint32_t heap_segment; /* for LOCATION_HEAP */
-  uint64_t offset;       /* in the heap segment, or else in the writer's or the reader's segment */
+  uint32_t area; /* for LOCATION_POOL and LOCATION_HEAP; see shm/peer.h */
+  uint64_t offset;
 };
 
 /* Up to 32 bytes of payload share a cache line with the sequence number, and so cost one transfer
@@ -41,25 +43,41 @@ struct cell {
   uint32_t bytes;
   struct frame_header header;
   union {
-    char payload[CELL_INLINE_BYTES];
+    char payload[LONG_CELL_BYTES - 32]; /* a short cell has only the start of it */
     struct {
       struct location location;
       struct location reply; /* with LOCATION_HEAP: where the reply may be written, if anywhere */
     };
   };
 };
-_Static_assert(sizeof(struct cell) % SHARING_DISTANCE == 0, "cells share no pair of lines");
+_Static_assert(sizeof(struct cell) == LONG_CELL_BYTES, "cells share no pair of lines");
 
 struct ring {
   _Alignas(SHARING_DISTANCE) _Atomic uint32_t consumed;
   _Atomic uint32_t reclaimed;
+  atomic_bool is_closed;
   _Alignas(SHARING_DISTANCE) atomic_bool reader_sleeps;
   atomic_bool writer_sleeps;
-  _Alignas(SHARING_DISTANCE) struct cell cells[RING_CELLS];
+  _Alignas(SHARING_DISTANCE) char cells[];
 };
 
-static inline struct cell *ring_cell(struct ring *ring, uint32_t number) {
-  return &ring->cells[number % RING_CELLS];
+/* Each side keeps the size of the cells in its own memory. */
+struct ring_view {
+  struct ring *shared;
+  size_t cell_bytes;
+};
+
+static inline size_t ring_bytes(size_t cell_bytes) {
+  return sizeof(struct ring) + RING_CELLS * cell_bytes;
+}
+
+/* The longest payload that fits in a cell. */
+static inline size_t ring_inline_bytes(struct ring_view ring) {
+  return ring.cell_bytes - offsetof(struct cell, payload);
+}
+
+static inline struct cell *ring_cell(struct ring_view ring, uint32_t number) {
+  return (struct cell *)(void *)(ring.shared->cells + number % RING_CELLS * ring.cell_bytes);
 }
 
 /* Copies a short payload into a cell. The polling reader takes back any cache line that the writer
@@ -82,19 +100,19 @@ static inline void cell_fill(struct cell *cell, const char *payload, size_t byte
 }
 
 /* Release and acquire: the reader sees the cell and its payload as they were written. */
-static inline void ring_publish(struct ring *ring, uint32_t number) {
+static inline void ring_publish(struct ring_view ring, uint32_t number) {
   atomic_store_explicit(&ring_cell(ring, number)->sequence, number + 1, memory_order_release);
 }
 
 /* Prefetches the further cache lines of a payload of this length, so that they arrive together with
  * the first line and not after it. */
-static inline void ring_prefetch(struct ring *ring, uint32_t number, size_t bytes) {
-  size_t end = bytes <= CELL_INLINE_BYTES ? offsetof(struct cell, payload) + bytes : 0;
+static inline void ring_prefetch(struct ring_view ring, uint32_t number, size_t bytes) {
+  size_t end = bytes <= ring_inline_bytes(ring) ? offsetof(struct cell, payload) + bytes : 0;
   for (size_t offset = CACHE_LINE; offset < end; offset += CACHE_LINE)
     __builtin_prefetch((char *)ring_cell(ring, number) + offset);
 }
 
-static inline bool ring_is_published(struct ring *ring, uint32_t number) {
+static inline bool ring_is_published(struct ring_view ring, uint32_t number) {
   return atomic_load_explicit(&ring_cell(ring, number)->sequence, memory_order_acquire) ==
          number + 1;
 }
@@ -106,6 +124,15 @@ static inline void ring_consume(struct ring *ring, uint32_t count) {
 
 static inline uint32_t ring_consumed(struct ring *ring) {
   return atomic_load_explicit(&ring->consumed, memory_order_acquire);
+}
+
+/* Release and acquire: a writer that finds the ring closed also finds the final `consumed`. */
+static inline void ring_close(struct ring *ring) {
+  atomic_store_explicit(&ring->is_closed, true, memory_order_release);
+}
+
+static inline bool ring_is_closed(struct ring *ring) {
+  return atomic_load_explicit(&ring->is_closed, memory_order_acquire);
 }
 
 /* Both functions write the flag, so one of them is ordered first. Either the reader finished

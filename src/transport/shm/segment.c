@@ -1,102 +1,202 @@
 #include "transport/shm/segment.h"
 
+#include "base/fork.h"
 #include "base/system.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* Slots help only while they stay in the cache. So their total size is fixed, and with many readers
- * each reader has few and small slots. */
-#define ALL_SLOTS_BYTES (MAX_SLOTS_PER_READER * FRAME_MAX_BYTES)
-#define MIN_SLOTS_PER_READER 2
+static struct list holders = LIST_INITIALIZER(holders);
+static struct list closed_readers = LIST_INITIALIZER(closed_readers);
 
-struct shm_segment *shm_segment_create(int readers, size_t window) {
+AFTER_FORK_IN_CHILD() {
+  list_init(&holders);
+  list_init(&closed_readers);
+}
+
+/* ---- Segments ---- */
+
+static void drop_segment(struct shm_segment *segment) {
+  if (--segment->references)
+    return;
+  mapping_close(&segment->mapping);
+  free(segment);
+}
+
+struct shm_segment *shm_segment_create(int readers, size_t cell_bytes, size_t window) {
   struct shm_segment *segment = calloc(1, sizeof *segment);
   if (!segment)
     return NULL;
-  segment->slots_per_reader =
-      (int)size_max(MAX_SLOTS_PER_READER / (size_t)readers, MIN_SLOTS_PER_READER);
-  size_t slots = (size_t)readers * (size_t)segment->slots_per_reader;
-  /* Large buffers tend to start at a page boundary, and a copy is slower when its source and
-   * destination have the same offset in their pages. So the slots start 2 KiB into a page. */
-  segment->slots_offset = round_up((size_t)readers * sizeof(struct ring), page_bytes()) + 2 * KIB;
-  /* A payload may start anywhere in its first cache line, hence the extra room here and below. */
-  segment->slot_bytes =
-      (size_min(ALL_SLOTS_BYTES / slots, FRAME_MAX_BYTES) / SHARING_DISTANCE + 1) *
-      SHARING_DISTANCE;
-  segment->bounce_offset =
-      round_up(segment->slots_offset + slots * segment->slot_bytes, page_bytes());
-  /* A payload is never split, which can waste up to a frame at the end of the bounce ring. */
-  segment->free_until = segment->bounce_bytes = window + FRAME_MAX_BYTES + SHARING_DISTANCE;
-  segment->readers_missing = readers;
+  segment->references = 1;
+  segment->readers_missing = segment->reader_count = readers;
+  segment->cell_bytes = cell_bytes;
+  segment->room = segment->window = (uint32_t)window;
   list_init(&segment->readers);
-  segment->descriptor =
-      descriptor_own(mapping_create(segment->bounce_offset + segment->bounce_bytes));
+  segment->descriptor = descriptor_own(mapping_create((size_t)readers * ring_bytes(cell_bytes)));
   if (segment->descriptor < 0 || !mapping_open(&segment->mapping, segment->descriptor, false)) {
-    shm_segment_destroy(segment);
+    shm_segment_close(segment);
     return NULL;
   }
   return segment;
 }
 
-void shm_segment_destroy(struct shm_segment *segment) {
-  mapping_close(&segment->mapping);
+void shm_segment_close(struct shm_segment *segment) {
   descriptor_close(&segment->descriptor);
-  free(segment);
+  drop_segment(segment);
 }
 
 size_t shm_segment_next_ring(const struct shm_segment *segment) {
-  return (size_t)(segment->readers_missing - 1) * sizeof(struct ring);
-}
-
-size_t shm_segment_next_slot(const struct shm_segment *segment, int index) {
-  int slot = (segment->readers_missing - 1) * segment->slots_per_reader + index;
-  return segment->slots_offset + (size_t)slot * segment->slot_bytes;
+  return (size_t)(segment->readers_missing - 1) * ring_bytes(segment->cell_bytes);
 }
 
 void shm_segment_touch_next_ring(struct shm_segment *segment) {
-  memset(segment->mapping.base + shm_segment_next_ring(segment), 0, sizeof(struct ring));
+  memset(segment->mapping.base + shm_segment_next_ring(segment), 0,
+         ring_bytes(segment->cell_bytes));
 }
 
-void shm_segment_add_reader(struct shm_segment *segment, struct shm_reader *reader, int rank) {
-  reader->ring = (struct ring *)(void *)(segment->mapping.base + shm_segment_next_ring(segment));
-  reader->rank = rank;
+struct shm_reader *shm_reader_create(struct shm_segment *segment, struct channel *channel) {
+  struct shm_reader *reader = calloc(1, sizeof *reader);
+  if (!reader)
+    return NULL;
+  reader->segment = segment;
+  reader->channel = channel;
+  list_init(&reader->holder_link);
   list_append(&segment->readers, &reader->link);
+  segment->references++;
+  return reader;
+}
+
+void shm_segment_add_reader(struct shm_segment *segment, struct shm_reader *reader) {
+  void *ring = segment->mapping.base + shm_segment_next_ring(segment);
+  reader->ring = (struct ring_view){ring, segment->cell_bytes};
   if (--segment->readers_missing == 0)
     descriptor_close(&segment->descriptor);
 }
 
-/* Frees the part of the bounce ring that all readers have consumed, and returns the reader that is
- * furthest behind. */
-static struct shm_reader *reclaim(struct shm_segment *segment) {
+/* ---- Frames ---- */
+
+static void release_until(struct shm_reader *reader, uint32_t consumed) {
+  for (uint32_t number = reader->consumed; reader->block_count && number != consumed; number++) {
+    struct pool_block *block = reader->blocks[number % RING_CELLS];
+    if (!block)
+      continue;
+    pool_release(block);
+    if (--reader->block_count == 0)
+      list_remove(&reader->holder_link);
+  }
+  reader->consumed = consumed;
+}
+
+void shm_reader_update(struct shm_reader *reader) {
+  if (reader->consumed == reader->sent)
+    return;
+  uint32_t consumed = ring_consumed(reader->ring.shared);
+  /* The peer writes this number, so it is checked before it serves as an index. */
+  if (consumed - reader->consumed <= reader->sent - reader->consumed)
+    release_until(reader, consumed);
+}
+
+/* Finds how much of the window is free, and returns the reader that is furthest behind. */
+static struct shm_reader *update_window(struct shm_segment *segment) {
   struct shm_reader *slowest = NULL;
-  uint64_t oldest = segment->head;
+  uint32_t used = 0;
   LIST_FOR_EACH(struct shm_reader, reader, &segment->readers, link) {
-    if (reader->consumed != reader->sent)
-      reader->consumed = ring_consumed(reader->ring);
-    uint64_t position = reader->positions[reader->consumed % RING_CELLS];
-    if (reader->consumed != reader->sent && position < oldest) {
-      oldest = position;
+    shm_reader_update(reader);
+    uint32_t behind = segment->head - reader->positions[reader->consumed % RING_CELLS];
+    if (reader->consumed != reader->sent && behind > used) {
+      used = behind;
       slowest = reader;
     }
   }
-  segment->free_until = oldest + segment->bounce_bytes;
+  segment->room = segment->window - used;
   return slowest;
 }
 
 struct shm_reader *shm_segment_reserve(struct shm_segment *segment, size_t bytes,
-                                       uint64_t *position) {
-  bytes = round_up(bytes, SHARING_DISTANCE);
-  uint64_t end_position = segment->start_position + segment->bounce_bytes;
-  bool wraps = segment->head + bytes > end_position;
-  *position = wraps ? end_position : segment->head;
-  if (*position + bytes > segment->free_until) {
-    struct shm_reader *slowest = reclaim(segment);
-    if (*position + bytes > segment->free_until)
+                                       uint32_t *position) {
+  assert(bytes <= segment->window);
+  if (bytes > segment->room) {
+    struct shm_reader *slowest = update_window(segment);
+    if (bytes > segment->room)
       return slowest;
   }
-  if (wraps)
-    segment->start_position = end_position;
-  segment->head = *position + bytes;
+  *position = segment->head;
+  segment->head += (uint32_t)bytes;
+  segment->room -= (uint32_t)bytes;
   return NULL;
+}
+
+void shm_reader_publish(struct shm_reader *reader, uint32_t position, struct pool_block *block) {
+  ring_publish(reader->ring, reader->sent);
+  uint32_t index = reader->sent++ % RING_CELLS;
+  reader->positions[index] = position;
+  reader->blocks[index] = block;
+  if (block && reader->block_count++ == 0)
+    list_append(&holders, &reader->holder_link);
+}
+
+/* ---- Closed readers ---- */
+
+static void free_reader(struct shm_reader *reader) {
+  release_until(reader, reader->sent);
+  list_remove(&reader->link);
+  drop_segment(reader->segment);
+  free(reader);
+}
+
+static void take_slots_back(const struct shm_reader *reader) {
+  for (uint32_t number = reader->consumed; reader->slots && number != reader->sent; number++) {
+    const struct cell *cell = ring_cell(reader->ring, number);
+    if (cell->bytes > ring_inline_bytes(reader->ring) && location_is_slot(cell->location.kind))
+      slots_keep(reader->slots, (struct slot){cell->location.kind, .offset = cell->location.offset});
+  }
+}
+
+static void free_if_done(struct shm_reader *reader, bool is_gone) {
+  /* The flag is read first, so that the number of consumed frames is final. */
+  is_gone = is_gone || (reader->consumed != reader->sent && ring_is_closed(reader->ring.shared));
+  shm_reader_update(reader);
+  if (!is_gone && reader->consumed != reader->sent)
+    return;
+  take_slots_back(reader);
+  free_reader(reader);
+}
+
+void shm_reader_close(struct shm_reader *reader, uint64_t process, struct slots *slots,
+                      bool is_gone) {
+  reader->channel = NULL;
+  reader->process = process;
+  reader->slots = slots;
+  list_move(&closed_readers, &reader->link);
+  free_if_done(reader, is_gone);
+}
+
+void shm_readers_update(void) {
+  LIST_FOR_EACH(struct shm_reader, reader, &closed_readers, link) {
+    free_if_done(reader, false);
+  }
+  LIST_FOR_EACH(struct shm_reader, reader, &holders, holder_link) {
+    shm_reader_update(reader);
+  }
+}
+
+void shm_readers_forget_process(uint64_t process) {
+  LIST_FOR_EACH(struct shm_reader, reader, &closed_readers, link) {
+    if (reader->process == process)
+      free_reader(reader);
+  }
+}
+
+void shm_readers_forget_slots(const struct slots *slots) {
+  LIST_FOR_EACH(struct shm_reader, reader, &closed_readers, link) {
+    if (reader->slots == slots)
+      reader->slots = NULL;
+  }
+}
+
+void shm_readers_free(void) {
+  LIST_FOR_EACH(struct shm_reader, reader, &closed_readers, link) {
+    free_reader(reader);
+  }
 }

@@ -1,11 +1,11 @@
-/* A segment is the shared memory that one rank sends from. It holds a ring of cells for each
- * reader, slots for each reader, and one bounce ring: a circular buffer of payloads. A payload in
- * the bounce ring is written once however many peers read it, and its pages are on the writer's
- * NUMA node.
+/* A segment is the shared memory in which one rank publishes frames: a ring of cells for each
+ * reader. Its readers share one window, which limits the payloads that they keep in the pool.
  *
  * The memory comes from memfd_create and has no name, so nothing outlives the job and the size of
- * /dev/shm does not matter. It has ordinary pages, because huge pages under the slots gave no
- * steady gain.
+ * /dev/shm does not matter.
+ *
+ * A reader may take its frames long after the writer has closed the channel. So a reader that has
+ * frames left outlives its channel, and keeps their payloads from being overwritten.
  *
  * Only shm.c calls this. The structures are the writer's private state, and belong to the library
  * lock. */
@@ -14,68 +14,85 @@
 
 #include "base/list.h"
 #include "memory/mapping.h"
-#include "transport/shm/ring.h"
+#include "transport/shm/pool.h"
+#include "transport/shm/slots.h"
 
-#define MAX_SLOTS_PER_READER 8
-
-/* The writer's view of one reader. A position counts all bytes that have gone through the bounce
- * ring, so it never wraps. */
+/* The writer's view of one reader. A position counts the bytes that have gone through the window,
+ * modulo 2^32. */
 struct shm_reader {
-  struct list link;
-  struct ring *ring;
-  int rank;
+  struct list link;        /* in its segment while its channel is open, and then among the closed */
+  struct list holder_link; /* among those that have blocks of the pool */
+  struct shm_segment *segment;
+  struct ring_view ring;
+  struct channel *channel; /* NULL once that is closed */
+  uint64_t process;        /* this and the next are set when it is closed */
+  struct slots *slots;
   uint32_t sent, consumed; /* numbers of frames; `consumed` may lag behind the ring's */
-  uint64_t positions[RING_CELLS];
+  int block_count;
+  uint32_t positions[RING_CELLS];
+  struct pool_block *blocks[RING_CELLS]; /* NULL for a payload that is elsewhere */
 };
 
 struct shm_segment {
   struct mapping mapping;
   int descriptor; /* open while some reader has yet to get it */
-  int readers_missing;
+  int references; /* of its creator and its readers */
+  int reader_count, readers_missing;
   struct list readers;
-  int slots_per_reader;
-  size_t slots_offset, slot_bytes;
-  size_t bounce_offset, bounce_bytes;
-  uint64_t start_position; /* the position that is now at `bounce_offset` */
-  uint64_t head;           /* the next position to fill */
-  uint64_t free_until;
+  size_t cell_bytes;
+  uint32_t window;
+  uint32_t head; /* the next position to fill */
+  uint32_t room; /* that is known to be left in the window */
 };
 
 /* Returns NULL, with errno set, on failure. */
-struct shm_segment *shm_segment_create(int readers, size_t window);
-void shm_segment_destroy(struct shm_segment *segment);
+struct shm_segment *shm_segment_create(int readers, size_t cell_bytes, size_t window);
+/* For its creator, when no further reader will be added. */
+void shm_segment_close(struct shm_segment *segment);
 
-/* The offsets of the ring and the slots that the next reader will get. */
+/* The offset of the ring that the next reader will get. */
 size_t shm_segment_next_ring(const struct shm_segment *segment);
-size_t shm_segment_next_slot(const struct shm_segment *segment, int index);
+/* Returns NULL if memory runs out. The reader is given the ring by shm_segment_add_reader. */
+struct shm_reader *shm_reader_create(struct shm_segment *segment, struct channel *channel);
 /* A page is placed on the NUMA node that touches it first. The writer must do so before the reader
  * starts to poll. */
 void shm_segment_touch_next_ring(struct shm_segment *segment);
 /* Call it once the reader has been sent the descriptor. */
-void shm_segment_add_reader(struct shm_segment *segment, struct shm_reader *reader, int rank);
+void shm_segment_add_reader(struct shm_segment *segment, struct shm_reader *reader);
 
-/* Reserves room in the bounce ring and returns NULL, or returns the reader that must first consume
- * a frame. `bytes` may be up to FRAME_MAX_BYTES plus a cache line. */
+/* Reserves room in the window and returns NULL, or returns the reader that must first consume a
+ * frame. */
 struct shm_reader *shm_segment_reserve(struct shm_segment *segment, size_t bytes,
-                                       uint64_t *position);
+                                       uint32_t *position);
 
-/* The offset in the segment of the position that was reserved last. */
-static inline size_t shm_segment_offset(const struct shm_segment *segment, uint64_t position) {
-  return segment->bounce_offset + position - segment->start_position;
-}
+/* Reads how far the reader has got, and releases the blocks that it is done with. That costs a
+ * cache miss. */
+void shm_reader_update(struct shm_reader *reader);
 
-/* It reads the shared counter only when the ring seems full, since that costs a cache miss. */
 static inline bool shm_reader_has_free_cell(struct shm_reader *reader) {
   if (reader->sent - reader->consumed == RING_CELLS)
-    reader->consumed = ring_consumed(reader->ring);
+    shm_reader_update(reader);
   return reader->sent - reader->consumed < RING_CELLS;
 }
 
-/* Publishes the next cell, which keeps the bounce ring in use from `position` on until the reader
- * has consumed it. A frame without a payload there passes the segment's `head`. */
-static inline void shm_reader_publish(struct shm_reader *reader, uint64_t position) {
-  ring_publish(reader->ring, reader->sent);
-  reader->positions[reader->sent++ % RING_CELLS] = position;
-}
+/* Publishes the next cell, which keeps the window in use from `position` on until the reader has
+ * consumed it. It takes over a reference to `block`. A frame without a payload in the pool passes
+ * the segment's `head` and NULL. */
+void shm_reader_publish(struct shm_reader *reader, uint32_t position, struct pool_block *block);
+
+/* The reader's channel is closed. Slots that the reader leaves unread go back to `slots`. */
+void shm_reader_close(struct shm_reader *reader, uint64_t process, struct slots *slots,
+                      bool is_gone);
+
+/* ---- For all readers of the process ---- */
+
+/* Releases all blocks that have been consumed, and frees the closed readers that are done. */
+void shm_readers_update(void);
+/* That process will read nothing more. */
+void shm_readers_forget_process(uint64_t process);
+/* Call it before the list is freed. */
+void shm_readers_forget_slots(const struct slots *slots);
+/* Frees the readers that are left. The pool must be closed next. */
+void shm_readers_free(void);
 
 #endif

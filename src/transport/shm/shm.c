@@ -9,21 +9,16 @@
 /* A zero-copy id is the frame's number with this bit set, since an id must not be 0. */
 #define ZERO_COPY_ID_BIT (UINT64_C(1) << 32)
 
-/* Slots. A slot is a buffer for one payload, in the segment of either rank. It belongs to the rank
- * that read it last, which has it in its cache and uses it for its next send. An exchange therefore
- * moves each cache line between the cores once, where the bounce ring would move it there and back.
- *
- * Ranks on different NUMA nodes have no slots, so that each writes only to its own node. */
-struct slot {
-  uint32_t kind;  /* LOCATION_WRITERS_SLOT if it is in this rank's segment */
-  uint32_t bytes; /* of the payload that this rank read there */
-  uint64_t offset;
-};
+/* With more ranks than this on a host, cells are short. */
+#define MAX_RANKS_WITH_LONG_CELLS 32
+/* While the pool has more than this in use, a channel has only one bulk frame in it at a time. */
+#define BUSY_POOL_BYTES (2 * MIB)
 
 struct shm_channel {
   struct channel channel;
+  struct shm_peer *peer; /* NULL until either direction has a ring */
 
-  struct ring *incoming;
+  struct ring_view incoming;
   uint32_t consumed;
   bool is_reclaimed;
   const void *payload; /* of the frame that was last peeked */
@@ -31,11 +26,15 @@ struct shm_channel {
   struct location location;
   struct mapping peer_mapping;
 
-  struct shm_segment *segment;
-  struct shm_reader reader; /* the peer; it has no ring until it has been sent the segment */
+  struct shm_reader *reader; /* the peer; it has no ring until it has been sent the segment */
+  bool can_send;             /* it has one */
+  bool uses_slots;
   uint32_t sent_at_last_wake;
-  int slot_count;
-  struct slot slots[2 * MAX_SLOTS_PER_READER]; /* owned by this rank, oldest first */
+
+  /* A slot into which the next payload is written while it is being read. It stays out of the
+   * peer's list, where another communicator's thread could take it. */
+  bool is_slot_refilled, has_refilled_slot;
+  struct slot refilled_slot;
 
   struct shm_zero_copy zero_copy;
 };
@@ -53,6 +52,9 @@ __attribute__((constructor)) static void choose_slot_threshold(void) {
 }
 #endif
 
+/* Peers have been told that this process has left, and may overwrite what it has not read. */
+static bool is_halted;
+
 static struct shm_channel *shm_of(struct channel *channel) {
   return CONTAINER_OF(channel, struct shm_channel, channel);
 }
@@ -66,66 +68,89 @@ static void wake_peer(const struct channel *channel) {
   connection_send(channel->connection, &wake, NULL);
 }
 
-static void keep_slot(struct shm_channel *shm, struct slot slot) {
-  if (shm->slot_count < (int)ARRAY_LENGTH(shm->slots))
-    shm->slots[shm->slot_count++] = slot;
+static bool find_peer(struct shm_channel *shm) {
+  if (!(shm->peer = shm_peer_of(shm->channel.connection)))
+    peer_table_fail_no_memory(shm->channel.table);
+  return shm->peer != NULL;
 }
 
-static char *address_of(const struct shm_channel *shm, bool is_own, uint64_t offset, size_t bytes) {
+static char *slot_address(struct shm_channel *shm, bool is_own, uint64_t offset, size_t bytes) {
   if (!is_own)
-    return mapping_at(&shm->peer_mapping, offset, bytes);
-  return shm->segment ? mapping_at(&shm->segment->mapping, offset, bytes) : NULL;
+    return shm_peer_address(shm->peer, &shm->channel, AREA_SLOTS, offset, bytes);
+  char *address = mapping_at(&shm->peer->own_slots, offset, bytes);
+  if (!address)
+    channel_reject(&shm->channel);
+  return address;
+}
+
+/* For a refilled slot whose frame will not be sent after all. */
+static void return_refilled_slot(struct shm_channel *shm) {
+  if (shm->has_refilled_slot)
+    slots_keep(&shm->peer->slots, shm->refilled_slot);
+  shm->has_refilled_slot = false;
 }
 
 /* ---- Sending ---- */
 
-static struct shm_segment *find_segment(struct channel *channel) {
-  struct peer_table *table = channel->table;
-  if (channel->kind != CHANNEL_COLLECTIVE)
-    return shm_segment_create(1, channel->window_bytes);
-  if (!table->collective_segment) {
-    int readers = 0;
-    for (int rank = 0; rank < table->size; rank++)
-      readers += rank != table->rank && shm_reaches(&table->info, &table->infos[rank]);
-    table->collective_segment = shm_segment_create(readers, channel->window_bytes);
-  }
-  return table->collective_segment;
+static struct shm_segment *create_segment(const struct channel *channel) {
+  const struct peer_table *table = channel->table;
+  int local_ranks = 0;
+  for (int rank = 0; rank < table->size; rank++)
+    local_ranks += shm_reaches(&table->info, &table->infos[rank]);
+  /* One frame more than plans rely on lets a sender copy while the receiver does. */
+  return shm_segment_create(
+      channel->kind == CHANNEL_COLLECTIVE ? local_ranks - 1 : 1,
+      local_ranks > MAX_RANKS_WITH_LONG_CELLS ? SHORT_CELL_BYTES : LONG_CELL_BYTES,
+      channel->window_bytes + FRAME_MAX_BYTES + SHARING_DISTANCE);
+}
+
+static bool create_reader(struct shm_channel *shm) {
+  struct channel *channel = &shm->channel;
+  struct shm_segment *own = NULL;
+  struct shm_segment **segment =
+      channel->kind == CHANNEL_COLLECTIVE ? &channel->table->collective_segment : &own;
+  if ((*segment || (*segment = create_segment(channel))) &&
+      (shm->reader = shm_reader_create(*segment, channel)))
+    return true;
+  channel_break(channel, "cannot create shared memory for");
+  if (own)
+    shm_segment_close(own);
+  return false;
 }
 
 /* Sends the segment to the peer. Returns false if that must be tried again later. */
 __attribute__((cold)) static bool share_segment(struct shm_channel *shm) {
   struct channel *channel = &shm->channel;
-  if (!shm->segment && !(shm->segment = find_segment(channel))) {
-    channel_break(channel, "cannot create shared memory for");
+  if (!find_peer(shm) || (!shm->reader && !create_reader(shm)))
     return false;
-  }
-  struct shm_segment *segment = shm->segment;
+  struct shm_segment *segment = shm->reader->segment;
   struct packet packet = channel_packet(channel, PACKET_MEMORY);
+  packet.header.words[MEMORY_AREA] = AREA_RINGS;
   packet.header.words[MEMORY_RING_OFFSET] = shm_segment_next_ring(segment);
+  packet.header.words[MEMORY_HAS_SHORT_CELLS] = segment->cell_bytes == SHORT_CELL_BYTES;
   shm_segment_touch_next_ring(segment);
   if (!connection_pass_descriptor(channel->connection, &packet, segment->descriptor))
     return false;
+  shm_segment_add_reader(segment, shm->reader);
+  /* Ranks on different NUMA nodes use no slots, so that each writes only to its own node. */
   const struct peer_table *table = channel->table;
-  bool shares_numa_node = table->infos[channel->peer].host.numa_node == table->info.host.numa_node;
-  for (int i = 0; shares_numa_node && i < segment->slots_per_reader; i++)
-    keep_slot(shm,
-              (struct slot){LOCATION_WRITERS_SLOT, .offset = shm_segment_next_slot(segment, i)});
-  shm_segment_add_reader(segment, &shm->reader, channel->peer);
-  return true;
+  shm->uses_slots = table->infos[channel->peer].host.numa_node == table->info.host.numa_node;
+  return shm->can_send = true;
 }
 
 /* Records that `reader` holds up the send, and returns false. */
 static bool wait_for(struct shm_reader *reader, struct outgoing_frame *send) {
-  send->waits_for = reader->rank;
+  send->waits_for = reader->channel->peer;
   if (!transport_wants_wake)
     return false;
-  bool is_new = !ring_has_wake_request(&reader->ring->writer_sleeps);
+  atomic_bool *writer_sleeps = &reader->ring.shared->writer_sleeps;
+  bool is_new = !ring_has_wake_request(writer_sleeps);
   if (is_new)
-    ring_request_wake(&reader->ring->writer_sleeps);
+    ring_request_wake(writer_sleeps);
   /* A peer with no receive posted reads its CHANNEL_P2P only when a packet asks it to. The flag
    * does not prove that the peer has been asked, because it may be left from a time when the peer
    * had just emptied the ring. */
-  struct shm_channel *shm = CONTAINER_OF(reader, struct shm_channel, reader);
+  struct shm_channel *shm = shm_of(reader->channel);
   if (shm->channel.kind == CHANNEL_P2P && (is_new || shm->sent_at_last_wake != reader->sent))
     wake_peer(&shm->channel);
   shm->sent_at_last_wake = reader->sent;
@@ -139,92 +164,112 @@ static size_t misalignment_of(const struct outgoing_frame *send) {
   return send->frame.bytes > 2 * KIB ? (uintptr_t)send->payload % CACHE_LINE : 0;
 }
 
-/* A payload that already has its buffer is in the newest slot. For any other payload, the best slot
- * is the newest that last held as many bytes, because the lines beyond a shorter payload are still
- * in the peer's cache. */
-static struct slot take_slot(struct shm_channel *shm, const struct outgoing_frame *send) {
-  int last = --shm->slot_count;
-  int index = last;
-  while (!send->state.buffer && index >= 0 && shm->slots[index].bytes != send->frame.bytes)
-    index--;
-  struct slot slot = shm->slots[index < 0 ? last : index];
-  for (; index >= 0 && index < last; index++)
-    shm->slots[index] = shm->slots[index + 1];
-  return slot;
-}
-
 static bool fill_slot(struct shm_channel *shm, const struct outgoing_frame *send,
-                      struct location *slot) {
+                      struct location *location) {
+  if (send->state.buffer) {
+    assert(shm->has_refilled_slot);
+    shm->has_refilled_slot = false;
+    *location = (struct location){shm->refilled_slot.kind, .offset = shm->refilled_slot.offset};
+    return true;
+  }
   size_t bytes = send->frame.bytes;
-  bool is_suitable = shm->slot_count && !send->is_for_several && bytes >= slot_threshold &&
-                     misalignment_of(send) + bytes <= shm->segment->slot_bytes;
-  if (!is_suitable && !send->state.buffer)
+  return_refilled_slot(shm);
+  if (!shm->uses_slots || send->is_for_several || bytes < slot_threshold ||
+      !shm_peer_has_slot(shm->peer, shm->reader->segment->reader_count))
     return false;
-  struct slot taken = take_slot(shm, send);
-  *slot = (struct location){taken.kind, .offset = taken.offset};
-  if (!send->state.buffer)
-    slot->offset += misalignment_of(send) - slot->offset % CACHE_LINE;
-  char *address = address_of(shm, slot->kind == LOCATION_WRITERS_SLOT, slot->offset, bytes);
-  if (address && !send->state.buffer)
+  struct slot slot = slots_take(&shm->peer->slots, bytes);
+  slot.offset += misalignment_of(send) - slot.offset % CACHE_LINE;
+  *location = (struct location){slot.kind, .offset = slot.offset};
+  char *address = slot_address(shm, slot.kind == LOCATION_WRITERS_SLOT, slot.offset, bytes);
+  if (address)
     library_copy(address, send->payload, bytes);
   return address != NULL;
 }
 
-static bool fill_bounce_ring(struct shm_segment *segment, struct outgoing_frame *send,
-                             struct location *location) {
-  if (!send->state.is_copied) {
-    struct shm_reader *slowest = shm_segment_reserve(
-        segment, misalignment_of(send) + send->frame.bytes, &send->state.position);
+/* Many peers may ask for long messages at once, and a full window for each would be too much. */
+static bool must_wait_for_pool(struct shm_reader *reader, const struct outgoing_frame *send) {
+  if (!send->is_bulk || pool_bytes_in_use() <= BUSY_POOL_BYTES)
+    return false;
+  shm_reader_update(reader);
+  return reader->block_count > 0;
+}
+
+/* Leaves a reference to the payload's copy in `send->state`. The copy that an earlier peer was sent
+ * is used again, unless its block has become free meanwhile. */
+static bool copy_to_pool(struct shm_channel *shm, struct outgoing_frame *send) {
+  struct send_state *state = &send->state;
+  size_t bytes = round_up(misalignment_of(send) + send->frame.bytes, SHARING_DISTANCE);
+  if (state->copy.block && pool_retain(&state->copy))
+    return true;
+  if (!state->copy.block) {
+    struct shm_reader *slowest =
+        must_wait_for_pool(shm->reader, send)
+            ? shm->reader
+            : shm_segment_reserve(shm->reader->segment, bytes, &state->position);
     if (slowest)
       return wait_for(slowest, send);
   }
-  size_t offset = shm_segment_offset(segment, send->state.position) + misalignment_of(send);
-  *location = (struct location){LOCATION_BOUNCE_RING, .offset = offset};
-  if (!send->state.is_copied)
-    library_copy(segment->mapping.base + location->offset, send->payload, send->frame.bytes);
-  send->state.is_copied = true;
+  if (pool_would_grow(bytes))
+    shm_readers_update();
+  if (!pool_allocate(bytes, &state->copy)) {
+    channel_break(&shm->channel, "cannot create shared memory for");
+    return false;
+  }
+  library_copy(state->copy.block->memory + state->copy.offset + misalignment_of(send),
+               send->payload, send->frame.bytes);
   return true;
+}
+
+static struct pool_block *fill_pool(struct shm_channel *shm, struct outgoing_frame *send,
+                                    struct location *location) {
+  if (!copy_to_pool(shm, send))
+    return NULL;
+  struct pool_block *block = send->state.copy.block;
+  *location = (struct location){LOCATION_POOL, AREA_POOL + block->segment,
+                                block->offset + send->state.copy.offset + misalignment_of(send)};
+  if (shm_peer_share(shm->peer, location->area, block->descriptor))
+    return block;
+  pool_release(block);
+  return NULL;
 }
 
 static bool shm_send(struct channel *channel, struct outgoing_frame *send) {
   struct shm_channel *shm = shm_of(channel);
-  struct shm_reader *reader = &shm->reader;
-  if (!reader->ring && !share_segment(shm))
+  if (!shm->can_send && !share_segment(shm))
     return false;
+  struct shm_reader *reader = shm->reader;
   if (!shm_reader_has_free_cell(reader))
     return wait_for(reader, send);
 
   size_t bytes = send->frame.bytes;
   struct cell *cell = ring_cell(reader->ring, reader->sent);
-  if (!send->state.is_copied)
-    send->state.position = shm->segment->head;
-  if (bytes <= CELL_INLINE_BYTES) {
+  struct pool_block *block = NULL;
+  if (bytes <= ring_inline_bytes(reader->ring)) {
     cell_fill(cell, send->payload, bytes);
   } else {
     /* The reader is polling the cell, so the cell is written all at once, after the payload. */
     struct location locations[2] = {0};
     if (frame_is_long(bytes) && shm_zero_copy_send(&shm->zero_copy, channel, send, locations)) {
       send->zero_copy_id = locations[0].kind == LOCATION_HEAP ? ZERO_COPY_ID_BIT | reader->sent : 0;
-      cell->location.heap_segment = locations[0].heap_segment;
       cell->reply = locations[1];
-    } else if (!fill_slot(shm, send, locations) &&
-               !fill_bounce_ring(shm->segment, send, locations)) {
+    } else if (!fill_slot(shm, send, locations) && !(block = fill_pool(shm, send, locations))) {
       return false;
     }
     cell->location.kind = locations[0].kind;
+    cell->location.area = locations[0].area;
     cell->location.offset = locations[0].offset;
   }
   cell->bytes = (uint32_t)bytes;
   cell->header = send->frame.header;
-  shm_reader_publish(reader, send->state.position);
-  if (ring_take_wake_request(&reader->ring->reader_sleeps))
+  shm_reader_publish(reader, block ? send->state.position : reader->segment->head, block);
+  if (ring_take_wake_request(&reader->ring.shared->reader_sleeps))
     wake_peer(channel);
   return true;
 }
 
 static bool shm_zero_copy_done(struct channel *channel, uint64_t id) {
-  struct shm_reader *reader = &shm_of(channel)->reader;
-  reader->consumed = ring_consumed(reader->ring);
+  struct shm_reader *reader = shm_of(channel)->reader;
+  shm_reader_update(reader);
   return (int32_t)(reader->consumed - (uint32_t)id) > 0 ||
          wait_for(reader, &(struct outgoing_frame){0});
 }
@@ -233,8 +278,8 @@ static void shm_reclaim(struct channel *channel, uint64_t id) {
   (void)id;
   assert(id == ZERO_COPY_ALL);
   struct shm_channel *shm = shm_of(channel);
-  if (shm->reader.ring)
-    ring_reclaim(shm->reader.ring);
+  if (shm->can_send)
+    ring_reclaim(shm->reader->ring.shared);
   shm_zero_copy_reclaim(&shm->zero_copy);
 }
 
@@ -244,67 +289,64 @@ static void shm_reclaim(struct channel *channel, uint64_t id) {
  * cell is malformed. */
 static bool locate(struct shm_channel *shm, const struct cell *cell, size_t bytes) {
   uint32_t kind = shm->location.kind = cell->location.kind;
+  if (is_halted)
+    return false;
   if (kind == LOCATION_HEAP)
     return (shm->payload = shm_zero_copy_view(&shm->zero_copy, &shm->channel, cell, bytes)) != NULL;
-  bool is_own = kind == LOCATION_READERS_SLOT;
-  shm->location.offset = cell->location.offset;
-  if (kind == LOCATION_REPLY_BUFFER)
-    shm->payload = shm_zero_copy_next_reply(&shm->zero_copy, bytes);
-  else
-    shm->payload = address_of(shm, is_own, shm->location.offset, bytes);
-  if (!shm->payload)
+  uint64_t offset = shm->location.offset = cell->location.offset;
+  if (kind == LOCATION_POOL)
+    shm->payload = shm_peer_address(shm->peer, &shm->channel, cell->location.area, offset, bytes);
+  else if (kind != LOCATION_REPLY_BUFFER)
+    shm->payload = slot_address(shm, kind == LOCATION_READERS_SLOT, offset, bytes);
+  else if (!(shm->payload = shm_zero_copy_next_reply(&shm->zero_copy, bytes)))
     channel_reject(&shm->channel);
   return shm->payload != NULL;
 }
 
 static bool shm_peek(struct channel *channel, struct frame *frame) {
   struct shm_channel *shm = shm_of(channel);
-  if (!shm->incoming || shm->is_reclaimed)
+  if (!shm->incoming.shared || shm->is_reclaimed)
     return false;
   /* A frame is often as long as the frame before it. */
   ring_prefetch(shm->incoming, shm->consumed, shm->payload_bytes);
   if (!ring_is_published(shm->incoming, shm->consumed)) {
     if (transport_wants_wake)
-      ring_request_wake(&shm->incoming->reader_sleeps);
+      ring_request_wake(&shm->incoming.shared->reader_sleeps);
     return false;
   }
   const struct cell *cell = ring_cell(shm->incoming, shm->consumed);
   frame->header = cell->header;
   shm->payload_bytes = frame->bytes = cell->bytes;
   shm->payload = cell->payload;
-  shm->location.kind = LOCATION_BOUNCE_RING;
+  shm->location.kind = LOCATION_POOL;
   shm->zero_copy.reply_to_peeked = NULL;
   /* A long frame is often followed by another, whose cell can be fetched meanwhile. */
   if (frame_is_long(frame->bytes))
     __builtin_prefetch(ring_cell(shm->incoming, shm->consumed + 1));
-  return frame->bytes <= CELL_INLINE_BYTES || locate(shm, cell, frame->bytes);
+  return frame->bytes <= ring_inline_bytes(shm->incoming) || locate(shm, cell, frame->bytes);
 }
 
-static bool is_slot(uint32_t kind) {
-  return kind == LOCATION_WRITERS_SLOT || kind == LOCATION_READERS_SLOT;
-}
-
-/* A reply can be written over the payload in its slot, because the slot that was consumed last is
- * the next to be sent. With zero copy, it can be written straight into the peer's output. */
+/* A reply can be written over the payload in its slot. With zero copy, it can be written straight
+ * into the peer's output. */
 static const void *shm_recv_view(struct channel *channel, struct outgoing_frame *reply) {
   struct shm_channel *shm = shm_of(channel);
-  if (reply && shm->reader.ring && frame_is_long(shm->payload_bytes))
+  if (reply && shm->can_send && frame_is_long(shm->payload_bytes)) {
+    shm->is_slot_refilled = location_is_slot(shm->location.kind);
     reply->state.buffer =
-        is_slot(shm->location.kind) ? (void *)shm->payload : shm->zero_copy.reply_to_peeked;
+        shm->is_slot_refilled ? (void *)shm->payload : shm->zero_copy.reply_to_peeked;
+  }
   return shm->payload;
 }
 
 /* Empties the slot into `to` and refills it with the next payload in one pass, so that the second
  * copy runs while the first waits for the peer's cache lines. Messages that cross do this, and so
- * do the collectives that run in lockstep (collectives/topology.h). It needs a slot that holds a
- * whole chunk, so it never happens between NUMA nodes, or in collectives of ten or more ranks.
- * Returns false if it has done nothing. */
+ * do the collectives that run in lockstep (collectives/topology.h). Returns false if it has done nothing. */
 static bool swap_slot(struct shm_channel *shm, void *to, bool is_nontemporal,
                       struct outgoing_frame *next) {
   char *slot = (char *)shm->payload;
   size_t bytes = shm->payload_bytes;
   size_t shared = next->frame.bytes;
-  if (!shm->reader.ring || !is_slot(shm->location.kind) || !frame_is_long(shared) ||
+  if (!shm->can_send || !location_is_slot(shm->location.kind) || !frame_is_long(shared) ||
       shared > bytes || bytes_overlap(to, bytes, next->payload, shared))
     return false;
   library_unlock();
@@ -312,6 +354,7 @@ static bool swap_slot(struct shm_channel *shm, void *to, bool is_nontemporal,
   memcpy((char *)to + shared, slot + shared, bytes - shared);
   library_lock();
   next->state.buffer = slot;
+  shm->is_slot_refilled = true;
   return true;
 }
 
@@ -327,63 +370,128 @@ static bool shm_recv(struct channel *channel, void *to, bool is_nontemporal,
   return true;
 }
 
+static void take_over_slot(struct shm_channel *shm) {
+  bool is_own = shm->location.kind == LOCATION_READERS_SLOT;
+  struct slot slot = {is_own ? LOCATION_WRITERS_SLOT : LOCATION_READERS_SLOT,
+                      (uint32_t)shm->payload_bytes, shm->location.offset};
+  if (!shm->is_slot_refilled) {
+    slots_keep(&shm->peer->slots, slot);
+    return;
+  }
+  return_refilled_slot(shm);
+  shm->refilled_slot = slot;
+  shm->has_refilled_slot = true;
+  shm->is_slot_refilled = false;
+}
+
 static bool shm_consume(struct channel *channel) {
   struct shm_channel *shm = shm_of(channel);
   uint32_t kind = shm->location.kind;
   shm->zero_copy.reply_to_consumed = shm->zero_copy.reply_to_peeked;
-  if (is_slot(kind)) {
-    uint32_t seen_from_here =
-        kind == LOCATION_WRITERS_SLOT ? LOCATION_READERS_SLOT : LOCATION_WRITERS_SLOT;
-    keep_slot(shm,
-              (struct slot){seen_from_here, (uint32_t)shm->payload_bytes, shm->location.offset});
+  if (location_is_slot(kind)) {
+    take_over_slot(shm);
   } else if (kind == LOCATION_REPLY_BUFFER) {
     shm->zero_copy.replies_received++;
-  } else if (kind == LOCATION_HEAP && ring_was_reclaimed(shm->incoming)) {
+  } else if (kind == LOCATION_HEAP && ring_was_reclaimed(shm->incoming.shared)) {
     shm->is_reclaimed = true;
     return false;
   }
-  ring_consume(shm->incoming, ++shm->consumed);
-  if (ring_take_wake_request(&shm->incoming->writer_sleeps))
+  ring_consume(shm->incoming.shared, ++shm->consumed);
+  if (ring_take_wake_request(&shm->incoming.shared->writer_sleeps))
     wake_peer(channel);
   return true;
 }
 
+/* ---- Opening and closing ---- */
+
+/* The ring that a PACKET_MEMORY names in its segment; NULL in `shared` if there is no such ring. */
+static struct ring_view find_ring(const struct mapping *segment, const struct packet *packet) {
+  size_t cell_bytes =
+      packet->header.words[MEMORY_HAS_SHORT_CELLS] ? SHORT_CELL_BYTES : LONG_CELL_BYTES;
+  uint64_t offset = packet->header.words[MEMORY_RING_OFFSET];
+  void *ring = offset % SHARING_DISTANCE ? NULL : mapping_at(segment, offset, ring_bytes(cell_bytes));
+  return (struct ring_view){ring, cell_bytes};
+}
+
 /* Returns false if the packet is malformed. */
 static bool map_peer_segment(struct shm_channel *shm, const struct receive_buffer *buffer) {
-  uint64_t ring = buffer->packet.header.words[MEMORY_RING_OFFSET];
-  struct mapping *mapping = &shm->peer_mapping;
-  if (!mapping->base && !mapping_open(mapping, buffer->descriptor, false)) {
+  if (shm->peer_mapping.base)
+    return false;
+  if (!find_peer(shm))
+    return true;
+  if (!mapping_open(&shm->peer_mapping, buffer->descriptor, false)) {
     channel_break(&shm->channel, "cannot map the shared memory of");
     return true;
   }
-  if (shm->incoming || ring % sizeof(struct ring))
-    return false;
-  shm->incoming = (void *)mapping_at(mapping, ring, sizeof(struct ring));
-  return shm->incoming != NULL;
+  shm->incoming = find_ring(&shm->peer_mapping, &buffer->packet);
+  return shm->incoming.shared != NULL;
 }
 
 /* A PACKET_WAKE needs no handling: its arrival has woken the process. */
 static bool shm_receive_packet(struct channel *channel, struct receive_buffer *buffer) {
-  struct shm_channel *shm = shm_of(channel);
-  if (buffer->packet.kind == PACKET_MEMORY &&
-      !(buffer->packet.header.words[MEMORY_IS_HEAP]
-            ? shm_zero_copy_map(&shm->zero_copy, channel, buffer)
-            : map_peer_segment(shm, buffer)))
+  if (buffer->packet.kind == PACKET_MEMORY && !map_peer_segment(shm_of(channel), buffer))
     return false;
   receive_buffer_free(buffer);
   return true;
 }
 
-/* Unread frames are not lost: the kernel keeps the memory for as long as the peer maps it. */
 static void shm_close(struct channel *channel) {
   struct shm_channel *shm = shm_of(channel);
+  struct peer_table *table = channel->table;
+  if (shm->incoming.shared)
+    ring_close(shm->incoming.shared);
   mapping_close(&shm->peer_mapping);
-  shm_zero_copy_close(&shm->zero_copy);
-  struct shm_segment **segment =
-      channel->kind == CHANNEL_COLLECTIVE ? &channel->table->collective_segment : &shm->segment;
-  if (*segment)
-    shm_segment_destroy(*segment);
-  *segment = NULL;
+  return_refilled_slot(shm);
+  if (shm->reader && channel->kind != CHANNEL_COLLECTIVE)
+    shm_segment_close(shm->reader->segment);
+  if (shm->reader)
+    shm_reader_close(shm->reader, channel->connection->process, &shm->peer->slots,
+                     peer_status_is_final(table->peers[channel->peer].status));
+  if (channel->kind == CHANNEL_COLLECTIVE && table->collective_segment) {
+    shm_segment_close(table->collective_segment);
+    table->collective_segment = NULL;
+  }
+}
+
+bool shm_receive_process_memory(struct connection *connection, struct receive_buffer *buffer) {
+  if (buffer->packet.header.words[MEMORY_AREA] == AREA_RINGS)
+    return false;
+  shm_peer_receive_area(connection, buffer);
+  return true;
+}
+
+void shm_refuse_ring(const struct receive_buffer *buffer) {
+  struct mapping segment;
+  if (!mapping_open(&segment, buffer->descriptor, false))
+    return;
+  struct ring_view ring = find_ring(&segment, &buffer->packet);
+  if (ring.shared)
+    ring_close(ring.shared);
+  mapping_close(&segment);
+}
+
+void shm_on_process_gone(uint64_t process) {
+  shm_readers_forget_process(process);
+}
+
+void shm_on_connection_freed(struct connection *connection) {
+  if (connection->shm)
+    shm_readers_forget_slots(&connection->shm->slots);
+  shm_peer_free(connection->shm);
+}
+
+void shm_trim(void) {
+  shm_readers_update();
+  pool_trim();
+}
+
+void shm_halt(void) {
+  is_halted = true;
+}
+
+void shm_shut_down(void) {
+  shm_readers_free();
+  pool_close();
 }
 
 const struct transport shm_transport = {

@@ -5,24 +5,16 @@
  * A stalled peer may wake and write a reply after the call has failed. So a reply buffer must lie
  * in whole pages of the output, and a reclaim replaces those pages with private ones.
  *
- * Only shm.c calls this. Its state, with the process's list of mapped heap segments, belongs to the
- * library lock. */
+ * Only shm.c calls this. Its state belongs to the library lock. */
 #ifndef ECCL_TRANSPORT_SHM_ZERO_COPY_H
 #define ECCL_TRANSPORT_SHM_ZERO_COPY_H
 
-#include "memory/heap.h"
-#include "transport/channel.h"
-#include "transport/shm/ring.h"
+#include "transport/shm/peer.h"
 
 #define MAX_AWAITED_REPLIES 4
 
-/* The header of PACKET_MEMORY, whose descriptor is the sender's segment or a segment of its
- * heap. */
-enum { MEMORY_RING_OFFSET, MEMORY_IS_HEAP, MEMORY_HEAP_SEGMENT };
-
 /* Starts as zeros. */
 struct shm_zero_copy {
-  uint64_t heap_segments_sent; /* a bit for each heap segment that the peer has been sent */
   /* The queue of reply buffers to which the peer may be writing. */
   struct {
     void *address;
@@ -30,7 +22,6 @@ struct shm_zero_copy {
   } awaited[MAX_AWAITED_REPLIES];
   unsigned replies_requested, replies_received;
 
-  struct peer_heap **peer_heaps; /* by the number of the peer's heap segment */
   char *reply_to_peeked;         /* the peer's reply buffer for the frame last peeked, or NULL */
   char *reply_to_consumed;       /* the same for the frame last consumed */
 };
@@ -38,19 +29,15 @@ struct shm_zero_copy {
 /* Lets the peer read the payload in place, or writes the payload into the reply buffer that the
  * peer named. Fills in `locations` with the cell's `location` and `reply`. Returns false if the
  * payload must be copied through the segment instead. */
-bool shm_zero_copy_send(struct shm_zero_copy *zero_copy, struct channel *channel,
+bool shm_zero_copy_send(struct shm_zero_copy *zero_copy, const struct channel *channel,
                         const struct outgoing_frame *send, struct location locations[2]);
 /* Makes sure that no reply from the peer reaches this process's buffers any more. */
 void shm_zero_copy_reclaim(struct shm_zero_copy *zero_copy);
 
 /* The payload of a cell with LOCATION_HEAP; NULL until the peer's heap segment has been mapped. */
-const void *shm_zero_copy_view(struct shm_zero_copy *zero_copy, struct channel *channel,
+const void *shm_zero_copy_view(struct shm_zero_copy *zero_copy, const struct channel *channel,
                                const struct cell *cell, size_t bytes);
 /* The oldest reply buffer; NULL if none is awaited or if it has another length. */
 const void *shm_zero_copy_next_reply(const struct shm_zero_copy *zero_copy, size_t bytes);
-/* Maps the heap segment of a PACKET_MEMORY. Returns false if the packet is malformed. */
-bool shm_zero_copy_map(struct shm_zero_copy *zero_copy, struct channel *channel,
-                       const struct receive_buffer *buffer);
-void shm_zero_copy_close(struct shm_zero_copy *zero_copy);
 
 #endif

@@ -1,0 +1,91 @@
+#include "transport/shm/peer.h"
+
+#include <stdlib.h>
+
+struct shm_peer *shm_peer_of(struct connection *connection) {
+  if (!connection->shm && (connection->shm = calloc(1, sizeof *connection->shm)))
+    connection->shm->connection = connection;
+  return connection->shm;
+}
+
+void shm_peer_free(struct shm_peer *peer) {
+  if (!peer)
+    return;
+  for (struct peer_area *area = peer->areas; area < peer->areas + AREAS; area++) {
+    mapping_close(&area->mapping);
+    if (area->unmapped)
+      receive_buffer_free(area->unmapped);
+  }
+  mapping_close(&peer->own_slots);
+  slots_close(&peer->slots);
+  free(peer);
+}
+
+/* ---- Sending ---- */
+
+bool shm_peer_share(struct shm_peer *peer, uint32_t area, int descriptor) {
+  if (!peer->has_sent[area]) {
+    struct packet packet = {.kind = PACKET_MEMORY, .header.words[MEMORY_AREA] = area};
+    peer->has_sent[area] = connection_pass_descriptor(peer->connection, &packet, descriptor);
+  }
+  return peer->has_sent[area];
+}
+
+/* A failure is no error, since the pool can carry any payload. */
+__attribute__((cold)) static bool share_slots(struct shm_peer *peer) {
+  struct mapping mapping = {0};
+  int descriptor = descriptor_own(mapping_create(slots_memory_bytes()));
+  if (descriptor >= 0 && mapping_open(&mapping, descriptor, false) &&
+      shm_peer_share(peer, AREA_SLOTS, descriptor))
+    peer->own_slots = mapping;
+  else
+    mapping_close(&mapping);
+  descriptor_close(&descriptor);
+  return peer->own_slots.base != NULL;
+}
+
+bool shm_peer_has_slot(struct shm_peer *peer, int readers) {
+  if (!peer->slots.count && slots_may_create(&peer->slots, readers) &&
+      (peer->own_slots.base || share_slots(peer)))
+    slots_create(&peer->slots);
+  return peer->slots.count > 0;
+}
+
+/* ---- Receiving ---- */
+
+static bool map_area(struct peer_area *area) {
+  if (!mapping_open(&area->mapping, area->unmapped->descriptor, false))
+    return false;
+  receive_buffer_free(area->unmapped);
+  area->unmapped = NULL;
+  return true;
+}
+
+void shm_peer_receive_area(struct connection *connection, struct receive_buffer *buffer) {
+  uint64_t index = buffer->packet.header.words[MEMORY_AREA];
+  struct shm_peer *peer = shm_peer_of(connection);
+  struct peer_area *area = peer && index < AREAS ? &peer->areas[index] : NULL;
+  if (area && !area->mapping.base && !area->unmapped) {
+    area->unmapped = buffer;
+    map_area(area);
+    return;
+  }
+  if (peer)
+    connection_close(connection, PEER_LOST);
+  else
+    connection_fail_with_errno(connection, "cannot allocate the state of a peer");
+  receive_buffer_free(buffer);
+}
+
+char *shm_peer_address(struct shm_peer *peer, const struct channel *channel, uint32_t area,
+                       uint64_t offset, size_t bytes) {
+  struct peer_area *found = area < AREAS ? &peer->areas[area] : NULL;
+  if (found && found->unmapped && !map_area(found))
+    channel_break(channel, "cannot map the shared memory of");
+  if (found && !found->mapping.base)
+    return NULL;
+  char *address = found ? mapping_at(&found->mapping, offset, bytes) : NULL;
+  if (!address)
+    channel_reject(channel);
+  return address;
+}

@@ -1,0 +1,57 @@
+#include "transport/shm/slots.h"
+
+#include "base/fork.h"
+
+/* Slots help only while they stay in the cache. So a process has few in all, and a channel that is
+ * one of many gets few. */
+#define MAX_SLOTS_IN_PROCESS 32
+#define MIN_SLOTS_PER_PEER 2
+
+/* A payload may start anywhere in its first cache line. */
+#define SLOT_BYTES (FRAME_MAX_BYTES + SHARING_DISTANCE)
+/* Large buffers tend to start at a page boundary, and a copy is slower when its source and
+ * destination have the same offset in their pages. */
+#define FIRST_OFFSET (2 * KIB)
+
+static int created_in_process;
+
+AFTER_FORK_IN_CHILD() {
+  created_in_process = 0;
+}
+
+size_t slots_memory_bytes(void) {
+  return FIRST_OFFSET + MAX_SLOTS_PER_PEER * SLOT_BYTES;
+}
+
+bool slots_may_create(const struct slots *slots, int readers) {
+  return created_in_process < MAX_SLOTS_IN_PROCESS && readers <= MAX_SLOTS_PER_PEER &&
+         (slots->created < MIN_SLOTS_PER_PEER || slots->created < MAX_SLOTS_PER_PEER / readers);
+}
+
+void slots_create(struct slots *slots) {
+  size_t offset = FIRST_OFFSET + (size_t)slots->created++ * SLOT_BYTES;
+  slots_keep(slots, (struct slot){LOCATION_WRITERS_SLOT, .offset = offset});
+  created_in_process++;
+}
+
+void slots_close(struct slots *slots) {
+  created_in_process -= slots->created;
+}
+
+void slots_keep(struct slots *slots, struct slot slot) {
+  if (slots->count < (int)ARRAY_LENGTH(slots->owned))
+    slots->owned[slots->count++] = slot;
+}
+
+/* The best slot is the newest that last held as many bytes, because the lines beyond a shorter
+ * payload are still in the peer's cache. */
+struct slot slots_take(struct slots *slots, size_t bytes) {
+  int last = --slots->count;
+  int index = last;
+  while (index >= 0 && slots->owned[index].bytes != bytes)
+    index--;
+  struct slot slot = slots->owned[index < 0 ? last : index];
+  for (; index >= 0 && index < last; index++)
+    slots->owned[index] = slots->owned[index + 1];
+  return slot;
+}
