@@ -36,6 +36,7 @@ function(eccl_add_test name)
     ENVIRONMENT "TSAN_OPTIONS=atexit_sleep_ms=0:halt_on_error=1")
 endfunction()
 
+eccl_add_test(test_cgroup unit/test_cgroup.c)
 eccl_add_test(test_credits unit/test_credits.c)
 eccl_add_test(test_heap unit/test_heap.c)
 eccl_add_test(test_match unit/test_match.c)

@@ -24,7 +24,7 @@ struct algorithm {
   bool packs;              /* a frame holds a chunk of every rank */
   bool sends_partials;     /* it sends partial results, which have the accumulator's type */
   bool reorders;           /* operands are not combined in rank order */
-  bool connects_all_ranks; /* some rank talks to all others; see FLAT_MAX_RANKS */
+  bool connects_all_ranks; /* so with over FLAT_MAX_RANKS it runs only if the user asks */
   bool never_forwards; /* no step reads the output, except to reply with a result just reduced */
   /* In a call in place, it overwrites input that it has sent without waiting for a reply. That
    * rules out zero copy. */
@@ -37,7 +37,7 @@ struct algorithm {
 /* Pipelined algorithms move several chunks side by side, each on its own rail. A rail has a leader
  * in every subgroup. There are enough rails to keep both the links and the local ranks busy. */
 static inline int rails_of(const struct topology *topology) {
-  enum { MIN_RAILS = 4, MAX_RAILS = 24 };
+  enum { MIN_RAILS = 4 };
   int largest = topology->largest_subgroup;
   return largest > MAX_RAILS ? MAX_RAILS : (int)round_up(MIN_RAILS, (size_t)largest);
 }

@@ -19,9 +19,10 @@ struct cost_terms {
   double busy_ranks;
 };
 
-/* How often a block is copied in order to send it to this many peers. */
+/* How often a block is copied in order to send it to this many peers. In shared memory, each cache
+ * or NUMA node fetches it once. */
 static inline double cost_fan_out(const struct topology *topology, double peers) {
-  return topology->link.multicasts ? 1 : peers;
+  return topology->link.multicasts ? topology->hierarchy.domains : peers;
 }
 
 /* The best chunk size for the topology's slowest link. */

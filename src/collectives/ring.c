@@ -1,11 +1,6 @@
 #include "collectives/ring.h"
 
-/* What one rail moves in one stage. `block` is -1 if the owner is too small to have this stripe. */
-struct rail_work {
-  int stripe, block;
-  size_t index;
-  int rail_leader;
-};
+#include "collectives/rails.h"
 
 static int owner_stage(const struct ring *ring) {
   return ring->call->topology->subgroups - 1;
@@ -19,63 +14,66 @@ static int last_stage(const struct ring *ring) {
   return ring->gathers ? 2 * owner_stage(ring) : owner_stage(ring);
 }
 
-static struct rail_work work_of(const struct ring *ring, size_t iteration, int stage, int rail) {
-  const struct call *call = ring->call;
-  size_t position = iteration * (size_t)rails_of(call->topology) + (size_t)rail;
-  int stripe = (int)(position % (size_t)ring->stripes);
-  int owner = subgroup_after(call, own_subgroup(call), -(stage + 1) % call->topology->subgroups);
-  struct ranks members = subgroup_ranks(call, owner);
-  int block = stripe < members.count ? members.list[stripe] : -1;
-  return (struct rail_work){
-      stripe, ring->reduces && ring->gathers ? owner * ring->stripes + stripe : block,
-      position / (size_t)ring->stripes, subgroup_member(call, own_subgroup(call), stripe)};
+struct stage {
+  const struct ring *ring;
+  int number;
+  struct span results[MAX_RAILS]; /* each rail's place in the output */
+  struct rail rails[MAX_RAILS];   /* a rail's number is its stripe */
+  size_t indexes[MAX_RAILS];      /* of the chunks in their blocks */
+};
+
+static int neighbour(const struct call *call, int distance, const struct rail *rail) {
+  return subgroup_member(call, subgroup_after(call, own_subgroup(call), distance), rail->number);
 }
 
-static int neighbour(const struct call *call, int distance, const struct rail_work *work) {
-  return subgroup_member(call, subgroup_after(call, own_subgroup(call), distance), work->stripe);
-}
-
-static void lead(struct plan *plan, const struct ring *ring, int stage,
-                 const struct rail_work *work) {
-  const struct call *call = ring->call;
-  struct span result = output_chunk(call, ring->gathers ? work->block : 0, work->index);
+static void lead(struct plan *plan, const struct call *call, const struct rail *rail,
+                 struct span own, const void *argument) {
+  const struct stage *stage = argument;
+  const struct ring *ring = stage->ring;
+  struct span result = stage->results[rail - stage->rails];
   struct span outgoing = result;
-  if (stage > owner_stage(ring)) {
-    plan_receive(plan, neighbour(call, -1, work), result);
+  if (stage->number > owner_stage(ring)) {
+    plan_receive(plan, neighbour(call, -1, rail), result);
   } else if (!ring->reduces) {
-    plan_copy(plan, input_chunk(call, 0, work->index), result);
+    plan_copy(plan, input_chunk(call, 0, stage->indexes[rail - stage->rails]), result);
   } else {
-    struct span own = subgroup_reduce(plan, call, input_chunk(call, work->block, work->index));
-    if (stage < owner_stage(ring))
-      outgoing = stage ? plan_scratch(plan, SCRATCH_RESULT, own, true) : own;
-    if (stage > 0)
-      plan_reduce(plan, both(neighbour(call, -1, work), call->rank), own, outgoing);
+    if (stage->number < owner_stage(ring))
+      outgoing = stage->number ? plan_scratch(plan, SCRATCH_RESULT, own, true) : own;
+    if (stage->number > 0)
+      plan_reduce(plan, both(neighbour(call, -1, rail), call->rank), own, outgoing);
   }
-  if (stage < last_stage(ring))
-    plan_send(plan, only(neighbour(call, 1, work)), outgoing);
-  if (ring->gathers && stage >= owner_stage(ring))
-    subgroup_broadcast(plan, call, call->rank, result);
+  if (stage->number < last_stage(ring))
+    plan_send(plan, only(neighbour(call, 1, rail)), outgoing);
 }
 
-/* A rank first contributes to the rails that others lead, then leads its own rails, and receives
- * the other leaders' results last. In that order the leaders work in parallel. */
-static void plan_stage(struct plan *plan, const struct ring *ring, size_t iteration, int stage) {
+static void plan_stage(struct plan *plan, const struct ring *ring, size_t iteration, int number) {
   const struct call *call = ring->call;
-  enum { CONTRIBUTE, LEAD, FOLLOW, PASSES };
-  for (int pass = 0; pass < PASSES; pass++) {
-    for (int rail = 0; rail < rails_of(call->topology); rail++) {
-      struct rail_work work = work_of(ring, iteration, stage, rail);
-      if (work.block < 0 || (work.rail_leader == call->rank) != (pass == LEAD))
+  struct stage stage;
+  stage.ring = ring;
+  stage.number = number;
+  int owner = subgroup_after(call, own_subgroup(call), -(number + 1) % call->topology->subgroups);
+  size_t rails = (size_t)rails_of(call->topology);
+  int count = 0;
+  for (size_t position = iteration * rails; position < (iteration + 1) * rails; position++) {
+    int stripe = (int)(position % (size_t)ring->stripes);
+    size_t index = position / (size_t)ring->stripes;
+    int block = owner * ring->stripes + stripe;
+    if (!ring->reduces || !ring->gathers) {
+      /* A small owner lacks the higher stripes. */
+      if (stripe >= subgroup_ranks(call, owner).count)
         continue;
-      if (pass == LEAD)
-        lead(plan, ring, stage, &work);
-      else if (pass == CONTRIBUTE && ring->reduces && stage <= owner_stage(ring))
-        subgroup_contribute(plan, work.rail_leader, input_chunk(call, work.block, work.index));
-      else if (pass == FOLLOW && ring->gathers && stage >= owner_stage(ring))
-        subgroup_broadcast(plan, call, work.rail_leader,
-                           output_chunk(call, work.block, work.index));
+      block = subgroup_member(call, owner, stripe);
     }
+    struct span result = output_chunk(call, ring->gathers ? block : 0, index);
+    bool reduces = ring->reduces && number <= owner_stage(ring);
+    bool gathers = ring->gathers && number >= owner_stage(ring);
+    stage.results[count] = result;
+    stage.indexes[count] = index;
+    stage.rails[count++] = (struct rail){stripe, rail_leader_of(call, stripe),
+                                         reduces ? input_chunk(call, block, index) : ABSENT_SPAN,
+                                         gathers ? result : ABSENT_SPAN};
   }
+  rails_plan(plan, call, stage.rails, count, lead, &stage);
 }
 
 static bool has_iteration(const struct ring *ring, size_t iteration) {
@@ -114,7 +112,7 @@ struct cost_terms ring_local_cost(const struct topology *topology, double total_
                                   double times) {
   double others = topology->largest_subgroup - 1;
   double stages = times * topology->subgroups;
-  return (struct cost_terms){.hops = others ? stages : 0,
+  return (struct cost_terms){.hops = others ? stages * topology_levels_in_subgroup(topology) : 0,
                              .transfers = 2 * stages * others,
                              .block_bytes = total_bytes / topology->size,
                              .blocks_moved = 1.5 * stages * others,

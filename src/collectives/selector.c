@@ -15,6 +15,10 @@ static size_t chunk_bytes_of(const struct algorithm *algorithm, const struct top
   int in_flight = algorithm->chunks_in_flight +
                   algorithm->chunks_in_flight_per_peer * (topology->size - 1) +
                   algorithm->chunks_in_flight_per_rail * rails_of(topology);
+  /* A leader sends its result once for each level that it leads. */
+  int further_levels = topology_levels_in_subgroup(topology) - 1;
+  if (algorithm->local_cost)
+    in_flight += further_levels * (algorithm->chunks_in_flight_per_rail ? rails_of(topology) : 1);
   size_t share = link_window(&topology->link, topology->size) / size_max((size_t)in_flight, 1);
   /* Rails that pass through no shared memory have the far larger window of the lookahead. */
   if (algorithm->chunks_in_flight_per_rail && topology_has_only_lookahead_links(topology))

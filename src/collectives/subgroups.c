@@ -1,23 +1,55 @@
 #include "collectives/subgroups.h"
 
-struct span subgroup_reduce(struct plan *plan, const struct call *call, struct span input) {
-  struct ranks members = subgroup_ranks(call, own_subgroup(call));
-  if (members.count == 1)
-    return plan_accumulator_operand(plan, input);
-  struct span partial = plan_scratch(plan, SCRATCH_RESULT, input, true);
-  plan_reduce(plan, members, plan_operand(plan, input), partial);
+int subgroup_tiers(const struct call *call, int leader, struct tier tiers[MAX_LEVELS]) {
+  const struct topology *topology = call->topology;
+  const int *members = topology->members;
+  const struct level *level = &topology->hierarchy.levels[topology->subgroup_level];
+  int last = topology_levels_in_subgroup(topology) - 1;
+  int index = topology->index_of[leader];
+  for (struct tier *tier = tiers;; tier++, level++) {
+    const int *start = &level->starts[level->group_of[call->rank]];
+    tier->leader = members[index];
+    if (tier == &tiers[last]) {
+      tier->children = (struct ranks){.list = members + start[0], .count = start[1] - start[0]};
+      return last + 1;
+    }
+    const int *child_of = level[1].group_of;
+    int first = child_of[members[start[0]]];
+    tier->children = (struct ranks){members, index, .starts = &level[1].starts[first],
+                                    .count = child_of[members[start[1] - 1]] + 1 - first};
+    index = index_in_group(&tier->children, child_of[call->rank] - first);
+  }
+}
+
+struct span subgroup_reduce(struct plan *plan, const struct call *call, int leader,
+                            struct span input) {
+  struct tier tiers[MAX_LEVELS];
+  const struct tier *tier = &tiers[subgroup_tiers(call, leader, tiers) - 1];
+  bool is_alone = tier->children.count == 1;
+  struct span partial = is_alone ? plan_accumulator_operand(plan, input) : plan_operand(plan, input);
+  for (; tier->leader == call->rank; tier--) {
+    if (tier->children.count > 1) {
+      struct span sum = plan_scratch(plan, SCRATCH_RESULT, input, true);
+      plan_reduce(plan, tier->children, partial, sum);
+      partial = sum;
+    }
+    if (tier == tiers)
+      return partial;
+  }
+  plan_send(plan, only(tier->leader), partial);
   return partial;
 }
 
-void subgroup_contribute(struct plan *plan, int reducer, struct span input) {
-  plan_send(plan, only(reducer), plan_operand(plan, input));
-}
-
+/* The distant groups are served first, since they have further to pass it on. */
 void subgroup_broadcast(struct plan *plan, const struct call *call, int source, struct span span) {
-  if (call->rank == source)
-    plan_send(plan, subgroup_ranks(call, own_subgroup(call)), span);
-  else
-    plan_receive(plan, source, span);
+  struct tier tiers[MAX_LEVELS];
+  int count = subgroup_tiers(call, source, tiers);
+  for (int i = 0; i < count; i++) {
+    if (tiers[i].leader == call->rank)
+      plan_send(plan, tiers[i].children, span);
+    else if (i + 1 == count || tiers[i + 1].leader == call->rank)
+      plan_receive(plan, tiers[i].leader, span);
+  }
 }
 
 void subgroups_exchange(struct plan *plan, const struct call *call, int rail,
@@ -54,11 +86,9 @@ static void recursive_doubling(struct plan *plan, const struct call *call, int r
 void subgroups_all_reduce(struct plan *plan, const struct call *call, struct span input,
                           struct span result) {
   int leader = leader_after(call, 0, 0);
+  struct span partial = subgroup_reduce(plan, call, leader, input);
   if (call->rank == leader)
-    subgroups_exchange(plan, call, 0, recursive_doubling, subgroup_reduce(plan, call, input),
-                       result);
-  else
-    subgroup_contribute(plan, leader, input);
+    subgroups_exchange(plan, call, 0, recursive_doubling, partial, result);
   subgroup_broadcast(plan, call, leader, result);
 }
 
@@ -92,15 +122,28 @@ void subgroups_broadcast_chain(struct plan *plan, const struct call *call, int r
 
 /* ---- Costs ---- */
 
+double subgroup_reads(const struct topology *topology, double leaders) {
+  const struct hierarchy *hierarchy = &topology->hierarchy;
+  double reads = 0;
+  double members = 1;
+  for (int index = hierarchy->depth - 1; index >= topology->subgroup_level; index--) {
+    int fan_in = hierarchy->levels[index].fan_in;
+    members *= fan_in;
+    reads += (fan_in - 1) * (leaders > members ? leaders / members : 1);
+  }
+  return reads;
+}
+
 static struct cost_terms leader_cost(const struct topology *topology, double bytes, double gathers,
                                      double broadcasts) {
-  double others = topology->largest_subgroup - 1;
+  double others = subgroup_reads(topology, 1);
+  double levels = topology_levels_in_subgroup(topology);
   if (others == 0)
     return (struct cost_terms){0};
-  return (struct cost_terms){.hops = gathers + broadcasts,
+  return (struct cost_terms){.hops = (gathers + broadcasts) * levels,
                              .transfers = (gathers + broadcasts) * others,
                              .block_bytes = bytes,
-                             .blocks_moved = gathers * others + broadcasts,
+                             .blocks_moved = gathers * others + broadcasts * levels,
                              .busy_ranks = 2.0 * topology->subgroups};
 }
 

@@ -1,5 +1,6 @@
-/* Sequences of steps, and their costs, for the two-level algorithms. One rank of each subgroup, its
- * leader, communicates with the other subgroups. These functions have no state and need no lock. */
+/* Sequences of steps, and their costs, for the hierarchical algorithms. One rank of each subgroup,
+ * its leader, communicates with the other subgroups. Within the subgroup it is the root of a tree,
+ * in which one rank leads each group of the hierarchy. These functions have no state and need no lock. */
 #ifndef ECCL_COLLECTIVES_SUBGROUPS_H
 #define ECCL_COLLECTIVES_SUBGROUPS_H
 
@@ -20,10 +21,19 @@ static inline int leader_after(const struct call *call, int distance, int root) 
   return leader_of(call, subgroup_after(call, own_subgroup(call), distance), root);
 }
 
-/* One member calls subgroup_reduce, which reduces all members' `input` to a partial result in the
- * accumulator's type. The other members call subgroup_contribute. */
-struct span subgroup_reduce(struct plan *plan, const struct call *call, struct span input);
-void subgroup_contribute(struct plan *plan, int reducer, struct span input);
+/* This rank's group at one level of the tree. */
+struct tier {
+  int leader;
+  struct ranks children; /* the leaders of its groups at the next level, its own leader included */
+};
+
+/* Fills in the tiers from the subgroup downwards, and returns their number. */
+int subgroup_tiers(const struct call *call, int leader, struct tier tiers[MAX_LEVELS]);
+
+/* All members call it. It reduces their `input` to a partial result in the accumulator's type,
+ * which only the leader gets. */
+struct span subgroup_reduce(struct plan *plan, const struct call *call, int leader,
+                            struct span input);
 /* Every member gets what `source` has in the span. */
 void subgroup_broadcast(struct plan *plan, const struct call *call, int source, struct span span);
 
@@ -49,6 +59,8 @@ void subgroups_broadcast_tree(struct plan *plan, const struct call *call, int ro
 void subgroups_broadcast_chain(struct plan *plan, const struct call *call, int root,
                                struct span span);
 
+/* How many chunks the busiest rank reads when so many leaders each have a chunk reduced. */
+double subgroup_reads(const struct topology *topology, double leaders);
 /* Costs within a subgroup: the leader receives from all members, sends to all, or does both. */
 cost_function subgroup_gather_cost, subgroup_broadcast_cost, subgroup_round_trip_cost;
 /* Costs between the leaders. */

@@ -2,61 +2,59 @@
 
 #include <stdlib.h>
 
-/* Subgroups are numbered in the order of their lowest ranks. `firsts` is scratch space for those
- * ranks. */
-static void subgroup_per_host(struct topology *topology, const uint64_t *hosts, int *firsts) {
-  for (int rank = 0; rank < topology->size; rank++) {
-    int subgroup = topology->subgroups - 1;
-    while (subgroup >= 0 && hosts[firsts[subgroup]] != hosts[rank])
-      subgroup--;
-    if (subgroup < 0)
-      firsts[subgroup = topology->subgroups++] = rank;
-    topology->subgroup_of[rank] = subgroup;
-  }
+static int greatest_common_divisor(int a, int b) {
+  return b ? greatest_common_divisor(b, a % b) : a;
 }
 
-/* Subgroups are runs of consecutive ranks. Launchers give those neighbouring cores, so they tend to
- * share a NUMA node. */
-static void divide_host(struct topology *topology) {
-  int size = topology->size;
-  topology->subgroups =
-      size <= FLAT_MAX_RANKS ? size : (size + FLAT_MAX_RANKS - 1) / FLAT_MAX_RANKS;
+/* Steps of this length reach every member once, and spread the first MAX_RAILS of them over the
+ * whole subgroup, so that no cache or socket has to do all the leaders' work. */
+static int spreading_stride(int members) {
+  int stride = (members + MAX_RAILS - 1) / MAX_RAILS;
+  while (greatest_common_divisor(stride, members) != 1)
+    stride++;
+  return stride;
+}
+
+/* On a single host with few ranks, each rank is a subgroup of its own. */
+static void separate_ranks(struct level *level, int size) {
+  *level = (struct level){size, level->starts, level->group_of, .fan_in = 1};
   for (int rank = 0; rank < size; rank++)
-    topology->subgroup_of[rank] = rank * topology->subgroups / size;
+    level->starts[rank] = level->group_of[rank] = rank;
+  level->starts[size] = size;
 }
 
-static void sort_members(struct topology *topology) {
-  int *starts = topology->starts;
-  for (int rank = 0; rank < topology->size; rank++)
-    if (++starts[topology->subgroup_of[rank]] > topology->largest_subgroup)
-      topology->largest_subgroup++;
-  for (int subgroup = 1; subgroup <= topology->subgroups; subgroup++)
-    starts[subgroup] += starts[subgroup - 1];
-  for (int rank = topology->size; rank-- > 0;)
-    topology->members[--starts[topology->subgroup_of[rank]]] = rank;
-}
-
-bool topology_init(struct topology *topology, int size, const uint64_t *hosts,
+bool topology_init(struct topology *topology, int size, const struct place *places,
                    double oversubscription, struct link_models links) {
-  size_t length = (size_t)size;
-  int *arrays = calloc(3 * length + 1, sizeof *arrays);
-  if (!arrays)
+  *topology = (struct topology){.size = size, .oversubscription = oversubscription};
+  struct hierarchy *hierarchy = &topology->hierarchy;
+  if (!hierarchy_init(hierarchy, size, places) ||
+      !(topology->index_of = malloc(2 * (size_t)size * sizeof(int))))
     return false;
-  *topology = (struct topology){.size = size,
-                                .oversubscription = oversubscription,
-                                .members = arrays,
-                                .subgroup_of = arrays + length,
-                                .starts = arrays + 2 * length};
-  subgroup_per_host(topology, hosts, topology->members);
-  topology->networked = topology->subgroups > 1;
+  topology->strides = topology->index_of + size;
+  topology->networked = hierarchy->levels->groups > 1;
   topology->local_link = links.local;
   topology->link = topology->networked ? links.network : links.local;
-  if (!topology->networked)
-    divide_host(topology);
-  sort_members(topology);
+  topology->subgroup_level = !topology->networked && hierarchy->depth > 1;
+  if (!topology->networked && hierarchy->depth == 1)
+    separate_ranks(hierarchy->levels, size);
+
+  const struct level *level = &hierarchy->levels[topology->subgroup_level];
+  topology->subgroups = level->groups;
+  topology->starts = level->starts;
+  topology->subgroup_of = level->group_of;
+  topology->members = hierarchy->members;
+  for (int subgroup = 0; subgroup < level->groups; subgroup++) {
+    int members = level->starts[subgroup + 1] - level->starts[subgroup];
+    topology->strides[subgroup] = spreading_stride(members);
+    if (members > topology->largest_subgroup)
+      topology->largest_subgroup = members;
+  }
+  for (int i = 0; i < size; i++)
+    topology->index_of[hierarchy->members[i]] = i;
   return true;
 }
 
 void topology_free(struct topology *topology) {
-  free(topology->members);
+  hierarchy_free(&topology->hierarchy);
+  free(topology->index_of);
 }

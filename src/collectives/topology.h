@@ -2,19 +2,18 @@
  * with the same values on every rank. The selector and the algorithms only read it, and need no
  * lock.
  *
- * Two-level algorithms work on subgroups: ranks that cooperate through shared memory, and act as
- * one towards the other subgroups. Across a network, a subgroup is a host. A single host with many
- * ranks is divided into several subgroups, so that a rank has few peers. On a single host with few
- * ranks, each rank is a subgroup of its own. */
+ * Hierarchical algorithms work on subgroups: ranks that cooperate through shared memory, and act as
+ * one towards the other subgroups. Across a network, a subgroup is a host. On a single host it is a
+ * group of the hierarchy's next level, such as a socket, or one rank if the host has few. Within a
+ * subgroup, data moves up and down the remaining levels (collectives/subgroups.h). */
 #ifndef ECCL_COLLECTIVES_TOPOLOGY_H
 #define ECCL_COLLECTIVES_TOPOLOGY_H
 
+#include "collectives/hierarchy.h"
 #include "schedule/plan.h"
 #include "transport/link_model.h"
 
-/* With more ranks than this, an algorithm that connects some rank to all others runs only if the
- * user asks for it. */
-#define FLAT_MAX_RANKS 16
+#define MAX_RAILS 24
 
 struct topology {
   int size;
@@ -22,19 +21,28 @@ struct topology {
   double oversubscription;      /* ranks for each core */
   struct link_model link;       /* the slowest between any two ranks */
   struct link_model local_link; /* within a subgroup */
-  int subgroups, largest_subgroup;
-  int *members;     /* the ranks, sorted by subgroup and then by rank */
-  int *starts;      /* each subgroup's index in `members`, followed by `size` */
-  int *subgroup_of; /* by rank */
+  struct hierarchy hierarchy;
+  int *index_of; /* by rank: its index in `members` */
+
+  /* The level of the hierarchy whose groups are the subgroups. The next four are that level's. */
+  int subgroup_level;
+  int subgroups;
+  const int *members, *starts, *subgroup_of;
+  int largest_subgroup;
+  int *strides; /* by subgroup; see subgroup_member */
 };
 
-/* Ranks with equal `hosts` share memory. Returns false if memory ran out. */
-bool topology_init(struct topology *topology, int size, const uint64_t *hosts,
+/* Returns false if memory ran out. The topology must be freed in either case. */
+bool topology_init(struct topology *topology, int size, const struct place *places,
                    double oversubscription, struct link_models links);
 void topology_free(struct topology *topology);
 
 static inline int topology_hosts(const struct topology *topology) {
   return topology->networked ? topology->subgroups : 1;
+}
+
+static inline int topology_levels_in_subgroup(const struct topology *topology) {
+  return topology->hierarchy.depth - topology->subgroup_level;
 }
 
 /* Algorithms normally send one chunk ahead, so that a late peer does not stall them. In lockstep
@@ -88,10 +96,11 @@ static inline struct ranks subgroup_ranks(const struct call *call, int subgroup)
   return (struct ranks){.list = call->topology->members + start[0], .count = start[1] - start[0]};
 }
 
-/* The index wraps around the subgroup's members. */
+/* The index wraps around the subgroup's members. Member 0 is the lowest rank, and in a large
+ * subgroup the next ones lie far apart. */
 static inline int subgroup_member(const struct call *call, int subgroup, int index) {
   struct ranks members = subgroup_ranks(call, subgroup);
-  return members.list[index % members.count];
+  return members.list[index * call->topology->strides[subgroup] % members.count];
 }
 
 /* The subgroup that is `distance` places after `subgroup`, wrapping around. The distance may be

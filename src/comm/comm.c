@@ -25,12 +25,14 @@ bool comm_init(struct ecclComm *comm, struct comm_context *context, struct comm_
 bool comm_prepare_collectives(struct ecclComm *comm, double oversubscription) {
   struct comm_context *context = comm->context;
   const struct peer_table *table = &context->shared->table;
-  uint64_t *hosts = malloc((size_t)context->size * sizeof *hosts);
-  for (int rank = 0; hosts && rank < context->size; rank++)
-    hosts[rank] = peer_table_host_of(table, context_parent_rank(context, rank));
-  bool has_topology = hosts && topology_init(&comm->selector.topology, context->size, hosts,
-                                             oversubscription, table->links);
-  free(hosts);
+  struct place *places = malloc((size_t)context->size * sizeof *places);
+  for (int rank = 0; places && rank < context->size; rank++) {
+    int peer = context_parent_rank(context, rank);
+    places[rank] = (struct place){peer_table_host_of(table, peer), table->infos[peer].host.domains};
+  }
+  bool has_topology = places && topology_init(&comm->selector.topology, context->size, places,
+                                              oversubscription, table->links);
+  free(places);
   return has_topology && executor_create(context);
 }
 

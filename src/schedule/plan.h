@@ -23,10 +23,15 @@ enum plan_buffer { BUFFER_INPUT, BUFFER_OUTPUT, BUFFER_SCRATCH, PLAN_BUFFERS };
 enum scratch_area { SCRATCH_OPERAND, SCRATCH_RESULT, SCRATCH_PACK, SCRATCH_AREAS };
 #define SCRATCH_BYTES (SCRATCH_AREAS * FRAME_MAX_BYTES)
 
-/* The ranks in `list`, or if that is NULL: first, first + stride, ... */
+/* The ranks in `list`, or if that is NULL: first, first + stride, ...
+ *
+ * With `starts`, it is one rank from each of several groups, which begin at those indexes of the
+ * list. A group that has the index `first` gives that rank, and any other gives the rank at a like
+ * offset. So leaders in different places have different ranks working for them. */
 struct ranks {
   const int *list;
   int first, stride, count;
+  const int *starts;
 };
 
 /* Consecutive elements of a buffer. */
@@ -80,19 +85,28 @@ static inline char *span_address(char *const buffers[PLAN_BUFFERS], struct span 
 /* ---- Ranks ---- */
 
 PLANNING struct ranks only(int rank) {
-  return (struct ranks){NULL, rank, 1, 1};
+  return (struct ranks){NULL, rank, 1, 1, NULL};
 }
 
 PLANNING struct ranks both(int a, int b) {
-  return a < b ? (struct ranks){NULL, a, b - a, 2} : (struct ranks){NULL, b, a - b, 2};
+  return a < b ? (struct ranks){NULL, a, b - a, 2, NULL} : (struct ranks){NULL, b, a - b, 2, NULL};
 }
 
 PLANNING struct ranks everyone(const struct call *call) {
-  return (struct ranks){NULL, 0, 1, call->size};
+  return (struct ranks){NULL, 0, 1, call->size, NULL};
+}
+
+static inline int index_in_group(const struct ranks *ranks, int group) {
+  const int *start = &ranks->starts[group];
+  if (start[0] <= ranks->first && ranks->first < start[1])
+    return ranks->first;
+  return start[0] + (ranks->first - ranks->starts[0]) % (start[1] - start[0]);
 }
 
 PLANNING int rank_in(const struct ranks *ranks, int index) {
-  return ranks->list ? ranks->list[index] : ranks->first + index * ranks->stride;
+  if (!ranks->list)
+    return ranks->first + index * ranks->stride;
+  return ranks->list[ranks->starts ? index_in_group(ranks, index) : index];
 }
 
 /* The rank `distance` places after `rank` in the ring. `distance` is between -size and size. */

@@ -6,57 +6,35 @@
 
 #include <sched.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysinfo.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #define CPU_BITS (64 * HOST_CPU_WORDS)
-#define CGROUP_ROOT "/sys/fs/cgroup"
+/* A smaller machine would have too few ranks to be divided; see collectives/hierarchy.h. */
+#define MIN_CPUS_FOR_DOMAINS 17
 
-static uint32_t cores_of(long quota, long period) {
-  return quota > 0 && period > 0 ? (uint32_t)divide_up((size_t)quota, (size_t)period) : 0;
-}
-
-/* 0 means no limit. */
-static uint32_t lower_limit(uint32_t a, uint32_t b) {
-  return a && (!b || a < b) ? a : b;
-}
-
-/* Reads cgroup v1 as a container sees it, and cgroup v2 from this process's group up to the root.
- */
-static uint32_t read_cpu_quota(void) {
-  char text[1024];
-  long quota = strtol(file_read(CGROUP_ROOT, "cpu/cpu.cfs_quota_us", text, sizeof text), NULL, 10);
-  long period =
-      strtol(file_read(CGROUP_ROOT, "cpu/cpu.cfs_period_us", text, sizeof text), NULL, 10);
-  uint32_t cores = cores_of(quota, period);
-
-  const char *group = strstr(file_read("/proc/self", "cgroup", text, sizeof text), "0::");
-  group = group ? group + strlen("0::") : "";
-  char folder[sizeof text + sizeof CGROUP_ROOT];
-  snprintf(folder, sizeof folder, CGROUP_ROOT "%.*s", (int)strcspn(group, "\n"), group);
-  for (; strlen(folder) >= strlen(CGROUP_ROOT); *strrchr(folder, '/') = '\0') {
-    char *rest = NULL;
-    quota = strtol(file_read(folder, "cpu.max", text, sizeof text), &rest, 10);
-    cores = lower_limit(cores, cores_of(quota, strtol(rest, NULL, 10)));
-  }
-  return cores;
-}
-
-static void read_affinity(uint64_t cpus[HOST_CPU_WORDS]) {
+/* Returns how many CPUs this thread may run on. */
+static int read_affinity(uint64_t cpus[HOST_CPU_WORDS]) {
   cpu_set_t allowed;
-  bool known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+    memset(&allowed, 0xff, sizeof allowed);
   for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-    if (!known || CPU_ISSET(cpu, &allowed))
+    if (CPU_ISSET(cpu, &allowed))
       cpus[cpu % CPU_BITS / 64] |= UINT64_C(1) << (cpu % 64);
+  return CPU_COUNT(&allowed);
 }
 
 void host_describe(const struct settings *settings, struct host *host) {
-  *host = (struct host){.pid = getpid(), .cpu_quota = read_cpu_quota()};
-  read_affinity(host->cpus);
+  *host = (struct host){.pid = getpid()};
+  cgroup_read_quotas("", host->quotas);
+  /* hwloc reads several files for each CPU, so it is asked only if its answer can matter. */
+  int cpus = get_nprocs();
+  if (read_affinity(host->cpus) < cpus && cpus >= MIN_CPUS_FOR_DOMAINS)
+    host->domains = domains_of_this_thread();
 
   struct utsname system;
   uname(&system);
@@ -85,18 +63,58 @@ const char *host_name_rank(const struct host *host, int rank, char text[PEER_TEX
   return text;
 }
 
-void cpu_count_add(struct cpu_count *cpu_count, const struct host *host) {
-  cpu_count->ranks++;
-  cpu_count->cpu_quota = lower_limit(cpu_count->cpu_quota, host->cpu_quota);
-  for (int word = 0; word < HOST_CPU_WORDS; word++)
-    cpu_count->cpus[word] |= host->cpus[word];
+/* ---- Oversubscription ---- */
+
+struct hosts {
+  const char *first;
+  size_t stride;
+  int count;
+  uint64_t machine;
+};
+
+/* NULL if that rank is on another machine. */
+static const struct host *host_at(const struct hosts *hosts, int index) {
+  const struct host *host = (const void *)(hosts->first + (size_t)index * hosts->stride);
+  return host->machine == hosts->machine ? host : NULL;
 }
 
-double cpu_count_oversubscription(const struct cpu_count *cpu_count) {
-  uint32_t cores = 0;
+static int ranks_in_cgroup(const struct hosts *hosts, uint32_t cgroup) {
+  int ranks = 0;
+  for (int i = 0; i < hosts->count; i++) {
+    const struct host *host = host_at(hosts, i);
+    for (int q = 0; host && q < MAX_CPU_QUOTAS; q++)
+      ranks += host->quotas[q].millicores && host->quotas[q].cgroup == cgroup;
+  }
+  return ranks;
+}
+
+static double ranks_per_allowed_cpu(const struct hosts *hosts) {
+  uint64_t cpus[HOST_CPU_WORDS] = {0};
+  int ranks = 0;
+  for (int i = 0; i < hosts->count; i++) {
+    const struct host *host = host_at(hosts, i);
+    ranks += host != NULL;
+    for (int word = 0; host && word < HOST_CPU_WORDS; word++)
+      cpus[word] |= host->cpus[word];
+  }
+  int count = 0;
   for (int word = 0; word < HOST_CPU_WORDS; word++)
-    cores += (uint32_t)__builtin_popcountll(cpu_count->cpus[word]);
-  /* If the mask is full, the machine may have any number of further cores, so it sets no limit. */
-  cores = lower_limit(cores == CPU_BITS ? 0 : cores, cpu_count->cpu_quota);
-  return cores ? (double)cpu_count->ranks / cores : 1;
+    count += __builtin_popcountll(cpus[word]);
+  /* If the mask is full, the machine may have any number of further CPUs, so it sets no limit. */
+  return count && count < CPU_BITS ? (double)ranks / count : 1;
+}
+
+double host_oversubscription(const struct host *hosts, size_t stride, int count, int index) {
+  const struct host *own = (const void *)((const char *)hosts + (size_t)index * stride);
+  struct hosts all = {(const char *)hosts, stride, count, own->machine};
+  double most = ranks_per_allowed_cpu(&all);
+  for (int i = 0; i < count; i++) {
+    const struct host *host = host_at(&all, i);
+    for (int q = 0; host && q < MAX_CPU_QUOTAS && host->quotas[q].millicores; q++) {
+      const struct cpu_quota *quota = &host->quotas[q];
+      double in_cgroup = 1000.0 * ranks_in_cgroup(&all, quota->cgroup) / quota->millicores;
+      most = in_cgroup > most ? in_cgroup : most;
+    }
+  }
+  return most;
 }

@@ -4,6 +4,8 @@
 #define ECCL_TOPOLOGY_HOST_H
 
 #include "base/settings.h"
+#include "topology/cgroup.h"
+#include "topology/domains.h"
 
 #include <stdint.h>
 
@@ -16,7 +18,8 @@ struct host {
   uint64_t network;              /* equal for ranks that reach each other over loopback */
   uint64_t memory;               /* equal for ranks that may share memory; includes ECCL_HOSTID */
   uint64_t cpus[HOST_CPU_WORDS]; /* the affinity mask; higher CPU numbers wrap round */
-  uint32_t cpu_quota;            /* the cgroup's limit on CPU time, in cores; 0 if it has none */
+  struct cpu_quota quotas[MAX_CPU_QUOTAS];
+  struct domains domains;
   uint32_t numa_node;            /* on which the rank started */
   int32_t pid;
   char name[48];
@@ -28,15 +31,8 @@ void host_describe(const struct settings *settings, struct host *host);
 /* Writes, for example, "rank 3 (pid 1234 on node7)". */
 const char *host_name_rank(const struct host *host, int rank, char text[PEER_TEXT_SIZE]);
 
-/* Adds up the ranks of one machine and the cores that they may run on. Starts as zeros. */
-struct cpu_count {
-  int ranks;
-  uint32_t cpu_quota;
-  uint64_t cpus[HOST_CPU_WORDS];
-};
-
-void cpu_count_add(struct cpu_count *cpu_count, const struct host *host);
-/* The number of ranks for each core. Above 1, ranks have to take turns. */
-double cpu_count_oversubscription(const struct cpu_count *cpu_count);
+/* The number of ranks for each core, on the machine of the host at `index`. Above 1, ranks have to
+ * take turns. The hosts are `stride` bytes apart. */
+double host_oversubscription(const struct host *hosts, size_t stride, int count, int index);
 
 #endif

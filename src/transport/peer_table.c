@@ -33,11 +33,7 @@ uint64_t peer_table_host_of(const struct peer_table *table, int rank) {
 }
 
 double peer_table_oversubscription(const struct peer_table *table, int rank) {
-  struct cpu_count cpu_count = {0};
-  for (int other = 0; other < table->size; other++)
-    if (table->infos[other].host.machine == table->infos[rank].host.machine)
-      cpu_count_add(&cpu_count, &table->infos[other].host);
-  return cpu_count_oversubscription(&cpu_count);
+  return host_oversubscription(&table->infos->host, sizeof *table->infos, table->size, rank);
 }
 
 struct connection *peer_table_find_connection(const struct peer_table *table, int peer) {

@@ -90,6 +90,15 @@ static void add_shared_reader(struct runner *writer, struct payload *payload) {
   writer->window_used += payload->bytes + FRAME_OVERHEAD;
 }
 
+static int levels_in_common(const struct world *world, int peer) {
+  const struct hierarchy *hierarchy = &world->self->call.topology->hierarchy;
+  int levels = 0;
+  while (levels < hierarchy->depth &&
+         hierarchy->levels[levels].group_of[world->rank] == hierarchy->levels[levels].group_of[peer])
+    levels++;
+  return levels;
+}
+
 void channels_post(struct world *world, const struct step *step, int reader) {
   struct simulated_rank *ranks = world->simulation->ranks;
   struct payload *payload = world->runner->sending;
@@ -123,10 +132,13 @@ void channels_post(struct world *world, const struct step *step, int reader) {
     world->self->peers++;
     ranks[reader].peers++;
   }
+  ranks[reader].sources_by_level[levels_in_common(world, reader)] += !queue->is_used;
   queue->is_used = true;
   if (ranks[reader].host != world->self->host) {
     world->self->bytes_to_network += payload->bytes;
     ranks[reader].bytes_from_network += payload->bytes;
+  } else if (ranks[reader].socket != world->self->socket) {
+    ranks[reader].bytes_from_other_socket += payload->bytes;
   }
   wake_runner(world, reader);
 }

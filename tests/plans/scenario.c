@@ -5,6 +5,7 @@
 
 #define MAX_RANKS_WITH_CLOCKS 256
 #define BLOCKS_PER_PAGE 64
+#define MAX_SOCKETS 4
 
 enum shape { WHOLE, EVEN_BLOCKS, UNEVEN_BLOCKS };
 enum side { INPUT, OUTPUT };
@@ -52,21 +53,51 @@ int scenario_host(const struct scenario *scenario, int rank) {
   }
 }
 
+/* `index` is the rank's among those of its host. If they outnumber the cores, they wrap round. */
+static struct domains domains_of(const struct machine *machine, int index) {
+  struct domains domains = {0};
+  int cores = machine->cores;
+  for (size_t i = 0; i < LENGTH(machine->parts) && machine->parts[i]; i++)
+    cores *= machine->parts[i];
+  if (!cores || !machine->parts[0])
+    return domains;
+  int core = index % cores;
+  int sockets = machine->parts[0];
+  if (machine->deals_round_sockets)
+    core = core % sockets * (cores / sockets) + core / sockets;
+  for (size_t i = 0; i < LENGTH(machine->parts) && machine->parts[i]; i++) {
+    cores /= machine->parts[i];
+    domains.numbers[i] = (uint16_t)(1 + core / cores);
+    core %= cores;
+  }
+  return domains;
+}
+
+/* The caller frees them. */
+static struct place *places_of(const struct scenario *scenario) {
+  struct place *places = allocate((size_t)scenario->size * sizeof *places);
+  int *ranks_on_host = allocate((size_t)scenario->size * sizeof *ranks_on_host);
+  for (int rank = 0; rank < scenario->size; rank++) {
+    int host = scenario_host(scenario, rank);
+    places[rank] = (struct place){(uint64_t)host, domains_of(&scenario->machine, ranks_on_host[host]++)};
+  }
+  free(ranks_on_host);
+  return places;
+}
+
 void scenario_selector(const struct scenario *scenario, struct selector *selector) {
   *selector = (struct selector){.preferences.deterministic = scenario->deterministic};
   const struct algorithm *const *algorithms = algorithm_table[scenario->collective];
   for (int index = 0; algorithms[index]; index++)
     if (algorithms[index] == scenario->algorithm)
       selector->preferences.forced[scenario->collective] = (uint8_t)(index + 1);
-  uint64_t *hosts = allocate((size_t)scenario->size * sizeof *hosts);
-  for (int rank = 0; rank < scenario->size; rank++)
-    hosts[rank] = (uint64_t)scenario_host(scenario, rank);
+  struct place *places = places_of(scenario);
   struct link_model network = tcp_transport.link;
   network.lookahead_bytes = scenario->lookahead_bytes;
-  CHECK(topology_init(&selector->topology, scenario->size, hosts,
+  CHECK(topology_init(&selector->topology, scenario->size, places,
                       scenario->is_oversubscribed ? 4 : 1,
                       (struct link_models){shm_transport.link, network}));
-  free(hosts);
+  free(places);
 }
 
 /* How many elements go from one rank to another, or into its result. */
@@ -257,6 +288,7 @@ static void check_results(const struct scenario *scenario, struct simulation *si
 
 static void tally(const struct simulation *simulation, struct outcome *outcome) {
   size_t(*traffic)[2] = allocate((size_t)simulation->size * sizeof *traffic);
+  size_t(*to_socket)[MAX_SOCKETS + 1] = allocate((size_t)simulation->size * sizeof *to_socket);
   for (const struct simulated_rank *self = simulation->ranks;
        self < simulation->ranks + simulation->size; self++) {
     outcome->steps += self->steps;
@@ -267,7 +299,13 @@ static void tally(const struct simulation *simulation, struct outcome *outcome) 
     size_t sent = traffic[self->host][0] += self->bytes_to_network;
     size_t received = traffic[self->host][1] += self->bytes_from_network;
     outcome->network_bytes = size_max(outcome->network_bytes, size_max(sent, received));
+    outcome->socket_bytes = size_max(outcome->socket_bytes,
+                                     to_socket[self->host][self->socket] += self->bytes_from_other_socket);
+    for (int level = 0; level <= MAX_LEVELS; level++)
+      outcome->sources_at_one_level =
+          (int)size_max(outcome->sources_at_one_level, self->sources_by_level[level]);
   }
+  free(to_socket);
   free(traffic);
 }
 
@@ -291,12 +329,14 @@ struct outcome scenario_run(const struct scenario *scenario) {
   simulation_init(&simulation, scenario->size,
                   scenario->size <= MAX_RANKS_WITH_CLOCKS ||
                       scenario->collective == COLLECTIVE_BARRIER);
+  struct place *places = places_of(scenario);
   size_t words = 4 * (size_t)scenario->size;
   size_t *arrays = allocate((size_t)scenario->size * words * sizeof *arrays);
   for (int rank = 0; rank < scenario->size; rank++) {
     struct simulated_rank *self = &simulation.ranks[rank];
     self->call = scenario_call(scenario, rank, arrays + rank * words);
     self->host = scenario_host(scenario, rank);
+    self->socket = places[rank].domains.numbers[0];
     outcome.algorithm = selector_choose(&selector, &self->call).algorithm;
     if (self->call.planner != simulation.ranks->call.planner && !scenario->faulty_planner)
       simulation_fault(&simulation, rank, "chooses another algorithm than rank 0");
@@ -318,5 +358,6 @@ struct outcome scenario_run(const struct scenario *scenario) {
   simulation_free(&simulation);
   topology_free(&selector.topology);
   free(arrays);
+  free(places);
   return outcome;
 }

@@ -14,11 +14,19 @@ enum placement {
   PLACEMENTS
 };
 
+/* A host as hwloc would describe it, with a rank bound to each core. */
+struct machine {
+  int parts[3]; /* sockets, then NUMA nodes or caches in each, and so on; 0 ends the list */
+  int cores;    /* in each of the smallest parts; 0 if the ranks are not bound */
+  bool deals_round_sockets;
+};
+
 struct scenario {
   enum collective collective;
   int size;
   enum placement placement;
   int ranks_per_host;
+  struct machine machine;
   size_t count; /* uneven blocks are up to this long */
   ecclDataType_t type;
   int root;
@@ -33,9 +41,12 @@ struct outcome {
   char fault[2 * FAULT_SIZE]; /* with the scenario; empty if there is none */
   /* The most that any rank has. */
   int peers, hops;
+  int sources_at_one_level; /* peers that it reads from, by the smallest group that has both */
   size_t bytes_moved;
   /* The most that any host sends or receives. */
   size_t network_bytes;
+  /* The most that goes one way between two sockets of a host. */
+  size_t socket_bytes;
   int hosts;
   size_t steps; /* of all ranks */
 };

@@ -7,6 +7,7 @@
 #ifndef ECCL_TESTS_SIMULATION_H
 #define ECCL_TESTS_SIMULATION_H
 
+#include "collectives/hierarchy.h"
 #include "plans/symbolic_buffer.h"
 #include "schedule/plan.h"
 
@@ -20,7 +21,7 @@ char *simulated_address(int buffer, size_t offset);
 struct simulated_rank {
   /* Set these first. */
   struct call call;
-  int host;
+  int host, socket;
   size_t output_start, output_end; /* offsets in SIM_OUTPUT */
   struct symbolic_buffer buffers[SIM_BUFFERS];
 
@@ -30,6 +31,9 @@ struct simulated_rank {
   int hops;           /* the longest chain of frames that ends here */
   size_t bytes_moved; /* read from or written to a transport, or copied */
   size_t bytes_to_network, bytes_from_network;
+  size_t bytes_from_other_socket; /* a frame for several ranks counts for each */
+  /* The peers that it reads from, by how many levels of the hierarchy have both in one group. */
+  int sources_by_level[MAX_LEVELS + 1];
   uint32_t *clock; /* the last step of each rank that this one has heard of */
 };
 

@@ -60,10 +60,24 @@ static struct scenario draw(struct subject *subject, int size, enum placement pl
   scenario.averages = scenario.type == ecclInt64;
   scenario.is_oversubscribed = draw_below(random, 2);
   scenario.deterministic = draw_below(random, 2) && !subject->algorithm->reorders;
+  scenario.machine = (struct machine){
+      {1 + (int)draw_below(random, 4), (int)draw_below(random, 4), (int)draw_below(random, 3)},
+      .cores = (int)draw_below(random, 4) * (int)draw_below(random, 8),
+      .deals_round_sockets = draw_below(random, 2)};
   static const size_t lookaheads[] = {0, 0, 1 * MIB, 1600 * KIB};
   scenario.lookahead_bytes =
       size > SMALL_JOB ? 0 : lookaheads[draw_below(random, LENGTH(lookaheads))];
   return scenario;
+}
+
+/* The parts of the last socket are only partly filled, so the tree's branches differ in length. */
+static void on_deep_hierarchies(struct subject *subject) {
+  for (int variant = 0; variant < (SANITIZED ? 1 : 4); variant++) {
+    struct scenario scenario = draw(subject, 59, variant % 2 ? ONE_HOST : FULL_HOSTS);
+    scenario.ranks_per_host = 37;
+    scenario.machine = (struct machine){{3, 2, 2}, 4, .deals_round_sockets = variant / 2};
+    check(subject, scenario, LONG);
+  }
 }
 
 static void on_up_to_64_ranks(void **state) {
@@ -86,6 +100,8 @@ static void on_up_to_64_ranks(void **state) {
       }
     }
   }
+  if (subject->algorithm->local_cost)
+    on_deep_hierarchies(subject);
   assert_true(subject->runs > 0);
 }
 

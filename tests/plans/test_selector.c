@@ -155,6 +155,55 @@ static void all_reduce_has_log_n_peers(void **state) {
   }
 }
 
+/* ---- Large machines, with the ranks dealt in blocks and round the sockets, on 1 and 4 hosts ---- */
+
+static const struct {
+  struct machine machine;
+  int cores;
+} large_machines[] = {{{{2, 12}, 8, false}, 192}, {{{2, 2}, 28, false}, 112}, {{{1}, 64, false}, 64}};
+
+enum { LARGE_CLUSTERS = 4 * LENGTH(large_machines) };
+
+static struct scenario large_cluster(size_t index) {
+  int cores = large_machines[index / 4].cores;
+  struct scenario cluster = {.size = cores * (index & 2 ? 4 : 1),
+                             FULL_HOSTS,
+                             cores,
+                             large_machines[index / 4].machine};
+  cluster.machine.deals_round_sockets = index & 1;
+  return cluster;
+}
+
+static void a_long_all_reduce_crosses_between_sockets_once(void **state) {
+  (void)state;
+  for (size_t index = 0; index < (SANITIZED ? 1 : LARGE_CLUSTERS); index++) {
+    for (size_t bytes = 4 * MIB; bytes <= LARGE; bytes *= 16) {
+      struct scenario scenario = with_call(large_cluster(index), COLLECTIVE_ALL_REDUCE, bytes);
+      struct outcome outcome = run(scenario);
+      assert_int_equal(outcome.socket_bytes > 0, scenario.machine.parts[0] > 1);
+      expect_at_most(outcome.socket_bytes, 1.1 * (double)bytes, "bytes between sockets", &scenario,
+                     &outcome);
+    }
+  }
+}
+
+static void short_calls_read_few_peers_at_each_level(void **state) {
+  (void)state;
+  static const enum collective collectives[] = {COLLECTIVE_ALL_REDUCE, COLLECTIVE_BROADCAST,
+                                                COLLECTIVE_REDUCE, COLLECTIVE_ALL_GATHER,
+                                                COLLECTIVE_BARRIER};
+  for (size_t index = 0; index < (SANITIZED ? 1 : LARGE_CLUSTERS); index++) {
+    for (size_t i = 0; i < LENGTH(collectives); i++) {
+      struct scenario scenario = with_call(large_cluster(index), collectives[i], 64);
+      scenario.root = scenario.size / 3 + 1;
+      struct outcome outcome = run(scenario);
+      expect_at_most(outcome.sources_at_one_level, FLAT_MAX_RANKS, "sources at one level", &scenario,
+                     &outcome);
+      expect_at_most(outcome.peers, 2 * FLAT_MAX_RANKS, "peers", &scenario, &outcome);
+    }
+  }
+}
+
 static void deterministic_mode_outranks_a_forced_algorithm(void **state) {
   (void)state;
   FOR_EACH_CLUSTER(cluster) {
@@ -200,7 +249,7 @@ static void link_models_follow_the_transports(void **state) {
   assert_true(links.network.hop == tcp_transport.link.hop);
   for (uint64_t last_host = 0; last_host < 2; last_host++) {
     struct selector selector = {0};
-    assert_true(topology_init(&selector.topology, 2, (uint64_t[]){0, last_host}, 1, links));
+    assert_true(topology_init(&selector.topology, 2, (struct place[]){{.host = 0}, {.host = last_host}}, 1, links));
     struct scenario scenario = with_call((struct scenario){.size = 2}, COLLECTIVE_BROADCAST, LARGE);
     struct call call = scenario_call(&scenario, 0, (size_t[8]){0});
     assert_int_equal(selector_choose(&selector, &call).chunk * sizeof(float), 16 * KIB);
@@ -240,6 +289,8 @@ int main(void) {
       cmocka_unit_test(large_calls_send_the_least_over_the_network),
       cmocka_unit_test(work_does_not_grow_with_a_hosts_ranks),
       cmocka_unit_test(all_reduce_has_log_n_peers),
+      cmocka_unit_test(a_long_all_reduce_crosses_between_sockets_once),
+      cmocka_unit_test(short_calls_read_few_peers_at_each_level),
       cmocka_unit_test(deterministic_mode_outranks_a_forced_algorithm),
       cmocka_unit_test(every_call_has_an_algorithm_on_any_number_of_ranks),
       cmocka_unit_test(link_models_follow_the_transports),

@@ -56,7 +56,7 @@ static bool omits_a_rank(struct plan *plan, const struct call *call, size_t roun
 static bool reduces_backwards(struct plan *plan, const struct call *call, size_t round) {
   (void)round;
   plan_send(plan, everyone(call), input(call));
-  struct ranks backwards = {NULL, call->size - 1, -1, call->size};
+  struct ranks backwards = {NULL, call->size - 1, -1, call->size, NULL};
   plan_reduce(plan, call->rank ? backwards : everyone(call), input(call), output(call));
   return false;
 }

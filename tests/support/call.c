@@ -69,7 +69,8 @@ static size_t block_count(const struct call *call, int source, int index) {
   if (call->kind == REDUCE_SCATTER_V)
     source = 0;
   /* In place, what goes to a peer is as long as what comes from it. */
-  int name = call->in_place ? 1 << source | 1 << index : source * MAX_RANKS + index;
+  bool swaps = call->in_place && source > index;
+  int name = swaps ? index * RANK_CAPACITY + source : source * RANK_CAPACITY + index;
   uint64_t bits = mix(~call->seed, name);
   size_t choices[] = {0, call->count, call->count, (bits >> 2) % (call->count + 1)};
   return choices[bits % LENGTH(choices)];

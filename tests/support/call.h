@@ -33,8 +33,8 @@ enum kind {
 /* The send or the receive buffer. */
 struct side {
   int blocks;
-  size_t counts[MAX_RANKS], offsets[MAX_RANKS];
-  int order[MAX_RANKS]; /* the blocks, by ascending address */
+  size_t counts[RANK_CAPACITY], offsets[RANK_CAPACITY];
+  int order[RANK_CAPACITY]; /* the blocks, by ascending address */
   char *data;
   char *memory; /* the data and its guards; NULL if it is inside the other buffer */
   size_t memory_bytes;

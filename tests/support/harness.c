@@ -170,13 +170,13 @@ static void run_job(void **state) {
   int log = memfd_create("standard error", MFD_CLOEXEC);
   assert_true(output >= 0 && log >= 0 && fcntl(log, F_SETFL, O_APPEND) == 0);
 
-  pid_t pids[MAX_RANKS] = {0};
+  pid_t pids[RANK_CAPACITY] = {0};
   for (int rank = 0; rank < run->ranks; rank++) {
     pids[rank] = fork_dependent();
     if (pids[rank] == 0)
       run_rank(run, rank, output, log);
   }
-  pid_t started[MAX_RANKS];
+  pid_t started[RANK_CAPACITY];
   memcpy(started, pids, sizeof pids);
   bool passed = reap_ranks(pids, run->ranks);
   if (!passed) {

@@ -6,7 +6,8 @@
 #include <eccl.h>
 #include <pthread.h>
 
-enum { MAX_RANKS = 9 };
+/* Only the cases that are about large machines have more than MAX_RANKS. */
+enum { MAX_RANKS = 9, RANK_CAPACITY = 32 };
 
 extern int my_rank, rank_count;
 

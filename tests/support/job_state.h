@@ -13,8 +13,8 @@ struct job_state {
   atomic_int arrivals;
   atomic_int marks[MAX_MILESTONES];
   char broadcast_data[sizeof(ecclUniqueId)];
-  bool meant_to_die[MAX_RANKS];
-  char activity[MAX_RANKS][ACTIVITY_BYTES]; /* shown when a job crashes or hangs */
+  bool meant_to_die[RANK_CAPACITY];
+  char activity[RANK_CAPACITY][ACTIVITY_BYTES]; /* shown when a job crashes or hangs */
 };
 
 extern struct job_state *job_state;

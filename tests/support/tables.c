@@ -6,6 +6,7 @@
 #include "transport/registry.h"
 #include "transport/shm/ring.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -100,4 +101,13 @@ int table_thresholds(const char *collective, ecclComm_t comm, size_t *bytes, int
   }
   qsort(bytes, (size_t)thresholds.count, sizeof *bytes, compare_sizes);
   return thresholds.count;
+}
+
+const char *table_hierarchy(ecclComm_t comm) {
+  static char text[8 * MAX_LEVELS];
+  const struct hierarchy *hierarchy = &comm->selector.topology.hierarchy;
+  for (int level = 0, length = 0; level < hierarchy->depth; level++)
+    length += snprintf(text + length, sizeof text - (size_t)length, level ? " %d" : "%d",
+                       hierarchy->levels[level].groups);
+  return text;
 }

@@ -19,4 +19,7 @@ const char *table_algorithm(const char *collective, int index);
  * Returns how many sizes it wrote. */
 int table_thresholds(const char *collective, ecclComm_t comm, size_t *bytes, int capacity);
 
+/* Describes the communicator's hierarchy by the number of groups at each level, as in "1 2 6". */
+const char *table_hierarchy(ecclComm_t comm);
+
 #endif

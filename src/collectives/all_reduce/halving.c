@@ -33,18 +33,14 @@ static void halve(struct plan *plan, const struct call *call, int rail, struct s
   halve_from(plan, call, rail, 1, partial, result);
 }
 
-static void follow(struct plan *plan, const struct call *call, int rail, size_t index) {
-  subgroup_broadcast(plan, call, rail_leader_of(call, rail), output_chunk(call, 0, index));
-}
-
-static void lead(struct plan *plan, const struct call *call, int rail, size_t index) {
-  struct span partial = subgroup_reduce(plan, call, input_chunk(call, 0, index));
-  subgroups_exchange(plan, call, rail, halve, partial, output_chunk(call, 0, index));
-  follow(plan, call, rail, index);
+static void lead(struct plan *plan, const struct call *call, const struct rail *rail,
+                 struct span partial, const void *unused) {
+  (void)unused;
+  subgroups_exchange(plan, call, rail->number, halve, partial, rail->result);
 }
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
-  return rails_plan_round(plan, call, round, lead, follow);
+  return rails_plan_round(plan, call, round, lead, true);
 }
 
 static struct cost_terms cost(const struct topology *topology, double bytes) {

@@ -4,17 +4,18 @@
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
   struct span nothing = output_chunk(call, 0, round);
-  struct ranks members = subgroup_ranks(call, own_subgroup(call));
-  int leader = members.list[0];
-  if (call->rank == leader) {
-    for (int i = 1; i < members.count; i++)
-      plan_receive(plan, members.list[i], nothing);
-    for (int distance = 1; distance < call->topology->subgroups; distance *= 2) {
-      plan_send(plan, only(leader_after(call, distance, 0)), nothing);
-      plan_receive(plan, leader_after(call, -distance, 0), nothing);
-    }
-  } else {
-    plan_send(plan, only(leader), nothing);
+  int leader = subgroup_member(call, own_subgroup(call), 0);
+  struct tier tiers[MAX_LEVELS];
+  int tier = subgroup_tiers(call, leader, tiers) - 1;
+  /* The first child of each tier is its leader. */
+  for (; tier >= 0 && tiers[tier].leader == call->rank; tier--)
+    for (int i = 1; i < tiers[tier].children.count; i++)
+      plan_receive(plan, rank_in(&tiers[tier].children, i), nothing);
+  if (tier >= 0)
+    plan_send(plan, only(tiers[tier].leader), nothing);
+  for (int distance = 1; tier < 0 && distance < call->topology->subgroups; distance *= 2) {
+    plan_send(plan, only(leader_after(call, distance, 0)), nothing);
+    plan_receive(plan, leader_after(call, -distance, 0), nothing);
   }
   subgroup_broadcast(plan, call, leader, nothing);
   return false;

@@ -3,13 +3,15 @@
  * large messages over a network. */
 #include "collectives/rails.h"
 
-static void lead(struct plan *plan, const struct call *call, int rail, size_t index) {
+static void lead(struct plan *plan, const struct call *call, const struct rail *led,
+                 struct span own, const void *first_index) {
+  int rail = led->number;
+  size_t index = *(const size_t *)first_index + (size_t)rail;
   int root = call->signature.root;
   int position = subgroup_position(call, root);
   int previous = subgroup_member(call, subgroup_after(call, own_subgroup(call), -1), rail);
   int next =
       position ? subgroup_member(call, subgroup_after(call, own_subgroup(call), 1), rail) : root;
-  struct span own = subgroup_reduce(plan, call, input_chunk(call, 0, index));
   struct span sum = own;
   if (position != 1) {
     sum = call->rank == root
@@ -20,13 +22,14 @@ static void lead(struct plan *plan, const struct call *call, int rail, size_t in
   plan_send(plan, only(next), sum);
 }
 
-static void follow(struct plan *plan, const struct call *call, int rail, size_t index) {
-  if (call->rank == call->signature.root)
-    plan_receive(plan, rail_leader_of(call, rail), output_chunk(call, 0, index));
-}
-
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
-  return rails_plan_round(plan, call, round, lead, follow);
+  bool more = rails_plan_round(plan, call, round, lead, false);
+  int rails = call->rank == call->signature.root ? rails_of(call->topology) : 0;
+  for (int rail = 0; rail < rails; rail++)
+    if (rail_leader_of(call, rail) != call->rank)
+      plan_receive(plan, rail_leader_of(call, rail),
+                   output_chunk(call, 0, round * (size_t)rails + (size_t)rail));
+  return more;
 }
 
 const struct algorithm reduce_chain = {.name = "chain",

@@ -2,12 +2,11 @@
  * suits small messages on many ranks. */
 #include "collectives/subgroups.h"
 
-static void lead(struct plan *plan, const struct call *call, size_t index) {
+static void lead(struct plan *plan, const struct call *call, size_t index, struct span partial) {
   int root = call->signature.root;
   int subgroups = call->topology->subgroups;
   int position = subgroup_position(call, root);
   int parent_distance = tree_parent_distance(subgroups, position);
-  struct span partial = subgroup_reduce(plan, call, input_chunk(call, 0, index));
   for (int distance = 1; distance < parent_distance && position + distance < subgroups;
        distance *= 2) {
     bool is_final = position == 0 && 2 * distance == parent_distance;
@@ -22,10 +21,9 @@ static void lead(struct plan *plan, const struct call *call, size_t index) {
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
   int leader = leader_after(call, 0, call->signature.root);
+  struct span partial = subgroup_reduce(plan, call, leader, input_chunk(call, 0, round));
   if (call->rank == leader)
-    lead(plan, call, round);
-  else
-    subgroup_contribute(plan, leader, input_chunk(call, 0, round));
+    lead(plan, call, round, partial);
   return has_chunk_after(call, round);
 }
 

@@ -3,7 +3,6 @@ option(ECCL_WITH_OFI "Build the libfabric transport if its headers are found" ON
 find_package(PkgConfig QUIET)
 if(ECCL_WITH_OFI AND PKG_CONFIG_FOUND)
   pkg_check_modules(FABRIC QUIET libfabric>=1.17)
-  pkg_check_modules(HWLOC QUIET hwloc>=2.0)
 endif()
 if(NOT ECCL_WITH_OFI OR NOT FABRIC_FOUND)
   message(STATUS "Building without libfabric: there will be no RDMA")
@@ -14,9 +13,4 @@ endif()
 target_sources(eccl_objects PRIVATE
   buffer_pool.c channel.c driver.c fabric.c library.c mr.c ofi.c peer.c provider.c
   rendezvous_send.c rma_read.c)
-target_include_directories(eccl_objects SYSTEM PRIVATE ${FABRIC_INCLUDE_DIRS} ${HWLOC_INCLUDE_DIRS})
-if(HWLOC_FOUND)
-  target_compile_definitions(eccl_objects PRIVATE ECCL_HAS_HWLOC)
-else()
-  message(STATUS "Building without hwloc: ranks will not prefer the nearest network card")
-endif()
+target_include_directories(eccl_objects SYSTEM PRIVATE ${FABRIC_INCLUDE_DIRS})

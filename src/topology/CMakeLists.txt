@@ -1,0 +1,12 @@
+# Only the headers are needed: the library is loaded when a rank first asks about its machine.
+option(ECCL_WITH_HWLOC "Use hwloc if its headers are found" ON)
+find_package(PkgConfig QUIET)
+if(ECCL_WITH_HWLOC AND PKG_CONFIG_FOUND)
+  pkg_check_modules(HWLOC QUIET hwloc>=2.1)
+endif()
+if(ECCL_WITH_HWLOC AND HWLOC_FOUND)
+  target_include_directories(eccl_objects SYSTEM PRIVATE ${HWLOC_INCLUDE_DIRS})
+  target_compile_definitions(eccl_objects PRIVATE ECCL_HAS_HWLOC)
+else()
+  message(STATUS "Building without hwloc: ranks will not be grouped by socket, nor prefer the nearest NIC")
+endif()
