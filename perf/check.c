@@ -68,6 +68,7 @@ uint64_t check_workload(struct workload *workload, enum library library, size_t 
   /* The seeds differ from the timed calls' seed, so results left by those calls cannot pass. */
   for (size_t repeat = 1; repeat <= repeats; repeat++)
     wrong += check_call(workload, library, workload->serial + (unsigned)repeat);
-  MPI_Allreduce(MPI_IN_PLACE, &wrong, 1, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
-  return wrong;
+  double total = (double)wrong;
+  job_combine(&total, 1, COMBINE_SUM);
+  return (uint64_t)total;
 }

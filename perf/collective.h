@@ -1,10 +1,9 @@
-/* The constant table of collectives: how each uses its buffers, and how to call it in ECCL and in
- * MPI. options.c looks collectives up here, and workload.c calls them. */
+/* The constant table of collectives: how each uses its buffers, and how to call it in ECCL.
+ * options.c looks collectives up here, and workload.c calls them. */
 #ifndef ECCL_PERF_COLLECTIVE_H
 #define ECCL_PERF_COLLECTIVE_H
 
 #include <eccl.h>
-#include <mpi.h>
 #include <stdbool.h>
 
 /* The baseline is what ECCL is compared with: MPI, or the host copies of --compare plain. */
@@ -22,11 +21,16 @@ struct call {
   ecclDataType_t type;
   ecclRedOp_t op;
   size_t *counts, *offsets; /* one entry for each rank's block */
-
-  MPI_Datatype mpi_type;
-  MPI_Op mpi_op;
-  int *mpi_counts, *mpi_offsets;
+  struct mpi_call *mpi;     /* NULL in a build without MPI */
 };
+
+static inline int next_rank(const struct call *call) {
+  return call->rank + 1 == call->nranks ? 0 : call->rank + 1;
+}
+
+static inline int previous_rank(const struct call *call) {
+  return call->rank == 0 ? call->nranks - 1 : call->rank - 1;
+}
 
 enum flow {
   FLOW_NONE,
@@ -53,7 +57,6 @@ struct collective {
    * is 0 if one link carries the whole size. */
   int ring_passes;
   ecclResult_t (*eccl)(const struct call *call);
-  int (*mpi)(const struct call *call);
 };
 
 /* Ends with an entry that has no name. */

@@ -6,23 +6,23 @@
 #include <strings.h>
 
 const struct element_type element_types[] = {
-    {"int8", "char", 1, KIND_SIGNED, 7, ecclInt8, MPI_INT8_T},
-    {"uint8", NULL, 1, KIND_UNSIGNED, 8, ecclUint8, MPI_UINT8_T},
-    {"int32", "int", 4, KIND_SIGNED, 31, ecclInt32, MPI_INT32_T},
-    {"uint32", NULL, 4, KIND_UNSIGNED, 32, ecclUint32, MPI_UINT32_T},
-    {"int64", NULL, 8, KIND_SIGNED, 53, ecclInt64, MPI_INT64_T},
-    {"uint64", NULL, 8, KIND_UNSIGNED, 53, ecclUint64, MPI_UINT64_T},
-    {"half", "float16", 2, KIND_FLOAT, 11, ecclFloat16, MPI_UINT16_T},
-    {"float", "float32", 4, KIND_FLOAT, 24, ecclFloat32, MPI_FLOAT},
-    {"double", "float64", 8, KIND_FLOAT, 53, ecclFloat64, MPI_DOUBLE},
-    {"bfloat16", NULL, 2, KIND_FLOAT, 8, ecclBfloat16, MPI_UINT16_T},
-    {"f8e4m3", "float8e4m3", 1, KIND_FLOAT, 4, ecclFloat8e4m3, MPI_UINT8_T},
-    {"f8e5m2", "float8e5m2", 1, KIND_FLOAT, 3, ecclFloat8e5m2, MPI_UINT8_T},
-    {"int16", NULL, 2, KIND_SIGNED, 15, ecclInt16, MPI_INT16_T},
-    {"uint16", NULL, 2, KIND_UNSIGNED, 16, ecclUint16, MPI_UINT16_T},
-    {"bool", NULL, 1, KIND_BOOL, 1, ecclBool, MPI_C_BOOL},
-    {"complex64", NULL, 8, KIND_COMPLEX, 24, ecclComplex64, MPI_C_FLOAT_COMPLEX},
-    {"complex128", NULL, 16, KIND_COMPLEX, 53, ecclComplex128, MPI_C_DOUBLE_COMPLEX},
+    {"int8", "char", 1, KIND_SIGNED, 7, ecclInt8},
+    {"uint8", NULL, 1, KIND_UNSIGNED, 8, ecclUint8},
+    {"int32", "int", 4, KIND_SIGNED, 31, ecclInt32},
+    {"uint32", NULL, 4, KIND_UNSIGNED, 32, ecclUint32},
+    {"int64", NULL, 8, KIND_SIGNED, 53, ecclInt64},
+    {"uint64", NULL, 8, KIND_UNSIGNED, 53, ecclUint64},
+    {"half", "float16", 2, KIND_FLOAT, 11, ecclFloat16},
+    {"float", "float32", 4, KIND_FLOAT, 24, ecclFloat32},
+    {"double", "float64", 8, KIND_FLOAT, 53, ecclFloat64},
+    {"bfloat16", NULL, 2, KIND_FLOAT, 8, ecclBfloat16},
+    {"f8e4m3", "float8e4m3", 1, KIND_FLOAT, 4, ecclFloat8e4m3},
+    {"f8e5m2", "float8e5m2", 1, KIND_FLOAT, 3, ecclFloat8e5m2},
+    {"int16", NULL, 2, KIND_SIGNED, 15, ecclInt16},
+    {"uint16", NULL, 2, KIND_UNSIGNED, 16, ecclUint16},
+    {"bool", NULL, 1, KIND_BOOL, 1, ecclBool},
+    {"complex64", NULL, 8, KIND_COMPLEX, 24, ecclComplex64},
+    {"complex128", NULL, 16, KIND_COMPLEX, 53, ecclComplex128},
     {.name = NULL},
 };
 
@@ -34,16 +34,11 @@ enum {
 };
 
 const struct reduction reductions[] = {
-    {"sum", ADD, ALL_KINDS, ecclSum, MPI_SUM, MPI_LOR},
-    {"prod", MULTIPLY, ALL_KINDS, ecclProd, MPI_PROD, MPI_LAND},
-    {"max", MAXIMUM, ORDERED_KINDS, ecclMax, MPI_MAX, MPI_LOR},
-    {"min", MINIMUM, ORDERED_KINDS, ecclMin, MPI_MIN, MPI_LAND},
-    {"avg", AVERAGE, NUMBER_KINDS, ecclAvg, MPI_OP_NULL, MPI_OP_NULL},
-    {"mulsum", SCALED_ADD, NUMBER_KINDS, ecclSum, MPI_OP_NULL, MPI_OP_NULL},
-    {"band", BIT_AND, BIT_KINDS, ecclBitAnd, MPI_BAND, MPI_LAND},
-    {"bor", BIT_OR, BIT_KINDS, ecclBitOr, MPI_BOR, MPI_LOR},
-    {"bxor", BIT_XOR, BIT_KINDS, ecclBitXor, MPI_BXOR, MPI_LXOR},
-    {.name = NULL},
+    {"sum", ADD, ALL_KINDS, ecclSum},         {"prod", MULTIPLY, ALL_KINDS, ecclProd},
+    {"max", MAXIMUM, ORDERED_KINDS, ecclMax}, {"min", MINIMUM, ORDERED_KINDS, ecclMin},
+    {"avg", AVERAGE, NUMBER_KINDS, ecclAvg},  {"mulsum", SCALED_ADD, NUMBER_KINDS, ecclSum},
+    {"band", BIT_AND, BIT_KINDS, ecclBitAnd}, {"bor", BIT_OR, BIT_KINDS, ecclBitOr},
+    {"bxor", BIT_XOR, BIT_KINDS, ecclBitXor}, {.name = NULL},
 };
 
 const struct element_type *element_type_named(const char *name) {
@@ -58,12 +53,6 @@ const struct reduction *reduction_named(const char *name) {
     if (!strcasecmp(name, reduction->name))
       return reduction;
   return NULL;
-}
-
-MPI_Op reduction_in_mpi(const struct reduction *reduction, const struct element_type *type) {
-  if (type->kind == KIND_FLOAT && type->size < sizeof(float))
-    return MPI_OP_NULL;
-  return type->kind == KIND_BOOL ? reduction->mpi_for_bool : reduction->mpi;
 }
 
 static void store_bits(void *element, size_t size, uint64_t bits) {

@@ -1,11 +1,10 @@
-/* The constant tables of element types and reductions, with their names in ECCL, in MPI and on the
+/* The constant tables of element types and reductions, with their names in ECCL and on the
  * command line. options.c looks them up, and pattern.c stores values through them. */
 #ifndef ECCL_PERF_ELEMENT_H
 #define ECCL_PERF_ELEMENT_H
 
 #include <complex.h>
 #include <eccl.h>
-#include <mpi.h>
 #include <stdbool.h>
 
 #define ELEMENT_MAX_SIZE 16
@@ -24,7 +23,6 @@ struct element_type {
   enum kind kind;
   int precision; /* whole numbers of this many bits are exact, in the type and in a double */
   ecclDataType_t eccl;
-  MPI_Datatype mpi; /* where MPI lacks the type, an integer of its size */
 };
 
 enum arithmetic { ADD, MULTIPLY, MAXIMUM, MINIMUM, AVERAGE, SCALED_ADD, BIT_AND, BIT_OR, BIT_XOR };
@@ -34,7 +32,6 @@ struct reduction {
   enum arithmetic arithmetic;
   unsigned kinds;   /* a mask of the kinds of type that support this reduction */
   ecclRedOp_t eccl; /* unused for SCALED_ADD, whose operation is created at run time */
-  MPI_Op mpi, mpi_for_bool;
 };
 
 /* Each table ends with an entry that has no name. */
@@ -44,9 +41,6 @@ extern const struct reduction reductions[];
 /* Both return NULL for an unknown name. */
 const struct element_type *element_type_named(const char *name);
 const struct reduction *reduction_named(const char *name);
-
-/* Returns MPI_OP_NULL if MPI has no such reduction. */
-MPI_Op reduction_in_mpi(const struct reduction *reduction, const struct element_type *type);
 
 /* Floating types round to nearest even and integers towards zero. `value` must be in range. */
 void element_store(const struct element_type *type, void *element, double complex value);

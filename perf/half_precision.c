@@ -1,6 +1,7 @@
 /* Compares all-reduces of 16-bit floats with float32, by eccl-perf's method. The types alternate
  * within one run, because times from separate runs differ by more than the types do. Run it under
  * mpirun. */
+#include "mpi_baseline.h"
 #include "statistics.h"
 #include "timing.h"
 
@@ -44,7 +45,7 @@ static void compare_types(struct workload *workload, const struct job *job, size
 
 int main(int argc, char **argv) {
   struct job job;
-  job_start(&job, &argc, &argv);
+  mpi_job_start(&job, &argc, &argv);
   job_connect(&job);
   struct workload workload = {.collective = collective_named("all_reduce"),
                               .reduction = reduction_named("sum"),
@@ -64,6 +65,6 @@ int main(int argc, char **argv) {
   }
   workload_free_buffers(&workload);
   job_require(ecclCommDestroy(job.comm));
-  MPI_Finalize();
+  job_finish();
   return EXIT_SUCCESS;
 }

@@ -1,14 +1,15 @@
 #include "job.h"
 
-#include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+static const struct launcher *own_launcher;
+static int own_rank;
+
 void job_abort(const char *what, const char *why) {
-  int rank;
-  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  fprintf(stderr, "eccl-perf: rank %d: %s: %s\n", rank, what, why);
-  MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
+  fprintf(stderr, "eccl-perf: rank %d: %s: %s\n", own_rank, what, why);
+  if (own_launcher && own_launcher->end)
+    own_launcher->end(true);
   exit(EXIT_FAILURE);
 }
 
@@ -24,32 +25,37 @@ void *job_allocate(size_t count, size_t size) {
   return memory;
 }
 
-void job_start(struct job *job, int *argc, char ***argv) {
-  MPI_Init(argc, argv);
-  MPI_Comm_rank(MPI_COMM_WORLD, &job->rank);
-  MPI_Comm_size(MPI_COMM_WORLD, &job->nranks);
+void job_init(struct job *job, const struct launcher *launcher, int rank, int nranks) {
+  *job = (struct job){.rank = rank, .nranks = nranks};
+  own_launcher = launcher;
+  own_rank = rank;
 }
 
-// NOLINTNEXTLINE(readability-non-const-parameter): MPI fixes the signature.
-static void handle_mpi_error(MPI_Comm *comm, int *code, ...) {
-  (void)comm;
-  char text[MPI_MAX_ERROR_STRING] = "";
-  int length = 0;
-  MPI_Error_string(*code, text, &length);
-  job_abort("an MPI call failed", text);
+void job_barrier(void) {
+  own_launcher->barrier();
 }
 
-void job_set_errhandler(void) {
-  MPI_Errhandler handler;
-  MPI_Comm_create_errhandler(handle_mpi_error, &handler);
-  MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
-  MPI_Errhandler_free(&handler);
+void job_broadcast(void *data, size_t bytes) {
+  own_launcher->broadcast(data, bytes);
+}
+
+void job_combine(double *values, size_t count, enum combination how) {
+  own_launcher->combine(values, count, how);
+}
+
+/* The launcher kills all ranks when one exits with an error, so rank 0 must finish printing first.
+ */
+void job_finish(void) {
+  fflush(stdout);
+  job_barrier();
+  if (own_launcher->end)
+    own_launcher->end(false);
 }
 
 void job_connect(struct job *job) {
   ecclUniqueId id = {{0}};
   if (job->rank == 0)
     job_require(ecclGetUniqueId(&id));
-  MPI_Bcast(&id, sizeof id, MPI_BYTE, 0, MPI_COMM_WORLD);
+  job_broadcast(&id, sizeof id);
   job_require(ecclCommInitRank(&job->comm, job->nranks, id, job->rank));
 }

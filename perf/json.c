@@ -37,7 +37,10 @@ void json_begin(FILE *file, const struct run_info *info) {
     fputs(",\n", file);
   }
   fputs("  \"mpi_version\": ", file);
-  write_string(file, info->mpi_version);
+  if (info->mpi_version)
+    write_string(file, info->mpi_version);
+  else
+    fputs("null", file);
   fputs(",\n  \"results\": [", file);
 }
 

@@ -1,8 +1,11 @@
 /* eccl-perf: times and checks ECCL's collectives. docs/benchmarking.md has the flags and method. */
+#include "mpi_baseline.h"
+#include "own_ranks.h"
 #include "sweep.h"
 #include "tune.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,7 +23,7 @@ static bool open_output(const struct job *job, const char *path, FILE **file) {
     report_unwritable(path);
     opened = 0;
   }
-  MPI_Bcast(&opened, 1, MPI_INT, 0, MPI_COMM_WORLD);
+  job_broadcast(&opened, sizeof opened);
   return opened;
 }
 
@@ -78,11 +81,11 @@ static int tune(struct job *job, const struct options *options) {
 
 static int run(struct job *job, int argc, char **argv) {
   struct options options;
-  enum options_status status = options_parse(&options, argc, argv, job->rank, job->nranks);
+  enum options_status status = options_parse(&options, argc, argv, job);
   if (status != OPTIONS_RUN)
     return status == OPTIONS_PRINTED_HELP ? EXIT_SUCCESS : EXIT_USAGE;
   if (options.sets_errhandler)
-    job_set_errhandler();
+    mpi_set_errhandler();
   return options.tuning_path ? tune(job, &options) : sweep(job, &options);
 }
 
@@ -90,12 +93,11 @@ int main(int argc, char **argv) {
   struct job job;
   /* The values that are sent are regular, and would compress far better than real data. */
   setenv("ECCL_COMPRESSION", "off", 0);
-  job_start(&job, &argc, &argv);
+  int own_ranks = options_own_ranks(argc, argv);
+  /* Without MPI or a number of ranks, one process prints the help or the error. */
+  if (own_ranks || !mpi_job_start(&job, &argc, &argv))
+    own_ranks_start(&job, own_ranks ? own_ranks : 1);
   int status = run(&job, argc, argv);
-  /* The launcher kills all ranks when one exits with an error, so rank 0 must finish printing
-   * first. */
-  fflush(stdout);
-  MPI_Barrier(MPI_COMM_WORLD);
-  MPI_Finalize();
+  job_finish();
   return status;
 }

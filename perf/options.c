@@ -4,6 +4,7 @@
 
 #include <ctype.h>
 #include <getopt.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,12 +12,13 @@
 #include <strings.h>
 
 #define LARGEST_SIZE 0x1p50
+#define MAX_OWN_RANKS 4096
 #define HELP_COLUMNS 80
 #define DEFAULT_TUNING_PATH "eccl-tuning.txt"
 
-enum { FLAG_COMPARE = UCHAR_MAX + 1, FLAG_DEVICE, FLAG_ERRHANDLER, FLAG_TUNE };
+enum { FLAG_COMPARE = UCHAR_MAX + 1, FLAG_DEVICE, FLAG_ERRHANDLER, FLAG_RANKS, FLAG_TUNE };
 
-static const char short_flags[] = ":b:e:i:f:n:w:d:o:r:c:R:J:h";
+#define SHORT_FLAGS ":b:e:i:f:n:w:d:o:r:c:R:J:h"
 static const struct option long_flags[] = {
     {"minbytes", required_argument, NULL, 'b'},
     {"maxbytes", required_argument, NULL, 'e'},
@@ -33,6 +35,7 @@ static const struct option long_flags[] = {
     {"compare", required_argument, NULL, FLAG_COMPARE},
     {"device", required_argument, NULL, FLAG_DEVICE},
     {"errhandler", no_argument, NULL, FLAG_ERRHANDLER},
+    {"ranks", required_argument, NULL, FLAG_RANKS},
     {"tune", optional_argument, NULL, FLAG_TUNE},
     {"help", no_argument, NULL, 'h'},
     {.name = NULL},
@@ -41,6 +44,7 @@ static const struct option long_flags[] = {
 static const char usage[] =
     "Usage: mpirun -n RANKS eccl-perf COLLECTIVE [FLAG]...\n"
     "       mpirun -n RANKS eccl-perf [COLLECTIVE] [FLAG]... --tune[=FILE]\n"
+    "       eccl-perf --ranks RANKS COLLECTIVE [FLAG]...\n"
     "Times one of ECCL's collectives over a range of sizes, and checks its results.\n"
     "Defaults are in parentheses.\n"
     "\n"
@@ -56,6 +60,7 @@ static const char usage[] =
     "  -r, --root RANK|all      root (0; with --compare it rotates with every call)\n"
     "  -R, --local_register 1   allocate the buffers with ecclMemAlloc (0)\n"
     "  -J, --output_file FILE   also write the results as JSON\n"
+    "      --ranks N            start N ranks on this host, without MPI\n"
     "      --compare mpi        alternate with MPI, and add its time and the ratio\n"
     "      --errhandler         replace MPI's fatal error handler, so that a preloaded\n"
     "                           MPI bridge prepares to recover from errors\n"
@@ -69,7 +74,7 @@ static const char usage[] =
 struct parser {
   struct options *options;
   int nranks;
-  bool min_given, step_given, root_given, wants_help;
+  bool has_mpi, ranks_given, min_given, step_given, root_given, wants_help;
   char error[256];
 };
 
@@ -127,6 +132,23 @@ static size_t parse_size(struct parser *parser, int flag, const char *text) {
     return (size_t)size;
   reject(parser, "-%c takes a size such as 8, 64K or 1.5G, not '%s'", flag, text);
   return 0;
+}
+
+/* Returns 0 if the text is no such number. */
+static int parse_ranks(const char *text) {
+  char *end;
+  long ranks = strtol(text, &end, 10);
+  return !*end && ranks >= 1 && ranks <= MAX_OWN_RANKS ? (int)ranks : 0;
+}
+
+int options_own_ranks(int argc, char **argv) {
+  int ranks = 0;
+  /* The dash keeps the words in their order, for the second pass. */
+  for (int flag; (flag = getopt_long(argc, argv, "-" SHORT_FLAGS, long_flags, NULL)) != -1;)
+    if (flag == FLAG_RANKS && !(ranks = parse_ranks(optarg)))
+      ranks = 1;
+  optind = 0;
+  return ranks;
 }
 
 static bool means_all(const char *text) {
@@ -201,6 +223,11 @@ static void parse_flag(struct parser *parser, int flag, const char *text) {
   case FLAG_ERRHANDLER:
     options->sets_errhandler = true;
     break;
+  case FLAG_RANKS:
+    parser->ranks_given = true;
+    if (!parse_ranks(text))
+      reject(parser, "--ranks takes a whole number from 1 to %d, not '%s'", MAX_OWN_RANKS, text);
+    break;
   case FLAG_TUNE:
     options->tuning_path = text ? text : DEFAULT_TUNING_PATH;
     break;
@@ -214,7 +241,7 @@ static bool names_file(const char *word) {
 }
 
 static void parse_words(struct parser *parser, int argc, char **argv) {
-  for (int flag; (flag = getopt_long(argc, argv, short_flags, long_flags, NULL)) != -1;) {
+  for (int flag; (flag = getopt_long(argc, argv, SHORT_FLAGS, long_flags, NULL)) != -1;) {
     if (flag == ':')
       reject(parser, "%s needs a value", argv[optind - 1]);
     else if (flag == '?' && optopt && optopt != 'h' && optopt != FLAG_ERRHANDLER)
@@ -267,6 +294,9 @@ static void fit_to_tuning(struct parser *parser) {
 static void check_combination(struct parser *parser) {
   const struct options *options = parser->options;
   bool reduces = !options->collective || (options->collective->traits & REDUCES);
+  if (!parser->has_mpi && (options->sets_errhandler || (options->compare && !options->plain)))
+    reject(parser, "%s needs a build with MPI, and ranks that mpirun starts instead of --ranks",
+           options->sets_errhandler ? "--errhandler" : "--compare mpi");
   if (options->min_bytes > options->max_bytes)
     reject(parser, "the first size (-b %zu) is above the last size (-e %zu)", options->min_bytes,
            options->max_bytes);
@@ -281,8 +311,8 @@ static void check_combination(struct parser *parser) {
     reject(parser, "type %s has no reduction %s", options->type->name, options->reduction->name);
 }
 
-enum options_status options_parse(struct options *options, int argc, char **argv, int rank,
-                                  int nranks) {
+enum options_status options_parse(struct options *options, int argc, char **argv,
+                                  const struct job *job) {
   *options = (struct options){.min_bytes = DEFAULT_BYTES,
                               .max_bytes = DEFAULT_BYTES,
                               .step_bytes = 1 << 20,
@@ -292,13 +322,15 @@ enum options_status options_parse(struct options *options, int argc, char **argv
                               .checked_calls = 1,
                               .type = element_type_named("float"),
                               .reduction = reduction_named("sum")};
-  struct parser parser = {.options = options, .nranks = nranks};
+  struct parser parser = {.options = options, .nranks = job->nranks, .has_mpi = job->mpi_version};
   parse_words(&parser, argc, argv);
   if (parser.wants_help) {
-    if (rank == 0)
+    if (job->rank == 0)
       print_help();
     return OPTIONS_PRINTED_HELP;
   }
+  if (!parser.has_mpi && !parser.ranks_given)
+    reject(&parser, "this build has no MPI, so give the number of ranks with --ranks");
   if (options->tuning_path)
     fit_to_tuning(&parser);
   if (options->collective)
@@ -306,7 +338,7 @@ enum options_status options_parse(struct options *options, int argc, char **argv
   check_combination(&parser);
   if (!parser.error[0])
     return OPTIONS_RUN;
-  if (rank == 0)
+  if (job->rank == 0)
     fprintf(stderr, "eccl-perf: %s; see eccl-perf --help\n", parser.error);
   return OPTIONS_REJECTED;
 }

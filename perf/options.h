@@ -5,6 +5,7 @@
 
 #include "collective.h"
 #include "element.h"
+#include "job.h"
 
 #define DEFAULT_BYTES ((size_t)32 << 20)
 /* By default, --tune covers the sizes from TUNE_MIN_BYTES to DEFAULT_BYTES. */
@@ -26,9 +27,12 @@ struct options {
 
 enum options_status { OPTIONS_RUN, OPTIONS_PRINTED_HELP, OPTIONS_REJECTED };
 
+/* Finds --ranks, before there are any. Returns 0 if it is absent, and 1 if its value is wrong. */
+int options_own_ranks(int argc, char **argv);
+
 /* Every rank parses the command line, and only rank 0 prints the help or the error. */
-enum options_status options_parse(struct options *options, int argc, char **argv, int rank,
-                                  int nranks);
+enum options_status options_parse(struct options *options, int argc, char **argv,
+                                  const struct job *job);
 
 size_t options_next_size(const struct options *options, size_t bytes);
 

@@ -1,30 +1,13 @@
 #include "results.h"
 
-#include <ctype.h>
 #include <math.h>
 #include <stdio.h>
-#include <string.h>
 
-/* Keeps only the name and the version. A page of build details may follow them, and MPICH pads them
- * with spaces. */
-static void shorten_mpi_version(char *text) {
-  size_t length = strcspn(text, ",\n");
-  char *kept = text;
-  for (size_t index = 0; index < length; index++)
-    if (!isblank((unsigned char)text[index]) || !isblank((unsigned char)text[index + 1]))
-      *kept++ = text[index];
-  *kept = '\0';
-}
-
-void run_info_set_versions(struct run_info *info) {
+void run_info_set_version(struct run_info *info) {
   int version;
   job_require(ecclGetVersion(&version));
   snprintf(info->eccl_version, sizeof info->eccl_version, "%d.%d.%d", version / 10000,
            version / 100 % 100, version % 100);
-
-  int length;
-  MPI_Get_library_version(info->mpi_version, &length);
-  shorten_mpi_version(info->mpi_version);
 }
 
 static void ratios_add(struct ratios *ratios, double ratio, size_t bytes) {

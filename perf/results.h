@@ -14,7 +14,7 @@ struct run_info {
   int nranks;
   bool compare, checked, root_rotates;
   char eccl_version[32];
-  char mpi_version[MPI_MAX_LIBRARY_VERSION_STRING];
+  const char *mpi_version; /* NULL unless MPI has started the ranks */
 };
 
 struct measurement {
@@ -45,7 +45,7 @@ struct summary {
   struct ratios ratios[PLACEMENT_COUNT];
 };
 
-void run_info_set_versions(struct run_info *info);
+void run_info_set_version(struct run_info *info);
 
 /* The row's ratios count only if `has_work`, which is false for a size that rounds down to 0. */
 void summary_add(struct summary *summary, const struct result_row *row, bool has_work);

@@ -97,6 +97,7 @@ bool sweep_run(const struct job *job, const struct options *options, FILE *json)
       .json = json,
       .info = {.collective = options->collective->name,
                .nranks = job->nranks,
+               .mpi_version = job->mpi_version,
                .device = options->device,
                .baseline_is_plain = options->plain,
                .compare = options->compare,
@@ -107,7 +108,7 @@ bool sweep_run(const struct job *job, const struct options *options, FILE *json)
   workload_allocate_buffers(&sweep.workload, options->max_bytes, options->zero_copy);
   if (options->device)
     sweep.workload.device = device_create(options->device, job->rank, options->max_bytes);
-  run_info_set_versions(&sweep.info);
+  run_info_set_version(&sweep.info);
   if (job->rank == 0)
     table_begin(&sweep.info);
   if (json)

@@ -26,23 +26,19 @@ struct timer {
   bool batched;
 };
 
-static void max_over_ranks(double *seconds, size_t count) {
-  MPI_Allreduce(MPI_IN_PLACE, seconds, (int)count, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
-}
-
 static double slowest_since(double start) {
   double seconds = seconds_now() - start;
-  max_over_ranks(&seconds, 1);
+  job_combine(&seconds, 1, COMBINE_MAX);
   return seconds;
 }
 
 /* The second barrier keeps a rank that has finished from disturbing a rank that is still timed. */
 static double time_calls(struct workload *workload, enum library library, size_t calls) {
-  MPI_Barrier(MPI_COMM_WORLD);
+  job_barrier();
   double start = seconds_now();
   workload_call(workload, library, calls);
   double seconds = seconds_now() - start;
-  MPI_Barrier(MPI_COMM_WORLD);
+  job_barrier();
   return seconds;
 }
 
@@ -59,7 +55,7 @@ static double time_turn(const struct timer *timer, enum library library, size_t 
     workload_upload(workload);
     seconds[sample] = time_calls(workload, library, calls / sample_count);
   }
-  max_over_ranks(seconds, sample_count);
+  job_combine(seconds, sample_count, COMBINE_MAX);
   double total = 0;
   for (size_t sample = 0; sample < sample_count; sample++)
     total += seconds[sample];

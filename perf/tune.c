@@ -74,7 +74,7 @@ static const char *size_text(size_t bytes, char text[32]) {
 
 static void write_file_header(const struct tuner *tuner) {
   struct run_info info;
-  run_info_set_versions(&info);
+  run_info_set_version(&info);
   fprintf(tuner->file,
           "eccl-tuning 1\n"
           "# Measured by eccl-perf --tune, with ECCL %s and type %s.\n"

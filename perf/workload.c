@@ -1,5 +1,6 @@
 #include "workload.h"
 
+#include "mpi_baseline.h"
 #include "pattern.h"
 
 #include <stdlib.h>
@@ -53,14 +54,10 @@ static void lay_out_blocks(struct workload *workload) {
   size_t nranks = (size_t)call->nranks;
   call->counts = job_allocate(nranks, sizeof *call->counts);
   call->offsets = job_allocate(nranks, sizeof *call->offsets);
-  call->mpi_counts = job_allocate(nranks, sizeof *call->mpi_counts);
-  call->mpi_offsets = job_allocate(nranks, sizeof *call->mpi_offsets);
   size_t offset = 0;
   for (int block = 0; block < call->nranks; block++) {
     call->counts[block] = workload_block_count(workload, call->rank, block);
     call->offsets[block] = offset;
-    call->mpi_counts[block] = (int)call->counts[block];
-    call->mpi_offsets[block] = (int)offset;
     offset += call->counts[block];
   }
 }
@@ -69,10 +66,9 @@ static bool creates_op(const struct workload *workload) {
   return workload->reduction && workload->reduction->arithmetic == SCALED_ADD;
 }
 
-static void choose_ops(struct workload *workload) {
+static void choose_op(struct workload *workload) {
   struct call *call = &workload->call;
   call->op = workload->reduction->eccl;
-  call->mpi_op = reduction_in_mpi(workload->reduction, workload->type);
   if (creates_op(workload)) {
     _Alignas(max_align_t) char scalar[ELEMENT_MAX_SIZE];
     element_store(workload->type, scalar, pattern_scalar(call->rank));
@@ -91,15 +87,16 @@ void workload_open(struct workload *workload, const struct job *job, size_t byte
                                  .rank = job->rank,
                                  .nranks = job->nranks,
                                  .comm = job->comm,
-                                 .type = workload->type->eccl,
-                                 .mpi_type = workload->type->mpi};
+                                 .type = workload->type->eccl};
   lay_out_blocks(workload);
   workload->send_count =
       flow == FLOW_GATHER ? workload->call.counts[job->rank] : workload->total_count;
   workload->recv_count =
       flow == FLOW_SCATTER ? workload->call.counts[job->rank] : workload->total_count;
   if (workload->reduction)
-    choose_ops(workload);
+    choose_op(workload);
+  workload->call.mpi =
+      mpi_call_create(workload->collective, &workload->call, workload->type, workload->reduction);
 }
 
 void workload_close(struct workload *workload) {
@@ -107,16 +104,11 @@ void workload_close(struct workload *workload) {
     job_require(ecclRedOpDestroy(workload->call.op, workload->call.comm));
   free(workload->call.counts);
   free(workload->call.offsets);
-  free(workload->call.mpi_counts);
-  free(workload->call.mpi_offsets);
+  free(workload->call.mpi);
 }
 
 const char *workload_baseline_skip_reason(const struct workload *workload) {
-  if (workload->baseline_is_plain)
-    return NULL;
-  if (workload->reduction && workload->call.mpi_op == MPI_OP_NULL)
-    return "MPI has no such reduction";
-  return workload->total_count > INT_MAX ? "the size exceeds MPI's int counts" : NULL;
+  return workload->baseline_is_plain ? NULL : mpi_call_skip_reason(workload->call.mpi);
 }
 
 int workload_placements(const struct workload *workload) {
@@ -173,9 +165,8 @@ static bool is_mpi(const struct workload *workload, enum library library) {
 }
 
 static void call_on_host(const struct workload *workload, enum library library) {
-  /* MPI's error handler ends the job when a call fails. */
   if (is_mpi(workload, library))
-    workload->collective->mpi(&workload->call);
+    mpi_call_run(&workload->call);
   else
     job_require(workload->collective->eccl(&workload->call));
 }

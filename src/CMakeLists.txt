@@ -54,7 +54,7 @@ eccl_add_library(eccl_static STATIC sealed.o)
 add_library(eccl::eccl_static ALIAS eccl_static)
 set_target_properties(eccl_static PROPERTIES OUTPUT_NAME eccl)
 
-if(ECCL_BUILD_TESTS)
+if(ECCL_BUILD_TESTS OR ECCL_BUILD_HARDWARE_TESTS)
   eccl_add_library(eccl_internal STATIC merged.o)
   target_include_directories(eccl_internal INTERFACE .)
 endif()

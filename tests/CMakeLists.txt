@@ -1,6 +1,4 @@
 find_package(Threads REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
 add_library(eccl_test_support STATIC
   support/call.c
@@ -15,7 +13,7 @@ add_library(eccl_test_support STATIC
   support/reference.c
   support/tables.c)
 target_include_directories(eccl_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(eccl_test_support PUBLIC eccl_internal PkgConfig::CMOCKA Threads::Threads m)
+target_link_libraries(eccl_test_support PUBLIC eccl_internal Threads::Threads m)
 string(COMPARE NOTEQUAL "${ECCL_SANITIZER}" "" sanitized)
 string(COMPARE EQUAL "${ECCL_SANITIZER}" thread thread_sanitized)
 target_compile_definitions(eccl_test_support PUBLIC
@@ -36,16 +34,30 @@ function(eccl_add_test name)
     ENVIRONMENT "TSAN_OPTIONS=atexit_sleep_ms=0:halt_on_error=1")
 endfunction()
 
+# scripts/qualify runs these on machines that have only a compiler.
+eccl_add_test(test_collectives api/test_collectives.c)
+eccl_add_test(test_messages api/test_messages.c)
+if(NOT CMAKE_CROSSCOMPILING)
+  add_subdirectory(device)
+endif()
+if(NOT ECCL_BUILD_TESTS)
+  return()
+endif()
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
 eccl_add_test(test_cgroup unit/test_cgroup.c)
 eccl_add_test(test_credits unit/test_credits.c)
 eccl_add_test(test_heap unit/test_heap.c)
 eccl_add_test(test_match unit/test_match.c)
 eccl_add_test(test_reduce unit/test_reduce.c)
+target_link_libraries(test_reduce PRIVATE PkgConfig::CMOCKA)
 eccl_add_test(test_shm_segment unit/test_shm_segment.c)
 
 foreach(topic IN ITEMS
-    arguments big_machine collectives communicators deadlines failures groups idle independence large
-    messages mismatches numerics quantization queries random resources settings fast_paths streams threads zero_copy)
+    arguments big_machine communicators deadlines failures groups idle independence large
+    mismatches numerics quantization queries random resources settings fast_paths streams threads zero_copy)
   eccl_add_test(test_${topic} api/test_${topic}.c)
 endforeach()
 eccl_add_test(test_creation faults/test_creation.c)
@@ -67,9 +79,9 @@ endif()
 find_package(OpenSSL 3 REQUIRED)
 pkg_check_modules(ZSTD REQUIRED libzstd)
 eccl_add_test(test_coding unit/test_coding.c)
+target_link_libraries(test_coding PRIVATE PkgConfig::CMOCKA)
 target_include_directories(test_coding SYSTEM PRIVATE ${OPENSSL_INCLUDE_DIR} ${ZSTD_INCLUDE_DIRS})
 
-add_subdirectory(device)
 add_subdirectory(ofi)
 include(support/integration.cmake)
 add_subdirectory(tools)

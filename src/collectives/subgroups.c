@@ -26,7 +26,8 @@ struct span subgroup_reduce(struct plan *plan, const struct call *call, int lead
   struct tier tiers[MAX_LEVELS];
   const struct tier *tier = &tiers[subgroup_tiers(call, leader, tiers) - 1];
   bool is_alone = tier->children.count == 1;
-  struct span partial = is_alone ? plan_accumulator_operand(plan, input) : plan_operand(plan, input);
+  struct span partial =
+      is_alone ? plan_accumulator_operand(plan, input) : plan_operand(plan, input);
   for (; tier->leader == call->rank; tier--) {
     if (tier->children.count > 1) {
       struct span sum = plan_scratch(plan, SCRATCH_RESULT, input, true);

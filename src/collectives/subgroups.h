@@ -1,6 +1,7 @@
 /* Sequences of steps, and their costs, for the hierarchical algorithms. One rank of each subgroup,
  * its leader, communicates with the other subgroups. Within the subgroup it is the root of a tree,
- * in which one rank leads each group of the hierarchy. These functions have no state and need no lock. */
+ * in which one rank leads each group of the hierarchy. These functions have no state and need no
+ * lock. */
 #ifndef ECCL_COLLECTIVES_SUBGROUPS_H
 #define ECCL_COLLECTIVES_SUBGROUPS_H
 

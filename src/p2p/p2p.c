@@ -233,7 +233,8 @@ static bool advance(struct task *task) {
 }
 
 static void inspect(struct task *task, int64_t now) {
-  if (!messages_may_be_scanned(task->shared, &CONTAINER_OF(task, struct p2p, task)->next_inspection))
+  if (!messages_may_be_scanned(task->shared,
+                               &CONTAINER_OF(task, struct p2p, task)->next_inspection))
     return;
   LIST_FOR_EACH(struct request, request, &task->shared->messages, link) {
     if (!request->started || (request->staging && fault_inspect_device(request, now)))

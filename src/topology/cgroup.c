@@ -33,10 +33,11 @@ static const char *find_cgroup(char *memberships, bool *is_version_1) {
 static uint32_t read_millicores(const char *folder, bool is_version_1) {
   char text[64];
   char *rest = NULL;
-  long quota = strtol(
-      file_read(folder, is_version_1 ? "cpu.cfs_quota_us" : "cpu.max", text, sizeof text), &rest, 10);
-  long period =
-      strtol(is_version_1 ? file_read(folder, "cpu.cfs_period_us", text, sizeof text) : rest, NULL, 10);
+  long quota =
+      strtol(file_read(folder, is_version_1 ? "cpu.cfs_quota_us" : "cpu.max", text, sizeof text),
+             &rest, 10);
+  long period = strtol(
+      is_version_1 ? file_read(folder, "cpu.cfs_period_us", text, sizeof text) : rest, NULL, 10);
   if (quota <= 0 || period <= 0)
     return 0;
   return (uint32_t)size_min(divide_up(1000 * (size_t)quota, (size_t)period), UINT32_MAX);

@@ -11,7 +11,8 @@
 static hwloc_topology_t machine;
 
 static void describe_machine(void) {
-  static const hwloc_obj_type_t too_small[] = {HWLOC_OBJ_L2CACHE, HWLOC_OBJ_L1CACHE, HWLOC_OBJ_CORE};
+  static const hwloc_obj_type_t too_small[] = {HWLOC_OBJ_L2CACHE, HWLOC_OBJ_L1CACHE,
+                                               HWLOC_OBJ_CORE};
   hwloc_topology_t topology = hwloc_library_new_topology();
   if (!topology)
     return;

@@ -20,7 +20,7 @@ struct host {
   uint64_t cpus[HOST_CPU_WORDS]; /* the affinity mask; higher CPU numbers wrap round */
   struct cpu_quota quotas[MAX_CPU_QUOTAS];
   struct domains domains;
-  uint32_t numa_node;            /* on which the rank started */
+  uint32_t numa_node; /* on which the rank started */
   int32_t pid;
   char name[48];
 };

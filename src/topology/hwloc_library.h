@@ -24,9 +24,7 @@
   X(hwloc_bitmap_intersects)                                                                       \
   X(hwloc_bitmap_isincluded)
 
-extern struct hwloc_library {
-  HWLOC_FUNCTIONS(LOADER_POINTER)
-} hwloc;
+extern struct hwloc_library { HWLOC_FUNCTIONS(LOADER_POINTER) } hwloc;
 
 /* Returns a topology that is not loaded yet, or NULL if hwloc is missing. */
 hwloc_topology_t hwloc_library_new_topology(void);

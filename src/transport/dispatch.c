@@ -121,7 +121,8 @@ static void on_break(const struct connection *connection, const struct error *er
   }
 }
 
-static const struct connection_owner connection_owner = {on_open, on_arrival, on_close, on_break, shm_on_connection_freed};
+static const struct connection_owner connection_owner = {on_open, on_arrival, on_close, on_break,
+                                                         shm_on_connection_freed};
 
 /* ---- Opening and closing ---- */
 

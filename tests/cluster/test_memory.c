@@ -133,8 +133,8 @@ static void many_communicators_share_the_pools(void) {
     SUCCEEDS(ecclAllReduce(sent, received, MIB / 2, ecclBfloat16, ecclSum, comms[i], NULL));
     SUCCEEDS(ecclGroupStart());
     SUCCEEDS(ecclSend(sent, MIB, ecclInt8, (my_rank + 1) % rank_count, comms[i], NULL));
-    SUCCEEDS(ecclRecv(received, MIB, ecclInt8, (my_rank + rank_count - 1) % rank_count, comms[i],
-                      NULL));
+    SUCCEEDS(
+        ecclRecv(received, MIB, ecclInt8, (my_rank + rank_count - 1) % rank_count, comms[i], NULL));
     SUCCEEDS(ecclGroupEnd());
   }
   check_under("200 communicators", growth(), 40 * MIB);

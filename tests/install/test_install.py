@@ -129,7 +129,7 @@ class Subproject(InFolder):
     def test_a_plain_configuration_is_optimised_and_says_what_it_leaves_out(self):
         output, cache = self.configure(SOURCE, self.folder)
         self.assertIn("CMAKE_BUILD_TYPE:STRING=Release\n", cache)
-        for left_out in ("PMIx", "libfabric", "cuda", "opencl", "eccl-perf", "libeccl_mpi.so"):
+        for left_out in ("PMIx", "libfabric", "cuda", "opencl", "hwloc", "libeccl_mpi.so"):
             self.assertRegex(output, f"(?i)without .*{left_out}|{left_out} is left out")
 
     def test_with_the_other_compiler_and_no_optional_dependency(self):

@@ -3,7 +3,7 @@ target_link_libraries(eccl_simulation PUBLIC eccl_test_support)
 
 foreach(topic IN ITEMS plans selector simulation)
   eccl_add_test(test_${topic} test_${topic}.c)
-  target_link_libraries(test_${topic} PRIVATE eccl_simulation)
+  target_link_libraries(test_${topic} PRIVATE eccl_simulation PkgConfig::CMOCKA)
 endforeach()
 
 add_executable(predict predict.c)

@@ -93,8 +93,8 @@ static void add_shared_reader(struct runner *writer, struct payload *payload) {
 static int levels_in_common(const struct world *world, int peer) {
   const struct hierarchy *hierarchy = &world->self->call.topology->hierarchy;
   int levels = 0;
-  while (levels < hierarchy->depth &&
-         hierarchy->levels[levels].group_of[world->rank] == hierarchy->levels[levels].group_of[peer])
+  while (levels < hierarchy->depth && hierarchy->levels[levels].group_of[world->rank] ==
+                                          hierarchy->levels[levels].group_of[peer])
     levels++;
   return levels;
 }

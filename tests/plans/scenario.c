@@ -79,7 +79,8 @@ static struct place *places_of(const struct scenario *scenario) {
   int *ranks_on_host = allocate((size_t)scenario->size * sizeof *ranks_on_host);
   for (int rank = 0; rank < scenario->size; rank++) {
     int host = scenario_host(scenario, rank);
-    places[rank] = (struct place){(uint64_t)host, domains_of(&scenario->machine, ranks_on_host[host]++)};
+    places[rank] =
+        (struct place){(uint64_t)host, domains_of(&scenario->machine, ranks_on_host[host]++)};
   }
   free(ranks_on_host);
   return places;
@@ -299,8 +300,8 @@ static void tally(const struct simulation *simulation, struct outcome *outcome) 
     size_t sent = traffic[self->host][0] += self->bytes_to_network;
     size_t received = traffic[self->host][1] += self->bytes_from_network;
     outcome->network_bytes = size_max(outcome->network_bytes, size_max(sent, received));
-    outcome->socket_bytes = size_max(outcome->socket_bytes,
-                                     to_socket[self->host][self->socket] += self->bytes_from_other_socket);
+    outcome->socket_bytes = size_max(outcome->socket_bytes, to_socket[self->host][self->socket] +=
+                                                            self->bytes_from_other_socket);
     for (int level = 0; level <= MAX_LEVELS; level++)
       outcome->sources_at_one_level =
           (int)size_max(outcome->sources_at_one_level, self->sources_by_level[level]);

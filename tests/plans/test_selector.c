@@ -155,21 +155,21 @@ static void all_reduce_has_log_n_peers(void **state) {
   }
 }
 
-/* ---- Large machines, with the ranks dealt in blocks and round the sockets, on 1 and 4 hosts ---- */
+/* ---- Large machines, with the ranks dealt in blocks and round the sockets, on 1 and 4 hosts ----
+ */
 
 static const struct {
   struct machine machine;
   int cores;
-} large_machines[] = {{{{2, 12}, 8, false}, 192}, {{{2, 2}, 28, false}, 112}, {{{1}, 64, false}, 64}};
+} large_machines[] = {
+    {{{2, 12}, 8, false}, 192}, {{{2, 2}, 28, false}, 112}, {{{1}, 64, false}, 64}};
 
 enum { LARGE_CLUSTERS = 4 * LENGTH(large_machines) };
 
 static struct scenario large_cluster(size_t index) {
   int cores = large_machines[index / 4].cores;
-  struct scenario cluster = {.size = cores * (index & 2 ? 4 : 1),
-                             FULL_HOSTS,
-                             cores,
-                             large_machines[index / 4].machine};
+  struct scenario cluster = {
+      .size = cores * (index & 2 ? 4 : 1), FULL_HOSTS, cores, large_machines[index / 4].machine};
   cluster.machine.deals_round_sockets = index & 1;
   return cluster;
 }
@@ -197,8 +197,8 @@ static void short_calls_read_few_peers_at_each_level(void **state) {
       struct scenario scenario = with_call(large_cluster(index), collectives[i], 64);
       scenario.root = scenario.size / 3 + 1;
       struct outcome outcome = run(scenario);
-      expect_at_most(outcome.sources_at_one_level, FLAT_MAX_RANKS, "sources at one level", &scenario,
-                     &outcome);
+      expect_at_most(outcome.sources_at_one_level, FLAT_MAX_RANKS, "sources at one level",
+                     &scenario, &outcome);
       expect_at_most(outcome.peers, 2 * FLAT_MAX_RANKS, "peers", &scenario, &outcome);
     }
   }
@@ -249,7 +249,8 @@ static void link_models_follow_the_transports(void **state) {
   assert_true(links.network.hop == tcp_transport.link.hop);
   for (uint64_t last_host = 0; last_host < 2; last_host++) {
     struct selector selector = {0};
-    assert_true(topology_init(&selector.topology, 2, (struct place[]){{.host = 0}, {.host = last_host}}, 1, links));
+    assert_true(topology_init(&selector.topology, 2,
+                              (struct place[]){{.host = 0}, {.host = last_host}}, 1, links));
     struct scenario scenario = with_call((struct scenario){.size = 2}, COLLECTIVE_BROADCAST, LARGE);
     struct call call = scenario_call(&scenario, 0, (size_t[8]){0});
     assert_int_equal(selector_choose(&selector, &call).chunk * sizeof(float), 16 * KIB);

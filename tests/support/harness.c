@@ -6,16 +6,12 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <malloc.h>
-#include <setjmp.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <stdint.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-#include <cmocka.h>
 
 enum {
   MAX_RUNS = 512,
@@ -37,11 +33,6 @@ struct run {
 
 static struct run runs[MAX_RUNS];
 static size_t run_count;
-
-/* cmocka catches these signals and jumps back into its own loop, so a rank restores the earlier
- * handlers. */
-static const int crash_signals[] = {SIGFPE, SIGILL, SIGSEGV, SIGBUS, SIGSYS};
-static struct sigaction crash_actions[LENGTH(crash_signals)];
 
 static int running_threads(void) {
   glob_t files;
@@ -84,8 +75,6 @@ static void clear_settings(void) {
 }
 
 static _Noreturn void run_rank(const struct run *run, int rank, int output, int log) {
-  for (size_t i = 0; i < LENGTH(crash_signals); i++)
-    sigaction(crash_signals[i], &crash_actions[i], NULL);
   dup2(output, STDOUT_FILENO);
   dup2(log, STDERR_FILENO);
   my_rank = rank;
@@ -103,9 +92,9 @@ static bool ended_well(int rank, int status) {
   if (WIFEXITED(status) ? WEXITSTATUS(status) == 0 : job_state->meant_to_die[rank])
     return true;
   if (WIFEXITED(status))
-    print_error("rank %d exited with status %d\n", rank, WEXITSTATUS(status));
+    fprintf(stderr, "rank %d exited with status %d\n", rank, WEXITSTATUS(status));
   else
-    print_error("rank %d: %s\n", rank, strsignal(WTERMSIG(status)));
+    fprintf(stderr, "rank %d: %s\n", rank, strsignal(WTERMSIG(status)));
   return false;
 }
 
@@ -123,7 +112,7 @@ static bool reap_ranks(pid_t *pids, int ranks) {
         return false;
     }
     if (seconds_now() > deadline) {
-      print_error("not finished after %d s\n", TIME_LIMIT_SECONDS);
+      fprintf(stderr, "not finished after %d s\n", TIME_LIMIT_SECONDS);
       return false;
     }
   }
@@ -138,7 +127,7 @@ static void kill_ranks(const pid_t *pids, int ranks) {
     if (pids[rank])
       waitpid(pids[rank], NULL, 0);
     if (job_state->activity[rank][0])
-      print_error("rank %d was last at: %s\n", rank, job_state->activity[rank]);
+      fprintf(stderr, "rank %d was last at: %s\n", rank, job_state->activity[rank]);
   }
 }
 
@@ -161,14 +150,12 @@ static void show_log(int log) {
     fwrite(text, 1, (size_t)length, stderr);
 }
 
-static void run_job(void **state) {
-  const struct run *run = *state;
-  if (run->test->skip)
-    skip();
+/* Returns whether it passed. */
+static bool run_job(const struct run *run) {
   memset(job_state, 0, sizeof *job_state);
   int output = memfd_create("standard output", MFD_CLOEXEC);
   int log = memfd_create("standard error", MFD_CLOEXEC);
-  assert_true(output >= 0 && log >= 0 && fcntl(log, F_SETFL, O_APPEND) == 0);
+  CHECK(output >= 0 && log >= 0 && fcntl(log, F_SETFL, O_APPEND) == 0);
 
   pid_t pids[RANK_CAPACITY] = {0};
   for (int rank = 0; rank < run->ranks; rank++) {
@@ -189,8 +176,9 @@ static void run_job(void **state) {
 
   off_t bytes_on_standard_output = lseek(output, 0, SEEK_END);
   close(output);
-  assert_true(passed);
-  assert_int_equal(bytes_on_standard_output, 0);
+  if (bytes_on_standard_output)
+    fputs("a rank has written to its standard output\n", stderr);
+  return passed && !bytes_on_standard_output;
 }
 
 static void add_run(const struct test_case *test, int ranks, const char *transport, bool mixed) {
@@ -239,20 +227,26 @@ int run_cases(const struct test_case *cases, size_t count, int argc, char **argv
   job_state =
       mmap(NULL, sizeof *job_state, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   CHECK(job_state != MAP_FAILED);
-  for (size_t i = 0; i < LENGTH(crash_signals); i++)
-    sigaction(crash_signals[i], NULL, &crash_actions[i]);
   for (size_t i = 0; i < count; i++)
     add_runs(&cases[i]);
 
-  static struct CMUnitTest tests[MAX_RUNS];
-  size_t selected = 0;
-  for (struct run *run = runs; run < runs + run_count; run++)
-    if (has_all_words(run->name, argc, argv))
-      tests[selected++] =
-          (struct CMUnitTest){.name = run->name, .test_func = run_job, .initial_state = run};
-  if (selected == 0) {
-    print_error("no case has all of those words in its name\n");
-    return EXIT_FAILURE;
+  int selected = 0;
+  int failed = 0;
+  for (const struct run *run = runs; run < runs + run_count; run++) {
+    if (!has_all_words(run->name, argc, argv))
+      continue;
+    selected++;
+    if (run->test->skip) {
+      printf("[  SKIPPED ] %s\n", run->name);
+      continue;
+    }
+    printf("[ RUN      ] %s\n", run->name);
+    bool passed = run_job(run);
+    printf("%s %s\n", passed ? "[       OK ]" : "[  FAILED  ]", run->name);
+    failed += !passed;
   }
-  return _cmocka_run_group_tests(argv[0], tests, selected, NULL, NULL) != 0;
+  if (selected == 0)
+    fputs("no case has all of those words in its name\n", stderr);
+  printf("%d of %d cases failed\n", failed, selected);
+  return selected && !failed ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -1,4 +1,4 @@
-/* Runs each case as a job with a real process for each rank, and reports it through cmocka.
+/* Runs each case as a job with a real process for each rank.
  *
  * The parent never starts the library, so it has no threads when it forks, as ThreadSanitizer
  * requires. A test program takes words that select cases: `test_streams callback /tcp/`. */

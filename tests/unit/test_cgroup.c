@@ -63,8 +63,8 @@ static void version_2(void) {
 }
 
 static void version_1(void) {
-  static const char *const quotas[][2] = {{"", "-1\n"},      {"a/", "100000\n"}, {"b/", "100000\n"},
-                                          {"a/x/", "-1\n"}, {"a/y:z/", "-1\n"}};
+  static const char *const quotas[][2] = {
+      {"", "-1\n"}, {"a/", "100000\n"}, {"b/", "100000\n"}, {"a/x/", "-1\n"}, {"a/y:z/", "-1\n"}};
   for (size_t i = 0; i < LENGTH(quotas); i++) {
     char name[64];
     snprintf(name, sizeof name, "sys/fs/cgroup/cpu/%scpu.cfs_quota_us", quotas[i][0]);

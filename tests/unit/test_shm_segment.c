@@ -144,7 +144,8 @@ static void write_frame(int first, int count) {
   struct pool_extent extent = {0};
   if (frame.bytes > ring_inline_bytes(model.readers->ring)) {
     frame.reserved = round_up(frame.bytes + draw(CACHE_LINE), SHARING_DISTANCE);
-    const struct shm_reader *slowest = shm_segment_reserve(model.segment, frame.reserved, &position);
+    const struct shm_reader *slowest =
+        shm_segment_reserve(model.segment, frame.reserved, &position);
     if (slowest) {
       check_refusal(slowest, frame.bytes);
       return;
@@ -153,8 +154,8 @@ static void write_frame(int first, int count) {
       shm_readers_update();
     CHECK(pool_allocate(frame.reserved, &extent));
     check_is_free(extent.block->memory + extent.offset, frame.reserved);
-    frame.in_pool =
-        memcpy(extent.block->memory + extent.offset, payload, size_min(frame.bytes, sizeof payload));
+    frame.in_pool = memcpy(extent.block->memory + extent.offset, payload,
+                           size_min(frame.bytes, sizeof payload));
   }
   for (struct model_reader *own = model.readers + first; own < model.readers + first + count;
        own++) {

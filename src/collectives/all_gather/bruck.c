@@ -41,9 +41,9 @@ static void pack_subgroup(struct plan *plan, const struct call *call, struct spa
     const struct ranks *children = &tiers[tier].children;
     for (int i = 1; i < children->count; i++) {
       struct span chunk = output_chunk(call, rank_in(children, i), index);
-      size_t length = children->starts
-                          ? length_of_members(call, children->starts[i], children->starts[i + 1], index)
-                          : chunk.count;
+      size_t length = children->starts ? length_of_members(call, children->starts[i],
+                                                           children->starts[i + 1], index)
+                                       : chunk.count;
       if (children->starts || !chunk.absent)
         plan_receive(plan, rank_in(children, i), span_part(call, pack, packed.count, length));
       packed.count += (uint32_t)length;

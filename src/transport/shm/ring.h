@@ -9,8 +9,8 @@
 #include <stdatomic.h>
 #include <string.h>
 
-/* plugins/mpi/replay_log.c relies on this number: it bounds how many collectives a rank can run ahead
- * of a reader. Change the two together. */
+/* plugins/mpi/replay_log.c relies on this number: it bounds how many collectives a rank can run
+ * ahead of a reader. Change the two together. */
 #define RING_CELLS 64
 _Static_assert(RING_CELLS >= WINDOW_FRAMES, "a ring holds the frames that plans rely on");
 /* Processors fetch cache lines in pairs, so data that different sides write is kept this far

@@ -149,7 +149,8 @@ static void take_slots_back(const struct shm_reader *reader) {
   for (uint32_t number = reader->consumed; reader->slots && number != reader->sent; number++) {
     const struct cell *cell = ring_cell(reader->ring, number);
     if (cell->bytes > ring_inline_bytes(reader->ring) && location_is_slot(cell->location.kind))
-      slots_keep(reader->slots, (struct slot){cell->location.kind, .offset = cell->location.offset});
+      slots_keep(reader->slots,
+                 (struct slot){cell->location.kind, .offset = cell->location.offset});
   }
 }
 

@@ -98,10 +98,10 @@ static struct shm_segment *create_segment(const struct channel *channel) {
   for (int rank = 0; rank < table->size; rank++)
     local_ranks += shm_reaches(&table->info, &table->infos[rank]);
   /* One frame more than plans rely on lets a sender copy while the receiver does. */
-  return shm_segment_create(
-      channel->kind == CHANNEL_COLLECTIVE ? local_ranks - 1 : 1,
-      local_ranks > MAX_RANKS_WITH_LONG_CELLS ? SHORT_CELL_BYTES : LONG_CELL_BYTES,
-      channel->window_bytes + FRAME_MAX_BYTES + SHARING_DISTANCE);
+  return shm_segment_create(channel->kind == CHANNEL_COLLECTIVE ? local_ranks - 1 : 1,
+                            local_ranks > MAX_RANKS_WITH_LONG_CELLS ? SHORT_CELL_BYTES
+                                                                    : LONG_CELL_BYTES,
+                            channel->window_bytes + FRAME_MAX_BYTES + SHARING_DISTANCE);
 }
 
 static bool create_reader(struct shm_channel *shm) {
@@ -340,7 +340,8 @@ static const void *shm_recv_view(struct channel *channel, struct outgoing_frame 
 
 /* Empties the slot into `to` and refills it with the next payload in one pass, so that the second
  * copy runs while the first waits for the peer's cache lines. Messages that cross do this, and so
- * do the collectives that run in lockstep (collectives/topology.h). Returns false if it has done nothing. */
+ * do the collectives that run in lockstep (collectives/topology.h). Returns false if it has done
+ * nothing. */
 static bool swap_slot(struct shm_channel *shm, void *to, bool is_nontemporal,
                       struct outgoing_frame *next) {
   char *slot = (char *)shm->payload;
@@ -409,7 +410,8 @@ static struct ring_view find_ring(const struct mapping *segment, const struct pa
   size_t cell_bytes =
       packet->header.words[MEMORY_HAS_SHORT_CELLS] ? SHORT_CELL_BYTES : LONG_CELL_BYTES;
   uint64_t offset = packet->header.words[MEMORY_RING_OFFSET];
-  void *ring = offset % SHARING_DISTANCE ? NULL : mapping_at(segment, offset, ring_bytes(cell_bytes));
+  void *ring =
+      offset % SHARING_DISTANCE ? NULL : mapping_at(segment, offset, ring_bytes(cell_bytes));
   return (struct ring_view){ring, cell_bytes};
 }
 

@@ -2,8 +2,8 @@
  * state is in its channels and belongs to the library lock; shm/ring.h orders the accesses to the
  * memory that processes share.
  *
- * A sender publishes its frames in a segment (shm/segment.h) that the receiver maps. The Unix socket
- * between the two processes carries only file descriptors and wake-ups. A communicator's
+ * A sender publishes its frames in a segment (shm/segment.h) that the receiver maps. The Unix
+ * socket between the two processes carries only file descriptors and wake-ups. A communicator's
  * collectives have one segment and one window for all peers, so that a frame for several peers is
  * written once. Every other channel has its own, so that a slow peer holds up nobody else.
  *

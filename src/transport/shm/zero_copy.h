@@ -22,8 +22,8 @@ struct shm_zero_copy {
   } awaited[MAX_AWAITED_REPLIES];
   unsigned replies_requested, replies_received;
 
-  char *reply_to_peeked;         /* the peer's reply buffer for the frame last peeked, or NULL */
-  char *reply_to_consumed;       /* the same for the frame last consumed */
+  char *reply_to_peeked;   /* the peer's reply buffer for the frame last peeked, or NULL */
+  char *reply_to_consumed; /* the same for the frame last consumed */
 };
 
 /* Lets the peer read the payload in place, or writes the payload into the reply buffer that the
