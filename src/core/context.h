@@ -89,7 +89,7 @@ static inline void comm_shared_drop(struct comm_shared *shared) {
  * little while nothing happens, each such scan waits in proportion to that number since the last.
  * `next_scan` starts as 0. */
 static inline bool messages_may_be_scanned(const struct comm_shared *shared, int64_t *next_scan) {
-  enum { ALWAYS_SCANNED = 1000, MICROSECONDS_EACH = 4 };
+  enum { ALWAYS_SCANNED = 1000, MICROSECONDS_EACH = 5 };
   if (shared->outstanding <= ALWAYS_SCANNED)
     return true;
   int64_t now = clock_now();

@@ -17,6 +17,9 @@
  * destination have the same offset in their pages. So a block's first payload starts here. */
 #define FIRST_OFFSET (2 * KIB)
 
+#define POOL_INITIALIZER                                                                           \
+  { .warm = LIST_INITIALIZER(pool.warm), .cold = LIST_INITIALIZER(pool.cold) }
+
 static struct pool {
   struct {
     struct mapping mapping;
@@ -29,24 +32,14 @@ static struct pool {
   size_t current_offset;
   size_t blocks_in_use;
 
-  /* Stacks of free blocks. The warm ones have pages, and the top one is likely to be cached. */
-  struct pool_block *warm, *cold;
+  /* Free blocks; only the warm ones have pages. They are used in turn, because the block that was
+   * freed last is still in its reader's cache, which makes a write to it slower. */
+  struct list warm, cold;
   size_t warm_count, least_warm_count; /* the latter since the last trim */
-} pool;
+} pool = POOL_INITIALIZER;
 
 AFTER_FORK_IN_CHILD() {
-  pool = (struct pool){0};
-}
-
-static void push(struct pool_block **stack, struct pool_block *block) {
-  block->next_free = *stack;
-  *stack = block;
-}
-
-static struct pool_block *pop(struct pool_block **stack) {
-  struct pool_block *block = *stack;
-  *stack = block->next_free;
-  return block;
+  pool = (struct pool)POOL_INITIALIZER;
 }
 
 static bool add_segment(void) {
@@ -63,10 +56,10 @@ static bool add_segment(void) {
     free(blocks);
     return false;
   }
-  for (size_t i = count; i-- > 0;) {
+  for (size_t i = 0; i < count; i++) {
     size_t offset = i * POOL_BLOCK_BYTES;
     blocks[i] = (struct pool_block){mapping.base + offset, offset, index, .descriptor = descriptor};
-    push(&pool.cold, &blocks[i]);
+    list_append(&pool.cold, &blocks[i].link);
   }
   pool.segments[index].mapping = mapping;
   pool.segments[index].descriptor = descriptor;
@@ -80,12 +73,12 @@ static bool fits_current_block(size_t bytes) {
 }
 
 static bool begin_block(void) {
-  if (!pool.warm && !pool.cold && !add_segment())
+  if (!pool.warm_count && list_empty(&pool.cold) && !add_segment())
     return false;
   struct pool_block *previous = pool.current;
-  pool.warm_count -= pool.warm != NULL;
+  pool.current = LIST_POP(pool.warm_count ? &pool.warm : &pool.cold, struct pool_block, link);
+  pool.warm_count -= pool.warm_count > 0;
   pool.least_warm_count = size_min(pool.least_warm_count, pool.warm_count);
-  pool.current = pop(pool.warm ? &pool.warm : &pool.cold);
   pool.current->references = 1;
   pool.current_offset = FIRST_OFFSET;
   pool.blocks_in_use++;
@@ -95,7 +88,7 @@ static bool begin_block(void) {
 }
 
 bool pool_would_grow(size_t bytes) {
-  return !fits_current_block(bytes) && !pool.warm && pool.blocks_in_use >= MIN_BLOCKS;
+  return !fits_current_block(bytes) && !pool.warm_count && pool.blocks_in_use >= MIN_BLOCKS;
 }
 
 bool pool_allocate(size_t bytes, struct pool_extent *extent) {
@@ -120,7 +113,7 @@ void pool_release(struct pool_block *block) {
   if (--block->references)
     return;
   block->generation++;
-  push(&pool.warm, block);
+  list_append(&pool.warm, &block->link);
   pool.warm_count++;
   pool.blocks_in_use--;
 }
@@ -131,9 +124,9 @@ size_t pool_bytes_in_use(void) {
 
 void pool_trim(void) {
   for (; pool.least_warm_count > MIN_BLOCKS; pool.least_warm_count--, pool.warm_count--) {
-    struct pool_block *block = pop(&pool.warm);
+    struct pool_block *block = LIST_POP(&pool.warm, struct pool_block, link);
     pages_advise(block->memory, POOL_BLOCK_BYTES, MADV_REMOVE);
-    push(&pool.cold, block);
+    list_append(&pool.cold, &block->link);
   }
   pool.least_warm_count = pool.warm_count;
 }
@@ -144,5 +137,5 @@ void pool_close(void) {
     descriptor_close(&pool.segments[i].descriptor);
     free(pool.segments[i].blocks);
   }
-  pool = (struct pool){0};
+  pool = (struct pool)POOL_INITIALIZER;
 }

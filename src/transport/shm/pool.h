@@ -9,6 +9,7 @@
 #ifndef ECCL_TRANSPORT_SHM_POOL_H
 #define ECCL_TRANSPORT_SHM_POOL_H
 
+#include "base/list.h"
 #include "transport/transport.h"
 
 /* Each segment has twice the blocks of the one before, so that peers map few of them. */
@@ -24,7 +25,7 @@ struct pool_block {
   /* For pool.c. */
   int references;
   uint32_t generation; /* counts the times that it has become free */
-  struct pool_block *next_free;
+  struct list link;    /* among the free blocks */
 };
 
 /* Whether an allocation would have to take memory that is not in use yet. The caller should first
