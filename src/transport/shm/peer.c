@@ -23,16 +23,13 @@ void shm_peer_free(struct shm_peer *peer) {
 
 /* ---- Sending ---- */
 
-bool shm_peer_share(struct shm_peer *peer, uint32_t area, int descriptor) {
-  if (!peer->has_sent[area]) {
-    struct packet packet = {.kind = PACKET_MEMORY, .header.words[MEMORY_AREA] = area};
-    peer->has_sent[area] = connection_pass_descriptor(peer->connection, &packet, descriptor);
-  }
-  return peer->has_sent[area];
+bool shm_peer_send_area(struct shm_peer *peer, uint32_t area, int descriptor) {
+  struct packet packet = {.kind = PACKET_MEMORY, .header.words[MEMORY_AREA] = area};
+  return peer->has_sent[area] = connection_pass_descriptor(peer->connection, &packet, descriptor);
 }
 
 /* A failure is no error, since the pool can carry any payload. */
-__attribute__((cold)) static bool share_slots(struct shm_peer *peer) {
+static bool share_slots(struct shm_peer *peer) {
   struct mapping mapping = {0};
   int descriptor = descriptor_own(mapping_create(slots_memory_bytes()));
   if (descriptor >= 0 && mapping_open(&mapping, descriptor, false) &&
@@ -44,11 +41,11 @@ __attribute__((cold)) static bool share_slots(struct shm_peer *peer) {
   return peer->own_slots.base != NULL;
 }
 
-bool shm_peer_has_slot(struct shm_peer *peer, int readers) {
-  if (!peer->slots.count && slots_may_create(&peer->slots, readers) &&
-      (peer->own_slots.base || share_slots(peer)))
-    slots_create(&peer->slots);
-  return peer->slots.count > 0;
+bool shm_peer_create_slot(struct shm_peer *peer) {
+  if (!peer->own_slots.base && !share_slots(peer))
+    return false;
+  slots_create(&peer->slots);
+  return true;
 }
 
 /* ---- Receiving ---- */
@@ -77,8 +74,8 @@ void shm_peer_receive_area(struct connection *connection, struct receive_buffer 
   receive_buffer_free(buffer);
 }
 
-char *shm_peer_address(struct shm_peer *peer, const struct channel *channel, uint32_t area,
-                       uint64_t offset, size_t bytes) {
+char *shm_peer_map_and_find(struct shm_peer *peer, const struct channel *channel, uint32_t area,
+                            uint64_t offset, size_t bytes) {
   struct peer_area *found = area < AREAS ? &peer->areas[area] : NULL;
   if (found && found->unmapped && !map_area(found))
     channel_break(channel, "cannot map the shared memory of");

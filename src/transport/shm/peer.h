@@ -40,16 +40,32 @@ struct shm_peer *shm_peer_of(struct connection *connection);
 /* Takes NULL too. */
 void shm_peer_free(struct shm_peer *peer);
 
-/* Sends the descriptor unless the peer has it. False means: try again later. */
-bool shm_peer_share(struct shm_peer *peer, uint32_t area, int descriptor);
-/* Whether this process owns a slot for the peer, which it creates if it may. */
-bool shm_peer_has_slot(struct shm_peer *peer, int readers);
-
 /* Takes over the PACKET_MEMORY of any area but AREA_RINGS. */
 void shm_peer_receive_area(struct connection *connection, struct receive_buffer *buffer);
+
+/* The rare parts of the three functions below, which are on the path of every frame. */
+bool shm_peer_send_area(struct shm_peer *peer, uint32_t area, int descriptor);
+bool shm_peer_create_slot(struct shm_peer *peer);
+char *shm_peer_map_and_find(struct shm_peer *peer, const struct channel *channel, uint32_t area,
+                            uint64_t offset, size_t bytes);
+
+/* Sends the descriptor unless the peer has it. False means: try again later. */
+static inline bool shm_peer_share(struct shm_peer *peer, uint32_t area, int descriptor) {
+  return peer->has_sent[area] || shm_peer_send_area(peer, area, descriptor);
+}
+
+/* Whether this process owns a slot for the peer, which it creates if it may. */
+static inline bool shm_peer_has_slot(struct shm_peer *peer, int readers) {
+  return peer->slots.count ||
+         (slots_may_create(&peer->slots, readers) && shm_peer_create_slot(peer));
+}
+
 /* The address of bytes in an area of the peer. Returns NULL if the area has not arrived yet, or
  * after failing the channel's communicator. */
-char *shm_peer_address(struct shm_peer *peer, const struct channel *channel, uint32_t area,
-                       uint64_t offset, size_t bytes);
+static inline char *shm_peer_address(struct shm_peer *peer, const struct channel *channel,
+                                     uint32_t area, uint64_t offset, size_t bytes) {
+  char *address = area < AREAS ? mapping_at(&peer->areas[area].mapping, offset, bytes) : NULL;
+  return address ? address : shm_peer_map_and_find(peer, channel, area, offset, bytes);
+}
 
 #endif

@@ -127,12 +127,8 @@ struct shm_reader *shm_segment_reserve(struct shm_segment *segment, size_t bytes
   return NULL;
 }
 
-void shm_reader_publish(struct shm_reader *reader, uint32_t position, struct pool_block *block) {
-  ring_publish(reader->ring, reader->sent);
-  uint32_t index = reader->sent++ % RING_CELLS;
-  reader->positions[index] = position;
-  reader->blocks[index] = block;
-  if (block && reader->block_count++ == 0)
+void shm_reader_hold_block(struct shm_reader *reader) {
+  if (reader->block_count++ == 0)
     list_append(&holders, &reader->holder_link);
 }
 

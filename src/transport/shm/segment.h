@@ -75,10 +75,21 @@ static inline bool shm_reader_has_free_cell(struct shm_reader *reader) {
   return reader->sent - reader->consumed < RING_CELLS;
 }
 
+/* For shm_reader_publish. */
+void shm_reader_hold_block(struct shm_reader *reader);
+
 /* Publishes the next cell, which keeps the window in use from `position` on until the reader has
  * consumed it. It takes over a reference to `block`. A frame without a payload in the pool passes
  * the segment's `head` and NULL. */
-void shm_reader_publish(struct shm_reader *reader, uint32_t position, struct pool_block *block);
+static inline void shm_reader_publish(struct shm_reader *reader, uint32_t position,
+                                      struct pool_block *block) {
+  ring_publish(reader->ring, reader->sent);
+  uint32_t index = reader->sent++ % RING_CELLS;
+  reader->positions[index] = position;
+  reader->blocks[index] = block;
+  if (block)
+    shm_reader_hold_block(reader);
+}
 
 /* The reader's channel is closed. Slots that the reader leaves unread go back to `slots`. */
 void shm_reader_close(struct shm_reader *reader, uint64_t process, struct slots *slots,

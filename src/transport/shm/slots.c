@@ -25,7 +25,8 @@ size_t slots_memory_bytes(void) {
 
 bool slots_may_create(const struct slots *slots, int readers) {
   return created_in_process < MAX_SLOTS_IN_PROCESS && readers <= MAX_SLOTS_PER_PEER &&
-         (slots->created < MIN_SLOTS_PER_PEER || slots->created < MAX_SLOTS_PER_PEER / readers);
+         (slots->created < MIN_SLOTS_PER_PEER ||
+          (slots->created + 1) * readers <= MAX_SLOTS_PER_PEER);
 }
 
 void slots_create(struct slots *slots) {
