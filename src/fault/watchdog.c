@@ -74,11 +74,12 @@ static int awaited_by_messages(const struct comm_shared *shared, int64_t now) {
   struct fault *fault = shared->fault;
   if (!messages_may_be_scanned(shared, &fault->next_message_scan))
     return fault->awaited_by_message;
+  fault->awaited_by_message = -1;
   LIST_FOR_EACH(struct request, message, &shared->messages, link) {
     if ((fault->awaited_by_message = awaited_by(message, now)) >= 0)
-      return fault->awaited_by_message;
+      break;
   }
-  return -1;
+  return fault->awaited_by_message;
 }
 
 /* The peer that this rank waits for: in that context, or else anywhere in its communicator. */

@@ -7,6 +7,7 @@
 #include "net/socket.h"
 #include "net/striping.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,6 +35,15 @@ struct connection *process_find_connection(uint64_t peer, enum connection_kind k
       return connection;
   }
   return NULL;
+}
+
+bool process_local_peer_has_ended(uint64_t peer) {
+  if (process_find_connection(peer, CONNECTION_UNIX))
+    return false;
+  int socket = socket_connect_unix(peer);
+  bool is_refused = socket < 0 && errno == ECONNREFUSED;
+  descriptor_close(&socket);
+  return is_refused;
 }
 
 static bool is_valid_packet(struct connection *connection, const struct packet *packet) {

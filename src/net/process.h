@@ -28,6 +28,9 @@ ecclResult_t process_listen_on_loopback(struct error *error);
 struct connection *process_connection(const struct peer_info *info, enum connection_kind kind);
 /* Returns NULL if there is no such connection. */
 struct connection *process_find_connection(uint64_t peer, enum connection_kind kind);
+/* Whether the kernel says that a peer on this host no longer listens: it has died, is exiting, or
+ * has closed all its communicators. */
+bool process_local_peer_has_ended(uint64_t peer);
 /* Starts the handshake, unless it has started or the connection is open or closed. */
 void process_connect(struct connection *connection);
 /* Call it after writing a frame, so that a busy connection can get extra flows. */

@@ -9,6 +9,8 @@
 /* Where frames cost little, a chunk for each active peer takes at most this much together. */
 #define ALL_CHUNKS_BYTES (2 * MIB)
 #define MIN_CHUNK_BYTES (8 * KIB)
+/* So many peers can each have a full window of chunks. */
+#define FEW_PEERS 4
 
 _Static_assert(STAGING_SLOT_BYTES % CHUNK_BYTES == 0, "a chunk lies within one staging slot");
 
@@ -68,7 +70,7 @@ void rendezvous_prepare(struct message *message, const struct channel *channel) 
                      size_max(zero_copy_bytes, copied_chunk_bytes(message, channel)));
   }
   p2p_build_frame(&message->send, header, (char *)args->buffer + message->bytes_done, bytes);
-  message->send.is_bulk = header.kind == P2P_DATA;
+  message->send.is_bulk = header.kind == P2P_DATA && peer->p2p->active_peers > FEW_PEERS;
 }
 
 void rendezvous_on_cts(struct p2p_peer *peer, const struct p2p_header *header) {

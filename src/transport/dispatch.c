@@ -102,8 +102,6 @@ static void on_close(struct connection *connection, enum peer_status status) {
   /* A peer closes the connection in reply to this process's PACKET_DISCONNECT. */
   if (is_exiting && status == PEER_LOST)
     status = PEER_LEFT;
-  if (peer_status_is_final(status) && connection->kind == CONNECTION_UNIX)
-    shm_on_process_gone(connection->process);
   LIST_FOR_EACH(struct peer_table, table, &tables, link) {
     for (int peer = 0; peer < table->size; peer++)
       if (leads_to(connection, table, peer))
@@ -176,10 +174,10 @@ static void leave(int status) {
       if (table->successor)
         control_packet_announce_leaving(table);
     }
-    if (!list_empty(&tables))
+    if (!list_empty(&tables) && status == 0) {
       shm_halt();
-    if (!list_empty(&tables) && status == 0)
       process_disconnect();
+    }
     for (int i = 0; i < TRANSPORT_COUNT; i++)
       if (transports[i]->driver)
         transports[i]->driver->halt();

@@ -3,6 +3,7 @@
  * joined. MEMORY_RANKS in the environment changes the size of the large jobs, and MEMORY_REPORT
  * names a file to which the figures are appended. */
 #include "cluster/launch.h"
+#include "support/connections.h"
 #include "support/message.h"
 
 #include <pthread.h>
@@ -185,6 +186,59 @@ static void a_late_reader_holds_up_nobody_and_memory_comes_back(void) {
   leave(busy);
 }
 
+/* Rank 0 broadcasts on a communicator, destroys it, and keeps another one. */
+static ecclComm_t leave_frames_unread(ecclComm_t *late) {
+  ecclComm_t kept = join();
+  *late = join();
+  if (my_rank == 0) {
+    int *message = new_message(WORDS_IN_MIB, 1);
+    SUCCEEDS(ecclBroadcast(message, message, WORDS_IN_MIB, ecclInt32, 0, *late, NULL));
+    free(message);
+    leave(*late);
+  }
+  job_barrier();
+  return kept;
+}
+
+/* Its priority makes this run after the library has left the job. The library gives idle memory
+ * back within a second. */
+static bool lingers_at_exit;
+
+__attribute__((destructor(101))) static void linger(void) {
+  if (!lingers_at_exit)
+    return;
+  sleep_ms(1600);
+  mark(SENT);
+}
+
+static void unread_frames_outlive_a_slow_exit(void) {
+  enum { COUNT = WORDS_IN_MIB };
+  ecclComm_t late;
+  ecclComm_t kept = leave_frames_unread(&late);
+  if ((lingers_at_exit = my_rank == 0))
+    return;
+  await_marks(SENT, 1);
+  int *message = allocate(COUNT * sizeof *message);
+  SUCCEEDS(ecclBroadcast(message, message, COUNT, ecclInt32, 0, late, NULL));
+  consume_message(message, COUNT, 1);
+  leave(late);
+  leave(kept);
+}
+
+static void unread_frames_are_freed_when_their_reader_dies(void) {
+  ecclComm_t alone;
+  ecclComm_t late;
+  SUCCEEDS(ecclCommInitAll(&alone, 1));
+  leave(leave_frames_unread(&late));
+  size_t in_use = pool_bytes_under_lock();
+  job_barrier();
+  if (my_rank != 0)
+    die();
+  CHECK(in_use > MIB);
+  EVENTUALLY(pool_bytes_under_lock() < MIB / 4);
+  leave(alone);
+}
+
 static void a_late_root_of_a_long_gather_keeps_little(void) {
   enum { BLOCK = 8 * MIB };
   set_variable("ECCL_TRANSPORT", "tcp");
@@ -216,6 +270,8 @@ int main(int argc, char **argv) {
       CASE(all_to_all_of_up_to_64_kibibytes, .ranks = 1),
       CASE(many_communicators_share_the_pools, .ranks = 4),
       CASE(a_late_reader_holds_up_nobody_and_memory_comes_back, .ranks = 2),
+      CASE(unread_frames_outlive_a_slow_exit, .ranks = MAX_RANKS),
+      CASE(unread_frames_are_freed_when_their_reader_dies, .ranks = MAX_RANKS),
       CASE(a_late_root_of_a_long_gather_keeps_little, .ranks = MAX_RANKS),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);

@@ -5,6 +5,7 @@
 #include "comm/comm.h"
 #include "fault/control.h"
 #include "net/process.h"
+#include "transport/shm/pool.h"
 
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -67,4 +68,11 @@ bool is_shrink_commit(const struct msghdr *message) {
   const struct control_message *control = message->msg_iov[1].iov_base;
   return packet->kind == PACKET_CONTROL && control->kind == CONTROL_SHRINK &&
          ((const struct shrink_message *)control->shrink)->kind == SHRINK_COMMIT;
+}
+
+size_t pool_bytes_under_lock(void) {
+  library_lock();
+  size_t bytes = pool_bytes_in_use();
+  library_unlock();
+  return bytes;
 }

@@ -24,4 +24,7 @@ void break_socket(int socket);
 /* Whether a message that the library passes to sendmsg is the commit of a shrink. */
 bool is_shrink_commit(const struct msghdr *message);
 
+/* What this process has in use of its pool of shared memory. */
+size_t pool_bytes_under_lock(void);
+
 #endif

@@ -100,7 +100,9 @@ static bool ended_well(int rank, int status) {
 
 /* Stops at the first rank that fails. The ranks that have ended become 0 in `pids`. */
 static bool reap_ranks(pid_t *pids, int ranks) {
-  double deadline = seconds_now() + TIME_LIMIT_SECONDS;
+  const char *wanted = getenv("TEST_TIME_LIMIT");
+  double limit = wanted ? strtod(wanted, NULL) : TIME_LIMIT_SECONDS;
+  double deadline = seconds_now() + limit;
   for (int running = ranks; running > 0; sleep_ms(2)) {
     for (int rank = 0; rank < ranks; rank++) {
       int status;
@@ -112,7 +114,7 @@ static bool reap_ranks(pid_t *pids, int ranks) {
         return false;
     }
     if (seconds_now() > deadline) {
-      fprintf(stderr, "not finished after %d s\n", TIME_LIMIT_SECONDS);
+      fprintf(stderr, "not finished after %g s\n", limit);
       return false;
     }
   }

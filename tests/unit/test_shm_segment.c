@@ -20,7 +20,7 @@ static struct {
   struct shm_segment *segment;
   struct mapping peer_mapping;
   size_t window;
-  uint64_t random;
+  uint64_t random, ended_process;
   int reader_count;
   struct model_reader {
     struct channel channel;
@@ -71,7 +71,7 @@ static void start(uint64_t seed, int readers, size_t cell_bytes) {
 static void close_writer(struct slots *slots) {
   shm_segment_close(model.segment);
   for (int i = 0; i < model.reader_count; i++)
-    shm_reader_close(model.readers[i].reader, PROCESS, slots, false);
+    shm_reader_close(model.readers[i].reader, PROCESS, slots);
 }
 
 /* The pool keeps only the block that it is filling. */
@@ -229,6 +229,10 @@ static void fill_window(void) {
   CHECK(pool_bytes_in_use() > 2 * POOL_BLOCK_BYTES);
 }
 
+static bool has_ended(uint64_t process) {
+  return process == model.ended_process;
+}
+
 static void unread_frames_keep_their_blocks_until_the_reader_is_gone(void) {
   for (int has_died = 0; has_died < 2; has_died++) {
     start(0, 1, LONG_CELL_BYTES);
@@ -236,12 +240,13 @@ static void unread_frames_keep_their_blocks_until_the_reader_is_gone(void) {
     size_t in_use = pool_bytes_in_use();
     close_writer(NULL);
     shm_readers_update();
-    shm_readers_forget_process(PROCESS + 1);
+    shm_readers_forget_ended(has_ended);
     CHECK_EQUAL(pool_bytes_in_use(), in_use);
     if (has_died)
-      shm_readers_forget_process(PROCESS);
+      model.ended_process = PROCESS;
     else
       ring_close(model.readers->ring.shared);
+    shm_readers_forget_ended(has_ended);
     shm_readers_update();
     finish();
   }

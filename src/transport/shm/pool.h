@@ -3,7 +3,8 @@
  *
  * Payloads follow each other in the current block. A block counts the references to its payloads,
  * and is used again once it has none. So a late reader keeps only the blocks that it has yet to
- * read. The pool grows when no block is free; the senders' windows bound that.
+ * read. The pool grows when no block is free. A channel keeps about its window there, and at worst
+ * a block for each cell of its ring.
  *
  * Only the other files of shm/ call this. Its state belongs to the library lock. */
 #ifndef ECCL_TRANSPORT_SHM_POOL_H

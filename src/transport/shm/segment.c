@@ -150,9 +150,9 @@ static void take_slots_back(const struct shm_reader *reader) {
   }
 }
 
-static void free_if_done(struct shm_reader *reader, bool is_gone) {
+static void free_if_done(struct shm_reader *reader) {
   /* The flag is read first, so that the number of consumed frames is final. */
-  is_gone = is_gone || (reader->consumed != reader->sent && ring_is_closed(reader->ring.shared));
+  bool is_gone = reader->consumed != reader->sent && ring_is_closed(reader->ring.shared);
   shm_reader_update(reader);
   if (!is_gone && reader->consumed != reader->sent)
     return;
@@ -160,27 +160,26 @@ static void free_if_done(struct shm_reader *reader, bool is_gone) {
   free_reader(reader);
 }
 
-void shm_reader_close(struct shm_reader *reader, uint64_t process, struct slots *slots,
-                      bool is_gone) {
+void shm_reader_close(struct shm_reader *reader, uint64_t process, struct slots *slots) {
   reader->channel = NULL;
   reader->process = process;
   reader->slots = slots;
   list_move(&closed_readers, &reader->link);
-  free_if_done(reader, is_gone);
+  free_if_done(reader);
 }
 
 void shm_readers_update(void) {
   LIST_FOR_EACH(struct shm_reader, reader, &closed_readers, link) {
-    free_if_done(reader, false);
+    free_if_done(reader);
   }
   LIST_FOR_EACH(struct shm_reader, reader, &holders, holder_link) {
     shm_reader_update(reader);
   }
 }
 
-void shm_readers_forget_process(uint64_t process) {
+void shm_readers_forget_ended(bool (*has_ended)(uint64_t process)) {
   LIST_FOR_EACH(struct shm_reader, reader, &closed_readers, link) {
-    if (reader->process == process)
+    if (has_ended(reader->process))
       free_reader(reader);
   }
 }

@@ -5,7 +5,8 @@
  * /dev/shm does not matter.
  *
  * A reader may take its frames long after the writer has closed the channel. So a reader that has
- * frames left outlives its channel, and keeps their payloads from being overwritten.
+ * frames left outlives its channel, and keeps their payloads from being overwritten. Only the
+ * reader's own word or the end of its process frees them: news from other ranks can be wrong.
  *
  * Only shm.c calls this. The structures are the writer's private state, and belong to the library
  * lock. */
@@ -92,15 +93,14 @@ static inline void shm_reader_publish(struct shm_reader *reader, uint32_t positi
 }
 
 /* The reader's channel is closed. Slots that the reader leaves unread go back to `slots`. */
-void shm_reader_close(struct shm_reader *reader, uint64_t process, struct slots *slots,
-                      bool is_gone);
+void shm_reader_close(struct shm_reader *reader, uint64_t process, struct slots *slots);
 
 /* ---- For all readers of the process ---- */
 
 /* Releases all blocks that have been consumed, and frees the closed readers that are done. */
 void shm_readers_update(void);
-/* That process will read nothing more. */
-void shm_readers_forget_process(uint64_t process);
+/* Frees the closed readers whose processes have ended. */
+void shm_readers_forget_ended(bool (*has_ended)(uint64_t process));
 /* Call it before the list is freed. */
 void shm_readers_forget_slots(const struct slots *slots);
 /* Frees the readers that are left. The pool must be closed next. */

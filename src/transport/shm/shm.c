@@ -2,6 +2,7 @@
 
 #include "base/lock.h"
 #include "base/nontemporal.h"
+#include "net/process.h"
 #include "reduce/reduce.h"
 #include "transport/shm/segment.h"
 #include "transport/shm/zero_copy.h"
@@ -52,7 +53,7 @@ __attribute__((constructor)) static void choose_slot_threshold(void) {
 }
 #endif
 
-/* Peers have been told that this process has left, and may overwrite what it has not read. */
+/* Peers now take this process for ended, and may overwrite what it has not read. */
 static bool is_halted;
 
 static struct shm_channel *shm_of(struct channel *channel) {
@@ -447,8 +448,7 @@ static void shm_close(struct channel *channel) {
   if (shm->reader && channel->kind != CHANNEL_COLLECTIVE)
     shm_segment_close(shm->reader->segment);
   if (shm->reader)
-    shm_reader_close(shm->reader, channel->connection->process, &shm->peer->slots,
-                     peer_status_is_final(table->peers[channel->peer].status));
+    shm_reader_close(shm->reader, channel->connection->process, &shm->peer->slots);
   if (channel->kind == CHANNEL_COLLECTIVE && table->collective_segment) {
     shm_segment_close(table->collective_segment);
     table->collective_segment = NULL;
@@ -472,10 +472,6 @@ void shm_refuse_ring(const struct receive_buffer *buffer) {
   mapping_close(&segment);
 }
 
-void shm_on_process_gone(uint64_t process) {
-  shm_readers_forget_process(process);
-}
-
 void shm_on_connection_freed(struct connection *connection) {
   if (connection->shm)
     shm_readers_forget_slots(&connection->shm->slots);
@@ -484,6 +480,7 @@ void shm_on_connection_freed(struct connection *connection) {
 
 void shm_trim(void) {
   shm_readers_update();
+  shm_readers_forget_ended(process_local_peer_has_ended);
   pool_trim();
 }
 
