@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -145,4 +146,11 @@ void hierarchy_free(struct hierarchy *hierarchy) {
   for (int index = 0; index < hierarchy->depth; index++)
     free(hierarchy->levels[index].group_of);
   free(hierarchy->members);
+}
+
+const char *hierarchy_text(const struct hierarchy *hierarchy, char text[HIERARCHY_TEXT_SIZE]) {
+  for (int level = 0, length = 0; level < hierarchy->depth; level++)
+    length += snprintf(text + length, (size_t)(HIERARCHY_TEXT_SIZE - length), level ? " %d" : "%d",
+                       hierarchy->levels[level].groups);
+  return text;
 }

@@ -40,4 +40,8 @@ struct hierarchy {
 bool hierarchy_init(struct hierarchy *hierarchy, int size, const struct place *places);
 void hierarchy_free(struct hierarchy *hierarchy);
 
+#define HIERARCHY_TEXT_SIZE (5 * MAX_LEVELS)
+/* The number of groups at each level, as in "1 2 24". */
+const char *hierarchy_text(const struct hierarchy *hierarchy, char text[HIERARCHY_TEXT_SIZE]);
+
 #endif

@@ -165,6 +165,11 @@ ecclResult_t comm_bind(struct ecclComm *comm, int rank, int size, const struct p
   double on_rank_0 = peer_table_oversubscription(&shared->table, 0);
   if (!comm_prepare_collectives(comm, on_rank_0 > oversubscription ? on_rank_0 : oversubscription))
     return error_no_memory(error);
+  char levels[HIERARCHY_TEXT_SIZE];
+  if (rank == 0)
+    LOG(LOG_INFO, "communicator \"%s\" has %.2g ranks for each core, and these groups by level: %s",
+        shared->name, comm->selector.topology.oversubscription,
+        hierarchy_text(&comm->selector.topology.hierarchy, levels));
   return ecclSuccess;
 }
 

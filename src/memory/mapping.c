@@ -3,8 +3,10 @@
 #include "base/system.h"
 
 #include <fcntl.h>
+#include <linux/mempolicy.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 int mapping_create(size_t bytes) {
@@ -33,6 +35,12 @@ bool mapping_open(struct mapping *mapping, int descriptor, bool is_inherited) {
 void mapping_close(struct mapping *mapping) {
   if (mapping->base)
     munmap(mapping->base, mapping->bytes);
+}
+
+void mapping_keep_local(const struct mapping *mapping) {
+  int policy = MPOL_DEFAULT;
+  if (syscall(SYS_get_mempolicy, &policy, NULL, 0UL, NULL, 0UL) == 0 && policy == MPOL_DEFAULT)
+    syscall(SYS_mbind, mapping->base, mapping->bytes, (unsigned long)MPOL_LOCAL, NULL, 0UL, 0UL);
 }
 
 size_t page_bytes(void) {

@@ -20,6 +20,9 @@ int mapping_create(size_t bytes);
 /* Maps all of the memory. A forked child keeps the mapping only if `is_inherited`. */
 bool mapping_open(struct mapping *mapping, int descriptor, bool is_inherited);
 void mapping_close(struct mapping *mapping);
+/* Keeps each page on the NUMA node that touches it first. The kernel's automatic balancing would
+ * otherwise move it to its readers. A memory policy that the user has set holds instead. */
+void mapping_keep_local(const struct mapping *mapping);
 
 /* The address at `offset`, or NULL unless all `bytes` from there are inside the mapping. */
 static inline char *mapping_at(const struct mapping *mapping, uint64_t offset, size_t bytes) {

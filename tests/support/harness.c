@@ -213,6 +213,11 @@ static bool has_all_words(const char *name, int argc, char **argv) {
   return true;
 }
 
+static bool is_software(const char *provider) {
+  return strncmp(provider, "tcp", strlen("tcp")) == 0 || strcmp(provider, "shm") == 0 ||
+         strcmp(provider, "strict") == 0;
+}
+
 static void ignore_item(const ecclInfo_t *item, void *unused) {
   (void)item;
   (void)unused;
@@ -223,8 +228,9 @@ int run_cases(const struct test_case *cases, size_t count, int argc, char **argv
   /* Reuse freed memory: page faults on every new buffer would take longer than most calls do. */
   mallopt(M_MMAP_THRESHOLD, 32 * MIB);
   mallopt(M_TRIM_THRESHOLD, 256 * MIB);
-  /* Load libfabric before forking, since that would take each rank longer than most cases do. */
-  if (table_fabric())
+  /* Load libfabric before forking, since that would take each rank longer than most cases do.
+   * A card's provider must not be, because the ranks would then share its descriptors. */
+  if (table_fabric() && is_software(table_fabric()))
     SUCCEEDS(ecclGetInfo(ecclInfoFabricProviders, ignore_item, NULL));
   job_state =
       mmap(NULL, sizeof *job_state, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);

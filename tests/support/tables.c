@@ -6,7 +6,6 @@
 #include "transport/registry.h"
 #include "transport/shm/ring.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -104,10 +103,6 @@ int table_thresholds(const char *collective, ecclComm_t comm, size_t *bytes, int
 }
 
 const char *table_hierarchy(ecclComm_t comm) {
-  static char text[8 * MAX_LEVELS];
-  const struct hierarchy *hierarchy = &comm->selector.topology.hierarchy;
-  for (int level = 0, length = 0; level < hierarchy->depth; level++)
-    length += snprintf(text + length, sizeof text - (size_t)length, level ? " %d" : "%d",
-                       hierarchy->levels[level].groups);
-  return text;
+  static char text[HIERARCHY_TEXT_SIZE];
+  return hierarchy_text(&comm->selector.topology.hierarchy, text);
 }

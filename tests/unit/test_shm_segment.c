@@ -7,6 +7,10 @@
 #include "transport/shm/segment.h"
 #include "transport/shm/shm.h"
 
+#include <linux/mempolicy.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 enum { MAX_READERS = 12, STEPS = 12000, STEPS_PER_PHASE = 400, MARK_BYTES = 352, PROCESS = 7 };
 
 struct model_frame {
@@ -281,6 +285,28 @@ static void a_copy_cannot_be_used_once_its_block_is_free(void) {
   pool_close();
 }
 
+/* A kernel without NUMA, or a container, refuses the question. */
+static bool has_memory_policies(void) {
+  int policy = -1;
+  return syscall(SYS_get_mempolicy, &policy, NULL, 0UL, NULL, 0UL) == 0 && policy == MPOL_DEFAULT;
+}
+
+static void pages_stay_on_the_writers_numa_node(void) {
+  start(0, 1, LONG_CELL_BYTES);
+  struct pool_extent extent;
+  CHECK(pool_allocate(KIB, &extent));
+  const void *addresses[] = {model.peer_mapping.base, extent.block->memory};
+  for (size_t i = 0; i < LENGTH(addresses); i++) {
+    int policy = -1;
+    CHECK_EQUAL(syscall(SYS_get_mempolicy, &policy, NULL, 0UL, addresses[i], MPOL_F_ADDR), 0);
+    /* Before Linux 5.14, the local policy reads as a preferred one. */
+    CHECK(policy == MPOL_LOCAL || policy == MPOL_PREFERRED);
+  }
+  pool_release(extent.block);
+  close_writer(NULL);
+  finish();
+}
+
 static void flags_reach_the_other_side(void) {
   start(0, 1, LONG_CELL_BYTES);
   struct ring *writers = model.readers->reader->ring.shared;
@@ -299,11 +325,12 @@ static void flags_reach_the_other_side(void) {
 }
 
 int main(int argc, char **argv) {
-  static const struct test_case cases[] = {
+  const struct test_case cases[] = {
       CASE(random_operations_match_the_model, .ranks = 1),
       CASE(unread_frames_keep_their_blocks_until_the_reader_is_gone, .ranks = 1),
       CASE(unread_slots_go_back_to_the_writer, .ranks = 1),
       CASE(a_copy_cannot_be_used_once_its_block_is_free, .ranks = 1),
+      CASE(pages_stay_on_the_writers_numa_node, .ranks = 1, .skip = !has_memory_policies()),
       CASE(flags_reach_the_other_side, .ranks = 1),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);

@@ -56,6 +56,7 @@ static bool add_segment(void) {
     free(blocks);
     return false;
   }
+  mapping_keep_local(&mapping);
   for (size_t i = 0; i < count; i++) {
     size_t offset = i * POOL_BLOCK_BYTES;
     blocks[i] = (struct pool_block){mapping.base + offset, offset, index, .descriptor = descriptor};

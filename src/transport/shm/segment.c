@@ -38,6 +38,7 @@ struct shm_segment *shm_segment_create(int readers, size_t cell_bytes, size_t wi
     shm_segment_close(segment);
     return NULL;
   }
+  mapping_keep_local(&segment->mapping);
   return segment;
 }
 
