@@ -26,9 +26,11 @@ bool comm_prepare_collectives(struct ecclComm *comm, double oversubscription) {
   struct comm_context *context = comm->context;
   const struct peer_table *table = &context->shared->table;
   struct place *places = malloc((size_t)context->size * sizeof *places);
+  context->may_spin = true;
   for (int rank = 0; places && rank < context->size; rank++) {
     int peer = context_parent_rank(context, rank);
     places[rank] = (struct place){peer_table_host_of(table, peer), table->infos[peer].host.domains};
+    context->may_spin &= table->peers[peer].may_spin;
   }
   bool has_topology = places && topology_init(&comm->selector.topology, context->size, places,
                                               oversubscription, table->links);

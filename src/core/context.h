@@ -22,6 +22,7 @@ struct comm_context {
   int rank, size;
   bool is_pair;
   int members[2]; /* of a pair, as ranks of the parent */
+  bool may_spin;  /* on the channels to every member; see struct peer */
   int timeout_ms;
   int outstanding;    /* requests that have been submitted and not yet reported to their owners */
   int flushers;       /* threads in progress_flush */

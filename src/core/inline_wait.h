@@ -7,9 +7,9 @@
 #include "base/wait.h"
 #include "core/context.h"
 
-/* Whether the context may use an inline path at all. */
+/* Whether the context may use an inline path, with peers on whose channels it may spin. */
 static inline bool inline_is_allowed(const struct comm_context *context) {
-  return context->shared->table.may_spin && !context->shared->trace && !context->error.result;
+  return !context->shared->trace && !context->error.result;
 }
 
 /* Polls for a few microseconds. A peer that is any later is not worth holding the lock for. */

@@ -89,7 +89,8 @@ static bool could_overtake(const struct p2p_peer *peer, const struct p2p_args *a
 bool p2p_try(struct comm_context *context, const struct p2p_args *args) {
   struct comm_shared *shared = context->shared;
   struct p2p *p2p = shared->p2p;
-  if (!inline_is_allowed(context) || p2p->task.running || args->peer == ECCL_ANY_SOURCE)
+  if (!inline_is_allowed(context) || p2p->task.running || args->peer == ECCL_ANY_SOURCE ||
+      !shared->table.peers[args->peer].may_spin)
     return false;
   struct p2p_peer *peer = p2p->peers[args->peer];
   struct channel *channel = shared->table.peers[args->peer].channels[CHANNEL_P2P];

@@ -61,7 +61,7 @@ static bool load_round(struct executor *executor) {
     return false;
   set_steps(&executor->stepper, plan->steps, plan->count);
   executor->has_more_steps = plan->has_more_rounds;
-  if (plan->next_round == 1 && !plan->has_more_rounds &&
+  if (plan->next_round == 1 && !plan->has_more_rounds && executor->stepper.context->may_spin &&
       inline_is_allowed(executor->stepper.context) && backoff_may_spin())
     plan_cache_keep_steps(&executor->cache, plan);
   return true;

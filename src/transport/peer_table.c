@@ -83,11 +83,9 @@ ecclResult_t peer_table_set_peers(struct peer_table *table, int rank, int size,
   memcpy(table->infos, infos, (size_t)size * sizeof *infos);
   table->rank = rank;
   table->size = size;
-  table->may_spin = true;
   for (int peer = 0; peer < size; peer++)
-    if ((peer != rank && infos[peer].process == table->info.process) ||
-        !peer_table_transport(table, peer)->has_cheap_frames)
-      table->may_spin = false;
+    table->peers[peer].may_spin = (peer == rank || infos[peer].process != table->info.process) &&
+                                  peer_table_transport(table, peer)->has_cheap_frames;
   log_transports(table);
   return ecclSuccess;
 }

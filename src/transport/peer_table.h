@@ -33,6 +33,9 @@ struct peer {
   enum peer_status status;                 /* kept by transport/liveness.c */
   int64_t status_since;
   uint64_t successor; /* that of the peer's own table, once the peer has left */
+  /* A caller may spin on its channels: they have cheap frames, and lead to no other thread of this
+   * process, which would need the lock. */
+  bool may_spin;
 };
 
 struct peer_table {
@@ -50,8 +53,6 @@ struct peer_table {
   struct peer_info *infos;
   struct peer *peers;
   struct link_models links;
-  /* A caller may spin on the channels: every peer is another process, and has cheap frames. */
-  bool may_spin;
 
   /* For transport/dispatch.c. */
   struct list link;

@@ -2,7 +2,9 @@
  * fall back to the general path whenever anything is unusual. */
 #include "support/call.h"
 #include "support/harness.h"
+#include "support/message.h"
 #include "support/random.h"
+#include "support/tables.h"
 
 #include "base/wait.h"
 
@@ -121,6 +123,26 @@ static void a_message_that_is_too_long_is_still_refused(void) {
   leave_together(comm);
 }
 
+/* The message is there before its receive, so only the general path would queue anything. */
+static void a_remote_peer_does_not_slow_local_messages(void) {
+  set_variable("ECCL_HOSTID", my_rank == 2 ? "far" : "near");
+  ecclComm_t comm = join_with_spinning();
+  size_t queued = 0;
+  for (int repeat = 0; repeat < REPEATS; repeat++) {
+    if (my_rank == 0)
+      send_message(SHORT_MESSAGE, repeat, 1, 0, comm);
+    job_barrier();
+    if (my_rank == 1)
+      receive_message(SHORT_MESSAGE, repeat, 0, 0, comm);
+    /* The first message opens the channel. */
+    queued = repeat ? queued : table_queued_for_matching(comm);
+    job_barrier();
+  }
+  CHECK_EQUAL(table_queued_for_matching(comm), queued);
+  exercise(comm);
+  leave(comm);
+}
+
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(repeats_with_new_data_buffers_and_late_ranks, .ranks = 2, .up_to = 5,
@@ -128,6 +150,7 @@ int main(int argc, char **argv) {
       CASE(a_root_may_run_far_ahead, .ranks = 2, .up_to = 3),
       CASE(messages_keep_their_order_and_credits, .ranks = 2),
       CASE(a_message_that_is_too_long_is_still_refused, .ranks = 2),
+      CASE(a_remote_peer_does_not_slow_local_messages, .ranks = 3),
       CASE(arguments_are_still_checked, .ranks = 2),
       CASE(different_cached_calls_do_not_match, .ranks = 2),
   };

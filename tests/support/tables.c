@@ -106,3 +106,10 @@ const char *table_hierarchy(ecclComm_t comm) {
   static char text[HIERARCHY_TEXT_SIZE];
   return hierarchy_text(&comm->selector.topology.hierarchy, text);
 }
+
+size_t table_queued_for_matching(ecclComm_t comm) {
+  library_lock();
+  size_t count = comm->context->shared->p2p->queues.last_number;
+  library_unlock();
+  return count;
+}

@@ -22,4 +22,7 @@ int table_thresholds(const char *collective, ecclComm_t comm, size_t *bytes, int
 /* Describes the communicator's hierarchy by the number of groups at each level, as in "1 2 6". */
 const char *table_hierarchy(ecclComm_t comm);
 
+/* How many receives and unexpected messages the communicator's matching has ever queued. */
+size_t table_queued_for_matching(ecclComm_t comm);
+
 #endif
