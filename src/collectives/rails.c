@@ -28,8 +28,8 @@ static void sort_rails(const uint32_t *keys, int count, int *order) {
  * their channel requires. */
 void rails_plan(struct plan *plan, const struct call *call, const struct rail *rails, int count,
                 rail_planner *lead, const void *argument) {
-  uint32_t places[MAX_RAILS];
-  uint32_t reversed[MAX_RAILS];
+  uint32_t places[MAX_RAILS] = {0};
+  uint32_t reversed[MAX_RAILS] = {0};
   int order[MAX_RAILS];
   for (int i = 0; i < count; i++)
     reversed[i] = ~(places[i] = place_in_tree(call, rails[i].leader));

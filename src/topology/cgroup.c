@@ -19,7 +19,7 @@ static bool has_cpu_controller(char *controllers) {
 /* Each line of `memberships` reads "number:controllers:path". Version 2 has no controllers there,
  * and applies only if no hierarchy of version 1 has the CPU. */
 static const char *find_cgroup(char *memberships, bool *is_version_1) {
-  const char *found = "";
+  const char *found = "/";
   for (char *line; !*is_version_1 && (line = strsep(&memberships, "\n"));) {
     strsep(&line, ":");
     char *controllers = strsep(&line, ":");
