@@ -10,6 +10,7 @@
  * - copies and reductions of up to LOCKED_WORK_MAX_BYTES;
  * - copies of up to a frame to or from a buffer that the lock guards: an unexpected message, a
  *   connection's send queue, a staging slot for device messages, or the buffer of a fused call;
+ * - the mapping of shared memory, and the giving back of idle memory;
  * - the snapshot of ecclMemAlloc's blocks before a fork;
  * - four bounded waits: the spin of a cached plan or of a send or receive that is tried at once,
  *   the closing of the last connections, the cancelling of a failed libfabric read, and the wait
