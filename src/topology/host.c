@@ -52,7 +52,10 @@ void host_describe(const struct settings *settings, struct host *host) {
   stat("/proc/self/ns/net", &namespace);
   /* Machines that were restored from one snapshot, or that hide /proc, differ only in address. */
   host->network = hash_word(hash_word(host->machine, namespace.st_ino), interfaces_digest());
-  host->memory = hash_bytes(host->network, settings->host_id, strlen(settings->host_id));
+  /* A peer maps memory that serves all of a process's communicators, so it must be the same user.
+   */
+  host->memory =
+      hash_bytes(hash_word(host->network, geteuid()), settings->host_id, strlen(settings->host_id));
   /* glibc has getcpu only from version 2.29. */
   syscall(SYS_getcpu, NULL, &host->numa_node, NULL);
 }

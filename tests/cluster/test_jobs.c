@@ -293,6 +293,21 @@ static void users_who_share_a_token_can_join(void) {
   switch_user(0);
 }
 
+/* A peer that mapped the pool could read the payloads of the process's other jobs. */
+static void different_users_share_no_memory(void) {
+  set_comm_id();
+  set_variable("ECCL_TOKEN", "a-secret-of-the-job");
+  switch_user(my_rank == 0 ? NOBODY : 0);
+  ecclComm_t comm;
+  int hosts = 0;
+  SUCCEEDS(ecclCommInitRank(&comm, rank_count, make_id(), my_rank));
+  check_all_reduce(comm);
+  SUCCEEDS(ecclCommHostCount(comm, &hosts));
+  CHECK_EQUAL(hosts, 2);
+  leave_together(comm);
+  switch_user(0);
+}
+
 static const char *check_listeners(void) {
   int listeners[4];
   for (int i = find_listeners(listeners, LENGTH(listeners)); i-- > 0;) {
@@ -335,6 +350,7 @@ int main(int argc, char **argv) {
       CASE(another_user_cannot_join, .ranks = 3, .skip = lacks_root),
       CASE(a_rank_does_not_join_another_user, .ranks = 2, .skip = lacks_root),
       CASE(users_who_share_a_token_can_join, .ranks = 2, .skip = lacks_root),
+      CASE(different_users_share_no_memory, .ranks = 3, .skip = lacks_root),
       CASE(a_large_start_without_a_token_stays_on_loopback, .ranks = 1),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);
