@@ -10,6 +10,7 @@
 #include "transport/liveness.h"
 #include "transport/registration.h"
 #include "transport/registry.h"
+#include "transport/shm/setup.h"
 #include "transport/tcp/coder.h"
 #include "transport/tcp/planes.h"
 

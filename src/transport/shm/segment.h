@@ -8,8 +8,8 @@
  * frames left outlives its channel, and keeps their payloads from being overwritten. Only the
  * reader's own word or the end of its process frees them: news from other ranks can be wrong.
  *
- * Only shm.c calls this. The structures are the writer's private state, and belong to the library
- * lock. */
+ * Only shm.c and setup.c call this. The structures are the writer's private state, and belong to
+ * the library lock. */
 #ifndef ECCL_TRANSPORT_SHM_SEGMENT_H
 #define ECCL_TRANSPORT_SHM_SEGMENT_H
 

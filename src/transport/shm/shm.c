@@ -2,43 +2,14 @@
 
 #include "base/lock.h"
 #include "base/nontemporal.h"
-#include "net/process.h"
 #include "reduce/reduce.h"
-#include "transport/shm/segment.h"
-#include "transport/shm/zero_copy.h"
+#include "transport/shm/setup.h"
 
 /* A zero-copy id is the frame's number with this bit set, since an id must not be 0. */
 #define ZERO_COPY_ID_BIT (UINT64_C(1) << 32)
 
-/* With more ranks than this on a host, cells are short. */
-#define MAX_RANKS_WITH_LONG_CELLS 32
 /* While the pool has more than this in use, a channel has only one bulk frame in it at a time. */
 #define BUSY_POOL_BYTES (2 * MIB)
-
-struct shm_channel {
-  struct channel channel;
-  struct shm_peer *peer; /* NULL until either direction has a ring */
-
-  struct ring_view incoming;
-  uint32_t consumed;
-  bool is_reclaimed;
-  const void *payload; /* of the frame that was last peeked */
-  size_t payload_bytes;
-  struct location location;
-  struct mapping peer_mapping;
-
-  struct shm_reader *reader; /* the peer; it has no ring until it has been sent the segment */
-  bool can_send;             /* it has one */
-  bool uses_slots;
-  uint32_t sent_at_last_wake;
-
-  /* A slot into which the next payload is written while it is being read. It stays out of the
-   * peer's list, where another communicator's thread could take it. */
-  bool is_slot_refilled, has_refilled_slot;
-  struct slot refilled_slot;
-
-  struct shm_zero_copy zero_copy;
-};
 
 /* The shortest payload that uses a slot. An AMD core gives up a cache line when another core reads
  * it. Other cores keep a copy, and invalidating that copy costs a short payload more than the slot
@@ -53,13 +24,6 @@ __attribute__((constructor)) static void choose_slot_threshold(void) {
 }
 #endif
 
-/* Peers now take this process for ended, and may overwrite what it has not read. */
-static bool is_halted;
-
-static struct shm_channel *shm_of(struct channel *channel) {
-  return CONTAINER_OF(channel, struct shm_channel, channel);
-}
-
 static bool shm_reaches(const struct peer_info *a, const struct peer_info *b) {
   return a->host.memory == b->host.memory;
 }
@@ -67,12 +31,6 @@ static bool shm_reaches(const struct peer_info *a, const struct peer_info *b) {
 static void wake_peer(const struct channel *channel) {
   struct packet wake = channel_packet(channel, PACKET_WAKE);
   connection_send(channel->connection, &wake, NULL);
-}
-
-static bool find_peer(struct shm_channel *shm) {
-  if (!(shm->peer = shm_peer_of(shm->channel.connection)))
-    peer_table_fail_no_memory(shm->channel.table);
-  return shm->peer != NULL;
 }
 
 static char *slot_address(struct shm_channel *shm, bool is_own, uint64_t offset, size_t bytes) {
@@ -84,60 +42,7 @@ static char *slot_address(struct shm_channel *shm, bool is_own, uint64_t offset,
   return address;
 }
 
-/* For a refilled slot whose frame will not be sent after all. */
-static void return_refilled_slot(struct shm_channel *shm) {
-  if (shm->has_refilled_slot)
-    slots_keep(&shm->peer->slots, shm->refilled_slot);
-  shm->has_refilled_slot = false;
-}
-
 /* ---- Sending ---- */
-
-static struct shm_segment *create_segment(const struct channel *channel) {
-  const struct peer_table *table = channel->table;
-  int local_ranks = 0;
-  for (int rank = 0; rank < table->size; rank++)
-    local_ranks += shm_reaches(&table->info, &table->infos[rank]);
-  /* One frame more than plans rely on lets a sender copy while the receiver does. */
-  return shm_segment_create(channel->kind == CHANNEL_COLLECTIVE ? local_ranks - 1 : 1,
-                            local_ranks > MAX_RANKS_WITH_LONG_CELLS ? SHORT_CELL_BYTES
-                                                                    : LONG_CELL_BYTES,
-                            channel->window_bytes + FRAME_MAX_BYTES + SHARING_DISTANCE);
-}
-
-static bool create_reader(struct shm_channel *shm) {
-  struct channel *channel = &shm->channel;
-  struct shm_segment *own = NULL;
-  struct shm_segment **segment =
-      channel->kind == CHANNEL_COLLECTIVE ? &channel->table->collective_segment : &own;
-  if ((*segment || (*segment = create_segment(channel))) &&
-      (shm->reader = shm_reader_create(*segment, channel)))
-    return true;
-  channel_break(channel, "cannot create shared memory for");
-  if (own)
-    shm_segment_close(own);
-  return false;
-}
-
-/* Sends the segment to the peer. Returns false if that must be tried again later. */
-__attribute__((cold)) static bool share_segment(struct shm_channel *shm) {
-  struct channel *channel = &shm->channel;
-  if (!find_peer(shm) || (!shm->reader && !create_reader(shm)))
-    return false;
-  struct shm_segment *segment = shm->reader->segment;
-  struct packet packet = channel_packet(channel, PACKET_MEMORY);
-  packet.header.words[MEMORY_AREA] = AREA_RINGS;
-  packet.header.words[MEMORY_RING_OFFSET] = shm_segment_next_ring(segment);
-  packet.header.words[MEMORY_HAS_SHORT_CELLS] = segment->cell_bytes == SHORT_CELL_BYTES;
-  shm_segment_touch_next_ring(segment);
-  if (!connection_pass_descriptor(channel->connection, &packet, segment->descriptor))
-    return false;
-  shm_segment_add_reader(segment, shm->reader);
-  /* Ranks on different NUMA nodes use no slots, so that each writes only to its own node. */
-  const struct peer_table *table = channel->table;
-  shm->uses_slots = table->infos[channel->peer].host.numa_node == table->info.host.numa_node;
-  return shm->can_send = true;
-}
 
 /* Records that `reader` holds up the send, and returns false. */
 static bool wait_for(struct shm_reader *reader, struct outgoing_frame *send) {
@@ -236,7 +141,7 @@ static struct pool_block *fill_pool(struct shm_channel *shm, struct outgoing_fra
 
 static bool shm_send(struct channel *channel, struct outgoing_frame *send) {
   struct shm_channel *shm = shm_of(channel);
-  if (!shm->can_send && !share_segment(shm))
+  if (!shm->can_send && !shm_share_segment(shm))
     return false;
   struct shm_reader *reader = shm->reader;
   if (!shm_reader_has_free_cell(reader))
@@ -290,7 +195,7 @@ static void shm_reclaim(struct channel *channel, uint64_t id) {
  * cell is malformed. */
 static bool locate(struct shm_channel *shm, const struct cell *cell, size_t bytes) {
   uint32_t kind = shm->location.kind = cell->location.kind;
-  if (is_halted)
+  if (shm_is_halted)
     return false;
   if (kind == LOCATION_HEAP)
     return (shm->payload = shm_zero_copy_view(&shm->zero_copy, &shm->channel, cell, bytes)) != NULL;
@@ -402,95 +307,6 @@ static bool shm_consume(struct channel *channel) {
   if (ring_take_wake_request(&shm->incoming.shared->writer_sleeps))
     wake_peer(channel);
   return true;
-}
-
-/* ---- Opening and closing ---- */
-
-/* The ring that a PACKET_MEMORY names in its segment; NULL in `shared` if there is no such ring. */
-static struct ring_view find_ring(const struct mapping *segment, const struct packet *packet) {
-  size_t cell_bytes =
-      packet->header.words[MEMORY_HAS_SHORT_CELLS] ? SHORT_CELL_BYTES : LONG_CELL_BYTES;
-  uint64_t offset = packet->header.words[MEMORY_RING_OFFSET];
-  void *ring =
-      offset % SHARING_DISTANCE ? NULL : mapping_at(segment, offset, ring_bytes(cell_bytes));
-  return (struct ring_view){ring, cell_bytes};
-}
-
-/* Returns false if the packet is malformed. */
-static bool map_peer_segment(struct shm_channel *shm, const struct receive_buffer *buffer) {
-  if (shm->peer_mapping.base)
-    return false;
-  if (!find_peer(shm))
-    return true;
-  if (!mapping_open(&shm->peer_mapping, buffer->descriptor, false)) {
-    channel_break(&shm->channel, "cannot map the shared memory of");
-    return true;
-  }
-  shm->incoming = find_ring(&shm->peer_mapping, &buffer->packet);
-  return shm->incoming.shared != NULL;
-}
-
-/* A PACKET_WAKE needs no handling: its arrival has woken the process. */
-static bool shm_receive_packet(struct channel *channel, struct receive_buffer *buffer) {
-  if (buffer->packet.kind == PACKET_MEMORY && !map_peer_segment(shm_of(channel), buffer))
-    return false;
-  receive_buffer_free(buffer);
-  return true;
-}
-
-static void shm_close(struct channel *channel) {
-  struct shm_channel *shm = shm_of(channel);
-  struct peer_table *table = channel->table;
-  if (shm->incoming.shared)
-    ring_close(shm->incoming.shared);
-  mapping_close(&shm->peer_mapping);
-  return_refilled_slot(shm);
-  if (shm->reader && channel->kind != CHANNEL_COLLECTIVE)
-    shm_segment_close(shm->reader->segment);
-  if (shm->reader)
-    shm_reader_close(shm->reader, channel->connection->process, &shm->peer->slots);
-  if (channel->kind == CHANNEL_COLLECTIVE && table->collective_segment) {
-    shm_segment_close(table->collective_segment);
-    table->collective_segment = NULL;
-  }
-}
-
-bool shm_receive_process_memory(struct connection *connection, struct receive_buffer *buffer) {
-  if (buffer->packet.header.words[MEMORY_AREA] == AREA_RINGS)
-    return false;
-  shm_peer_receive_area(connection, buffer);
-  return true;
-}
-
-void shm_refuse_ring(const struct receive_buffer *buffer) {
-  struct mapping segment;
-  if (!mapping_open(&segment, buffer->descriptor, false))
-    return;
-  struct ring_view ring = find_ring(&segment, &buffer->packet);
-  if (ring.shared)
-    ring_close(ring.shared);
-  mapping_close(&segment);
-}
-
-void shm_on_connection_freed(struct connection *connection) {
-  if (connection->shm)
-    shm_readers_forget_slots(&connection->shm->slots);
-  shm_peer_free(connection->shm);
-}
-
-void shm_trim(void) {
-  shm_readers_update();
-  shm_readers_forget_ended(process_local_peer_has_ended);
-  pool_trim();
-}
-
-void shm_halt(void) {
-  is_halted = true;
-}
-
-void shm_shut_down(void) {
-  shm_readers_free();
-  pool_close();
 }
 
 const struct transport shm_transport = {

@@ -27,19 +27,4 @@
 
 extern const struct transport shm_transport;
 
-/* ---- For transport/dispatch.c ---- */
-
-/* Takes over a PACKET_MEMORY and returns true, unless the packet is for a channel. */
-bool shm_receive_process_memory(struct connection *connection, struct receive_buffer *buffer);
-/* Tells the sender of a PACKET_MEMORY for a channel that its frames will never be read. */
-void shm_refuse_ring(const struct receive_buffer *buffer);
-void shm_on_connection_freed(struct connection *connection);
-/* Gives back the memory that has not been needed since the previous call. */
-void shm_trim(void);
-/* The process is about to close its listener with channels still open. It reads no more payloads
- * outside their cells. */
-void shm_halt(void);
-/* Call it when all channels and connections are closed. */
-void shm_shut_down(void);
-
 #endif
