@@ -4,6 +4,7 @@ import os
 import signal
 import time
 from datetime import timedelta
+from pathlib import Path
 
 import eccl
 import pytest
@@ -21,6 +22,13 @@ def check_sum(rank, members, group=None):
     tensor = values(rank, LARGE)
     dist.all_reduce(tensor, group=group)
     same(tensor, sum(values(member, LARGE) for member in members))
+
+
+def stop(pid):
+    """The signal takes effect later than kill() returns, and until then the process answers."""
+    os.kill(pid, signal.SIGSTOP)
+    for thread in Path(f"/proc/{pid}/task").iterdir():
+        eventually(lambda status=thread / "status": "State:\tT" in status.read_text())
 
 
 def kill_and_detect(rank, victim, group=None):
@@ -131,7 +139,7 @@ def test_a_minority_goes_on_only_by_force(rank, size):
         dist.recv_object_list(received := [None], peer)
         pids += received
     for pid in pids:
-        os.kill(pid, signal.SIGSTOP)
+        stop(pid)
     try:
         with fails("majority"):
             eccl.shrink_group([0, 1])
