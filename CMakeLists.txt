@@ -36,6 +36,8 @@ if(ECCL_SANITIZER)
   add_link_options(-fsanitize=${ECCL_SANITIZER})
   # These builds also check the library's assertions.
   add_compile_options(-UNDEBUG)
+  # ThreadSanitizer ignores fences. ECCL's order only shared memory, which it does not see either.
+  add_compile_options($<$<COMPILE_LANG_AND_ID:C,GNU>:-Wno-tsan>)
 endif()
 
 add_subdirectory(src)

@@ -8,6 +8,10 @@ target_link_libraries(call-costs PRIVATE eccl::eccl)
 add_executable(matching-costs matching_costs.c)
 target_link_libraries(matching-costs PRIVATE eccl::eccl)
 
+find_package(Threads REQUIRED)
+add_executable(thread-costs thread_costs.c)
+target_link_libraries(thread-costs PRIVATE eccl::eccl Threads::Threads m)
+
 add_library(eccl_timing OBJECT collective.c device.c element.c job.c pattern.c timing.c workload.c)
 target_link_libraries(eccl_timing PUBLIC eccl::eccl m)
 add_library(eccl_perf_objects OBJECT

@@ -120,7 +120,7 @@ __attribute__((noinline)) static ecclResult_t check_and_issue(const char *name,
     entry->operation = operation_for_collective(&request.call);
     return entry->operation ? group_issue(name, group, entry) : group_reject_no_memory(name, entry);
   }
-  library_lock();
+  comm_lock(comm->context);
   ecclResult_t result = comm_run(comm, &request, &error);
   library_unlock();
   return result ? report_outcome(name, &error) : ecclSuccess;
@@ -136,7 +136,7 @@ issue(const char *name, const struct arguments *arguments, ecclComm_t comm, eccl
   struct plan_key key = plan_key(arguments->collective, arguments->send.count, arguments->type,
                                  arguments->op, arguments->root);
   struct error error;
-  library_lock();
+  comm_lock(comm->context);
   bool has_run = !comm_check_usable(comm, &error) && !progress_check_may_block(&error) &&
                  executor_run_cached(comm->context, &key, arguments->send.data,
                                      (void *)arguments->recv.data, &error);

@@ -8,9 +8,7 @@
 ecclResult_t group_launch(const char *call, struct group_entry *entries, size_t count,
                           bool has_p2p) {
   struct error error;
-  library_lock();
   ecclResult_t result = launch_entries(entries, count, has_p2p, &error);
-  library_unlock();
   return result ? report_outcome(call, &error) : ecclSuccess;
 }
 

@@ -59,7 +59,7 @@ static ecclResult_t synchronize(const char *call, ecclStream_t stream, int64_t d
   if (!stream)
     return ecclSuccess;
   struct error error;
-  library_lock();
+  stream_lock_for_wait(stream);
   ecclResult_t result = stream_synchronize(stream, deadline, &error);
   library_unlock();
   return report_wait(call, result, &error);

@@ -1,8 +1,10 @@
-/* Arrays that grow. Any module may use this; it has no state. */
+/* Arrays that grow, and memory on cache lines of its own. Any module may use this; it has no
+ * state. */
 #ifndef ECCL_BASE_ARRAY_H
 #define ECCL_BASE_ARRAY_H
 
-#include <stdbool.h>
+#include "base/numbers.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,6 +23,13 @@ static inline bool array_grow(void *items_address, size_t *capacity, size_t need
   memcpy(items_address, &items, sizeof items);
   *capacity = 2 * needed;
   return true;
+}
+
+/* Like calloc, for state that one thread writes often while others work on neighbouring objects. */
+static inline void *calloc_apart(size_t count, size_t item_bytes) {
+  size_t bytes = round_up(count * item_bytes, SHARING_DISTANCE);
+  void *memory = aligned_alloc(SHARING_DISTANCE, bytes);
+  return memory ? memset(memory, 0, bytes) : NULL;
 }
 
 #endif

@@ -9,7 +9,7 @@ void nontemporal_copy(void *to, const void *from, size_t bytes) {
   char *target = to;
   const char *source = from;
   size_t done = size_min(-(uintptr_t)to % CACHE_LINE, bytes);
-  library_unlock();
+  struct arena *suspended = library_suspend();
   memcpy(target, source, done);
   for (; done + CACHE_LINE <= bytes; done += CACHE_LINE) {
     __builtin_prefetch(source + size_min(done + PREFETCH_BYTES, bytes - 1));
@@ -22,5 +22,5 @@ void nontemporal_copy(void *to, const void *from, size_t bytes) {
   }
   memcpy(target + done, source + done, bytes - done);
   nontemporal_fence();
-  library_lock();
+  library_resume(suspended);
 }

@@ -36,7 +36,7 @@ static inline void nontemporal_fence(void) {
 #endif
 }
 
-/* The caller holds the library lock, which is released during the copy. */
+/* The caller holds a lock (base/lock.h), which is released during the copy. */
 void nontemporal_copy(void *to, const void *from, size_t bytes);
 
 #endif

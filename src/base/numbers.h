@@ -9,6 +9,9 @@
 #define KIB ((size_t)1024)
 #define MIB (KIB * KIB)
 #define CACHE_LINE 64
+/* Processors fetch cache lines in pairs, so data that different cores write is kept this far
+ * apart. */
+#define SHARING_DISTANCE (2 * (size_t)CACHE_LINE)
 #define ARRAY_LENGTH(array) (sizeof(array) / sizeof((array)[0]))
 
 static inline size_t size_min(size_t a, size_t b) {

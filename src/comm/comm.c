@@ -2,6 +2,7 @@
 
 #include "core/order.h"
 #include "core/progress.h"
+#include "core/waiter.h"
 #include "fault/detector.h"
 #include "fault/state.h"
 #include "p2p/p2p.h"
@@ -26,15 +27,17 @@ bool comm_prepare_collectives(struct ecclComm *comm, double oversubscription) {
   struct comm_context *context = comm->context;
   const struct peer_table *table = &context->shared->table;
   struct place *places = malloc((size_t)context->size * sizeof *places);
-  context->may_spin = true;
+  context->uses_arena = !context->shared->trace;
   for (int rank = 0; places && rank < context->size; rank++) {
     int peer = context_parent_rank(context, rank);
     places[rank] = (struct place){peer_table_host_of(table, peer), table->infos[peer].host.domains};
-    context->may_spin &= table->peers[peer].may_spin;
+    context->uses_arena &= peer_table_transport(table, peer)->has_cheap_frames;
   }
   bool has_topology = places && topology_init(&comm->selector.topology, context->size, places,
                                               oversubscription, table->links);
   free(places);
+  if (!context->is_pair)
+    context->shared->p2p->task.may_be_claimed = context->uses_arena;
   return has_topology && executor_create(context);
 }
 
@@ -82,6 +85,17 @@ int comm_list_failed_ranks(const struct ecclComm *comm, int *ranks, int capacity
   return count;
 }
 
+/* ---- Locking ---- */
+
+void comm_leave_contended_arena(struct comm_shared *shared) {
+  struct arena *arena = comm_shared_arena(shared);
+  if (!arena->is_contended)
+    return;
+  arena->is_contended = false;
+  if (arena->comms > 1 && shared->references == 1 && !shared->outstanding && !shared->running_tasks)
+    peer_table_set_arena(&shared->table, arena_to_move_to(arena));
+}
+
 /* ---- Checks ---- */
 
 ecclResult_t comm_check_generation(const struct ecclComm *comm, struct error *error) {
@@ -115,6 +129,8 @@ static void choose_algorithm(struct ecclComm *comm, struct call *call) {
 
 void comm_submit(struct ecclComm *comm, struct request *request) {
   request->context = comm->context;
+  if (library_lock_is_whole() && comm_shared_arena(comm->context->shared)->is_contended)
+    comm_leave_contended_arena(comm->context->shared);
   if (request->kind == REQUEST_COLLECTIVE) {
     choose_algorithm(comm, &request->call);
     executor_submit(request);

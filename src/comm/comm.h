@@ -1,6 +1,5 @@
 /* The handle of a communicator or of a pair, and the way from a checked call to the layer that runs
- * it. api/, stream/ and the rest of comm/ call it with the library lock, which guards the handle.
- */
+ * it. api/, stream/ and the rest of comm/ call it with the lock that guards the context. */
 #ifndef ECCL_COMM_COMM_H
 #define ECCL_COMM_COMM_H
 
@@ -62,6 +61,25 @@ void comm_free_parts(struct ecclComm *comm);
 struct ecclComm *comm_pair(struct comm_shared *shared, int peer);
 /* Writes up to `capacity` of the ranks that are dead or lost, and returns their full number. */
 int comm_list_failed_ranks(const struct ecclComm *comm, int *ranks, int capacity);
+
+/* ---- Locking ---- */
+
+/* With the library lock: moves an idle communicator out of an arena that it shares with others. */
+void comm_leave_contended_arena(struct comm_shared *shared) __attribute__((cold));
+
+/* Takes the lock that a blocking call on the context needs: its arena's, or the library's. */
+static inline void comm_lock(const struct comm_context *context) {
+  if (!context->uses_arena || !backoff_may_spin()) {
+    library_lock();
+    return;
+  }
+  struct arena *arena = comm_shared_arena(context->shared);
+  arena_lock(arena);
+  if (__builtin_expect(arena != comm_shared_arena(context->shared) || arena->is_contended, false)) {
+    library_make_whole();
+    comm_leave_contended_arena(context->shared);
+  }
+}
 
 /* ---- Checks ---- */
 

@@ -1,5 +1,6 @@
 #include "comm/open.h"
 
+#include "base/array.h"
 #include "base/fork.h"
 #include "base/lock.h"
 #include "bootstrap/rank_lock.h"
@@ -7,6 +8,7 @@
 #include "comm/events.h"
 #include "comm/user_op.h"
 #include "core/progress.h"
+#include "core/waiter.h"
 #include "core/trace.h"
 #include "fault/detector.h"
 #include "fault/fault.h"
@@ -96,7 +98,7 @@ ecclResult_t comm_open(const struct settings *settings, const struct comm_option
                        struct ecclComm **comm, struct error *error) {
   ASSERT_LOCKED();
   assert(!options->preferences.tuning);
-  struct comm_parent *made = calloc(1, sizeof *made);
+  struct comm_parent *made = calloc_apart(1, sizeof *made);
   if (!made)
     return error_no_memory(error);
   struct comm_shared *shared = &made->shared;

@@ -4,6 +4,7 @@
 #include "base/lock.h"
 #include "comm/agreement/agreement.h"
 #include "core/progress.h"
+#include "core/waiter.h"
 #include "fault/fault.h"
 #include "transport/control_packet.h"
 

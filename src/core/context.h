@@ -6,7 +6,8 @@
  * parent, in error texts too.
  *
  * comm/ creates and frees both structs. The layers in between keep their state behind pointers that
- * only they follow. Everything here is guarded by the library lock. */
+ * only they follow. Everything here is guarded by the lock of the communicator's arena, or by the
+ * library lock (base/lock.h). */
 #ifndef ECCL_CORE_CONTEXT_H
 #define ECCL_CORE_CONTEXT_H
 
@@ -22,7 +23,9 @@ struct comm_context {
   int rank, size;
   bool is_pair;
   int members[2]; /* of a pair, as ranks of the parent */
-  bool may_spin;  /* on the channels to every member; see struct peer */
+  /* The channels to all members are in shared memory, and nothing is traced. Its collectives, and
+   * for a parent all messages, then need only the arena's lock. It does not change. */
+  bool uses_arena;
   int timeout_ms;
   int outstanding;    /* requests that have been submitted and not yet reported to their owners */
   int flushers;       /* threads in progress_flush */
@@ -73,6 +76,11 @@ struct comm_shared {
   struct p2p *p2p;              /* p2p/ */
   struct shrink_state *shrinks; /* comm/agreement/; NULL before the first shrink */
 };
+
+/* It changes only under the library lock, while the communicator has no calls. */
+static inline struct arena *comm_shared_arena(const struct comm_shared *shared) {
+  return atomic_load_explicit(&shared->table.arena, memory_order_relaxed);
+}
 
 /* A reference keeps the memory valid for a thread that releases the lock inside a call, since
  * another thread may abort the communicator meanwhile. */
@@ -132,7 +140,7 @@ static inline enum channel_kind context_channel_kind(const struct comm_context *
 /* The channel that carries the context's collectives to a peer; NULL if none has been opened. */
 static inline struct channel *context_channel_if_open(const struct comm_context *context,
                                                       int peer) {
-  return context->shared->table.peers[peer].channels[context_channel_kind(context)];
+  return *peer_table_channel_at(&context->shared->table, peer, context_channel_kind(context));
 }
 
 #endif

@@ -1,9 +1,10 @@
 /* The wait of the two inline paths, executor_run_cached and p2p_try. They run a short blocking call
  * on the caller's thread without making a request, because two cores exchange a cache line in less
- * time than scheduling a request takes. They keep the library lock while they wait. */
+ * time than scheduling a request takes. They keep their lock while they wait. */
 #ifndef ECCL_CORE_INLINE_WAIT_H
 #define ECCL_CORE_INLINE_WAIT_H
 
+#include "base/lock.h"
 #include "base/wait.h"
 #include "core/context.h"
 
@@ -12,11 +13,13 @@ static inline bool inline_is_allowed(const struct comm_context *context) {
   return !context->shared->trace && !context->error.result;
 }
 
-/* Polls for a few microseconds. A peer that is any later is not worth holding the lock for. */
+/* Polls for a few microseconds. A peer that is any later is not worth holding the lock for, and one
+ * in this process cannot send while the library lock is held. */
 static inline bool inline_wait_for_frame(struct channel *channel, struct frame *frame) {
   enum { MAX_POLLS = 256 };
   for (int polls = 0; !channel_peek(channel, frame); polls++) {
-    if (polls == MAX_POLLS || !backoff_may_spin())
+    if (polls == MAX_POLLS || !backoff_may_spin() ||
+        (channel->leads_to_own_process && library_lock_is_whole()))
       return false;
     backoff_relax();
   }

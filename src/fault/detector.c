@@ -1,6 +1,7 @@
 #include "fault/detector.h"
 
 #include "core/progress.h"
+#include "core/waiter.h"
 #include "fault/fault.h"
 #include "fault/state.h"
 #include "transport/liveness.h"

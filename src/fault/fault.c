@@ -106,7 +106,7 @@ static bool note_failed_collective(struct context_fault *fault, uint32_t sequenc
 /* Fails the context on this rank. Returns false if it had already failed. */
 static bool set_error(struct comm_context *context, const struct error *error,
                       ecclResult_t result_for_peers) {
-  ASSERT_LOCKED();
+  library_widen();
   if (context->error.result)
     return false;
   assert(error->result != ecclSuccess);
@@ -177,6 +177,7 @@ void fault_cancel(struct comm_context *context, const char *action) {
 
 /* Returns false if that had already happened. */
 static bool revoke_here(struct comm_shared *shared, const struct error *error) {
+  library_widen();
   if (fault_revocation(shared)->result)
     return false;
   shared->fault->revocation = *error;

@@ -8,7 +8,7 @@ bool fault_create(struct comm_shared *shared) {
   if (!fault)
     return false;
   fault->first_dead = fault->informed[0] = fault->informed[1] = -1;
-  list_init(&fault->detector.link);
+  task_init(&fault->detector, NULL, shared);
   return true;
 }
 

@@ -36,13 +36,13 @@ struct block {
   char *start;
   size_t bytes;
   struct block *previous, *next; /* the adjacent blocks in the segment */
-  struct arena *arena;           /* NULL for a block that a forked child inherited */
+  struct zone *zone;           /* NULL for a block that a forked child inherited */
   uint32_t segment;
   bool is_free, is_unshared;
   struct list link; /* in a free list, while the block is free */
 };
 
-struct arena {
+struct zone {
   struct list free[SIZE_CLASSES]; /* list c has the free blocks of 2^c up to 2^(c+1) bytes */
   size_t bytes;
 };
@@ -50,7 +50,7 @@ struct arena {
 static struct heap {
   struct segment segments[HEAP_SEGMENTS];
   uint32_t segment_count;
-  struct arena small, large;
+  struct zone small, large;
   size_t cached_bytes;
   void *used; /* a tsearch tree of the allocated blocks */
 } heap;
@@ -73,7 +73,7 @@ static struct block *find_block(const void *address) {
 }
 
 bool heap_find(const void *address, size_t bytes, struct heap_location *location) {
-  ASSERT_LOCKED();
+  ASSERT_ARENA_LOCKED(NULL);
   const struct block *block = heap.segment_count ? find_block(address) : NULL;
   const char *start = address;
   if (!block || block->is_unshared || bytes > (size_t)(block->start + block->bytes - start))
@@ -92,12 +92,12 @@ static int class_of(size_t bytes) {
 
 static void set_free(struct block *block) {
   block->is_free = true;
-  list_append(&block->arena->free[class_of(block->bytes)], &block->link);
+  list_append(&block->zone->free[class_of(block->bytes)], &block->link);
 }
 
-static struct block *take_free(struct arena *arena, size_t bytes) {
-  for (int size_class = class_of(bytes); arena->bytes && size_class < SIZE_CLASSES; size_class++) {
-    LIST_FOR_EACH(struct block, block, &arena->free[size_class], link) {
+static struct block *take_free(struct zone *zone, size_t bytes) {
+  for (int size_class = class_of(bytes); zone->bytes && size_class < SIZE_CLASSES; size_class++) {
+    LIST_FOR_EACH(struct block, block, &zone->free[size_class], link) {
       if (block->bytes >= bytes) {
         list_remove(&block->link);
         return block;
@@ -107,9 +107,9 @@ static struct block *take_free(struct arena *arena, size_t bytes) {
   return NULL;
 }
 
-static struct block *add_segment(struct arena *arena, size_t bytes) {
+static struct block *add_segment(struct zone *zone, size_t bytes) {
   struct segment segment = {.descriptor = -1};
-  bytes = round_up(size_max(bytes, FIRST_SEGMENT_BYTES) + arena->bytes, FIRST_SEGMENT_BYTES);
+  bytes = round_up(size_max(bytes, FIRST_SEGMENT_BYTES) + zone->bytes, FIRST_SEGMENT_BYTES);
   /* Segments double in size, so the address space runs out long before the table does. */
   struct block *block = heap.segment_count < HEAP_SEGMENTS ? malloc(sizeof *block) : NULL;
   if (!block || (segment.descriptor = mapping_create(bytes)) < 0 ||
@@ -119,11 +119,11 @@ static struct block *add_segment(struct arena *arena, size_t bytes) {
     return NULL;
   }
   madvise(segment.mapping.base, bytes, MADV_HUGEPAGE);
-  for (int size_class = 0; !arena->bytes && size_class < SIZE_CLASSES; size_class++)
-    list_init(&arena->free[size_class]);
-  arena->bytes += bytes;
+  for (int size_class = 0; !zone->bytes && size_class < SIZE_CLASSES; size_class++)
+    list_init(&zone->free[size_class]);
+  zone->bytes += bytes;
   *block =
-      (struct block){segment.mapping.base, bytes, .arena = arena, .segment = heap.segment_count};
+      (struct block){segment.mapping.base, bytes, .zone = zone, .segment = heap.segment_count};
   heap.segments[heap.segment_count++] = segment;
   return block;
 }
@@ -133,7 +133,7 @@ static void split_block(struct block *block, size_t bytes) {
   if (!rest)
     return;
   *rest = (struct block){block->start + bytes, block->bytes - bytes, block,
-                         block->next,          block->arena,         .segment = block->segment};
+                         block->next,          block->zone,         .segment = block->segment};
   if (rest->next)
     rest->next->previous = rest;
   block->next = rest;
@@ -150,10 +150,10 @@ ecclResult_t heap_allocate(size_t bytes, void **address, struct error *error) {
       bytes / machine.mem_unit > machine.totalram + machine.totalswap)
     return error_set(error, ecclSystemError, "%zu bytes are more memory than this machine has",
                      bytes);
-  struct arena *arena = bytes < LARGE_BLOCK_BYTES ? &heap.small : &heap.large;
-  bytes = round_up(bytes, arena == &heap.small ? CACHE_LINE : page_bytes());
-  struct block *block = take_free(arena, bytes);
-  if (!block && !(block = add_segment(arena, bytes)))
+  struct zone *zone = bytes < LARGE_BLOCK_BYTES ? &heap.small : &heap.large;
+  bytes = round_up(bytes, zone == &heap.small ? CACHE_LINE : page_bytes());
+  struct block *block = take_free(zone, bytes);
+  if (!block && !(block = add_segment(zone, bytes)))
     return error_system(error, "cannot create %zu bytes of shared memory", bytes);
   split_block(block, bytes);
   if (!tsearch(block, &heap.used, compare_blocks)) {
@@ -174,10 +174,10 @@ static void advise_whole_pages(const struct block *block, int advice) {
     madvise(block->start + skipped, (block->bytes - skipped) / page_bytes() * page_bytes(), advice);
 }
 
-static void release_free_pages(struct arena *arena) {
-  for (int size_class = class_of(page_bytes()); arena->bytes && size_class < SIZE_CLASSES;
+static void release_free_pages(struct zone *zone) {
+  for (int size_class = class_of(page_bytes()); zone->bytes && size_class < SIZE_CLASSES;
        size_class++) {
-    LIST_FOR_EACH(struct block, block, &arena->free[size_class], link) {
+    LIST_FOR_EACH(struct block, block, &zone->free[size_class], link) {
       advise_whole_pages(block, MADV_REMOVE);
     }
   }
@@ -217,7 +217,7 @@ static void free_and_merge(struct block *block) {
 static void free_unshared(const struct block *block) {
   const struct segment *segment = &heap.segments[block->segment];
   advise_whole_pages(block, MADV_DONTNEED);
-  if (block->arena)
+  if (block->zone)
     fallocate(segment->descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
               block->start - segment->mapping.base, (off_t)block->bytes);
 }
@@ -291,7 +291,7 @@ static void copy_to_snapshot(const struct block *block) {
 
 static struct block *visited_block(const void *node, VISIT visit) {
   struct block *block = *(struct block *const *)node;
-  return (visit == leaf || visit == postorder) && block->arena ? block : NULL;
+  return (visit == leaf || visit == postorder) && block->zone ? block : NULL;
 }
 
 static void visit_to_copy(const void *node, VISIT visit, int depth) {
@@ -305,7 +305,7 @@ static void visit_to_unshare(const void *node, VISIT visit, int depth) {
   struct block *block = visited_block(node, visit);
   if (block) {
     block->is_unshared = true;
-    block->arena = NULL;
+    block->zone = NULL;
   }
 }
 

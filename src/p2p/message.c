@@ -1,5 +1,7 @@
 #include "p2p/message.h"
 
+#include "base/array.h"
+#include "base/lock.h"
 #include "fault/fault.h"
 #include "p2p/staging.h"
 
@@ -15,7 +17,7 @@ static struct p2p *p2p_of(const struct message *message) {
 struct p2p_peer *p2p_peer_at(struct p2p *p2p, int rank) {
   if (p2p->peers[rank])
     return p2p->peers[rank];
-  struct p2p_peer *peer = malloc(sizeof *peer);
+  struct p2p_peer *peer = calloc_apart(1, sizeof *peer);
   if (!peer) {
     fault_no_memory(&p2p->task.shared->parent);
     return NULL;
@@ -117,6 +119,16 @@ void message_keep(struct message *receive, struct p2p_peer *peer, const struct p
     match_add_unexpected(&peer->p2p->queues, &kept->match);
 }
 
+static void count_stranded(struct message *message, bool is_stranded) {
+  int change = is_stranded - message->is_stranded;
+  if (!change)
+    return;
+  library_widen();
+  p2p_of(message)->stranded += change;
+  stranded_in_process += change;
+  message->is_stranded = is_stranded;
+}
+
 void message_finish(struct message *message, bool failed) {
   struct request *request = &message->request;
   const struct p2p_args *args = &request->args;
@@ -127,8 +139,7 @@ void message_finish(struct message *message, bool failed) {
                                    .count = args->count};
   if (request->staging)
     staging_release(request);
-  p2p_of(message)->stranded -= message->is_stranded;
-  stranded_in_process -= message->is_stranded;
+  count_stranded(message, false);
   message_count_active(message, -1);
   list_remove(&message->link);
   if (message->peer)
@@ -137,9 +148,7 @@ void message_finish(struct message *message, bool failed) {
 }
 
 void message_strand(struct message *message) {
-  p2p_of(message)->stranded += !message->is_stranded;
-  stranded_in_process += !message->is_stranded;
-  message->is_stranded = true;
+  count_stranded(message, true);
 }
 
 bool messages_are_stranded(void) {

@@ -1,5 +1,6 @@
 #include "p2p/p2p.h"
 
+#include "base/array.h"
 #include "base/lock.h"
 #include "core/inline_wait.h"
 #include "core/progress.h"
@@ -89,12 +90,11 @@ static bool could_overtake(const struct p2p_peer *peer, const struct p2p_args *a
 bool p2p_try(struct comm_context *context, const struct p2p_args *args) {
   struct comm_shared *shared = context->shared;
   struct p2p *p2p = shared->p2p;
-  if (!inline_is_allowed(context) || p2p->task.running || args->peer == ECCL_ANY_SOURCE ||
-      !shared->table.peers[args->peer].may_spin)
+  if (!inline_is_allowed(context) || p2p->task.running || args->peer == ECCL_ANY_SOURCE)
     return false;
   struct p2p_peer *peer = p2p->peers[args->peer];
-  struct channel *channel = shared->table.peers[args->peer].channels[CHANNEL_P2P];
-  if (!peer || !channel || could_overtake(peer, args))
+  struct channel *channel = *peer_table_channel_at(&shared->table, args->peer, CHANNEL_P2P);
+  if (!peer || !channel || !channel_has_cheap_frames(channel) || could_overtake(peer, args))
     return false;
   task_enter(&p2p->task);
   bool is_done = args->sends ? eager_try_send(peer, channel, args)
@@ -247,7 +247,7 @@ static void inspect(struct task *task, int64_t now) {
 
 bool p2p_create(struct comm_shared *shared) {
   static const struct task_operations operations = {start, advance, inspect};
-  struct p2p *p2p = shared->p2p = calloc(1, sizeof *p2p);
+  struct p2p *p2p = shared->p2p = calloc_apart(1, sizeof *p2p);
   if (!p2p)
     return false;
   task_init(&p2p->task, &operations, shared);

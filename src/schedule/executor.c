@@ -1,8 +1,10 @@
 #include "schedule/executor.h"
 
+#include "base/array.h"
 #include "core/inline_wait.h"
 #include "core/order.h"
 #include "core/progress.h"
+#include "core/waiter.h"
 #include "fault/absent_peer.h"
 #include "fault/device.h"
 #include "fault/fault.h"
@@ -19,6 +21,10 @@
 static void set_steps(struct stepper *stepper, const struct step *steps, size_t count) {
   stepper->step = steps;
   stepper->end = count ? steps + count : steps;
+}
+
+static struct arena *arena_of(const struct executor *executor) {
+  return comm_shared_arena(executor->task.shared);
 }
 
 static void begin_call(struct executor *executor, const struct request *request) {
@@ -40,14 +46,14 @@ static void begin_call(struct executor *executor, const struct request *request)
 
 static void end_call(struct executor *executor) {
   executor->stepper.context->is_in_collective = false;
-  scratch_release(&executor->stepper.buffers[BUFFER_SCRATCH]);
+  scratch_release(arena_of(executor), &executor->stepper.buffers[BUFFER_SCRATCH]);
 }
 
 /* Returns false, having failed the communicator, if the plan or its scratch memory did not fit. */
 static bool check_memory(struct executor *executor) {
   char **scratch = &executor->stepper.buffers[BUFFER_SCRATCH];
   if (executor->plan.uses_scratch && !*scratch)
-    *scratch = scratch_acquire();
+    *scratch = scratch_acquire(arena_of(executor));
   if (!executor->plan.out_of_memory && (*scratch || !executor->plan.uses_scratch))
     return true;
   fault_no_memory(executor->stepper.context);
@@ -61,7 +67,7 @@ static bool load_round(struct executor *executor) {
     return false;
   set_steps(&executor->stepper, plan->steps, plan->count);
   executor->has_more_steps = plan->has_more_rounds;
-  if (plan->next_round == 1 && !plan->has_more_rounds && executor->stepper.context->may_spin &&
+  if (plan->next_round == 1 && !plan->has_more_rounds && executor->stepper.context->uses_arena &&
       inline_is_allowed(executor->stepper.context) && backoff_may_spin())
     plan_cache_keep_steps(&executor->cache, plan);
   return true;
@@ -173,12 +179,13 @@ static void inspect(struct task *task, int64_t now) {
 
 bool executor_create(struct comm_context *context) {
   static const struct task_operations operations = {.advance = advance, .inspect = inspect};
-  struct executor *executor = context->executor = calloc(1, sizeof *executor);
+  struct executor *executor = context->executor = calloc_apart(1, sizeof *executor);
   if (!executor)
     return false;
   task_init(&executor->task, &operations, context->shared);
+  executor->task.may_be_claimed = context->uses_arena;
   executor->stepper.context = context;
-  executor->stepper.operands = calloc((size_t)context->size, sizeof(void *));
+  executor->stepper.operands = calloc_apart((size_t)context->size, sizeof(void *));
   return executor->stepper.operands != NULL;
 }
 
@@ -228,7 +235,7 @@ bool executor_run_cached(struct comm_context *context, const struct plan_key *ke
 
   struct stepper *stepper = &executor->stepper;
   assert(!context->is_in_collective && !stepper->rank_index);
-  if (cached->uses_scratch && !(stepper->buffers[BUFFER_SCRATCH] = scratch_acquire()))
+  if (cached->uses_scratch && !(stepper->buffers[BUFFER_SCRATCH] = scratch_acquire(arena_of(executor))))
     return false;
   stepper->call = &cached->call;
   stepper->header = signature_header_at(&cached->call.signature, context->sequence + 1);
@@ -239,7 +246,7 @@ bool executor_run_cached(struct comm_context *context, const struct plan_key *ke
   error->result = ecclSuccess;
   if (steps_run_inline(stepper)) {
     order_append_header(context, &stepper->header);
-    scratch_release(&stepper->buffers[BUFFER_SCRATCH]);
+    scratch_release(arena_of(executor), &stepper->buffers[BUFFER_SCRATCH]);
   } else {
     continue_as_request(executor, cached, error);
   }

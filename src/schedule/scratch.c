@@ -1,5 +1,6 @@
 #include "schedule/scratch.h"
 
+#include "base/lock.h"
 #include "schedule/plan.h"
 #include "transport/link_model.h"
 
@@ -10,26 +11,31 @@ struct free_scratch {
   struct free_scratch *next;
 };
 
-static struct free_scratch *first_free;
+static struct { _Alignas(SHARING_DISTANCE) struct free_scratch *first; } free_lists[MAX_ARENAS];
 
-char *scratch_acquire(void) {
-  struct free_scratch *scratch = first_free;
+char *scratch_acquire(const struct arena *arena) {
+  ASSERT_ARENA_LOCKED(arena);
+  struct free_scratch **first = &free_lists[arena_number(arena)].first;
+  struct free_scratch *scratch = *first;
   if (!scratch)
     return aligned_alloc(CACHE_LINE, SCRATCH_BYTES);
-  first_free = scratch->next;
+  *first = scratch->next;
   return (char *)scratch;
 }
 
-void scratch_release(char **scratch) {
+void scratch_release(const struct arena *arena, char **scratch) {
   struct free_scratch *released = (void *)*scratch;
   if (!released)
     return;
-  released->next = first_free;
-  first_free = released;
+  ASSERT_ARENA_LOCKED(arena);
+  struct free_scratch **first = &free_lists[arena_number(arena)].first;
+  released->next = *first;
+  *first = released;
   *scratch = NULL;
 }
 
 void scratch_trim(void) {
-  while (first_free)
-    free(scratch_acquire());
+  for (int number = 0; number < MAX_ARENAS; number++)
+    while (free_lists[number].first)
+      free(scratch_acquire(&arenas[number]));
 }

@@ -224,8 +224,7 @@ SPECIALISED bool run_reduce(struct stepper *stepper, const struct step *step, bo
   bool unlocks = !is_inline && library_should_unlock_for(bytes * (size_t)ranks->count);
   if (!is_inline && !call->quantizes)
     choose_destinations(stepper, step, &reduction);
-  if (unlocks)
-    library_unlock();
+  struct arena *suspended = unlocks ? library_suspend() : NULL;
   reduce_n(&reduction, address_of(stepper, step->to), stepper->operands, ranks->count,
            step->to.count);
   /* This rank, and those that get the result through shared memory, must have the same bits as
@@ -234,7 +233,7 @@ SPECIALISED bool run_reduce(struct stepper *stepper, const struct step *step, bo
       call->signature.collective == COLLECTIVE_ALL_REDUCE)
     reduce_round_as_quantized(reduction.type, address_of(stepper, step->to), step->to.count);
   if (unlocks)
-    library_lock();
+    library_resume(suspended);
 
   for (int i = 0; i < ranks->count; i++) {
     int rank = rank_in(ranks, i);
@@ -253,12 +252,11 @@ SPECIALISED bool run_reduce(struct stepper *stepper, const struct step *step, bo
 static void run_scale(const struct stepper *stepper, const struct step *step) {
   const struct call *call = stepper->call;
   bool unlocks = library_should_unlock_for(span_bytes(call, step->from));
-  if (unlocks)
-    library_unlock();
+  struct arena *suspended = unlocks ? library_suspend() : NULL;
   reduce_scale((ecclDataType_t)call->signature.type, address_of(stepper, step->to),
                address_of(stepper, step->from), call->scalar, step->to.count);
   if (unlocks)
-    library_lock();
+    library_resume(suspended);
 }
 
 SPECIALISED void run_copy(const struct stepper *stepper, const struct step *step, bool is_inline) {
@@ -276,7 +274,7 @@ SPECIALISED void run_copy(const struct stepper *stepper, const struct step *step
 /* ---- The loop ---- */
 
 SPECIALISED bool run_steps(struct stepper *stepper, bool is_inline) {
-  ASSERT_LOCKED();
+  ASSERT_ARENA_LOCKED(NULL);
   for (; stepper->step < stepper->end; stepper->step++, stepper->rank_index = 0) {
     const struct step *step = stepper->step;
     bool is_done = true;

@@ -9,11 +9,11 @@
 
 static _Thread_local struct group thread_group;
 
-/* Counts the groups of all threads. While it is 0, calls skip the look-up of `thread_group`. */
-static atomic_int open_groups;
+/* Until some thread has opened a group, calls skip the look-up of `thread_group`. */
+static atomic_bool has_opened_any;
 
 struct group *group_current(void) {
-  bool any = atomic_load_explicit(&open_groups, memory_order_relaxed);
+  bool any = atomic_load_explicit(&has_opened_any, memory_order_relaxed);
   return any && thread_group.depth ? &thread_group : NULL;
 }
 
@@ -21,7 +21,8 @@ void group_open(void) {
   struct group *group = &thread_group;
   if (group->depth++)
     return;
-  atomic_fetch_add_explicit(&open_groups, 1, memory_order_relaxed);
+  if (!atomic_load_explicit(&has_opened_any, memory_order_relaxed))
+    atomic_store_explicit(&has_opened_any, true, memory_order_relaxed);
   group->count = 0;
   group->has_p2p = false;
   group->creates = NULL;
@@ -29,10 +30,7 @@ void group_open(void) {
 }
 
 bool group_close(struct group *group) {
-  if (--group->depth)
-    return false;
-  atomic_fetch_sub_explicit(&open_groups, 1, memory_order_relaxed);
-  return true;
+  return --group->depth == 0;
 }
 
 /* ---- The array, which is freed when its thread exits ---- */
@@ -78,7 +76,7 @@ void group_entry_consume(struct group_entry *entry, struct operation *operation,
 }
 
 void group_entries_reject(const struct group_entry *entries, size_t count) {
-  ASSERT_LOCKED();
+  ASSERT_ARENA_LOCKED(NULL);
   for (size_t i = 0; i < count; i++) {
     if (entries[i].kind != ENTRY_P2P)
       order_skip(entries[i].comm->context);

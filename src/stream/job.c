@@ -28,20 +28,23 @@ static void run_jobs(struct ecclStream *stream) {
 
 /* Through events, a stream can unblock a chain of any length. The queue avoids that recursion. */
 static void advance(struct ecclStream *stream) {
-  static struct list due = LIST_INITIALIZER(due);
-  static bool is_advancing;
-  ASSERT_LOCKED();
-  list_move(&due, &stream->link);
-  if (is_advancing)
+  static _Thread_local struct list *outer_queue;
+  ASSERT_ARENA_LOCKED(NULL);
+  struct list queue = LIST_INITIALIZER(queue);
+  list_move(outer_queue ? outer_queue : &queue, &stream->link);
+  if (outer_queue)
     return;
-  is_advancing = true;
-  while ((stream = LIST_POP(&due, struct ecclStream, link)))
+  outer_queue = &queue;
+  while ((stream = LIST_POP(&queue, struct ecclStream, link)))
     run_jobs(stream);
-  is_advancing = false;
+  outer_queue = NULL;
 }
 
 void job_queue(struct job *job) {
   struct ecclStream *stream = job->stream;
+  struct task *first = jobs_task(stream);
+  if (first)
+    task_make_public(first);
   list_append(&stream->jobs, &job->link);
   stream->jobs_queued++;
   advance(stream);
@@ -60,6 +63,11 @@ void job_count_down(struct job *job, const struct error *error) {
 struct comm_context *jobs_context(const struct ecclStream *stream) {
   const struct job *job = LIST_FIRST(&stream->jobs, struct job, link);
   return job && job->context ? job->context(job) : NULL;
+}
+
+struct task *jobs_task(const struct ecclStream *stream) {
+  const struct job *job = LIST_FIRST(&stream->jobs, struct job, link);
+  return job && job->task ? job->task(job) : NULL;
 }
 
 static enum waiting most_urgent(const struct waiters *waiters, enum waiting least) {
@@ -102,7 +110,8 @@ static struct comm_context *awaited_context(const struct wait *wait) {
 
 bool jobs_wait(const struct ecclStream *const *stream, uint64_t jobs, struct waiters *waiters,
                int64_t deadline) {
-  struct jobs_wait waiter = {{are_jobs_done, awaited_context, NULL, deadline}, stream, jobs};
+  struct task *task = *stream ? jobs_task(*stream) : NULL;
+  struct jobs_wait waiter = {{are_jobs_done, awaited_context, task, deadline}, stream, jobs};
   int *count = &waiters->counts[deadline == NEVER ? WAITING_UNTIMED : WAITING_TIMED];
   ++*count;
   bool is_over = progress_wait(&waiter.wait);

@@ -146,6 +146,12 @@ static struct comm_context *first_context(const struct job *job) {
   return first ? first->comm->context : NULL;
 }
 
+static struct task *first_task(const struct job *job) {
+  const struct operation *first =
+      LIST_FIRST(&operations_job_of(job)->operations, struct operation, link);
+  return first && !job->device_job ? first->leader->request.task : NULL;
+}
+
 static enum waiting message_waiting(const struct request *request) {
   return jobs_waiting(CONTAINER_OF(request, struct operation, request)->stream);
 }
@@ -191,6 +197,7 @@ static ecclResult_t create_jobs(struct list *operations, struct ecclStream *bloc
       return error->result;
     job->begin = start_operations;
     job->context = first_context;
+    job->task = first_task;
     list_init(&operations_job_of(job)->operations);
     operations_job_of(job)->failed_outputs.count = 0;
     list_append(jobs, &job->link);
@@ -240,6 +247,7 @@ static ecclResult_t launch_jobs(struct group_entry *entries, size_t count, size_
   }
   for (struct operation *operation; (operation = LIST_POP(&operations, struct operation, link));)
     submit(operation);
+  struct task *task = library_lock_is_whole() ? NULL : first_task(LIST_FIRST(&jobs, struct job, link));
   bool has_devices = false;
   LIST_FOR_EACH(struct job, job, &jobs, link) {
     job->stream->open_job = NULL;
@@ -249,7 +257,7 @@ static ecclResult_t launch_jobs(struct group_entry *entries, size_t count, size_
   if (blocking.jobs_queued)
     TRY(stream_synchronize(&blocking, NEVER, error));
   else if (!has_devices)
-    progress_hand_over_issued();
+    progress_hand_over_issued(task);
   return result;
 }
 
@@ -261,9 +269,19 @@ static ecclResult_t run_message(const struct group_entry *entry, struct error *e
   return comm_run(entry->comm, &message.request, error);
 }
 
-ecclResult_t launch_entries(struct group_entry *entries, size_t count, bool has_p2p,
-                            struct error *error) {
-  ASSERT_LOCKED();
+/* The context whose task gets all the entries, if there is one and they have one stream. */
+static const struct comm_context *only_context(const struct group_entry *entries, size_t count,
+                                               bool has_p2p) {
+  for (const struct group_entry *entry = entries; entry < entries + count; entry++)
+    if (entry->stream != entries->stream || entry->comm != entries->comm || (entry->kind == ENTRY_P2P) != has_p2p)
+      return NULL;
+  if (!count)
+    return NULL;
+  return has_p2p ? &entries->comm->context->shared->parent : entries->comm->context;
+}
+
+static ecclResult_t launch_locked(struct group_entry *entries, size_t count, bool has_p2p,
+                                  struct error *error) {
   size_t left = count;
   if (has_p2p && pass_checks(entries, entries + count))
     left -= try_messages(entries, entries + count);
@@ -275,4 +293,34 @@ ecclResult_t launch_entries(struct group_entry *entries, size_t count, bool has_
   if (left == 1 && first->kind == ENTRY_P2P && !first->stream)
     return run_message(first, error);
   return launch_jobs(entries, count, left, error);
+}
+
+/* A thread that waits for a stream may read it under the lock of another arena. */
+static bool is_unused_in(const struct ecclStream *stream, const struct arena *arena) {
+  if (stream_arena(stream) != arena || !stream_is_idle(stream))
+    return false;
+  return !stream->waiters.counts[WAITING_TIMED] && !stream->waiters.counts[WAITING_UNTIMED];
+}
+
+static void lock_for(const struct group_entry *entries, size_t count, bool has_p2p) {
+  const struct comm_context *context = only_context(entries, count, has_p2p);
+  struct ecclStream *stream = context ? entries->stream : NULL;
+  if (!context || (stream && stream->device)) {
+    library_lock();
+    return;
+  }
+  comm_lock(context);
+  if (stream && !is_unused_in(stream, comm_shared_arena(context->shared))) {
+    library_make_whole();
+    struct arena *arena = context->uses_arena ? comm_shared_arena(context->shared) : NULL;
+    atomic_store_explicit(&stream->arena, arena, memory_order_relaxed);
+  }
+}
+
+ecclResult_t launch_entries(struct group_entry *entries, size_t count, bool has_p2p,
+                            struct error *error) {
+  lock_for(entries, count, has_p2p);
+  ecclResult_t result = launch_locked(entries, count, has_p2p, error);
+  library_unlock();
+  return result;
 }

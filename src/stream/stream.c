@@ -9,6 +9,7 @@ void stream_init(struct ecclStream *stream) {
   list_init(&stream->jobs);
   list_init(&stream->link);
   stream->jobs_queued = stream->jobs_done = 0;
+  atomic_init(&stream->arena, NULL);
   stream->generation = library_generation;
   stream->waiters = (struct waiters){0};
   atomic_init(&stream->timeout_ms, ECCL_CONFIG_UNDEF_INT);
@@ -70,7 +71,7 @@ ecclResult_t stream_check_job(const struct ecclStream *stream, enum device_job_n
 
 struct job *stream_new_job(struct ecclStream *stream, size_t size, enum device_job_needs needs,
                            struct error *error) {
-  ASSERT_LOCKED();
+  ASSERT_ARENA_LOCKED(NULL);
   if (stream_check_job(stream, needs, error))
     return NULL;
   struct job *job = malloc(size);
@@ -78,6 +79,7 @@ struct job *stream_new_job(struct ecclStream *stream, size_t size, enum device_j
     job->stream = stream;
     job->end = NULL;
     job->context = NULL;
+    job->task = NULL;
     job->device_job = NULL;
     job->waiters = NULL;
     job->pending = 0;
@@ -108,6 +110,18 @@ ecclResult_t stream_issue(struct job *job, struct error *error) {
 }
 
 /* ---- Waiting ---- */
+
+void stream_lock_for_wait(const struct ecclStream *stream) {
+  struct arena *arena = stream_arena(stream);
+  if (!arena || !backoff_may_spin() || stream->generation != library_generation) {
+    library_lock();
+    return;
+  }
+  arena_lock(arena);
+  if (arena != stream_arena(stream) ||
+      (!list_empty(&stream->jobs) && !(jobs_task(stream) && task_is_parked(jobs_task(stream)))))
+    library_make_whole();
+}
 
 ecclResult_t stream_synchronize(struct ecclStream *stream, int64_t deadline, struct error *error) {
   TRY(stream_check(stream, error));

@@ -1,7 +1,7 @@
 /* A stream's life, adding jobs to it, and waiting for it, whether it is a host or a device stream.
  *
  * api/ and the modules that make jobs (launch and event) call it with the library lock,
- * which guards the stream. */
+ * which guards the stream. stream/job.h says when an arena's lock will do. */
 #ifndef ECCL_STREAM_STREAM_H
 #define ECCL_STREAM_STREAM_H
 
@@ -29,6 +29,10 @@ static inline bool stream_is_idle(const struct ecclStream *stream) {
          stream->generation == library_generation;
 }
 
+static inline struct arena *stream_arena(const struct ecclStream *stream) {
+  return atomic_load_explicit(&stream->arena, memory_order_relaxed);
+}
+
 /* Allocates `size` bytes that start with a job, and initialises that job but for `begin`. Nothing
  * can keep the job from being queued afterwards. Returns NULL after an error. */
 struct job *stream_new_job(struct ecclStream *stream, size_t size, enum device_job_needs needs,
@@ -38,6 +42,8 @@ struct job *stream_new_job(struct ecclStream *stream, size_t size, enum device_j
 ecclResult_t stream_issue_all(struct list *jobs, struct error *error);
 ecclResult_t stream_issue(struct job *job, struct error *error);
 
+/* Takes the lock that stream_synchronize needs: an arena's, or the library's. */
+void stream_lock_for_wait(const struct ecclStream *stream);
 /* Waits for the jobs queued so far, then returns the stream's error and clears it. Returns
  * ecclInProgress at the deadline. */
 ecclResult_t stream_synchronize(struct ecclStream *stream, int64_t deadline, struct error *error);

@@ -1,6 +1,6 @@
 /* Sending and receiving frames on a channel: all that plans, point-to-point messages and the
  * mismatch check use of a transport. transport/transport.h states each operation's contract, with
- * the rules of ordering and of buffer ownership. Called with the library lock. */
+ * the rules of ordering and of buffer ownership. Called with the lock that it names. */
 #ifndef ECCL_TRANSPORT_CHANNEL_H
 #define ECCL_TRANSPORT_CHANNEL_H
 

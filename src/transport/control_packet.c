@@ -43,7 +43,7 @@ static void hold_message(struct peer_table *table, int peer, const void *message
 }
 
 void control_packet_send(struct peer_table *table, int peer, const void *message, size_t bytes) {
-  ASSERT_LOCKED();
+  library_widen();
   if (table->holds_control) {
     hold_message(table, peer, message, bytes);
     return;

@@ -1,5 +1,7 @@
 #include "transport/peer_table.h"
 
+#include "base/array.h"
+#include "base/lock.h"
 #include "net/handshake.h"
 #include "net/process.h"
 
@@ -78,32 +80,51 @@ ecclResult_t peer_table_set_peers(struct peer_table *table, int rank, int size,
                        rank, table->info.host.name, peer, infos[peer].host.name);
   table->infos = malloc((size_t)size * sizeof *infos);
   table->peers = calloc((unsigned)size, sizeof *table->peers);
-  if (!table->infos || !table->peers)
+  table->channels = calloc((size_t)size * CHANNEL_KINDS, sizeof(struct channel *));
+  if (!table->infos || !table->peers || !table->channels)
     return error_no_memory(error);
   memcpy(table->infos, infos, (size_t)size * sizeof *infos);
   table->rank = rank;
   table->size = size;
-  for (int peer = 0; peer < size; peer++)
-    table->peers[peer].may_spin = (peer == rank || infos[peer].process != table->info.process) &&
-                                  peer_table_transport(table, peer)->has_cheap_frames;
+  /* Ranks of one process are most likely different threads, so they start in different arenas. */
+  int earlier_ranks = 0;
+  for (int peer = 0; peer < rank; peer++)
+    earlier_ranks += infos[peer].process == table->info.process;
+  peer_table_set_arena(table, &arenas[earlier_ranks % MAX_ARENAS]);
   log_transports(table);
   return ecclSuccess;
 }
 
-void peer_table_close_channels(struct peer_table *table) {
-  for (int rank = 0; rank < table->size; rank++) {
-    struct peer *peer = &table->peers[rank];
-    for (enum channel_kind kind = 0; kind < CHANNEL_KINDS; kind++) {
-      if (peer->channels[kind])
-        peer->channels[kind]->transport->close(peer->channels[kind]);
-      free(peer->channels[kind]);
-    }
-    if (peer->connection)
-      peer->connection->users--;
+void peer_table_set_arena(struct peer_table *table, struct arena *arena) {
+  ASSERT_LOCKED();
+  if (table->arena)
+    table->arena->comms--;
+  table->arena = arena;
+  arena->comms++;
+  for (int i = 0; i < table->size * CHANNEL_KINDS; i++) {
+    struct channel *channel = table->channels[i];
+    if (channel)
+      channel->arena = arena;
+    if (channel && channel->transport->change_arena)
+      channel->transport->change_arena(channel);
   }
 }
 
+void peer_table_close_channels(struct peer_table *table) {
+  for (int i = 0; i < table->size * CHANNEL_KINDS; i++) {
+    if (table->channels[i])
+      table->channels[i]->transport->close(table->channels[i]);
+    free(table->channels[i]);
+  }
+  for (int rank = 0; rank < table->size; rank++)
+    if (table->peers[rank].connection)
+      table->peers[rank].connection->users--;
+}
+
 void peer_table_free(struct peer_table *table) {
+  if (table->arena)
+    table->arena->comms--;
+  free(table->channels);
   free(table->infos);
   free(table->peers);
 }
@@ -134,23 +155,26 @@ int64_t peer_table_unanswered_time(const struct peer_table *table, int peer) {
 
 struct channel *peer_table_open_channel(struct peer_table *table, int peer,
                                         enum channel_kind kind) {
+  library_widen();
   const struct transport *transport = peer_table_transport(table, peer);
   struct connection *connection = peer_table_connect(table, peer);
   if (!connection)
     return NULL;
-  struct channel *channel = calloc(1, transport->channel_size);
+  struct channel *channel = calloc_apart(1, transport->channel_size);
   if (!channel) {
     peer_table_fail_no_memory(table);
     return NULL;
   }
   *channel = (struct channel){transport, table, connection, peer, .kind = kind};
+  channel->arena = table->arena;
+  channel->leads_to_own_process = connection->process == table->info.process;
   channel->window_bytes =
       link_window(&transport->link, kind == CHANNEL_COLLECTIVE ? table->size : 2);
   if (transport->is_network)
     channel->window_bytes += link_lookahead_window(&table->links.network);
   LOG(LOG_TRACE, "rank %d opens channel %d to rank %d over %s", table->rank, kind, peer,
       transport->name);
-  return table->peers[peer].channels[kind] = channel;
+  return *peer_table_channel_at(table, peer, kind) = channel;
 }
 
 bool peer_table_is_backed_up(const struct peer_table *table, int peer) {

@@ -3,7 +3,7 @@
  *
  * The communicator embeds the table, and opens and closes it through transport/dispatch.h. Plans
  * and messages get their channels here, and the failure detector reads the peers' status. All state
- * belongs to the library lock. */
+ * belongs to the library lock. A function that opens something widens an arena's lock. */
 #ifndef ECCL_TRANSPORT_PEER_TABLE_H
 #define ECCL_TRANSPORT_PEER_TABLE_H
 
@@ -28,14 +28,10 @@ struct peer_table_events {
 };
 
 struct peer {
-  struct channel *channels[CHANNEL_KINDS]; /* NULL until first used */
-  struct connection *connection;           /* likewise */
+  struct connection *connection; /* NULL until first used */
   enum peer_status status;                 /* kept by transport/liveness.c */
   int64_t status_since;
   uint64_t successor; /* that of the peer's own table, once the peer has left */
-  /* A caller may spin on its channels: they have cheap frames, and lead to no other thread of this
-   * process, which would need the lock. */
-  bool may_spin;
 };
 
 struct peer_table {
@@ -52,7 +48,9 @@ struct peer_table {
   int rank, size;
   struct peer_info *infos;
   struct peer *peers;
+  struct channel **channels; /* by peer and then by kind; NULL until first used */
   struct link_models links;
+  struct arena *_Atomic arena;
 
   /* For transport/dispatch.c. */
   struct list link;
@@ -71,6 +69,7 @@ struct peer_table {
 /* Copies the ranks' records. Fails if some peer cannot be reached by any allowed transport. */
 ecclResult_t peer_table_set_peers(struct peer_table *table, int rank, int size,
                                   const struct peer_info *infos, struct error *error);
+void peer_table_set_arena(struct peer_table *table, struct arena *arena);
 void peer_table_close_channels(struct peer_table *table);
 void peer_table_free(struct peer_table *table);
 
@@ -113,10 +112,15 @@ bool peer_table_is_backed_up(const struct peer_table *table, int peer);
 
 struct channel *peer_table_open_channel(struct peer_table *table, int peer, enum channel_kind kind);
 
+static inline struct channel **peer_table_channel_at(const struct peer_table *table, int peer,
+                                                     enum channel_kind kind) {
+  return &table->channels[peer * CHANNEL_KINDS + (int)kind];
+}
+
 /* Opens the channel on first use. */
 static inline struct channel *peer_table_channel(struct peer_table *table, int peer,
                                                  enum channel_kind kind) {
-  struct channel *channel = table->peers[peer].channels[kind];
+  struct channel *channel = *peer_table_channel_at(table, peer, kind);
   return channel ? channel : peer_table_open_channel(table, peer, kind);
 }
 

@@ -1,7 +1,8 @@
 /* The interface that a transport implements: it moves frames from one rank to another.
  *
  * Code above src/transport calls these operations only through transport/channel.h.
- * All state belongs to the library lock. No operation blocks. Only one thread at a time may use a
+ * All state belongs to the library lock, except that the lock of a channel's arena is enough for a
+ * transport with `has_cheap_frames`. No operation blocks. Only one thread at a time may use a
  * channel, because these release the lock for long work: `recv` and `recv_view` once the whole
  * frame is there, and `send` in the call in which a frame with a payload begins to leave.
  *
@@ -17,6 +18,7 @@
 #ifndef ECCL_TRANSPORT_TRANSPORT_H
 #define ECCL_TRANSPORT_TRANSPORT_H
 
+#include "base/arena.h"
 #include "net/peer_info.h"
 #include "transport/link_model.h"
 
@@ -89,6 +91,8 @@ struct channel {
   int peer;
   enum channel_kind kind;
   size_t window_bytes;
+  struct arena *arena;
+  bool leads_to_own_process;
   /* For the caller, who may keep a list of its unfinished zero-copy sends here. */
   uint64_t last_zero_copy;
   struct channel *next_zero_copy;
@@ -171,6 +175,8 @@ struct transport {
   /* Takes over a packet that the peer's end of the channel has sent. If the packet breaks the
    * protocol, this returns false and leaves the buffer to the caller. */
   bool (*receive_packet)(struct channel *channel, struct receive_buffer *buffer);
+  /* The channel, which is not in use, has been given another arena. May be NULL. */
+  void (*change_arena)(struct channel *channel);
   void (*close)(struct channel *channel);
 };
 

@@ -116,6 +116,8 @@ static void lose_a_second_rank(int second, bool is_inside) {
   config.idle = my_rank == second ? die_after_idle_calls : NULL;
   config.idleArg = &(int){1};
   kill_ranks(RANK(1));
+  /* Otherwise the news of the second death could overtake that of the first. */
+  EVENTUALLY(failed_ranks(comm) & RANK(1));
   if (my_rank == second && !is_inside) {
     sleep_ms(30);
     die();

@@ -72,7 +72,7 @@ bool is_shrink_commit(const struct msghdr *message) {
 
 size_t pool_bytes_under_lock(void) {
   library_lock();
-  size_t bytes = pool_bytes_in_use();
+  size_t bytes = pool_bytes_in_use(pool_of(arenas));
   library_unlock();
   return bytes;
 }

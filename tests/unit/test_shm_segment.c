@@ -2,6 +2,7 @@
  * payloads, under seeded random operations. The test plays the writer and the readers, which use a
  * second mapping of the rings as a peer does. The model is each reader's queue of the frames that
  * it has yet to consume. */
+#include "base/lock.h"
 #include "support/harness.h"
 #include "support/random.h"
 #include "transport/shm/segment.h"
@@ -39,6 +40,23 @@ static struct {
   int full_rings, full_windows;
 } model;
 
+static struct pool *pool;
+
+static void open_pool(void) {
+  library_lock();
+  pool = pool_of(arenas);
+}
+
+static void close_pool(void) {
+  pools_close();
+  library_unlock();
+}
+
+static void update_readers(void) {
+  shm_readers_free_done(pool);
+  shm_readers_release_consumed(pool);
+}
+
 static size_t draw(size_t limit) {
   return draw_below(&model.random, limit);
 }
@@ -51,6 +69,7 @@ static void add_reader(int index) {
   CHECK(ring && model.segment->descriptor >= 0);
   own->ring = (struct ring_view){ring, cell_bytes};
   own->channel.peer = index;
+  own->channel.arena = arenas;
   CHECK((own->reader = shm_reader_create(model.segment, &own->channel)));
   shm_segment_touch_next_ring(model.segment);
   shm_segment_add_reader(model.segment, own->reader);
@@ -60,6 +79,7 @@ static void add_reader(int index) {
 }
 
 static void start(uint64_t seed, int readers, size_t cell_bytes) {
+  open_pool();
   memset(&model, 0, sizeof model);
   model.random = seed;
   model.reader_count = readers;
@@ -80,9 +100,9 @@ static void close_writer(struct slots *slots) {
 
 /* The pool keeps only the block that it is filling. */
 static void finish(void) {
-  CHECK(pool_bytes_in_use() <= POOL_BLOCK_BYTES);
+  CHECK(pool_bytes_in_use(pool) <= POOL_BLOCK_BYTES);
   mapping_close(&model.peer_mapping);
-  pool_close();
+  close_pool();
 }
 
 /* ---- Writing ---- */
@@ -154,9 +174,9 @@ static void write_frame(int first, int count) {
       check_refusal(slowest, frame.bytes);
       return;
     }
-    if (pool_would_grow(frame.reserved))
-      shm_readers_update();
-    CHECK(pool_allocate(frame.reserved, &extent));
+    if (pool_would_grow(pool, frame.reserved))
+      update_readers();
+    CHECK(pool_allocate(pool, frame.reserved, &extent));
     check_is_free(extent.block->memory + extent.offset, frame.reserved);
     frame.in_pool = memcpy(extent.block->memory + extent.offset, payload,
                            size_min(frame.bytes, sizeof payload));
@@ -169,12 +189,12 @@ static void write_frame(int first, int count) {
       cell->location.kind = LOCATION_POOL;
     else
       cell_fill(cell, payload, frame.bytes);
-    CHECK(!frame.in_pool || pool_retain(&extent));
+    CHECK(!frame.in_pool || pool_retain(pool, &extent));
     shm_reader_publish(own->reader, position, extent.block);
     own->frames[own->sent++ % RING_CELLS] = frame;
   }
   if (frame.in_pool)
-    pool_release(extent.block);
+    pool_release(pool, extent.block);
   model.cost_before[model.frames + 1] =
       model.cost_before[model.frames] + frame.bytes + FRAME_OVERHEAD;
   model.frames++;
@@ -214,15 +234,15 @@ static void random_operations_match_the_model(void) {
         if (i != stalled && draw(4))
           read_frame(&model.readers[i]);
       if (step % 50 == 0)
-        pool_trim();
+        pool_trim(pool);
       /* A frame that does not fit the rest of a block wastes that rest. */
-      CHECK(pool_bytes_in_use() <= 2 * model.window + 4 * POOL_BLOCK_BYTES);
+      CHECK(pool_bytes_in_use(pool) <= 2 * model.window + 4 * POOL_BLOCK_BYTES);
     }
     CHECK(model.full_rings > 0 && model.full_windows > 0);
     close_writer(NULL);
     for (int i = 0; i < readers * RING_CELLS; i++)
       read_frame(&model.readers[i % readers]);
-    shm_readers_update();
+    update_readers();
     finish();
   }
 }
@@ -230,7 +250,7 @@ static void random_operations_match_the_model(void) {
 static void fill_window(void) {
   while (!model.full_windows)
     write_frame(0, 1);
-  CHECK(pool_bytes_in_use() > 2 * POOL_BLOCK_BYTES);
+  CHECK(pool_bytes_in_use(pool) > 2 * POOL_BLOCK_BYTES);
 }
 
 static bool has_ended(uint64_t process) {
@@ -241,17 +261,17 @@ static void unread_frames_keep_their_blocks_until_the_reader_is_gone(void) {
   for (int has_died = 0; has_died < 2; has_died++) {
     start(0, 1, LONG_CELL_BYTES);
     fill_window();
-    size_t in_use = pool_bytes_in_use();
+    size_t in_use = pool_bytes_in_use(pool);
     close_writer(NULL);
-    shm_readers_update();
+    update_readers();
     shm_readers_forget_ended(has_ended);
-    CHECK_EQUAL(pool_bytes_in_use(), in_use);
+    CHECK_EQUAL(pool_bytes_in_use(pool), in_use);
     if (has_died)
       model.ended_process = PROCESS;
     else
       ring_close(model.readers->ring.shared);
     shm_readers_forget_ended(has_ended);
-    shm_readers_update();
+    update_readers();
     finish();
   }
 }
@@ -269,7 +289,7 @@ static void unread_slots_go_back_to_the_writer(void) {
   close_writer(&slots);
   ring_consume(own->ring.shared, own->consumed + 1);
   ring_close(own->ring.shared);
-  shm_readers_update();
+  update_readers();
   CHECK(slots.count == 1 && slots.owned->kind == LOCATION_READERS_SLOT && slots.owned->offset == 2);
   finish();
 }
@@ -277,12 +297,13 @@ static void unread_slots_go_back_to_the_writer(void) {
 static void a_copy_cannot_be_used_once_its_block_is_free(void) {
   struct pool_extent first;
   struct pool_extent second;
-  CHECK(pool_allocate(FRAME_MAX_BYTES, &first));
-  pool_release(first.block);
-  CHECK(pool_retain(&first));
-  pool_release(first.block);
-  CHECK(pool_allocate(FRAME_MAX_BYTES, &second) && !pool_retain(&first));
-  pool_close();
+  open_pool();
+  CHECK(pool_allocate(pool, FRAME_MAX_BYTES, &first));
+  pool_release(pool, first.block);
+  CHECK(pool_retain(pool, &first));
+  pool_release(pool, first.block);
+  CHECK(pool_allocate(pool, FRAME_MAX_BYTES, &second) && !pool_retain(pool, &first));
+  close_pool();
 }
 
 /* A kernel without NUMA, or a container, refuses the question. */
@@ -294,7 +315,7 @@ static bool has_memory_policies(void) {
 static void pages_stay_on_the_writers_numa_node(void) {
   start(0, 1, LONG_CELL_BYTES);
   struct pool_extent extent;
-  CHECK(pool_allocate(KIB, &extent));
+  CHECK(pool_allocate(pool, KIB, &extent));
   const void *addresses[] = {model.peer_mapping.base, extent.block->memory};
   for (size_t i = 0; i < LENGTH(addresses); i++) {
     int policy = -1;
@@ -302,7 +323,7 @@ static void pages_stay_on_the_writers_numa_node(void) {
     /* Before Linux 5.14, the local policy reads as a preferred one. */
     CHECK(policy == MPOL_LOCAL || policy == MPOL_PREFERRED);
   }
-  pool_release(extent.block);
+  pool_release(pool, extent.block);
   close_writer(NULL);
   finish();
 }
@@ -311,11 +332,13 @@ static void flags_reach_the_other_side(void) {
   start(0, 1, LONG_CELL_BYTES);
   struct ring *writers = model.readers->reader->ring.shared;
   struct ring *readers = model.readers->ring.shared;
-  CHECK(!ring_take_wake_request(&writers->reader_sleeps));
-  ring_request_wake(&readers->reader_sleeps);
-  CHECK(!ring_take_wake_request(&readers->writer_sleeps));
-  CHECK(ring_take_wake_request(&writers->reader_sleeps));
-  CHECK(!ring_take_wake_request(&writers->reader_sleeps));
+  uint32_t reader_wakes = 0;
+  uint32_t writer_wakes = 0;
+  CHECK(!ring_take_wake_request(&writers->reader_wake_requests, &reader_wakes));
+  ring_request_wake(&readers->reader_wake_requests);
+  CHECK(!ring_take_wake_request(&readers->writer_wake_requests, &writer_wakes));
+  CHECK(ring_take_wake_request(&writers->reader_wake_requests, &reader_wakes));
+  CHECK(!ring_take_wake_request(&writers->reader_wake_requests, &reader_wakes));
 
   CHECK(!ring_was_reclaimed(readers));
   ring_reclaim(writers);

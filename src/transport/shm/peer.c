@@ -1,11 +1,21 @@
 #include "transport/shm/peer.h"
 
-#include <stdlib.h>
+#include "base/array.h"
+#include "base/lock.h"
 
 struct shm_peer *shm_peer_of(struct connection *connection) {
   if (!connection->shm && (connection->shm = calloc(1, sizeof *connection->shm)))
     connection->shm->connection = connection;
   return connection->shm;
+}
+
+struct slots *shm_peer_slots(struct shm_peer *peer, const struct arena *arena) {
+  struct slots **link = &peer->slots;
+  while (*link && (*link)->arena != arena)
+    link = &(*link)->next;
+  if (!*link && (*link = calloc_apart(1, sizeof **link)))
+    (*link)->arena = arena;
+  return *link;
 }
 
 void shm_peer_free(struct shm_peer *peer) {
@@ -17,13 +27,19 @@ void shm_peer_free(struct shm_peer *peer) {
       receive_buffer_free(area->unmapped);
   }
   mapping_close(&peer->own_slots);
-  slots_close(&peer->slots);
+  for (struct slots *slots; (slots = peer->slots); free(slots)) {
+    peer->slots = slots->next;
+    slots_close(slots);
+  }
   free(peer);
 }
 
 /* ---- Sending ---- */
 
 bool shm_peer_send_area(struct shm_peer *peer, uint32_t area, int descriptor) {
+  library_widen();
+  if (peer->has_sent[area])
+    return true;
   struct packet packet = {.kind = PACKET_MEMORY, .header.words[MEMORY_AREA] = area};
   return peer->has_sent[area] = connection_pass_descriptor(peer->connection, &packet, descriptor);
 }
@@ -41,10 +57,11 @@ static bool share_slots(struct shm_peer *peer) {
   return peer->own_slots.base != NULL;
 }
 
-bool shm_peer_create_slot(struct shm_peer *peer) {
-  if (!peer->own_slots.base && !share_slots(peer))
+bool shm_peer_create_slot(struct shm_peer *peer, struct slots *slots) {
+  library_widen();
+  if (peer->own_slot_count == MAX_SLOTS_IN_MEMORY || (!peer->own_slots.base && !share_slots(peer)))
     return false;
-  slots_create(&peer->slots);
+  slots_create(slots, peer->own_slot_count++);
   return true;
 }
 
@@ -77,6 +94,8 @@ void shm_peer_receive_area(struct connection *connection, struct receive_buffer 
 char *shm_peer_map_and_find(struct shm_peer *peer, const struct channel *channel, uint32_t area,
                             uint64_t offset, size_t bytes) {
   struct peer_area *found = area < AREAS ? &peer->areas[area] : NULL;
+  if (found && found->unmapped)
+    library_widen();
   if (found && found->unmapped && !map_area(found))
     channel_break(channel, "cannot map the shared memory of");
   if (found && !found->mapping.base)

@@ -3,7 +3,7 @@
  * that lies there, and the receiver keeps it mapped for as long as their connection lasts.
  *
  * The other files of shm/ and transport/dispatch.c call this. The state hangs on the connection,
- * and belongs to the library lock. */
+ * and belongs to the library lock. A function that changes it widens an arena's lock. */
 #ifndef ECCL_TRANSPORT_SHM_PEER_H
 #define ECCL_TRANSPORT_SHM_PEER_H
 
@@ -26,8 +26,9 @@ enum { MEMORY_AREA, MEMORY_RING_OFFSET, MEMORY_HAS_SHORT_CELLS };
 
 struct shm_peer {
   struct connection *connection;
-  struct slots slots;
+  struct slots *slots; /* a list for each arena */
   struct mapping own_slots;
+  int own_slot_count;
   bool has_sent[AREAS];
   struct peer_area {
     struct mapping mapping;
@@ -35,8 +36,9 @@ struct shm_peer {
   } areas[AREAS];
 };
 
-/* Creates the state on first use. Returns NULL if memory runs out. */
+/* These create the state on first use, and return NULL if memory runs out. */
 struct shm_peer *shm_peer_of(struct connection *connection);
+struct slots *shm_peer_slots(struct shm_peer *peer, const struct arena *arena);
 /* Takes NULL too. */
 void shm_peer_free(struct shm_peer *peer);
 
@@ -45,7 +47,7 @@ void shm_peer_receive_area(struct connection *connection, struct receive_buffer 
 
 /* The rare parts of the three functions below, which are on the path of every frame. */
 bool shm_peer_send_area(struct shm_peer *peer, uint32_t area, int descriptor);
-bool shm_peer_create_slot(struct shm_peer *peer);
+bool shm_peer_create_slot(struct shm_peer *peer, struct slots *slots);
 char *shm_peer_map_and_find(struct shm_peer *peer, const struct channel *channel, uint32_t area,
                             uint64_t offset, size_t bytes);
 
@@ -54,10 +56,10 @@ static inline bool shm_peer_share(struct shm_peer *peer, uint32_t area, int desc
   return peer->has_sent[area] || shm_peer_send_area(peer, area, descriptor);
 }
 
-/* Whether this process owns a slot for the peer, which it creates if it may. */
-static inline bool shm_peer_has_slot(struct shm_peer *peer, int readers) {
-  return peer->slots.count ||
-         (slots_may_create(&peer->slots, readers) && shm_peer_create_slot(peer));
+/* Whether the list has a slot, which it creates if it may. */
+static inline bool shm_peer_has_slot(struct shm_peer *peer, struct slots *slots, int readers) {
+  return slots->count || (peer->own_slot_count < MAX_SLOTS_IN_MEMORY &&
+                          slots_may_create(slots, readers) && shm_peer_create_slot(peer, slots));
 }
 
 /* The address of bytes in an area of the peer. Returns NULL if the area has not arrived yet, or

@@ -1,6 +1,8 @@
 #include "transport/shm/pool.h"
 
+#include "base/array.h"
 #include "base/fork.h"
+#include "base/lock.h"
 #include "base/system.h"
 #include "memory/mapping.h"
 
@@ -17,39 +19,46 @@
  * destination have the same offset in their pages. So a block's first payload starts here. */
 #define FIRST_OFFSET (2 * KIB)
 
-#define POOL_INITIALIZER                                                                           \
-  { .warm = LIST_INITIALIZER(pool.warm), .cold = LIST_INITIALIZER(pool.cold) }
+static struct pool pools[MAX_ARENAS];
+static int pool_count; /* the pools from this number on have not been used */
 
-static struct pool {
-  struct {
-    struct mapping mapping;
-    int descriptor;
-    struct pool_block *blocks;
-  } segments[POOL_SEGMENTS];
-  uint32_t segment_count;
+static struct {
+  struct mapping mapping;
+  int descriptor;
+  struct pool_block *blocks;
+} segments[POOL_SEGMENTS];
+static uint32_t segment_count;
+static struct list cold = LIST_INITIALIZER(cold); /* free blocks without pages */
 
-  struct pool_block *current; /* the pool has a reference to it */
-  size_t current_offset;
-  size_t blocks_in_use;
-
-  /* Free blocks; only the warm ones have pages. They are used in turn, because the block that was
-   * freed last is still in its reader's cache, which makes a write to it slower. */
-  struct list warm, cold;
-  size_t warm_count, least_warm_count; /* the latter since the last trim */
-} pool = POOL_INITIALIZER;
-
-AFTER_FORK_IN_CHILD() {
-  pool = (struct pool)POOL_INITIALIZER;
+static void forget_all(void) {
+  pool_count = 0;
+  segment_count = 0;
+  list_init(&cold);
 }
 
+AFTER_FORK_IN_CHILD() {
+  forget_all();
+}
+
+struct pool *pool_of(const struct arena *arena) {
+  ASSERT_LOCKED();
+  for (; pool_count <= arena_number(arena); pool_count++) {
+    struct pool *pool = &pools[pool_count];
+    *pool = (struct pool){LIST_INITIALIZER(pool->holders), .warm = LIST_INITIALIZER(pool->warm)};
+  }
+  return &pools[arena_number(arena)];
+}
+
+/* ---- Blocks ---- */
+
 static bool add_segment(void) {
-  uint32_t index = pool.segment_count;
+  uint32_t index = segment_count;
   errno = ENOMEM;
   if (index == POOL_SEGMENTS)
     return false;
   size_t count = (size_t)FIRST_SEGMENT_BLOCKS << index;
   struct mapping mapping;
-  struct pool_block *blocks = calloc(count, sizeof *blocks);
+  struct pool_block *blocks = calloc_apart(count, sizeof *blocks);
   int descriptor = blocks ? descriptor_own(mapping_create(count * POOL_BLOCK_BYTES)) : -1;
   if (descriptor < 0 || !mapping_open(&mapping, descriptor, false)) {
     descriptor_close(&descriptor);
@@ -60,83 +69,107 @@ static bool add_segment(void) {
   for (size_t i = 0; i < count; i++) {
     size_t offset = i * POOL_BLOCK_BYTES;
     blocks[i] = (struct pool_block){mapping.base + offset, offset, index, .descriptor = descriptor};
-    list_append(&pool.cold, &blocks[i].link);
+    list_append(&cold, &blocks[i].link);
   }
-  pool.segments[index].mapping = mapping;
-  pool.segments[index].descriptor = descriptor;
-  pool.segments[index].blocks = blocks;
-  pool.segment_count++;
+  segments[index].mapping = mapping;
+  segments[index].descriptor = descriptor;
+  segments[index].blocks = blocks;
+  segment_count++;
   return true;
 }
 
-static bool fits_current_block(size_t bytes) {
-  return pool.current && pool.current_offset + bytes <= POOL_BLOCK_BYTES;
+static struct pool_block *take_free_block(struct pool *pool) {
+  if (pool->warm_count) {
+    pool->least_warm_count = size_min(pool->least_warm_count, --pool->warm_count);
+    return LIST_POP(&pool->warm, struct pool_block, link);
+  }
+  library_widen();
+  if (list_empty(&cold) && !add_segment())
+    return NULL;
+  struct pool_block *block = LIST_POP(&cold, struct pool_block, link);
+  block->pool = pool;
+  return block;
 }
 
-static bool begin_block(void) {
-  if (!pool.warm_count && list_empty(&pool.cold) && !add_segment())
+static bool begin_block(struct pool *pool) {
+  struct pool_block *block = take_free_block(pool);
+  if (!block)
     return false;
-  struct pool_block *previous = pool.current;
-  pool.current = LIST_POP(pool.warm_count ? &pool.warm : &pool.cold, struct pool_block, link);
-  pool.warm_count -= pool.warm_count > 0;
-  pool.least_warm_count = size_min(pool.least_warm_count, pool.warm_count);
-  pool.current->references = 1;
-  pool.current_offset = FIRST_OFFSET;
-  pool.blocks_in_use++;
+  struct pool_block *previous = pool->current;
+  block->references = 1;
+  pool->current = block;
+  pool->current_offset = FIRST_OFFSET;
+  pool->blocks_in_use++;
   if (previous)
-    pool_release(previous);
+    pool_release(pool, previous);
   return true;
 }
 
-bool pool_would_grow(size_t bytes) {
-  return !fits_current_block(bytes) && !pool.warm_count && pool.blocks_in_use >= MIN_BLOCKS;
+/* ---- Payloads ---- */
+
+static bool fits_current_block(const struct pool *pool, size_t bytes) {
+  return pool->current && pool->current_offset + bytes <= POOL_BLOCK_BYTES;
 }
 
-bool pool_allocate(size_t bytes, struct pool_extent *extent) {
+bool pool_would_grow(const struct pool *pool, size_t bytes) {
+  return !fits_current_block(pool, bytes) && !pool->warm_count && pool->blocks_in_use >= MIN_BLOCKS;
+}
+
+bool pool_allocate(struct pool *pool, size_t bytes, struct pool_extent *extent) {
+  ASSERT_ARENA_LOCKED(&arenas[pool - pools]);
   assert(FIRST_OFFSET + bytes <= POOL_BLOCK_BYTES);
-  if (!fits_current_block(bytes) && !begin_block())
+  if (!fits_current_block(pool, bytes) && !begin_block(pool))
     return false;
-  pool.current->references++;
-  *extent =
-      (struct pool_extent){pool.current, pool.current->generation, (uint32_t)pool.current_offset};
-  pool.current_offset += bytes;
+  struct pool_block *block = pool->current;
+  block->references++;
+  *extent = (struct pool_extent){block, block->generation, (uint32_t)pool->current_offset};
+  pool->current_offset += bytes;
   return true;
 }
 
-bool pool_retain(const struct pool_extent *extent) {
-  bool is_intact = extent->block->generation == extent->generation;
-  extent->block->references += is_intact;
-  return is_intact;
+bool pool_retain(const struct pool *pool, const struct pool_extent *extent) {
+  if (extent->block->pool != pool || extent->block->generation != extent->generation)
+    return false;
+  extent->block->references++;
+  return true;
 }
 
-void pool_release(struct pool_block *block) {
+void pool_release(const struct pool *own, struct pool_block *block) {
+  struct pool *pool = block->pool;
+  if (pool != own)
+    library_widen();
+  ASSERT_ARENA_LOCKED(&arenas[pool - pools]);
   assert(block->references > 0);
   if (--block->references)
     return;
   block->generation++;
-  list_append(&pool.warm, &block->link);
-  pool.warm_count++;
-  pool.blocks_in_use--;
+  list_append(&pool->warm, &block->link);
+  pool->warm_count++;
+  pool->blocks_in_use--;
 }
 
-size_t pool_bytes_in_use(void) {
-  return pool.blocks_in_use * POOL_BLOCK_BYTES;
+/* ---- Giving memory back ---- */
+
+void pools_visit(void (*visit)(struct pool *pool)) {
+  for (int number = 0; number < pool_count; number++)
+    visit(&pools[number]);
 }
 
-void pool_trim(void) {
-  for (; pool.least_warm_count > MIN_BLOCKS; pool.least_warm_count--, pool.warm_count--) {
-    struct pool_block *block = LIST_POP(&pool.warm, struct pool_block, link);
+void pool_trim(struct pool *pool) {
+  for (; pool->least_warm_count > MIN_BLOCKS; pool->least_warm_count--, pool->warm_count--) {
+    struct pool_block *block = LIST_POP(&pool->warm, struct pool_block, link);
     pages_advise(block->memory, POOL_BLOCK_BYTES, MADV_REMOVE);
-    list_append(&pool.cold, &block->link);
+    block->pool = NULL;
+    list_append(&cold, &block->link);
   }
-  pool.least_warm_count = pool.warm_count;
+  pool->least_warm_count = pool->warm_count;
 }
 
-void pool_close(void) {
-  for (uint32_t i = 0; i < pool.segment_count; i++) {
-    mapping_close(&pool.segments[i].mapping);
-    descriptor_close(&pool.segments[i].descriptor);
-    free(pool.segments[i].blocks);
+void pools_close(void) {
+  for (uint32_t i = 0; i < segment_count; i++) {
+    mapping_close(&segments[i].mapping);
+    descriptor_close(&segments[i].descriptor);
+    free(segments[i].blocks);
   }
-  pool = (struct pool)POOL_INITIALIZER;
+  forget_all();
 }

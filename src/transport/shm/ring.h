@@ -1,6 +1,6 @@
 /* The queue of frames from one writer to one reader in shared memory, used by shm.c and segment.c.
  * No lock is shared between processes, so every access that needs memory ordering is in this file.
- * With one writer and one reader, no flag is contended. */
+ * Only one of the two sides ever writes to any cache line of a ring. */
 #ifndef ECCL_TRANSPORT_SHM_RING_H
 #define ECCL_TRANSPORT_SHM_RING_H
 
@@ -13,9 +13,6 @@
  * ahead of a reader. Change the two together. */
 #define RING_CELLS 64
 _Static_assert(RING_CELLS >= WINDOW_FRAMES, "a ring holds the frames that plans rely on");
-/* Processors fetch cache lines in pairs, so data that different sides write is kept this far
- * apart. */
-#define SHARING_DISTANCE (2 * (size_t)CACHE_LINE)
 
 /* A rank has a ring for each peer on its host, so cells are short where it has many. */
 #define LONG_CELL_BYTES (3 * SHARING_DISTANCE)
@@ -53,11 +50,13 @@ struct cell {
 _Static_assert(sizeof(struct cell) == LONG_CELL_BYTES, "cells share no pair of lines");
 
 struct ring {
+  /* The reader's. The first line changes with each frame, and the writer seldom reads it. */
   _Alignas(SHARING_DISTANCE) _Atomic uint32_t consumed;
-  _Atomic uint32_t reclaimed;
   atomic_bool is_closed;
-  _Alignas(SHARING_DISTANCE) atomic_bool reader_sleeps;
-  atomic_bool writer_sleeps;
+  _Alignas(SHARING_DISTANCE) _Atomic uint32_t reader_wake_requests;
+  /* The writer's. */
+  _Alignas(SHARING_DISTANCE) _Atomic uint32_t writer_wake_requests;
+  atomic_bool is_reclaimed;
   _Alignas(SHARING_DISTANCE) char cells[];
 };
 
@@ -135,33 +134,32 @@ static inline bool ring_is_closed(struct ring *ring) {
   return atomic_load_explicit(&ring->is_closed, memory_order_acquire);
 }
 
-/* Both functions write the flag, so one of them is ordered first. Either the reader finished
- * reading before the writer gave the buffer back to its caller, or the reader learns of the
- * reclaim. */
+/* As in a seqlock: either the reader finished reading before the writer gave the buffer back to its
+ * caller, or the reader learns of the reclaim. */
 static inline void ring_reclaim(struct ring *ring) {
-  atomic_fetch_or(&ring->reclaimed, 1);
+  atomic_store_explicit(&ring->is_reclaimed, true, memory_order_relaxed);
+  atomic_thread_fence(memory_order_seq_cst);
 }
 
 static inline bool ring_was_reclaimed(struct ring *ring) {
-  return atomic_fetch_or(&ring->reclaimed, 0);
+  atomic_thread_fence(memory_order_seq_cst);
+  return atomic_load_explicit(&ring->is_reclaimed, memory_order_relaxed);
 }
 
 /* Sequentially consistent: the sleeper looks at the ring again only after this is visible. */
-static inline void ring_request_wake(atomic_bool *sleeps) {
-  atomic_store(sleeps, true);
+static inline void ring_request_wake(_Atomic uint32_t *requests) {
+  atomic_fetch_add(requests, 1);
 }
 
-static inline bool ring_has_wake_request(atomic_bool *sleeps) {
-  return atomic_load(sleeps);
-}
-
-/* There is no matching fence here, because it would stall every frame for a transfer between cores.
- * A request that is made in the same instant can therefore be missed, so a sleeper also wakes after
- * a timeout. */
-static inline bool ring_take_wake_request(atomic_bool *sleeps) {
+/* `served` is the caller's own count, and starts as 0. There is no matching fence here, because it
+ * would stall every frame for a transfer between cores. A request that is made in the same instant
+ * can therefore be missed, so a sleeper also wakes after a timeout. */
+static inline bool ring_take_wake_request(_Atomic uint32_t *requests, uint32_t *served) {
   atomic_signal_fence(memory_order_seq_cst);
-  return atomic_load_explicit(sleeps, memory_order_relaxed) &&
-         atomic_exchange_explicit(sleeps, false, memory_order_relaxed);
+  uint32_t count = atomic_load_explicit(requests, memory_order_relaxed);
+  bool is_new = count != *served;
+  *served = count;
+  return is_new;
 }
 
 #endif

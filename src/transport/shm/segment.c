@@ -1,17 +1,17 @@
 #include "transport/shm/segment.h"
 
+#include "base/array.h"
 #include "base/fork.h"
+#include "base/lock.h"
 #include "base/system.h"
 
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
-static struct list holders = LIST_INITIALIZER(holders);
 static struct list closed_readers = LIST_INITIALIZER(closed_readers);
 
 AFTER_FORK_IN_CHILD() {
-  list_init(&holders);
   list_init(&closed_readers);
 }
 
@@ -25,7 +25,7 @@ static void drop_segment(struct shm_segment *segment) {
 }
 
 struct shm_segment *shm_segment_create(int readers, size_t cell_bytes, size_t window) {
-  struct shm_segment *segment = calloc(1, sizeof *segment);
+  struct shm_segment *segment = calloc_apart(1, sizeof *segment);
   if (!segment)
     return NULL;
   segment->references = 1;
@@ -57,7 +57,7 @@ void shm_segment_touch_next_ring(struct shm_segment *segment) {
 }
 
 struct shm_reader *shm_reader_create(struct shm_segment *segment, struct channel *channel) {
-  struct shm_reader *reader = calloc(1, sizeof *reader);
+  struct shm_reader *reader = calloc_apart(1, sizeof *reader);
   if (!reader)
     return NULL;
   reader->segment = segment;
@@ -65,7 +65,14 @@ struct shm_reader *shm_reader_create(struct shm_segment *segment, struct channel
   list_init(&reader->holder_link);
   list_append(&segment->readers, &reader->link);
   segment->references++;
+  shm_reader_find_pool(reader);
   return reader;
+}
+
+void shm_reader_find_pool(struct shm_reader *reader) {
+  reader->pool = pool_of(reader->channel->arena);
+  if (reader->block_count)
+    list_move(&reader->pool->holders, &reader->holder_link);
 }
 
 void shm_segment_add_reader(struct shm_segment *segment, struct shm_reader *reader) {
@@ -82,7 +89,7 @@ static void release_until(struct shm_reader *reader, uint32_t consumed) {
     struct pool_block *block = reader->blocks[number % RING_CELLS];
     if (!block)
       continue;
-    pool_release(block);
+    pool_release(reader->pool, block);
     if (--reader->block_count == 0)
       list_remove(&reader->holder_link);
   }
@@ -130,7 +137,13 @@ struct shm_reader *shm_segment_reserve(struct shm_segment *segment, size_t bytes
 
 void shm_reader_hold_block(struct shm_reader *reader) {
   if (reader->block_count++ == 0)
-    list_append(&holders, &reader->holder_link);
+    list_append(&reader->pool->holders, &reader->holder_link);
+}
+
+void shm_readers_release_consumed(struct pool *pool) {
+  LIST_FOR_EACH(struct shm_reader, reader, &pool->holders, holder_link) {
+    shm_reader_update(reader);
+  }
 }
 
 /* ---- Closed readers ---- */
@@ -169,12 +182,12 @@ void shm_reader_close(struct shm_reader *reader, uint64_t process, struct slots 
   free_if_done(reader);
 }
 
-void shm_readers_update(void) {
+void shm_readers_free_done(struct pool *pool) {
+  if (!list_empty(&closed_readers))
+    library_widen();
   LIST_FOR_EACH(struct shm_reader, reader, &closed_readers, link) {
-    free_if_done(reader);
-  }
-  LIST_FOR_EACH(struct shm_reader, reader, &holders, holder_link) {
-    shm_reader_update(reader);
+    if (reader->pool == pool)
+      free_if_done(reader);
   }
 }
 

@@ -9,7 +9,7 @@
  * reader's own word or the end of its process frees them: news from other ranks can be wrong.
  *
  * Only shm.c and setup.c call this. The structures are the writer's private state, and belong to
- * the library lock. */
+ * the lock of their channel's arena. Creating and closing them needs the library lock. */
 #ifndef ECCL_TRANSPORT_SHM_SEGMENT_H
 #define ECCL_TRANSPORT_SHM_SEGMENT_H
 
@@ -24,6 +24,7 @@ struct shm_reader {
   struct list link;        /* in its segment while its channel is open, and then among the closed */
   struct list holder_link; /* among those that have blocks of the pool */
   struct shm_segment *segment;
+  struct pool *pool;
   struct ring_view ring;
   struct channel *channel; /* NULL once that is closed */
   uint64_t process;        /* this and the next are set when it is closed */
@@ -55,6 +56,8 @@ void shm_segment_close(struct shm_segment *segment);
 size_t shm_segment_next_ring(const struct shm_segment *segment);
 /* Returns NULL if memory runs out. The reader is given the ring by shm_segment_add_reader. */
 struct shm_reader *shm_reader_create(struct shm_segment *segment, struct channel *channel);
+/* Gives the reader the pool of its channel's arena. */
+void shm_reader_find_pool(struct shm_reader *reader);
 /* A page is placed on the NUMA node that touches it first. The writer must do so before the reader
  * starts to poll. */
 void shm_segment_touch_next_ring(struct shm_segment *segment);
@@ -95,10 +98,13 @@ static inline void shm_reader_publish(struct shm_reader *reader, uint32_t positi
 /* The reader's channel is closed. Slots that the reader leaves unread go back to `slots`. */
 void shm_reader_close(struct shm_reader *reader, uint64_t process, struct slots *slots);
 
-/* ---- For all readers of the process ---- */
+/* Releases the blocks that the pool's readers have consumed. */
+void shm_readers_release_consumed(struct pool *pool);
+/* Frees the pool's closed readers that are done. It widens an arena's lock if there are any. */
+void shm_readers_free_done(struct pool *pool);
 
-/* Releases all blocks that have been consumed, and frees the closed readers that are done. */
-void shm_readers_update(void);
+/* ---- For all readers of the process, with the library lock ---- */
+
 /* Frees the closed readers whose processes have ended. */
 void shm_readers_forget_ended(bool (*has_ended)(uint64_t process));
 /* Call it before the list is freed. */

@@ -1,5 +1,6 @@
 #include "transport/shm/setup.h"
 
+#include "base/lock.h"
 #include "net/process.h"
 
 /* With more ranks than this on a host, cells are short. */
@@ -8,9 +9,21 @@
 bool shm_is_halted;
 
 static bool find_peer(struct shm_channel *shm) {
-  if (!(shm->peer = shm_peer_of(shm->channel.connection)))
+  shm->peer = shm_peer_of(shm->channel.connection);
+  shm->slots = shm->peer ? shm_peer_slots(shm->peer, shm->channel.arena) : NULL;
+  if (!shm->slots) {
+    shm->uses_slots = false;
     peer_table_fail_no_memory(shm->channel.table);
-  return shm->peer != NULL;
+  }
+  return shm->slots != NULL;
+}
+
+void shm_change_arena(struct channel *channel) {
+  struct shm_channel *shm = shm_of(channel);
+  if (shm->peer)
+    find_peer(shm);
+  if (shm->reader)
+    shm_reader_find_pool(shm->reader);
 }
 
 /* ---- This rank's segment ---- */
@@ -43,6 +56,7 @@ static bool create_reader(struct shm_channel *shm) {
 
 __attribute__((cold)) bool shm_share_segment(struct shm_channel *shm) {
   struct channel *channel = &shm->channel;
+  library_widen();
   if (!find_peer(shm) || (!shm->reader && !create_reader(shm)))
     return false;
   struct shm_segment *segment = shm->reader->segment;
@@ -106,7 +120,7 @@ void shm_close(struct channel *channel) {
   if (shm->reader && channel->kind != CHANNEL_COLLECTIVE)
     shm_segment_close(shm->reader->segment);
   if (shm->reader)
-    shm_reader_close(shm->reader, channel->connection->process, &shm->peer->slots);
+    shm_reader_close(shm->reader, channel->connection->process, shm->slots);
   if (channel->kind == CHANNEL_COLLECTIVE && table->collective_segment) {
     shm_segment_close(table->collective_segment);
     table->collective_segment = NULL;
@@ -133,15 +147,17 @@ void shm_refuse_ring(const struct receive_buffer *buffer) {
 }
 
 void shm_on_connection_freed(struct connection *connection) {
-  if (connection->shm)
-    shm_readers_forget_slots(&connection->shm->slots);
+  for (struct slots *slots = connection->shm ? connection->shm->slots : NULL; slots;
+       slots = slots->next)
+    shm_readers_forget_slots(slots);
   shm_peer_free(connection->shm);
 }
 
 void shm_trim(void) {
-  shm_readers_update();
+  pools_visit(shm_readers_free_done);
+  pools_visit(shm_readers_release_consumed);
   shm_readers_forget_ended(process_local_peer_has_ended);
-  pool_trim();
+  pools_visit(pool_trim);
 }
 
 void shm_halt(void) {
@@ -150,5 +166,5 @@ void shm_halt(void) {
 
 void shm_shut_down(void) {
   shm_readers_free();
-  pool_close();
+  pools_close();
 }

@@ -10,10 +10,12 @@
 /* Set by shm_halt: peers take this process for ended, and may overwrite what it has not read. */
 extern bool shm_is_halted;
 
-/* Sends the segment to the peer. Returns false if that must be tried again later. */
+/* Sends the segment to the peer. Returns false if that must be tried again later. It widens an
+ * arena's lock. */
 bool shm_share_segment(struct shm_channel *shm);
-/* These two are operations of struct transport. */
+/* These three are operations of struct transport. */
 bool shm_receive_packet(struct channel *channel, struct receive_buffer *buffer);
+void shm_change_arena(struct channel *channel);
 void shm_close(struct channel *channel);
 
 /* ---- For transport/dispatch.c ---- */

@@ -29,6 +29,7 @@ static bool shm_reaches(const struct peer_info *a, const struct peer_info *b) {
 }
 
 static void wake_peer(const struct channel *channel) {
+  library_widen();
   struct packet wake = channel_packet(channel, PACKET_WAKE);
   connection_send(channel->connection, &wake, NULL);
 }
@@ -49,17 +50,16 @@ static bool wait_for(struct shm_reader *reader, struct outgoing_frame *send) {
   send->waits_for = reader->channel->peer;
   if (!transport_wants_wake)
     return false;
-  atomic_bool *writer_sleeps = &reader->ring.shared->writer_sleeps;
-  bool is_new = !ring_has_wake_request(writer_sleeps);
-  if (is_new)
-    ring_request_wake(writer_sleeps);
-  /* A peer with no receive posted reads its CHANNEL_P2P only when a packet asks it to. The flag
-   * does not prove that the peer has been asked, because it may be left from a time when the peer
-   * had just emptied the ring. */
+  ring_request_wake(&reader->ring.shared->writer_wake_requests);
+  /* A peer with no receive posted reads its CHANNEL_P2P only when a packet asks it to, and then
+   * only until the ring is empty. So it is asked again whenever either side has moved. */
   struct shm_channel *shm = shm_of(reader->channel);
-  if (shm->channel.kind == CHANNEL_P2P && (is_new || shm->sent_at_last_wake != reader->sent))
+  bool has_moved =
+      shm->sent_at_last_wake != reader->sent || shm->consumed_at_last_wake != reader->consumed;
+  if (shm->channel.kind == CHANNEL_P2P && has_moved)
     wake_peer(&shm->channel);
   shm->sent_at_last_wake = reader->sent;
+  shm->consumed_at_last_wake = reader->consumed;
   return false;
 }
 
@@ -81,9 +81,9 @@ static bool fill_slot(struct shm_channel *shm, const struct outgoing_frame *send
   size_t bytes = send->frame.bytes;
   return_refilled_slot(shm);
   if (!shm->uses_slots || send->is_for_several || bytes < slot_threshold ||
-      !shm_peer_has_slot(shm->peer, shm->reader->segment->reader_count))
+      !shm_peer_has_slot(shm->peer, shm->slots, shm->reader->segment->reader_count))
     return false;
-  struct slot slot = slots_take(&shm->peer->slots, bytes);
+  struct slot slot = slots_take(shm->slots, bytes);
   slot.offset += misalignment_of(send) - slot.offset % CACHE_LINE;
   *location = (struct location){slot.kind, .offset = slot.offset};
   char *address = slot_address(shm, slot.kind == LOCATION_WRITERS_SLOT, slot.offset, bytes);
@@ -94,7 +94,7 @@ static bool fill_slot(struct shm_channel *shm, const struct outgoing_frame *send
 
 /* Many peers may ask for long messages at once, and a full window for each would be too much. */
 static bool must_wait_for_pool(struct shm_reader *reader, const struct outgoing_frame *send) {
-  if (!send->is_bulk || pool_bytes_in_use() <= BUSY_POOL_BYTES)
+  if (!send->is_bulk || pool_bytes_in_use(reader->pool) <= BUSY_POOL_BYTES)
     return false;
   shm_reader_update(reader);
   return reader->block_count > 0;
@@ -104,8 +104,9 @@ static bool must_wait_for_pool(struct shm_reader *reader, const struct outgoing_
  * is used again, unless its block has become free meanwhile. */
 static bool copy_to_pool(struct shm_channel *shm, struct outgoing_frame *send) {
   struct send_state *state = &send->state;
+  struct pool *pool = shm->reader->pool;
   size_t bytes = round_up(misalignment_of(send) + send->frame.bytes, SHARING_DISTANCE);
-  if (state->copy.block && pool_retain(&state->copy))
+  if (state->copy.block && pool_retain(pool, &state->copy))
     return true;
   if (!state->copy.block) {
     struct shm_reader *slowest =
@@ -115,9 +116,11 @@ static bool copy_to_pool(struct shm_channel *shm, struct outgoing_frame *send) {
     if (slowest)
       return wait_for(slowest, send);
   }
-  if (pool_would_grow(bytes))
-    shm_readers_update();
-  if (!pool_allocate(bytes, &state->copy)) {
+  if (pool_would_grow(pool, bytes))
+    shm_readers_release_consumed(pool);
+  if (pool_would_grow(pool, bytes))
+    shm_readers_free_done(pool);
+  if (!pool_allocate(pool, bytes, &state->copy)) {
     channel_break(&shm->channel, "cannot create shared memory for");
     return false;
   }
@@ -135,11 +138,12 @@ static struct pool_block *fill_pool(struct shm_channel *shm, struct outgoing_fra
                                 block->offset + send->state.copy.offset + misalignment_of(send)};
   if (shm_peer_share(shm->peer, location->area, block->descriptor))
     return block;
-  pool_release(block);
+  pool_release(shm->reader->pool, block);
   return NULL;
 }
 
 static bool shm_send(struct channel *channel, struct outgoing_frame *send) {
+  ASSERT_ARENA_LOCKED(channel->arena);
   struct shm_channel *shm = shm_of(channel);
   if (!shm->can_send && !shm_share_segment(shm))
     return false;
@@ -168,7 +172,7 @@ static bool shm_send(struct channel *channel, struct outgoing_frame *send) {
   cell->bytes = (uint32_t)bytes;
   cell->header = send->frame.header;
   shm_reader_publish(reader, block ? send->state.position : reader->segment->head, block);
-  if (ring_take_wake_request(&reader->ring.shared->reader_sleeps))
+  if (ring_take_wake_request(&reader->ring.shared->reader_wake_requests, &shm->reader_wakes))
     wake_peer(channel);
   return true;
 }
@@ -217,7 +221,7 @@ static bool shm_peek(struct channel *channel, struct frame *frame) {
   ring_prefetch(shm->incoming, shm->consumed, shm->payload_bytes);
   if (!ring_is_published(shm->incoming, shm->consumed)) {
     if (transport_wants_wake)
-      ring_request_wake(&shm->incoming.shared->reader_sleeps);
+      ring_request_wake(&shm->incoming.shared->reader_wake_requests);
     return false;
   }
   const struct cell *cell = ring_cell(shm->incoming, shm->consumed);
@@ -256,10 +260,10 @@ static bool swap_slot(struct shm_channel *shm, void *to, bool is_nontemporal,
   if (!shm->can_send || !location_is_slot(shm->location.kind) || !frame_is_long(shared) ||
       shared > bytes || bytes_overlap(to, bytes, next->payload, shared))
     return false;
-  library_unlock();
+  struct arena *suspended = library_suspend();
   reduce_swap(to, slot, next->payload, shared, is_nontemporal);
   memcpy((char *)to + shared, slot + shared, bytes - shared);
-  library_lock();
+  library_resume(suspended);
   next->state.buffer = slot;
   shm->is_slot_refilled = true;
   return true;
@@ -282,7 +286,7 @@ static void take_over_slot(struct shm_channel *shm) {
   struct slot slot = {is_own ? LOCATION_WRITERS_SLOT : LOCATION_READERS_SLOT,
                       (uint32_t)shm->payload_bytes, shm->location.offset};
   if (!shm->is_slot_refilled) {
-    slots_keep(&shm->peer->slots, slot);
+    slots_keep(shm->slots, slot);
     return;
   }
   return_refilled_slot(shm);
@@ -292,6 +296,7 @@ static void take_over_slot(struct shm_channel *shm) {
 }
 
 static bool shm_consume(struct channel *channel) {
+  ASSERT_ARENA_LOCKED(channel->arena);
   struct shm_channel *shm = shm_of(channel);
   uint32_t kind = shm->location.kind;
   shm->zero_copy.reply_to_consumed = shm->zero_copy.reply_to_peeked;
@@ -304,7 +309,7 @@ static bool shm_consume(struct channel *channel) {
     return false;
   }
   ring_consume(shm->incoming.shared, ++shm->consumed);
-  if (ring_take_wake_request(&shm->incoming.shared->writer_sleeps))
+  if (ring_take_wake_request(&shm->incoming.shared->writer_wake_requests, &shm->writer_wakes))
     wake_peer(channel);
   return true;
 }
@@ -340,5 +345,6 @@ const struct transport shm_transport = {
     .zero_copy_done = shm_zero_copy_done,
     .reclaim = shm_reclaim,
     .receive_packet = shm_receive_packet,
+    .change_arena = shm_change_arena,
     .close = shm_close,
 };

@@ -1,5 +1,5 @@
 /* The shared-memory transport, for ranks on one host. transport/registry.c lists it. Its private
- * state is in its channels and belongs to the library lock; shm/ring.h orders the accesses to the
+ * state is in its channels and belongs to their arena's lock; shm/ring.h orders the accesses to the
  * memory that processes share.
  *
  * A sender publishes its frames in a segment (shm/segment.h) that the receiver maps. The Unix

@@ -2,9 +2,9 @@
 
 #include "base/fork.h"
 
-/* Slots help only while they stay in the cache. So a process has few in all, and a channel that is
+/* Slots help only while they stay in the cache. So an arena has few in all, and a channel that is
  * one of many gets few. */
-#define MAX_SLOTS_IN_PROCESS 32
+#define MAX_SLOTS_IN_ARENA 32
 #define MIN_SLOTS_PER_PEER 2
 
 /* A payload may start anywhere in its first cache line. */
@@ -13,34 +13,35 @@
  * destination have the same offset in their pages. */
 #define FIRST_OFFSET (2 * KIB)
 
-static int created_in_process;
+static int created_in_arena[MAX_ARENAS];
 
 AFTER_FORK_IN_CHILD() {
-  created_in_process = 0;
+  memset(created_in_arena, 0, sizeof created_in_arena);
 }
 
 size_t slots_memory_bytes(void) {
-  return FIRST_OFFSET + MAX_SLOTS_PER_PEER * SLOT_BYTES;
+  return FIRST_OFFSET + MAX_SLOTS_IN_MEMORY * SLOT_BYTES;
 }
 
 bool slots_may_create(const struct slots *slots, int readers) {
-  return created_in_process < MAX_SLOTS_IN_PROCESS && readers <= MAX_SLOTS_PER_PEER &&
+  return created_in_arena[arena_number(slots->arena)] < MAX_SLOTS_IN_ARENA && readers <= MAX_SLOTS_PER_PEER &&
          (slots->created < MIN_SLOTS_PER_PEER ||
           (slots->created + 1) * readers <= MAX_SLOTS_PER_PEER);
 }
 
-void slots_create(struct slots *slots) {
-  size_t offset = FIRST_OFFSET + (size_t)slots->created++ * SLOT_BYTES;
+void slots_create(struct slots *slots, int number) {
+  size_t offset = FIRST_OFFSET + (size_t)number * SLOT_BYTES;
+  slots->created++;
   slots_keep(slots, (struct slot){LOCATION_WRITERS_SLOT, .offset = offset});
-  created_in_process++;
+  created_in_arena[arena_number(slots->arena)]++;
 }
 
 void slots_close(struct slots *slots) {
-  created_in_process -= slots->created;
+  created_in_arena[arena_number(slots->arena)] -= slots->created;
 }
 
 void slots_keep(struct slots *slots, struct slot slot) {
-  if (slots->count < (int)ARRAY_LENGTH(slots->owned))
+  if (slots && slots->count < (int)ARRAY_LENGTH(slots->owned))
     slots->owned[slots->count++] = slot;
 }
 

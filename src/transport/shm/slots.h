@@ -3,15 +3,18 @@
  * send. An exchange therefore moves each cache line between the cores once, where the pool would
  * move it there and back.
  *
- * This is one process's list of the slots that it owns for one peer, which all their communicators
- * share. Only the other files of shm/ call it. Its state belongs to the library lock. */
+ * This is the list of the slots that one arena owns for one peer, which all its communicators
+ * share. Only the other files of shm/ call it. A list belongs to its arena's lock, but creating a
+ * slot needs the library lock or a widened one. */
 #ifndef ECCL_TRANSPORT_SHM_SLOTS_H
 #define ECCL_TRANSPORT_SHM_SLOTS_H
 
+#include "base/arena.h"
 #include "transport/shm/ring.h"
 
-/* That one process creates for one peer. */
+/* That one arena creates for one peer, and that all arenas do together. */
 #define MAX_SLOTS_PER_PEER 8
+#define MAX_SLOTS_IN_MEMORY 256
 
 struct slot {
   uint32_t kind;  /* LOCATION_WRITERS_SLOT if it is in this process's memory */
@@ -19,20 +22,23 @@ struct slot {
   uint64_t offset;
 };
 
-/* Starts as zeros. */
 struct slots {
+  const struct arena *arena;
+  struct slots *next; /* of the same peer */
   int created, count;
   struct slot owned[2 * MAX_SLOTS_PER_PEER]; /* oldest first */
 };
 
 /* The size of the memory for the slots that this process creates for one peer. */
 size_t slots_memory_bytes(void);
-/* Whether this process may create another slot for a peer that is one of so many readers. */
+/* Whether the arena may create another slot for a peer that is one of so many readers. */
 bool slots_may_create(const struct slots *slots, int readers);
-void slots_create(struct slots *slots);
-/* The peer is gone, so its slots no longer count towards the process's limit. */
+/* `number` counts the slots in that memory. */
+void slots_create(struct slots *slots, int number);
+/* The peer is gone, so its slots no longer count towards the arena's limit. */
 void slots_close(struct slots *slots);
 
+/* The slot is never used again if the list is full or NULL. */
 void slots_keep(struct slots *slots, struct slot slot);
 /* There must be one. */
 struct slot slots_take(struct slots *slots, size_t bytes);

@@ -44,6 +44,7 @@ void shm_zero_copy_reclaim(struct shm_zero_copy *zero_copy) {
   for (; zero_copy->replies_received != zero_copy->replies_requested;
        zero_copy->replies_received++) {
     unsigned index = zero_copy->replies_received % MAX_AWAITED_REPLIES;
+    library_widen();
     heap_unshare_pages(zero_copy->awaited[index].address, zero_copy->awaited[index].bytes);
   }
 }

@@ -5,7 +5,7 @@
  * A stalled peer may wake and write a reply after the call has failed. So a reply buffer must lie
  * in whole pages of the output, and a reclaim replaces those pages with private ones.
  *
- * Only shm.c calls this. Its state belongs to the library lock. */
+ * Only shm.c calls this. Its state belongs to the lock of the channel's arena. */
 #ifndef ECCL_TRANSPORT_SHM_ZERO_COPY_H
 #define ECCL_TRANSPORT_SHM_ZERO_COPY_H
 
