@@ -87,6 +87,9 @@ typedef enum {
 
 typedef enum { ecclScalarHostImmediate = 1 } ecclScalarResidence_t;
 
+/* One thread's share of a call; see `parallel` below. */
+typedef void (*ecclWork_t)(void *job, int thread, int threads);
+
 /* Start from ECCL_CONFIG_INITIALIZER. A field that is left unset takes its value from the parent
  * communicator, or else from the environment, or else the default. */
 typedef struct {
@@ -101,13 +104,20 @@ typedef struct {
   /* 8 rounds long floating-point sums and averages to 8 bits between hosts; 0 keeps them exact. All
    * ranks must agree. A split does not inherit it. */
   int quantizeBits;
+  /* How many threads a long collective on one host may use. Ranks may differ. */
+  int threads;
+  /* Lends the program's own thread pool to blocking calls; the library then starts no such threads.
+   * It must pick a number `threads` from 1 to `most`, call `work` with each `thread` below that,
+   * side by side, and return when those calls have. It is called by the thread that is blocked. */
+  void (*parallel)(ecclWork_t work, void *job, int most, void *arg);
+  void *parallelArg;
 } ecclConfig_t;
 
 #define ECCL_CONFIG_UNDEF_INT INT_MIN
 #define ECCL_CONFIG_INITIALIZER                                                                    \
   {                                                                                                \
     sizeof(ecclConfig_t), ECCL_CONFIG_UNDEF_INT, ECCL_CONFIG_UNDEF_INT, NULL, NULL, NULL,          \
-        ECCL_CONFIG_UNDEF_INT                                                                      \
+        ECCL_CONFIG_UNDEF_INT, ECCL_CONFIG_UNDEF_INT, NULL, NULL \
   }
 
 /* A runtime that already connects the ranks, such as MPI. Each function is called once, on the

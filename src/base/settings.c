@@ -63,6 +63,13 @@ static bool parse_ports(const char *text, void *field) {
   return !*text || (!*end && 0 < first && first <= last && last <= UINT16_MAX);
 }
 
+static bool parse_count(const char *text, void *field) {
+  char *end = NULL;
+  long count = strtol(text, &end, 10);
+  *(int *)field = count < 1 ? 1 : (int)size_min((size_t)count, INT_MAX);
+  return !*end && count >= 1;
+}
+
 #define FIELD(member) offsetof(struct settings, member)
 
 static const struct setting {
@@ -102,6 +109,8 @@ static const struct setting {
      "How long a host may be unreachable before its ranks count as failed"},
     {"ECCL_DETERMINISTIC", "0", "1/0, true/false, on/off or yes/no", parse_switch,
      FIELD(deterministic), "Reduce in rank order, whatever the size, transport and placement"},
+    {"ECCL_THREADS", "1", "a whole number from 1 up", parse_count, FIELD(threads),
+     "How many threads a long collective on one host may use"},
     {"ECCL_ALGO", "", NULL, parse_text, FIELD(algorithms),
      "Algorithms to use instead of the fastest, each as name or collective:name"},
     {"ECCL_TUNING_FILE", "", NULL, parse_text, FIELD(tuning_file),

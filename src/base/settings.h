@@ -8,6 +8,8 @@
 #include <limits.h>
 
 #define SETTING_TEXT_SIZE 512
+/* A call uses no more, whatever the setting. */
+#define MAX_THREADS 64
 
 struct port_range {
   int first, last; /* 0 means any port */
@@ -27,6 +29,7 @@ struct settings {
   char host_id[SETTING_TEXT_SIZE];
   int timeout_ms;
   int host_timeout_ms;
+  int threads;
   bool encrypts, compresses;
   bool bytes_may_be_floats; /* no variable sets this; see settings_follow_runtime */
   bool deterministic;

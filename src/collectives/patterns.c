@@ -6,6 +6,7 @@ struct call divided_into(const struct call *call, int blocks) {
   size_t each = round_up(divide_up(total, (size_t)blocks), CACHE_LINE / call->element_size);
   struct call divided = *call;
   divided.input_blocks = divided.output_blocks = (struct blocks){.longest = each, .total = total};
+  call_select_stripe(&divided, call->stripe);
   return divided;
 }
 

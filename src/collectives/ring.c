@@ -18,7 +18,7 @@ struct stage {
   const struct ring *ring;
   int number;
   struct span results[MAX_RAILS]; /* each rail's place in the output */
-  struct rail rails[MAX_RAILS];   /* a rail's number is its stripe */
+  struct rail rails[MAX_RAILS];   /* a rail's number is its slice */
   size_t indexes[MAX_RAILS];      /* of the chunks in their blocks */
 };
 
@@ -55,21 +55,21 @@ static void plan_stage(struct plan *plan, const struct ring *ring, size_t iterat
   size_t rails = (size_t)rails_of(call->topology);
   int count = 0;
   for (size_t position = iteration * rails; position < (iteration + 1) * rails; position++) {
-    int stripe = (int)(position % (size_t)ring->stripes);
-    size_t index = position / (size_t)ring->stripes;
-    int block = owner * ring->stripes + stripe;
+    int slice = (int)(position % (size_t)ring->slices);
+    size_t index = position / (size_t)ring->slices;
+    int block = owner * ring->slices + slice;
     if (!ring->reduces || !ring->gathers) {
-      /* A small owner lacks the higher stripes. */
-      if (stripe >= subgroup_ranks(call, owner).count)
+      /* A small owner lacks the higher slices. */
+      if (slice >= subgroup_ranks(call, owner).count)
         continue;
-      block = subgroup_member(call, owner, stripe);
+      block = subgroup_member(call, owner, slice);
     }
     struct span result = output_chunk(call, ring->gathers ? block : 0, index);
     bool reduces = ring->reduces && number <= owner_stage(ring);
     bool gathers = ring->gathers && number >= owner_stage(ring);
     stage.results[count] = result;
     stage.indexes[count] = index;
-    stage.rails[count++] = (struct rail){stripe, rail_leader_of(call, stripe),
+    stage.rails[count++] = (struct rail){slice, rail_leader_of(call, slice),
                                          reduces ? input_chunk(call, block, index) : ABSENT_SPAN,
                                          gathers ? result : ABSENT_SPAN};
   }
@@ -77,7 +77,7 @@ static void plan_stage(struct plan *plan, const struct ring *ring, size_t iterat
 }
 
 static bool has_iteration(const struct ring *ring, size_t iteration) {
-  size_t index = iteration * (size_t)rails_of(ring->call->topology) / (size_t)ring->stripes;
+  size_t index = iteration * (size_t)rails_of(ring->call->topology) / (size_t)ring->slices;
   return index == 0 || has_chunk_after(ring->call, index - 1);
 }
 

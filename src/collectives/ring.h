@@ -2,8 +2,8 @@
  * nodes are the subgroups. Each block crosses each link once to be reduced, and once more to be
  * gathered by all. These functions have no state and need no lock.
  *
- * The blocks are grouped into stripes, and every subgroup owns one block of each stripe. Within a
- * subgroup, member i leads stripe i. One iteration takes one chunk on each rail round the ring, in
+ * The blocks are grouped into slices, and every subgroup owns one block of each slice. Within a
+ * subgroup, member i leads slice i. One iteration takes one chunk on each rail round the ring, in
  * stages. In stage s, a subgroup works on the blocks whose owner is s + 1 places before it. Until
  * those blocks reach their owner, it adds its own input to them. After that it forwards the
  * results. */
@@ -14,9 +14,9 @@
 
 struct ring {
   const struct call *call;
-  int stripes;
-  /* In an all-reduce both are set, and the blocks are numbered by owner and then by stripe.
-   * Otherwise there is a block for each rank, and its stripe is that rank's index in its
+  int slices;
+  /* In an all-reduce both are set, and the blocks are numbered by owner and then by slice.
+   * Otherwise there is a block for each rank, and its slice is that rank's index in its
    * subgroup. */
   bool reduces, gathers;
 };

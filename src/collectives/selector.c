@@ -9,6 +9,10 @@
  * calls are shorter too, so a result does not depend on the grouping. */
 #define MIN_QUANTIZED_BYTES (256 * KIB)
 
+/* A stripe must be worth waking a thread for, and have long frames for each peer. */
+#define MIN_STRIPE_BYTES (256 * KIB)
+#define MIN_STRIPE_BYTES_PER_RANK (16 * KIB)
+
 /* Returns 0 if the window is too small to run the algorithm on so many ranks. */
 static size_t chunk_bytes_of(const struct algorithm *algorithm, const struct topology *topology,
                              const struct cost_terms *terms) {
@@ -44,17 +48,31 @@ static enum collective collective_of(const struct call *call) {
                                                    : call->signature.collective;
 }
 
+/* Of the larger buffer, if all its blocks were as long as the longest. It is the same on all ranks,
+ * except in an uneven all-to-all. */
+static size_t whole_bytes(const struct call *call) {
+  enum collective collective = collective_of(call);
+  bool is_undivided = collective == COLLECTIVE_ALL_REDUCE || collective == COLLECTIVE_REDUCE ||
+                      collective == COLLECTIVE_BROADCAST;
+  return size_max(call->input_blocks.longest, call->output_blocks.longest) * call->element_size *
+         (is_undivided ? 1 : (size_t)call->size);
+}
+
+static int stripes_of(const struct selector *selector, const struct call *call) {
+  if (selector->stripes <= 1 || call->signature.collective == COLLECTIVE_ALL_TO_ALL_V)
+    return 1;
+  size_t least = size_max(MIN_STRIPE_BYTES, MIN_STRIPE_BYTES_PER_RANK * (size_t)call->size);
+  return (int)size_max(1, size_min(whole_bytes(call) / least, (size_t)selector->stripes));
+}
+
 static bool should_quantize(const struct selector *selector, const struct call *call) {
   enum collective collective = collective_of(call);
   uint8_t op = call->signature.op;
-  size_t blocks = collective == COLLECTIVE_ALL_REDUCE || collective == COLLECTIVE_REDUCE
-                      ? 1
-                      : (size_t)call->size;
   return selector->preferences.quantizes && selector->topology.link.codes_floats &&
          collective_traits[collective].reduces &&
          (op == ecclSum || op == ecclAvg || op == SIGNATURE_PREMUL_SUM) &&
          type_can_be_quantized((ecclDataType_t)call->signature.type) &&
-         blocks * call->input_blocks.longest * call->element_size >= MIN_QUANTIZED_BYTES;
+         whole_bytes(call) >= MIN_QUANTIZED_BYTES;
 }
 
 static void choose(const struct selector *selector, const struct call *call, uint64_t count,
@@ -121,6 +139,8 @@ static void apply(const struct selector *selector, struct call *call, uint8_t in
   call->quantizes = algorithm->may_quantize && should_quantize(selector, call);
   call->is_nontemporal = !call->quantizes && should_write_nontemporally(call, algorithm);
   call->signature.algorithm = index;
+  call->stripes = stripes_of(selector, call);
+  call_select_stripe(call, 0);
 }
 
 struct choice selector_choose(const struct selector *selector, struct call *call) {

@@ -17,6 +17,7 @@ struct choice {
 struct selector {
   struct topology topology;
   struct preferences preferences;
+  int stripes; /* the most of one call; 0 counts as 1 */
 };
 
 /* Fills in the fields of the call that depend on the algorithm. */

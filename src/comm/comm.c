@@ -31,7 +31,7 @@ bool comm_prepare_collectives(struct ecclComm *comm, double oversubscription) {
   for (int rank = 0; places && rank < context->size; rank++) {
     int peer = context_parent_rank(context, rank);
     places[rank] = (struct place){peer_table_host_of(table, peer), table->infos[peer].host.domains};
-    context->uses_arena &= peer_table_transport(table, peer)->has_cheap_frames;
+    context->uses_arena &= peer_table_would_share_memory(table, &table->infos[peer]);
   }
   bool has_topology = places && topology_init(&comm->selector.topology, context->size, places,
                                               oversubscription, table->links);

@@ -17,7 +17,7 @@ struct ecclComm {
   /* Only in a parent. */
   bool is_revoked_here;  /* by ecclCommRevoke */
   struct ecclComm *copy; /* during a split of a revoked parent; see comm/split.c */
-  bool is_oversubscribed;
+  double ranks_per_core; /* on this rank's machine; 0 until it is bound */
 };
 
 /* A handle is allocated together with its context. A pair is freed with its parent. */

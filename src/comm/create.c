@@ -12,6 +12,7 @@ static void inherit(struct comm_options *options, const struct ecclComm *parent,
   library_lock();
   options->timeout_ms = parent->context->timeout_ms;
   options->idle = parent->context->shared->idle;
+  options->threads = parent->context->shared->threads;
   options->preferences.deterministic = parent->selector.preferences.deterministic;
   /* A split often serves another purpose, for which the user has not accepted any loss. */
   options->preferences.quantizes = parent->selector.preferences.quantizes && !is_split;
@@ -32,6 +33,16 @@ static ecclResult_t apply_config(struct comm_options *options, const ecclConfig_
     return error_set(error, ecclInvalidArgument,
                      "the config's quantizeBits is %d, and must be 8, or 0 for exact results",
                      bits);
+  int threads = HAS_FIELD(config, threads) ? config->threads : ECCL_CONFIG_UNDEF_INT;
+  if (threads != ECCL_CONFIG_UNDEF_INT && threads < 1)
+    return error_set(error, ecclInvalidArgument, "the config's threads is %d, and must be at least 1",
+                     threads);
+  if (threads != ECCL_CONFIG_UNDEF_INT)
+    options->threads.count = threads;
+  if (HAS_FIELD(config, parallelArg) && config->parallel) {
+    options->threads.run = config->parallel;
+    options->threads.argument = config->parallelArg;
+  }
   if (bits != ECCL_CONFIG_UNDEF_INT)
     options->preferences.quantizes = bits != 0;
   if (config->timeoutMs != ECCL_CONFIG_UNDEF_INT)
@@ -50,13 +61,14 @@ ecclResult_t comm_create_configure(struct comm_create *create, const ecclConfig_
   struct settings *settings = &create->settings;
   struct comm_options *options = &create->options;
   TRY(settings_read(settings, error));
-  *options = (struct comm_options){.timeout_ms = settings->timeout_ms,
+  *options = (struct comm_options){.timeout_ms = settings->timeout_ms, .threads.count = settings->threads,
                                    .preferences.deterministic = settings->deterministic};
   TRY(preferences_parse(settings->algorithms, &options->preferences, error));
   if (create->parent)
     inherit(options, create->parent, create->is_split);
   if (config)
     TRY(apply_config(options, config, error));
+  settings->threads = options->threads.count;
   if (options->preferences.quantizes && options->preferences.deterministic)
     return error_set(
         error, ecclInvalidArgument,

@@ -31,8 +31,38 @@ AFTER_FORK_IN_CHILD() {
 }
 
 static void count_oversubscribed(const struct ecclComm *comm, int change) {
-  oversubscribed_comms += comm->is_oversubscribed ? change : 0;
+  oversubscribed_comms += comm->ranks_per_core > 1 ? change : 0;
   backoff_set_oversubscribed(oversubscribed_comms > 0);
+}
+
+/* ---- Threads ---- */
+
+static size_t cores_per_rank(double oversubscription) {
+  /* The margin keeps a rounding error from costing a core. */
+  return oversubscription > 0 ? size_max(1, (size_t)(1.001 / oversubscription)) : SIZE_MAX;
+}
+
+/* The process's other communicators may know of further ranks that need this host's cores. */
+static size_t threads_to_offer(const struct comm_shared *shared) {
+  size_t threads = size_min((size_t)shared->threads.count, MAX_THREADS);
+  threads = size_min(threads, (size_t)host_core_count(&shared->table.info.host));
+  LIST_FOR_EACH(struct comm_shared, other, progress_comms(), link) {
+    threads = size_min(threads, cores_per_rank(comm_parent_of(other)->ranks_per_core));
+  }
+  return threads;
+}
+
+/* A call goes at the pace of its slowest rank, so the rank with the fewest threads sets the number
+ * of stripes. */
+static int agree_on_stripes(const struct peer_table *table, int size, const struct peer_info *infos,
+                            double oversubscription) {
+  size_t stripes = size_min(cores_per_rank(oversubscription), MAX_THREADS);
+  for (int rank = 0; rank < size; rank++) {
+    if (!peer_table_would_share_memory(table, &infos[rank]))
+      return 1;
+    stripes = size_min(stripes, infos[rank].threads);
+  }
+  return (int)size_max(stripes, 1);
 }
 
 /* ---- Hooks for the lower layers ---- */
@@ -105,6 +135,7 @@ ecclResult_t comm_open(const struct settings *settings, const struct comm_option
   shared->hooks = &hooks;
   shared->references = 1;
   shared->idle = options->idle;
+  shared->threads = options->threads;
   shared->parent.timeout_ms = options->timeout_ms;
   memcpy(shared->name, options->name, sizeof shared->name);
   list_init(&shared->messages);
@@ -112,6 +143,7 @@ ecclResult_t comm_open(const struct settings *settings, const struct comm_option
     destroy(shared);
     return error->result;
   }
+  shared->table.info.threads = threads_to_offer(shared);
   progress_add_comm(shared);
 
   const struct preferences *preferences = &made->handle.selector.preferences;
@@ -157,15 +189,21 @@ ecclResult_t comm_bind(struct ecclComm *comm, int rank, int size, const struct p
   if (!shared->pairs || !fault_bind(shared, size) || !p2p_bind(shared, size))
     return error_no_memory(error);
   shared->parent.rank = rank;
+  /* All ranks must choose the same algorithms, so rank 0's machine stands for every machine. */
+  double on_rank_0 = host_oversubscription(&infos->host, sizeof *infos, size, 0);
+  oversubscription = on_rank_0 > oversubscription ? on_rank_0 : oversubscription;
+  comm->selector.stripes = shared->table.stripes =
+      agree_on_stripes(&shared->table, size, infos, oversubscription);
   TRY(dispatch_bind_table(&shared->table, rank, size, infos, error));
   shared->parent.size = size;
-  comm->is_oversubscribed = peer_table_oversubscription(&shared->table, rank) > 1;
+  comm->ranks_per_core = host_oversubscription(&infos->host, sizeof *infos, size, rank);
   count_oversubscribed(comm, +1);
+  if (shared->threads.count > 1)
+    LOG(LOG_INFO, "rank %d asked for %d threads, and cuts long calls into at most %d stripes", rank,
+        shared->threads.count, shared->table.stripes);
   LOG(LOG_INFO, "rank %d of %d in communicator \"%s\" reduces with %s kernels", rank, size,
       shared->name, reduce_isa_name());
-  /* All ranks must choose the same algorithms, so rank 0's machine stands for every machine. */
-  double on_rank_0 = peer_table_oversubscription(&shared->table, 0);
-  if (!comm_prepare_collectives(comm, on_rank_0 > oversubscription ? on_rank_0 : oversubscription))
+  if (!comm_prepare_collectives(comm, oversubscription))
     return error_no_memory(error);
   char levels[HIERARCHY_TEXT_SIZE];
   if (rank == 0)

@@ -13,6 +13,7 @@
 struct comm_options {
   int timeout_ms;
   struct idle_function idle;
+  struct call_threads threads;
   struct preferences preferences;
   char name[COMM_NAME_SIZE];
   bool may_span_hosts; /* its ranks meet through an id, and so could be anywhere */

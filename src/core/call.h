@@ -55,6 +55,22 @@ struct call {
   bool allows_zero_copy; /* no step overwrites data that a peer may still be reading in place */
   bool quantizes;        /* frames between hosts are rounded to 8 bits */
   bool is_nontemporal;   /* the output is written with non-temporal stores */
+
+  /* A long call is cut into stripes, which run apart from each other. A plan covers one of them:
+   * so many elements of every block, from the same element on. */
+  int stripes, stripe;
+  size_t stripe_start, stripe_length;
 };
+
+/* Call it again whenever the blocks change. Stripes share no cache line of an aligned block. */
+static inline void call_select_stripe(struct call *call, int stripe) {
+  size_t longest = size_max(call->input_blocks.longest, call->output_blocks.longest);
+  size_t each = call->stripes == 1 ? longest
+                                   : round_up(divide_up(longest, (size_t)call->stripes),
+                                              SHARING_DISTANCE / call->element_size);
+  call->stripe = stripe;
+  call->stripe_start = size_min((size_t)stripe * each, longest);
+  call->stripe_length = size_min(each, longest - call->stripe_start);
+}
 
 #endif

@@ -54,6 +54,13 @@ struct comm_hooks {
   void (*destroy)(struct comm_shared *shared);
 };
 
+/* What runs the stripes of a long collective. */
+struct call_threads {
+  int count;
+  void (*run)(ecclWork_t work, void *job, int most, void *argument); /* or NULL for core/team.h */
+  void *argument;
+};
+
 struct comm_shared {
   struct list link; /* see progress_add_comm */
   const struct comm_hooks *hooks;
@@ -63,6 +70,7 @@ struct comm_shared {
   struct list messages;        /* sends and receives that have not finished, of all contexts */
   char name[COMM_NAME_SIZE];
   struct idle_function idle;
+  struct call_threads threads;
   int outstanding;   /* as in a context, over all contexts */
   int started;       /* how many of the outstanding requests have been started */
   int running_tasks; /* that are in a turn, and may have released the lock */
@@ -79,7 +87,7 @@ struct comm_shared {
 
 /* It changes only under the library lock, while the communicator has no calls. */
 static inline struct arena *comm_shared_arena(const struct comm_shared *shared) {
-  return atomic_load_explicit(&shared->table.arena, memory_order_relaxed);
+  return peer_table_arena(&shared->table, CHANNEL_COLLECTIVE);
 }
 
 /* A reference keeps the memory valid for a thread that releases the lock inside a call, since

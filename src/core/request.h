@@ -59,6 +59,8 @@ struct request {
   struct list link; /* in the context's `collectives` or the communicator's `messages` */
   int peer;         /* whom it waits for: a rank of the parent, or ECCL_ANY_SOURCE */
   bool started, failed;
+  bool has_caller; /* it is a blocking call, made by this thread: */
+  pthread_t caller;
   struct error *own_error; /* from malloc, if it has failed while its context has not */
   /* For the watchdog. */
   int64_t stalled_since; /* the task sets it to 0 whenever the request makes progress */
@@ -70,6 +72,12 @@ struct request {
 /* The error that the request has failed with, or is about to; its result is ecclSuccess if none. */
 static inline const struct error *request_error(const struct request *request) {
   return request->own_error ? request->own_error : &request->context->error;
+}
+
+/* For the owner of a submitted request, if it is about to wait for it. */
+static inline void request_note_caller(struct request *request) {
+  request->has_caller = true;
+  request->caller = pthread_self();
 }
 
 static inline int request_timeout_ms(const struct request *request) {

@@ -158,7 +158,7 @@ void task_submit(struct task *task, struct request *request, struct list *queue)
   request->waiting = NULL;
   request->timeout_ms = ECCL_CONFIG_UNDEF_INT;
   request->task = task;
-  request->started = request->failed = request->has_warned = false;
+  request->has_caller = request->started = request->failed = request->has_warned = false;
   request->own_error = NULL;
   request->stalled_since = request->awaited_since = 0;
   request->trace_track = 0;

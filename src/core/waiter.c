@@ -246,6 +246,7 @@ ecclResult_t progress_run(struct request *request, struct error *error) {
   error->result = ecclSuccess;
   request->done = note_request_done;
   request->owner = &waiter;
+  request_note_caller(request);
   task_start(request);
   progress_wait(&waiter.wait);
   request->owner = NULL;

@@ -1,5 +1,6 @@
 #include "fault/mismatch.h"
 
+#include "base/lock.h"
 #include "core/order.h"
 #include "fault/fault.h"
 #include "fault/state.h"
@@ -53,6 +54,8 @@ static bool may_yet_explain(const struct comm_context *context, int peer) {
 
 void mismatch_on_frame(struct comm_context *context, const struct signature *expected, int peer,
                        const struct signature *found) {
+  /* The caller may be a stripe with another arena than the communicator's. */
+  library_widen();
   int32_t ahead = order_compare(found->sequence, expected->sequence);
   if (ahead < 0) {
     raise_unread(context, peer, found);

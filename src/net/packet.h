@@ -16,8 +16,17 @@ enum channel_kind {
   CHANNEL_COLLECTIVE, /* the communicator's collectives */
   CHANNEL_PAIR,       /* the collectives of the pair communicator with this peer */
   CHANNEL_P2P,        /* sends and receives, on either of those communicators */
-  CHANNEL_KINDS
+  CHANNEL_KINDS       /* from here on, one kind for each stripe of a collective after the first */
 };
+
+static inline enum channel_kind channel_kind_of_stripe(int stripe) {
+  return (enum channel_kind)(CHANNEL_KINDS + stripe - 1);
+}
+
+/* 0 for the three named kinds. */
+static inline int channel_kind_stripe(enum channel_kind kind) {
+  return kind < CHANNEL_KINDS ? 0 : (int)kind - CHANNEL_KINDS + 1;
+}
 
 /* The sender's description of a frame. Transports do not read it. */
 struct frame_header {

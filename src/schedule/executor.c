@@ -5,83 +5,116 @@
 #include "core/order.h"
 #include "core/progress.h"
 #include "core/waiter.h"
+#include "core/team.h"
 #include "fault/absent_peer.h"
 #include "fault/device.h"
 #include "fault/fault.h"
 #include "fault/mismatch.h"
 #include "fault/watchdog.h"
+#include "schedule/parallel.h"
 #include "schedule/scratch.h"
 #include "schedule/staging.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* ---- Giving the stepper its steps ---- */
+/* ---- The stripes of the running call ---- */
 
-static void set_steps(struct stepper *stepper, const struct step *steps, size_t count) {
-  stepper->step = steps;
-  stepper->end = count ? steps + count : steps;
+static int stripe_capacity(const struct executor *executor) {
+  return executor->context->shared->table.stripes;
 }
 
-static struct arena *arena_of(const struct executor *executor) {
-  return comm_shared_arena(executor->task.shared);
-}
-
-static void begin_call(struct executor *executor, const struct request *request) {
-  const struct call *call = &request->call;
-  struct stepper *stepper = &executor->stepper;
-  char *staging_memory = request->staging ? request->staging->memory : NULL;
-  request->context->is_in_collective = executor->has_more_steps = true;
-  plan_begin(&executor->plan, call);
-  set_steps(stepper, NULL, 0);
-  stepper->call = call;
-  memcpy(&stepper->header, &call->signature, sizeof stepper->header);
-  stepper->buffers[BUFFER_INPUT] = request->staging ? staging_memory : (char *)call->input;
-  stepper->buffers[BUFFER_OUTPUT] = request->staging ? staging_memory : call->output;
-  /* Staging memory is small and is read again at once, so it belongs in the cache. */
-  stepper->is_nontemporal = call->is_nontemporal && !request->staging;
-  if (request->staging && !staging_begin(&executor->pipeline, request))
-    fault_no_memory(request->context);
-}
-
-static void end_call(struct executor *executor) {
-  executor->stepper.context->is_in_collective = false;
-  scratch_release(arena_of(executor), &executor->stepper.buffers[BUFFER_SCRATCH]);
-}
-
-/* Returns false, having failed the communicator, if the plan or its scratch memory did not fit. */
-static bool check_memory(struct executor *executor) {
-  char **scratch = &executor->stepper.buffers[BUFFER_SCRATCH];
-  if (executor->plan.uses_scratch && !*scratch)
-    *scratch = scratch_acquire(arena_of(executor));
-  if (!executor->plan.out_of_memory && (*scratch || !executor->plan.uses_scratch))
-    return true;
-  fault_no_memory(executor->stepper.context);
-  return false;
-}
-
-static bool load_round(struct executor *executor) {
-  struct plan *plan = &executor->plan;
-  plan_next_round(plan);
-  if (!check_memory(executor))
+static bool create_stripes(struct executor *executor) {
+  int count = stripe_capacity(executor);
+  if (!(executor->stripes = calloc((size_t)count, sizeof(struct stripe *))))
     return false;
-  set_steps(&executor->stepper, plan->steps, plan->count);
-  executor->has_more_steps = plan->has_more_rounds;
-  if (plan->next_round == 1 && !plan->has_more_rounds && executor->stepper.context->uses_arena &&
-      inline_is_allowed(executor->stepper.context) && backoff_may_spin())
-    plan_cache_keep_steps(&executor->cache, plan);
+  executor->stripes[0] = &executor->first_stripe;
+  for (int number = 1; number < count; number++) {
+    struct stripe *stripe = executor->stripes[number] = calloc_apart(1, sizeof *stripe);
+    if (!stripe || !stripe_init(stripe, executor->context, number))
+      return false;
+  }
   return true;
 }
 
-/* Returns false while the next batch's data is on its way from the device. */
-static bool load_staged_batch(struct executor *executor, const struct request *request) {
-  const struct staging_batch *batch = staging_next_batch(executor->pipeline, &executor->plan);
-  if (!check_memory(executor) || fault_check_device(request))
+static void make_current(struct executor *executor, struct stripe *stripe,
+                         const struct request *request) {
+  executor->current = stripe;
+  if (request->staging && !staging_begin(&executor->pipeline, request))
+    fault_no_memory(executor->context);
+}
+
+static void begin_call(struct executor *executor, const struct request *request) {
+  if (request->call.stripes > 1 && !executor->stripes && !create_stripes(executor)) {
+    fault_no_memory(executor->context);
+    return;
+  }
+  executor->context->is_in_collective = true;
+  executor->are_peers_late = false;
+  stripe_begin(&executor->first_stripe, request);
+  for (int number = 1; number < request->call.stripes; number++)
+    stripe_begin(executor->stripes[number], request);
+  make_current(executor, &executor->first_stripe, request);
+}
+
+/* Returns false if all stripes are done. */
+static bool find_current(struct executor *executor, const struct request *request) {
+  while (executor->current->is_done) {
+    int next = executor->current->number + 1;
+    if (next == request->call.stripes)
+      return false;
+    make_current(executor, executor->stripes[next], request);
+  }
+  return true;
+}
+
+/* ---- One turn of the running call. Each function returns whether it made progress. ---- */
+
+static bool advance_staged(struct executor *executor, const struct request *request) {
+  struct stripe *stripe = executor->current;
+  if (!stripe_needs_steps(stripe))
+    return stripe_run_steps(stripe);
+  const struct staging_batch *batch = staging_next_batch(executor->pipeline, &stripe->plan);
+  if (!stripe_check_memory(stripe) || fault_check_device(request))
     return false;
   if (batch)
-    set_steps(&executor->stepper, batch->steps, batch->step_count);
-  executor->has_more_steps = !staging_is_complete(executor->pipeline);
-  return batch || !executor->has_more_steps;
+    stepper_set_steps(&stripe->stepper, batch->steps, batch->step_count);
+  stripe->has_more_steps = !staging_is_complete(executor->pipeline);
+  /* Otherwise the next batch's data is on its way from the device. */
+  if (!batch && stripe->has_more_steps)
+    return false;
+  stripe_run_steps(stripe);
+  return true;
+}
+
+static bool advance_only_stripe(struct executor *executor) {
+  struct stripe *stripe = executor->current;
+  if (stripe->plan.next_round)
+    return stripe_advance(stripe);
+  if (!stripe_load_round(stripe))
+    return false;
+  if (!stripe->has_more_steps && executor->context->uses_arena &&
+      inline_is_allowed(executor->context) && backoff_may_spin())
+    plan_cache_keep_steps(&executor->cache, &stripe->plan);
+  stripe_run_steps(stripe);
+  return true;
+}
+
+static bool advance_stripes(struct executor *executor, const struct request *request) {
+  bool moved = false;
+  if (!executor->are_peers_late && parallel_has_threads(request)) {
+    moved = parallel_run(request, executor->stripes);
+  } else if (library_lock_is_whole() || executor->current->number == 0) {
+    moved = stripe_advance(executor->current);
+  } else {
+    struct arena *suspended = library_suspend();
+    arena_lock(stripe_arena(executor->current));
+    moved = stripe_advance(executor->current);
+    library_unlock();
+    library_resume(suspended);
+  }
+  executor->are_peers_late = !moved;
+  return moved;
 }
 
 /* ---- The task ---- */
@@ -91,45 +124,49 @@ static void check_absent(struct request *request, int peer) {
     absent_peer_fail(request, peer);
 }
 
-/* Runs at most one round of the call, so that other tasks get their turns. Finishes the request if
- * that was its last. Returns whether it made progress. */
+/* Runs at most one round of the call, or one slice of its threads' time, so that other tasks get
+ * their turns. Finishes the request if that was its last. Returns whether it made progress. */
 static bool advance_call(struct executor *executor, struct request *request) {
   struct comm_context *context = request->context;
-  struct stepper *stepper = &executor->stepper;
   if (!context->is_in_collective)
     begin_call(executor, request);
-  bool needs_steps = stepper->step == stepper->end && executor->has_more_steps;
-  if (context->error.result ||
-      (needs_steps &&
-       !(request->staging ? load_staged_batch(executor, request) : load_round(executor))))
+  if (context->error.result)
     return false;
+  bool moved = false;
+  if (request->staging)
+    moved = advance_staged(executor, request);
+  else if (request->call.stripes == 1)
+    moved = advance_only_stripe(executor);
+  else
+    moved = advance_stripes(executor, request);
 
-  const struct step *step_before = stepper->step;
-  int index_before = stepper->rank_index;
-  if (!steps_run(stepper) || (!executor->has_more_steps && !steps_zero_copy_done(stepper))) {
-    if (comm_shared_peer_status(context->shared, stepper->awaited))
-      check_absent(request, stepper->awaited);
-    return needs_steps || stepper->step != step_before || stepper->rank_index != index_before;
-  }
-  if (!executor->has_more_steps) {
-    end_call(executor);
+  if (!find_current(executor, request)) {
+    context->is_in_collective = false;
     task_finish(request, false);
     mismatch_after_collective(context);
+  } else if (!moved && !stripe_needs_steps(executor->current)) {
+    int awaited = executor->current->stepper.awaited;
+    if (comm_shared_peer_status(context->shared, awaited))
+      check_absent(request, awaited);
   }
-  return true;
+  return moved;
 }
 
 static void end_failed_calls(struct executor *executor, struct comm_context *context) {
-  if (context->is_in_collective)
-    steps_reclaim(&executor->stepper);
-  end_call(executor);
+  library_widen();
+  if (context->is_in_collective) {
+    stripe_abandon(&executor->first_stripe);
+    for (int number = 1; number < order_first(context)->call.stripes; number++)
+      stripe_abandon(executor->stripes[number]);
+  }
+  context->is_in_collective = false;
   for (struct request *request; (request = order_first(context));)
     task_finish(request, true);
 }
 
 static bool advance(struct task *task) {
   struct executor *executor = CONTAINER_OF(task, struct executor, task);
-  struct comm_context *context = executor->stepper.context;
+  struct comm_context *context = executor->context;
   struct request *request = order_first(context);
   bool moved =
       request && request->started && !context->error.result && advance_call(executor, request);
@@ -144,10 +181,9 @@ static bool advance(struct task *task) {
 }
 
 /* A frame that a peer sent before it went away can still be received. */
-static bool needs_absent_peer(const struct comm_context *context, const struct step *step,
-                              int peer) {
-  struct channel *channel = context_channel_if_open(context, peer);
-  return comm_shared_peer_status(context->shared, peer) &&
+static bool needs_absent_peer(const struct stepper *stepper, const struct step *step, int peer) {
+  struct channel *channel = stepper_channel_if_open(stepper, peer);
+  return comm_shared_peer_status(stepper->context->shared, peer) &&
          (step_sends(step) || !channel || !channel_peek(channel, &(struct frame){0}));
 }
 
@@ -157,7 +193,7 @@ static void check_later_steps(const struct stepper *stepper, struct request *req
   for (const struct step *step = stepper->step; step < stepper->end; step++, first_index = 0) {
     for (int i = first_index; i < step->ranks.count; i++) {
       int peer = context_parent_rank(request->context, rank_in(&step->ranks, i));
-      if (needs_absent_peer(request->context, step, peer)) {
+      if (needs_absent_peer(stepper, step, peer)) {
         check_absent(request, peer);
         return;
       }
@@ -166,11 +202,12 @@ static void check_later_steps(const struct stepper *stepper, struct request *req
 }
 
 static void inspect(struct task *task, int64_t now) {
-  const struct stepper *stepper = &CONTAINER_OF(task, struct executor, task)->stepper;
-  struct request *request = order_first(stepper->context);
-  if (!stepper->context->is_in_collective ||
+  const struct executor *executor = CONTAINER_OF(task, struct executor, task);
+  struct request *request = order_first(executor->context);
+  if (!executor->context->is_in_collective ||
       (request->staging && fault_inspect_device(request, now)))
     return;
+  const struct stepper *stepper = &executor->current->stepper;
   if (request->stalled_since && fault_has_failed_peer(request->context))
     check_later_steps(stepper, request);
   request->peer = stepper->awaited;
@@ -184,9 +221,8 @@ bool executor_create(struct comm_context *context) {
     return false;
   task_init(&executor->task, &operations, context->shared);
   executor->task.may_be_claimed = context->uses_arena;
-  executor->stepper.context = context;
-  executor->stepper.operands = calloc_apart((size_t)context->size, sizeof(void *));
-  return executor->stepper.operands != NULL;
+  executor->context = context;
+  return stripe_init(&executor->first_stripe, context, 0);
 }
 
 void executor_free(struct executor *executor) {
@@ -194,9 +230,15 @@ void executor_free(struct executor *executor) {
     return;
   assert(!task_is_scheduled(&executor->task));
   plan_cache_free(&executor->cache);
-  plan_free(&executor->plan);
+  stripe_free(&executor->first_stripe);
+  for (int number = 1; executor->stripes && number < stripe_capacity(executor); number++) {
+    if (executor->stripes[number])
+      stripe_free(executor->stripes[number]);
+    free(executor->stripes[number]);
+  }
+  free(executor->stripes);
   scratch_trim();
-  free(executor->stepper.operands);
+  teams_trim();
   free(executor->pipeline);
   free(executor);
 }
@@ -213,14 +255,14 @@ void executor_submit(struct request *request) {
 __attribute__((noinline)) static void continue_as_request(struct executor *executor,
                                                           const struct cached_plan *cached,
                                                           struct error *error) {
-  struct stepper *stepper = &executor->stepper;
+  struct stepper *stepper = &executor->first_stripe.stepper;
   ptrdiff_t steps_done = stepper->step - cached->steps;
   struct request request = {REQUEST_COLLECTIVE, stepper->context, .call = cached->call};
   request.call.input = stepper->buffers[BUFFER_INPUT];
   request.call.output = stepper->buffers[BUFFER_OUTPUT];
   executor_submit(&request);
   begin_call(executor, &request);
-  if (load_round(executor))
+  if (stripe_load_round(&executor->first_stripe))
     stepper->step += steps_done;
   progress_run(&request, error);
 }
@@ -233,20 +275,20 @@ bool executor_run_cached(struct comm_context *context, const struct plan_key *ke
       context->shared->outstanding)
     return false;
 
-  struct stepper *stepper = &executor->stepper;
+  struct stepper *stepper = &executor->first_stripe.stepper;
   assert(!context->is_in_collective && !stepper->rank_index);
-  if (cached->uses_scratch && !(stepper->buffers[BUFFER_SCRATCH] = scratch_acquire(arena_of(executor))))
+  if (cached->uses_scratch && !(stepper->buffers[BUFFER_SCRATCH] = scratch_acquire(comm_shared_arena(context->shared))))
     return false;
   stepper->call = &cached->call;
   stepper->header = signature_header_at(&cached->call.signature, context->sequence + 1);
   /* An empty buffer may be NULL, which memcpy does not take. Any other address will do. */
   stepper->buffers[BUFFER_INPUT] = input ? (char *)input : (char *)executor;
   stepper->buffers[BUFFER_OUTPUT] = output ? output : executor;
-  set_steps(stepper, cached->steps, cached->step_count);
+  stepper_set_steps(stepper, cached->steps, cached->step_count);
   error->result = ecclSuccess;
   if (steps_run_inline(stepper)) {
     order_append_header(context, &stepper->header);
-    scratch_release(arena_of(executor), &stepper->buffers[BUFFER_SCRATCH]);
+    scratch_release(comm_shared_arena(context->shared), &stepper->buffers[BUFFER_SCRATCH]);
   } else {
     continue_as_request(executor, cached, error);
   }

@@ -1,19 +1,21 @@
 /* The executor is the task that runs a context's collectives: one at a time, in the order of issue,
- * and each a round at a time. comm/ calls it with the library lock, which guards its state. */
+ * and each a round at a time. comm/ calls it with the lock that guards the context. */
 #ifndef ECCL_SCHEDULE_EXECUTOR_H
 #define ECCL_SCHEDULE_EXECUTOR_H
 
 #include "core/task.h"
 #include "schedule/plan_cache.h"
-#include "schedule/steps.h"
+#include "schedule/stripe.h"
 
 struct executor {
   struct task task;
   struct plan_cache cache;
+  struct comm_context *context;
+  struct stripe first_stripe;
+  struct stripe **stripes; /* all of them; NULL until a call has had several */
   /* Of the collective that is running. */
-  struct plan plan;
-  struct stepper stepper;
-  bool has_more_steps;               /* beyond those that the stepper has */
+  struct stripe *current;    /* the lowest stripe that is not done */
+  bool are_peers_late; /* threads would only wait, until `current` moves */
   struct staging_pipeline *pipeline; /* NULL until the first staged call */
 };
 

@@ -131,14 +131,16 @@ PLANNING bool span_is_scratch(struct span span) {
   return span.buffer == BUFFER_SCRATCH;
 }
 
-/* Chunk 0 exists even in an empty block. Ranks that disagree on a count thus always exchange a
+/* Chunks are counted from the start of the call's stripe. Chunk 0 exists even in an empty block. Ranks that disagree on a count thus always exchange a
  * frame, and see each other's signatures. */
 PLANNING struct span chunk_of(const struct call *call, enum plan_buffer buffer,
                               const struct blocks *blocks, int block, size_t index) {
-  size_t total = block_count(blocks, block);
+  size_t count = block_count(blocks, block);
+  size_t skipped = size_min(call->stripe_start, count);
+  size_t total = size_min(count - skipped, call->stripe_length);
   size_t start = size_min(index * call->chunk, total);
   return (struct span){
-      .offset = (block_offset(blocks, block) + start) * call->element_size,
+      .offset = (block_offset(blocks, block) + skipped + start) * call->element_size,
       .count = (uint32_t)size_min(call->chunk, total - start),
       .buffer = buffer,
       .absent = index > 0 && start == total,
@@ -155,8 +157,7 @@ PLANNING struct span output_chunk(const struct call *call, int block, size_t ind
 
 /* Whether any block of the call has a chunk after `index`. */
 PLANNING bool has_chunk_after(const struct call *call, size_t index) {
-  return (index + 1) * call->chunk <
-         size_max(call->input_blocks.longest, call->output_blocks.longest);
+  return (index + 1) * call->chunk < call->stripe_length;
 }
 
 /* `count` elements of a span, from its element `first` on. */

@@ -20,8 +20,7 @@ static char *address_of(const struct stepper *stepper, struct span span) {
 SPECIALISED struct channel *channel_to(struct stepper *stepper, int rank) {
   struct comm_context *context = stepper->context;
   stepper->awaited = context_parent_rank(context, rank);
-  return peer_table_channel(&context->shared->table, stepper->awaited,
-                            context_channel_kind(context));
+  return peer_table_channel(&context->shared->table, stepper->awaited, stepper->channel_kind);
 }
 
 /* The header of frames to or from `rank`. In an uneven all-to-all it carries the count between the
@@ -318,7 +317,7 @@ bool steps_zero_copy_done(struct stepper *stepper) {
 void steps_reclaim(const struct stepper *stepper) {
   const struct comm_context *context = stepper->context;
   for (int rank = 0; rank < context->size; rank++) {
-    struct channel *channel = context_channel_if_open(context, context_parent_rank(context, rank));
+    struct channel *channel = stepper_channel_if_open(stepper, context_parent_rank(context, rank));
     if (channel)
       channel_reclaim(channel, ZERO_COPY_ALL);
   }

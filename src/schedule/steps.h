@@ -1,5 +1,5 @@
-/* The interpreter of plans: carries out steps on a context's channels. The executor owns the one
- * stepper of each context, and calls it with the library lock. */
+/* The interpreter of plans: carries out steps on a context's channels. Each stripe has one
+ * (schedule/stripe.h), and calls it with the lock of its arena or the library's. */
 #ifndef ECCL_SCHEDULE_STEPS_H
 #define ECCL_SCHEDULE_STEPS_H
 
@@ -8,9 +8,10 @@
 
 struct stepper {
   struct comm_context *context;
+  enum channel_kind channel_kind;
   const void **operands; /* room for one from each rank */
 
-  /* The executor sets these for each call. */
+  /* These are set for each call. */
   const struct call *call;
   struct frame_header header; /* the call's signature */
   char *buffers[PLAN_BUFFERS];
@@ -24,6 +25,17 @@ struct stepper {
   int awaited;                        /* the peer that held up the last attempt */
   struct channel *zero_copy_channels; /* those with zero-copy sends that are not known to be done */
 };
+
+static inline void stepper_set_steps(struct stepper *stepper, const struct step *steps,
+                                     size_t count) {
+  stepper->step = steps;
+  stepper->end = count ? steps + count : steps;
+}
+
+/* NULL if none has been opened. `peer` is a rank of the parent. */
+static inline struct channel *stepper_channel_if_open(const struct stepper *stepper, int peer) {
+  return *peer_table_channel_at(&stepper->context->shared->table, peer, stepper->channel_kind);
+}
 
 /* Runs the steps as far as it can without waiting, and returns whether all are done. It releases
  * the lock around long copies and reductions. */

@@ -216,13 +216,15 @@ static void discard(struct list *operations, struct list *jobs) {
   }
 }
 
-static void submit(struct operation *operation) {
+static void submit(struct operation *operation, const struct ecclStream *blocking) {
   struct request *request = &operation->leader->request;
   if (operation == operation->leader) {
     request->done = on_request_done;
     comm_submit(operation->comm, request);
     if (request->kind != REQUEST_COLLECTIVE)
       request->waiting = message_waiting;
+    else if (operation->stream == blocking)
+      request_note_caller(request);
   }
   /* A fused request ends up with the timeout of its last call. */
   request->timeout_ms = operation->timeout_ms;
@@ -246,7 +248,7 @@ static ecclResult_t launch_jobs(struct group_entry *entries, size_t count, size_
     return error->result;
   }
   for (struct operation *operation; (operation = LIST_POP(&operations, struct operation, link));)
-    submit(operation);
+    submit(operation, &blocking);
   struct task *task = library_lock_is_whole() ? NULL : first_task(LIST_FIRST(&jobs, struct job, link));
   bool has_devices = false;
   LIST_FOR_EACH(struct job, job, &jobs, link) {

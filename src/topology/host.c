@@ -4,8 +4,9 @@
 #include "base/system.h"
 #include "topology/interfaces.h"
 
-#include <sched.h>
+#include <dirent.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -17,11 +18,35 @@
 /* A smaller machine would have too few ranks to be divided; see collectives/hierarchy.h. */
 #define MIN_CPUS_FOR_DOMAINS 17
 
-/* Returns how many CPUs this thread may run on. */
-static int read_affinity(uint64_t cpus[HOST_CPU_WORDS]) {
+void host_cores_of_process(cpu_set_t *cores) {
+  DIR *threads = opendir("/proc/self/task");
+  for (const struct dirent *entry; threads && (entry = readdir(threads));) {
+    cpu_set_t allowed;
+    if (sched_getaffinity((pid_t)strtol(entry->d_name, NULL, 10), sizeof allowed, &allowed) == 0)
+      CPU_OR(cores, cores, &allowed);
+  }
+  if (threads)
+    closedir(threads);
+}
+
+static int count_cpus(const uint64_t cpus[HOST_CPU_WORDS]) {
+  int count = 0;
+  for (int word = 0; word < HOST_CPU_WORDS; word++)
+    count += __builtin_popcountll(cpus[word]);
+  return count;
+}
+
+int host_core_count(const struct host *host) {
+  return count_cpus(host->cpus);
+}
+
+/* Returns how many CPUs it has found. */
+static int read_affinity(uint64_t cpus[HOST_CPU_WORDS], bool of_all_threads) {
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
     memset(&allowed, 0xff, sizeof allowed);
+  if (of_all_threads)
+    host_cores_of_process(&allowed);
   for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
     if (CPU_ISSET(cpu, &allowed))
       cpus[cpu % CPU_BITS / 64] |= UINT64_C(1) << (cpu % 64);
@@ -33,7 +58,7 @@ void host_describe(const struct settings *settings, struct host *host) {
   cgroup_read_quotas("", host->quotas);
   /* hwloc reads several files for each CPU, so it is asked only if its answer can matter. */
   int cpus = get_nprocs();
-  if (read_affinity(host->cpus) < cpus && cpus >= MIN_CPUS_FOR_DOMAINS)
+  if (read_affinity(host->cpus, settings->threads > 1) < cpus && cpus >= MIN_CPUS_FOR_DOMAINS)
     host->domains = domains_of_this_thread();
 
   struct utsname system;
@@ -100,11 +125,9 @@ static double ranks_per_allowed_cpu(const struct hosts *hosts) {
     for (int word = 0; host && word < HOST_CPU_WORDS; word++)
       cpus[word] |= host->cpus[word];
   }
-  int count = 0;
-  for (int word = 0; word < HOST_CPU_WORDS; word++)
-    count += __builtin_popcountll(cpus[word]);
-  /* If the mask is full, the machine may have any number of further CPUs, so it sets no limit. */
-  return count && count < CPU_BITS ? (double)ranks / count : 1;
+  int count = count_cpus(cpus);
+  /* If the mask is full, the machine may have any number of further CPUs. */
+  return count && (count < CPU_BITS || ranks < count) ? (double)ranks / count : 1;
 }
 
 double host_oversubscription(const struct host *hosts, size_t stride, int count, int index) {

@@ -7,6 +7,7 @@
 #include "topology/cgroup.h"
 #include "topology/domains.h"
 
+#include <sched.h>
 #include <stdint.h>
 
 #define HOST_CPU_WORDS 4
@@ -25,7 +26,11 @@ struct host {
   char name[48];
 };
 
+/* A rank with several threads counts the cores of all the process's threads as its own. */
 void host_describe(const struct settings *settings, struct host *host);
+/* Adds the cores on which any thread of this process may run. */
+void host_cores_of_process(cpu_set_t *cores);
+int host_core_count(const struct host *host);
 
 #define PEER_TEXT_SIZE 96
 /* Writes, for example, "rank 3 (pid 1234 on node7)". */

@@ -34,8 +34,9 @@ uint64_t peer_table_host_of(const struct peer_table *table, int rank) {
   return local && !local->is_network ? info->host.memory : info->table_id;
 }
 
-double peer_table_oversubscription(const struct peer_table *table, int rank) {
-  return host_oversubscription(&table->infos->host, sizeof *table->infos, table->size, rank);
+bool peer_table_would_share_memory(const struct peer_table *table, const struct peer_info *info) {
+  const struct transport *transport = transport_between(&table->choice, &table->info, info);
+  return transport && transport->has_cheap_frames;
 }
 
 struct connection *peer_table_find_connection(const struct peer_table *table, int peer) {
@@ -80,7 +81,8 @@ ecclResult_t peer_table_set_peers(struct peer_table *table, int rank, int size,
                        rank, table->info.host.name, peer, infos[peer].host.name);
   table->infos = malloc((size_t)size * sizeof *infos);
   table->peers = calloc((unsigned)size, sizeof *table->peers);
-  table->channels = calloc((size_t)size * CHANNEL_KINDS, sizeof(struct channel *));
+  table->channel_kinds = (int)channel_kind_of_stripe(table->stripes);
+  table->channels = calloc((size_t)size * (size_t)table->channel_kinds, sizeof(struct channel *));
   if (!table->infos || !table->peers || !table->channels)
     return error_no_memory(error);
   memcpy(table->infos, infos, (size_t)size * sizeof *infos);
@@ -101,17 +103,17 @@ void peer_table_set_arena(struct peer_table *table, struct arena *arena) {
     table->arena->comms--;
   table->arena = arena;
   arena->comms++;
-  for (int i = 0; i < table->size * CHANNEL_KINDS; i++) {
+  for (int i = 0; i < table->size * table->channel_kinds; i++) {
     struct channel *channel = table->channels[i];
     if (channel)
-      channel->arena = arena;
+      channel->arena = peer_table_arena(table, channel->kind);
     if (channel && channel->transport->change_arena)
       channel->transport->change_arena(channel);
   }
 }
 
 void peer_table_close_channels(struct peer_table *table) {
-  for (int i = 0; i < table->size * CHANNEL_KINDS; i++) {
+  for (int i = 0; i < table->size * table->channel_kinds; i++) {
     if (table->channels[i])
       table->channels[i]->transport->close(table->channels[i]);
     free(table->channels[i]);
@@ -166,10 +168,10 @@ struct channel *peer_table_open_channel(struct peer_table *table, int peer,
     return NULL;
   }
   *channel = (struct channel){transport, table, connection, peer, .kind = kind};
-  channel->arena = table->arena;
+  channel->arena = peer_table_arena(table, kind);
   channel->leads_to_own_process = connection->process == table->info.process;
   channel->window_bytes =
-      link_window(&transport->link, kind == CHANNEL_COLLECTIVE ? table->size : 2);
+      link_window(&transport->link, channel_shares_window(channel) ? table->size : 2);
   if (transport->is_network)
     channel->window_bytes += link_lookahead_window(&table->links.network);
   LOG(LOG_TRACE, "rank %d opens channel %d to rank %d over %s", table->rank, kind, peer,

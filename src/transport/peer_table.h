@@ -43,11 +43,13 @@ struct peer_table {
   /* Set by the communicator: identifies the communicator that replaces this one after a shrink, or
    * is 0. Peers learn it when the table is closed. */
   uint64_t successor;
+  int stripes; /* the most of one collective; the communicator may raise it before it sets the peers */
 
   /* Valid once the peers are set. */
   int rank, size;
   struct peer_info *infos;
   struct peer *peers;
+  int channel_kinds;
   struct channel **channels; /* by peer and then by kind; NULL until first used */
   struct link_models links;
   struct arena *_Atomic arena;
@@ -60,8 +62,8 @@ struct peer_table {
   struct list held_control;
   /* For transport/registration.c. */
   struct list registrations;
-  /* For transport/shm/shm.c: the segment that all CHANNEL_COLLECTIVE channels write to. */
-  struct shm_segment *collective_segment;
+  /* For transport/shm/: by stripe, the segment that the collectives' channels all write to. */
+  struct shm_segment *collective_segments[MAX_THREADS];
 };
 
 /* ---- For transport/dispatch.c ---- */
@@ -85,8 +87,18 @@ static inline bool peer_table_is_remote(const struct peer_table *table, int peer
 
 /* Returns a value that is equal for ranks that share memory. */
 uint64_t peer_table_host_of(const struct peer_table *table, int rank);
-/* The number of ranks for each core on that rank's machine. */
-double peer_table_oversubscription(const struct peer_table *table, int rank);
+/* Whether the channels to that rank will be in shared memory. The peers need not be set. */
+bool peer_table_would_share_memory(const struct peer_table *table, const struct peer_info *info);
+
+/* Further stripes take their arenas from the far end, away from those of communicators. */
+static inline struct arena *peer_table_arena(const struct peer_table *table,
+                                             enum channel_kind kind) {
+  struct arena *own = atomic_load_explicit(&table->arena, memory_order_relaxed);
+  int stripe = channel_kind_stripe(kind);
+  if (!stripe)
+    return own;
+  return &arenas[MAX_ARENAS - 1 - (arena_number(own) * table->stripes + stripe - 1) % MAX_ARENAS];
+}
 
 /* ---- Reaching peers. A function that cannot allocate reports `broken` and returns NULL. ---- */
 
@@ -114,7 +126,7 @@ struct channel *peer_table_open_channel(struct peer_table *table, int peer, enum
 
 static inline struct channel **peer_table_channel_at(const struct peer_table *table, int peer,
                                                      enum channel_kind kind) {
-  return &table->channels[peer * CHANNEL_KINDS + (int)kind];
+  return &table->channels[peer * table->channel_kinds + (int)kind];
 }
 
 /* Opens the channel on first use. */

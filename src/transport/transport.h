@@ -8,7 +8,8 @@
  *
  * Ordering. A channel joins this rank to one peer in one communicator, and delivers its frames in
  * the order in which they were sent. Channels are not ordered among themselves. A full channel
- * holds up no other, except that a communicator's CHANNEL_COLLECTIVE channels share one window.
+ * holds up no other, except that the channels of each stripe of a communicator's collectives share
+ * one window.
  *
  * Ownership. A payload belongs to the caller again when `send` returns true, unless `send` has set
  * `zero_copy_id`. It then belongs to the transport until `zero_copy_done` or `reclaim`. A received
@@ -97,6 +98,10 @@ struct channel {
   uint64_t last_zero_copy;
   struct channel *next_zero_copy;
 };
+
+static inline bool channel_shares_window(const struct channel *channel) {
+  return channel->kind != CHANNEL_PAIR && channel->kind != CHANNEL_P2P;
+}
 
 /* For a transport that keeps state for the whole process, as libfabric does. */
 struct transport_driver {

@@ -4,7 +4,7 @@
 #include "collectives/subgroups.h"
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
-  size_t chunks = size_max(1, divide_up(call->input_blocks.total, call->chunk));
+  size_t chunks = size_max(1, divide_up(call->stripe_length, call->chunk));
   if (round < chunks)
     reduce_in_rank_order(plan, call, input_chunk(call, 0, round), output_chunk(call, 0, round));
   else if (chunks == 1)

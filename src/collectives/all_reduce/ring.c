@@ -5,11 +5,11 @@
 
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
   const struct topology *topology = call->topology;
-  /* A further stripe is worth its extra frames only if they are at least a quarter full. */
+  /* A further slice is worth its extra frames only if they are at least a quarter full. */
   size_t worthwhile = 1 + 4 * call->input_blocks.total / call->chunk / (size_t)topology->subgroups;
-  int stripes = (int)size_min(worthwhile, rail_leaders_of(topology));
-  struct call divided = divided_into(call, topology->subgroups * stripes);
-  return ring_plan_round(plan, &(struct ring){&divided, stripes, .reduces = true, .gathers = true},
+  int slices = (int)size_min(worthwhile, rail_leaders_of(topology));
+  struct call divided = divided_into(call, topology->subgroups * slices);
+  return ring_plan_round(plan, &(struct ring){&divided, slices, .reduces = true, .gathers = true},
                          round);
 }
 

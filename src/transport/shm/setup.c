@@ -34,17 +34,21 @@ static struct shm_segment *create_segment(const struct channel *channel) {
   for (int rank = 0; rank < table->size; rank++)
     local_ranks += !peer_table_is_remote(table, rank);
   /* One frame more than plans rely on lets a sender copy while the receiver does. */
-  return shm_segment_create(channel->kind == CHANNEL_COLLECTIVE ? local_ranks - 1 : 1,
+  return shm_segment_create(channel_shares_window(channel) ? local_ranks - 1 : 1,
                             local_ranks > MAX_RANKS_WITH_LONG_CELLS ? SHORT_CELL_BYTES
                                                                     : LONG_CELL_BYTES,
                             channel->window_bytes + FRAME_MAX_BYTES + SHARING_DISTANCE);
+}
+
+static struct shm_segment **collective_segment(const struct channel *channel) {
+  return &channel->table->collective_segments[channel_kind_stripe(channel->kind)];
 }
 
 static bool create_reader(struct shm_channel *shm) {
   struct channel *channel = &shm->channel;
   struct shm_segment *own = NULL;
   struct shm_segment **segment =
-      channel->kind == CHANNEL_COLLECTIVE ? &channel->table->collective_segment : &own;
+      channel_shares_window(channel) ? collective_segment(channel) : &own;
   if ((*segment || (*segment = create_segment(channel))) &&
       (shm->reader = shm_reader_create(*segment, channel)))
     return true;
@@ -112,18 +116,17 @@ bool shm_receive_packet(struct channel *channel, struct receive_buffer *buffer) 
 
 void shm_close(struct channel *channel) {
   struct shm_channel *shm = shm_of(channel);
-  struct peer_table *table = channel->table;
   if (shm->incoming.shared)
     ring_close(shm->incoming.shared);
   mapping_close(&shm->peer_mapping);
   return_refilled_slot(shm);
-  if (shm->reader && channel->kind != CHANNEL_COLLECTIVE)
+  if (shm->reader && !channel_shares_window(channel))
     shm_segment_close(shm->reader->segment);
   if (shm->reader)
     shm_reader_close(shm->reader, channel->connection->process, shm->slots);
-  if (channel->kind == CHANNEL_COLLECTIVE && table->collective_segment) {
-    shm_segment_close(table->collective_segment);
-    table->collective_segment = NULL;
+  if (channel_shares_window(channel) && *collective_segment(channel)) {
+    shm_segment_close(*collective_segment(channel));
+    *collective_segment(channel) = NULL;
   }
 }
 

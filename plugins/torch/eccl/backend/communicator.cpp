@@ -1,5 +1,6 @@
 #include "communicator.h"
 
+#include "intra_op_pool.h"
 #include "pairs.h"
 #include "prune.h"
 #include "signals.h"
@@ -22,6 +23,7 @@ std::shared_ptr<Communicator> Communicator::make(std::string name, Milliseconds 
   if (arithmetic.deterministic) // otherwise ECCL_DETERMINISTIC decides
     config.deterministic = 1;
   config.quantizeBits = arithmetic.quantize_bits;
+  lend_intra_op_pool(config);
   auto communicator = std::make_shared<Communicator>();
   communicator->arithmetic_ = arithmetic;
   communicator->timeout_ = timeout;
