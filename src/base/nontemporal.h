@@ -13,8 +13,6 @@
 #include <emmintrin.h>
 #endif
 
-/* An output of this size and its source exceed one core's share of any last-level cache. */
-#define NONTEMPORAL_MIN_BYTES (6 * MIB)
 /* The size and the required alignment of one non-temporal store. */
 #define NONTEMPORAL_UNIT 16
 

@@ -24,7 +24,7 @@ struct algorithm {
   bool packs;              /* a frame holds a chunk of every rank */
   bool sends_partials;     /* it sends partial results, which have the accumulator's type */
   bool reorders;           /* operands are not combined in rank order */
-  bool connects_all_ranks; /* so with over FLAT_MAX_RANKS it runs only if the user asks */
+  bool connects_all_ranks; /* so the selector avoids it in large jobs on several hosts or sockets */
   bool never_forwards; /* no step reads the output, except to reply with a result just reduced */
   /* In a call in place, it overwrites input that it has sent without waiting for a reply. That
    * rules out zero copy. */

@@ -14,14 +14,19 @@ size_t cost_chunk_bytes(const struct topology *topology) {
                   link->frame_bytes);
 }
 
-/* Two ranks in lockstep have few chunks under way, so their caches have room for long chunks. But
- * the first and the last chunk of a block overlap with nothing, so a block should have several. */
-size_t cost_chunk_bytes_for(const struct topology *topology, double block_bytes) {
-  enum { CHUNKS = 4, MIN_BYTES = 32 * KIB };
-  if (!topology_is_two_ranks_in_lockstep(topology) || block_bytes < 2 * MIN_BYTES)
-    return cost_chunk_bytes(topology);
-  size_t share = round_up(divide_up((size_t)block_bytes, CHUNKS), CACHE_LINE);
-  return size_min(size_max(share, MIN_BYTES), topology->link.frame_bytes);
+/* The first and the last chunk of a block overlap with nothing, so a block should have several.
+ * Ranks in lockstep with one peer have few chunks under way, so their caches hold longer ones. */
+size_t cost_chunk_bytes_for(const struct topology *topology, double block_bytes,
+                            size_t cached_chunk_bytes) {
+  enum { CHUNKS_IN_LOCKSTEP = 4, CHUNKS_IN_PIPELINE = 16 };
+  size_t usual = cost_chunk_bytes(topology);
+  if (!topology_runs_in_lockstep(topology))
+    return usual;
+  bool has_one_peer = topology_is_two_ranks_in_lockstep(topology) && block_bytes >= (double)usual;
+  size_t share = divide_up((size_t)block_bytes, has_one_peer ? CHUNKS_IN_LOCKSTEP : CHUNKS_IN_PIPELINE);
+  size_t bytes = size_max(round_up(share, CACHE_LINE), has_one_peer ? usual / 2 : usual);
+  size_t most = has_one_peer ? 2 * cached_chunk_bytes : cached_chunk_bytes;
+  return size_min(bytes, size_min(most, topology->link.frame_bytes));
 }
 
 double cost_microseconds(const struct topology *topology, const struct cost_terms *terms,

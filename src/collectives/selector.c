@@ -1,7 +1,5 @@
 #include "collectives/selector.h"
 
-#include "base/nontemporal.h"
-
 /* No rank knows the counts of all pairs in an uneven all-to-all, so all ranks assume this size. */
 #define ASSUMED_BLOCK_BYTES (16 * KIB)
 
@@ -15,7 +13,7 @@
 
 /* Returns 0 if the window is too small to run the algorithm on so many ranks. */
 static size_t chunk_bytes_of(const struct algorithm *algorithm, const struct topology *topology,
-                             const struct cost_terms *terms) {
+                             const struct cost_terms *terms, size_t cached_chunk_bytes) {
   int in_flight = algorithm->chunks_in_flight +
                   algorithm->chunks_in_flight_per_peer * (topology->size - 1) +
                   algorithm->chunks_in_flight_per_rail * rails_of(topology);
@@ -27,7 +25,7 @@ static size_t chunk_bytes_of(const struct algorithm *algorithm, const struct top
   /* Rails that pass through no shared memory have the far larger window of the lookahead. */
   if (algorithm->chunks_in_flight_per_rail && topology_has_only_lookahead_links(topology))
     share = SIZE_MAX;
-  size_t bytes = size_min(cost_chunk_bytes_for(topology, terms->block_bytes),
+  size_t bytes = size_min(cost_chunk_bytes_for(topology, terms->block_bytes, cached_chunk_bytes),
                           share - size_min(share, FRAME_OVERHEAD));
   if (algorithm->packs)
     bytes /= (size_t)topology->size;
@@ -75,6 +73,15 @@ static bool should_quantize(const struct selector *selector, const struct call *
          whole_bytes(call) >= MIN_QUANTIZED_BYTES;
 }
 
+/* The cost model knows neither what connections cost nor what crosses between sockets. Within a
+ * host, the only other way to keep rank order is far slower. */
+static bool may_connect_all_ranks(const struct selector *selector) {
+  const struct topology *topology = &selector->topology;
+  return topology->size <= FLAT_MAX_RANKS ||
+         (!topology->networked &&
+          (topology->hierarchy.domains == 1 || selector->preferences.deterministic));
+}
+
 static void choose(const struct selector *selector, const struct call *call, uint64_t count,
                    struct choice *choice) {
   const struct topology *topology = &selector->topology;
@@ -92,13 +99,15 @@ static void choose(const struct selector *selector, const struct call *call, uin
     bool forced = wanted == index + 1;
     if ((index > 0 && topology->size == 1) || (must_quantize && !algorithm->may_quantize) ||
         (algorithm->reorders && selector->preferences.deterministic) ||
-        (algorithm->connects_all_ranks && topology->size > FLAT_MAX_RANKS && !forced))
+        (algorithm->connects_all_ranks && !may_connect_all_ranks(selector) && !forced))
       continue;
     bool is_accumulator = algorithm->sends_partials || call->signature.op == SIGNATURE_PREMUL_SUM;
     size_t element_size = is_accumulator ? call->accumulator_size : call->element_size;
     double bytes = (double)(count * (must_quantize ? 1 : element_size));
     struct cost_terms terms = algorithm->cost(topology, bytes);
-    size_t chunk_bytes = chunk_bytes_of(algorithm, topology, &terms);
+    /* The choice, and the chunks of an algorithm that reorders, decide the order of a sum. So they
+     * ignore the sizes of the caches. */
+    size_t chunk_bytes = chunk_bytes_of(algorithm, topology, &terms, topology->link.chunk_bytes);
     if (!chunk_bytes)
       continue;
     double time = time_of(algorithm, topology, &terms, bytes,
@@ -106,6 +115,9 @@ static void choose(const struct selector *selector, const struct call *call, uin
     if (best_time >= 0 && !forced && time >= best_time)
       continue;
     best_time = forced ? 0 : time;
+    if (!algorithm->reorders && !algorithm->packs)
+      chunk_bytes =
+          chunk_bytes_of(algorithm, topology, &terms, topology->local_link.cached_chunk_bytes);
     choice->algorithm = algorithm;
     choice->index = (uint8_t)index;
     choice->chunk = (uint32_t)(chunk_bytes / element_size);
@@ -122,7 +134,7 @@ static void choose(const struct selector *selector, const struct call *call, uin
  * overwrite them (base/nontemporal.h). They do not help if the algorithm reads the output again, or
  * if the output replaces input that has just been read into the cache. */
 static bool should_write_nontemporally(const struct call *call, const struct algorithm *algorithm) {
-  if (call->output_blocks.total * call->element_size < NONTEMPORAL_MIN_BYTES ||
+  if (call->output_blocks.total * call->element_size < call->topology->local_link.nontemporal_bytes ||
       !algorithm->never_forwards)
     return false;
   return !call->in_place ||

@@ -1,6 +1,5 @@
 #include "p2p/rendezvous.h"
 
-#include "base/nontemporal.h"
 #include "p2p/staging.h"
 
 #include <stdlib.h>
@@ -162,7 +161,7 @@ bool rendezvous_copy_chunk(struct message *receive, struct channel *channel, siz
   }
   peer->filling = receive;
   if (!channel_recv(channel, (char *)receive->request.args.buffer + receive->bytes_done,
-                    receive->bytes >= NONTEMPORAL_MIN_BYTES, next))
+                    receive->bytes >= channel->table->links.local.nontemporal_bytes, next))
     return false;
   peer->filling = NULL;
   return true;

@@ -61,6 +61,8 @@ void host_describe(const struct settings *settings, struct host *host) {
   if (read_affinity(host->cpus, settings->threads > 1) < cpus && cpus >= MIN_CPUS_FOR_DOMAINS)
     host->domains = domains_of_this_thread();
 
+  host->caches = caches_of_cpu("", sched_getcpu());
+
   struct utsname system;
   uname(&system);
   const char *name = *settings->host_id ? settings->host_id : system.nodename;

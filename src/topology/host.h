@@ -4,6 +4,7 @@
 #define ECCL_TOPOLOGY_HOST_H
 
 #include "base/settings.h"
+#include "topology/caches.h"
 #include "topology/cgroup.h"
 #include "topology/domains.h"
 
@@ -21,6 +22,7 @@ struct host {
   uint64_t cpus[HOST_CPU_WORDS]; /* the affinity mask; higher CPU numbers wrap round */
   struct cpu_quota quotas[MAX_CPU_QUOTAS];
   struct domains domains;
+  struct caches caches;
   uint32_t numa_node; /* on which the rank started */
   int32_t pid;
   char name[48];

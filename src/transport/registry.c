@@ -77,6 +77,34 @@ static size_t lookahead_for(const struct link_model *link, const struct peer_inf
                   MAX_LOOKAHEAD_BYTES);
 }
 
+/* A virtual machine sees the whole of a cache that it shares with other guests. */
+#define MAX_CACHE_BYTES_PER_CPU (16 * MIB)
+
+static size_t cache_bytes_of_rank(const struct caches *caches, double ranks_per_core) {
+  size_t whole = caches->last_kib * KIB;
+  size_t per_cpu = size_min(whole / caches->last_cpus, MAX_CACHE_BYTES_PER_CPU);
+  return caches->second_kib * KIB + size_min(whole, (size_t)((double)per_cpu / ranks_per_core));
+}
+
+/* The smallest caches count. An output competes with its input and with the transport's buffers. */
+static struct link_model fitted_to_caches(struct link_model link, const struct peer_info *infos,
+                                          int size) {
+  enum { CHUNKS_IN_CACHE = 8, OUTPUTS_IN_CACHE = 3 };
+  double ranks_per_core = host_oversubscription(&infos->host, sizeof *infos, size, 0);
+  size_t own = SIZE_MAX;
+  size_t all = SIZE_MAX;
+  for (int rank = 0; rank < size; rank++) {
+    const struct caches *caches = &infos[rank].host.caches;
+    if (!caches->second_kib || !caches->last_cpus)
+      return link;
+    own = size_min(own, caches->second_kib * KIB);
+    all = size_min(all, cache_bytes_of_rank(caches, ranks_per_core));
+  }
+  link.cached_chunk_bytes = size_max(own / CHUNKS_IN_CACHE, 2 * SHORT_FRAME_MAX_BYTES);
+  link.nontemporal_bytes = size_max(all / OUTPUTS_IN_CACHE, own);
+  return link;
+}
+
 struct link_models transport_link_models(const struct transport_choice *choice,
                                          const struct peer_info *infos, int size) {
   struct link_model network = common_network(choice, infos, size)->link;
@@ -86,6 +114,7 @@ struct link_models transport_link_models(const struct transport_choice *choice,
   network.codes_floats &= spans_hosts;
   if (network.lookahead_bytes)
     network.lookahead_bytes = lookahead_for(&network, infos, size);
-  return (struct link_models){.local = with_common_limits(shm_transport.link, choice),
+  struct link_model local = fitted_to_caches(shm_transport.link, infos, size);
+  return (struct link_models){.local = with_common_limits(local, choice),
                               .network = with_common_limits(network, choice)};
 }

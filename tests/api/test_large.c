@@ -1,8 +1,9 @@
 /* Messages beyond every buffer, and counts beyond 31 and 32 bits. */
-#include "base/nontemporal.h"
+#include "base/numbers.h"
 #include "support/call.h"
 #include "support/harness.h"
 #include "support/random.h"
+#include "support/tables.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -94,7 +95,7 @@ static void nontemporal_outputs(void) {
     struct call call = {kinds[i / 2], i % 2 ? ecclComplex128 : ecclInt32, ecclSum,
                         .zero_copy = i % 2, .seed = i};
     call.count =
-        NONTEMPORAL_MIN_BYTES / element_size(call.type) / kind_blocks(call.kind, rank_count) + 7;
+        table_nontemporal_bytes(comm) / element_size(call.type) / kind_blocks(call.kind, rank_count) + 7;
     call_run(call, comm);
   }
   leave(comm);

@@ -102,6 +102,10 @@ int table_thresholds(const char *collective, ecclComm_t comm, size_t *bytes, int
   return thresholds.count;
 }
 
+size_t table_nontemporal_bytes(ecclComm_t comm) {
+  return comm->selector.topology.local_link.nontemporal_bytes;
+}
+
 const char *table_hierarchy(ecclComm_t comm) {
   static char text[HIERARCHY_TEXT_SIZE];
   return hierarchy_text(&comm->selector.topology.hierarchy, text);

@@ -19,6 +19,9 @@ const char *table_algorithm(const char *collective, int index);
  * Returns how many sizes it wrote. */
 int table_thresholds(const char *collective, ecclComm_t comm, size_t *bytes, int capacity);
 
+/* The shortest output that is written with non-temporal stores. */
+size_t table_nontemporal_bytes(ecclComm_t comm);
+
 /* Describes the communicator's hierarchy by the number of groups at each level, as in "1 2 6". */
 const char *table_hierarchy(ecclComm_t comm);
 

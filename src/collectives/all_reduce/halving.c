@@ -19,12 +19,13 @@ static void halve_from(struct plan *plan, const struct call *call, int rail, int
   plan_send(plan, only(peer), half_of(call, partial, !keeps_upper));
   if (2 * distance == power_of_two_subgroups(call->topology)) {
     plan_reduce(plan, both(call->rank, peer), kept, kept_result);
+    plan_reply(plan, both(call->rank, peer), kept_result);
   } else {
     struct span sum = span_is_scratch(kept) ? kept : plan_scratch(plan, SCRATCH_RESULT, kept, true);
     plan_reduce(plan, both(call->rank, peer), kept, sum);
     halve_from(plan, call, rail, 2 * distance, sum, kept_result);
+    plan_send(plan, only(peer), kept_result);
   }
-  plan_send(plan, only(peer), kept_result);
   plan_receive(plan, peer, half_of(call, result, !keeps_upper));
 }
 

@@ -11,19 +11,6 @@
 /* While the pool has more than this in use, a channel has only one bulk frame in it at a time. */
 #define BUSY_POOL_BYTES (2 * MIB)
 
-/* The shortest payload that uses a slot. An AMD core gives up a cache line when another core reads
- * it. Other cores keep a copy, and invalidating that copy costs a short payload more than the slot
- * saves. */
-static size_t slot_threshold = 32 * KIB;
-
-#ifdef __x86_64__
-__attribute__((constructor)) static void choose_slot_threshold(void) {
-  __builtin_cpu_init();
-  if (__builtin_cpu_is("amd"))
-    slot_threshold = 0;
-}
-#endif
-
 static bool shm_reaches(const struct peer_info *a, const struct peer_info *b) {
   return a->host.memory == b->host.memory;
 }
@@ -80,7 +67,9 @@ static bool fill_slot(struct shm_channel *shm, const struct outgoing_frame *send
   }
   size_t bytes = send->frame.bytes;
   return_refilled_slot(shm);
-  if (!shm->uses_slots || send->is_for_several || bytes < slot_threshold ||
+  if (!shm->uses_slots || send->is_for_several || 
+      (bytes < shm->channel.table->info.host.caches.first_kib * KIB &&
+       !slots_suit_short_payloads(shm->slots)) ||
       !shm_peer_has_slot(shm->peer, shm->slots, shm->reader->segment->reader_count))
     return false;
   struct slot slot = slots_take(shm->slots, bytes);
@@ -286,6 +275,8 @@ static void take_over_slot(struct shm_channel *shm) {
   struct slot slot = {is_own ? LOCATION_WRITERS_SLOT : LOCATION_READERS_SLOT,
                       (uint32_t)shm->payload_bytes, shm->location.offset};
   if (!shm->is_slot_refilled) {
+    if (shm->slots && slots_need_probe(shm->slots))
+      slots_probe(shm->slots, (char *)shm->payload, shm->payload_bytes);
     slots_keep(shm->slots, slot);
     return;
   }
@@ -322,13 +313,13 @@ const struct transport shm_transport = {
         {
             .frame_bytes = FRAME_MAX_BYTES,
             .max_window_bytes = 4 * MIB,
-            /* A few chunks, and the buffers that they come from, should stay in a core's
-             * second-level cache. A broadcast of 192 to 256 KiB is limited by the receiver's reads
-             * from the sender's cache: other chunk sizes, and a copy with its own prefetches, gain
-             * at most 3%. */
+            /* A broadcast of 192 to 256 KiB is limited by the receiver's reads from the sender's
+             * cache: other chunk sizes, and a copy with its own prefetches, gain at most 3%. */
             .chunk_bytes = 64 * KIB,
             /* Ranks that take turns on a core should do as much as they can in each turn. */
             .oversubscribed_chunk_bytes = FRAME_MAX_BYTES,
+            .cached_chunk_bytes = 64 * KIB,
+            .nontemporal_bytes = 6 * MIB,
             .hop = 0.25,
             .frame = 0.06,
             .byte = 0.0001,

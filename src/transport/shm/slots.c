@@ -1,5 +1,6 @@
 #include "transport/shm/slots.h"
 
+#include "base/clock.h"
 #include "base/fork.h"
 
 /* Slots help only while they stay in the cache. So an arena has few in all, and a channel that is
@@ -56,4 +57,22 @@ struct slot slots_take(struct slots *slots, size_t bytes) {
   for (; index >= 0 && index < last; index++)
     slots->owned[index] = slots->owned[index + 1];
   return slot;
+}
+
+static int64_t time_to_write(char *start, size_t bytes) {
+  int64_t before = clock_now();
+  for (size_t offset = 0; offset < bytes; offset += CACHE_LINE)
+    ((volatile char *)start)[offset] = 0;
+  atomic_thread_fence(memory_order_seq_cst);
+  return clock_now() - before;
+}
+
+/* The second write finds the lines in this core's cache on any processor. Noise only makes a write
+ * slower, so a few quick ones decide. */
+void slots_probe(struct slots *slots, char *payload, size_t bytes) {
+  size_t probed = size_min(bytes, 4 * KIB);
+  int64_t first = time_to_write(payload + bytes - probed, probed);
+  int64_t second = time_to_write(payload + bytes - probed, probed);
+  slots->probes++;
+  slots->quick_probes += 2 * first <= 3 * second;
 }

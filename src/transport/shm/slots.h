@@ -26,6 +26,7 @@ struct slots {
   const struct arena *arena;
   struct slots *next; /* of the same peer */
   int created, count;
+  int probes, quick_probes;
   struct slot owned[2 * MAX_SLOTS_PER_PEER]; /* oldest first */
 };
 
@@ -42,6 +43,22 @@ void slots_close(struct slots *slots);
 void slots_keep(struct slots *slots, struct slot slot);
 /* There must be one. */
 struct slot slots_take(struct slots *slots, size_t bytes);
+
+/* On some processors, a core gives up a cache line when another core reads it. On others it keeps a
+ * copy, and invalidating that costs a short payload more than a slot saves. So the first slots that
+ * arrive are written to at once, to see whether that waits for the other core. */
+enum { SLOT_PROBES = 24, ENOUGH_QUICK_PROBES = 3 };
+
+static inline bool slots_need_probe(const struct slots *slots) {
+  return slots->probes < SLOT_PROBES && slots->quick_probes < ENOUGH_QUICK_PROBES;
+}
+
+/* Overwrites a payload that has just been read. */
+void slots_probe(struct slots *slots, char *payload, size_t bytes);
+
+static inline bool slots_suit_short_payloads(const struct slots *slots) {
+  return slots->probes < SLOT_PROBES || slots->quick_probes == ENOUGH_QUICK_PROBES;
+}
 
 static inline bool location_is_slot(uint32_t kind) {
   return kind == LOCATION_WRITERS_SLOT || kind == LOCATION_READERS_SLOT;
