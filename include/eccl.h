@@ -117,7 +117,7 @@ typedef struct {
 #define ECCL_CONFIG_INITIALIZER                                                                    \
   {                                                                                                \
     sizeof(ecclConfig_t), ECCL_CONFIG_UNDEF_INT, ECCL_CONFIG_UNDEF_INT, NULL, NULL, NULL,          \
-        ECCL_CONFIG_UNDEF_INT, ECCL_CONFIG_UNDEF_INT, NULL, NULL \
+        ECCL_CONFIG_UNDEF_INT, ECCL_CONFIG_UNDEF_INT, NULL, NULL                                   \
   }
 
 /* A runtime that already connects the ranks, such as MPI. Each function is called once, on the

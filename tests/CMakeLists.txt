@@ -9,6 +9,7 @@ add_library(eccl_test_support STATIC
   support/resources.c
   support/job.c
   support/connections.c
+  support/many_cores.c
   support/message.c
   support/reference.c
   support/tables.c)
@@ -47,7 +48,7 @@ endif()
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
-eccl_add_test(test_cgroup unit/test_cgroup.c)
+eccl_add_test(test_host unit/test_host.c)
 eccl_add_test(test_credits unit/test_credits.c)
 eccl_add_test(test_heap unit/test_heap.c)
 eccl_add_test(test_match unit/test_match.c)
@@ -56,10 +57,13 @@ target_link_libraries(test_reduce PRIVATE PkgConfig::CMOCKA)
 eccl_add_test(test_shm_segment unit/test_shm_segment.c)
 
 foreach(topic IN ITEMS
-    arguments big_machine communicators deadlines failures groups idle independence large
-    mismatches numerics quantization queries random resources settings fast_paths streams threads zero_copy)
+    arenas arguments big_machine communicators deadlines failures groups idle independence large
+    mismatches numerics quantization queries random resources settings fast_paths streams stripes threads
+    zero_copy)
   eccl_add_test(test_${topic} api/test_${topic}.c)
 endforeach()
+target_link_options(test_arenas PRIVATE
+  LINKER:--wrap=pthread_mutex_lock,--wrap=pthread_cond_signal,--wrap=pthread_cond_timedwait)
 eccl_add_test(test_creation faults/test_creation.c)
 
 # Tests with this label mostly wait, so scripts/test runs them side by side.

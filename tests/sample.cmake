@@ -16,6 +16,8 @@ foreach(sample IN ITEMS
     "fast_paths"
     "groups /2"
     "threads /shm/"
+    "arenas"
+    "stripes every_algorithm /2"
     "mismatches counts_differ /shm/2"
     "deaths idle_ranks /mixed/"
     "messages"

@@ -136,11 +136,11 @@ issue(const char *name, const struct arguments *arguments, ecclComm_t comm, eccl
   struct plan_key key = plan_key(arguments->collective, arguments->send.count, arguments->type,
                                  arguments->op, arguments->root);
   struct error error;
-  comm_lock(comm->context);
+  struct arena *arena = comm_lock(comm->context);
   bool has_run = !comm_check_usable(comm, &error) && !progress_check_may_block(&error) &&
                  executor_run_cached(comm->context, &key, arguments->send.data,
                                      (void *)arguments->recv.data, &error);
-  library_unlock();
+  arena_unlock(arena);
   if (!has_run)
     return check_and_issue(name, arguments, comm, stream);
   return error.result ? report_outcome(name, &error) : ecclSuccess;

@@ -190,6 +190,16 @@ void library_unlock(void) {
   library_unlock_briefly();
 }
 
+void arena_unlock(struct arena *arena) {
+  if (scope != SCOPE_ARENA) {
+    library_unlock();
+    return;
+  }
+  assert(arena == own_arena);
+  note_held(false);
+  set_free(arena);
+}
+
 struct arena *library_suspend(void) {
   struct arena *arena = scope == SCOPE_WHOLE ? NULL : own_arena;
   library_unlock();

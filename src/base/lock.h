@@ -48,6 +48,8 @@ bool library_lock_until(int64_t deadline);
 void arena_lock(struct arena *arena);
 /* Releases whichever lock the thread holds. Runs the deferred work first. */
 void library_unlock(void);
+/* The same, but quicker, after arena_lock or a function that may have made that lock whole. */
+void arena_unlock(struct arena *arena);
 
 /* Likewise, for a thread that will go on with library_resume. */
 struct arena *library_suspend(void);

@@ -23,7 +23,8 @@ size_t cost_chunk_bytes_for(const struct topology *topology, double block_bytes,
   if (!topology_runs_in_lockstep(topology))
     return usual;
   bool has_one_peer = topology_is_two_ranks_in_lockstep(topology) && block_bytes >= (double)usual;
-  size_t share = divide_up((size_t)block_bytes, has_one_peer ? CHUNKS_IN_LOCKSTEP : CHUNKS_IN_PIPELINE);
+  size_t share =
+      divide_up((size_t)block_bytes, has_one_peer ? CHUNKS_IN_LOCKSTEP : CHUNKS_IN_PIPELINE);
   size_t bytes = size_max(round_up(share, CACHE_LINE), has_one_peer ? usual / 2 : usual);
   size_t most = has_one_peer ? 2 * cached_chunk_bytes : cached_chunk_bytes;
   return size_min(bytes, size_min(most, topology->link.frame_bytes));

@@ -134,7 +134,8 @@ static void choose(const struct selector *selector, const struct call *call, uin
  * overwrite them (base/nontemporal.h). They do not help if the algorithm reads the output again, or
  * if the output replaces input that has just been read into the cache. */
 static bool should_write_nontemporally(const struct call *call, const struct algorithm *algorithm) {
-  if (call->output_blocks.total * call->element_size < call->topology->local_link.nontemporal_bytes ||
+  if (call->output_blocks.total * call->element_size <
+          call->topology->local_link.nontemporal_bytes ||
       !algorithm->never_forwards)
     return false;
   return !call->in_place ||

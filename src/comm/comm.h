@@ -67,11 +67,12 @@ int comm_list_failed_ranks(const struct ecclComm *comm, int *ranks, int capacity
 /* With the library lock: moves an idle communicator out of an arena that it shares with others. */
 void comm_leave_contended_arena(struct comm_shared *shared) __attribute__((cold));
 
-/* Takes the lock that a blocking call on the context needs: its arena's, or the library's. */
-static inline void comm_lock(const struct comm_context *context) {
+/* Takes the lock that a blocking call on the context needs: its arena's, or the library's. Returns
+ * what arena_unlock takes. */
+static inline struct arena *comm_lock(const struct comm_context *context) {
   if (!context->uses_arena || !backoff_may_spin()) {
     library_lock();
-    return;
+    return NULL;
   }
   struct arena *arena = comm_shared_arena(context->shared);
   arena_lock(arena);
@@ -79,6 +80,7 @@ static inline void comm_lock(const struct comm_context *context) {
     library_make_whole();
     comm_leave_contended_arena(context->shared);
   }
+  return arena;
 }
 
 /* ---- Checks ---- */

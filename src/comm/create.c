@@ -35,8 +35,8 @@ static ecclResult_t apply_config(struct comm_options *options, const ecclConfig_
                      bits);
   int threads = HAS_FIELD(config, threads) ? config->threads : ECCL_CONFIG_UNDEF_INT;
   if (threads != ECCL_CONFIG_UNDEF_INT && threads < 1)
-    return error_set(error, ecclInvalidArgument, "the config's threads is %d, and must be at least 1",
-                     threads);
+    return error_set(error, ecclInvalidArgument,
+                     "the config's threads is %d, and must be at least 1", threads);
   if (threads != ECCL_CONFIG_UNDEF_INT)
     options->threads.count = threads;
   if (HAS_FIELD(config, parallelArg) && config->parallel) {
@@ -61,7 +61,8 @@ ecclResult_t comm_create_configure(struct comm_create *create, const ecclConfig_
   struct settings *settings = &create->settings;
   struct comm_options *options = &create->options;
   TRY(settings_read(settings, error));
-  *options = (struct comm_options){.timeout_ms = settings->timeout_ms, .threads.count = settings->threads,
+  *options = (struct comm_options){.timeout_ms = settings->timeout_ms,
+                                   .threads.count = settings->threads,
                                    .preferences.deterministic = settings->deterministic};
   TRY(preferences_parse(settings->algorithms, &options->preferences, error));
   if (create->parent)

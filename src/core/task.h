@@ -88,7 +88,8 @@ bool tasks_are_scheduled(void);
 /* How many of those are not claimed. */
 int tasks_unclaimed(void);
 /* Gives one turn to `own`, which may be NULL, and to every scheduled task that has no waiters,
- * unless they are claimed. Then serves the connections that they wait for. Returns whether there was any progress. */
+ * unless they are claimed. Then serves the connections that they wait for. Returns whether there
+ * was any progress. */
 bool tasks_advance(struct task *own);
 void tasks_inspect(int64_t now);
 

@@ -178,7 +178,8 @@ static void leave_remaining_tasks(const struct task *own) {
   }
   /* This thread may have used up the wake-up requests of the progress thread. Renewing them here is
    * cheaper than waking that thread to do it. */
-  if (drivers_are_missing() && (!drivers.progress_has_tasks || drivers_request_wake_ups() || tasks_advance(NULL)))
+  if (drivers_are_missing() &&
+      (!drivers.progress_has_tasks || drivers_request_wake_ups() || tasks_advance(NULL)))
     process_loop_interrupt();
 }
 

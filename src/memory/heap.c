@@ -36,7 +36,7 @@ struct block {
   char *start;
   size_t bytes;
   struct block *previous, *next; /* the adjacent blocks in the segment */
-  struct zone *zone;           /* NULL for a block that a forked child inherited */
+  struct zone *zone;             /* NULL for a block that a forked child inherited */
   uint32_t segment;
   bool is_free, is_unshared;
   struct list link; /* in a free list, while the block is free */
@@ -122,8 +122,7 @@ static struct block *add_segment(struct zone *zone, size_t bytes) {
   for (int size_class = 0; !zone->bytes && size_class < SIZE_CLASSES; size_class++)
     list_init(&zone->free[size_class]);
   zone->bytes += bytes;
-  *block =
-      (struct block){segment.mapping.base, bytes, .zone = zone, .segment = heap.segment_count};
+  *block = (struct block){segment.mapping.base, bytes, .zone = zone, .segment = heap.segment_count};
   heap.segments[heap.segment_count++] = segment;
   return block;
 }
@@ -133,7 +132,7 @@ static void split_block(struct block *block, size_t bytes) {
   if (!rest)
     return;
   *rest = (struct block){block->start + bytes, block->bytes - bytes, block,
-                         block->next,          block->zone,         .segment = block->segment};
+                         block->next,          block->zone,          .segment = block->segment};
   if (rest->next)
     rest->next->previous = rest;
   block->next = rest;

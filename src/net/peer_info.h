@@ -38,7 +38,7 @@ struct peer_info {
   struct listen_address listen_address;
   uint64_t round_trip_us; /* to the process that made the id */
   struct host host;
-  uint64_t threads; /* that one call may use */
+  uint64_t threads;                 /* that one call may use */
   uint64_t agreed[AGREED_SETTINGS]; /* digests of the settings that all ranks must share */
 };
 

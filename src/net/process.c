@@ -49,7 +49,8 @@ bool process_local_peer_has_ended(uint64_t peer) {
 static bool is_valid_packet(struct connection *connection, const struct packet *packet) {
   (void)connection;
   return packet->kind < PACKET_KINDS && packet->kind != PACKET_BOOTSTRAP &&
-         channel_kind_stripe(packet->channel_kind) < MAX_THREADS && packet->bytes <= PACKET_MAX_BYTES;
+         channel_kind_stripe(packet->channel_kind) < MAX_THREADS &&
+         packet->bytes <= PACKET_MAX_BYTES;
 }
 
 static struct connection *find_or_create_connection(uint64_t peer, enum connection_kind kind) {

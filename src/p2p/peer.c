@@ -220,7 +220,8 @@ bool p2p_peer_advance(struct p2p_peer *peer) {
 
 void p2p_peer_reclaim(struct message *message) {
   struct p2p_peer *peer = message->peer;
-  struct channel *channel = *peer_table_channel_at(&peer->p2p->task.shared->table, peer->rank, CHANNEL_P2P);
+  struct channel *channel =
+      *peer_table_channel_at(&peer->p2p->task.shared->table, peer->rank, CHANNEL_P2P);
   if (message->is_prepared && p2p_header_of(&message->send.frame).kind == P2P_EAGER)
     eager_abandon(peer, &message->send);
   if (message->send.zero_copy_id)

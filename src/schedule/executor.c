@@ -4,8 +4,8 @@
 #include "core/inline_wait.h"
 #include "core/order.h"
 #include "core/progress.h"
-#include "core/waiter.h"
 #include "core/team.h"
+#include "core/waiter.h"
 #include "fault/absent_peer.h"
 #include "fault/device.h"
 #include "fault/fault.h"
@@ -277,7 +277,8 @@ bool executor_run_cached(struct comm_context *context, const struct plan_key *ke
 
   struct stepper *stepper = &executor->first_stripe.stepper;
   assert(!context->is_in_collective && !stepper->rank_index);
-  if (cached->uses_scratch && !(stepper->buffers[BUFFER_SCRATCH] = scratch_acquire(comm_shared_arena(context->shared))))
+  if (cached->uses_scratch &&
+      !(stepper->buffers[BUFFER_SCRATCH] = scratch_acquire(comm_shared_arena(context->shared))))
     return false;
   stepper->call = &cached->call;
   stepper->header = signature_header_at(&cached->call.signature, context->sequence + 1);

@@ -14,8 +14,8 @@ struct executor {
   struct stripe first_stripe;
   struct stripe **stripes; /* all of them; NULL until a call has had several */
   /* Of the collective that is running. */
-  struct stripe *current;    /* the lowest stripe that is not done */
-  bool are_peers_late; /* threads would only wait, until `current` moves */
+  struct stripe *current;            /* the lowest stripe that is not done */
+  bool are_peers_late;               /* threads would only wait, until `current` moves */
   struct staging_pipeline *pipeline; /* NULL until the first staged call */
 };
 

@@ -131,8 +131,8 @@ PLANNING bool span_is_scratch(struct span span) {
   return span.buffer == BUFFER_SCRATCH;
 }
 
-/* Chunks are counted from the start of the call's stripe. Chunk 0 exists even in an empty block. Ranks that disagree on a count thus always exchange a
- * frame, and see each other's signatures. */
+/* Chunks are counted from the start of the call's stripe. Chunk 0 exists even in an empty block.
+ * Ranks that disagree on a count thus always exchange a frame, and see each other's signatures. */
 PLANNING struct span chunk_of(const struct call *call, enum plan_buffer buffer,
                               const struct blocks *blocks, int block, size_t index) {
   size_t count = block_count(blocks, block);

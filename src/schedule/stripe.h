@@ -1,5 +1,6 @@
 /* Runs one stripe of a collective, round by round. A stripe is the same range of elements in each
- * of the call's blocks (core/call.h), with a plan and channels of its own. Most calls have only one.
+ * of the call's blocks (core/call.h), with a plan and channels of its own. Most calls have only
+ * one.
  *
  * The executor owns its stripes. Each is advanced under the lock of its arena, or the library's. */
 #ifndef ECCL_SCHEDULE_STRIPE_H

@@ -249,7 +249,8 @@ static ecclResult_t launch_jobs(struct group_entry *entries, size_t count, size_
   }
   for (struct operation *operation; (operation = LIST_POP(&operations, struct operation, link));)
     submit(operation, &blocking);
-  struct task *task = library_lock_is_whole() ? NULL : first_task(LIST_FIRST(&jobs, struct job, link));
+  struct task *task =
+      library_lock_is_whole() ? NULL : first_task(LIST_FIRST(&jobs, struct job, link));
   bool has_devices = false;
   LIST_FOR_EACH(struct job, job, &jobs, link) {
     job->stream->open_job = NULL;
@@ -275,7 +276,8 @@ static ecclResult_t run_message(const struct group_entry *entry, struct error *e
 static const struct comm_context *only_context(const struct group_entry *entries, size_t count,
                                                bool has_p2p) {
   for (const struct group_entry *entry = entries; entry < entries + count; entry++)
-    if (entry->stream != entries->stream || entry->comm != entries->comm || (entry->kind == ENTRY_P2P) != has_p2p)
+    if (entry->stream != entries->stream || entry->comm != entries->comm ||
+        (entry->kind == ENTRY_P2P) != has_p2p)
       return NULL;
   if (!count)
     return NULL;

@@ -55,8 +55,8 @@ static struct channel *route(struct connection *connection, const struct receive
     connection->both_have_zstd = planes_load();
   } else if (!table && packet->kind == PACKET_CONTROL) {
     control_packet_refuse(connection, packet);
-  } else if (!table || source < 0 || source >= table->size || packet->channel_kind >= table->channel_kinds ||
-             !leads_to(connection, table, source)) {
+  } else if (!table || source < 0 || source >= table->size ||
+             packet->channel_kind >= table->channel_kinds || !leads_to(connection, table, source)) {
     /* The packet is left over from a communicator that is gone. */
   } else if (packet->kind == PACKET_CONTROL) {
     table->events->control(table, source, buffer->payload, packet->bytes);
@@ -206,7 +206,8 @@ ecclResult_t dispatch_open_table(struct peer_table *table, const struct peer_tab
                                  const struct settings *settings, bool may_span_hosts,
                                  struct error *error) {
   ASSERT_LOCKED();
-  *table = (struct peer_table){.events = events, .stripes = 1,
+  *table = (struct peer_table){.events = events,
+                               .stripes = 1,
                                .info.agreed[AGREED_ENCRYPTION] = settings->encrypts,
                                .host_timeout_ms = settings->host_timeout_ms,
                                .compresses = settings->compresses,

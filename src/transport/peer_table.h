@@ -29,7 +29,7 @@ struct peer_table_events {
 
 struct peer {
   struct connection *connection; /* NULL until first used */
-  enum peer_status status;                 /* kept by transport/liveness.c */
+  enum peer_status status;       /* kept by transport/liveness.c */
   int64_t status_since;
   uint64_t successor; /* that of the peer's own table, once the peer has left */
 };
@@ -43,7 +43,8 @@ struct peer_table {
   /* Set by the communicator: identifies the communicator that replaces this one after a shrink, or
    * is 0. Peers learn it when the table is closed. */
   uint64_t successor;
-  int stripes; /* the most of one collective; the communicator may raise it before it sets the peers */
+  int stripes; /* the most of one collective; the communicator may raise it before it sets the peers
+                */
 
   /* Valid once the peers are set. */
   int rank, size;

@@ -4,11 +4,11 @@
 #include "base/numbers.h"
 #include "support/call.h"
 #include "support/harness.h"
+#include "support/many_cores.h"
 #include "support/random.h"
 #include "support/tables.h"
 
 #include <dlfcn.h>
-#include <sched.h>
 #include <stdarg.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -19,27 +19,9 @@ enum { SOCKETS = 2, CACHES_PER_SOCKET = 3, CORES_PER_CACHE = 6 };
 enum { CORES_PER_SOCKET = CACHES_PER_SOCKET * CORES_PER_CACHE, CORES = SOCKETS * CORES_PER_SOCKET };
 
 static unsigned numa_nodes = 1;
-static int first_core, core_count = CORES;
-static bool was_asked_for_cores, was_asked_for_node;
+static bool was_asked_for_node;
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): glibc's are reserved. */
-int sched_getaffinity(pid_t pid, size_t bytes, cpu_set_t *cores) {
-  (void)pid;
-  CPU_ZERO_S(bytes, cores);
-  for (int core = first_core; core < first_core + core_count; core++)
-    CPU_SET_S(core, bytes, cores);
-  was_asked_for_cores = true;
-  return 0;
-}
-
-/* The made-up cores must not become the real ones. */
-int sched_setaffinity(pid_t pid, size_t bytes, const cpu_set_t *cores) {
-  (void)pid;
-  (void)bytes;
-  (void)cores;
-  return 0;
-}
-
 int get_nprocs(void) {
   return CORES;
 }
@@ -63,8 +45,9 @@ long syscall(long number, ...) {
 
 /* Blocks of several chunks, of which the last is short. */
 static void a_core_for_each_rank(void) {
+  make_up_cores(0, CORES);
   ecclComm_t comm = join();
-  CHECK(was_asked_for_cores && was_asked_for_node);
+  CHECK(was_asked_for_node);
   for (int i = 0; i < 2 * KIND_COUNT; i++) {
     struct call call = {
         .kind = i / 2, .type = ecclInt32, .count = 53 * KIB + 5, .root = 1, .seed = i};
@@ -85,8 +68,7 @@ static void two_numa_nodes(void) {
 static void bind_to(int cores) {
   int core = my_rank % SOCKETS * CORES_PER_SOCKET + my_rank / SOCKETS;
   set_variable("HWLOC_SYNTHETIC", "package:2 l3:3 l2:3 core:2 pu:1");
-  first_core = core - core % cores;
-  core_count = cores;
+  make_up_cores(core - core % cores, cores);
 }
 
 static void expect_hierarchy(const char *expected) {

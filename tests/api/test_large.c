@@ -94,8 +94,9 @@ static void nontemporal_outputs(void) {
   for (size_t i = 0; i < 2 * LENGTH(kinds); i++) {
     struct call call = {kinds[i / 2], i % 2 ? ecclComplex128 : ecclInt32, ecclSum,
                         .zero_copy = i % 2, .seed = i};
-    call.count =
-        table_nontemporal_bytes(comm) / element_size(call.type) / kind_blocks(call.kind, rank_count) + 7;
+    call.count = table_nontemporal_bytes(comm) / element_size(call.type) /
+                     kind_blocks(call.kind, rank_count) +
+                 7;
     call_run(call, comm);
   }
   leave(comm);

@@ -51,7 +51,8 @@ static void a_bad_value_fails_initialisation(void) {
       {{"ECCL_DETERMINISTIC", "maybe"}, "true"},   {{"ECCL_ALGO", "guess"}, "ring"},
       {{"ECCL_ALGO", "all_reduce:guess"}, "ring"}, {{"ECCL_ALGO", "all_guess:ring"}, ""},
       {{"ECCL_ENCRYPTION", "tls"}, "off"},         {{"ECCL_COMPRESSION", "zstd"}, "off"},
-      {{"ECCL_HOST_TIMEOUT", "-1"}, "seconds"},
+      {{"ECCL_HOST_TIMEOUT", "-1"}, "seconds"},    {{"ECCL_THREADS", "0"}, "from 1"},
+      {{"ECCL_THREADS", "2.5"}, "whole number"},
   };
   ecclUniqueId id = shared_id();
   ecclComm_t comm;

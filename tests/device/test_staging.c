@@ -2,6 +2,7 @@
 #include "device/device.h"
 #include "device/toy/toy.h"
 #include "support/harness.h"
+#include "support/many_cores.h"
 #include "support/message.h"
 #include "support/random.h"
 #include "support/tables.h"
@@ -258,6 +259,25 @@ static void threads_share_a_stream(void) {
   device_close(&device);
 }
 
+/* A staged call takes its stripes one after another, while its peers' threads run them at once. */
+static void stripes_span_host_and_device(void) {
+  static const enum kind kinds[] = {ALL_REDUCE, ALL_GATHER_V, BROADCAST};
+  make_up_cores(0, 16);
+  set_variable("ECCL_THREADS", "3");
+  ecclComm_t comm = join();
+  CHECK_EQUAL(table_stripes(comm), 3);
+  struct device device = device_open("toy");
+  for (size_t i = 0; i < LENGTH(kinds); i++) {
+    struct call call = {kinds[i], ecclInt64, ecclSum, 150001, .in_place = i == 0, .seed = i};
+    if (my_rank == 0)
+      call_run(call, comm);
+    else
+      device_call_run(call, &device, comm);
+  }
+  device_close(&device);
+  leave(comm);
+}
+
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(long_call_copies_each_byte_once, .ranks = 2),
@@ -267,6 +287,7 @@ int main(int argc, char **argv) {
       CASE(copies_overlap_the_network, .ranks = 2, .everywhere = true),
       CASE(unified_memory_is_not_copied, .ranks = 2),
       CASE(same_bits_as_on_the_host, .ranks = 3),
+      CASE(stripes_span_host_and_device, .ranks = 3),
       CASE(integer_averages, .ranks = 3),
       CASE(peer_with_shared_memory, .ranks = 2, .everywhere = true),
       CASE(threads_share_a_stream, .ranks = 1),

@@ -87,7 +87,8 @@ static struct place *places_of(const struct scenario *scenario) {
 }
 
 void scenario_selector(const struct scenario *scenario, struct selector *selector) {
-  *selector = (struct selector){.preferences.deterministic = scenario->deterministic};
+  *selector = (struct selector){.preferences.deterministic = scenario->deterministic,
+                                .stripes = scenario->stripes};
   const struct algorithm *const *algorithms = algorithm_table[scenario->collective];
   for (int index = 0; algorithms[index]; index++)
     if (algorithms[index] == scenario->algorithm)
@@ -95,9 +96,11 @@ void scenario_selector(const struct scenario *scenario, struct selector *selecto
   struct place *places = places_of(scenario);
   struct link_model network = tcp_transport.link;
   network.lookahead_bytes = scenario->lookahead_bytes;
+  struct link_model local = shm_transport.link;
+  if (scenario->cached_chunk_bytes)
+    local.cached_chunk_bytes = scenario->cached_chunk_bytes;
   CHECK(topology_init(&selector->topology, scenario->size, places,
-                      scenario->is_oversubscribed ? 4 : 1,
-                      (struct link_models){shm_transport.link, network}));
+                      scenario->is_oversubscribed ? 4 : 1, (struct link_models){local, network}));
   free(places);
 }
 
@@ -350,7 +353,12 @@ struct outcome scenario_run(const struct scenario *scenario) {
     fill(scenario, self);
   }
   CHECK(outcome.algorithm);
-  simulation_run(&simulation);
+  /* Stripes have no order. The last goes first here, which no rank's own thread ever does. */
+  for (int stripe = outcome.stripes = simulation.ranks->call.stripes; stripe-- > 0;) {
+    for (int rank = 0; rank < scenario->size; rank++)
+      call_select_stripe(&simulation.ranks[rank].call, stripe);
+    simulation_run(&simulation);
+  }
   if (!*simulation.fault)
     check_results(scenario, &simulation, scenario->deterministic || !outcome.algorithm->reorders);
   if (*simulation.fault)

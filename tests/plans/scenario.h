@@ -31,6 +31,8 @@ struct scenario {
   ecclDataType_t type;
   int root;
   bool in_place, scales, averages, deterministic, is_oversubscribed;
+  int stripes;
+  size_t cached_chunk_bytes;         /* 0 leaves it to the transport */
   size_t lookahead_bytes;            /* of the network */
   const struct algorithm *algorithm; /* NULL leaves it to the selector */
   planner *faulty_planner;           /* runs in place of the algorithm's planner */
@@ -47,7 +49,7 @@ struct outcome {
   size_t network_bytes;
   /* The most that goes one way between two sockets of a host. */
   size_t socket_bytes;
-  int hosts;
+  int hosts, stripes;
   size_t steps; /* of all ranks */
 };
 

@@ -30,12 +30,13 @@ struct subject {
   int runs;
 };
 
-static void expect_correct(struct subject *subject, const struct scenario *scenario) {
+static struct outcome expect_correct(struct subject *subject, const struct scenario *scenario) {
   struct outcome outcome = scenario_run(scenario);
   if (*outcome.fault)
     fail_msg("%s", outcome.fault);
   assert_ptr_equal(outcome.algorithm, subject->algorithm);
   subject->runs++;
+  return outcome;
 }
 
 static void check(struct subject *subject, struct scenario scenario, size_t length) {
@@ -80,6 +81,21 @@ static void on_deep_hierarchies(struct subject *subject) {
   }
 }
 
+static void in_stripes(struct subject *subject) {
+  static const int sizes[] = {2, 5, 19};
+  if (subject->collective == COLLECTIVE_BARRIER || subject->collective == COLLECTIVE_ALL_TO_ALL_V)
+    return;
+  for (size_t i = 0; i < LENGTH(sizes); i++) {
+    struct scenario scenario = draw(subject, sizes[i], ONE_HOST);
+    bool is_divided = subject->collective > COLLECTIVE_BROADCAST;
+    size_t bytes = 2 * MIB + draw_below(&subject->random, MIB);
+    scenario.count = bytes / type_size(scenario.type) / (is_divided ? (size_t)sizes[i] : 1);
+    scenario.stripes = 3;
+    scenario.cached_chunk_bytes = 16 * KIB << draw_below(&subject->random, 5);
+    CHECK(expect_correct(subject, &scenario).stripes > 1);
+  }
+}
+
 static void on_up_to_64_ranks(void **state) {
   static const size_t lengths[] = {0, 1, LONG, FLOOD};
   struct subject *subject = *state;
@@ -102,6 +118,7 @@ static void on_up_to_64_ranks(void **state) {
   }
   if (subject->algorithm->local_cost)
     on_deep_hierarchies(subject);
+  in_stripes(subject);
   assert_true(subject->runs > 0);
 }
 

@@ -146,13 +146,50 @@ static void all_reduce_has_log_n_peers(void **state) {
     for (int variant = 0; variant < 2 * UNEVEN; variant++) {
       struct scenario cluster = {.size = size, variant / 2, 4, .deterministic = variant % 2};
       int local = cluster.placement == ONE_HOST ? FLAT_MAX_RANKS : cluster.ranks_per_host;
-      for (size_t bytes = 8; bytes < LARGE; bytes *= 64) {
+      /* On one host, a long or deterministic call may be fastest with all peers. */
+      size_t on_one_host = cluster.deterministic ? 0 : 4 * KIB;
+      for (size_t bytes = 8; bytes < (cluster.placement == ONE_HOST ? on_one_host : LARGE);
+           bytes *= 64) {
         struct scenario scenario = with_call(cluster, COLLECTIVE_ALL_REDUCE, bytes);
         struct outcome outcome = run(scenario);
         expect_at_most(outcome.peers, local + log2_up(size), "peers", &scenario, &outcome);
       }
     }
   }
+}
+
+static void one_more_rank_on_a_host_costs_little(void **state) {
+  (void)state;
+  for (int variant = 0; variant < 4; variant++) {
+    float before = 0;
+    for (int size = 8; size <= 64; size++) {
+      struct scenario cluster = {.size = size, .deterministic = variant % 2};
+      struct scenario scenario =
+          with_call(cluster, COLLECTIVE_ALL_REDUCE, variant / 2 ? LARGE : MIB);
+      float time = scenario_choice(&scenario, 0).microseconds;
+      if (before && time > 1.05F * before)
+        fail_msg("%d ranks take %g us, and one less %g us", size, time, before);
+      before = time;
+    }
+  }
+}
+
+static void caches_change_chunks_but_no_order_of_a_sum(void **state) {
+  (void)state;
+  int changed = 0;
+  for (int size = 2; size <= 64; size += size / 2) {
+    for (size_t bytes = 8; bytes <= LARGE; bytes *= 4) {
+      struct scenario scenario =
+          with_call((struct scenario){.size = size}, COLLECTIVE_ALL_REDUCE, bytes);
+      struct choice usual = scenario_choice(&scenario, 0);
+      scenario.cached_chunk_bytes = 16 * KIB;
+      struct choice small = scenario_choice(&scenario, 0);
+      assert_ptr_equal(small.algorithm, usual.algorithm);
+      assert_true(small.chunk == usual.chunk || !usual.algorithm->reorders);
+      changed += small.chunk < usual.chunk;
+    }
+  }
+  assert_true(changed > 0);
 }
 
 /* ---- Large machines, with the ranks dealt in blocks and round the sockets, on 1 and 4 hosts ----
@@ -290,6 +327,8 @@ int main(void) {
       cmocka_unit_test(large_calls_send_the_least_over_the_network),
       cmocka_unit_test(work_does_not_grow_with_a_hosts_ranks),
       cmocka_unit_test(all_reduce_has_log_n_peers),
+      cmocka_unit_test(one_more_rank_on_a_host_costs_little),
+      cmocka_unit_test(caches_change_chunks_but_no_order_of_a_sum),
       cmocka_unit_test(a_long_all_reduce_crosses_between_sockets_once),
       cmocka_unit_test(short_calls_read_few_peers_at_each_level),
       cmocka_unit_test(deterministic_mode_outranks_a_forced_algorithm),

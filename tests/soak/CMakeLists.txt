@@ -3,9 +3,9 @@ target_link_libraries(soak PRIVATE eccl_test_support)
 
 # The run over libfabric is in tests/ofi.
 if(ECCL_SANITIZER)
-  add_test(NAME soak COMMAND soak 1 6 shm shm+tcp)
+  add_test(NAME soak COMMAND soak 1 9 shm shm+tcp threads)
 else()
-  add_test(NAME soak COMMAND soak 1 24 shm tcp shm+tcp)
+  add_test(NAME soak COMMAND soak 1 32 shm tcp shm+tcp threads)
 endif()
 if(NOT CMAKE_CROSSCOMPILING)
   add_test_on_hosts(soak.hosts $<TARGET_FILE:soak> 1 6 hosts HOSTS 4)

@@ -15,6 +15,7 @@ static const struct configuration configurations[] = {
     {.name = "ofi", "ofi", "tcp"},
     {.name = "shm+ofi", "shm,ofi", "tcp", .has_host_ids = true},
     {.name = "hosts", .has_network = true},
+    {.name = "threads", "shm", .has_threads = true},
 };
 
 static int explain_usage(void) {

@@ -184,6 +184,49 @@ static void *break_connections(void *is_done) {
   return NULL;
 }
 
+/* ---- Ranks that are threads, whose calls no fault of the job may disturb ---- */
+
+enum { THREAD_RANKS = 2 };
+
+static struct thread_rank {
+  ecclComm_t comm;
+  pthread_t thread;
+} thread_ranks[THREAD_RANKS];
+static atomic_bool must_threads_stop;
+
+static void *run_thread_rank(void *comm) {
+  uint64_t random = shared->seed;
+  ecclStream_t own_stream = new_stream();
+  for (int must_stop = false; !must_stop; sleep_ms((int)draw_below(&random, 8))) {
+    struct call call = draw_call(&random);
+    call.count /= 4;
+    call_start(&call, comm, draw_below(&random, 2) ? own_stream : NULL);
+    SUCCEEDS(ecclStreamSynchronize(own_stream));
+    call_verify(&call);
+    must_stop = must_threads_stop;
+    SUCCEEDS(ecclAllReduce(&must_stop, &must_stop, 1, ecclInt32, ecclMax, comm, NULL));
+  }
+  SUCCEEDS(ecclStreamDestroy(own_stream));
+  return NULL;
+}
+
+static void start_thread_ranks(void) {
+  ecclComm_t comms[THREAD_RANKS];
+  SUCCEEDS(ecclCommInitAll(comms, THREAD_RANKS));
+  for (int i = 0; i < THREAD_RANKS; i++)
+    thread_ranks[i] = (struct thread_rank){comms[i], start_thread(run_thread_rank, comms[i])};
+}
+
+static void stop_thread_ranks(void) {
+  must_threads_stop = true;
+  for (int i = 0; i < THREAD_RANKS; i++) {
+    await_thread(thread_ranks[i].thread);
+    leave(thread_ranks[i].comm);
+  }
+}
+
+/* ---- The rank ---- */
+
 /* The heap never frees its segments, so it is grown to its full size before resources are
  * counted. */
 static void grow_heap(size_t bytes) {
@@ -192,7 +235,7 @@ static void grow_heap(size_t bytes) {
   SUCCEEDS(ecclMemFree(block));
 }
 
-int run_rank(struct shared_state *state) {
+int run_rank(struct shared_state *state, bool has_threads) {
   shared = state;
   members = RANK(rank_count) - 1;
   grow_heap(1);
@@ -205,11 +248,15 @@ int run_rank(struct shared_state *state) {
   atomic_bool is_done = false;
   pthread_t breaker = start_thread(break_connections, &is_done);
   stream = new_stream();
+  if (has_threads)
+    start_thread_ranks();
   for (ecclResult_t result; (result = run_calls()) != ecclSuccess && recover(result);) {
   }
   describe("leaving");
   is_done = true;
   await_thread(breaker);
+  if (has_threads)
+    stop_thread_ranks();
   leave(current);
   SUCCEEDS(ecclStreamDestroy(stream));
   check_failed_calls();

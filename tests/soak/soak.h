@@ -19,6 +19,9 @@ struct configuration {
   const char *transport, *provider; /* the settings; NULL leaves the choice to the library */
   bool has_host_ids;                /* the ranks are spread over three values of ECCL_HOSTID */
   bool has_network;                 /* they are spread over the hosts of perf/hosts.sh */
+  /* Ranks seem to have many cores. They run stripes on them, and two further threads of each are
+   * the ranks of a communicator of their own. */
+  bool has_threads;
 };
 
 /* What the supervisor shares with the ranks. */
@@ -46,7 +49,7 @@ struct shared_state {
 enum { EXIT_LEAKED = 3 };
 
 /* Returns the rank's exit status. */
-int run_rank(struct shared_state *state);
+int run_rank(struct shared_state *state, bool has_threads);
 
 struct totals {
   long kills, freezes, pauses, breaks, losses, partitions, outages, calls;

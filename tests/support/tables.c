@@ -88,7 +88,7 @@ int table_thresholds(const char *collective, ecclComm_t comm, size_t *bytes, int
   struct thresholds thresholds = {bytes, 0, capacity};
   add(&thresholds, ring_inline_bytes((struct ring_view){.cell_bytes = LONG_CELL_BYTES}));
   add(&thresholds, LOCKED_WORK_MAX_BYTES);
-  add(&thresholds, 32 * KIB); /* the least for a slot of shared memory */
+  add(&thresholds, 32 * KIB); /* on some processors, the least for a slot of shared memory */
   add(&thresholds, 64 * KIB); /* the most for a cached plan */
   if (strcmp(collective, "send") == 0) {
     add(&thresholds, EAGER_MAX_BYTES);
@@ -104,6 +104,21 @@ int table_thresholds(const char *collective, ecclComm_t comm, size_t *bytes, int
 
 size_t table_nontemporal_bytes(ecclComm_t comm) {
   return comm->selector.topology.local_link.nontemporal_bytes;
+}
+
+int table_stripes(ecclComm_t comm) {
+  return comm->selector.stripes;
+}
+
+int table_arena(ecclComm_t comm) {
+  return arena_number(comm_shared_arena(comm->context->shared));
+}
+
+int table_outstanding(ecclComm_t comm) {
+  library_lock();
+  int count = comm->context->outstanding;
+  library_unlock();
+  return count;
 }
 
 const char *table_hierarchy(ecclComm_t comm) {

@@ -22,6 +22,12 @@ int table_thresholds(const char *collective, ecclComm_t comm, size_t *bytes, int
 /* The shortest output that is written with non-temporal stores. */
 size_t table_nontemporal_bytes(ecclComm_t comm);
 
+/* The most stripes that a call has, the number of the communicator's arena, and its unfinished
+ * requests. Asking drives no task. */
+int table_stripes(ecclComm_t comm);
+int table_arena(ecclComm_t comm);
+int table_outstanding(ecclComm_t comm);
+
 /* Describes the communicator's hierarchy by the number of groups at each level, as in "1 2 6". */
 const char *table_hierarchy(ecclComm_t comm);
 

@@ -347,6 +347,46 @@ static void flags_reach_the_other_side(void) {
   finish();
 }
 
+enum side { WRITER = 1, READER = 2 };
+enum { RING_LINES = (sizeof(struct ring) + RING_CELLS * LONG_CELL_BYTES) / SHARING_DISTANCE };
+
+/* Adds `side` to the writers of each pair of cache lines that has changed since the last call. */
+static void note_writes(enum side side, int writers[RING_LINES]) {
+  static char before[RING_LINES][SHARING_DISTANCE];
+  const char *ring = (const char *)model.readers->ring.shared;
+  for (size_t line = 0; line < RING_LINES; line++)
+    if (memcmp(before[line], ring + line * SHARING_DISTANCE, SHARING_DISTANCE) != 0)
+      writers[line] |= side;
+  memcpy(before, ring, sizeof before);
+}
+
+static void no_cache_line_of_a_ring_has_two_writers(void) {
+  start(0, 1, LONG_CELL_BYTES);
+  struct ring *ring = model.readers->ring.shared;
+  int writers[RING_LINES] = {0};
+  uint32_t served[2] = {0};
+  note_writes(READER, writers);
+  for (int step = 0; step < 4 * RING_CELLS; step++) {
+    write_frame(0, 1);
+    ring_take_wake_request(&ring->reader_wake_requests, &served[0]);
+    ring_request_wake(&ring->writer_wake_requests);
+    ring_reclaim(ring);
+    note_writes(WRITER, writers);
+    read_frame(model.readers);
+    ring_take_wake_request(&ring->writer_wake_requests, &served[1]);
+    ring_request_wake(&ring->reader_wake_requests);
+    CHECK(ring_was_reclaimed(ring));
+    ring_close(ring);
+    note_writes(READER, writers);
+  }
+  int lines[(WRITER | READER) + 1] = {0};
+  for (size_t line = 0; line < RING_LINES; line++)
+    lines[writers[line]]++;
+  CHECK(lines[WRITER] > RING_CELLS && lines[READER] == 2 && lines[WRITER | READER] == 0);
+  close_writer(NULL);
+  finish();
+}
+
 int main(int argc, char **argv) {
   const struct test_case cases[] = {
       CASE(random_operations_match_the_model, .ranks = 1),
@@ -355,6 +395,7 @@ int main(int argc, char **argv) {
       CASE(a_copy_cannot_be_used_once_its_block_is_free, .ranks = 1),
       CASE(pages_stay_on_the_writers_numa_node, .ranks = 1, .skip = !has_memory_policies()),
       CASE(flags_reach_the_other_side, .ranks = 1),
+      CASE(no_cache_line_of_a_ring_has_two_writers, .ranks = 1),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);
 }

@@ -67,7 +67,7 @@ static bool fill_slot(struct shm_channel *shm, const struct outgoing_frame *send
   }
   size_t bytes = send->frame.bytes;
   return_refilled_slot(shm);
-  if (!shm->uses_slots || send->is_for_several || 
+  if (!shm->uses_slots || send->is_for_several ||
       (bytes < shm->channel.table->info.host.caches.first_kib * KIB &&
        !slots_suit_short_payloads(shm->slots)) ||
       !shm_peer_has_slot(shm->peer, shm->slots, shm->reader->segment->reader_count))

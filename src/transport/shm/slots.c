@@ -25,7 +25,8 @@ size_t slots_memory_bytes(void) {
 }
 
 bool slots_may_create(const struct slots *slots, int readers) {
-  return created_in_arena[arena_number(slots->arena)] < MAX_SLOTS_IN_ARENA && readers <= MAX_SLOTS_PER_PEER &&
+  return created_in_arena[arena_number(slots->arena)] < MAX_SLOTS_IN_ARENA &&
+         readers <= MAX_SLOTS_PER_PEER &&
          (slots->created < MIN_SLOTS_PER_PEER ||
           (slots->created + 1) * readers <= MAX_SLOTS_PER_PEER);
 }

@@ -1,8 +1,8 @@
 #include "intra_op_pool.h"
 
+#include <ATen/EmptyTensor.h>
 #include <ATen/Parallel.h>
 #include <ATen/TensorIterator.h>
-#include <ATen/EmptyTensor.h>
 
 #include <cstdlib>
 #include <cstring>

@@ -1,6 +1,7 @@
-/* CPU quotas, read from made-up trees of /proc and /sys, and how they add up over a machine. */
+/* CPU quotas and caches, read from made-up trees of /proc and /sys, and what follows from them. */
 #include "support/harness.h"
 #include "topology/host.h"
+#include "transport/registry.h"
 
 #include <ftw.h>
 #include <limits.h>
@@ -85,11 +86,54 @@ static void no_cgroups(void) {
   expect_ranks_per_core("", "nonsense", 2.0 / 64);
 }
 
+/* ---- Caches ---- */
+
+static void write_cache(int index, const char *level, const char *type, const char *size,
+                        const char *cpus) {
+  const char *const files[][2] = {
+      {"level", level}, {"type", type}, {"size", size}, {"shared_cpu_list", cpus}};
+  for (size_t i = 0; i < LENGTH(files); i++) {
+    char name[128];
+    snprintf(name, sizeof name, "sys/devices/system/cpu/cpu5/cache/index%d/%s", index, files[i][0]);
+    write_file(name, files[i][1]);
+  }
+}
+
+/* For two ranks, which are each bound to so many CPUs. */
+static void expect_limits(struct caches caches, int cpus, size_t chunk, size_t nontemporal) {
+  struct peer_info infos[2] = {0};
+  for (int rank = 0; rank < 2; rank++) {
+    infos[rank].host.cpus[rank] = UINT64_MAX >> (64 - cpus);
+    infos[rank].host.caches = caches;
+  }
+  struct transport_choice choice = {1, {&shm_transport}};
+  struct link_model link = transport_link_models(&choice, infos, 2).local;
+  CHECK_EQUAL(link.cached_chunk_bytes, chunk);
+  CHECK_EQUAL(link.nontemporal_bytes, nontemporal);
+}
+
+static void caches_set_the_limits(void) {
+  write_cache(0, "1\n", "Data\n", "48K\n", "5,101\n");
+  write_cache(1, "1\n", "Instruction\n", "32K\n", "5,101\n");
+  write_cache(2, "2\n", "Unified\n", "1024K\n", "5,101\n");
+  struct caches two_levels = caches_of_cpu(root, 5);
+  CHECK(two_levels.last_kib == 1024 && two_levels.last_cpus == 2);
+  write_cache(3, "3\n", "Unified\n", "32768K\n", "0-7,96-103\n");
+  struct caches caches = caches_of_cpu(root, 5);
+  CHECK(memcmp(&caches, &(struct caches){48, 1024, 32768, 16}, sizeof caches) == 0);
+  expect_limits(caches, 2, 128 * KIB, 5 * MIB / 3);
+  expect_limits(caches, 64, 128 * KIB, 11 * MIB);
+  expect_limits((struct caches){32, 256, 300 * 1024, 2}, 1, 32 * KIB, (16 * MIB + 256 * KIB) / 3);
+  expect_limits(caches_of_cpu(root, 6), 1, shm_transport.link.cached_chunk_bytes,
+                shm_transport.link.nontemporal_bytes);
+}
+
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(version_2, .ranks = 1),
       CASE(version_1, .ranks = 1),
       CASE(no_cgroups, .ranks = 1),
+      CASE(caches_set_the_limits, .ranks = 1),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);
 }
