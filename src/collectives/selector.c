@@ -73,13 +73,16 @@ static bool should_quantize(const struct selector *selector, const struct call *
          whole_bytes(call) >= MIN_QUANTIZED_BYTES;
 }
 
-/* The cost model knows neither what connections cost nor what crosses between sockets. Within a
- * host, the only other way to keep rank order is far slower. */
+/* The cost model knows neither what connections cost nor what crosses between sockets. Once the
+ * window has no room for a whole frame to each peer, the hierarchical algorithms have caught up,
+ * except for the one that keeps rank order. */
 static bool may_connect_all_ranks(const struct selector *selector) {
   const struct topology *topology = &selector->topology;
-  return topology->size <= FLAT_MAX_RANKS ||
-         (!topology->networked &&
-          (topology->hierarchy.domains == 1 || selector->preferences.deterministic));
+  if (topology->size <= FLAT_MAX_RANKS || topology->networked)
+    return topology->size <= FLAT_MAX_RANKS;
+  bool fits_window =
+      (size_t)topology->size * topology->link.frame_bytes < topology->link.max_window_bytes;
+  return selector->preferences.deterministic || (fits_window && topology->hierarchy.domains == 1);
 }
 
 static void choose(const struct selector *selector, const struct call *call, uint64_t count,

@@ -33,7 +33,8 @@ static ecclResult_t apply_config(struct comm_options *options, const ecclConfig_
     return error_set(error, ecclInvalidArgument,
                      "the config's quantizeBits is %d, and must be 8, or 0 for exact results",
                      bits);
-  int threads = HAS_FIELD(config, threads) ? config->threads : ECCL_CONFIG_UNDEF_INT;
+  /* A config that ends with quantizeBits has padding where `threads` is. */
+  int threads = HAS_FIELD(config, parallel) ? config->threads : ECCL_CONFIG_UNDEF_INT;
   if (threads != ECCL_CONFIG_UNDEF_INT && threads < 1)
     return error_set(error, ecclInvalidArgument,
                      "the config's threads is %d, and must be at least 1", threads);

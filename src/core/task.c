@@ -111,9 +111,10 @@ bool task_unpark(struct task *task) {
 void task_make_public(struct task *task) {
   if (!task->is_private)
     return;
-  task_unpark(task);
+  /* A thread that is still waiting since an earlier call does not have a parked task's claim. */
+  bool has_claimant = !task_unpark(task) && task->waiters;
   task->is_private = false;
-  if (task->waiters)
+  if (has_claimant)
     add_to_list(task);
   else
     task_unclaim(task);

@@ -5,46 +5,14 @@
 #include "core/progress.h"
 #include "net/event_loop.h"
 
-/* ---- The idle function and the deadline ---- */
-
-static void call_idle_function(struct comm_context *context) {
-  library_widen();
-  struct comm_shared *shared = comm_shared_hold(context->shared);
-  struct idle_function idle = shared->idle;
-  library_unlock();
-  bool cancels = idle.call(idle.argument) != 0;
-  library_lock();
-  if (cancels && !shared->closed) {
-    shared->hooks->cancel(context);
-    progress_hand_over();
-  }
-  comm_shared_drop(shared);
-}
-
-/* Calls the idle function if it is due. Returns when to call this again, or 0 once the wait's
- * deadline has passed. */
-static int64_t run_timers(const struct wait *wait, struct idle_timer *timer) {
-  struct comm_context *context = wait->context(wait);
-  bool has_idle_function = context && context->shared->idle.call;
-  if (!has_idle_function && wait->deadline == NEVER)
-    return NEVER;
-  int64_t now = clock_now();
-  if (now >= wait->deadline)
-    return 0;
-  if (!has_idle_function)
-    return wait->deadline;
-  if (idle_timer_fires(timer, now))
-    call_idle_function(context);
-  return clock_earlier(wait->deadline, timer->due);
-}
-
-/* ---- Driving and sleeping ---- */
+/* ---- Roles ---- */
 
 /* A thread that waits is either one of the drivers of all tasks, or has claimed its own. */
 struct waiter {
   const struct wait *wait;
   struct idle_timer timer;
   bool has_claim;
+  bool takes_task_back, sleeps_with_idle_function; /* while it sleeps */
 };
 
 static bool prefers_claim(const struct task *task) {
@@ -78,6 +46,49 @@ static void choose_role(struct waiter *waiter) {
     library_narrow(comm_shared_arena(task->shared));
 }
 
+/* ---- The idle function and the deadline ---- */
+
+static bool has_idle_function(const struct comm_context *context) {
+  return context && context->shared->idle.call;
+}
+
+static void call_idle_function(struct comm_context *context) {
+  struct comm_shared *shared = comm_shared_hold(context->shared);
+  struct idle_function idle = shared->idle;
+  library_unlock();
+  bool cancels = idle.call(idle.argument) != 0;
+  library_lock();
+  if (cancels && !shared->closed) {
+    shared->hooks->cancel(context);
+    progress_hand_over();
+  }
+  comm_shared_drop(shared);
+}
+
+/* Calls the idle function if it is due. Returns when to call this again, or 0 once the wait's
+ * deadline has passed. */
+static int64_t run_timers(struct waiter *waiter) {
+  const struct wait *wait = waiter->wait;
+  bool has_function = has_idle_function(wait->context(wait));
+  if (!has_function && wait->deadline == NEVER)
+    return NEVER;
+  int64_t now = clock_now();
+  if (now >= wait->deadline)
+    return 0;
+  if (!has_function)
+    return wait->deadline;
+  if (idle_timer_fires(&waiter->timer, now)) {
+    /* The function may take long, or make a call that needs the same task. */
+    if (waiter->has_claim)
+      drive_all_tasks(waiter);
+    if (has_idle_function(wait->context(wait)))
+      call_idle_function(wait->context(wait));
+  }
+  return clock_earlier(wait->deadline, waiter->timer.due);
+}
+
+/* ---- Driving and sleeping ---- */
+
 /* Returns false if the tasks stayed blocked for long, or if the deadline came first. */
 static bool drive_until_over(struct waiter *waiter) {
   const struct wait *wait = waiter->wait;
@@ -87,7 +98,7 @@ static bool drive_until_over(struct waiter *waiter) {
     bool moved = waiter->has_claim ? task_advance_claimed(wait->task) : tasks_advance(wait->task);
     if (wait->is_over(wait))
       return true;
-    if (!run_timers(wait, &waiter->timer))
+    if (!run_timers(waiter))
       return false;
     if (moved)
       backoff = (struct backoff){0};
@@ -122,25 +133,37 @@ static bool drive_as_waiter(struct waiter *waiter) {
   return is_over;
 }
 
+static bool has_task_moved(const struct waiter *waiter) {
+  return waiter->takes_task_back && waiter->wait->task->has_moved;
+}
+
+/* A stream's next job may have an idle function that the previous one did not. */
 static bool should_wake(const void *argument) {
-  const struct wait *wait = argument;
-  return wait->is_over(wait) || (wait->task && wait->task->has_moved);
+  const struct waiter *waiter = argument;
+  const struct wait *wait = waiter->wait;
+  return wait->is_over(wait) || has_task_moved(waiter) ||
+         (!waiter->sleeps_with_idle_function && has_idle_function(wait->context(wait)));
+}
+
+static void sleep_once(struct waiter *waiter, int64_t until) {
+  waiter->sleeps_with_idle_function = has_idle_function(waiter->wait->context(waiter->wait));
+  library_sleep_until(should_wake, waiter, clock_earlier(until, clock_now() + SECOND));
 }
 
 /* Leaves the tasks to the progress thread. Returns false if the deadline came first. */
 static bool sleep_until_progress(struct waiter *waiter) {
   const struct wait *wait = waiter->wait;
-  bool takes_task_back = prefers_claim(wait->task) && !wait->task->has_sleeper;
-  if (takes_task_back)
+  waiter->takes_task_back = prefers_claim(wait->task) && !wait->task->has_sleeper;
+  if (waiter->takes_task_back)
     wait->task->has_sleeper = true;
   drivers.sleepers++;
   process_loop_interrupt();
   int64_t until = NEVER;
-  while (!should_wake(wait) && (until = run_timers(wait, &waiter->timer)))
-    if (!should_wake(wait))
-      library_sleep_until(should_wake, wait, clock_earlier(until, clock_now() + SECOND));
+  while (!wait->is_over(wait) && (until = run_timers(waiter)) && !has_task_moved(waiter))
+    if (!wait->is_over(wait))
+      sleep_once(waiter, until);
   drivers.sleepers--;
-  if (takes_task_back)
+  if (waiter->takes_task_back)
     wait->task->has_sleeper = wait->task->has_moved = false;
   return until != 0;
 }
@@ -204,7 +227,7 @@ bool progress_wait(const struct wait *wait) {
 void progress_short_sleep(struct comm_context *context, struct idle_timer *timer) {
   int64_t now = clock_now();
   int64_t until = now + TICK;
-  if (context && context->shared->idle.call) {
+  if (has_idle_function(context)) {
     if (idle_timer_fires(timer, now)) {
       call_idle_function(context);
       return;

@@ -32,6 +32,7 @@ static bool run_stripe(struct slice *slice, struct stripe *stripe) {
     }
     if (clock_now() >= slice->end)
       break;
+    library_narrow(stripe_arena(stripe));
   }
   library_unlock();
   if (has_moved)

@@ -284,6 +284,13 @@ static const struct comm_context *only_context(const struct group_entry *entries
   return has_p2p ? &entries->comm->context->shared->parent : entries->comm->context;
 }
 
+/* A thread that waits for a stream may read it under the lock of another arena. */
+static bool is_unused_in(const struct ecclStream *stream, const struct arena *arena) {
+  if (stream_arena(stream) != arena || !stream_is_idle(stream))
+    return false;
+  return !stream->waiters.counts[WAITING_TIMED] && !stream->waiters.counts[WAITING_UNTIMED];
+}
+
 static ecclResult_t launch_locked(struct group_entry *entries, size_t count, bool has_p2p,
                                   struct error *error) {
   size_t left = count;
@@ -296,14 +303,11 @@ static ecclResult_t launch_locked(struct group_entry *entries, size_t count, boo
     first++;
   if (left == 1 && first->kind == ENTRY_P2P && !first->stream)
     return run_message(first, error);
+  /* Trying the messages may have released the lock. */
+  if (has_p2p && first->stream && !library_lock_is_whole() &&
+      !is_unused_in(first->stream, comm_shared_arena(first->comm->context->shared)))
+    library_make_whole();
   return launch_jobs(entries, count, left, error);
-}
-
-/* A thread that waits for a stream may read it under the lock of another arena. */
-static bool is_unused_in(const struct ecclStream *stream, const struct arena *arena) {
-  if (stream_arena(stream) != arena || !stream_is_idle(stream))
-    return false;
-  return !stream->waiters.counts[WAITING_TIMED] && !stream->waiters.counts[WAITING_UNTIMED];
 }
 
 static void lock_for(const struct group_entry *entries, size_t count, bool has_p2p) {
@@ -316,6 +320,9 @@ static void lock_for(const struct group_entry *entries, size_t count, bool has_p
   comm_lock(context);
   if (stream && !is_unused_in(stream, comm_shared_arena(context->shared))) {
     library_make_whole();
+    /* A task that is parked in the stream's previous arena must not stay there. */
+    if (jobs_task(stream))
+      task_make_public(jobs_task(stream));
     struct arena *arena = context->uses_arena ? comm_shared_arena(context->shared) : NULL;
     atomic_store_explicit(&stream->arena, arena, memory_order_relaxed);
   }

@@ -111,6 +111,11 @@ ecclResult_t stream_issue(struct job *job, struct error *error) {
 
 /* ---- Waiting ---- */
 
+static bool is_parked_in(const struct ecclStream *stream, const struct arena *arena) {
+  const struct task *task = jobs_task(stream);
+  return task && comm_shared_arena(task->shared) == arena && task_is_parked(task);
+}
+
 void stream_lock_for_wait(const struct ecclStream *stream) {
   struct arena *arena = stream_arena(stream);
   if (!arena || !backoff_may_spin() || stream->generation != library_generation) {
@@ -118,8 +123,7 @@ void stream_lock_for_wait(const struct ecclStream *stream) {
     return;
   }
   arena_lock(arena);
-  if (arena != stream_arena(stream) ||
-      (!list_empty(&stream->jobs) && !(jobs_task(stream) && task_is_parked(jobs_task(stream)))))
+  if (arena != stream_arena(stream) || !(list_empty(&stream->jobs) || is_parked_in(stream, arena)))
     library_make_whole();
 }
 

@@ -126,7 +126,7 @@ static void communicators_of_different_threads_move_apart(void) {
     leave(own_comms[i]);
 }
 
-/* ---- Sleepers ---- */
+/* ---- Sleepers and claims ---- */
 
 static void *receive_one(void *comm) {
   receive_message(1, 0, 0, 0, comm);
@@ -157,6 +157,80 @@ static void a_completion_wakes_only_its_own_thread(void) {
   }
   for (int i = 0; i <= SLEEPERS; i++)
     leave(comms[i]);
+}
+
+static void *receive_from_rank_1(void *comm) {
+  receive_message(1, 0, 1, 0, comm);
+  return NULL;
+}
+
+/* The send makes progress on the task that the other thread sleeps on. */
+static void a_timed_wait_ends_beside_a_sleeper(void) {
+  ecclComm_t comms[2];
+  make_up_cores(0, CORES);
+  SUCCEEDS(ecclCommInitAll(comms, 2));
+  send_message(1, 0, 1, 5, comms[0]);
+  int before = sleeps;
+  pthread_t sleeper = start_thread(receive_from_rank_1, comms[0]);
+  EVENTUALLY(sleeps > before);
+  ecclStream_t stream = new_stream();
+  int *message = new_message(LONG_MESSAGE, 3);
+  for (int round = 0; round < 5; round++) {
+    SUCCEEDS(ecclSendTagged(message, LONG_MESSAGE, ecclInt32, 1, 1, comms[0], stream));
+    RETURNS(ecclInProgress, ecclStreamSynchronizeFor(stream, 0));
+    receive_message(LONG_MESSAGE, 3, 0, 1, comms[1]);
+    SUCCEEDS(ecclStreamSynchronize(stream));
+    sleep_ms(5);
+  }
+  receive_message(1, 0, 0, 5, comms[1]);
+  send_message(1, 0, 0, 0, comms[1]);
+  await_thread(sleeper);
+  SUCCEEDS(ecclStreamDestroy(stream));
+  free(message);
+  leave(comms[0]);
+  leave(comms[1]);
+}
+
+static int send_once(void *place) {
+  ecclComm_t comm = *(ecclComm_t *)place;
+  *(ecclComm_t *)place = NULL;
+  if (comm)
+    send_message(LONG_MESSAGE, 4, 1, 0, comm);
+  return 0;
+}
+
+static void an_idle_function_may_use_the_awaited_task(void) {
+  ecclComm_t for_idle_function = NULL;
+  ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
+  config.idle = send_once;
+  config.idleArg = &for_idle_function;
+  make_up_cores(0, CORES);
+  ecclComm_t comm = join_with(&config);
+  if (my_rank == 0) {
+    for_idle_function = comm;
+    receive_from_rank_1(comm);
+  } else {
+    receive_message(LONG_MESSAGE, 4, 0, 0, comm);
+    send_message(1, 0, 0, 0, comm);
+  }
+  leave(comm);
+}
+
+static void a_parked_call_survives_a_rejection_from_another_arena(void) {
+  ecclComm_t others[2];
+  make_up_cores(0, CORES);
+  ecclComm_t comm = join();
+  SUCCEEDS(ecclCommInitAll(others, 2));
+  SUCCEEDS(ecclCommFinalize(others[1]));
+  ecclStream_t stream = new_stream();
+  repeat_until_no_mutex(sum_of(2), comm, stream);
+  SUCCEEDS(ecclBarrier(comm, stream));
+  RETURNS(ecclInvalidUsage, ecclBarrier(others[1], stream));
+  SUCCEEDS(ecclStreamSynchronize(stream));
+  SUCCEEDS(ecclStreamDestroy(stream));
+  leave(others[0]);
+  leave(others[1]);
+  leave(comm);
 }
 
 /* ---- The library lock among busy arenas ---- */
@@ -240,6 +314,9 @@ int main(int argc, char **argv) {
       CASE(a_stream_that_is_waited_for_at_once_takes_no_mutex, .ranks = 1),
       CASE(communicators_of_different_threads_move_apart, .ranks = 2),
       CASE(a_completion_wakes_only_its_own_thread, .ranks = 1),
+      CASE(a_timed_wait_ends_beside_a_sleeper, .ranks = 1),
+      CASE(an_idle_function_may_use_the_awaited_task, .ranks = 2),
+      CASE(a_parked_call_survives_a_rejection_from_another_arena, .ranks = 1),
       CASE(other_threads_create_query_and_fork_meanwhile, .ranks = 1),
       CASE(a_revocation_ends_the_calls_of_all_threads, .ranks = 1),
   };

@@ -195,7 +195,7 @@ static void a_bad_number_is_refused(void) {
   ecclConfig_t config = config_with(0);
   RETURNS(ecclInvalidArgument, ecclCommInitRankConfig(&comm, 1, shared_id(), 0, &config));
   CHECK_CONTAINS(ecclGetLastError(NULL), "threads is 0");
-  config.size = offsetof(ecclConfig_t, threads);
+  config.size = offsetof(ecclConfig_t, parallel);
   expect_stripes(join_with(&config), 1);
 }
 

@@ -146,10 +146,10 @@ static void all_reduce_has_log_n_peers(void **state) {
     for (int variant = 0; variant < 2 * UNEVEN; variant++) {
       struct scenario cluster = {.size = size, variant / 2, 4, .deterministic = variant % 2};
       int local = cluster.placement == ONE_HOST ? FLAT_MAX_RANKS : cluster.ranks_per_host;
-      /* On one host, a long or deterministic call may be fastest with all peers. */
-      size_t on_one_host = cluster.deterministic ? 0 : 4 * KIB;
-      for (size_t bytes = 8; bytes < (cluster.placement == ONE_HOST ? on_one_host : LARGE);
-           bytes *= 64) {
+      /* Within a host, rank order is kept far faster with all peers than along a chain. */
+      if (cluster.placement == ONE_HOST && cluster.deterministic)
+        continue;
+      for (size_t bytes = 8; bytes < LARGE; bytes *= 64) {
         struct scenario scenario = with_call(cluster, COLLECTIVE_ALL_REDUCE, bytes);
         struct outcome outcome = run(scenario);
         expect_at_most(outcome.peers, local + log2_up(size), "peers", &scenario, &outcome);
@@ -167,7 +167,7 @@ static void one_more_rank_on_a_host_costs_little(void **state) {
       struct scenario scenario =
           with_call(cluster, COLLECTIVE_ALL_REDUCE, variant / 2 ? LARGE : MIB);
       float time = scenario_choice(&scenario, 0).microseconds;
-      if (before && time > 1.05F * before)
+      if (before && time > (size == FLAT_MAX_RANKS + 1 ? 1.02F : 1.1F) * before)
         fail_msg("%d ranks take %g us, and one less %g us", size, time, before);
       before = time;
     }

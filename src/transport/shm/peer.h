@@ -29,6 +29,7 @@ struct shm_peer {
   struct slots *slots; /* a list for each arena */
   struct mapping own_slots;
   int own_slot_count;
+  atomic_uint handovers; /* see shm.c */
   bool has_sent[AREAS];
   struct peer_area {
     struct mapping mapping;

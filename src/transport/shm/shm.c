@@ -21,6 +21,16 @@ static void wake_peer(const struct channel *channel) {
   connection_send(channel->connection, &wake, NULL);
 }
 
+/* Two ranks of one process map a ring at different addresses, so ThreadSanitizer cannot see that it
+ * orders their accesses to a payload. Builds with assertions repeat that order where it can. */
+static void note_handover(struct shm_channel *shm) {
+#ifndef NDEBUG
+  if (shm->channel.leads_to_own_process)
+    shm->peer->handovers++;
+#endif
+  (void)shm;
+}
+
 static char *slot_address(struct shm_channel *shm, bool is_own, uint64_t offset, size_t bytes) {
   if (!is_own)
     return shm_peer_address(shm->peer, &shm->channel, AREA_SLOTS, offset, bytes);
@@ -160,6 +170,7 @@ static bool shm_send(struct channel *channel, struct outgoing_frame *send) {
   }
   cell->bytes = (uint32_t)bytes;
   cell->header = send->frame.header;
+  note_handover(shm);
   shm_reader_publish(reader, block ? send->state.position : reader->segment->head, block);
   if (ring_take_wake_request(&reader->ring.shared->reader_wake_requests, &shm->reader_wakes))
     wake_peer(channel);
@@ -169,6 +180,7 @@ static bool shm_send(struct channel *channel, struct outgoing_frame *send) {
 static bool shm_zero_copy_done(struct channel *channel, uint64_t id) {
   struct shm_reader *reader = shm_of(channel)->reader;
   shm_reader_update(reader);
+  note_handover(shm_of(channel));
   return (int32_t)(reader->consumed - (uint32_t)id) > 0 ||
          wait_for(reader, &(struct outgoing_frame){0});
 }
@@ -213,6 +225,7 @@ static bool shm_peek(struct channel *channel, struct frame *frame) {
       ring_request_wake(&shm->incoming.shared->reader_wake_requests);
     return false;
   }
+  note_handover(shm);
   const struct cell *cell = ring_cell(shm->incoming, shm->consumed);
   frame->header = cell->header;
   shm->payload_bytes = frame->bytes = cell->bytes;
@@ -299,6 +312,7 @@ static bool shm_consume(struct channel *channel) {
     shm->is_reclaimed = true;
     return false;
   }
+  note_handover(shm);
   ring_consume(shm->incoming.shared, ++shm->consumed);
   if (ring_take_wake_request(&shm->incoming.shared->writer_wake_requests, &shm->writer_wakes))
     wake_peer(channel);
