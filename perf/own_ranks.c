@@ -96,10 +96,20 @@ static int list_cores(int cpus[CPU_SETSIZE]) {
   return count;
 }
 
-static void bind_to(int cpu) {
+/* A rank gets a core for each of its threads. The library reports a setting that is malformed. */
+static int cores_for_each_rank(int cores) {
+  const char *setting = getenv("ECCL_THREADS");
+  long threads = setting ? strtol(setting, NULL, 10) : 1;
+  if (threads < 1)
+    return 1;
+  return threads < cores / rank_count ? (int)threads : cores / rank_count;
+}
+
+static void bind_to(const int *cpus, int count) {
   cpu_set_t only;
   CPU_ZERO(&only);
-  CPU_SET(cpu, &only);
+  for (int i = 0; i < count; i++)
+    CPU_SET(cpus[i], &only);
   if (sched_setaffinity(0, sizeof only, &only) != 0)
     job_abort("cannot bind to a core", strerror(errno));
 }
@@ -123,7 +133,9 @@ void own_ranks_start(struct job *job, int nranks) {
   int cpus[CPU_SETSIZE];
   pid_t parent = getpid();
   rank_count = nranks;
-  has_core = nranks <= list_cores(cpus);
+  int cores = list_cores(cpus);
+  int width = cores_for_each_rank(cores);
+  has_core = nranks <= cores;
   ranks = mmap(NULL, (size_t)nranks * sizeof *ranks, PROT_READ | PROT_WRITE,
                MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   for (; own_rank < nranks; own_rank++) {
@@ -136,7 +148,7 @@ void own_ranks_start(struct job *job, int nranks) {
       _exit(EXIT_FAILURE);
     job_init(job, &launcher, own_rank, nranks);
     if (has_core)
-      bind_to(cpus[own_rank]);
+      bind_to(&cpus[(ptrdiff_t)own_rank * width], width);
     return;
   }
   wait_for_ranks();

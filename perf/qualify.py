@@ -4,8 +4,8 @@
 Usage: scripts/qualify [REPORT]
 
 It installs nothing and needs no network: a C compiler, CMake and Python will do. It uses a GPU,
-an RDMA card, MPI and PyTorch if it finds them, and says in the report what it left out. It ends
-within eight minutes. The exit status is 1 if a step failed.
+an RDMA card, MPI, PyTorch and DeepSpeed if it finds them, and says in the report what it left out.
+It ends within eight minutes. The exit status is 1 if a step failed.
 """
 
 from __future__ import annotations
@@ -32,6 +32,7 @@ PYTHON_PACKAGES = BUILD / "python"
 TOTAL_SECONDS = 470
 COLLECTIVES = ("all_reduce", "all_gather", "reduce_scatter", "broadcast", "all_to_all")
 SIZES = ("-b", "1K", "-e", "32M", "-f", "32")
+MAX_THREADS = 64
 FAILURE_LINES = 40
 
 ENVIRONMENT = {
@@ -140,7 +141,14 @@ def build(report: Report, has_gpu: bool) -> bool:
     options = ("-DECCL_BUILD_HARDWARE_TESTS=ON", "-DECCL_BUILD_MPI_BRIDGE=OFF")
     if report.run("configure", 60, "cmake", "-S", SOURCE, "-B", BUILD, *options) is None:
         return False
-    targets = ["eccl-info", "eccl-perf", "test_collectives", "test_messages"]
+    targets = [
+        "eccl-info",
+        "eccl-perf",
+        "thread-costs",
+        "test_collectives",
+        "test_messages",
+        "test_stripes",
+    ]
     if has_gpu:
         targets += ["test_adaptor", "test_cuda", "test_cuda_kernels"]
     jobs = str(len(os.sched_getaffinity(0)))
@@ -173,6 +181,7 @@ def build_torch_backend(report: Report) -> bool:
 def test_shared_memory(report: Report) -> None:
     report.run("collectives over shared memory", 60, BIN / "test_collectives", "/shm/")
     report.run("messages over shared memory", 30, BIN / "test_messages", "/shm/")
+    report.run("long calls on several threads", 30, BIN / "test_stripes")
 
 
 def test_rdma(report: Report, description: str) -> None:
@@ -208,7 +217,9 @@ def rank_counts(cores: int) -> list[int]:
     return sorted({ranks for ranks in (2, 8, 32, 128) if ranks < cores} | {max(cores, 2)})
 
 
-def time_collective(report: Report, name: str, ranks: int, mpirun: str | None) -> list[str]:
+def time_collective(
+    report: Report, name: str, ranks: int, mpirun: str | None, threads: int = 1
+) -> list[str]:
     """Returns a cell for each size."""
     results = BUILD / "results.json"
     benchmark = [str(BIN / "eccl-perf"), name, *SIZES, "-J", str(results)]
@@ -216,7 +227,8 @@ def time_collective(report: Report, name: str, ranks: int, mpirun: str | None) -
         benchmark = [mpirun, "-n", str(ranks), "--bind-to", "core", *benchmark, "--compare", "mpi"]
     else:
         benchmark += ["--ranks", str(ranks)]
-    if report.run(f"time {name} on {ranks} ranks", 40, *benchmark) is None:
+    step = f"time {name} on {ranks} ranks" + (f" of {threads} threads" if threads > 1 else "")
+    if report.run(step, 40, *benchmark, ECCL_THREADS=str(threads)) is None:
         return []
     times = [row["out_of_place"] for row in json.loads(results.read_text())["results"]]
     return [
@@ -241,14 +253,41 @@ def time_collectives(report: Report, cores: int) -> None:
     report.sections.append(f"## Collectives\n\n{legend}\n\n{table(rows)}")
 
 
+def time_threads(report: Report, cores: int) -> None:
+    """With fewer than four cores, only a lone rank can have several."""
+    ranks = 2 if cores >= 4 else 1
+    most = min(cores // ranks, MAX_THREADS)
+    rows = [["Collective", "Threads", "1 KiB", "32 KiB", "1 MiB", "32 MiB"]]
+    for name in ("all_reduce", "all_gather"):
+        for threads in sorted({each for each in (1, 2, 4, 8, 16, 32) if each < most} | {most}):
+            if cells := time_collective(report, name, ranks, None, threads):
+                rows.append([name, str(threads), *cells])
+    legend = f"Microseconds for a float32 call on {ranks} ranks, with a core for each thread."
+    report.sections.append(f"## A rank's threads\n\n{legend}\n\n{table(rows)}")
+    if output := report.run("time ranks as threads", 40, BIN / "thread-costs"):
+        report.sections.append(f"## Ranks as threads\n\n{code_block(output)}")
+
+
 def time_torch(report: Report, cores: int) -> None:
     benchmark = (sys.executable, "perf/torch_all_reduce.py", "--dtype", "float32", "--rounds", "5")
+    peers = ["gloo"]
+    if importlib.util.find_spec("deepspeed"):
+        peers.append("deepspeed")
+    else:
+        report.skip("comparison with DeepSpeed", "this Python has no `deepspeed`")
     # Each rank imports PyTorch, which takes hundreds of megabytes.
-    for ranks in sorted({2, max(2, min(cores, 16))}):
-        sizes = ("--ranks", str(ranks), "--max-bytes", str(16 << 20))
-        output = report.run(f"time PyTorch on {ranks} ranks", 50, *benchmark, *sizes)
-        if output:
-            report.sections.append(f"## Beside Gloo, on {ranks} ranks\n\n{code_block(output)}")
+    shapes = sorted({(2, 1), (2, max(cores // 2, 1)), (max(2, min(cores, 16)), 1)})
+    for peer in peers:
+        for ranks, threads in shapes:
+            title = f"PyTorch beside {peer}, on {ranks} ranks of {threads} threads"
+            options = ("--peer", peer, "--ranks", str(ranks), "--threads", str(threads))
+            # DeepSpeed compiles its operator on first use.
+            limit = 50 if peer == "gloo" else 100
+            output = report.run(
+                f"time {title}", limit, *benchmark, *options, "--max-bytes=16777216"
+            )
+            if output:
+                report.sections.append(f"## {title}\n\n{code_block(output)}")
 
 
 def qualify(report: Report) -> None:
@@ -268,6 +307,7 @@ def qualify(report: Report) -> None:
         report.skip("CUDA", "`nvcc` is not in PATH" if gpus else "there is no NVIDIA GPU")
     cores = usable_cores()
     time_collectives(report, cores)
+    time_threads(report, cores)
     if has_torch:
         time_torch(report, cores)
     report.sections.append(f"## What ECCL finds\n\n{code_block(description)}")

@@ -38,6 +38,7 @@ endfunction()
 # scripts/qualify runs these on machines that have only a compiler.
 eccl_add_test(test_collectives api/test_collectives.c)
 eccl_add_test(test_messages api/test_messages.c)
+eccl_add_test(test_stripes api/test_stripes.c)
 if(NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(device)
 endif()
@@ -58,7 +59,7 @@ eccl_add_test(test_shm_segment unit/test_shm_segment.c)
 
 foreach(topic IN ITEMS
     arenas arguments big_machine communicators deadlines failures groups idle independence large
-    mismatches numerics quantization queries random resources settings fast_paths streams stripes threads
+    mismatches numerics quantization queries random resources settings fast_paths streams threads
     zero_copy)
   eccl_add_test(test_${topic} api/test_${topic}.c)
 endforeach()

@@ -40,17 +40,18 @@ int host_core_count(const struct host *host) {
   return count_cpus(host->cpus);
 }
 
-/* Returns how many CPUs it has found. */
+/* Returns how many CPUs this thread may run on. */
 static int read_affinity(uint64_t cpus[HOST_CPU_WORDS], bool of_all_threads) {
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
     memset(&allowed, 0xff, sizeof allowed);
+  int own = CPU_COUNT(&allowed);
   if (of_all_threads)
     host_cores_of_process(&allowed);
   for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
     if (CPU_ISSET(cpu, &allowed))
       cpus[cpu % CPU_BITS / 64] |= UINT64_C(1) << (cpu % 64);
-  return CPU_COUNT(&allowed);
+  return own;
 }
 
 void host_describe(const struct settings *settings, struct host *host) {

@@ -20,8 +20,8 @@ def read_threads(file):
     return {int(task.name): (task / file).read_text() for task in tasks}
 
 def count_wake_ups(threads):
-    status = read_threads("status")
-    return [int(status[each].split("\\nvoluntary_ctxt_switches:")[1].split()[0]) for each in threads]
+    status, field = read_threads("status"), "\\nvoluntary_ctxt_switches:"
+    return [int(status[each].split(field)[1].split()[0]) for each in threads]
 
 def reduce_often(tensor, pool, async_op):
     before = count_wake_ups(pool)
@@ -57,7 +57,9 @@ def many_cores(tmp_path_factory):
         f"__attribute__((constructor)) static void start(void) {{ make_up_cores(0, {CORES}); }}\n"
     )
     compiler = ["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", f"-I{SUPPORT.parent}"]
-    subprocess.run([*compiler, "start.c", "-o", "many_cores.so"], cwd=folder, check=True, timeout=60)
+    subprocess.run(
+        [*compiler, "start.c", "-o", "many_cores.so"], cwd=folder, check=True, timeout=60
+    )
     return folder / "many_cores.so"
 
 
