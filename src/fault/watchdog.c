@@ -96,36 +96,51 @@ static int awaited_peer(const struct comm_context *context, int64_t now) {
   return peer;
 }
 
-/* Sends nothing if the prober already has this reply. */
-static void reply_to(struct watchdog_peer *prober, int prober_rank, int64_t now) {
+/* `awaited` is from awaited_peer. Sends nothing if the prober already has this reply. */
+static void reply_to(struct watchdog_peer *prober, int prober_rank, int awaited,
+                     const struct probe_reply *blocker) {
   const struct comm_context *context = prober->probed_context;
-  int awaited = awaited_peer(context, now);
-  struct control_message message = control_message(CONTROL_PROBE_REPLY, false);
-  struct probe_reply *reply = &message.reply;
-  if (awaited >= 0)
-    *reply = blocker_behind(context, awaited, REPLY_TIME, now);
-  if (reply->state == BLOCKER_UNKNOWN || reply->rank == prober_rank) {
-    *reply = (struct probe_reply){.rank = context->shared->parent.rank,
-                                  .state = awaited < 0 ? BLOCKER_BEHIND : BLOCKER_WAITING};
-    history_last_call(context, reply->last_call);
-  }
+  bool names_itself = blocker->state == BLOCKER_UNKNOWN || blocker->rank == prober_rank;
+  enum blocker_state own_state = awaited < 0 ? BLOCKER_BEHIND : BLOCKER_WAITING;
+  enum blocker_state state = names_itself ? own_state : blocker->state;
+  int rank = names_itself ? context->shared->parent.rank : blocker->rank;
   /* Another waiting rank is no news, or ranks in a deadlock would pass their names round for ever.
    */
-  bool is_news = reply->state != prober->replied_state ||
-                 (reply->rank != prober->replied_rank && reply->state != BLOCKER_WAITING);
-  prober->replied_rank = reply->rank;
-  prober->replied_state = reply->state;
-  if (is_news)
-    control_send(context->shared, prober_rank, &message);
+  bool is_news =
+      state != prober->replied_state || (rank != prober->replied_rank && state != BLOCKER_WAITING);
+  prober->replied_rank = rank;
+  prober->replied_state = state;
+  if (!is_news)
+    return;
+  struct control_message message = control_message(CONTROL_PROBE_REPLY, false);
+  message.reply = names_itself ? (struct probe_reply){.rank = rank, .state = state} : *blocker;
+  if (names_itself)
+    history_last_call(context, message.reply.last_call);
+  control_send(context->shared, prober_rank, &message);
 }
 
+/* Returns the peer that this rank waits for, or a negative number, and finds who holds that up. */
+static int find_blocker(const struct comm_context *context, int64_t now,
+                        struct probe_reply *blocker) {
+  int awaited = awaited_peer(context, now);
+  *blocker = awaited < 0 ? (struct probe_reply){0} : blocker_behind(context, awaited, REPLY_TIME, now);
+  return awaited;
+}
+
+/* Every peer may be probing, so the blocker is looked for only once for all in the same context. */
 static void update_probers(struct comm_shared *shared, int64_t now) {
   struct fault *fault = shared->fault;
+  const struct comm_context *context = NULL;
+  struct probe_reply blocker;
+  int awaited = -1;
   fault->replied_at = now;
   for (int peer = 0; fault->watchdog_peers && peer < shared->parent.size; peer++) {
     struct watchdog_peer *prober = &fault->watchdog_peers[peer];
-    if (prober->probed_context && now - prober->probed_at < 2 * PROBE_INTERVAL)
-      reply_to(prober, peer, now);
+    if (!prober->probed_context || now - prober->probed_at >= 2 * PROBE_INTERVAL)
+      continue;
+    if (prober->probed_context != context)
+      awaited = find_blocker(context = prober->probed_context, now, &blocker);
+    reply_to(prober, peer, awaited, &blocker);
   }
 }
 
@@ -136,7 +151,9 @@ void watchdog_on_probe(struct comm_context *context, int peer) {
   prober->probed_context = context;
   prober->probed_at = clock_now();
   prober->replied_state = BLOCKER_UNKNOWN;
-  reply_to(prober, peer, prober->probed_at);
+  struct probe_reply blocker;
+  int awaited = find_blocker(context, prober->probed_at, &blocker);
+  reply_to(prober, peer, awaited, &blocker);
 }
 
 void watchdog_on_reply(struct comm_shared *shared, int peer, const struct probe_reply *reply) {
@@ -163,13 +180,24 @@ static int64_t deadline_of(const struct request *request) {
                                 : NEVER;
 }
 
+/* If every rank probed all its peers every second, a busy host would do little else. */
+static int64_t probe_slowdown(const struct request *request) {
+  enum { PEERS_AT_FULL_RATE = 8, MOST = 32 };
+  const struct comm_shared *shared = request->context->shared;
+  size_t peers = size_min((size_t)shared->outstanding, (size_t)shared->parent.size - 1);
+  if (request->kind == REQUEST_COLLECTIVE || peers <= PEERS_AT_FULL_RATE)
+    return 1;
+  return (int64_t)size_min(peers / PEERS_AT_FULL_RATE, MOST);
+}
+
 void watchdog_probe(const struct request *request, int peer, int64_t now) {
   struct comm_context *context = request->context;
   /* A short timeout must still leave time for the replies. After a failure the first probe goes at
    * once, since the peer may have failed before it had a connection to say so on. */
   int64_t timeout = deadline_of(request) - timed_since(request);
-  int64_t delay = fault_has_failed_peer(context) ? 0 : clock_earlier(PROBE_AFTER, timeout / 8);
-  int64_t interval = clock_earlier(PROBE_INTERVAL, timeout / 4);
+  int64_t slowdown = probe_slowdown(request);
+  int64_t delay = fault_has_failed_peer(context) ? 0 : clock_earlier(slowdown * PROBE_AFTER, timeout / 8);
+  int64_t interval = clock_earlier(slowdown * PROBE_INTERVAL, timeout / 4);
   if (now - request->stalled_since < delay)
     return;
   struct watchdog_peer *probed = peer_at(context->shared, peer);
