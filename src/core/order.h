@@ -2,7 +2,7 @@
  * of a call, its sequence, identifies it on every rank.
  *
  * schedule/ adds calls to the order, and fault/ reads it to compare ranks and to word errors. The
- * state is in the context, under the library lock. */
+ * state is in the context, under its lock. */
 #ifndef ECCL_CORE_ORDER_H
 #define ECCL_CORE_ORDER_H
 

@@ -3,7 +3,7 @@
  * Its owner, a blocking call or a stream, fills in the first part and then takes two steps:
  *   submit  (comm_submit) fixes the request's place in the order of collectives or of matching;
  *   start   (task_start) says that its buffers are ready, which on a stream may be much later.
- * From submission until `done` is called, the request is guarded by the library lock. */
+ * From submission until `done` is called, the request is guarded by its context's lock. */
 #ifndef ECCL_CORE_REQUEST_H
 #define ECCL_CORE_REQUEST_H
 

@@ -123,7 +123,8 @@ static void reply_to(struct watchdog_peer *prober, int prober_rank, int awaited,
 static int find_blocker(const struct comm_context *context, int64_t now,
                         struct probe_reply *blocker) {
   int awaited = awaited_peer(context, now);
-  *blocker = awaited < 0 ? (struct probe_reply){0} : blocker_behind(context, awaited, REPLY_TIME, now);
+  *blocker =
+      awaited < 0 ? (struct probe_reply){0} : blocker_behind(context, awaited, REPLY_TIME, now);
   return awaited;
 }
 
@@ -196,7 +197,8 @@ void watchdog_probe(const struct request *request, int peer, int64_t now) {
    * once, since the peer may have failed before it had a connection to say so on. */
   int64_t timeout = deadline_of(request) - timed_since(request);
   int64_t slowdown = probe_slowdown(request);
-  int64_t delay = fault_has_failed_peer(context) ? 0 : clock_earlier(slowdown * PROBE_AFTER, timeout / 8);
+  int64_t delay =
+      fault_has_failed_peer(context) ? 0 : clock_earlier(slowdown * PROBE_AFTER, timeout / 8);
   int64_t interval = clock_earlier(slowdown * PROBE_INTERVAL, timeout / 4);
   if (now - request->stalled_since < delay)
     return;

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-/* Cached steps run with the library lock held throughout. These bound the time that they take. */
+/* Cached steps run with the lock held throughout. These bound the time that they take. */
 #define MAX_BUFFER_BYTES (64 * KIB)
 #define MAX_RANKS_IN_STEPS 96
 

@@ -2,7 +2,7 @@
  * it also keeps the steps, which executor_run_cached then runs without checking or planning again.
  *
  * comm/ adds the choices and the executor adds the steps. Each executor owns one cache, under the
- * library lock. */
+ * lock that guards its context. */
 #ifndef ECCL_SCHEDULE_PLAN_CACHE_H
 #define ECCL_SCHEDULE_PLAN_CACHE_H
 
