@@ -6,6 +6,8 @@
  * arena's communicators and buffers, and read all that the library lock guards. Different arenas'
  * locks have no cache line in common. To take the library lock is to wait until all are free.
  *
+ * "The communicator's lock" means either its arena's lock or the library lock.
+ *
  * A widened lock is an arena's lock whose holder may also change the process's own state, as it
  * must to open a channel, wake a peer or raise an error. Other threads that are waiting to widen
  * are in the middle of their turns, so the holder must not read sockets or give turns.

@@ -2,7 +2,7 @@
  * collectives (schedule/executor.h) and one for each communicator's sends and receives (p2p/p2p.h).
  * The failure detector is a task too, without requests.
  *
- * core/progress.h decides which thread gives the turns. A task gets one turn at a time, and keeps
+ * core/drivers.h decides which thread gives the turns. A task gets one turn at a time, and keeps
  * its channels to itself during that turn.
  *
  * A waiting thread may claim a task. It alone then gives the turns, and needs only the lock of the

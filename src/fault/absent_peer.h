@@ -1,6 +1,6 @@
 /* Fails a request that needs a peer which has left, died, failed or been finalized, and chooses
- * which rank the error names. schedule/ and p2p/ call it from their turns, with the library lock.
- * It has no state of its own. */
+ * which rank the error names. schedule/ and p2p/ call it from their turns, with the communicator's
+ * lock. It has no state of its own. */
 #ifndef ECCL_FAULT_ABSENT_PEER_H
 #define ECCL_FAULT_ABSENT_PEER_H
 

@@ -6,7 +6,7 @@
  *
  * These functions only record the error and send control messages, so they are safe to call in the
  * middle of a task's turn. The requests of a failed context end on their task's next turn, through
- * the hook `end_failed_requests`. Called with the library lock. */
+ * the hook `end_failed_requests`. Called with the communicator's lock. */
 #ifndef ECCL_FAULT_FAULT_H
 #define ECCL_FAULT_FAULT_H
 

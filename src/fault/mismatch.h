@@ -4,7 +4,7 @@
  *   - a rank stalls and probes its peer, which compares the two calls;
  *   - a rank finds an unread frame of a call that it has already completed.
  *
- * schedule/, comm/ and fault/ call it with the library lock. */
+ * schedule/, comm/ and fault/ call it with the communicator's lock. */
 #ifndef ECCL_FAULT_MISMATCH_H
 #define ECCL_FAULT_MISMATCH_H
 

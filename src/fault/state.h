@@ -1,5 +1,5 @@
 /* The state that the files of fault/ share, with the functions that word a peer's absence. comm/
- * creates and frees it, and no other folder looks inside. Guarded by the library lock. */
+ * creates and frees it, and no other folder looks inside. Guarded by the communicator's lock. */
 #ifndef ECCL_FAULT_STATE_H
 #define ECCL_FAULT_STATE_H
 

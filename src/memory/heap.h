@@ -1,6 +1,6 @@
 /* The heap behind ecclMemAlloc: blocks in a few shared-memory segments that peers on the host can
  * map. The API allocates and frees, and the shm transport looks buffers up in order to send them
- * without a copy. The library lock guards all state.
+ * without a copy. The library lock guards all state; any arena's lock will do for heap_find.
  *
  * A segment lasts as long as the process, so a peer maps it once and the mapping never goes stale.
  * Segments double in size, so they need few descriptors. */

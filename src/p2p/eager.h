@@ -4,7 +4,7 @@
  * costs its sender as many credits as it has bytes, plus an overhead, and the receiver returns them
  * when the message has been taken. A sender that is out of credits uses the rendezvous protocol.
  *
- * p2p/peer.c and p2p/p2p.c call it with the library lock, during a turn of the p2p task. */
+ * p2p/peer.c and p2p/p2p.c call it with the communicator's lock, during a turn of the p2p task. */
 #ifndef ECCL_P2P_EAGER_H
 #define ECCL_P2P_EAGER_H
 

@@ -6,7 +6,7 @@
  * if there is none, it is queued under all four.
  *
  * The other files of p2p/ embed the entries in their own structs. The queues belong to one
- * communicator, under the library lock. */
+ * communicator, under the communicator's lock. */
 #ifndef ECCL_P2P_MATCH_H
 #define ECCL_P2P_MATCH_H
 

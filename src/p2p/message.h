@@ -1,7 +1,7 @@
 /* The state that the files of p2p/ share: of each send or receive, of each peer and of the
  * communicator. It also has what the eager and the rendezvous protocol have in common: binding a
  * receive to its message, keeping a message that came early, and finishing. All of it is guarded by
- * the library lock. */
+ * the communicator's lock. */
 #ifndef ECCL_P2P_MESSAGE_H
 #define ECCL_P2P_MESSAGE_H
 

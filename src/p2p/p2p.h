@@ -3,7 +3,7 @@
  * A short message goes by the eager protocol (p2p/eager.h) and any other by rendezvous
  * (p2p/rendezvous.h). A communicator and its pairs share the matching queues and the channels.
  *
- * comm/ and stream/ call it with the library lock, which guards its state. */
+ * comm/ and stream/ call it with the communicator's lock, which guards its state. */
 #ifndef ECCL_P2P_P2P_H
 #define ECCL_P2P_P2P_H
 

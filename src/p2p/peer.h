@@ -1,6 +1,6 @@
 /* Moves the frames between this rank and one peer: sends what the peer's messages have ready, and
  * passes each frame that arrives to the eager or the rendezvous protocol. p2p/p2p.c calls it with
- * the library lock, during a turn of the p2p task. */
+ * the communicator's lock, during a turn of the p2p task. */
 #ifndef ECCL_P2P_PEER_H
 #define ECCL_P2P_PEER_H
 

@@ -7,7 +7,7 @@
  * On a transport with zero-copy messages, the first chunk is exposed together with the RTS. A
  * receive that is already waiting reads it at once, which saves a round trip.
  *
- * p2p/peer.c and p2p/p2p.c call it with the library lock, during a turn of the p2p task. */
+ * p2p/peer.c and p2p/p2p.c call it with the communicator's lock, during a turn of the p2p task. */
 #ifndef ECCL_P2P_RENDEZVOUS_H
 #define ECCL_P2P_RENDEZVOUS_H
 

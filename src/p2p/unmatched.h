@@ -5,7 +5,7 @@
  * A finalized rank has posted all its sends and receives. So it answers each RTS that has no
  * receive with a P2P_DECLINE, and follows its last announcement with a P2P_FINAL.
  *
- * p2p/peer.c and p2p/p2p.c call it with the library lock. */
+ * p2p/peer.c and p2p/p2p.c call it with the communicator's lock. */
 #ifndef ECCL_P2P_UNMATCHED_H
 #define ECCL_P2P_UNMATCHED_H
 

@@ -85,7 +85,7 @@ void group_entry_consume(struct group_entry *entry, struct operation *operation,
                          struct list *operations);
 
 /* For entries that will not run. Their collectives still take their places in the order. Call it
- * with the library lock. */
+ * with the communicator's lock. */
 void group_entries_reject(const struct group_entry *entries, size_t count);
 
 #endif

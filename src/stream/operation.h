@@ -5,7 +5,8 @@
  * job. Those operations form one array. The first is the leader, whose request carries them all. An
  * operation that is not fused is its own leader.
  *
- * Only stream/ calls it. From its submission on, an operation is guarded by the library lock. */
+ * Only stream/ calls it. From its submission on, an operation is guarded by the communicator's
+ * lock. */
 #ifndef ECCL_STREAM_OPERATION_H
 #define ECCL_STREAM_OPERATION_H
 
