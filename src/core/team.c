@@ -21,13 +21,13 @@ struct member {
 };
 
 struct team {
-  struct member members[MAX_THREADS]; /* the first stands for the caller, and is unused */
+  atomic_int unfinished;
   int size;
   /* Of the current run. */
   ecclWork_t work; /* NULL ends the threads */
   void *job;
   int threads;
-  _Alignas(SHARING_DISTANCE) atomic_int unfinished;
+  struct member members[MAX_THREADS]; /* the first stands for the caller, and is unused */
 };
 
 static struct { _Alignas(SHARING_DISTANCE) struct team *team; } idle[MAX_ARENAS];

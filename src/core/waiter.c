@@ -195,7 +195,7 @@ static void attend_to_streamed_calls(struct task *own) {
 
 static void leave_remaining_tasks(const struct task *own) {
   if (!library_lock_is_whole()) {
-    if (task_is_scheduled(own) || !drivers.progress_has_tasks)
+    if ((own && task_is_scheduled(own)) || !drivers.progress_has_tasks)
       progress_hand_over();
     return;
   }

@@ -132,7 +132,7 @@ static int find_blocker(const struct comm_context *context, int64_t now,
 static void update_probers(struct comm_shared *shared, int64_t now) {
   struct fault *fault = shared->fault;
   const struct comm_context *context = NULL;
-  struct probe_reply blocker;
+  struct probe_reply blocker = {0};
   int awaited = -1;
   fault->replied_at = now;
   for (int peer = 0; fault->watchdog_peers && peer < shared->parent.size; peer++) {

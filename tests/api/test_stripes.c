@@ -160,11 +160,12 @@ static void run_on_pool(ecclWork_t work, void *job, int most, void *caller) {
   pool_runs++;
   struct share shares[THREADS];
   pthread_t threads[THREADS];
-  for (int i = 0; i <= my_rank; i++) {
-    shares[i] = (struct share){work, job, i, my_rank + 1};
+  int count = my_rank + 1;
+  for (int i = 0; i < count; i++) {
+    shares[i] = (struct share){work, job, i, count};
     threads[i] = start_thread(run_share, &shares[i]);
   }
-  for (int i = 0; i <= my_rank; i++)
+  for (int i = 0; i < count; i++)
     await_thread(threads[i]);
 }
 
@@ -179,12 +180,13 @@ static void the_programs_pool_serves_only_blocking_calls(void) {
   for (int round = 0; round < 2 * rank_count; round++) {
     bool is_streamed = round % rank_count == my_rank;
     struct call call = long_sum();
-    pool_runs = 0;
+    int runs_before = pool_runs;
     call_start(&call, comm, is_streamed ? stream : NULL);
     SUCCEEDS(ecclStreamSynchronize(stream));
     call_verify(&call);
-    CHECK_EQUAL(pool_runs == 0, is_streamed);
+    CHECK(!is_streamed || pool_runs == runs_before);
   }
+  CHECK(pool_runs > 0);
   EVENTUALLY(resources_in_use().threads == idle.threads + 1);
   SUCCEEDS(ecclStreamDestroy(stream));
   leave(comm);

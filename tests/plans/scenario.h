@@ -30,8 +30,8 @@ struct scenario {
   size_t count; /* uneven blocks are up to this long */
   ecclDataType_t type;
   int root;
-  bool in_place, scales, averages, deterministic, is_oversubscribed;
   int stripes;
+  bool in_place, scales, averages, deterministic, is_oversubscribed;
   size_t cached_chunk_bytes;         /* 0 leaves it to the transport */
   size_t lookahead_bytes;            /* of the network */
   const struct algorithm *algorithm; /* NULL leaves it to the selector */

@@ -356,7 +356,7 @@ static void note_writes(enum side side, int writers[RING_LINES]) {
   const char *ring = (const char *)model.readers->ring.shared;
   for (size_t line = 0; line < RING_LINES; line++)
     if (memcmp(before[line], ring + line * SHARING_DISTANCE, SHARING_DISTANCE) != 0)
-      writers[line] |= side;
+      writers[line] |= (int)side;
   memcpy(before, ring, sizeof before);
 }
 
