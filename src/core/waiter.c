@@ -34,6 +34,8 @@ static void drive_all_tasks(struct waiter *waiter) {
 
 static void choose_role(struct waiter *waiter) {
   struct task *task = waiter->wait->task;
+  if (!task)
+    return;
   if (waiter->has_claim && (!task_is_scheduled(task) || other_tasks_need_driver())) {
     drive_all_tasks(waiter);
   } else if (!waiter->has_claim && prefers_claim(task) && task_is_scheduled(task) &&
@@ -176,13 +178,14 @@ static void count_prompt_wait(int64_t issued_at) {
   drivers.prompt_waits = is_prompt ? drivers.prompt_waits + 1 : 0;
 }
 
-/* The awaited call may depend on the streamed calls before it, so those need a driver now. */
-static void attend_to_streamed_calls(struct task *own) {
+/* The awaited call may depend on the streamed calls before it, so those need a driver now. Returns
+ * whether `own` is private to this thread. */
+static bool attend_to_streamed_calls(struct task *own) {
   bool has_parked_others = drivers_forget_parked(own);
   if (!library_lock_is_whole() && !has_parked_others && !drivers.issued_at) {
     if (own && task_unpark(own))
       count_prompt_wait(own->parked_at);
-    return;
+    return own && own->is_private;
   }
   if (own)
     task_make_public(own);
@@ -191,6 +194,7 @@ static void attend_to_streamed_calls(struct task *own) {
   if (drivers.issued_at)
     count_prompt_wait(drivers.issued_at);
   drivers.issued_at = 0;
+  return false;
 }
 
 static void leave_remaining_tasks(const struct task *own) {
@@ -210,8 +214,7 @@ bool progress_wait(const struct wait *wait) {
   struct task *task = wait->task;
   if (task)
     comm_shared_hold(task->shared);
-  attend_to_streamed_calls(task);
-  struct waiter waiter = {wait, .has_claim = task && task->is_private};
+  struct waiter waiter = {wait, .has_claim = attend_to_streamed_calls(task)};
   bool has_driven_to_end = false;
   while (!wait->is_over(wait) && !(has_driven_to_end = drive_as_waiter(&waiter)) &&
          sleep_until_progress(&waiter)) {
