@@ -69,6 +69,8 @@ eccl_add_test(test_creation faults/test_creation.c)
 
 # Tests with this label mostly wait, so scripts/test runs them side by side.
 set_tests_properties(test_deadlines test_failures test_mismatches PROPERTIES LABELS sleepy)
+# These have many threads that yield to each other, and would starve beside the sleepy tests.
+set_tests_properties(test_arenas test_stripes PROPERTIES COST -1)
 
 add_subdirectory(cluster)
 add_subdirectory(faults)

@@ -11,7 +11,7 @@
 struct waiter {
   const struct wait *wait;
   struct idle_timer timer;
-  bool has_claim;
+  bool is_driving, has_claim;
   bool takes_task_back, sleeps_with_idle_function; /* while it sleeps */
 };
 
@@ -67,6 +67,24 @@ static void call_idle_function(struct comm_context *context) {
   comm_shared_drop(shared);
 }
 
+/* The function may take long, or make a call that needs the same tasks. So this thread does not
+ * count as their driver meanwhile. */
+static void pause_for_idle_function(struct waiter *waiter) {
+  const struct wait *wait = waiter->wait;
+  if (waiter->has_claim)
+    drive_all_tasks(waiter);
+  if (!has_idle_function(wait->context(wait)))
+    return;
+  int counted = waiter->is_driving;
+  drivers.awake -= counted;
+  if (wait->task)
+    wait->task->waiters -= counted;
+  call_idle_function(wait->context(wait));
+  drivers.awake += counted;
+  if (wait->task)
+    wait->task->waiters += counted;
+}
+
 /* Calls the idle function if it is due. Returns when to call this again, or 0 once the wait's
  * deadline has passed. */
 static int64_t run_timers(struct waiter *waiter) {
@@ -79,13 +97,8 @@ static int64_t run_timers(struct waiter *waiter) {
     return 0;
   if (!has_function)
     return wait->deadline;
-  if (idle_timer_fires(&waiter->timer, now)) {
-    /* The function may take long, or make a call that needs the same task. */
-    if (waiter->has_claim)
-      drive_all_tasks(waiter);
-    if (has_idle_function(wait->context(wait)))
-      call_idle_function(wait->context(wait));
-  }
+  if (idle_timer_fires(&waiter->timer, now))
+    pause_for_idle_function(waiter);
   return clock_earlier(wait->deadline, waiter->timer.due);
 }
 
@@ -126,7 +139,9 @@ static bool drive_as_waiter(struct waiter *waiter) {
   struct task *task = waiter->wait->task;
   if (task)
     task->waiters++;
+  waiter->is_driving = true;
   bool is_over = drive_until_over(waiter);
+  waiter->is_driving = false;
   if (!is_over)
     library_make_whole();
   stop_driving(waiter);

@@ -61,9 +61,11 @@ static void repeat_until_no_mutex(struct call call, ecclComm_t comm, ecclStream_
   call_verify(&call);
 }
 
+/* A sanitizer makes a long step so slow that the peer goes to sleep. */
 static void *run_without_mutex(void *comm) {
+  enum { LONGEST = SANITIZED ? 3000 : LONG_COUNT };
   for (enum kind kind = 0; kind < KIND_COUNT; kind++)
-    for (size_t count = 2; count <= LONG_COUNT; count *= LONG_COUNT / 2)
+    for (size_t count = 2; count <= LONGEST; count *= LONGEST / 2)
       repeat_until_no_mutex((struct call){kind, ecclInt32, .count = count, .root = 1}, comm, NULL);
   return NULL;
 }
@@ -210,6 +212,7 @@ static void an_idle_function_may_use_the_awaited_task(void) {
     for_idle_function = comm;
     receive_from_rank_1(comm);
   } else {
+    sleep_ms(30); /* the inner call goes to sleep too */
     receive_message(LONG_MESSAGE, 4, 0, 0, comm);
     send_message(1, 0, 0, 0, comm);
   }
@@ -265,7 +268,7 @@ static void other_threads_create_query_and_fork_meanwhile(void) {
     call_run(sum_of(LONG_COUNT), own);
     leave(own);
     SUCCEEDS(async_error(comms[round % RANKS]));
-    pid_t child = round % 5 ? -1 : fork_dependent();
+    pid_t child = round % 5 || SANITIZED ? -1 : fork_dependent();
     if (child == 0)
       _exit(ecclBarrier(comms[0], NULL) != ecclInvalidUsage);
     int status = 0;

@@ -27,10 +27,10 @@ struct scenario {
   enum placement placement;
   int ranks_per_host;
   struct machine machine;
+  int stripes;
   size_t count; /* uneven blocks are up to this long */
   ecclDataType_t type;
   int root;
-  int stripes;
   bool in_place, scales, averages, deterministic, is_oversubscribed;
   size_t cached_chunk_bytes;         /* 0 leaves it to the transport */
   size_t lookahead_bytes;            /* of the network */

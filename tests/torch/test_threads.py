@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import torch
 from ranks import run_python
 
 SUPPORT = Path(__file__).parents[1] / "support"
@@ -68,6 +69,7 @@ def many_cores(tmp_path_factory):
     ids=["share of the cores", "ranks differ", "setting"],
 )
 def test_only_blocking_calls_use_the_pool(many_cores, tmp_path, setting, threads, stripes):
+    stripes = stripes if torch.__version__ >= "2.8" else 1
     environment = {
         **os.environ,
         "LD_PRELOAD": str(many_cores),

@@ -3,6 +3,7 @@
 #include <ATen/EmptyTensor.h>
 #include <ATen/Parallel.h>
 #include <ATen/TensorIterator.h>
+#include <torch/csrc/api/include/torch/version.h>
 
 #include <cstdlib>
 #include <cstring>
@@ -40,8 +41,11 @@ void run_on_pool(ecclWork_t work, void *job, int most, void * /*unused*/) noexce
 } // namespace
 
 void lend_intra_op_pool(ecclConfig_t &config) {
+  // Before PyTorch 2.8, a backend is not told that an all-reduce blocks.
+  constexpr bool sees_blocking_calls = TORCH_VERSION_MAJOR * 100 + TORCH_VERSION_MINOR >= 208;
   const char *setting = std::getenv("ECCL_THREADS");
-  if (setting == nullptr || setting[std::strspn(setting, " \t\r\n")] == '\0')
+  const bool is_set = setting != nullptr && setting[std::strspn(setting, " \t\r\n")] != '\0';
+  if (sees_blocking_calls && !is_set)
     config.threads = at::get_num_threads();
   config.parallel = run_on_pool;
 }
