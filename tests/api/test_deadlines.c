@@ -6,6 +6,7 @@ enum { TIMEOUT_MS = 60, LATE_MS = 3 * TIMEOUT_MS };
 
 static ecclComm_t join_with_short_timeout(void) {
   ecclComm_t comm = join();
+  job_barrier(); /* a timeout would fail a rank that is still joining */
   SUCCEEDS(ecclCommSetTimeout(comm, my_rank == 0 ? TIMEOUT_MS : 0));
   return comm;
 }

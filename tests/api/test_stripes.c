@@ -222,6 +222,7 @@ static void ranks_differ_in_their_counts(void) {
 static void a_rank_stays_away(void) {
   ecclComm_t comm = join_with_threads(THREADS);
   call_run(long_sum(), comm);
+  job_barrier();
   if (my_rank != 1) {
     SUCCEEDS(ecclCommSetTimeout(comm, 200));
     expect_failure(long_sum(), comm, ecclTimeout, "rank ");

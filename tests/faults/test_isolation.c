@@ -10,7 +10,7 @@
 #include <sys/mount.h>
 #include <unistd.h>
 
-enum { TIMEOUT_MS = SANITIZED ? 700 : 400 };
+enum { TIMEOUT_MS = 700 };
 
 /* Disconnects host 2 from the switch, or reconnects it. */
 static void toggle_link(void) {

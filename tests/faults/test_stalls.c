@@ -10,7 +10,7 @@ extern int64_t watchdog_warning_time;
 enum { DONE, WARNED };
 
 /* Long enough for the intermediate ranks to answer the watchdog's probes. */
-enum { TIMEOUT_MS = SANITIZED ? 700 : 400 };
+enum { TIMEOUT_MS = 700 };
 
 /* Each rank waits for the rank below it, so only rank 1 waits for the victim. Only the last rank
  * has a timeout. */
@@ -121,6 +121,7 @@ static void the_last_calls_are_logged_on_failure(void) {
   ecclComm_t comm = join();
   for (size_t count = 1; count <= 20; count++)
     call_run(sum_of(count), comm);
+  job_barrier(); /* the timeout must not fail the other rank's last sum */
   if (my_rank == 0) {
     send_message(SHORT_MESSAGE, 0, 1, 9, comm);
     SUCCEEDS(ecclCommSetTimeout(comm, 50));

@@ -1,9 +1,11 @@
 #include "support/resources.h"
 
+#include "base/system.h"
 #include "support/check.h"
 #include "support/job.h"
 
 #include <dirent.h>
+#include <glob.h>
 
 int count_entries(const char *directory) {
   DIR *entries = opendir(directory);
@@ -50,12 +52,24 @@ struct resources resources_in_use(void) {
                             count_shared_files()};
 }
 
+static bool has_progress_thread(void) {
+  glob_t names = {0};
+  bool has = false;
+  glob("/proc/self/task/*/comm", 0, NULL, &names);
+  for (size_t i = 0; i < names.gl_pathc; i++) {
+    char name[32];
+    has |= strcmp(file_read("", names.gl_pathv[i], name, sizeof name), "eccl-progress\n") == 0;
+  }
+  globfree(&names);
+  return has;
+}
+
 struct resources resources_when_idle(void) {
   ecclComm_t comm;
   SUCCEEDS(ecclCommInitAll(&comm, 1));
   leave(comm);
   /* A thread is listed for a moment after it has been joined. */
-  sleep_ms(10);
+  EVENTUALLY(!has_progress_thread());
   return resources_in_use();
 }
 

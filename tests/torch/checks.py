@@ -1,7 +1,9 @@
 """Inputs whose results each rank can compute for itself, and checks of the results."""
 
 import contextlib
+import signal
 import time
+from pathlib import Path
 
 import pytest
 import torch
@@ -49,3 +51,19 @@ def eventually(condition):
     """Waits until `condition` holds. run_ranks enforces the time limit."""
     while not condition():
         time.sleep(0.002)
+
+
+def when_blocked(action):
+    """Calls `action` from a signal handler, once the main thread is waiting inside ECCL."""
+
+    def look(_, frame):
+        file, function = Path(frame.f_code.co_filename).parts[-2:], frame.f_code.co_name
+        # A wait in the backend runs the handlers by calling an empty function of extension.py.
+        is_in_backend = (file, function) == (("eccl", "extension.py"), "<lambda>")
+        if is_in_backend or file == ("eccl", "rendezvous.py"):
+            action()
+        else:
+            signal.setitimer(signal.ITIMER_REAL, 0.01)
+
+    signal.signal(signal.SIGALRM, look)
+    signal.setitimer(signal.ITIMER_REAL, 0.01)

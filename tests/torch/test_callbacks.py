@@ -12,7 +12,7 @@ import eccl
 import pytest
 import torch
 import torch.distributed as dist
-from checks import eventually, fails, first_on, same, total, values
+from checks import eventually, fails, first_on, same, total, values, when_blocked
 from documentation import run_example
 from ranks import on_ranks
 from torch.futures import collect_all, wait_all
@@ -303,7 +303,7 @@ def test_waiting_for_a_later_collective_is_an_error_at_once(rank, size):
 @pytest.mark.parametrize("how", ["polling", "through a send"])
 @on_ranks(1)
 def test_waiting_for_a_later_collective_otherwise_ends_in_a_timeout(rank, size, how):
-    short_timeout, tensor, later = dist.new_group(timeout=timedelta(seconds=0.2)), torch.ones(1), []
+    short_timeout, tensor, later = dist.new_group(timeout=timedelta(seconds=1)), torch.ones(1), []
 
     def wait(_):
         eventually(later[0].is_completed) if how == "polling" else later[1].wait()
@@ -369,10 +369,10 @@ def test_a_wait_for_a_deferred_collective_can_be_ended(rank, size, how):
     signal.signal(signal.SIGINT, signal.default_int_handler)
     interrupts = how == "ctrl-c"
     with pytest.raises(KeyboardInterrupt) if interrupts else fails("destroyed or aborted"):
-        end = (
-            (lambda: os.kill(os.getpid(), signal.SIGINT)) if interrupts else dist.group.WORLD.abort
-        )
-        threading.Timer(0.05, end).start()
+        if interrupts:
+            when_blocked(lambda: signal.raise_signal(signal.SIGINT))
+        else:
+            threading.Timer(0.05, dist.group.WORLD.abort).start()
         work.wait()
     may_return.set()
 

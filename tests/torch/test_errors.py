@@ -170,7 +170,7 @@ def test_a_rank_that_leaves_fails_only_the_calls_that_need_it(rank, size):
 @pytest.mark.parametrize("empty", [torch.empty, eccl.empty], ids=["ordinary", "shared"])
 @on_ranks(3)
 def test_a_stopped_rank_that_wakes_writes_nothing(rank, size, empty):
-    group, pids = dist.new_group(timeout=timedelta(seconds=1)), [None] * size
+    group, pids = dist.new_group(timeout=timedelta(seconds=1.5)), [None] * size
     tensor = empty(LARGE).fill_(1)
     dist.all_reduce(tensor, group=group)
     dist.all_gather_object(pids, os.getpid())

@@ -10,7 +10,7 @@ from datetime import timedelta
 import pytest
 import torch
 import torch.distributed as dist
-from checks import LARGE, cpu_backend, eventually, fails, same, total, values
+from checks import LARGE, cpu_backend, eventually, fails, same, total, values, when_blocked
 from ranks import on_ranks, run_ranks
 
 
@@ -192,8 +192,8 @@ def test_abort_unblocks_every_rank(rank, size):
             dist.recv(torch.empty(1), 1)
         return
     if rank == 0:
-        aborter = threading.Timer(0.2, dist.distributed_c10d._abort_process_group)
-        aborter.start()
+        aborter = threading.Thread(target=dist.distributed_c10d._abort_process_group)
+        when_blocked(aborter.start)
     with fails("rank 0 revoked"):
         dist.barrier()
     if rank == 0:

@@ -7,7 +7,7 @@ import numpy
 import pytest
 import torch
 import torch.distributed as dist
-from checks import LARGE, first_on, same, total, values
+from checks import LARGE, first_on, same, total, values, when_blocked
 from collective_cases import COLLECTIVES, ReleasedMemory, dense, strided
 from ranks import on_ranks
 from torch.distributed import P2POp
@@ -83,7 +83,7 @@ def test_another_thread_releases_the_tensor_of_a_blocking_call(rank, size, relea
     for layout in (dense, strided):
         tensor = layout(torch.ones(10 * LARGE))
         if rank == 0:
-            threading.Timer(0.2, release_and_tell, (tensor,)).start()
+            when_blocked(threading.Thread(target=release_and_tell, args=(tensor,)).start)
         else:
             dist.recv(torch.empty(1), 0)
         dist.all_reduce(tensor)

@@ -6,13 +6,12 @@ import os
 import signal
 import socket
 import sys
-import threading
 
 import eccl
 import pytest
 import torch
 import torch.distributed as dist
-from checks import eventually, fails, same, total, values
+from checks import eventually, fails, same, total, values, when_blocked
 from ranks import on_ranks, run_python
 
 WAITS = {
@@ -24,8 +23,8 @@ WAITS = {
 }
 
 
-def signal_soon(number):
-    threading.Timer(0.1, os.kill, (os.getpid(), number)).start()
+def signal_when_blocked(number):
+    when_blocked(lambda: signal.raise_signal(number))
 
 
 @pytest.mark.parametrize("wait", WAITS)
@@ -35,7 +34,7 @@ def test_ctrl_c_interrupts(rank, size, wait, tmp_path):
         eventually((tmp_path / "interrupted").exists)
         return
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    signal_soon(signal.SIGINT)
+    signal_when_blocked(signal.SIGINT)
     with pytest.raises(KeyboardInterrupt) as caught:
         WAITS[wait]()
     assert caught.value.__context__ is None
@@ -46,7 +45,7 @@ def test_ctrl_c_interrupts(rank, size, wait, tmp_path):
 def test_the_peers_of_an_interrupted_rank_do_not_hang(rank, size):
     if rank == 0:
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(3))
-        signal_soon(signal.SIGTERM)
+        signal_when_blocked(signal.SIGTERM)
     with pytest.raises(SystemExit) if rank == 0 else fails("rank 0 was cancelled"):
         dist.recv(torch.ones(1), 1) if rank == 2 else dist.barrier()
 
@@ -59,7 +58,7 @@ def test_ctrl_c_in_a_batch_fails_each_of_its_pairs_and_no_more(rank, size):
             [dist.P2POp(dist.irecv, torch.ones(1), peer) for peer in (1, 2)]
         )
         with pytest.raises(KeyboardInterrupt):
-            signal_soon(signal.SIGINT)
+            signal_when_blocked(signal.SIGINT)
             work.wait()
         dist.send(torch.ones(1), 3)
     else:
@@ -72,7 +71,7 @@ def test_ctrl_c_in_a_batch_fails_each_of_its_pairs_and_no_more(rank, size):
 def test_a_handler_that_returns_cancels_nothing_and_may_communicate(rank, size):
     if rank == 0:
         signal.signal(signal.SIGUSR2, lambda *_: dist.send(torch.ones(1), 1))
-        signal_soon(signal.SIGUSR2)
+        signal_when_blocked(signal.SIGUSR2)
     else:
         dist.recv(torch.ones(1), 0)
     tensor = values(rank, 3)

@@ -1,5 +1,6 @@
 """Recovery after a rank has failed."""
 
+import contextlib
 import os
 import signal
 import time
@@ -28,7 +29,8 @@ def stop(pid):
     """The signal takes effect later than kill() returns, and until then the process answers."""
     os.kill(pid, signal.SIGSTOP)
     for thread in Path(f"/proc/{pid}/task").iterdir():
-        eventually(lambda status=thread / "status": "State:\tT" in status.read_text())
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # it has just ended
+            eventually(lambda status=thread / "status": "State:\tT" in status.read_text())
 
 
 def kill_and_detect(rank, victim, group=None):
@@ -43,6 +45,7 @@ def kill_and_detect(rank, victim, group=None):
 @on_ranks(3, timeout=600, limit=20, killed=[1])
 def test_abort_and_start_again(rank, size, tmp_path):
     assert eccl.failed_ranks() == []
+    dist.barrier()
     kill_and_detect(rank, 1)
     assert eccl.failed_ranks() == [1]
     dist.distributed_c10d._abort_process_group()
@@ -66,17 +69,18 @@ def test_failed_ranks_of_another_backend(rank, size):
 
 
 @on_ranks(3, timeout=600, limit=20, killed=[1])
-def test_the_documented_example(rank, size):
+def test_the_documented_example(rank, size, tmp_path):
     gradients = []
 
     def train(model):
         for step in range(4):
             if (rank, step) == (1, 2):
-                time.sleep(0.1)  # lets the other ranks finish the previous step
+                eventually(lambda: len(list(tmp_path.glob("finished-*-1"))) == size)
                 os.kill(os.getpid(), signal.SIGKILL)
             model.zero_grad()
             model(torch.tensor([6.0 * rank**2])).backward()
             gradients.append(model.module.weight.grad.item())
+            (tmp_path / f"finished-{rank}-{step}").touch()
 
     model = DistributedDataParallel(torch.nn.Linear(1, 1))
     run_example("Errors and recovery", eccl=eccl, model=model, train=train)

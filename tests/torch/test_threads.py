@@ -13,12 +13,15 @@ SUPPORT = Path(__file__).parents[1] / "support"
 CORES = 6
 
 PROGRAM = """
-import os, pathlib, sys
+import contextlib, os, pathlib, sys
 import torch, torch.distributed as dist
 
 def read_threads(file):
-    tasks = pathlib.Path("/proc/self/task").iterdir()
-    return {int(task.name): (task / file).read_text() for task in tasks}
+    texts = {}
+    for task in pathlib.Path("/proc/self/task").iterdir():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            texts[int(task.name)] = (task / file).read_text()
+    return texts
 
 def count_wake_ups(threads):
     status, field = read_threads("status"), "\\nvoluntary_ctxt_switches:"
