@@ -21,14 +21,16 @@ static void wake_peer(const struct channel *channel) {
   connection_send(channel->connection, &wake, NULL);
 }
 
-/* Two ranks of one process map a ring at different addresses, so ThreadSanitizer cannot see that it
- * orders their accesses to a payload. Builds with assertions repeat that order where it can. */
-static void note_handover(struct shm_channel *shm) {
+/* A slot or a zero-copy buffer may pass between two threads by way of a ring, or of another
+ * process. ThreadSanitizer cannot see that order, so builds with assertions repeat it where it can.
+ */
+static void note_handover(struct shm_channel *shm, uint32_t location_kind) {
 #ifndef NDEBUG
-  if (shm->channel.leads_to_own_process)
+  if (location_kind != LOCATION_POOL)
     shm->peer->handovers++;
 #endif
   (void)shm;
+  (void)location_kind;
 }
 
 static char *slot_address(struct shm_channel *shm, bool is_own, uint64_t offset, size_t bytes) {
@@ -164,13 +166,13 @@ static bool shm_send(struct channel *channel, struct outgoing_frame *send) {
     } else if (!fill_slot(shm, send, locations) && !(block = fill_pool(shm, send, locations))) {
       return false;
     }
+    note_handover(shm, locations[0].kind);
     cell->location.kind = locations[0].kind;
     cell->location.area = locations[0].area;
     cell->location.offset = locations[0].offset;
   }
   cell->bytes = (uint32_t)bytes;
   cell->header = send->frame.header;
-  note_handover(shm);
   shm_reader_publish(reader, block ? send->state.position : reader->segment->head, block);
   if (ring_take_wake_request(&reader->ring.shared->reader_wake_requests, &shm->reader_wakes))
     wake_peer(channel);
@@ -180,7 +182,7 @@ static bool shm_send(struct channel *channel, struct outgoing_frame *send) {
 static bool shm_zero_copy_done(struct channel *channel, uint64_t id) {
   struct shm_reader *reader = shm_of(channel)->reader;
   shm_reader_update(reader);
-  note_handover(shm_of(channel));
+  note_handover(shm_of(channel), LOCATION_HEAP);
   return (int32_t)(reader->consumed - (uint32_t)id) > 0 ||
          wait_for(reader, &(struct outgoing_frame){0});
 }
@@ -200,6 +202,7 @@ static void shm_reclaim(struct channel *channel, uint64_t id) {
  * cell is malformed. */
 static bool locate(struct shm_channel *shm, const struct cell *cell, size_t bytes) {
   uint32_t kind = shm->location.kind = cell->location.kind;
+  note_handover(shm, kind);
   if (shm_is_halted)
     return false;
   if (kind == LOCATION_HEAP)
@@ -225,7 +228,6 @@ static bool shm_peek(struct channel *channel, struct frame *frame) {
       ring_request_wake(&shm->incoming.shared->reader_wake_requests);
     return false;
   }
-  note_handover(shm);
   const struct cell *cell = ring_cell(shm->incoming, shm->consumed);
   frame->header = cell->header;
   shm->payload_bytes = frame->bytes = cell->bytes;
@@ -312,7 +314,7 @@ static bool shm_consume(struct channel *channel) {
     shm->is_reclaimed = true;
     return false;
   }
-  note_handover(shm);
+  note_handover(shm, kind);
   ring_consume(shm->incoming.shared, ++shm->consumed);
   if (ring_take_wake_request(&shm->incoming.shared->writer_wake_requests, &shm->writer_wakes))
     wake_peer(channel);
