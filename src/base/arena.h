@@ -3,7 +3,7 @@
  * finds its arena locked moves to another. So memory grows with the threads that run side by side,
  * and not with the communicators.
  *
- * comm/ chooses the arenas, with the library lock. Other modules index their state by number. */
+ * Arenas are chosen with the library lock held. Modules index their state by an arena's number. */
 #ifndef ECCL_BASE_ARENA_H
 #define ECCL_BASE_ARENA_H
 
