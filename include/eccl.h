@@ -288,6 +288,10 @@ ecclResult_t ecclAllGatherV(const void *send, size_t sendcount, void *recv,
                             ecclDataType_t type, ecclComm_t comm, ecclStream_t stream);
 ecclResult_t ecclGather(const void *send, void *recv, size_t count, ecclDataType_t type, int root,
                         ecclComm_t comm, ecclStream_t stream);
+/* Only the root reads the two arrays. */
+ecclResult_t ecclGatherV(const void *send, size_t sendcount, void *recv, const size_t *recvcounts,
+                         const size_t *recvoffsets, ecclDataType_t type, int root, ecclComm_t comm,
+                         ecclStream_t stream);
 
 /* In place: recv is this rank's block of send. */
 ecclResult_t ecclReduceScatter(const void *send, void *recv, size_t recvcount, ecclDataType_t type,
@@ -298,6 +302,10 @@ ecclResult_t ecclReduceScatterV(const void *send, const size_t *sendcounts,
                                 ecclStream_t stream);
 ecclResult_t ecclScatter(const void *send, void *recv, size_t count, ecclDataType_t type, int root,
                          ecclComm_t comm, ecclStream_t stream);
+/* Only the root reads the two arrays. */
+ecclResult_t ecclScatterV(const void *send, const size_t *sendcounts, const size_t *sendoffsets,
+                          void *recv, size_t recvcount, ecclDataType_t type, int root,
+                          ecclComm_t comm, ecclStream_t stream);
 
 /* `count` elements go to each rank. In place: each peer's block has the same address in send and in
  * recv. */

@@ -16,8 +16,10 @@ static size_t wrong_from_one_source(const struct workload *workload,
     pattern_of_reduction(&expected, spec);
   else if (workload->collective->traits & FROM_ROOT)
     pattern_of_input(&expected, spec, call->root);
+  else if (workload->collective->traits & ROUND_TRIP)
+    pattern_of_input(&expected, spec, partner_rank(call));
   else
-    pattern_of_input(&expected, spec, (call->rank + call->nranks - 1) % call->nranks);
+    pattern_of_input(&expected, spec, previous_rank(call));
 
   size_t first = workload->collective->flow == FLOW_SCATTER ? call->offsets[call->rank] : 0;
   return pattern_count_wrong(&expected, first, workload_result(workload, library),

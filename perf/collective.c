@@ -57,16 +57,44 @@ static ecclResult_t all_to_all_v(const struct call *call) {
                        call->counts, call->offsets, call->type, call->comm, call->stream);
 }
 
+static ecclResult_t gather_v(const struct call *call) {
+  return ecclGatherV(call->send, call->counts[call->rank], call->recv, call->counts, call->offsets,
+                     call->type, call->root, call->comm, call->stream);
+}
+
+static ecclResult_t scatter_v(const struct call *call) {
+  return ecclScatterV(call->send, call->counts, call->offsets, call->recv, call->counts[call->rank],
+                      call->type, call->root, call->comm, call->stream);
+}
+
 static ecclResult_t barrier(const struct call *call) {
   return ecclBarrier(call->comm, call->stream);
 }
 
 /* A rejected call fails its whole group, so only the result of ecclGroupEnd needs checking. */
-static ecclResult_t sendrecv(const struct call *call) {
+static ecclResult_t exchange(const struct call *call, int target, int source) {
   ecclGroupStart();
-  ecclSend(call->send, call->count, call->type, next_rank(call), call->comm, call->stream);
-  ecclRecv(call->recv, call->count, call->type, previous_rank(call), call->comm, call->stream);
+  ecclSend(call->send, call->count, call->type, target, call->comm, call->stream);
+  ecclRecv(call->recv, call->count, call->type, source, call->comm, call->stream);
   return ecclGroupEnd();
+}
+
+static ecclResult_t sendrecv(const struct call *call) {
+  return exchange(call, next_rank(call), previous_rank(call));
+}
+
+/* Each even-numbered rank sends to the next rank, which then answers. So no two copies of one rank
+ * overlap. A rank without a partner sends to itself. */
+static ecclResult_t ping_pong(const struct call *call) {
+  int peer = partner_rank(call);
+  if (peer == call->rank)
+    return exchange(call, peer, peer);
+  ecclResult_t result = ecclSuccess;
+  for (int turn = 0; turn < 2 && result == ecclSuccess; turn++)
+    result = turn == call->rank % 2
+                 ? ecclSend(call->send, call->count, call->type, peer, call->comm, call->stream)
+                 : ecclRecv(call->recv, call->count, call->type, peer, call->comm, call->stream);
+  return result;
 }
 
 const struct collective collectives[] = {
@@ -81,8 +109,11 @@ const struct collective collectives[] = {
     {"all_gather_v", FLOW_GATHER, UNEVEN, 1, all_gather_v},
     {"reduce_scatter_v", FLOW_SCATTER, REDUCES | UNEVEN, 1, reduce_scatter_v},
     {"all_to_all_v", FLOW_EXCHANGE, UNEVEN | NOT_TUNED, 1, all_to_all_v},
+    {"gather_v", FLOW_GATHER, TO_ROOT | UNEVEN | NOT_TUNED, 1, gather_v},
+    {"scatter_v", FLOW_SCATTER, FROM_ROOT | UNEVEN | NOT_TUNED, 1, scatter_v},
     {"barrier", FLOW_NONE, NEVER_IN_PLACE, 0, barrier},
     {"sendrecv", FLOW_WHOLE, NEVER_IN_PLACE | NOT_TUNED, 0, sendrecv},
+    {"ping_pong", FLOW_WHOLE, NEVER_IN_PLACE | NOT_TUNED | ROUND_TRIP, 0, ping_pong},
     {.name = NULL},
 };
 
@@ -105,5 +136,7 @@ const struct collective *collective_named(const char *name) {
 }
 
 double collective_bus_factor(const struct collective *collective, int nranks) {
+  if (collective->traits & ROUND_TRIP)
+    return 2;
   return collective->ring_passes ? collective->ring_passes * (nranks - 1.0) / nranks : 1;
 }

@@ -32,6 +32,10 @@ static inline int previous_rank(const struct call *call) {
   return call->rank == 0 ? call->nranks - 1 : call->rank - 1;
 }
 
+static inline int partner_rank(const struct call *call) {
+  return (call->rank ^ 1) < call->nranks ? call->rank ^ 1 : call->rank;
+}
+
 enum flow {
   FLOW_NONE,
   FLOW_WHOLE,    /* the whole size goes in and comes out */
@@ -46,7 +50,8 @@ enum trait {
   TO_ROOT = 4,
   UNEVEN = 8,
   NEVER_IN_PLACE = 16,
-  NOT_TUNED = 32, /* the collective has no algorithms, or no size that all ranks know */
+  NOT_TUNED = 32,  /* the collective has no algorithms, or no size that all ranks know */
+  ROUND_TRIP = 64, /* between partners */
 };
 
 struct collective {

@@ -92,6 +92,10 @@ static const void *send_to_root_in_mpi(const struct call *call) {
   return call->rank == call->root ? send_in_mpi(call) : call->send;
 }
 
+static void *recv_from_root_in_mpi(const struct call *call) {
+  return call->in_place && call->rank == call->root ? MPI_IN_PLACE : call->recv;
+}
+
 /* In place, MPI leaves a rank's block at the start of its input. */
 static void *reduced_block_in_mpi(const struct call *call) {
   return call->in_place ? call->send : call->recv;
@@ -139,9 +143,8 @@ static int gather_in_mpi(const struct call *call) {
 }
 
 static int scatter_in_mpi(const struct call *call) {
-  void *recv = call->in_place && call->rank == call->root ? MPI_IN_PLACE : call->recv;
-  return MPI_Scatter(call->send, (int)call->count, call->mpi->type, recv, (int)call->count,
-                     call->mpi->type, call->root, WORLD);
+  return MPI_Scatter(call->send, (int)call->count, call->mpi->type, recv_from_root_in_mpi(call),
+                     (int)call->count, call->mpi->type, call->root, WORLD);
 }
 
 static int all_gather_v_in_mpi(const struct call *call) {
@@ -159,15 +162,43 @@ static int all_to_all_v_in_mpi(const struct call *call) {
                        call->recv, call->mpi->counts, call->mpi->offsets, call->mpi->type, WORLD);
 }
 
+static int gather_v_in_mpi(const struct call *call) {
+  return MPI_Gatherv(send_to_root_in_mpi(call), call->mpi->counts[call->rank], call->mpi->type,
+                     call->recv, call->mpi->counts, call->mpi->offsets, call->mpi->type, call->root,
+                     WORLD);
+}
+
+static int scatter_v_in_mpi(const struct call *call) {
+  return MPI_Scatterv(call->send, call->mpi->counts, call->mpi->offsets, call->mpi->type,
+                      recv_from_root_in_mpi(call), call->mpi->counts[call->rank], call->mpi->type,
+                      call->root, WORLD);
+}
+
 static int barrier_in_mpi(const struct call *call) {
   (void)call;
   return MPI_Barrier(WORLD);
 }
 
+static int exchange_in_mpi(const struct call *call, int target, int source) {
+  return MPI_Sendrecv(call->send, (int)call->count, call->mpi->type, target, 0, call->recv,
+                      (int)call->count, call->mpi->type, source, 0, WORLD, MPI_STATUS_IGNORE);
+}
+
 static int sendrecv_in_mpi(const struct call *call) {
-  return MPI_Sendrecv(call->send, (int)call->count, call->mpi->type, next_rank(call), 0, call->recv,
-                      (int)call->count, call->mpi->type, previous_rank(call), 0, WORLD,
-                      MPI_STATUS_IGNORE);
+  return exchange_in_mpi(call, next_rank(call), previous_rank(call));
+}
+
+static int ping_pong_in_mpi(const struct call *call) {
+  int peer = partner_rank(call);
+  if (peer == call->rank)
+    return exchange_in_mpi(call, peer, peer);
+  int result = MPI_SUCCESS;
+  for (int turn = 0; turn < 2 && result == MPI_SUCCESS; turn++)
+    result = turn == call->rank % 2
+                 ? MPI_Send(call->send, (int)call->count, call->mpi->type, peer, 0, WORLD)
+                 : MPI_Recv(call->recv, (int)call->count, call->mpi->type, peer, 0, WORLD,
+                            MPI_STATUS_IGNORE);
+  return result;
 }
 
 static const struct {
@@ -185,8 +216,11 @@ static const struct {
     {"all_gather_v", all_gather_v_in_mpi},
     {"reduce_scatter_v", reduce_scatter_v_in_mpi},
     {"all_to_all_v", all_to_all_v_in_mpi},
+    {"gather_v", gather_v_in_mpi},
+    {"scatter_v", scatter_v_in_mpi},
     {"barrier", barrier_in_mpi},
     {"sendrecv", sendrecv_in_mpi},
+    {"ping_pong", ping_pong_in_mpi},
 };
 
 /* Where MPI lacks the type, an integer of its size. */

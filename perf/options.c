@@ -16,7 +16,14 @@
 #define HELP_COLUMNS 80
 #define DEFAULT_TUNING_PATH "eccl-tuning.txt"
 
-enum { FLAG_COMPARE = UCHAR_MAX + 1, FLAG_DEVICE, FLAG_ERRHANDLER, FLAG_RANKS, FLAG_TUNE };
+enum {
+  FLAG_COMPARE = UCHAR_MAX + 1,
+  FLAG_DEVICE,
+  FLAG_ERRHANDLER,
+  FLAG_RANKS,
+  FLAG_READ_RESULT,
+  FLAG_TUNE
+};
 
 #define SHORT_FLAGS ":b:e:i:f:n:w:d:o:r:c:R:J:h"
 static const struct option long_flags[] = {
@@ -36,6 +43,7 @@ static const struct option long_flags[] = {
     {"device", required_argument, NULL, FLAG_DEVICE},
     {"errhandler", no_argument, NULL, FLAG_ERRHANDLER},
     {"ranks", required_argument, NULL, FLAG_RANKS},
+    {"read-result", no_argument, NULL, FLAG_READ_RESULT},
     {"tune", optional_argument, NULL, FLAG_TUNE},
     {"help", no_argument, NULL, 'h'},
     {.name = NULL},
@@ -62,6 +70,7 @@ static const char usage[] =
     "  -J, --output_file FILE   also write the results as JSON\n"
     "      --ranks N            start N ranks on this host, without MPI\n"
     "      --compare mpi        alternate with MPI, and add its time and the ratio\n"
+    "      --read-result        read the result after each call, inside the timing\n"
     "      --errhandler         replace MPI's fatal error handler, so that a preloaded\n"
     "                           MPI bridge prepares to recover from errors\n"
     "      --device ADAPTOR     put the buffers on a device: cuda, opencl or a plugin\n"
@@ -223,6 +232,9 @@ static void parse_flag(struct parser *parser, int flag, const char *text) {
   case FLAG_ERRHANDLER:
     options->sets_errhandler = true;
     break;
+  case FLAG_READ_RESULT:
+    options->reads_result = true;
+    break;
   case FLAG_RANKS:
     parser->ranks_given = true;
     if (!parse_ranks(text))
@@ -304,6 +316,8 @@ static void check_combination(struct parser *parser) {
     reject(parser, "--compare plain needs --device");
   if (options->device && (options->tuning_path || options->zero_copy))
     reject(parser, "--device cannot be combined with %s", options->zero_copy ? "-R" : "--tune");
+  if (options->device && options->reads_result)
+    reject(parser, "--device cannot be combined with --read-result");
   if (options->step_bytes == 0 && options->step_factor == 1)
     reject(parser, "-i must be above 0");
   if (reduces && options->type && options->reduction &&

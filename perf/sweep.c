@@ -103,7 +103,9 @@ bool sweep_run(const struct job *job, const struct options *options, FILE *json)
                .compare = options->compare,
                .checked = options->checked_calls > 0,
                .root_rotates = has_root && options->first_root == NO_FIXED_ROOT},
-      .workload = {.collective = options->collective, .baseline_is_plain = options->plain},
+      .workload = {.collective = options->collective,
+                   .reads_result = options->reads_result,
+                   .baseline_is_plain = options->plain},
   };
   workload_allocate_buffers(&sweep.workload, options->max_bytes, options->zero_copy);
   if (options->device)

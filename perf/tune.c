@@ -211,7 +211,9 @@ bool tune_run(const struct job *job, const struct options *options, FILE *file) 
   struct tuner tuner = {.job = job,
                         .options = options,
                         .file = file,
-                        .workload = {.type = options->type, .root = NO_FIXED_ROOT}};
+                        .workload = {.type = options->type,
+                                     .root = NO_FIXED_ROOT,
+                                     .reads_result = options->reads_result}};
   job_require(ecclCommHostCount(job->comm, &tuner.hosts));
   workload_allocate_buffers(&tuner.workload, options->max_bytes, options->zero_copy);
   if (file)

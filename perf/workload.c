@@ -190,6 +190,16 @@ static void call_through_host(const struct workload *workload) {
     copy_elements(workload, device_address(workload, result), result, workload->recv_count);
 }
 
+/* One byte of each cache line is enough to fetch all of it from wherever the library has left it.
+ */
+static void read_result(const struct workload *workload, enum library library) {
+  enum { CACHE_LINE = 64 };
+  const volatile char *result = workload_result(workload, library);
+  size_t bytes = workload->recv_count * workload->type->size;
+  for (size_t offset = 0; offset < bytes; offset += CACHE_LINE)
+    (void)result[offset];
+}
+
 void workload_call(struct workload *workload, enum library library, size_t calls) {
   struct call *call = &workload->call;
   for (size_t done = 0; done < calls; done++) {
@@ -201,6 +211,8 @@ void workload_call(struct workload *workload, enum library library, size_t calls
       call_on_device(workload);
     else
       call_through_host(workload);
+    if (workload->reads_result && workload_receives(workload))
+      read_result(workload, library);
   }
   if (workload->device)
     device_synchronize(workload->device);

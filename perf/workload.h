@@ -17,7 +17,8 @@ struct workload {
   const struct element_type *type;
   const struct reduction *reduction; /* NULL if the collective has none */
   int root;
-  unsigned serial; /* the row's number, which varies the data and the checked root */
+  bool reads_result; /* after each call, as a program would */
+  unsigned serial;   /* the row's number, which varies the data and the checked root */
 
   /* Set by workload_allocate_buffers. */
   char *send_buffer, *recv_buffer;

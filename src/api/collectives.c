@@ -12,7 +12,7 @@
 _Static_assert(MAX_RANKS <= REDUCE_MAX_RANKS, "integer averages are exact in the largest job");
 
 /* Which ranks use a buffer, and how it is divided. */
-enum layout { WHOLE, BY_RANK, UNEVEN, WHOLE_AT_ROOT, BY_RANK_AT_ROOT };
+enum layout { WHOLE, BY_RANK, UNEVEN, WHOLE_AT_ROOT, BY_RANK_AT_ROOT, UNEVEN_AT_ROOT };
 
 /* The send or the receive buffer, as the caller gave it. */
 struct side {
@@ -31,14 +31,14 @@ struct arguments {
 };
 
 static struct buffer buffer_of(const char *name, const struct side *side, const struct call *call) {
-  bool only_root = side->layout == WHOLE_AT_ROOT || side->layout == BY_RANK_AT_ROOT;
+  if (side->layout >= WHOLE_AT_ROOT && call->rank != call->signature.root)
+    return (struct buffer){name, side->data, .count = side->count};
   bool is_whole = side->layout == WHOLE || side->layout == WHOLE_AT_ROOT;
-  int blocks = is_whole ? 1 : call->size;
   return (struct buffer){name,
                          side->data,
-                         only_root && call->rank != call->signature.root ? 0 : blocks,
+                         is_whole ? 1 : call->size,
                          side->count,
-                         side->layout == UNEVEN,
+                         side->layout == UNEVEN || side->layout == UNEVEN_AT_ROOT,
                          side->counts,
                          side->offsets};
 }
@@ -58,17 +58,16 @@ static ecclResult_t check_op(ecclComm_t comm, ecclRedOp_t op, struct call *call,
 
 /* Checks the block that this rank sends to itself. If all ranks have the same array of counts, it
  * puts their sum and digest into the signature. */
-static ecclResult_t check_uneven(const struct arguments *arguments, struct call *call,
-                                 struct error *error) {
-  bool sends_uneven = arguments->send.layout == UNEVEN;
-  bool receives_uneven = arguments->recv.layout == UNEVEN;
+static ecclResult_t check_uneven(struct call *call, struct error *error) {
+  bool sends_uneven = call->input_blocks.counts != NULL;
+  bool receives_uneven = call->output_blocks.counts != NULL;
   size_t sent = block_count(&call->input_blocks, sends_uneven ? call->rank : 0);
   size_t received = block_count(&call->output_blocks, receives_uneven ? call->rank : 0);
   if (sent != received)
     return error_set(error, ecclInvalidArgument,
                      "rank %d sends itself %zu elements, but expects %zu from itself", call->rank,
                      sent, received);
-  if (sends_uneven && receives_uneven)
+  if (signature_has_pairwise_counts(&call->signature))
     return ecclSuccess;
   const struct blocks *agreed = sends_uneven ? &call->input_blocks : &call->output_blocks;
   call->signature.count = agreed->total;
@@ -88,6 +87,8 @@ static ecclResult_t describe(const struct arguments *arguments, ecclComm_t comm,
                                        .count = arguments->send.count,
                                        .root = arguments->root,
                                        .type = (uint8_t)arguments->type};
+  if (signature_has_pairwise_counts(&call->signature))
+    call->signature.count = 0;
   TRY(buffer_check_type(arguments->type, &call->element_size, error));
   call->accumulator_size = call->element_size;
   if (collective_traits[arguments->collective].reduces)
@@ -98,7 +99,7 @@ static ecclResult_t describe(const struct arguments *arguments, ecclComm_t comm,
   struct buffer input = buffer_of("send", &arguments->send, call);
   struct buffer output = buffer_of("recv", &arguments->recv, call);
   TRY(buffers_attach(&input, &output, call, error));
-  return input.is_uneven || output.is_uneven ? check_uneven(arguments, call, error) : ecclSuccess;
+  return input.is_uneven || output.is_uneven ? check_uneven(call, error) : ecclSuccess;
 }
 
 __attribute__((noinline)) static ecclResult_t check_and_issue(const char *name,
@@ -130,8 +131,7 @@ __attribute__((noinline)) static ecclResult_t check_and_issue(const char *name,
  * Inlining this into each entry point keeps `arguments` out of memory on that path. */
 static inline __attribute__((always_inline)) ecclResult_t
 issue(const char *name, const struct arguments *arguments, ecclComm_t comm, ecclStream_t stream) {
-  if (!comm || stream || arguments->send.layout == UNEVEN || arguments->recv.layout == UNEVEN ||
-      group_current())
+  if (!comm || stream || arguments->send.counts || arguments->recv.counts || group_current())
     return check_and_issue(name, arguments, comm, stream);
   struct plan_key key = plan_key(arguments->collective, arguments->send.count, arguments->type,
                                  arguments->op, arguments->root);
@@ -150,8 +150,9 @@ static struct side even(const void *data, enum layout layout, size_t count) {
   return (struct side){data, layout, count, NULL, NULL};
 }
 
-static struct side uneven(const void *data, const size_t *counts, const size_t *offsets) {
-  return (struct side){data, UNEVEN, 0, counts, offsets};
+static struct side uneven(const void *data, enum layout layout, const size_t *counts,
+                          const size_t *offsets) {
+  return (struct side){data, layout, 0, counts, offsets};
 }
 
 /* A quicker form of `describe` that accepts every valid all-reduce with a built-in op. It matters
@@ -209,7 +210,7 @@ ecclResult_t ecclAllGatherV(const void *send, size_t sendcount, void *recv,
                             const size_t *recvcounts, const size_t *recvoffsets,
                             ecclDataType_t type, ecclComm_t comm, ecclStream_t stream) {
   struct arguments arguments = {COLLECTIVE_ALL_GATHER_V, even(send, WHOLE, sendcount),
-                                uneven(recv, recvcounts, recvoffsets), .type = type};
+                                uneven(recv, UNEVEN, recvcounts, recvoffsets), .type = type};
   return issue(__func__, &arguments, comm, stream);
 }
 
@@ -217,6 +218,15 @@ ecclResult_t ecclGather(const void *send, void *recv, size_t count, ecclDataType
                         ecclComm_t comm, ecclStream_t stream) {
   struct arguments arguments = {COLLECTIVE_GATHER, even(send, WHOLE, count),
                                 even(recv, BY_RANK_AT_ROOT, count), .type = type, .root = root};
+  return issue(__func__, &arguments, comm, stream);
+}
+
+ecclResult_t ecclGatherV(const void *send, size_t sendcount, void *recv, const size_t *recvcounts,
+                         const size_t *recvoffsets, ecclDataType_t type, int root, ecclComm_t comm,
+                         ecclStream_t stream) {
+  struct arguments arguments = {COLLECTIVE_GATHER_V, even(send, WHOLE, sendcount),
+                                uneven(recv, UNEVEN_AT_ROOT, recvcounts, recvoffsets), .type = type,
+                                .root = root};
   return issue(__func__, &arguments, comm, stream);
 }
 
@@ -231,7 +241,8 @@ ecclResult_t ecclReduceScatterV(const void *send, const size_t *sendcounts,
                                 const size_t *sendoffsets, void *recv, size_t recvcount,
                                 ecclDataType_t type, ecclRedOp_t op, ecclComm_t comm,
                                 ecclStream_t stream) {
-  struct arguments arguments = {COLLECTIVE_REDUCE_SCATTER_V, uneven(send, sendcounts, sendoffsets),
+  struct arguments arguments = {COLLECTIVE_REDUCE_SCATTER_V,
+                                uneven(send, UNEVEN, sendcounts, sendoffsets),
                                 even(recv, WHOLE, recvcount), .type = type, .op = op};
   return issue(__func__, &arguments, comm, stream);
 }
@@ -240,6 +251,15 @@ ecclResult_t ecclScatter(const void *send, void *recv, size_t count, ecclDataTyp
                          ecclComm_t comm, ecclStream_t stream) {
   struct arguments arguments = {COLLECTIVE_SCATTER, even(send, BY_RANK_AT_ROOT, count),
                                 even(recv, WHOLE, count), .type = type, .root = root};
+  return issue(__func__, &arguments, comm, stream);
+}
+
+ecclResult_t ecclScatterV(const void *send, const size_t *sendcounts, const size_t *sendoffsets,
+                          void *recv, size_t recvcount, ecclDataType_t type, int root,
+                          ecclComm_t comm, ecclStream_t stream) {
+  struct arguments arguments = {COLLECTIVE_SCATTER_V,
+                                uneven(send, UNEVEN_AT_ROOT, sendcounts, sendoffsets),
+                                even(recv, WHOLE, recvcount), .type = type, .root = root};
   return issue(__func__, &arguments, comm, stream);
 }
 
@@ -261,8 +281,9 @@ ecclResult_t ecclAlltoAllv(const void *send, const size_t *sendcounts, const siz
                    type_name(recvtype));
     return group_reject(__func__, comm, true, &error);
   }
-  struct arguments arguments = {COLLECTIVE_ALL_TO_ALL_V, uneven(send, sendcounts, sendoffsets),
-                                uneven(recv, recvcounts, recvoffsets), .type = sendtype};
+  struct arguments arguments = {COLLECTIVE_ALL_TO_ALL_V,
+                                uneven(send, UNEVEN, sendcounts, sendoffsets),
+                                uneven(recv, UNEVEN, recvcounts, recvoffsets), .type = sendtype};
   return issue(__func__, &arguments, comm, stream);
 }
 

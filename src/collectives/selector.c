@@ -1,6 +1,6 @@
 #include "collectives/selector.h"
 
-/* No rank knows the counts of all pairs in an uneven all-to-all, so all ranks assume this size. */
+/* Pairwise counts differ from rank to rank, so all ranks assume this size. */
 #define ASSUMED_BLOCK_BYTES (16 * KIB)
 
 /* Shorter calls gain little, and are often values such as a loss, which should be exact. Fused
@@ -47,7 +47,7 @@ static enum collective collective_of(const struct call *call) {
 }
 
 /* Of the larger buffer, if all its blocks were as long as the longest. It is the same on all ranks,
- * except in an uneven all-to-all. */
+ * unless its counts are pairwise. */
 static size_t whole_bytes(const struct call *call) {
   enum collective collective = collective_of(call);
   bool is_undivided = collective == COLLECTIVE_ALL_REDUCE || collective == COLLECTIVE_REDUCE ||
@@ -57,7 +57,7 @@ static size_t whole_bytes(const struct call *call) {
 }
 
 static int stripes_of(const struct selector *selector, const struct call *call) {
-  if (selector->stripes <= 1 || call->signature.collective == COLLECTIVE_ALL_TO_ALL_V)
+  if (selector->stripes <= 1 || signature_has_pairwise_counts(&call->signature))
     return 1;
   size_t least = size_max(MIN_STRIPE_BYTES, MIN_STRIPE_BYTES_PER_RANK * (size_t)call->size);
   return (int)size_max(1, size_min(whole_bytes(call) / least, (size_t)selector->stripes));
@@ -160,7 +160,7 @@ static void apply(const struct selector *selector, struct call *call, uint8_t in
 }
 
 struct choice selector_choose(const struct selector *selector, struct call *call) {
-  uint64_t count = call->signature.collective == COLLECTIVE_ALL_TO_ALL_V
+  uint64_t count = signature_has_pairwise_counts(&call->signature)
                        ? ASSUMED_BLOCK_BYTES / call->element_size
                        : size_max(call->input_blocks.longest, call->output_blocks.longest);
   struct choice choice = {0};

@@ -31,5 +31,7 @@ const struct algorithm *const *const algorithm_table[COLLECTIVES] = {
     [COLLECTIVE_ALL_TO_ALL_V] = ALGORITHMS(&all_to_all_direct, &all_to_all_pairwise),
     [COLLECTIVE_GATHER] = ALGORITHMS(&gather_direct, &gather_tree),
     [COLLECTIVE_SCATTER] = ALGORITHMS(&scatter_direct, &scatter_tree),
+    [COLLECTIVE_GATHER_V] = ALGORITHMS(&gather_direct),
+    [COLLECTIVE_SCATTER_V] = ALGORITHMS(&scatter_direct),
     [COLLECTIVE_BARRIER] = ALGORITHMS(&barrier_direct, &barrier_dissemination),
 };

@@ -122,7 +122,7 @@ static ecclResult_t parse_rule(const struct parser *parser, char *const *words, 
   TRY(parse_count(parser, "hosts", words[FIELD_HOSTS], fields[FIELD_RANKS], &fields[FIELD_HOSTS]));
   TRY(parse_size(parser, words[FIELD_FROM], &fields[FIELD_FROM]));
   if (fields[FIELD_FROM] &&
-      (collective == COLLECTIVE_BARRIER || collective == COLLECTIVE_ALL_TO_ALL_V))
+      (collective == COLLECTIVE_BARRIER || collective_traits[collective].has_pairwise_counts))
     return reject(parser, "%s has no size that all ranks share, so its rule must be from 0",
                   collective_traits[collective].name);
   return parse_algorithm(parser, words[FIELD_ALGORITHM], collective, &fields[FIELD_ALGORITHM]);

@@ -62,6 +62,16 @@ struct call {
   size_t stripe_start, stripe_length;
 };
 
+/* The pairwise count of a peer, in the direction that `blocks` belong to. A gather or scatter has
+ * one direction, which only the root has an array for. */
+static inline size_t call_count_with(const struct call *call, const struct blocks *blocks,
+                                     int peer) {
+  if (!blocks->counts)
+    blocks = call->input_blocks.counts ? &call->input_blocks : &call->output_blocks;
+  return blocks->counts ? blocks->counts[peer]
+                        : call->input_blocks.total + call->output_blocks.total;
+}
+
 /* Call it again whenever the blocks change. Stripes share no cache line of an aligned block. */
 static inline void call_select_stripe(struct call *call, int stripe) {
   size_t longest = size_max(call->input_blocks.longest, call->output_blocks.longest);

@@ -16,7 +16,9 @@ const struct collective_traits collective_traits[COLLECTIVES] = {
     [COLLECTIVE_SCATTER] = {"scatter", .has_root = true},
     [COLLECTIVE_ALL_GATHER_V] = {.name = "all_gather_v"},
     [COLLECTIVE_REDUCE_SCATTER_V] = {"reduce_scatter_v", .reduces = true},
-    [COLLECTIVE_ALL_TO_ALL_V] = {.name = "all_to_all_v"},
+    [COLLECTIVE_ALL_TO_ALL_V] = {"all_to_all_v", .has_pairwise_counts = true},
+    [COLLECTIVE_GATHER_V] = {"gather_v", .has_root = true, .has_pairwise_counts = true},
+    [COLLECTIVE_SCATTER_V] = {"scatter_v", .has_root = true, .has_pairwise_counts = true},
     [COLLECTIVE_BARRIER] = {.name = "barrier"},
 };
 

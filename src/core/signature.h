@@ -21,6 +21,8 @@ enum collective {
   COLLECTIVE_ALL_GATHER_V,
   COLLECTIVE_REDUCE_SCATTER_V,
   COLLECTIVE_ALL_TO_ALL_V,
+  COLLECTIVE_GATHER_V,
+  COLLECTIVE_SCATTER_V,
   COLLECTIVE_BARRIER,
   COLLECTIVES,
   /* These also take a place in the order of collectives. */
@@ -32,6 +34,7 @@ enum collective {
 struct collective_traits {
   const char *name;
   bool reduces, has_root;
+  bool has_pairwise_counts; /* a count is known only to the two ranks that it passes between */
 };
 
 extern const struct collective_traits collective_traits[COLLECTIVES];
@@ -40,7 +43,7 @@ extern const struct collective_traits collective_traits[COLLECTIVES];
 #define SIGNATURE_PREMUL_SUM UINT8_MAX
 
 struct signature {
-  uint64_t count; /* with uneven counts, their sum; in all_to_all_v, the count between two ranks */
+  uint64_t count; /* with uneven counts, their sum; with pairwise ones, 0 except in a frame */
   uint32_t sequence;
   union {
     int32_t root;
@@ -49,6 +52,11 @@ struct signature {
   uint32_t group_size; /* this communicator's collectives in the call's group; 0 if it is alone */
   uint8_t collective, type, op, algorithm;
 };
+
+static inline bool signature_has_pairwise_counts(const struct signature *signature) {
+  return signature->collective < COLLECTIVES &&
+         collective_traits[signature->collective].has_pairwise_counts;
+}
 
 /* Where two of the fields lie in the words of a frame header. */
 enum { SIGNATURE_COUNT_WORD, SIGNATURE_SEQUENCE_WORD };

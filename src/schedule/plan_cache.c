@@ -21,11 +21,11 @@ static bool has_root(const struct signature *signature) {
   return signature->collective < COLLECTIVES && collective_traits[signature->collective].has_root;
 }
 
-/* Of uneven counts, only the longest matters to the choice of an algorithm. In an uneven
- * all-to-all not even that does, since each rank has counts of its own. */
+/* Of uneven counts, only the longest matters to the choice of an algorithm. Of pairwise
+ * counts not even that does. */
 static struct plan_key key_of(const struct call *call) {
   const struct signature *signature = &call->signature;
-  size_t count = signature->collective == COLLECTIVE_ALL_TO_ALL_V
+  size_t count = signature_has_pairwise_counts(signature)
                      ? 0
                      : size_max(call->input_blocks.longest, call->output_blocks.longest);
   return plan_key(signature->collective, count, signature->type, signature->op,
@@ -97,7 +97,7 @@ void plan_cache_keep_steps(struct plan_cache *cache, const struct plan *plan) {
   const struct call *call = plan->call;
   /* The factor of a premultiplied sum is not a part of the key. */
   if (!is_short(call, &call->input_blocks) || !is_short(call, &call->output_blocks) ||
-      call->signature.op == SIGNATURE_PREMUL_SUM)
+      call->signature.op == SIGNATURE_PREMUL_SUM || signature_has_pairwise_counts(&call->signature))
     return;
   struct cached_plan *cached = plan_cache_find_call(cache, call);
   /* An in-place call replaces the entry, so that later ones find their overlap checked. */

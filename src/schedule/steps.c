@@ -23,13 +23,13 @@ SPECIALISED struct channel *channel_to(struct stepper *stepper, int rank) {
   return peer_table_channel(&context->shared->table, stepper->awaited, stepper->channel_kind);
 }
 
-/* The header of frames to or from `rank`. In an uneven all-to-all it carries the count between the
- * two ranks, which is that rank's in `blocks`. */
+/* The header of frames to or from `rank`. With pairwise counts it carries the count between the two
+ * ranks. `blocks` are those that the frame is read from or written to. */
 SPECIALISED struct frame_header header_for(const struct stepper *stepper,
                                            const struct blocks *blocks, int rank, bool is_inline) {
   struct frame_header header = stepper->header;
-  if (!is_inline && stepper->call->signature.collective == COLLECTIVE_ALL_TO_ALL_V)
-    header.words[SIGNATURE_COUNT_WORD] = block_count(blocks, rank);
+  if (!is_inline && signature_has_pairwise_counts(&stepper->call->signature))
+    header.words[SIGNATURE_COUNT_WORD] = call_count_with(stepper->call, blocks, rank);
   return header;
 }
 

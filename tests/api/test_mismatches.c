@@ -182,6 +182,34 @@ static void uneven_counts_do_not_pair_up(void) {
   exchange_uneven(2, 0);
 }
 
+/* The root, rank 0, and rank 1 differ on the length of rank 1's block. */
+static void move_uneven_block(bool gathers, size_t at_root, size_t at_peer) {
+  ecclComm_t comm = join();
+  size_t counts[RANK_CAPACITY] = {[1] = at_root};
+  size_t offsets[RANK_CAPACITY] = {0};
+  size_t own_count = my_rank == 1 ? at_peer : 0;
+  char *all = allocate(at_root + 1);
+  char *own = allocate(own_count + 1);
+  ecclResult_t result =
+      gathers ? ecclGatherV(own, own_count, all, counts, offsets, ecclUint8, 0, comm, NULL)
+              : ecclScatterV(all, counts, offsets, own, own_count, ecclUint8, 0, comm, NULL);
+  CHECK(my_rank != !gathers || result == ecclInvalidUsage);
+  char calls[2][48];
+  for (int rank = 0; rank < 2; rank++)
+    snprintf(calls[rank], sizeof calls[rank], "rank %d called %s(count=%zu,", rank,
+             gathers ? "gather_v" : "scatter_v", rank ? at_peer : at_root);
+  expect_async_mismatch(result, comm, calls[0], calls[1]);
+  free(all);
+  free(own);
+}
+
+/* Over a network, a long block waits for the root's request and a short one does not. */
+static void a_block_differs_from_the_roots_count(void) {
+  move_uneven_block(true, 0, 1 << 20);
+  move_uneven_block(true, 1 << 20, 2);
+  move_uneven_block(false, 5, 2);
+}
+
 /* The last rank's counts have the same sum as the others'. */
 static void tables_of_uneven_counts_differ(void) {
   for (int gathers = 0; gathers < 2; gathers++) {
@@ -322,6 +350,7 @@ int main(int argc, char **argv) {
       CASE(each_names_another_the_root_and_only_waits, .ranks = 3, .everywhere = true),
       CASE(one_sends_where_the_others_go_on, .ranks = 4, .everywhere = true),
       CASE(uneven_counts_do_not_pair_up, .ranks = 3, .everywhere = true),
+      CASE(a_block_differs_from_the_roots_count, .ranks = 4, .everywhere = true),
       CASE(tables_of_uneven_counts_differ, .ranks = 3, .everywhere = true),
       CASE(a_rejected_collective_keeps_its_sequence_number, .ranks = 2, .up_to = 3,
            .everywhere = true),

@@ -50,7 +50,10 @@ class Collectives(unittest.TestCase):
         "all_gather_v": (3, 2 / 3, 2),
         "reduce_scatter_v": (3, 2 / 3, 2),
         "all_to_all_v": (3, 2 / 3, 2),
+        "gather_v": (3, 2 / 3, 2),
+        "scatter_v": (3, 2 / 3, 2),
         "sendrecv": (1, 1, 1),
+        "ping_pong": (1, 2, 1),
     }
 
     def test_each_is_right_in_both_libraries(self):

@@ -24,6 +24,8 @@ static const struct {
     [COLLECTIVE_ALL_GATHER_V] = {[OUTPUT] = {UNEVEN_BLOCKS, false}},
     [COLLECTIVE_REDUCE_SCATTER_V] = {[INPUT] = {UNEVEN_BLOCKS, false}},
     [COLLECTIVE_ALL_TO_ALL_V] = {{UNEVEN_BLOCKS, false}, {UNEVEN_BLOCKS, false}},
+    [COLLECTIVE_GATHER_V] = {[OUTPUT] = {UNEVEN_BLOCKS, true}},
+    [COLLECTIVE_SCATTER_V] = {[INPUT] = {UNEVEN_BLOCKS, true}},
 };
 
 static enum shape shape_of(const struct scenario *scenario, enum side side) {
@@ -120,6 +122,8 @@ static struct blocks blocks_of(const struct scenario *scenario, enum side side, 
   size_t count = count_between(scenario, rank, rank);
   if (shape_of(scenario, side) != UNEVEN_BLOCKS)
     return (struct blocks){.longest = count, .total = count * blocks_in(scenario, side, rank)};
+  if (!blocks_in(scenario, side, rank))
+    return (struct blocks){0};
   struct blocks blocks = {.counts = arrays, .offsets = arrays + size};
   for (int peer = 0; peer < scenario->size; peer++) {
     arrays[peer] =

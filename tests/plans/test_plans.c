@@ -83,7 +83,8 @@ static void on_deep_hierarchies(struct subject *subject) {
 
 static void in_stripes(struct subject *subject) {
   static const int sizes[] = {2, 5, 19};
-  if (subject->collective == COLLECTIVE_BARRIER || subject->collective == COLLECTIVE_ALL_TO_ALL_V)
+  if (subject->collective == COLLECTIVE_BARRIER ||
+      collective_traits[subject->collective].has_pairwise_counts)
     return;
   for (size_t i = 0; i < LENGTH(sizes); i++) {
     struct scenario scenario = draw(subject, sizes[i], ONE_HOST);

@@ -93,7 +93,7 @@ static void small_calls_take_log_n_hops(void **state) {
     for (enum collective collective = 0; collective < COLLECTIVES; collective++) {
       struct scenario scenario = with_call(*cluster, collective, 8);
       struct outcome outcome = run(scenario);
-      if (collective != COLLECTIVE_ALL_TO_ALL_V)
+      if (!collective_traits[collective].has_pairwise_counts)
         expect_at_most(outcome.hops, log2_up(scenario.size) + 3, "hops", &scenario, &outcome);
     }
   }

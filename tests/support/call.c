@@ -24,6 +24,8 @@ static const struct shape {
     [ALL_GATHER] = {"all_gather", ONE, EACH, false},
     [ALL_GATHER_V] = {"all_gather_v", ONE, EACH, true},
     [GATHER] = {"gather", ONE, EACH_AT_ROOT, false},
+    [GATHER_V] = {"gather_v", ONE, EACH_AT_ROOT, true},
+    [SCATTER_V] = {"scatter_v", EACH_AT_ROOT, ONE, true},
     [SCATTER] = {"scatter", EACH_AT_ROOT, ONE, false},
     [ALL_TO_ALL] = {"all_to_all", EACH, EACH, false},
     [ALL_TO_ALL_V] = {"all_to_all_v", EACH, EACH, true},
@@ -262,6 +264,13 @@ static ecclResult_t dispatch(const struct call *call, ecclStream_t stream) {
     return ecclGather(send, recv, count, type, call->root, comm, stream);
   case SCATTER:
     return ecclScatter(send, recv, count, type, call->root, comm, stream);
+  case GATHER_V:
+    return ecclGatherV(send, from->counts[0], recv, to->blocks ? to->counts : NULL,
+                       to->blocks ? to->offsets : NULL, type, call->root, comm, stream);
+  case SCATTER_V:
+    return ecclScatterV(send, from->blocks ? from->counts : NULL,
+                        from->blocks ? from->offsets : NULL, recv, to->counts[0], type, call->root,
+                        comm, stream);
   case ALL_TO_ALL:
     return ecclAlltoAll(send, recv, count, type, comm, stream);
   case ALL_TO_ALL_V:

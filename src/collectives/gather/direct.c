@@ -9,32 +9,44 @@
 #define ON_REQUEST_BYTES MIB
 #define MIN_REQUESTS_AHEAD 2
 
-static size_t block_bytes(const struct call *call) {
-  return call->input_blocks.longest * call->element_size;
-}
-
-static bool sends_on_request(const struct call *call) {
+static bool is_sent_on_request(const struct call *call, size_t count) {
   return call->topology->networked && call->size - 1 > MIN_REQUESTS_AHEAD &&
-         block_bytes(call) * (size_t)call->size >= ON_REQUEST_BYTES;
+         count * call->element_size * (size_t)call->size >= ON_REQUEST_BYTES;
 }
 
-static struct span nothing(const struct call *call) {
-  return span_part(call, input_chunk(call, 0, 0), 0, 0);
+static void send_nothing(struct plan *plan, const struct call *call, int peer) {
+  plan_send(plan, only(peer), span_part(call, input_chunk(call, 0, 0), 0, 0));
+}
+
+static void receive_nothing(struct plan *plan, int peer) {
+  plan_receive(plan, peer, plan_scratch(plan, SCRATCH_RESULT, (struct span){0}, false));
+}
+
+/* A rank announces an uneven block before it waits for the request. If the root had a shorter count
+ * for it, each would otherwise wait for the other. */
+static bool announces(const struct call *call) {
+  return signature_has_pairwise_counts(&call->signature);
 }
 
 /* The root takes one chunk in each round, and one peer after another. */
 static bool request_and_receive(struct plan *plan, const struct call *call, size_t round) {
-  size_t chunks = divide_up(call->input_blocks.longest, call->chunk);
+  const struct blocks *blocks = &call->output_blocks;
+  size_t chunks = divide_up(blocks->longest, call->chunk);
   size_t distance = 1 + round / chunks;
   size_t index = round % chunks;
   size_t bytes_ahead = size_max(call->topology->link.lookahead_bytes, ON_REQUEST_BYTES);
-  size_t ahead = size_max(MIN_REQUESTS_AHEAD, bytes_ahead / block_bytes(call));
-  for (size_t asked = round ? distance + ahead - 1 : 1;
-       index == 0 && asked < size_min(distance + ahead, (size_t)call->size); asked++)
-    plan_send(plan, only(rank_after(call, call->rank, (int)asked)), nothing(call));
+  size_t ahead = size_max(MIN_REQUESTS_AHEAD, bytes_ahead / (blocks->longest * call->element_size));
+  for (size_t next = round ? distance + ahead - 1 : 1;
+       index == 0 && next < size_min(distance + ahead, (size_t)call->size); next++) {
+    int asked = rank_after(call, call->rank, (int)next);
+    if (is_sent_on_request(call, block_count(blocks, asked)))
+      send_nothing(plan, call, asked);
+  }
   if (distance == 1)
     plan_copy(plan, input_chunk(call, 0, index), output_chunk(call, call->rank, index));
   int peer = rank_after(call, call->rank, (int)distance);
+  if (index == 0 && announces(call) && is_sent_on_request(call, block_count(blocks, peer)))
+    receive_nothing(plan, peer);
   plan_receive(plan, peer, output_chunk(call, peer, index));
   return round + 1 < chunks * (size_t)(call->size - 1);
 }
@@ -43,10 +55,13 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   int root = call->signature.root;
   struct span own = input_chunk(call, 0, round);
   if (call->rank != root) {
-    if (round == 0 && sends_on_request(call))
-      plan_receive(plan, root, plan_scratch(plan, SCRATCH_RESULT, nothing(call), false));
+    if (round == 0 && is_sent_on_request(call, call->input_blocks.total)) {
+      if (announces(call))
+        send_nothing(plan, call, root);
+      receive_nothing(plan, root);
+    }
     plan_send(plan, only(root), own);
-  } else if (sends_on_request(call)) {
+  } else if (is_sent_on_request(call, call->output_blocks.longest)) {
     return request_and_receive(plan, call, round);
   } else {
     plan_copy(plan, own, output_chunk(call, call->rank, round));
