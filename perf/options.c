@@ -17,7 +17,8 @@
 #define DEFAULT_TUNING_PATH "eccl-tuning.txt"
 
 enum {
-  FLAG_COMPARE = UCHAR_MAX + 1,
+  FLAG_BRIEF = UCHAR_MAX + 1,
+  FLAG_COMPARE,
   FLAG_DEVICE,
   FLAG_ERRHANDLER,
   FLAG_RANKS,
@@ -39,6 +40,7 @@ static const struct option long_flags[] = {
     {"check", required_argument, NULL, 'c'},
     {"local_register", required_argument, NULL, 'R'},
     {"output_file", required_argument, NULL, 'J'},
+    {"brief", no_argument, NULL, FLAG_BRIEF},
     {"compare", required_argument, NULL, FLAG_COMPARE},
     {"device", required_argument, NULL, FLAG_DEVICE},
     {"errhandler", no_argument, NULL, FLAG_ERRHANDLER},
@@ -70,6 +72,7 @@ static const char usage[] =
     "  -J, --output_file FILE   also write the results as JSON\n"
     "      --ranks N            start N ranks on this host, without MPI\n"
     "      --compare mpi        alternate with MPI, and add its time and the ratio\n"
+    "      --brief              time only out of place, for a quarter of the time\n"
     "      --read-result        read the result after each call, inside the timing\n"
     "      --errhandler         replace MPI's fatal error handler, so that a preloaded\n"
     "                           MPI bridge prepares to recover from errors\n"
@@ -219,6 +222,9 @@ static void parse_flag(struct parser *parser, int flag, const char *text) {
     break;
   case 'J':
     options->json_path = text;
+    break;
+  case FLAG_BRIEF:
+    options->is_brief = true;
     break;
   case FLAG_COMPARE:
     options->compare = true;

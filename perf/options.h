@@ -18,7 +18,7 @@ struct options {
   const struct element_type *type;   /* NULL for all */
   const struct reduction *reduction; /* NULL for all */
   int first_root, last_root;
-  bool compare, zero_copy, reads_result, sets_errhandler;
+  bool compare, zero_copy, is_brief, reads_result, sets_errhandler;
   const char *device; /* the name of a device adaptor, or NULL */
   bool plain;         /* --compare plain: the baseline is ECCL on host copies, not MPI */
   const char *json_path;

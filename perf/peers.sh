@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
-# Usage: [PEERS="openmpi4 openmpi5 mpich intel"] perf/peers.sh [WORKLOAD]...
-# Installs each MPI in build/peers, times each workload beside it (about 30 minutes for all), prints
-# the tables and draws build/peers/chart.svg. Earlier results for other workloads and peers are
-# kept. The workload "none" only builds and reports. All peers but openmpi4 need conda.
+# Usage: [PEERS="openmpi4 openmpi5 mpich intel"] perf/peers.sh [PATTERN]...
+# Installs each MPI in build/peers, times each workload beside it (about 25 minutes for all), prints
+# the table and draws build/peers/chart.svg. A workload is named SETUP/CALL, and a pattern such as
+# 'heap/*' or '*/gather' selects some. Earlier results for other workloads and peers are kept.
+# All peers but openmpi4 need conda.
 set -euo pipefail
 
 cd "$(dirname "$(readlink -f "$0")")/.."
@@ -11,18 +12,20 @@ source scripts/packages.sh
 home=$PWD/build/peers
 cores=$(usable_cores)
 
-# The number of ranks, then eccl-perf's arguments. Each workload runs twice: on powers of two, and on
-# the sizes halfway between them.
-declare -A workloads=(
-  [all_reduce]="2 all_reduce -e 128M -f 2"
-  [zero_copy]="2 all_reduce -e 128M -f 2 -R 1"
-  [all_gather]="2 all_gather -e 128M -f 2"
-  [reduce_scatter]="2 reduce_scatter -e 128M -f 2"
-  [broadcast]="2 broadcast -e 128M -f 2"
-  [all_to_all]="2 all_to_all -e 128M -f 2"
-  [sendrecv]="2 sendrecv -e 128M -f 2"
-  [6_ranks]="6 all_reduce -e 16M -f 8"
-  [8_ranks]="8 all_reduce -e 16M -f 8"
+calls=(all_reduce reduce broadcast all_gather reduce_scatter all_to_all gather scatter all_gather_v
+  reduce_scatter_v all_to_all_v gather_v scatter_v barrier sendrecv ping_pong)
+zero_copy_calls=(all_reduce broadcast all_gather all_to_all gather sendrecv ping_pong)
+workloads=("${calls[@]/#/heap/}" "${zero_copy_calls[@]/#/zero_copy/}"
+  "${zero_copy_calls[@]/#/zero_copy_read/}" "${calls[@]/#/6_ranks/}" "${calls[@]/#/8_ranks/}")
+
+# The number of ranks, two first sizes, and eccl-perf's other flags. Each workload runs from both
+# first sizes, so that only half of its sizes are powers of two.
+declare -A setups=(
+  [heap]="2 8 24 -e 128M -f 2"
+  [zero_copy]="2 64K 96K -e 128M -f 2 -R 1"
+  [zero_copy_read]="2 64K 96K -e 128M -f 2 -R 1 --read-result"
+  [6_ranks]="6 32 144 -e 16M -f 8"
+  [8_ranks]="8 32 144 -e 16M -f 8"
 )
 
 install_peer() {
@@ -74,22 +77,30 @@ launch() {
 }
 
 measure() {
-  local peer=$1 workload=$2 words first firsts=(8 24)
-  read -ra words <<<"${workloads[$workload]:?is not one of: ${!workloads[*]}}"
-  [[ $workload != zero_copy ]] || firsts=(64K 96K)
-  for first in "${firsts[@]}"; do
-    launch "$peer" "${words[0]}" "$home/build-$peer/bin/eccl-perf" "${words[@]:1}" -b "$first" \
-      --compare mpi -J "$home/results/$workload.$peer.$first.json"
+  local peer=$1 setup=${2%/*} call=${2#*/} words first
+  read -ra words <<<"${setups[$setup]}"
+  for first in "${words[@]:1:2}"; do
+    launch "$peer" "${words[0]}" "$home/build-$peer/bin/eccl-perf" "$call" -b "$first" \
+      "${words[@]:3}" --brief --compare mpi -J "$home/results/$setup.$call.$peer.$first.json"
   done
 }
 
-(($# > 0)) || set -- "${!workloads[@]}"
+selected=()
+for pattern in "${@:-*}"; do
+  found=${#selected[@]}
+  for workload in "${workloads[@]}"; do
+    # shellcheck disable=SC2053 # it is a pattern
+    [[ $workload != $pattern ]] || selected+=("$workload")
+  done
+  ((${#selected[@]} > found)) || { echo "'$pattern' matches none of: ${workloads[*]}" >&2 && exit 2; }
+done
+
 mkdir -p "$home/results"
 for peer in ${PEERS:-openmpi4 openmpi5 mpich intel}; do
   install_peer "$peer"
   build_for "$peer"
-  for workload in "$@"; do
-    [[ $workload == none ]] || measure "$peer" "$workload"
+  for workload in "${selected[@]}"; do
+    measure "$peer" "$workload"
   done
 done >&2
 

@@ -1,57 +1,45 @@
 """Usage: peers_report.py RESULTS CHART
 
-Prints the results of peers.sh as a Markdown table, and draws its all-reduce results.
+Prints the results of peers.sh as a Markdown table, and draws them as a chart of calls by sizes.
+Every ratio is that of the fastest MPI at its size.
 """
 
 import json
+import math
 import sys
-from collections import defaultdict
 from pathlib import Path
 from statistics import geometric_mean
 
-PEERS = {
-    "openmpi4": "Open MPI 4",
-    "openmpi5": "Open MPI 5, UCC",
-    "mpich": "MPICH",
-    "intel": "Intel MPI",
-}
-WORKLOADS = {
-    "all_reduce": "all-reduce",
-    "zero_copy": "all-reduce, `ecclMemAlloc`",
-    "all_gather": "all-gather",
-    "reduce_scatter": "reduce-scatter",
-    "broadcast": "broadcast",
-    "all_to_all": "all-to-all",
-    "sendrecv": "send and receive",
-    "6_ranks": "all-reduce, 6 ranks",
-    "8_ranks": "all-reduce, 8 ranks",
+SETUPS = {
+    "heap": "2 ranks",
+    "zero_copy": "ecclMemAlloc",
+    "zero_copy_read": "ecclMemAlloc, result read",
+    "6_ranks": "6 ranks",
+    "8_ranks": "8 ranks",
 }
 
 Ratios = dict[int, float]
-"""A peer's time over ECCL's, by size in bytes."""
+"""The fastest MPI's time over ECCL's, by size in bytes."""
+Results = dict[str, dict[str, Ratios]]
+"""By setup, and then by call."""
 
 
-def read_workload(folder: Path, workload: str) -> dict[str, Ratios]:
-    """Returns the out-of-place ratios, keyed by the peer's name."""
-    peers: dict[str, Ratios] = defaultdict(dict)
-    for peer, name in PEERS.items():
-        for path in folder.glob(f"{workload}.{peer}.*.json"):
-            for result in json.loads(path.read_text())["results"]:
-                peers[name][result["size"]] = result["out_of_place"]["mpi"]["ratio"]
-    return peers
-
-
-def against_fastest(peers: dict[str, Ratios]) -> Ratios:
-    sizes = sorted({size for ratios in peers.values() for size in ratios})
-    return {
-        size: min(ratios[size] for ratios in peers.values() if size in ratios) for size in sizes
-    }
+def read_results(folder: Path) -> Results:
+    results: Results = {setup: {} for setup in SETUPS}
+    for setup, calls in results.items():
+        for path in sorted(folder.glob(f"{setup}.*.json")):
+            report = json.loads(path.read_text())
+            ratios = calls.setdefault(report["collective"], {})
+            for row in report["results"]:
+                ratio = row["out_of_place"]["mpi"]["ratio"]
+                ratios[row["size"]] = min(ratio, ratios.get(row["size"], ratio))
+    return {setup: calls for setup, calls in results.items() if calls}
 
 
 def size_text(size: float) -> str:
     for unit, name in ((2**20, "MiB"), (2**10, "KiB")):
         if size >= unit:
-            return f"{size / unit:g} {name}"
+            return f"{size / unit:.3g} {name}"
     return f"{size:g} B"
 
 
@@ -59,46 +47,60 @@ def summary(ratios: Ratios | None) -> str:
     if not ratios:
         return ""
     worst = min(ratios, key=ratios.__getitem__)
-    return f"{geometric_mean(ratios.values()):.2f} ({ratios[worst]:.2f} at {size_text(worst)})"
+    mean = f"{geometric_mean(ratios.values()):.2f}"
+    return f"{mean} ({ratios[worst]:.2f} at {size_text(worst)})" if worst else mean
 
 
-def print_table(rows: list[list[str]]) -> None:
-    for row in [rows[0], ["---"] * len(rows[0]), *rows[1:]]:
+def print_table(results: Results) -> None:
+    header = ["Call", *(SETUPS[setup] for setup in results)]
+    rows = [
+        [f"`{call}`", *(summary(calls.get(call)) for calls in results.values())]
+        for call in sorted({call for calls in results.values() for call in calls})
+    ]
+    for row in [header, ["---"] * len(header), *rows]:
         print(f"| {' | '.join(row)} |")
-    print()
 
 
-def print_summaries(folder: Path) -> None:
-    rows = [["Operation", *PEERS.values(), "Fastest at each size"]]
-    for workload, title in WORKLOADS.items():
-        if peers := read_workload(folder, workload):
-            cells = [summary(peers.get(name)) for name in PEERS.values()]
-            rows.append([title, *cells, f"**{summary(against_fastest(peers))}**"])
-    print_table(rows)
+def draw(results: Results, path: Path) -> None:
+    from matplotlib import colors, pyplot, ticker
 
-
-def draw(peers: dict[str, Ratios], path: Path) -> None:
-    from matplotlib import pyplot, ticker
-
-    pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "eccl"})
-    figure, axes = pyplot.subplots(figsize=(8, 3.2), layout="constrained")
-    for name, ratios in peers.items():
-        sizes = sorted(ratios)
-        axes.loglog(sizes, [ratios[size] for size in sizes], marker=".", label=name, base=2)
-    axes.axhline(1, color="black", linewidth=0.8)
-    axes.set(title="All-reduce, float32, 2 ranks on one host", ylabel="MPI's time over ECCL's")
+    pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "eccl", "font.size": 8})
+    heights = [len(calls) for calls in results.values()]
+    figure, panels = pyplot.subplots(
+        len(results),
+        figsize=(8, 1 + 0.16 * sum(heights) + 0.3 * len(results)),
+        height_ratios=heights,
+        sharex=True,
+        squeeze=False,
+        layout="constrained",
+    )
+    # The scale is logarithmic on each side of 1, and steeper for a loss.
+    scale = colors.TwoSlopeNorm(0, -1, 2)
+    for axes, (setup, calls) in zip(panels.flat, results.items(), strict=True):
+        for row, ratios in enumerate(calls.values()):
+            sizes = sorted(ratios)
+            # A cell reaches to the next size. A barrier has no size, and fills its row.
+            edges = [*sizes, 1.5 * sizes[-1]] if sizes[0] else [8, 2**27]
+            values = [[math.log2(ratios[size]) for size in sizes]]
+            cells = axes.pcolormesh(edges, [row, row + 1], values, cmap="RdBu", norm=scale)
+            cells.set_rasterized(True)
+        axes.set_xscale("log", base=2)
+        axes.set_title(SETUPS[setup], loc="left")
+        axes.set_yticks([row + 0.5 for row in range(len(calls))], list(calls))
+        axes.invert_yaxis()
     axes.set_xticks([8 * 8**power for power in range(9)])
     axes.xaxis.set_major_formatter(ticker.FuncFormatter(lambda size, _: size_text(size)))
-    axes.yaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
-    axes.grid(alpha=0.3)
-    axes.legend(frameon=False)
+    legend = figure.colorbar(cells, ax=panels, location="top", shrink=0.6, aspect=40)
+    marks = [0.5, 0.75, 1, 1.5, 2, 3, 4]
+    legend.set_ticks([math.log2(mark) for mark in marks], labels=[f"{mark:g}" for mark in marks])
+    legend.set_label("The fastest MPI's time over ECCL's (red: ECCL loses)")
     figure.savefig(path, metadata={"Date": None})
 
 
 def main(folder: Path, chart: Path) -> None:
-    print_summaries(folder)
-    if peers := read_workload(folder, "all_reduce"):
-        draw(peers, chart)
+    results = read_results(folder)
+    print_table(results)
+    draw(results, chart)
 
 
 if __name__ == "__main__":

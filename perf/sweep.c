@@ -104,6 +104,7 @@ bool sweep_run(const struct job *job, const struct options *options, FILE *json)
                .checked = options->checked_calls > 0,
                .root_rotates = has_root && options->first_root == NO_FIXED_ROOT},
       .workload = {.collective = options->collective,
+                   .is_brief = options->is_brief,
                    .reads_result = options->reads_result,
                    .baseline_is_plain = options->plain},
   };

@@ -108,7 +108,8 @@ static bool needs_round(const struct timer *timer, size_t rounds, size_t timed_c
     return rounds < (timer->libraries > 1 ? MIN_ROUNDS : 1);
   if (rounds < MIN_ROUNDS || rounds % 2)
     return true;
-  return rounds < MAX_ROUNDS && slowest_since(start) < SECONDS_PER_LIBRARY * timer->libraries;
+  double seconds = SECONDS_PER_LIBRARY / (timer->workload->is_brief ? 4 : 1);
+  return rounds < MAX_ROUNDS && slowest_since(start) < seconds * timer->libraries;
 }
 
 static void timer_init(struct timer *timer, struct workload *workload, int libraries) {

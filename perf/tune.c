@@ -213,6 +213,7 @@ bool tune_run(const struct job *job, const struct options *options, FILE *file) 
                         .file = file,
                         .workload = {.type = options->type,
                                      .root = NO_FIXED_ROOT,
+                                     .is_brief = options->is_brief,
                                      .reads_result = options->reads_result}};
   job_require(ecclCommHostCount(job->comm, &tuner.hosts));
   workload_allocate_buffers(&tuner.workload, options->max_bytes, options->zero_copy);

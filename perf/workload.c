@@ -112,7 +112,7 @@ const char *workload_baseline_skip_reason(const struct workload *workload) {
 }
 
 int workload_placements(const struct workload *workload) {
-  return workload->collective->traits & NEVER_IN_PLACE ? 1 : 2;
+  return workload->is_brief || workload->collective->traits & NEVER_IN_PLACE ? 1 : 2;
 }
 
 void workload_set_in_place(struct workload *workload, bool in_place) {

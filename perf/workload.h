@@ -18,6 +18,7 @@ struct workload {
   const struct reduction *reduction; /* NULL if the collective has none */
   int root;
   bool reads_result; /* after each call, as a program would */
+  bool is_brief;     /* timed only out of place, and in fewer rounds */
   unsigned serial;   /* the row's number, which varies the data and the checked root */
 
   /* Set by workload_allocate_buffers. */
@@ -46,7 +47,7 @@ void workload_close(struct workload *workload);
 /* Returns why the baseline cannot run the workload, or NULL if it can. */
 const char *workload_baseline_skip_reason(const struct workload *workload);
 
-/* Returns 2 if the collective can run in place as well as out of place, and otherwise 1. */
+/* Returns 2 if the workload runs in place as well as out of place, and otherwise 1. */
 int workload_placements(const struct workload *workload);
 void workload_set_in_place(struct workload *workload, bool in_place);
 /* Sets the root of call number `number`. */

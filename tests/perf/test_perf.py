@@ -116,6 +116,11 @@ class Sweeps(unittest.TestCase):
         run = Run("all_reduce -b 8 -e 512K -f 256 -n 1 -R 1")
         self.assertEqual([each["wrong"] for each in run.measurements()], [0] * 6)
 
+    def test_brief_run_that_reads_its_results(self):
+        run = Run("gather -b 96 -e 96K -f 1024 --brief --read-result --compare mpi")
+        self.assertEqual([each["wrong"] for each in run.column("out_of_place")], [0, 0])
+        self.assertEqual(run.column("in_place"), [None, None])
+
     def test_one_rank_and_nccl_tests_spelling(self):
         run = Run("alltoallv -b 0 -e 4 -f 4 -d char -n 1", ranks=1)
         self.assertEqual(run.report["collective"], "all_to_all_v")
