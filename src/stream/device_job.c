@@ -223,14 +223,14 @@ static void submit_mark(struct device_job *device_job) {
   struct device_queue *queue = &device->queue;
   device_job->is_staged =
       device_staging_classify(&device_job->operations, queue, device->force_staging);
-  /* This must come before the hold, since some runtimes wait for the device to pin memory. */
-  if (device_job->is_staged && !queue->staging &&
-      queue_allocate_staging(queue, STAGING_BYTES, &device_job->error))
-    return;
   if (device_job->needs & DEVICE_JOB_MARK)
     device_job->has_mark =
         !adaptor_check(queue->adaptor, "mark the native stream",
                        queue->adaptor->mark(queue->state, &device_job->mark), &device_job->error);
+  /* Pinning memory would ruin the capture of a CUDA graph, which the mark refuses. It must come
+   * before the hold, since some runtimes wait for the device to pin memory. */
+  if (device_job->is_staged && !queue->staging && !device_job->error.result)
+    queue_allocate_staging(queue, STAGING_BYTES, &device_job->error);
 }
 
 static void submit_hold(struct device_job *device_job) {

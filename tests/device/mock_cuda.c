@@ -36,6 +36,7 @@ struct CUevent_st {
 
 static struct CUctx_st primary = {.lock = PTHREAD_MUTEX_INITIALIZER};
 static _Thread_local int context_depth;
+static _Thread_local CUstreamCaptureStatus capture;
 
 #define NEEDS_CONTEXT                                                                              \
   if (!context_depth)                                                                              \
@@ -159,6 +160,10 @@ CUresult cuMemFree(CUdeviceptr address) {
 CUresult cuMemHostAlloc(void **memory, size_t bytes, unsigned flags) {
   (void)flags;
   NEEDS_CONTEXT;
+  if (capture != CU_STREAM_CAPTURE_STATUS_NONE) {
+    capture = CU_STREAM_CAPTURE_STATUS_INVALIDATED;
+    return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  }
   synchronize_implicitly();
   *memory = toy_allocate(TOY_PINNED, bytes);
   return CUDA_SUCCESS;
@@ -277,8 +282,23 @@ CUresult cuStreamGetCtx(CUstream stream, CUcontext *context) {
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
   (void)stream;
   NEEDS_CONTEXT;
-  *status = CU_STREAM_CAPTURE_STATUS_NONE;
+  *status = capture;
   return CUDA_SUCCESS;
+}
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
+  (void)stream;
+  (void)mode;
+  capture = CU_STREAM_CAPTURE_STATUS_ACTIVE;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
+  (void)stream;
+  bool is_valid = capture == CU_STREAM_CAPTURE_STATUS_ACTIVE;
+  capture = CU_STREAM_CAPTURE_STATUS_NONE;
+  *graph = NULL;
+  return is_valid ? CUDA_SUCCESS : CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {

@@ -50,11 +50,30 @@ static void managed_and_pinned_memory(void) {
   leave(comm);
 }
 
+/* A stream's first call also pins the staging memory, which a capture does not survive. */
+static void a_refused_first_call_leaves_a_capture_valid(void) {
+  ecclComm_t comm = join();
+  struct device device = device_open("cuda");
+  push_primary_context();
+  void *values = NULL;
+  WORKS(device.tools->allocateBuffer(device.native, sizeof(int), &values));
+  DRIVER_SUCCEEDS(cuStreamBeginCapture, device.native, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  RETURNS(ecclDeviceError,
+          ecclAllReduce(values, values, 1, ecclInt32, ecclSum, comm, device.stream));
+  CHECK_CONTAINS(ecclGetLastError(comm), "captured in a graph");
+  DRIVER_SUCCEEDS(cuStreamEndCapture, device.native, &(CUgraph){NULL});
+  device.tools->freeBuffer(device.native, values);
+  SUCCEEDS(ecclCommAbort(comm));
+  (void)ecclStreamDestroy(device.stream);
+  device.tools->destroyStream(device.native);
+}
+
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(default_stream, .ranks = 2),
       CASE(no_context_is_left_current, .ranks = 2),
       CASE(managed_and_pinned_memory, .ranks = 2),
+      CASE(a_refused_first_call_leaves_a_capture_valid, .ranks = 1),
   };
   device_skip_if_absent("cuda");
   return run_cases(cases, LENGTH(cases), argc, argv);
