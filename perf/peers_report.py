@@ -1,4 +1,4 @@
-"""Usage: peers_report.py RESULTS CHART
+"""Usage: peers_report.py RESULTS [CHART]
 
 Prints the results of peers.sh as a Markdown table, and draws them as a chart of calls by sizes.
 Every ratio is that of the fastest MPI at its size.
@@ -97,11 +97,12 @@ def draw(results: Results, path: Path) -> None:
     figure.savefig(path, metadata={"Date": None})
 
 
-def main(folder: Path, chart: Path) -> None:
+def main(folder: Path, chart: Path | None = None) -> None:
     results = read_results(folder)
     print_table(results)
-    draw(results, chart)
+    if chart:
+        draw(results, chart)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]))
+    main(*map(Path, sys.argv[1:]))

@@ -30,16 +30,16 @@ struct arguments {
   int root;
 };
 
+static inline bool is_uneven(const struct side *side) {
+  return side->layout == UNEVEN || side->layout == UNEVEN_AT_ROOT;
+}
+
 static struct buffer buffer_of(const char *name, const struct side *side, const struct call *call) {
   if (side->layout >= WHOLE_AT_ROOT && call->rank != call->signature.root)
     return (struct buffer){name, side->data, .count = side->count};
   bool is_whole = side->layout == WHOLE || side->layout == WHOLE_AT_ROOT;
-  return (struct buffer){name,
-                         side->data,
-                         is_whole ? 1 : call->size,
-                         side->count,
-                         side->layout == UNEVEN || side->layout == UNEVEN_AT_ROOT,
-                         side->counts,
+  return (struct buffer){name,         side->data,      is_whole ? 1 : call->size,
+                         side->count,  is_uneven(side), side->counts,
                          side->offsets};
 }
 
@@ -99,7 +99,7 @@ static ecclResult_t describe(const struct arguments *arguments, ecclComm_t comm,
   struct buffer input = buffer_of("send", &arguments->send, call);
   struct buffer output = buffer_of("recv", &arguments->recv, call);
   TRY(buffers_attach(&input, &output, call, error));
-  return input.is_uneven || output.is_uneven ? check_uneven(call, error) : ecclSuccess;
+  return call_is_uneven(call) ? check_uneven(call, error) : ecclSuccess;
 }
 
 __attribute__((noinline)) static ecclResult_t check_and_issue(const char *name,
@@ -127,19 +127,38 @@ __attribute__((noinline)) static ecclResult_t check_and_issue(const char *name,
   return result ? report_outcome(name, &error) : ecclSuccess;
 }
 
+/* The count under which the plan cache has the call, if its arguments are valid. */
+static inline size_t key_count(const struct arguments *arguments, int ranks) {
+  const struct side *side = is_uneven(&arguments->send) ? &arguments->send : &arguments->recv;
+  if (!is_uneven(side))
+    return side->count;
+  size_t longest = 0;
+  if (!collective_traits[arguments->collective].has_pairwise_counts && side->counts)
+    for (int rank = 0; rank < ranks; rank++)
+      longest = size_max(longest, side->counts[rank]);
+  return longest;
+}
+
+static inline struct blocks blocks_given(const struct side *side) {
+  return (struct blocks){side->counts, side->offsets, .longest = side->count};
+}
+
 /* A blocking call that has a cached plan skips the checks, which it passed when the plan was made.
  * Inlining this into each entry point keeps `arguments` out of memory on that path. */
 static inline __attribute__((always_inline)) ecclResult_t
 issue(const char *name, const struct arguments *arguments, ecclComm_t comm, ecclStream_t stream) {
-  if (!comm || stream || arguments->send.counts || arguments->recv.counts || group_current())
+  if (!comm || stream || group_current())
     return check_and_issue(name, arguments, comm, stream);
-  struct plan_key key = plan_key(arguments->collective, arguments->send.count, arguments->type,
-                                 arguments->op, arguments->root);
+  struct plan_key key = plan_key(arguments->collective, key_count(arguments, comm->context->size),
+                                 arguments->type, arguments->op, arguments->root);
+  struct given_blocks given = {blocks_given(&arguments->send), blocks_given(&arguments->recv)};
+  bool has_arrays = is_uneven(&arguments->send) || is_uneven(&arguments->recv);
   struct error error;
   struct arena *arena = comm_lock(comm->context);
-  bool has_run = !comm_check_usable(comm, &error) && !progress_check_may_block(&error) &&
-                 executor_run_cached(comm->context, &key, arguments->send.data,
-                                     (void *)arguments->recv.data, &error);
+  bool has_run =
+      !comm_check_usable(comm, &error) && !progress_check_may_block(&error) &&
+      executor_run_cached(comm->context, &key, arguments->send.data, (void *)arguments->recv.data,
+                          has_arrays ? &given : NULL, &error);
   arena_unlock(arena);
   if (!has_run)
     return check_and_issue(name, arguments, comm, stream);

@@ -1,7 +1,7 @@
 /* Non-temporal stores, which write to memory without going through the cache. An ordinary store
  * first reads the line that it overwrites. That read is a third of a copy's memory traffic, and is
- * wasted if the result is too large to stay in the cache. Used by the reduction kernels and for
- * copies into large outputs; it has no state. */
+ * wasted if the result is too large to stay in the cache. Used by the kernels of reduce/; it has no
+ * state. */
 #ifndef ECCL_BASE_NONTEMPORAL_H
 #define ECCL_BASE_NONTEMPORAL_H
 
@@ -33,8 +33,5 @@ static inline void nontemporal_fence(void) {
   _mm_sfence();
 #endif
 }
-
-/* The caller holds a lock (base/lock.h), which is released during the copy. */
-void nontemporal_copy(void *to, const void *from, size_t bytes);
 
 #endif

@@ -15,19 +15,24 @@ size_t cost_chunk_bytes(const struct topology *topology) {
 }
 
 /* The first and the last chunk of a block overlap with nothing, so a block should have several.
- * Ranks in lockstep with one peer have few chunks under way, so their caches hold longer ones. */
-size_t cost_chunk_bytes_for(const struct topology *topology, double block_bytes,
+ * But two ranks in lockstep that both send are never idle, and each further frame costs them a wait
+ * for cache lines. They have few chunks under way, so their caches hold longer ones. */
+size_t cost_chunk_bytes_for(const struct topology *topology, const struct cost_terms *terms,
                             size_t cached_chunk_bytes) {
-  enum { CHUNKS_IN_LOCKSTEP = 4, CHUNKS_IN_PIPELINE = 16 };
+  enum { CHUNKS_TO_ONE_PEER = 3, CHUNKS_IN_PIPELINE = 16 };
   size_t usual = cost_chunk_bytes(topology);
   if (!topology_runs_in_lockstep(topology))
     return usual;
-  bool has_one_peer = topology_is_two_ranks_in_lockstep(topology) && block_bytes >= (double)usual;
-  size_t share =
-      divide_up((size_t)block_bytes, has_one_peer ? CHUNKS_IN_LOCKSTEP : CHUNKS_IN_PIPELINE);
-  size_t bytes = size_max(round_up(share, CACHE_LINE), has_one_peer ? usual / 2 : usual);
-  size_t most = has_one_peer ? 2 * cached_chunk_bytes : cached_chunk_bytes;
-  return size_min(bytes, size_min(most, topology->link.frame_bytes));
+  size_t block_bytes = (size_t)terms->block_bytes;
+  size_t bytes = size_max(divide_up(block_bytes, CHUNKS_IN_PIPELINE), usual);
+  size_t most = cached_chunk_bytes;
+  if (topology->size == 2) {
+    most *= 2;
+    bytes = terms->is_one_way && block_bytes > usual
+                ? size_max(divide_up(block_bytes, CHUNKS_TO_ONE_PEER), usual * 3 / 4)
+                : most;
+  }
+  return size_min(round_up(bytes, CACHE_LINE), size_min(most, topology->link.frame_bytes));
 }
 
 double cost_microseconds(const struct topology *topology, const struct cost_terms *terms,

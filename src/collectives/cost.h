@@ -28,7 +28,7 @@ static inline double cost_fan_out(const struct topology *topology, double peers)
 /* The best chunk size for the topology's slowest link. */
 size_t cost_chunk_bytes(const struct topology *topology);
 /* The best chunk size for blocks of a known length; see `cached_chunk_bytes` in link_model. */
-size_t cost_chunk_bytes_for(const struct topology *topology, double block_bytes,
+size_t cost_chunk_bytes_for(const struct topology *topology, const struct cost_terms *terms,
                             size_t cached_chunk_bytes);
 /* The time that the work takes over `link`, which is one of the topology's two. */
 double cost_microseconds(const struct topology *topology, const struct cost_terms *terms,

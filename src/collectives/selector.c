@@ -25,7 +25,7 @@ static size_t chunk_bytes_of(const struct algorithm *algorithm, const struct top
   /* Rails that pass through no shared memory have the far larger window of the lookahead. */
   if (algorithm->chunks_in_flight_per_rail && topology_has_only_lookahead_links(topology))
     share = SIZE_MAX;
-  size_t bytes = size_min(cost_chunk_bytes_for(topology, terms->block_bytes, cached_chunk_bytes),
+  size_t bytes = size_min(cost_chunk_bytes_for(topology, terms, cached_chunk_bytes),
                           share - size_min(share, FRAME_OVERHEAD));
   if (algorithm->packs)
     bytes /= (size_t)topology->size;
@@ -118,6 +118,9 @@ static void choose(const struct selector *selector, const struct call *call, uin
     if (best_time >= 0 && !forced && time >= best_time)
       continue;
     best_time = forced ? 0 : time;
+    /* The longest of uneven blocks may have nothing coming the other way. */
+    terms.is_one_way |=
+        collective == COLLECTIVE_ALL_GATHER_V || collective == COLLECTIVE_REDUCE_SCATTER_V;
     if (!algorithm->reorders && !algorithm->packs)
       chunk_bytes =
           chunk_bytes_of(algorithm, topology, &terms, topology->local_link.cached_chunk_bytes);
@@ -151,6 +154,7 @@ static void apply(const struct selector *selector, struct call *call, uint8_t in
   call->algorithm_name = algorithm->name;
   call->topology = &selector->topology;
   call->chunk = chunk;
+  call->has_equal_chunks = algorithm->never_forwards;
   call->allows_zero_copy = !call->in_place || !algorithm->overwrites_sent_input;
   call->quantizes = algorithm->may_quantize && should_quantize(selector, call);
   call->is_nontemporal = !call->quantizes && should_write_nontemporally(call, algorithm);

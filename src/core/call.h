@@ -52,6 +52,7 @@ struct call {
   const char *algorithm_name;
   const struct topology *topology;
   size_t chunk;          /* the most elements of one block that a frame carries */
+  bool has_equal_chunks; /* a block has the same number of chunks, but the last is no shorter */
   bool allows_zero_copy; /* no step overwrites data that a peer may still be reading in place */
   bool quantizes;        /* frames between hosts are rounded to 8 bits */
   bool is_nontemporal;   /* the output is written with non-temporal stores */
@@ -62,6 +63,37 @@ struct call {
   size_t stripe_start, stripe_length;
 };
 
+/* ---- Uneven blocks ---- */
+
+static inline bool call_is_uneven(const struct call *call) {
+  return call->input_blocks.counts || call->output_blocks.counts;
+}
+
+/* From the start of a buffer to the end of its furthest block. */
+static inline size_t call_extent_bytes(const struct call *call, const struct blocks *blocks) {
+  size_t end = blocks->counts ? 0 : blocks->total;
+  for (int rank = 0; blocks->counts && rank < call->size; rank++)
+    end = size_max(end, block_offset(blocks, rank) + block_count(blocks, rank));
+  return end * call->element_size;
+}
+
+static inline size_t call_arrays_bytes(const struct call *call) {
+  return call_is_uneven(call) ? 4 * (size_t)call->size * sizeof(size_t) : 0;
+}
+
+/* Makes the call use copies of its counts and offsets, in call_arrays_bytes of storage. */
+static inline void call_move_arrays(struct call *call, size_t *storage) {
+  size_t length = (size_t)call->size;
+  struct blocks *sides[] = {&call->input_blocks, &call->output_blocks};
+  for (size_t i = 0; i < ARRAY_LENGTH(sides); i++) {
+    if (!sides[i]->counts)
+      continue;
+    size_t *copies = storage + 2 * i * length;
+    sides[i]->counts = memcpy(copies, sides[i]->counts, length * sizeof *copies);
+    sides[i]->offsets = memcpy(copies + length, sides[i]->offsets, length * sizeof *copies);
+  }
+}
+
 /* The pairwise count of a peer, in the direction that `blocks` belong to. A gather or scatter has
  * one direction, which only the root has an array for. */
 static inline size_t call_count_with(const struct call *call, const struct blocks *blocks,
@@ -71,6 +103,8 @@ static inline size_t call_count_with(const struct call *call, const struct block
   return blocks->counts ? blocks->counts[peer]
                         : call->input_blocks.total + call->output_blocks.total;
 }
+
+/* ---- Stripes ---- */
 
 /* Call it again whenever the blocks change. Stripes share no cache line of an aligned block. */
 static inline void call_select_stripe(struct call *call, int stripe) {

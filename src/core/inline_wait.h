@@ -8,19 +8,34 @@
 #include "base/wait.h"
 #include "core/context.h"
 
+#include <sched.h>
+
 /* Whether the context may use an inline path, with peers on whose channels it may spin. */
 static inline bool inline_is_allowed(const struct comm_context *context) {
   return !context->shared->trace && !context->error.result;
 }
 
+/* Where ranks take turns on a core, the peer needs a turn first. A yield that takes long has let
+ * other work run, and another would keep the lock for as long again. */
+static inline bool inline_yield_for_frame(struct channel *channel, struct frame *frame) {
+  int64_t deadline = clock_now() + 50 * MICROSECOND;
+  do {
+    sched_yield();
+    if (channel_peek(channel, frame))
+      return true;
+  } while (clock_now() < deadline);
+  return false;
+}
+
 /* Polls for a few microseconds. A peer that is any later is not worth holding the lock for, and one
- * in this process cannot send while the library lock is held. */
+ * in this process may need that lock in order to send. */
 static inline bool inline_wait_for_frame(struct channel *channel, struct frame *frame) {
   enum { MAX_POLLS = 256 };
   for (int polls = 0; !channel_peek(channel, frame); polls++) {
-    if (polls == MAX_POLLS || !backoff_may_spin() ||
-        (channel->leads_to_own_process && library_lock_is_whole()))
+    if (polls == MAX_POLLS || (channel->leads_to_own_process && library_lock_is_whole()))
       return false;
+    if (!backoff_may_spin())
+      return inline_yield_for_frame(channel, frame);
     backoff_relax();
   }
   return true;

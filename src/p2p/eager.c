@@ -1,8 +1,8 @@
 #include "p2p/eager.h"
 
-#include "base/lock.h"
 #include "core/inline_wait.h"
 #include "p2p/staging.h"
+#include "transport/long_copy.h"
 
 #include <stdlib.h>
 
@@ -63,7 +63,7 @@ void eager_return_credits(struct p2p_peer *peer, struct channel *channel) {
 static bool deliver(struct message *receive, const void *payload) {
   struct request *request = &receive->request;
   if (!request->staging)
-    library_copy(request->args.buffer, payload, receive->bytes);
+    long_copy(request->args.buffer, payload, receive->bytes, false);
   else if (!staging_store(request, 0, payload, receive->bytes))
     return false;
   eager_release(receive->peer, receive->bytes);

@@ -18,7 +18,9 @@ static struct outgoing_frame *next_frame_of(struct message *message,
     bool may_be_eager = message->state == SEND_ANNOUNCING && message->request.started;
     if (!may_be_eager || !eager_prepare(message->peer, &message->request.args, &message->send))
       rendezvous_prepare(message, channel);
-    message->send.allows_zero_copy = rendezvous_zero_copy_bytes(message, channel) > 0;
+    else /* In shared memory, zero copy would make the send wait for its receive. */
+      message->send.allows_zero_copy =
+          !channel_has_cheap_frames(channel) && !message->request.staging;
     message->is_prepared = true;
   }
   return &message->send;
@@ -86,8 +88,9 @@ static int send_some(struct p2p_peer *peer, struct channel *channel) {
 /* Returns how many zero-copy frames the peer has finished reading. */
 static int reap_zero_copy(struct p2p_peer *peer, struct channel *channel) {
   int frames = 0;
-  for (struct message *message; (message = message_first(&peer->zero_copy)) &&
-                                channel_zero_copy_done(channel, message->send.zero_copy_id);
+  for (struct message *message;
+       (message = message_first(&peer->zero_copy)) &&
+       (!message->send.zero_copy_id || channel_zero_copy_done(channel, message->send.zero_copy_id));
        frames++) {
     message->send.zero_copy_id = 0;
     message->request.stalled_since = 0;
@@ -152,14 +155,22 @@ static bool receive_next(struct p2p_peer *peer, struct channel *channel) {
   if (!channel_peek(channel, &frame))
     return false;
   struct p2p_header header = p2p_header_of(&frame);
+  /* An answer often follows at once. If the send that it answers ends first, the program can post
+   * the receive before the answer is read, which saves a copy. */
+  if (frame.bytes && channel_has_cheap_frames(channel) && reap_zero_copy(peer, channel))
+    return true;
   struct message *receive =
       header.kind == P2P_DATA ? rendezvous_find(peer, RECEIVE_DATA, header.id) : peer->filling;
   if (!is_well_formed(&header, frame.bytes, receive)) {
     channel_reject(channel);
     return false;
   }
-  if (!receive && header.kind == P2P_RTS)
+  if (!receive && header.kind == P2P_RTS) {
     receive = rendezvous_on_rts(peer, &header, frame.bytes);
+    /* The CTS goes first, so that the sender copies its next chunk during the copy of this one. */
+    if (receive && receive == message_first(&peer->outgoing) && channel_has_cheap_frames(channel))
+      send_next(peer, channel);
+  }
   peer->has_combined = false;
   if (receive)
     return receive_chunk(receive, channel, frame.bytes);

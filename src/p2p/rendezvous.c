@@ -1,5 +1,6 @@
 #include "p2p/rendezvous.h"
 
+#include "base/wait.h"
 #include "p2p/staging.h"
 
 #include <stdlib.h>
@@ -8,6 +9,7 @@
 /* Where frames cost little, a chunk for each active peer takes at most this much together. */
 #define ALL_CHUNKS_BYTES (2 * MIB)
 #define MIN_CHUNK_BYTES (8 * KIB)
+#define CHUNKS_IN_PIPELINE 4
 /* So many peers can each have a full window of chunks. */
 #define FEW_PEERS 4
 
@@ -27,48 +29,78 @@ struct message *rendezvous_find(const struct p2p_peer *peer, enum message_state 
 
 /* ---- Frames to send ---- */
 
-size_t rendezvous_zero_copy_bytes(const struct message *message, const struct channel *channel) {
-  bool must_copy = message->request.staging || message->cts_mode == CTS_NO_ZERO_COPY;
-  return must_copy ? 0 : channel_p2p_zero_copy_bytes(channel);
+static char *rest_of(const struct message *message) {
+  return (char *)message->request.args.buffer + message->bytes_done;
 }
 
-/* The sender copies the first chunk, and the receiver the last, while the other side idles. So
- * chunks are shorter where frames cost little. */
-static size_t copied_chunk_bytes(const struct message *message, const struct channel *channel) {
+static bool is_staged_on_either_side(const struct message *send) {
+  return send->request.staging || send->cts_mode == CTS_NO_ZERO_COPY;
+}
+
+static size_t zero_copy_bytes_of(const struct message *send, const struct channel *channel) {
+  if (is_staged_on_either_side(send))
+    return 0;
+  return channel_p2p_zero_copy_bytes(channel, rest_of(send), send->bytes - send->bytes_done);
+}
+
+/* The sender copies the first chunk, and the receiver the last, while the other side idles. So a
+ * short message has short chunks, unless the core has other messages or ranks to serve meanwhile.
+ */
+static size_t cheap_chunk_bytes(const struct message *send) {
+  const struct p2p *p2p = send->peer->p2p;
+  size_t chunk = CHUNK_BYTES;
+  if (p2p->started == 1 && backoff_may_spin())
+    while (chunk > CHUNK_BYTES / 4 && chunk * CHUNKS_IN_PIPELINE > send->bytes)
+      chunk /= 2;
+  return size_min(chunk, size_max(ALL_CHUNKS_BYTES >> log2_up(p2p->active_peers), MIN_CHUNK_BYTES));
+}
+
+static size_t copied_chunk_bytes(const struct message *send, const struct channel *channel) {
+  size_t rest = send->bytes - send->bytes_done;
   if (!channel_has_cheap_frames(channel))
-    return CHUNK_BYTES;
-  size_t chunk = CHUNK_BYTES / (message->bytes > 2 * CHUNK_BYTES ? 2 : 4);
-  size_t share = ALL_CHUNKS_BYTES >> log2_up(message->peer->p2p->active_peers);
-  chunk = size_min(chunk, size_max(share, MIN_CHUNK_BYTES));
+    return size_min(rest, CHUNK_BYTES);
+  size_t chunk = cheap_chunk_bytes(send);
   /* The length may change during the message, and a chunk must not cross a staging slot. */
-  return chunk - message->bytes_done % chunk;
+  if (is_staged_on_either_side(send))
+    return size_min(rest, chunk - send->bytes_done % chunk);
+  return size_min(rest, equal_part(rest, chunk));
+}
+
+/* Data in the RTS saves a round trip, but is lost work if the receive is not ready. Only one RTS at
+ * a time has any, since it takes memory or a registration for as long as the receiver is away. */
+static size_t bytes_in_rts(const struct message *message, const struct channel *channel,
+                           size_t zero_copy_bytes) {
+  const struct p2p_peer *peer = message->peer;
+  if (!message->request.started || message->request.staging || !list_empty(&peer->awaiting_cts))
+    return 0;
+  if (!channel_has_cheap_frames(channel))
+    return message->bytes > FRAME_MAX_BYTES ? zero_copy_bytes : 0;
+  if (zero_copy_bytes || message->bytes <= EAGER_MAX_BYTES || peer->p2p->active_peers > FEW_PEERS)
+    return zero_copy_bytes;
+  return copied_chunk_bytes(message, channel);
 }
 
 void rendezvous_prepare(struct message *message, const struct channel *channel) {
   const struct p2p_args *args = &message->request.args;
   struct p2p_peer *peer = message->peer;
   struct p2p_header header = {args->count, message->id, args->tag, .type = args->type};
-  size_t zero_copy_bytes = rendezvous_zero_copy_bytes(message, channel);
+  size_t zero_copy_bytes = zero_copy_bytes_of(message, channel);
   size_t bytes = 0;
   if (message->state == SEND_ANNOUNCING) {
     header.kind = P2P_RTS;
     header.id = message->id = ++peer->last_rts_sent;
     message_index(message, SENDS_BY_ID, message->id);
-    /* Only one RTS at a time carries data, since that keeps the buffer registered with the network
-     * for as long as the receiver is away. */
-    if (message->request.started && message->bytes > FRAME_MAX_BYTES &&
-        list_empty(&peer->awaiting_cts))
-      bytes = size_min(message->bytes, zero_copy_bytes);
+    bytes = bytes_in_rts(message, channel, zero_copy_bytes);
   } else if (message->state == RECEIVE_CTS) {
     header.kind = P2P_CTS;
     header.count = message->cts_mode;
   } else {
     assert(message->state == SEND_DATA);
     header.kind = P2P_DATA;
-    bytes = size_min(message->bytes - message->bytes_done,
-                     size_max(zero_copy_bytes, copied_chunk_bytes(message, channel)));
+    bytes = zero_copy_bytes ? zero_copy_bytes : copied_chunk_bytes(message, channel);
   }
-  p2p_build_frame(&message->send, header, (char *)args->buffer + message->bytes_done, bytes);
+  p2p_build_frame(&message->send, header, rest_of(message), bytes);
+  message->send.allows_zero_copy = zero_copy_bytes > 0;
   message->send.is_bulk = header.kind == P2P_DATA && peer->p2p->active_peers > FEW_PEERS;
 }
 
@@ -160,7 +192,7 @@ bool rendezvous_copy_chunk(struct message *receive, struct channel *channel, siz
     return payload && !peer->awaits_device;
   }
   peer->filling = receive;
-  if (!channel_recv(channel, (char *)receive->request.args.buffer + receive->bytes_done,
+  if (!channel_recv(channel, rest_of(receive),
                     receive->bytes >= channel->table->links.local.nontemporal_bytes, next))
     return false;
   peer->filling = NULL;

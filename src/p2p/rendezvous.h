@@ -4,17 +4,14 @@
  * with a CTS, and the data follows in chunks. A receiver can therefore always empty its channel,
  * and no message holds up another.
  *
- * On a transport with zero-copy messages, the first chunk is exposed together with the RTS. A
- * receive that is already waiting reads it at once, which saves a round trip.
+ * In shared memory, and with zero copy, the first chunk comes with the RTS. A receive that is
+ * already waiting reads it at once, which saves a round trip.
  *
  * p2p/peer.c and p2p/p2p.c call it with the communicator's lock, during a turn of the p2p task. */
 #ifndef ECCL_P2P_RENDEZVOUS_H
 #define ECCL_P2P_RENDEZVOUS_H
 
 #include "p2p/message.h"
-
-/* How long a chunk of the message may be if it is sent with zero copy; 0 if it must be copied. */
-size_t rendezvous_zero_copy_bytes(const struct message *message, const struct channel *channel);
 
 /* Builds the message's next frame in `message->send`: its RTS, its CTS or a chunk of data. */
 void rendezvous_prepare(struct message *message, const struct channel *channel);

@@ -12,6 +12,8 @@ endif()
 # Kernels agree bit for bit only if no multiply is fused with an add, and link-time optimisation
 # must not carry one instruction set's code into another's.
 set(kernel_options -ffp-contract=off -fno-fast-math -fno-lto)
+# Nothing reads the exception flags, so an average's reciprocal may be taken out of its loop.
+list(APPEND kernel_options -fno-trapping-math)
 # A loop that straddles two cache lines is a tenth slower, and any change elsewhere can move it.
 list(APPEND kernel_options -falign-loops=64)
 

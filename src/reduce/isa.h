@@ -13,6 +13,7 @@ typedef void reduce_kernel(const struct reduction *reduction, char *result,
 struct reduce_isa {
   const char *name;
   size_t vector_bytes;
+  void (*copy)(char *to, const char *from, size_t bytes, bool nontemporal);
   void (*swap)(char *to, char *slot, const char *from, size_t bytes, bool nontemporal);
   quantize_kernel *quantize;
   dequantize_kernel *dequantize;

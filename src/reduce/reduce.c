@@ -62,7 +62,7 @@ __attribute__((noinline)) void reduce_n_with(const struct reduction *reduction, 
                                              size_t count, const struct reduce_isa *isa) {
   float_mode callers_mode = enter_default_mode();
   run_kernel(reduction, result, sources, source_count, count, isa);
-  if (reduction->result_is_nontemporal)
+  if (reduction_is_nontemporal(reduction))
     nontemporal_fence();
   restore_mode(callers_mode);
 }
@@ -72,10 +72,16 @@ void reduce_n(const struct reduction *reduction, void *result, const void *const
   bool is_short = count * type_traits[reduction->type].accumulator_size < SHORT_REDUCTION_BYTES;
   const struct reduce_isa *isa = is_short ? short_isa : long_isa;
 
-  if (!reduction->result_is_nontemporal && float_mode_is_default(float_mode_get()))
+  if (!reduction_is_nontemporal(reduction) && float_mode_is_default(float_mode_get()))
     run_kernel(reduction, result, sources, source_count, count, isa);
   else
     reduce_n_with(reduction, result, sources, source_count, count, isa);
+}
+
+void reduce_copy(void *to, const void *from, size_t bytes, bool nontemporal) {
+  long_isa->copy(to, from, bytes, nontemporal);
+  if (nontemporal)
+    nontemporal_fence();
 }
 
 void reduce_swap(void *to, void *slot, const void *from, size_t bytes, bool nontemporal) {

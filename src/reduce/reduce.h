@@ -23,6 +23,10 @@ void reduce_n_with(const struct reduction *reduction, void *result, const void *
 void reduce_scale(ecclDataType_t type, void *accumulators, const void *source, const void *scalar,
                   size_t count);
 
+/* For a long copy whose source or destination is not in this core's cache, where it is faster than
+ * memcpy. With `nontemporal`, `to` is written with non-temporal stores. */
+void reduce_copy(void *to, const void *from, size_t bytes, bool nontemporal);
+
 /* Copies `slot` to `to` and then `from` to `slot`, in one pass. The second copy costs almost
  * nothing, because it runs while the slot's cache lines are arriving from another core. The three
  * buffers must not overlap. With `nontemporal`, `to` is written with non-temporal stores. */

@@ -45,9 +45,12 @@ struct reduction {
   bool partial;             /* store undivided accumulators, which a later reduction finishes */
   int ranks;                /* what an average is divided by */
   void *second_destination; /* also gets the result, and may be one of the sources; or NULL */
-  /* These need the alignment that base/nontemporal.h gives. The second destination may be
-   * non-temporal only if the result is too. */
+  /* These need the alignment that base/nontemporal.h gives. */
   bool result_is_nontemporal, second_is_nontemporal;
 };
+
+static inline bool reduction_is_nontemporal(const struct reduction *reduction) {
+  return reduction->result_is_nontemporal || reduction->second_is_nontemporal;
+}
 
 #endif

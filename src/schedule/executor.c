@@ -94,7 +94,7 @@ static bool advance_only_stripe(struct executor *executor) {
   if (!stripe_load_round(stripe))
     return false;
   if (!stripe->has_more_steps && executor->context->uses_arena &&
-      inline_is_allowed(executor->context) && backoff_may_spin())
+      inline_is_allowed(executor->context))
     plan_cache_keep_steps(&executor->cache, &stripe->plan);
   stripe_run_steps(stripe);
   return true;
@@ -251,15 +251,25 @@ void executor_submit(struct request *request) {
 
 /* ---- Running a cached plan inline ---- */
 
+static void use_given_arrays(struct blocks *blocks, const struct blocks *given) {
+  if (blocks->counts)
+    *blocks = (struct blocks){given->counts, given->offsets, blocks->longest, blocks->total};
+}
+
 /* The cache entry may be replaced once the lock is released, so the call is planned again. */
 __attribute__((noinline)) static void continue_as_request(struct executor *executor,
                                                           const struct cached_plan *cached,
+                                                          const struct given_blocks *given,
                                                           struct error *error) {
   struct stepper *stepper = &executor->first_stripe.stepper;
   ptrdiff_t steps_done = stepper->step - cached->steps;
   struct request request = {REQUEST_COLLECTIVE, stepper->context, .call = cached->call};
   request.call.input = stepper->buffers[BUFFER_INPUT];
   request.call.output = stepper->buffers[BUFFER_OUTPUT];
+  if (given) {
+    use_given_arrays(&request.call.input_blocks, &given->input);
+    use_given_arrays(&request.call.output_blocks, &given->output);
+  }
   executor_submit(&request);
   begin_call(executor, &request);
   if (stripe_load_round(&executor->first_stripe))
@@ -268,11 +278,11 @@ __attribute__((noinline)) static void continue_as_request(struct executor *execu
 }
 
 bool executor_run_cached(struct comm_context *context, const struct plan_key *key,
-                         const void *input, void *output, struct error *error) {
+                         const void *input, void *output, const struct given_blocks *given,
+                         struct error *error) {
   struct executor *executor = context->executor;
   const struct cached_plan *cached = plan_cache_find(&executor->cache, key);
-  if (!cached || !cached->has_steps || !cached_plan_suits(cached, input, output) ||
-      context->shared->outstanding)
+  if (!cached || !cached_plan_suits(cached, input, output, given) || context->shared->outstanding)
     return false;
 
   struct stepper *stepper = &executor->first_stripe.stepper;
@@ -291,7 +301,7 @@ bool executor_run_cached(struct comm_context *context, const struct plan_key *ke
     order_append_header(context, &stepper->header);
     scratch_release(comm_shared_arena(context->shared), &stepper->buffers[BUFFER_SCRATCH]);
   } else {
-    continue_as_request(executor, cached, error);
+    continue_as_request(executor, cached, given, error);
   }
   return true;
 }

@@ -35,6 +35,7 @@ void executor_submit(struct request *request);
  * false, having done nothing, if the call cannot be run in this way. Otherwise the call has ended,
  * and `error->result` says how. */
 bool executor_run_cached(struct comm_context *context, const struct plan_key *key,
-                         const void *input, void *output, struct error *error);
+                         const void *input, void *output, const struct given_blocks *given,
+                         struct error *error);
 
 #endif

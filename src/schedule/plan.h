@@ -138,10 +138,16 @@ PLANNING struct span chunk_of(const struct call *call, enum plan_buffer buffer,
   size_t count = block_count(blocks, block);
   size_t skipped = size_min(call->stripe_start, count);
   size_t total = size_min(count - skipped, call->stripe_length);
-  size_t start = size_min(index * call->chunk, total);
+  /* In place, a chunk must be cut like the one that replaces it. */
+  bool has_counterpart = call->input_blocks.counts && call->output_blocks.counts;
+  size_t longer = has_counterpart ? size_max(call->input_blocks.counts[block],
+                                             call->output_blocks.counts[block])
+                                  : total;
+  size_t chunk = call->has_equal_chunks ? equal_part(longer, call->chunk) : call->chunk;
+  size_t start = size_min(index * chunk, total);
   return (struct span){
       .offset = (block_offset(blocks, block) + skipped + start) * call->element_size,
-      .count = (uint32_t)size_min(call->chunk, total - start),
+      .count = (uint32_t)size_min(chunk, total - start),
       .buffer = buffer,
       .absent = index > 0 && start == total,
   };
@@ -197,7 +203,8 @@ PLANNING void plan_send(struct plan *plan, struct ranks ranks, struct span from)
   plan_add(plan, STEP_SEND, ranks, from, from);
 }
 
-/* Naming the reply's destination lets a transport have the peer write it there directly. */
+/* Naming the reply's destination lets a transport have the peer write it there directly. The
+ * reply is as long as `from`, unless that is empty. */
 PLANNING void plan_send_for_reply(struct plan *plan, int rank, struct span from,
                                   struct span reply) {
   plan_add(plan, STEP_SEND_FOR_REPLY, only(rank), from, reply);

@@ -57,27 +57,35 @@ void plan_cache_add(struct plan_cache *cache, const struct call *call) {
 
 /* ---- Steps ---- */
 
-static size_t bytes_of(const struct call *call, const struct blocks *blocks) {
-  return blocks->total * call->element_size;
-}
-
 static uintptr_t distance(const void *input, const void *output) {
   return (uintptr_t)input - (uintptr_t)output;
 }
 
-bool cached_plan_suits(const struct cached_plan *cached, const void *input, const void *output) {
+static bool are_same_blocks(const struct blocks *kept, const struct blocks *given, int ranks) {
+  if (!kept->counts)
+    return kept->longest == given->longest;
+  bool are_same = given->counts && given->offsets;
+  for (int rank = 0; are_same && rank < ranks; rank++)
+    are_same =
+        kept->counts[rank] == given->counts[rank] && kept->offsets[rank] == given->offsets[rank];
+  return are_same;
+}
+
+bool cached_plan_suits(const struct cached_plan *cached, const void *input, const void *output,
+                       const struct given_blocks *given) {
   const struct call *call = &cached->call;
-  size_t input_bytes = bytes_of(call, &call->input_blocks);
-  size_t output_bytes = bytes_of(call, &call->output_blocks);
-  if ((input_bytes && !input) || (output_bytes && !output))
+  if (!cached->has_steps || (cached->input_bytes && !input) || (cached->output_bytes && !output))
+    return false;
+  if (given && !(are_same_blocks(&call->input_blocks, &given->input, call->size) &&
+                 are_same_blocks(&call->output_blocks, &given->output, call->size)))
     return false;
   /* Buffers may overlap only in the way that was checked for the cached call. */
   return distance(input, output) == distance(call->input, call->output) ||
-         !bytes_overlap(input, input_bytes, output, output_bytes);
+         !bytes_overlap(input, cached->input_bytes, output, cached->output_bytes);
 }
 
 static bool is_short(const struct call *call, const struct blocks *blocks) {
-  return !blocks->counts && bytes_of(call, blocks) <= MAX_BUFFER_BYTES;
+  return blocks->total * call->element_size <= MAX_BUFFER_BYTES;
 }
 
 /* NOLINTNEXTLINE(misc-redundant-expression): the two limits happen to be equal */
@@ -97,13 +105,17 @@ void plan_cache_keep_steps(struct plan_cache *cache, const struct plan *plan) {
   const struct call *call = plan->call;
   /* The factor of a premultiplied sum is not a part of the key. */
   if (!is_short(call, &call->input_blocks) || !is_short(call, &call->output_blocks) ||
-      call->signature.op == SIGNATURE_PREMUL_SUM || signature_has_pairwise_counts(&call->signature))
+      call->signature.op == SIGNATURE_PREMUL_SUM)
     return;
   struct cached_plan *cached = plan_cache_find_call(cache, call);
   /* An in-place call replaces the entry, so that later ones find their overlap checked. */
-  if (!cached || (cached->has_steps && cached_plan_suits(cached, call->input, call->output)) ||
+  struct given_blocks given = {call->input_blocks, call->output_blocks};
+  if (!cached || cached_plan_suits(cached, call->input, call->output, &given) ||
       !has_only_short_steps(plan) ||
       !ARRAY_RESERVE(cached->steps, cached->capacity, plan->count + 1))
+    return;
+  bool is_uneven = call_is_uneven(call);
+  if (is_uneven && !cached->arrays && !(cached->arrays = malloc(call_arrays_bytes(call))))
     return;
   for (size_t i = 0; i < plan->count; i++)
     cached->steps[i] = plan->steps[i];
@@ -113,16 +125,21 @@ void plan_cache_keep_steps(struct plan_cache *cache, const struct plan *plan) {
 
   /* The call may have been part of a group, or fused. A later one that is run from here is not. */
   cached->call = *call;
+  cached->input_bytes = call_extent_bytes(call, &call->input_blocks);
+  cached->output_bytes = call_extent_bytes(call, &call->output_blocks);
+  call_move_arrays(&cached->call, cached->arrays);
   struct signature *signature = &cached->call.signature;
   signature->sequence = signature->group_size = 0;
-  if (!has_root(signature))
+  if (!has_root(signature) && !is_uneven)
     signature->digest = 0;
 }
 
 void plan_cache_free(struct plan_cache *cache) {
   for (int i = 0; i < PLAN_CACHE_ENTRIES; i++) {
-    if (cache->entries[i])
-      free(cache->entries[i]->steps);
+    if (!cache->entries[i])
+      continue;
+    free(cache->entries[i]->steps);
+    free(cache->entries[i]->arrays);
     free(cache->entries[i]);
   }
 }

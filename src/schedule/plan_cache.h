@@ -30,6 +30,14 @@ struct cached_plan {
   bool has_steps, uses_scratch;
   struct step *steps;
   size_t step_count, capacity;
+  /* These belong to the steps. */
+  size_t input_bytes, output_bytes; /* up to the end of the furthest block */
+  size_t *arrays;                   /* the call's uneven counts and offsets */
+};
+
+/* The blocks of an uneven call, unchecked. A side that is not uneven has only `longest`. */
+struct given_blocks {
+  struct blocks input, output;
 };
 
 /* Starts as zeros. */
@@ -46,10 +54,9 @@ void plan_cache_add(struct plan_cache *cache, const struct call *call);
 /* Keeps the steps of a plan that has only one round, if they are fit for executor_run_cached. */
 void plan_cache_keep_steps(struct plan_cache *cache, const struct plan *plan);
 
-/* Whether unchecked buffers are valid for the cached call. False may also mean that it is not
- * known.
- */
-bool cached_plan_suits(const struct cached_plan *cached, const void *input, const void *output);
+/* Whether the cached steps are valid for unchecked buffers. `given` is NULL for even blocks. */
+bool cached_plan_suits(const struct cached_plan *cached, const void *input, const void *output,
+                       const struct given_blocks *given);
 
 void plan_cache_free(struct plan_cache *cache);
 

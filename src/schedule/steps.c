@@ -1,10 +1,10 @@
 #include "schedule/steps.h"
 
-#include "base/lock.h"
 #include "base/nontemporal.h"
 #include "core/inline_wait.h"
 #include "fault/mismatch.h"
 #include "memory/mapping.h"
+#include "transport/long_copy.h"
 
 #include <string.h>
 
@@ -26,9 +26,9 @@ SPECIALISED struct channel *channel_to(struct stepper *stepper, int rank) {
 /* The header of frames to or from `rank`. With pairwise counts it carries the count between the two
  * ranks. `blocks` are those that the frame is read from or written to. */
 SPECIALISED struct frame_header header_for(const struct stepper *stepper,
-                                           const struct blocks *blocks, int rank, bool is_inline) {
+                                           const struct blocks *blocks, int rank) {
   struct frame_header header = stepper->header;
-  if (!is_inline && signature_has_pairwise_counts(&stepper->call->signature))
+  if (signature_has_pairwise_counts(&stepper->call->signature))
     header.words[SIGNATURE_COUNT_WORD] = call_count_with(stepper->call, blocks, rank);
   return header;
 }
@@ -89,6 +89,8 @@ SPECIALISED struct outgoing_frame *describe_send(struct stepper *stepper, const 
   bool names_reply_address = !is_inline && step->kind == STEP_SEND_FOR_REPLY &&
                              lies_in_whole_output_pages(stepper, step->to);
   send->reply_to = names_reply_address ? address_of(stepper, step->to) : NULL;
+  if (names_reply_address)
+    send->reply_bytes = (uint32_t)span_bytes(stepper->call, step->to);
   return send;
 }
 
@@ -103,7 +105,7 @@ SPECIALISED bool run_send(struct stepper *stepper, const struct step *step, bool
     struct channel *channel = channel_to(stepper, rank);
     if (!channel)
       return false;
-    send->frame.header = header_for(stepper, &call->input_blocks, rank, is_inline);
+    send->frame.header = header_for(stepper, &call->input_blocks, rank);
     if (!channel_send(channel, send)) {
       stepper->awaited = send->waits_for;
       return false;
@@ -117,6 +119,20 @@ SPECIALISED bool run_send(struct stepper *stepper, const struct step *step, bool
 
 /* ---- Receiving ---- */
 
+/* Once one peer's frame has come, the other peers' have probably been sent too. Fetching them all
+ * at once saves a cache miss for each. It stops at a send, which later frames may depend on. */
+static void prefetch_frames(struct stepper *stepper) {
+  stepper->has_prefetched = true;
+  for (const struct step *step = stepper->step; step < stepper->end && !step_sends(step); step++) {
+    for (int i = 0; i < step->ranks.count; i++) {
+      int peer = context_parent_rank(stepper->context, rank_in(&step->ranks, i));
+      const struct channel *channel = stepper_channel_if_open(stepper, peer);
+      if (channel)
+        channel_prefetch(channel);
+    }
+  }
+}
+
 /* Returns the channel from `rank` once its next frame has come and is the one that this call
  * expects. Every frame is checked here before its payload is touched. */
 SPECIALISED struct channel *expect_frame(struct stepper *stepper, int rank, size_t bytes,
@@ -125,7 +141,9 @@ SPECIALISED struct channel *expect_frame(struct stepper *stepper, int rank, size
   struct frame frame;
   if (!channel || !(is_inline ? inline_wait_for_frame : channel_peek)(channel, &frame))
     return NULL;
-  struct frame_header header = header_for(stepper, &stepper->call->output_blocks, rank, is_inline);
+  if (stepper->call->size > 2 && !stepper->has_prefetched)
+    prefetch_frames(stepper);
+  struct frame_header header = header_for(stepper, &stepper->call->output_blocks, rank);
   if (frame_header_equal(&frame.header, &header) && frame.bytes == bytes)
     return channel;
   if (!is_inline) {
@@ -198,8 +216,10 @@ static void choose_destinations(struct stepper *stepper, const struct step *step
   /* A reply buffer that is also an operand is in the cache already. Any other lies in the peer's
    * output, which is as long as this rank's. */
   reduction->second_is_nontemporal =
-      reduction->result_is_nontemporal && reply && reply != stepper->operands[0] &&
-      reply != stepper->operands[1] && (uintptr_t)reply % NONTEMPORAL_UNIT == 0;
+      reply &&
+      (reduction->result_is_nontemporal || outgoing_frame_wants_nontemporal(&stepper->send)) &&
+      reply != stepper->operands[0] && reply != stepper->operands[1] &&
+      (uintptr_t)reply % NONTEMPORAL_UNIT == 0;
 }
 
 /* The operands are read where the transports have them, without a copy. */
@@ -265,7 +285,7 @@ SPECIALISED void run_copy(const struct stepper *stepper, const struct step *step
   if (to == from)
     return;
   if (!is_inline && writes_nontemporally(stepper, step->to))
-    nontemporal_copy(to, from, bytes);
+    long_copy(to, from, bytes, true);
   else
     library_copy(to, from, bytes);
 }

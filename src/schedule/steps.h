@@ -20,6 +20,7 @@ struct stepper {
   /* The steps that are left, and the progress within the first of them. */
   const struct step *step, *end;
   int rank_index;
+  bool has_prefetched;
   struct outgoing_frame send;
 
   int awaited;                        /* the peer that held up the last attempt */
@@ -29,6 +30,7 @@ struct stepper {
 static inline void stepper_set_steps(struct stepper *stepper, const struct step *steps,
                                      size_t count) {
   stepper->step = steps;
+  stepper->has_prefetched = false;
   stepper->end = count ? steps + count : steps;
 }
 

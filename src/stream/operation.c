@@ -29,35 +29,17 @@ void operation_free(struct operation *operation) {
 
 /* ---- Calls that are not fused ---- */
 
-static struct extent extent_of(const struct call *call, const void *start,
-                               const struct blocks *blocks) {
-  size_t end = blocks->counts ? 0 : blocks->total;
-  for (int rank = 0; blocks->counts && rank < call->size; rank++)
-    end = size_max(end, block_offset(blocks, rank) + block_count(blocks, rank));
-  return (struct extent){start, end * call->element_size};
-}
-
-/* Moves the arrays of uneven blocks to `storage`, which has room for twice `length` elements. */
-static void copy_arrays(struct blocks *blocks, size_t length, size_t *storage) {
-  if (!blocks->counts)
-    return;
-  blocks->counts = memcpy(storage, blocks->counts, length * sizeof *storage);
-  blocks->offsets = memcpy(storage + length, blocks->offsets, length * sizeof *storage);
-}
-
 struct operation *operation_for_collective(const struct call *call) {
-  bool is_uneven = call->input_blocks.counts || call->output_blocks.counts;
-  size_t length = is_uneven ? (size_t)call->size : 0;
-  struct operation *operation = operation_allocate(1, 1, 4 * length * sizeof(size_t));
+  struct operation *operation = operation_allocate(1, 1, call_arrays_bytes(call));
   if (!operation)
     return NULL;
   operation->request.kind = REQUEST_COLLECTIVE;
   operation->request.call = *call;
-  operation->calls->input = extent_of(call, call->input, &call->input_blocks);
-  operation->calls->output = extent_of(call, call->output, &call->output_blocks);
-  size_t *storage = (size_t *)(operation->calls + 1);
-  copy_arrays(&operation->request.call.input_blocks, length, storage);
-  copy_arrays(&operation->request.call.output_blocks, length, storage + 2 * length);
+  operation->calls->input =
+      (struct extent){call->input, call_extent_bytes(call, &call->input_blocks)};
+  operation->calls->output =
+      (struct extent){call->output, call_extent_bytes(call, &call->output_blocks)};
+  call_move_arrays(&operation->request.call, (size_t *)(operation->calls + 1));
   return operation;
 }
 

@@ -23,6 +23,10 @@ static inline void *outgoing_frame_buffer(const struct outgoing_frame *send) {
   return send->state.buffer;
 }
 
+static inline bool outgoing_frame_wants_nontemporal(const struct outgoing_frame *send) {
+  return send->state.wants_nontemporal;
+}
+
 /* ---- Operations ---- */
 
 /* No send begins towards a peer that is gone. */
@@ -35,6 +39,11 @@ static inline bool channel_send(struct channel *channel, struct outgoing_frame *
 
 static inline bool channel_peek(struct channel *channel, struct frame *frame) {
   return channel->transport->peek(channel, frame);
+}
+
+static inline void channel_prefetch(const struct channel *channel) {
+  if (channel->transport->prefetch)
+    channel->transport->prefetch(channel);
 }
 
 static inline const void *channel_recv_view(struct channel *channel) {
@@ -75,8 +84,10 @@ static inline bool channel_combines_recv_send(const struct channel *channel) {
   return channel->transport->link.combines_recv_send;
 }
 
-static inline size_t channel_p2p_zero_copy_bytes(const struct channel *channel) {
-  return channel->transport->p2p_zero_copy_bytes;
+static inline size_t channel_p2p_zero_copy_bytes(const struct channel *channel, const void *buffer,
+                                                 size_t bytes) {
+  const struct transport *transport = channel->transport;
+  return transport->p2p_zero_copy_bytes ? transport->p2p_zero_copy_bytes(buffer, bytes) : 0;
 }
 
 /* ---- Errors and wake-ups ---- */

@@ -48,6 +48,14 @@ struct link_models {
   struct link_model network; /* between hosts */
 };
 
+/* Cuts `total` into as many parts as `most` would, but of equal length, since a buffer in shared
+ * memory is quickest to use again for as many bytes as it last held. Parts keep their alignment. */
+static inline size_t equal_part(size_t total, size_t most) {
+  if (total <= most)
+    return most;
+  return size_min(most, round_up(divide_up(total, divide_up(total, most)), CACHE_LINE));
+}
+
 /* The buffering that a plan may rely on. A send goes through if the peer has fewer than
  * WINDOW_FRAMES frames to consume, and if the window holds the new frame together with all that
  * this rank has sent since its oldest unconsumed frame. A frame for several peers counts once. */

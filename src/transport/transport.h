@@ -47,6 +47,7 @@ struct pool_extent {
 /* What the transports remember about a send between calls. Callers do not look inside. */
 struct send_state {
   void *buffer; /* the transport's own buffer, if the payload has been put there already */
+  bool wants_nontemporal; /* stores to that buffer */
   /* One frame may go to peers on different transports in turn, so each has fields of its own. */
   struct pool_extent copy; /* in shared memory, which can serve further peers; or no block */
   uint32_t position;       /* of that copy in its window */
@@ -60,9 +61,10 @@ struct send_state {
 struct outgoing_frame {
   struct frame frame;
   const void *payload;
-  /* With zero copy: where the peer's reply, which is as long as this frame, will be received. The
-   * peer may write it straight there. May be NULL. */
+  /* With zero copy: where the peer's reply will be received. The peer may write it straight there.
+   * May be NULL. The reply is as long as this frame, unless this frame is empty. */
   void *reply_to;
+  uint32_t reply_bytes;
   uint8_t type;     /* of the values, if the sender knows it; a transport may compress floats */
   bool allows_loss; /* the transport may round them; see `codes_floats` in struct link_model */
   bool is_for_several;
@@ -133,9 +135,6 @@ struct transport {
   struct link_model link;
   bool is_network;       /* it reaches other hosts */
   bool has_cheap_frames; /* sending a frame, or looking for one, takes no system call */
-  /* If not 0, CHANNEL_P2P has zero-copy sends too, of up to this many bytes. A frame beyond
-   * FRAME_MAX_BYTES must allow zero copy and has no view, but it may be consumed unread. */
-  size_t p2p_zero_copy_bytes;
 
   /* ---- Operations ---- */
 
@@ -147,9 +146,11 @@ struct transport {
    * a frame that has begun to leave still arrives. */
   bool (*send)(struct channel *channel, struct outgoing_frame *send);
 
-  /* Describes the next frame, if it has begun to arrive. The three operations below act on the
-   * frame that this has described. */
+  /* Describes the next frame, if it has begun to arrive. `recv_view`, `recv` and `consume` act on
+   * the frame that this has described. */
   bool (*peek)(struct channel *channel, struct frame *frame);
+  /* A hint that `peek` will follow soon. May be NULL. */
+  void (*prefetch)(const struct channel *channel);
   /* Returns the payload where it lies, or NULL while a part is missing.
    *
    * `reply` is NULL, or the send that will follow the `consume` with a payload of the same length.
@@ -169,6 +170,10 @@ struct transport {
    */
   bool (*consume)(struct channel *channel);
 
+  /* How many bytes of this buffer one zero-copy frame on CHANNEL_P2P can carry; 0 for none. A frame
+   * beyond FRAME_MAX_BYTES must allow zero copy, and `send` shortens it if it must copy after all.
+   * It has no view, but it may be consumed unread. NULL if the transport always copies. */
+  size_t (*p2p_zero_copy_bytes)(const void *buffer, size_t bytes);
   /* Whether the peer is done with this zero-copy send, and with all earlier ones of up to
    * FRAME_MAX_BYTES. NULL if the transport always copies. */
   bool (*zero_copy_done)(struct channel *channel, uint64_t id);

@@ -10,7 +10,7 @@
 
 enum { REPEATS = 4 };
 
-/* With more ranks than cores, the library would use only its general path. */
+/* With more ranks than cores, the library would yield instead. */
 static ecclComm_t join_with_spinning(void) {
   ecclComm_t comm = join();
   backoff_set_oversubscribed(false);
@@ -20,13 +20,14 @@ static ecclComm_t join_with_spinning(void) {
 static void repeats_with_new_data_buffers_and_late_ranks(void) {
   static const size_t counts[] = {0, 1, 9, 40, 700};
   uint64_t random = rank_count;
-  ecclComm_t comm = join_with_spinning();
+  ecclComm_t comm = rank_count % 2 ? join() : join_with_spinning();
   for (enum kind kind = 0; kind < COLLECTIVE_COUNT; kind++) {
     for (size_t i = 0; i < LENGTH(counts); i++) {
       struct call call = call_draw(kind, &random);
       call.count = counts[i];
       for (int repeat = 0; repeat < REPEATS; repeat++) {
-        call.seed++;
+        /* The seed picks uneven counts too, and a plan is used again only for the same. */
+        call.seed += repeat % 2;
         call.in_place = draw_below(&random, 2);
         if (draw_below(&random, 16 * (size_t)rank_count) == (size_t)my_rank)
           sleep_ms(1);
@@ -63,6 +64,37 @@ static void arguments_are_still_checked(void) {
   SUCCEEDS(add(values, values, 4, comm));
   CHECK_EQUAL(values[3], rank_count);
   leave(comm);
+}
+
+/* Each rank sends itself one element, and its peer the next `count`. */
+static ecclResult_t exchange(const int *input, int *output, size_t count, size_t offset,
+                             ecclComm_t comm) {
+  size_t counts[2] = {count, count};
+  size_t from[2] = {1, 1};
+  size_t to[2] = {offset, offset};
+  counts[my_rank] = 1;
+  from[my_rank] = to[my_rank] = 0;
+  return ecclAlltoAllv(input, counts, from, ecclInt32, output, counts, to, ecclInt32, comm, NULL);
+}
+
+static void uneven_blocks_are_still_checked(void) {
+  const int input[4] = {1, 2, 3, 4};
+  int output[12] = {0};
+  ecclComm_t comm = join_with_spinning();
+  for (size_t repeat = 0; repeat < 3 * (size_t)REPEATS; repeat++) {
+    size_t count = repeat < REPEATS ? 2 : 3;
+    size_t offset = repeat < 2 * (size_t)REPEATS ? 1 : 5;
+    memset(output, 0, sizeof output);
+    SUCCEEDS(exchange(input, output, count, offset, comm));
+    CHECK(output[0] == 1 && output[offset] == 2 && output[offset + count - 1] == input[count]);
+    CHECK_EQUAL(output[offset + count], 0);
+  }
+  RETURNS(ecclInvalidArgument, exchange(output + 6, output, 3, 5, comm));
+  RETURNS(ecclInvalidArgument,
+          ecclAlltoAllv(input, NULL, NULL, ecclInt32, output, NULL, NULL, ecclInt32, comm, NULL));
+  job_barrier();
+  RETURNS(ecclInvalidUsage, exchange(input, output, 3 - my_rank, 5, comm));
+  leave_together(comm);
 }
 
 static void different_cached_calls_do_not_match(void) {
@@ -152,6 +184,7 @@ int main(int argc, char **argv) {
       CASE(a_message_that_is_too_long_is_still_refused, .ranks = 2),
       CASE(a_remote_peer_does_not_slow_local_messages, .ranks = 3),
       CASE(arguments_are_still_checked, .ranks = 2),
+      CASE(uneven_blocks_are_still_checked, .ranks = 2),
       CASE(different_cached_calls_do_not_match, .ranks = 2),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);

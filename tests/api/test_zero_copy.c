@@ -159,14 +159,20 @@ static void a_fork_leaves_untouched_pages_alone(void) {
 
 enum { LARGE = 4 * MIB };
 
+/* Each rank's input is all ones, and so is the result. */
+static ecclResult_t combine(enum kind kind, const char *input, char *output, ecclComm_t comm) {
+  return kind == GATHER ? ecclGather(input, output, LARGE / 2, ecclInt8, 1, comm, NULL)
+                        : ecclAllReduce(input, output, LARGE, ecclInt8, ecclProd, comm, NULL);
+}
+
 /* Rank 0 is stopped in the middle of a call, while it has access to rank 1's buffers. */
-static void a_peer_that_wakes_late_writes_nothing(void) {
+static void wake_late_in(enum kind kind) {
   pid_t sleeper = getpid();
   job_broadcast(&sleeper, sizeof sleeper);
   ecclComm_t comm = join();
   char *input = allocate_shared(LARGE, 1);
   char *output = allocate_shared(LARGE, 0);
-  ecclResult_t result = ecclAllReduce(input, output, LARGE, ecclInt8, ecclSum, comm, NULL);
+  ecclResult_t result = combine(kind, input, output, comm);
   pid_t stopper = my_rank == 1 ? fork_dependent() : -1;
   if (stopper == 0) {
     sleep_ms(20);
@@ -174,9 +180,8 @@ static void a_peer_that_wakes_late_writes_nothing(void) {
   }
   if (my_rank == 1)
     SUCCEEDS(ecclCommSetTimeout(comm, 300));
-  for (; result == ecclSuccess;
-       result = ecclAllReduce(input, output, LARGE, ecclInt8, ecclSum, comm, NULL))
-    CHECK(my_rank == 1 || all_bytes_are(output, LARGE, 2));
+  for (; result == ecclSuccess; result = combine(kind, input, output, comm))
+    CHECK(my_rank == 1 || all_bytes_are(output, LARGE, kind != GATHER));
   if (my_rank == 1) {
     CHECK_EQUAL(result, ecclTimeout);
     CHECK_EQUAL(waitpid(stopper, NULL, 0), stopper);
@@ -196,6 +201,48 @@ static void a_peer_that_wakes_late_writes_nothing(void) {
   SUCCEEDS(ecclMemFree(input));
   SUCCEEDS(ecclMemFree(output));
 }
+
+static void a_peer_that_wakes_late_writes_nothing(void) {
+  wake_late_in(ALL_REDUCE);
+  wake_late_in(GATHER);
+}
+
+/* ---- Messages ---- */
+
+static void messages_of_many_lengths(void) {
+  static const size_t lengths[] = {9 * KIB, 64 * KIB + 1, 129 * KIB, 2 * MIB + 3,
+                                   4 * MIB + 9 * KIB};
+  ecclComm_t comm = join();
+  for (size_t i = 0; i < 2 * LENGTH(lengths); i++)
+    call_run((struct call){SHIFT, ecclUint8, .count = lengths[i / 2], .root = i != 4, .seed = i,
+                           .zero_copy = i % 2 || my_rank == 0},
+             comm);
+  leave(comm);
+}
+
+/* The first long message is announced with its data, before there is a receive for it. */
+static void messages_may_be_received_in_another_order(void) {
+  enum { MESSAGES = 3, BYTES = 300 * KIB };
+  ecclComm_t comm = join();
+  char *buffers[MESSAGES];
+  SUCCEEDS(ecclGroupStart());
+  for (int tag = 0; tag < MESSAGES; tag++) {
+    buffers[tag] = allocate_shared(BYTES, my_rank == 0 ? tag + 1 : 0);
+    if (my_rank == 0)
+      SUCCEEDS(ecclSendTagged(buffers[tag], BYTES, ecclInt8, 1, tag, comm, NULL));
+  }
+  SUCCEEDS(ecclGroupEnd());
+  for (int tag = MESSAGES; tag-- > 0;) {
+    if (my_rank == 1)
+      SUCCEEDS(ecclRecvTagged(buffers[tag], BYTES, ecclInt8, 0, tag, NULL, comm, NULL));
+    CHECK(all_bytes_are(buffers[tag], BYTES, tag + 1));
+    memset(buffers[tag], 0, BYTES);
+    SUCCEEDS(ecclMemFree(buffers[tag]));
+  }
+  leave(comm);
+}
+
+/* ---- Deaths ---- */
 
 static void *die_soon(void *unused) {
   sleep_ms(20);
@@ -238,6 +285,8 @@ int main(int argc, char **argv) {
       CASE(a_forked_child_gets_a_copy, .ranks = 1),
       CASE(a_fork_leaves_untouched_pages_alone, .ranks = 1),
       CASE(a_peer_that_wakes_late_writes_nothing, .ranks = 2),
+      CASE(messages_of_many_lengths, .ranks = 2, .up_to = 3),
+      CASE(messages_may_be_received_in_another_order, .ranks = 2),
       CASE(a_peer_that_dies_leaves_the_memory_usable, .ranks = 3),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);

@@ -231,6 +231,36 @@ static void a_stopped_ranks_last_known_call_is_one_that_needed_it(void) {
   leave_together(comm);
 }
 
+/* The send times out on a pair while the receiver is stopped with its receive posted. The parent
+ * shares the channel, and must go on using every cell of it. */
+static void a_failed_zero_copy_send_delivers_nothing(void) {
+  enum { BYTES = 200 * KIB, HAS_FAILED = 0 };
+  ecclComm_t comm = join();
+  ecclComm_t pair = NULL;
+  SUCCEEDS(ecclCommPair(comm, 1 - my_rank, &pair));
+  ecclStream_t stream = new_stream();
+  void *buffer = NULL;
+  SUCCEEDS(ecclMemAlloc(&buffer, BYTES));
+  struct call shift = {SHIFT, ecclUint8, .count = 65 * KIB, .root = 1, .zero_copy = true};
+  call_run(shift, comm);
+  if (my_rank == 0)
+    SUCCEEDS(ecclRecv(buffer, BYTES, ecclInt8, 1, pair, stream));
+  stop_rank(0);
+  if (my_rank == 0) {
+    CHECK(ecclStreamSynchronize(stream) != ecclSuccess);
+  } else {
+    SUCCEEDS(ecclCommSetTimeout(pair, 100));
+    RETURNS(ecclTimeout, ecclSend(buffer, BYTES, ecclInt8, 0, pair, NULL));
+    memset(buffer, 7, BYTES);
+    resume_when_done(0, HAS_FAILED);
+  }
+  for (; shift.seed < 70; shift.seed++)
+    call_run(shift, comm);
+  (void)ecclStreamDestroy(stream);
+  leave_together(comm);
+  SUCCEEDS(ecclMemFree(buffer));
+}
+
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(a_stopped_rank_is_named_through_those_that_wait, .ranks = 4, .everywhere = true),
@@ -245,6 +275,7 @@ int main(int argc, char **argv) {
       CASE(waiting_takes_under_2_percent_of_a_core, .ranks = 5, .everywhere = true,
            .skip = SANITIZED),
       CASE(a_stopped_ranks_last_known_call_is_one_that_needed_it, .ranks = 2),
+      CASE(a_failed_zero_copy_send_delivers_nothing, .ranks = 2),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);
 }

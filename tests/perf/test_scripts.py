@@ -16,16 +16,15 @@ class Scripts(InFolder):
         (self.folder / "build/demo").mkdir(parents=True)
         (self.folder / "build/demo/bin").symlink_to(BIN)
         (self.folder / "cmake").symlink_to(shutil.which("true"))
-        # Results named all_reduce would make the report draw a chart, which needs matplotlib.
-        results = self.folder / "zero_copy.openmpi4.8.json"
+        results = self.folder / "heap.all_reduce.openmpi4.8.json"
         demo = [self.folder / "scripts/demo", "-e", 8, "-n", 1, "-J", results]
         output = run(*demo, PATH=f"{self.folder}:{os.environ['PATH']}")
         self.assertIn("# Wrong elements: 0", output)
 
         [result] = json.loads(results.read_text())["results"]
         ratio = result["out_of_place"]["mpi"]["ratio"]
-        report = run(sys.executable, SOURCE / "perf/peers_report.py", self.folder, "unused.svg")
-        self.assertIn(f"({ratio:.2f} at 8 B)**", report)
+        report = run(sys.executable, SOURCE / "perf/peers_report.py", self.folder)
+        self.assertIn(f"| `all_reduce` | {ratio:.2f} ({ratio:.2f} at 8 B) |", report)
 
 
 if __name__ == "__main__":

@@ -108,14 +108,14 @@ void channels_post(struct world *world, const struct step *step, int reader) {
   struct queue *back = queue_of(world, reader, world->rank);
   if (step->kind == STEP_REPLY)
     frame->replied_at = back->reply_to;
-  if (payload->clock && payload->bytes && world->self->call.allows_zero_copy &&
+  if (payload->clock && world->self->call.allows_zero_copy &&
       buffer_of(address_of(world, step->from)) != SIM_SCRATCH) {
-    if (step->kind == STEP_SEND_FOR_REPLY &&
-        memory_store(world, step->to, &(struct extent){.bytes = payload->bytes, .terms = AWAITED},
-                     1))
+    size_t reply_bytes = span_bytes(&world->self->call, step->to);
+    if (step->kind == STEP_SEND_FOR_REPLY && reply_bytes &&
+        memory_store(world, step->to, &(struct extent){.bytes = reply_bytes, .terms = AWAITED}, 1))
       frame->reply_to = address_of(world, step->to);
     /* No step may write to SIM_INPUT at all, so sends from there need not be followed. */
-    if (buffer_of(address_of(world, step->from)) != SIM_INPUT) {
+    if (payload->bytes && buffer_of(address_of(world, step->from)) != SIM_INPUT) {
       frame->zero_copy_source = address_of(world, step->from);
       frame->next_zero_copy = world->runner->zero_copy_sends;
       world->runner->zero_copy_sends = frame;

@@ -112,7 +112,8 @@ static bool run_reduce(struct world *world, const struct step *step) {
 }
 
 static bool run_step(struct world *world, const struct step *step) {
-  if (step->from.count != step->to.count)
+  bool is_request = step->kind == STEP_SEND_FOR_REPLY && !step->from.count;
+  if (step->from.count != step->to.count && !is_request)
     return FAULT(world, "has a step from %u elements to %u", step->from.count, step->to.count);
   if (step_sends(step))
     return run_send(world, step);

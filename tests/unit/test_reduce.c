@@ -363,6 +363,9 @@ static void test_every_form(void **state) {
     }
     for (int form = 0; form < 8 && reduce_supports(type->id, ecclAvg); form++)
       check_nontemporal(isa, type, form);
+    if (reduce_supports(type->id, ecclSum))
+      check_random(isa, type, (struct reduction){.type = type->id, .op = ecclSum}, 2,
+                   2100 + random_bits() % 3000);
   }
 }
 
@@ -462,14 +465,14 @@ static void test_every_conversion(void **state) {
   }
 }
 
-/* Sums of two 16-bit float arrays have a loop of their own. Random data would not test it, since it
- * stops at the first NaN. */
+/* Sums of two 16-bit float arrays have a loop of their own. Random data would have a NaN in
+ * nearly every block of it. */
 static void test_long_sums_of_16_bit_floats(void **state) {
   const struct reduce_isa *isa = isa_or_skip(state);
   enum { COUNT = 1 << 16 };
   static _Alignas(NONTEMPORAL_UNIT) uint16_t arrays[3][COUNT];
   FOR_EACH(type, types) {
-    for (int form = 0; form < 8 && type->kind == REAL && type->size == 2; form++) {
+    for (int form = 0; form < 11 && type->kind == REAL && type->size == 2; form++) {
       for (size_t i = 0; i < COUNT; i++) {
         /* Every finite code, paired with a value of similar size so that the sum has to be
          * rounded. */
@@ -481,32 +484,44 @@ static void test_long_sums_of_16_bit_floats(void **state) {
       }
       if (form & 2)
         arrays[1][random_bits() % COUNT] = (uint16_t)(sign_of(type) | (type->overflow + 1));
-      struct reduction reduction = {
-          type->id, ecclSum, .second_destination = form & 1 ? arrays[1] : NULL,
-          .result_is_nontemporal = form & 4, .second_is_nontemporal = form == 5};
+      struct reduction reduction = {type->id,
+                                    form < 8 ? ecclSum : ecclAvg,
+                                    .ranks = 2,
+                                    .second_destination = form & 1 ? arrays[1] : NULL,
+                                    .result_is_nontemporal = form & 4,
+                                    .second_is_nontemporal = form % 4 == 1 && form > 1};
       check(isa, &(struct trial){type, reduction, 2, COUNT, (const void *[]){arrays[0], arrays[1]}},
             arrays[2]);
     }
   }
 }
 
-static void test_swap(void **state) {
+/* Long buffers are visited in parts, whose number and distance depend on the length. */
+static size_t next_length(size_t bytes) {
+  return bytes + (bytes < KIB ? 1 : 1 + random_bits() % 500);
+}
+
+static void test_copy_and_swap(void **state) {
   const struct reduce_isa *isa = isa_or_skip(state);
-  enum { TO, SLOT, FROM, ARRAYS, CAPACITY = 1024 };
-  for (size_t bytes = 0; bytes < CAPACITY - CACHE_LINE; bytes++) {
-    char arrays[ARRAYS][CAPACITY];
-    char expected[ARRAYS][CAPACITY];
+  enum { TO, SLOT, FROM, ARRAYS, LONGEST = 20 * KIB };
+  static char arrays[ARRAYS][LONGEST + 2 * CACHE_LINE];
+  static char expected[ARRAYS][LONGEST + 2 * CACHE_LINE];
+  for (size_t bytes = 0; bytes < LONGEST; bytes = next_length(bytes)) {
     size_t at[ARRAYS];
     for (int array = 0; array < ARRAYS; array++) {
       at[array] = random_bits() % CACHE_LINE;
-      for (size_t i = 0; i < CAPACITY; i++)
+      for (size_t i = 0; i < bytes + CACHE_LINE; i++)
         expected[array][i] = arrays[array][i] = (char)random_bits();
     }
     memcpy(&expected[TO][at[TO]], &arrays[SLOT][at[SLOT]], bytes);
-    memcpy(&expected[SLOT][at[SLOT]], &arrays[FROM][at[FROM]], bytes);
-    isa->swap(&arrays[TO][at[TO]], &arrays[SLOT][at[SLOT]], &arrays[FROM][at[FROM]], bytes,
-              random_bits() % 2);
-    assert_memory_equal(arrays, expected, sizeof arrays);
+    if (random_bits() % 2) {
+      isa->copy(&arrays[TO][at[TO]], &arrays[SLOT][at[SLOT]], bytes, random_bits() % 2);
+    } else {
+      memcpy(&expected[SLOT][at[SLOT]], &arrays[FROM][at[FROM]], bytes);
+      isa->swap(&arrays[TO][at[TO]], &arrays[SLOT][at[SLOT]], &arrays[FROM][at[FROM]], bytes,
+                random_bits() % 2);
+    }
+    assert_int_equal(memcmp(arrays, expected, sizeof arrays), 0);
   }
 }
 
@@ -588,7 +603,7 @@ int main(void) {
         cmocka_unit_test_prestate(test_integer_averages, (void *)*isa),
         cmocka_unit_test_prestate(test_every_conversion, (void *)*isa),
         cmocka_unit_test_prestate(test_long_sums_of_16_bit_floats, (void *)*isa),
-        cmocka_unit_test_prestate(test_swap, (void *)*isa)};
+        cmocka_unit_test_prestate(test_copy_and_swap, (void *)*isa)};
     print_message("The %s kernels:\n", (*isa)->name);
     failures += cmocka_run_group_tests_name((*isa)->name, isa_tests, NULL, NULL);
   }

@@ -340,9 +340,11 @@ static void flags_reach_the_other_side(void) {
   CHECK(ring_take_wake_request(&writers->reader_wake_requests, &reader_wakes));
   CHECK(!ring_take_wake_request(&writers->reader_wake_requests, &reader_wakes));
 
-  CHECK(!ring_was_reclaimed(readers));
-  ring_reclaim(writers);
-  CHECK(ring_was_reclaimed(readers));
+  CHECK(!ring_was_reclaimed(readers, 3));
+  ring_reclaim(writers, ring_cell_bit(3));
+  CHECK(ring_was_reclaimed(readers, 3) && !ring_was_reclaimed(readers, 4));
+  ring_forget_reclaim(writers, 3 + RING_CELLS);
+  CHECK(!ring_was_reclaimed(readers, 3 + RING_CELLS));
   close_writer(NULL);
   finish();
 }
@@ -370,12 +372,12 @@ static void no_cache_line_of_a_ring_has_two_writers(void) {
     write_frame(0, 1);
     ring_take_wake_request(&ring->reader_wake_requests, &served[0]);
     ring_request_wake(&ring->writer_wake_requests);
-    ring_reclaim(ring);
+    ring_reclaim(ring, UINT64_MAX);
     note_writes(WRITER, writers);
     read_frame(model.readers);
     ring_take_wake_request(&ring->writer_wake_requests, &served[1]);
     ring_request_wake(&ring->reader_wake_requests);
-    CHECK(ring_was_reclaimed(ring));
+    CHECK(ring_was_reclaimed(ring, 0));
     ring_close(ring);
     note_writes(READER, writers);
   }

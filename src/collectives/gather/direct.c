@@ -2,20 +2,27 @@
  *
  * Over a network, the root's process must store whatever arrives before the root takes it. So in a
  * long gather the ranks wait until the root asks for their blocks, which it does a few at a time.
- */
+ *
+ * On one host the root's copying is the limit. So it asks for each chunk after the first by naming
+ * its place in the output, and if that is zero-copy memory, the ranks all write there at once. */
 #include "collectives/patterns.h"
 
 /* From this much in all, the time of the request is small beside that of the data. */
 #define ON_REQUEST_BYTES MIB
 #define MIN_REQUESTS_AHEAD 2
+#define PLACES_AHEAD 3
 
 static bool is_sent_on_request(const struct call *call, size_t count) {
   return call->topology->networked && call->size - 1 > MIN_REQUESTS_AHEAD &&
          count * call->element_size * (size_t)call->size >= ON_REQUEST_BYTES;
 }
 
+static struct span nothing(const struct call *call) {
+  return span_part(call, input_chunk(call, 0, 0), 0, 0);
+}
+
 static void send_nothing(struct plan *plan, const struct call *call, int peer) {
-  plan_send(plan, only(peer), span_part(call, input_chunk(call, 0, 0), 0, 0));
+  plan_send(plan, only(peer), nothing(call));
 }
 
 static void receive_nothing(struct plan *plan, int peer) {
@@ -51,6 +58,20 @@ static bool request_and_receive(struct plan *plan, const struct call *call, size
   return round + 1 < chunks * (size_t)(call->size - 1);
 }
 
+/* Pages with gaps between uneven blocks could not be taken back from a peer after a failure. */
+static bool names_places(const struct call *call) {
+  return topology_runs_in_lockstep(call->topology) &&
+         !signature_has_pairwise_counts(&call->signature);
+}
+
+static void name_places(struct plan *plan, const struct call *call, size_t round) {
+  FOR_EACH_CHUNK_AHEAD(index, call, round, PLACES_AHEAD) {
+    for (int peer = 0; index > 0 && peer < call->size; peer++)
+      if (peer != call->rank)
+        plan_send_for_reply(plan, peer, nothing(call), output_chunk(call, peer, index));
+  }
+}
+
 static bool plan_round(struct plan *plan, const struct call *call, size_t round) {
   int root = call->signature.root;
   struct span own = input_chunk(call, 0, round);
@@ -60,10 +81,15 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
         send_nothing(plan, call, root);
       receive_nothing(plan, root);
     }
-    plan_send(plan, only(root), own);
+    bool is_reply = round > 0 && names_places(call);
+    if (is_reply)
+      receive_nothing(plan, root);
+    plan_add(plan, is_reply ? STEP_REPLY : STEP_SEND, only(root), own, own);
   } else if (is_sent_on_request(call, call->output_blocks.longest)) {
     return request_and_receive(plan, call, round);
   } else {
+    if (names_places(call))
+      name_places(plan, call, round);
     plan_copy(plan, own, output_chunk(call, call->rank, round));
     receive_blocks(plan, call, round);
   }

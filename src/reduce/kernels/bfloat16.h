@@ -40,10 +40,10 @@ SPECIALISED void bfloat16_sum_block(const struct loop *loop, size_t offset) {
 
 SPECIALISED void bfloat16_sum_blocks(const struct loop *loop) {
   const struct loop blocks = loop_for_blocks(loop);
+  const size_t lookahead = loop_lookahead(loop);
   loop_prefetch_start(loop);
-  NOT_UNROLLED
-  for (size_t offset = 0; offset < loop_blocks_end(loop); offset += BLOCK_BYTES) {
-    loop_prefetch(loop, offset + loop_lookahead(loop));
+  FOR_EACH_BLOCK(offset, loop_blocks_end(loop), loop_stride(loop)) {
+    loop_prefetch(loop, offset + lookahead);
     bfloat16_sum_block(&blocks, offset / 2);
   }
 }

@@ -22,19 +22,20 @@ static inline vector finish_integer(vector total, int divisor) {
   return total;
 }
 
-/* Which NaN an instruction returns depends on the processor and on the order in which the compiler
- * put the operands, so every NaN is replaced by one canonical NaN. Multiplying by the reciprocal of
- * a power of two gives the same bits as dividing, and is much faster. */
-#define DEFINE_FINISH_FLOAT(name, lanes, lane)                                                     \
-  static inline vector name(vector total, int divisor) {                                           \
-    lanes value = (lanes)total;                                                                    \
-    if (divisor != 1)                                                                              \
-      value = divisor & (divisor - 1) ? value / (lane)divisor : value * (1 / (lane)divisor);       \
+/* Multiplying by the reciprocal of a power of two gives the same bits as dividing, and is much
+ * faster. Which NaN an instruction returns depends on the processor and on the order in which the
+ * compiler put the operands, so every NaN is replaced by one canonical NaN. */
+#define DEFINE_FINISH_FLOAT(type, lanes, lane)                                                     \
+  static inline lanes divide_##type(lanes value, int divisor) {                                    \
+    return divisor & (divisor - 1) ? value / (lane)divisor : value * (1 / (lane)divisor);          \
+  }                                                                                                \
+  static inline vector finish_##type(vector total, int divisor) {                                  \
+    lanes value = divisor == 1 ? (lanes)total : divide_##type((lanes)total, divisor);              \
     return VECTOR_SELECT(VECTOR_IS_NAN(value), (lanes){0} + (lane)__builtin_nan(""), value);       \
   }
 
-DEFINE_FINISH_FLOAT(finish_float32, vector_float32, float)
-DEFINE_FINISH_FLOAT(finish_float64, vector_float64, double)
+DEFINE_FINISH_FLOAT(float32, vector_float32, float)
+DEFINE_FINISH_FLOAT(float64, vector_float64, double)
 
 static inline vector decode_boolean(vector packed) {
   return (vector)(((vector_uint8)packed != 0) & 1);

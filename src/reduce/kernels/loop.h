@@ -7,24 +7,13 @@
 #include "base/numbers.h"
 #include "reduce/kernels/formats.h"
 #include "reduce/kernels/operations.h"
+#include "reduce/kernels/order.h"
 #include "reduce/type.h"
 
-/* A block is this many vectors. It is read from one source before the next source, which keeps
- * several cache lines in flight. */
-#define BLOCK_VECTORS 4
-#define BLOCK_BYTES ((size_t)BLOCK_VECTORS * VECTOR_BYTES)
-
-/* How far ahead the sources are prefetched, summed over all sources. A peer's data comes from
+/* How far ahead the sources are prefetched, summed over all streams. A peer's data comes from
  * another core's cache, and the hardware prefetcher keeps too few such lines in flight, especially
  * while the loop converts types. */
 #define PREFETCH_BYTES (4 * KIB)
-
-/* The loop's bound is a constant, because Clang would otherwise unroll it before it knew
- * `count`. */
-#define FOR_EACH_VECTOR(i, count)                                                                  \
-  _Pragma("GCC unroll 4") for (size_t i = 0; (i) < BLOCK_VECTORS; (i)++) if ((i) < (count))
-#define NOT_UNROLLED _Pragma("GCC unroll 1")
-#define UNLIKELY(condition) __builtin_expect(condition, false)
 
 /* Offsets and lengths count bytes of the accumulator type. */
 struct loop {
@@ -92,14 +81,19 @@ SPECIALISED void loop_write(const struct loop *loop, const vector_float32 *finis
   }
 }
 
-/* Most float32 totals have no divisor and no NaN, and testing for that is cheaper than finishing
- * them. */
+/* Most float32 totals have no NaN, and testing for that is cheaper than finishing them. */
 SPECIALISED void loop_finish(const struct loop *loop, vector_float32 *totals, size_t vectors) {
-  if (loop->to->finish != finish_float32 || UNLIKELY(loop->divisor != 1) ||
-      UNLIKELY(vector_any_nan(totals[0], totals[1 % vectors], totals[2 % vectors],
-                              totals[3 % vectors]))) {
+  bool is_float32 = loop->to->finish == finish_float32;
+  if (is_float32 && UNLIKELY(loop->divisor != 1)) {
     FOR_EACH_VECTOR(i, vectors) {
-      totals[i] = (vector_float32)loop->to->finish((vector)totals[i], loop->divisor);
+      totals[i] = divide_float32(totals[i], loop->divisor);
+    }
+  }
+  if (!is_float32 || UNLIKELY(vector_any_nan(totals[0], totals[1 % vectors], totals[2 % vectors],
+                                             totals[3 % vectors]))) {
+    FOR_EACH_VECTOR(i, vectors) {
+      totals[i] =
+          (vector_float32)loop->to->finish((vector)totals[i], is_float32 ? 1 : loop->divisor);
     }
   }
 }
@@ -147,9 +141,16 @@ SPECIALISED size_t loop_blocks_end(const struct loop *loop) {
   return loop->end - loop->end % BLOCK_BYTES;
 }
 
+/* More sources are enough streams in themselves, and so is a result that goes to memory. */
+SPECIALISED size_t loop_stride(const struct loop *loop) {
+  bool has_parts = loop->source_count == 2 && !loop->reduction->result_is_nontemporal;
+  return order_stride(loop_blocks_end(loop), has_parts ? 2 : 1);
+}
+
 SPECIALISED size_t loop_lookahead(const struct loop *loop) {
   size_t widening = loop->from->accumulator_size / loop->from->size;
-  return size_max(widening * PREFETCH_BYTES >> log2_up(loop->source_count), BLOCK_BYTES);
+  int streams = loop_stride(loop) > BLOCK_BYTES ? 2 * loop->source_count : loop->source_count;
+  return size_max(widening * PREFETCH_BYTES >> log2_up(streams), BLOCK_BYTES);
 }
 
 /* Nothing beyond the end of a source is prefetched, since a peer may be writing there. */
@@ -178,10 +179,10 @@ SPECIALISED struct loop loop_for_blocks(const struct loop *general) {
 
 SPECIALISED void loop_blocks(const struct loop *loop) {
   const struct loop blocks = loop_for_blocks(loop);
+  const size_t lookahead = loop_lookahead(loop);
   loop_prefetch_start(loop);
-  NOT_UNROLLED
-  for (size_t offset = 0; offset < loop_blocks_end(loop); offset += BLOCK_BYTES) {
-    loop_prefetch(loop, offset + loop_lookahead(loop));
+  FOR_EACH_BLOCK(offset, loop_blocks_end(loop), loop_stride(loop)) {
+    loop_prefetch(loop, offset + lookahead);
     loop_step(&blocks, offset, BLOCK_VECTORS, VECTOR_BYTES);
   }
 }

@@ -5,10 +5,10 @@
 
 #include "reduce/isa.h"
 #include "reduce/kernels/average.h"
+#include "reduce/kernels/copy.h"
 #include "reduce/kernels/loop.h"
 #include "reduce/kernels/quantize.h"
 #include "reduce/kernels/sum16.h"
-#include "reduce/kernels/swap.h"
 
 #define KERNEL_PARAMETERS                                                                          \
   const struct reduction *reduction, char *result, const void *const *sources, int source_count,   \
@@ -44,8 +44,7 @@
 #define DEFINE_SUM16(type, run_any)                                                                \
   DEFINE_KERNEL(sum_##type##_of_pair, type, type, add_float32, sum16_pair)                         \
   DEFINE_KERNEL(sum_##type##_of_any, type, type, add_float32, run_any)                             \
-  DEFINE_CHOICE(sum_##type##_from_narrow,                                                          \
-                source_count == 2 && reduction->op == ecclSum && !reduction->partial,              \
+  DEFINE_CHOICE(sum_##type##_from_narrow, sum16_suits(reduction, source_count),                    \
                 sum_##type##_of_pair, sum_##type##_of_any)
 
 /* Completes the kernel of a type that accumulates in float32, given NAME_from_narrow, the kernel
@@ -106,6 +105,7 @@ DEFINE_PLAIN(prod_complex128, complex128, multiply_complex128)
 const struct reduce_isa ISA = {
     .name = ISA_NAME,
     .vector_bytes = VECTOR_BYTES,
+    .copy = copy_bytes,
     .swap = swap_bytes,
     .quantize = quantize,
     .dequantize = dequantize,

@@ -188,6 +188,11 @@ static void ofi_close_channel(struct channel *channel) {
   credits_close(&ofi->credits);
 }
 
+static size_t ofi_p2p_zero_copy_bytes(const void *buffer, size_t bytes) {
+  (void)buffer;
+  return size_min(bytes, OFI_RENDEZVOUS_MAX_BYTES);
+}
+
 const struct transport ofi_transport = {
     .name = "ofi",
     .is_network = true,
@@ -195,7 +200,7 @@ const struct transport ofi_transport = {
     .channel_size = sizeof(struct ofi_channel),
     .driver = &ofi_driver,
     .link = OFI_LINK_MODEL,
-    .p2p_zero_copy_bytes = OFI_RENDEZVOUS_MAX_BYTES,
+    .p2p_zero_copy_bytes = ofi_p2p_zero_copy_bytes,
     .reaches = ofi_reaches,
     .send = ofi_send,
     .peek = ofi_peek,

@@ -12,6 +12,7 @@
 #define ECCL_TRANSPORT_SHM_POOL_H
 
 #include "base/list.h"
+#include "transport/shm/store_choice.h"
 #include "transport/transport.h"
 
 /* Each segment has twice the blocks of the one before, so that peers map few of them. */
@@ -33,6 +34,7 @@ struct pool_block {
 
 struct pool {
   _Alignas(SHARING_DISTANCE) struct list holders; /* for segment.c: the readers that have blocks */
+  struct store_choice stores;
 
   /* For pool.c. */
   struct pool_block *current; /* the pool has a reference to it */

@@ -43,7 +43,7 @@ struct cell {
     char payload[LONG_CELL_BYTES - 32]; /* a short cell has only the start of it */
     struct {
       struct location location;
-      struct location reply; /* with LOCATION_HEAP: where the reply may be written, if anywhere */
+      struct location reply; /* with LOCATION_HEAP or no payload: where to write the reply */
     };
   };
 };
@@ -56,7 +56,7 @@ struct ring {
   _Alignas(SHARING_DISTANCE) _Atomic uint32_t reader_wake_requests;
   /* The writer's. */
   _Alignas(SHARING_DISTANCE) _Atomic uint32_t writer_wake_requests;
-  atomic_bool is_reclaimed;
+  _Atomic uint64_t reclaimed_cells; /* a bit for each */
   _Alignas(SHARING_DISTANCE) char cells[];
 };
 
@@ -134,16 +134,27 @@ static inline bool ring_is_closed(struct ring *ring) {
   return atomic_load_explicit(&ring->is_closed, memory_order_acquire);
 }
 
+static inline uint64_t ring_cell_bit(uint32_t number) {
+  _Static_assert(RING_CELLS <= 64, "a word has a bit for each cell");
+  return UINT64_C(1) << number % RING_CELLS;
+}
+
 /* As in a seqlock: either the reader finished reading before the writer gave the buffer back to its
  * caller, or the reader learns of the reclaim. */
-static inline void ring_reclaim(struct ring *ring) {
-  atomic_store_explicit(&ring->is_reclaimed, true, memory_order_relaxed);
+static inline void ring_reclaim(struct ring *ring, uint64_t cells) {
+  atomic_fetch_or_explicit(&ring->reclaimed_cells, cells, memory_order_relaxed);
   atomic_thread_fence(memory_order_seq_cst);
 }
 
-static inline bool ring_was_reclaimed(struct ring *ring) {
+static inline bool ring_was_reclaimed(struct ring *ring, uint32_t number) {
   atomic_thread_fence(memory_order_seq_cst);
-  return atomic_load_explicit(&ring->is_reclaimed, memory_order_relaxed);
+  return atomic_load_explicit(&ring->reclaimed_cells, memory_order_relaxed) & ring_cell_bit(number);
+}
+
+/* Before the cell is published with another zero-copy frame. */
+static inline void ring_forget_reclaim(struct ring *ring, uint32_t number) {
+  if (atomic_load_explicit(&ring->reclaimed_cells, memory_order_relaxed) & ring_cell_bit(number))
+    atomic_fetch_and_explicit(&ring->reclaimed_cells, ~ring_cell_bit(number), memory_order_relaxed);
 }
 
 /* Sequentially consistent: the sleeper looks at the ring again only after this is visible. */

@@ -1,8 +1,7 @@
 #include "transport/shm/shm.h"
 
 #include "base/lock.h"
-#include "base/nontemporal.h"
-#include "reduce/reduce.h"
+#include "transport/long_copy.h"
 #include "transport/shm/setup.h"
 
 /* A zero-copy id is the frame's number with this bit set, since an id must not be 0. */
@@ -125,8 +124,9 @@ static bool copy_to_pool(struct shm_channel *shm, struct outgoing_frame *send) {
     channel_break(&shm->channel, "cannot create shared memory for");
     return false;
   }
-  library_copy(state->copy.block->memory + state->copy.offset + misalignment_of(send),
-               send->payload, send->frame.bytes);
+  store_choice_copy(&pool->stores,
+                    state->copy.block->memory + state->copy.offset + misalignment_of(send),
+                    send->payload, send->frame.bytes);
   return true;
 }
 
@@ -155,16 +155,22 @@ static bool shm_send(struct channel *channel, struct outgoing_frame *send) {
   size_t bytes = send->frame.bytes;
   struct cell *cell = ring_cell(reader->ring, reader->sent);
   struct pool_block *block = NULL;
-  if (bytes <= ring_inline_bytes(reader->ring)) {
+  if (!bytes) {
+    cell->reply = shm_zero_copy_name_reply(&shm->zero_copy, channel, send);
+    note_handover(shm, cell->reply.kind);
+  } else if (bytes <= ring_inline_bytes(reader->ring)) {
     cell_fill(cell, send->payload, bytes);
   } else {
     /* The reader is polling the cell, so the cell is written all at once, after the payload. */
     struct location locations[2] = {0};
     if (frame_is_long(bytes) && shm_zero_copy_send(&shm->zero_copy, channel, send, locations)) {
       send->zero_copy_id = locations[0].kind == LOCATION_HEAP ? ZERO_COPY_ID_BIT | reader->sent : 0;
+      ring_forget_reclaim(reader->ring.shared, reader->sent);
       cell->reply = locations[1];
-    } else if (!fill_slot(shm, send, locations) && !(block = fill_pool(shm, send, locations))) {
-      return false;
+    } else {
+      bytes = send->frame.bytes = (uint32_t)size_min(bytes, FRAME_MAX_BYTES);
+      if (!fill_slot(shm, send, locations) && !(block = fill_pool(shm, send, locations)))
+        return false;
     }
     note_handover(shm, locations[0].kind);
     cell->location.kind = locations[0].kind;
@@ -188,11 +194,15 @@ static bool shm_zero_copy_done(struct channel *channel, uint64_t id) {
 }
 
 static void shm_reclaim(struct channel *channel, uint64_t id) {
-  (void)id;
-  assert(id == ZERO_COPY_ALL);
   struct shm_channel *shm = shm_of(channel);
+  if (id != ZERO_COPY_ALL) {
+    /* The cell of a frame that was consumed long ago holds another by now. */
+    if (shm->reader->sent - (uint32_t)id <= RING_CELLS)
+      ring_reclaim(shm->reader->ring.shared, ring_cell_bit((uint32_t)id));
+    return;
+  }
   if (shm->can_send)
-    ring_reclaim(shm->reader->ring.shared);
+    ring_reclaim(shm->reader->ring.shared, UINT64_MAX);
   shm_zero_copy_reclaim(&shm->zero_copy);
 }
 
@@ -206,7 +216,8 @@ static bool locate(struct shm_channel *shm, const struct cell *cell, size_t byte
   if (shm_is_halted)
     return false;
   if (kind == LOCATION_HEAP)
-    return (shm->payload = shm_zero_copy_view(&shm->zero_copy, &shm->channel, cell, bytes)) != NULL;
+    return shm_zero_copy_peek_reply(&shm->zero_copy, &shm->channel, cell) &&
+           (shm->payload = shm_zero_copy_address(&shm->channel, cell->location, bytes));
   uint64_t offset = shm->location.offset = cell->location.offset;
   if (kind == LOCATION_POOL)
     shm->payload = shm_peer_address(shm->peer, &shm->channel, cell->location.area, offset, bytes);
@@ -215,6 +226,14 @@ static bool locate(struct shm_channel *shm, const struct cell *cell, size_t byte
   else if (!(shm->payload = shm_zero_copy_next_reply(&shm->zero_copy, bytes)))
     channel_reject(&shm->channel);
   return shm->payload != NULL;
+}
+
+static void shm_prefetch(const struct channel *channel) {
+  const struct shm_channel *shm = CONTAINER_OF(channel, struct shm_channel, channel);
+  if (!shm->incoming.shared)
+    return;
+  __builtin_prefetch(ring_cell(shm->incoming, shm->consumed));
+  ring_prefetch(shm->incoming, shm->consumed, shm->payload_bytes);
 }
 
 static bool shm_peek(struct channel *channel, struct frame *frame) {
@@ -233,7 +252,11 @@ static bool shm_peek(struct channel *channel, struct frame *frame) {
   shm->payload_bytes = frame->bytes = cell->bytes;
   shm->payload = cell->payload;
   shm->location.kind = LOCATION_POOL;
-  shm->zero_copy.reply_to_peeked = NULL;
+  shm->zero_copy.reply_to_peeked.kind = LOCATION_POOL;
+  if (!frame->bytes && cell->reply.kind == LOCATION_HEAP) {
+    note_handover(shm, LOCATION_HEAP);
+    return !shm_is_halted && shm_zero_copy_peek_reply(&shm->zero_copy, channel, cell);
+  }
   /* A long frame is often followed by another, whose cell can be fetched meanwhile. */
   if (frame_is_long(frame->bytes))
     __builtin_prefetch(ring_cell(shm->incoming, shm->consumed + 1));
@@ -246,8 +269,10 @@ static const void *shm_recv_view(struct channel *channel, struct outgoing_frame 
   struct shm_channel *shm = shm_of(channel);
   if (reply && shm->can_send && frame_is_long(shm->payload_bytes)) {
     shm->is_slot_refilled = location_is_slot(shm->location.kind);
-    reply->state.buffer =
-        shm->is_slot_refilled ? (void *)shm->payload : shm->zero_copy.reply_to_peeked;
+    if (shm->is_slot_refilled)
+      reply->state.buffer = (void *)shm->payload;
+    else
+      shm_zero_copy_prepare_reply(&shm->zero_copy, channel, reply, shm->payload_bytes);
   }
   return shm->payload;
 }
@@ -273,16 +298,24 @@ static bool swap_slot(struct shm_channel *shm, void *to, bool is_nontemporal,
   return true;
 }
 
+static bool was_reclaimed(const struct shm_channel *shm) {
+  return shm->location.kind == LOCATION_HEAP &&
+         ring_was_reclaimed(shm->incoming.shared, shm->consumed);
+}
+
+/* A reclaimed message stays unfinished, until the news of its failure ends its receive. */
+static bool is_withdrawn(const struct shm_channel *shm) {
+  return shm->channel.kind == CHANNEL_P2P && was_reclaimed(shm);
+}
+
 static bool shm_recv(struct channel *channel, void *to, bool is_nontemporal,
                      struct outgoing_frame *next) {
   struct shm_channel *shm = shm_of(channel);
   if (to == shm->payload || (next && swap_slot(shm, to, is_nontemporal, next)))
     return true;
-  if (is_nontemporal)
-    nontemporal_copy(to, shm->payload, shm->payload_bytes);
-  else
-    library_copy(to, shm->payload, shm->payload_bytes);
-  return true;
+  if (!is_withdrawn(shm))
+    long_copy(to, shm->payload, shm->payload_bytes, is_nontemporal);
+  return !is_withdrawn(shm);
 }
 
 static void take_over_slot(struct shm_channel *shm) {
@@ -310,7 +343,7 @@ static bool shm_consume(struct channel *channel) {
     take_over_slot(shm);
   } else if (kind == LOCATION_REPLY_BUFFER) {
     shm->zero_copy.replies_received++;
-  } else if (kind == LOCATION_HEAP && ring_was_reclaimed(shm->incoming.shared)) {
+  } else if (channel->kind != CHANNEL_P2P && was_reclaimed(shm)) {
     shm->is_reclaimed = true;
     return false;
   }
@@ -329,8 +362,6 @@ const struct transport shm_transport = {
         {
             .frame_bytes = FRAME_MAX_BYTES,
             .max_window_bytes = 4 * MIB,
-            /* A broadcast of 192 to 256 KiB is limited by the receiver's reads from the sender's
-             * cache: other chunk sizes, and a copy with its own prefetches, gain at most 3%. */
             .chunk_bytes = 64 * KIB,
             /* Ranks that take turns on a core should do as much as they can in each turn. */
             .oversubscribed_chunk_bytes = FRAME_MAX_BYTES,
@@ -346,9 +377,11 @@ const struct transport shm_transport = {
     .reaches = shm_reaches,
     .send = shm_send,
     .peek = shm_peek,
+    .prefetch = shm_prefetch,
     .recv_view = shm_recv_view,
     .recv = shm_recv,
     .consume = shm_consume,
+    .p2p_zero_copy_bytes = shm_zero_copy_message_bytes,
     .zero_copy_done = shm_zero_copy_done,
     .reclaim = shm_reclaim,
     .receive_packet = shm_receive_packet,

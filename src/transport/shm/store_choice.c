@@ -1,0 +1,45 @@
+#include "transport/shm/store_choice.h"
+
+#include "base/clock.h"
+#include "transport/long_copy.h"
+#include "transport/transport.h"
+
+/* One write in so many is timed, and one in so many is made in the other way. Both are odd, so that
+ * the samples do not all fall on the same chunk of a call. */
+enum { SAMPLE_INTERVAL = 7, TRIAL_INTERVAL = 9 * SAMPLE_INTERVAL };
+
+/* The reader may be slower with memory than with a cache, so the writer must gain clearly. */
+#define LEAST_GAIN 1.5F
+
+static bool prefers_nontemporal(const struct store_choice *choice) {
+  return choice->time_per_byte[true] * LEAST_GAIN < choice->time_per_byte[false];
+}
+
+/* A page fault or an interruption makes one write far slower, but nothing makes one far faster. */
+static void add_sample(float *estimate, float sample) {
+  float most = *estimate > 0 && sample > 2 * *estimate ? 2 * *estimate : sample;
+  *estimate = *estimate > 0 && most > *estimate / 2 ? (*estimate + most) / 2 : most;
+}
+
+struct timed_write store_choice_begin(struct store_choice *choice) {
+  unsigned number = choice->writes++;
+  return (struct timed_write){prefers_nontemporal(choice) !=
+                                  (number % TRIAL_INTERVAL == SAMPLE_INTERVAL),
+                              number % SAMPLE_INTERVAL ? 0 : clock_now()};
+}
+
+void store_choice_end(struct store_choice *choice, struct timed_write write, size_t bytes) {
+  if (write.start)
+    add_sample(&choice->time_per_byte[write.is_nontemporal],
+               (float)(clock_now() - write.start) / (float)bytes);
+}
+
+void store_choice_copy(struct store_choice *choice, void *to, const void *from, size_t bytes) {
+  struct timed_write write =
+      frame_is_long(bytes) ? store_choice_begin(choice) : (struct timed_write){0};
+  if (write.is_nontemporal)
+    long_copy(to, from, bytes, true);
+  else
+    library_copy(to, from, bytes);
+  store_choice_end(choice, write, bytes);
+}
