@@ -28,9 +28,10 @@ size_t cost_chunk_bytes_for(const struct topology *topology, const struct cost_t
   size_t most = cached_chunk_bytes;
   if (topology->size == 2) {
     most *= 2;
-    bytes = terms->is_one_way && block_bytes > usual
-                ? size_max(divide_up(block_bytes, CHUNKS_TO_ONE_PEER), usual * 3 / 4)
-                : most;
+    if (!terms->is_one_way)
+      bytes = most;
+    else if (block_bytes > usual)
+      bytes = size_max(divide_up(block_bytes, CHUNKS_TO_ONE_PEER), usual * 3 / 4);
   }
   return size_min(round_up(bytes, CACHE_LINE), size_min(most, topology->link.frame_bytes));
 }

@@ -174,10 +174,13 @@ struct cost_terms subgroups_all_reduce_cost(const struct topology *topology, dou
 
 struct cost_terms subgroups_tree_cost(const struct topology *topology, double bytes) {
   double levels = log2_up(topology->subgroups);
+  /* In shared memory a chunk is written and only then read. Further chunks overlap with that. */
+  double chunk_bytes = (double)cost_chunk_bytes(topology);
+  double unhidden = topology->networked ? 0 : bytes > chunk_bytes ? chunk_bytes / bytes : 1;
   return (struct cost_terms){.hops = levels,
                              .transfers = levels,
                              .block_bytes = bytes,
-                             .blocks_moved = levels,
+                             .blocks_moved = levels * (1 + unhidden),
                              .is_one_way = true,
                              .busy_ranks = 2 * (topology->subgroups - 1) / levels};
 }
