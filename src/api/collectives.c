@@ -35,7 +35,9 @@ static inline bool is_uneven(const struct side *side) {
 }
 
 static struct buffer buffer_of(const char *name, const struct side *side, const struct call *call) {
-  if (side->layout >= WHOLE_AT_ROOT && call->rank != call->signature.root)
+  bool is_only_at_root = side->layout == WHOLE_AT_ROOT || side->layout == BY_RANK_AT_ROOT ||
+                         side->layout == UNEVEN_AT_ROOT;
+  if (is_only_at_root && call->rank != call->signature.root)
     return (struct buffer){name, side->data, .count = side->count};
   bool is_whole = side->layout == WHOLE || side->layout == WHOLE_AT_ROOT;
   return (struct buffer){name,         side->data,      is_whole ? 1 : call->size,

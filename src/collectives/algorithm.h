@@ -25,7 +25,9 @@ struct algorithm {
   bool sends_partials;     /* it sends partial results, which have the accumulator's type */
   bool reorders;           /* operands are not combined in rank order */
   bool connects_all_ranks; /* so the selector avoids it in large jobs on several hosts or sockets */
-  bool never_forwards; /* no step reads the output, except to reply with a result just reduced */
+  /* No step reads the output, except to reply with a result just reduced. So the output may bypass
+   * the cache, and each block may have chunks of its own length. */
+  bool never_forwards;
   /* In a call in place, it overwrites input that it has sent without waiting for a reply. That
    * rules out zero copy. */
   bool overwrites_sent_input;

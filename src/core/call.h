@@ -52,7 +52,7 @@ struct call {
   const char *algorithm_name;
   const struct topology *topology;
   size_t chunk;          /* the most elements of one block that a frame carries */
-  bool has_equal_chunks; /* a block has the same number of chunks, but the last is no shorter */
+  bool has_equal_chunks; /* blocks are cut by equal_part */
   bool allows_zero_copy; /* no step overwrites data that a peer may still be reading in place */
   bool quantizes;        /* frames between hosts are rounded to 8 bits */
   bool is_nontemporal;   /* the output is written with non-temporal stores */

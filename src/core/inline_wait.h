@@ -27,8 +27,8 @@ static inline bool inline_yield_for_frame(struct channel *channel, struct frame 
   return false;
 }
 
-/* Polls for a few microseconds. A peer that is any later is not worth holding the lock for, and one
- * in this process may need that lock in order to send. */
+/* Spins for a few microseconds, or yields as above. A peer that is any later is not worth holding
+ * the lock for, and one in this process may need that lock in order to send. */
 static inline bool inline_wait_for_frame(struct channel *channel, struct frame *frame) {
   enum { MAX_POLLS = 256 };
   for (int polls = 0; !channel_peek(channel, frame); polls++) {

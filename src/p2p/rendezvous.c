@@ -84,7 +84,7 @@ void rendezvous_prepare(struct message *message, const struct channel *channel) 
   const struct p2p_args *args = &message->request.args;
   struct p2p_peer *peer = message->peer;
   struct p2p_header header = {args->count, message->id, args->tag, .type = args->type};
-  size_t zero_copy_bytes = zero_copy_bytes_of(message, channel);
+  size_t zero_copy_bytes = args->sends ? zero_copy_bytes_of(message, channel) : 0;
   size_t bytes = 0;
   if (message->state == SEND_ANNOUNCING) {
     header.kind = P2P_RTS;

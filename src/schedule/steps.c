@@ -144,9 +144,12 @@ SPECIALISED struct channel *expect_frame(struct stepper *stepper, int rank, size
   if (stepper->call->size > 2 && !stepper->has_prefetched)
     prefetch_frames(stepper);
   struct frame_header header = header_for(stepper, &stepper->call->output_blocks, rank);
-  if (frame_header_equal(&frame.header, &header) && frame.bytes == bytes)
+  bool is_same_call = frame_header_equal(&frame.header, &header);
+  if (is_same_call && frame.bytes == bytes)
     return channel;
-  if (!is_inline) {
+  /* With pairwise counts, another length then means that the counts of the other direction differ.
+   * The peer has the frame that shows it, and its error names both. */
+  if (!is_inline && !(is_same_call && signature_has_pairwise_counts(&stepper->call->signature))) {
     struct signature expected = signature_of_header(&header);
     struct signature found = signature_of_header(&frame.header);
     mismatch_on_frame(stepper->context, &expected, channel->peer, &found);

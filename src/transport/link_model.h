@@ -12,6 +12,8 @@
 #define FRAME_OVERHEAD 256
 /* Every transport lets a peer have at least this many frames to consume. */
 #define WINDOW_FRAMES 64
+/* A peer can write so many replies in place at a time; further ones are copied. */
+#define MAX_AWAITED_REPLIES 4
 
 struct link_model {
   size_t frame_bytes;      /* the longest frame of a collective */
@@ -49,7 +51,8 @@ struct link_models {
 };
 
 /* Cuts `total` into as many parts as `most` would, but of equal length, since a buffer in shared
- * memory is quickest to use again for as many bytes as it last held. Parts keep their alignment. */
+ * memory is quickest to use again for as many bytes as it last held. Parts are multiples of 64
+ * bytes or elements, so they keep their alignment. */
 static inline size_t equal_part(size_t total, size_t most) {
   if (total <= most)
     return most;

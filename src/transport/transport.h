@@ -167,6 +167,7 @@ struct transport {
   bool (*recv)(struct channel *channel, void *to, bool is_nontemporal, struct outgoing_frame *next);
   /* Moves on to the next frame, and ends an unfinished `recv`. Returns false if the sender has
    * reclaimed the payload: what was read is then worthless, and the channel shows no more frames.
+   * On CHANNEL_P2P it is `recv` that refuses instead; see `reclaim`.
    */
   bool (*consume)(struct channel *channel);
 

@@ -182,6 +182,23 @@ static void uneven_counts_do_not_pair_up(void) {
   exchange_uneven(2, 0);
 }
 
+/* Both directions between two ranks are cut into chunks by the longer one. */
+static void the_direction_that_agrees_is_not_blamed(void) {
+  enum { AGREED = 200000, EXPECTED = 300000, SENT = 330000 };
+  ecclComm_t comm = join();
+  exercise(comm);
+  const size_t sent[2][2] = {{0, AGREED}, {SENT, 0}};
+  const size_t expected[2][2] = {{0, EXPECTED}, {AGREED, 0}};
+  const size_t offsets[2] = {0};
+  char *memory = allocate(2 * (size_t)SENT);
+  job_barrier();
+  RETURNS(ecclInvalidUsage, ecclAlltoAllv(memory, sent[my_rank], offsets, ecclUint8, memory + SENT,
+                                          expected[my_rank], offsets, ecclUint8, comm, NULL));
+  CHECK_CONTAINS(ecclGetLastError(comm), "rank 1 called all_to_all_v(count=330000,");
+  free(memory);
+  leave_together(comm);
+}
+
 /* The root, rank 0, and rank 1 differ on the length of rank 1's block. */
 static void move_uneven_block(bool gathers, size_t at_root, size_t at_peer) {
   ecclComm_t comm = join();
@@ -350,6 +367,7 @@ int main(int argc, char **argv) {
       CASE(each_names_another_the_root_and_only_waits, .ranks = 3, .everywhere = true),
       CASE(one_sends_where_the_others_go_on, .ranks = 4, .everywhere = true),
       CASE(uneven_counts_do_not_pair_up, .ranks = 3, .everywhere = true),
+      CASE(the_direction_that_agrees_is_not_blamed, .ranks = 2, .everywhere = true),
       CASE(a_block_differs_from_the_roots_count, .ranks = 4, .everywhere = true),
       CASE(tables_of_uneven_counts_differ, .ranks = 3, .everywhere = true),
       CASE(a_rejected_collective_keeps_its_sequence_number, .ranks = 2, .up_to = 3,

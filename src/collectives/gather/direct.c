@@ -10,7 +10,7 @@
 /* From this much in all, the time of the request is small beside that of the data. */
 #define ON_REQUEST_BYTES MIB
 #define MIN_REQUESTS_AHEAD 2
-#define PLACES_AHEAD 3
+#define PLACES_AHEAD (MAX_AWAITED_REPLIES - 1)
 
 static bool is_sent_on_request(const struct call *call, size_t count) {
   return call->topology->networked && call->size - 1 > MIN_REQUESTS_AHEAD &&

@@ -11,8 +11,6 @@
 
 #include "transport/shm/peer.h"
 
-#define MAX_AWAITED_REPLIES 4
-
 /* Starts as zeros. */
 struct shm_zero_copy {
   /* The queue of reply buffers to which the peer may be writing. */
