@@ -1,4 +1,4 @@
-/* Chooses between ordinary and non-temporal stores for memory that a peer reads next.
+/* Chooses how to write memory that a peer reads next.
  *
  * An ordinary store must first take its cache line away from the core that read it last. Between
  * cores that share no cache, that can take three times as long as writing to memory, from where the
@@ -10,18 +10,21 @@
 #ifndef ECCL_TRANSPORT_SHM_STORE_CHOICE_H
 #define ECCL_TRANSPORT_SHM_STORE_CHOICE_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+/* Copying in parts is faster than memcpy from a source that is not in the cache, but on some
+ * processors memcpy has stores that need not read their lines first. */
+enum store_way { STORE_MEMCPY, STORE_IN_PARTS, STORE_NONTEMPORAL, STORE_WAYS };
 
 /* Starts as zeros. */
 struct store_choice {
   unsigned writes;
-  float time_per_byte[2]; /* ordinary, and non-temporal; 0 if unknown */
+  float time_per_byte[STORE_WAYS]; /* 0 if unknown */
 };
 
 struct timed_write {
-  bool is_nontemporal;
+  enum store_way way;
   int64_t start; /* 0 if it is not a sample */
 };
 

@@ -86,7 +86,7 @@ void shm_zero_copy_prepare_reply(struct shm_zero_copy *zero_copy, const struct c
   if (!reply->state.buffer)
     return;
   zero_copy->reply_write = store_choice_begin(&zero_copy->stores);
-  reply->state.wants_nontemporal = zero_copy->reply_write.is_nontemporal;
+  reply->state.wants_nontemporal = zero_copy->reply_write.way == STORE_NONTEMPORAL;
 }
 
 const void *shm_zero_copy_next_reply(const struct shm_zero_copy *zero_copy, size_t bytes) {
