@@ -395,7 +395,7 @@ ecclResult_t ecclEventRecord(ecclEvent_t event, ecclStream_t stream);
 ecclResult_t ecclEventQuery(ecclEvent_t event);
 /* As ecclStreamAddCallback, for the event's current record. A callback does not count as waiting,
  * so it does not start the timeout of a send or receive. If the event is already complete, `fn`
- * runs on the calling thread. */
+ * runs on the calling thread. If a thread waits for the event, `fn` may be a millisecond late. */
 ecclResult_t ecclEventAddCallback(ecclEvent_t event, void (*fn)(ecclResult_t result, void *arg),
                                   void *arg);
 ecclResult_t ecclEventSynchronize(ecclEvent_t event);

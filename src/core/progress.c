@@ -192,6 +192,11 @@ void progress_count_staging(int change) {
 void progress_defer(struct work_item *work) {
   ASSERT_LOCKED();
   list_append(&progress.deferred, &work->link);
+  if (!drivers.progress_sleeps_briefly)
+    progress_wake();
+}
+
+void progress_wake(void) {
   process_loop_interrupt();
 }
 

@@ -38,7 +38,9 @@ void progress_expedite(void);
  * thread yields before it sleeps: the workers may need its core, and soon give it back. */
 void progress_count_staging(int change);
 
-/* Has the progress thread run the item. */
+/* Has the progress thread run the item. While that thread takes short sleeps, it finds the item
+ * within a millisecond, unless progress_wake follows. */
 void progress_defer(struct work_item *work);
+void progress_wake(void);
 
 #endif

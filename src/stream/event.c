@@ -1,5 +1,6 @@
 #include "stream/event.h"
 
+#include "base/fork.h"
 #include "stream/stream.h"
 
 #include <stdlib.h>
@@ -23,16 +24,16 @@ struct event_job {
 };
 
 struct callback {
-  struct work_item work; /* an event's callback uses its link in the record until it is scheduled */
+  struct list link; /* for an event's callback, which is from malloc */
   callback_function *function;
   void *argument;
   ecclResult_t result;
-  struct job *job; /* that contains it; NULL if it is from malloc, and is freed after it has run */
 };
 
 struct callback_job {
   struct job job;
   struct callback callback;
+  struct work_item work;
 };
 
 static struct record *hold(struct record *record) {
@@ -52,26 +53,64 @@ void event_clear(struct ecclEvent *event) {
 
 /* ---- Running callbacks ---- */
 
-static void run_callback(struct work_item *work) {
-  struct callback *callback = CONTAINER_OF(work, struct callback, work);
+/* Events' callbacks run in batches, since each taking of the lock may hold up a call. */
+static void run_due_callbacks(struct work_item *unused);
+
+#define DUE_INITIALIZER                                                                            \
+  { {LIST_INITIALIZER(due.work.link), run_due_callbacks}, LIST_INITIALIZER(due.callbacks) }
+
+static struct due_callbacks {
+  struct work_item work;
+  struct list callbacks;
+} due = DUE_INITIALIZER;
+
+AFTER_FORK_IN_CHILD() {
+  due = (struct due_callbacks)DUE_INITIALIZER;
+}
+
+static void run_due_callbacks(struct work_item *unused) {
+  (void)unused;
+  struct list batch = LIST_INITIALIZER(batch);
+  for (struct callback *callback; (callback = LIST_POP(&due.callbacks, struct callback, link));)
+    list_append(&batch, &callback->link);
   library_unlock();
-  callback->function(callback->result, callback->argument);
-  library_lock();
-  if (callback->job)
-    job_count_down(callback->job, NULL);
-  else
+  for (struct callback *callback; (callback = LIST_POP(&batch, struct callback, link));) {
+    callback->function(callback->result, callback->argument);
     free(callback);
+  }
+  library_lock();
 }
 
-static void schedule_callback(struct callback *callback, ecclResult_t result) {
-  callback->result = result;
-  callback->work.run = run_callback;
-  progress_defer(&callback->work);
+/* A thread that waits for the record is about to go on, and waking another would delay it. */
+static void schedule_callbacks(struct record *record) {
+  if (list_empty(&record->callbacks))
+    return;
+  if (list_empty(&due.callbacks))
+    progress_defer(&due.work);
+  for (struct callback *callback;
+       (callback = LIST_POP(&record->callbacks, struct callback, link));) {
+    callback->result = record->error.result;
+    list_append(&due.callbacks, &callback->link);
+  }
+  const int *waiters = record->waiters.counts;
+  if (!list_empty(&record->waiting_jobs) || !(waiters[WAITING_TIMED] || waiters[WAITING_UNTIMED]))
+    progress_wake();
 }
 
-static void begin_callback(struct job *job) {
-  schedule_callback(&CONTAINER_OF(job, struct callback_job, job)->callback,
-                    job->stream->error.result);
+static void run_stream_callback(struct work_item *work) {
+  struct callback_job *job = CONTAINER_OF(work, struct callback_job, work);
+  library_unlock();
+  job->callback.function(job->callback.result, job->callback.argument);
+  library_lock();
+  job_count_down(&job->job, NULL);
+}
+
+static void begin_callback(struct job *begun) {
+  struct callback_job *job = CONTAINER_OF(begun, struct callback_job, job);
+  job->callback.result = begun->stream->error.result;
+  job->work.run = run_stream_callback;
+  progress_defer(&job->work);
+  progress_wake();
 }
 
 ecclResult_t event_add_stream_callback(struct ecclStream *stream, callback_function *function,
@@ -82,7 +121,7 @@ ecclResult_t event_add_stream_callback(struct ecclStream *stream, callback_funct
   job->begin = begin_callback;
   job->pending = 1;
   CONTAINER_OF(job, struct callback_job, job)->callback =
-      (struct callback){.function = function, .argument = argument, .job = job};
+      (struct callback){.function = function, .argument = argument};
   /* If the device fails, the callback still runs, and is given that error. */
   (void)stream_issue(job, error);
   return ecclSuccess;
@@ -139,9 +178,7 @@ static void complete_record(struct job *job) {
     record->failed_outputs = job->stream->failed_outputs;
   }
   record->stream = NULL;
-  for (struct callback *callback;
-       (callback = LIST_POP(&record->callbacks, struct callback, work.link));)
-    schedule_callback(callback, record->error.result);
+  schedule_callbacks(record);
   for (struct event_job *waiter;
        (waiter = LIST_POP(&record->waiting_jobs, struct event_job, link));)
     release_waiting_job(waiter);
@@ -218,6 +255,6 @@ ecclResult_t event_add_callback(struct ecclEvent *event, callback_function *func
   if (!callback)
     return error_no_memory(error);
   *callback = (struct callback){.function = function, .argument = argument};
-  list_append(&record->callbacks, &callback->work.link);
+  list_append(&record->callbacks, &callback->link);
   return ecclSuccess;
 }
