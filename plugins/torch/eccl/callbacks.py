@@ -27,17 +27,6 @@ _Future: Any = torch._C.Future
 _RunCallback = ctypes.CFUNCTYPE(None, ctypes.c_uint64)
 
 
-class _FutureCall(ctypes.Structure):
-    """Mirrors FutureCall in backend/callbacks.cpp."""
-
-    _fields_ = (
-        ("batch", ctypes.c_uint64),
-        ("group", ctypes.c_void_p),
-        ("has_p2p", ctypes.c_bool),
-        ("device", ctypes.c_char * 64),
-    )
-
-
 class _Dependencies(NamedTuple):
     """The ECCL calls that a future waits for, directly or through callbacks."""
 
@@ -52,10 +41,14 @@ class _Thread(threading.local):
     is_in_callback = False
 
 
-_dependencies: weakref.WeakKeyDictionary[Any, _Dependencies] = weakref.WeakKeyDictionary()
+# A WeakKeyDictionary would add microseconds to each future.
+_dependencies: dict[weakref.ref[Any], _Dependencies] = {}
+_forget = _dependencies.pop
 _promises: weakref.WeakKeyDictionary[Any, tuple[torch.device, ...]] = weakref.WeakKeyDictionary()
 _proxies: dict[int, Any] = {}
 _thread = _Thread()
+_forget_future: Any = None
+_describe_future: Any = None
 
 _get_future, _collect_all = dist.Work.get_future, torch._C._collect_all
 _then, _add_done_callback, _wait = _Future.then, _Future.add_done_callback, _Future.wait
@@ -64,6 +57,9 @@ _init_promise = torch.futures.Future.__init__
 
 @functools.cache
 def wrap_futures() -> None:
+    global _forget_future, _describe_future
+    _forget_future = extension.fast_function("forget_future")
+    _describe_future = extension.fast_function("describe_future")
     work_type: Any = dist.Work
     work_type.get_future = get_future
     torch._C._collect_all = _collect_all_and_record
@@ -80,7 +76,6 @@ def _sequencer() -> ctypes.CDLL:
     library = ctypes.PyDLL(str(extension.path()))
     number, flag, address = ctypes.c_uint64, ctypes.c_bool, ctypes.c_void_p
     for name, result, arguments in [
-        ("expect_future", ctypes.POINTER(_FutureCall), []),
         ("attach", number, [address, ctypes.c_size_t, flag, _RunCallback]),
         ("reserve", number, [_RunCallback]),
         ("mark_ready", flag, [number]),
@@ -96,15 +91,18 @@ def _sequencer() -> ctypes.CDLL:
 # ---- Recording which futures are ECCL's ----
 
 
+def _record(future: Any, dependencies: _Dependencies) -> None:
+    _dependencies[weakref.ref(future, _forget)] = dependencies
+
+
 def get_future(work: Any) -> Any:
     """Must keep this name: pybind11 would otherwise take it for an override, and recurse."""
-    call = _sequencer().eccl_torch_expect_future().contents
+    _forget_future()
     future = _get_future(work)
-    if call.batch:
-        devices = (torch.device(call.device.decode()),) if call.device else ()
-        _dependencies[future] = _Dependencies(
-            (call.batch,), (call.group,), call.has_p2p, devices, work
-        )
+    if call := _describe_future():
+        batches, groups, has_p2p, device = call
+        devices = (torch.device(device),) if device else ()
+        _record(future, _Dependencies(batches, groups, has_p2p, devices, work))
     return future
 
 
@@ -114,11 +112,12 @@ def _collect_all_and_record(futures: Iterable[Any]) -> Any:
     if pending := [
         dependencies for each in futures if (dependencies := _pending_dependencies(each))
     ]:
-        _dependencies[future] = _Dependencies(
+        combined = _Dependencies(
             tuple({batch for dependencies in pending for batch in dependencies.batches}),
             tuple({group for dependencies in pending for group in dependencies.groups}),
             any(dependencies.has_p2p for dependencies in pending),
         )
+        _record(future, combined)
     elif any(each in _promises for each in futures):
         _promises[future] = ()
     return future
@@ -130,7 +129,7 @@ def _init_promise_and_record(promise: Any, *, devices: list[Any] | None = None) 
 
 
 def _pending_dependencies(future: Any) -> _Dependencies | None:
-    dependencies = _dependencies.get(future)
+    dependencies = _dependencies.get(weakref.ref(future))
     return None if dependencies is None or future.done() else dependencies
 
 
@@ -139,8 +138,8 @@ def _pending_dependencies(future: Any) -> _Dependencies | None:
 
 def _then_in_order(future: Any, callback: Callable[[Any], Any]) -> Any:
     child = _attach(_then, future, callback)
-    if dependencies := _dependencies.get(future):
-        _dependencies[child] = dependencies._replace(work=None)
+    if dependencies := _dependencies.get(weakref.ref(future)):
+        _record(child, dependencies._replace(work=None))
     elif future in _promises:
         _promises[child] = _promises[future]
     return child
@@ -151,7 +150,7 @@ def _add_done_callback_in_order(future: Any, callback: Callable[[Any], Any]) -> 
 
 
 def _attach(add: Any, future: Any, callback: Callable[[Any], Any]) -> Any:
-    dependencies = _dependencies.get(future)
+    dependencies = _dependencies.get(weakref.ref(future))
     devices = dependencies.devices if dependencies else _promises.get(future)
     if devices is None or future.done() or not callable(callback):
         return add(future, callback)
@@ -194,7 +193,7 @@ def _complete_proxy(number: int) -> None:
 _run_callback = _RunCallback(_complete_proxy)
 
 
-# ---- Waiting within a callback ----
+# ---- Waiting ----
 
 
 def _refuse_later_collectives(dependencies: _Dependencies) -> None:
@@ -204,15 +203,21 @@ def _refuse_later_collectives(dependencies: _Dependencies) -> None:
 
 
 def _wait_in_order(future: Any) -> Any:
-    if not _thread.is_in_callback or future.done():
-        return _wait(future)
-    if dependencies := _dependencies.get(future):
-        _refuse_later_collectives(dependencies)
-        # Work.wait lets later callbacks run meanwhile only if its call may need them.
+    dependencies = _dependencies.get(weakref.ref(future))
+    blocks_callback = _thread.is_in_callback and not future.done()
+    if dependencies:
+        if blocks_callback:
+            _refuse_later_collectives(dependencies)
+        # Work.wait drives the call and completes the future on this thread. In a callback, it lets
+        # later callbacks run meanwhile only if its call may need them.
         if dependencies.work is not None and not dependencies.devices:
-            with contextlib.suppress(dist.DistBackendError):  # the future raises it below
+            try:  # noqa: SIM105, since contextlib.suppress is slower
                 dependencies.work.wait()
+            except dist.DistBackendError:
+                pass  # the future raises it below
             return _wait(future)
+    if not blocks_callback:
+        return _wait(future)
     _sequencer().eccl_torch_set_blocked(True)
     try:
         return _wait(future)

@@ -14,6 +14,8 @@ import torch
 import torch.distributed as dist
 from torch.distributed import distributed_c10d
 
+from eccl.wrapping import replace_decorated
+
 
 @functools.cache
 def wrap_coalescing_manager() -> None:
@@ -36,10 +38,7 @@ def wrap_coalescing_manager() -> None:
                     _drop_batch(group, [] if was_issued else pending_ops)
             raise
 
-    # Programs have already imported the manager by name, so the generator inside it is replaced.
-    for cell in getattr(manager, "__closure__", None) or ():
-        if cell.cell_contents is generator:
-            cell.cell_contents = wrapper
+    replace_decorated(manager, wrapper)
 
 
 def _drop_batch(group: Any, pending_ops: list[Any]) -> None:

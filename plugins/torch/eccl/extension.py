@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import threading
 from pathlib import Path
@@ -11,8 +12,21 @@ import torch
 
 from eccl import cache, compiler
 
+_FASTCALL = 0x80  # Python's METH_FASTCALL
+
 _lock = threading.Lock()
 _python_kernels: torch.library.Library | None = None
+
+
+class _MethodDefinition(ctypes.Structure):
+    """Mirrors Python's PyMethodDef."""
+
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("documentation", ctypes.c_char_p),
+    )
 
 
 @functools.cache
@@ -35,6 +49,21 @@ def load() -> Any:
     return torch.ops.eccl
 
 
+@functools.cache
+def fast_function(name: str) -> Any:
+    """Makes a Python function of a FAST_FUNCTION (see backend/python_api.h)."""
+    entry = getattr(ctypes.CDLL(str(path())), f"eccl_torch_{name}")
+    definition = _MethodDefinition(name.encode(), ctypes.cast(entry, ctypes.c_void_p), _FASTCALL)
+    prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
+    new_function = prototype(("PyCFunction_NewEx", ctypes.pythonapi))
+    # As the function's `self`, the definition lives as long as the function.
+    return new_function(ctypes.byref(definition), definition, None)
+
+
+def is_loaded() -> bool:
+    return _python_kernels is not None
+
+
 def prepare_for_exit() -> None:
-    if _python_kernels is not None:
+    if is_loaded():
         torch.ops.eccl.prepare_for_exit()

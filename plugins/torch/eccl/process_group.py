@@ -18,7 +18,7 @@ import torch
 import torch.distributed as dist
 from torch.utils._python_dispatch import _disable_current_modes
 
-from eccl import callbacks, coalescing, extension
+from eccl import blocking, callbacks, coalescing, extension
 from eccl.options import Options
 from eccl.rendezvous import broadcast_id
 
@@ -39,6 +39,7 @@ def create_backend(group: Any, options: object) -> Any:
     operators = extension.load()
     coalescing.wrap_coalescing_manager()
     callbacks.wrap_futures()
+    blocking.wrap_messages()
     _wrap_child_exit(os.getpid())
     rank, size = group.group_rank, group.group_size
     seconds = group.timeout.total_seconds()

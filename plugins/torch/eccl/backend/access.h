@@ -51,6 +51,8 @@ struct Access {
   }
 };
 
+using Accesses = c10::SmallVector<Access, 1>;
+
 // Holds the accesses of many calls, sorted by address.
 class AccessIndex {
 public:

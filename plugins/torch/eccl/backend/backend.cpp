@@ -3,8 +3,11 @@
 #include "collectives.h"
 #include "monitored_barrier.h"
 #include "process_exit.h"
+#include "python_entry.h"
 #include "scheduler.h"
 #include "sparse.h"
+
+#include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 
 #include <atomic>
 
@@ -12,6 +15,7 @@ namespace eccl {
 namespace {
 
 using c10d::OpType;
+using Wait = Scheduler::Wait;
 using TensorVector = std::vector<Tensor>;
 using TensorLists = std::vector<TensorVector>;
 
@@ -23,6 +27,16 @@ auto is_async(const Options &options, int /*preferred*/) -> decltype(options.asy
 
 template <class Options> bool is_async(const Options & /*options*/, long /*fallback*/) {
   return true;
+}
+
+// Since that version, PyTorch expects no Work from a blocking call, as NCCL returns none.
+template <class Options = c10d::AllreduceOptions>
+constexpr auto may_omit_work(int /*preferred*/) -> decltype(Options().asyncOp) {
+  return true;
+}
+
+constexpr bool may_omit_work(long /*fallback*/) {
+  return false;
 }
 
 // c10d passes lists because one process used to drive several GPUs.
@@ -79,6 +93,14 @@ public:
     return collective("eccl:all_reduce", OpType::ALLREDUCE, options, [&](Operation &operation) {
       add_all_reduce(operation, only_element(operation, tensors), options.reduceOp);
     });
+  }
+
+  void sum_in_place(const Tensor &tensor) {
+    Operation operation("eccl:all_reduce", OpType::ALLREDUCE, rank_, size_);
+    describe_collective(operation, false,
+                        [&](Operation &) { add_all_reduce(operation, tensor, ReduceOp::SUM); });
+    if (const auto work = scheduler_.submit(operation, Wait::without_work))
+      work->wait();
   }
 
   WorkPointer allreduce_sparse(TensorVector &tensors,
@@ -211,19 +233,19 @@ public:
   // ---- Point-to-point calls ----
 
   WorkPointer send(TensorVector &tensors, int peer, int tag) override {
-    return p2p("eccl:send", OpType::SEND, [&](Operation &operation) {
+    return p2p("eccl:send", OpType::SEND, tensors, [&](Operation &operation) {
       add_send(operation, only_element(operation, tensors), peer, tag);
     });
   }
 
   WorkPointer recv(TensorVector &tensors, int peer, int tag) override {
-    return p2p("eccl:recv", OpType::RECV, [&](Operation &operation) {
+    return p2p("eccl:recv", OpType::RECV, tensors, [&](Operation &operation) {
       add_receive(operation, only_element(operation, tensors), peer, tag);
     });
   }
 
   WorkPointer recvAnysource(TensorVector &tensors, int tag) override {
-    return p2p("eccl:recvAnySource", OpType::RECVANYSOURCE, [&](Operation &operation) {
+    return p2p("eccl:recvAnySource", OpType::RECVANYSOURCE, tensors, [&](Operation &operation) {
       add_receive(operation, only_element(operation, tensors), std::nullopt, tag);
     });
   }
@@ -338,22 +360,35 @@ private:
     }
   }
 
+  void describe_collective(Operation &operation, bool is_async, Describe describe) {
+    collectives_++;
+    scheduler_.prepare(operation, is_async);
+    describe_or_reject(operation, describe, true);
+  }
+
   template <class Options>
   WorkPointer collective(const char *name, OpType type, const Options &options, Describe describe) {
     Operation operation(name, type, rank_, size_);
     if (options.timeout != c10d::kUnsetTimeout)
       operation.timeout = options.timeout;
-    collectives_++;
-    scheduler_.prepare(operation, is_async(options, 0));
-    describe_or_reject(operation, describe, true);
-    return scheduler_.submit(std::move(operation), is_async(options, 0));
+    describe_collective(operation, is_async(options, 0), describe);
+    if (is_async(options, 0))
+      return scheduler_.submit(operation, Wait::later);
+    // PyTorch would register a missing Work too, and later wait for it.
+    const bool needs_work = !may_omit_work(0) || c10d::allow_inflight_collective_as_graph_input();
+    return scheduler_.submit(operation, needs_work ? Wait::with_work : Wait::without_work);
   }
 
-  WorkPointer p2p(const char *name, OpType type, Describe describe) {
+  WorkPointer p2p(const char *name, OpType type, Tensors tensors, Describe describe) {
+    const bool blocks = tensors.size() == 1 && take_blocking_hint(tensors[0]);
     Operation operation(name, type, rank_, size_);
-    scheduler_.prepare(operation, true);
+    scheduler_.prepare(operation, !blocks);
     describe_or_reject(operation, describe, false);
-    return scheduler_.submit(std::move(operation), true);
+    if (!blocks)
+      return scheduler_.submit(operation, Wait::later);
+    // dist.recv takes a missing Work to mean that this rank is not in the group.
+    return scheduler_.submit(operation,
+                             operation.is_receive() ? Wait::with_work : Wait::without_work);
   }
 
   const std::shared_ptr<Communicator> communicator_;
@@ -372,6 +407,10 @@ BackendPointer make_backend(const std::shared_ptr<Communicator> &communicator) {
 std::shared_ptr<Communicator> communicator_of(c10d::Backend &backend) {
   const auto *ours = dynamic_cast<Backend *>(&backend);
   return ours != nullptr ? ours->communicator() : nullptr;
+}
+
+void sum_in_place(c10d::Backend &backend, const at::Tensor &tensor) {
+  static_cast<Backend &>(backend).sum_in_place(tensor);
 }
 
 } // namespace eccl

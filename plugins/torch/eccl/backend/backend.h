@@ -6,8 +6,11 @@
 // - collectives.h checks the tensors, and describes the call as an Operation.
 // - scheduler.h puts the operation into a Batch, alone or coalesced with others.
 // - sequencer.h decides whether the batch may start now or is deferred.
-// - batch.h issues the batch to the library, and finishes it.
+// - batch.h starts the batch, and finishes it.
+// - issue.h makes the library's calls.
 // - work.h reports the outcome to PyTorch.
+//
+// A blocking call that has nothing to wait for goes from the scheduler straight to issue.h.
 #pragma once
 
 #include "communicator.h"
@@ -22,5 +25,8 @@ BackendPointer make_backend(const std::shared_ptr<Communicator> &communicator);
 
 // Returns null if the backend is not ECCL's.
 std::shared_ptr<Communicator> communicator_of(c10d::Backend &backend);
+
+// A blocking all-reduce that makes no Work. The backend must be ECCL's.
+void sum_in_place(c10d::Backend &backend, const at::Tensor &tensor);
 
 } // namespace eccl

@@ -1,33 +1,16 @@
 // The first half of a batch's life: collecting its operations and issuing them to the library.
 #include "batch.h"
 
-#include "collectives.h"
-#include "pairs.h"
-#include "signals.h"
+#include "issue.h"
 
 #include <c10/core/Event.h>
 #include <c10/core/StreamGuard.h>
+#include <c10/util/ScopeExit.h>
 
 namespace eccl {
 namespace {
 
-std::atomic<uint64_t> batches_made = 0;
-
-ecclResult_t make_calls(const Operation &operation, Communicator &communicator, ecclComm_t comm,
-                        ecclStream_t stream) {
-  if (!operation.is_collective() && operation.peer != any_rank)
-    if (const ecclResult_t result = find_pair(comm, operation.peer, communicator.timeout(), &comm))
-      return result;
-  if (operation.timeout)
-    ecclStreamSetTimeout(stream, to_timeout_ms(*operation.timeout));
-  ecclResult_t result = ecclSuccess;
-  for (auto call = operation.calls.begin(); call != operation.calls.end() && result == ecclSuccess;
-       ++call)
-    result = (*call)(comm, stream);
-  if (operation.timeout)
-    ecclStreamSetTimeout(stream, ECCL_CONFIG_UNDEF_INT);
-  return result;
-}
+std::atomic<uint64_t> batches_made = 0, events_recorded = 0;
 
 void add_to(BatchInfo &info, Operation &operation) {
   if (info.accesses.empty())
@@ -53,6 +36,12 @@ Batch::Batch(std::shared_ptr<Communicator> communicator)
 std::shared_ptr<Batch> Batch::of(std::shared_ptr<Communicator> communicator, Operation &operation) {
   auto batch = std::make_shared<Batch>(std::move(communicator));
   batch->add(operation);
+  return batch;
+}
+
+std::shared_ptr<Batch> Batch::finished(std::shared_ptr<Communicator> communicator) {
+  auto batch = std::make_shared<Batch>(std::move(communicator));
+  batch->state_ = State::finished;
   return batch;
 }
 
@@ -146,26 +135,16 @@ void Batch::move_to_side_stream() {
 void Batch::run() {
   const auto handle = communicator_->handle();
   state_ = State::deferred;
-  const bool may_run =
-      !operations_[0].timeout && ecclStreamQuery(handle->collectives.get()) != ecclInProgress;
-  const auto admission = may_run && operations_[0].bypasses_sequencer
-                             ? Sequencer::Admission::run
-                             : sequencer_.enqueue(shared_from_this(), may_run);
-  if (admission != Sequencer::Admission::run) {
-    apply_admission(admission);
-    wait(std::nullopt);
-  } else {
-    const Sequencer::Blocked blocked(Sequencer::Blocked::collective);
-    error_ = copy_inputs();
-    if (error_)
-      skip_calls(true);
-    else
-      error_ = library_error(interruptibly([&] { return issue(handle->comm, nullptr); }));
-    if (!error_)
-      error_ = store_results();
+  const auto admission =
+      sequencer_.enqueue(shared_from_this(), may_run_inline(operations_[0], *handle));
+  if (admission == Sequencer::Admission::run) {
+    run_inline(operations_[0], *communicator_, *handle);
     operations_.clear();
     state_ = State::finished;
+    return;
   }
+  apply_admission(admission);
+  wait(std::nullopt);
   raise_if(error_);
 }
 
@@ -185,37 +164,8 @@ std::exception_ptr Batch::copy_inputs() {
   return catch_error("read an input", [this] {
     const c10::OptionalStreamGuard guard(info_.torch_stream);
     for (Operation &operation : operations_)
-      for (size_t i = 0; i < operation.prologues.size(); i++) {
-        // The prologue is copied, because it may add further prologues to the vector.
-        const auto prologue = operation.prologues[i];
-        prologue(operation);
-      }
+      operation.run_prologues();
   });
-}
-
-ecclResult_t Batch::issue(ecclComm_t comm, ecclStream_t stream) {
-  if (operations_.size() == 1 && operations_[0].calls.size() == 1)
-    return make_calls(operations_[0], *communicator_, comm, stream);
-  std::vector<const Operation *> by_peer;
-  by_peer.reserve(operations_.size());
-  for (const Operation &operation : operations_)
-    by_peer.push_back(&operation);
-  std::stable_sort(by_peer.begin(), by_peer.end(),
-                   [](const Operation *a, const Operation *b) { return a->peer < b->peer; });
-  ecclGroupStart();
-  // The loop goes on after a rejected call, so that every collective gets its sequence number.
-  ecclResult_t result = ecclSuccess;
-  for (const Operation *operation : by_peer)
-    if (const ecclResult_t refusal = make_calls(*operation, *communicator_, comm, stream))
-      result = refusal;
-  const ecclResult_t of_group = ecclGroupEnd();
-  if (of_group != ecclSuccess)
-    return of_group;
-  // If a pair communicator could not be created, the other calls still run and use the batch's
-  // tensors.
-  if (result != ecclSuccess)
-    ecclStreamSynchronize(stream);
-  return result;
 }
 
 // Point-to-point calls get a stream of their own, so that they neither wait for other calls nor
@@ -232,8 +182,10 @@ ecclResult_t Batch::issue_on_stream(Communicator::Handle &handle) {
   if (own_stream_)
     communicator_->track(event_, info_.must_complete);
   ecclStream_t stream = own_stream_ ? own_stream_.get() : handle.collectives.get();
-  if (const ecclResult_t result = issue(handle.comm, stream))
+  const auto note_use = c10::make_scope_exit([&] { handle.collectives.note_use(); });
+  if (const ecclResult_t result = issue(operations_, *communicator_, handle, stream))
     return result;
+  event_position_ = {stream, ++events_recorded};
   // Without the event, nothing would keep the batch's tensors alive while its calls run.
   const ecclResult_t result = ecclEventRecord(event_.get(), stream);
   if (result != ecclSuccess)
@@ -241,22 +193,9 @@ ecclResult_t Batch::issue_on_stream(Communicator::Handle &handle) {
   return result;
 }
 
-// The batch will not be issued, so this keeps the peers from matching their calls with this rank's
-// next calls. If the batch's collectives are next in order, a placeholder replaces them. In every
-// other case the communicator of each call is revoked.
 void Batch::skip_calls(bool is_next_in_order) {
-  const auto handle = communicator_->handle_if_open();
-  if (!handle)
-    return;
-  for (const Operation &operation : operations_) {
-    ecclComm_t comm = handle->comm;
-    if (operation.is_collective() ? !is_next_in_order
-                                  : operation.peer == any_rank ||
-                                        ecclCommPair(comm, operation.peer, &comm) == ecclSuccess)
-      ecclCommRevoke(comm, 0);
-  }
-  if (is_next_in_order && info_.has_collectives)
-    issue_placeholder(handle->comm, handle->collectives.get());
+  if (const auto handle = communicator_->handle_if_open())
+    skip(operations_, *handle, is_next_in_order);
 }
 
 std::exception_ptr Batch::start(std::exception_ptr error) {

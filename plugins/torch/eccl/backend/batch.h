@@ -19,6 +19,8 @@ public:
   explicit Batch(std::shared_ptr<Communicator> communicator);
   static std::shared_ptr<Batch> of(std::shared_ptr<Communicator> communicator,
                                    Operation &operation);
+  // Returns a batch that has already succeeded.
+  static std::shared_ptr<Batch> finished(std::shared_ptr<Communicator> communicator);
   // Submits an operation that has no Work. The batch finishes even if nobody waits for it.
   static std::shared_ptr<Batch> submit_detached(std::shared_ptr<Communicator> communicator,
                                                 Operation operation);
@@ -71,7 +73,6 @@ private:
   void move_to_side_stream();
   std::exception_ptr start(std::exception_ptr error);
   std::exception_ptr copy_inputs();
-  ecclResult_t issue(ecclComm_t comm, ecclStream_t stream);
   ecclResult_t issue_on_stream(Communicator::Handle &handle);
   void skip_calls(bool is_next_in_order);
   void begin_running(const Batches &predecessors);
@@ -102,6 +103,7 @@ private:
   std::shared_ptr<DeviceStreams> device_streams_;
   Stream own_stream_;
   Event event_;
+  EventPosition event_position_;
   std::exception_ptr error_;
 
   size_t predecessors_ = 0; // the number of unfinished batches that must finish first

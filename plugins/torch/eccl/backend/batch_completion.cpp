@@ -33,7 +33,8 @@ void Batch::arm_watch() {
   if (state_ != State::running || wanted_watch_ == armed_watch_)
     return;
   if (!armed_watch_) {
-    post_when_complete(event_, [self = shared_from_this()] { self->on_event_complete(); });
+    post_when_complete(event_, event_position_,
+                       [self = shared_from_this()] { self->on_event_complete(); });
     awaits_notification_ = true;
   }
   armed_watch_ = wanted_watch_;
@@ -44,7 +45,7 @@ void Batch::arm_watch() {
         own_stream_.get(), [](ecclResult_t, void *) {}, nullptr));
 }
 
-// Completion tasks wait for the library's notification even if a waiting thread has finished the
+// Completion tasks wait for their turn in the task queue even if another thread has finished the
 // batch sooner. A group's futures therefore complete in the order of their collectives.
 void Batch::on_event_complete() {
   poll();
@@ -129,6 +130,10 @@ bool Batch::wait(std::optional<Milliseconds> timeout) {
     if (result == ecclInProgress)
       return false;
     on_library_done(library_error(result));
+    // On a device, a future's events would be recorded on the streams of the thread that completes
+    // it.
+    if (!info_.torch_stream)
+      expedite(event_position_);
   }
   return is_finished() || wait_until(deadline, [this] { return is_finished(); });
 }
@@ -174,8 +179,7 @@ std::exception_ptr Batch::store_results() {
     return nullptr;
   const auto store = [this] {
     for (const Operation &operation : operations_)
-      for (const auto &epilogue : operation.epilogues)
-        epilogue();
+      operation.run_epilogues();
   };
   return catch_error("store a result", [&] {
     if (!info_.torch_stream)

@@ -1,16 +1,15 @@
 #include "callbacks.h"
 
-#include <array>
+#include "python_api.h"
 
 namespace eccl {
 namespace {
 
-// _FutureCall in callbacks.py must have the same fields.
 struct FutureCall {
   uint64_t batch; // the batch's number, or 0 if the future is not ECCL's
   const Communicator *group;
   bool has_p2p;
-  std::array<char, 64> device; // empty for the CPU
+  std::optional<c10::Device> device; // empty for the CPU
 };
 
 thread_local FutureCall latest_future;
@@ -19,19 +18,27 @@ thread_local std::optional<Sequencer::Blocked> blocked_on_future;
 } // namespace
 
 void record_future(const Batch &batch, std::optional<c10::Device> device) {
-  latest_future = {batch.number(), batch.info().group, batch.info().has_p2p, {}};
-  if (device)
-    device->str().copy(latest_future.device.data(), latest_future.device.size() - 1);
+  latest_future = {batch.number(), batch.info().group, batch.info().has_p2p, device};
+}
+
+FAST_FUNCTION(forget_future) {
+  latest_future.batch = 0;
+  return PyLong_FromLong(0);
+}
+
+// Returns what record_future has recorded on this thread since forget_future, or else None.
+FAST_FUNCTION(describe_future) {
+  const FutureCall call = latest_future;
+  if (call.batch == 0)
+    return Py_BuildValue("");
+  using Number = unsigned long long;
+  return Py_BuildValue("(K)(K)iz", Number{call.batch},
+                       Number{reinterpret_cast<uintptr_t>(call.group)}, int{call.has_p2p},
+                       call.device ? call.device->str().c_str() : nullptr);
 }
 
 #pragma GCC visibility push(default)
 extern "C" {
-
-// Clears and returns this thread's record, which record_future fills.
-const void *eccl_torch_expect_future() {
-  latest_future.batch = 0;
-  return &latest_future;
-}
 
 uint64_t eccl_torch_attach(const Communicator *const *groups, size_t count, bool waits_for_p2p,
                            Sequencer::RunCallback run) {

@@ -1,4 +1,4 @@
-// The sequencer's entry points for callbacks.py, which calls them through ctypes. They run for
+// The sequencer's entry points for callbacks.py, which calls them directly. They run for
 // every future, so they must be cheap, and invisible to dispatch modes and tracers. PyTorch's
 // operators are neither. The only state here is thread-local.
 #pragma once

@@ -1,6 +1,5 @@
 #include "collectives.h"
 
-#include "pairs.h"
 #include "reduction.h"
 
 #include <numeric>
@@ -11,7 +10,7 @@ namespace {
 // One buffer for each rank, in the form that the library's calls with uneven counts take. Separate
 // tensors become offsets from the lowest address, which saves copying them into one buffer.
 struct Blocks {
-  explicit Blocks(const std::vector<Buffer> &buffers) {
+  explicit Blocks(const Buffers &buffers) {
     for (const Buffer &buffer : buffers)
       if (buffer.count > 0 && (base == nullptr || buffer.data < base))
         base = buffer.data;
@@ -23,7 +22,7 @@ struct Blocks {
   }
 
   char *base = nullptr;
-  std::vector<size_t> counts, offsets;
+  c10::SmallVector<size_t, 8> counts, offsets;
 };
 
 void require_dtype(const Operation &operation, const Tensor &tensor, const Tensor &like) {
@@ -45,21 +44,27 @@ void require_parts(const Operation &operation, const Tensor &whole, const Tensor
                     " must hold ", parts, " x ", part.numel(), " elements");
 }
 
-// The library's gather and scatter need one buffer on the root, with a row for each rank.
-Tensor make_rows(Operation &operation, Tensors tensors, const Tensor &like) {
+void require_equal_blocks(const Operation &operation, Tensors tensors, const Tensor &like) {
   require_one_for_each_rank(operation, tensors, like);
   for (const Tensor &tensor : tensors)
     require_parts(operation, tensor, like, 1);
-  return operation.make_dense({operation.size, like.numel()}, like);
+}
+
+// ecclGatherV and ecclScatterV use the root's tensors where they lie. ecclGather and ecclScatter
+// need a copy with a row for each rank, but can send short blocks between hosts along a tree. All
+// ranks choose alike, since they know the size of a block.
+bool needs_rows(const Operation &operation, const Buffer &block) {
+  constexpr size_t longest_tree_block = 16 << 10;
+  return !operation.is_on_one_host && block.bytes() <= longest_tree_block;
 }
 
 Tensor row_like(const Tensor &rows, Tensors tensors, size_t rank) {
   return rows[static_cast<int64_t>(rank)].view(tensors[rank].sizes());
 }
 
-std::vector<Buffer> inputs_of(Operation &operation, Tensors tensors, Use use,
-                              c10::ArrayRef<Buffer> outputs, const char *own_in_place = nullptr) {
-  std::vector<Buffer> buffers;
+Buffers inputs_of(Operation &operation, Tensors tensors, Use use, c10::ArrayRef<Buffer> outputs,
+                  const char *own_in_place = nullptr) {
+  Buffers buffers;
   for (int rank = 0; rank < operation.size; rank++) {
     buffers.push_back(operation.input(tensors[rank], use));
     operation.copy_if_aliased(buffers.back(), outputs,
@@ -68,11 +73,11 @@ std::vector<Buffer> inputs_of(Operation &operation, Tensors tensors, Use use,
   return buffers;
 }
 
-std::vector<Buffer> split_rows(const Operation &operation, const Tensor &tensor, Buffer whole,
-                               at::IntArrayRef splits) {
+Buffers split_rows(const Operation &operation, const Tensor &tensor, Buffer whole,
+                   at::IntArrayRef splits) {
   const int64_t rows = tensor.dim() > 0 ? tensor.size(0) : 1;
-  const std::vector<int64_t> row_counts =
-      splits.empty() ? std::vector(operation.size, rows / operation.size) : splits.vec();
+  const at::DimVector equal_splits(splits.empty() ? operation.size : 0, rows / operation.size);
+  const at::IntArrayRef row_counts = splits.empty() ? equal_splits : splits;
   operation.require(!splits.empty() || rows % operation.size == 0, rows,
                     " rows cannot be split equally among ", operation.size, " ranks");
   const auto fits = [rows](int64_t count) { return count >= 0 && count <= rows; };
@@ -82,7 +87,7 @@ std::vector<Buffer> split_rows(const Operation &operation, const Tensor &tensor,
                     "the split sizes ", splits, " do not divide ", rows, " rows among ",
                     operation.size, " ranks");
   const size_t row_length = rows > 0 ? whole.count / rows : 0;
-  std::vector<Buffer> parts;
+  Buffers parts;
   for (const int64_t count : row_counts) {
     whole.count = count * row_length;
     parts.push_back(whole);
@@ -91,8 +96,7 @@ std::vector<Buffer> split_rows(const Operation &operation, const Tensor &tensor,
   return parts;
 }
 
-void add_all_to_all(Operation &operation, const std::vector<Buffer> &outputs,
-                    const std::vector<Buffer> &inputs) {
+void add_all_to_all(Operation &operation, const Buffers &outputs, const Buffers &inputs) {
   operation.calls.emplace_back([send = Blocks(inputs), recv = Blocks(outputs),
                                 type = inputs[0].type](auto comm, auto stream) {
     return ecclAlltoAllv(send.base, send.counts.data(), send.offsets.data(), type, recv.base,
@@ -100,9 +104,13 @@ void add_all_to_all(Operation &operation, const std::vector<Buffer> &outputs,
   });
 }
 
-void add_gather(Operation &operation, char *recv, const Buffer &send, int root) {
-  operation.calls.emplace_back([=](auto comm, auto stream) {
-    return ecclGather(send.data, recv, send.count, send.type, root, comm, stream);
+// `blocks` is empty except on the root. If the call needs rows, they follow each other.
+void add_gather(Operation &operation, const Buffers &blocks, const Buffer &send, int root) {
+  operation.calls.emplace_back([send, root, recv = Blocks(blocks),
+                                has_rows = needs_rows(operation, send)](auto comm, auto stream) {
+    return has_rows ? ecclGather(send.data, recv.base, send.count, send.type, root, comm, stream)
+                    : ecclGatherV(send.data, send.count, recv.base, recv.counts.data(),
+                                  recv.offsets.data(), send.type, root, comm, stream);
   });
 }
 
@@ -174,7 +182,7 @@ void add_all_gather(Operation &operation, const Tensor &output, const Tensor &in
 void add_all_gather(Operation &operation, Tensors outputs, const Tensor &input) {
   require_one_for_each_rank(operation, outputs, input);
   require_parts(operation, outputs[operation.rank], input, 1);
-  const std::vector<Buffer> blocks = operation.outputs(outputs);
+  const Buffers blocks = operation.outputs(outputs);
   Buffer send = operation.input(input, Use::move);
   operation.copy_if_aliased(send, blocks, blocks[operation.rank].data);
   operation.calls.emplace_back([send, recv = Blocks(blocks)](auto comm, auto stream) {
@@ -215,40 +223,57 @@ void add_reduce_scatter(Operation &operation, const Tensor &output, Tensors inpu
 
 void add_gather(Operation &operation, const Tensor &output, const Tensor &input, int root) {
   Buffer send = operation.input(input, Use::move);
-  Buffer recv;
+  Buffers blocks;
   if (operation.rank == root) {
     require_parts(operation, output, input, operation.size);
-    recv = operation.output(output, Use::move);
-    operation.copy_if_aliased(send, recv, recv.data + root * send.bytes());
+    Buffer block = operation.output(output, Use::move);
+    operation.copy_if_aliased(send, block, block.data + root * send.bytes());
+    for (block.count = send.count; blocks.size() < static_cast<size_t>(operation.size);
+         block.data += block.bytes())
+      blocks.push_back(block);
   }
-  add_gather(operation, recv.data, send, root);
+  add_gather(operation, blocks, send, root);
 }
 
 void add_gather(Operation &operation, Tensors outputs, const Tensor &input, int root) {
-  const Buffer send = operation.input(input, Use::move);
-  Buffer recv;
+  Buffer send = operation.input(input, Use::move);
+  Buffers blocks;
   if (operation.rank == root) {
-    const Tensor rows = make_rows(operation, outputs, input);
-    recv = operation.scratch(rows);
-    operation.results = outputs.vec();
-    for (size_t rank = 0; rank < outputs.size(); rank++)
-      operation.copy_after(outputs[rank], row_like(rows, outputs, rank));
+    require_equal_blocks(operation, outputs, input);
+    if (needs_rows(operation, send)) {
+      const Tensor rows = operation.make_dense({operation.size, input.numel()}, input);
+      blocks = {operation.scratch(rows)};
+      operation.results.assign(outputs.begin(), outputs.end());
+      for (size_t rank = 0; rank < outputs.size(); rank++)
+        operation.copy_after(outputs[rank], row_like(rows, outputs, rank));
+    } else {
+      blocks = operation.outputs(outputs);
+      operation.copy_if_aliased(send, blocks, blocks[root].data);
+    }
   }
-  add_gather(operation, recv.data, send, root);
+  add_gather(operation, blocks, send, root);
 }
 
 void add_scatter(Operation &operation, const Tensor &output, Tensors inputs, int root) {
   const Buffer recv = operation.output(output, Use::move);
-  Buffer send;
+  const bool has_rows = needs_rows(operation, recv);
+  Buffers blocks;
   if (operation.rank == root) {
-    const Tensor rows = make_rows(operation, inputs, output);
-    for (size_t rank = 0; rank < inputs.size(); rank++)
-      operation.copy_before(row_like(rows, inputs, rank), inputs[rank]);
-    send = operation.scratch(rows);
-    operation.inputs = inputs.vec();
+    require_equal_blocks(operation, inputs, output);
+    if (has_rows) {
+      const Tensor rows = operation.make_dense({operation.size, output.numel()}, output);
+      for (size_t rank = 0; rank < inputs.size(); rank++)
+        operation.copy_before(row_like(rows, inputs, rank), inputs[rank]);
+      blocks = {operation.scratch(rows)};
+      operation.inputs.assign(inputs.begin(), inputs.end());
+    } else {
+      blocks = inputs_of(operation, inputs, Use::move, recv, recv.data);
+    }
   }
-  operation.calls.emplace_back([=](auto comm, auto stream) {
-    return ecclScatter(send.data, recv.data, recv.count, recv.type, root, comm, stream);
+  operation.calls.emplace_back([=, send = Blocks(blocks)](auto comm, auto stream) {
+    return has_rows ? ecclScatter(send.base, recv.data, recv.count, recv.type, root, comm, stream)
+                    : ecclScatterV(send.base, send.counts.data(), send.offsets.data(), recv.data,
+                                   recv.count, recv.type, root, comm, stream);
   });
 }
 
@@ -267,7 +292,7 @@ void add_all_to_all(Operation &operation, Tensors outputs, Tensors inputs) {
   operation.require(!inputs.empty(), "the input list is empty");
   require_one_for_each_rank(operation, inputs, inputs[0]);
   require_one_for_each_rank(operation, outputs, inputs[0]);
-  const std::vector<Buffer> recv = operation.outputs(outputs);
+  const Buffers recv = operation.outputs(outputs);
   add_all_to_all(operation, recv, inputs_of(operation, inputs, Use::move, recv));
 }
 

@@ -1,7 +1,6 @@
 #include "communicator.h"
 
 #include "intra_op_pool.h"
-#include "pairs.h"
 #include "prune.h"
 #include "signals.h"
 
@@ -33,6 +32,8 @@ std::shared_ptr<Communicator> Communicator::make(std::string name, Milliseconds 
   communicator->name_ = std::move(name);
   check(ecclCommUserRank(communicator->handle_->comm, &communicator->rank_));
   check(ecclCommCount(communicator->handle_->comm, &communicator->size_));
+  check(ecclCommHostCount(communicator->handle_->comm, &communicator->hosts_));
+  communicator->pairs_.resize(communicator->size_);
   return communicator;
 }
 
@@ -58,7 +59,7 @@ std::shared_ptr<Communicator> Communicator::split(const std::vector<int> &member
   const auto parent = handle();
   for (const int peer : rank_ == first ? members : std::vector{first}) {
     ecclComm_t pair = nullptr;
-    check(find_pair(parent->comm, peer, this->timeout(), &pair));
+    check(find_pair(*parent, peer, &pair));
     const int root = rank_in_pair(first, rank_ == first ? peer : rank_);
     check(interruptibly(
         [&] { return ecclBroadcast(&id, &id, sizeof id, ecclUint8, root, pair, nullptr); }));
@@ -92,6 +93,17 @@ std::vector<int> Communicator::failed_ranks() {
   return ranks;
 }
 
+ecclResult_t Communicator::find_pair(const Handle &handle, int peer, ecclComm_t *pair) {
+  const std::lock_guard lock(mutex_);
+  *pair = peer >= 0 && peer < size_ ? pairs_[peer] : nullptr;
+  if (*pair != nullptr)
+    return ecclSuccess;
+  if (const ecclResult_t result = ecclCommPair(handle.comm, peer, pair))
+    return result;
+  pairs_[peer] = *pair;
+  return ecclCommSetTimeout(*pair, to_timeout_ms(timeout_));
+}
+
 std::shared_ptr<Communicator::Handle> Communicator::handle_if_open() {
   const std::lock_guard lock(mutex_);
   return handle_;
@@ -113,8 +125,12 @@ Milliseconds Communicator::timeout() {
 void Communicator::set_timeout(Milliseconds timeout) {
   const std::lock_guard lock(mutex_);
   timeout_ = timeout;
-  if (handle_)
-    ecclCommSetTimeout(handle_->comm, to_timeout_ms(timeout));
+  if (!handle_)
+    return;
+  ecclCommSetTimeout(handle_->comm, to_timeout_ms(timeout));
+  for (ecclComm_t pair : pairs_)
+    if (pair != nullptr)
+      ecclCommSetTimeout(pair, to_timeout_ms(timeout));
 }
 
 // ---- Closing ----
@@ -123,6 +139,11 @@ void Communicator::track(const Event &event, bool must_complete) {
   const std::lock_guard lock(mutex_);
   append_and_prune(tracked_, Tracked{event, must_complete},
                    [](const Tracked &tracked) { return tracked.event.expired(); });
+}
+
+void Communicator::count_blocked_receives(int change) {
+  const std::lock_guard lock(mutex_);
+  blocked_receives_ += change;
 }
 
 void Communicator::drain(Handle &handle, Clock::time_point deadline) {
@@ -168,15 +189,16 @@ void Communicator::finalize(const std::shared_ptr<Handle> &handle) {
           event.get(), [](ecclResult_t, void *share) { delete static_cast<Share *>(share); },
           new Share(receives));
   const auto only_receives_remain = [&] {
-    return receives.use_count() > 1 && !has_required_calls(*handle);
+    return (receives.use_count() > 1 || blocked_receives_ > 0) && !has_required_calls(*handle);
   };
-  if (only_receives_remain())
+  // The handle's last owner aborts it, but a thread in a blocking receive would never let go.
+  if (handle.use_count() == 1 && only_receives_remain())
     return;
   lock.unlock();
   handle->needs_abort = true; // stays set if a signal handler interrupts the wait
   const auto abort_receives = [&] {
     const std::lock_guard relock(mutex_);
-    if (handle.use_count() == 1 && only_receives_remain()) {
+    if (handle.use_count() == 1 + blocked_receives_ && only_receives_remain()) {
       abortable_.reset();
       ecclCommAbort(std::exchange(handle->comm, nullptr));
     }

@@ -16,13 +16,18 @@
 
 namespace eccl {
 
+// Returns the rank of `member` in its pair with `other`. Both arguments are ranks of the group.
+inline int rank_in_pair(int member, int other) {
+  return member > other ? 1 : 0;
+}
+
 class Communicator {
 public:
   // A handle stays valid while a thread owns it, even if the communicator is closed meanwhile.
   struct Handle {
     ~Handle();
     ecclComm_t comm = nullptr;
-    Stream collectives = make_stream();
+    CountedStream collectives;
     std::shared_ptr<DeviceStreams> devices = std::make_shared<DeviceStreams>();
     std::atomic<bool> needs_abort = false;
   };
@@ -54,7 +59,13 @@ public:
   int size() const {
     return size_;
   }
+  bool is_on_one_host() const {
+    return hosts_ == 1;
+  }
   std::vector<int> failed_ranks();
+
+  // Finds the pair communicator (see ecclCommPair) on which the calls with `peer` run.
+  ecclResult_t find_pair(const Handle &handle, int peer, ecclComm_t *pair);
 
   Milliseconds timeout();
   void set_timeout(Milliseconds timeout);
@@ -62,6 +73,10 @@ public:
   // Records calls that are not on the stream of collectives. Closing waits for them if
   // `must_complete` is set, and cancels them otherwise.
   void track(const Event &event, bool must_complete);
+
+  // Counts the threads that own the handle, and are blocked inside the library in a receive.
+  // Closing cancels those receives too.
+  void count_blocked_receives(int change);
 
   // Waits for the calls that must complete. Each call's own Work reports its error.
   void drain(Handle &handle, Clock::time_point deadline);
@@ -92,7 +107,7 @@ private:
   void finalize(const std::shared_ptr<Handle> &handle);
 
   std::string name_;
-  int rank_ = 0, size_ = 0;
+  int rank_ = 0, size_ = 0, hosts_ = 0;
   Arithmetic arithmetic_{};
   std::mutex mutex_;
   std::shared_ptr<Handle> handle_;
@@ -101,6 +116,8 @@ private:
   Milliseconds timeout_{};
   std::atomic<bool> is_aborted_by_shrink_ = false;
   std::vector<Tracked> tracked_;
+  int blocked_receives_ = 0;
+  std::vector<ecclComm_t> pairs_; // for each peer; null until it is first needed
 };
 
 } // namespace eccl

@@ -9,7 +9,9 @@
 
 namespace eccl {
 
-template <class... Parts> std::exception_ptr make_error(const Parts &...parts) {
+// This is cold and apart, so that the checks on a call's path stay short.
+template <class... Parts>
+[[gnu::cold, gnu::noinline]] std::exception_ptr make_error(const Parts &...parts) {
   const c10::SourceLocation here{"eccl", __FILE__, __LINE__};
   return std::make_exception_ptr(c10::DistBackendError(here, c10::str(parts...)));
 }

@@ -5,6 +5,7 @@
 #include "errors.h"
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <memory>
 
@@ -21,6 +22,31 @@ inline Stream make_stream() {
   check(ecclStreamCreate(&stream));
   return {stream, ecclStreamDestroy};
 }
+
+// A stream that knows cheaply whether it is idle, since asking the library takes its lock.
+class CountedStream {
+public:
+  ecclStream_t get() const {
+    return stream_.get();
+  }
+  // Call this after issuing calls on the stream.
+  void note_use() {
+    uses_++;
+  }
+  bool is_idle() {
+    const uint64_t uses = uses_;
+    if (uses == uses_when_idle_)
+      return true;
+    if (ecclStreamQuery(get()) == ecclInProgress)
+      return false;
+    uses_when_idle_ = uses;
+    return true;
+  }
+
+private:
+  const Stream stream_ = make_stream();
+  std::atomic<uint64_t> uses_ = 0, uses_when_idle_ = 0;
+};
 
 inline Event make_event() {
   ecclEvent_t event = nullptr;

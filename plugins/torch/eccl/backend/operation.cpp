@@ -43,6 +43,18 @@ bool overlap(const Buffer &a, const Buffer &b) {
   return std::max(a.data, b.data) < std::min(a.data + a.bytes(), b.data + b.bytes());
 }
 
+// This is quicker than an AccessIndex, but takes no account of the gaps in a tensor.
+bool spans_overlap(at::TensorList tensors) {
+  c10::SmallVector<std::pair<int64_t, int64_t>, 8> spans;
+  for (const at::Tensor &tensor : tensors) {
+    const Region region(tensor);
+    spans.emplace_back(region.begin, region.end);
+  }
+  std::sort(spans.begin(), spans.end());
+  const auto reaches = [](const auto &span, const auto &next) { return span.second > next.first; };
+  return std::adjacent_find(spans.begin(), spans.end(), reaches) != spans.end();
+}
+
 Buffer buffer_of(const at::Tensor &dense) {
   auto *data = static_cast<char *>(dense.data_ptr());
   if (const auto known = library_type(dense.scalar_type()))
@@ -161,11 +173,17 @@ Buffer Operation::buffer_for(const at::Tensor &tensor, Use use, bool reads, bool
   return buffer_of(dense);
 }
 
-std::vector<Buffer> Operation::outputs(at::TensorList tensors) {
-  std::vector<Buffer> buffers;
+Buffers Operation::outputs(at::TensorList tensors) {
+  for (const at::Tensor &tensor : tensors)
+    check_tensor(tensor);
+  const bool may_overlap = spans_overlap(tensors);
+  Buffers buffers;
   AccessIndex earlier;
   for (const at::Tensor &tensor : tensors) {
-    check_tensor(tensor);
+    if (!may_overlap) {
+      buffers.push_back(output(tensor, Use::move));
+      continue;
+    }
     const Access access{Region(tensor), false, Write::direct};
     if (earlier.has_conflict(access)) {
       const at::Tensor dense = make_dense(tensor.sizes(), tensor);
@@ -213,6 +231,19 @@ void Operation::next_call() {
     batch_accesses = std::make_shared<AccessIndex>();
   while (indexed_accesses_ < accesses.size())
     batch_accesses->insert(accesses[indexed_accesses_++]);
+}
+
+void Operation::run_prologues() {
+  // NOLINTNEXTLINE(modernize-loop-convert): a prologue may add further prologues to the vector
+  for (size_t i = 0; i < prologues.size(); i++) {
+    const auto prologue = prologues[i];
+    prologue(*this);
+  }
+}
+
+void Operation::run_epilogues() const {
+  for (const auto &epilogue : epilogues)
+    epilogue();
 }
 
 } // namespace eccl

@@ -33,6 +33,10 @@ struct Buffer {
   }
 };
 
+// These hold the tensors of most calls without an allocation.
+using Buffers = c10::SmallVector<Buffer, 8>;
+using TensorArray = c10::SmallVector<at::Tensor, 2>;
+
 // A dtype that the library lacks is moved as bytes, or reduced in a wider type.
 enum class Use { move, reduce };
 
@@ -42,6 +46,7 @@ struct Operation {
   const char *name; // for the profiler and for error messages
   c10d::OpType type;
   int rank, size;
+  bool is_on_one_host = false;
 
   // If `peer` is a rank, the calls run on the pair communicator. Otherwise they run on the group's.
   int peer = all_ranks, tag = no_tag;
@@ -53,13 +58,13 @@ struct Operation {
   std::optional<Milliseconds> timeout;
   std::optional<c10::Device> device;       // the device of the tensors
   std::optional<c10::Stream> torch_stream; // the caller's stream; empty for CPU tensors
-  std::vector<Call> calls;
+  c10::SmallVector<Call, 1> calls;
   // Prologues run before the calls, and may add further prologues, calls and epilogues.
   std::vector<std::function<void(Operation &)>> prologues;
   std::vector<std::function<void()>> epilogues; // run after the calls have succeeded
-  std::vector<at::Tensor> inputs, results;
-  std::vector<StorageGuard> storage_guards;
-  std::vector<Access> accesses;
+  TensorArray inputs, results;
+  c10::SmallVector<StorageGuard, 3> storage_guards;
+  Accesses accesses;
   // The accesses of the earlier calls that start together with this call.
   std::shared_ptr<AccessIndex> batch_accesses;
   std::shared_ptr<ecclStatus_t> status;
@@ -92,7 +97,7 @@ struct Operation {
     return buffer_for(tensor, use, /*reads=*/true, /*writes=*/true);
   }
   // Where the tensors overlap, the values of the last tensor in the list remain.
-  std::vector<Buffer> outputs(at::TensorList tensors);
+  Buffers outputs(at::TensorList tensors);
   // Like output(), but only the elements that `status` counts are written.
   Buffer receive_into(const at::Tensor &tensor);
 
@@ -113,6 +118,9 @@ struct Operation {
   // Call this before describing each of several calls, and after the last if more operations join
   // the batch. Calls that start together all read the old values, and write in the order of issue.
   void next_call();
+
+  void run_prologues();
+  void run_epilogues() const;
 
 private:
   Buffer buffer_for(const at::Tensor &tensor, Use use, bool reads, bool writes);

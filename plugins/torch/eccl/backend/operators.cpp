@@ -2,6 +2,7 @@
 // operators need neither Python's headers nor a pybind11 that matches PyTorch's.
 #include "backend.h"
 #include "process_exit.h"
+#include "python_entry.h"
 #include "shared_memory.h"
 
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
@@ -43,6 +44,15 @@ std::vector<int64_t> failed_ranks(const c10::intrusive_ptr<c10d::ProcessGroup> &
   return {ranks.begin(), ranks.end()};
 }
 
+// Returns the address of the group's backend for CPU tensors, or 0 if that is not ECCL's.
+int64_t backend_address(const c10::intrusive_ptr<c10d::ProcessGroup> &group) {
+  const std::vector<c10::Device> devices = group->getDeviceTypes();
+  if (std::none_of(devices.begin(), devices.end(), std::mem_fn(&c10::Device::is_cpu)))
+    return 0;
+  const BackendPointer backend = group->getBackend(c10::kCPU);
+  return communicator_of(*backend) ? reinterpret_cast<intptr_t>(backend.get()) : 0;
+}
+
 // Returns the timeout in milliseconds, which the new backend inherits.
 int64_t shrink_backend(const c10::intrusive_ptr<c10d::ProcessGroup> &empty_group,
                        const c10::intrusive_ptr<c10d::ProcessGroup> &group,
@@ -60,6 +70,8 @@ TORCH_LIBRARY(eccl, library) {
   library.def("get_unique_id", get_unique_id);
   library.def("init_backend", init_backend);
   library.def("failed_ranks", failed_ranks);
+  library.def("backend_address", backend_address);
+  library.def("raise_latest_error", raise_latest_error);
   library.def("shrink_backend", shrink_backend);
   library.def("use_shared_allocator", use_shared_allocator);
   library.def("prepare_for_exit", prepare_for_exit);

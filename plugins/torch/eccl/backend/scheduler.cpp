@@ -1,18 +1,25 @@
 #include "scheduler.h"
 
 #include "collectives.h"
+#include "issue.h"
 #include "thread_id.h"
+
+#include <ATen/record_function.h>
 
 namespace eccl {
 
 void Scheduler::prepare(Operation &operation, bool is_async) {
+  operation.is_on_one_host = communicator_->is_on_one_host();
   if (const Coalescing *open = find_coalescing())
     operation.batch_accesses = open->accesses;
   else
     operation.bypasses_sequencer = !is_async && Sequencer::get().is_empty();
 }
 
-WorkPointer Scheduler::submit(Operation operation, bool is_async) {
+WorkPointer Scheduler::submit(Operation &operation, Wait wait) {
+  if (wait == Wait::without_work && !needs_work(operation) && run_without_batch(operation))
+    return nullptr;
+  const bool is_async = wait == Wait::later;
   auto work = c10::make_intrusive<Work>(operation, futures_);
   if (Coalescing *open = operation.batch_accesses ? find_coalescing() : nullptr) {
     if (!open->batch->is_compatible(operation)) {
@@ -20,7 +27,7 @@ WorkPointer Scheduler::submit(Operation operation, bool is_async) {
       operation.require(
           false, "all calls of a coalesced batch must use tensors of one device, on one stream");
     }
-    const std::vector<at::Tensor> results = operation.results;
+    const TensorArray results = operation.results;
     operation.next_call();
     if (!open->batch->add(operation)) {
       if (!open->batch->is_finished())
@@ -33,16 +40,36 @@ WorkPointer Scheduler::submit(Operation operation, bool is_async) {
     return work;
   }
   const bool is_on_device = operation.torch_stream.has_value();
-  const auto batch = Batch::of(communicator_, operation);
-  work->set_batch(batch);
-  if (is_async || is_on_device)
-    batch->submit();
-  else
-    batch->run();
+  if (run_without_batch(operation)) {
+    work->set_batch(finished_);
+  } else {
+    const auto batch = Batch::of(communicator_, operation);
+    work->set_batch(batch);
+    if (is_async || is_on_device)
+      batch->submit();
+    else
+      batch->run();
+  }
   work->end_profile_on_completion();
   if (!is_async && is_on_device)
     work->wait(kNoTimeout);
   return work;
+}
+
+// The profiler's event belongs to the Work, and so does a barrier's wait for earlier futures.
+bool Scheduler::needs_work(const Operation &operation) {
+  return at::hasCallbacks() || (operation.type == c10d::OpType::BARRIER && !futures_->empty());
+}
+
+// Returns false, and does nothing, unless the operation blocks and has nothing to wait for.
+bool Scheduler::run_without_batch(Operation &operation) {
+  if (!operation.bypasses_sequencer)
+    return false;
+  const auto handle = communicator_->handle();
+  if (!may_run_inline(operation, *handle))
+    return false;
+  run_inline(operation, *communicator_, *handle);
+  return true;
 }
 
 void Scheduler::reject(bool is_collective) {
@@ -61,6 +88,8 @@ void Scheduler::submit_placeholder() {
 // ---- Coalescing ----
 
 Scheduler::Coalescing *Scheduler::find_coalescing() {
+  if (open_blocks_ == 0)
+    return nullptr;
   const std::lock_guard lock(mutex_);
   const auto found = coalescing_.find(unique_thread_id());
   return found == coalescing_.end() ? nullptr : &found->second;
@@ -69,6 +98,7 @@ Scheduler::Coalescing *Scheduler::find_coalescing() {
 std::optional<Scheduler::Coalescing> Scheduler::take_coalescing() {
   const std::lock_guard lock(mutex_);
   auto node = coalescing_.extract(unique_thread_id());
+  open_blocks_ = coalescing_.size();
   return node ? std::optional(std::move(node.mapped())) : std::nullopt;
 }
 
@@ -84,6 +114,7 @@ void Scheduler::start_coalescing() {
     submit_placeholder();
   const std::lock_guard lock(mutex_);
   coalescing_[unique_thread_id()].batch = std::make_shared<Batch>(communicator_);
+  open_blocks_ = coalescing_.size();
 }
 
 WorkPointer Scheduler::end_coalescing(Operation summary) {

@@ -17,7 +17,11 @@ public:
 
   // Call this before the operation is described.
   void prepare(Operation &operation, bool is_async);
-  WorkPointer submit(Operation operation, bool is_async);
+  // A blocking call is waited for at once. `without_work` allows a null Work if nothing remains to
+  // be waited for, which saves Python more time than a short call takes.
+  enum class Wait { later, with_work, without_work };
+  // This may move from the operation.
+  WorkPointer submit(Operation &operation, Wait wait);
   // Call this instead of submit for an operation with bad arguments.
   void reject(bool is_collective);
 
@@ -31,10 +35,12 @@ private:
     std::shared_ptr<Batch> batch;
     // The block's batches that were submitted before its end, because the program waited for them.
     std::vector<std::shared_ptr<Batch>> started_early;
-    std::vector<at::Tensor> results;
+    TensorArray results;
     std::shared_ptr<AccessIndex> accesses = std::make_shared<AccessIndex>();
   };
 
+  bool run_without_batch(Operation &operation);
+  bool needs_work(const Operation &operation);
   void submit_placeholder();
   Coalescing *find_coalescing();
   std::optional<Coalescing> take_coalescing();
@@ -43,7 +49,10 @@ private:
 
   const std::shared_ptr<Communicator> communicator_;
   const std::shared_ptr<PendingFutures> futures_ = std::make_shared<PendingFutures>();
-  std::mutex mutex_; // guards the map; each entry belongs to its thread
+  // The Works of the calls that ran without a batch all have this one.
+  const std::shared_ptr<Batch> finished_ = Batch::finished(communicator_);
+  std::atomic<size_t> open_blocks_ = 0; // the map's size, which needs no mutex
+  std::mutex mutex_;                    // guards the map; each entry belongs to its thread
   std::unordered_map<uint64_t, Coalescing> coalescing_;
 };
 

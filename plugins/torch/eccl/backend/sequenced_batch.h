@@ -24,7 +24,7 @@ struct BatchInfo {
 
   Communicator *group = nullptr;
   std::optional<c10::Stream> torch_stream; // empty for CPU tensors
-  std::vector<Access> accesses;
+  Accesses accesses;
   c10::SmallVector<Channel, 1> channels;
   bool has_collectives = false;           // over the whole group
   bool has_p2p = false;                   // sends, receives, or collectives of a pair

@@ -86,6 +86,13 @@ StorageGuard::StorageGuard(StorageGuard &&other) noexcept
     : storage_(std::move(other.storage_)), memory_(std::move(other.memory_)),
       forbids_resizing_(std::exchange(other.forbids_resizing_, false)) {}
 
+StorageGuard &StorageGuard::operator=(StorageGuard &&other) noexcept {
+  std::swap(storage_, other.storage_);
+  std::swap(memory_, other.memory_);
+  std::swap(forbids_resizing_, other.forbids_resizing_);
+  return *this;
+}
+
 StorageGuard::~StorageGuard() {
   allow_resizing();
 }

@@ -16,6 +16,7 @@ class StorageGuard {
 public:
   explicit StorageGuard(const at::Tensor &tensor);
   StorageGuard(StorageGuard &&other) noexcept;
+  StorageGuard &operator=(StorageGuard &&other) noexcept;
   ~StorageGuard();
 
   // Returns a view of the guarded memory that no later change to `tensor` can redirect.

@@ -42,6 +42,37 @@ public:
     posted_.notify_one();
   }
 
+  void await(EventPosition position, Task task) {
+    const std::lock_guard lock(mutex_);
+    awaiting_.emplace(position, std::move(task));
+  }
+
+  Task withdraw(EventPosition position) {
+    const std::lock_guard lock(mutex_);
+    auto entry = awaiting_.extract(position);
+    return entry ? std::move(entry.mapped()) : nullptr;
+  }
+
+  // Readies the task of that event, after those of the stream's earlier events.
+  void on_event_complete(EventPosition position, bool may_run_here) {
+    std::unique_lock lock(mutex_);
+    const auto own = awaiting_.find(position);
+    if (own == awaiting_.end())
+      return;
+    const auto first = awaiting_.lower_bound({position.first, 0});
+    const auto end = std::next(own);
+    for (auto entry = first; entry != end; ++entry)
+      ready_.push_back(std::move(entry->second));
+    awaiting_.erase(first, end);
+    if (may_run_here && ready_.size() == 1 && !is_blocked_ && !is_stopped_) {
+      run(take(lock), lock);
+      if (ready_.empty())
+        return;
+    }
+    lock.unlock();
+    posted_.notify_one();
+  }
+
   void unblock() {
     const std::lock_guard lock(mutex_);
     exclusively_running_in = nullptr;
@@ -60,7 +91,7 @@ public:
 
 private:
   void ensure_idle_thread() {
-    if (is_blocked_ || threads_ > running_)
+    if (is_blocked_ || threads_ > busy_threads_)
       return;
     std::thread([this] { thread_main(); }).detach();
     threads_++;
@@ -82,35 +113,43 @@ private:
     return task;
   }
 
+  void run(Task task, std::unique_lock<std::mutex> &lock) {
+    running_++;
+    is_blocked_ = true;
+    exclusively_running_in = this;
+    lock.unlock();
+    try {
+      task();
+    } catch (const std::exception &error) {
+      TORCH_WARN("ECCL could not complete a call: ", error.what());
+    }
+    task = nullptr; // destroyed without the mutex, since freeing a tensor may take the GIL
+    lock.lock();
+    if (std::exchange(exclusively_running_in, nullptr) != nullptr)
+      is_blocked_ = false;
+    running_--;
+    finished_.notify_all();
+  }
+
   [[noreturn]] void thread_main() {
     pthread_setname_np(pthread_self(), "eccl-futures");
     may_outlive_python = true;
     std::unique_lock lock(mutex_);
     for (;;) {
       Task task = take(lock);
-      running_++;
-      is_blocked_ = true;
-      exclusively_running_in = this;
-      lock.unlock();
-      try {
-        task();
-      } catch (const std::exception &error) {
-        TORCH_WARN("ECCL could not complete a call: ", error.what());
-      }
-      task = nullptr; // destroyed without the mutex, since freeing a tensor may take the GIL
-      lock.lock();
-      if (std::exchange(exclusively_running_in, nullptr) != nullptr)
-        is_blocked_ = false;
-      running_--;
-      finished_.notify_all();
+      busy_threads_++;
+      run(std::move(task), lock);
+      busy_threads_--;
     }
   }
 
   std::mutex mutex_;
   std::condition_variable posted_, finished_;
   std::deque<Task> ready_;
+  std::map<EventPosition, Task> awaiting_;
   std::multimap<Clock::time_point, Task> timers_;
-  size_t threads_ = 0, running_ = 0;
+  size_t threads_ = 0, busy_threads_ = 0; // the queue's own
+  size_t running_ = 0;                    // tasks, on any thread
   bool is_blocked_ = false, is_stopped_ = false;
 };
 
@@ -130,15 +169,23 @@ void post_after(Milliseconds delay, Task task) {
   started_queue().post_at(Clock::now() + delay, std::move(task));
 }
 
-void post_when_complete(const Event &event, Task task) {
-  started_queue();
-  auto waiting = std::make_unique<Task>(std::move(task));
+void post_when_complete(const Event &event, EventPosition position, Task task) {
   const auto on_library_thread = [](ecclResult_t /*result*/, void *argument) {
-    const std::unique_ptr<Task> due(static_cast<Task *>(argument));
-    per_process<TaskQueue>().post(std::exchange(*due, nullptr));
+    const std::unique_ptr<EventPosition> due(static_cast<EventPosition *>(argument));
+    per_process<TaskQueue>().on_event_complete(*due, false);
   };
-  check(ecclEventAddCallback(event.get(), on_library_thread, waiting.get()));
-  std::ignore = waiting.release(); // the callback owns it now
+  auto argument = std::make_unique<EventPosition>(position);
+  started_queue().await(position, std::move(task));
+  const auto error =
+      library_error(ecclEventAddCallback(event.get(), on_library_thread, argument.get()));
+  if (error)
+    per_process<TaskQueue>().withdraw(position);
+  raise_if(error);
+  std::ignore = argument.release(); // the callback owns it now
+}
+
+void expedite(EventPosition position) {
+  per_process<TaskQueue>().on_event_complete(position, true);
 }
 
 void allow_concurrent_tasks() {

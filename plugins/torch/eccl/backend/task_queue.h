@@ -16,8 +16,14 @@ using Task = std::function<void()>;
 // Tasks run one by one, in the order in which they become ready.
 void post(Task task);
 void post_after(Milliseconds delay, Task task);
+
+// Where an event lies. The events of one stream complete in the order of their numbers.
+using EventPosition = std::pair<const ecclStream *, uint64_t>;
 // This does not count as waiting for the event, so it starts no timeout of a send or receive.
-void post_when_complete(const Event &event, Task task);
+void post_when_complete(const Event &event, EventPosition position, Task task);
+// For a thread that has waited for that event, and so need not wait for the library's notice. It
+// runs the event's task itself if no other task comes first, which saves waking two threads.
+void expedite(EventPosition position);
 
 // A task calls this before it may block, so that later tasks run beside it. Outside a task it does
 // nothing.

@@ -9,7 +9,8 @@ namespace eccl {
 
 Work::Work(const Operation &operation, std::shared_ptr<PendingFutures> futures)
     : c10d::Work(operation.rank, operation.type, at::hasCallbacks() ? operation.name : nullptr,
-                 at::hasCallbacks() ? std::optional(operation.inputs) : std::nullopt),
+                 at::hasCallbacks() ? std::optional(at::TensorList(operation.inputs).vec())
+                                    : std::nullopt),
       name_(operation.name), peer_(operation.peer), status_(operation.status),
       results_(operation.results), is_profiled_(recordFunctionEndCallback_ != nullptr),
       futures_(std::move(futures)) {}
@@ -75,7 +76,7 @@ int Work::sourceRank() const {
 std::vector<at::Tensor> Work::result() {
   require(batch_->wait(Milliseconds(0)), name_, " has no result until it has completed");
   raise_if(batch_->error());
-  return results_;
+  return {results_.begin(), results_.end()};
 }
 
 // ---- Futures ----
@@ -131,7 +132,7 @@ void Work::complete() {
   if (const auto error = batch_->error())
     future_->setError(error);
   else
-    future_->markCompleted(results_);
+    future_->markCompleted(at::TensorList(results_));
   const std::lock_guard lock(futures_->mutex);
   futures_->works.erase(this);
 }

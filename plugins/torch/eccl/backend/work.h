@@ -15,6 +15,11 @@ class Work;
 struct PendingFutures {
   std::mutex mutex;
   std::unordered_set<Work *> works; // each Work is kept alive by the task that will complete it
+
+  bool empty() {
+    const std::lock_guard lock(mutex);
+    return works.empty();
+  }
 };
 
 class Work : public c10d::Work {
@@ -47,7 +52,7 @@ private:
   const char *const name_;
   const int peer_;
   const std::shared_ptr<const ecclStatus_t> status_;
-  const std::vector<at::Tensor> results_;
+  const TensorArray results_;
   const bool is_profiled_;
   const std::shared_ptr<PendingFutures> futures_;
   std::shared_ptr<Batch> batch_;

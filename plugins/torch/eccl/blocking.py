@@ -1,0 +1,79 @@
+"""Tells the backend of blocking calls, which it runs on the calling thread without a stream.
+
+eccl.all_reduce also skips PyTorch's layers (see backend/python_entry.h).
+"""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+from torch.compiler import is_dynamo_compiling
+from torch.distributed.distributed_c10d import _world
+from torch.utils._python_dispatch import _disable_current_modes
+
+from eccl import extension
+from eccl.wrapping import replace_decorated
+
+_FAILED = 2  # Outcome in backend/python_entry.cpp, where 0 is a success
+
+# For the id of each living group, the address of its backend, or 0 if that is not ECCL's.
+_backends: dict[int, int] = {}
+_sum_in_place: Any = None
+
+
+def all_reduce(tensor: Tensor, group: dist.ProcessGroup | None = None) -> None:
+    """Sums `tensor` in place over `group`, by default the world, and returns with the result.
+
+    It matches dist.all_reduce on other ranks, and costs less. Whatever needs PyTorch's dispatcher,
+    such as a tensor subclass, a device, a tracer or another backend, goes to dist.all_reduce.
+    """
+    if not is_dynamo_compiling() and type(tensor) is Tensor:
+        chosen = _world._default_pg if group is None else group
+        if backend := _backends.get(id(chosen)) or _find_backend(chosen):
+            if not (outcome := _sum_in_place(tensor._cdata, backend)):
+                return
+            if outcome == _FAILED:
+                torch.ops.eccl.raise_latest_error()
+    dist.all_reduce(tensor, group=group)
+
+
+def _find_backend(group: object) -> int:
+    global _sum_in_place
+    # A subclass may override the group's methods.
+    if type(group) is not dist.ProcessGroup or not extension.is_loaded():
+        return 0
+    if id(group) not in _backends:
+        _sum_in_place = extension.fast_function("all_reduce")
+        with _disable_current_modes():
+            _backends[id(group)] = torch.ops.eccl.backend_address(group.boxed())
+        weakref.finalize(group, _backends.pop, id(group), None).atexit = False
+    return _backends[id(group)]
+
+
+@functools.cache
+def wrap_messages() -> None:
+    """To a backend, dist.send and dist.recv would look like isend and irecv."""
+    for function in (dist.send, dist.recv):
+        replace_decorated(function, _hinting(getattr(function, "__wrapped__", function)))
+
+
+def _hinting(function: Any) -> Any:
+    hint = extension.fast_function("hint_blocking")
+
+    @functools.wraps(function)
+    def wrapper(*arguments: Any, **options: Any) -> Any:
+        tensor = arguments[0] if arguments else options.get("tensor")
+        if is_dynamo_compiling() or type(tensor) is not Tensor:
+            return function(*arguments, **options)
+        try:
+            hint(tensor._cdata)
+            return function(*arguments, **options)
+        finally:
+            hint(0)
+
+    return wrapper
