@@ -2,6 +2,7 @@
 #include "stream/event.h"
 
 #include "api/report.h"
+#include "core/drivers.h"
 
 #include <stdlib.h>
 
@@ -59,7 +60,9 @@ ecclResult_t ecclEventSynchronize(ecclEvent_t event) {
 ecclResult_t ecclEventSynchronizeFor(ecclEvent_t event, int timeoutMs) {
   if (timeoutMs < 0)
     return report_invalid(__func__, NULL, "timeoutMs is %d, and must not be negative", timeoutMs);
-  return synchronize(__func__, event, clock_now() + timeoutMs * MILLISECOND);
+  /* Giving up sooner would cost more, since it wakes the progress thread. */
+  return synchronize(__func__, event,
+                     clock_now() + (timeoutMs ? timeoutMs * MILLISECOND : PROMPT_WAIT));
 }
 
 ecclResult_t ecclStreamWaitEvent(ecclStream_t stream, ecclEvent_t event) {

@@ -13,7 +13,7 @@
 /* Waking the progress thread costs microseconds. They are wasted if the program waits for each
  * streamed call at once, and so drives it itself. After PROMPT_STREAK waits that each began within
  * PROMPT_WAIT of the call, the thread is no longer woken, and takes short sleeps instead. */
-#define PROMPT_WAIT (20 * MICROSECOND)
+#define PROMPT_WAIT (50 * MICROSECOND)
 #define PROMPT_STREAK 4
 
 extern struct drivers {

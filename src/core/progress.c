@@ -172,10 +172,12 @@ void progress_hand_over_issued(struct task *task) {
   library_widen();
   if (task)
     task_make_public(task);
-  drivers.issued_at = now;
   drivers.has_issued = true;
   if (!is_wait_expected)
     progress_hand_over();
+  /* The wake-up alone can take most of PROMPT_WAIT, and would then keep the streak from starting.
+   */
+  drivers.issued_at = is_wait_expected ? now : clock_now();
 }
 
 void progress_expedite(void) {

@@ -441,6 +441,25 @@ static void an_event_calls_back_once_it_is_complete(void) {
   with_held_stream(call_back_from_an_event);
 }
 
+/* Prompt waits make the progress thread take short sleeps, and then nothing wakes it. */
+static void callbacks_of_awaited_events_all_run(void) {
+  enum { CALLS = 500 };
+  ecclComm_t comm = join();
+  ecclStream_t stream = new_stream();
+  ecclEvent_t event = new_event();
+  atomic_int calls = 0;
+  for (int i = 0; i < CALLS; i++) {
+    SUCCEEDS(ecclBarrier(comm, stream));
+    SUCCEEDS(ecclEventRecord(event, stream));
+    SUCCEEDS(ecclEventAddCallback(event, count_success, &calls));
+    SUCCEEDS(ecclEventSynchronize(event));
+  }
+  EVENTUALLY(atomic_load(&calls) == CALLS);
+  SUCCEEDS(ecclEventDestroy(event));
+  SUCCEEDS(ecclStreamDestroy(stream));
+  leave(comm);
+}
+
 static void a_streams_timeout_applies_to_its_calls_alone(void) {
   ecclComm_t comm = join();
   ecclComm_t pair;
@@ -508,6 +527,7 @@ int main(int argc, char **argv) {
       CASE(a_send_after_a_failed_call_does_not_carry_its_output, .ranks = 2),
       CASE(a_group_with_a_refused_call_sends_nothing, .ranks = 2),
       CASE(an_event_calls_back_once_it_is_complete, .ranks = 2),
+      CASE(callbacks_of_awaited_events_all_run, .ranks = 2),
       CASE(a_streams_timeout_applies_to_its_calls_alone, .ranks = 2),
       CASE(waiting_for_an_event_without_a_stream_blocks, .ranks = 2),
       CASE(a_callback_cannot_create_a_communicator, .ranks = 1),
