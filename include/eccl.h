@@ -319,6 +319,13 @@ ecclResult_t ecclAlltoAllv(const void *send, const size_t *sendcounts, const siz
 
 ecclResult_t ecclBarrier(ecclComm_t comm, ecclStream_t stream);
 
+/* For a framework whose ranks must agree on how to make a collective. It is an all-gather of 8
+ * bytes from each rank, which mismatch errors describe as the collective that it announces. `name`
+ * is that collective's in errors, such as "all_reduce". An op or root that it lacks must be 0. */
+ecclResult_t ecclAnnounce(const void *send, void *recv, const char *name, size_t count,
+                          ecclDataType_t type, ecclRedOp_t op, int root, ecclComm_t comm,
+                          ecclStream_t stream);
+
 /* Creates a sum in which this rank's input is first multiplied by `*scalar`, a value of `type`. The
  * call does not communicate, and each rank may give a different scalar. */
 ecclResult_t ecclRedOpCreatePreMulSum(ecclRedOp_t *op, const void *scalar, ecclDataType_t type,

@@ -28,6 +28,7 @@ struct arguments {
   ecclDataType_t type;
   ecclRedOp_t op;
   int root;
+  const struct signature *announced; /* replaces the call's own; usually NULL */
 };
 
 static inline bool is_uneven(const struct side *side) {
@@ -101,6 +102,8 @@ static ecclResult_t describe(const struct arguments *arguments, ecclComm_t comm,
   struct buffer input = buffer_of("send", &arguments->send, call);
   struct buffer output = buffer_of("recv", &arguments->recv, call);
   TRY(buffers_attach(&input, &output, call, error));
+  if (arguments->announced)
+    call->signature = *arguments->announced;
   return call_is_uneven(call) ? check_uneven(call, error) : ecclSuccess;
 }
 
@@ -312,4 +315,31 @@ ecclResult_t ecclBarrier(ecclComm_t comm, ecclStream_t stream) {
   struct arguments arguments = {COLLECTIVE_BARRIER, even(NULL, WHOLE, 0), even(NULL, WHOLE, 0),
                                 .type = ecclUint8};
   return issue(__func__, &arguments, comm, stream);
+}
+
+ecclResult_t ecclAnnounce(const void *send, void *recv, const char *name, size_t count,
+                          ecclDataType_t type, ecclRedOp_t op, int root, ecclComm_t comm,
+                          ecclStream_t stream) {
+  enum collective collective = 0;
+  while (collective < COLLECTIVES &&
+         (!name || strcmp(name, collective_traits[collective].name) != 0))
+    collective++;
+  struct error error;
+  size_t element_size = 0;
+  if (collective == COLLECTIVES)
+    error_describe(&error, ecclInvalidArgument, "no collective is named %s", name ? name : "NULL");
+  else if ((unsigned)op >= REDUCE_OP_LIMIT)
+    error_describe(&error, ecclInvalidArgument, "op %d is not built in", (int)op);
+  else if (!buffer_check_type(type, &element_size, &error)) {
+    struct signature announced = {.collective = (uint8_t)(COLLECTIVE_ANNOUNCED + collective),
+                                  .count = count,
+                                  .root = root,
+                                  .type = (uint8_t)type,
+                                  .op = (uint8_t)op};
+    struct arguments arguments = {COLLECTIVE_ALL_GATHER, even(send, WHOLE, 1),
+                                  even(recv, BY_RANK, 1), .type = ecclUint64,
+                                  .announced = &announced};
+    return check_and_issue(__func__, &arguments, comm, stream);
+  }
+  return group_reject(__func__, comm, true, &error);
 }

@@ -40,7 +40,7 @@ static double time_of(const struct algorithm *algorithm, const struct topology *
          cost_microseconds(topology, &local, &topology->local_link, chunk_bytes);
 }
 
-/* The signatures of split and grow have their own values, but those calls run as all-gathers. */
+/* Split, grow and announcements have their own values in signatures, but run as all-gathers. */
 static enum collective collective_of(const struct call *call) {
   return call->signature.collective >= COLLECTIVES ? COLLECTIVE_ALL_GATHER
                                                    : call->signature.collective;

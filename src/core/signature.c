@@ -23,6 +23,8 @@ const struct collective_traits collective_traits[COLLECTIVES] = {
 };
 
 const char *signature_name(const struct signature *signature) {
+  if (signature->collective >= COLLECTIVE_ANNOUNCED)
+    return "announce";
   if (signature->collective < COLLECTIVES)
     return collective_traits[signature->collective].name;
   return signature->collective == COLLECTIVE_SPLIT ? "split" : "grow";
@@ -38,9 +40,10 @@ const char *signature_text(const struct signature *signature, char text[SIGNATUR
     snprintf(text, SIGNATURE_TEXT_SIZE, "%s()", signature_name(signature));
     return text;
   }
-  if (signature->collective >= COLLECTIVES)
+  enum collective collective = signature->collective % COLLECTIVE_ANNOUNCED;
+  if (collective >= COLLECTIVES)
     return "a collective that was rejected";
-  const struct collective_traits *traits = &collective_traits[signature->collective];
+  const struct collective_traits *traits = &collective_traits[collective];
 
   char op[16] = "";
   if (traits->reduces)
@@ -51,12 +54,13 @@ const char *signature_text(const struct signature *signature, char text[SIGNATUR
   else if (signature->digest)
     snprintf(detail, sizeof detail, ", digest of counts %08x", signature->digest);
   char arguments[88] = "";
-  if (signature->collective != COLLECTIVE_BARRIER)
+  if (collective != COLLECTIVE_BARRIER)
     snprintf(arguments, sizeof arguments, "count=%" PRIu64 ", %s%s%s", signature->count,
              type_name((ecclDataType_t)signature->type), op, detail);
   char group[32] = "";
   if (signature->group_size)
     snprintf(group, sizeof group, " in a group of %u", signature->group_size);
-  snprintf(text, SIGNATURE_TEXT_SIZE, "%s(%s)%s", traits->name, arguments, group);
+  snprintf(text, SIGNATURE_TEXT_SIZE, "%s%s(%s)%s",
+           collective == signature->collective ? "" : "announced ", traits->name, arguments, group);
   return text;
 }

@@ -29,6 +29,8 @@ enum collective {
   COLLECTIVE_SPLIT = COLLECTIVES,
   COLLECTIVE_GROW,
   COLLECTIVE_REJECTED,
+  /* Added to the collective that ecclAnnounce announces, whose arguments the signature then has. */
+  COLLECTIVE_ANNOUNCED = 64,
 };
 
 struct collective_traits {

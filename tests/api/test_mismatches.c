@@ -227,6 +227,23 @@ static void a_block_differs_from_the_roots_count(void) {
   move_uneven_block(false, 5, 2);
 }
 
+static void an_announcement_is_described_as_its_call(void) {
+  ecclComm_t comm = join();
+  uint64_t own = UINT64_MAX - (uint64_t)my_rank;
+  uint64_t all[3] = {0};
+  RETURNS(ecclInvalidArgument, ecclAnnounce(&own, all, "sum", 1, ecclInt8, ecclSum, 0, comm, NULL));
+  SUCCEEDS(ecclAnnounce(&own, all, "reduce", 1 << 30, ecclFloat32, ecclMax, 1, comm, NULL));
+  for (int rank = 0; rank < 3; rank++)
+    CHECK(all[rank] == UINT64_MAX - (uint64_t)rank);
+  job_barrier();
+  ecclResult_t result =
+      my_rank ? ecclAnnounce(&own, all, "reduce", 77, ecclFloat32, ecclMax, 1, comm, NULL)
+              : ecclAllGather(&own, all, 1, ecclUint64, comm, NULL);
+  RETURNS(ecclInvalidUsage, result);
+  expect_async_mismatch(result, comm, "rank 0 called all_gather(count=1,",
+                        "announced reduce(count=77, float32, max, root=1)");
+}
+
 /* The last rank's counts have the same sum as the others'. */
 static void tables_of_uneven_counts_differ(void) {
   for (int gathers = 0; gathers < 2; gathers++) {
@@ -369,6 +386,7 @@ int main(int argc, char **argv) {
       CASE(uneven_counts_do_not_pair_up, .ranks = 3, .everywhere = true),
       CASE(the_direction_that_agrees_is_not_blamed, .ranks = 2, .everywhere = true),
       CASE(a_block_differs_from_the_roots_count, .ranks = 4, .everywhere = true),
+      CASE(an_announcement_is_described_as_its_call, .ranks = 3, .everywhere = true),
       CASE(tables_of_uneven_counts_differ, .ranks = 3, .everywhere = true),
       CASE(a_rejected_collective_keeps_its_sequence_number, .ranks = 2, .up_to = 3,
            .everywhere = true),
