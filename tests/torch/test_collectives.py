@@ -1,5 +1,6 @@
 """Collectives, blocking and not, on tensors of every shape and layout."""
 
+import os
 import time
 
 import pytest
@@ -153,3 +154,17 @@ def test_barrier_blocks_every_rank_until_the_last_arrives(rank, size, is_async, 
     (tmp_path / str(rank)).touch()
     Case(rank, size, (), dense, is_async).call(dist.barrier)
     assert len(list(tmp_path.iterdir())) == size
+
+
+@on_ranks(3)
+def test_gather_and_scatter_between_hosts(rank, size):
+    """Short and long blocks take different calls of the library."""
+    os.environ["ECCL_HOSTID"] = str(rank)
+    group = dist.new_group()
+    for count in (0, 5, 4096, 4097):
+        blocks = [torch.zeros(count, 2)[:, 0], *torch.zeros(2, count)] if rank == 1 else None
+        dist.gather(values(rank, count), blocks, 1, group)
+        assert rank != 1 or all(map(torch.equal, blocks, (values(i, count) for i in range(size))))
+        block = torch.empty(count)
+        dist.scatter(block, blocks and blocks[::-1], 1, group)
+        same(block, values(size - 1 - rank, count))

@@ -16,6 +16,8 @@ from ranks import on_ranks, run_python
 
 WAITS = {
     "blocking": lambda: dist.all_reduce(torch.ones(1)),
+    "eccl.all_reduce": lambda: eccl.all_reduce(torch.ones(1)),
+    "future": lambda: dist.barrier(async_op=True).get_future().wait(),
     "work": lambda: dist.barrier(async_op=True).wait(),
     "receive": lambda: dist.recv(torch.ones(1), 1),
     "new group": dist.new_group,

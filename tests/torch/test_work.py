@@ -55,6 +55,19 @@ def test_futures_and_results_hold_the_outputs(rank, size):
 
 
 @on_ranks(2)
+def test_waiting_for_a_future_completes_the_earlier_ones_first(rank, size):
+    for waited in 20 * [0, 1, 2]:
+        with first_on(0):
+            works = [dist.all_reduce(values(rank, 3), async_op=True) for _ in range(3)]
+            futures = [work.get_future() for work in reversed(works)][::-1] if rank == 0 else []
+        if rank == 0:
+            same(futures[waited].wait(), [total(size, 3)])
+            assert all(future.done() for future in futures[:waited])
+            eventually(futures[-1].done)
+        works[-1].wait()
+
+
+@on_ranks(2)
 def test_a_future_does_not_wait_for_later_collectives(rank, size):
     first = dist.barrier(async_op=True)
     second = dist.barrier(async_op=True) if rank == 0 else None

@@ -3,6 +3,7 @@
 import os
 import sys
 
+import eccl
 import pytest
 import torch
 import torch.distributed as dist
@@ -60,6 +61,16 @@ def without_communication(inputs, weight, rank):
     }
 
 
+def sum_in_place(x, group):
+    """Calls of one size, whose sums are wrong if a rank orders them otherwise or drops one."""
+    first, second, unused = x + 1, x * 2, x - 5
+    eccl.all_reduce(unused)
+    eccl.all_reduce(first)
+    dist.all_reduce(second)
+    eccl.all_reduce(x, group)
+    return x + 0, second + 0, first + 0
+
+
 @on_ranks(2, timeout=150, limit=180)
 def test_collectives_with_inductor(rank, size):
     # Probing the vector instructions would take most of the test's time.
@@ -71,6 +82,11 @@ def test_collectives_with_inductor(rank, size):
         results = compiled(inputs[rank].clone(), weight)
         expected = without_communication(inputs, weight, rank)
         torch.testing.assert_close(results, expected, rtol=0, atol=0)
+
+    run = sum_in_place if rank else torch.compile(sum_in_place, options=options, fullgraph=True)
+    x, summed = inputs[rank].clone(), inputs.sum(0)
+    results = run(x, dist.group.WORLD)
+    torch.testing.assert_close([x, *results], [summed, summed, 2 * summed, summed + 2])
 
 
 @on_ranks(2, timeout=150, limit=180)

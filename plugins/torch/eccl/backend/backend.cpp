@@ -1,6 +1,7 @@
 #include "backend.h"
 
 #include "collectives.h"
+#include "layouts.h"
 #include "monitored_barrier.h"
 #include "process_exit.h"
 #include "python_entry.h"
@@ -83,7 +84,8 @@ public:
 
   WorkPointer broadcast(TensorVector &tensors, const c10d::BroadcastOptions &options) override {
     return collective("eccl:broadcast", OpType::BROADCAST, options, [&](Operation &operation) {
-      add_broadcast(operation, only_element(operation, tensors), root_of(options));
+      add_in_any_layout(add_broadcast, operation, only_element(operation, tensors),
+                        root_of(options));
     });
   }
 
@@ -91,14 +93,16 @@ public:
     if (!tensors.empty() && tensors[0].is_sparse())
       return allreduce_sparse(tensors, options);
     return collective("eccl:all_reduce", OpType::ALLREDUCE, options, [&](Operation &operation) {
-      add_all_reduce(operation, only_element(operation, tensors), options.reduceOp);
+      add_in_any_layout(add_all_reduce, operation, only_element(operation, tensors),
+                        options.reduceOp);
     });
   }
 
   void sum_in_place(const Tensor &tensor) {
     Operation operation("eccl:all_reduce", OpType::ALLREDUCE, rank_, size_);
-    describe_collective(operation, false,
-                        [&](Operation &) { add_all_reduce(operation, tensor, ReduceOp::SUM); });
+    describe_collective(operation, false, [&](Operation &) {
+      add_in_any_layout(add_all_reduce, operation, tensor, ReduceOp(ReduceOp::SUM));
+    });
     if (const auto work = scheduler_.submit(operation, Wait::without_work))
       work->wait();
   }
@@ -125,7 +129,8 @@ public:
 
   WorkPointer reduce(TensorVector &tensors, const c10d::ReduceOptions &options) override {
     return collective("eccl:reduce", OpType::REDUCE, options, [&](Operation &operation) {
-      add_reduce(operation, only_element(operation, tensors), options.reduceOp, root_of(options));
+      add_in_any_layout(add_reduce, operation, only_element(operation, tensors), options.reduceOp,
+                        root_of(options));
     });
   }
 
@@ -349,6 +354,15 @@ private:
 
   Milliseconds timeout_of(const c10::intrusive_ptr<Options> &options) const {
     return options ? options->timeout : communicator_->timeout();
+  }
+
+  template <class Add, class... Arguments>
+  void add_in_any_layout(Add *add, Operation &operation, const Tensor &tensor,
+                         const Arguments &...arguments) {
+    if (!is_long_and_permuted(operation, tensor))
+      return add(operation, tensor, arguments...);
+    add_permuted(operation, tensor, communicator_,
+                 [=](Operation &self, const Tensor &view) { add(self, view, arguments...); });
   }
 
   void describe_or_reject(Operation &operation, Describe describe, bool is_collective) {

@@ -53,6 +53,20 @@ std::shared_ptr<Batch> Batch::submit_detached(std::shared_ptr<Communicator> comm
   return batch;
 }
 
+std::shared_ptr<Batch> Batch::submit_before(std::shared_ptr<Communicator> communicator,
+                                            Operation operation, const Operation &next) {
+  operation.timeout = next.timeout;
+  auto batch = of(std::move(communicator), operation);
+  if (next.blocks) {
+    batch->run();
+    return batch;
+  }
+  batch->submit();
+  batch->drive_briefly();
+  batch->detach();
+  return batch;
+}
+
 bool Batch::add(Operation &operation) {
   const std::lock_guard lock(mutex_);
   if (state_ != State::collecting)

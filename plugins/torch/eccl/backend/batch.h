@@ -24,6 +24,10 @@ public:
   // Submits an operation that has no Work. The batch finishes even if nobody waits for it.
   static std::shared_ptr<Batch> submit_detached(std::shared_ptr<Communicator> communicator,
                                                 Operation operation);
+  // Submits a short collective whose result `next` needs before it can start. If that is finished
+  // here, as it always is for a blocking call, `next` is not deferred.
+  static std::shared_ptr<Batch> submit_before(std::shared_ptr<Communicator> communicator,
+                                              Operation operation, const Operation &next);
 
   // Returns false, and leaves `operation` as it is, if the batch has already been submitted.
   bool add(Operation &operation);
@@ -42,6 +46,9 @@ public:
   // wait and when_finished submit the batch if necessary, since it could never finish otherwise.
   // wait returns false if the time runs out. With a timeout of 0 it only polls.
   bool wait(std::optional<Milliseconds> timeout);
+  // Drives a running collective of CPU tensors on one host for about as long as waking the threads
+  // that would otherwise finish it takes.
+  void drive_briefly();
   // Runs `task` on the task queue once the batch has finished.
   void when_finished(Waiting waiting, Task task);
 

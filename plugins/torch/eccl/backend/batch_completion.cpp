@@ -138,6 +138,15 @@ bool Batch::wait(std::optional<Milliseconds> timeout) {
   return is_finished() || wait_until(deadline, [this] { return is_finished(); });
 }
 
+void Batch::drive_briefly() {
+  if (state_ != State::running || info_.has_p2p || info_.torch_stream ||
+      !communicator_->is_on_one_host() || &sequencer_ != &Sequencer::get())
+    return;
+  if (const ecclResult_t result = ecclEventSynchronizeFor(event_.get(), 0);
+      result != ecclInProgress)
+    on_library_done(library_error(result));
+}
+
 bool Batch::hold_current_stream() {
   if (state_ != State::running || !info_.torch_stream || info_.has_epilogues ||
       !Accelerator::of(*info_.torch_stream).can_hold() || poll())

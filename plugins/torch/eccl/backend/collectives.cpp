@@ -1,5 +1,6 @@
 #include "collectives.h"
 
+#include "layouts.h"
 #include "reduction.h"
 
 #include <numeric>
@@ -138,6 +139,7 @@ void add_broadcast(Operation &operation, const Tensor &tensor, int root) {
       is_root ? operation.input(tensor, Use::move) : operation.input_and_output(tensor, Use::move);
   if (is_root)
     operation.results.push_back(tensor);
+  announce_if_long(operation, {"broadcast", buffer.count, buffer.type, {}, root}, buffer.bytes());
   operation.calls.emplace_back([=](auto comm, auto stream) {
     return ecclBroadcast(buffer.data, buffer.data, buffer.count, buffer.type, root, comm, stream);
   });
@@ -145,13 +147,15 @@ void add_broadcast(Operation &operation, const Tensor &tensor, int root) {
 
 void add_all_reduce(Operation &operation, const Tensor &tensor, const ReduceOp &op) {
   const Buffer buffer = operation.input_and_output(tensor, Use::reduce);
-  operation.calls.emplace_back(
-      [=, reduction = Reduction(operation, op, buffer)](auto comm, auto stream) {
-        return reduction.apply(comm, [&](ecclRedOp_t library_op) {
-          return ecclAllReduce(buffer.data, buffer.data, buffer.count, buffer.type, library_op,
-                               comm, stream);
-        });
-      });
+  const Reduction reduction(operation, op, buffer);
+  announce_if_long(operation, {"all_reduce", buffer.count, buffer.type, reduction.built_in_op(), 0},
+                   buffer.bytes());
+  operation.calls.emplace_back([=](auto comm, auto stream) {
+    return reduction.apply(comm, [&](ecclRedOp_t library_op) {
+      return ecclAllReduce(buffer.data, buffer.data, buffer.count, buffer.type, library_op, comm,
+                           stream);
+    });
+  });
 }
 
 void add_reduce(Operation &operation, const Tensor &tensor, const ReduceOp &op, int root) {
@@ -160,13 +164,15 @@ void add_reduce(Operation &operation, const Tensor &tensor, const ReduceOp &op, 
                                 : operation.input(tensor, Use::reduce);
   if (!is_root)
     operation.results.push_back(tensor);
-  operation.calls.emplace_back(
-      [=, reduction = Reduction(operation, op, buffer)](auto comm, auto stream) {
-        return reduction.apply(comm, [&](ecclRedOp_t library_op) {
-          return ecclReduce(buffer.data, is_root ? buffer.data : nullptr, buffer.count, buffer.type,
-                            library_op, root, comm, stream);
-        });
-      });
+  const Reduction reduction(operation, op, buffer);
+  announce_if_long(operation, {"reduce", buffer.count, buffer.type, reduction.built_in_op(), root},
+                   buffer.bytes());
+  operation.calls.emplace_back([=](auto comm, auto stream) {
+    return reduction.apply(comm, [&](ecclRedOp_t library_op) {
+      return ecclReduce(buffer.data, is_root ? buffer.data : nullptr, buffer.count, buffer.type,
+                        library_op, root, comm, stream);
+    });
+  });
 }
 
 void add_all_gather(Operation &operation, const Tensor &output, const Tensor &input) {

@@ -34,6 +34,7 @@ std::shared_ptr<Communicator> Communicator::make(std::string name, Milliseconds 
   check(ecclCommCount(communicator->handle_->comm, &communicator->size_));
   check(ecclCommHostCount(communicator->handle_->comm, &communicator->hosts_));
   communicator->pairs_.resize(communicator->size_);
+  communicator->handle_->unread_layouts.resize(communicator->size_);
   return communicator;
 }
 

@@ -29,6 +29,7 @@ public:
     ecclComm_t comm = nullptr;
     CountedStream collectives;
     std::shared_ptr<DeviceStreams> devices = std::make_shared<DeviceStreams>();
+    std::vector<uint64_t> unread_layouts; // receives the announcements that this rank ignores
     std::atomic<bool> needs_abort = false;
   };
 

@@ -1,31 +1,57 @@
 #include "issue.h"
 
 #include "collectives.h"
+#include "layouts.h"
 #include "sequencer.h"
 #include "signals.h"
 
 namespace eccl {
 namespace {
 
+template <class Issue>
+ecclResult_t with_timeout(const Operation &operation, ecclStream_t stream, const Issue &issue) {
+  if (!operation.timeout)
+    return issue();
+  ecclStreamSetTimeout(stream, to_timeout_ms(*operation.timeout));
+  const ecclResult_t result = issue();
+  ecclStreamSetTimeout(stream, ECCL_CONFIG_UNDEF_INT);
+  return result;
+}
+
 ecclResult_t make_calls(const Operation &operation, Communicator &communicator,
-                        const Communicator::Handle &handle, ecclStream_t stream) {
+                        Communicator::Handle &handle, ecclStream_t stream) {
   ecclComm_t comm = handle.comm;
   if (!operation.is_collective() && operation.peer != any_rank)
     if (const ecclResult_t result = communicator.find_pair(handle, operation.peer, &comm))
       return result;
-  if (operation.timeout)
-    ecclStreamSetTimeout(stream, to_timeout_ms(*operation.timeout));
-  ecclResult_t result = ecclSuccess;
-  for (const auto *call = operation.calls.begin();
-       call != operation.calls.end() && result == ecclSuccess; ++call)
-    result = (*call)(comm, stream);
-  if (operation.timeout)
-    ecclStreamSetTimeout(stream, ECCL_CONFIG_UNDEF_INT);
-  return result;
+  return with_timeout(operation, stream, [&] {
+    for (const Operation::Call &call : operation.calls)
+      if (const ecclResult_t result = call(comm, stream))
+        return result;
+    return ecclSuccess;
+  });
+}
+
+// A lone collective matches one that another rank has not coalesced, so it is announced likewise.
+// The group's own stream takes the announcement, since a batch's messages must not wait for it.
+ecclResult_t announce_lone_collective(c10::ArrayRef<Operation> operations,
+                                      Communicator::Handle &handle, bool blocks) {
+  const Operation *lone = nullptr;
+  size_t collectives = 0;
+  for (const Operation &operation : operations)
+    if (operation.is_collective() && !operation.calls.empty()) {
+      lone = &operation;
+      collectives += operation.calls.size();
+    }
+  if (collectives != 1 || !lone->announcement)
+    return ecclSuccess;
+  ecclStream_t stream = blocks ? nullptr : handle.collectives.get();
+  return with_timeout(*lone, stream,
+                      [&] { return announce_contiguous(*lone->announcement, handle, stream); });
 }
 
 ecclResult_t issue_group(c10::ArrayRef<Operation> operations, Communicator &communicator,
-                         const Communicator::Handle &handle, ecclStream_t stream) {
+                         Communicator::Handle &handle, ecclStream_t stream) {
   std::vector<const Operation *> by_peer;
   by_peer.reserve(operations.size());
   for (const Operation &operation : operations)
@@ -50,7 +76,9 @@ ecclResult_t issue_group(c10::ArrayRef<Operation> operations, Communicator &comm
 } // namespace
 
 ecclResult_t issue(c10::ArrayRef<Operation> operations, Communicator &communicator,
-                   const Communicator::Handle &handle, ecclStream_t stream) {
+                   Communicator::Handle &handle, ecclStream_t stream) {
+  if (const ecclResult_t result = announce_lone_collective(operations, handle, stream == nullptr))
+    return result;
   if (operations.size() == 1 && operations[0].calls.size() == 1)
     return make_calls(operations[0], communicator, handle, stream);
   return issue_group(operations, communicator, handle, stream);

@@ -8,7 +8,7 @@ namespace eccl {
 
 // Starts the operations together. A null stream makes them block.
 ecclResult_t issue(c10::ArrayRef<Operation> operations, Communicator &communicator,
-                   const Communicator::Handle &handle, ecclStream_t stream);
+                   Communicator::Handle &handle, ecclStream_t stream);
 
 // The operations will not be issued, so this keeps the peers from matching their calls with this
 // rank's next calls. If the collectives are next in order, a placeholder replaces them. In every

@@ -1,8 +1,8 @@
 #include "operation.h"
 
+#include "copy.h"
 #include "sequencer.h"
 
-#include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/ops/empty.h>
 
 namespace eccl {
@@ -70,11 +70,6 @@ void copy_unreceived_tail(const at::Tensor &dense, const at::Tensor &original, i
 }
 
 } // namespace
-
-void overwrite(const at::Tensor &target, const at::Tensor &source, bool may_be_queued) {
-  const at::AutoDispatchBelowADInplaceOrView without_autograd;
-  target.copy_(source, may_be_queued);
-}
 
 void Operation::check_tensor(const at::Tensor &tensor) {
   require(!tensor.is_meta(), "a tensor on the meta device has no data");

@@ -40,6 +40,15 @@ using TensorArray = c10::SmallVector<at::Tensor, 2>;
 // A dtype that the library lacks is moved as bytes, or reduced in a wider type.
 enum class Use { move, reduce };
 
+// The arguments of a long call whose ranks announce their layouts (see layouts.h).
+struct Announcement {
+  const char *name;
+  size_t count;
+  ecclDataType_t type;
+  ecclRedOp_t op;
+  int root;
+};
+
 struct Operation {
   using Call = std::function<ecclResult_t(ecclComm_t, ecclStream_t)>;
 
@@ -53,12 +62,14 @@ struct Operation {
   // Peers need the call, so closing the group waits for it. Only receives and the calls of a
   // monitored barrier are cancelled instead.
   bool must_complete = true;
+  bool blocks = false; // the caller waits at once
   // The call is blocking and no other call is pending, so its accesses need not be recorded.
   bool bypasses_sequencer = false;
   std::optional<Milliseconds> timeout;
   std::optional<c10::Device> device;       // the device of the tensors
   std::optional<c10::Stream> torch_stream; // the caller's stream; empty for CPU tensors
   c10::SmallVector<Call, 1> calls;
+  std::optional<Announcement> announcement; // is issued just before the call, if that is alone
   // Prologues run before the calls, and may add further prologues, calls and epilogues.
   std::vector<std::function<void(Operation &)>> prologues;
   std::vector<std::function<void()>> epilogues; // run after the calls have succeeded
@@ -133,8 +144,5 @@ private:
 
   size_t indexed_accesses_ = 0;
 };
-
-// Copies without telling autograd, as all of c10d does when it writes to tensors.
-void overwrite(const at::Tensor &target, const at::Tensor &source, bool may_be_queued = false);
 
 } // namespace eccl

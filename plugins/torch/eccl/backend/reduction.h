@@ -10,6 +10,11 @@ class Reduction {
 public:
   Reduction(const Operation &operation, const c10d::ReduceOp &op, const Buffer &buffer);
 
+  // For PREMUL_SUM it is ecclSum.
+  ecclRedOp_t built_in_op() const {
+    return op_;
+  }
+
   // Invokes `call` with the library's reduction operator.
   template <class Call> ecclResult_t apply(ecclComm_t comm, const Call &call) const {
     if (!factor_.defined())

@@ -10,10 +10,12 @@ namespace eccl {
 
 void Scheduler::prepare(Operation &operation, bool is_async) {
   operation.is_on_one_host = communicator_->is_on_one_host();
-  if (const Coalescing *open = find_coalescing())
+  if (const Coalescing *open = find_coalescing()) {
     operation.batch_accesses = open->accesses;
-  else
-    operation.bypasses_sequencer = !is_async && Sequencer::get().is_empty();
+  } else if (!is_async) {
+    operation.blocks = true;
+    operation.bypasses_sequencer = Sequencer::get().is_empty();
+  }
 }
 
 WorkPointer Scheduler::submit(Operation &operation, Wait wait) {

@@ -1,5 +1,6 @@
 #include "sparse.h"
 
+#include "copy.h"
 #include "per_process.h"
 
 #include <ATen/ATen.h>
@@ -134,11 +135,10 @@ void add_sparse_all_reduce(Operation &entries, const Tensor &tensor, const Reduc
   const auto sum = std::make_shared<SparseAllReduce>(entries, tensor, averages ? entries.size : 1);
 
   Operation shapes(entries.name, entries.type, entries.rank, entries.size);
-  shapes.timeout = entries.timeout;
   shapes.accesses.push_back({Region(tensor), true, Write::none});
   shapes.prologues.emplace_back([sum](Operation &self) { sum->read_input(self.rank); });
   add_all_gather(shapes, sum->shapes(), sum->shapes()[shapes.rank]);
-  const auto exchange = Batch::submit_detached(communicator, std::move(shapes));
+  const auto exchange = Batch::submit_before(communicator, std::move(shapes), entries);
 
   entries.bypasses_sequencer = false;
   entries.inputs = entries.results = {tensor};

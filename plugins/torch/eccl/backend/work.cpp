@@ -154,11 +154,21 @@ c10::intrusive_ptr<c10::ivalue::Future> Work::getFuture() {
   lock.unlock();
   if (is_first)
     complete_when_finished();
-  record_future(*batch_, devices.empty() ? std::nullopt : std::optional(devices[0]));
+  // A future that is complete orders no callback, except on a device.
+  if (!devices.empty() || !future_->completed())
+    record_future(*batch_, devices.empty() ? std::nullopt : std::optional(devices[0]));
   return future_;
 }
 
+// The Future of a C++ caller, such as DDP, cannot drive its call. So a short call is finished here
+// if the peers have made it too, unless its future must follow earlier ones.
 void Work::complete_when_finished() {
+  constexpr size_t longest_short_result = 128 << 10;
+  size_t bytes = 0;
+  for (const at::Tensor &result : results_)
+    bytes += result.numel() * result.itemsize();
+  if (bytes <= longest_short_result && futures_->empty())
+    batch_->drive_briefly();
   if (batch_->is_finished())
     return complete();
   const auto self = c10::intrusive_ptr<Work>::reclaim_copy(this);
