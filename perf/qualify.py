@@ -269,25 +269,19 @@ def time_threads(report: Report, cores: int) -> None:
 
 
 def time_torch(report: Report, cores: int) -> None:
-    benchmark = (sys.executable, "perf/torch_all_reduce.py", "--dtype", "float32", "--rounds", "5")
-    peers = ["gloo"]
-    if importlib.util.find_spec("deepspeed"):
-        peers.append("deepspeed")
-    else:
+    benchmark = (sys.executable, "perf/torch_perf.py", "all-reduce", "--dtype=float32", "--rounds=5")
+    sizes = ("--bytes", *(str(8**exponent) for exponent in range(1, 9)))
+    has_deepspeed = importlib.util.find_spec("deepspeed")
+    if not has_deepspeed:
         report.skip("comparison with DeepSpeed", "this Python has no `deepspeed`")
+    # DeepSpeed compiles its operator on first use.
+    limit = 120 if has_deepspeed else 50
     # Each rank imports PyTorch, which takes hundreds of megabytes.
-    shapes = sorted({(2, 1), (2, max(cores // 2, 1)), (max(2, min(cores, 16)), 1)})
-    for peer in peers:
-        for ranks, threads in shapes:
-            title = f"PyTorch beside {peer}, on {ranks} ranks of {threads} threads"
-            options = ("--peer", peer, "--ranks", str(ranks), "--threads", str(threads))
-            # DeepSpeed compiles its operator on first use.
-            limit = 50 if peer == "gloo" else 100
-            output = report.run(
-                f"time {title}", limit, *benchmark, *options, "--max-bytes=16777216"
-            )
-            if output:
-                report.sections.append(f"## {title}\n\n{code_block(output)}")
+    for ranks, threads in sorted({(2, 1), (2, max(cores // 2, 1)), (max(2, min(cores, 16)), 1)}):
+        title = f"PyTorch on {ranks} ranks of {threads} threads"
+        options = ("--ranks", str(ranks), "--threads", str(threads))
+        if output := report.run(f"time {title}", limit, *benchmark, *options, *sizes):
+            report.sections.append(f"## {title}\n\n{code_block(output)}")
 
 
 def qualify(report: Report) -> None:
