@@ -2,6 +2,7 @@
 
 #include "base/fork.h"
 #include "base/lock.h"
+#include "device/worker_pool.h"
 #include "net/process.h"
 
 #define YIELDS_PER_POLL 16
@@ -17,8 +18,10 @@ AFTER_FORK_IN_CHILD() {
 }
 
 bool drivers_pause(struct backoff *backoff, bool may_yield) {
+  /* A device's worker, and the runtime's threads that it waits for, may need this core. */
+  bool may_spin = !may_yield || !worker_pool_is_busy();
   struct arena *suspended = library_suspend();
-  bool spun = backoff_spin(backoff);
+  bool spun = may_spin && backoff_spin(backoff);
   bool yielded = !spun && may_yield && backoff_yield(backoff);
   library_resume(suspended);
   if (yielded && !suspended && backoff->yields % YIELDS_PER_POLL == 0)

@@ -16,7 +16,7 @@ struct worker {
 };
 
 static struct worker_pool {
-  int users;
+  int users, unfinished;
   bool stopping;
   struct list items;
   struct worker *workers;
@@ -49,10 +49,12 @@ static void *worker_main(void *worker) {
   library_lock();
   while (!pool.stopping) {
     struct work_item *work = LIST_POP(&pool.items, struct work_item, link);
-    if (work)
+    if (work) {
       work->run(work);
-    else
+      pool.unfinished--;
+    } else {
       wait_for_work(worker);
+    }
   }
   library_unlock();
   return NULL;
@@ -75,9 +77,14 @@ static ecclResult_t spawn_worker(struct error *error) {
 void worker_pool_submit(struct work_item *work) {
   ASSERT_LOCKED();
   list_append(&pool.items, &work->link);
+  pool.unfinished++;
   struct error error;
   if (!wake_idle_worker() && spawn_worker(&error))
     LOG(LOG_WARN, "a device stream must wait until a worker thread is free: %s", error.text);
+}
+
+bool worker_pool_is_busy(void) {
+  return pool.unfinished > 0;
 }
 
 ecclResult_t worker_pool_acquire(struct error *error) {

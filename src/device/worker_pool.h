@@ -13,4 +13,7 @@ void worker_pool_release(void);
 
 void worker_pool_submit(struct work_item *work);
 
+/* Whether any item is waiting or running. An arena's lock will do. */
+bool worker_pool_is_busy(void);
+
 #endif

@@ -165,6 +165,16 @@ static void mark_ended(struct device_job *device_job) {
   free_ended(device_job->device);
 }
 
+static void release_caller(struct device_job *device_job, const struct error *error) {
+  struct blocked_caller *caller = device_job->blocked_caller;
+  if (caller) {
+    list_remove(&device_job->caller_link);
+    if (!caller->error->result)
+      *caller->error = *error;
+  }
+  mark_ended(device_job);
+}
+
 static void release_queue(struct work_item *work) {
   struct device_job *device_job = CONTAINER_OF(work, struct device_job, work);
   struct device_queue *queue = &device_job->device->queue;
@@ -181,13 +191,7 @@ static void release_queue(struct work_item *work) {
     library_lock();
   }
   struct job *job = device_job->job;
-  struct blocked_caller *caller = device_job->blocked_caller;
-  if (caller) {
-    list_remove(&device_job->caller_link);
-    if (!caller->error->result)
-      *caller->error = job->error.result ? job->error : error;
-  }
-  mark_ended(device_job);
+  release_caller(device_job, job->error.result ? &job->error : &error);
   job_count_down(job, error.result ? &error : NULL);
   progress_hand_over();
 }
@@ -199,6 +203,14 @@ static void end_job(struct job *job) {
     return;
   }
   device_staging_end(&device_job->operations, &device_job->device->queue);
+  /* Only a hold or a copy can block, and so needs a worker. */
+  if (!device_job->has_hold && queue_is_idle(&device_job->device->queue)) {
+    const struct error *error = &device_job->device->queue.error;
+    if (!list_empty(&device_job->operations) && !job->error.result)
+      job->error = *error;
+    release_caller(device_job, &job->error);
+    return;
+  }
   job->pending = 1;
   device_job->work.run = release_queue;
   worker_pool_submit(&device_job->work);
