@@ -1,6 +1,6 @@
 """Tells the backend of blocking calls, which it runs on the calling thread without a stream.
 
-eccl.all_reduce also skips PyTorch's layers (see backend/python_entry.h).
+eccl.all_reduce also skips PyTorch's layers (see backend/direct_all_reduce.h).
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from eccl import extension
 from eccl.wrapping import replace_decorated
 
-_FAILED = 2  # Outcome in backend/python_entry.cpp, where 0 is a success
+_FAILED = 2  # Outcome in backend/direct_all_reduce.cpp, where 0 is a success
 
 # For the id of each living group, the address of its backend, or 0 if that is not ECCL's.
 _backends: dict[int, int] = {}

@@ -1,10 +1,10 @@
 #include "backend.h"
 
+#include "blocking_hint.h"
 #include "collectives.h"
-#include "layouts.h"
 #include "monitored_barrier.h"
+#include "permuted.h"
 #include "process_exit.h"
-#include "python_entry.h"
 #include "scheduler.h"
 #include "sparse.h"
 

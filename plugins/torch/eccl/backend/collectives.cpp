@@ -1,6 +1,6 @@
 #include "collectives.h"
 
-#include "layouts.h"
+#include "announcement.h"
 #include "reduction.h"
 
 #include <numeric>
@@ -139,7 +139,7 @@ void add_broadcast(Operation &operation, const Tensor &tensor, int root) {
       is_root ? operation.input(tensor, Use::move) : operation.input_and_output(tensor, Use::move);
   if (is_root)
     operation.results.push_back(tensor);
-  announce_if_long(operation, {"broadcast", buffer.count, buffer.type, {}, root}, buffer.bytes());
+  announce_if_long(operation, "broadcast", buffer, {}, root);
   operation.calls.emplace_back([=](auto comm, auto stream) {
     return ecclBroadcast(buffer.data, buffer.data, buffer.count, buffer.type, root, comm, stream);
   });
@@ -148,8 +148,7 @@ void add_broadcast(Operation &operation, const Tensor &tensor, int root) {
 void add_all_reduce(Operation &operation, const Tensor &tensor, const ReduceOp &op) {
   const Buffer buffer = operation.input_and_output(tensor, Use::reduce);
   const Reduction reduction(operation, op, buffer);
-  announce_if_long(operation, {"all_reduce", buffer.count, buffer.type, reduction.built_in_op(), 0},
-                   buffer.bytes());
+  announce_if_long(operation, "all_reduce", buffer, reduction.built_in_op(), 0);
   operation.calls.emplace_back([=](auto comm, auto stream) {
     return reduction.apply(comm, [&](ecclRedOp_t library_op) {
       return ecclAllReduce(buffer.data, buffer.data, buffer.count, buffer.type, library_op, comm,
@@ -165,8 +164,7 @@ void add_reduce(Operation &operation, const Tensor &tensor, const ReduceOp &op, 
   if (!is_root)
     operation.results.push_back(tensor);
   const Reduction reduction(operation, op, buffer);
-  announce_if_long(operation, {"reduce", buffer.count, buffer.type, reduction.built_in_op(), root},
-                   buffer.bytes());
+  announce_if_long(operation, "reduce", buffer, reduction.built_in_op(), root);
   operation.calls.emplace_back([=](auto comm, auto stream) {
     return reduction.apply(comm, [&](ecclRedOp_t library_op) {
       return ecclReduce(buffer.data, is_root ? buffer.data : nullptr, buffer.count, buffer.type,

@@ -1,7 +1,7 @@
 #include "issue.h"
 
+#include "announcement.h"
 #include "collectives.h"
-#include "layouts.h"
 #include "sequencer.h"
 #include "signals.h"
 
@@ -46,8 +46,10 @@ ecclResult_t announce_lone_collective(c10::ArrayRef<Operation> operations,
   if (collectives != 1 || !lone->announcement)
     return ecclSuccess;
   ecclStream_t stream = blocks ? nullptr : handle.collectives.get();
-  return with_timeout(*lone, stream,
-                      [&] { return announce_contiguous(*lone->announcement, handle, stream); });
+  return with_timeout(*lone, stream, [&] {
+    return announce(*lone->announcement, &logical_order, handle.unread_layouts.data(), handle.comm,
+                    stream);
+  });
 }
 
 ecclResult_t issue_group(c10::ArrayRef<Operation> operations, Communicator &communicator,

@@ -40,7 +40,7 @@ using TensorArray = c10::SmallVector<at::Tensor, 2>;
 // A dtype that the library lacks is moved as bytes, or reduced in a wider type.
 enum class Use { move, reduce };
 
-// The arguments of a long call whose ranks announce their layouts (see layouts.h).
+// The arguments of a long call whose ranks announce their layouts (see announcement.h).
 struct Announcement {
   const char *name;
   size_t count;

@@ -1,8 +1,8 @@
 // The functions that the Python package calls, as torch.ops.eccl. Unlike a Python extension,
 // operators need neither Python's headers nor a pybind11 that matches PyTorch's.
 #include "backend.h"
+#include "direct_all_reduce.h"
 #include "process_exit.h"
-#include "python_entry.h"
 #include "shared_memory.h"
 
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>

@@ -1,19 +1,12 @@
-#include "layouts.h"
+#include "permuted.h"
 
+#include "announcement.h"
 #include "batch.h"
 
 #include <ATen/ops/empty.h>
 
 namespace eccl {
 namespace {
-
-constexpr uint64_t logical_order = 0;
-
-// From here on an announcement adds a few percent to a call, where the two copies would multiply
-// its time. Between hosts it costs a round trip, and the copies matter less.
-bool is_long(const Operation &operation, size_t bytes) {
-  return bytes >= (operation.is_on_one_host ? 256 << 10 : 8 << 20);
-}
 
 // The steps are those of SplitMix64, so that different layouts are most unlikely to collide.
 uint64_t layout_digest(const at::Tensor &tensor) {
@@ -29,28 +22,13 @@ uint64_t layout_digest(const at::Tensor &tensor) {
   return digest == logical_order ? digest + 1 : digest;
 }
 
-ecclResult_t announce(const Announcement &call, const uint64_t *own, uint64_t *all, ecclComm_t comm,
-                      ecclStream_t stream) {
-  return ecclAnnounce(own, all, call.name, call.count, call.type, call.op, call.root, comm, stream);
-}
-
 } // namespace
-
-void announce_if_long(Operation &operation, const Announcement &call, size_t bytes) {
-  if (is_long(operation, bytes))
-    operation.announcement = call;
-}
-
-ecclResult_t announce_contiguous(const Announcement &call, Communicator::Handle &handle,
-                                 ecclStream_t stream) {
-  return announce(call, &logical_order, handle.unread_layouts.data(), handle.comm, stream);
-}
 
 // The calls of a coalesced batch start together, so none can wait for an announcement.
 bool is_long_and_permuted(const Operation &operation, const at::Tensor &tensor) {
   return tensor.is_cpu() && tensor.layout() == at::kStrided && !tensor.is_nested() &&
          !tensor.is_contiguous() && !tensor.is_quantized() && !operation.batch_accesses &&
-         is_long(operation, tensor.nbytes()) && tensor.is_non_overlapping_and_dense() &&
+         is_announced(operation, tensor.nbytes()) && tensor.is_non_overlapping_and_dense() &&
          !tensor.is_conj() && !tensor.is_neg();
 }
 

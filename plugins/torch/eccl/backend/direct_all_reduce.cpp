@@ -1,4 +1,4 @@
-#include "python_entry.h"
+#include "direct_all_reduce.h"
 
 #include "backend.h"
 #include "python_api.h"
@@ -14,7 +14,6 @@ namespace {
 enum Outcome { summed, needs_dispatcher, failed };
 
 thread_local std::exception_ptr latest_error;
-thread_local const void *blocking_tensor = nullptr;
 
 // Whether dist.all_reduce would pass the tensor as it is to the CPU's backend, unobserved.
 bool is_plain(const at::Tensor &tensor) {
@@ -31,16 +30,6 @@ bool is_plain(const at::Tensor &tensor) {
 
 void raise_latest_error() {
   raise_if(std::exchange(latest_error, nullptr));
-}
-
-bool take_blocking_hint(const at::Tensor &tensor) {
-  return std::exchange(blocking_tensor, nullptr) == tensor.unsafeGetTensorImpl();
-}
-
-// The argument is the address of a TensorImpl, or 0 to withdraw the hint.
-FAST_FUNCTION(hint_blocking) {
-  blocking_tensor = PyLong_AsVoidPtr(arguments[0]);
-  return PyLong_FromLong(0);
 }
 
 // The arguments are the addresses of a TensorImpl and of a Backend.
