@@ -35,6 +35,11 @@ static inline bool drivers_are_missing(void) {
   return tasks_unclaimed() && !drivers.awake;
 }
 
+/* Whether the program will probably wait again soon, and the progress thread look soon if not. */
+static inline bool drivers_expect_wait(void) {
+  return drivers.progress_sleeps_briefly && drivers.prompt_waits >= PROMPT_STREAK;
+}
+
 /* Spins or yields once, without the lock. Returns false when it is time to sleep instead. */
 bool drivers_pause(struct backoff *backoff, bool may_yield);
 /* Has every blocked channel ask its peer to wake this process. Returns true if a task made progress

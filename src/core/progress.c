@@ -162,9 +162,14 @@ void progress_hand_over(void) {
   }
 }
 
+void progress_hand_over_soon(void) {
+  if (!drivers_expect_wait() || drivers.sleepers)
+    progress_hand_over();
+}
+
 void progress_hand_over_issued(struct task *task) {
   int64_t now = clock_now();
-  bool is_wait_expected = drivers.progress_sleeps_briefly && drivers.prompt_waits >= PROMPT_STREAK;
+  bool is_wait_expected = drivers_expect_wait();
   if (task && task->is_private && is_wait_expected) {
     drivers_park(task, now);
     return;

@@ -27,6 +27,8 @@ ecclResult_t progress_check_may_block(struct error *error);
 
 /* Wakes the progress thread if there are tasks that no waiting thread is driving. */
 void progress_hand_over(void);
+/* Likewise, unless the thread will look within a millisecond and no waiter is asleep. */
+void progress_hand_over_soon(void);
 /* Likewise after a call on a stream. If the program has been waiting for each such call at once,
  * the thread is not woken, and finds the work by itself within a millisecond. Under an arena's
  * lock, `task` is the call's task. */

@@ -104,8 +104,10 @@ bool p2p_try(struct comm_context *context, const struct p2p_args *args) {
     history_record_message(shared, args);
   /* The attempt may have failed the communicator. Or a long copy has released the lock, and another
    * thread has found the task running meanwhile and gone to sleep. */
-  if (context->error.result || library_should_unlock_for(p2p_args_bytes(args)))
+  if (context->error.result)
     progress_hand_over();
+  else if (library_should_unlock_for(p2p_args_bytes(args)))
+    progress_hand_over_soon();
   return is_done;
 }
 
