@@ -121,12 +121,17 @@ def test_a_blocking_message_is_complete_before_pytorch_waits_for_it(rank, size):
 
     completions, tensor = [], values(rank, LARGE)
     distributed_c10d.isend, distributed_c10d.irecv = checked(dist.isend), checked(dist.irecv)
-    if rank == 0:
-        dist.send(tensor, 1)
-    else:
-        assert dist.recv(tensor=tensor) == 0
-    same(tensor, values(0, LARGE))
-    assert completions == [True]
+    for source in ({}, {"src": 0}, {"group_src": 0}):
+        if rank == 0:
+            dist.send(tensor, 1)
+        else:
+            assert dist.recv(tensor=tensor.zero_(), **source) == 0
+        same(tensor, values(0, LARGE))
+    assert completions == [True] * 3
+    alone = dist.new_group([0])
+    if rank == 1:
+        with pytest.warns(UserWarning, match="does not belong"):
+            assert dist.recv(tensor, 0, alone) == -1
 
 
 @on_ranks(2)

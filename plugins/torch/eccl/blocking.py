@@ -58,22 +58,30 @@ def _find_backend(group: object) -> int:
 @functools.cache
 def wrap_messages() -> None:
     """To a backend, dist.send and dist.recv would look like isend and irecv."""
-    for function in (dist.send, dist.recv):
-        replace_decorated(function, _hinting(getattr(function, "__wrapped__", function)))
-
-
-def _hinting(function: Any) -> Any:
     hint = extension.fast_function("hint_blocking")
+    send, recv = (getattr(each, "__wrapped__", each) for each in (dist.send, dist.recv))
 
-    @functools.wraps(function)
-    def wrapper(*arguments: Any, **options: Any) -> Any:
-        tensor = arguments[0] if arguments else options.get("tensor")
+    @functools.wraps(send)
+    def hinting_send(tensor: Any, *arguments: Any, **options: Any) -> Any:
         if is_dynamo_compiling() or type(tensor) is not Tensor:
-            return function(*arguments, **options)
+            return send(tensor, *arguments, **options)
         try:
-            hint(tensor._cdata)
-            return function(*arguments, **options)
+            hint(tensor._cdata, False)
+            return send(tensor, *arguments, **options)
         finally:
-            hint(0)
+            hint(0, False)
 
-    return wrapper
+    @functools.wraps(recv)
+    def hinting_recv(tensor: Any, src: Any = None, *arguments: Any, **options: Any) -> Any:
+        if is_dynamo_compiling() or type(tensor) is not Tensor:
+            return recv(tensor, src, *arguments, **options)
+        try:
+            hint(tensor._cdata, src is None)
+            source = recv(tensor, src, *arguments, **options)
+        finally:
+            is_unused = hint(0, False)
+        # Without a Work, PyTorch returns -1 as if this rank were not in the group.
+        return source if is_unused or source != -1 else src
+
+    replace_decorated(dist.send, hinting_send)
+    replace_decorated(dist.recv, hinting_recv)

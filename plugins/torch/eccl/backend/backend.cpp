@@ -394,15 +394,11 @@ private:
   }
 
   WorkPointer p2p(const char *name, OpType type, Tensors tensors, Describe describe) {
-    const bool blocks = tensors.size() == 1 && take_blocking_hint(tensors[0]);
+    const Wait wait = tensors.size() == 1 ? take_blocking_hint(tensors[0]) : Wait::later;
     Operation operation(name, type, rank_, size_);
-    scheduler_.prepare(operation, !blocks);
+    scheduler_.prepare(operation, wait == Wait::later);
     describe_or_reject(operation, describe, false);
-    if (!blocks)
-      return scheduler_.submit(operation, Wait::later);
-    // dist.recv takes a missing Work to mean that this rank is not in the group.
-    return scheduler_.submit(operation,
-                             operation.is_receive() ? Wait::with_work : Wait::without_work);
+    return scheduler_.submit(operation, wait);
   }
 
   const std::shared_ptr<Communicator> communicator_;

@@ -5,18 +5,26 @@
 namespace eccl {
 namespace {
 
-thread_local const void *blocking_tensor = nullptr;
+thread_local struct {
+  const void *tensor;
+  bool needs_work;
+} hint;
 
 } // namespace
 
-bool take_blocking_hint(const at::Tensor &tensor) {
-  return std::exchange(blocking_tensor, nullptr) == tensor.unsafeGetTensorImpl();
+Scheduler::Wait take_blocking_hint(const at::Tensor &tensor) {
+  if (hint.tensor != tensor.unsafeGetTensorImpl())
+    return Scheduler::Wait::later;
+  hint.tensor = nullptr;
+  return hint.needs_work ? Scheduler::Wait::with_work : Scheduler::Wait::without_work;
 }
 
-// The argument is the address of a TensorImpl, or 0 to withdraw the hint.
+// The arguments are the address of a TensorImpl, or 0 to withdraw the hint, and whether the caller
+// needs a Work. Returns whether the previous hint was still unused.
 FAST_FUNCTION(hint_blocking) {
-  blocking_tensor = PyLong_AsVoidPtr(arguments[0]);
-  return PyLong_FromLong(0);
+  const bool is_unused = hint.tensor != nullptr;
+  hint = {PyLong_AsVoidPtr(arguments[0]), PyLong_AsVoidPtr(arguments[1]) != nullptr};
+  return PyLong_FromLong(is_unused ? 1 : 0);
 }
 
 } // namespace eccl

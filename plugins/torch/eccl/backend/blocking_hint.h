@@ -2,11 +2,11 @@
 // The only state here is thread-local.
 #pragma once
 
-#include <ATen/core/Tensor.h>
+#include "scheduler.h"
 
 namespace eccl {
 
-// Whether this thread is in dist.send or dist.recv with that tensor. It returns true only once.
-bool take_blocking_hint(const at::Tensor &tensor);
+// Returns how the caller will wait for its send or receive of that tensor. A hint serves only once.
+Scheduler::Wait take_blocking_hint(const at::Tensor &tensor);
 
 } // namespace eccl
