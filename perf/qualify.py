@@ -269,7 +269,13 @@ def time_threads(report: Report, cores: int) -> None:
 
 
 def time_torch(report: Report, cores: int) -> None:
-    benchmark = (sys.executable, "perf/torch_perf.py", "all-reduce", "--dtype=float32", "--rounds=5")
+    benchmark = (
+        sys.executable,
+        "perf/torch_perf.py",
+        "all-reduce",
+        "--dtype=float32",
+        "--rounds=5",
+    )
     sizes = ("--bytes", *(str(8**exponent) for exponent in range(1, 9)))
     has_deepspeed = importlib.util.find_spec("deepspeed")
     if not has_deepspeed:

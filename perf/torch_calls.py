@@ -167,7 +167,9 @@ class Buffers:
 
     def side(self, group: Any = None, checks: bool = True) -> Side:
         size = dist.get_world_size()
-        rows = [[self._case.bind(*pair, group, root) for pair in self._pairs] for root in range(size)]
+        rows = [
+            [self._case.bind(*pair, group, root) for pair in self._pairs] for root in range(size)
+        ]
         if checks:
             self._check([row[0] for row in rows])
         return self._in_rows(lambda length, root: seconds_of(rows[root][:length]))
@@ -178,13 +180,14 @@ class Buffers:
 
     def _check(self, by_root: Sequence[Call]) -> None:
         rank, output = dist.get_rank(), self._pairs[0][1]
+        expected = self._case.mean(rank, len(by_root))
         # A rank gets a message from the root before it, and every other result as the root.
         receiving_root = neighbours()[1] if self._case.mean is previous else rank
         for root, call in enumerate(by_root):
             output.zero_()
             self._rewrite(1)
             call()
-            mean, expected = output.mean(dtype=torch.float64).item(), self._case.mean(rank, len(by_root))
+            mean = output.mean(dtype=torch.float64).item()
             if root == receiving_root and not math.isclose(mean, expected):
                 raise SystemExit(f"{call} gave a wrong result")
 
@@ -304,7 +307,7 @@ def time_others(peers: Peers, options: argparse.Namespace) -> None:
     rank, size = dist.get_rank(), dist.get_world_size()
 
     def use_new_group(group: Any) -> None:
-        made = dist.new_group(backend=dist.get_backend(group))
+        made: Any = dist.new_group(backend=dist.get_backend(group))
         dist.all_reduce(torch.ones(1), group=made)
         dist.destroy_process_group(made)
 
@@ -312,17 +315,20 @@ def time_others(peers: Peers, options: argparse.Namespace) -> None:
         """Each rank has so many rows of an embedding's gradient, and half are its neighbour's."""
         indices = torch.arange(rows).add(rank * rows // 2).unsqueeze(0)
         shape = (100 * rows * size, 64)
-        tensor = torch.sparse_coo_tensor(indices, torch.ones(rows, 64), shape, check_invariants=True)
+        tensor = torch.sparse_coo_tensor(
+            indices, torch.ones(rows, 64), shape, check_invariants=True
+        )
         return lambda group: dist.all_reduce(tensor.detach(), group=group)
 
     short, long = {"step": rank, "loss": 0.5}, bytes(1 << 20)
+    gathered: list[Any] = [None] * size
     calls: dict[str, Callable[[Any], object]] = {
         "new_group, one call, destroy": use_new_group,
-        "all_gather_object, a dict": lambda g: dist.all_gather_object([None] * size, short, g),
-        "all_gather_object, 1 MiB": lambda g: dist.all_gather_object([None] * size, long, g),
+        "all_gather_object, a dict": lambda g: dist.all_gather_object(gathered, short, g),
+        "all_gather_object, 1 MiB": lambda g: dist.all_gather_object(gathered, long, g),
         "broadcast_object_list, a dict": lambda g: dist.broadcast_object_list([short], 0, g),
         "gather_object, a dict": lambda g: dist.gather_object(
-            short, None if rank else [None] * size, 0, g
+            short, None if rank else gathered, 0, g
         ),
         "scatter_object_list, a dict": lambda g: dist.scatter_object_list(
             [None], [short] * size, 0, g

@@ -12,6 +12,7 @@ import torch
 import torch.distributed as dist
 from checks import LARGE, eventually, fails, first_on, same, total, values, when_blocked
 from collective_cases import dense, transposed
+from documentation import run_example
 from ranks import on_ranks
 from torch.distributed import distributed_c10d
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -145,9 +146,10 @@ def test_a_refused_blocking_message_does_not_make_the_next_one_block(rank, size)
     same(received, values(1 - rank, LARGE))
 
 
+@pytest.mark.parametrize("in_handler", [False, True])
 @pytest.mark.parametrize("has_other_receive", [False, True])
 @on_ranks(2, timeout=600, limit=20)
-def test_destroying_cancels_a_blocking_receive(rank, size, has_other_receive, tmp_path):
+def test_destroying_cancels_a_blocking_receive(rank, size, has_other_receive, in_handler, tmp_path):
     """The main thread receives, since it alone can tell that it is blocked."""
     group, tensor = dist.new_group(), values(rank, LARGE)
     if rank == 1:
@@ -165,7 +167,14 @@ def test_destroying_cancels_a_blocking_receive(rank, size, has_other_receive, tm
     if has_other_receive:
         works.append(dist.irecv(torch.empty(1), 1, group, tag=1))
     with ThreadPoolExecutor(1) as pool, fails("aborted"):
-        when_blocked(lambda: pool.submit(destroy))
+        when_blocked(destroy if in_handler else lambda: pool.submit(destroy))
         dist.recv(torch.empty(1), 1, group)
     works[0].wait()
     dist.barrier()
+
+
+@on_ranks(2)
+def test_the_documented_example(rank, size):
+    hidden = values(rank, 3)
+    run_example("Short all-reduces", hidden=hidden)
+    same(hidden, total(size, 3))

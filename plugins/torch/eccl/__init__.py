@@ -12,7 +12,15 @@ if TYPE_CHECKING:
     from eccl.process_group import failed_ranks
     from eccl.shrinking import shrink_group
 
-__all__ = ["Options", "all_reduce", "empty", "failed_ranks", "register", "shared_memory", "shrink_group"]
+__all__ = [
+    "Options",
+    "all_reduce",
+    "empty",
+    "failed_ranks",
+    "register",
+    "shared_memory",
+    "shrink_group",
+]
 
 # `import torch` imports this file, so the other modules are loaded on first use.
 _MODULE_OF = {

@@ -54,7 +54,9 @@ def fast_function(name: str) -> Any:
     """Makes a Python function of a FAST_FUNCTION (see backend/python_api.h)."""
     entry = getattr(ctypes.CDLL(str(path())), f"eccl_torch_{name}")
     definition = _MethodDefinition(name.encode(), ctypes.cast(entry, ctypes.c_void_p), _FASTCALL)
-    prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
+    prototype = ctypes.PYFUNCTYPE(
+        ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+    )
     new_function = prototype(("PyCFunction_NewEx", ctypes.pythonapi))
     # As the function's `self`, the definition lives as long as the function.
     return new_function(ctypes.byref(definition), definition, None)

@@ -33,7 +33,7 @@ FAST_FUNCTION(describe_future) {
     return Py_BuildValue("");
   using Number = unsigned long long;
   return Py_BuildValue("(K)(K)iz", Number{call.batch},
-                       Number{reinterpret_cast<uintptr_t>(call.group)}, int{call.has_p2p},
+                       Number{reinterpret_cast<uintptr_t>(call.group)}, call.has_p2p ? 1 : 0,
                        call.device ? call.device->str().c_str() : nullptr);
 }
 
