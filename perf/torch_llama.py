@@ -1,6 +1,6 @@
 """The section of torch_perf.py that times whole steps of a small Llama.
 
-A training step "without communication" is the same code on PyTorch's fake backend.
+Without communication, a training step runs the same code on PyTorch's fake backend.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from typing import Any, cast
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
+from torch.distributed.algorithms.ddp_comm_hooks.debugging_hooks import noop_hook
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.fsdp import fully_shard
 from torch.nn import functional
@@ -80,7 +81,10 @@ class Llama(nn.Module):
 
 
 def with_ddp(group: Any) -> nn.Module:
-    return nn.parallel.DistributedDataParallel(Llama(), process_group=group)
+    model = nn.parallel.DistributedDataParallel(Llama(), process_group=group)
+    if dist.get_backend(group) == "fake":  # its futures hold no tensor, which DDP needs
+        model.register_comm_hook(None, noop_hook)
+    return model
 
 
 def with_fsdp(group: Any) -> nn.Module:
@@ -111,7 +115,8 @@ def decoding_step(all_reduce: AllReduce) -> Call:
 
 def time_steps(peers: Peers, options: argparse.Namespace) -> None:
     def compare(name: str, steps: dict[str, Call]) -> None:
-        times = Times({way: repeating(step) for way, step in steps.items()}, 3 * options.rounds)
+        sides = {way: repeating(step) for way, step in steps.items()}
+        times = Times(sides, 3 * options.rounds, turn_seconds=0.03)
         for way in steps:
             table.add(f"{name}, {way}", times.of(way), times.ratio(way, FLOOR))
 

@@ -1,20 +1,19 @@
 """How torch_perf.py times its sides and prints its tables.
 
-The sides of a row alternate in short turns in the same processes, in an order that is reversed
+The sides of a row alternate in short turns in the same processes, in an order that is shuffled
 each round. A turn's time is that of its slowest rank. A time is the median of the rounds, and so is
 a ratio or a difference.
 """
 
 from __future__ import annotations
 
+import random
 import statistics
 import time
 from collections.abc import Callable, Iterable, Sequence
 
 import torch
 import torch.distributed as dist
-
-TURN_SECONDS = 0.004
 
 Call = Callable[[], object]
 # Makes so many calls, and returns the seconds that they took on this rank.
@@ -43,18 +42,19 @@ def take_turn(side: Side, count: int) -> float:
 class Times:
     """Each side's microseconds for one call, round by round. A missing side has no figures."""
 
-    def __init__(self, sides: dict[str, Side], rounds: int) -> None:
+    def __init__(self, sides: dict[str, Side], rounds: int, turn_seconds: float = 0.004) -> None:
         counts = {}
         for name, side in sides.items():
             take_turn(side, 2)
             estimate = min(take_turn(side, 2) for _ in range(2))
-            counts[name] = max(1, round(TURN_SECONDS * 1e6 / estimate))
+            counts[name] = max(1, round(turn_seconds * 1e6 / estimate))
+        shuffled = random.Random(0).sample  # the same on all ranks
         self._rounds = [
             {
                 name: take_turn(sides[name], counts[name])
-                for name in (reversed(sides) if index % 2 else sides)
+                for name in shuffled(list(sides), len(sides))
             }
-            for index in range(rounds)
+            for _ in range(rounds)
         ]
 
     def of(self, side: str) -> float | None:

@@ -184,8 +184,8 @@ void post_when_complete(const Event &event, EventPosition position, Task task) {
   std::ignore = argument.release(); // the callback owns it now
 }
 
-void expedite(EventPosition position) {
-  per_process<TaskQueue>().on_event_complete(position, true);
+void expedite(EventPosition position, bool may_run_here) {
+  per_process<TaskQueue>().on_event_complete(position, may_run_here);
 }
 
 void allow_concurrent_tasks() {
