@@ -406,7 +406,7 @@ ecclResult_t ecclEventQuery(ecclEvent_t event);
 ecclResult_t ecclEventAddCallback(ecclEvent_t event, void (*fn)(ecclResult_t result, void *arg),
                                   void *arg);
 ecclResult_t ecclEventSynchronize(ecclEvent_t event);
-/* With a timeout of 0 it waits for about as long as waking a thread takes. */
+/* With a timeout of 0 it waits for 100 microseconds, in which a short call can complete. */
 ecclResult_t ecclEventSynchronizeFor(ecclEvent_t event, int timeoutMs);
 
 /* ---- Memory --------------------------------------------------------------------------------- */

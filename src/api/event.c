@@ -2,7 +2,6 @@
 #include "stream/event.h"
 
 #include "api/report.h"
-#include "core/drivers.h"
 
 #include <stdlib.h>
 
@@ -39,6 +38,9 @@ ecclResult_t ecclEventAddCallback(ecclEvent_t event, void (*fn)(ecclResult_t res
 
 /* ---- Waiting ---- */
 
+/* About what it costs to hand a call to the progress thread, and to be woken when it ends. */
+#define SHORTEST_WAIT (100 * MICROSECOND)
+
 static ecclResult_t synchronize(const char *call, ecclEvent_t event, int64_t deadline) {
   if (!event)
     return report_null(call, NULL, "event");
@@ -60,9 +62,8 @@ ecclResult_t ecclEventSynchronize(ecclEvent_t event) {
 ecclResult_t ecclEventSynchronizeFor(ecclEvent_t event, int timeoutMs) {
   if (timeoutMs < 0)
     return report_invalid(__func__, NULL, "timeoutMs is %d, and must not be negative", timeoutMs);
-  /* Giving up sooner would cost more, since it wakes the progress thread. */
   return synchronize(__func__, event,
-                     clock_now() + (timeoutMs ? timeoutMs * MILLISECOND : PROMPT_WAIT));
+                     clock_now() + (timeoutMs ? timeoutMs * MILLISECOND : SHORTEST_WAIT));
 }
 
 ecclResult_t ecclStreamWaitEvent(ecclStream_t stream, ecclEvent_t event) {

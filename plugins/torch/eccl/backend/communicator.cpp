@@ -157,7 +157,7 @@ void Communicator::drain(Handle &handle, Clock::time_point deadline) {
   interruptibly([&] { return ecclStreamSynchronizeFor(handle.collectives.get(), time_left()); });
   bool is_busy = false;
   for (const Tracked &call : tracked)
-    if (const Event event = call.event.lock())
+    if (const Event event = is_busy && !call.must_complete ? nullptr : call.event.lock())
       is_busy |=
           ecclInProgress == interruptibly([&] {
             return ecclEventSynchronizeFor(event.get(), call.must_complete ? time_left() : 0);

@@ -163,7 +163,7 @@ c10::intrusive_ptr<c10::ivalue::Future> Work::getFuture() {
 // The Future of a C++ caller, such as DDP, cannot drive its call. So a short call is finished here
 // if the peers have made it too, unless its future must follow earlier ones.
 void Work::complete_when_finished() {
-  constexpr size_t longest_short_result = 128 << 10;
+  constexpr size_t longest_short_result = 512 << 10;
   size_t bytes = 0;
   for (const at::Tensor &result : results_)
     bytes += result.numel() * result.itemsize();
