@@ -1,7 +1,10 @@
 """eccl.all_reduce, and the blocking sends and receives that run without a stream."""
 
+import contextlib
 import gc
 import itertools
+import os
+import signal
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -13,8 +16,9 @@ import torch.distributed as dist
 from checks import LARGE, eventually, fails, first_on, same, total, values, when_blocked
 from collective_cases import dense, transposed
 from documentation import run_example
+from eccl import callbacks
 from ranks import on_ranks
-from torch.distributed import distributed_c10d
+from torch.distributed import _functional_collectives, distributed_c10d
 from torch.utils._python_dispatch import TorchDispatchMode
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
@@ -51,16 +55,75 @@ def test_all_reduce_follows_pending_calls_and_callbacks(rank, size):
 
 
 @on_ranks(2)
-def test_all_reduce_releases_the_gil_and_blocks_within_a_batch(rank, size):
+def test_all_reduce_releases_the_gil_and_is_refused_in_a_batch(rank, size):
     tensor = values(rank, 3)
     if rank == 0:
         when_blocked(threading.Thread(target=dist.send, args=(torch.ones(1), 1)).start)
     else:
         dist.recv(torch.empty(1), 0)
     eccl.all_reduce(tensor)
-    with distributed_c10d._coalescing_manager(device=torch.device("cpu")):
-        eccl.all_reduce(tensor)
-        same(tensor, 2 * total(size, 3))
+    for each in (tensor, torch.nn.Parameter(tensor)):
+        with pytest.raises(RuntimeError, match="block"), distributed_c10d._coalescing_manager():
+            eccl.all_reduce(each)
+    eccl.all_reduce(tensor)
+    same(tensor, 2 * total(size, 3))
+
+
+@on_ranks(2)
+def test_messages_have_a_work_when_pytorch_registers_it(rank, size):
+    tensor = values(rank, 3)
+    with _functional_collectives.allow_inflight_collective_as_graph_input_ctx():
+        (dist.recv if rank else dist.send)(tensor, 1 - rank)
+        torch.ops._c10d_functional.wait_tensor(tensor)
+    same(tensor, values(0, 3))
+
+
+@on_ranks(2)
+def test_a_receive_in_an_unordered_callback_lets_other_futures_complete(rank, size):
+    """PyTorch's own `then` stands for a callback that C++ code attaches."""
+    tensor, reply, has_begun = torch.ones(1), values(rank, 3), threading.Event()
+
+    def receive(_):
+        has_begun.set()
+        dist.recv(reply, 1)
+
+    with first_on(0):
+        future = dist.all_reduce(tensor, async_op=True).get_future()
+        received = callbacks._then(future, receive) if rank == 0 else future
+    assert rank == 1 or has_begun.wait(30)
+    with first_on(0):
+        future = dist.all_reduce(tensor, async_op=True).get_future()
+    future.wait()
+    (dist.recv if rank else dist.send)(tensor, 1 - rank)
+    if rank == 1:
+        dist.send(reply, 0)
+    received.wait()
+    same(reply, values(1, 3))
+
+
+@on_ranks(2)
+def test_a_signal_that_ends_a_wait_loses_no_callback(rank, size):
+    """The waiting thread completes the future, and the signal is pending by then."""
+    signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    pids = [None] * size
+    dist.all_gather_object(pids, os.getpid())
+    for _ in range(5):
+        group = dist.new_group()  # a slow peer lets the signal interrupt the call, and fail this
+        for _ in range(8):
+            dist.all_reduce(torch.ones(1), group=group, async_op=True).wait()
+        if rank == 1:
+            dist.recv(torch.empty(1), 0)
+            os.kill(pids[0], signal.SIGUSR1)
+            with contextlib.suppress(dist.DistBackendError):
+                dist.all_reduce(torch.ones(1), group=group)
+            continue
+        work = dist.all_reduce(torch.ones(1), group=group, async_op=True)
+        child = work.get_future().then(lambda _: 7)
+        with pytest.raises(KeyboardInterrupt):
+            dist.send(torch.ones(1), 1)
+            work.wait()
+            eventually(lambda: False)
+        assert child.wait() == 7
 
 
 @on_ranks(2)

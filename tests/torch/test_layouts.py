@@ -133,3 +133,13 @@ def test_a_copy_transposes_every_width_of_element(rank, size):
         dist.irecv(tensor, 0).wait()
         sending.wait()
         same(tensor, expected)
+
+
+@on_ranks(2)
+def test_a_factor_is_read_when_the_call_is_made(rank, size):
+    tensor, factor = (LAST, flat)[rank](values(rank, *SHAPE)), torch.tensor([2.0])
+    with first_on(0):
+        work = dist.all_reduce(tensor, dist._make_nccl_premul_sum(factor), async_op=True)
+        factor.fill_(100)
+    work.wait()
+    same(tensor.reshape(SHAPE), 2 * total(size, *SHAPE))

@@ -24,6 +24,7 @@ _FAILED = 2  # Outcome in backend/direct_all_reduce.cpp, where 0 is a success
 # For the id of each living group, the address of its backend, or 0 if that is not ECCL's.
 _backends: dict[int, int] = {}
 _sum_in_place: Any = None
+_coalescing = _world.pg_coalesce_state
 
 
 def all_reduce(tensor: Tensor, group: dist.ProcessGroup | None = None) -> None:
@@ -32,9 +33,13 @@ def all_reduce(tensor: Tensor, group: dist.ProcessGroup | None = None) -> None:
     It matches dist.all_reduce on other ranks, and costs less. Whatever needs PyTorch's dispatcher,
     such as a tensor subclass, a device, a tracer or another backend, goes to dist.all_reduce.
     """
-    if not is_dynamo_compiling() and type(tensor) is Tensor:
+    if not is_dynamo_compiling():
         chosen = _world._default_pg if group is None else group
-        if backend := _backends.get(id(chosen)) or _find_backend(chosen):
+        if _coalescing and chosen in _coalescing:
+            raise RuntimeError("eccl.all_reduce blocks, so it cannot be in a coalescing block")
+        if type(tensor) is Tensor and (
+            backend := _backends.get(id(chosen)) or _find_backend(chosen)
+        ):
             if not (outcome := _sum_in_place(tensor._cdata, backend)):
                 return
             if outcome == _FAILED:

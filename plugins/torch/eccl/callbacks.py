@@ -49,6 +49,7 @@ _proxies: dict[int, Any] = {}
 _thread = _Thread()
 _forget_future: Any = None
 _describe_future: Any = None
+_future_completed: Any = None
 
 _get_future, _collect_all = dist.Work.get_future, torch._C._collect_all
 _then, _add_done_callback, _wait = _Future.then, _Future.add_done_callback, _Future.wait
@@ -57,9 +58,10 @@ _init_promise = torch.futures.Future.__init__
 
 @functools.cache
 def wrap_futures() -> None:
-    global _forget_future, _describe_future
+    global _forget_future, _describe_future, _future_completed
     _forget_future = extension.fast_function("forget_future")
     _describe_future = extension.fast_function("describe_future")
+    _future_completed = extension.fast_function("future_completed")
     work_type: Any = dist.Work
     work_type.get_future = get_future
     torch._C._collect_all = _collect_all_and_record
@@ -162,7 +164,7 @@ def _attach(add: Any, future: Any, callback: Callable[[Any], Any]) -> Any:
         # This is callback(future), made safe against an exit (see backend/late_threads.h).
         return _sequencer().eccl_torch_call(ctypes.pythonapi.PyObject_CallOneArg, callback, future)
 
-    def mark_ready(_future: Any) -> None:
+    def promise_completed(_future: Any) -> None:
         if not _sequencer().eccl_torch_mark_ready(number):
             _proxies.pop(number).set_result(None)
 
@@ -178,7 +180,8 @@ def _attach(add: Any, future: Any, callback: Callable[[Any], Any]) -> Any:
         return add(future, callback)
     result = add(proxy, call_back)
     _proxies[number] = proxy
-    _add_done_callback(future, mark_ready)
+    notify = functools.partial(_future_completed, number) if dependencies else promise_completed
+    _add_done_callback(future, notify)
     return result
 
 

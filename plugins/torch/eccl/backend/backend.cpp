@@ -56,6 +56,14 @@ template <class Options> int root_of(const Options &options) {
   return static_cast<int>(std::clamp<int64_t>(options.rootRank, INT_MIN, INT_MAX));
 }
 
+bool has_factor(const c10d::ReduceOp &op) {
+  return op.op_ == c10d::ReduceOp::PREMUL_SUM;
+}
+
+bool has_factor(int /*root*/) {
+  return false;
+}
+
 class Backend : public c10d::Backend {
 public:
   explicit Backend(const std::shared_ptr<Communicator> &communicator)
@@ -359,7 +367,8 @@ private:
   template <class Add, class... Arguments>
   void add_in_any_layout(Add *add, Operation &operation, const Tensor &tensor,
                          const Arguments &...arguments) {
-    if (!is_long_and_permuted(operation, tensor))
+    // A permuted call may be described again later, when a factor in a tensor may have changed.
+    if (!is_long_and_permuted(operation, tensor) || (has_factor(arguments) || ...))
       return add(operation, tensor, arguments...);
     add_permuted(operation, tensor, communicator_,
                  [=](Operation &self, const Tensor &view) { add(self, view, arguments...); });
@@ -388,9 +397,14 @@ private:
     describe_collective(operation, is_async(options, 0), describe);
     if (is_async(options, 0))
       return scheduler_.submit(operation, Wait::later);
+    return submit(operation, may_omit_work(0) ? Wait::without_work : Wait::with_work);
+  }
+
+  WorkPointer submit(Operation &operation, Wait wait) {
     // PyTorch would register a missing Work too, and later wait for it.
-    const bool needs_work = !may_omit_work(0) || c10d::allow_inflight_collective_as_graph_input();
-    return scheduler_.submit(operation, needs_work ? Wait::with_work : Wait::without_work);
+    const bool needs_work =
+        wait == Wait::without_work && c10d::allow_inflight_collective_as_graph_input();
+    return scheduler_.submit(operation, needs_work ? Wait::with_work : wait);
   }
 
   WorkPointer p2p(const char *name, OpType type, Tensors tensors, Describe describe) {
@@ -398,7 +412,7 @@ private:
     Operation operation(name, type, rank_, size_);
     scheduler_.prepare(operation, wait == Wait::later);
     describe_or_reject(operation, describe, false);
-    return scheduler_.submit(operation, wait);
+    return submit(operation, wait);
   }
 
   const std::shared_ptr<Communicator> communicator_;

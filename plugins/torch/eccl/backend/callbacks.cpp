@@ -37,6 +37,13 @@ FAST_FUNCTION(describe_future) {
                        call.device ? call.device->str().c_str() : nullptr);
 }
 
+// The callback of a future of ECCL's, whose first argument is a callback's number. The main thread
+// may complete the future, and in Python code a signal's exception would get in before this call.
+FAST_FUNCTION(future_completed) {
+  Sequencer::get().mark_ready(reinterpret_cast<uintptr_t>(PyLong_AsVoidPtr(arguments[0])));
+  return Py_BuildValue("");
+}
+
 #pragma GCC visibility push(default)
 extern "C" {
 

@@ -1,5 +1,5 @@
 // Shared owners for the library's streams and events, and conversions of timeouts. All of the
-// backend uses them. They keep no state.
+// backend uses them.
 #pragma once
 
 #include "errors.h"

@@ -4,6 +4,7 @@
 #include "collectives.h"
 #include "sequencer.h"
 #include "signals.h"
+#include "task_queue.h"
 
 namespace eccl {
 namespace {
@@ -108,6 +109,7 @@ bool may_run_inline(const Operation &operation, Communicator::Handle &handle) {
 }
 
 void run_inline(Operation &operation, Communicator &communicator, Communicator::Handle &handle) {
+  allow_concurrent_tasks(); // a callback that C++ code has attached runs within a task
   const Sequencer::Blocked blocked(operation.is_collective() ? Sequencer::Blocked::collective
                                                              : Sequencer::Blocked::p2p);
   if (const auto error = catch_error("read an input", [&] { operation.run_prologues(); })) {

@@ -69,7 +69,7 @@ struct Operation {
   std::optional<c10::Device> device;       // the device of the tensors
   std::optional<c10::Stream> torch_stream; // the caller's stream; empty for CPU tensors
   c10::SmallVector<Call, 1> calls;
-  std::optional<Announcement> announcement; // is issued just before the call, if that is alone
+  std::optional<Announcement> announcement; // precedes the call if it is a batch's only collective
   // Prologues run before the calls, and may add further prologues, calls and epilogues.
   std::vector<std::function<void(Operation &)>> prologues;
   std::vector<std::function<void()>> epilogues; // run after the calls have succeeded

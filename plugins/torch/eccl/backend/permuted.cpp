@@ -62,6 +62,8 @@ void add_permuted(Operation &operation, const at::Tensor &tensor,
   exchange.calls.emplace_back(
       [own, all, call = std::exchange(operation.announcement, std::nullopt).value()](
           auto comm, auto stream) { return announce(call, own, all, comm, stream); });
+  // If the exchange fails, so does the operation, which reads its output or shares its
+  // communicator.
   Batch::submit_before(communicator, std::move(exchange), operation);
   operation.accesses.push_back({Region(digests), true, Write::none});
 }
