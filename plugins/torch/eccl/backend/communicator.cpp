@@ -198,11 +198,15 @@ void Communicator::finalize(const std::shared_ptr<Handle> &handle) {
   lock.unlock();
   handle->needs_abort = true; // stays set if a signal handler interrupts the wait
   const auto abort_receives = [&] {
-    const std::lock_guard relock(mutex_);
-    if (handle.use_count() == 1 + blocked_receives_ && only_receives_remain()) {
-      abortable_.reset();
-      ecclCommAbort(std::exchange(handle->comm, nullptr));
-    }
+    std::unique_lock relock(mutex_);
+    if (handle->comm == nullptr || handle.use_count() != 1 + blocked_receives_ ||
+        !only_receives_remain())
+      return;
+    abortable_.reset();
+    ecclComm_t comm = std::exchange(handle->comm, nullptr);
+    // Aborting may wait for a thread that is blocked in a receive, and then calls this again.
+    relock.unlock();
+    ecclCommAbort(comm);
   };
   interruptibly([&] { return ecclCommFinalize(handle->comm); }, abort_receives);
 }
