@@ -250,6 +250,7 @@ def time_collectives(report: Report, cores: int) -> None:
     legend = "Microseconds for a float32 call, out of place, with a rank on each core."
     if mpirun:
         legend += " In parentheses is MPI's time divided by ECCL's: above 1, ECCL is faster."
+        legend += "\n\n" + code_block(output_of(mpirun, "--version").partition("\n")[0])
     report.sections.append(f"## Collectives\n\n{legend}\n\n{table(rows)}")
 
 
