@@ -172,15 +172,19 @@ struct cost_terms subgroups_all_reduce_cost(const struct topology *topology, dou
                              .busy_ranks = topology->subgroups};
 }
 
+static double first_chunk_fraction(const struct topology *topology, double bytes) {
+  double chunk_bytes = (double)cost_chunk_bytes(topology);
+  return bytes > chunk_bytes ? chunk_bytes / bytes : 1;
+}
+
 struct cost_terms subgroups_tree_cost(const struct topology *topology, double bytes) {
   double levels = log2_up(topology->subgroups);
   /* In shared memory a chunk is written and only then read. Further chunks overlap with that. */
-  double chunk_bytes = (double)cost_chunk_bytes(topology);
-  double unhidden = topology->networked ? 0 : bytes > chunk_bytes ? chunk_bytes / bytes : 1;
+  double copied_in_turn = topology->networked ? 0 : first_chunk_fraction(topology, bytes);
   return (struct cost_terms){.hops = levels,
                              .transfers = levels,
                              .block_bytes = bytes,
-                             .blocks_moved = levels * (1 + unhidden),
+                             .blocks_moved = levels * (1 + copied_in_turn),
                              .is_one_way = true,
                              .busy_ranks = 2 * (topology->subgroups - 1) / levels};
 }
@@ -188,8 +192,7 @@ struct cost_terms subgroups_tree_cost(const struct topology *topology, double by
 struct cost_terms subgroups_chain_cost(const struct topology *topology, double bytes) {
   /* The pipeline is full only once the first chunk has passed through every subgroup. */
   double links = topology->subgroups - 1;
-  double chunk_bytes = (double)cost_chunk_bytes(topology);
-  double moved = 2 + (links - 1) * (bytes > chunk_bytes ? chunk_bytes / bytes : 1);
+  double moved = 2 + (links - 1) * first_chunk_fraction(topology, bytes);
   return (struct cost_terms){.hops = links,
                              .transfers = moved,
                              .block_bytes = bytes,

@@ -46,7 +46,7 @@ static size_t zero_copy_bytes_of(const struct message *send, const struct channe
 /* The sender copies the first chunk, and the receiver the last, while the other side idles. So a
  * short message has short chunks, unless the core has other messages or ranks to serve meanwhile.
  */
-static size_t cheap_chunk_bytes(const struct message *send) {
+static size_t pipelined_chunk_bytes(const struct message *send) {
   const struct p2p *p2p = send->peer->p2p;
   size_t chunk = CHUNK_BYTES;
   if (p2p->started == 1 && backoff_may_spin())
@@ -59,7 +59,7 @@ static size_t copied_chunk_bytes(const struct message *send, const struct channe
   size_t rest = send->bytes - send->bytes_done;
   if (!channel_has_cheap_frames(channel))
     return size_min(rest, CHUNK_BYTES);
-  size_t chunk = cheap_chunk_bytes(send);
+  size_t chunk = pipelined_chunk_bytes(send);
   /* The length may change during the message, and a chunk must not cross a staging slot. */
   if (is_staged_on_either_side(send))
     return size_min(rest, chunk - send->bytes_done % chunk);

@@ -10,7 +10,7 @@
 /* From this much in all, the time of the request is small beside that of the data. */
 #define ON_REQUEST_BYTES MIB
 #define MIN_REQUESTS_AHEAD 2
-#define PLACES_AHEAD (MAX_AWAITED_REPLIES - 1)
+#define REPLIES_AHEAD (MAX_AWAITED_REPLIES - 1)
 
 static bool is_sent_on_request(const struct call *call, size_t count) {
   return call->topology->networked && call->size - 1 > MIN_REQUESTS_AHEAD &&
@@ -29,9 +29,9 @@ static void receive_nothing(struct plan *plan, int peer) {
   plan_receive(plan, peer, plan_scratch(plan, SCRATCH_RESULT, (struct span){0}, false));
 }
 
-/* A rank announces an uneven block before it waits for the request. If the root had a shorter count
- * for it, each would otherwise wait for the other. */
-static bool announces(const struct call *call) {
+/* A rank says that its uneven block is ready before it waits for the request. If the root had a
+ * shorter count for it, each would otherwise wait for the other. */
+static bool sends_ready_first(const struct call *call) {
   return signature_has_pairwise_counts(&call->signature);
 }
 
@@ -52,20 +52,20 @@ static bool request_and_receive(struct plan *plan, const struct call *call, size
   if (distance == 1)
     plan_copy(plan, input_chunk(call, 0, index), output_chunk(call, call->rank, index));
   int peer = rank_after(call, call->rank, (int)distance);
-  if (index == 0 && announces(call) && is_sent_on_request(call, block_count(blocks, peer)))
+  if (index == 0 && sends_ready_first(call) && is_sent_on_request(call, block_count(blocks, peer)))
     receive_nothing(plan, peer);
   plan_receive(plan, peer, output_chunk(call, peer, index));
   return round + 1 < chunks * (size_t)(call->size - 1);
 }
 
 /* Pages with gaps between uneven blocks could not be taken back from a peer after a failure. */
-static bool names_places(const struct call *call) {
+static bool posts_reply_buffers(const struct call *call) {
   return topology_runs_in_lockstep(call->topology) &&
          !signature_has_pairwise_counts(&call->signature);
 }
 
-static void name_places(struct plan *plan, const struct call *call, size_t round) {
-  FOR_EACH_CHUNK_AHEAD(index, call, round, PLACES_AHEAD) {
+static void post_reply_buffers(struct plan *plan, const struct call *call, size_t round) {
+  FOR_EACH_CHUNK_AHEAD(index, call, round, REPLIES_AHEAD) {
     for (int peer = 0; index > 0 && peer < call->size; peer++)
       if (peer != call->rank)
         plan_send_for_reply(plan, peer, nothing(call), output_chunk(call, peer, index));
@@ -77,19 +77,19 @@ static bool plan_round(struct plan *plan, const struct call *call, size_t round)
   struct span own = input_chunk(call, 0, round);
   if (call->rank != root) {
     if (round == 0 && is_sent_on_request(call, call->input_blocks.total)) {
-      if (announces(call))
+      if (sends_ready_first(call))
         send_nothing(plan, call, root);
       receive_nothing(plan, root);
     }
-    bool is_reply = round > 0 && names_places(call);
+    bool is_reply = round > 0 && posts_reply_buffers(call);
     if (is_reply)
       receive_nothing(plan, root);
     plan_add(plan, is_reply ? STEP_REPLY : STEP_SEND, only(root), own, own);
   } else if (is_sent_on_request(call, call->output_blocks.longest)) {
     return request_and_receive(plan, call, round);
   } else {
-    if (names_places(call))
-      name_places(plan, call, round);
+    if (posts_reply_buffers(call))
+      post_reply_buffers(plan, call, round);
     plan_copy(plan, own, output_chunk(call, call->rank, round));
     receive_blocks(plan, call, round);
   }
