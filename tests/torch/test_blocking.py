@@ -241,3 +241,18 @@ def test_the_documented_example(rank, size):
     hidden = values(rank, 3)
     run_example("Short all-reduces", hidden=hidden)
     same(hidden, total(size, 3))
+
+
+@on_ranks(2)
+def test_a_blocked_callback_of_pytorch_does_not_block_the_wait(rank, size):
+    for _ in range(10):
+        has_waited = threading.Event()
+        with first_on(0):
+            work = dist.all_reduce(torch.ones(1 << 20), async_op=True)
+            if rank == 0:
+                chained = callbacks._then(
+                    work.get_future(), lambda _, event=has_waited: event.wait(10)
+                )
+        work.wait()
+        has_waited.set()
+        assert rank != 0 or chained.wait()

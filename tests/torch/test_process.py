@@ -157,6 +157,17 @@ def callback_woken_late(rank):
     future.then(lambda _: any(time.sleep(0.01) for _ in range(6000)))
     dist.group.WORLD.send([torch.ones(1)], 0, 0).wait()
 
+def daemon_sending(rank):
+    tensor = torch.full((1 << 20,), 1.0 - rank)
+    if rank == 0:
+        atexit.register(os.write, finalizing[1], b"!")
+        threading.Thread(target=dist.send, args=(tensor, 1), daemon=True).start()
+        return time.sleep(0.3)
+    select.select(finalizing[:1], [], [], 10)
+    time.sleep(0.1)
+    dist.recv(tensor, 0)
+    assert tensor.eq(1).all()
+
 def handler_communicates(rank):
     atexit.register(dist.barrier)
 
@@ -167,7 +178,8 @@ def run(scenario, rank):
     sys.exit()
 
 for scenario in (idle, pending_on_both, awaited_by_the_peer, never_matched, callbacks_due,
-                 daemon_blocked, daemon_woken_late, callback_woken_late, handler_communicates):
+                 daemon_blocked, daemon_woken_late, callback_woken_late, daemon_sending,
+                 handler_communicates):
     finalizing = os.pipe()
     ranks = [os.fork() or run(scenario, rank) for rank in range(2)]
     print(scenario.__name__, [os.waitpid(pid, 0)[1] for pid in ranks], flush=True)
@@ -177,7 +189,7 @@ for scenario in (idle, pending_on_both, awaited_by_the_peer, never_matched, call
 def test_scripts_exit_cleanly_without_destroying(tmp_path):
     """No scenario may wait for its timeout of ten minutes."""
     run = run_python("-c", EXIT_SCENARIOS, tmp_path)
-    assert run.stdout.count("[0, 0]\n") == 9, run.stdout + run.stderr
+    assert run.stdout.count("[0, 0]\n") == 10, run.stdout + run.stderr
     assert "Traceback" not in run.stderr
 
 

@@ -130,8 +130,7 @@ bool Batch::wait(std::optional<Milliseconds> timeout) {
     if (result == ecclInProgress)
       return false;
     on_library_done(library_error(result));
-    // On a device, a future records the streams of the thread that completes it.
-    expedite(event_position_, /*may_run_here=*/!info_.torch_stream);
+    expedite(event_position_);
   }
   return is_finished() || wait_until(deadline, [this] { return is_finished(); });
 }

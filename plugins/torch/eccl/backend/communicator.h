@@ -31,6 +31,7 @@ public:
     std::shared_ptr<DeviceStreams> devices = std::make_shared<DeviceStreams>();
     std::vector<uint64_t> unread_layouts; // receives the announcements that this rank ignores
     std::atomic<bool> needs_abort = false;
+    std::atomic<int> blocking_calls = 0; // running sends and collectives, which have no event
   };
 
   // As in eccl.Options. A split inherits only `deterministic`, and a shrink both.

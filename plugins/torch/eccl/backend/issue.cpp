@@ -6,6 +6,8 @@
 #include "signals.h"
 #include "task_queue.h"
 
+#include <c10/util/ScopeExit.h>
+
 namespace eccl {
 namespace {
 
@@ -116,6 +118,9 @@ void run_inline(Operation &operation, Communicator &communicator, Communicator::
     skip(operation, handle, true);
     std::rethrow_exception(error);
   }
+  const int must_complete = operation.is_receive() ? 0 : 1;
+  handle.blocking_calls += must_complete;
+  const auto uncount = c10::make_scope_exit([&] { handle.blocking_calls -= must_complete; });
   bool is_counted = false;
   const auto count_receive = [&] {
     if (operation.is_receive() && !std::exchange(is_counted, true))

@@ -6,6 +6,8 @@
 #include "sequencer.h"
 #include "task_queue.h"
 
+#include <thread>
+
 namespace eccl {
 namespace {
 
@@ -42,6 +44,8 @@ void prepare_for_exit() {
       registry.kept_handles.push_back(handle);
       Sequencer::get().wait_for_deferred_calls(*communicator, deadline);
       communicator->drain(*handle, deadline);
+      while (handle->blocking_calls > 0 && Clock::now() < deadline) // those of daemon threads
+        std::this_thread::sleep_for(Milliseconds(1));
     }
   }
   stop_tasks(Clock::now() + exit_grace_period);

@@ -54,7 +54,7 @@ public:
   }
 
   // Readies the task of that event, after those of the stream's earlier events.
-  void on_event_complete(EventPosition position, bool may_run_here) {
+  void on_event_complete(EventPosition position) {
     std::unique_lock lock(mutex_);
     const auto own = awaiting_.find(position);
     if (own == awaiting_.end())
@@ -64,11 +64,6 @@ public:
     for (auto entry = first; entry != end; ++entry)
       ready_.push_back(std::move(entry->second));
     awaiting_.erase(first, end);
-    if (may_run_here && ready_.size() == 1 && !is_blocked_ && !is_stopped_) {
-      run(take(lock), lock);
-      if (ready_.empty())
-        return;
-    }
     lock.unlock();
     posted_.notify_one();
   }
@@ -91,7 +86,7 @@ public:
 
 private:
   void ensure_idle_thread() {
-    if (is_blocked_ || threads_ > busy_threads_)
+    if (is_blocked_ || threads_ > running_)
       return;
     std::thread([this] { thread_main(); }).detach();
     threads_++;
@@ -135,12 +130,8 @@ private:
     pthread_setname_np(pthread_self(), "eccl-futures");
     may_outlive_python = true;
     std::unique_lock lock(mutex_);
-    for (;;) {
-      Task task = take(lock);
-      busy_threads_++;
-      run(std::move(task), lock);
-      busy_threads_--;
-    }
+    for (;;)
+      run(take(lock), lock);
   }
 
   std::mutex mutex_;
@@ -148,8 +139,7 @@ private:
   std::deque<Task> ready_;
   std::map<EventPosition, Task> awaiting_;
   std::multimap<Clock::time_point, Task> timers_;
-  size_t threads_ = 0, busy_threads_ = 0; // the queue's own
-  size_t running_ = 0;                    // tasks, on any thread
+  size_t threads_ = 0, running_ = 0;
   bool is_blocked_ = false, is_stopped_ = false;
 };
 
@@ -172,7 +162,7 @@ void post_after(Milliseconds delay, Task task) {
 void post_when_complete(const Event &event, EventPosition position, Task task) {
   const auto on_library_thread = [](ecclResult_t /*result*/, void *argument) {
     const std::unique_ptr<EventPosition> due(static_cast<EventPosition *>(argument));
-    per_process<TaskQueue>().on_event_complete(*due, false);
+    per_process<TaskQueue>().on_event_complete(*due);
   };
   auto argument = std::make_unique<EventPosition>(position);
   started_queue().await(position, std::move(task));
@@ -184,8 +174,8 @@ void post_when_complete(const Event &event, EventPosition position, Task task) {
   std::ignore = argument.release(); // the callback owns it now
 }
 
-void expedite(EventPosition position, bool may_run_here) {
-  per_process<TaskQueue>().on_event_complete(position, may_run_here);
+void expedite(EventPosition position) {
+  per_process<TaskQueue>().on_event_complete(position);
 }
 
 void allow_concurrent_tasks() {

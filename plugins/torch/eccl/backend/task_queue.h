@@ -21,9 +21,9 @@ void post_after(Milliseconds delay, Task task);
 using EventPosition = std::pair<const ecclStream *, uint64_t>;
 // This does not count as waiting for the event, so it starts no timeout of a send or receive.
 void post_when_complete(const Event &event, EventPosition position, Task task);
-// For a thread that has waited for that event, and so need not wait for the library's notice. If no
-// other task comes first, it may run the event's task itself, which saves waking two threads.
-void expedite(EventPosition position, bool may_run_here);
+// For a thread that has waited for that event, and so need not wait for the library's notice. The
+// task still runs on a thread of the queue, because a future's callback may block.
+void expedite(EventPosition position);
 
 // A task calls this before it may block, so that later tasks run beside it. Outside a task it does
 // nothing.
