@@ -159,12 +159,17 @@ def callback_woken_late(rank):
 
 def daemon_sending(rank):
     tensor = torch.full((1 << 20,), 1.0 - rank)
+    receiving = os.path.join(sys.argv[1], "receiving")
     if rank == 0:
         atexit.register(os.write, finalizing[1], b"!")
         threading.Thread(target=dist.send, args=(tensor, 1), daemon=True).start()
-        return time.sleep(0.3)
+        time.sleep(0.3)
+        atexit._run_exitfuncs()  # the rest of Python's exit is slow enough to hide a missing wait
+        assert os.path.exists(receiving)
+        return
     select.select(finalizing[:1], [], [], 10)
     time.sleep(0.1)
+    os.mkdir(receiving)
     dist.recv(tensor, 0)
     assert tensor.eq(1).all()
 
