@@ -10,6 +10,7 @@ test_packages=("${build_packages[@]}" g++ libcmocka-dev libjansson-dev python3 i
   python3-mpi4py opencl-c-headers pocl-opencl-icd ocl-icd-libopencl1 slurmctld slurmd slurm-client
   openssl libssl-dev libzstd-dev)
 aarch64_packages=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user cmake ninja-build pkg-config)
+verbs_packages=(qemu-system-x86 busybox-static ibverbs-providers iproute2 nftables kmod cpio)
 lint_packages=("${test_packages[@]}" git clang-format clang-tidy shellcheck)
 
 # CMake reads this variable only when it creates a build directory.
@@ -24,6 +25,10 @@ has_package() {
     gcc-aarch64-linux-gnu) command -v aarch64-linux-gnu-gcc ;;
     libc6-dev-arm64-cross) aarch64-linux-gnu-gcc -E -x c - <<<'#include <stdio.h>' ;;
     qemu-user) command -v qemu-aarch64 ;;
+    qemu-system-x86) command -v qemu-system-x86_64 ;;
+    busybox-static) command -v busybox && ! ldd "$(command -v busybox)" ;;
+    ibverbs-providers) compgen -G '/etc/libibverbs.d/rxe*' ;;
+    kmod) PATH=$PATH:/usr/sbin:/sbin command -v depmod ;;
     libcmocka-dev) pkg-config --exists cmocka ;;
     libjansson-dev) pkg-config --exists jansson ;;
     libopenmpi-dev) mpicc -E -x c - <<<'#include <mpi.h>' ;;

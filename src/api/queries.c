@@ -2,6 +2,7 @@
 #include "api/report.h"
 #include "comm/comm.h"
 #include "fault/fault.h"
+#include "transport/dispatch.h"
 
 ecclResult_t ecclCommCount(ecclComm_t comm, int *count) {
   REQUIRE(NULL, comm);
@@ -51,7 +52,7 @@ static ecclResult_t find_transport(ecclComm_t comm, int peer, const char **name,
   const struct comm_context *context = comm->context;
   TRY(comm_check_generation(comm, error));
   TRY(comm_check_peer(comm, peer, error));
-  *name = peer_table_transport(&context->shared->table, context_parent_rank(context, peer))->name;
+  *name = dispatch_transport_name(&context->shared->table, context_parent_rank(context, peer));
   return ecclSuccess;
 }
 

@@ -11,17 +11,27 @@
 #define MIN_STRIPE_BYTES (256 * KIB)
 #define MIN_STRIPE_BYTES_PER_RANK (16 * KIB)
 
-/* Returns 0 if the window is too small to run the algorithm on so many ranks. */
-static size_t chunk_bytes_of(const struct algorithm *algorithm, const struct topology *topology,
-                             const struct cost_terms *terms, size_t cached_chunk_bytes) {
-  int in_flight = algorithm->chunks_in_flight +
-                  algorithm->chunks_in_flight_per_peer * (topology->size - 1) +
+static size_t chunks_in_flight(const struct algorithm *algorithm, const struct topology *topology,
+                               int peers) {
+  int in_flight = algorithm->chunks_in_flight + algorithm->chunks_in_flight_per_peer * peers +
                   algorithm->chunks_in_flight_per_rail * rails_of(topology);
   /* A leader sends its result once for each level that it leads. */
   int further_levels = topology_levels_in_subgroup(topology) - 1;
   if (algorithm->local_cost)
     in_flight += further_levels * (algorithm->chunks_in_flight_per_rail ? rails_of(topology) : 1);
-  size_t share = link_window(&topology->link, topology->size) / size_max((size_t)in_flight, 1);
+  return size_max((size_t)in_flight, 1);
+}
+
+/* Returns 0 if the window is too small to run the algorithm on so many ranks. */
+static size_t chunk_bytes_of(const struct algorithm *algorithm, const struct topology *topology,
+                             const struct cost_terms *terms, size_t cached_chunk_bytes) {
+  /* Across a network, only the peers on this rank's host share a window. */
+  int sharers = topology->networked ? topology->largest_subgroup : topology->size - 1;
+  size_t share =
+      link_window(&topology->link, topology->size) / chunks_in_flight(algorithm, topology, sharers);
+  if (topology->networked)
+    share = size_min(share, topology->link.all_peers_bytes /
+                                chunks_in_flight(algorithm, topology, topology->size - 1));
   /* Rails that pass through no shared memory have the far larger window of the lookahead. */
   if (algorithm->chunks_in_flight_per_rail && topology_has_only_lookahead_links(topology))
     share = SIZE_MAX;

@@ -2,6 +2,7 @@
 
 #include "comm/agreement/agreement.h"
 #include "comm/comm.h"
+#include "comm/fabric.h"
 #include "fault/detector.h"
 #include "fault/fault.h"
 #include "fault/receive.h"
@@ -23,6 +24,10 @@ static void on_control(struct peer_table *table, int peer, const void *data, siz
     struct shrink_message shrink;
     memcpy(&shrink, message.shrink, sizeof shrink);
     agreement_receive(shared, peer, &shrink);
+    return;
+  }
+  if (message.kind == CONTROL_FELL_BACK) {
+    fabric_report_fallback(shared, &message.failure.error);
     return;
   }
   struct ecclComm *comm = message.is_for_pair ? comm_pair(shared, peer) : comm_parent_of(shared);
@@ -50,9 +55,13 @@ static void on_disconnected(struct peer_table *table, int peer) {
   detector_on_disconnected(shared_of(table), peer);
 }
 
+static void on_fell_back(struct peer_table *table, const struct error *cause) {
+  fabric_report_fallback(shared_of(table), cause);
+}
+
 static void on_broken(struct peer_table *table, const struct error *cause) {
   fault_break(shared_of(table), cause);
 }
 
-const struct peer_table_events comm_events = {on_control,   on_p2p_packet,   on_died,
-                                              on_host_lost, on_disconnected, on_broken};
+const struct peer_table_events comm_events = {
+    on_control, on_p2p_packet, on_died, on_host_lost, on_disconnected, on_fell_back, on_broken};

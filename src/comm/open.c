@@ -6,6 +6,7 @@
 #include "bootstrap/rank_lock.h"
 #include "comm/agreement/state.h"
 #include "comm/events.h"
+#include "comm/fabric.h"
 #include "comm/user_op.h"
 #include "core/progress.h"
 #include "core/trace.h"
@@ -215,7 +216,9 @@ ecclResult_t comm_bind(struct ecclComm *comm, int rank, int size, const struct p
 
 ecclResult_t comm_connect(struct ecclComm *comm, const struct settings *settings,
                           struct error *error) {
-  return settings->watch_neighbours ? detector_connect(comm->context->shared, error) : ecclSuccess;
+  if (settings->watch_neighbours)
+    TRY(detector_connect(comm->context->shared, error));
+  return fabric_prove(comm->context->shared, error);
 }
 
 static ecclResult_t open_and_bind_all(const struct settings *settings,
@@ -299,7 +302,8 @@ void comm_close(struct ecclComm *comm) {
   shared->closing = true;
   count_oversubscribed(comm, -1);
   rank_lock_release(comm_peer_info(comm));
-  comm_finalize(comm, &(struct error){0});
+  if (comm_finalize(comm, &(struct error){0}) == ecclSuccess)
+    dispatch_flush();
 
   shared->closed = true;
   list_remove(&shared->link);

@@ -1,7 +1,7 @@
 /* A communicator's life on this rank. Every way of creating one takes the same three steps:
  *   open     gives this rank its peer_info, which the caller exchanges with the other ranks;
  *   bind     gives the communicator the peer_info of all ranks;
- *   connect  starts the failure detector, once every rank is bound.
+ *   connect  starts the failure detector and proves the fabric, once every rank is bound.
  *
  * The rest of comm/ and api/ call it with the library lock, which all but comm_bind may release. */
 #ifndef ECCL_COMM_OPEN_H

@@ -75,9 +75,10 @@ struct comm_shared {
   int started;       /* how many of the outstanding requests have been started */
   int running_tasks; /* that are in a turn, and may have released the lock */
   int references;
-  bool finalized; /* it takes no more calls */
-  bool closing;   /* a destroy or abort is waiting for the requests */
-  bool closed;    /* the peer table is gone, and only references keep the memory */
+  bool has_fallen_back; /* some ranks use TCP in place of RDMA; see comm/fabric.h */
+  bool finalized;       /* it takes no more calls */
+  bool closing;         /* a destroy or abort is waiting for the requests */
+  bool closed;          /* the peer table is gone, and only references keep the memory */
 
   struct trace *trace;          /* core/trace.h; NULL unless ECCL_TRACE_FILE is set */
   struct fault *fault;          /* fault/ */

@@ -22,6 +22,7 @@ enum control_kind {
   CONTROL_HOST_LOST, /* the host of `died.rank` */
   CONTROL_EXITS,     /* some rank has left in good order since the first death */
   CONTROL_SHRINK,
+  CONTROL_FELL_BACK, /* some ranks use TCP in place of RDMA; it carries the cause as an error */
 };
 
 /* Names the rank that holds up a stalled call, as far as the sender knows. */

@@ -76,8 +76,9 @@ struct connection {
   struct handshake *handshake; /* while this side is opening it, or an extra flow */
   bool is_reconnect;           /* it is to find out why the previous connection ended */
   bool has_fallen_behind, has_requested_flows; /* for net/striping.h */
-  bool both_have_zstd;                         /* this and the next are for the transports */
+  bool both_have_zstd;                         /* this and the next two are for the transports */
   struct shm_peer *shm;
+  struct ofi_peer *ofi;
 
   struct flow first_flow;
   struct flow *outbound[MAX_FLOWS], *inbound[MAX_FLOWS]; /* the first of each is `first_flow` */

@@ -21,27 +21,35 @@ static struct receive_buffer *take_from_pool(void) {
   return buffer;
 }
 
+static void put_in_pool(struct receive_buffer *buffer) {
+  buffer->next = pool.first;
+  pool.first = buffer;
+  pool.count++;
+}
+
+static void free_short(struct receive_buffer *buffer) {
+  free(buffer);
+}
+
 struct receive_buffer *receive_buffer_create(const struct packet *packet) {
   bool large = packet->kind == PACKET_FRAME && packet->bytes >= LARGE_PAYLOAD;
   struct receive_buffer *buffer =
       large && pool.first ? take_from_pool()
                           : malloc(sizeof *buffer + (large ? PACKET_MAX_BYTES : packet->bytes));
   if (buffer)
-    *buffer = (struct receive_buffer){.packet = *packet, .descriptor = -1, .is_pooled = large};
+    *buffer = (struct receive_buffer){.packet = *packet,
+                                      .descriptor = -1,
+                                      .payload = (char *)(buffer + 1),
+                                      .release = large ? put_in_pool : free_short};
   return buffer;
 }
 
 void receive_buffer_free(struct receive_buffer *buffer) {
   descriptor_close(&buffer->descriptor);
-  if (buffer->is_being_received) {
+  if (buffer->is_being_received)
     buffer->is_orphaned = true;
-  } else if (buffer->is_pooled) {
-    buffer->next = pool.first;
-    pool.first = buffer;
-    pool.count++;
-  } else {
-    free(buffer);
-  }
+  else
+    buffer->release(buffer);
 }
 
 void receive_buffer_trim(bool frees_all) {

@@ -44,16 +44,22 @@ enum packet_kind {
   PACKET_CREDIT, /* the receiver has consumed frames */
   PACKET_MEMORY, /* brings a descriptor of shared memory */
   PACKET_WAKE,   /* wakes the receiver's progress thread */
-  PACKET_RTS,    /* this and the next two: rendezvous by RMA read, in transport/ofi */
+  PACKET_RTS,    /* this and the next three: rendezvous by RMA read, in transport/ofi */
   PACKET_FIN,
   PACKET_FIN_ACK,
+  PACKET_PIECE,
   /* Between the peer tables of two ranks. */
   PACKET_CONTROL,
   PACKET_LEFT, /* the source has closed its peer table; the header names the table's successor */
   /* Between processes. */
   PACKET_DISCONNECT,   /* the sender is closing the connection on purpose */
   PACKET_DECOMPRESSES, /* the sender has zstd */
-  PACKET_OFI_ADDRESS,  /* how to reach the sender over libfabric */
+  PACKET_OFI_SETUP,    /* see transport/ofi/setup.h */
+  /* Between processes, and only on the fabric; see transport/ofi/message.h. */
+  PACKET_OFI_GRANT,   /* the receiver may write to these slots */
+  PACKET_OFI_RETURN,  /* the sender will not write to these slots */
+  PACKET_OFI_WRITTEN, /* stands in for a write's remote completion data */
+  PACKET_OFI_PROBE,   /* only its arrival or its completion matters */
   /* Only on the bootstrap's connections; see bootstrap/protocol.h. */
   PACKET_BOOTSTRAP,
   PACKET_KINDS
@@ -73,7 +79,7 @@ struct packet {
 };
 
 struct receive_buffer {
-  struct receive_buffer *next; /* for whoever queues it */
+  _Alignas(16) struct receive_buffer *next; /* for whoever queues it */
   struct packet packet;
   int descriptor;
   size_t received;
@@ -81,8 +87,8 @@ struct receive_buffer {
   char *destination;      /* that buffer, or NULL; see connection_withdraw_destination */
   bool is_being_received; /* a connection still writes to the buffer */
   bool is_orphaned;       /* the reader has freed it meanwhile, so the connection must free it */
-  bool is_pooled;
-  _Alignas(16) char payload[];
+  char *payload;
+  void (*release)(struct receive_buffer *buffer); /* frees the buffer and its payload */
 };
 
 /* Returns NULL if memory runs out. */

@@ -11,7 +11,7 @@
 /* Structures are sent as they lie in memory. A release in which one of them has changed, or in
  * which an algorithm sends different frames, needs a higher version. */
 #define WIRE_MAGIC UINT32_C(0x4c434345)
-#define WIRE_VERSION 7
+#define WIRE_VERSION 8
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && sizeof(void *) == 8,
                "the wire format is that of 64-bit little-endian machines");
 
@@ -28,6 +28,15 @@ enum agreed_setting {
   AGREED_SETTINGS
 };
 
+#define MAX_NICS 32
+
+/* A network card that the rank could use with libfabric. */
+struct nic_info {
+  uint16_t network; /* equal for cards that are known to reach each other; 0 for no card */
+  uint8_t speed;    /* in units of 10 Gbit/s, rounded up */
+  uint8_t affinity; /* greater for a card that is nearer to the rank's cores */
+};
+
 /* Only processes that have proved the id's secret receive this record, and only encrypted or within
  * their host. */
 struct peer_info {
@@ -35,6 +44,7 @@ struct peer_info {
   uint64_t process;  /* identifies the rank's process */
   struct secret key; /* of the process's listeners */
   uint64_t fabric;   /* equal for ranks that libfabric can connect; 0 without libfabric */
+  struct nic_info nics[MAX_NICS];
   struct listen_address listen_address;
   uint64_t round_trip_us; /* to the process that made the id */
   struct host host;

@@ -18,9 +18,6 @@ static struct outgoing_frame *next_frame_of(struct message *message,
     bool may_be_eager = message->state == SEND_ANNOUNCING && message->request.started;
     if (!may_be_eager || !eager_prepare(message->peer, &message->request.args, &message->send))
       rendezvous_prepare(message, channel);
-    else /* In shared memory, zero copy would make the send wait for its receive. */
-      message->send.allows_zero_copy =
-          !channel_has_cheap_frames(channel) && !message->request.staging;
     message->is_prepared = true;
   }
   return &message->send;

@@ -104,6 +104,27 @@ bool interfaces_lack_address(const struct address *address) {
   return !is_own;
 }
 
+static void apply_mask(struct address *address, const struct sockaddr *mask) {
+  bool is_ipv4 = address_is_ipv4(address);
+  const uint8_t *bytes = is_ipv4 ? (const uint8_t *)&((const struct sockaddr_in *)mask)->sin_addr
+                                 : ((const struct sockaddr_in6 *)mask)->sin6_addr.s6_addr;
+  for (size_t i = is_ipv4 ? ADDRESS_IPV4_OFFSET : 0; i < sizeof address->bytes; i++)
+    address->bytes[i] &= *bytes++;
+}
+
+void interfaces_keep_subnet(struct address *address) {
+  struct ifaddrs *interfaces = NULL;
+  if (getifaddrs(&interfaces) < 0)
+    return;
+  for (const struct ifaddrs *interface = interfaces; interface; interface = interface->ifa_next) {
+    struct address own;
+    if (usable_address(interface, &own) && address_is_among(address, &own, 1) &&
+        interface->ifa_netmask)
+      apply_mask(address, interface->ifa_netmask);
+  }
+  freeifaddrs(interfaces);
+}
+
 /* Bridges are left out, because they come and go while a job starts. */
 uint64_t interfaces_digest(void) {
   struct address first = {0};

@@ -17,5 +17,7 @@ ecclResult_t interfaces_visit(const struct address *selected, int count, ecclInf
 bool interfaces_lack_address(const struct address *address);
 /* A digest of this host's main address, which no setting changes. */
 uint64_t interfaces_digest(void);
+/* Clears the host part of one of this host's addresses. */
+void interfaces_keep_subnet(struct address *address);
 
 #endif

@@ -4,8 +4,6 @@
 
 #ifdef ECCL_HAS_HWLOC
 
-#include <limits.h>
-
 static hwloc_obj_t find_device(hwloc_topology_t topology, const struct nic *nic) {
   if (!nic->is_pci)
     return NULL;
@@ -29,40 +27,25 @@ static int affinity_of(hwloc_topology_t topology, hwloc_const_cpuset_t cores,
   return part ? part->depth : 0;
 }
 
-static int keep_nearest(hwloc_topology_t topology, hwloc_const_cpuset_t cores, struct nic *nics,
-                        int count) {
-  int kept = 0;
-  int best = INT_MIN;
-  for (int i = 0; i < count; i++) {
-    int affinity = affinity_of(topology, cores, &nics[i]);
-    if (affinity > best) {
-      best = affinity;
-      kept = 0;
-    }
-    if (affinity == best)
-      nics[kept++] = nics[i];
-  }
-  return kept;
-}
-
-int nic_affinity_keep_nearest(struct nic *nics, int count) {
+void nic_affinity_measure(const struct nic *nics, int count, int *affinities) {
   hwloc_topology_t topology = hwloc_library_new_topology();
   if (!topology)
-    return count;
+    return;
   hwloc.hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_ALL);
   hwloc_cpuset_t cores = hwloc_library_own_cores();
   if (cores && hwloc.hwloc_topology_load(topology) == 0)
-    count = keep_nearest(topology, cores, nics, count);
+    for (int i = 0; i < count; i++)
+      affinities[i] = affinity_of(topology, cores, &nics[i]);
   hwloc.hwloc_bitmap_free(cores);
   hwloc.hwloc_topology_destroy(topology);
-  return count;
 }
 
 #else
 
-int nic_affinity_keep_nearest(struct nic *nics, int count) {
+void nic_affinity_measure(const struct nic *nics, int count, int *affinities) {
   (void)nics;
-  return count;
+  (void)count;
+  (void)affinities;
 }
 
 #endif

@@ -9,11 +9,10 @@ struct nic {
   /* Its PCI address; `is_pci` is false if that is unknown. */
   bool is_pci;
   unsigned domain, bus, device, function;
-  const void *context; /* the caller's */
 };
 
-/* Moves the nearest NICs to the front, and returns their number. If hwloc is missing or cannot
- * tell, all count as nearest. */
-int nic_affinity_keep_nearest(struct nic *nics, int count);
+/* Gives each NIC a small number, which is greater for a nearer one. If hwloc is missing or cannot
+ * tell, it leaves the numbers as they are. */
+void nic_affinity_measure(const struct nic *nics, int count, int *affinities);
 
 #endif

@@ -29,6 +29,10 @@ static inline bool outgoing_frame_wants_nontemporal(const struct outgoing_frame 
 
 /* ---- Operations ---- */
 
+static inline ecclResult_t channel_connect(struct channel *channel, struct error *error) {
+  return channel->transport->connect ? channel->transport->connect(channel, error) : ecclSuccess;
+}
+
 /* No send begins towards a peer that is gone. */
 static inline bool channel_send(struct channel *channel, struct outgoing_frame *send) {
   send->waits_for = channel->peer;
@@ -87,7 +91,8 @@ static inline bool channel_combines_recv_send(const struct channel *channel) {
 static inline size_t channel_p2p_zero_copy_bytes(const struct channel *channel, const void *buffer,
                                                  size_t bytes) {
   const struct transport *transport = channel->transport;
-  return transport->p2p_zero_copy_bytes ? transport->p2p_zero_copy_bytes(buffer, bytes) : 0;
+  return transport->p2p_zero_copy_bytes ? transport->p2p_zero_copy_bytes(channel, buffer, bytes)
+                                        : 0;
 }
 
 /* ---- Errors and wake-ups ---- */

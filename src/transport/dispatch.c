@@ -49,8 +49,8 @@ static struct channel *route(struct connection *connection, const struct receive
   const struct packet *packet = &buffer->packet;
   struct peer_table *table = find_table(packet->table_id);
   int source = packet->source;
-  if (packet->kind == PACKET_OFI_ADDRESS) {
-    ofi_transport.driver->receive_hello(connection, buffer);
+  if (packet->kind == PACKET_OFI_SETUP) {
+    ofi_transport.driver->receive_setup(connection, buffer);
   } else if (packet->kind == PACKET_DECOMPRESSES) {
     connection->both_have_zstd = planes_load();
   } else if (!table && packet->kind == PACKET_CONTROL) {
@@ -154,12 +154,18 @@ static ecclResult_t advertise(struct peer_table *table, const struct settings *s
     TRY(process_advertise(transport->connection_kind, table->may_span_hosts, settings, &table->info,
                           error));
     if (transport->driver)
-      TRY(transport->driver->advertise(settings, &table->choice, &table->info, error));
+      TRY(transport->driver->advertise(table, settings, error));
   }
   TRY(random_fill(&table->info.table_id, sizeof table->info.table_id, error));
   table->info.table_id |= 1; /* 0 stands for no table */
   list_append(&tables, &table->link);
   return ecclSuccess;
+}
+
+void dispatch_flush(void) {
+  for (int i = 0; i < TRANSPORT_COUNT; i++)
+    if (transports[i]->driver)
+      transports[i]->driver->flush();
 }
 
 /* A program that exits successfully without destroying its communicators has left them in good
@@ -177,6 +183,7 @@ static void leave(int status) {
     }
     if (!list_empty(&tables) && status == 0) {
       shm_halt();
+      dispatch_flush();
       process_disconnect();
     }
     for (int i = 0; i < TRANSPORT_COUNT; i++)
@@ -250,8 +257,21 @@ ecclResult_t dispatch_bind_table(struct peer_table *table, int rank, int size,
   table->links = transport_link_models(&table->choice, infos, size);
   for (int peer = 0; peer < size; peer++)
     TRY(prepare_for_peer(table, peer, error));
+  const struct transport_driver *driver = peer_table_driver(table);
+  if (driver)
+    TRY(driver->start(table, error));
   table->may_span_hosts = false;
   return restrict_to_loopback(error);
+}
+
+const char *dispatch_transport_name(const struct peer_table *table, int peer) {
+  const struct transport *transport = peer_table_transport(table, peer);
+  const struct connection *connection = table->peers[peer].connection;
+  if (!connection)
+    connection = peer_table_find_connection(table, peer);
+  bool has_fallen_back =
+      transport->driver && connection && transport->driver->has_fallen_back(connection);
+  return has_fallen_back ? tcp_transport.name : transport->name;
 }
 
 void dispatch_close_table(struct peer_table *table) {

@@ -18,6 +18,9 @@
 struct link_model {
   size_t frame_bytes;      /* the longest frame of a collective */
   size_t max_window_bytes; /* see link_window */
+  /* Only for a network, where each peer has a window of its own: what a plan may have in flight to
+   * all peers together. */
+  size_t all_peers_bytes;
 
   /* The best length of a frame when each rank has a core, and when ranks outnumber cores. */
   size_t chunk_bytes, oversubscribed_chunk_bytes;
@@ -36,7 +39,7 @@ struct link_model {
   /* How much a rank should send before it waits for an answer, to keep the link busy for a round
    * trip. The transport declares the least, or 0 for none. How much
    * more it is depends on a measurement, so that must not affect a result's bits. */
-  size_t lookahead_bytes;
+  size_t lookahead_bytes, max_lookahead_bytes;
 
   bool codes_floats;       /* it rounds a frame with `allows_loss`, as reduce/quantized.h says */
   bool multicasts;         /* a frame for several peers is copied once for all of them */

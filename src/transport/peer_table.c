@@ -21,6 +21,13 @@ const struct transport *peer_table_transport(const struct peer_table *table, int
   return transport_between(&table->choice, &table->info, &table->infos[peer]);
 }
 
+const struct transport_driver *peer_table_driver(const struct peer_table *table) {
+  const struct transport_driver *driver = NULL;
+  for (int peer = 0; !driver && peer < table->size; peer++)
+    driver = peer_table_transport(table, peer)->driver;
+  return driver;
+}
+
 enum connection_kind peer_table_connection_kind(const struct peer_table *table, int peer) {
   enum connection_kind kind = peer_table_transport(table, peer)->connection_kind;
   bool is_encrypted = kind == CONNECTION_TCP && table->info.agreed[AGREED_ENCRYPTION] &&

@@ -23,6 +23,8 @@ struct peer_table_events {
   void (*host_lost)(struct peer_table *table, int peer);
   /* The connection to a peer that may be alive has broken, and data may have been lost. */
   void (*disconnected)(struct peer_table *table, int peer);
+  /* RDMA does not work with some peer, and TCP is used instead. */
+  void (*fell_back)(struct peer_table *table, const struct error *cause);
   /* The table cannot go on: this process lacks a resource, or a peer has broken the protocol. */
   void (*broken)(struct peer_table *table, const struct error *error);
 };
@@ -63,6 +65,9 @@ struct peer_table {
   struct list held_control;
   /* For transport/registration.c. */
   struct list registrations;
+  /* Set by transport/ofi/. */
+  bool requires_fabric;         /* the user asked for it, so no pair may fall back to TCP */
+  struct error unused_hardware; /* why this rank offers no fabric although it has a NIC for one */
   /* For transport/shm/: by stripe, the segment that the collectives' channels all write to. */
   struct shm_segment *collective_segments[MAX_THREADS];
 };
@@ -79,6 +84,8 @@ void peer_table_free(struct peer_table *table);
 /* ---- Where the peers are ---- */
 
 const struct transport *peer_table_transport(const struct peer_table *table, int peer);
+/* The driver of a transport that joins this rank to some rank; or NULL. */
+const struct transport_driver *peer_table_driver(const struct peer_table *table);
 enum connection_kind peer_table_connection_kind(const struct peer_table *table, int peer);
 
 /* Whether the peer is on another host, or stands for one by its ECCL_HOSTID. */

@@ -5,23 +5,16 @@
 struct registration {
   struct list link;
   uintptr_t start, end;
-  const struct transport_driver *driver; /* that made `mr`; NULL if there is no `mr` */
-  struct mr *mr;
+  const struct transport_driver *driver; /* or NULL */
+  struct mr *mr;                         /* or NULL */
 };
-
-static const struct transport_driver *driver_in_use(const struct peer_table *table) {
-  const struct transport_driver *driver = NULL;
-  for (int peer = 0; !driver && peer < table->size; peer++)
-    driver = peer_table_transport(table, peer)->driver;
-  return driver;
-}
 
 ecclResult_t registration_add(struct peer_table *table, void *address, size_t bytes, void **handle,
                               struct error *error) {
   struct registration *registration = malloc(sizeof *registration);
   if (!registration)
     return error_no_memory(error);
-  const struct transport_driver *driver = bytes ? driver_in_use(table) : NULL;
+  const struct transport_driver *driver = bytes ? peer_table_driver(table) : NULL;
   *registration = (struct registration){
       .start = (uintptr_t)address, .end = (uintptr_t)address + bytes, .driver = driver};
   if (driver && driver->register_memory(address, bytes, &registration->mr, error)) {

@@ -4,7 +4,6 @@
 
 /* For each microsecond of the round trip: half of it, at 25 Gbit/s. */
 #define LOOKAHEAD_BYTES_PER_US 1600
-#define MAX_LOOKAHEAD_BYTES (16 * MIB)
 
 const struct transport *const transports[TRANSPORT_COUNT] = {&shm_transport, &ofi_transport,
                                                              &tcp_transport};
@@ -74,7 +73,7 @@ static size_t lookahead_for(const struct link_model *link, const struct peer_inf
     longest[0] = size_max(longest[0], round_trip);
   }
   return size_min(link->lookahead_bytes + (longest[0] + longest[1]) * LOOKAHEAD_BYTES_PER_US,
-                  MAX_LOOKAHEAD_BYTES);
+                  link->max_lookahead_bytes);
 }
 
 /* A virtual machine sees the whole of a cache that it shares with other guests. */

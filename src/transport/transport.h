@@ -107,15 +107,22 @@ static inline bool channel_shares_window(const struct channel *channel) {
 
 /* For a transport that keeps state for the whole process, as libfabric does. */
 struct transport_driver {
-  /* Starts the transport if need be, and adds to `info` how peers reach it. */
-  ecclResult_t (*advertise)(const struct settings *settings, const struct transport_choice *choice,
-                            struct peer_info *info, struct error *error);
-  /* Reads a PACKET_OFI_ADDRESS. */
-  void (*receive_hello)(struct connection *connection, const struct receive_buffer *buffer);
+  /* Adds to `table->info` how peers could reach this rank. */
+  ecclResult_t (*advertise)(struct peer_table *table, const struct settings *settings,
+                            struct error *error);
+  /* Called once the table has its peers, if the transport joins this rank to any of them. */
+  ecclResult_t (*start)(const struct peer_table *table, struct error *error);
+  /* Reads a PACKET_OFI_SETUP. */
+  void (*receive_setup)(struct connection *connection, const struct receive_buffer *buffer);
+  /* Whether the transport has left the frames for that process to the tcp transport. */
+  bool (*has_fallen_back)(const struct connection *connection);
+  /* Waits, for a bounded time, until no frame that counts as sent still needs this process. */
+  void (*flush)(void);
   /* Called when all channels and connections are closed, before the connections are freed. */
   void (*shut_down)(void);
   /* Stops all calls into other libraries, which the exiting process is about to finalise. */
   void (*halt)(void);
+  /* It may succeed and leave `*mr` NULL. */
   ecclResult_t (*register_memory)(void *address, size_t bytes, struct mr **mr, struct error *error);
   void (*deregister_memory)(struct mr *mr);
   /* Serves ecclInfoFabricProviders. Called without the lock. */
@@ -140,6 +147,11 @@ struct transport {
 
   /* Whether the transport can join these two ranks. */
   bool (*reaches)(const struct peer_info *a, const struct peer_info *b);
+
+  /* Finds out whether the transport really does, and returns ecclInProgress until it knows. If not,
+   * the channel gets another `transport`, or else the communicator fails. The other operations do
+   * this too. May be NULL. */
+  ecclResult_t (*connect)(struct channel *channel, struct error *error);
 
   /* Returns true once the peer can get the frame whatever becomes of this process, or once a
    * zero-copy send has begun. Until then, call again with the same frame, or abandon the send:
@@ -174,7 +186,7 @@ struct transport {
   /* How many bytes of this buffer one zero-copy frame on CHANNEL_P2P can carry; 0 for none. A frame
    * beyond FRAME_MAX_BYTES must allow zero copy, and `send` shortens it if it must copy after all.
    * It has no view, but it may be consumed unread. NULL if the transport always copies. */
-  size_t (*p2p_zero_copy_bytes)(const void *buffer, size_t bytes);
+  size_t (*p2p_zero_copy_bytes)(const struct channel *channel, const void *buffer, size_t bytes);
   /* Whether the peer is done with this zero-copy send, and with all earlier ones of up to
    * FRAME_MAX_BYTES. NULL if the transport always copies. */
   bool (*zero_copy_done)(struct channel *channel, uint64_t id);

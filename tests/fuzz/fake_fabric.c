@@ -1,20 +1,21 @@
 #include "fuzz/fake_fabric.h"
 
 #include "fuzz/input.h"
-#include "transport/ofi/driver.h"
-#include "transport/ofi/peer.h"
+#include "transport/ofi/progress.h"
+#include "transport/ofi/receive.h"
+#include "transport/ofi/setup.h"
 
 #include <rdma/fi_rma.h>
 
 enum { CAPACITY = 4096 };
 
-static struct fi_cq_msg_entry posted[CAPACITY], completed[CAPACITY];
+static struct fi_cq_data_entry posted[CAPACITY], completed[CAPACITY];
 static size_t posted_count, completed_count;
 static void *posted_buffers[CAPACITY];
 
 static ssize_t complete(void *context, size_t bytes) {
   INSIST(completed_count < CAPACITY);
-  completed[completed_count++] = (struct fi_cq_msg_entry){context, .len = bytes};
+  completed[completed_count++] = (struct fi_cq_data_entry){context, .len = bytes};
   return 0;
 }
 
@@ -24,7 +25,7 @@ static ssize_t complete(void *context, size_t bytes) {
 static ssize_t receive(struct fid_ep *ep, void *buffer, size_t bytes, void *descriptor,
                        fi_addr_t source, void *context) {
   posted_buffers[posted_count] = buffer;
-  posted[posted_count++] = (struct fi_cq_msg_entry){context, .len = bytes};
+  posted[posted_count++] = (struct fi_cq_data_entry){context, .len = bytes};
   return 0;
 }
 
@@ -36,6 +37,12 @@ static ssize_t send_nowhere(struct fid_ep *ep, const void *buffer, size_t bytes,
 static ssize_t inject_nowhere(struct fid_ep *ep, const void *buffer, size_t bytes,
                               fi_addr_t target) {
   return 0;
+}
+
+static ssize_t write_nowhere(struct fid_ep *ep, const void *buffer, size_t bytes, void *descriptor,
+                             uint64_t data, fi_addr_t target, uint64_t address, uint64_t key,
+                             void *context) {
+  return complete(context, 0);
 }
 
 /* This writes the buffer, so that AddressSanitizer sees a read that is too long for it. */
@@ -56,7 +63,7 @@ static ssize_t read_completions(struct fid_cq *queue, void *entries, size_t capa
 void fake_fabric_install(void) {
   static struct fi_ops_msg messages = {
       .recv = receive, .send = send_nowhere, .inject = inject_nowhere};
-  static struct fi_ops_rma reads = {.read = read_zeros};
+  static struct fi_ops_rma reads = {.read = read_zeros, .writedata = write_nowhere};
   static struct fi_ops_cq cq = {.read = read_completions};
   struct error error;
   INSIST(!endpoint_open(&fabric.endpoints[ENDPOINT_READER], &error));
@@ -68,15 +75,18 @@ void fake_fabric_install(void) {
     endpoint->cq->ops = &cq;
   }
   /* The receives must be posted again, to the fake endpoint. */
-  ofi_peers_close();
-  INSIST(!ofi_peers_open(&error));
+  ofi_receive_close();
+  INSIST(!ofi_receive_open(&error));
 }
 
 void fake_fabric_add_peer(struct connection *connection) {
-  ofi_peers_clean_up();
-  struct ofi_peer *peer = ofi_peer_get(connection);
+  struct ofi_peer *peer = setup_find_peer(connection);
   memcpy(peer->name, fabric.name, sizeof peer->name);
   peer->has_hello = true;
+  peer->own_verdict = peer->remote_verdict = VERDICT_FABRIC;
+  for (; peer->grant_count < MAX_GRANTS / 2; peer->grant_count++)
+    peer->grants[peer->grant_count] = (struct grant){0};
+  ofi_poll();
 }
 
 static void deliver(const void *head, size_t head_bytes, const void *rest, size_t rest_bytes) {
@@ -91,7 +101,7 @@ static void deliver(const void *head, size_t head_bytes, const void *rest, size_
 
 void fake_fabric_deliver(struct connection *connection, const struct packet *packet,
                          const void *payload, size_t bytes, uint32_t sequence_offset) {
-  const struct ofi_peer *peer = ofi_peer_get(connection);
+  const struct ofi_peer *peer = connection->ofi;
   struct message_header message_header = {peer->local_cookie, peer->received + sequence_offset,
                                           *packet};
   deliver(&message_header, sizeof message_header, payload, bytes);

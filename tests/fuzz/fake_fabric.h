@@ -1,5 +1,5 @@
-/* Replaces the data path of the process's real fabric: sends go nowhere, reads succeed at once, and
- * receives get what the fuzzer supplies. Called with the library lock. */
+/* Replaces the data path of the process's real fabric: sends and writes go nowhere, reads succeed
+ * at once, and receives get what the fuzzer supplies. Called with the library lock. */
 #ifndef ECCL_TESTS_FAKE_FABRIC_H
 #define ECCL_TESTS_FAKE_FABRIC_H
 
@@ -7,7 +7,7 @@
 
 /* Call it once, while the fabric is open. */
 void fake_fabric_install(void);
-/* Pretends that the hello of the process at the other end of the connection has arrived. */
+/* Pretends that the process at the other end of the connection has accepted the fabric. */
 void fake_fabric_add_peer(struct connection *connection);
 /* Delivers a packet with that process's cookie, `sequence_offset` places ahead of its turn. */
 void fake_fabric_deliver(struct connection *connection, const struct packet *packet,

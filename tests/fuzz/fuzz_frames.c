@@ -70,7 +70,8 @@ static void send_packet(const struct job *job, struct packet packet, size_t chos
 }
 
 static void send_rts(const struct job *job, struct packet packet, struct input *input) {
-  struct rts_payload rts = {take_byte(input) % 4, .bytes = take_byte(input) * KIB};
+  struct rts_payload rts = {take_byte(input) % 4,
+                            .bytes = take_byte(input) * KIB + take_byte(input)};
   packet.kind = PACKET_RTS;
   packet.bytes = sizeof rts;
   fake_fabric_deliver(job->connection, &packet, &rts, sizeof rts, 0);
@@ -130,10 +131,12 @@ static void run_action(const struct job *job, struct input *input) {
 /* A communicator that stays open saves starting the library's thread for each input. */
 static void start_library(ecclStream_t *streams, size_t count) {
   static ecclComm_t open_comm;
+  static ecclComm_t fabric_comm;
   INSIST(!setenv("ECCL_SOCKET_IFNAME", "lo", true) &&
          !setenv("ECCL_TRANSPORT", "shm,ofi,tcp", true));
   INSIST(!setenv("ECCL_OFI_PROVIDER", "tcp", true));
   INSIST(!setenv("ECCL_DEBUG_FILE", "/dev/null", false) && !ecclCommInitAll(&open_comm, 1));
+  INSIST(!setenv("ECCL_TRANSPORT", "ofi", true) && !ecclCommInitAll(&fabric_comm, 1));
   library_lock();
   fake_fabric_install();
   library_unlock();

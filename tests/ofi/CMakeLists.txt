@@ -10,15 +10,17 @@ target_link_options(strict_fabric PRIVATE
 
 eccl_add_test(test_fabric_loading test_loading.c)
 eccl_add_test(test_fabric_transfers test_transfers.c)
-foreach(topic IN ITEMS strict hardware)
-  add_executable(test_fabric_${topic} test_${topic}.c)
+foreach(topic IN ITEMS strict hardware fallback costs verbs)
+  add_executable(test_fabric_${topic} test_${topic}.c helpers.c)
   target_link_libraries(test_fabric_${topic} PRIVATE eccl_test_support)
 endforeach()
-foreach(topic IN ITEMS loading transfers strict hardware)
+foreach(topic IN ITEMS loading transfers strict hardware fallback costs verbs)
   target_include_directories(test_fabric_${topic} SYSTEM PRIVATE ${FABRIC_INCLUDE_DIRS})
 endforeach()
+target_link_options(test_fabric_costs PRIVATE
+  LINKER:--wrap=malloc,--wrap=calloc,--wrap=reallocarray,--wrap=aligned_alloc,--wrap=memcpy)
 
-# rxm would otherwise take 90 MiB an endpoint and 10 ms a step of each connection.
+# The first two are for the libfabric behind the strict layer, which does not get ECCL's values.
 set(environment FI_OFI_RXM_MSG_RX_SIZE=64 FI_OFI_RXM_CM_PROGRESS_INTERVAL=500
   TSAN_OPTIONS=atexit_sleep_ms=0:halt_on_error=1:ignore_noninstrumented_modules=1
   LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/leaks.txt:print_suppressions=0)
@@ -33,7 +35,7 @@ foreach(fabric IN ITEMS rxm shm tcp)
 endforeach()
 
 add_custom_target(fabric_tests)
-add_dependencies(fabric_tests strict_fabric soak)
+add_dependencies(fabric_tests strict_fabric soak test_fabric_verbs)
 
 # add_fabric_test(fabric topic word...) runs the cases of test_TOPIC that have all the words.
 function(add_fabric_test fabric topic)
@@ -52,10 +54,12 @@ if(ECCL_SANITIZER)
 endif()
 set(launcher unshare --user --map-root-user)
 add_fabric_test(strict fabric_hardware)
-unset(launcher)
 
 # The rest are the suite of scripts/test-libfabric, the longest first.
 set(label libfabric)
+add_fabric_test(strict fabric_fallback)
+unset(launcher)
+add_fabric_test(strict fabric_costs)
 foreach(fabric IN ITEMS rxm shm)
   add_fabric_test(${fabric} collectives /ofi/)
 endforeach()

@@ -1,5 +1,6 @@
 /* Finding and choosing NICs. The strict layer supplies the NICs, and hwloc is given a made-up
  * machine. */
+#include "helpers.h"
 #include "strict/find.h"
 #include "support/call.h"
 #include "support/harness.h"
@@ -7,8 +8,6 @@
 
 #include <sched.h>
 #include <sys/mman.h>
-#include <sys/mount.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 static void print_cores(FILE *file, int first, int last) {
@@ -71,12 +70,53 @@ static void a_rank_takes_the_nearest_nic(void) {
   }
 }
 
-/* CTest runs this program as the root of a user namespace. */
-static void fake_a_nic(void) {
-  CHECK_EQUAL(unshare(CLONE_NEWNS), 0);
-  CHECK_EQUAL(mount("none", "/sys/class", "tmpfs", 0, NULL), 0);
-  CHECK_EQUAL(mkdir("/sys/class/infiniband", 0755), 0);
-  CHECK_EQUAL(mkdir("/sys/class/infiniband/mlx5_0", 0755), 0);
+static void run_on_own_host(void) {
+  use_default_transports();
+  fake_a_nic();
+}
+
+/* Each rank has two NICs on the common network, and two on a network of its own. */
+static void ranks_spread_over_the_nics_of_a_common_network(void) {
+  struct strict_controls *strict = strict_find();
+  run_on_own_host();
+  for (int nic = 0; nic < STRICT_NICS; nic++)
+    strict->networks[nic] = nic % 2 ? 0 : 1 + my_rank;
+  ecclComm_t comm = join();
+  CHECK_EQUAL(strict->nic_number, my_rank % 2 ? 4 : 2);
+  call_run(sum_of(5), comm);
+  leave(comm);
+}
+
+static void on_routed_networks_ranks_spread_over_all_nics(void) {
+  struct strict_controls *strict = strict_find();
+  run_on_own_host();
+  for (int nic = 0; nic < STRICT_NICS; nic++)
+    strict->networks[nic] = my_rank * STRICT_NICS + nic;
+  ecclComm_t comm = join();
+  CHECK_EQUAL(strict->nic_number, 1 + my_rank);
+  leave(comm);
+}
+
+/* The NICs of the strict layer are not those that sysfs lists, like psm3's Ethernet interfaces. */
+static void software_is_not_taken_for_hardware(void) {
+  static const char *const providers[] = {"verbs;ofi_rxd", "psm3"};
+  run_on_own_host();
+  for (size_t i = 0; i < LENGTH(providers); i++) {
+    strict_find()->hardware_name = providers[i];
+    ecclComm_t comm = join();
+    check_transport(comm, 1 - my_rank, "tcp");
+    leave_together(comm);
+  }
+  check_one_warning("no usable RDMA card");
+}
+
+static void a_job_on_one_host_opens_no_endpoint(void) {
+  set_variable("ECCL_OFI_PROVIDER", NULL);
+  fake_a_nic();
+  ecclComm_t comm = join();
+  call_run(sum_of(5), comm);
+  CHECK_EQUAL(strict_find()->endpoints, 0);
+  leave(comm);
 }
 
 /* Rank 2 has no NIC, and ranks 0 and 3 share a host. */
@@ -87,9 +127,7 @@ static void hardware_is_chosen_without_a_setting(void) {
   if (my_rank != 2)
     fake_a_nic();
   ecclComm_t comm = join();
-  const char *transport = NULL;
-  SUCCEEDS(ecclCommGetTransport(comm, 0, &transport));
-  CHECK_CONTAINS(transport, from_rank_0[my_rank]);
+  check_transport(comm, 0, from_rank_0[my_rank]);
   exercise(comm);
   call_run(sum_of(LONG_MESSAGE), comm);
   leave(comm);
@@ -98,6 +136,10 @@ static void hardware_is_chosen_without_a_setting(void) {
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(a_rank_takes_the_nearest_nic, .ranks = 2, .everywhere = true),
+      CASE(ranks_spread_over_the_nics_of_a_common_network, .ranks = 4),
+      CASE(on_routed_networks_ranks_spread_over_all_nics, .ranks = 4),
+      CASE(software_is_not_taken_for_hardware, .ranks = 2),
+      CASE(a_job_on_one_host_opens_no_endpoint, .ranks = 2),
       CASE(hardware_is_chosen_without_a_setting, .ranks = 4),
   };
   return run_cases(cases, LENGTH(cases), argc, argv);

@@ -15,14 +15,22 @@ static void pass_message(int *message, size_t count, ecclComm_t comm) {
                    : ecclSend(message, count, ecclInt32, 1, comm, NULL));
 }
 
-static void short_messages_are_sent_and_long_ones_read(void) {
+static void messages_are_injected_sent_written_or_read(void) {
   ecclComm_t comm = join();
   int *message = new_message(LONG_MESSAGE, my_rank);
+  size_t sent = strict->bytes_sent;
+  size_t written = strict->bytes_written;
+  for (int i = 0; i < 8; i++)
+    pass_message(message, 1, comm);
+  CHECK(my_rank == 1 || strict->injects >= 4);
+  pass_message(message, 200, comm);
+  CHECK(my_rank == 1 || strict->bytes_sent - sent > 200 * sizeof(int));
   pass_message(message, KIB, comm);
-  CHECK(my_rank == 1 || strict->bytes_sent > KIB * sizeof(int));
+  CHECK(my_rank == 1 || strict->bytes_written - written > KIB * sizeof(int));
   CHECK_EQUAL(strict->bytes_read, 0);
+  CHECK_EQUAL(strict->endpoints, 1);
   pass_message(message, LONG_MESSAGE, comm);
-  CHECK(strict->bytes_sent < 16 * KIB);
+  CHECK(strict->bytes_sent + strict->bytes_written < 16 * KIB);
   CHECK_EQUAL(strict->bytes_read, my_rank ? LONG_BYTES : 0);
   consume_message(message, LONG_MESSAGE, 0);
   leave(comm);
@@ -77,12 +85,64 @@ static void a_failed_send_is_a_broken_connection(void) {
   expect_failure(STRICT_FAIL_SENDS, ecclRemoteError, "connection broke");
 }
 
-static void reads_that_keep_failing_are_reported(void) {
-  expect_failure(STRICT_FAIL_READS, ecclSystemError, "rank 0, libfabric cannot read");
+/* Each rank in turn has the fault. It may also keep the pools from growing. */
+static void expect_copy(enum strict_fault fault) {
+  for (int faulty = 0; faulty < 2; faulty++) {
+    ecclComm_t comm = join();
+    size_t read = strict->bytes_read;
+    strict->fault = my_rank == faulty ? fault : STRICT_NO_FAULT;
+    for (int i = 0; i < 3; i++) {
+      int *message = new_message(LONG_MESSAGE + i, my_rank ? -1 : i);
+      void *handle = NULL;
+      SUCCEEDS(ecclCommRegister(comm, message, i == 2 ? LONG_BYTES : 0, &handle));
+      pass_message(message, LONG_MESSAGE + i, comm);
+      SUCCEEDS(ecclCommDeregister(comm, handle));
+      consume_message(message, LONG_MESSAGE + i, i);
+    }
+    CHECK(strict->bytes_read == read || (faulty == 0 && fault != STRICT_FAIL_REGISTRATIONS));
+    call_run(sum_of(LONG_MESSAGE), comm);
+    strict->fault = STRICT_NO_FAULT;
+    leave_together(comm);
+  }
 }
 
-static void a_failed_registration_names_the_limit(void) {
-  expect_failure(STRICT_FAIL_REGISTRATIONS, ecclSystemError, "ulimit -l");
+static void a_failed_read_falls_back_to_copying(void) {
+  expect_copy(STRICT_FAIL_READS);
+}
+
+static void a_refused_read_falls_back_to_copying(void) {
+  expect_copy(STRICT_REFUSE_READS);
+}
+
+static void a_failed_registration_falls_back_to_copying(void) {
+  expect_copy(STRICT_FAIL_REGISTRATIONS);
+}
+
+static void without_a_second_endpoint_messages_are_copied(void) {
+  expect_copy(STRICT_FAIL_ENDPOINTS);
+}
+
+static void a_provider_that_caches_gets_no_user_memory(void) {
+  strict->caches_registrations = true;
+  ecclComm_t comm = join();
+  int *message = new_message(LONG_MESSAGE, my_rank);
+  void *handle = NULL;
+  SUCCEEDS(ecclCommRegister(comm, message, LONG_BYTES, &handle));
+  pass_message(message, LONG_MESSAGE, comm);
+  CHECK_EQUAL(strict->bytes_read, 0);
+  CHECK(my_rank == 1 || strict->bytes_written > LONG_BYTES);
+  SUCCEEDS(ecclCommDeregister(comm, handle));
+  consume_message(message, LONG_MESSAGE, 0);
+  leave(comm);
+}
+
+static void writes_work_without_completion_data(void) {
+  strict->lacks_write_data = true;
+  ecclComm_t comm = join();
+  exercise(comm);
+  call_run(sum_of(LONG_MESSAGE), comm);
+  CHECK(strict->bytes_written > LONG_BYTES / 2);
+  leave(comm);
 }
 
 static void an_overrun_queue_is_reported(void) {
@@ -108,24 +168,23 @@ static void messages_without_a_cookie_are_dropped(void) {
 }
 
 static void malformed_messages_are_errors(void) {
-  /* The top bytes of a sequence number, a packet's length, its kind, its channel kind, and the
-   * length in a PACKET_RTS. */
+  /* The top bytes of a sequence number and of a packet's length, its kind and its channel kind. */
   static const size_t offsets[] = {offsetof(struct message_header, sequence) + 3,
                                    offsetof(struct message_header, packet.bytes) + 3,
                                    offsetof(struct message_header, packet.kind),
-                                   offsetof(struct message_header, packet.channel_kind),
-                                   sizeof(struct message_header) +
-                                       offsetof(struct rts_payload, bytes) + 3};
+                                   offsetof(struct message_header, packet.channel_kind)};
   const size_t bytes = 64 * KIB;
   char *buffer = allocate(bytes);
   for (size_t i = 0; i < LENGTH(offsets); i++) {
     describe("offset %zu", offsets[i]);
     strict->fault = STRICT_NO_FAULT;
     ecclComm_t comm = join();
+    job_barrier();
     strict->corrupt_offset = (int)offsets[i];
     strict->fault = my_rank == 0 ? STRICT_CORRUPT_BYTE : STRICT_NO_FAULT;
     memset(buffer, my_rank, bytes);
-    CHECK(ecclBroadcast(buffer, buffer, bytes, ecclUint8, 0, comm, NULL) != ecclSuccess);
+    ecclBroadcast(buffer, buffer, bytes, ecclUint8, 0, comm, NULL);
+    CHECK(ecclBarrier(comm, NULL) != ecclSuccess);
     CHECK_CONTAINS(ecclGetLastError(comm), my_rank ? "rank 0" : "rank 1");
     CHECK(all_bytes_are(buffer, bytes, my_rank));
     leave_together(comm);
@@ -159,12 +218,17 @@ static void an_abort_stops_its_read_and_no_other(void) {
 
 int main(int argc, char **argv) {
   strict = strict_find();
+  strict->has_reliable_reads = true;
   static const struct test_case cases[] = {
-      CASE(short_messages_are_sent_and_long_ones_read, .ranks = 2, .everywhere = true),
+      CASE(messages_are_injected_sent_written_or_read, .ranks = 2, .everywhere = true),
       CASE(a_registration_is_kept_across_calls, .ranks = 2, .everywhere = true),
       CASE(a_failed_send_is_a_broken_connection, .ranks = 2, .everywhere = true),
-      CASE(reads_that_keep_failing_are_reported, .ranks = 2, .everywhere = true),
-      CASE(a_failed_registration_names_the_limit, .ranks = 2, .everywhere = true),
+      CASE(a_failed_read_falls_back_to_copying, .ranks = 2, .everywhere = true),
+      CASE(a_refused_read_falls_back_to_copying, .ranks = 2, .everywhere = true),
+      CASE(a_failed_registration_falls_back_to_copying, .ranks = 2, .everywhere = true),
+      CASE(without_a_second_endpoint_messages_are_copied, .ranks = 2, .everywhere = true),
+      CASE(a_provider_that_caches_gets_no_user_memory, .ranks = 2, .everywhere = true),
+      CASE(writes_work_without_completion_data, .ranks = 2, .everywhere = true),
       CASE(an_overrun_queue_is_reported, .ranks = 2, .everywhere = true),
       CASE(unmapped_memory_cannot_be_registered, .ranks = 2, .everywhere = true),
       CASE(messages_without_a_cookie_are_dropped, .ranks = 2, .everywhere = true),

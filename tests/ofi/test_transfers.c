@@ -5,6 +5,8 @@
 #include "transport/ofi/channel.h"
 
 #include <signal.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum { TIMEOUT_MS = 200 };
@@ -19,8 +21,8 @@ static void *register_buffer(ecclComm_t comm, void *buffer, size_t bytes) {
 
 /* Each rank in turn has its buffer unregistered, registered, and registered only in part. */
 static void messages_around_every_threshold(void) {
-  static const size_t thresholds[] = {16 * KIB - sizeof(struct message_header), OFI_EAGER_MAX_BYTES,
-                                      FRAME_MAX_BYTES, OFI_RENDEZVOUS_MAX_BYTES};
+  static const size_t thresholds[] = {SHORT_PAYLOAD_BYTES, 64 * KIB, FRAME_MAX_BYTES,
+                                      OFI_RENDEZVOUS_MAX_BYTES};
   ecclComm_t comm = join();
   for (int i = 0; i < 2 * (int)LENGTH(thresholds); i++) {
     size_t count = thresholds[i / 2] / sizeof(int) + i % 2;
@@ -78,6 +80,68 @@ static void bad_registrations_are_rejected(void) {
   leave(comm);
 }
 
+static void pass_bytes(char *buffer, size_t bytes, ecclComm_t comm) {
+  SUCCEEDS(my_rank ? ecclRecv(buffer, bytes, ecclUint8, 0, comm, NULL)
+                   : ecclSend(buffer, bytes, ecclUint8, 1, comm, NULL));
+}
+
+/* Some allocators and runtimes bypass libc like this. A registration cache does not see it. */
+static void an_address_that_is_mapped_again_has_its_new_contents(void) {
+  const size_t bytes = MIB;
+  const int flags = MAP_PRIVATE | MAP_ANONYMOUS;
+  ecclComm_t comm = join();
+  char *buffer = mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
+  CHECK(buffer != MAP_FAILED);
+  for (int round = 1; round <= 4; round++) {
+    memset(buffer, my_rank ? 0 : round, bytes);
+    void *handle = register_buffer(comm, buffer, round > 2 ? bytes : 0);
+    pass_bytes(buffer, bytes, comm);
+    CHECK(all_bytes_are(buffer, bytes, round));
+    SUCCEEDS(ecclCommDeregister(comm, handle));
+    CHECK_EQUAL(syscall(SYS_mmap, buffer, bytes, PROT_READ | PROT_WRITE, flags | MAP_FIXED, -1, 0),
+                (intptr_t)buffer);
+  }
+  munmap(buffer, bytes);
+  leave(comm);
+}
+
+static void read_only_memory_can_be_sent(void) {
+  const size_t bytes = MIB;
+  ecclComm_t comm = join();
+  char *buffer = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  CHECK(buffer != MAP_FAILED);
+  memset(buffer, 1, bytes);
+  CHECK(my_rank || mprotect(buffer, bytes, PROT_READ) == 0);
+  for (size_t registered = 0; registered <= bytes; registered += bytes) {
+    void *handle = register_buffer(comm, buffer, registered);
+    if (my_rank)
+      memset(buffer, 0, bytes);
+    pass_bytes(buffer, bytes, comm);
+    CHECK(all_bytes_are(buffer, bytes, 1));
+    SUCCEEDS(ecclCommDeregister(comm, handle));
+  }
+  munmap(buffer, bytes);
+  leave(comm);
+}
+
+/* Rank 1 is in none of the first communicators' calls yet. Together their frames are more than the
+ * slots of a process can hold. */
+static void unread_frames_do_not_hold_up_another_communicator(void) {
+  enum { COMMS = 24, COUNT = 256 * 1024 };
+  ecclComm_t comms[COMMS];
+  struct call calls[COMMS];
+  for (int i = 0; i < COMMS; i++) {
+    comms[i] = join();
+    calls[i] = (struct call){.kind = BROADCAST, .type = ecclInt32, .count = COUNT};
+  }
+  for (int i = 0; i < COMMS; i++) {
+    int index = my_rank ? COMMS - 1 - i : i;
+    call_run(calls[index], comms[index]);
+  }
+  for (int i = 0; i < COMMS; i++)
+    leave(comms[i]);
+}
+
 static pid_t pid_of_rank_0(void) {
   pid_t pid = getpid();
   job_broadcast(&pid, sizeof pid);
@@ -129,7 +193,7 @@ static void a_sender_that_wakes_writes_nothing(void) {
   free(buffer);
 }
 
-/* The buffer is registered, so the peer can still read it after the sender's call has failed. */
+/* The sender reuses its buffer while its frames are still on their way. */
 static void a_receiver_that_wakes_takes_no_stale_data(void) {
   const size_t bytes = 256 * KIB;
   ecclComm_t comm = join();
@@ -160,6 +224,9 @@ int main(int argc, char **argv) {
       CASE(messages_around_every_threshold, .ranks = 2, .everywhere = true),
       CASE(collectives_on_registered_buffers, .ranks = 3, .everywhere = true),
       CASE(bad_registrations_are_rejected, .ranks = 2, .everywhere = true),
+      CASE(an_address_that_is_mapped_again_has_its_new_contents, .ranks = 2, .everywhere = true),
+      CASE(read_only_memory_can_be_sent, .ranks = 2, .everywhere = true),
+      CASE(unread_frames_do_not_hold_up_another_communicator, .ranks = 2, .everywhere = true),
       CASE(a_sender_that_wakes_writes_nothing, .ranks = 2, .everywhere = true),
       CASE(a_receiver_that_wakes_takes_no_stale_data, .ranks = 2, .everywhere = true),
   };

@@ -136,7 +136,7 @@ static void kill_ranks(const pid_t *pids, int ranks) {
 /* libfabric's shm provider names a file after each process, and a kill leaves that behind. */
 static void remove_fabric_files(pid_t pid) {
   char pattern[64];
-  snprintf(pattern, sizeof pattern, "/dev/shm/%d:%d:*", pid, getuid());
+  snprintf(pattern, sizeof pattern, "/dev/shm/eccl-%d:%d:*", pid, getuid());
   glob_t files;
   for (size_t i = 0, found = glob(pattern, 0, NULL, &files) == 0; found && i < files.gl_pathc; i++)
     unlink(files.gl_pathv[i]);

@@ -1,6 +1,8 @@
 /* Stands in for the transport in a build without libfabric's headers. */
 #include "transport/ofi/ofi.h"
 
+#include "transport/peer_table.h"
+
 /* This rank advertises no fabric, so this is false of all its pairs. */
 static bool reaches(const struct peer_info *a, const struct peer_info *b) {
   return a->fabric && a->fabric == b->fabric;
@@ -9,11 +11,15 @@ static bool reaches(const struct peer_info *a, const struct peer_info *b) {
 #define REASON "ECCL was built without libfabric's headers"
 
 static ecclResult_t refuse(const struct settings *settings, const struct transport_choice *choice,
-                           struct peer_info *peer_info, struct error *error) {
-  (void)peer_info;
+                           struct error *error) {
   if (transport_is_allowed(choice, "tcp") && !*settings->fabric_provider)
     return ecclSuccess;
   return error_set(error, ecclInvalidUsage, "the ofi transport cannot start: " REASON);
+}
+
+static ecclResult_t advertise(struct peer_table *table, const struct settings *settings,
+                              struct error *error) {
+  return refuse(settings, &table->choice, error);
 }
 
 static ecclResult_t visit_none(const struct settings *settings,
@@ -21,10 +27,10 @@ static ecclResult_t visit_none(const struct settings *settings,
                                void *argument, struct error *error) {
   visit(&(ecclInfo_t){"none", "", REASON, false}, argument);
   bool is_wanted = transport_is_allowed(choice, "ofi") && *settings->fabric_provider;
-  return is_wanted ? refuse(settings, choice, NULL, error) : ecclSuccess;
+  return is_wanted ? refuse(settings, choice, error) : ecclSuccess;
 }
 
-static void ignore_hello(struct connection *connection, const struct receive_buffer *buffer) {
+static void ignore_setup(struct connection *connection, const struct receive_buffer *buffer) {
   (void)connection;
   (void)buffer;
 }
@@ -32,8 +38,9 @@ static void ignore_hello(struct connection *connection, const struct receive_buf
 static void do_nothing(void) {}
 
 static const struct transport_driver driver = {
-    .advertise = refuse,
-    .receive_hello = ignore_hello,
+    .advertise = advertise,
+    .flush = do_nothing,
+    .receive_setup = ignore_setup,
     .shut_down = do_nothing,
     .halt = do_nothing,
     .visit_providers = visit_none,

@@ -1,12 +1,13 @@
 /* The state of an ofi channel, and its protocol. ofi.c, rendezvous_send.c and rma_read.c share it,
  * and it belongs to the library lock.
  *
- * A frame of up to OFI_EAGER_MAX_BYTES is sent eagerly, as a packet. A longer frame goes by
- * rendezvous:
+ * A frame of up to FRAME_MAX_BYTES, as all of a collective's are, is copied into one message. A
+ * longer frame goes from buffer to buffer, by rendezvous:
  *
  *   PACKET_RTS      The sender says where the payload is, and the receiver reads it by RMA.
  *   PACKET_FIN      The receiver says how the read ended.
- *   PACKET_FIN_ACK  The sender says whether it has reclaimed the payload.
+ *   PACKET_FIN_ACK  After a read that succeeded: whether the sender has reclaimed the payload.
+ *   PACKET_PIECE    After one that failed: the next part of the payload, copied.
  *
  * A read can succeed even after the sender's call has failed and its buffer has been reused. So the
  * receiver trusts the payload only after PACKET_FIN_ACK. */
@@ -14,7 +15,7 @@
 #define ECCL_TRANSPORT_OFI_CHANNEL_H
 
 #include "transport/credits.h"
-#include "transport/ofi/peer.h"
+#include "transport/ofi/send.h"
 
 #define OFI_RENDEZVOUS_MAX_BYTES (16 * MIB)
 
@@ -24,32 +25,28 @@ struct rts_payload {
   struct remote_address remote;
 };
 
-/* The header of PACKET_FIN and PACKET_FIN_ACK. After FIN_RETRY the payload stays readable. A
- * PACKET_FIN with FIN_UNREAD gets no PACKET_FIN_ACK. */
+/* The header of PACKET_FIN, PACKET_FIN_ACK and PACKET_PIECE. */
 enum { FIN_NUMBER, FIN_STATUS };
-enum fin_status { FIN_DONE, FIN_RETRY, FIN_UNREAD, FIN_RECLAIMED };
+enum fin_status { FIN_DONE, FIN_MUST_COPY, FIN_UNREAD, FIN_RECLAIMED };
 
 struct ofi_channel {
   struct channel channel;
   struct ofi_peer *peer;
   struct credits credits;
 
+  struct outgoing *reply; /* the message that `recv_view` has given to a reply; or NULL */
   uint64_t frames_sent;
   struct list pending_sends; /* of frames that still need this process, in order */
   struct list rendezvous_sends;
   struct list reads; /* one for each PACKET_RTS that waits in `credits` */
 };
 
-/* Buffers of FRAME_MAX_BYTES, for a rendezvous that does not use the caller's own buffer. */
-extern struct buffer_pool ofi_frame_pool;
-
-/* The memory region of a buffer that the program has registered and that covers these bytes; or
- * NULL. The caller must drop it. */
-struct mr *ofi_channel_find_mr(const struct ofi_channel *ofi, const void *address, size_t bytes);
-/* Sends a PACKET_FIN or a PACKET_FIN_ACK. `before` is as for ofi_peer_send. */
+/* A memory region that covers these bytes, which the caller must drop: one that the program has
+ * registered, or else a new one. Returns NULL if memory ran out. */
+struct mr *ofi_channel_mr(const struct ofi_channel *ofi, const void *address, size_t bytes,
+                          uint64_t access);
+/* Sends a PACKET_FIN or a PACKET_FIN_ACK. */
 void ofi_channel_send_fin(struct ofi_channel *ofi, enum packet_kind kind, uint64_t number,
-                          enum fin_status status, struct list *before);
-/* Fails the communicator, with an error that names the peer. */
-void ofi_channel_fail(const struct ofi_channel *ofi, const struct error *cause);
+                          enum fin_status status);
 
 #endif

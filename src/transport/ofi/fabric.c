@@ -1,6 +1,7 @@
 #include "transport/ofi/fabric.h"
 
 #include "base/list.h"
+#include "transport/ofi/provider.h"
 
 #include <rdma/fi_cm.h>
 
@@ -12,8 +13,9 @@
 
 struct fabric fabric;
 
-ecclResult_t fabric_open(struct fi_info *info, struct error *error) {
-  fabric = (struct fabric){.info = info};
+ecclResult_t fabric_open(struct fi_info *info, void (*written)(uint32_t data),
+                         struct error *error) {
+  fabric = (struct fabric){.info = info, .written = written};
   TRY(libfabric_check(libfabric.fabric(info->fabric_attr, &fabric.fabric, NULL), "open the fabric",
                       error));
   TRY(libfabric_check(fi_domain(fabric.fabric, info, &fabric.domain, NULL), "open the domain",
@@ -39,9 +41,10 @@ static void on_ready(struct watcher *watcher) {
 
 static int open_completions(struct endpoint *endpoint) {
   struct fi_cq_attr wanted = {.size = fabric.info->tx_attr->size + fabric.info->rx_attr->size,
-                              .format = FI_CQ_FORMAT_MSG,
+                              .format = FI_CQ_FORMAT_DATA,
                               .wait_obj = FI_WAIT_FD};
-  if (fi_cq_open(fabric.domain, &wanted, &endpoint->cq, NULL) == 0) {
+  if (provider_signals_arrivals(fabric.info) &&
+      fi_cq_open(fabric.domain, &wanted, &endpoint->cq, NULL) == 0) {
     int socket = -1;
     if (fi_control(&endpoint->cq->fid, FI_GETWAIT, &socket) == 0)
       endpoint->watcher.socket = socket;
@@ -100,11 +103,13 @@ ecclResult_t endpoint_resolve(struct endpoint *endpoint, const char name[FABRIC_
 
 /* ---- Completions ---- */
 
-static void report(void *context, int status, size_t bytes) {
+static void report(void *context, uint64_t flags, int status, size_t bytes, uint64_t data) {
   fabric.has_progressed = true;
   struct fabric_op *op = context;
   /* A provider also reports errors that belong to no operation, such as an unknown sender's. */
-  if (op)
+  if (flags & FI_REMOTE_WRITE && !status)
+    fabric.written((uint32_t)data);
+  else if (!(flags & FI_REMOTE_WRITE) && op)
     op->done(op, status, bytes);
 }
 
@@ -112,16 +117,16 @@ static ssize_t take_error(struct endpoint *endpoint) {
   struct fi_cq_err_entry entry = {0};
   ssize_t count = fi_cq_readerr(endpoint->cq, &entry, 0);
   if (count > 0)
-    report(entry.op_context, entry.err > 0 ? -entry.err : -FI_EOTHER, 0);
+    report(entry.op_context, entry.flags, entry.err > 0 ? -entry.err : -FI_EOTHER, 0, 0);
   return count;
 }
 
 void endpoint_poll(struct endpoint *endpoint) {
   for (int reads = 0; reads < READS_PER_POLL && endpoint->ep && !fabric.is_halted; reads++) {
-    struct fi_cq_msg_entry entries[COMPLETIONS_PER_READ];
+    struct fi_cq_data_entry entries[COMPLETIONS_PER_READ];
     ssize_t count = fi_cq_read(endpoint->cq, entries, COMPLETIONS_PER_READ);
     for (ssize_t i = 0; i < count; i++)
-      report(entries[i].op_context, 0, entries[i].len);
+      report(entries[i].op_context, entries[i].flags, 0, entries[i].len, entries[i].data);
     if (count == COMPLETIONS_PER_READ ||
         (count == -FI_EAVAIL && (count = take_error(endpoint)) > 0))
       continue;

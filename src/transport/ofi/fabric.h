@@ -1,9 +1,9 @@
 /* The process's libfabric domain and its two endpoints, for the other files of the ofi transport.
  * The state belongs to the library lock, which is also the only serialisation that libfabric gets.
  *
- * The main endpoint sends and receives the messages, and is the target of the peers' reads. This
- * process's reads are posted on a second endpoint, because the only way to stop a read is to close
- * its endpoint, and closing that one loses nothing else. */
+ * The main endpoint carries the packets, and is the target of the peers' reads. A process that
+ * receives a long message reads it through a second endpoint, because the only way to stop a read
+ * is to close its endpoint, and closing that one loses nothing else. */
 #ifndef ECCL_TRANSPORT_OFI_FABRIC_H
 #define ECCL_TRANSPORT_OFI_FABRIC_H
 
@@ -37,13 +37,15 @@ extern struct fabric {
   struct fid_domain *domain;
   struct endpoint endpoints[ENDPOINT_KINDS];
   char name[FABRIC_NAME_BYTES]; /* the main endpoint's address */
-  bool has_progressed;          /* something has completed since this was cleared */
-  bool is_halted;               /* nothing is posted or polled any more */
-  struct error failure;         /* an error after which the fabric cannot be used */
+  /* Called when a peer's write has landed, with its remote completion data. */
+  void (*written)(uint32_t data);
+  bool has_progressed;  /* something has begun or completed since this was cleared */
+  bool is_halted;       /* nothing is posted or polled any more */
+  struct error failure; /* an error after which the fabric cannot be used */
 } fabric;
 
 /* Takes over `info`, and opens the main endpoint. Call fabric_close even if this fails. */
-ecclResult_t fabric_open(struct fi_info *info, struct error *error);
+ecclResult_t fabric_open(struct fi_info *info, void (*written)(uint32_t data), struct error *error);
 /* The endpoints and all memory regions must be closed first. */
 void fabric_close(void);
 

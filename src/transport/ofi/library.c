@@ -1,7 +1,11 @@
 #include "transport/ofi/library.h"
 
+#include "base/numbers.h"
+#include "base/private_library.h"
+
 #include <dlfcn.h>
-#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
 
 #define LIBRARY "libfabric.so.1"
 /* The symbol versions are those of LIBFABRIC_API. Later releases only extend its structures. */
@@ -10,10 +14,47 @@
 
 struct libfabric libfabric;
 
+/* libfabric reads its settings once for the whole process, and the program's MPI may use it too. So
+ * ECCL loads an instance of its own, which sees these values. */
+static char *own_getenv(const char *name) {
+  static const struct {
+    const char *name, *value;
+    bool is_forced; /* otherwise the user's value wins */
+  } variables[] = {
+      /* The registration cache misses an munmap that bypasses libc, and makes all memory writable
+       * by peers. */
+      {"FI_MR_CACHE_MAX_COUNT", "0", true},
+      {"FI_MR_CACHE_MONITOR", "disabled", true},
+      {"FI_EFA_MR_CACHE_ENABLE", "0", true},
+      /* A provider that is a plug-in would be shared with the other instance. */
+      {"FI_PROVIDER_PATH", "/dev/null", true},
+      /* ofi_rxm pins at least 2,048 buffers for each endpoint, by default of 16 KiB. */
+      {"FI_OFI_RXM_BUFFER_SIZE", "1024", false},
+      {"FI_OFI_RXM_MSG_RX_SIZE", "64", false},
+      /* In microseconds. Each step of a connection waits for this, by default for 10 ms. */
+      {"FI_OFI_RXM_CM_PROGRESS_INTERVAL", "500", false},
+  };
+  char *value = getenv(name);
+  for (size_t i = 0; i < ARRAY_LENGTH(variables); i++)
+    if (strcmp(name, variables[i].name) == 0 && (variables[i].is_forced || !value))
+      return (char *)variables[i].value;
+  return value;
+}
+
+/* If the process's own instance must do, ofi/mr.c finds out whether that caches registrations. */
+static void *open_library(void) {
+  void *shared = dlopen(LIBRARY, RTLD_NOW);
+  const char *plug_ins = getenv("FI_PROVIDER_PATH");
+  void *own = shared && !(plug_ins && *plug_ins) ? private_library_load(shared, own_getenv) : NULL;
+  return own ? own : shared;
+}
+
 ecclResult_t libfabric_load(struct error *error) {
   if (libfabric.strerror)
     return ecclSuccess;
-  void *library = dlopen(LIBRARY, RTLD_NOW);
+  if (!libfabric.handle)
+    libfabric.handle = open_library();
+  void *library = libfabric.handle;
   bool loaded = library && LOAD(library, version, "1.0");
   if (loaded && libfabric.version() < LIBFABRIC_API)
     return error_set(error, ecclSystemError, "libfabric is %u.%u, and must be 1.17 or later",
@@ -21,13 +62,14 @@ ecclResult_t libfabric_load(struct error *error) {
   if (!loaded || !LOAD(library, getinfo, "1.3") || !LOAD(library, dupinfo, "1.3") ||
       !LOAD(library, freeinfo, "1.3") || !LOAD(library, fabric, "1.1") ||
       !LOAD(library, strerror, "1.0"))
-    return error_set(error, ecclSystemError, "libfabric cannot be loaded (%s)", dlerror());
+    return error_set(error, ecclSystemError, "libfabric cannot be loaded (%s); install it",
+                     dlerror());
   return ecclSuccess;
 }
 
 static const char *advice_for(ssize_t status) {
   if (status == -FI_ENOMEM)
-    return "; the limit on locked memory (ulimit -l) may be too low";
+    return "; raise the limit on locked memory (ulimit -l)";
   return status == -FI_EMFILE ? "; raise the limit on open files (ulimit -n)" : "";
 }
 

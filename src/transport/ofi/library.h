@@ -13,6 +13,7 @@
 #define LIBFABRIC_API FI_VERSION(1, 17)
 
 extern struct libfabric {
+  void *handle; /* from dlopen */
   __typeof__(fi_version) *version;
   __typeof__(fi_getinfo) *getinfo;
   __typeof__(fi_dupinfo) *dupinfo;

@@ -5,8 +5,16 @@
 #include "base/system.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #define KEY_ATTEMPTS 16
+#define POOL_BYTES (24 * MIB)
+/* Below this limit, registering user memory would take what the pools and the provider need. */
+#define AMPLE_LOCKED_BYTES (64 * MIB)
+
+struct mr_limits mr_limits;
 
 static struct list mrs = LIST_INITIALIZER(mrs);
 
@@ -38,7 +46,7 @@ void mr_drop(struct mr *mr) {
   free(mr);
 }
 
-/* Only the key keeps others on the fabric from reading the region, so it is as random as the
+/* Only the key keeps others on the fabric out of the region, so it is as random as the
  * provider allows. */
 static ecclResult_t choose_key(uint64_t *key, struct error *error) {
   *key = 0;
@@ -96,4 +104,40 @@ void mr_close_endpoint(enum endpoint_kind kind) {
     deregister(mr, kind);
   }
   endpoint_close(&fabric.endpoints[kind]);
+}
+
+/* ---- Limits ---- */
+
+/* Registers fresh memory twice at once. Returns whether that worked and gave two keys. */
+static bool registers_twice(size_t bytes, int protection) {
+  void *memory = mmap(NULL, bytes, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED)
+    return false;
+  struct mr *regions[2];
+  struct remote_address remote[2];
+  bool works = true;
+  for (size_t i = 0; i < ARRAY_LENGTH(regions); i++) {
+    regions[i] = mr_create(memory, bytes, FI_REMOTE_READ);
+    works = works && regions[i] &&
+            !mr_remote_address(regions[i], memory, &remote[i], &(struct error){0});
+  }
+  mr_drop(regions[0]);
+  mr_drop(regions[1]);
+  munmap(memory, bytes);
+  return works && remote[0].key != remote[1].key;
+}
+
+/* A provider that adds write access fails on read-only memory, and one that caches registrations
+ * gives the same key again. The limit does not apply with CAP_IPC_LOCK, or if no pages are pinned.
+ */
+void mr_find_limits(void) {
+  size_t page = (size_t)getpagesize();
+  bool is_exact = registers_twice(page, PROT_READ);
+  struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+  getrlimit(RLIMIT_MEMLOCK, &limit);
+  bool is_low =
+      limit.rlim_cur < AMPLE_LOCKED_BYTES && !registers_twice(limit.rlim_cur + page, PROT_READ);
+  /* The larger part of a low limit is left to the provider. */
+  mr_limits = (struct mr_limits){is_low ? size_max(limit.rlim_cur, 1) : 0,
+                                 is_low ? limit.rlim_cur / 3 : POOL_BYTES, is_exact && !is_low};
 }

@@ -16,6 +16,15 @@ struct mr {
   int users;
 };
 
+/* What the open fabric allows. */
+extern struct mr_limits {
+  size_t locked_bytes;     /* the limit on locked memory, if that is low and applies; otherwise 0 */
+  size_t pool_bytes;       /* for all pools together, with few peers */
+  bool allows_user_memory; /* otherwise all data is copied through the pools */
+} mr_limits;
+
+void mr_find_limits(void);
+
 /* The new region has one user. Returns NULL if memory ran out. */
 struct mr *mr_create(const void *address, size_t bytes, uint64_t access);
 /* Removes a user, and frees the region after the last. It accepts NULL. */
@@ -25,7 +34,7 @@ void mr_drop(struct mr *mr);
 ecclResult_t mr_descriptor(struct mr *mr, enum endpoint_kind kind, void **descriptor,
                            struct error *error);
 
-/* What a peer needs in order to read a buffer. */
+/* What a peer needs in order to read or write a buffer. */
 struct remote_address {
   uint64_t address, key;
 };

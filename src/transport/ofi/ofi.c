@@ -2,9 +2,15 @@
 #include "transport/ofi/ofi.h"
 
 #include "base/lock.h"
+#include "transport/long_copy.h"
 #include "transport/ofi/driver.h"
+#include "transport/ofi/progress.h"
 #include "transport/ofi/rendezvous_send.h"
 #include "transport/ofi/rma_read.h"
+#include "transport/ofi/setup.h"
+#include "transport/tcp/tcp.h"
+
+#include <assert.h>
 
 /* Initialises the channel on first use. If its `peer` cannot be made, that stays NULL and the
  * connection has failed. */
@@ -14,7 +20,7 @@ static struct ofi_channel *ofi_of(struct channel *channel) {
     list_init(&ofi->pending_sends);
     list_init(&ofi->rendezvous_sends);
     list_init(&ofi->reads);
-    ofi->peer = ofi_peer_get(channel->connection);
+    ofi->peer = setup_find_peer(channel->connection);
   }
   return ofi;
 }
@@ -28,30 +34,94 @@ static size_t credit_bytes(size_t bytes) {
   return bytes > FRAME_MAX_BYTES ? 0 : bytes;
 }
 
-/* ---- Sending ---- */
+/* ---- Connecting, or falling back to TCP ---- */
 
-static bool has_room(struct ofi_channel *ofi, size_t bytes) {
-  return ofi->peer && ofi_peer_can_send(ofi->peer) &&
-         credits_can_send(&ofi->credits, &ofi->channel, credit_bytes(bytes));
+static enum verdict verdict_of(const struct ofi_channel *ofi) {
+  return ofi->peer ? ofi_peer_verdict(ofi->peer) : VERDICT_NONE;
 }
 
-/* Every frame gets a zero-copy id, even if it was copied, because the provider needs this process
- * to stay alive and poll until the frame has completed. */
-static bool ofi_send(struct channel *channel, struct outgoing_frame *send) {
+/* Nothing is sent before the verdict, so the channel has no state to carry over. */
+static ecclResult_t ofi_connect(struct channel *channel, struct error *error) {
   struct ofi_channel *ofi = ofi_of(channel);
-  size_t bytes = send->frame.bytes;
-  if (!has_room(ofi, bytes) && (ofi_poll(), !has_room(ofi, bytes)))
-    return false;
-  credits_spend(&ofi->credits, credit_bytes(bytes));
-  uint64_t number = ++ofi->frames_sent;
-  if (bytes <= OFI_EAGER_MAX_BYTES) {
-    struct packet packet = channel_frame_packet(channel, &send->frame);
-    ofi_peer_send(ofi->peer, &packet, send->payload, &ofi->pending_sends, number);
-  } else if (!rendezvous_send_start(ofi, send, number)) {
-    rendezvous_send_reclaim(ofi, number, number);
-    return false;
+  if (!verdict_of(ofi))
+    ofi_poll();
+  if (verdict_of(ofi) != VERDICT_TCP)
+    return verdict_of(ofi) ? ecclSuccess : ecclInProgress;
+  struct peer_table *table = channel->table;
+  char ranks[2][PEER_TEXT_SIZE];
+  error_describe(error, ecclSystemError, "libfabric cannot connect %s and %s: %s",
+                 host_name_rank(&table->info.host, table->rank, ranks[0]),
+                 host_name_rank(&table->infos[channel->peer].host, channel->peer, ranks[1]),
+                 ofi->peer->refusal.text);
+  if (table->requires_fabric || ofi->credits.first) {
+    table->events->broken(table, error);
+    return ecclSystemError;
   }
-  send->zero_copy_id = number;
+  assert(tcp_transport.channel_size <= sizeof *ofi);
+  memset(channel + 1, 0, sizeof *ofi - sizeof *channel);
+  channel->transport = &tcp_transport;
+  table->events->fell_back(table, error);
+  return ecclSuccess;
+}
+
+static bool is_on_fabric(struct channel *channel) {
+  struct error error;
+  return verdict_of(ofi_of(channel)) == VERDICT_FABRIC ||
+         (ofi_connect(channel, &error) == ecclSuccess && channel->transport == &ofi_transport);
+}
+
+static bool has_fallen_back(const struct channel *channel) {
+  return channel->transport != &ofi_transport;
+}
+
+/* ---- Sending ---- */
+
+static bool has_credits(const struct ofi_channel *ofi, size_t bytes) {
+  return credits_can_send(&ofi->credits, &ofi->channel, credit_bytes(bytes));
+}
+
+static void drop_reply(struct ofi_channel *ofi) {
+  if (ofi->reply)
+    ofi_send_cancel(ofi->reply);
+  ofi->reply = NULL;
+}
+
+/* The frame gets a zero-copy id although it is copied, because the provider needs this process to
+ * stay alive and poll until the message has completed. */
+static bool send_copy(struct ofi_channel *ofi, struct outgoing_frame *send) {
+  struct packet packet = channel_frame_packet(&ofi->channel, &send->frame);
+  struct outgoing *message = ofi->reply;
+  ofi->reply = NULL;
+  if (!message && ofi_send_inject(ofi->peer, &packet, send->payload))
+    return true;
+  if (!message && !(message = ofi_send_reserve(ofi->peer, packet.bytes)))
+    return false;
+  char *payload = message_payload_in(&message->buffer);
+  if (packet.bytes && payload != outgoing_frame_buffer(send))
+    library_copy(payload, send->payload, packet.bytes);
+  send->zero_copy_id = ++ofi->frames_sent;
+  ofi_send_commit(message, &packet, &ofi->pending_sends, send->zero_copy_id);
+  return true;
+}
+
+static bool try_send(struct ofi_channel *ofi, struct outgoing_frame *send) {
+  if (send->frame.bytes > FRAME_MAX_BYTES && has_credits(ofi, send->frame.bytes)) {
+    if (rendezvous_send_start(ofi, send, ofi->frames_sent + 1)) {
+      send->zero_copy_id = ++ofi->frames_sent;
+      return true;
+    }
+    send->frame.bytes = FRAME_MAX_BYTES;
+  }
+  return has_credits(ofi, send->frame.bytes) && send_copy(ofi, send);
+}
+
+static bool ofi_send(struct channel *channel, struct outgoing_frame *send) {
+  if (!is_on_fabric(channel))
+    return has_fallen_back(channel) && channel_send(channel, send);
+  struct ofi_channel *ofi = ofi_of(channel);
+  if (!try_send(ofi, send) && (ofi_poll(), !try_send(ofi, send)))
+    return false;
+  credits_spend(&ofi->credits, credit_bytes(send->frame.bytes));
   return true;
 }
 
@@ -68,15 +138,14 @@ static bool ofi_zero_copy_done(struct channel *channel, uint64_t id) {
   return is_done(ofi, id) || (ofi_poll(), is_done(ofi, id));
 }
 
-/* A collective's frames are always read into ofi_frame_pool, so only its sends can touch the
- * caller's buffers. */
 static void ofi_reclaim(struct channel *channel, uint64_t id) {
+  drop_reply(ofi_of(channel));
   rendezvous_send_reclaim(ofi_of(channel), id == ZERO_COPY_ALL ? 0 : id, id);
 }
 
 /* ---- Receiving ---- */
 
-/* The read of the first queued frame; NULL if that frame was sent eagerly. */
+/* The read of the first queued frame; NULL if that frame was copied. */
 static struct rma_read *first_read(struct ofi_channel *ofi) {
   if (ofi->credits.first->packet.kind != PACKET_RTS)
     return NULL;
@@ -90,37 +159,39 @@ static uint32_t first_bytes(struct ofi_channel *ofi) {
 
 static bool ofi_peek(struct channel *channel, struct frame *frame) {
   struct ofi_channel *ofi = ofi_of(channel);
+  if (!ofi->credits.first && !is_on_fabric(channel))
+    return has_fallen_back(channel) && channel_peek(channel, frame);
   if (!ofi->credits.first && (ofi_poll(), !ofi->credits.first))
     return false;
   *frame = (struct frame){ofi->credits.first->packet.header, first_bytes(ofi)};
   return true;
 }
 
-static bool is_complete(const struct rma_read *read) {
-  return read->state == READ_COMPLETE || (ofi_poll(), read->state == READ_COMPLETE);
-}
-
+/* A reply that got a message must not wait for credits, since it may hold the peer's only slot. */
 static const void *ofi_recv_view(struct channel *channel, struct outgoing_frame *reply) {
-  (void)reply;
   struct ofi_channel *ofi = ofi_of(channel);
-  const struct rma_read *read = first_read(ofi);
-  if (!read)
-    return ofi->credits.first->payload;
-  return is_complete(read) ? read->to : NULL;
+  if (first_read(ofi))
+    return NULL;
+  const struct receive_buffer *first = ofi->credits.first;
+  if (reply && !ofi->reply && frame_is_long(first->packet.bytes) &&
+      verdict_of(ofi) == VERDICT_FABRIC && has_credits(ofi, first->packet.bytes) &&
+      (ofi->reply = ofi_send_reserve(ofi->peer, first->packet.bytes)))
+    reply->state.buffer = message_payload_in(&ofi->reply->buffer);
+  return first->payload;
 }
 
 static bool ofi_recv(struct channel *channel, void *to, bool is_nontemporal,
                      struct outgoing_frame *next) {
-  (void)is_nontemporal;
   (void)next;
   struct ofi_channel *ofi = ofi_of(channel);
   struct rma_read *read = first_read(ofi);
-  if (read && read->state == READ_NO_DESTINATION)
+  if (!read) {
+    long_copy(to, ofi->credits.first->payload, first_bytes(ofi), is_nontemporal);
+    return true;
+  }
+  if (read->state == READ_NO_DESTINATION)
     rma_read_set_destination(read, to);
-  const void *payload = ofi_recv_view(channel, NULL);
-  if (payload && payload != to)
-    library_copy(to, payload, first_bytes(ofi));
-  return payload != NULL;
+  return read->state == READ_COMPLETE || (ofi_poll(), read->state == READ_COMPLETE);
 }
 
 static bool ofi_consume(struct channel *channel) {
@@ -128,12 +199,12 @@ static bool ofi_consume(struct channel *channel) {
   size_t room = credit_bytes(first_bytes(ofi));
   struct rma_read *read = first_read(ofi);
   if (read && read->state == READ_NO_DESTINATION)
-    ofi_channel_send_fin(ofi, PACKET_FIN, read->rts.number, FIN_UNREAD, NULL);
+    ofi_channel_send_fin(ofi, PACKET_FIN, read->rts.number, FIN_UNREAD);
   if (read)
     rma_read_free(read);
   struct packet credit;
   if (credits_consume(&ofi->credits, channel, room, &credit))
-    ofi_peer_send(ofi->peer, &credit, NULL, NULL, 0);
+    ofi_send_control(ofi->peer, &credit, NULL);
   return true;
 }
 
@@ -142,8 +213,8 @@ static bool take_rts(struct ofi_channel *ofi, struct receive_buffer *buffer) {
   if (buffer->packet.bytes != sizeof rts)
     return false;
   memcpy(&rts, buffer->payload, sizeof rts);
-  size_t limit = ofi->channel.kind == CHANNEL_P2P ? OFI_RENDEZVOUS_MAX_BYTES : FRAME_MAX_BYTES;
-  if (rts.bytes <= OFI_EAGER_MAX_BYTES || rts.bytes > limit ||
+  if (ofi->channel.kind != CHANNEL_P2P || rts.bytes <= FRAME_MAX_BYTES ||
+      rts.bytes > OFI_RENDEZVOUS_MAX_BYTES ||
       !credits_can_receive(&ofi->credits, &ofi->channel, credit_bytes(rts.bytes)) ||
       !rma_read_create(ofi, &rts))
     return false;
@@ -151,27 +222,33 @@ static bool take_rts(struct ofi_channel *ofi, struct receive_buffer *buffer) {
   return true;
 }
 
-static bool take_fin(struct ofi_channel *ofi, struct receive_buffer *buffer) {
+static bool take_rendezvous_packet(struct ofi_channel *ofi, struct receive_buffer *buffer) {
   const uint64_t *words = buffer->packet.header.words;
   if (words[FIN_STATUS] > FIN_RECLAIMED)
     return false;
   if (buffer->packet.kind == PACKET_FIN)
     rendezvous_send_receive_fin(ofi, words[FIN_NUMBER], (enum fin_status)words[FIN_STATUS]);
-  else
+  else if (buffer->packet.kind == PACKET_FIN_ACK)
     rma_read_receive_fin_ack(ofi, words[FIN_NUMBER], (enum fin_status)words[FIN_STATUS]);
+  else if (!rma_read_receive_piece(ofi, buffer))
+    return false;
   receive_buffer_free(buffer);
   return true;
 }
 
+/* The peer's first frame on the fabric may overtake its verdict. */
 static bool ofi_receive_packet(struct channel *channel, struct receive_buffer *buffer) {
   struct ofi_channel *ofi = ofi_of(channel);
+  if (verdict_of(ofi) == VERDICT_TCP)
+    return ofi_connect(channel, &(struct error){0}) == ecclSuccess &&
+           tcp_transport.receive_packet(channel, buffer);
   uint32_t kind = buffer->packet.kind;
-  if (!ofi->peer || !receive_buffer_is_complete(buffer))
+  if (!ofi->peer || ofi->peer->own_verdict != VERDICT_FABRIC || !receive_buffer_is_complete(buffer))
     return false;
   if (kind == PACKET_RTS)
     return take_rts(ofi, buffer);
-  if (kind == PACKET_FIN || kind == PACKET_FIN_ACK)
-    return take_fin(ofi, buffer);
+  if (kind == PACKET_FIN || kind == PACKET_FIN_ACK || kind == PACKET_PIECE)
+    return take_rendezvous_packet(ofi, buffer);
   return credits_receive_packet(&ofi->credits, channel, buffer);
 }
 
@@ -188,9 +265,11 @@ static void ofi_close_channel(struct channel *channel) {
   credits_close(&ofi->credits);
 }
 
-static size_t ofi_p2p_zero_copy_bytes(const void *buffer, size_t bytes) {
+static size_t ofi_p2p_zero_copy_bytes(const struct channel *channel, const void *buffer,
+                                      size_t bytes) {
   (void)buffer;
-  return size_min(bytes, OFI_RENDEZVOUS_MAX_BYTES);
+  const struct ofi_peer *peer = channel->connection->ofi;
+  return peer && rendezvous_send_is_possible(peer) ? size_min(bytes, OFI_RENDEZVOUS_MAX_BYTES) : 0;
 }
 
 const struct transport ofi_transport = {
@@ -202,6 +281,7 @@ const struct transport ofi_transport = {
     .link = OFI_LINK_MODEL,
     .p2p_zero_copy_bytes = ofi_p2p_zero_copy_bytes,
     .reaches = ofi_reaches,
+    .connect = ofi_connect,
     .send = ofi_send,
     .peek = ofi_peek,
     .recv_view = ofi_recv_view,

@@ -1,16 +1,19 @@
 #include "transport/ofi/provider.h"
 
 #include "base/numbers.h"
+#include "net/packet.h"
+#include "topology/interfaces.h"
 #include "topology/nic_affinity.h"
 
 #include <glob.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
 
-#define MAX_NICS 64
+#define GBIT UINT64_C(1000000000)
 
 /* In order of preference. A NIC's own provider comes before verbs, which may drive it too. */
 static const char *const on_hardware[] = {"efa", "cxi", "psm2", "verbs", "psm3"};
@@ -36,6 +39,19 @@ bool provider_runs_on_sockets(const struct fi_info *info) {
   return false;
 }
 
+/* These two accept FI_WAIT_FD, but signal it only while some thread polls. */
+bool provider_signals_arrivals(const struct fi_info *info) {
+  return !provider_is(info, "psm2") && !provider_is(info, "psm3");
+}
+
+/* ofi_rxd emulates RMA on datagrams, and psm3 also offers every plain Ethernet interface. */
+static bool is_software(const struct fi_info *offer) {
+  char device[PATH_MAX];
+  (void)snprintf(device, sizeof device, "/sys/class/infiniband/%s", offer->domain_attr->name);
+  return strstr(offer->fabric_attr->prov_name, "ofi_rxd") ||
+         (provider_is(offer, "psm3") && access(device, F_OK) != 0);
+}
+
 uint64_t provider_digest(const struct fi_info *info, const struct host *host) {
   const char *name = info->fabric_attr->prov_name;
   uint64_t wire = (uint64_t)info->addr_format << 32 | info->ep_attr->protocol;
@@ -47,9 +63,11 @@ struct fi_info *provider_find_offers(const char *name) {
   struct fi_info *hints = libfabric.dupinfo(NULL);
   if (!hints)
     return NULL;
-  hints->caps = FI_MSG | FI_SEND | FI_RECV | FI_RMA | FI_READ | FI_REMOTE_READ;
+  hints->caps =
+      FI_MSG | FI_SEND | FI_RECV | FI_RMA | FI_READ | FI_REMOTE_READ | FI_WRITE | FI_REMOTE_WRITE;
   hints->mode = FI_CONTEXT | FI_CONTEXT2;
   hints->ep_attr->type = FI_EP_RDM;
+  hints->ep_attr->max_msg_size = 2 * PACKET_MAX_BYTES;
   hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
   hints->domain_attr->threading = FI_THREAD_DOMAIN;
   hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
@@ -93,7 +111,8 @@ static const struct fi_info *pick_by_address(const struct fi_info *offers,
   for (int i = 0; i < list.count; i++) {
     for (const struct fi_info *offer = offers; offer; offer = offer->next) {
       struct address address;
-      if (offer->src_addr && address_from_socket(offer->src_addr, &address) &&
+      if (provider_runs_on_sockets(offer) && offer->src_addr &&
+          address_from_socket(offer->src_addr, &address) &&
           address_is_among(&address, &list.items[i], 1))
         return offer;
     }
@@ -101,56 +120,98 @@ static const struct fi_info *pick_by_address(const struct fi_info *offers,
   return NULL;
 }
 
-static bool is_down(const struct fi_info *offer) {
-  return offer->nic && offer->nic->link_attr && offer->nic->link_attr->state == FI_LINK_DOWN;
+static bool has_ip_address(const struct fi_info *offer) {
+  return offer->src_addr &&
+         (offer->addr_format == FI_SOCKADDR || offer->addr_format == FI_SOCKADDR_IN ||
+          offer->addr_format == FI_SOCKADDR_IN6);
+}
+
+static bool is_usable(const struct fi_info *offer) {
+  bool is_down =
+      offer->nic && offer->nic->link_attr && offer->nic->link_attr->state == FI_LINK_DOWN;
+  return !is_down &&
+         (!has_ip_address(offer) || address_from_socket(offer->src_addr, &(struct address){0}));
 }
 
 static struct nic nic_of(const struct fi_info *offer) {
   if (!offer->nic || !offer->nic->bus_attr || offer->nic->bus_attr->bus_type != FI_BUS_PCI)
-    return (struct nic){.context = offer};
+    return (struct nic){0};
   const struct fi_pci_attr *pci = &offer->nic->bus_attr->attr.pci;
-  return (struct nic){true, pci->domain_id, pci->bus_id, pci->device_id, pci->function_id, offer};
+  return (struct nic){true, pci->domain_id, pci->bus_id, pci->device_id, pci->function_id};
+}
+
+/* verbs gives nearly all fabrics one name, and connects by IP address, so the subnet counts too. */
+static uint16_t network_of(const struct fi_info *offer) {
+  const char *name = offer->fabric_attr->name ? offer->fabric_attr->name : "";
+  struct address subnet = {0};
+  if (has_ip_address(offer) && address_from_socket(offer->src_addr, &subnet))
+    interfaces_keep_subnet(&subnet);
+  uint64_t digest = hash_bytes(hash_bytes(HASH_START, name, strlen(name)), &subnet, sizeof subnet);
+  return (uint16_t)(1 + digest % UINT16_MAX);
+}
+
+static void describe_nics(struct nic_list *nics) {
+  struct nic places[MAX_NICS];
+  int affinities[MAX_NICS] = {0};
+  for (int i = 0; i < nics->count; i++)
+    places[i] = nic_of(nics->offers[i]);
+  if (nics->count > 1)
+    nic_affinity_measure(places, nics->count, affinities);
+  for (int i = 0; i < nics->count; i++) {
+    const struct fi_info *offer = nics->offers[i];
+    size_t speed = offer->nic && offer->nic->link_attr ? offer->nic->link_attr->speed : 0;
+    nics->infos[i] = (struct nic_info){
+        network_of(offer), (uint8_t)size_min(size_max(divide_up(speed, 10 * GBIT), 1), UINT8_MAX),
+        (uint8_t)affinities[i]};
+  }
 }
 
 /* libfabric lists a NIC several times, with its best offer first. */
-static const struct fi_info *pick_nearest(const struct fi_info *offers) {
-  struct nic nics[MAX_NICS];
-  int count = 0;
-  for (const struct fi_info *offer = offers; offer && count < MAX_NICS; offer = offer->next)
-    if (!is_down(offer) && provider_offer_is_first(offers, offer, true) &&
-        provider_offers_match(offers, offer, false))
-      nics[count++] = nic_of(offer);
-  if (count > 1)
-    count = nic_affinity_keep_nearest(nics, count);
-  /* Ranks start one after another, so their process ids spread them over equally near NICs. */
-  return count ? nics[getpid() % count].context : NULL;
+static void add_nic(struct nic_list *nics, const struct fi_info *offer) {
+  for (int i = 0; i < nics->count; i++)
+    if (!provider_offers_match(nics->offers[i], offer, false) ||
+        nics->offers[i]->addr_format != offer->addr_format ||
+        provider_offers_match(nics->offers[i], offer, true))
+      return;
+  if (nics->count < MAX_NICS && (nics->offers[nics->count] = libfabric.dupinfo(offer)))
+    nics->count++;
 }
 
-static struct fi_info *try_provider(const char *name, const struct listen_address *listen_address) {
+static void try_provider(const char *name, bool needs_hardware,
+                         const struct listen_address *listen_address, struct nic_list *nics) {
   struct fi_info *offers = provider_find_offers(name);
-  if (!offers)
-    return NULL;
-  const struct fi_info *pick = provider_runs_on_sockets(offers)
-                                   ? pick_by_address(offers, listen_address)
-                                   : pick_nearest(offers);
-  struct fi_info *copy = pick ? libfabric.dupinfo(pick) : NULL;
+  const struct fi_info *only = offers ? pick_by_address(offers, listen_address) : NULL;
+  for (const struct fi_info *offer = offers; offer; offer = offer->next)
+    if (provider_runs_on_sockets(offer)
+            ? offer == only
+            : is_usable(offer) && !(needs_hardware && is_software(offer)))
+      add_nic(nics, offer);
   libfabric.freeinfo(offers);
-  return copy;
+  describe_nics(nics);
 }
 
-ecclResult_t provider_choose(const char *name, bool allows_sockets,
-                             const struct listen_address *listen_address, struct fi_info **chosen,
-                             struct error *error) {
-  *chosen = *name ? try_provider(name, listen_address) : NULL;
-  if (*name && !*chosen)
+ecclResult_t provider_list_nics(const char *name, bool allows_sockets,
+                                const struct listen_address *listen_address, struct nic_list *nics,
+                                struct error *error) {
+  if (*name)
+    try_provider(name, false, listen_address, nics);
+  if (*name && !nics->count)
     return error_set(error, ecclInvalidArgument,
                      "ECCL_OFI_PROVIDER is \"%.100s\", and libfabric has no such provider with "
                      "reliable messages and RMA on a usable interface",
                      name);
-  for (size_t i = 0; i < ARRAY_LENGTH(on_hardware) && !*chosen; i++)
-    *chosen = try_provider(on_hardware[i], listen_address);
-  if (!*chosen && allows_sockets)
-    *chosen = try_provider(on_sockets[0], listen_address);
-  return *chosen ? ecclSuccess
-                 : error_set(error, ecclSystemError, "libfabric finds no usable network card");
+  for (size_t i = 0; i < ARRAY_LENGTH(on_hardware) && !nics->count; i++)
+    try_provider(on_hardware[i], true, listen_address, nics);
+  if (!nics->count && allows_sockets)
+    try_provider(on_sockets[0], false, listen_address, nics);
+  return nics->count ? ecclSuccess
+                     : error_set(error, ecclSystemError,
+                                 "libfabric finds no usable RDMA card; check that a link is up and "
+                                 "has an address, and the limit on locked memory (ulimit -l)");
+}
+
+void provider_free_nics(struct nic_list *nics) {
+  while (nics->count)
+    libfabric.freeinfo(nics->offers[--nics->count]);
+  *nics = (struct nic_list){0};
 }

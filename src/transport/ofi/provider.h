@@ -1,6 +1,6 @@
-/* Chooses the libfabric provider and the network card (NIC) that this process uses. An "offer" is
- * one entry of the list from fi_getinfo. ofi/driver.c calls this with the library lock. It has no
- * state. */
+/* Chooses the libfabric provider, and lists the network cards (NICs) that it can use. An "offer" is
+ * one entry of the list from fi_getinfo. The ofi transport calls this with the library lock. It has
+ * no state. */
 #ifndef ECCL_TRANSPORT_OFI_PROVIDER_H
 #define ECCL_TRANSPORT_OFI_PROVIDER_H
 
@@ -10,16 +10,26 @@
 /* Looks for RDMA devices in sysfs, so that a machine without any never loads libfabric. */
 bool provider_hardware_exists(void);
 
-/* Chooses the provider of that name. If the name is empty, it chooses a provider for RDMA hardware,
- * or else tcp if `allows_sockets`. A provider that runs on sockets gets the first of the listen
- * addresses that it can use. */
-ecclResult_t provider_choose(const char *name, bool allows_sockets,
-                             const struct listen_address *listen_address, struct fi_info **chosen,
-                             struct error *error);
+/* One offer for each NIC of a provider. It starts as zeros. */
+struct nic_list {
+  int count;
+  struct fi_info *offers[MAX_NICS];
+  struct nic_info infos[MAX_NICS];
+};
+
+/* Lists the NICs of the provider of that name. If the name is empty, it takes a provider for RDMA
+ * hardware, or else tcp if `allows_sockets`. A provider that runs on sockets gets only the first of
+ * the listen addresses that it can use. */
+ecclResult_t provider_list_nics(const char *name, bool allows_sockets,
+                                const struct listen_address *listen_address, struct nic_list *nics,
+                                struct error *error);
+void provider_free_nics(struct nic_list *nics);
 
 /* Whether the provider goes by that name: "tcp;ofi_rxm" is also "tcp". */
 bool provider_is(const struct fi_info *info, const char *name);
 bool provider_runs_on_sockets(const struct fi_info *info);
+/* Whether a wait object of the provider is worth sleeping on. */
+bool provider_signals_arrivals(const struct fi_info *info);
 /* Returns a value that is equal for processes that can reach each other over the fabric, and is
  * never 0. */
 uint64_t provider_digest(const struct fi_info *info, const struct host *host);

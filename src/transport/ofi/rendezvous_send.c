@@ -1,85 +1,113 @@
 #include "transport/ofi/rendezvous_send.h"
 
-#include "base/lock.h"
+#include "base/fork.h"
 
 #include <stdlib.h>
 
+/* After a registration or a read has failed, the next one would most likely fail too. */
+#define COPYING_TIME SECOND
+
 struct rendezvous_send {
-  struct list link;
+  struct list link, copying_link;
   struct pending_send pending_send;
-  struct mr *mr; /* of the payload itself; NULL if `copy` is used instead */
-  struct pool_buffer *copy;
+  struct ofi_channel *ofi;
+  struct mr *mr;
+  const char *rest; /* of the payload, which has not been sent in pieces */
+  size_t rest_bytes;
 };
+
+static struct list copying = LIST_INITIALIZER(copying);
+
+AFTER_FORK_IN_CHILD() {
+  list_init(&copying);
+}
 
 static void free_rendezvous(struct rendezvous_send *rendezvous) {
   list_remove(&rendezvous->link);
+  list_remove(&rendezvous->copying_link);
   list_remove(&rendezvous->pending_send.link);
   mr_drop(rendezvous->mr);
-  if (rendezvous->copy)
-    buffer_pool_put(&ofi_frame_pool, rendezvous->copy);
   free(rendezvous);
 }
 
-/* On a provider that pins pages, a registration costs more than a copy of one frame. */
-static bool is_worth_registering(size_t bytes) {
-  return bytes > FRAME_MAX_BYTES || !fabric_has_mr_mode(FI_MR_ALLOCATED | FI_MR_LOCAL);
+bool rendezvous_send_is_possible(const struct ofi_peer *peer) {
+  return ofi_peer_verdict(peer) == VERDICT_FABRIC && mr_limits.allows_user_memory &&
+         (!peer->copies_until || clock_now() >= peer->copies_until);
 }
 
-static ecclResult_t expose(struct ofi_channel *ofi, const struct outgoing_frame *send,
-                           struct rendezvous_send *rendezvous, struct remote_address *remote,
-                           struct error *error) {
-  size_t bytes = send->frame.bytes;
-  if (send->allows_zero_copy)
-    rendezvous->mr = ofi_channel_find_mr(ofi, send->payload, bytes);
-  if (send->allows_zero_copy && !rendezvous->mr && is_worth_registering(bytes) &&
-      !(rendezvous->mr = mr_create(send->payload, bytes, FI_REMOTE_READ)))
-    return error_no_memory(error);
-  if (rendezvous->mr)
-    return mr_remote_address(rendezvous->mr, send->payload, remote, error);
-  if (!(rendezvous->copy = buffer_pool_get(&ofi_frame_pool)))
-    return error_no_memory(error);
-  library_copy(rendezvous->copy->data, send->payload, bytes);
-  return mr_remote_address(rendezvous->copy->mr, rendezvous->copy->data, remote, error);
+static void copy_for_a_while(const struct ofi_channel *ofi, const char *reason) {
+  if (!ofi->peer->copies_until)
+    LOG(LOG_INFO, "a long message to rank %d is copied: %s", ofi->channel.peer, reason);
+  ofi->peer->copies_until = clock_now() + COPYING_TIME;
 }
 
 bool rendezvous_send_start(struct ofi_channel *ofi, const struct outgoing_frame *send,
                            uint64_t number) {
-  struct rendezvous_send *rendezvous = calloc(1, sizeof *rendezvous);
-  if (!rendezvous) {
-    channel_break(&ofi->channel, "cannot send to");
-    return false;
-  }
-  rendezvous->pending_send.number = number;
-  rendezvous->pending_send.completes_out_of_order = send->frame.bytes > FRAME_MAX_BYTES;
-  list_append(&ofi->rendezvous_sends, &rendezvous->link);
-  list_append(&ofi->pending_sends, &rendezvous->pending_send.link);
   struct rts_payload rts = {number, .bytes = send->frame.bytes};
   struct error error;
-  if (expose(ofi, send, rendezvous, &rts.remote, &error)) {
-    ofi_channel_fail(ofi, &error);
+  (void)error_no_memory(&error);
+  struct rendezvous_send *rendezvous = malloc(sizeof *rendezvous);
+  struct mr *mr = ofi_channel_mr(ofi, send->payload, rts.bytes, FI_REMOTE_READ);
+  if (!rendezvous || !mr || mr_remote_address(mr, send->payload, &rts.remote, &error)) {
+    free(rendezvous);
+    mr_drop(mr);
+    copy_for_a_while(ofi, error.text);
     return false;
   }
+  *rendezvous =
+      (struct rendezvous_send){.pending_send = {.number = number, .completes_out_of_order = true},
+                               .ofi = ofi,
+                               .mr = mr,
+                               .rest = send->payload,
+                               .rest_bytes = rts.bytes};
+  list_init(&rendezvous->copying_link);
+  list_append(&ofi->rendezvous_sends, &rendezvous->link);
+  list_append(&ofi->pending_sends, &rendezvous->pending_send.link);
   struct packet packet = channel_packet(&ofi->channel, PACKET_RTS);
   packet.header = send->frame.header;
   packet.bytes = sizeof rts;
-  ofi_peer_send(ofi->peer, &packet, &rts, NULL, 0);
+  ofi_send_control(ofi->peer, &packet, &rts);
   return true;
 }
 
 void rendezvous_send_receive_fin(struct ofi_channel *ofi, uint64_t number, enum fin_status status) {
+  struct rendezvous_send *found = NULL;
   LIST_FOR_EACH(struct rendezvous_send, rendezvous, &ofi->rendezvous_sends, link) {
-    if (rendezvous->pending_send.number != number)
-      continue;
-    /* The send is not done until the PACKET_FIN_ACK has left, so that packet takes the place of the
-     * rendezvous among the pending sends. */
-    if (status != FIN_UNREAD)
-      ofi_channel_send_fin(ofi, PACKET_FIN_ACK, number, status, &rendezvous->pending_send.link);
-    if (status != FIN_RETRY)
-      free_rendezvous(rendezvous);
-    return;
+    if (rendezvous->pending_send.number == number)
+      found = rendezvous;
   }
-  if (status != FIN_UNREAD)
-    ofi_channel_send_fin(ofi, PACKET_FIN_ACK, number, FIN_RECLAIMED, NULL);
+  if (status == FIN_DONE)
+    ofi_channel_send_fin(ofi, PACKET_FIN_ACK, number, found ? FIN_DONE : FIN_RECLAIMED);
+  if (found && status == FIN_MUST_COPY) {
+    copy_for_a_while(ofi, "that rank cannot read it");
+    list_move(&copying, &found->copying_link);
+  } else if (found) {
+    free_rendezvous(found);
+  }
+}
+
+/* The piece takes a place of its own among the pending sends. */
+static bool send_piece(struct rendezvous_send *rendezvous) {
+  struct packet packet = channel_packet(&rendezvous->ofi->channel, PACKET_PIECE);
+  uint64_t number = packet.header.words[FIN_NUMBER] = rendezvous->pending_send.number;
+  packet.bytes = (uint32_t)size_min(rendezvous->rest_bytes, PACKET_MAX_BYTES);
+  struct outgoing *message = ofi_send_reserve(rendezvous->ofi->peer, packet.bytes);
+  if (!message)
+    return false;
+  memcpy(message_payload_in(&message->buffer), rendezvous->rest, packet.bytes);
+  rendezvous->rest += packet.bytes;
+  rendezvous->rest_bytes -= packet.bytes;
+  ofi_send_commit(message, &packet, &rendezvous->pending_send.link, number);
+  return true;
+}
+
+void rendezvous_sends_advance(void) {
+  LIST_FOR_EACH(struct rendezvous_send, rendezvous, &copying, copying_link) {
+    while (rendezvous->rest_bytes && send_piece(rendezvous)) {
+    }
+    if (!rendezvous->rest_bytes)
+      free_rendezvous(rendezvous);
+  }
 }
 
 void rendezvous_send_reclaim(struct ofi_channel *ofi, uint64_t first, uint64_t last) {

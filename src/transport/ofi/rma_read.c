@@ -8,11 +8,8 @@
 #include <sched.h>
 #include <stdlib.h>
 
-/* A read of a reclaimed payload can break the provider's connection, which fails other reads too.
- * So a read is tried at least this often, */
-#define MAX_FAILURES 8
-/* and for at least this long, since retries fail at once until the provider has reconnected. */
-#define RECONNECTION_TIME (500 * MILLISECOND)
+/* A provider refuses reads while it connects, which it may try for ever. */
+#define CONNECTION_TIME SECOND
 /* To stop a read, its endpoint must be closed, and every peer then needs a new connection. So a
  * read first gets this long to end by itself, or longer if the endpoint would have to be leaked. */
 #define DRAIN_TIME (5 * MILLISECOND)
@@ -33,9 +30,10 @@ static void set_state(struct rma_read *read, enum rma_read_state state) {
     list_append(state == READ_QUEUED ? &queued : &posted, &read->active_link);
 }
 
-static void give_up(struct rma_read *read, const struct error *error) {
-  set_state(read, READ_FAILED);
-  ofi_channel_fail(read->ofi, error);
+static void ask_for_copy(struct rma_read *read) {
+  set_state(read, READ_AWAITING_PIECES);
+  read->bytes_read = 0;
+  ofi_channel_send_fin(read->ofi, PACKET_FIN, read->rts.number, FIN_MUST_COPY);
 }
 
 /* ---- Reading ---- */
@@ -47,26 +45,20 @@ static void acknowledge(const struct ofi_peer *peer) {
   fi_inject(fabric.endpoints[ENDPOINT_READER].ep, "", 0, peer->addresses[ENDPOINT_READER]);
 }
 
-/* A failure is reported to the sender, since only the sender knows whether it reclaimed the
- * payload. */
 static void finish_read(struct fabric_op *op, int status, size_t bytes) {
   (void)bytes;
   struct rma_read *read = CONTAINER_OF(op, struct rma_read, op);
+  read->bytes_read += read->bytes_posted;
   if (status) {
-    if (read->failures++ == 0)
-      read->failing_since = clock_now();
-    read->last_failure = status;
+    ask_for_copy(read);
+  } else if (read->bytes_read < read->rts.bytes) {
+    set_state(read, READ_QUEUED);
   } else {
-    read->failures = 0;
-    read->bytes_read += read->bytes_posted;
+    set_state(read, READ_AWAITING_ACK);
+    ofi_channel_send_fin(read->ofi, PACKET_FIN, read->rts.number, FIN_DONE);
+    if (provider_runs_on_sockets(fabric.info))
+      acknowledge(read->ofi->peer);
   }
-  bool goes_on = !status && read->bytes_read < read->rts.bytes;
-  set_state(read, goes_on ? READ_QUEUED : READ_AWAITING_ACK);
-  if (!goes_on)
-    ofi_channel_send_fin(read->ofi, PACKET_FIN, read->rts.number, status ? FIN_RETRY : FIN_DONE,
-                         NULL);
-  if (!goes_on && !status && !read->bounce && provider_runs_on_sockets(fabric.info))
-    acknowledge(read->ofi->peer);
 }
 
 static ecclResult_t open_reader(struct error *error) {
@@ -77,18 +69,19 @@ static ecclResult_t open_reader(struct error *error) {
 
 static void start_read(struct rma_read *read) {
   struct ofi_peer *peer = read->ofi->peer;
-  if (peer->connection->state == CONNECTION_CLOSED) {
+  if (ofi_peer_is_closed(peer)) {
     set_state(read, READ_FAILED);
     return;
   }
-  if (!peer->has_hello || fabric.is_halted)
+  if (fabric.is_halted)
     return;
   struct error error;
   void *descriptor = NULL;
   fi_addr_t address = 0;
   if (open_reader(&error) || ofi_peer_address(peer, ENDPOINT_READER, &address, &error) ||
       mr_descriptor(read->mr, ENDPOINT_READER, &descriptor, &error)) {
-    give_up(read, &error);
+    LOG(LOG_INFO, "a long message from rank %d is copied: %s", read->ofi->channel.peer, error.text);
+    ask_for_copy(read);
     return;
   }
   const struct remote_address *from = &read->rts.remote;
@@ -97,10 +90,14 @@ static void start_read(struct rma_read *read) {
   ssize_t status =
       fi_read(fabric.endpoints[ENDPOINT_READER].ep, read->to + read->bytes_read, read->bytes_posted,
               descriptor, address, from->address + read->bytes_read, from->key, &read->op.context);
+  if (status != -FI_EAGAIN)
+    peer->reads_refused_since = 0;
+  else if (!peer->reads_refused_since)
+    peer->reads_refused_since = clock_now();
   if (!status)
     set_state(read, READ_POSTED);
-  else if (status != -FI_EAGAIN)
-    finish_read(&read->op, (int)status, 0);
+  else if (status != -FI_EAGAIN || clock_now() - peer->reads_refused_since > CONNECTION_TIME)
+    ask_for_copy(read);
 }
 
 bool rma_reads_advance(void) {
@@ -117,9 +114,7 @@ bool rma_reads_advance(void) {
 
 bool rma_read_create(struct ofi_channel *ofi, const struct rts_payload *rts) {
   struct rma_read *read = calloc(1, sizeof *read);
-  bool uses_bounce = rts->bytes <= FRAME_MAX_BYTES;
-  if (!read || (uses_bounce && !(read->bounce = buffer_pool_get(&ofi_frame_pool)))) {
-    free(read);
+  if (!read) {
     channel_break(&ofi->channel, "cannot receive from");
     return false;
   }
@@ -128,49 +123,47 @@ bool rma_read_create(struct ofi_channel *ofi, const struct rts_payload *rts) {
   read->op.done = finish_read;
   list_init(&read->active_link);
   list_append(&ofi->reads, &read->link);
-  if (uses_bounce) {
-    read->to = read->bounce->data;
-    read->mr = read->bounce->mr;
-    read->mr->users++;
-    set_state(read, READ_QUEUED);
-  }
   return true;
 }
 
 void rma_read_set_destination(struct rma_read *read, void *to) {
   read->to = to;
-  read->mr = ofi_channel_find_mr(read->ofi, to, read->rts.bytes);
-  if (!read->mr)
-    read->mr = mr_create(to, read->rts.bytes, 0);
-  if (!read->mr) {
-    struct error error;
-    (void)error_no_memory(&error);
-    give_up(read, &error);
-    return;
+  if (mr_limits.allows_user_memory &&
+      (read->mr = ofi_channel_mr(read->ofi, to, read->rts.bytes, 0))) {
+    set_state(read, READ_QUEUED);
+    rma_reads_advance();
+  } else {
+    ask_for_copy(read);
   }
-  set_state(read, READ_QUEUED);
-  rma_reads_advance();
 }
 
-static void take_fin_ack(struct rma_read *read, enum fin_status status) {
-  struct error error;
-  if (status == FIN_RECLAIMED)
-    set_state(read, READ_FAILED);
-  else if (read->bytes_read == read->rts.bytes)
-    set_state(read, status == FIN_DONE ? READ_COMPLETE : READ_FAILED);
-  else if (read->failures < MAX_FAILURES || clock_now() - read->failing_since < RECONNECTION_TIME)
-    set_state(read, READ_QUEUED);
-  else if (libfabric_check(read->last_failure, "read the peer's memory", &error))
-    give_up(read, &error);
+static struct rma_read *find_read(struct ofi_channel *ofi, uint64_t number,
+                                  enum rma_read_state state) {
+  LIST_FOR_EACH(struct rma_read, read, &ofi->reads, link) {
+    if (read->rts.number == number && read->state == state)
+      return read;
+  }
+  return NULL;
 }
 
 void rma_read_receive_fin_ack(struct ofi_channel *ofi, uint64_t number, enum fin_status status) {
-  LIST_FOR_EACH(struct rma_read, read, &ofi->reads, link) {
-    if (read->rts.number == number && read->state == READ_AWAITING_ACK) {
-      take_fin_ack(read, status);
-      return;
-    }
-  }
+  struct rma_read *read = find_read(ofi, number, READ_AWAITING_ACK);
+  if (read)
+    set_state(read, status == FIN_DONE ? READ_COMPLETE : READ_FAILED);
+}
+
+bool rma_read_receive_piece(struct ofi_channel *ofi, const struct receive_buffer *buffer) {
+  const struct packet *packet = &buffer->packet;
+  struct rma_read *read = find_read(ofi, packet->header.words[FIN_NUMBER], READ_AWAITING_PIECES);
+  if (!read)
+    return true; /* its call has failed */
+  if (packet->bytes > read->rts.bytes - read->bytes_read)
+    return false;
+  memcpy(read->to + read->bytes_read, buffer->payload, packet->bytes);
+  read->bytes_read += packet->bytes;
+  if (read->bytes_read == read->rts.bytes)
+    set_state(read, READ_COMPLETE);
+  return true;
 }
 
 /* This provider reports a half-received read twice when its endpoint closes, which crashes
@@ -206,7 +199,5 @@ void rma_read_free(struct rma_read *read) {
   list_remove(&read->link);
   list_remove(&read->active_link);
   mr_drop(read->mr);
-  if (read->bounce)
-    buffer_pool_put(&ofi_frame_pool, read->bounce);
   free(read);
 }

@@ -1,9 +1,8 @@
-/* The receiver's side of a rendezvous; ofi/channel.h describes the protocol. ofi.c and driver.c
+/* The receiver's side of a rendezvous; ofi/channel.h describes the protocol. ofi.c and progress.c
  * call it. Its state, with the process's lists of active reads, belongs to the library lock.
  *
- * A frame that fits a buffer of ofi_frame_pool is read as soon as its PACKET_RTS arrives, so that
- * several frames are on their way while one is reduced. A longer frame waits until its destination
- * is known, and is read straight into that. */
+ * A frame waits until its destination is known, and is read straight into that. If anything keeps
+ * the read from working, the sender is asked to copy the frame instead. */
 #ifndef ECCL_TRANSPORT_OFI_RMA_READ_H
 #define ECCL_TRANSPORT_OFI_RMA_READ_H
 
@@ -14,6 +13,7 @@ enum rma_read_state {
   READ_QUEUED,
   READ_POSTED,
   READ_AWAITING_ACK,
+  READ_AWAITING_PIECES,
   READ_COMPLETE,
   READ_FAILED, /* the frame never completes, and its call is about to fail */
 };
@@ -28,16 +28,15 @@ struct rma_read {
 
   char *to;
   struct mr *mr;
-  struct pool_buffer *bounce; /* the pool's buffer that `to` points to, or NULL */
   size_t bytes_read, bytes_posted;
-  int failures, last_failure;
-  int64_t failing_since;
 };
 
 /* Appends a read to the channel's list. Returns false if it has failed the communicator. */
 bool rma_read_create(struct ofi_channel *ofi, const struct rts_payload *rts);
 void rma_read_set_destination(struct rma_read *read, void *to);
 void rma_read_receive_fin_ack(struct ofi_channel *ofi, uint64_t number, enum fin_status status);
+/* Takes a PACKET_PIECE. Returns false if it is malformed. */
+bool rma_read_receive_piece(struct ofi_channel *ofi, const struct receive_buffer *buffer);
 /* Frees a read in any state. Nothing writes to its destination afterwards. If the read was
  * incomplete, the caller's failure handling must tell the sender. */
 void rma_read_free(struct rma_read *read);

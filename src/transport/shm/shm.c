@@ -354,6 +354,12 @@ static bool shm_consume(struct channel *channel) {
   return true;
 }
 
+static size_t shm_p2p_zero_copy_bytes(const struct channel *channel, const void *buffer,
+                                      size_t bytes) {
+  (void)channel;
+  return shm_zero_copy_message_bytes(buffer, bytes);
+}
+
 const struct transport shm_transport = {
     .name = "shm",
     .connection_kind = CONNECTION_UNIX,
@@ -381,7 +387,7 @@ const struct transport shm_transport = {
     .recv_view = shm_recv_view,
     .recv = shm_recv,
     .consume = shm_consume,
-    .p2p_zero_copy_bytes = shm_zero_copy_message_bytes,
+    .p2p_zero_copy_bytes = shm_p2p_zero_copy_bytes,
     .zero_copy_done = shm_zero_copy_done,
     .reclaim = shm_reclaim,
     .receive_packet = shm_receive_packet,

@@ -178,6 +178,7 @@ const struct transport tcp_transport = {
         {
             .frame_bytes = FRAME_MAX_BYTES,
             .max_window_bytes = 4 * MIB,
+            .all_peers_bytes = 4 * MIB,
             /* The kernel moves packets of a little under 64 KiB. A chunk and its header should fit
                in two of them. */
             .chunk_bytes = 127 * KIB,
@@ -189,6 +190,7 @@ const struct transport tcp_transport = {
             .congestion = 0.05,
             /* Enough for two frames on each flow of a connection. */
             .lookahead_bytes = 2 * MAX_FLOWS * FRAME_MAX_BYTES,
+            .max_lookahead_bytes = 16 * MIB,
             .codes_floats = true,
             .is_shared_by_host = true,
         },

@@ -90,28 +90,34 @@ static struct fi_info *offer_nic(int nic_number, const char *provider) {
   free(offer->domain_attr->name);
   offer->fabric_attr->prov_name = strdup(provider);
   RULE(asprintf(&offer->domain_attr->name, "card%d", nic_number + 1) > 0, "memory must last");
+  free(offer->fabric_attr->name);
+  RULE(asprintf(&offer->fabric_attr->name, "network%d", strict_controls.networks[nic_number]) > 0,
+       "memory must last");
   offer->nic = &nics[nic_number];
   offer->mode = FI_CONTEXT2;
   offer->domain_attr->mr_mode = MEMORY_MODES;
   offer->ep_attr->max_msg_size = MAX_MESSAGE_BYTES;
-  offer->tx_attr->inject_size = 0;
+  offer->tx_attr->inject_size = INJECT_BYTES;
   offer->tx_attr->size = SEND_DEPTH;
   offer->rx_attr->size = RECEIVE_DEPTH;
   return offer;
 }
 
-/* It also passes for verbs, to be found as hardware is. */
+/* It also goes by the name of a provider for hardware, to be found as that is. */
 int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
                const struct fi_info *hints, struct fi_info **info) {
   RULE(!node && !service && !flags && hints, "only hints are implemented");
   const char *name = hints->fabric_attr->prov_name ? hints->fabric_attr->prov_name : "strict";
-  if ((strcmp(name, "strict") != 0 && strcmp(name, "verbs") != 0) || !(hints->mode & FI_CONTEXT2) ||
+  const char *hardware = strict_controls.hardware_name ? strict_controls.hardware_name : "verbs";
+  bool is_hardware = strncmp(name, hardware, strlen(name)) == 0;
+  if ((strcmp(name, "strict") != 0 && !is_hardware) || !(hints->mode & FI_CONTEXT2) ||
+      hints->ep_attr->max_msg_size > MAX_MESSAGE_BYTES ||
       (hints->domain_attr->mr_mode & MEMORY_MODES) != MEMORY_MODES)
     return -FI_ENODATA;
   if (!underlying)
     find_underlying(version, hints);
   for (int nic_number = 0; nic_number < STRICT_NICS; nic_number++, info = &(*info)->next)
-    *info = offer_nic(nic_number, name);
+    *info = offer_nic(nic_number, is_hardware ? hardware : name);
   return 0;
 }
 

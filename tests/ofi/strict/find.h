@@ -3,13 +3,14 @@
 
 #include "controls.h"
 #include "support/check.h"
+#include "transport/ofi/library.h"
 
 #include <dlfcn.h>
 
 /* Fails unless the strict layer is what the library loads as libfabric. */
 static inline struct strict_controls *strict_find(void) {
-  void *library = dlopen("libfabric.so.1", RTLD_NOW);
-  struct strict_controls *controls = library ? dlsym(library, "strict_controls") : NULL;
+  struct strict_controls *controls =
+      libfabric_load(&(struct error){0}) ? NULL : dlsym(libfabric.handle, "strict_controls");
   if (!controls)
     FAIL("the strict layer is not on LD_LIBRARY_PATH");
   return controls;

@@ -3,7 +3,10 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
+
+#define SLOT_BYTES (128 * 1024 + 128)
 
 static struct list registrations = LIST_INITIALIZER(registrations);
 static struct fi_ops_mr memory_calls, *real_memory_calls;
@@ -35,12 +38,18 @@ bool memory_is_bound_to(const struct fid_ep *endpoint) {
   return false;
 }
 
+static size_t pages_of(uintptr_t start, uintptr_t end) {
+  size_t page = (size_t)getpagesize();
+  return ((end + page - 1) / page - start / page) * page;
+}
+
 static int close_registration(struct fid *fid) {
   SERIALISED;
   struct registration *registration = find(fid);
   transfers_lose(registration);
   int status = fi_close(&registration->real->fid);
   list_remove(&registration->link);
+  strict_controls.pinned_bytes -= pages_of(registration->start, registration->end);
   free(registration);
   strict_controls.open_registrations--;
   return status;
@@ -76,16 +85,35 @@ static bool is_mapped(const char *buffer, size_t bytes) {
   return msync((char *)buffer - offset, offset + bytes, MS_ASYNC) == 0;
 }
 
+/* The kernel refuses to read into memory that is not writable. */
+static bool is_writable(const void *buffer) {
+  int ends[2];
+  RULE(pipe(ends) == 0 && write(ends[1], buffer, 1) == 1, "a pipe must work");
+  bool is_read = read(ends[0], (void *)buffer, 1) == 1;
+  close(ends[0]);
+  close(ends[1]);
+  return is_read;
+}
+
 static int register_memory(struct fid *domain, const void *buffer, size_t bytes, uint64_t access,
                            uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **mr,
                            void *context) {
   SERIALISED;
   RULE(bytes && !offset, "a registration has a length and no offset");
-  RULE(!(access & FI_REMOTE_WRITE), "no peer may write to this process");
-  if (!is_mapped(buffer, bytes))
+  RULE(!(access & FI_REMOTE_WRITE) || (access == FI_REMOTE_WRITE && bytes == SLOT_BYTES),
+       "a peer may write only to the library's own slots");
+  if (!is_mapped(buffer, bytes) || (strict_controls.caches_registrations && !is_writable(buffer)))
     return -FI_EFAULT;
-  if (strict_controls.fault == STRICT_FAIL_REGISTRATIONS)
+  struct rlimit limit;
+  size_t pinned =
+      strict_controls.pinned_bytes + pages_of((uintptr_t)buffer, (uintptr_t)buffer + bytes);
+  if (strict_controls.fault == STRICT_FAIL_REGISTRATIONS ||
+      (strict_controls.obeys_limit && getrlimit(RLIMIT_MEMLOCK, &limit) == 0 &&
+       pinned > limit.rlim_cur))
     return -FI_ENOMEM;
+  strict_controls.pinned_bytes = pinned;
+  if (pinned > strict_controls.most_pinned_bytes)
+    strict_controls.most_pinned_bytes = pinned;
   struct registration *made = calloc(1, sizeof *made);
   RULE(made && real_memory_calls->reg(domain, buffer, bytes, access, 0, key, flags, &made->real,
                                       context) == 0,

@@ -9,7 +9,8 @@
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
 
-#define MAX_MESSAGE_BYTES 50000
+#define MAX_MESSAGE_BYTES 300000
+#define INJECT_BYTES 192
 #define SEND_DEPTH 16
 #define RECEIVE_DEPTH 24
 

@@ -16,16 +16,16 @@ enum stage { STAGE_HELD, STAGE_STARTED, STAGE_DONE };
 struct work {
   struct fi_context2 own_context;
   struct list link;
-  uint64_t kind; /* FI_SEND, FI_RECV or FI_READ */
+  uint64_t kind; /* FI_SEND, FI_RECV, FI_READ, FI_WRITE or FI_REMOTE_WRITE */
   enum stage stage;
-  struct fi_context2 *context; /* NULL for a forged message */
+  struct fi_context2 *context; /* NULL if this process gets no completion for it */
   const struct registration *registration;
   void *buffer;
   size_t bytes;
   fi_addr_t peer;
-  uint64_t address, key;
+  uint64_t address, key, data, flags;
   int error;
-  char copy[]; /* of a message */
+  char copy[]; /* of a message or a write */
 };
 
 static struct endpoint {
@@ -76,17 +76,24 @@ void transfers_lose(const struct registration *registration) {
 static bool has_room(struct endpoint *endpoint, uint64_t kind, const void *context) {
   int depth = 0;
   LIST_FOR_EACH(struct work, work, &endpoint->work, link) {
-    RULE(work->context != context, "a context serves one transfer at a time");
-    depth += (work->kind == FI_RECV) == (kind == FI_RECV);
+    RULE(!context || work->context != context, "a context serves one transfer at a time");
+    depth += work->kind != FI_REMOTE_WRITE && (work->kind == FI_RECV) == (kind == FI_RECV);
   }
+  if ((strict_controls.fault == STRICT_NEVER_CONNECT && kind != FI_RECV) ||
+      (strict_controls.fault == STRICT_REFUSE_READS && kind == FI_READ))
+    return false;
   return depth < (kind == FI_RECV ? RECEIVE_DEPTH : SEND_DEPTH) && !one_in(REFUSALS);
 }
 
+static bool has_copy(const struct work *work) {
+  return work->kind == FI_SEND || work->kind == FI_WRITE;
+}
+
 static struct work *add_work(struct endpoint *endpoint, const struct work *wanted) {
-  struct work *work = malloc(sizeof *work + (wanted->kind == FI_SEND ? wanted->bytes : 0));
+  struct work *work = malloc(sizeof *work + (has_copy(wanted) ? wanted->bytes : 0));
   RULE(work, "memory must last");
   *work = *wanted;
-  if (work->kind == FI_SEND)
+  if (has_copy(work))
     memcpy(work->copy, work->buffer, work->bytes);
   list_append(&endpoint->work, &work->link);
   return work;
@@ -111,6 +118,7 @@ static ssize_t accept_work(struct fid_ep *ep, struct work wanted, void *descript
     forged->bytes = one_in(4) ? 3 : forged->bytes;
   }
   add_work(endpoint, &wanted);
+  strict_controls.writes += wanted.kind == FI_WRITE;
   strict_controls.reads_held +=
       wanted.kind == FI_READ && strict_controls.fault == STRICT_HOLD_READS;
   return 0;
@@ -121,6 +129,48 @@ static ssize_t send_message(struct fid_ep *ep, const void *buffer, size_t bytes,
   struct work work = {
       .kind = FI_SEND, .context = context, .buffer = (void *)buffer, .bytes = bytes, .peer = peer};
   return accept_work(ep, work, descriptor);
+}
+
+static ssize_t inject_message(struct fid_ep *ep, const void *buffer, size_t bytes, fi_addr_t peer) {
+  SERIALISED;
+  struct endpoint *endpoint = find(ep);
+  RULE(bytes <= INJECT_BYTES, "an injected message must not exceed inject_size");
+  if (!has_room(endpoint, FI_SEND, NULL))
+    return -FI_EAGAIN;
+  add_work(endpoint,
+           &(struct work){.kind = FI_SEND, .buffer = (void *)buffer, .bytes = bytes, .peer = peer});
+  strict_controls.injects++;
+  return 0;
+}
+
+static ssize_t write_message(struct fid_ep *ep, const struct fi_msg_rma *message, uint64_t flags) {
+  RULE(message->iov_count == 1 && message->rma_iov_count == 1 &&
+           message->rma_iov->len == message->msg_iov->iov_len,
+       "a write has one part");
+  RULE(flags & (FI_REMOTE_CQ_DATA | FI_DELIVERY_COMPLETE),
+       "a write's arrival must be known to one of the two sides");
+  RULE(message->data <= UINT32_MAX, "completion data has 32 bits");
+  struct work work = {.kind = FI_WRITE,
+                      .context = message->context,
+                      .buffer = message->msg_iov->iov_base,
+                      .bytes = message->msg_iov->iov_len,
+                      .peer = message->addr,
+                      .address = message->rma_iov->addr,
+                      .key = message->rma_iov->key,
+                      .data = message->data,
+                      .flags = flags};
+  return accept_work(ep, work, *message->desc);
+}
+
+static ssize_t write_with_data(struct fid_ep *ep, const void *buffer, size_t bytes,
+                               void *descriptor, uint64_t data, fi_addr_t peer, uint64_t address,
+                               uint64_t key, void *context) {
+  if (strict_controls.lacks_write_data)
+    return -FI_ENOSYS;
+  struct fi_msg_rma message = {
+      &(struct iovec){(void *)buffer, bytes},    &descriptor, 1,       peer,
+      &(struct fi_rma_iov){address, bytes, key}, 1,           context, data};
+  return write_message(ep, &message, FI_COMPLETION | FI_REMOTE_CQ_DATA);
 }
 
 static ssize_t receive_message(struct fid_ep *ep, void *buffer, size_t bytes, void *descriptor,
@@ -149,13 +199,23 @@ static ssize_t start_send(struct fid_ep *ep, struct work *work, enum strict_faul
     work->copy[strict_controls.corrupt_offset] = (char)0xff;
   if (corrupts || !work->context)
     work->buffer = work->copy;
-  return real.messages.send(ep, work->buffer, work->bytes, NULL, work->peer, work);
+  if (work->kind == FI_SEND)
+    return real.messages.send(ep, work->buffer, work->bytes, NULL, work->peer, work);
+  struct fi_msg_rma message = {&(struct iovec){work->buffer, work->bytes},
+                               NULL,
+                               1,
+                               work->peer,
+                               &(struct fi_rma_iov){work->address, work->bytes, work->key},
+                               1,
+                               work,
+                               work->data};
+  return real.rma.writemsg(ep, &message, work->flags);
 }
 
 static ssize_t start_read(struct fid_ep *ep, struct work *work, enum strict_fault fault) {
   if (fault == STRICT_HOLD_READS)
     return -FI_EAGAIN;
-  if (fault != STRICT_FAIL_READS && !one_in(READ_FAILURES))
+  if (fault != STRICT_FAIL_READS && (strict_controls.has_reliable_reads || !one_in(READ_FAILURES)))
     return real.rma.read(ep, work->buffer, work->bytes, NULL, work->peer, work->address, work->key,
                          work);
   memset(work->buffer, POISON, work->bytes);
@@ -165,14 +225,14 @@ static ssize_t start_read(struct fid_ep *ep, struct work *work, enum strict_faul
 static void start_held_work(struct endpoint *endpoint) {
   enum strict_fault fault = strict_controls.fault;
   LIST_FOR_EACH(struct work, work, &endpoint->work, link) {
-    if (work->stage != STAGE_HELD)
+    if (work->stage != STAGE_HELD || (fault == STRICT_HOLD_ALL && work->kind != FI_RECV))
       continue;
     ssize_t status = 0;
     if (work->kind == FI_RECV)
       status =
           real.messages.recv(endpoint->real, work->buffer, work->bytes, NULL, work->peer, work);
     else
-      status = (work->kind == FI_SEND ? start_send : start_read)(endpoint->real, work, fault);
+      status = (has_copy(work) ? start_send : start_read)(endpoint->real, work, fault);
     if (status != -FI_EAGAIN) {
       work->stage = status ? STAGE_DONE : STAGE_STARTED;
       work->error = (int)-status;
@@ -190,8 +250,11 @@ static void collect(struct endpoint *endpoint) {
       count = real.queue.readerr(endpoint->queue, &entry, 0);
     if (count <= 0)
       return;
+    if (entry.flags & FI_REMOTE_WRITE && !entry.err)
+      add_work(endpoint,
+               &(struct work){.kind = FI_REMOTE_WRITE, .stage = STAGE_DONE, .data = entry.data});
     struct work *work = entry.op_context;
-    if (!work)
+    if (!work || entry.flags & FI_REMOTE_WRITE)
       continue;
     work->stage = STAGE_DONE;
     work->error = entry.err;
@@ -200,19 +263,25 @@ static void collect(struct endpoint *endpoint) {
   }
 }
 
-static struct fi_cq_msg_entry finish(struct work *work) {
+static void check_and_count(const struct work *work) {
   struct fi_context2 poisoned;
   memset(&poisoned, POISON, sizeof poisoned);
   RULE(memcmp(work->context, &poisoned, sizeof poisoned) == 0,
        "a context must be left alone until its transfer completes");
-  RULE(work->kind != FI_SEND || memcmp(work->buffer, work->copy, work->bytes) == 0,
+  RULE(!has_copy(work) || memcmp(work->buffer, work->copy, work->bytes) == 0,
        "a message must be left alone until it completes");
-  if (!work->error && work->kind != FI_RECV)
-    *(work->kind == FI_SEND ? &strict_controls.bytes_sent : &strict_controls.bytes_read) +=
-        work->bytes;
-  /* Only a receive's entry has a length. */
-  struct fi_cq_msg_entry entry = {work->context, work->kind,
-                                  work->kind == FI_RECV ? work->bytes : SIZE_MAX};
+  size_t bytes = work->error ? 0 : work->bytes;
+  strict_controls.bytes_sent += work->kind == FI_SEND ? bytes : 0;
+  strict_controls.bytes_written += work->kind == FI_WRITE ? bytes : 0;
+  strict_controls.bytes_read += work->kind == FI_READ ? bytes : 0;
+}
+
+/* Only a receive's entry has a length. */
+static struct fi_cq_data_entry finish(struct work *work) {
+  if (work->context)
+    check_and_count(work);
+  struct fi_cq_data_entry entry = {
+      work->context, work->kind, work->kind == FI_RECV ? work->bytes : SIZE_MAX, NULL, work->data};
   free_work(work);
   return entry;
 }
@@ -230,12 +299,12 @@ static ssize_t read_queue(struct fid_cq *queue, void *entries, size_t capacity) 
   LIST_FOR_EACH(struct work, work, &endpoint->work, link) {
     if (work->stage != STAGE_DONE || count == capacity || endpoint->failed || one_in(3))
       continue;
-    if (!work->context)
+    if (!work->context && work->kind == FI_SEND)
       free_work(work);
     else if (work->error)
       endpoint->failed = work;
     else
-      ((struct fi_cq_msg_entry *)entries)[count++] = finish(work);
+      ((struct fi_cq_data_entry *)entries)[count++] = finish(work);
   }
   if (count)
     return (ssize_t)count;
@@ -285,6 +354,9 @@ static int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct
                          void *context) {
   SERIALISED;
   (void)info;
+  if (strict_controls.fault == STRICT_FAIL_ENDPOINTS)
+    return -FI_EBUSY;
+  strict_controls.endpoints++;
   struct endpoint *endpoint = find(NULL);
   int status = real.domain.endpoint(domain, underlying_info, ep, context);
   if (status)
@@ -295,10 +367,11 @@ static int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct
   own.endpoint.close = close_endpoint;
   own.endpoint.bind = bind_endpoint;
   real.messages = *(*ep)->msg;
-  own.messages =
-      (struct fi_ops_msg){sizeof own.messages, .send = send_message, .recv = receive_message};
+  own.messages = (struct fi_ops_msg){sizeof own.messages, .send = send_message,
+                                     .recv = receive_message, .inject = inject_message};
   real.rma = *(*ep)->rma;
-  own.rma = (struct fi_ops_rma){sizeof own.rma, .read = read_memory};
+  own.rma = (struct fi_ops_rma){sizeof own.rma, .read = read_memory, .writemsg = write_message,
+                                .writedata = write_with_data};
   (*ep)->fid.ops = &own.endpoint;
   (*ep)->msg = &own.messages;
   (*ep)->rma = &own.rma;
@@ -309,7 +382,7 @@ static int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct
 static int open_queue(struct fid_domain *domain, struct fi_cq_attr *attributes,
                       struct fid_cq **queue, void *context) {
   SERIALISED;
-  RULE(attributes->format == FI_CQ_FORMAT_MSG, "only FI_CQ_FORMAT_MSG is implemented");
+  RULE(attributes->format == FI_CQ_FORMAT_DATA, "only FI_CQ_FORMAT_DATA is implemented");
   if (attributes->wait_obj != FI_WAIT_NONE)
     return -FI_ENOSYS;
   return real.domain.cq_open(domain, attributes, queue, context);

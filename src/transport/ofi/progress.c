@@ -1,0 +1,130 @@
+#include "transport/ofi/progress.h"
+
+#include "transport/ofi/receive.h"
+#include "transport/ofi/rendezvous_send.h"
+#include "transport/ofi/rma_read.h"
+#include "transport/ofi/setup.h"
+
+#include <sched.h>
+
+/* A provider that cannot wake the process is polled at intervals, which grow with the time that it
+ * has been idle. */
+#define IDLE_TIME_PER_INTERVAL 8
+#define MIN_POLL_INTERVAL (20 * MICROSECOND)
+#define MAX_POLL_INTERVAL (10 * MILLISECOND)
+#define IDLE_TICKS_TO_RETURN_SLOTS 10
+#define FLUSH_TIME SECOND
+
+static struct watcher timer;
+static bool must_retry;
+static int64_t idle_since;
+
+static void free_peer(struct ofi_peer *peer) {
+  ofi_receive_forget(peer);
+  ofi_peer_free(peer);
+}
+
+static void clean_up_peers(void) {
+  LIST_FOR_EACH(struct ofi_peer, peer, &ofi_peers, link) {
+    if (fabric.failure.result && !ofi_peer_is_closed(peer) && !ofi_peer_is_refused(peer))
+      connection_fail(peer->connection, &fabric.failure);
+    else if (ofi_peer_is_closed(peer) && peer->connection->users == 1 && !peer->unfinished)
+      free_peer(peer);
+    else if (ofi_peer_is_refused(peer))
+      ofi_receive_forget(peer);
+  }
+}
+
+static void on_tick(struct watcher *watcher) {
+  bool needs_tick = false;
+  clean_up_peers();
+  LIST_FOR_EACH(struct ofi_peer, peer, &ofi_peers, link) {
+    /* An injected message that was lost shows only when a later one fails or comes too early. */
+    ofi_send_confirm(peer);
+    if (peer->grant_count > 1 && ++peer->ticks_since_write >= IDLE_TICKS_TO_RETURN_SLOTS)
+      ofi_send_return_grants(peer);
+    needs_tick |= setup_tick(peer) || peer->grant_count > 1;
+  }
+  if (needs_tick)
+    watcher_schedule(watcher, clock_now() + SETUP_TICK);
+}
+
+static void tick_after_progress(void) {
+  if (fabric.has_progressed && timer.due == NEVER)
+    watcher_schedule(&timer, clock_now() + SETUP_TICK);
+}
+
+void ofi_poll(void) {
+  if (!fabric.info)
+    return;
+  endpoint_poll(&fabric.endpoints[ENDPOINT_MAIN]);
+  must_retry = ofi_receive_post();
+  must_retry |= rma_reads_advance();
+  must_retry |= ofi_send_retry();
+  rendezvous_sends_advance();
+  setup_advance();
+  if (fabric.failure.result)
+    clean_up_peers();
+  tick_after_progress();
+}
+
+/* Returns the time until which the process may sleep. */
+static int64_t prepare_sleep(void) {
+  ofi_poll();
+  clean_up_peers();
+  if (fabric.is_halted) {
+    for (enum endpoint_kind kind = 0; kind < ENDPOINT_KINDS; kind++)
+      watcher_take_socket(&fabric.endpoints[kind].watcher);
+    return NEVER;
+  }
+  enum endpoint_wait wait = must_retry ? WAIT_BRIEFLY : WAIT_FOR_SOCKET;
+  for (enum endpoint_kind kind = 0; kind < ENDPOINT_KINDS; kind++) {
+    enum endpoint_wait own = endpoint_prepare_wait(&fabric.endpoints[kind]);
+    wait = own < wait ? own : wait;
+  }
+  int64_t now = clock_now();
+  if (fabric.has_progressed) {
+    tick_after_progress();
+    fabric.has_progressed = false;
+    idle_since = now;
+    return 0;
+  }
+  if (wait == WAIT_NOT_AT_ALL)
+    return now;
+  int64_t interval = clock_earlier(MIN_POLL_INTERVAL + (now - idle_since) / IDLE_TIME_PER_INTERVAL,
+                                   MAX_POLL_INTERVAL);
+  return wait == WAIT_BRIEFLY ? now + interval : NEVER;
+}
+
+static bool has_unfinished_sends(void) {
+  LIST_FOR_EACH(struct ofi_peer, peer, &ofi_peers, link) {
+    if (!ofi_peer_is_closed(peer) && ofi_peer_verdict(peer) == VERDICT_FABRIC &&
+        peer->unfinished > peer->unfinished_writes)
+      return true;
+  }
+  return false;
+}
+
+void ofi_flush(void) {
+  LIST_FOR_EACH(struct ofi_peer, peer, &ofi_peers, link) {
+    ofi_send_confirm(peer);
+  }
+  for (int64_t deadline = clock_now() + FLUSH_TIME;
+       has_unfinished_sends() && !fabric.is_halted && clock_now() < deadline; sched_yield())
+    ofi_poll();
+}
+
+void ofi_progress_start(void) {
+  static const struct event_source source = {ofi_poll, prepare_sleep};
+  watcher_init(&timer, &process_loop, on_tick);
+  process_loop_set_source(&source);
+}
+
+void ofi_progress_stop(void) {
+  if (fabric.info)
+    watcher_take_socket(&timer);
+  process_loop_set_source(NULL);
+  LIST_FOR_EACH(struct ofi_peer, peer, &ofi_peers, link) {
+    free_peer(peer);
+  }
+}

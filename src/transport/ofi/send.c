@@ -1,0 +1,272 @@
+#include "transport/ofi/send.h"
+
+#include <rdma/fi_rma.h>
+
+#define MAX_UNFINISHED 64
+/* An injected message has no completion, so this bounds what may be inside the provider unseen. */
+#define MAX_INJECTED 32
+/* With this many short buffers for frames, more are added only for control packets. */
+#define SHORT_BUFFERS 1024
+
+static struct sender {
+  struct buffer_pool short_buffers, long_buffers;
+  struct list delayed; /* peers that have waiting messages */
+  /* As on cxi. A message then follows each write, and says that the slot has been written. */
+  bool lacks_completion_data;
+} sender;
+
+ecclResult_t ofi_send_open(struct error *error) {
+  list_init(&sender.delayed);
+  sender.lacks_completion_data = fabric.info->domain_attr->cq_data_size < sizeof(uint32_t);
+  buffer_pool_init(&sender.short_buffers, sizeof(struct outgoing), SHORT_BUFFER_BYTES, FI_SEND);
+  buffer_pool_init(&sender.long_buffers, sizeof(struct outgoing), LONG_BUFFER_BYTES, FI_WRITE);
+  TRY(buffer_pool_grow(&sender.short_buffers, error));
+  return buffer_pool_grow(&sender.long_buffers, error);
+}
+
+void ofi_send_close(void) {
+  buffer_pool_free(&sender.short_buffers);
+  buffer_pool_free(&sender.long_buffers);
+}
+
+/* ---- Buffers ---- */
+
+static void finish(struct fabric_op *op, int status, size_t bytes);
+
+static struct outgoing *take_buffer(struct ofi_peer *peer, struct buffer_pool *pool, size_t limit) {
+  struct outgoing *message = (struct outgoing *)buffer_pool_get(pool, limit);
+  if (!message)
+    return NULL;
+  message->op.done = finish;
+  message->peer = peer;
+  message->is_write = pool == &sender.long_buffers;
+  list_init(&message->pending_send.link);
+  peer->unfinished++;
+  peer->unfinished_writes += message->is_write;
+  return message;
+}
+
+static void free_buffer(struct outgoing *message) {
+  message->peer->unfinished--;
+  message->peer->unfinished_writes -= message->is_write;
+  list_remove(&message->pending_send.link);
+  buffer_pool_put(&message->buffer);
+}
+
+static struct outgoing *take_control_buffer(struct ofi_peer *peer) {
+  struct error error;
+  if (list_empty(&sender.short_buffers.spare) && buffer_pool_grow(&sender.short_buffers, &error)) {
+    ofi_peer_fail(peer, &error);
+    return NULL;
+  }
+  return take_buffer(peer, &sender.short_buffers, 0);
+}
+
+static bool is_usable(const struct ofi_peer *peer) {
+  return !ofi_peer_is_closed(peer) && !ofi_peer_is_refused(peer);
+}
+
+static bool can_post(const struct ofi_peer *peer) {
+  return peer->has_hello && is_usable(peer) && list_empty(&peer->waiting) && !fabric.is_halted;
+}
+
+/* Peers that have stalled must not hold up another by keeping all the buffers. */
+struct outgoing *ofi_send_reserve(struct ofi_peer *peer, size_t bytes) {
+  if (!can_post(peer) || peer->unfinished >= MAX_UNFINISHED)
+    return NULL;
+  if (bytes <= SHORT_PAYLOAD_BYTES)
+    return take_buffer(peer, &sender.short_buffers, peer->unfinished ? SHORT_BUFFERS : SIZE_MAX);
+  size_t limit = peer->unfinished_writes ? mr_limits.pool_bytes / 6 / LONG_BUFFER_BYTES : SIZE_MAX;
+  struct outgoing *message =
+      peer->grant_count ? take_buffer(peer, &sender.long_buffers, limit) : NULL;
+  if (message) {
+    message->slot = peer->grants[--peer->grant_count];
+    peer->ticks_since_write = 0;
+  }
+  return message;
+}
+
+void ofi_send_cancel(struct outgoing *message) {
+  struct ofi_peer *peer = message->peer;
+  if (message->is_write && peer->grant_count < MAX_GRANTS)
+    peer->grants[peer->grant_count++] = message->slot;
+  free_buffer(message);
+}
+
+/* ---- Posting ---- */
+
+static ssize_t post_write(struct outgoing *message, fi_addr_t address) {
+  struct fid_ep *endpoint = fabric.endpoints[ENDPOINT_MAIN].ep;
+  struct iovec from = {message_header_in(&message->buffer), message->bytes};
+  struct fi_rma_iov to = {message->slot.remote.address, message->bytes, message->slot.remote.key};
+  if (!sender.lacks_completion_data) {
+    ssize_t status =
+        fi_writedata(endpoint, from.iov_base, from.iov_len, message->buffer.descriptor,
+                     message->slot.index, address, to.addr, to.key, &message->op.context);
+    if (status != -FI_ENOSYS)
+      return status;
+    sender.lacks_completion_data = true;
+  }
+  struct fi_msg_rma write = {&from, &message->buffer.descriptor,    1, address, &to,
+                             1,     .context = &message->op.context};
+  return fi_writemsg(endpoint, &write, FI_COMPLETION | FI_DELIVERY_COMPLETE);
+}
+
+/* Returns false if the message must wait. */
+static bool post(struct ofi_peer *peer, struct outgoing *message) {
+  struct error error;
+  fi_addr_t address = 0;
+  if (is_usable(peer) && (!peer->has_hello || fabric.is_halted))
+    return false;
+  if (!is_usable(peer) || ofi_peer_address(peer, ENDPOINT_MAIN, &address, &error)) {
+    free_buffer(message);
+    if (is_usable(peer))
+      ofi_peer_fail(peer, &error);
+    return true;
+  }
+  struct message_header *header = message_header_in(&message->buffer);
+  header->cookie = peer->remote_cookie;
+  ssize_t status = message->is_write
+                       ? post_write(message, address)
+                       : fi_send(fabric.endpoints[ENDPOINT_MAIN].ep, header, message->bytes,
+                                 message->buffer.descriptor, address, &message->op.context);
+  if (status == -FI_EAGAIN)
+    return false;
+  list_remove(&message->buffer.link);
+  if (status)
+    finish(&message->op, (int)status, 0);
+  return true;
+}
+
+/* Returns true if no message waits any more. */
+static bool flush(struct ofi_peer *peer) {
+  for (struct outgoing *message;
+       (message = LIST_FIRST(&peer->waiting, struct outgoing, buffer.link));)
+    if (!post(peer, message))
+      return false;
+  return true;
+}
+
+static void enqueue(struct outgoing *message, const struct packet *packet, uint32_t sequence) {
+  struct ofi_peer *peer = message->peer;
+  *message_header_in(&message->buffer) =
+      (struct message_header){.sequence = sequence, .packet = *packet};
+  message->bytes = sizeof(struct message_header) + packet->bytes;
+  list_append(&peer->waiting, &message->buffer.link);
+  fabric.has_progressed = true;
+  if (!flush(peer) && list_empty(&peer->delayed_link)) {
+    list_append(&sender.delayed, &peer->delayed_link);
+    process_loop_interrupt();
+  }
+}
+
+/* The notice takes over the write's place among the pending sends. It needs no sequence number. */
+static void announce_write(struct outgoing *write) {
+  struct outgoing *notice = take_control_buffer(write->peer);
+  if (!notice)
+    return;
+  notice->pending_send.number = write->pending_send.number;
+  list_append(&write->pending_send.link, &notice->pending_send.link);
+  enqueue(notice, &(struct packet){.kind = PACKET_OFI_WRITTEN, .header.words = {write->slot.index}},
+          0);
+}
+
+static void finish(struct fabric_op *op, int status, size_t bytes) {
+  (void)bytes;
+  struct outgoing *message = CONTAINER_OF(op, struct outgoing, op);
+  struct ofi_peer *peer = message->peer;
+  if (!status && message->is_write && sender.lacks_completion_data)
+    announce_write(message);
+  free_buffer(message);
+  peer->has_moved = true;
+  struct error error;
+  if (libfabric_check(status, "send to a peer", &error))
+    ofi_peer_fail(peer, &error);
+}
+
+bool ofi_send_retry(void) {
+  LIST_FOR_EACH(struct ofi_peer, peer, &sender.delayed, delayed_link) {
+    if (flush(peer)) {
+      list_remove(&peer->delayed_link);
+      fabric.has_progressed = true;
+    }
+  }
+  return !list_empty(&sender.delayed);
+}
+
+/* ---- Sending ---- */
+
+void ofi_send_commit(struct outgoing *message, const struct packet *packet, struct list *before,
+                     uint64_t number) {
+  struct ofi_peer *peer = message->peer;
+  message->pending_send.number = number;
+  if (before)
+    list_append(before, &message->pending_send.link);
+  if (!message->is_write)
+    peer->injected = 0;
+  enqueue(message, packet, peer->sent++);
+}
+
+/* Behind an unfinished write, the message could stay in the provider until this process polls. A
+ * failure is left to the ordinary send that the caller then makes. */
+bool ofi_send_inject(struct ofi_peer *peer, const struct packet *packet, const void *payload) {
+  size_t bytes = sizeof(struct message_header) + packet->bytes;
+  if (packet->bytes > SHORT_PAYLOAD_BYTES || bytes > fabric.info->tx_attr->inject_size ||
+      ofi_peer_verdict(peer) != VERDICT_FABRIC || !can_post(peer) || peer->unfinished_writes ||
+      peer->injected == MAX_INJECTED)
+    return false;
+  struct {
+    struct message_header header;
+    char payload[SHORT_PAYLOAD_BYTES];
+  } message;
+  message.header = (struct message_header){peer->remote_cookie, peer->sent, *packet};
+  if (packet->bytes)
+    memcpy(message.payload, payload, packet->bytes);
+  if (fi_inject(fabric.endpoints[ENDPOINT_MAIN].ep, &message, bytes,
+                peer->addresses[ENDPOINT_MAIN]))
+    return false;
+  peer->sent++;
+  peer->injected++;
+  fabric.has_progressed = true;
+  return true;
+}
+
+static void send_in_buffer(struct ofi_peer *peer, const struct packet *packet,
+                           const void *payload) {
+  struct outgoing *message = take_control_buffer(peer);
+  if (!message)
+    return;
+  if (packet->bytes)
+    memcpy(message_payload_in(&message->buffer), payload, packet->bytes);
+  ofi_send_commit(message, packet, NULL, 0);
+}
+
+void ofi_send_control(struct ofi_peer *peer, const struct packet *packet, const void *payload) {
+  if (!ofi_send_inject(peer, packet, payload))
+    send_in_buffer(peer, packet, payload);
+}
+
+void ofi_send_confirm(struct ofi_peer *peer) {
+  if (peer->injected)
+    send_in_buffer(peer, &(struct packet){.kind = PACKET_OFI_PROBE}, NULL);
+}
+
+/* ---- Grants ---- */
+
+bool ofi_send_add_grants(struct ofi_peer *peer, const struct receive_buffer *buffer) {
+  size_t count = buffer->packet.bytes / sizeof(struct grant);
+  if (count > (size_t)(MAX_GRANTS - peer->grant_count))
+    return false;
+  memcpy(peer->grants + peer->grant_count, buffer->payload, count * sizeof(struct grant));
+  peer->grant_count += (int)count;
+  return true;
+}
+
+void ofi_send_return_grants(struct ofi_peer *peer) {
+  if (peer->grant_count <= 1)
+    return;
+  struct packet packet = {.kind = PACKET_OFI_RETURN,
+                          .bytes = (uint32_t)(peer->grant_count - 1) * sizeof(struct grant)};
+  peer->grant_count = 1;
+  ofi_send_control(peer, &packet, peer->grants + 1);
+}
