@@ -23,9 +23,9 @@
  *   connection's send queue, a staging slot for device messages, or the buffer of a fused call;
  * - the mapping of shared memory, and the giving back of idle memory;
  * - the snapshot of ecclMemAlloc's blocks before a fork;
- * - four bounded waits: the polling of a cached plan or of a send or receive that is tried at once,
- *   the closing of the last connections, the cancelling of a failed libfabric read, and the wait
- *   for the trace file's lock. */
+ * - five bounded waits: the polling of a cached plan or of a send or receive that is tried at once,
+ *   the closing of the last connections, the cancelling of a failed libfabric read, the wait for a
+ * leaving peer's last messages over libfabric, and the wait for the trace file's lock. */
 #ifndef ECCL_BASE_LOCK_H
 #define ECCL_BASE_LOCK_H
 

@@ -2,6 +2,7 @@
 
 #include "core/waiter.h"
 #include "fault/control.h"
+#include "fault/fault.h"
 #include "transport/channel.h"
 
 /* The transport gives its verdict well before this, unless the peer is stopped. The first call then
@@ -64,7 +65,12 @@ ecclResult_t fabric_prove(struct comm_shared *shared, struct error *error) {
   struct idle_timer timer = {0};
   ecclResult_t result = channel_connect(channel, error);
   for (; result == ecclInProgress && !table->peers[partner].status && clock_now() < deadline;
-       result = channel_connect(channel, error))
+       result = channel_connect(channel, error)) {
     progress_short_sleep(&shared->parent, &timer);
+    if (fault_was_cancelled_here(&shared->parent)) {
+      *error = shared->parent.error;
+      return error->result;
+    }
+  }
   return result == ecclInProgress ? ecclSuccess : result;
 }

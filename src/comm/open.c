@@ -302,8 +302,7 @@ void comm_close(struct ecclComm *comm) {
   shared->closing = true;
   count_oversubscribed(comm, -1);
   rank_lock_release(comm_peer_info(comm));
-  if (comm_finalize(comm, &(struct error){0}) == ecclSuccess)
-    dispatch_flush();
+  comm_finalize(comm, &(struct error){0});
 
   shared->closed = true;
   list_remove(&shared->link);

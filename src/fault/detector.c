@@ -282,8 +282,7 @@ ecclResult_t detector_connect(struct comm_shared *shared, struct error *error) {
   }
   progress_hand_over();
   ecclResult_t result = parent->error.result;
-  bool was_cancelled_here = result == ecclInvalidUsage && parent->fault->result_for_peers != result;
-  if (result != ecclSystemError && result != ecclTimeout && !was_cancelled_here)
+  if (result != ecclSystemError && result != ecclTimeout && !fault_was_cancelled_here(parent))
     return ecclSuccess;
   *error = parent->error;
   return result;

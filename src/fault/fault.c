@@ -215,6 +215,11 @@ void fault_break(struct comm_shared *shared, const struct error *cause) {
   revoke_on_all_ranks(shared, &error, LOG_ERROR);
 }
 
+bool fault_was_cancelled_here(const struct comm_context *context) {
+  return context->error.result == ecclInvalidUsage &&
+         context->fault->result_for_peers != ecclInvalidUsage;
+}
+
 void fault_no_memory(struct comm_context *context) {
   struct error error;
   (void)error_no_memory(&error);

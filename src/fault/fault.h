@@ -68,5 +68,7 @@ struct control_message fault_message_of_failed(const struct comm_context *contex
 void fault_withdraw(const struct request *request, uint32_t message_id);
 /* Acts on a CONTROL_FAILED, CONTROL_REVOKED or CONTROL_PENDING from a peer. */
 void fault_on_peer_error(struct comm_context *context, const struct control_message *message);
+/* Whether this rank's own program has failed the context, as its idle function may. */
+bool fault_was_cancelled_here(const struct comm_context *context);
 
 #endif

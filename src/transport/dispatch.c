@@ -162,10 +162,11 @@ static ecclResult_t advertise(struct peer_table *table, const struct settings *s
   return ecclSuccess;
 }
 
-void dispatch_flush(void) {
+/* The news that a rank has left must not overtake its last frames. */
+static void announce_sent(void) {
   for (int i = 0; i < TRANSPORT_COUNT; i++)
     if (transports[i]->driver)
-      transports[i]->driver->flush();
+      transports[i]->driver->announce_sent();
 }
 
 /* A program that exits successfully without destroying its communicators has left them in good
@@ -176,6 +177,7 @@ static void leave(int status) {
     return;
   if (!is_exiting) {
     is_exiting = true;
+    announce_sent();
     LIST_FOR_EACH(struct peer_table, table, &tables, link) {
       table->drops_control = true;
       if (table->successor)
@@ -183,7 +185,6 @@ static void leave(int status) {
     }
     if (!list_empty(&tables) && status == 0) {
       shm_halt();
-      dispatch_flush();
       process_disconnect();
     }
     for (int i = 0; i < TRANSPORT_COUNT; i++)
@@ -278,6 +279,7 @@ void dispatch_close_table(struct peer_table *table) {
   ASSERT_LOCKED();
   list_remove(&table->link);
   peer_table_close_channels(table);
+  announce_sent();
   control_packet_close(table);
   registration_remove_all(table);
   peer_table_free(table);

@@ -19,8 +19,6 @@ ecclResult_t dispatch_bind_table(struct peer_table *table, int rank, int size,
                                  const struct peer_info *infos, struct error *error);
 /* Of the transport that carries frames to the peer, as far as is known yet. */
 const char *dispatch_transport_name(const struct peer_table *table, int peer);
-/* Call it before leaving in good order, so that the news does not overtake the last frames. */
-void dispatch_flush(void);
 /* Tells the peers that this rank has left, and frees what the table holds. */
 void dispatch_close_table(struct peer_table *table);
 

@@ -116,8 +116,8 @@ struct transport_driver {
   void (*receive_setup)(struct connection *connection, const struct receive_buffer *buffer);
   /* Whether the transport has left the frames for that process to the tcp transport. */
   bool (*has_fallen_back)(const struct connection *connection);
-  /* Waits, for a bounded time, until no frame that counts as sent still needs this process. */
-  void (*flush)(void);
+  /* Keeps the packets that are sent on a connection from now on behind the frames sent so far. */
+  void (*announce_sent)(void);
   /* Called when all channels and connections are closed, before the connections are freed. */
   void (*shut_down)(void);
   /* Stops all calls into other libraries, which the exiting process is about to finalise. */
@@ -155,7 +155,8 @@ struct transport {
 
   /* Returns true once the peer can get the frame whatever becomes of this process, or once a
    * zero-copy send has begun. Until then, call again with the same frame, or abandon the send:
-   * a frame that has begun to leave still arrives. */
+   * a frame that has begun to leave still arrives. On a fabric, a frame of about 100 bytes may be
+   * lost if this process is killed before the network has acknowledged it. */
   bool (*send)(struct channel *channel, struct outgoing_frame *send);
 
   /* Describes the next frame, if it has begun to arrive. `recv_view`, `recv` and `consume` act on

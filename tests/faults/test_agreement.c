@@ -4,6 +4,7 @@
 #include "support/connections.h"
 #include "support/job_state.h"
 
+#include <dlfcn.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/socket.h>
@@ -20,7 +21,16 @@ enum fault { KILL, BREAK };
 static enum fault fault;
 static atomic_int sends_left; /* 0 while there is no fault to come */
 
-static void count_send(int socket) {
+/* libfabric's tcp provider may never recover from a break in the middle of its own handshake. */
+static bool is_in_this_program(const void *code) {
+  Dl_info caller;
+  Dl_info own;
+  return dladdr(code, &caller) && dladdr(&fault, &own) && caller.dli_fbase == own.dli_fbase;
+}
+
+static void count_send(int socket, const void *caller) {
+  if (!sends_left || (fault == BREAK && table_fabric() && !is_in_this_program(caller)))
+    return;
   int left = sends_left;
   while (left && !atomic_compare_exchange_weak(&sends_left, &left, left - 1)) {
   }
@@ -44,13 +54,13 @@ static void count_commit(const struct msghdr *message) {
 /* These replace libc's functions, so that the test sees each of the library's sends. */
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
 ssize_t sendmsg(int socket, const struct msghdr *message, int flags) {
-  count_send(socket);
+  count_send(socket, __builtin_return_address(0));
   count_commit(message);
   return syscall(SYS_sendmsg, socket, message, flags);
 }
 
 ssize_t send(int socket, const void *data, size_t bytes, int flags) {
-  count_send(socket);
+  count_send(socket, __builtin_return_address(0));
   return syscall(SYS_sendto, socket, data, bytes, flags, NULL, 0);
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

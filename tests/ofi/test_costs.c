@@ -7,7 +7,7 @@
 
 #include <stdatomic.h>
 
-enum { CHUNK_COUNT = 32 * 1024, LONG_COUNT = 8 * CHUNK_COUNT };
+enum { CHUNK_COUNT = 30 * 1024, LONG_COUNT = 8 * CHUNK_COUNT };
 
 #define PINNED_BY_RXM (3400 * KIB)
 

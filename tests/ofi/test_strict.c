@@ -145,6 +145,50 @@ static void writes_work_without_completion_data(void) {
   leave(comm);
 }
 
+static void *release_later(void *unused) {
+  sleep_ms(300);
+  strict->fault = STRICT_NO_FAULT;
+  return unused;
+}
+
+/* Rank 2's message is injected, and stays in its provider until after it has said that it left.
+ * Rank 0 has used the connection only in another communicator. */
+static void leaving_does_not_overtake_the_last_message(void) {
+  ecclComm_t other = join();
+  exercise(other);
+  call_run((struct call){.kind = ALL_TO_ALL, .type = ecclInt32, .count = 1}, other);
+  ecclComm_t comm = join();
+  job_barrier();
+  if (my_rank == 0)
+    receive_message(1, 7, 2, 0, comm);
+  if (my_rank != 2) {
+    leave(comm);
+    leave(other);
+    return;
+  }
+  strict->fault = STRICT_HOLD_ALL;
+  pthread_t thread = start_thread(release_later, NULL);
+  send_message(1, 7, 0, 0, comm);
+  leave(comm);
+  leave(other);
+  await_thread(thread);
+}
+
+/* Many short frames that nobody reads must not use up the buffers of those that follow. */
+static void unread_frames_leave_buffers_for_others(void) {
+  enum { MESSAGES = 600 };
+  ecclComm_t unread = join();
+  ecclComm_t comm = join();
+  for (int i = 0; my_rank == 0 && i < MESSAGES; i++)
+    send_message(i % 7 ? 1 : 256, i, 1, 0, unread);
+  call_run(sum_of(LONG_MESSAGE), comm);
+  CHECK(my_rank == 0 || strict->pinned_bytes < 16 * MIB);
+  for (int i = 0; my_rank == 1 && i < MESSAGES; i++)
+    receive_message(i % 7 ? 1 : 256, i, 0, 0, unread);
+  leave(comm);
+  leave(unread);
+}
+
 static void an_overrun_queue_is_reported(void) {
   expect_failure(STRICT_OVERRUN_QUEUE, ecclSystemError, "cannot read completions");
 }
@@ -229,6 +273,8 @@ int main(int argc, char **argv) {
       CASE(without_a_second_endpoint_messages_are_copied, .ranks = 2, .everywhere = true),
       CASE(a_provider_that_caches_gets_no_user_memory, .ranks = 2, .everywhere = true),
       CASE(writes_work_without_completion_data, .ranks = 2, .everywhere = true),
+      CASE(leaving_does_not_overtake_the_last_message, .ranks = 4, .everywhere = true),
+      CASE(unread_frames_leave_buffers_for_others, .ranks = 2, .everywhere = true),
       CASE(an_overrun_queue_is_reported, .ranks = 2, .everywhere = true),
       CASE(unmapped_memory_cannot_be_registered, .ranks = 2, .everywhere = true),
       CASE(messages_without_a_cookie_are_dropped, .ranks = 2, .everywhere = true),

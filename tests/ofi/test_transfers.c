@@ -127,7 +127,7 @@ static void read_only_memory_can_be_sent(void) {
 /* Rank 1 is in none of the first communicators' calls yet. Together their frames are more than the
  * slots of a process can hold. */
 static void unread_frames_do_not_hold_up_another_communicator(void) {
-  enum { COMMS = 24, COUNT = 256 * 1024 };
+  enum { COMMS = 48, COUNT = 48 * 1024 };
   ecclComm_t comms[COMMS];
   struct call calls[COMMS];
   for (int i = 0; i < COMMS; i++) {

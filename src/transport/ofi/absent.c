@@ -39,7 +39,7 @@ static void do_nothing(void) {}
 
 static const struct transport_driver driver = {
     .advertise = advertise,
-    .flush = do_nothing,
+    .announce_sent = do_nothing,
     .receive_setup = ignore_setup,
     .shut_down = do_nothing,
     .halt = do_nothing,

@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "base/numbers.h"
+#include "transport/ofi/provider.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -106,10 +107,13 @@ void buffer_pool_retire(struct pool_buffer *buffer) {
   assert(buffers_in_slab(pool) == 1);
   struct slab *slab = pool->slabs[buffer->index];
   list_remove(&buffer->link);
+  pool->count--;
+  /* That provider can crash when a write has an unknown key. */
+  if (provider_is(fabric.info, "efa") && libfabric.version() < FI_VERSION(2, 0))
+    return;
   mr_drop(slab->mr);
   slab->mr = NULL;
   madvise(slab->memory, slab_bytes(pool), MADV_DONTNEED);
-  pool->count--;
 }
 
 void buffer_pool_free(struct buffer_pool *pool) {

@@ -33,6 +33,7 @@ struct ofi_channel {
   struct channel channel;
   struct ofi_peer *peer;
   struct credits credits;
+  bool has_failed; /* to connect, where it could not fall back to TCP */
 
   struct outgoing *reply; /* the message that `recv_view` has given to a reply; or NULL */
   uint64_t frames_sent;
@@ -45,8 +46,9 @@ struct ofi_channel {
  * registered, or else a new one. Returns NULL if memory ran out. */
 struct mr *ofi_channel_mr(const struct ofi_channel *ofi, const void *address, size_t bytes,
                           uint64_t access);
-/* Sends a PACKET_FIN or a PACKET_FIN_ACK. */
-void ofi_channel_send_fin(struct ofi_channel *ofi, enum packet_kind kind, uint64_t number,
-                          enum fin_status status);
+/* Makes a PACKET_FIN or a PACKET_FIN_ACK. */
+struct packet ofi_channel_fin(const struct ofi_channel *ofi, enum packet_kind kind, uint64_t number,
+                              enum fin_status status);
+void ofi_channel_send_fin(struct ofi_channel *ofi, uint64_t number, enum fin_status status);
 
 #endif

@@ -230,9 +230,9 @@ static ecclResult_t ofi_register(void *address, size_t bytes, struct mr **mr, st
 const struct transport_driver ofi_driver = {
     .advertise = ofi_advertise,
     .start = ofi_start,
-    .receive_setup = setup_receive,
+    .receive_setup = ofi_receive_setup,
     .has_fallen_back = ofi_has_fallen_back,
-    .flush = ofi_flush,
+    .announce_sent = ofi_announce_sent,
     .shut_down = ofi_shut_down,
     .halt = ofi_halt,
     .register_memory = ofi_register,

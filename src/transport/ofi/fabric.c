@@ -55,6 +55,15 @@ static int open_completions(struct endpoint *endpoint) {
   return fi_cq_open(fabric.domain, &wanted, &endpoint->cq, NULL);
 }
 
+/* Without an event queue, efa aborts the process when a peer uses a key that has been closed. */
+static void add_event_queue(struct endpoint *endpoint) {
+  struct fi_eq_attr wanted = {.wait_obj = FI_WAIT_NONE};
+  if (fi_eq_open(fabric.fabric, &wanted, &endpoint->eq, NULL) != 0)
+    endpoint->eq = NULL;
+  else if (fi_ep_bind(endpoint->ep, &endpoint->eq->fid, 0) != 0)
+    CLOSE(endpoint->eq);
+}
+
 static ecclResult_t create_and_bind(struct endpoint *endpoint, struct error *error) {
   struct fi_av_attr table = {.type = FI_AV_TABLE};
   TRY(libfabric_check(fi_av_open(fabric.domain, &table, &endpoint->av, NULL),
@@ -66,6 +75,7 @@ static ecclResult_t create_and_bind(struct endpoint *endpoint, struct error *err
                       error));
   TRY(libfabric_check(fi_ep_bind(endpoint->ep, &endpoint->cq->fid, FI_TRANSMIT | FI_RECV),
                       "bind a completion queue", error));
+  add_event_queue(endpoint);
   TRY(libfabric_check(fi_enable(endpoint->ep), "enable an endpoint", error));
   if (endpoint->watcher.socket >= 0 && !watcher_watch(&endpoint->watcher, EPOLLIN))
     return error_system(error, "cannot watch a completion queue");
@@ -85,6 +95,7 @@ ecclResult_t endpoint_open(struct endpoint *endpoint, struct error *error) {
 void endpoint_close(struct endpoint *endpoint) {
   watcher_take_socket(&endpoint->watcher);
   CLOSE(endpoint->ep);
+  CLOSE(endpoint->eq);
   CLOSE(endpoint->cq);
   CLOSE(endpoint->av);
 }
@@ -133,6 +144,12 @@ void endpoint_poll(struct endpoint *endpoint) {
     if (count != -FI_EAGAIN && count != -FI_EINTR)
       fabric.is_halted = libfabric_check(count, "read completions", &fabric.failure) != ecclSuccess;
     return;
+  }
+}
+
+void endpoint_discard_events(struct endpoint *endpoint) {
+  while (endpoint->eq && !fabric.is_halted &&
+         fi_eq_readerr(endpoint->eq, &(struct fi_eq_err_entry){0}, 0) > 0) {
   }
 }
 

@@ -27,6 +27,7 @@ struct endpoint {
   struct fid_ep *ep; /* NULL while the endpoint is closed */
   struct fid_av *av;
   struct fid_cq *cq;
+  struct fid_eq *eq;      /* or NULL */
   struct watcher watcher; /* its socket is negative if the provider has nothing to sleep on */
   unsigned generation;    /* how often it has been opened */
 };
@@ -40,6 +41,7 @@ extern struct fabric {
   /* Called when a peer's write has landed, with its remote completion data. */
   void (*written)(uint32_t data);
   bool has_progressed;  /* something has begun or completed since this was cleared */
+  bool is_failing_peer; /* ofi_peer_fail is running, and the fabric must not be polled */
   bool is_halted;       /* nothing is posted or polled any more */
   struct error failure; /* an error after which the fabric cannot be used */
 } fabric;
@@ -64,6 +66,8 @@ ecclResult_t endpoint_resolve(struct endpoint *endpoint, const char name[FABRIC_
 
 /* Lets the provider make progress, and calls `done` for each operation that has completed. */
 void endpoint_poll(struct endpoint *endpoint);
+
+void endpoint_discard_events(struct endpoint *endpoint);
 
 enum endpoint_wait { WAIT_NOT_AT_ALL, WAIT_BRIEFLY, WAIT_FOR_SOCKET };
 /* Returns how long the process may sleep before it must poll the endpoint again. */

@@ -1,11 +1,16 @@
 #include "transport/ofi/grants.h"
 
+#include "base/fork.h"
 #include "transport/ofi/send.h"
 
 static struct slots {
   struct buffer_pool pool;
   size_t peers, writers; /* a writer is a peer that wants more than one slot */
 } slots;
+
+AFTER_FORK_IN_CHILD() {
+  slots = (struct slots){0};
+}
 
 void grants_open(void) {
   slots = (struct slots){0};
@@ -25,6 +30,14 @@ static void set_wanted(struct ofi_peer *peer, int wanted) {
   slots.peers += (size_t)((wanted > 0) - (peer->wanted_slots > 0));
   slots.writers += (size_t)((wanted > 1) - (peer->wanted_slots > 1));
   peer->wanted_slots = wanted;
+}
+
+void grants_stop(struct ofi_peer *peer) {
+  set_wanted(peer, 0);
+}
+
+size_t grants_max_held(void) {
+  return pool_limit() / 2;
 }
 
 static void end_grant(struct incoming *slot) {
@@ -67,7 +80,7 @@ void grants_remove_peer(struct ofi_peer *peer) {
     end_grant(slot);
     buffer_pool_retire(&slot->buffer);
   }
-  set_wanted(peer, 0);
+  grants_stop(peer);
 }
 
 struct incoming *grants_find_slot(uint64_t index) {
@@ -76,11 +89,10 @@ struct incoming *grants_find_slot(uint64_t index) {
   return slot && slot->writer ? slot : NULL;
 }
 
-/* The writers share half of the pool. The other half holds what has not been consumed. */
 void grants_use_up(struct incoming *slot) {
   struct ofi_peer *peer = slot->writer;
   end_grant(slot);
-  size_t share = size_max(pool_limit() / 2 / size_max(slots.writers, 1), 2);
+  size_t share = size_max(grants_max_held() / size_max(slots.writers, 1), 2);
   if (peer->has_probe)
     set_wanted(peer, (int)size_min(2 * (size_t)peer->wanted_slots, size_min(share, MAX_GRANTS)));
 }

@@ -17,6 +17,11 @@ ecclResult_t grants_add_peer(struct ofi_peer *peer, struct error *error);
 /* The peer may still be writing to its slots, so they are never used again. */
 void grants_remove_peer(struct ofi_peer *peer);
 
+/* Gives the peer no further slots. */
+void grants_stop(struct ofi_peer *peer);
+/* How many slots may keep messages that have not been consumed. The writers share as many. */
+size_t grants_max_held(void);
+
 /* The slot with this index, if it is granted to a peer; otherwise NULL. */
 struct incoming *grants_find_slot(uint64_t index);
 /* Ends the grant of a slot that has been written. */

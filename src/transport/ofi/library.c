@@ -4,6 +4,9 @@
 #include "base/private_library.h"
 
 #include <dlfcn.h>
+#include <glob.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,7 +29,7 @@ static char *own_getenv(const char *name) {
       {"FI_MR_CACHE_MAX_COUNT", "0", true},
       {"FI_MR_CACHE_MONITOR", "disabled", true},
       {"FI_EFA_MR_CACHE_ENABLE", "0", true},
-      /* A provider that is a plug-in would be shared with the other instance. */
+      /* Otherwise it would also look for plug-ins on the loader's path. */
       {"FI_PROVIDER_PATH", "/dev/null", true},
       /* ofi_rxm pins at least 2,048 buffers for each endpoint, by default of 16 KiB. */
       {"FI_OFI_RXM_BUFFER_SIZE", "1024", false},
@@ -41,11 +44,23 @@ static char *own_getenv(const char *name) {
   return value;
 }
 
-/* If the process's own instance must do, ofi/mr.c finds out whether that caches registrations. */
+static bool has_plug_ins(void *library) {
+  const char *path = getenv("FI_PROVIDER_PATH");
+  char folder[PATH_MAX] = "";
+  char pattern[2 * PATH_MAX];
+  dlinfo(library, RTLD_DI_ORIGIN, folder);
+  (void)snprintf(pattern, sizeof pattern, "%s/libfabric/*-fi.so", folder);
+  glob_t files;
+  bool is_found = glob(pattern, 0, NULL, &files) == 0;
+  globfree(&files);
+  return is_found || (path && *path);
+}
+
+/* A provider that is a plug-in would be shared by both instances. If the process's instance must
+ * do, ofi/mr.c finds out whether that caches registrations. */
 static void *open_library(void) {
   void *shared = dlopen(LIBRARY, RTLD_NOW);
-  const char *plug_ins = getenv("FI_PROVIDER_PATH");
-  void *own = shared && !(plug_ins && *plug_ins) ? private_library_load(shared, own_getenv) : NULL;
+  void *own = shared && !has_plug_ins(shared) ? private_library_load(shared, own_getenv) : NULL;
   return own ? own : shared;
 }
 

@@ -108,23 +108,21 @@ void mr_close_endpoint(enum endpoint_kind kind) {
 
 /* ---- Limits ---- */
 
-/* Registers fresh memory twice at once. Returns whether that worked and gave two keys. */
-static bool registers_twice(size_t bytes, int protection) {
+/* Registers fresh memory `count` times at once. Returns whether that worked. */
+static bool try_registering(size_t bytes, int protection, struct remote_address *remotes,
+                            int count) {
   void *memory = mmap(NULL, bytes, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED)
     return false;
-  struct mr *regions[2];
-  struct remote_address remote[2];
+  struct mr *regions[2] = {NULL, NULL};
   bool works = true;
-  for (size_t i = 0; i < ARRAY_LENGTH(regions); i++) {
-    regions[i] = mr_create(memory, bytes, FI_REMOTE_READ);
-    works = works && regions[i] &&
-            !mr_remote_address(regions[i], memory, &remote[i], &(struct error){0});
-  }
+  for (int i = 0; works && i < count; i++)
+    works = (regions[i] = mr_create(memory, bytes, FI_REMOTE_READ)) &&
+            !mr_remote_address(regions[i], memory, &remotes[i], &(struct error){0});
   mr_drop(regions[0]);
   mr_drop(regions[1]);
   munmap(memory, bytes);
-  return works && remote[0].key != remote[1].key;
+  return works;
 }
 
 /* A provider that adds write access fails on read-only memory, and one that caches registrations
@@ -132,11 +130,12 @@ static bool registers_twice(size_t bytes, int protection) {
  */
 void mr_find_limits(void) {
   size_t page = (size_t)getpagesize();
-  bool is_exact = registers_twice(page, PROT_READ);
+  struct remote_address remotes[2];
+  bool is_exact = try_registering(page, PROT_READ, remotes, 2) && remotes[0].key != remotes[1].key;
   struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
   getrlimit(RLIMIT_MEMLOCK, &limit);
-  bool is_low =
-      limit.rlim_cur < AMPLE_LOCKED_BYTES && !registers_twice(limit.rlim_cur + page, PROT_READ);
+  bool is_low = limit.rlim_cur < AMPLE_LOCKED_BYTES &&
+                !try_registering(limit.rlim_cur + page, PROT_READ | PROT_WRITE, remotes, 1);
   /* The larger part of a low limit is left to the provider. */
   mr_limits = (struct mr_limits){is_low ? size_max(limit.rlim_cur, 1) : 0,
                                  is_low ? limit.rlim_cur / 3 : POOL_BYTES, is_exact && !is_low};

@@ -54,7 +54,9 @@ static ecclResult_t ofi_connect(struct channel *channel, struct error *error) {
                  host_name_rank(&table->infos[channel->peer].host, channel->peer, ranks[1]),
                  ofi->peer->refusal.text);
   if (table->requires_fabric || ofi->credits.first) {
-    table->events->broken(table, error);
+    if (!ofi->has_failed)
+      table->events->broken(table, error);
+    ofi->has_failed = true;
     return ecclSystemError;
   }
   assert(tcp_transport.channel_size <= sizeof *ofi);
@@ -199,7 +201,7 @@ static bool ofi_consume(struct channel *channel) {
   size_t room = credit_bytes(first_bytes(ofi));
   struct rma_read *read = first_read(ofi);
   if (read && read->state == READ_NO_DESTINATION)
-    ofi_channel_send_fin(ofi, PACKET_FIN, read->rts.number, FIN_UNREAD);
+    ofi_channel_send_fin(ofi, read->rts.number, FIN_UNREAD);
   if (read)
     rma_read_free(read);
   struct packet credit;
@@ -263,6 +265,9 @@ static void ofi_close_channel(struct channel *channel) {
   while (LIST_POP(&ofi->pending_sends, struct pending_send, link)) {
   }
   credits_close(&ofi->credits);
+  /* The verdict lasts as long as the connection, and a later communicator should try again. */
+  if (ofi->has_failed)
+    connection_close(channel->connection, PEER_LOST);
 }
 
 static size_t ofi_p2p_zero_copy_bytes(const struct channel *channel, const void *buffer,

@@ -94,8 +94,11 @@ void ofi_peer_fail(struct ofi_peer *peer, const struct error *error) {
     ofi_peer_tell(peer, SETUP_REFUSE, error->text, strlen(error->text));
   }
   /* The connection may say that the peer has left in good order, or has refused the fabric. */
+  bool was_failing_peer = fabric.is_failing_peer;
+  fabric.is_failing_peer = true;
   while (!ofi_peer_is_refused(peer) && connection_receive(peer->connection)) {
   }
+  fabric.is_failing_peer = was_failing_peer;
   if (ofi_peer_is_refused(peer) || ofi_peer_is_closed(peer))
     return;
   LOG(LOG_WARN, "%s", error->text);

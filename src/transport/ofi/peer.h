@@ -8,7 +8,7 @@
 #include "transport/ofi/message.h"
 
 /* The first word in the header of PACKET_OFI_SETUP; see ofi/setup.h. */
-enum setup_kind { SETUP_HELLO, SETUP_ACCEPT, SETUP_REFUSE, SETUP_PING, SETUP_PONG };
+enum setup_kind { SETUP_HELLO, SETUP_ACCEPT, SETUP_REFUSE, SETUP_PING, SETUP_PONG, SETUP_SENT };
 
 enum verdict { VERDICT_NONE, VERDICT_FABRIC, VERDICT_TCP };
 
@@ -35,6 +35,8 @@ struct ofi_peer {
   int unfinished, unfinished_writes; /* messages that have not completed */
   int injected;                      /* messages since the last one that will have a completion */
   uint32_t sent;                     /* the next sequence number */
+  uint32_t announced;                /* its value in the last SETUP_SENT */
+  bool has_written;                  /* since the last short message that will have a completion */
   struct grant grants[MAX_GRANTS];
   int grant_count;
   int ticks_since_write;

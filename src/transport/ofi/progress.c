@@ -1,5 +1,6 @@
 #include "transport/ofi/progress.h"
 
+#include "transport/ofi/grants.h"
 #include "transport/ofi/receive.h"
 #include "transport/ofi/rendezvous_send.h"
 #include "transport/ofi/rma_read.h"
@@ -13,7 +14,8 @@
 #define MIN_POLL_INTERVAL (20 * MICROSECOND)
 #define MAX_POLL_INTERVAL (10 * MILLISECOND)
 #define IDLE_TICKS_TO_RETURN_SLOTS 10
-#define FLUSH_TIME SECOND
+/* A process that is closing its connections goes on polling for a little longer than this. */
+#define ARRIVAL_TIME (600 * MILLISECOND)
 
 static struct watcher timer;
 static bool must_retry;
@@ -25,21 +27,27 @@ static void free_peer(struct ofi_peer *peer) {
 }
 
 static void clean_up_peers(void) {
+  if (fabric.failure.result)
+    setup_refuse_all(&fabric.failure);
   LIST_FOR_EACH(struct ofi_peer, peer, &ofi_peers, link) {
-    if (fabric.failure.result && !ofi_peer_is_closed(peer) && !ofi_peer_is_refused(peer))
-      connection_fail(peer->connection, &fabric.failure);
-    else if (ofi_peer_is_closed(peer) && peer->connection->users == 1 && !peer->unfinished)
+    if (ofi_peer_is_closed(peer) && peer->connection->users == 1 && !peer->unfinished)
       free_peer(peer);
     else if (ofi_peer_is_refused(peer))
       ofi_receive_forget(peer);
+    else if (ofi_peer_is_closed(peer))
+      grants_stop(peer);
+    else if (fabric.failure.result && !peer->own_verdict)
+      ofi_peer_fail(peer, &fabric.failure);
+    else if (fabric.failure.result)
+      connection_fail(peer->connection, &fabric.failure);
   }
 }
 
 static void on_tick(struct watcher *watcher) {
   bool needs_tick = false;
+  endpoint_discard_events(&fabric.endpoints[ENDPOINT_MAIN]);
   clean_up_peers();
   LIST_FOR_EACH(struct ofi_peer, peer, &ofi_peers, link) {
-    /* An injected message that was lost shows only when a later one fails or comes too early. */
     ofi_send_confirm(peer);
     if (peer->grant_count > 1 && ++peer->ticks_since_write >= IDLE_TICKS_TO_RETURN_SLOTS)
       ofi_send_return_grants(peer);
@@ -54,15 +62,20 @@ static void tick_after_progress(void) {
     watcher_schedule(&timer, clock_now() + SETUP_TICK);
 }
 
-void ofi_poll(void) {
-  if (!fabric.info)
-    return;
+/* It frees no peer. */
+static void poll_fabric(void) {
   endpoint_poll(&fabric.endpoints[ENDPOINT_MAIN]);
   must_retry = ofi_receive_post();
   must_retry |= rma_reads_advance();
   must_retry |= ofi_send_retry();
   rendezvous_sends_advance();
   setup_advance();
+}
+
+void ofi_poll(void) {
+  if (!fabric.info)
+    return;
+  poll_fabric();
   if (fabric.failure.result)
     clean_up_peers();
   tick_after_progress();
@@ -96,22 +109,29 @@ static int64_t prepare_sleep(void) {
   return wait == WAIT_BRIEFLY ? now + interval : NEVER;
 }
 
-static bool has_unfinished_sends(void) {
+void ofi_announce_sent(void) {
   LIST_FOR_EACH(struct ofi_peer, peer, &ofi_peers, link) {
-    if (!ofi_peer_is_closed(peer) && ofi_peer_verdict(peer) == VERDICT_FABRIC &&
-        peer->unfinished > peer->unfinished_writes)
-      return true;
+    if (ofi_peer_verdict(peer) == VERDICT_FABRIC && peer->announced != peer->sent) {
+      peer->announced = peer->sent;
+      ofi_peer_tell(peer, SETUP_SENT, &peer->announced, sizeof peer->announced);
+    }
   }
-  return false;
 }
 
-void ofi_flush(void) {
-  LIST_FOR_EACH(struct ofi_peer, peer, &ofi_peers, link) {
-    ofi_send_confirm(peer);
+/* A failed send reads the connection, and so can bring this thread here from inside a poll. */
+void ofi_receive_setup(struct connection *connection, const struct receive_buffer *buffer) {
+  uint32_t sent = 0;
+  if (buffer->packet.header.words[0] != SETUP_SENT || buffer->packet.bytes != sizeof sent) {
+    setup_receive(connection, buffer);
+    return;
   }
-  for (int64_t deadline = clock_now() + FLUSH_TIME;
-       has_unfinished_sends() && !fabric.is_halted && clock_now() < deadline; sched_yield())
-    ofi_poll();
+  memcpy(&sent, buffer->payload, sizeof sent);
+  const struct ofi_peer *peer = connection->ofi;
+  for (int64_t deadline = clock_now() + ARRIVAL_TIME;
+       peer && !ofi_peer_is_closed(peer) && (int32_t)(sent - peer->received) > 0 &&
+       !fabric.is_failing_peer && !fabric.is_halted && clock_now() < deadline;
+       sched_yield())
+    poll_fabric();
 }
 
 void ofi_progress_start(void) {

@@ -1,18 +1,24 @@
 #include "transport/ofi/receive.h"
 
+#include "base/fork.h"
 #include "transport/ofi/grants.h"
 #include "transport/ofi/send.h"
 
 #define POSTED_RECEIVES 64
-/* Once this many short buffers are in use, further frames are copied out of theirs. */
 #define SHORT_BUFFERS 512
+#define MAX_HELD_SHORT_BUFFERS (SHORT_BUFFERS - 2 * POSTED_RECEIVES)
 /* How far a message may be ahead of its turn. It is far more than a provider's queues hold. */
 #define MAX_REORDERING (1 << 16)
 
 static struct receiver {
   struct buffer_pool short_buffers;
   size_t posted;
+  size_t held[2]; /* buffers that channels keep: short ones, and slots */
 } receiver;
+
+AFTER_FORK_IN_CHILD() {
+  receiver = (struct receiver){0};
+}
 
 /* ---- Delivering ---- */
 
@@ -34,14 +40,27 @@ static bool is_for_channel(const struct packet *packet) {
           (packet->kind >= PACKET_RTS && packet->kind <= PACKET_PIECE));
 }
 
-/* A packet may wait in its channel for long. It keeps its buffer only if another can take that
- * buffer's place. */
+static void release_held(struct receive_buffer *received) {
+  receiver.held[is_slot(CONTAINER_OF(received, struct incoming, received))]--;
+  release(received);
+}
+
+/* A packet may wait in its channel for long. It keeps its buffer only if enough others remain. */
+static bool may_keep_buffer(struct ofi_peer *peer, const struct incoming *message) {
+  size_t held = receiver.held[is_slot(message)];
+  if (is_slot(message))
+    return held < grants_max_held() && grants_replenish(peer);
+  return held < MAX_HELD_SHORT_BUFFERS &&
+         buffer_pool_has_spare(&receiver.short_buffers, SHORT_BUFFERS);
+}
+
 static void pass_to_channel(struct ofi_peer *peer, struct incoming *message) {
   struct receive_buffer *received = &message->received;
   bool may_wait = received->packet.kind == PACKET_FRAME || received->packet.kind == PACKET_RTS;
-  if (may_wait &&
-      !(is_slot(message) ? grants_replenish(peer)
-                         : buffer_pool_has_spare(&receiver.short_buffers, SHORT_BUFFERS))) {
+  if (may_wait && may_keep_buffer(peer, message)) {
+    receiver.held[is_slot(message)]++;
+    received->release = release_held;
+  } else if (may_wait) {
     if ((received = receive_buffer_create(&received->packet))) {
       received->received = received->packet.bytes;
       memcpy(received->payload, message->received.payload, received->received);
@@ -132,7 +151,7 @@ void ofi_receive_write(uint32_t index) {
 }
 
 /* A failed receive does not say who sent the message. If a peer sent it, that peer's send has
- * failed too, and the peer reports it. */
+ * failed too, or else its next message comes before its turn. */
 static void finish_receive(struct fabric_op *op, int status, size_t bytes) {
   struct incoming *message = CONTAINER_OF(op, struct incoming, op);
   struct message_header header = *message_header_in(&message->buffer);

@@ -76,8 +76,11 @@ void rendezvous_send_receive_fin(struct ofi_channel *ofi, uint64_t number, enum 
     if (rendezvous->pending_send.number == number)
       found = rendezvous;
   }
+  /* The send is not done until the PACKET_FIN_ACK has left, so that takes the rendezvous' place. */
+  struct packet ack =
+      ofi_channel_fin(ofi, PACKET_FIN_ACK, number, found ? FIN_DONE : FIN_RECLAIMED);
   if (status == FIN_DONE)
-    ofi_channel_send_fin(ofi, PACKET_FIN_ACK, number, found ? FIN_DONE : FIN_RECLAIMED);
+    ofi_send_pending(ofi->peer, &ack, found ? &found->pending_send.link : NULL, number);
   if (found && status == FIN_MUST_COPY) {
     copy_for_a_while(ofi, "that rank cannot read it");
     list_move(&copying, &found->copying_link);

@@ -33,7 +33,7 @@ static void set_state(struct rma_read *read, enum rma_read_state state) {
 static void ask_for_copy(struct rma_read *read) {
   set_state(read, READ_AWAITING_PIECES);
   read->bytes_read = 0;
-  ofi_channel_send_fin(read->ofi, PACKET_FIN, read->rts.number, FIN_MUST_COPY);
+  ofi_channel_send_fin(read->ofi, read->rts.number, FIN_MUST_COPY);
 }
 
 /* ---- Reading ---- */
@@ -55,7 +55,7 @@ static void finish_read(struct fabric_op *op, int status, size_t bytes) {
     set_state(read, READ_QUEUED);
   } else {
     set_state(read, READ_AWAITING_ACK);
-    ofi_channel_send_fin(read->ofi, PACKET_FIN, read->rts.number, FIN_DONE);
+    ofi_channel_send_fin(read->ofi, read->rts.number, FIN_DONE);
     if (provider_runs_on_sockets(fabric.info))
       acknowledge(read->ofi->peer);
   }

@@ -1,5 +1,7 @@
 #include "transport/ofi/send.h"
 
+#include "base/fork.h"
+
 #include <rdma/fi_rma.h>
 
 #define MAX_UNFINISHED 64
@@ -14,6 +16,10 @@ static struct sender {
   /* As on cxi. A message then follows each write, and says that the slot has been written. */
   bool lacks_completion_data;
 } sender;
+
+AFTER_FORK_IN_CHILD() {
+  sender = (struct sender){0};
+}
 
 ecclResult_t ofi_send_open(struct error *error) {
   list_init(&sender.delayed);
@@ -202,6 +208,7 @@ void ofi_send_commit(struct outgoing *message, const struct packet *packet, stru
   message->pending_send.number = number;
   if (before)
     list_append(before, &message->pending_send.link);
+  peer->has_written = message->is_write;
   if (!message->is_write)
     peer->injected = 0;
   enqueue(message, packet, peer->sent++);
@@ -231,9 +238,9 @@ bool ofi_send_inject(struct ofi_peer *peer, const struct packet *packet, const v
   return true;
 }
 
-static void send_in_buffer(struct ofi_peer *peer, const struct packet *packet,
-                           const void *payload) {
-  struct outgoing *message = take_control_buffer(peer);
+void ofi_send_control(struct ofi_peer *peer, const struct packet *packet, const void *payload) {
+  struct outgoing *message =
+      ofi_send_inject(peer, packet, payload) ? NULL : take_control_buffer(peer);
   if (!message)
     return;
   if (packet->bytes)
@@ -241,14 +248,16 @@ static void send_in_buffer(struct ofi_peer *peer, const struct packet *packet,
   ofi_send_commit(message, packet, NULL, 0);
 }
 
-void ofi_send_control(struct ofi_peer *peer, const struct packet *packet, const void *payload) {
-  if (!ofi_send_inject(peer, packet, payload))
-    send_in_buffer(peer, packet, payload);
+void ofi_send_pending(struct ofi_peer *peer, const struct packet *packet, struct list *before,
+                      uint64_t number) {
+  struct outgoing *message = take_control_buffer(peer);
+  if (message)
+    ofi_send_commit(message, packet, before, number);
 }
 
 void ofi_send_confirm(struct ofi_peer *peer) {
-  if (peer->injected)
-    send_in_buffer(peer, &(struct packet){.kind = PACKET_OFI_PROBE}, NULL);
+  if ((peer->injected || peer->has_written) && ofi_peer_verdict(peer) == VERDICT_FABRIC)
+    ofi_send_pending(peer, &(struct packet){.kind = PACKET_OFI_PROBE}, NULL, 0);
 }
 
 /* ---- Grants ---- */

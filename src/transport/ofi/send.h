@@ -40,7 +40,11 @@ void ofi_send_commit(struct outgoing *message, const struct packet *packet, stru
 
 /* Sends or queues a short packet, without waiting for room. */
 void ofi_send_control(struct ofi_peer *peer, const struct packet *packet, const void *payload);
-/* Follows any injected messages with one that has a completion. */
+/* The same, with a pending_send as for ofi_send_commit. The packet has no payload. */
+void ofi_send_pending(struct ofi_peer *peer, const struct packet *packet, struct list *before,
+                      uint64_t number);
+/* A message that is injected or written can be lost unnoticed. This follows such messages with one
+ * that then fails, or comes before its turn. */
 void ofi_send_confirm(struct ofi_peer *peer);
 
 /* Takes a PACKET_OFI_GRANT. Returns false if it is malformed. */

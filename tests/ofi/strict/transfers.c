@@ -33,7 +33,7 @@ static struct endpoint {
   struct fid_cq *queue;
   struct list work;
   struct work *failed; /* what fi_cq_readerr will report */
-  bool has_lost_memory;
+  bool has_lost_memory, has_event_queue;
 } endpoints[MAX_ENDPOINTS];
 
 static struct fi_info *underlying_info;
@@ -105,6 +105,7 @@ static ssize_t accept_work(struct fid_ep *ep, struct work wanted, void *descript
   struct endpoint *endpoint = find(ep);
   RULE(!endpoint->has_lost_memory, "memory must stay registered while a transfer uses it");
   RULE(wanted.bytes <= MAX_MESSAGE_BYTES, "a transfer must not exceed max_msg_size");
+  RULE(endpoint->has_event_queue, "efa aborts on some errors unless there is an event queue");
   RULE(wanted.context, "a transfer needs a context");
   wanted.registration = memory_check(descriptor, ep, wanted.buffer, wanted.bytes, wanted.kind);
   if (!has_room(endpoint, wanted.kind, wanted.context))
@@ -338,6 +339,8 @@ static int close_endpoint(struct fid *fid) {
 }
 
 static int bind_endpoint(struct fid *fid, struct fid *other, uint64_t flags) {
+  if (other->fclass == FI_CLASS_EQ)
+    find(fid)->has_event_queue = true;
   int status = real.endpoint.bind(fid, other, flags);
   if (other->fclass == FI_CLASS_CQ) {
     struct fid_cq *queue = find(fid)->queue = CONTAINER_OF(other, struct fid_cq, fid);
