@@ -3,6 +3,7 @@
 #include "faults/victim.h"
 #include "support/connections.h"
 #include "support/job_state.h"
+#include "support/tables.h"
 
 #include <dlfcn.h>
 #include <signal.h>

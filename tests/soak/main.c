@@ -16,15 +16,17 @@ static const struct configuration configurations[] = {
     {.name = "shm+ofi", "shm,ofi", "tcp", .has_host_ids = true},
     {.name = "hosts", .has_network = true},
     {.name = "threads", "shm", .has_threads = true},
+    {.name = "verbs", "ofi", "verbs", .has_cards = true},
 };
 
 static int explain_usage(void) {
   fputs("Usage: soak SEED FAULTS [CONFIGURATION]...\n"
-        "The faults are divided among the configurations, by default all of:",
+        "The faults are divided among the configurations, by default all but verbs:",
         stderr);
   for (size_t i = 0; i < LENGTH(configurations); i++)
     fprintf(stderr, " %s", configurations[i].name);
-  fputs("\nFor hosts, start it by `perf/hosts.sh 4`.\nSet ECCL_DEBUG_FILE=/dev/stderr to see the "
+  fputs("\nFor hosts, start it by `perf/hosts.sh 4`, and for verbs by scripts/verbs-guest.\nSet "
+        "ECCL_DEBUG_FILE=/dev/stderr to see the "
         "ranks' logs.\n",
         stderr);
   return 2;
@@ -79,7 +81,7 @@ int main(int argc, char **argv) {
 
   puts("config    kills freezes pauses breaks losses partitions outages     calls  hangs  wrong  "
        "leaks misblamed");
-  long count = *names ? argc - 3 : (long)LENGTH(configurations);
+  long count = *names ? argc - 3 : (long)LENGTH(configurations) - 1;
   bool passed = true;
   for (long i = 0; i < count; i++)
     passed &= soak(*names ? find_configuration(names[i]) : &configurations[i], seed,

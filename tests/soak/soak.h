@@ -19,6 +19,7 @@ struct configuration {
   const char *transport, *provider; /* the settings; NULL leaves the choice to the library */
   bool has_host_ids;                /* the ranks are spread over three values of ECCL_HOSTID */
   bool has_network;                 /* they are spread over the hosts of perf/hosts.sh */
+  bool has_cards;                   /* they are spread over the cards of scripts/verbs-guest */
   /* Ranks seem to have many cores. They run stripes on them, and two further threads of each are
    * the ranks of a communicator of their own. */
   bool has_threads;

@@ -50,14 +50,13 @@ static void start_rank(struct job *job, const struct configuration *configuratio
     enter_host(job->hosts[rank]);
     set_variable("ECCL_HOST_TIMEOUT", HOST_TIMEOUT);
   }
+  if (configuration->has_cards)
+    set_variable("FI_VERBS_IFACE", rank % 2 ? "roce1" : "roce0");
   if (configuration->has_threads) {
     make_up_cores(0, 64);
     set_variable("ECCL_THREADS", rank % 2 ? "3" : "4");
   }
   setenv("ECCL_DEBUG_FILE", "/dev/null", false);
-  /* By default, rxm takes 90 MiB an endpoint and 10 ms a step of each connection. */
-  setenv("FI_OFI_RXM_MSG_RX_SIZE", "64", false);
-  setenv("FI_OFI_RXM_CM_PROGRESS_INTERVAL", "500", false);
   exit(run_rank(job->shared, configuration->has_threads));
 }
 
