@@ -226,7 +226,8 @@ ecclResult_t ecclCommCount(ecclComm_t comm, int *count);
  * different hosts. */
 ecclResult_t ecclCommHostCount(ecclComm_t comm, int *count);
 ecclResult_t ecclCommUserRank(ecclComm_t comm, int *rank);
-/* The name of the transport that carries data to `peer`. The string stays valid for ever. */
+/* The name of the transport that carries data to `peer`. "ofi" can still become "tcp" when the two
+ * ranks first communicate. The string stays valid for ever. */
 ecclResult_t ecclCommGetTransport(ecclComm_t comm, int peer, const char **name);
 ecclResult_t ecclCommSetTimeout(ecclComm_t comm, int timeoutMs);
 /* Gives the communicator's first error, which is never cleared. It also reports a rank that has

@@ -3,13 +3,14 @@
 #
 # Compares ecclSend and ecclRecv with fi_pingpong on one libfabric provider, such as 'tcp;ofi_rxm'
 # or shm, between two cores of this host. The two programs take turns to go first, and each figure
-# is the median over the rounds. Build the release preset first. The TCP ports $PORT (27592) and
+# is the median over the rounds. It then compares the all-reduce with that of the system's Open MPI on
+# the same provider. Build the release preset first. The TCP ports $PORT (27592) and
 # $PORT + 1 must be free.
 set -euo pipefail
 
 provider=${1:?give a libfabric provider} rounds=${2:-11}
 sizes=("${@:3}")
-((${#sizes[@]} > 0)) || sizes=(1048576 4194304 16777216)
+((${#sizes[@]} > 0)) || sizes=(65536 1048576 4194304)
 program=$(dirname "$(readlink -f "$0")")/../build/release/bin/eccl-ping-pong
 port=${PORT:-27592}
 readonly warm_up_trips=10 bytes_per_run=$((1 << 29))
@@ -84,3 +85,11 @@ for bytes in "${sizes[@]}"; do
   printf '%10d %16.1f %10.1f %16.2f\n' "$bytes" "$(median "$bytes" "\$2")" \
     "$(median "$bytes" "\$4")" "$(median "$bytes" "\$2 / \$4")"
 done
+
+# Open MPI's matching layer (mtl) does not take a provider that stays within a host.
+open_mpi=(--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include "$provider" --mca btl self)
+[[ $provider != shm ]] ||
+  open_mpi=(--mca pml ob1 --mca btl "self,ofi" --mca btl_ofi_mode 2 --mca btl_ofi_provider_include shm)
+FI_TCP_IFACE=lo ECCL_SOCKET_IFNAME=lo ECCL_TRANSPORT=ofi ECCL_OFI_PROVIDER=$provider \
+  timeout 300 mpirun -n 2 --bind-to core "${open_mpi[@]}" "${program%/*}/eccl-perf" all_reduce \
+  -b 8 -e 32M -f 2 --compare mpi --brief

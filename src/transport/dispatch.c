@@ -125,8 +125,8 @@ static const struct connection_owner connection_owner = {on_open, on_arrival, on
 
 /* ---- Opening and closing ---- */
 
-/* The transports shut down only after the peers have closed their connections, because a peer reads
- * the last frames from the fabric before it does so. */
+/* The transports shut down only after the peers have closed their connections, because a peer waits
+ * for the frames of announce_sent before it does so. */
 static void close_process(void) {
   process_disconnect();
   for (int i = 0; i < TRANSPORT_COUNT; i++)

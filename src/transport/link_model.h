@@ -37,7 +37,7 @@ struct link_model {
   double congestion;
 
   /* How much a rank should send before it waits for an answer, to keep the link busy for a round
-   * trip. The transport declares the least, or 0 for none. How much
+   * trip. Only a network has one. Its transport declares the least and the most. How much
    * more it is depends on a measurement, so that must not affect a result's bits. */
   size_t lookahead_bytes, max_lookahead_bytes;
 

@@ -111,8 +111,7 @@ struct link_models transport_link_models(const struct transport_choice *choice,
   for (int rank = 0; rank < size; rank++)
     spans_hosts |= infos[rank].host.memory != infos[0].host.memory;
   network.codes_floats &= spans_hosts;
-  if (network.lookahead_bytes)
-    network.lookahead_bytes = lookahead_for(&network, infos, size);
+  network.lookahead_bytes = lookahead_for(&network, infos, size);
   struct link_model local = fitted_to_caches(shm_transport.link, infos, size);
   return (struct link_models){.local = with_common_limits(local, choice),
                               .network = with_common_limits(network, choice)};

@@ -18,11 +18,10 @@ bool channels_check_peer(struct world *world, int rank) {
          FAULT(world, "has a step with rank %d", rank);
 }
 
-/* A link with a lookahead has a window for each peer. The other links of a rank share one. */
+/* A network has a window for each peer. The links within a host share one. */
 static bool has_own_window(const struct world *world, int writer, int reader) {
   const struct simulated_rank *ranks = world->simulation->ranks;
-  return ranks[writer].call.topology->link.lookahead_bytes &&
-         ranks[writer].host != ranks[reader].host;
+  return ranks[writer].host != ranks[reader].host;
 }
 
 void channels_drop_payload(struct runner *writer, struct payload *payload, bool is_shared) {

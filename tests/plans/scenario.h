@@ -31,9 +31,9 @@ struct scenario {
   size_t count; /* uneven blocks are up to this long */
   ecclDataType_t type;
   int root;
-  bool in_place, scales, averages, deterministic, is_oversubscribed;
+  bool in_place, scales, averages, deterministic, is_oversubscribed, uses_fabric;
   size_t cached_chunk_bytes;         /* 0 leaves it to the transport */
-  size_t lookahead_bytes;            /* of the network */
+  size_t lookahead_bytes;            /* of the network; 0 for the least */
   const struct algorithm *algorithm; /* NULL leaves it to the selector */
   planner *faulty_planner;           /* runs in place of the algorithm's planner */
 };

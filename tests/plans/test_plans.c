@@ -68,6 +68,7 @@ static struct scenario draw(struct subject *subject, int size, enum placement pl
   static const size_t lookaheads[] = {0, 0, 1 * MIB, 1600 * KIB};
   scenario.lookahead_bytes =
       size > SMALL_JOB ? 0 : lookaheads[draw_below(random, LENGTH(lookaheads))];
+  scenario.uses_fabric = draw_below(random, 2);
   return scenario;
 }
 

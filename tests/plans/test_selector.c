@@ -271,7 +271,21 @@ static void every_call_has_an_algorithm_on_any_number_of_ranks(void **state) {
   }
 }
 
-/* A made-up transport, because the real network transports declare the same model. */
+static void all_to_all_on_a_large_fabric_has_long_chunks(void **state) {
+  (void)state;
+  enum { RANKS = 1024 };
+  static const int ranks_per_host[] = {1, 8, 64};
+  for (size_t i = 0; i < LENGTH(ranks_per_host); i++) {
+    for (int is_uneven = 0; is_uneven < 2; is_uneven++) {
+      struct scenario scenario = {is_uneven ? COLLECTIVE_ALL_TO_ALL_V : COLLECTIVE_ALL_TO_ALL, RANKS,
+                                  FULL_HOSTS, ranks_per_host[i], .count = 64 * KIB,
+                                  .type = ecclFloat32, .uses_fabric = true};
+      assert_true(scenario_choice(&scenario, 0).chunk * sizeof(float) >= 31 * KIB);
+    }
+  }
+}
+
+/* A made-up transport, because the real network transports have the same frames. */
 static void link_models_follow_the_transports(void **state) {
   (void)state;
   struct transport fast = ofi_transport;
@@ -333,6 +347,7 @@ int main(void) {
       cmocka_unit_test(short_calls_read_few_peers_at_each_level),
       cmocka_unit_test(deterministic_mode_outranks_a_forced_algorithm),
       cmocka_unit_test(every_call_has_an_algorithm_on_any_number_of_ranks),
+      cmocka_unit_test(all_to_all_on_a_large_fabric_has_long_chunks),
       cmocka_unit_test(link_models_follow_the_transports),
       cmocka_unit_test(eccl_algo_names_algorithms)};
   return cmocka_run_group_tests(tests, NULL, NULL);
