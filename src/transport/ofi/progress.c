@@ -1,6 +1,7 @@
 #include "transport/ofi/progress.h"
 
 #include "transport/ofi/grants.h"
+#include "transport/ofi/provider.h"
 #include "transport/ofi/receive.h"
 #include "transport/ofi/rendezvous_send.h"
 #include "transport/ofi/rma_read.h"
@@ -13,6 +14,8 @@
 #define IDLE_TIME_PER_INTERVAL 8
 #define MIN_POLL_INTERVAL (20 * MICROSECOND)
 #define MAX_POLL_INTERVAL (10 * MILLISECOND)
+#define QUIET_TIME (2 * MILLISECOND)
+#define MAX_DRAIN_TIME (100 * MILLISECOND)
 #define IDLE_TICKS_TO_RETURN_SLOTS 10
 /* A process that is closing its connections goes on polling for a little longer than this. */
 #define ARRIVAL_TIME (600 * MILLISECOND)
@@ -140,7 +143,24 @@ void ofi_progress_start(void) {
   process_loop_set_source(&source);
 }
 
+/* ofi_rxm on verbs uses freed memory if a connection closes, on either side, while a message that
+ * it has not yet seen is in its queue. */
+static void drain(void) {
+  int64_t start = clock_now();
+  for (int64_t now = start, active_at = start;
+       now - active_at < QUIET_TIME && now - start < MAX_DRAIN_TIME; now = clock_now()) {
+    fabric.has_progressed = false;
+    poll_fabric();
+    if (fabric.has_progressed)
+      active_at = clock_now();
+    sched_yield();
+  }
+  poll_fabric();
+}
+
 void ofi_progress_stop(void) {
+  if (fabric.info && provider_is(fabric.info, "verbs"))
+    drain();
   if (fabric.info)
     watcher_take_socket(&timer);
   process_loop_set_source(NULL);
