@@ -1,5 +1,7 @@
 #include "collectives/selector.h"
 
+#include "transport/output_stores.h"
+
 /* Pairwise counts differ from rank to rank, so all ranks assume this size. */
 #define ASSUMED_BLOCK_BYTES (16 * KIB)
 
@@ -150,12 +152,11 @@ static void choose(const struct selector *selector, const struct call *call, uin
  * overwrite them (base/nontemporal.h). They do not help if the algorithm reads the output again, or
  * if the output replaces input that has just been read into the cache. */
 static bool should_write_nontemporally(const struct call *call, const struct algorithm *algorithm) {
-  if (call->output_blocks.total * call->element_size <
-          call->topology->local_link.nontemporal_bytes ||
-      !algorithm->never_forwards)
-    return false;
-  return !call->in_place ||
-         !(collective_traits[collective_of(call)].reduces || algorithm->overwrites_sent_input);
+  bool replaces_input = call->in_place && (collective_traits[collective_of(call)].reduces ||
+                                           algorithm->overwrites_sent_input);
+  return algorithm->never_forwards && !replaces_input &&
+         output_bypasses_cache(&call->topology->local_link,
+                               call->output_blocks.total * call->element_size);
 }
 
 static void apply(const struct selector *selector, struct call *call, uint8_t index, size_t chunk) {

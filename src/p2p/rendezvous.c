@@ -2,6 +2,7 @@
 
 #include "base/wait.h"
 #include "p2p/staging.h"
+#include "transport/output_stores.h"
 
 #include <stdlib.h>
 
@@ -193,7 +194,7 @@ bool rendezvous_copy_chunk(struct message *receive, struct channel *channel, siz
   }
   peer->filling = receive;
   if (!channel_recv(channel, rest_of(receive),
-                    receive->bytes >= channel->table->links.local.nontemporal_bytes, next))
+                    output_bypasses_cache(&channel->table->links.local, receive->bytes), next))
     return false;
   peer->filling = NULL;
   return true;

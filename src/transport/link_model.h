@@ -28,7 +28,7 @@ struct link_model {
   /* Only within a host. The transport declares these for a typical core, and the ranks' cache sizes
    * replace them. They change how bytes move, and must not affect a result's bits. */
   size_t cached_chunk_bytes; /* a few such chunks and their sources fit a core's own cache */
-  size_t nontemporal_bytes;  /* an output of this size would not stay in the rank's caches */
+  size_t nontemporal_bytes;  /* from this size, an output may not stay in the rank's caches */
 
   /* Costs in microseconds: the latency of a hop, and the work for a frame and for a byte. Only
    * their proportions matter. */

@@ -3,6 +3,7 @@
 #include "base/lock.h"
 #include "comm/comm.h"
 #include "p2p/p2p.h"
+#include "transport/output_stores.h"
 #include "transport/registry.h"
 #include "transport/shm/ring.h"
 
@@ -103,7 +104,8 @@ int table_thresholds(const char *collective, ecclComm_t comm, size_t *bytes, int
 }
 
 size_t table_nontemporal_bytes(ecclComm_t comm) {
-  return comm->selector.topology.local_link.nontemporal_bytes;
+  const struct link_model *local = &comm->selector.topology.local_link;
+  return OUTPUT_NEVER_CACHED * local->nontemporal_bytes;
 }
 
 int table_stripes(ecclComm_t comm) {
