@@ -11,6 +11,7 @@ enum p2p_kind {
   P2P_RTS,    /* request to send: announces a rendezvous message */
   P2P_CTS,    /* clear to send: its receive is ready */
   P2P_DATA,   /* a chunk of it */
+  P2P_AHEAD,  /* a further chunk for a receive that takes the one in the RTS */
   P2P_CREDIT, /* returns eager credits */
   /* These two come from a rank that is finalized; see p2p/unmatched.h. */
   P2P_DECLINE, /* the RTS will never be matched */
@@ -22,7 +23,7 @@ enum p2p_kind {
 enum cts_mode {
   CTS_ALL,
   CTS_NO_ZERO_COPY, /* the receive is staged, and so needs frames that have a view */
-  CTS_REMAINDER,    /* the receive is taking the chunk that came with the RTS */
+  CTS_REMAINDER,    /* the receive is taking the chunks that came with the RTS */
 };
 
 struct p2p_header {

@@ -44,6 +44,7 @@ struct message {
 
   uint32_t id; /* of its rendezvous; 0 for an eager message */
   enum cts_mode cts_mode;
+  size_t bytes_ahead; /* that a send has sent with its RTS and before its CTS */
   struct outgoing_frame send;
   bool is_prepared; /* `send` holds its next frame */
 

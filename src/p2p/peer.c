@@ -54,14 +54,16 @@ static bool send_next(struct p2p_peer *peer, struct channel *channel) {
   message->bytes_done += has_data ? send->frame.bytes : 0;
   request->stalled_since = 0;
   bool is_complete = message->bytes_done == message->bytes;
-  if (kind == P2P_RTS)
+  if (kind == P2P_RTS) {
     message_move(message, SEND_AWAITING_CTS, &peer->awaiting_cts);
-  else if (kind == P2P_CTS && !(message->bytes && is_complete))
+    rendezvous_send_ahead(message, channel);
+  } else if (kind == P2P_CTS && !(message->bytes && is_complete)) {
     message_move(message, RECEIVE_DATA, &peer->receiving);
-  else if (send->zero_copy_id)
+  } else if (send->zero_copy_id) {
     list_move(&peer->zero_copy, &message->link);
-  else if (!is_staged || !staging_keeps_turn(request, message->bytes_done) || is_complete)
+  } else if (!is_staged || !staging_keeps_turn(request, message->bytes_done) || is_complete) {
     finish_or_requeue(message);
+  }
   return true;
 }
 
@@ -156,8 +158,8 @@ static bool receive_next(struct p2p_peer *peer, struct channel *channel) {
    * the receive before the answer is read, which saves a copy. */
   if (frame.bytes && channel_has_cheap_frames(channel) && reap_zero_copy(peer, channel))
     return true;
-  struct message *receive =
-      header.kind == P2P_DATA ? rendezvous_find(peer, RECEIVE_DATA, header.id) : peer->filling;
+  bool is_chunk = header.kind == P2P_DATA || header.kind == P2P_AHEAD;
+  struct message *receive = is_chunk ? rendezvous_find_receive(peer, &header) : peer->filling;
   if (!is_well_formed(&header, frame.bytes, receive)) {
     channel_reject(channel);
     return false;
@@ -173,7 +175,7 @@ static bool receive_next(struct p2p_peer *peer, struct channel *channel) {
     return receive_chunk(receive, channel, frame.bytes);
   /* Data without a receive is dropped unread. It came with an RTS whose receive is not ready, or
    * is the rest of a message that has failed on this rank. */
-  bool is_dropped = header.kind == P2P_DATA || header.kind == P2P_RTS;
+  bool is_dropped = is_chunk || header.kind == P2P_RTS;
   if (!is_dropped && !take_whole_frame(peer, channel, &header, frame.bytes))
     return false;
   channel_consume(channel);

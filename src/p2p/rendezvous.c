@@ -11,6 +11,7 @@
 #define ALL_CHUNKS_BYTES (2 * MIB)
 #define MIN_CHUNK_BYTES (8 * KIB)
 #define CHUNKS_IN_PIPELINE 4
+#define MAX_AHEAD_BYTES (3 * CHUNK_BYTES)
 /* So many peers can each have a full window of chunks. */
 #define FEW_PEERS 4
 
@@ -105,6 +106,31 @@ void rendezvous_prepare(struct message *message, const struct channel *channel) 
   message->send.is_bulk = header.kind == P2P_DATA && peer->p2p->active_peers > FEW_PEERS;
 }
 
+/* Where ranks outnumber cores, each wait for the peer costs a turn of all ranks on the core. */
+void rendezvous_send_ahead(struct message *send, struct channel *channel) {
+  send->bytes_ahead = send->send.frame.bytes;
+  if (backoff_may_spin() || !channel_has_cheap_frames(channel) || !send->bytes_ahead ||
+      send->send.zero_copy_id)
+    return;
+  struct p2p_header header = {.id = send->id, .kind = P2P_AHEAD, .type = send->request.args.type};
+  while (send->bytes_ahead < size_min(send->bytes, MAX_AHEAD_BYTES)) {
+    struct outgoing_frame frame;
+    p2p_build_frame(&frame, header, rest_of(send) + send->bytes_ahead,
+                    size_min(send->bytes - send->bytes_ahead, CHUNK_BYTES));
+    if (!channel_send(channel, &frame))
+      return;
+    send->bytes_ahead += frame.frame.bytes;
+  }
+}
+
+struct message *rendezvous_find_receive(const struct p2p_peer *peer,
+                                        const struct p2p_header *header) {
+  if (header->kind == P2P_DATA)
+    return rendezvous_find(peer, RECEIVE_DATA, header->id);
+  struct message *receive = message_look_up(peer, RECEIVES_BY_ID, header->id);
+  return receive && receive->cts_mode == CTS_REMAINDER ? receive : NULL;
+}
+
 void rendezvous_on_cts(struct p2p_peer *peer, const struct p2p_header *header) {
   struct message *send = rendezvous_find(peer, SEND_AWAITING_CTS, header->id);
   if (!send)
@@ -113,7 +139,7 @@ void rendezvous_on_cts(struct p2p_peer *peer, const struct p2p_header *header) {
   send->cts_mode = (enum cts_mode)header->count;
   send->request.stalled_since = 0;
   if (send->cts_mode == CTS_REMAINDER)
-    send->bytes_done = send->send.frame.bytes;
+    send->bytes_done = send->bytes_ahead;
   list_remove(&send->link);
   if (send->request.started)
     list_append(send->bytes_done ? &peer->zero_copy : &peer->outgoing, &send->link);

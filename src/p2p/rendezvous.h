@@ -5,7 +5,8 @@
  * and no message holds up another.
  *
  * In shared memory, and with zero copy, the first chunk comes with the RTS. A receive that is
- * already waiting reads it at once, which saves a round trip.
+ * already waiting reads it at once, which saves a round trip. Where ranks outnumber cores, two more
+ * chunks follow it.
  *
  * p2p/peer.c and p2p/p2p.c call it with the communicator's lock, during a turn of the p2p task. */
 #ifndef ECCL_P2P_RENDEZVOUS_H
@@ -26,6 +27,11 @@ void rendezvous_on_cts(struct p2p_peer *peer, const struct p2p_header *header);
 
 /* The message with that id if it is in that state, SEND_AWAITING_CTS or RECEIVE_DATA; or NULL. */
 struct message *rendezvous_find(const struct p2p_peer *peer, enum message_state state, uint32_t id);
+/* The receive of a P2P_DATA or P2P_AHEAD frame; NULL if the frame is to be dropped. */
+struct message *rendezvous_find_receive(const struct p2p_peer *peer,
+                                        const struct p2p_header *header);
+/* Call it once the message's RTS has been sent. */
+void rendezvous_send_ahead(struct message *send, struct channel *channel);
 
 /* Copies the data of the channel's next frame into the receive, and returns false if that is
  * unfinished. `next` is as in channel_recv. */
