@@ -97,7 +97,7 @@ void scenario_selector(const struct scenario *scenario, struct selector *selecto
       selector->preferences.forced[scenario->collective] = (uint8_t)(index + 1);
   struct place *places = places_of(scenario);
   struct link_model network = scenario->uses_fabric ? ofi_transport.link : tcp_transport.link;
-  network.lookahead_bytes = size_max(scenario->lookahead_bytes, FRAME_MAX_BYTES);
+  network.lookahead_bytes = size_max(scenario->lookahead_bytes, ofi_transport.link.lookahead_bytes);
   struct link_model local = shm_transport.link;
   if (scenario->cached_chunk_bytes)
     local.cached_chunk_bytes = scenario->cached_chunk_bytes;
