@@ -131,7 +131,7 @@ static bool program_caches_registrations(void) {
   CHECK_EQUAL(fi_domain(network, info, &domain, NULL), 0);
   static char buffer[4 * KIB];
   struct fid_mr *regions[2];
-  for (size_t i = 0; i < LENGTH(regions); i++)
+  for (size_t i = 0; i < 2; i++)
     CHECK_EQUAL(
         fi_mr_reg(domain, buffer, sizeof buffer, FI_REMOTE_READ, 0, 0, 0, &regions[i], NULL), 0);
   return fi_mr_key(regions[0]) == fi_mr_key(regions[1]);
