@@ -1,6 +1,5 @@
 /* dlopen gives a second instance only of another file, so the library is copied into memory.
- * dlmopen would need no copy, but it loads a second libc, which is not safe with threads or fork.
- */
+ * dlmopen would need no copy, but it loads a second libc, which is unsafe with threads or fork. */
 #include "base/private_library.h"
 
 #include <dlfcn.h>

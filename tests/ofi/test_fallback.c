@@ -1,5 +1,4 @@
-/* Ranks that have a NIC, on which the fabric does not work. The strict layer supplies the faults.
- */
+/* Ranks that have a NIC, on which the fabric does not work. The strict layer adds the faults. */
 #include "helpers.h"
 #include "strict/find.h"
 #include "support/call.h"

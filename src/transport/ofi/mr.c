@@ -126,8 +126,7 @@ static bool try_registering(size_t bytes, int protection, struct remote_address 
 }
 
 /* A provider that adds write access fails on read-only memory, and one that caches registrations
- * gives the same key again. The limit does not apply with CAP_IPC_LOCK, or if no pages are pinned.
- */
+ * gives the same key again. The limit does not apply with CAP_IPC_LOCK, or if nothing is pinned. */
 void mr_find_limits(void) {
   size_t page = (size_t)getpagesize();
   struct remote_address remotes[2];

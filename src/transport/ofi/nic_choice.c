@@ -43,8 +43,7 @@ static bool is_better(const struct merit *a, const struct merit *b) {
 }
 
 /* If no other host shares a network with this one, the networks can only be routed, and any will
- * do.
- */
+ * do. */
 static uint16_t choose_network(const struct peer_info *infos, int size, int rank) {
   struct merit best = {0};
   for (int i = 0; i < MAX_NICS; i++) {
