@@ -86,10 +86,11 @@ for bytes in "${sizes[@]}"; do
     "$(median "$bytes" "\$4")" "$(median "$bytes" "\$2 / \$4")"
 done
 
-# Open MPI's matching layer (mtl) does not take a provider that stays within a host.
+# Open MPI's matching layer (mtl) does not take a provider that stays within a host. Its
+# other layer hangs on shm at 32 MiB.
 open_mpi=(--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include "$provider" --mca btl self)
 [[ $provider != shm ]] ||
   open_mpi=(--mca pml ob1 --mca btl "self,ofi" --mca btl_ofi_mode 2 --mca btl_ofi_provider_include shm)
 FI_TCP_IFACE=lo ECCL_SOCKET_IFNAME=lo ECCL_TRANSPORT=ofi ECCL_OFI_PROVIDER=$provider \
   timeout 300 mpirun -n 2 --bind-to core "${open_mpi[@]}" "${program%/*}/eccl-perf" all_reduce \
-  -b 8 -e 32M -f 2 --compare mpi --brief
+  -b 8 -e 16M -f 2 --compare mpi --brief
