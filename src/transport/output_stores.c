@@ -6,10 +6,13 @@
 #include "reduce/reduce.h"
 
 #include <stdatomic.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #define PIECE_BYTES (32 * KIB)
 #define PASSES 3
+/* Four times the second-level cache. Longer buffers give less steady times. */
+#define MEASURED_CHUNKS 32
 
 /* The first piece is the source. */
 static int64_t shortest_fill_time(char *buffer, size_t bytes, bool is_nontemporal) {
@@ -28,16 +31,16 @@ static bool cache_is_clearly_faster(size_t bytes) {
       mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
   if (buffer == MAP_FAILED)
     return false;
+  memset(buffer, 1, PIECE_BYTES); /* some processors write zeros to memory faster */
   int64_t cached = shortest_fill_time(buffer, bytes, false);
   int64_t nontemporal = shortest_fill_time(buffer, bytes, true);
   munmap(buffer, bytes);
-  return 4 * cached < 3 * nontemporal;
+  return 5 * cached < 4 * nontemporal;
 }
 
-/* The shortest output in question is measured, which is too long for a core's own cache. */
 bool last_cache_is_fast(const struct link_model *local) {
   static _Atomic enum { UNKNOWN, SLOW, FAST } speed;
   if (speed == UNKNOWN)
-    speed = cache_is_clearly_faster(local->nontemporal_bytes) ? FAST : SLOW;
+    speed = cache_is_clearly_faster(MEASURED_CHUNKS * local->cached_chunk_bytes) ? FAST : SLOW;
   return speed == FAST;
 }
