@@ -277,9 +277,13 @@ static void all_to_all_on_a_large_fabric_has_long_chunks(void **state) {
   static const int ranks_per_host[] = {1, 8, 64};
   for (size_t i = 0; i < LENGTH(ranks_per_host); i++) {
     for (int is_uneven = 0; is_uneven < 2; is_uneven++) {
-      struct scenario scenario = {is_uneven ? COLLECTIVE_ALL_TO_ALL_V : COLLECTIVE_ALL_TO_ALL, RANKS,
-                                  FULL_HOSTS, ranks_per_host[i], .count = 64 * KIB,
-                                  .type = ecclFloat32, .uses_fabric = true};
+      struct scenario scenario = {is_uneven ? COLLECTIVE_ALL_TO_ALL_V : COLLECTIVE_ALL_TO_ALL,
+                                  RANKS,
+                                  FULL_HOSTS,
+                                  ranks_per_host[i],
+                                  .count = 64 * KIB,
+                                  .type = ecclFloat32,
+                                  .uses_fabric = true};
       assert_true(scenario_choice(&scenario, 0).chunk * sizeof(float) >= 31 * KIB);
     }
   }
