@@ -155,8 +155,7 @@ struct transport {
 
   /* Returns true once the peer can get the frame whatever becomes of this process, or once a
    * zero-copy send has begun. Until then, call again with the same frame, or abandon the send:
-   * a frame that has begun to leave still arrives. On a fabric, a frame of about 100 bytes may be
-   * lost if this process is killed before the network has acknowledged it. */
+   * a frame that has begun to leave still arrives. */
   bool (*send)(struct channel *channel, struct outgoing_frame *send);
 
   /* Describes the next frame, if it has begun to arrive. `recv_view`, `recv` and `consume` act on

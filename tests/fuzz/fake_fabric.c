@@ -29,9 +29,8 @@ static ssize_t receive(struct fid_ep *ep, void *buffer, size_t bytes, void *desc
   return 0;
 }
 
-static ssize_t send_nowhere(struct fid_ep *ep, const void *buffer, size_t bytes, void *descriptor,
-                            fi_addr_t target, void *context) {
-  return complete(context, 0);
+static ssize_t send_nowhere(struct fid_ep *ep, const struct fi_msg *message, uint64_t flags) {
+  return complete(message->context, 0);
 }
 
 static ssize_t inject_nowhere(struct fid_ep *ep, const void *buffer, size_t bytes,
@@ -62,7 +61,7 @@ static ssize_t read_completions(struct fid_cq *queue, void *entries, size_t capa
 
 void fake_fabric_install(void) {
   static struct fi_ops_msg messages = {
-      .recv = receive, .send = send_nowhere, .inject = inject_nowhere};
+      .recv = receive, .sendmsg = send_nowhere, .inject = inject_nowhere};
   static struct fi_ops_rma reads = {.read = read_zeros, .writedata = write_nowhere};
   static struct fi_ops_cq cq = {.read = read_completions};
   struct error error;

@@ -151,27 +151,42 @@ static void *release_later(void *unused) {
   return unused;
 }
 
-/* Rank 2's message is injected, and stays in its provider until after it has said that it left.
- * Rank 0 has used the connection only in another communicator. */
+static pthread_t hold_for_a_while(enum strict_fault fault) {
+  strict->fault = fault;
+  return start_thread(release_later, NULL);
+}
+
+static void a_sent_message_outlives_its_sender(void) {
+  ecclComm_t comm = join();
+  job_barrier();
+  if (my_rank == 1) {
+    pthread_detach(hold_for_a_while(STRICT_HOLD_ALL));
+    send_message(1, 7, 0, 0, comm);
+    die();
+  }
+  receive_message(1, 7, 1, 0, comm);
+  SUCCEEDS(ecclCommAbort(comm));
+}
+
+/* Rank 2's message stays in rank 0's provider until after rank 2 has said that it left. Rank 0 has
+ * used the connection only in another communicator. */
 static void leaving_does_not_overtake_the_last_message(void) {
   ecclComm_t other = join();
   exercise(other);
   call_run((struct call){.kind = ALL_TO_ALL, .type = ecclInt32, .count = 1}, other);
   ecclComm_t comm = join();
-  job_barrier();
-  if (my_rank == 0)
+  if (my_rank == 0) {
+    pthread_t thread = hold_for_a_while(STRICT_HOLD_ARRIVALS);
+    job_barrier();
     receive_message(1, 7, 2, 0, comm);
-  if (my_rank != 2) {
-    leave(comm);
-    leave(other);
-    return;
+    await_thread(thread);
+  } else {
+    job_barrier();
   }
-  strict->fault = STRICT_HOLD_ALL;
-  pthread_t thread = start_thread(release_later, NULL);
-  send_message(1, 7, 0, 0, comm);
+  if (my_rank == 2)
+    send_message(1, 7, 0, 0, comm);
   leave(comm);
   leave(other);
-  await_thread(thread);
 }
 
 /* Many short frames that nobody reads must not use up the buffers of those that follow. */
@@ -273,6 +288,7 @@ int main(int argc, char **argv) {
       CASE(without_a_second_endpoint_messages_are_copied, .ranks = 2, .everywhere = true),
       CASE(a_provider_that_caches_gets_no_user_memory, .ranks = 2, .everywhere = true),
       CASE(writes_work_without_completion_data, .ranks = 2, .everywhere = true),
+      CASE(a_sent_message_outlives_its_sender, .ranks = 2, .everywhere = true),
       CASE(leaving_does_not_overtake_the_last_message, .ranks = 4, .everywhere = true),
       CASE(unread_frames_leave_buffers_for_others, .ranks = 2, .everywhere = true),
       CASE(an_overrun_queue_is_reported, .ranks = 2, .everywhere = true),

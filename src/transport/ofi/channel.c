@@ -21,5 +21,5 @@ struct packet ofi_channel_fin(const struct ofi_channel *ofi, enum packet_kind ki
 
 void ofi_channel_send_fin(struct ofi_channel *ofi, uint64_t number, enum fin_status status) {
   struct packet packet = ofi_channel_fin(ofi, PACKET_FIN, number, status);
-  ofi_send_control(ofi->peer, &packet, NULL);
+  ofi_send_control(ofi->peer, &packet, NULL, NULL, 0);
 }

@@ -62,8 +62,9 @@ bool grants_replenish(struct ofi_peer *peer) {
     grants[count++].remote.address += HEADER_OFFSET;
   }
   if (count)
-    ofi_send_control(
-        peer, &(struct packet){.kind = PACKET_OFI_GRANT, .bytes = count * sizeof *grants}, grants);
+    ofi_send_control(peer,
+                     &(struct packet){.kind = PACKET_OFI_GRANT, .bytes = count * sizeof *grants},
+                     grants, NULL, 0);
   return peer->slot_count > 0;
 }
 

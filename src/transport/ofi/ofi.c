@@ -92,11 +92,9 @@ static void drop_reply(struct ofi_channel *ofi) {
  * stay alive and poll until the message has completed. */
 static bool send_copy(struct ofi_channel *ofi, struct outgoing_frame *send) {
   struct packet packet = channel_frame_packet(&ofi->channel, &send->frame);
-  struct outgoing *message = ofi->reply;
+  struct outgoing *message = ofi->reply ? ofi->reply : ofi_send_reserve(ofi->peer, packet.bytes);
   ofi->reply = NULL;
-  if (!message && ofi_send_inject(ofi->peer, &packet, send->payload))
-    return true;
-  if (!message && !(message = ofi_send_reserve(ofi->peer, packet.bytes)))
+  if (!message)
     return false;
   char *payload = message_payload_in(&message->buffer);
   if (packet.bytes && payload != outgoing_frame_buffer(send))
@@ -206,7 +204,7 @@ static bool ofi_consume(struct channel *channel) {
     rma_read_free(read);
   struct packet credit;
   if (credits_consume(&ofi->credits, channel, room, &credit))
-    ofi_send_control(ofi->peer, &credit, NULL);
+    ofi_send_control(ofi->peer, &credit, NULL, NULL, 0);
   return true;
 }
 

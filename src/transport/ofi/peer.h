@@ -33,10 +33,9 @@ struct ofi_peer {
   struct list waiting; /* messages that the provider has not accepted yet */
   struct list delayed_link;
   int unfinished, unfinished_writes; /* messages that have not completed */
-  int injected;                      /* messages since the last one that will have a completion */
   uint32_t sent;                     /* the next sequence number */
   uint32_t announced;                /* its value in the last SETUP_SENT */
-  bool has_written;                  /* since the last short message that will have a completion */
+  bool has_written;                  /* since the last short message */
   struct grant grants[MAX_GRANTS];
   int grant_count;
   int ticks_since_write;

@@ -66,7 +66,7 @@ bool rendezvous_send_start(struct ofi_channel *ofi, const struct outgoing_frame 
   struct packet packet = channel_packet(&ofi->channel, PACKET_RTS);
   packet.header = send->frame.header;
   packet.bytes = sizeof rts;
-  ofi_send_control(ofi->peer, &packet, &rts);
+  ofi_send_control(ofi->peer, &packet, &rts, NULL, 0);
   return true;
 }
 
@@ -80,7 +80,7 @@ void rendezvous_send_receive_fin(struct ofi_channel *ofi, uint64_t number, enum 
   struct packet ack =
       ofi_channel_fin(ofi, PACKET_FIN_ACK, number, found ? FIN_DONE : FIN_RECLAIMED);
   if (status == FIN_DONE)
-    ofi_send_pending(ofi->peer, &ack, found ? &found->pending_send.link : NULL, number);
+    ofi_send_control(ofi->peer, &ack, NULL, found ? &found->pending_send.link : NULL, number);
   if (found && status == FIN_MUST_COPY) {
     copy_for_a_while(ofi, "that rank cannot read it");
     list_move(&copying, &found->copying_link);

@@ -5,8 +5,6 @@
 #include <rdma/fi_rma.h>
 
 #define MAX_UNFINISHED 64
-/* An injected message has no completion, so this bounds what may be inside the provider unseen. */
-#define MAX_INJECTED 32
 /* With this many short buffers for frames, more are added only for control packets. */
 #define SHORT_BUFFERS 1024
 
@@ -72,13 +70,10 @@ static bool is_usable(const struct ofi_peer *peer) {
   return !ofi_peer_is_closed(peer) && !ofi_peer_is_refused(peer);
 }
 
-static bool can_post(const struct ofi_peer *peer) {
-  return peer->has_hello && is_usable(peer) && list_empty(&peer->waiting) && !fabric.is_halted;
-}
-
 /* Peers that have stalled must not hold up another by keeping all the buffers. */
 struct outgoing *ofi_send_reserve(struct ofi_peer *peer, size_t bytes) {
-  if (!can_post(peer) || peer->unfinished >= MAX_UNFINISHED)
+  if (!peer->has_hello || !is_usable(peer) || !list_empty(&peer->waiting) || fabric.is_halted ||
+      peer->unfinished >= MAX_UNFINISHED)
     return NULL;
   if (bytes <= SHORT_PAYLOAD_BYTES)
     return take_buffer(peer, &sender.short_buffers, peer->unfinished ? SHORT_BUFFERS : SIZE_MAX);
@@ -100,6 +95,17 @@ void ofi_send_cancel(struct outgoing *message) {
 }
 
 /* ---- Posting ---- */
+
+/* fi_inject would give no completion, and a send could then succeed for a message that is lost with
+ * this process. */
+static ssize_t post_send(struct outgoing *message, fi_addr_t address) {
+  struct iovec from = {message_header_in(&message->buffer), message->bytes};
+  struct fi_msg send = {&from, &message->buffer.descriptor, 1, address,
+                        .context = &message->op.context};
+  bool injects = message->bytes <= fabric.info->tx_attr->inject_size;
+  return fi_sendmsg(fabric.endpoints[ENDPOINT_MAIN].ep, &send,
+                    FI_COMPLETION | (injects ? FI_INJECT : 0));
+}
 
 static ssize_t post_write(struct outgoing *message, fi_addr_t address) {
   struct fid_ep *endpoint = fabric.endpoints[ENDPOINT_MAIN].ep;
@@ -130,12 +136,8 @@ static bool post(struct ofi_peer *peer, struct outgoing *message) {
       ofi_peer_fail(peer, &error);
     return true;
   }
-  struct message_header *header = message_header_in(&message->buffer);
-  header->cookie = peer->remote_cookie;
-  ssize_t status = message->is_write
-                       ? post_write(message, address)
-                       : fi_send(fabric.endpoints[ENDPOINT_MAIN].ep, header, message->bytes,
-                                 message->buffer.descriptor, address, &message->op.context);
+  message_header_in(&message->buffer)->cookie = peer->remote_cookie;
+  ssize_t status = (message->is_write ? post_write : post_send)(message, address);
   if (status == -FI_EAGAIN)
     return false;
   list_remove(&message->buffer.link);
@@ -209,55 +211,22 @@ void ofi_send_commit(struct outgoing *message, const struct packet *packet, stru
   if (before)
     list_append(before, &message->pending_send.link);
   peer->has_written = message->is_write;
-  if (!message->is_write)
-    peer->injected = 0;
   enqueue(message, packet, peer->sent++);
 }
 
-/* Behind an unfinished write, the message could stay in the provider until this process polls. A
- * failure is left to the ordinary send that the caller then makes. */
-bool ofi_send_inject(struct ofi_peer *peer, const struct packet *packet, const void *payload) {
-  size_t bytes = sizeof(struct message_header) + packet->bytes;
-  if (packet->bytes > SHORT_PAYLOAD_BYTES || bytes > fabric.info->tx_attr->inject_size ||
-      ofi_peer_verdict(peer) != VERDICT_FABRIC || !can_post(peer) || peer->unfinished_writes ||
-      peer->injected == MAX_INJECTED)
-    return false;
-  struct {
-    struct message_header header;
-    char payload[SHORT_PAYLOAD_BYTES];
-  } message;
-  message.header = (struct message_header){peer->remote_cookie, peer->sent, *packet};
-  if (packet->bytes)
-    memcpy(message.payload, payload, packet->bytes);
-  if (fi_inject(fabric.endpoints[ENDPOINT_MAIN].ep, &message, bytes,
-                peer->addresses[ENDPOINT_MAIN]))
-    return false;
-  peer->sent++;
-  peer->injected++;
-  fabric.has_progressed = true;
-  return true;
-}
-
-void ofi_send_control(struct ofi_peer *peer, const struct packet *packet, const void *payload) {
-  struct outgoing *message =
-      ofi_send_inject(peer, packet, payload) ? NULL : take_control_buffer(peer);
+void ofi_send_control(struct ofi_peer *peer, const struct packet *packet, const void *payload,
+                      struct list *before, uint64_t number) {
+  struct outgoing *message = take_control_buffer(peer);
   if (!message)
     return;
-  if (packet->bytes)
+  if (payload)
     memcpy(message_payload_in(&message->buffer), payload, packet->bytes);
-  ofi_send_commit(message, packet, NULL, 0);
-}
-
-void ofi_send_pending(struct ofi_peer *peer, const struct packet *packet, struct list *before,
-                      uint64_t number) {
-  struct outgoing *message = take_control_buffer(peer);
-  if (message)
-    ofi_send_commit(message, packet, before, number);
+  ofi_send_commit(message, packet, before, number);
 }
 
 void ofi_send_confirm(struct ofi_peer *peer) {
-  if ((peer->injected || peer->has_written) && ofi_peer_verdict(peer) == VERDICT_FABRIC)
-    ofi_send_pending(peer, &(struct packet){.kind = PACKET_OFI_PROBE}, NULL, 0);
+  if (peer->has_written && ofi_peer_verdict(peer) == VERDICT_FABRIC)
+    ofi_send_control(peer, &(struct packet){.kind = PACKET_OFI_PROBE}, NULL, NULL, 0);
 }
 
 /* ---- Grants ---- */
@@ -277,5 +246,5 @@ void ofi_send_return_grants(struct ofi_peer *peer) {
   struct packet packet = {.kind = PACKET_OFI_RETURN,
                           .bytes = (uint32_t)(peer->grant_count - 1) * sizeof(struct grant)};
   peer->grant_count = 1;
-  ofi_send_control(peer, &packet, peer->grants + 1);
+  ofi_send_control(peer, &packet, peer->grants + 1, NULL, 0);
 }

@@ -26,9 +26,6 @@ struct outgoing {
 ecclResult_t ofi_send_open(struct error *error);
 void ofi_send_close(void);
 
-/* Whether the packet was short enough, and has left without a buffer or a completion. */
-bool ofi_send_inject(struct ofi_peer *peer, const struct packet *packet, const void *payload);
-
 /* Takes a buffer for a payload, and a slot if it needs one. Returns NULL if the caller must wait,
  * which it need not do for the peer to consume anything. */
 struct outgoing *ofi_send_reserve(struct ofi_peer *peer, size_t bytes);
@@ -38,13 +35,11 @@ void ofi_send_cancel(struct outgoing *message);
 void ofi_send_commit(struct outgoing *message, const struct packet *packet, struct list *before,
                      uint64_t number);
 
-/* Sends or queues a short packet, without waiting for room. */
-void ofi_send_control(struct ofi_peer *peer, const struct packet *packet, const void *payload);
-/* The same, with a pending_send as for ofi_send_commit. The packet has no payload. */
-void ofi_send_pending(struct ofi_peer *peer, const struct packet *packet, struct list *before,
-                      uint64_t number);
-/* A message that is injected or written can be lost unnoticed. This follows such messages with one
- * that then fails, or comes before its turn. */
+/* Likewise for a short packet, which is copied and does not wait for room. */
+void ofi_send_control(struct ofi_peer *peer, const struct packet *packet, const void *payload,
+                      struct list *before, uint64_t number);
+/* A write can complete here and still fail at its target. This follows the last write with a
+ * message, which then comes before its turn. */
 void ofi_send_confirm(struct ofi_peer *peer);
 
 /* Takes a PACKET_OFI_GRANT. Returns false if it is malformed. */

@@ -18,10 +18,11 @@ enum strict_fault {
   STRICT_OVERRUN_QUEUE,
   STRICT_NEVER_CONNECT, /* as ofi_rxm without a route: sends, writes and reads are refused */
   STRICT_REFUSE_READS,
-  STRICT_HOLD_READS,   /* reads start only once the fault is cleared */
-  STRICT_HOLD_ALL,     /* and so do sends and writes */
-  STRICT_ADD_FORGERY,  /* each message follows a copy with a wrong first and last byte */
-  STRICT_CORRUPT_BYTE, /* the messages that are sent have 0xff at `corrupt_offset` */
+  STRICT_HOLD_READS,    /* reads start only once the fault is cleared */
+  STRICT_HOLD_ALL,      /* and so do sends and writes */
+  STRICT_HOLD_ARRIVALS, /* receives complete only once the fault is cleared */
+  STRICT_ADD_FORGERY,   /* each message follows a copy with a wrong first and last byte */
+  STRICT_CORRUPT_BYTE,  /* the messages that are sent have 0xff at `corrupt_offset` */
 };
 
 struct strict_controls {

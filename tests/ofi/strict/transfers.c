@@ -76,7 +76,7 @@ void transfers_lose(const struct registration *registration) {
 static bool has_room(struct endpoint *endpoint, uint64_t kind, const void *context) {
   int depth = 0;
   LIST_FOR_EACH(struct work, work, &endpoint->work, link) {
-    RULE(!context || work->context != context, "a context serves one transfer at a time");
+    RULE(work->context != context, "a context serves one transfer at a time");
     depth += work->kind != FI_REMOTE_WRITE && (work->kind == FI_RECV) == (kind == FI_RECV);
   }
   if ((strict_controls.fault == STRICT_NEVER_CONNECT && kind != FI_RECV) ||
@@ -125,23 +125,18 @@ static ssize_t accept_work(struct fid_ep *ep, struct work wanted, void *descript
   return 0;
 }
 
-static ssize_t send_message(struct fid_ep *ep, const void *buffer, size_t bytes, void *descriptor,
-                            fi_addr_t peer, void *context) {
-  struct work work = {
-      .kind = FI_SEND, .context = context, .buffer = (void *)buffer, .bytes = bytes, .peer = peer};
-  return accept_work(ep, work, descriptor);
-}
-
-static ssize_t inject_message(struct fid_ep *ep, const void *buffer, size_t bytes, fi_addr_t peer) {
-  SERIALISED;
-  struct endpoint *endpoint = find(ep);
-  RULE(bytes <= INJECT_BYTES, "an injected message must not exceed inject_size");
-  if (!has_room(endpoint, FI_SEND, NULL))
-    return -FI_EAGAIN;
-  add_work(endpoint,
-           &(struct work){.kind = FI_SEND, .buffer = (void *)buffer, .bytes = bytes, .peer = peer});
-  strict_controls.injects++;
-  return 0;
+static ssize_t send_message(struct fid_ep *ep, const struct fi_msg *message, uint64_t flags) {
+  RULE(message->iov_count == 1 && flags & FI_COMPLETION, "a message has one part and a completion");
+  RULE(!(flags & FI_INJECT) || message->msg_iov->iov_len <= INJECT_BYTES,
+       "an injected message must not exceed inject_size");
+  struct work work = {.kind = FI_SEND,
+                      .context = message->context,
+                      .buffer = message->msg_iov->iov_base,
+                      .bytes = message->msg_iov->iov_len,
+                      .peer = message->addr};
+  ssize_t status = accept_work(ep, work, *message->desc);
+  strict_controls.injects += status == 0 && flags & FI_INJECT;
+  return status;
 }
 
 static ssize_t write_message(struct fid_ep *ep, const struct fi_msg_rma *message, uint64_t flags) {
@@ -298,7 +293,8 @@ static ssize_t read_queue(struct fid_cq *queue, void *entries, size_t capacity) 
   collect(endpoint);
   size_t count = 0;
   LIST_FOR_EACH(struct work, work, &endpoint->work, link) {
-    if (work->stage != STAGE_DONE || count == capacity || endpoint->failed || one_in(3))
+    bool is_held = work->kind == FI_RECV && strict_controls.fault == STRICT_HOLD_ARRIVALS;
+    if (work->stage != STAGE_DONE || is_held || count == capacity || endpoint->failed || one_in(3))
       continue;
     if (!work->context && work->kind == FI_SEND)
       free_work(work);
@@ -370,8 +366,8 @@ static int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct
   own.endpoint.close = close_endpoint;
   own.endpoint.bind = bind_endpoint;
   real.messages = *(*ep)->msg;
-  own.messages = (struct fi_ops_msg){sizeof own.messages, .send = send_message,
-                                     .recv = receive_message, .inject = inject_message};
+  own.messages =
+      (struct fi_ops_msg){sizeof own.messages, .sendmsg = send_message, .recv = receive_message};
   real.rma = *(*ep)->rma;
   own.rma = (struct fi_ops_rma){sizeof own.rma, .read = read_memory, .writemsg = write_message,
                                 .writedata = write_with_data};
