@@ -25,7 +25,7 @@
  * - the snapshot of ecclMemAlloc's blocks before a fork;
  * - five bounded waits: the polling of a cached plan or of a send or receive that is tried at once,
  *   the closing of the last connections, the cancelling of a failed libfabric read, the wait for a
- * leaving peer's last messages over libfabric, and the wait for the trace file's lock. */
+ *   leaving peer's last messages over libfabric, and the wait for the trace file's lock. */
 #ifndef ECCL_BASE_LOCK_H
 #define ECCL_BASE_LOCK_H
 

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdint.h>
@@ -128,6 +129,13 @@ ecclResult_t random_fill(void *data, size_t bytes, struct error *error) {
     if (errno != EINTR)
       return error_system(error, "cannot get random numbers");
   return ecclSuccess;
+}
+
+bool any_file_matches(const char *pattern) {
+  glob_t files;
+  bool is_found = glob(pattern, GLOB_BRACE, NULL, &files) == 0;
+  globfree(&files);
+  return is_found;
 }
 
 bool secret_equal(const struct secret *a, const struct secret *b) {

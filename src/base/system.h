@@ -46,6 +46,9 @@ struct secret {
   unsigned char bytes[16];
 };
 
+/* Whether any file matches the pattern, which may have wildcards and braces. */
+bool any_file_matches(const char *pattern);
+
 /* Compares in constant time, so that timing reveals nothing about a secret. */
 bool secret_equal(const struct secret *a, const struct secret *b);
 

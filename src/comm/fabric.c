@@ -5,8 +5,8 @@
 #include "fault/fault.h"
 #include "transport/channel.h"
 
-/* The transport gives its verdict well before this, unless the peer is stopped. The first call then
- * waits for the verdict instead. */
+/* The transport gives its decision well before this, unless the peer is stopped. The first call
+ * then waits for the decision instead. */
 #define MAX_WAIT (10 * SECOND)
 
 void fabric_report_fallback(struct comm_shared *shared, const struct error *cause) {
@@ -45,16 +45,9 @@ static int choose_partner(const struct peer_table *table) {
   return partner;
 }
 
-static bool spans_hosts(const struct peer_table *table) {
-  for (int peer = 0; peer < table->size; peer++)
-    if (peer_table_is_remote(table, peer))
-      return true;
-  return false;
-}
-
 ecclResult_t fabric_prove(struct comm_shared *shared, struct error *error) {
   struct peer_table *table = &shared->table;
-  if (table->unused_hardware.result && spans_hosts(table))
+  if (table->unused_hardware.result && peer_infos_span_hosts(table->infos, table->size))
     fabric_report_fallback(shared, &table->unused_hardware);
   int partner = choose_partner(table);
   struct channel *channel =

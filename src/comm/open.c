@@ -169,9 +169,7 @@ static ecclResult_t check_agreed_settings(int size, const struct peer_info *info
       [AGREED_QUANTIZATION] = "the config's quantizeBits",
       [AGREED_ENCRYPTION] = "ECCL_ENCRYPTION",
   };
-  bool spans_hosts = false;
-  for (int rank = 1; rank < size; rank++)
-    spans_hosts |= infos[rank].host.memory != infos[0].host.memory;
+  bool spans_hosts = peer_infos_span_hosts(infos, size);
   for (int rank = 1; rank < size; rank++)
     for (int setting = 0; setting < AGREED_SETTINGS; setting++)
       if (infos[rank].agreed[setting] != infos[0].agreed[setting] &&

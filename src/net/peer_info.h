@@ -52,4 +52,11 @@ struct peer_info {
   uint64_t agreed[AGREED_SETTINGS]; /* digests of the settings that all ranks must share */
 };
 
+static inline bool peer_infos_span_hosts(const struct peer_info *infos, int size) {
+  for (int rank = 1; rank < size; rank++)
+    if (infos[rank].host.memory != infos[0].host.memory)
+      return true;
+  return false;
+}
+
 #endif

@@ -107,10 +107,7 @@ static struct link_model fitted_to_caches(struct link_model link, const struct p
 struct link_models transport_link_models(const struct transport_choice *choice,
                                          const struct peer_info *infos, int size) {
   struct link_model network = common_network(choice, infos, size)->link;
-  bool spans_hosts = false;
-  for (int rank = 0; rank < size; rank++)
-    spans_hosts |= infos[rank].host.memory != infos[0].host.memory;
-  network.codes_floats &= spans_hosts;
+  network.codes_floats &= peer_infos_span_hosts(infos, size);
   network.lookahead_bytes = lookahead_for(&network, infos, size);
   struct link_model local = fitted_to_caches(shm_transport.link, infos, size);
   return (struct link_models){.local = with_common_limits(local, choice),

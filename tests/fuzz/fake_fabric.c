@@ -82,7 +82,7 @@ void fake_fabric_add_peer(struct connection *connection) {
   struct ofi_peer *peer = setup_find_peer(connection);
   memcpy(peer->name, fabric.name, sizeof peer->name);
   peer->has_hello = true;
-  peer->own_verdict = peer->remote_verdict = VERDICT_FABRIC;
+  peer->own_decision = peer->remote_decision = DECISION_FABRIC;
   for (; peer->grant_count < MAX_GRANTS / 2; peer->grant_count++)
     peer->grants[peer->grant_count] = (struct grant){0};
   ofi_poll();

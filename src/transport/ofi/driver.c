@@ -2,6 +2,7 @@
 
 #include "base/fork.h"
 #include "base/lock.h"
+#include "memory/mapping.h"
 #include "transport/ofi/nic_choice.h"
 #include "transport/ofi/progress.h"
 #include "transport/ofi/provider.h"
@@ -151,7 +152,7 @@ static ecclResult_t ofi_start(const struct peer_table *table, struct error *erro
 }
 
 static bool ofi_has_fallen_back(const struct connection *connection) {
-  return connection->ofi && ofi_peer_verdict(connection->ofi) == VERDICT_TCP;
+  return connection->ofi && ofi_peer_decision(connection->ofi) == DECISION_TCP;
 }
 
 static void ofi_shut_down(void) {
@@ -211,7 +212,7 @@ static ecclResult_t ofi_visit_providers(const struct settings *settings,
 
 /* A buffer that cannot be pinned is left without a region, and is copied when it is sent. */
 static ecclResult_t ofi_register(void *address, size_t bytes, struct mr **mr, struct error *error) {
-  size_t offset = (uintptr_t)address % (size_t)getpagesize();
+  size_t offset = (uintptr_t)address % page_bytes();
   if (msync((char *)address - offset, offset + bytes, MS_ASYNC) < 0)
     return error_set(error, ecclSystemError, "cannot register memory that is not mapped");
   if (!fabric.info || !mr_limits.allows_user_memory)

@@ -2,9 +2,9 @@
 
 #include "base/numbers.h"
 #include "base/private_library.h"
+#include "base/system.h"
 
 #include <dlfcn.h>
-#include <glob.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -50,10 +50,7 @@ static bool has_plug_ins(void *library) {
   char pattern[2 * PATH_MAX];
   dlinfo(library, RTLD_DI_ORIGIN, folder);
   (void)snprintf(pattern, sizeof pattern, "%s/libfabric/*-fi.so", folder);
-  glob_t files;
-  bool is_found = glob(pattern, 0, NULL, &files) == 0;
-  globfree(&files);
-  return is_found || (path && *path);
+  return (path && *path) || any_file_matches(pattern);
 }
 
 /* A provider that is a plug-in would be shared by both instances. If the process's instance must

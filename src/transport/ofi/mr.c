@@ -3,11 +3,11 @@
 #include "base/fork.h"
 #include "base/numbers.h"
 #include "base/system.h"
+#include "memory/mapping.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 #define KEY_ATTEMPTS 16
 #define POOL_BYTES (24 * MIB)
@@ -128,7 +128,7 @@ static bool try_registering(size_t bytes, int protection, struct remote_address 
 /* A provider that adds write access fails on read-only memory, and one that caches registrations
  * gives the same key again. The limit does not apply with CAP_IPC_LOCK, or if nothing is pinned. */
 void mr_find_limits(void) {
-  size_t page = (size_t)getpagesize();
+  size_t page = page_bytes();
   struct remote_address remotes[2];
   bool is_exact = try_registering(page, PROT_READ, remotes, 2) && remotes[0].key != remotes[1].key;
   struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};

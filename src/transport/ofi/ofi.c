@@ -36,17 +36,17 @@ static size_t credit_bytes(size_t bytes) {
 
 /* ---- Connecting, or falling back to TCP ---- */
 
-static enum verdict verdict_of(const struct ofi_channel *ofi) {
-  return ofi->peer ? ofi_peer_verdict(ofi->peer) : VERDICT_NONE;
+static enum decision decision_of(const struct ofi_channel *ofi) {
+  return ofi->peer ? ofi_peer_decision(ofi->peer) : DECISION_NONE;
 }
 
-/* Nothing is sent before the verdict, so the channel has no state to carry over. */
+/* Nothing is sent before the decision, so the channel has no state to carry over. */
 static ecclResult_t ofi_connect(struct channel *channel, struct error *error) {
   struct ofi_channel *ofi = ofi_of(channel);
-  if (!verdict_of(ofi))
+  if (!decision_of(ofi))
     ofi_poll();
-  if (verdict_of(ofi) != VERDICT_TCP)
-    return verdict_of(ofi) ? ecclSuccess : ecclInProgress;
+  if (decision_of(ofi) != DECISION_TCP)
+    return decision_of(ofi) ? ecclSuccess : ecclInProgress;
   struct peer_table *table = channel->table;
   char ranks[2][PEER_TEXT_SIZE];
   error_describe(error, ecclSystemError, "libfabric cannot connect %s and %s: %s",
@@ -68,7 +68,7 @@ static ecclResult_t ofi_connect(struct channel *channel, struct error *error) {
 
 static bool is_on_fabric(struct channel *channel) {
   struct error error;
-  return verdict_of(ofi_of(channel)) == VERDICT_FABRIC ||
+  return decision_of(ofi_of(channel)) == DECISION_FABRIC ||
          (ofi_connect(channel, &error) == ecclSuccess && channel->transport == &ofi_transport);
 }
 
@@ -174,7 +174,7 @@ static const void *ofi_recv_view(struct channel *channel, struct outgoing_frame 
     return NULL;
   const struct receive_buffer *first = ofi->credits.first;
   if (reply && !ofi->reply && frame_is_long(first->packet.bytes) &&
-      verdict_of(ofi) == VERDICT_FABRIC && has_credits(ofi, first->packet.bytes) &&
+      decision_of(ofi) == DECISION_FABRIC && has_credits(ofi, first->packet.bytes) &&
       (ofi->reply = ofi_send_reserve(ofi->peer, first->packet.bytes)))
     reply->state.buffer = message_payload_in(&ofi->reply->buffer);
   return first->payload;
@@ -236,14 +236,15 @@ static bool take_rendezvous_packet(struct ofi_channel *ofi, struct receive_buffe
   return true;
 }
 
-/* The peer's first frame on the fabric may overtake its verdict. */
+/* The peer's first frame on the fabric may overtake its decision. */
 static bool ofi_receive_packet(struct channel *channel, struct receive_buffer *buffer) {
   struct ofi_channel *ofi = ofi_of(channel);
-  if (verdict_of(ofi) == VERDICT_TCP)
+  if (decision_of(ofi) == DECISION_TCP)
     return ofi_connect(channel, &(struct error){0}) == ecclSuccess &&
            tcp_transport.receive_packet(channel, buffer);
   uint32_t kind = buffer->packet.kind;
-  if (!ofi->peer || ofi->peer->own_verdict != VERDICT_FABRIC || !receive_buffer_is_complete(buffer))
+  if (!ofi->peer || ofi->peer->own_decision != DECISION_FABRIC ||
+      !receive_buffer_is_complete(buffer))
     return false;
   if (kind == PACKET_RTS)
     return take_rts(ofi, buffer);
@@ -263,7 +264,7 @@ static void ofi_close_channel(struct channel *channel) {
   while (LIST_POP(&ofi->pending_sends, struct pending_send, link)) {
   }
   credits_close(&ofi->credits);
-  /* The verdict lasts as long as the connection, and a later communicator should try again. */
+  /* The decision lasts as long as the connection, and a later communicator should try again. */
   if (ofi->has_failed)
     connection_close(channel->connection, PEER_LOST);
 }

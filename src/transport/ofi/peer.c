@@ -87,8 +87,8 @@ void ofi_peer_tell(struct ofi_peer *peer, enum setup_kind kind, const void *payl
 }
 
 void ofi_peer_fail(struct ofi_peer *peer, const struct error *error) {
-  if (!peer->own_verdict) {
-    peer->own_verdict = VERDICT_TCP;
+  if (!peer->own_decision) {
+    peer->own_decision = DECISION_TCP;
     peer->refusal = *error;
     fabric.has_progressed = true;
     ofi_peer_tell(peer, SETUP_REFUSE, error->text, strlen(error->text));
@@ -99,7 +99,7 @@ void ofi_peer_fail(struct ofi_peer *peer, const struct error *error) {
   while (!ofi_peer_is_refused(peer) && connection_receive(peer->connection)) {
   }
   fabric.is_failing_peer = was_failing_peer;
-  if (ofi_peer_is_refused(peer) || ofi_peer_is_closed(peer))
+  if (!ofi_peer_is_usable(peer))
     return;
   LOG(LOG_WARN, "%s", error->text);
   connection_close(peer->connection, PEER_LOST);

@@ -10,7 +10,8 @@
 /* The first word in the header of PACKET_OFI_SETUP; see ofi/setup.h. */
 enum setup_kind { SETUP_HELLO, SETUP_ACCEPT, SETUP_REFUSE, SETUP_PING, SETUP_PONG, SETUP_SENT };
 
-enum verdict { VERDICT_NONE, VERDICT_FABRIC, VERDICT_TCP };
+/* Whether to use the fabric with a peer. Each side decides once, and tells the other. */
+enum decision { DECISION_NONE, DECISION_FABRIC, DECISION_TCP };
 
 struct ofi_peer {
   struct list link;
@@ -24,8 +25,8 @@ struct ofi_peer {
   /* For ofi/setup.c. */
   struct list probing_link;
   bool has_hello, has_sent_probe, has_probe, awaits_pong;
-  enum verdict own_verdict, remote_verdict;
-  struct error refusal; /* the reason for VERDICT_TCP */
+  enum decision own_decision, remote_decision;
+  struct error refusal; /* the reason for DECISION_TCP */
   bool has_moved;       /* a message has, since the last ping */
   int silent_pings;     /* that the peer has answered since a message last moved */
 
@@ -66,14 +67,18 @@ static inline bool ofi_peer_is_closed(const struct ofi_peer *peer) {
 }
 
 static inline bool ofi_peer_is_refused(const struct ofi_peer *peer) {
-  return peer->own_verdict == VERDICT_TCP || peer->remote_verdict == VERDICT_TCP;
+  return peer->own_decision == DECISION_TCP || peer->remote_decision == DECISION_TCP;
+}
+
+static inline bool ofi_peer_is_usable(const struct ofi_peer *peer) {
+  return !ofi_peer_is_closed(peer) && !ofi_peer_is_refused(peer);
 }
 
 /* What the two processes have agreed on. */
-static inline enum verdict ofi_peer_verdict(const struct ofi_peer *peer) {
-  if (!peer->own_verdict || !peer->remote_verdict)
-    return VERDICT_NONE;
-  return ofi_peer_is_refused(peer) ? VERDICT_TCP : VERDICT_FABRIC;
+static inline enum decision ofi_peer_decision(const struct ofi_peer *peer) {
+  if (!peer->own_decision || !peer->remote_decision)
+    return DECISION_NONE;
+  return ofi_peer_is_refused(peer) ? DECISION_TCP : DECISION_FABRIC;
 }
 
 /* Sends a PACKET_OFI_SETUP over the TCP connection. */

@@ -39,7 +39,7 @@ static void clean_up_peers(void) {
       ofi_receive_forget(peer);
     else if (ofi_peer_is_closed(peer))
       grants_stop(peer);
-    else if (fabric.failure.result && !peer->own_verdict)
+    else if (fabric.failure.result && !peer->own_decision)
       ofi_peer_fail(peer, &fabric.failure);
     else if (fabric.failure.result)
       connection_fail(peer->connection, &fabric.failure);
@@ -114,7 +114,7 @@ static int64_t prepare_sleep(void) {
 
 void ofi_announce_sent(void) {
   LIST_FOR_EACH(struct ofi_peer, peer, &ofi_peers, link) {
-    if (ofi_peer_verdict(peer) == VERDICT_FABRIC && peer->announced != peer->sent) {
+    if (ofi_peer_decision(peer) == DECISION_FABRIC && peer->announced != peer->sent) {
       peer->announced = peer->sent;
       ofi_peer_tell(peer, SETUP_SENT, &peer->announced, sizeof peer->announced);
     }

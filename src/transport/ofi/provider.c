@@ -5,7 +5,6 @@
 #include "topology/interfaces.h"
 #include "topology/nic_affinity.h"
 
-#include <glob.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,10 +19,7 @@ static const char *const on_hardware[] = {"efa", "cxi", "psm2", "verbs", "psm3"}
 static const char *const on_sockets[] = {"tcp", "net", "sockets", "udp"};
 
 bool provider_hardware_exists(void) {
-  glob_t devices;
-  bool found = glob("/sys/class/{infiniband,cxi}/*", GLOB_BRACE, NULL, &devices) == 0;
-  globfree(&devices);
-  return found;
+  return any_file_matches("/sys/class/{infiniband,cxi}/*");
 }
 
 bool provider_is(const struct fi_info *info, const char *name) {
@@ -180,7 +176,7 @@ static void add_nic(struct nic_list *nics, const struct fi_info *offer) {
 static void try_provider(const char *name, bool needs_hardware,
                          const struct listen_address *listen_address, struct nic_list *nics) {
   struct fi_info *offers = provider_find_offers(name);
-  const struct fi_info *only = offers ? pick_by_address(offers, listen_address) : NULL;
+  const struct fi_info *only = pick_by_address(offers, listen_address);
   for (const struct fi_info *offer = offers; offer; offer = offer->next)
     if (provider_runs_on_sockets(offer)
             ? offer == only

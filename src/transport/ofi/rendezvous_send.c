@@ -31,7 +31,7 @@ static void free_rendezvous(struct rendezvous_send *rendezvous) {
 }
 
 bool rendezvous_send_is_possible(const struct ofi_peer *peer) {
-  return ofi_peer_verdict(peer) == VERDICT_FABRIC && mr_limits.allows_user_memory &&
+  return ofi_peer_decision(peer) == DECISION_FABRIC && mr_limits.allows_user_memory &&
          (!peer->copies_until || clock_now() >= peer->copies_until);
 }
 
@@ -45,10 +45,11 @@ bool rendezvous_send_start(struct ofi_channel *ofi, const struct outgoing_frame 
                            uint64_t number) {
   struct rts_payload rts = {number, .bytes = send->frame.bytes};
   struct error error;
-  (void)error_no_memory(&error);
   struct rendezvous_send *rendezvous = malloc(sizeof *rendezvous);
   struct mr *mr = ofi_channel_mr(ofi, send->payload, rts.bytes, FI_REMOTE_READ);
-  if (!rendezvous || !mr || mr_remote_address(mr, send->payload, &rts.remote, &error)) {
+  ecclResult_t result = rendezvous && mr ? mr_remote_address(mr, send->payload, &rts.remote, &error)
+                                         : error_no_memory(&error);
+  if (result != ecclSuccess) {
     free(rendezvous);
     mr_drop(mr);
     copy_for_a_while(ofi, error.text);

@@ -66,14 +66,10 @@ static struct outgoing *take_control_buffer(struct ofi_peer *peer) {
   return take_buffer(peer, &sender.short_buffers, 0);
 }
 
-static bool is_usable(const struct ofi_peer *peer) {
-  return !ofi_peer_is_closed(peer) && !ofi_peer_is_refused(peer);
-}
-
 /* Peers that have stalled must not hold up another by keeping all the buffers. */
 struct outgoing *ofi_send_reserve(struct ofi_peer *peer, size_t bytes) {
-  if (!peer->has_hello || !is_usable(peer) || !list_empty(&peer->waiting) || fabric.is_halted ||
-      peer->unfinished >= MAX_UNFINISHED)
+  if (!peer->has_hello || !ofi_peer_is_usable(peer) || !list_empty(&peer->waiting) ||
+      fabric.is_halted || peer->unfinished >= MAX_UNFINISHED)
     return NULL;
   if (bytes <= SHORT_PAYLOAD_BYTES)
     return take_buffer(peer, &sender.short_buffers, peer->unfinished ? SHORT_BUFFERS : SIZE_MAX);
@@ -128,11 +124,11 @@ static ssize_t post_write(struct outgoing *message, fi_addr_t address) {
 static bool post(struct ofi_peer *peer, struct outgoing *message) {
   struct error error;
   fi_addr_t address = 0;
-  if (is_usable(peer) && (!peer->has_hello || fabric.is_halted))
+  if (ofi_peer_is_usable(peer) && (!peer->has_hello || fabric.is_halted))
     return false;
-  if (!is_usable(peer) || ofi_peer_address(peer, ENDPOINT_MAIN, &address, &error)) {
+  if (!ofi_peer_is_usable(peer) || ofi_peer_address(peer, ENDPOINT_MAIN, &address, &error)) {
     free_buffer(message);
-    if (is_usable(peer))
+    if (ofi_peer_is_usable(peer))
       ofi_peer_fail(peer, &error);
     return true;
   }
@@ -225,7 +221,7 @@ void ofi_send_control(struct ofi_peer *peer, const struct packet *packet, const 
 }
 
 void ofi_send_confirm(struct ofi_peer *peer) {
-  if (peer->has_written && ofi_peer_verdict(peer) == VERDICT_FABRIC)
+  if (peer->has_written && ofi_peer_decision(peer) == DECISION_FABRIC)
     ofi_send_control(peer, &(struct packet){.kind = PACKET_OFI_PROBE}, NULL, NULL, 0);
 }
 

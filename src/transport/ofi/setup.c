@@ -64,8 +64,8 @@ static void on_hello(struct ofi_peer *peer, const struct receive_buffer *buffer)
 }
 
 static void on_refusal(struct ofi_peer *peer, const struct receive_buffer *buffer) {
-  peer->remote_verdict = VERDICT_TCP;
-  if (peer->own_verdict != VERDICT_TCP)
+  peer->remote_decision = DECISION_TCP;
+  if (peer->own_decision != DECISION_TCP)
     error_describe(&peer->refusal, ecclSystemError, "%.*s", (int)buffer->packet.bytes,
                    buffer->payload);
   ofi_peer_fail(peer, &peer->refusal);
@@ -78,9 +78,9 @@ void setup_receive(struct connection *connection, const struct receive_buffer *b
     return;
   if (kind == SETUP_HELLO)
     on_hello(peer, buffer);
-  else if (kind == SETUP_ACCEPT && !peer->remote_verdict)
-    peer->remote_verdict = VERDICT_FABRIC;
-  else if (kind == SETUP_REFUSE && !peer->remote_verdict)
+  else if (kind == SETUP_ACCEPT && !peer->remote_decision)
+    peer->remote_decision = DECISION_FABRIC;
+  else if (kind == SETUP_REFUSE && !peer->remote_decision)
     on_refusal(peer, buffer);
   else if (kind == SETUP_PING)
     ofi_peer_tell(peer, SETUP_PONG, NULL, 0);
@@ -102,7 +102,7 @@ static void send_probe(struct ofi_peer *peer) {
 }
 
 static void accept_fabric(struct ofi_peer *peer) {
-  peer->own_verdict = VERDICT_FABRIC;
+  peer->own_decision = DECISION_FABRIC;
   fabric.has_progressed = true;
   ofi_peer_tell(peer, SETUP_ACCEPT, NULL, 0);
   /* Many connections at once take long, so each success gives the others their full time again. */
@@ -114,7 +114,7 @@ static void accept_fabric(struct ofi_peer *peer) {
 
 void setup_advance(void) {
   LIST_FOR_EACH(struct ofi_peer, peer, &probing, probing_link) {
-    if (peer->own_verdict || ofi_peer_is_closed(peer))
+    if (peer->own_decision || ofi_peer_is_closed(peer))
       list_remove(&peer->probing_link);
     else if (!peer->has_sent_probe)
       send_probe(peer);
@@ -136,19 +136,19 @@ static void give_up(struct ofi_peer *peer) {
                  "routes RDMA (RoCE is UDP port 4791)%s",
                  fabric.info->fabric_attr->prov_name, fabric.info->domain_attr->name,
                  (int)(peer->silent_pings * SETUP_TICK / SECOND), limit);
-  if (!peer->own_verdict && ++silent_peers == MAX_SILENT_PEERS)
+  if (!peer->own_decision && ++silent_peers == MAX_SILENT_PEERS)
     general_refusal = error;
   ofi_peer_fail(peer, &error);
 }
 
 bool setup_tick(struct ofi_peer *peer) {
-  bool is_waiting = !ofi_peer_is_closed(peer) && !ofi_peer_is_refused(peer) &&
-                    (!peer->own_verdict || peer->unfinished || !list_empty(&peer->out_of_order));
+  bool is_waiting = ofi_peer_is_usable(peer) &&
+                    (!peer->own_decision || peer->unfinished || !list_empty(&peer->out_of_order));
   if (!is_waiting || peer->has_moved) {
     peer->silent_pings = 0;
   } else if (peer->awaits_pong) {
     /* The peer is stopped or far away. */
-  } else if (peer->silent_pings == (peer->own_verdict ? PINGS_TO_MOVE : PINGS_TO_CONNECT)) {
+  } else if (peer->silent_pings == (peer->own_decision ? PINGS_TO_MOVE : PINGS_TO_CONNECT)) {
     give_up(peer);
   } else {
     peer->silent_pings++;

@@ -3,7 +3,7 @@
  *
  * Over their TCP connection, which is authenticated, each process sends a hello with its fabric
  * address and a cookie. Over the fabric, each then sends a grant and writes a probe into the slot
- * that it was granted. Finally each sends its verdict over TCP. They use the fabric only if both
+ * that it was granted. Finally each sends its decision over TCP. They use the fabric only if both
  * accept it.
  *
  * A provider may try to connect for ever, and never say so. So while messages are not moving, a
@@ -24,7 +24,7 @@ void setup_refuse_all(const struct error *reason);
 struct ofi_peer *setup_find_peer(struct connection *connection);
 /* Takes a PACKET_OFI_SETUP. */
 void setup_receive(struct connection *connection, const struct receive_buffer *buffer);
-/* Sends the probes and verdicts that are due. */
+/* Sends the probes and decisions that are due. */
 void setup_advance(void);
 /* Call it every SETUP_TICK. Returns whether the peer needs further ticks. */
 bool setup_tick(struct ofi_peer *peer);
