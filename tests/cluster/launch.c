@@ -44,8 +44,8 @@ void launch(void (*body)(int rank), struct launch job) {
     CHECK(wait(&status) > 0);
     if (WIFEXITED(status))
       CHECK_EQUAL(WEXITSTATUS(status), EXIT_SUCCESS);
-    else
-      CHECK(job.victim != NOBODY && WTERMSIG(status) == SIGKILL);
+    else if (job.victim == NOBODY || WTERMSIG(status) != SIGKILL)
+      FAIL("a rank was ended by signal %d", WTERMSIG(status));
     ended += WIFEXITED(status);
   }
 }

@@ -1,6 +1,7 @@
 #include "transport/ofi/send.h"
 
 #include "base/fork.h"
+#include "transport/ofi/provider.h"
 
 #include <rdma/fi_rma.h>
 
@@ -8,20 +9,31 @@
 /* With this many short buffers for frames, more are added only for control packets. */
 #define SHORT_BUFFERS 1024
 
+/* How a receiver learns that a slot has been written. A notice is a short message. */
+enum write_signal { BY_COMPLETION_DATA, BY_NOTICE_AT_ONCE, BY_NOTICE_AFTER_DELIVERY };
+
 static struct sender {
   struct buffer_pool short_buffers, long_buffers;
   struct list delayed; /* peers that have waiting messages */
-  /* As on cxi. A message then follows each write, and says that the slot has been written. */
-  bool lacks_completion_data;
+  enum write_signal write_signal;
 } sender;
 
 AFTER_FORK_IN_CHILD() {
   sender = (struct sender){0};
 }
 
+static enum write_signal choose_write_signal(const struct fi_info *info) {
+  /* On a socket, ofi_rxm crashes if a connection ends in the middle of a write that has completion
+   * data. Its messages cannot overtake its writes. */
+  if (provider_runs_on_sockets(info) && strstr(info->fabric_attr->prov_name, "ofi_rxm"))
+    return BY_NOTICE_AT_ONCE;
+  return info->domain_attr->cq_data_size < sizeof(uint32_t) ? BY_NOTICE_AFTER_DELIVERY
+                                                            : BY_COMPLETION_DATA;
+}
+
 ecclResult_t ofi_send_open(struct error *error) {
   list_init(&sender.delayed);
-  sender.lacks_completion_data = fabric.info->domain_attr->cq_data_size < sizeof(uint32_t);
+  sender.write_signal = choose_write_signal(fabric.info);
   buffer_pool_init(&sender.short_buffers, sizeof(struct outgoing), SHORT_BUFFER_BYTES, FI_SEND);
   buffer_pool_init(&sender.long_buffers, sizeof(struct outgoing), LONG_BUFFER_BYTES, FI_WRITE);
   TRY(buffer_pool_grow(&sender.short_buffers, error));
@@ -107,17 +119,19 @@ static ssize_t post_write(struct outgoing *message, fi_addr_t address) {
   struct fid_ep *endpoint = fabric.endpoints[ENDPOINT_MAIN].ep;
   struct iovec from = {message_header_in(&message->buffer), message->bytes};
   struct fi_rma_iov to = {message->slot.remote.address, message->bytes, message->slot.remote.key};
-  if (!sender.lacks_completion_data) {
+  if (sender.write_signal == BY_COMPLETION_DATA) {
     ssize_t status =
         fi_writedata(endpoint, from.iov_base, from.iov_len, message->buffer.descriptor,
                      message->slot.index, address, to.addr, to.key, &message->op.context);
     if (status != -FI_ENOSYS)
       return status;
-    sender.lacks_completion_data = true;
+    sender.write_signal = BY_NOTICE_AFTER_DELIVERY; /* as on cxi */
   }
   struct fi_msg_rma write = {&from, &message->buffer.descriptor,    1, address, &to,
                              1,     .context = &message->op.context};
-  return fi_writemsg(endpoint, &write, FI_COMPLETION | FI_DELIVERY_COMPLETE);
+  bool awaits_delivery = sender.write_signal == BY_NOTICE_AFTER_DELIVERY;
+  return fi_writemsg(endpoint, &write,
+                     FI_COMPLETION | (awaits_delivery ? FI_DELIVERY_COMPLETE : 0));
 }
 
 /* Returns false if the message must wait. */
@@ -164,23 +178,25 @@ static void enqueue(struct outgoing *message, const struct packet *packet, uint3
   }
 }
 
-/* The notice takes over the write's place among the pending sends. It needs no sequence number. */
-static void announce_write(struct outgoing *write) {
-  struct outgoing *notice = take_control_buffer(write->peer);
+/* The notice shares the write's place among the pending sends. It needs no sequence number. */
+static void announce_write(struct ofi_peer *peer, uint32_t slot_index, struct list *before,
+                           uint64_t number) {
+  struct outgoing *notice = take_control_buffer(peer);
   if (!notice)
     return;
-  notice->pending_send.number = write->pending_send.number;
-  list_append(&write->pending_send.link, &notice->pending_send.link);
-  enqueue(notice, &(struct packet){.kind = PACKET_OFI_WRITTEN, .header.words = {write->slot.index}},
-          0);
+  notice->pending_send.number = number;
+  if (before)
+    list_append(before, &notice->pending_send.link);
+  enqueue(notice, &(struct packet){.kind = PACKET_OFI_WRITTEN, .header.words = {slot_index}}, 0);
 }
 
 static void finish(struct fabric_op *op, int status, size_t bytes) {
   (void)bytes;
   struct outgoing *message = CONTAINER_OF(op, struct outgoing, op);
   struct ofi_peer *peer = message->peer;
-  if (!status && message->is_write && sender.lacks_completion_data)
-    announce_write(message);
+  if (!status && message->is_write && sender.write_signal == BY_NOTICE_AFTER_DELIVERY)
+    announce_write(peer, message->slot.index, &message->pending_send.link,
+                   message->pending_send.number);
   free_buffer(message);
   peer->has_moved = true;
   struct error error;
@@ -207,7 +223,11 @@ void ofi_send_commit(struct outgoing *message, const struct packet *packet, stru
   if (before)
     list_append(before, &message->pending_send.link);
   peer->has_written = message->is_write;
+  bool needs_notice = message->is_write && sender.write_signal == BY_NOTICE_AT_ONCE;
+  uint32_t slot_index = needs_notice ? message->slot.index : 0;
   enqueue(message, packet, peer->sent++);
+  if (needs_notice)
+    announce_write(peer, slot_index, before, number);
 }
 
 void ofi_send_control(struct ofi_peer *peer, const struct packet *packet, const void *payload,

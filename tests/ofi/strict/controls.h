@@ -1,4 +1,4 @@
-/* The strict layer is a libfabric.so.1 that stands in front of the real one, and makes its tcp
+/* The strict layer is a libfabric.so.1 that stands in front of the real one, and makes its TCP
  * provider as demanding as verbs, efa, cxi and psm3 together. A broken rule aborts the process.
  * Tests find these controls with dlsym. */
 #ifndef ECCL_TESTS_STRICT_CONTROLS_H

@@ -75,12 +75,15 @@ void fi_freeinfo(struct fi_info *info) {
 static void find_underlying(uint32_t version, const struct fi_info *hints) {
   struct fi_info *wanted = fi_dupinfo(hints);
   free(wanted->fabric_attr->prov_name);
-  wanted->fabric_attr->prov_name = strdup("tcp;ofi_rxm");
+  /* Unlike tcp;ofi_rxm, this survives a connection that ends in the middle of a transfer. It was
+   * renamed in libfabric 1.18. */
+  wanted->fabric_attr->prov_name = strdup(fi_version() < FI_VERSION(1, 18) ? "net" : "tcp");
   wanted->domain_attr->name = strdup("lo");
   wanted->domain_attr->mr_mode = MR_BASIC;
   wanted->addr_format = FI_SOCKADDR_IN;
   RULE(REAL(fi_getinfo, "1.3")(version, NULL, NULL, 0, wanted, &underlying) == 0,
-       "tcp;ofi_rxm must work on loopback");
+       "the provider for TCP must work on loopback");
+  RULE(!strchr(underlying->fabric_attr->prov_name, ';'), "no layer must be on that provider");
   fi_freeinfo(wanted);
 }
 

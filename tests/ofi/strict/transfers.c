@@ -351,8 +351,9 @@ static int bind_endpoint(struct fid *fid, struct fid *other, uint64_t flags) {
 /* Transfers that are not checked here are NULL, so that none can be used unnoticed. */
 static int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep,
                          void *context) {
+  if (info->ep_attr->type == FI_EP_MSG) /* the real provider's own, for a connection */
+    return real.domain.endpoint(domain, info, ep, context);
   SERIALISED;
-  (void)info;
   if (strict_controls.fault == STRICT_FAIL_ENDPOINTS)
     return -FI_EBUSY;
   strict_controls.endpoints++;
