@@ -111,13 +111,14 @@ typedef struct {
    * side by side, and return when those calls have. It is called by the thread that is blocked. */
   void (*parallel)(ecclWork_t work, void *job, int most, void *arg);
   void *parallelArg;
+  const char *interfaces; /* the network interfaces to use, as in ECCL_SOCKET_IFNAME; copied */
 } ecclConfig_t;
 
 #define ECCL_CONFIG_UNDEF_INT INT_MIN
 #define ECCL_CONFIG_INITIALIZER                                                                    \
   {                                                                                                \
     sizeof(ecclConfig_t), ECCL_CONFIG_UNDEF_INT, ECCL_CONFIG_UNDEF_INT, NULL, NULL, NULL,          \
-        ECCL_CONFIG_UNDEF_INT, ECCL_CONFIG_UNDEF_INT, NULL, NULL                                   \
+        ECCL_CONFIG_UNDEF_INT, ECCL_CONFIG_UNDEF_INT, NULL, NULL, NULL                             \
   }
 
 /* A runtime that already connects the ranks, such as MPI. Each function is called once, on the
@@ -191,10 +192,18 @@ typedef void (*ecclInfoVisitor_t)(const ecclInfo_t *item, void *arg);
  * ecclInfoSettings still lists all settings first. */
 ecclResult_t ecclGetInfo(ecclInfoTopic_t topic, ecclInfoVisitor_t visit, void *arg);
 
+typedef enum { ecclJobStatusText = 0, ecclJobStatusJson = 1 } ecclJobStatusFormat_t;
+
+/* Writes to a file descriptor what each rank is doing, in every communicator that a process of this
+ * user has on this host. It takes at most 1.5 s. */
+ecclResult_t ecclWriteJobStatus(int descriptor, ecclJobStatusFormat_t format);
+
 /* ---- Communicators -------------------------------------------------------------------------- */
 
 /* Makes an id for one communicator. The calling process must live until all ranks have joined. */
 ecclResult_t ecclGetUniqueId(ecclUniqueId *id);
+/* The same, with the config's `interfaces`. */
+ecclResult_t ecclGetUniqueIdConfig(ecclUniqueId *id, const ecclConfig_t *config);
 /* Joins the communicator of `id`, and returns when all `nranks` ranks have. */
 ecclResult_t ecclCommInitRank(ecclComm_t *comm, int nranks, ecclUniqueId id, int rank);
 ecclResult_t ecclCommInitRankConfig(ecclComm_t *comm, int nranks, ecclUniqueId id, int rank,

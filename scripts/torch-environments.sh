@@ -17,7 +17,7 @@ base_python() {
   fi
   case $1 in
     # torch.compile needs Python's headers, and the tests of installation need pip's --python.
-    current) install_missing python3-dev && install_from_pypi "$prefix" torch==2.14.1 numpy 'pip>=22.3' ;;
+    current) install_missing python3-dev && install_from_pypi "$prefix" torch==2.16.0 numpy 'pip>=22.3' ;;
     oldest) install_from_conda_forge "$prefix" pytorch-cpu=2.7.1 numpy pip ;;
     *) echo "The PyTorch environments are current and oldest, not $1." >&2 && false ;;
   esac && echo "$prefix/bin/python"

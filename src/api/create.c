@@ -36,12 +36,25 @@ static ecclResult_t submit(struct comm_create *create) {
 
 /* ---- Unique ids ---- */
 
+static ecclResult_t make_id(const struct settings *settings, ecclUniqueId *id,
+                            struct error *error) {
+  return (*settings->comm_id ? static_id_from_settings : root_start)(settings, id, error);
+}
+
 ecclResult_t ecclGetUniqueId(ecclUniqueId *id) {
   REQUIRE(NULL, id);
   struct settings settings;
   struct error error;
-  if (settings_read(&settings, &error) ||
-      (*settings.comm_id ? static_id_from_settings : root_start)(&settings, id, &error))
+  if (settings_read(&settings, &error) || make_id(&settings, id, &error))
+    return report_rejection(__func__, NULL, &error);
+  return ecclSuccess;
+}
+
+ecclResult_t ecclGetUniqueIdConfig(ecclUniqueId *id, const ecclConfig_t *config) {
+  REQUIRE(NULL, id);
+  struct comm_create create = {0};
+  struct error error;
+  if (comm_create_configure(&create, config, &error) || make_id(&create.settings, id, &error))
     return report_rejection(__func__, NULL, &error);
   return ecclSuccess;
 }
@@ -49,9 +62,9 @@ ecclResult_t ecclGetUniqueId(ecclUniqueId *id) {
 ecclResult_t ecclCommGetUniqueId(ecclComm_t comm, ecclUniqueId *id) {
   REQUIRE(NULL, comm);
   REQUIRE(comm, id);
-  struct settings settings;
+  struct comm_create create = {.parent = comm};
   struct error error;
-  if (settings_read(&settings, &error) || root_start(&settings, id, &error))
+  if (comm_create_configure(&create, NULL, &error) || root_start(&create.settings, id, &error))
     return report_rejection(__func__, comm, &error);
   return ecclSuccess;
 }

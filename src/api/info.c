@@ -4,6 +4,7 @@
 #include "collectives/preferences.h"
 #include "device/registry.h"
 #include "reduce/isa.h"
+#include "status/write.h"
 #include "topology/interfaces.h"
 #include "transport/registry.h"
 
@@ -98,6 +99,14 @@ ecclResult_t ecclGetInfo(ecclInfoTopic_t topic, ecclInfoVisitor_t visit, void *a
   struct listing listing = {.visit = visit, .argument = arg};
   struct error error;
   return report_result(__func__, NULL, list(topic, &listing, &error), &error);
+}
+
+ecclResult_t ecclWriteJobStatus(int descriptor, ecclJobStatusFormat_t format) {
+  if (format != ecclJobStatusText && format != ecclJobStatusJson)
+    return report_invalid(__func__, NULL, "there is no ecclJobStatusFormat_t with the value %d",
+                          (int)format);
+  struct error error;
+  return report_result(__func__, NULL, status_write(descriptor, format, &error), &error);
 }
 
 ecclResult_t ecclGetVersion(int *version) {

@@ -16,6 +16,13 @@ static inline int64_t clock_now(void) {
   return now.tv_sec * SECOND + now.tv_nsec;
 }
 
+/* Takes a few nanoseconds, and moves in steps of some milliseconds. */
+static inline int64_t clock_coarse(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return now.tv_sec * SECOND + now.tv_nsec;
+}
+
 static inline int64_t clock_earlier(int64_t a, int64_t b) {
   return a < b ? a : b;
 }

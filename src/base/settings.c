@@ -122,6 +122,8 @@ static const struct setting {
     {"ECCL_WATCH_NEIGHBOURS", "1", "1/0, true/false, on/off or yes/no", parse_switch,
      FIELD(watch_neighbours),
      "Connect to two neighbours at start-up, so that every death is seen at once"},
+    {"ECCL_REPLACE_GLOO", "0", "1/0, true/false, on/off or yes/no", parse_switch,
+     FIELD(replaces_gloo), "In PyTorch, groups that would get Gloo get ECCL"},
 };
 
 static size_t edit_distance(const char *known, const char *given) {

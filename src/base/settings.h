@@ -35,6 +35,7 @@ struct settings {
   bool deterministic;
   bool force_staging;
   bool watch_neighbours;
+  bool replaces_gloo; /* only checked here; the PyTorch package acts on it */
   char algorithms[SETTING_TEXT_SIZE];
   char tuning_file[SETTING_TEXT_SIZE];
   char trace_file[SETTING_TEXT_SIZE];

@@ -1,6 +1,7 @@
 #include "base/trace_file.h"
 
 #include "base/clock.h"
+#include "base/escape.h"
 #include "base/fork.h"
 #include "base/list.h"
 #include "base/log.h"
@@ -233,8 +234,8 @@ int trace_file_add_track(struct trace_file *file, const char *name, int rank) {
   if (file->tracks == 0) {
     struct utsname system;
     uname(&system);
-    char host[TRACE_ESCAPED_SIZE(sizeof system.nodename)];
-    trace_file_escape(host, system.nodename);
+    char host[ESCAPED_SIZE(sizeof system.nodename)];
+    escape_text(host, system.nodename);
     write_event(file, 0, NAME_EVENT("process") "\"rank %d (pid %d on %s)\"}", rank, getpid(), host);
   }
   write_event(file, ++file->tracks, NAME_EVENT("thread") "\"%s\"}", name);
@@ -250,42 +251,4 @@ struct trace_location trace_file_add_event(struct trace_file *file, int track, i
 void trace_file_erase(struct trace_file *file, struct trace_location location) {
   char blanks[EVENT_MAX_BYTES];
   write_at(file, memset(blanks, ' ', location.bytes), location.bytes, location.offset);
-}
-
-/* ---- Text ---- */
-
-/* The length of the well-formed multibyte UTF-8 sequence at `text`, or 0 if there is none. */
-static size_t sequence_length(const unsigned char *text) {
-  unsigned first = text[0];
-  if (first < 0xc2 || first > 0xf4)
-    return 0;
-  size_t length = 2 + (first >= 0xe0) + (first >= 0xf0);
-  for (size_t i = 1; i < length; i++)
-    if ((text[i] & 0xc0) != 0x80)
-      return 0;
-  bool is_overlong = (first == 0xe0 && text[1] < 0xa0) || (first == 0xf0 && text[1] < 0x90);
-  bool is_out_of_range = (first == 0xed && text[1] >= 0xa0) || (first == 0xf4 && text[1] >= 0x90);
-  return is_overlong || is_out_of_range ? 0 : length;
-}
-
-/* Perfetto displays \u escapes literally, so they are used only where JSON has no other
- * spelling. */
-void trace_file_escape(char *escaped, const char *text) {
-  static const char specials[] = "\"\\\n\r\t";
-  static const char letters[] = "\"\\nrt";
-  static const char replacement_character[] = "\xef\xbf\xbd";
-  for (size_t length = 0; *text; text += size_max(length, 1)) {
-    const unsigned char *next = (const unsigned char *)text;
-    const char *special = strchr(specials, *text);
-    length = *next < 0x80 ? 1 : sequence_length(next);
-    if (special)
-      escaped += sprintf(escaped, "\\%c", letters[special - specials]);
-    else if (*next < ' ')
-      escaped += sprintf(escaped, "\\u%04x", *next);
-    else if (length)
-      escaped = mempcpy(escaped, text, length);
-    else
-      escaped = stpcpy(escaped, replacement_character);
-  }
-  *escaped = '\0';
 }

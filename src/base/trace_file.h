@@ -12,9 +12,6 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-/* The size that `bytes` of any text can reach when escaped for a JSON string. */
-#define TRACE_ESCAPED_SIZE(bytes) (6 * (bytes))
-
 struct trace_file;
 
 /* Where an event is in the file. `bytes` is 0 if the event was not written. */
@@ -36,8 +33,6 @@ int trace_file_add_track(struct trace_file *file, const char *name, int rank);
 struct trace_location trace_file_add_event(struct trace_file *file, int track, int64_t time,
                                            const char *fields);
 void trace_file_erase(struct trace_file *file, struct trace_location location);
-
-void trace_file_escape(char *escaped, const char *text);
 
 /* For printing nanoseconds as microseconds, whatever the locale. */
 #define TRACE_TIME_FORMAT "%lld.%03d"

@@ -8,20 +8,24 @@
 
 /* ---- Configuration ---- */
 
-static void inherit(struct comm_options *options, const struct ecclComm *parent, bool is_split) {
+static void inherit(struct comm_create *create) {
+  struct comm_options *options = &create->options;
+  const struct ecclComm *parent = create->parent;
   library_lock();
+  memcpy(create->settings.interfaces, parent->context->shared->interfaces, SETTING_TEXT_SIZE);
   options->timeout_ms = parent->context->timeout_ms;
   options->idle = parent->context->shared->idle;
   options->threads = parent->context->shared->threads;
   options->preferences.deterministic = parent->selector.preferences.deterministic;
   /* A split often serves another purpose, for which the user has not accepted any loss. */
-  options->preferences.quantizes = parent->selector.preferences.quantizes && !is_split;
+  options->preferences.quantizes = parent->selector.preferences.quantizes && !create->is_split;
   memcpy(options->name, parent->context->shared->name, sizeof options->name);
   library_unlock();
 }
 
-static ecclResult_t apply_config(struct comm_options *options, const ecclConfig_t *config,
+static ecclResult_t apply_config(struct comm_create *create, const ecclConfig_t *config,
                                  struct error *error) {
+  struct comm_options *options = &create->options;
   if (config->size < offsetof(ecclConfig_t, quantizeBits))
     return error_set(error, ecclInvalidArgument,
                      "the config did not start from ECCL_CONFIG_INITIALIZER");
@@ -38,6 +42,12 @@ static ecclResult_t apply_config(struct comm_options *options, const ecclConfig_
   if (threads != ECCL_CONFIG_UNDEF_INT && threads < 1)
     return error_set(error, ecclInvalidArgument,
                      "the config's threads is %d, and must be at least 1", threads);
+  const char *interfaces = HAS_FIELD(config, interfaces) ? config->interfaces : NULL;
+  if (interfaces && strlen(interfaces) >= SETTING_TEXT_SIZE)
+    return error_set(error, ecclInvalidArgument,
+                     "the config's interfaces is longer than %d characters", SETTING_TEXT_SIZE - 1);
+  if (interfaces)
+    settings_next_item(&interfaces, '\0', create->settings.interfaces);
   if (threads != ECCL_CONFIG_UNDEF_INT)
     options->threads.count = threads;
   if (HAS_FIELD(config, parallelArg) && config->parallel) {
@@ -67,9 +77,9 @@ ecclResult_t comm_create_configure(struct comm_create *create, const ecclConfig_
                                    .preferences.deterministic = settings->deterministic};
   TRY(preferences_parse(settings->algorithms, &options->preferences, error));
   if (create->parent)
-    inherit(options, create->parent, create->is_split);
+    inherit(create);
   if (config)
-    TRY(apply_config(options, config, error));
+    TRY(apply_config(create, config, error));
   settings->threads = options->threads.count;
   if (options->preferences.quantizes && options->preferences.deterministic)
     return error_set(

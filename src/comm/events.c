@@ -7,6 +7,7 @@
 #include "fault/fault.h"
 #include "fault/receive.h"
 #include "p2p/p2p.h"
+#include "status/server.h"
 
 #include <string.h>
 
@@ -24,6 +25,10 @@ static void on_control(struct peer_table *table, int peer, const void *data, siz
     struct shrink_message shrink;
     memcpy(&shrink, message.shrink, sizeof shrink);
     agreement_receive(shared, peer, &shrink);
+    return;
+  }
+  if (message.kind == CONTROL_STATUS) {
+    status_server_on_control(shared, peer, &message);
     return;
   }
   if (message.kind == CONTROL_FELL_BACK) {

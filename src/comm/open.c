@@ -18,6 +18,8 @@
 #include "net/process.h"
 #include "p2p/p2p.h"
 #include "schedule/executor.h"
+#include "status/server.h"
+#include "status/state.h"
 #include "transport/dispatch.h"
 #include "transport/registry.h"
 
@@ -79,6 +81,7 @@ static void cancel(struct comm_context *context) {
 }
 
 static void check(struct comm_shared *shared) {
+  status_note_progress(shared);
   mismatch_check_unread(&shared->parent);
   for (int peer = 0; peer < shared->parent.size; peer++)
     if (shared->pairs[peer])
@@ -97,6 +100,8 @@ static void destroy(struct comm_shared *shared) {
     if (shared->pairs[peer])
       free_handle(comm_pair(shared, peer));
   free(shared->pairs);
+  free(shared->waited_for);
+  free(shared->status);
   shrink_state_free(shared->shrinks);
   p2p_free(shared->p2p);
   fault_free(shared->fault);
@@ -113,7 +118,7 @@ static ecclResult_t open_parts(struct comm_parent *made, const struct settings *
                                const struct comm_options *options, struct error *error) {
   struct comm_shared *shared = &made->shared;
   if (!comm_init(&made->handle, &shared->parent, shared, &options->preferences) ||
-      !fault_create(shared) || !p2p_create(shared))
+      !fault_create(shared) || !p2p_create(shared) || !status_create(shared))
     return error_no_memory(error);
   TRY(trace_open(shared, settings->trace_file, error));
   TRY(tuning_load(settings->tuning_file, &made->handle.selector.preferences.tuning, error));
@@ -139,6 +144,7 @@ ecclResult_t comm_open(const struct settings *settings, const struct comm_option
   shared->threads = options->threads;
   shared->parent.timeout_ms = options->timeout_ms;
   memcpy(shared->name, options->name, sizeof shared->name);
+  memcpy(shared->interfaces, settings->interfaces, sizeof shared->interfaces);
   list_init(&shared->messages);
   if (open_parts(made, settings, options, error)) {
     destroy(shared);
@@ -146,6 +152,7 @@ ecclResult_t comm_open(const struct settings *settings, const struct comm_option
   }
   shared->table.info.threads = threads_to_offer(shared);
   progress_add_comm(shared);
+  status_server_open();
 
   const struct preferences *preferences = &made->handle.selector.preferences;
   uint64_t *agreed = shared->table.info.agreed;
@@ -185,7 +192,8 @@ ecclResult_t comm_bind(struct ecclComm *comm, int rank, int size, const struct p
   struct comm_shared *shared = comm->context->shared;
   TRY(check_agreed_settings(size, infos, error));
   shared->pairs = calloc((size_t)size, sizeof(struct comm_context *));
-  if (!shared->pairs || !fault_bind(shared, size) || !p2p_bind(shared, size))
+  shared->waited_for = calloc((size_t)size, sizeof *shared->waited_for);
+  if (!shared->pairs || !shared->waited_for || !fault_bind(shared, size) || !p2p_bind(shared, size))
     return error_no_memory(error);
   shared->parent.rank = rank;
   /* All ranks must choose the same algorithms, so rank 0's machine stands for every machine. */
@@ -304,6 +312,8 @@ void comm_close(struct ecclComm *comm) {
 
   shared->closed = true;
   list_remove(&shared->link);
+  if (list_empty(progress_comms()))
+    status_server_close();
   dispatch_close_table(&shared->table);
   for (int peer = 0; peer < shared->parent.size; peer++)
     if (shared->pairs[peer])

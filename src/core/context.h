@@ -69,6 +69,7 @@ struct comm_shared {
   struct comm_context **pairs; /* by peer; NULL until the pair is first used */
   struct list messages;        /* sends and receives that have not finished, of all contexts */
   char name[COMM_NAME_SIZE];
+  char interfaces[SETTING_TEXT_SIZE]; /* for its children to inherit */
   struct idle_function idle;
   struct call_threads threads;
   int outstanding;   /* as in a context, over all contexts */
@@ -80,6 +81,9 @@ struct comm_shared {
   bool closing;         /* a destroy or abort is waiting for the requests */
   bool closed;          /* the peer table is gone, and only references keep the memory */
 
+  int64_t *waited_for; /* by peer: for how long this rank's calls have waited for it in all */
+
+  struct comm_status *status;   /* status/ */
   struct trace *trace;          /* core/trace.h; NULL unless ECCL_TRACE_FILE is set */
   struct fault *fault;          /* fault/ */
   struct p2p *p2p;              /* p2p/ */

@@ -97,6 +97,18 @@ static inline enum waiting request_waiting(const struct request *request) {
   return is_flushing ? WAITING_UNTIMED : request_owner_waiting(request);
 }
 
+/* The oldest send or receive that the program is waiting for, among the first `most`; or NULL. */
+static inline const struct request *first_awaited_message(const struct comm_shared *shared,
+                                                          int most) {
+  LIST_FOR_EACH(struct request, request, &shared->messages, link) {
+    if (most-- == 0)
+      break;
+    if (request->started && request_waiting(request) >= WAITING_TIMED)
+      return request;
+  }
+  return NULL;
+}
+
 static inline size_t p2p_args_bytes(const struct p2p_args *args) {
   return args->count * type_size(args->type);
 }

@@ -59,7 +59,7 @@ void task_schedule(struct task *task) {
 }
 
 void task_unschedule(struct task *task) {
-  task->is_scheduled = false;
+  task->is_scheduled = task->is_blocked = false;
   if (!task->is_claimed && is_listed(task))
     remove_from_list(task);
 }
@@ -236,10 +236,27 @@ void task_leave(struct task *task) {
   }
 }
 
+/* The coarse clock samples the waits: one that is shorter than its step counts as a whole step or
+ * not at all, which is right on average. */
+static void count_wait(struct task *task) {
+  int64_t now = clock_coarse();
+  if (now == task->counted_at)
+    return;
+  int peer = task->operations->awaited ? task->operations->awaited(task) : -1;
+  if (peer >= 0)
+    task->shared->waited_for[peer] += now - task->counted_at;
+  task->counted_at = now;
+}
+
 static bool take_turn(struct task *task) {
+  if (task->is_blocked)
+    count_wait(task);
   int64_t start = task->shared->trace ? clock_now() : 0;
   task_enter(task);
   bool moved = task->operations->advance(task);
+  if (!moved && !task->is_blocked)
+    task->counted_at = clock_coarse();
+  task->is_blocked = !moved && task->is_scheduled;
   /* The request may be another thread's, or on a stream. */
   if (!task->is_private && !list_empty(&task->finished))
     library_make_whole();

@@ -22,6 +22,8 @@ struct task_operations {
   bool (*advance)(struct task *task);
   /* Looks for stalls. Called at each tick of the progress thread while the task is scheduled. */
   void (*inspect)(struct task *task, int64_t now);
+  /* The peer that held up the last turn, or a negative number. May be NULL. */
+  int (*awaited)(const struct task *task);
 };
 
 struct task {
@@ -35,7 +37,9 @@ struct task {
   bool is_scheduled, is_claimed, is_private, running;
   /* For a waiter that sleeps, and would rather give the turns itself once there is progress. */
   bool has_sleeper, has_moved;
-  int64_t busy_time; /* spent in turns that made progress; counted only while tracing */
+  bool is_blocked;    /* its last turn made no progress */
+  int64_t counted_at; /* up to this time, that wait is in `waited_for` */
+  int64_t busy_time;  /* spent in turns that made progress; counted only while tracing */
 };
 
 void task_init(struct task *task, const struct task_operations *operations,

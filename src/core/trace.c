@@ -1,6 +1,7 @@
 #include "core/trace.h"
 
 #include "base/array.h"
+#include "base/escape.h"
 #include "base/trace_file.h"
 #include "core/order.h"
 
@@ -8,8 +9,8 @@
 #include <stdlib.h>
 
 #define LONG_CALL (10 * MILLISECOND)
-#define NAME_SIZE TRACE_ESCAPED_SIZE(COMM_NAME_SIZE)
-#define FIELDS_SIZE (NAME_SIZE + TRACE_ESCAPED_SIZE(ERROR_TEXT_SIZE) + 512)
+#define NAME_SIZE ESCAPED_SIZE(COMM_NAME_SIZE)
+#define FIELDS_SIZE (NAME_SIZE + ESCAPED_SIZE(ERROR_TEXT_SIZE) + 512)
 
 /* A viewer cannot show overlapping calls on one track, so each call takes the first free track. */
 struct track {
@@ -93,7 +94,7 @@ static void describe(struct fields *fields, const struct request *request) {
   const struct comm_context *context = request->context;
   const struct comm_shared *shared = context->shared;
   char name[NAME_SIZE];
-  trace_file_escape(name, shared->name);
+  escape_text(name, shared->name);
   APPEND(fields, "\"name\":\"%s\",\"args\":{\"communicator\":\"%s\",\"rank\":%d", name_of(request),
          name, shared->parent.rank);
   if (context->is_pair)
@@ -111,7 +112,7 @@ static bool add_track(struct comm_shared *shared) {
   if (!ARRAY_RESERVE(trace->tracks, trace->capacity, trace->track_count + 1))
     return false;
   char name[NAME_SIZE];
-  trace_file_escape(name, shared->name);
+  escape_text(name, shared->name);
   struct fields title = {.used = 0};
   APPEND(&title, "%s%srank %d of %d", name, *name ? ": " : "", shared->parent.rank,
          shared->parent.size);
@@ -157,8 +158,8 @@ static void record(struct trace *trace, const struct request *request, int64_t b
   APPEND(&fields, "\"dur\":" TRACE_TIME_FORMAT ",\"ph\":\"X\",", TRACE_TIME(duration));
   describe(&fields, request);
   if (request->failed) {
-    char cause[TRACE_ESCAPED_SIZE(ERROR_TEXT_SIZE)];
-    trace_file_escape(cause, request_error(request)->text);
+    char cause[ESCAPED_SIZE(ERROR_TEXT_SIZE)];
+    escape_text(cause, request_error(request)->text);
     APPEND(&fields, ",\"error\":\"%s\"", cause);
   }
   APPEND(&fields, ",\"wait_us\":" TRACE_TIME_FORMAT "}", TRACE_TIME(waited));

@@ -1,8 +1,8 @@
 /* Control messages: what ranks tell each other about failures, stalls and shrinks. They travel on
  * the connection between two processes and not on a channel, so no full window holds them up.
  *
- * fault/, p2p/ and comm/agreement/ send them, and comm/events.c passes on those that arrive. They
- * have no state, and are sent with the library lock. */
+ * fault/, p2p/, status/ and comm/agreement/ send them, and comm/events.c passes on those that
+ * arrive. They have no state, and are sent with the library lock. */
 #ifndef ECCL_FAULT_CONTROL_H
 #define ECCL_FAULT_CONTROL_H
 
@@ -23,6 +23,7 @@ enum control_kind {
   CONTROL_EXITS,     /* some rank has left in good order since the first death */
   CONTROL_SHRINK,
   CONTROL_FELL_BACK, /* some ranks use TCP in place of RDMA; it carries the cause as an error */
+  CONTROL_STATUS,
 };
 
 /* Names the rank that holds up a stalled call, as far as the sender knows. */
@@ -55,6 +56,7 @@ struct control_message {
       int32_t reporter; /* a living neighbour of the dead rank; equal to `rank` if none is known */
     } died;
     uint64_t shrink[74]; /* holds a struct shrink_message; see comm/agreement/state.h */
+    uint64_t status[74]; /* holds a struct relayed; see status/relay.c */
   };
 };
 

@@ -11,7 +11,7 @@
 /* Structures are sent as they lie in memory. A release in which one of them has changed, or in
  * which an algorithm sends different frames, needs a higher version. */
 #define WIRE_MAGIC UINT32_C(0x4c434345)
-#define WIRE_VERSION 8
+#define WIRE_VERSION 9
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && sizeof(void *) == 8,
                "the wire format is that of 64-bit little-endian machines");
 

@@ -21,6 +21,8 @@
 /* From Linux 6.15 on, this option bounds the delay between retransmissions. */
 #define RTO_MAX_MS_OPTION 44
 
+#define PEER_PREFIX "eccl-"
+
 union socket_address {
   struct sockaddr any;
   struct sockaddr_in ipv4;
@@ -41,10 +43,10 @@ static socklen_t internet_address(const struct address *address, uint16_t port,
   return sizeof result->ipv6;
 }
 
-static socklen_t abstract_address(uint64_t name, union socket_address *result) {
+static socklen_t abstract_address(const char *prefix, uint64_t name, union socket_address *result) {
   result->local = (struct sockaddr_un){.sun_family = AF_UNIX};
   int length = snprintf(result->local.sun_path + 1, sizeof result->local.sun_path - 1,
-                        "eccl-%016" PRIx64, name);
+                        "%s%016" PRIx64, prefix, name);
   return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
 }
 
@@ -124,7 +126,17 @@ int socket_listen_again(int listen_socket, bool loopback_only, uint16_t port) {
 
 int socket_listen_unix(uint64_t name) {
   union socket_address address;
-  return listen_at(&address, abstract_address(name, &address), false);
+  return listen_at(&address, abstract_address(PEER_PREFIX, name, &address), false);
+}
+
+int socket_listen_status(uint64_t name) {
+  union socket_address address;
+  return listen_at(&address, abstract_address(STATUS_SOCKET_PREFIX, name, &address), false);
+}
+
+int socket_connect_status(uint64_t name) {
+  union socket_address target;
+  return connect_to(&target, abstract_address(STATUS_SOCKET_PREFIX, name, &target));
 }
 
 int socket_accept(int listen_socket) {
@@ -138,7 +150,7 @@ int socket_connect_tcp(const struct address *address, uint16_t port) {
 
 int socket_connect_unix(uint64_t name) {
   union socket_address target;
-  return connect_to(&target, abstract_address(name, &target));
+  return connect_to(&target, abstract_address(PEER_PREFIX, name, &target));
 }
 
 /* The name is asked for first, so that a failure between the two calls is not missed. */

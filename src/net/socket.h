@@ -22,6 +22,11 @@ int socket_listen_again(int listen_socket, bool loopback_only, uint16_t port);
 int socket_listen_unix(uint64_t name);
 int socket_accept(int listen_socket);
 
+/* Likewise for the sockets of status/, whose names are this prefix and `name` in hexadecimal. */
+#define STATUS_SOCKET_PREFIX "eccl-status-"
+int socket_listen_status(uint64_t name);
+int socket_connect_status(uint64_t name);
+
 /* The connection is established once the socket is writable and socket_connected is true. It fails
  * after 3 s without an answer. */
 int socket_connect_tcp(const struct address *address, uint16_t port);

@@ -247,8 +247,14 @@ static void inspect(struct task *task, int64_t now) {
   }
 }
 
+static int awaited(const struct task *task) {
+  enum { MOST_SCANNED = 64 };
+  const struct request *request = first_awaited_message(task->shared, MOST_SCANNED);
+  return request ? request->peer : -1;
+}
+
 bool p2p_create(struct comm_shared *shared) {
-  static const struct task_operations operations = {start, advance, inspect};
+  static const struct task_operations operations = {start, advance, inspect, awaited};
   struct p2p *p2p = shared->p2p = calloc_apart(1, sizeof *p2p);
   if (!p2p)
     return false;

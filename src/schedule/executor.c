@@ -214,8 +214,14 @@ static void inspect(struct task *task, int64_t now) {
   watchdog_inspect(request, now);
 }
 
+static int awaited(const struct task *task) {
+  const struct executor *executor = CONTAINER_OF(task, struct executor, task);
+  bool has_steps = executor->context->is_in_collective && !stripe_needs_steps(executor->current);
+  return has_steps ? executor->current->stepper.awaited : -1;
+}
+
 bool executor_create(struct comm_context *context) {
-  static const struct task_operations operations = {.advance = advance, .inspect = inspect};
+  static const struct task_operations operations = {NULL, advance, inspect, awaited};
   struct executor *executor = context->executor = calloc_apart(1, sizeof *executor);
   if (!executor)
     return false;

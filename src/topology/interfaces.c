@@ -13,15 +13,19 @@
 
 enum preference { PREFER_IPV4, PREFER_IPV6, PREFER_BRIDGE, PREFER_LOOPBACK, PREFERENCES };
 
-/* NCCL's syntax: a list of prefixes. A leading ^ excludes them; a leading = matches whole names. */
-static bool interface_matches(const char *name, const char *pattern) {
+/* NCCL's syntax: a list of prefixes. A leading ^ excludes them; a leading = matches whole names. A
+ * whole address also matches. */
+static bool interface_matches(const char *name, const struct address *address,
+                              const char *pattern) {
   bool excludes = *pattern == '^';
   pattern += excludes;
   bool whole = *pattern == '=';
   pattern += whole;
+  char text[ADDRESS_TEXT_SIZE];
+  address_text(address, text);
   char item[SETTING_TEXT_SIZE];
   while (settings_next_item(&pattern, ',', item))
-    if (strncmp(name, item, strlen(item) + whole) == 0)
+    if (strncmp(name, item, strlen(item) + whole) == 0 || strcmp(text, item) == 0)
       return !excludes;
   return excludes;
 }
@@ -35,7 +39,7 @@ static enum preference preference_of(const struct ifaddrs *interface,
                                      const struct address *address) {
   if (address_is_loopback(address))
     return PREFER_LOOPBACK;
-  if (interface_matches(interface->ifa_name, BRIDGES))
+  if (interface_matches(interface->ifa_name, address, BRIDGES))
     return PREFER_BRIDGE;
   return interface->ifa_addr->sa_family == AF_INET ? PREFER_IPV4 : PREFER_IPV6;
 }
@@ -59,7 +63,8 @@ ecclResult_t interfaces_select(const char *pattern, struct address *addresses, i
         continue;
       if (!strstr(names, interface->ifa_name))
         settings_list_name(names, interface->ifa_name);
-      if (*count < capacity && (!*pattern || interface_matches(interface->ifa_name, pattern)))
+      if (*count < capacity &&
+          (!*pattern || interface_matches(interface->ifa_name, &address, pattern)))
         addresses[(*count)++] = address;
     }
   }

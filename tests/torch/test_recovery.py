@@ -199,7 +199,7 @@ if hasattr(dist, "shrink_group"):
         works = [dist.barrier(async_op=True), dist.isend(torch.ones(LARGE), 2)]
         dist.shrink_group([2], shrink_flags=SHRINK_ABORT)
         for work in works:
-            with fails("ECCL_SHRINK_ABORT|aborted"):
+            with fails("ECCL_SHRINK_ABORT|aborted|revoked"):
                 work.wait(timedelta(seconds=10))
         check_sum(rank, [0, 1])
         (tmp_path / "shrunk").touch()
