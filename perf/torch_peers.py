@@ -30,7 +30,7 @@ class Library:
             source = Path(__file__).with_name("torch_c_calls.c")
             options = ["-O2", "-shared", "-fPIC", f"-I{compiler.PACKAGE / 'include'}"]
             command = [*shlex.split(os.environ.get("CC", "cc")), *options]
-            subprocess.run([*command, source, compiler.LIBRARY, "-o", path], check=True)
+            subprocess.run([*command, source, eccl.LIBRARY, "-o", path], check=True)
         dist.barrier()
         self._library = ctypes.CDLL(str(path))
         self._library.time_c_calls.restype = ctypes.c_double

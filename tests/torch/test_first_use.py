@@ -1,6 +1,7 @@
 """Importing PyTorch with the package installed, and compiling the extension on first use."""
 
 import importlib.metadata
+import os
 import shutil
 import socket
 
@@ -12,6 +13,7 @@ from install_helpers import compiled_extension, environment, make_virtual_enviro
 from ranks import on_ranks, run_python, run_ranks, start_python
 
 costly = pytest.mark.costly
+NO_HOME = {"TORCH_EXTENSIONS_DIR": None, "XDG_CACHE_HOME": None, "HOME": "/dev/null"}
 
 
 def make_compiler(folder, body):
@@ -74,17 +76,20 @@ def test_nodes_whose_locks_are_local_leave_each_others_builds_alone(monkeypatch,
     assert run_ranks(build_on_a_node, 2, backend=None) == ["whole\n"] * 2
 
 
-@costly
-def test_a_build_ahead_of_time_serves_without_a_compiler_or_a_home(tmp_path):
-    python, site_packages = make_virtual_environment(tmp_path / "image")
+def copy_installation(folder):
+    python, site_packages = make_virtual_environment(folder)
     shutil.copytree(compiler.PACKAGE, site_packages / "eccl")
     (metadata,) = compiler.PACKAGE.parent.glob("eccl-*.dist-info")
     shutil.copytree(metadata, site_packages / metadata.name)
-    no_home = {"TORCH_EXTENSIONS_DIR": None, "XDG_CACHE_HOME": None, "HOME": "/dev/null"}
+    return python, site_packages
 
-    settings = environment(CXX=quick_compiler(tmp_path), **no_home)
+
+@costly
+def test_a_build_ahead_of_time_serves_without_a_compiler_or_a_home(tmp_path):
+    python, site_packages = copy_installation(tmp_path / "image")
+    settings = environment(CXX=quick_compiler(tmp_path), **NO_HOME)
     built = run_python("-m", "eccl", "build", python=python, env=settings).stdout.strip()
-    job = run_job(tmp_path, python=python, env=environment(PATH="", CXX=None, **no_home))
+    job = run_job(tmp_path, python=python, env=environment(PATH="", CXX=None, **NO_HOME))
     assert built.startswith(str(site_packages))
     assert built in job.stdout
 
@@ -113,6 +118,49 @@ def test_an_unwritable_cache_names_the_fix(tmp_path):
         cache.build([tmp_path / "file" / "eccl"])
 
 
+@costly
+def test_a_read_only_home_does_not_stop_the_first_use(tmp_path):
+    python, site_packages = copy_installation(tmp_path / "image")
+    (site_packages / "eccl.cache").touch()  # even root cannot make a folder there
+    settings = environment(CXX=quick_compiler(tmp_path), TMPDIR=tmp_path, **NO_HOME)
+    for _ in range(2):
+        job = run_job(tmp_path, python=python, env=settings)
+        assert f"{tmp_path}/eccl-{os.geteuid()}/" in job.stdout
+    assert compilations(tmp_path) == 1
+
+
+@pytest.fixture
+def usual_temporary_folder(monkeypatch, tmp_path):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    return tmp_path / f"eccl-{os.geteuid()}"
+
+
+@pytest.mark.parametrize("flaw", ["writable", "a link", "a file", "another user's"])
+def test_a_temporary_folder_that_is_not_private_is_avoided(flaw, usual_temporary_folder, tmp_path):
+    usual = usual_temporary_folder
+    assert cache.private_temporary_folder() == usual
+    if flaw == "writable":
+        usual.chmod(0o777)
+    elif flaw == "a link":
+        usual.symlink_to(usual.rename(tmp_path / "elsewhere"))
+    elif flaw == "a file":
+        usual.rmdir()
+        usual.touch(0o700)
+    else:
+        if os.geteuid() != 0:
+            pytest.skip("only root can make another user's folder")
+        os.chown(usual, 65534, -1)
+    found = cache.private_temporary_folder()
+    assert found != usual
+    assert (found.lstat().st_uid, found.lstat().st_mode & 0o777) == (os.geteuid(), 0o700)
+
+
+def test_a_temporary_folder_that_others_could_replace_is_refused(usual_temporary_folder):
+    usual_temporary_folder.parent.chmod(0o777)
+    with pytest.raises(compiler.BuildError, match="other users could replace a folder in"):
+        cache.private_temporary_folder()
+
+
 def test_another_pytorch_gets_another_build(monkeypatch):
     monkeypatch.setattr("torch.__version__", "2.99.0")
     assert compiled_extension() is None
@@ -129,7 +177,7 @@ assert "libeccl" not in open("/proc/self/maps").read()
 print(sorted(name for name in sys.modules if name.startswith("eccl")))
 """
     run = run_python("-c", program, env=environment(ECCL_TRANSPORT="pigeon", CXX="false"))
-    assert (run.stdout, run.stderr) == ("['eccl', 'eccl.registration']\n", "")
+    assert (run.stdout, run.stderr) == ("['eccl', 'eccl.internals', 'eccl.registration']\n", "")
 
 
 def test_a_pytorch_that_refuses_the_backend_still_imports(monkeypatch, caplog):

@@ -1,5 +1,7 @@
 """ECCL's backend for torch.distributed. PyTorch finds it through an entry point, as "eccl"."""
 
+import os
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -7,6 +9,8 @@ from eccl.registration import register
 
 if TYPE_CHECKING:
     from eccl.blocking import all_reduce
+    from eccl.constructor import ProcessGroupECCL
+    from eccl.gloo import replace_gloo
     from eccl.memory import empty, shared_memory
     from eccl.options import Options
     from eccl.process_group import failed_ranks
@@ -14,20 +18,26 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Options",
+    "ProcessGroupECCL",
     "all_reduce",
     "empty",
     "failed_ranks",
     "register",
+    "replace_gloo",
     "shared_memory",
     "shrink_group",
 ]
 
+LIBRARY = os.path.join(os.path.dirname(os.path.realpath(__file__)), "lib", "libeccl.so.0")
+
 # `import torch` imports this file, so the other modules are loaded on first use.
 _MODULE_OF = {
     "Options": "options",
+    "ProcessGroupECCL": "constructor",
     "all_reduce": "blocking",
     "empty": "memory",
     "failed_ranks": "process_group",
+    "replace_gloo": "gloo",
     "shared_memory": "memory",
     "shrink_group": "shrinking",
 }
@@ -41,4 +51,6 @@ def __getattr__(name: str) -> Any:
     return value
 
 
-register()
+# Registering imports PyTorch, which `python -m eccl status` has no time for.
+if sys.argv[:1] != ["-m"] or sys.orig_argv[-len(sys.argv)] not in ("eccl", "-meccl"):
+    register()

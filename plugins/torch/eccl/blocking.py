@@ -13,18 +13,17 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
-from torch.distributed.distributed_c10d import _world
-from torch.utils._python_dispatch import _disable_current_modes
 
-from eccl import extension
-from eccl.wrapping import replace_decorated
+from eccl import extension, flight_recorder, internals
+from eccl.internals import replace_decorated, tensor_address
 
 _FAILED = 2  # Outcome in backend/direct_all_reduce.cpp, where 0 is a success
 
-# For the id of each living group, the address of its backend, or 0 if that is not ECCL's.
+# For the id of each living group, the address of its backend, or 0 if it needs the dispatcher.
 _backends: dict[int, int] = {}
 _sum_in_place: Any = None
-_coalescing = _world.pg_coalesce_state
+_coalescing = internals.queued_collectives()
+_world, _DEFAULT_GROUP = internals.default_group_entry()
 
 
 def all_reduce(tensor: Tensor, group: dist.ProcessGroup | None = None) -> None:
@@ -34,13 +33,13 @@ def all_reduce(tensor: Tensor, group: dist.ProcessGroup | None = None) -> None:
     such as a tensor subclass, a device, a tracer or another backend, goes to dist.all_reduce.
     """
     if not is_dynamo_compiling():
-        chosen = _world._default_pg if group is None else group
+        chosen = _world[_DEFAULT_GROUP] if group is None else group
         if _coalescing and chosen in _coalescing:
             raise RuntimeError("eccl.all_reduce blocks, so it cannot be in a coalescing block")
         if type(tensor) is Tensor and (
             backend := _backends.get(id(chosen)) or _find_backend(chosen)
         ):
-            if not (outcome := _sum_in_place(tensor._cdata, backend)):
+            if not (outcome := _sum_in_place(tensor_address(tensor), backend)):
                 return
             if outcome == _FAILED:
                 torch.ops.eccl.raise_latest_error()
@@ -54,8 +53,9 @@ def _find_backend(group: object) -> int:
         return 0
     if id(group) not in _backends:
         _sum_in_place = extension.fast_function("all_reduce")
-        with _disable_current_modes():
-            _backends[id(group)] = torch.ops.eccl.backend_address(group.boxed())
+        with internals.without_dispatch_modes():
+            address = torch.ops.eccl.backend_address(group.boxed())
+        _backends[id(group)] = 0 if flight_recorder.is_on() else address
         weakref.finalize(group, _backends.pop, id(group), None).atexit = False
     return _backends[id(group)]
 
@@ -71,7 +71,7 @@ def wrap_messages() -> None:
         if is_dynamo_compiling() or type(tensor) is not Tensor:
             return send(tensor, *arguments, **options)
         try:
-            hint(tensor._cdata, False)
+            hint(tensor_address(tensor), False)
             return send(tensor, *arguments, **options)
         finally:
             hint(0, False)
@@ -81,7 +81,7 @@ def wrap_messages() -> None:
         if is_dynamo_compiling() or type(tensor) is not Tensor:
             return recv(tensor, src, *arguments, **options)
         try:
-            hint(tensor._cdata, src is None)
+            hint(tensor_address(tensor), src is None)
             source = recv(tensor, src, *arguments, **options)
         finally:
             is_unused = hint(0, False)

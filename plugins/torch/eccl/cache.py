@@ -7,6 +7,7 @@ import fcntl
 import os
 import shutil
 import socket
+import stat
 import sys
 import tempfile
 import time
@@ -17,6 +18,11 @@ from urllib.parse import quote
 import torch
 
 from eccl import compiler
+
+_REMEDY = (
+    "Set TORCH_EXTENSIONS_DIR to a writable folder, or run `python -m eccl build` as the user who "
+    "installed it."
+)
 
 
 def user_folder_first() -> list[Path]:
@@ -34,6 +40,46 @@ def shared_folder_first() -> list[Path]:
     return folders if os.environ.get("TORCH_EXTENSIONS_DIR") else folders[::-1]
 
 
+def private_temporary_folder() -> Path:
+    """Returns a folder whose content no other user can have chosen, since it will be run as code.
+
+    Its name is the same for all processes of a user, so that they share one build. If another user
+    has taken that name, this process gets a folder of its own.
+    """
+    try:
+        parent = Path(tempfile.gettempdir()).resolve()
+        for above in (parent, *parent.parents):
+            if _lets_others_rename(above.stat()):
+                raise PermissionError(f"other users could replace a folder in {above}")
+        folder = parent / f"eccl-{os.geteuid()}"
+        with contextlib.suppress(FileExistsError):
+            folder.mkdir(0o700)
+        found = folder.lstat()
+        if found.st_uid == os.geteuid() and found.st_mode & ~stat.S_ISGID == stat.S_IFDIR | 0o700:
+            return folder
+        return Path(tempfile.mkdtemp(prefix=f"{folder.name}-", dir=parent))
+    except OSError as error:
+        raise compiler.BuildError(
+            "ECCL must compile its PyTorch extension, and has neither a writable cache nor a "
+            f"temporary folder: {error}. {_REMEDY}"
+        ) from None
+
+
+def _lets_others_rename(folder: os.stat_result) -> bool:
+    # In a user namespace, root's folders appear to belong to the owner of "/".
+    is_trusted = folder.st_uid in (0, os.geteuid(), os.stat("/").st_uid)
+    return not is_trusted or bool(folder.st_mode & 0o022 and not folder.st_mode & stat.S_ISVTX)
+
+
+def first_writable(folders: list[Path]) -> Path | None:
+    for folder in folders:
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            if os.access(folder, os.W_OK):
+                return folder
+    return None
+
+
 def find(folders: list[Path]) -> Path | None:
     name = _file_name()
     return next((folder / name for folder in folders if os.access(folder / name, os.R_OK)), None)
@@ -42,7 +88,12 @@ def find(folders: list[Path]) -> Path | None:
 def build(folders: list[Path]) -> Path:
     """Builds in the first writable folder. The file appears whole or not at all."""
     command = compiler.find_compiler()
-    target = _first_writable(folders) / _file_name()
+    if not (folder := first_writable(folders)):
+        raise compiler.BuildError(
+            f"ECCL must compile its PyTorch extension, and cannot write to "
+            f"{' or '.join(map(str, folders))}. {_REMEDY}"
+        )
+    target = folder / _file_name()
     with _build_lock(target):
         if target.exists():
             return target
@@ -71,19 +122,6 @@ def _temporary_prefix(target: Path) -> str:
 
 def _log(text: str) -> None:
     print(f"ECCL: {text}", file=sys.stderr, flush=True)
-
-
-def _first_writable(folders: list[Path]) -> Path:
-    for folder in folders:
-        with contextlib.suppress(OSError):
-            folder.mkdir(parents=True, exist_ok=True)
-            if os.access(folder, os.W_OK):
-                return folder
-    raise compiler.BuildError(
-        f"ECCL must compile its PyTorch extension, and cannot write to "
-        f"{' or '.join(map(str, folders))}. Set TORCH_EXTENSIONS_DIR to a writable folder, or run "
-        "`python -m eccl build` as the user who installed it."
-    )
 
 
 @contextlib.contextmanager

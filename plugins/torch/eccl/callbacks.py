@@ -21,9 +21,9 @@ from typing import Any, NamedTuple
 import torch
 import torch.distributed as dist
 
-from eccl import extension
+from eccl import extension, internals
 
-_Future: Any = torch._C.Future
+_Future: Any = internals.future_type()
 _RunCallback = ctypes.CFUNCTYPE(None, ctypes.c_uint64)
 
 
@@ -51,7 +51,7 @@ _forget_future: Any = None
 _describe_future: Any = None
 _future_completed: Any = None
 
-_get_future, _collect_all = dist.Work.get_future, torch._C._collect_all
+_get_future = dist.Work.get_future
 _then, _add_done_callback, _wait = _Future.then, _Future.add_done_callback, _Future.wait
 _init_promise = torch.futures.Future.__init__
 
@@ -64,7 +64,7 @@ def wrap_futures() -> None:
     _future_completed = extension.fast_function("future_completed")
     work_type: Any = dist.Work
     work_type.get_future = get_future
-    torch._C._collect_all = _collect_all_and_record
+    internals.wrap_collect_all(_collect_all_and_record)
     promise_type: Any = torch.futures.Future
     promise_type.__init__ = _init_promise_and_record
     _Future.then = _then_in_order
@@ -108,9 +108,9 @@ def get_future(work: Any) -> Any:
     return future
 
 
-def _collect_all_and_record(futures: Iterable[Any]) -> Any:
+def _collect_all_and_record(collect_all: Any, futures: Iterable[Any]) -> Any:
     futures = list(futures)
-    future = _collect_all(futures)
+    future = collect_all(futures)
     if pending := [
         dependencies for each in futures if (dependencies := _pending_dependencies(each))
     ]:

@@ -12,8 +12,9 @@ from pathlib import Path
 
 import torch
 
+from eccl import LIBRARY
+
 PACKAGE = Path(__file__).resolve().parent
-LIBRARY = PACKAGE / "lib" / "libeccl.so.0"
 _SOURCES = PACKAGE / "backend"
 _TORCH = Path(torch.__file__).parent
 _OLDEST_TORCH = (2, 7)
@@ -71,7 +72,7 @@ def compile_to(output: Path, compiler: list[str], sources: list[str]) -> None:
         *("-O2", "-DNDEBUG", "-fPIC", "-shared", "-pthread", "-fvisibility=hidden"),
         *header_arguments(),
         *sources,
-        *(str(LIBRARY), f"-L{_TORCH / 'lib'}", "-ltorch_cpu", "-lc10", "-o", str(output)),
+        *(LIBRARY, f"-L{_TORCH / 'lib'}", "-ltorch_cpu", "-lc10", "-o", str(output)),
     ]
     run = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     if run.returncode != 0:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import ctypes
 import functools
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from eccl import cache, compiler
+from eccl import LIBRARY, cache
 
 _FASTCALL = 0x80  # Python's METH_FASTCALL
 
@@ -33,6 +34,10 @@ class _MethodDefinition(ctypes.Structure):
 def path() -> Path:
     """Compiles the extension first if no cache has it."""
     folders = cache.user_folder_first()
+    if found := cache.find(folders):
+        return found
+    if not cache.first_writable(folders):
+        folders = [cache.private_temporary_folder()]
     return cache.find(folders) or cache.build(folders)
 
 
@@ -42,11 +47,18 @@ def load() -> Any:
         if _python_kernels is None:
             extension = path()
             # The extension names the library without a path, so that one build suits any install.
-            torch.ops.load_library(str(compiler.LIBRARY))
+            torch.ops.load_library(LIBRARY)
             torch.ops.load_library(str(extension))
             _python_kernels = torch.library.Library("eccl", "IMPL")
             _python_kernels.impl("check_signals", lambda: None, "CPU")
     return torch.ops.eccl
+
+
+def implement(name: str, function: Callable[..., Any]) -> None:
+    """Provides an operator that backend/operators.cpp declares for the backend to call."""
+    load()
+    assert _python_kernels is not None
+    _python_kernels.impl(name, function, "CPU")
 
 
 @functools.cache

@@ -11,9 +11,8 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from torch.utils._python_dispatch import _disable_current_modes
 
-from eccl import extension
+from eccl import extension, internals
 
 _thread = threading.local()
 
@@ -47,7 +46,7 @@ def _is_sharing() -> bool:
 
 
 def _set_sharing(enable: bool) -> None:
-    with _disable_current_modes():
+    with internals.without_dispatch_modes():
         extension.load().use_shared_allocator(enable)
     _thread.is_sharing = enable
 
@@ -56,7 +55,7 @@ def _set_sharing(enable: bool) -> None:
 def _wrap_reducer() -> None:
     """DDP reallocates its buckets in its second step, after the shared_memory block has ended."""
     reducer_type: Any = dist.Reducer
-    construct, rebuild = reducer_type.__init__, reducer_type._rebuild_buckets
+    construct = reducer_type.__init__
     shared_reducers: weakref.WeakSet[Any] = weakref.WeakSet()
 
     def construct_and_record(reducer: Any, *arguments: Any, **options: Any) -> None:
@@ -64,9 +63,9 @@ def _wrap_reducer() -> None:
         if _is_sharing():
             shared_reducers.add(reducer)
 
-    def rebuild_as_constructed(reducer: Any) -> Any:
+    def rebuild_as_constructed(rebuild: Any, reducer: Any) -> Any:
         with shared_memory() if reducer in shared_reducers else contextlib.nullcontext():
             return rebuild(reducer)
 
+    internals.wrap_bucket_rebuilding(rebuild_as_constructed)
     reducer_type.__init__ = construct_and_record
-    reducer_type._rebuild_buckets = torch._disable_dynamo(rebuild_as_constructed)

@@ -11,58 +11,76 @@ import sys
 import threading
 import warnings
 from collections.abc import Iterator
+from datetime import timedelta
 from importlib.metadata import entry_points
 from typing import Any, NoReturn
 
-import torch
 import torch.distributed as dist
-from torch.utils._python_dispatch import _disable_current_modes
 
-from eccl import blocking, callbacks, coalescing, extension
+from eccl import blocking, callbacks, coalescing, extension, flight_recorder, internals, rendezvous
 from eccl.options import Options
-from eccl.rendezvous import broadcast_id
 
 _thread = threading.local()
+_preparation_lock = threading.Lock()
 
 
-def create_backend(group: Any, options: object) -> Any:
-    """`group` is PyTorch's _DistributedBackendOptions, and `options` the caller's pg_options."""
-    if existing := getattr(_thread, "backend", None):
-        return existing
+def create_named_backend(group: Any, options: object) -> Any:
+    """For backend="eccl". `group` has PyTorch's arguments, and `options` is pg_options."""
     if options is not None and not isinstance(options, Options):
         warnings.warn(
             f"ECCL ignores pg_options ({type(options).__name__}); it takes eccl.Options",
             stacklevel=1,
         )
-    chosen = options if isinstance(options, Options) else Options()
     _warn_of_name_conflicts()
-    operators = extension.load()
-    coalescing.wrap_coalescing_manager()
-    callbacks.wrap_futures()
-    blocking.wrap_messages()
+    return create_backend(
+        group.store,
+        group.group_rank,
+        group.group_size,
+        group.timeout,
+        group.group_id,
+        options if isinstance(options, Options) else Options(),
+        is_reconfigurable=getattr(group, "enable_reconfigure", False),
+    )
+
+
+def create_backend(
+    store: dist.Store,
+    rank: int,
+    size: int,
+    timeout: timedelta,
+    name: str,
+    options: Options,
+    *,
+    interfaces: str = "",
+    replaces_gloo: bool = False,
+    is_reconfigurable: bool = False,
+) -> Any:
+    if existing := getattr(_thread, "backend", None):
+        return existing
+    with _preparation_lock:
+        _prepare_pytorch()
     _wrap_child_exit(os.getpid())
-    rank, size = group.group_rank, group.group_size
-    seconds = group.timeout.total_seconds()
-    empty_group = dist.ProcessGroup(group.store, rank, size)
-    # A program may make a group while it traces, and these operators are not for tracing.
-    with _disable_current_modes():
-        unique_id = broadcast_id(
-            group.store, rank, size, seconds, lambda: bytes(operators.get_unique_id())
-        )
-        operators.init_backend(
-            empty_group.boxed(),
-            list(unique_id),
-            group.group_id,
-            math.ceil(seconds * 1000),
-            chosen.deterministic,
-            chosen.quantize_bits,
-        )
-    backend: Any = empty_group._get_backend(torch.device("cpu"))
-    # With a device_id, new_group calls this method on the ranks outside the new group. ECCL needs
-    # nothing from those ranks, and only NCCL's Python class defines the method.
-    if not hasattr(backend, "perform_nocolor_split"):
-        type(backend).perform_nocolor_split = lambda _backend, _device: None
-    return backend
+    meeting = rendezvous.Meeting(store, rank, size, timeout.total_seconds(), replaces_gloo)
+    empty_group = dist.ProcessGroup(store, rank, size)
+    _operator(
+        "init_backend",
+        empty_group.boxed(),
+        # As with Gloo, such a group waits for no other rank until it is reconfigured.
+        [] if is_reconfigurable else _agree_on_id(meeting, interfaces),
+        _milliseconds(timeout),
+        name,
+        interfaces,
+        options.deterministic,
+        options.quantize_bits,
+        replaces_gloo,
+        is_reconfigurable,
+        flight_recorder.is_on(),
+    )
+    return internals.cpu_backend_of(empty_group)
+
+
+def is_eccl_backend(candidate: Any) -> bool:
+    return type(candidate) is internals.backend_type() and candidate.name() == "eccl"
 
 
 @contextlib.contextmanager
@@ -80,8 +98,62 @@ def failed_ranks(group: dist.ProcessGroup | None = None) -> list[int]:
 
     They are numbered within the group, as shrink_group takes them.
     """
-    group = group or dist.distributed_c10d._get_default_group()
-    return list(extension.load().failed_ranks(group.boxed()))
+    return list(_operator("failed_ranks", (group or internals.default_group()).boxed()))
+
+
+def timeout_of(backend: Any) -> timedelta:
+    return timedelta(milliseconds=_operator("get_timeout", _boxed(backend)))
+
+
+def _set_timeout(backend: Any, timeout: timedelta) -> None:
+    _operator("set_timeout", _boxed(backend), _milliseconds(timeout))
+
+
+def _operator(name: str, *arguments: Any) -> Any:
+    with internals.without_dispatch_modes():
+        return getattr(extension.load(), name)(*arguments)
+
+
+def _boxed(backend: Any) -> Any:
+    carrier = dist.ProcessGroup(dist.HashStore(), backend.rank(), backend.size())
+    internals.add_cpu_backend(carrier, backend)
+    return carrier.boxed()
+
+
+def _milliseconds(time: timedelta) -> int:
+    return math.ceil(time.total_seconds() * 1000)
+
+
+@functools.cache
+def _prepare_pytorch() -> None:
+    internals.check()
+    extension.load()
+    coalescing.wrap_coalescing_manager()
+    callbacks.wrap_futures()
+    blocking.wrap_messages()
+    flight_recorder.intercept()
+    internals.complete_backend_class(is_eccl_backend, _set_timeout, timeout_of)
+    extension.implement("broadcast_id", _broadcast_id)
+    extension.implement("add_gloo", _add_gloo)
+
+
+def _agree_on_id(meeting: rendezvous.Meeting, interfaces: str) -> list[int]:
+    return list(meeting.broadcast_id(lambda: bytes(_operator("make_unique_id", interfaces))))
+
+
+def _broadcast_id(
+    carrier: Any, rank: int, size: int, milliseconds: int, interfaces: str
+) -> list[int]:
+    store = dist.ProcessGroup.unbox(carrier).get_group_store()
+    meeting = rendezvous.Meeting(store, rank, size, milliseconds / 1000, replaces_gloo=False)
+    return _agree_on_id(meeting, interfaces)
+
+
+def _add_gloo(carrier: Any, rank: int, size: int, milliseconds: int) -> None:
+    group = dist.ProcessGroup.unbox(carrier)
+    timeout = timedelta(milliseconds=milliseconds)
+    gloo = internals.create_real_gloo(group.get_group_store(), rank, size, timeout)
+    internals.add_cpu_backend(group, gloo)
 
 
 @functools.cache
@@ -95,7 +167,7 @@ def _wrap_child_exit(pid: int) -> None:
 
     def exit_in_order(status: int) -> NoReturn:
         try:
-            caller = sys._getframe(1).f_globals.get("__name__", "")
+            caller = sys._getframe(1).f_globals.get("__name__", "")  # noqa: SLF001
             if status == 0 and os.getpid() == pid and caller.startswith("multiprocessing."):
                 extension.load().abort_before_exit()
         finally:

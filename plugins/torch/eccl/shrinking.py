@@ -5,15 +5,11 @@ from __future__ import annotations
 import hashlib
 import operator
 from collections.abc import Iterable
-from datetime import timedelta
 from typing import Any, cast
-from unittest import mock
 
-import torch
 import torch.distributed as dist
-from torch.distributed import distributed_c10d
 
-from eccl import extension, process_group
+from eccl import extension, internals, process_group
 
 
 def shrink_group(
@@ -25,24 +21,22 @@ def shrink_group(
     excluded rank is dead or has acknowledged, the callers are a majority, or `force` is set. After
     a failure `group` still exists, so the call can be repeated.
     """
-    group = group or distributed_c10d._get_default_group()
-    world = distributed_c10d._world
-    if group not in world.pg_map:
+    group = group or internals.default_group()
+    if group not in internals.living_groups():
         raise ValueError("this rank is not in the group, or the group has been destroyed")
     excluded = _check_ranks(ranks, group)
     remaining = [rank for rank in range(group.size()) if rank not in excluded]
-    name, store = world.pg_map[group]
+    name, store = internals.living_groups()[group]
     rank, size = remaining.index(group.rank()), len(remaining)
     empty_group = dist.ProcessGroup(store, rank, size)
-    milliseconds = extension.load().shrink_backend(
-        empty_group.boxed(), group.boxed(), excluded, force
-    )
+    extension.load().shrink(empty_group.boxed(), group.boxed(), excluded, force)
+    backend = internals.cpu_backend_of(empty_group)
 
-    options: dict[str, Any] = {"backend": name, "timeout": timedelta(milliseconds=milliseconds)}
+    options: dict[str, Any] = {"backend": name, "timeout": process_group.timeout_of(backend)}
     if group.bound_device_id is not None:
         options["device_id"] = group.bound_device_id
-    with process_group.using_backend(empty_group._get_backend(torch.device("cpu"))):
-        if group is distributed_c10d._get_default_group():
+    with process_group.using_backend(backend):
+        if group is internals.default_group():
             return _replace_world(dist.PrefixStore("shrunk", store), rank, size, options)
         members = [dist.get_global_rank(group, member) for member in remaining]
         return _replace_subgroup(group, members, options)
@@ -66,12 +60,12 @@ def _replace_world(
     store: dist.Store, rank: int, size: int, options: dict[str, Any]
 ) -> dist.ProcessGroup:
     # The global ranks change, so the other groups end too. Aborting them waits for no other rank.
-    for other in distributed_c10d._world.pg_map:
+    for other in internals.living_groups():
         if other is not dist.group.WORLD:
             other.abort()
     dist.destroy_process_group()
     dist.init_process_group(store=store, rank=rank, world_size=size, **options)
-    return distributed_c10d._get_default_group()
+    return internals.default_group()
 
 
 def _replace_subgroup(group: Any, members: list[int], options: dict[str, Any]) -> dist.ProcessGroup:
@@ -81,6 +75,6 @@ def _replace_subgroup(group: Any, members: list[int], options: dict[str, Any]) -
     # the members make this call. So the new group's name is derived from the old group's.
     name = hashlib.sha256(group.group_name.encode()).hexdigest()
     dist.destroy_process_group(group)
-    with mock.patch.object(distributed_c10d, "_process_group_name", return_value=name):
+    with internals.naming_groups(name):
         shrunk = dist.new_group(members, use_local_synchronization=True, **options)
     return cast(dist.ProcessGroup, shrunk)

@@ -6,6 +6,7 @@ import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import eccl
 import pytest
 import torch
 import torch.distributed as dist
@@ -244,3 +245,15 @@ def test_eccl_for_the_cpu_beside_nccl(rank, size):
     dist.all_gather_object(objects, "text")
     assert objects == ["text"]
     dist.barrier()
+
+
+@on_ranks(2)
+def test_a_replaced_gloo_group_leaves_the_gpu_to_gloo(rank, size):
+    eccl.replace_gloo()
+    group = dist.new_group(backend="gloo")
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        for tensor in (values(rank, 3), late_on_gpu(values(rank, 3))):
+            dist.all_reduce(tensor, group=group)
+            same(tensor, total(size, 3))
+    names = [event.name for event in profile.events()]
+    assert (names.count("eccl:all_reduce"), names.count("gloo:all_reduce")) == (1, 1)

@@ -304,6 +304,23 @@ def test_a_shrunk_group_takes_the_same_devices(on_toy_ranks):
     on_toy_ranks(check, 2, device_id=torch.device("privateuseone", 0))
 
 
+@pytest.mark.parametrize("kind", ["adaptor"])
+def test_a_replaced_gloo_group_leaves_devices_to_gloo(on_toy_ranks):
+    def check(rank, size):
+        eccl.replace_gloo()
+        group = dist.new_group(backend="cpu:gloo,toy:gloo")
+        for each in (group, eccl.shrink_group([], dist.new_group(backend="cpu:gloo,toy:gloo"))):
+            # Gloo knows no such device, so its refusal shows that it got the call.
+            with pytest.raises(RuntimeError, match="ProcessGroupGloo::allreduce: unsupported"):
+                dist.all_reduce(on_toy(values(rank, 3)), group=each)
+            tensor = values(rank, 3)
+            dist.all_reduce(tensor, group=each)
+            same(tensor, total(size, 3))
+            dist.barrier(each)
+
+    on_toy_ranks(check, 2)
+
+
 # PyTorch 2.7 splits only NCCL's groups.
 if hasattr(dist.ProcessGroup, "split_group"):
 

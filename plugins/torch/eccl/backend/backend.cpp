@@ -4,13 +4,9 @@
 #include "collectives.h"
 #include "monitored_barrier.h"
 #include "permuted.h"
-#include "process_exit.h"
-#include "scheduler.h"
 #include "sparse.h"
 
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
-
-#include <atomic>
 
 namespace eccl {
 namespace {
@@ -56,6 +52,16 @@ template <class Options> int root_of(const Options &options) {
   return static_cast<int>(std::clamp<int64_t>(options.rootRank, INT_MIN, INT_MAX));
 }
 
+// The name of this method differs between versions, so the list form stands in for it.
+WorkPointer gather_into_tensor_on(c10d::Backend &backend, Tensor &output, Tensor &input,
+                                  const c10d::GatherOptions &options) {
+  TensorLists outputs;
+  if (options.rootRank == backend.getRank())
+    outputs.push_back(output.view({backend.getSize(), -1}).unbind());
+  TensorVector inputs{input.reshape({-1})};
+  return backend.gather(outputs, inputs, options);
+}
+
 bool has_factor(const c10d::ReduceOp &op) {
   return op.op_ == c10d::ReduceOp::PREMUL_SUM;
 }
@@ -64,33 +70,32 @@ bool has_factor(int /*root*/) {
   return false;
 }
 
-class Backend : public c10d::Backend {
+class Backend : public Lifecycle {
 public:
-  explicit Backend(const std::shared_ptr<Communicator> &communicator)
-      : c10d::Backend(communicator->rank(), communicator->size()), communicator_(communicator),
-        scheduler_(communicator) {}
+  using Lifecycle::Lifecycle;
 
-  const std::shared_ptr<Communicator> &communicator() const {
-    return communicator_;
-  }
-
-  const std::string getBackendName() const override {
-    return "eccl";
+  BackendPointer make_child(const std::shared_ptr<Communicator> &child,
+                            const StorePointer &store) const override {
+    return make_backend(child, role(), store);
   }
 
   // ---- Collectives ----
 
   WorkPointer barrier(const c10d::BarrierOptions &options) override {
+    if (c10d::Backend *created = gloo_if_created()) // its barrier waits for its earlier calls
+      created->barrier()->wait();
     return collective("eccl:barrier", OpType::BARRIER, options, add_barrier);
   }
 
   void monitoredBarrier(const c10d::BarrierOptions &options, bool wait_all_ranks) override {
     const bool is_unset = options.timeout == c10d::kUnsetTimeout;
-    monitored_barrier(communicator_, is_unset ? communicator_->timeout() : options.timeout,
+    monitored_barrier(communicator(), is_unset ? communicator()->timeout() : options.timeout,
                       wait_all_ranks);
   }
 
   WorkPointer broadcast(TensorVector &tensors, const c10d::BroadcastOptions &options) override {
+    if (is_for_gloo(tensors))
+      return gloo().broadcast(tensors, options);
     return collective("eccl:broadcast", OpType::BROADCAST, options, [&](Operation &operation) {
       add_in_any_layout(add_broadcast, operation, only_element(operation, tensors),
                         root_of(options));
@@ -98,6 +103,8 @@ public:
   }
 
   WorkPointer allreduce(TensorVector &tensors, const c10d::AllreduceOptions &options) override {
+    if (is_for_gloo(tensors))
+      return gloo().allreduce(tensors, options);
     if (!tensors.empty() && tensors[0].is_sparse())
       return allreduce_sparse(tensors, options);
     return collective("eccl:all_reduce", OpType::ALLREDUCE, options, [&](Operation &operation) {
@@ -111,21 +118,25 @@ public:
     describe_collective(operation, false, [&](Operation &) {
       add_in_any_layout(add_all_reduce, operation, tensor, ReduceOp(ReduceOp::SUM));
     });
-    if (const auto work = scheduler_.submit(operation, Wait::without_work))
+    if (const auto work = scheduler().submit(operation, Wait::without_work))
       work->wait();
   }
 
   WorkPointer allreduce_sparse(TensorVector &tensors,
                                const c10d::AllreduceOptions &options) override {
+    if (is_for_gloo(tensors))
+      return gloo().allreduce_sparse(tensors, options);
     return collective("eccl:sparse_all_reduce", OpType::_ALLREDUCE_SPARSE, options,
                       [&](Operation &operation) {
                         add_sparse_all_reduce(operation, only_element(operation, tensors),
-                                              options.reduceOp, communicator_);
+                                              options.reduceOp, communicator());
                       });
   }
 
   WorkPointer allreduce_coalesced(TensorVector &tensors,
                                   const c10d::AllreduceCoalescedOptions &options) override {
+    if (is_for_gloo(tensors))
+      return gloo().allreduce_coalesced(tensors, options);
     return collective("eccl:all_reduce", OpType::ALLREDUCE_COALESCED, options,
                       [&](Operation &operation) {
                         for (const Tensor &tensor : tensors) {
@@ -136,6 +147,8 @@ public:
   }
 
   WorkPointer reduce(TensorVector &tensors, const c10d::ReduceOptions &options) override {
+    if (is_for_gloo(tensors))
+      return gloo().reduce(tensors, options);
     return collective("eccl:reduce", OpType::REDUCE, options, [&](Operation &operation) {
       add_in_any_layout(add_reduce, operation, only_element(operation, tensors), options.reduceOp,
                         root_of(options));
@@ -144,6 +157,8 @@ public:
 
   WorkPointer allgather(TensorLists &outputs, TensorVector &inputs,
                         const c10d::AllgatherOptions &options) override {
+    if (is_for_gloo(inputs))
+      return gloo().allgather(outputs, inputs, options);
     return collective("eccl:all_gather", OpType::ALLGATHER, options, [&](Operation &operation) {
       add_all_gather(operation, only_element(operation, outputs), only_element(operation, inputs));
     });
@@ -151,6 +166,8 @@ public:
 
   WorkPointer _allgather_base(Tensor &output, Tensor &input,
                               const c10d::AllgatherOptions &options) override {
+    if (is_for_gloo(input))
+      return gloo()._allgather_base(output, input, options);
     return collective("eccl:all_gather", OpType::_ALLGATHER_BASE, options,
                       [&](Operation &operation) { add_all_gather(operation, output, input); });
   }
@@ -158,6 +175,8 @@ public:
   // outputs[rank][i] gets that rank's inputs[i].
   WorkPointer allgather_coalesced(TensorLists &outputs, TensorVector &inputs,
                                   const c10d::AllgatherOptions &options) override {
+    if (is_for_gloo(inputs))
+      return gloo().allgather_coalesced(outputs, inputs, options);
     return collective("eccl:all_gather", OpType::ALLGATHER_COALESCED, options,
                       [&](Operation &operation) {
                         for (const TensorVector &of_rank : outputs)
@@ -174,6 +193,8 @@ public:
 
   WorkPointer allgather_into_tensor_coalesced(TensorVector &outputs, TensorVector &inputs,
                                               const c10d::AllgatherOptions &options) override {
+    if (is_for_gloo(inputs))
+      return gloo().allgather_into_tensor_coalesced(outputs, inputs, options);
     return collective("eccl:all_gather", OpType::COALESCED, options, [&](Operation &operation) {
       require_pairs(operation, outputs, inputs);
       for (size_t i = 0; i < inputs.size(); i++) {
@@ -185,6 +206,8 @@ public:
 
   WorkPointer gather(TensorLists &outputs, TensorVector &inputs,
                      const c10d::GatherOptions &options) override {
+    if (is_for_gloo(inputs))
+      return gloo().gather(outputs, inputs, options);
     return collective("eccl:gather", OpType::GATHER, options, [&](Operation &operation) {
       add_gather(operation,
                  options.rootRank == rank_ ? only_element(operation, outputs) : Tensors(),
@@ -194,6 +217,8 @@ public:
 
   WorkPointer scatter(TensorVector &outputs, TensorLists &inputs,
                       const c10d::ScatterOptions &options) override {
+    if (is_for_gloo(outputs))
+      return gloo().scatter(outputs, inputs, options);
     return collective("eccl:scatter", OpType::SCATTER, options, [&](Operation &operation) {
       add_scatter(operation, only_element(operation, outputs),
                   options.rootRank == rank_ ? only_element(operation, inputs) : Tensors(),
@@ -203,6 +228,8 @@ public:
 
   WorkPointer reduce_scatter(TensorVector &outputs, TensorLists &inputs,
                              const c10d::ReduceScatterOptions &options) override {
+    if (is_for_gloo(outputs))
+      return gloo().reduce_scatter(outputs, inputs, options);
     return collective("eccl:reduce_scatter", OpType::REDUCE_SCATTER, options,
                       [&](Operation &operation) {
                         add_reduce_scatter(operation, only_element(operation, outputs),
@@ -212,6 +239,8 @@ public:
 
   WorkPointer _reduce_scatter_base(Tensor &output, Tensor &input,
                                    const c10d::ReduceScatterOptions &options) override {
+    if (is_for_gloo(input))
+      return gloo()._reduce_scatter_base(output, input, options);
     return collective("eccl:reduce_scatter", OpType::_REDUCE_SCATTER_BASE, options,
                       [&](Operation &operation) {
                         add_reduce_scatter(operation, output, input, options.reduceOp);
@@ -220,6 +249,8 @@ public:
 
   WorkPointer reduce_scatter_tensor_coalesced(TensorVector &outputs, TensorVector &inputs,
                                               const c10d::ReduceScatterOptions &options) override {
+    if (is_for_gloo(inputs))
+      return gloo().reduce_scatter_tensor_coalesced(outputs, inputs, options);
     return collective("eccl:reduce_scatter", OpType::COALESCED, options, [&](Operation &operation) {
       require_pairs(operation, outputs, inputs);
       for (size_t i = 0; i < inputs.size(); i++) {
@@ -232,6 +263,8 @@ public:
   WorkPointer alltoall_base(Tensor &output, Tensor &input, std::vector<int64_t> &output_splits,
                             std::vector<int64_t> &input_splits,
                             const c10d::AllToAllOptions &options) override {
+    if (is_for_gloo(input))
+      return gloo().alltoall_base(output, input, output_splits, input_splits, options);
     return collective("eccl:all_to_all", OpType::ALLTOALL_BASE, options, [&](Operation &operation) {
       add_all_to_all(operation, output, input, output_splits, input_splits);
     });
@@ -239,6 +272,8 @@ public:
 
   WorkPointer alltoall(TensorVector &outputs, TensorVector &inputs,
                        const c10d::AllToAllOptions &options) override {
+    if (is_for_gloo(inputs))
+      return gloo().alltoall(outputs, inputs, options);
     return collective("eccl:all_to_all", OpType::ALLTOALL, options,
                       [&](Operation &operation) { add_all_to_all(operation, outputs, inputs); });
   }
@@ -246,18 +281,24 @@ public:
   // ---- Point-to-point calls ----
 
   WorkPointer send(TensorVector &tensors, int peer, int tag) override {
+    if (is_for_gloo(tensors))
+      return gloo().send(tensors, peer, tag);
     return p2p("eccl:send", OpType::SEND, tensors, [&](Operation &operation) {
       add_send(operation, only_element(operation, tensors), peer, tag);
     });
   }
 
   WorkPointer recv(TensorVector &tensors, int peer, int tag) override {
+    if (is_for_gloo(tensors))
+      return gloo().recv(tensors, peer, tag);
     return p2p("eccl:recv", OpType::RECV, tensors, [&](Operation &operation) {
       add_receive(operation, only_element(operation, tensors), peer, tag);
     });
   }
 
   WorkPointer recvAnysource(TensorVector &tensors, int tag) override {
+    if (is_for_gloo(tensors))
+      return gloo().recvAnysource(tensors, tag);
     return p2p("eccl:recvAnySource", OpType::RECVANYSOURCE, tensors, [&](Operation &operation) {
       add_receive(operation, only_element(operation, tensors), std::nullopt, tag);
     });
@@ -268,90 +309,18 @@ public:
   }
 
   void startCoalescing() override {
-    scheduler_.start_coalescing();
+    scheduler().start_coalescing();
   }
 
   WorkPointer endCoalescing() override {
-    return scheduler_.end_coalescing({"eccl:coalesced", OpType::COALESCED, rank_, size_});
+    return scheduler().end_coalescing({"eccl:coalesced", OpType::COALESCED, rank_, size_});
   }
 
-  // ---- The group ----
-
-  // TORCH_DISTRIBUTED_DEBUG=DETAIL compares the sequence numbers between ranks.
-  void setSequenceNumberForGroup() override {}
-
-  uint64_t getSequenceNumberForGroup() override {
-    return collectives_;
-  }
-
-  c10d::ErrorType getError() override {
-    ecclResult_t error = ecclSuccess;
-    check(ecclCommGetAsyncError(communicator_->handle()->comm, &error));
-    switch (error) {
-    case ecclSuccess:
-      return c10d::ErrorType::SUCCESS;
-    case ecclTimeout:
-      return c10d::ErrorType::TIMEOUT;
-    case ecclRemoteError:
-      return c10d::ErrorType::REMOTE_ERROR;
-    default:
-      return c10d::ErrorType::COMM_ERROR;
-    }
-  }
-
-  void shutdown() override {
-    if (is_exiting())
-      return;
-    Sequencer &sequencer = Sequencer::get();
-    if (!communicator_->is_aborted_by_shrink())
-      sequencer.wait_for_deferred_calls(*communicator_);
-    sequencer.on_group_closed();
-    communicator_->close();
-    if (communicator_->is_aborted_by_shrink())
-      return;
-    for (const auto &batch : sequencer.last_collectives(*communicator_))
-      static_cast<Batch &>(*batch).wait(std::nullopt);
-  }
-
-  void abort() override {
-    Sequencer::get().on_group_closed();
-    communicator_->abort();
-  }
-
-  bool supportsSplitting() const override {
-    return true;
-  }
-
-  // ---- Older versions of PyTorch lack these methods, so they cannot be marked "override" ----
-
-  void setTimeout(Milliseconds timeout) {
-    communicator_->set_timeout(timeout);
-  }
-
-  c10::intrusive_ptr<Options> getBackendOptions() {
-    return c10::make_intrusive<Options>(getBackendName(), communicator_->timeout());
-  }
-
-  BackendPointer split(const c10::intrusive_ptr<c10d::Store> & /*store*/,
-                       const std::vector<int> &ranks, const c10::intrusive_ptr<Options> &options) {
-    const auto part = communicator_->split(ranks, timeout_of(options));
-    return part ? make_backend(part) : nullptr;
-  }
-
-  bool supportsShrinking() const {
-    return true;
-  }
-
-  BackendPointer shrink(const std::vector<int64_t> &excluded, int flags,
-                        const c10::intrusive_ptr<Options> &options) {
-    if ((flags & ECCL_SHRINK_ABORT) == 0)
-      Sequencer::get().wait_for_deferred_calls(*communicator_);
-    return make_backend(
-        communicator_->shrink({excluded.begin(), excluded.end()}, flags, timeout_of(options)));
-  }
-
+  // Older versions of PyTorch lack this method, so it cannot be marked "override".
   WorkPointer gather_into_tensor(Tensor &output, Tensor &input,
                                  const c10d::GatherOptions &options) {
+    if (is_for_gloo(input))
+      return gather_into_tensor_on(gloo(), output, input, options);
     return collective("eccl:gather", OpType::GATHER, options, [&](Operation &operation) {
       add_gather(operation, output, input, root_of(options));
     });
@@ -360,17 +329,13 @@ public:
 private:
   using Describe = c10::function_ref<void(Operation &)>;
 
-  Milliseconds timeout_of(const c10::intrusive_ptr<Options> &options) const {
-    return options ? options->timeout : communicator_->timeout();
-  }
-
   template <class Add, class... Arguments>
   void add_in_any_layout(Add *add, Operation &operation, const Tensor &tensor,
                          const Arguments &...arguments) {
     // A permuted call may be described again later, when a factor in a tensor may have changed.
     if (!is_long_and_permuted(operation, tensor) || (has_factor(arguments) || ...))
       return add(operation, tensor, arguments...);
-    add_permuted(operation, tensor, communicator_,
+    add_permuted(operation, tensor, communicator(),
                  [=](Operation &self, const Tensor &view) { add(self, view, arguments...); });
   }
 
@@ -378,14 +343,14 @@ private:
     try {
       describe(operation);
     } catch (const c10::Error &) {
-      scheduler_.reject(is_collective);
+      scheduler().reject(is_collective);
       throw;
     }
   }
 
   void describe_collective(Operation &operation, bool is_async, Describe describe) {
-    collectives_++;
-    scheduler_.prepare(operation, is_async);
+    count_collective();
+    scheduler().prepare(operation, is_async);
     describe_or_reject(operation, describe, true);
   }
 
@@ -396,41 +361,34 @@ private:
       operation.timeout = options.timeout;
     describe_collective(operation, is_async(options, 0), describe);
     if (is_async(options, 0))
-      return scheduler_.submit(operation, Wait::later);
-    return submit(operation, may_omit_work(0) ? Wait::without_work : Wait::with_work);
+      return scheduler().submit(operation, Wait::later);
+    // Code that was written for Gloo may use the Work of a blocking call.
+    const bool omits_work = may_omit_work(0) && !role().replaces_gloo;
+    return submit(operation, omits_work ? Wait::without_work : Wait::with_work);
   }
 
   WorkPointer submit(Operation &operation, Wait wait) {
     // PyTorch would register a missing Work too, and later wait for it.
     const bool needs_work =
-        wait == Wait::without_work && c10d::allow_inflight_collective_as_graph_input();
-    return scheduler_.submit(operation, needs_work ? Wait::with_work : wait);
+        wait == Wait::without_work &&
+        (role().is_recorded || c10d::allow_inflight_collective_as_graph_input());
+    return scheduler().submit(operation, needs_work ? Wait::with_work : wait);
   }
 
   WorkPointer p2p(const char *name, OpType type, Tensors tensors, Describe describe) {
     const Wait wait = tensors.size() == 1 ? take_blocking_hint(tensors[0]) : Wait::later;
     Operation operation(name, type, rank_, size_);
-    scheduler_.prepare(operation, wait == Wait::later);
+    scheduler().prepare(operation, wait == Wait::later);
     describe_or_reject(operation, describe, false);
     return submit(operation, wait);
   }
-
-  const std::shared_ptr<Communicator> communicator_;
-  Scheduler scheduler_;
-  std::atomic<uint64_t> collectives_ = 0;
 };
 
 } // namespace
 
-BackendPointer make_backend(const std::shared_ptr<Communicator> &communicator) {
-  register_for_exit(communicator);
-  Sequencer::get().on_group_created(*communicator);
-  return c10::make_intrusive<Backend>(communicator);
-}
-
-std::shared_ptr<Communicator> communicator_of(c10d::Backend &backend) {
-  const auto *ours = dynamic_cast<Backend *>(&backend);
-  return ours != nullptr ? ours->communicator() : nullptr;
+BackendPointer make_backend(const std::shared_ptr<Communicator> &communicator, Role role,
+                            const StorePointer &store) {
+  return c10::make_intrusive<Backend>(communicator, role, store);
 }
 
 void sum_in_place(c10d::Backend &backend, const at::Tensor &tensor) {

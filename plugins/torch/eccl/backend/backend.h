@@ -1,6 +1,5 @@
-// Implements c10d::Backend, which torch.distributed calls on any thread, without the GIL.
-// operators.cpp creates a backend for each process group. A backend's state is in its Communicator
-// and its Scheduler, which each have a mutex.
+// Implements the collectives, sends and receives of c10d::Backend, which torch.distributed calls on
+// any thread, without the GIL. operators.cpp creates a backend for each process group.
 //
 // A call goes through these files:
 // - collectives.h checks the tensors, and describes the call as an Operation.
@@ -13,18 +12,12 @@
 // A blocking call that has nothing to wait for goes from the scheduler straight to issue.h.
 #pragma once
 
-#include "communicator.h"
-
-#include <torch/csrc/distributed/c10d/Backend.hpp>
+#include "lifecycle.h"
 
 namespace eccl {
 
-using BackendPointer = c10::intrusive_ptr<c10d::Backend>;
-
-BackendPointer make_backend(const std::shared_ptr<Communicator> &communicator);
-
-// Returns null if the backend is not ECCL's.
-std::shared_ptr<Communicator> communicator_of(c10d::Backend &backend);
+BackendPointer make_backend(const std::shared_ptr<Communicator> &communicator, Role role,
+                            const StorePointer &store);
 
 // A blocking all-reduce that makes no Work. The backend must be ECCL's.
 void sum_in_place(c10d::Backend &backend, const at::Tensor &tensor);

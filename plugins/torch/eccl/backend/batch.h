@@ -51,6 +51,8 @@ public:
   void drive_briefly();
   // Runs `task` on the task queue once the batch has finished.
   void when_finished(Waiting waiting, Task task);
+  // Likewise, but it neither submits the batch nor counts as waiting for it.
+  void observe(Task task);
 
   // Makes the caller's current stream wait for the batch, so that the host need not. Returns false,
   // and does nothing, if the batch is not running, the device cannot hold a stream, or the host

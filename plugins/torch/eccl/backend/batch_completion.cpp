@@ -74,6 +74,11 @@ void Batch::post_completion_tasks() {
 void Batch::when_finished(Waiting waiting, Task task) {
   submit_once();
   watch(waiting);
+  observe(std::move(task));
+}
+
+void Batch::observe(Task task) {
+  watch(Waiting::no);
   const std::lock_guard lock(mutex_);
   completion_tasks_.push_back(std::move(task));
   post_completion_tasks();

@@ -13,23 +13,38 @@ Communicator::Handle::~Handle() {
 
 // ---- Creation ----
 
-std::shared_ptr<Communicator> Communicator::make(std::string name, Milliseconds timeout,
-                                                 Arithmetic arithmetic, Create create) {
+ecclUniqueId to_unique_id(c10::ArrayRef<int64_t> bytes) {
+  ecclUniqueId id;
+  require(bytes.size() == sizeof id, "the value that rank 0 put in the store is not an ECCL id");
+  std::copy(bytes.begin(), bytes.end(), reinterpret_cast<uint8_t *>(id.internal));
+  return id;
+}
+
+std::shared_ptr<Communicator> Communicator::unconnected(int rank, int size, Milliseconds timeout,
+                                                        Settings settings) {
+  auto communicator = std::make_shared<Communicator>();
+  communicator->rank_ = rank;
+  communicator->size_ = size;
+  communicator->timeout_ = timeout;
+  communicator->settings_ = std::move(settings);
+  return communicator;
+}
+
+std::shared_ptr<Communicator> Communicator::make(Milliseconds timeout, const Settings &settings,
+                                                 Create create) {
   ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
   config.timeoutMs = to_timeout_ms(timeout);
-  config.commName = name.c_str();
+  config.commName = settings.name.c_str();
+  config.interfaces = settings.interfaces.empty() ? nullptr : settings.interfaces.c_str();
   config.idle = run_signal_handlers;
-  if (arithmetic.deterministic) // otherwise ECCL_DETERMINISTIC decides
+  if (settings.deterministic) // otherwise ECCL_DETERMINISTIC decides
     config.deterministic = 1;
-  config.quantizeBits = arithmetic.quantize_bits;
+  config.quantizeBits = settings.quantize_bits;
   lend_intra_op_pool(config);
-  auto communicator = std::make_shared<Communicator>();
-  communicator->arithmetic_ = arithmetic;
-  communicator->timeout_ = timeout;
+  auto communicator = unconnected(0, 0, timeout, settings);
   communicator->handle_ = std::make_shared<Handle>();
   communicator->abortable_ = communicator->handle_;
   check(interruptibly([&] { return create(&communicator->handle_->comm, &config); }));
-  communicator->name_ = std::move(name);
   check(ecclCommUserRank(communicator->handle_->comm, &communicator->rank_));
   check(ecclCommCount(communicator->handle_->comm, &communicator->size_));
   check(ecclCommHostCount(communicator->handle_->comm, &communicator->hosts_));
@@ -39,9 +54,8 @@ std::shared_ptr<Communicator> Communicator::make(std::string name, Milliseconds 
 }
 
 std::shared_ptr<Communicator> Communicator::join(const ecclUniqueId &id, int rank, int size,
-                                                 const std::string &name, Milliseconds timeout,
-                                                 Arithmetic arithmetic) {
-  return make(name, timeout, arithmetic, [&](ecclComm_t *comm, const ecclConfig_t *config) {
+                                                 Milliseconds timeout, const Settings &settings) {
+  return make(timeout, settings, [&](ecclComm_t *comm, const ecclConfig_t *config) {
     return ecclCommInitRankConfig(comm, size, id, rank, config);
   });
 }
@@ -55,9 +69,9 @@ std::shared_ptr<Communicator> Communicator::split(const std::vector<int> &member
     return nullptr;
   const int first = members[0];
   ecclUniqueId id;
-  if (rank_ == first)
-    check(ecclGetUniqueId(&id));
   const auto parent = handle();
+  if (rank_ == first)
+    check(ecclCommGetUniqueId(parent->comm, &id));
   for (const int peer : rank_ == first ? members : std::vector{first}) {
     ecclComm_t pair = nullptr;
     check(find_pair(*parent, peer, &pair));
@@ -66,16 +80,18 @@ std::shared_ptr<Communicator> Communicator::split(const std::vector<int> &member
         [&] { return ecclBroadcast(&id, &id, sizeof id, ecclUint8, root, pair, nullptr); }));
   }
   return join(id, static_cast<int>(position - members.begin()), static_cast<int>(members.size()),
-              name_ + ":split", timeout, {arithmetic_.deterministic, 0});
+              timeout,
+              {settings_.name + ":split", settings_.interfaces, settings_.deterministic, 0});
 }
 
 std::shared_ptr<Communicator> Communicator::shrink(const std::vector<int> &excluded, int flags,
                                                    Milliseconds timeout) {
-  auto shrunk = make(
-      name_ + ":shrunk", timeout, arithmetic_, [&](ecclComm_t *comm, const ecclConfig_t *config) {
-        return ecclCommShrink(handle()->comm, excluded.data(), static_cast<int>(excluded.size()),
-                              comm, config, flags);
-      });
+  Settings settings = settings_;
+  settings.name += ":shrunk";
+  auto shrunk = make(timeout, settings, [&](ecclComm_t *comm, const ecclConfig_t *config) {
+    return ecclCommShrink(handle()->comm, excluded.data(), static_cast<int>(excluded.size()), comm,
+                          config, flags);
+  });
   // PyTorch closes this communicator next, and closing must not wait for a rank that has stalled.
   is_aborted_by_shrink_ = (flags & ECCL_SHRINK_ABORT) != 0;
   const std::lock_guard lock(mutex_);
@@ -219,6 +235,17 @@ void Communicator::close() {
     return;
   finalize(handle);
   drain(*handle, Clock::time_point::max());
+}
+
+void Communicator::abandon() {
+  std::unique_lock lock(mutex_);
+  const auto handle = std::move(handle_);
+  lock.unlock();
+  if (!handle)
+    return;
+  drain(*handle, Clock::now());
+  if (handle->needs_abort || handle.use_count() > 1)
+    abort();
 }
 
 void Communicator::abort() {

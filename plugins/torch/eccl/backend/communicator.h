@@ -21,6 +21,9 @@ inline int rank_in_pair(int member, int other) {
   return member > other ? 1 : 0;
 }
 
+// Operators pass an id as a list of its bytes.
+ecclUniqueId to_unique_id(c10::ArrayRef<int64_t> bytes);
+
 class Communicator {
 public:
   // A handle stays valid while a thread owns it, even if the communicator is closed meanwhile.
@@ -34,15 +37,19 @@ public:
     std::atomic<int> blocking_calls = 0; // running sends and collectives, which have no event
   };
 
-  // As in eccl.Options. A split inherits only `deterministic`, and a shrink both.
-  struct Arithmetic {
+  // A split inherits all but `quantize_bits`, and a shrink all.
+  struct Settings {
+    std::string name;
+    std::string interfaces; // empty for those of ECCL_SOCKET_IFNAME
     bool deterministic;
     int quantize_bits;
   };
 
   static std::shared_ptr<Communicator> join(const ecclUniqueId &id, int rank, int size,
-                                            const std::string &name, Milliseconds timeout,
-                                            Arithmetic arithmetic);
+                                            Milliseconds timeout, const Settings &settings);
+  // Returns a communicator that is closed from the start, for a group that awaits its peers.
+  static std::shared_ptr<Communicator> unconnected(int rank, int size, Milliseconds timeout,
+                                                   Settings settings);
   // Returns a communicator of `members`, in the order listed. Other ranks get null at once.
   std::shared_ptr<Communicator> split(const std::vector<int> &members, Milliseconds timeout);
   // Only the remaining ranks call this. `flags` are ecclCommShrink's, which include PyTorch's.
@@ -50,7 +57,7 @@ public:
                                        Milliseconds timeout);
 
   static constexpr const char *closed_error =
-      "this ECCL process group has been destroyed or aborted";
+      "this ECCL process group has been destroyed or aborted, or has yet to be reconfigured";
   // handle() throws once the communicator is closed.
   std::shared_ptr<Handle> handle();
   std::shared_ptr<Handle> handle_if_open();
@@ -60,6 +67,9 @@ public:
   }
   int size() const {
     return size_;
+  }
+  const Settings &settings() const {
+    return settings_;
   }
   bool is_on_one_host() const {
     return hosts_ == 1;
@@ -90,6 +100,8 @@ public:
   // Fails the calls of all ranks, and closes the communicator. It also interrupts a close() that is
   // waiting for those calls.
   void abort();
+  // Closes without waiting. Unless it has calls, the peers can still finish theirs.
+  void abandon();
 
   // The sequencer's entry numbers (Entry::outermost) at the group's creation and at its latest
   // collective. They belong to the sequencer's mutex.
@@ -103,14 +115,13 @@ private:
 
   using Create = c10::function_ref<ecclResult_t(ecclComm_t *, const ecclConfig_t *)>;
 
-  static std::shared_ptr<Communicator> make(std::string name, Milliseconds timeout,
-                                            Arithmetic arithmetic, Create create);
+  static std::shared_ptr<Communicator> make(Milliseconds timeout, const Settings &settings,
+                                            Create create);
   bool has_required_calls(const Handle &handle);
   void finalize(const std::shared_ptr<Handle> &handle);
 
-  std::string name_;
   int rank_ = 0, size_ = 0, hosts_ = 0;
-  Arithmetic arithmetic_{};
+  Settings settings_{};
   std::mutex mutex_;
   std::shared_ptr<Handle> handle_;
   // The same handle, which abort() can reach for as long as a call or close() still owns it.

@@ -58,6 +58,13 @@ WorkPointer Scheduler::submit(Operation &operation, Wait wait) {
   return work;
 }
 
+WorkPointer Scheduler::finished(const Operation &operation) {
+  auto work = c10::make_intrusive<Work>(operation, futures_);
+  work->set_batch(finished_);
+  work->end_profile_on_completion();
+  return work;
+}
+
 // The profiler's event belongs to the Work, and so does a barrier's wait for earlier futures.
 bool Scheduler::needs_work(const Operation &operation) {
   return at::hasCallbacks() || (operation.type == c10d::OpType::BARRIER && !futures_->empty());

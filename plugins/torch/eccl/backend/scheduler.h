@@ -22,6 +22,8 @@ public:
   enum class Wait { later, with_work, without_work };
   // This may move from the operation.
   WorkPointer submit(Operation &operation, Wait wait);
+  // Returns the Work of an operation that has been carried out in another way.
+  WorkPointer finished(const Operation &operation);
   // Call this instead of submit for an operation with bad arguments.
   void reject(bool is_collective);
 
@@ -29,6 +31,9 @@ public:
   // describes the whole batch for its Work.
   void start_coalescing();
   WorkPointer end_coalescing(Operation summary);
+  bool is_coalescing() {
+    return find_coalescing() != nullptr;
+  }
 
 private:
   struct Coalescing {

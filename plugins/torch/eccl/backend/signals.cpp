@@ -1,8 +1,8 @@
 #include "signals.h"
 
 #include "late_threads.h"
+#include "python_operators.h"
 
-#include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/util/ScopeExit.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -22,12 +22,9 @@ struct BlockedCall {
 thread_local BlockedCall *blocked_call = nullptr;
 
 // Python runs pending signal handlers whenever it enters a function, and this operator is an empty
-// Python function. PyTorch's dispatcher takes the GIL and translates a handler's exception.
+// Python function.
 void check_signals() {
-  static const auto entry =
-      c10::Dispatcher::singleton().findSchemaOrThrow("eccl::check_signals", "");
-  torch::jit::Stack no_arguments;
-  entry.callBoxedForDispatchKey(c10::DispatchKey::CPU, no_arguments);
+  call_python("eccl::check_signals", {});
 }
 
 bool is_main_thread() {

@@ -27,9 +27,37 @@ Work::~Work() {
 
 // std::call_once would cost a system call.
 void Work::record_outcome() {
-  const std::lock_guard lock(outcome_mutex_);
-  if (!std::exchange(has_outcome_, true))
-    finish(batch_->error());
+  std::unique_lock lock(outcome_mutex_);
+  if (std::exchange(has_outcome_, true))
+    return;
+  finish(batch_->error());
+  const auto outcome = outcome_;
+  lock.unlock();
+  if (outcome)
+    report_outcome(*outcome);
+}
+
+void Work::report_outcome(c10::ivalue::Future &outcome) const {
+  using c10d::WorkResult;
+  outcome.markCompleted(
+      static_cast<int64_t>(batch_->error() ? WorkResult::COMM_ERROR : WorkResult::SUCCESS));
+}
+
+c10::intrusive_ptr<c10::ivalue::Future> Work::getFutureResult() {
+  std::unique_lock lock(outcome_mutex_);
+  if (outcome_)
+    return outcome_;
+  outcome_ = c10::make_intrusive<c10::ivalue::Future>(c10::AnyEnumType::get());
+  const bool has_outcome = has_outcome_;
+  lock.unlock();
+  if (has_outcome)
+    report_outcome(*outcome_);
+  else if (batch_->is_finished())
+    record_outcome();
+  else
+    batch_->observe(
+        [self = c10::intrusive_ptr<Work>::reclaim_copy(this)] { self->record_outcome(); });
+  return outcome_;
 }
 
 void Work::end_profile_on_completion() {

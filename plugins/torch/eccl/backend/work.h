@@ -1,6 +1,6 @@
 // Implements c10d::Work, through which PyTorch waits for a batch, polls it or gets its future. The
 // Scheduler creates a Work for each call, and any thread may use it. The future belongs to
-// c10d::Work's mutex, and `has_outcome_` to `outcome_mutex_`.
+// c10d::Work's mutex, and the outcome to `outcome_mutex_`.
 #pragma once
 
 #include "batch.h"
@@ -39,9 +39,16 @@ public:
   int sourceRank() const override;
   std::vector<at::Tensor> result() override;
   c10::intrusive_ptr<c10::ivalue::Future> getFuture() override;
+  // The Flight Recorder learns from this future that a call has completed. Older versions of
+  // PyTorch lack hasFutureResult, so neither is marked "override".
+  c10::intrusive_ptr<c10::ivalue::Future> getFutureResult();
+  bool hasFutureResult() const {
+    return true;
+  }
 
 private:
   void record_outcome();
+  void report_outcome(c10::ivalue::Future &outcome) const;
   bool wait_for_future(Clock::time_point deadline);
   bool wait_for_earlier_futures(Clock::time_point deadline);
   void mark_future_completing();
@@ -58,6 +65,7 @@ private:
   std::shared_ptr<Batch> batch_;
   std::mutex outcome_mutex_;
   bool has_outcome_ = false;
+  c10::intrusive_ptr<c10::ivalue::Future> outcome_;
   c10::intrusive_ptr<c10::ivalue::Future> future_;
   bool is_future_completing_ = false; // true from just before the future is completed
 };

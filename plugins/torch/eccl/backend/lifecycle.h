@@ -1,0 +1,118 @@
+// The part of c10d::Backend that concerns the group itself: its peers, timeout, error and end.
+// backend.cpp adds the calls. The state is in the Communicator and the Scheduler, which each have a
+// mutex. Only abort() may run beside reconfigure().
+#pragma once
+
+#include "device_gloo.h"
+#include "reconfiguration.h"
+#include "scheduler.h"
+
+#include <list>
+
+namespace eccl {
+
+using BackendPointer = c10::intrusive_ptr<c10d::Backend>;
+using StorePointer = c10::intrusive_ptr<c10d::Store>;
+
+// How a backend behaves, whichever ranks it joins.
+struct Role {
+  bool replaces_gloo; // calls on device tensors then go to Gloo
+  bool is_reconfigurable;
+  bool is_recorded; // by the Flight Recorder
+};
+
+// While this is set, backends tell this thread that their name is "gloo". The Flight Recorder asks
+// for it once, and its default dump and its analyser know only PyTorch's own names.
+void report_name_as_gloo(bool enable);
+
+class Lifecycle : public c10d::Backend {
+public:
+  Lifecycle(const std::shared_ptr<Communicator> &communicator, Role role,
+            const StorePointer &store);
+
+  const std::shared_ptr<Communicator> &communicator() const {
+    return membership_.load()->communicator;
+  }
+
+  const std::string getBackendName() const override;
+  // TORCH_DISTRIBUTED_DEBUG=DETAIL compares the sequence numbers between ranks.
+  void setSequenceNumberForGroup() override {}
+  uint64_t getSequenceNumberForGroup() override {
+    return membership_.load()->collectives;
+  }
+  c10d::ErrorType getError() override;
+  void shutdown() override;
+  void abort() override;
+  bool supportsSplitting() const override {
+    return true;
+  }
+
+  // Older versions of PyTorch lack these methods, so they cannot be marked "override".
+  void setTimeout(Milliseconds timeout) {
+    communicator()->set_timeout(timeout);
+  }
+  c10::intrusive_ptr<Options> getBackendOptions();
+  BackendPointer split(const StorePointer &store, const std::vector<int> &ranks,
+                       const c10::intrusive_ptr<Options> &options);
+  bool supportsShrinking() const {
+    return true;
+  }
+  BackendPointer shrink(const std::vector<int64_t> &excluded, int flags,
+                        const c10::intrusive_ptr<Options> &options);
+
+#ifdef C10D_BACKEND_HAS_RECONFIGURE
+  bool supportsReconfigure() const override {
+    return role_.is_reconfigurable;
+  }
+  c10d::ReconfigureHandle get_reconfigure_handle() const override;
+  // After a failure the group has no peers, and can be reconfigured again.
+  WorkPointer reconfigure(const c10d::ReconfigureOptions &options) override;
+#endif
+
+protected:
+  virtual BackendPointer make_child(const std::shared_ptr<Communicator> &child,
+                                    const StorePointer &store) const = 0;
+
+  Role role() const {
+    return role_;
+  }
+  Scheduler &scheduler() const {
+    return membership_.load()->scheduler;
+  }
+  void count_collective() {
+    membership_.load()->collectives++;
+  }
+
+  bool is_for_gloo(at::TensorList tensors) const {
+    return role_.replaces_gloo && !tensors.empty() && !tensors[0].is_cpu() &&
+           membership_.load()->store;
+  }
+  c10d::Backend &gloo() const;
+  c10d::Backend *gloo_if_created() const {
+    return membership_.load()->gloo.if_created();
+  }
+
+private:
+  // What a backend has for one set of peers.
+  struct Membership {
+    Membership(const std::shared_ptr<Communicator> &joined, StorePointer kept);
+
+    const std::shared_ptr<Communicator> communicator;
+    Scheduler scheduler;
+    const StorePointer store; // null unless the role needs it, and on PyTorch 2.7
+    DeviceGloo gloo;
+    std::atomic<uint64_t> collectives = 0;
+  };
+
+  Milliseconds timeout_of(const c10::intrusive_ptr<Options> &options) const;
+
+  const Role role_;
+  const c10::intrusive_ptr<Options> options_;
+  std::list<Membership> memberships_; // abort() may still be using an earlier one
+  std::atomic<Membership *> membership_;
+#ifdef C10D_BACKEND_HAS_RECONFIGURE
+  Reconfiguration reconfiguration_;
+#endif
+};
+
+} // namespace eccl
