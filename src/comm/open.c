@@ -101,7 +101,7 @@ static void destroy(struct comm_shared *shared) {
       free_handle(comm_pair(shared, peer));
   free(shared->pairs);
   free(shared->waited_for);
-  free(shared->status);
+  status_destroy(shared);
   shrink_state_free(shared->shrinks);
   p2p_free(shared->p2p);
   fault_free(shared->fault);

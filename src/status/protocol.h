@@ -13,7 +13,7 @@
 
 struct status_request {
   uint32_t magic, version;
-  uint64_t query;     /* random, and the same for all processes */
+  uint64_t query;     /* when the asker began, by its host's clock */
   uint64_t roster_of; /* a communicator, or 0 for the query itself */
 };
 

@@ -7,16 +7,10 @@
 
 #include <stdlib.h>
 
-#define REMEMBERED_QUERIES 16
-
 struct comm_status {
   int64_t created_at, finished_at;
   uint32_t finished;
-  unsigned route_count;
-  struct route {
-    uint64_t query;
-    int towards_asker; /* the peer that the query came from, or this rank */
-  } routes[REMEMBERED_QUERIES];
+  struct routes *routes; /* one allocation, made by the first query */
 };
 
 /* Returns false if memory ran out. */
@@ -25,6 +19,12 @@ static inline bool status_create(struct comm_shared *shared) {
     return false;
   shared->status->created_at = shared->status->finished_at = clock_now();
   return true;
+}
+
+static inline void status_destroy(struct comm_shared *shared) {
+  if (shared->status)
+    free(shared->status->routes);
+  free(shared->status);
 }
 
 /* Called twice a second, which spares the collectives a reading of the clock. */

@@ -246,7 +246,7 @@ ecclResult_t survey_take(struct survey *survey, struct error *error) {
   *survey = (struct survey){0};
   list_init(&survey->communicators);
   struct collector collector = {.survey = survey};
-  TRY(random_fill(&collector.query, sizeof collector.query, error));
+  collector.query = (uint64_t)clock_now();
   ecclResult_t result = connect_to_processes(&collector, error);
   if (result == ecclSuccess)
     collect(&collector, deadline);

@@ -185,6 +185,23 @@ class StatusOnHosts(unittest.TestCase):
             )
             self.assertEqual({rank["state"] for rank in ranks_as_json(host=0)}, {"running"})
 
+    def test_a_backlog_of_queries_dies_down(self):
+        def packets():
+            ports = json.loads(run("ip", "-json", "-statistics", "link"))
+            return sum(port["stats64"]["rx"]["packets"] for port in ports)
+
+        with job("stopped", size=4, hosts=4) as ranks:
+            await_status(f"{named(ranks, 3, 'host3')} does not answer", host=0)
+            run(*on_host(0), JOB, "ask", "600")
+            ranks[3].send_signal(signal.SIGCONT)
+            await_status(f"{named(ranks, 3, 'host3')} is behind", host=0)
+            for _ in range(20):
+                before = packets()
+                time.sleep(0.3)
+                if packets() - before < 100:
+                    return
+            self.fail("the ranks keep sending")
+
     def test_asking_opens_no_port_and_no_connection(self):
         def sockets():
             lines = run(*on_host(0), "ss", "-Htuan", "state", "established", "state", "listening")

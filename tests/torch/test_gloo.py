@@ -92,6 +92,18 @@ def test_the_detailed_debug_level(rank, size, store):
         dist.all_reduce(torch.ones(rank + 1))
 
 
+@on_ranks(2, backend=None)
+def test_a_batch_has_a_work_for_each_call(rank, size, store):
+    eccl.replace_gloo()
+    join("gloo", store, rank, size)
+    got = torch.empty(3)
+    calls = [dist.P2POp(dist.irecv, got, 1 - rank), dist.P2POp(dist.isend, values(rank, 3), 1 - rank)]
+    receive, send = dist.batch_isend_irecv(calls)
+    receive.wait()
+    same(got, values(1 - rank, 3))
+    send.wait()
+
+
 PROGRAM = """
 import torch, torch.distributed as dist
 dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)

@@ -87,6 +87,13 @@ def test_nothing_is_recorded_unasked(rank, size, name, tmp_path):
     assert not entries()
 
 
+@needs_recorder
+@on_ranks(1, backend="cpu:eccl,cuda:gloo")
+def test_a_group_that_is_recorded_for_another_backend_shows_no_stall(rank, size):
+    dist.all_reduce(torch.ones(1))
+    assert [entry for entry in entries() if not entry["retired"]] == []
+
+
 @on_ranks(2)
 def test_the_status_of_a_stuck_job(rank, size):
     dist.barrier()

@@ -1,5 +1,6 @@
 """c10d's reconfigure, which gives a group any new set of peers."""
 
+import contextlib
 import os
 import signal
 from datetime import timedelta
@@ -8,7 +9,7 @@ import eccl
 import pytest
 import torch
 import torch.distributed as dist
-from checks import LARGE, fails, same, total, values
+from checks import LARGE, fails, same, total, values, when_blocked
 from ranks import on_ranks
 
 pytestmark = pytest.mark.skipif(
@@ -82,6 +83,25 @@ def test_another_try_after_a_timeout_and_after_an_abort(rank, size, tmp_path):
     store.wait([f"done {1 - rank}"])
     dist.group.WORLD.abort()
     reconfigure_and_sum(3, handles)
+
+
+@on_ranks(2, backend=None)
+def test_an_abort_while_the_peers_join_is_not_lost(rank, size, tmp_path):
+    store, handles = join("eccl", tmp_path, rank, size)
+
+    def abort():
+        dist.group.WORLD.abort()
+        store.set("aborted", "")
+
+    if rank == 0:
+        when_blocked(abort)
+        with fails("aborted meanwhile"):
+            dist._reconfigure(1, handles, timeout=TIMEOUT)
+    else:
+        store.wait(["aborted"])
+        with contextlib.suppress(dist.DistBackendError):
+            dist._reconfigure(1, handles, timeout=TIMEOUT)
+    reconfigure_and_sum(2, handles)
 
 
 @on_ranks(1, backend=None)

@@ -34,12 +34,11 @@ def intercept() -> None:
 
 def _decide(group: Any, attach: Callable[[], None], is_attached_by_default: bool) -> None:
     names = {backend.name() for backend in internals.backends_of(group).values()}
-    if "eccl" in names and is_on():
+    # The recorder takes a whole group, so ECCL's calls are recorded if another backend's are.
+    if ("eccl" in names and is_on()) or (is_attached_by_default and names != {"eccl"}):
         with internals.without_dispatch_modes():
-            torch.ops.eccl.report_name_as_gloo(True)
+            torch.ops.eccl.set_attaching_recorder(True)
             try:
                 attach()
             finally:
-                torch.ops.eccl.report_name_as_gloo(False)
-    elif is_attached_by_default and names != {"eccl"}:
-        attach()
+                torch.ops.eccl.set_attaching_recorder(False)

@@ -64,10 +64,12 @@ def _creating(name: str, pg_options: object) -> Iterator[None]:
         _new_group.name, _new_group.pg_options = "", None
 
 
-def _create_device(original: Any, hostname: str = "", interface: str = "", **options: Any) -> Any:
-    key = (hostname, interface, *options.items())
+def _create_device(
+    original: Any, hostname: str = "", interface: str = "", *others: Any, **options: Any
+) -> Any:
+    key = (hostname, interface, *others, *options.items())
     if key not in _devices:
-        _devices[key] = original(hostname, interface, **options)
+        _devices[key] = original(hostname, interface, *others, **options)
     return _devices[key]
 
 

@@ -74,7 +74,6 @@ def create_backend(
         options.quantize_bits,
         replaces_gloo,
         is_reconfigurable,
-        flight_recorder.is_on(),
     )
     return internals.cpu_backend_of(empty_group)
 

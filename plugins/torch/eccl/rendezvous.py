@@ -21,7 +21,7 @@ _FAILURE = "!"  # begins a reply that holds an error's text instead of an id
 _FIRST_PAUSE = 0.0002
 _LONGEST_PAUSE = 0.05
 # An address of Gloo's may be left from a smaller group, so a rank first gets this long to join.
-_GLOO_GRACE = 2.0
+_GLOO_GRACE = 5.0
 _INVALID_ADDRESS = bytes(64)
 
 

@@ -38,6 +38,9 @@ KINDS = {
 }
 # Without native stream handles the backend cannot use an adaptor.
 HAS_NATIVE_HANDLES = hasattr(torch.Stream, "native_handle")
+needs_store = pytest.mark.skipif(
+    not hasattr(dist.ProcessGroup, "get_group_store"), reason="ECCL takes the device tensors here"
+)
 
 
 def install_toy(library):
@@ -305,6 +308,7 @@ def test_a_shrunk_group_takes_the_same_devices(on_toy_ranks):
 
 
 @pytest.mark.parametrize("kind", ["adaptor"])
+@needs_store
 def test_a_replaced_gloo_group_leaves_devices_to_gloo(on_toy_ranks):
     def check(rank, size):
         eccl.replace_gloo()
@@ -316,7 +320,30 @@ def test_a_replaced_gloo_group_leaves_devices_to_gloo(on_toy_ranks):
             tensor = values(rank, 3)
             dist.all_reduce(tensor, group=each)
             same(tensor, total(size, 3))
-            dist.barrier(each)
+            # An asynchronous barrier, which now covers Gloo's calls too, must not block.
+            if rank == 1:
+                dist.recv(tensor, 0, group=each)
+            barrier = dist.barrier(each, async_op=True)
+            if rank == 0:
+                assert not barrier.is_completed()
+                dist.send(on_toy(values(0, 3)), 1, group=each)
+            barrier.get_future().wait()
+            barrier.wait()
+            same(tensor, values(0, 3) if rank else total(size, 3))
+
+    on_toy_ranks(check, 2)
+
+
+@pytest.mark.parametrize("kind", ["adaptor"])
+@needs_store
+def test_a_replaced_gloo_group_refuses_a_call_that_only_some_make_on_a_device(on_toy_ranks):
+    def check(rank, size):
+        eccl.replace_gloo()
+        group = dist.new_group(backend="cpu:gloo,toy:gloo")
+        with pytest.raises(RuntimeError, match="unsupported device"):
+            dist.broadcast(on_toy(torch.ones(1)), 0, group)
+        with pytest.raises(RuntimeError, match=["unsupported device", "rank 0 called"][rank]):
+            dist.all_reduce([on_toy, torch.clone][rank](torch.ones(1)), group=group)
 
     on_toy_ranks(check, 2)
 

@@ -82,9 +82,9 @@ public:
   // ---- Collectives ----
 
   WorkPointer barrier(const c10d::BarrierOptions &options) override {
-    if (c10d::Backend *created = gloo_if_created()) // its barrier waits for its earlier calls
-      created->barrier()->wait();
-    return collective("eccl:barrier", OpType::BARRIER, options, add_barrier);
+    auto work = collective("eccl:barrier", OpType::BARRIER, options, add_barrier);
+    c10d::Backend *created = gloo_if_created(); // its barrier waits for its earlier calls
+    return created != nullptr ? both_barriers(work, created->barrier(options)) : work;
   }
 
   void monitoredBarrier(const c10d::BarrierOptions &options, bool wait_all_ranks) override {
@@ -278,34 +278,30 @@ public:
                       [&](Operation &operation) { add_all_to_all(operation, outputs, inputs); });
   }
 
-  // ---- Point-to-point calls ----
+  // ---- Point-to-point calls, which Gloo cannot make on a device ----
 
   WorkPointer send(TensorVector &tensors, int peer, int tag) override {
-    if (is_for_gloo(tensors))
-      return gloo().send(tensors, peer, tag);
     return p2p("eccl:send", OpType::SEND, tensors, [&](Operation &operation) {
       add_send(operation, only_element(operation, tensors), peer, tag);
     });
   }
 
   WorkPointer recv(TensorVector &tensors, int peer, int tag) override {
-    if (is_for_gloo(tensors))
-      return gloo().recv(tensors, peer, tag);
     return p2p("eccl:recv", OpType::RECV, tensors, [&](Operation &operation) {
       add_receive(operation, only_element(operation, tensors), peer, tag);
     });
   }
 
   WorkPointer recvAnysource(TensorVector &tensors, int tag) override {
-    if (is_for_gloo(tensors))
-      return gloo().recvAnysource(tensors, tag);
     return p2p("eccl:recvAnySource", OpType::RECVANYSOURCE, tensors, [&](Operation &operation) {
       add_receive(operation, only_element(operation, tensors), std::nullopt, tag);
     });
   }
 
+  // With coalescing, batch_isend_irecv returns one Work, where Gloo's users expect one for each
+  // call.
   bool supportsCoalescing() const override {
-    return true;
+    return !role().replaces_gloo;
   }
 
   void startCoalescing() override {
@@ -369,9 +365,8 @@ private:
 
   WorkPointer submit(Operation &operation, Wait wait) {
     // PyTorch would register a missing Work too, and later wait for it.
-    const bool needs_work =
-        wait == Wait::without_work &&
-        (role().is_recorded || c10d::allow_inflight_collective_as_graph_input());
+    const bool needs_work = wait == Wait::without_work &&
+                            (is_recorded() || c10d::allow_inflight_collective_as_graph_input());
     return scheduler().submit(operation, needs_work ? Wait::with_work : wait);
   }
 

@@ -1,5 +1,6 @@
-// The real Gloo backend of a group that stands in for Gloo, which gets the calls on device tensors.
-// It is created by the first such call, since most groups never see one. Any thread may use it.
+// The real Gloo backend of a group that stands in for Gloo, which gets the collectives on device
+// tensors. It is created by the first such call, since most groups never see one. Any thread may
+// use it.
 #pragma once
 
 #include <torch/csrc/distributed/c10d/Backend.hpp>
@@ -28,5 +29,9 @@ private:
   c10::intrusive_ptr<c10d::Backend> backend_;
   std::atomic<c10d::Backend *> created_ = nullptr;
 };
+
+// Returns a Work that completes when both have.
+c10::intrusive_ptr<c10d::Work> both_barriers(const c10::intrusive_ptr<c10d::Work> &first,
+                                             const c10::intrusive_ptr<c10d::Work> &second);
 
 } // namespace eccl

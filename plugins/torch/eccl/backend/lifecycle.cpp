@@ -7,12 +7,12 @@
 namespace eccl {
 namespace {
 
-thread_local bool is_name_gloo = false;
+thread_local bool is_attaching_recorder = false;
 
 } // namespace
 
-void report_name_as_gloo(bool enable) {
-  is_name_gloo = enable;
+void set_attaching_recorder(bool is_attaching) {
+  is_attaching_recorder = is_attaching;
 }
 
 Lifecycle::Membership::Membership(const std::shared_ptr<Communicator> &joined, StorePointer kept)
@@ -32,7 +32,10 @@ Lifecycle::Lifecycle(const std::shared_ptr<Communicator> &communicator, Role rol
 // ---- Queries ----
 
 const std::string Lifecycle::getBackendName() const {
-  return is_name_gloo ? "gloo" : "eccl";
+  if (!is_attaching_recorder)
+    return "eccl";
+  is_recorded_ = true;
+  return "gloo";
 }
 
 c10d::ErrorType Lifecycle::getError() {
@@ -60,6 +63,8 @@ c10d::Backend &Lifecycle::gloo() const {
   // The batch's Work would not cover the call.
   require(!scheduler().is_coalescing(),
           "device tensors go to Gloo, which cannot coalesce calls on them");
+  // A rank that makes this call on CPU tensors then finds a mismatch, and does not wait for ever.
+  scheduler().reject(true);
   return membership_.load()->gloo.get(communicator()->timeout());
 }
 
@@ -83,6 +88,7 @@ void Lifecycle::shutdown() {
 }
 
 void Lifecycle::abort() {
+  aborts_++;
   Sequencer::get().on_group_closed();
   communicator()->abort();
   if (c10d::Backend *created = gloo_if_created())
@@ -125,14 +131,21 @@ c10d::ReconfigureHandle Lifecycle::get_reconfigure_handle() const {
 WorkPointer Lifecycle::reconfigure(const c10d::ReconfigureOptions &options) {
   require(role_.is_reconfigurable, not_reconfigurable);
   const auto plan = reconfiguration_.plan(options, memberships_.front().store);
+  const unsigned earlier_aborts = aborts_;
   Communicator &old = *communicator();
   Sequencer::get().on_group_closed();
   old.abandon();
+  if (c10d::Backend *created = gloo_if_created())
+    created->abort();
   const auto joined = plan.join(options.timeout.value_or(old.timeout()), old.settings());
   joined->set_timeout(old.timeout());
   membership_ = &memberships_.emplace_back(joined, plan.store);
   rank_ = plan.rank;
   size_ = plan.size;
+  if (aborts_ != earlier_aborts) {
+    abort();
+    require(false, "reconfigure: the group was aborted meanwhile");
+  }
   return scheduler().finished({"eccl:reconfigure", c10d::OpType::UNKNOWN, rank_, size_});
 }
 #endif

@@ -1,6 +1,6 @@
 // The part of c10d::Backend that concerns the group itself: its peers, timeout, error and end.
 // backend.cpp adds the calls. The state is in the Communicator and the Scheduler, which each have a
-// mutex. Only abort() may run beside reconfigure().
+// mutex. Only abort() may run beside reconfigure(), and it takes effect when the peers have joined.
 #pragma once
 
 #include "device_gloo.h"
@@ -16,14 +16,14 @@ using StorePointer = c10::intrusive_ptr<c10d::Store>;
 
 // How a backend behaves, whichever ranks it joins.
 struct Role {
-  bool replaces_gloo; // calls on device tensors then go to Gloo
+  bool replaces_gloo; // collectives on device tensors then go to Gloo
   bool is_reconfigurable;
-  bool is_recorded; // by the Flight Recorder
 };
 
-// While this is set, backends tell this thread that their name is "gloo". The Flight Recorder asks
-// for it once, and its default dump and its analyser know only PyTorch's own names.
-void report_name_as_gloo(bool enable);
+// Set while this thread attaches the Flight Recorder, which asks each backend for its name once.
+// A backend then learns that it is recorded, and answers "gloo", because the recorder's default
+// dump and its analyser know only PyTorch's own names.
+void set_attaching_recorder(bool is_attaching);
 
 class Lifecycle : public c10d::Backend {
 public:
@@ -79,6 +79,9 @@ protected:
   Scheduler &scheduler() const {
     return membership_.load()->scheduler;
   }
+  bool is_recorded() const {
+    return is_recorded_;
+  }
   void count_collective() {
     membership_.load()->collectives++;
   }
@@ -110,6 +113,8 @@ private:
   const c10::intrusive_ptr<Options> options_;
   std::list<Membership> memberships_; // abort() may still be using an earlier one
   std::atomic<Membership *> membership_;
+  mutable std::atomic<bool> is_recorded_ = false;
+  std::atomic<unsigned> aborts_ = 0;
 #ifdef C10D_BACKEND_HAS_RECONFIGURE
   Reconfiguration reconfiguration_;
 #endif

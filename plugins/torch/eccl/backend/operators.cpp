@@ -34,8 +34,7 @@ template <class T> StorePointer store_of(T & /*group*/, long /*fallback*/) {
 // An operator can neither take nor return a backend or a store, so a process group carries them.
 void init_backend(const Group &empty_group, at::IntArrayRef id, int64_t timeout_ms,
                   const std::string &name, const std::string &interfaces, bool deterministic,
-                  int64_t quantize_bits, bool replaces_gloo, bool is_reconfigurable,
-                  bool is_recorded) {
+                  int64_t quantize_bits, bool replaces_gloo, bool is_reconfigurable) {
   const Communicator::Settings settings{name, interfaces, deterministic,
                                         static_cast<int>(quantize_bits)};
   const int rank = empty_group->getRank();
@@ -44,14 +43,16 @@ void init_backend(const Group &empty_group, at::IntArrayRef id, int64_t timeout_
   const auto communicator =
       is_reconfigurable ? Communicator::unconnected(rank, size, timeout, settings)
                         : Communicator::join(to_unique_id(id), rank, size, timeout, settings);
-  empty_group->setBackend(c10::kCPU, c10d::ProcessGroup::CUSTOM,
-                          make_backend(communicator,
-                                       {replaces_gloo, is_reconfigurable, is_recorded},
-                                       store_of(*empty_group, 0)));
+  empty_group->setBackend(
+      c10::kCPU, c10d::ProcessGroup::CUSTOM,
+      make_backend(communicator, {replaces_gloo, is_reconfigurable}, store_of(*empty_group, 0)));
 }
 
 Lifecycle &backend_in(c10d::ProcessGroup &group) {
-  for (const c10::Device &device : group.getDeviceTypes())
+  // With ECCL_REPLACE_GLOO, "cpu:eccl,cuda:gloo" has two, of which the second is all but idle.
+  std::vector<c10::Device> devices = group.getDeviceTypes();
+  std::partition(devices.begin(), devices.end(), std::mem_fn(&c10::Device::is_cpu));
+  for (const c10::Device &device : devices)
     if (auto *backend = dynamic_cast<Lifecycle *>(group.getBackend(device.type()).get()))
       return *backend;
   std::rethrow_exception(make_error("this process group has no ECCL backend, or "
@@ -99,7 +100,7 @@ TORCH_LIBRARY(eccl, library) {
   library.def("shrink", shrink);
   library.def("get_timeout", get_timeout);
   library.def("set_timeout", set_timeout);
-  library.def("report_name_as_gloo", report_name_as_gloo);
+  library.def("set_attaching_recorder", set_attaching_recorder);
   library.def("use_shared_allocator", use_shared_allocator);
   library.def("prepare_for_exit", prepare_for_exit);
   library.def("abort_before_exit", abort_before_exit);
