@@ -1,53 +1,59 @@
-"""PyTorch's own distributed_test, from the installed package, as a test case for one backend."""
+"""Loads PyTorch's own tests of Gloo: distributed_test from the installed package, or a file."""
 
+import importlib
 import importlib.util
-import inspect
 import multiprocessing
 import os
 import sys
 import types
 import unittest
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-import torch.distributed as dist
 from torch.testing._internal import common_distributed
 
 MODULE = "torch.testing._internal.distributed.distributed_test"
 NEEDS_GPU = unittest.skip("needs a GPU")
 
 
-def load(backend: str, ranks: int) -> type[unittest.TestCase]:
-    os.environ.update(BACKEND=backend, WORLD_SIZE=str(ranks))
-    _adjust_decorators(backend)
-    module: Any = _import_with_gloo_renamed(backend)
+def load_distributed_test(ranks: int) -> list[type[unittest.TestCase]]:
+    os.environ.update(BACKEND="gloo", WORLD_SIZE=str(ranks))
+    _adjust_helpers()
+    spec: Any = importlib.util.find_spec(MODULE)
+    # The all-to-all tests on CPU tensors are reserved for MPI.
+    source = spec.loader.get_source(MODULE).replace('BACKEND != "mpi", "Only MPI', 'False, "Only MPI')
+    module: Any = sys.modules.setdefault(MODULE, types.ModuleType(MODULE))
+    module.__file__ = spec.origin
+    exec(compile(source, spec.origin, "exec"), module.__dict__)
 
-    def set_up(case: Any) -> None:
-        module.TestDistBackend.setUp(case)
-        # The suite would spawn, and so import PyTorch again in each rank of each test.
-        case._start_processes(multiprocessing.get_context("fork").Process)
+    class Distributed(module.TestDistBackend, module.DistributedTest._DistTestBase):
+        def setUp(self) -> None:
+            super().setUp()
+            self._spawn_processes()
 
-    def run_rank(cls: type, *arguments: Any, **options: Any) -> None:
-        _forbid_other_backends(backend)
-        module.TestDistBackend._run.__func__(cls, *arguments, **options)
+        def _check_return_codes(self, *arguments: Any) -> None:
+            super()._check_return_codes(*arguments)
+            # The suite overlooks the crash of any rank but the first.
+            self.assertEqual([process.exitcode for process in self.processes], [0] * ranks)
 
-    def check_return_codes(case: Any, *arguments: Any) -> None:
-        module.TestDistBackend._check_return_codes(case, *arguments)
-        # The suite overlooks the crash of any rank but the first.
-        case.assertEqual([process.exitcode for process in case.processes], [0] * ranks)
-
-    return type(
-        backend,
-        (module.TestDistBackend, module.DistributedTest._DistTestBase),
-        {"setUp": set_up, "_run": classmethod(run_rank), "_check_return_codes": check_return_codes},
-    )
+    return [Distributed]
 
 
-def _adjust_decorators(backend: str) -> None:
+def load_file(path: Path) -> list[type[unittest.TestCase]]:
+    _adjust_helpers()
+    sys.path.append(str(path.parent))
+    members = vars(importlib.import_module(path.stem)).values()
+    classes = [member for member in members if isinstance(member, type)]
+    return [c for c in classes if issubclass(c, unittest.TestCase) and c.__module__ == path.stem]
+
+
+def _adjust_helpers() -> None:
     helpers: Any = common_distributed
-    for names in helpers.DistTestCases.backend_feature.values():
-        if "gloo" in names:
-            names.add(backend)
+    # Spawning would import PyTorch again in each rank of each test.
+    fork = multiprocessing.get_context("fork").Process
+    helpers.MultiProcessTestCase._spawn_processes = lambda case: case._start_processes(fork)
+    helpers.TIMEOUT_DEFAULT = 90
     # These decorators would start the ranks only to find no GPU.
     helpers.skip_if_no_gpu = NEEDS_GPU
     helpers.skip_if_lt_x_gpu = lambda _, allow_cpu=False: _unchanged if allow_cpu else NEEDS_GPU
@@ -57,34 +63,3 @@ def _adjust_decorators(backend: str) -> None:
 
 def _unchanged(test: Callable[..., None]) -> Callable[..., None]:
     return test
-
-
-def _import_with_gloo_renamed(backend: str) -> types.ModuleType:
-    """The suite skips tests, and checks within them, unless the backend has a name it knows."""
-    spec: Any = importlib.util.find_spec(MODULE)
-    source = (
-        spec.loader.get_source(MODULE)
-        .replace('"gloo"', f'"{backend}"')
-        .replace("Backend.GLOO", f"Backend.{backend.upper()}")
-        # The all-to-all tests on CPU tensors are reserved for MPI.
-        .replace('BACKEND != "mpi", "Only MPI', 'False, "Only MPI')
-    )
-    module = types.ModuleType(f"distributed_test_on_{backend}")
-    module.__file__ = spec.origin
-    sys.modules[module.__name__] = module
-    exec(compile(source, spec.origin, "exec"), module.__dict__)
-    return module
-
-
-def _forbid_other_backends(backend: str) -> None:
-    """A test must not pass by using a group of another backend."""
-    c10d: Any = dist.distributed_c10d
-    make_group = c10d._new_process_group_helper
-
-    def make_checked_group(*arguments: Any, **options: Any) -> Any:
-        asked = inspect.signature(make_group).bind(*arguments, **options).arguments["backend"]
-        if asked != backend:
-            raise AssertionError(f"a test of {backend} made a group of {asked}")
-        return make_group(*arguments, **options)
-
-    c10d._new_process_group_helper = make_checked_group
