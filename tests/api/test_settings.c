@@ -84,6 +84,7 @@ static void keywords_ignore_case_and_spaces(void) {
       {"ECCL_DETERMINISTIC", " OFF"},
       {"ECCL_DETERMINISTIC", "no "},
       {"ECCL_SOCKET_IFNAME", "=lo"},
+      {"ECCL_SOCKET_IFNAME", "absent0, 127.0.0.1"},
   };
   for (size_t i = 0; i < LENGTH(good); i++) {
     describe("%s=%s", good[i].name, good[i].value);
@@ -163,11 +164,30 @@ static void a_log_file_that_cannot_be_written_fails_initialisation(void) {
   leave(comm);
 }
 
+static void the_configs_interfaces_take_precedence(void) {
+  ecclConfig_t config = ECCL_CONFIG_INITIALIZER;
+  ecclUniqueId id;
+  ecclComm_t comm;
+  config.interfaces = "127.0.0"; /* only names match by prefix */
+  RETURNS(ecclInvalidArgument, ecclGetUniqueIdConfig(&id, &config));
+  CHECK_CONTAINS(ecclGetLastError(NULL), "127.0.0");
+
+  set_variable("ECCL_SOCKET_IFNAME", "absent0");
+  config.interfaces = " 127.0.0.1 ";
+  SUCCEEDS(ecclGetUniqueIdConfig(&id, &config));
+  SUCCEEDS(ecclCommInitRankConfig(&comm, 1, id, 0, &config));
+  ecclComm_t child;
+  SUCCEEDS(ecclCommSplit(comm, 0, 0, &child, NULL));
+  SUCCEEDS(ecclCommDestroy(child));
+  SUCCEEDS(ecclCommDestroy(comm));
+}
+
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(a_bad_value_fails_initialisation, .ranks = 1),
       CASE(keywords_ignore_case_and_spaces, .ranks = 2),
       CASE(every_spelling_turns_a_switch_on, .ranks = 4),
+      CASE(the_configs_interfaces_take_precedence, .ranks = 1),
       CASE(a_healthy_job_is_silent, .ranks = 3, .everywhere = true),
       CASE(an_unknown_name_gets_the_nearest_known_one, .ranks = 1),
       CASE(the_level_decides_what_is_logged, .ranks = 1),

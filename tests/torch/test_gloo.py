@@ -66,9 +66,13 @@ def test_the_group_still_calls_itself_gloo(rank, size, store):
     assert dist.get_backend() == "gloo"
     assert isinstance(dist.group.WORLD._get_backend(torch.device("cpu")), ProcessGroupGloo)
     dist.monitored_barrier()
+    with torch.profiler.profile() as profile:
+        check_sum(None, rank, size)
+    assert [event.name for event in profile.events()].count("gloo:all_reduce") == 1
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 1, bias=False))
     model(torch.full((1, 2), float(rank))).sum().backward()
     same(model.module.weight.grad, torch.full((1, 2), 0.5))
+    assert model._get_ddp_logging_data()["gloo_num_threads"] == 0  # see gloo_layout.h
 
 
 @on_ranks(2, backend="gloo")
@@ -178,6 +182,7 @@ def test_constructing_gloo(rank, size, store):
         dist.distributed_c10d.ProcessGroupGloo(shared, rank, size, options=gloo_options(device)),
     ]:
         assert isinstance(backend, ProcessGroupGloo)
+        assert backend.create_device(hostname="127.0.0.1") is device
         check_backend(backend, rank, size)
 
 

@@ -148,6 +148,7 @@ def complete_backend_class(
             setattr(backend_type(), name, property(get_if_eccl))
 
     add("options", options)
+    add("create_device", lambda _backend: _part("distributed.ProcessGroupGloo.create_device"))
     add("_set_default_timeout", lambda backend: functools.partial(set_timeout, backend))
     # With a device_id, new_group calls this on the ranks outside the new group, from which ECCL
     # needs nothing.

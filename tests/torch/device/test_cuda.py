@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import eccl
 import pytest
@@ -251,9 +252,8 @@ def test_eccl_for_the_cpu_beside_nccl(rank, size):
 def test_a_replaced_gloo_group_leaves_the_gpu_to_gloo(rank, size):
     eccl.replace_gloo()
     group = dist.new_group(backend="gloo")
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
-        for tensor in (values(rank, 3), late_on_gpu(values(rank, 3))):
-            dist.all_reduce(tensor, group=group)
-            same(tensor, total(size, 3))
-    names = [event.name for event in profile.events()]
-    assert (names.count("eccl:all_reduce"), names.count("gloo:all_reduce")) == (1, 1)
+    for tensor in (values(rank, 3), late_on_gpu(values(rank, 3))):
+        dist.all_reduce(tensor, group=group)
+        same(tensor, total(size, 3))
+        threads = "".join(path.read_text() for path in Path("/proc/self/task").glob("*/comm"))
+        assert ("gloo" in threads) == tensor.is_cuda

@@ -336,6 +336,7 @@ private:
   }
 
   void describe_or_reject(Operation &operation, Describe describe, bool is_collective) {
+    operation.replaces_gloo = role().replaces_gloo;
     try {
       describe(operation);
     } catch (const c10::Error &) {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "device_gloo.h"
+#include "gloo_layout.h"
 #include "reconfiguration.h"
 #include "scheduler.h"
 
@@ -109,6 +110,7 @@ private:
 
   Milliseconds timeout_of(const c10::intrusive_ptr<Options> &options) const;
 
+  const GlooLayout gloo_layout_; // must be the first member
   const Role role_;
   const c10::intrusive_ptr<Options> options_;
   std::list<Membership> memberships_; // abort() may still be using an earlier one

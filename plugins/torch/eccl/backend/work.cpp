@@ -5,10 +5,22 @@
 
 #include <ATen/record_function.h>
 
+#include <cstring>
+
 namespace eccl {
+namespace {
+
+// Tools look for events that begin with what dist.get_backend() returns.
+std::string profiled_name(const Operation &operation) {
+  return operation.replaces_gloo ? std::string("gloo") + std::strchr(operation.name, ':')
+                                 : operation.name;
+}
+
+} // namespace
 
 Work::Work(const Operation &operation, std::shared_ptr<PendingFutures> futures)
-    : c10d::Work(operation.rank, operation.type, at::hasCallbacks() ? operation.name : nullptr,
+    : c10d::Work(operation.rank, operation.type,
+                 at::hasCallbacks() ? profiled_name(operation).c_str() : nullptr,
                  at::hasCallbacks() ? std::optional(at::TensorList(operation.inputs).vec())
                                     : std::nullopt),
       name_(operation.name), peer_(operation.peer), status_(operation.status),
