@@ -17,6 +17,8 @@ from torchft.coordination import LighthouseServer
 ROOT = Path(__file__).resolve().parents[2]
 CLIENTS = Path(__file__).with_name("clients")
 SECONDS = 300
+# vLLM and SGLang take ranks that share /dev/shm to be on one host.
+OWN_SHM = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs shm /dev/shm && exec "$@"', "sh"]
 SETTINGS = {
     "WORLD_SIZE": "2",
     "MASTER_ADDR": "host0",
@@ -47,7 +49,8 @@ def started(environment, command, folder, rank, hosts, settings):
     }
     variables = os.environ | SETTINGS | settings | {name: str(v) for name, v in place.items()}
     python = ROOT / "build" / "frameworks" / environment / "bin" / "python"
-    words = [ROOT / "perf/hosts.sh", "on", f"host{host}", python, *command.split()]
+    launcher = [ROOT / "perf/hosts.sh", "on", f"host{host}", *(OWN_SHM if hosts > 1 else [])]
+    words = [*launcher, python, *command.split()]
     with subprocess.Popen(words, cwd=CLIENTS, env=variables, start_new_session=True) as process:
         try:
             yield process

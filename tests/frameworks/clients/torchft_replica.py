@@ -45,7 +45,6 @@ manager = torchft.Manager(
     store_port=store.port,
     replica_id=f"replica{RANK}",
 )
-replicated = torchft.DistributedDataParallel(manager, model)
 optimizer = torchft.Optimizer(manager, sgd)
 participants = {}
 while manager.current_step() < STEPS:
@@ -60,7 +59,10 @@ while manager.current_step() < STEPS:
         time.sleep(0.05)  # waits for the other replica
         continue
     batch = torch.randn(8, 300, generator=torch.Generator().manual_seed(step))
-    replicated(batch).square().mean().backward()
+    model(batch).square().mean().backward()
+    # torchft's own DistributedDataParallel raises when a call fails, on Gloo too.
+    for parameter in model.parameters():
+        manager.allreduce(parameter.grad).wait()
     optimizer.step()
     participants[step] = count
 
