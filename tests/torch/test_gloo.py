@@ -101,7 +101,10 @@ def test_a_batch_has_a_work_for_each_call(rank, size, store):
     eccl.replace_gloo()
     join("gloo", store, rank, size)
     got = torch.empty(3)
-    calls = [dist.P2POp(dist.irecv, got, 1 - rank), dist.P2POp(dist.isend, values(rank, 3), 1 - rank)]
+    calls = [
+        dist.P2POp(dist.irecv, got, 1 - rank),
+        dist.P2POp(dist.isend, values(rank, 3), 1 - rank),
+    ]
     receive, send = dist.batch_isend_irecv(calls)
     receive.wait()
     same(got, values(1 - rank, 3))

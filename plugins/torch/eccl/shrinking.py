@@ -65,7 +65,7 @@ def _replace_world(
             other.abort()
     dist.destroy_process_group()
     dist.init_process_group(store=store, rank=rank, world_size=size, **options)
-    return internals.default_group()
+    return cast(dist.ProcessGroup, internals.default_group())
 
 
 def _replace_subgroup(group: Any, members: list[int], options: dict[str, Any]) -> dist.ProcessGroup:

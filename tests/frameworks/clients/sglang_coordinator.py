@@ -7,7 +7,13 @@ from sglang.srt.distributed import parallel_state
 local_rank = int(os.environ["LOCAL_RANK"])
 parallel_state.init_distributed_environment(2, RANK, local_rank=local_rank, backend="gloo")
 group = parallel_state.init_model_parallel_group(
-    [[0, 1]], local_rank, "gloo", use_pynccl=False, use_custom_allreduce=False, use_message_queue_broadcaster=True, group_name="tp"
+    [[0, 1]],
+    local_rank,
+    "gloo",
+    use_pynccl=False,
+    use_custom_allreduce=False,
+    use_message_queue_broadcaster=True,
+    group_name="tp",
 )
 result = call_coordinator(group)
 result["gathered objects"] = group.all_gather_object([RANK])

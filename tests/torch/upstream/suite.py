@@ -22,7 +22,9 @@ def load_distributed_test(ranks: int) -> list[type[unittest.TestCase]]:
     _adjust_helpers()
     spec: Any = importlib.util.find_spec(MODULE)
     # The all-to-all tests on CPU tensors are reserved for MPI.
-    source = spec.loader.get_source(MODULE).replace('BACKEND != "mpi", "Only MPI', 'False, "Only MPI')
+    source = spec.loader.get_source(MODULE).replace(
+        'BACKEND != "mpi", "Only MPI', 'False, "Only MPI'
+    )
     module: Any = sys.modules.setdefault(MODULE, types.ModuleType(MODULE))
     module.__file__ = spec.origin
     exec(compile(source, spec.origin, "exec"), module.__dict__)
