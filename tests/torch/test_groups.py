@@ -143,7 +143,8 @@ def test_backend_strings(backend, capfd):
         return cpu_backend().name()
 
     assert run_ranks(check, 2, backend=backend) == ["eccl" if "eccl" in backend else "gloo"] * 2
-    assert "No backend of type" not in capfd.readouterr().err
+    if not "2.8" <= torch.__version__ < "2.9":  # that version warns for "cpu:gloo" too
+        assert "No backend of type" not in capfd.readouterr().err
 
 
 @on_ranks(2, backend="gloo")

@@ -32,10 +32,10 @@ def intercept() -> None:
     internals.intercept_recording(_decide)
 
 
-def _decide(group: Any, attach: Callable[[], None], is_attached_by_default: bool) -> None:
+def _decide(group: Any, attach: Callable[[], None]) -> None:
     names = {backend.name() for backend in internals.backends_of(group).values()}
     # The recorder takes a whole group, so ECCL's calls are recorded if another backend's are.
-    if ("eccl" in names and is_on()) or (is_attached_by_default and names != {"eccl"}):
+    if names != {"eccl"} or is_on():
         with internals.without_dispatch_modes():
             torch.ops.eccl.set_attaching_recorder(True)
             try:

@@ -235,37 +235,18 @@ def gloo_address_key(rank: int) -> str:
 # ---- The Flight Recorder ----
 
 
-def intercept_recording(decide: Callable[[Any, Callable[[], None], bool], None]) -> None:
-    """Calls `decide(group, attach, is_attached_by_default)` for each new group.
+def intercept_recording(decide: Callable[[Any, Callable[[], None]], None]) -> None:
+    """Calls `decide(group, attach)` for each new group.
 
-    `attach` starts to record the group. Nothing happens before PyTorch 2.14, which cannot.
+    `attach` starts to record the group. Nothing happens before PyTorch 2.15, whose analyser is the
+    first to read the entries of a backend from outside.
     """
     if hasattr(_part(_C10D), "_maybe_attach_flight_recorder"):
 
         def maybe_attach(original: Any, /, group: Any, *arguments: Any) -> None:
-            decide(group, lambda: original(group, *arguments), True)
+            decide(group, lambda: original(group, *arguments))
 
         _wrap(f"{_C10D}._maybe_attach_flight_recorder", maybe_attach)
-    elif hasattr(_part(_BINDINGS), "FlightRecorderHook"):
-        _attach_recorder_hooks(decide)
-
-
-def _attach_recorder_hooks(decide: Callable[[Any, Callable[[], None], bool], None]) -> None:
-    hooks: dict[Any, Any] = {}
-    attach = _part(f"{_BINDINGS}.FlightRecorderHook.attach")
-
-    def register(original: Any, /, group: Any, *arguments: Any, **options: Any) -> None:
-        original(group, *arguments, **options)
-        decide(group, lambda: hooks.update({group: attach(group)}), False)
-
-    def unregister(original: Any, /, *name: str) -> None:
-        original(*name)
-        for group in [group for group in hooks if group not in living_groups() or not name]:
-            hooks.pop(group).remove()
-
-    _wrap(f"{_C10D}._register_pg_in_world", register)
-    _wrap(f"{_C10D}._unregister_process_group", unregister)
-    _wrap(f"{_C10D}._unregister_all_process_groups", unregister)
 
 
 # ---- Coalescing ----
