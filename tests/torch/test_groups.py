@@ -143,7 +143,7 @@ def test_backend_strings(backend, capfd):
         return cpu_backend().name()
 
     assert run_ranks(check, 2, backend=backend) == ["eccl" if "eccl" in backend else "gloo"] * 2
-    if not "2.8" <= torch.__version__ < "2.9":  # that version warns for "cpu:gloo" too
+    if not "2.8" <= torch.__version__ < "2.14":  # those versions warn for "cpu:gloo" too
         assert "No backend of type" not in capfd.readouterr().err
 
 

@@ -166,3 +166,21 @@ def test_the_profiler_shows_operations(rank, size):
         ("eccl:recv" if rank else "eccl:send", [[7]]),
     ]
     assert events[1].time_range.elapsed_us() < 1e6, "the event lasted until the wait"
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@on_ranks(2)
+def test_a_call_may_outlast_the_profiler(rank, size):
+    tensor = torch.full((3,), float(rank))
+    if rank == 1:
+        dist.barrier()
+        dist.send(tensor, 0)
+        return
+    with torch.profiler.profile() as profile:
+        work = dist.irecv(tensor, 1)
+        time.sleep(0.01)
+    (event,) = (event for event in profile.events() if event.name == "eccl:recv")
+    assert event.time_range.elapsed_us() >= 1e4
+    dist.barrier()
+    work.wait()
+    assert tensor.tolist() == [1, 1, 1]

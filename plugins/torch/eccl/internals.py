@@ -85,6 +85,21 @@ def without_dispatch_modes() -> Any:
     return _part("utils._python_dispatch._disable_current_modes")()
 
 
+def before_profilers_stop(action: Callable[[], None]) -> None:
+    """The operators that `action` calls do not appear in the profile."""
+    enable_recording = _part("autograd._enable_record_function")
+
+    def stop(original: Any, /, *arguments: Any, **options: Any) -> Any:
+        enable_recording(False)
+        try:
+            action()
+        finally:
+            enable_recording(True)
+        return original(*arguments, **options)
+
+    _wrap("autograd.profiler._disable_profiler", stop)
+
+
 # ---- Groups and backends ----
 
 

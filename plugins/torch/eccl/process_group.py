@@ -131,6 +131,7 @@ def _prepare_pytorch() -> None:
     callbacks.wrap_futures()
     blocking.wrap_messages()
     flight_recorder.intercept()
+    internals.before_profilers_stop(lambda: _operator("end_profiler_events"))
     internals.complete_backend_class(is_eccl_backend, _set_timeout, timeout_of)
     extension.implement("broadcast_id", _broadcast_id)
     extension.implement("add_gloo", _add_gloo)

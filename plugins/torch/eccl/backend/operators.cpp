@@ -3,6 +3,7 @@
 #include "backend.h"
 #include "direct_all_reduce.h"
 #include "process_exit.h"
+#include "profiler_event.h"
 #include "shared_memory.h"
 
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
@@ -101,6 +102,7 @@ TORCH_LIBRARY(eccl, library) {
   library.def("get_timeout", get_timeout);
   library.def("set_timeout", set_timeout);
   library.def("set_attaching_recorder", set_attaching_recorder);
+  library.def("end_profiler_events", end_profiler_events);
   library.def("use_shared_allocator", use_shared_allocator);
   library.def("prepare_for_exit", prepare_for_exit);
   library.def("abort_before_exit", abort_before_exit);

@@ -24,7 +24,7 @@ Work::Work(const Operation &operation, std::shared_ptr<PendingFutures> futures)
                  at::hasCallbacks() ? std::optional(at::TensorList(operation.inputs).vec())
                                     : std::nullopt),
       name_(operation.name), peer_(operation.peer), status_(operation.status),
-      results_(operation.results), is_profiled_(recordFunctionEndCallback_ != nullptr),
+      results_(operation.results), event_(std::exchange(recordFunctionEndCallback_, nullptr)),
       futures_(std::move(futures)) {}
 
 Work::~Work() {
@@ -42,6 +42,7 @@ void Work::record_outcome() {
   std::unique_lock lock(outcome_mutex_);
   if (std::exchange(has_outcome_, true))
     return;
+  event_.end();
   finish(batch_->error());
   const auto outcome = outcome_;
   lock.unlock();
@@ -73,7 +74,7 @@ c10::intrusive_ptr<c10::ivalue::Future> Work::getFutureResult() {
 }
 
 void Work::end_profile_on_completion() {
-  if (!is_profiled_)
+  if (!event_.is_recorded())
     return;
   if (batch_->is_finished())
     return record_outcome();

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "batch.h"
+#include "profiler_event.h"
 
 #include <unordered_set>
 
@@ -60,7 +61,7 @@ private:
   const int peer_;
   const std::shared_ptr<const ecclStatus_t> status_;
   const TensorArray results_;
-  const bool is_profiled_;
+  const ProfilerEvent event_;
   const std::shared_ptr<PendingFutures> futures_;
   std::shared_ptr<Batch> batch_;
   std::mutex outcome_mutex_;
