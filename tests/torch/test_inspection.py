@@ -13,7 +13,7 @@ from ranks import on_ranks, run_python, run_ranks
 
 bindings = torch._C._distributed_c10d
 needs_recorder = pytest.mark.skipif(
-    torch.__version__ < "2.15", reason="this PyTorch records only its own backends"
+    torch.__version__ < "2.16", reason="this PyTorch records only its own backends"
 )
 
 

@@ -253,8 +253,7 @@ def gloo_address_key(rank: int) -> str:
 def intercept_recording(decide: Callable[[Any, Callable[[], None]], None]) -> None:
     """Calls `decide(group, attach)` for each new group.
 
-    `attach` starts to record the group. Nothing happens before PyTorch 2.15, whose analyser is the
-    first to read the entries of a backend from outside.
+    `attach` starts to record the group. That records ECCL's calls only from PyTorch 2.16.
     """
     if hasattr(_part(_C10D), "_maybe_attach_flight_recorder"):
 
