@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 enum { MAX_DESCRIPTORS = 1024 };
@@ -111,10 +112,18 @@ static bool is_listening(int descriptor) {
   return listens;
 }
 
+static bool is_for_status(int descriptor) {
+  static const char prefix[] = "\0eccl-status-";
+  struct sockaddr_un address = {0};
+  socklen_t length = sizeof address;
+  CHECK_EQUAL(getsockname(descriptor, (struct sockaddr *)&address, &length), 0);
+  return address.sun_family == AF_UNIX && memcmp(address.sun_path, prefix, sizeof prefix - 1) == 0;
+}
+
 int find_listeners(int *listeners, int capacity) {
   int count = 0;
   for (int descriptor = STDERR_FILENO + 1; descriptor < MAX_DESCRIPTORS; descriptor++) {
-    if (is_listening(descriptor)) {
+    if (is_listening(descriptor) && !is_for_status(descriptor)) {
       CHECK(count < capacity);
       listeners[count++] = descriptor;
     }

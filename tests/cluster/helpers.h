@@ -27,7 +27,8 @@ void change_variables(const char *assignments, bool sets);
 void set_comm_id(void);
 ecclUniqueId make_id(void);
 
-/* Fills `listeners` with this process's listening sockets, and returns their number. */
+/* Fills `listeners` with the sockets on which this process listens for peers, and returns their
+ * number. */
 int find_listeners(int *listeners, int capacity);
 int count_sockets(void);
 /* 0 for a Unix socket. */
