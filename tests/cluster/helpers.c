@@ -1,5 +1,7 @@
 #include "cluster/helpers.h"
 
+#include "net/socket.h"
+
 #include <netinet/in.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -113,7 +115,7 @@ static bool is_listening(int descriptor) {
 }
 
 static bool is_for_status(int descriptor) {
-  static const char prefix[] = "\0eccl-status-";
+  static const char prefix[] = "\0" STATUS_SOCKET_PREFIX;
   struct sockaddr_un address = {0};
   socklen_t length = sizeof address;
   CHECK_EQUAL(getsockname(descriptor, (struct sockaddr *)&address, &length), 0);

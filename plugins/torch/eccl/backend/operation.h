@@ -56,7 +56,7 @@ struct Operation {
   c10d::OpType type;
   int rank, size;
   bool is_on_one_host = false;
-  bool replaces_gloo = false;
+  bool replaces_gloo = false; // the profiler then shows "gloo:" before the call's name
 
   // If `peer` is a rank, the calls run on the pair communicator. Otherwise they run on the group's.
   int peer = all_ranks, tag = no_tag;
