@@ -24,15 +24,16 @@ static void detach_from_original(Elf64_Dyn *entry) {
 }
 
 /* The loader does not look up a local symbol, and does not relocate an absolute one. */
-static void define_getenv(Elf64_Sym *symbols, size_t count, const char *names, uintptr_t address) {
-  for (Elf64_Sym *symbol = symbols; symbol < symbols + count; symbol++) {
-    if (strcmp(names + symbol->st_name, "getenv") == 0)
-      *symbol = (Elf64_Sym){symbol->st_name, ELF64_ST_INFO(STB_LOCAL, STT_FUNC),
-                            .st_shndx = SHN_ABS, .st_value = address};
-  }
+static void replace_symbols(Elf64_Sym *symbols, size_t count, const char *names,
+                            const struct replacement *replacements) {
+  for (Elf64_Sym *symbol = symbols; symbol < symbols + count; symbol++)
+    for (const struct replacement *own = replacements; own->name; own++)
+      if (strcmp(names + symbol->st_name, own->name) == 0)
+        *symbol = (Elf64_Sym){symbol->st_name, ELF64_ST_INFO(STB_LOCAL, STT_FUNC),
+                              .st_shndx = SHN_ABS, .st_value = own->address};
 }
 
-static bool edit_copy(int copy, size_t bytes, uintptr_t own_getenv) {
+static bool edit_copy(int copy, size_t bytes, const struct replacement *replacements) {
   char *file = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, copy, 0);
   if (file == MAP_FAILED)
     return false;
@@ -44,8 +45,8 @@ static bool edit_copy(int copy, size_t bytes, uintptr_t own_getenv) {
     if (section->sh_type == SHT_DYNAMIC)
       detach_from_original(content);
     else if (section->sh_type == SHT_DYNSYM)
-      define_getenv(content, section->sh_size / sizeof(Elf64_Sym),
-                    file + sections[section->sh_link].sh_offset, own_getenv);
+      replace_symbols(content, section->sh_size / sizeof(Elf64_Sym),
+                      file + sections[section->sh_link].sh_offset, replacements);
   }
   munmap(file, bytes);
   return has_sections;
@@ -73,7 +74,7 @@ static void *load_descriptor(int copy) {
   return dlopen(path, RTLD_NOW);
 }
 
-void *private_library_load(void *loaded, char *(*own_getenv)(const char *name)) {
+void *private_library_load(void *loaded, const struct replacement *replacements) {
   const struct link_map *original = NULL;
   if (dlinfo(loaded, RTLD_DI_LINKMAP, &original) < 0)
     return NULL;
@@ -81,8 +82,7 @@ void *private_library_load(void *loaded, char *(*own_getenv)(const char *name)) 
   if (copy < 0)
     return NULL;
   size_t bytes = copy_file(copy, original->l_name);
-  void *instance =
-      bytes && edit_copy(copy, bytes, (uintptr_t)own_getenv) ? load_descriptor(copy) : NULL;
+  void *instance = bytes && edit_copy(copy, bytes, replacements) ? load_descriptor(copy) : NULL;
   /* The loader knows the instance by its path, so the descriptor's number must not be reused. */
   if (!instance)
     close(copy);

@@ -17,6 +17,7 @@ endforeach()
 foreach(topic IN ITEMS loading transfers strict hardware fallback costs verbs)
   target_include_directories(test_fabric_${topic} SYSTEM PRIVATE ${FABRIC_INCLUDE_DIRS})
 endforeach()
+target_link_libraries(test_fabric_verbs PRIVATE eccl_fault_support)
 target_link_options(test_fabric_costs PRIVATE
   LINKER:--wrap=malloc,--wrap=calloc,--wrap=reallocarray,--wrap=aligned_alloc,--wrap=memcpy)
 

@@ -1,4 +1,5 @@
 /* What only a real verbs stack shows. It runs as root in the machine of scripts/verbs-guest. */
+#include "faults/victim.h"
 #include "helpers.h"
 #include "support/call.h"
 #include "support/harness.h"
@@ -88,6 +89,11 @@ static void without_a_limit_little_is_pinned(void) {
   run_on("ofi");
 }
 
+static void an_mpis_shared_receive_queue_is_not_used(void) {
+  set_variable("FI_OFI_RXM_USE_SRX", "1");
+  run_on("ofi");
+}
+
 static void use_own_card(void) {
   set_variable("FI_VERBS_IFACE", my_rank ? "roce1" : "roce0");
 }
@@ -156,6 +162,34 @@ static void a_shared_libfabric_with_a_cache_gets_no_user_memory(void) {
   leave(comm);
 }
 
+/* Rank 0 finds a dead peer's messages and the end of its connection together. ofi_rxm normally
+ * looks for the latter after every 128th batch of messages, and here does so after each. */
+static void a_peer_dies_with_messages_in_the_queue(void) {
+  enum { MESSAGES = 48 };
+  set_variable("FI_OFI_RXM_CQ_EQ_FAIRNESS", "1");
+  ecclComm_t comm = join();
+  check_calls(comm);
+  pid_t stopped = getpid();
+  job_broadcast(&stopped, sizeof stopped);
+  stop_rank(0);
+  if (my_rank == 1) {
+    ecclStream_t stream = new_stream();
+    SUCCEEDS(ecclGroupStart());
+    for (int i = 0; i < MESSAGES; i++)
+      SUCCEEDS(ecclSend(&my_rank, 1, ecclInt32, 0, comm, stream));
+    SUCCEEDS(ecclGroupEnd());
+    sleep_ms(300);
+    die();
+  }
+  EVENTUALLY(failed_ranks(comm) == RANK(1));
+  if (my_rank == 2) {
+    sleep_ms(300);
+    CHECK_EQUAL(kill(stopped, SIGCONT), 0);
+  }
+  sleep_ms(300);
+  SUCCEEDS(ecclCommAbort(comm));
+}
+
 int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(under_64_kib_ranks_use_tcp, .ranks = 2),
@@ -165,6 +199,8 @@ int main(int argc, char **argv) {
       CASE(under_32_mib_rdma_works, .ranks = 2),
       CASE(under_64_mib_rdma_works, .ranks = 2),
       CASE(without_a_limit_little_is_pinned, .ranks = 9),
+      CASE(a_peer_dies_with_messages_in_the_queue, .ranks = 3, .everywhere = true),
+      CASE(an_mpis_shared_receive_queue_is_not_used, .ranks = 2),
       CASE(two_cards_reach_each_other, .ranks = 2),
       CASE(with_roce_dropped_ranks_use_tcp, .ranks = 2),
       CASE(the_programs_libfabric_keeps_its_cache, .ranks = 2, .everywhere = true),

@@ -11,6 +11,6 @@ if(NOT ECCL_WITH_OFI OR NOT FABRIC_FOUND)
 endif()
 
 target_sources(eccl_objects PRIVATE
-  buffer_pool.c channel.c driver.c fabric.c grants.c library.c mr.c nic_choice.c ofi.c peer.c
-  progress.c provider.c receive.c rendezvous_send.c rma_read.c send.c setup.c)
+  buffer_pool.c channel.c closed_endpoint.c driver.c fabric.c grants.c library.c mr.c nic_choice.c
+  ofi.c peer.c progress.c provider.c receive.c rendezvous_send.c rma_read.c send.c setup.c)
 target_include_directories(eccl_objects SYSTEM PRIVATE ${FABRIC_INCLUDE_DIRS})

@@ -3,6 +3,7 @@
 #include "base/numbers.h"
 #include "base/private_library.h"
 #include "base/system.h"
+#include "transport/ofi/closed_endpoint.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -31,6 +32,8 @@ static char *own_getenv(const char *name) {
       {"FI_EFA_MR_CACHE_ENABLE", "0", true},
       /* Otherwise it would also look for plug-ins on the loader's path. */
       {"FI_PROVIDER_PATH", "/dev/null", true},
+      /* With a shared receive queue, verbs takes a write with completion data for a message. */
+      {"FI_OFI_RXM_USE_SRX", NULL, true},
       /* ofi_rxm pins at least 2,048 buffers for each endpoint, by default of 16 KiB. */
       {"FI_OFI_RXM_BUFFER_SIZE", "1024", false},
       {"FI_OFI_RXM_MSG_RX_SIZE", "64", false},
@@ -57,7 +60,16 @@ static bool has_plug_ins(void *library) {
  * do, ofi/mr.c finds out whether that caches registrations. */
 static void *open_library(void) {
   void *shared = dlopen(LIBRARY, RTLD_NOW);
-  void *own = shared && !has_plug_ins(shared) ? private_library_load(shared, own_getenv) : NULL;
+  if (!shared || has_plug_ins(shared))
+    return shared;
+  closed_endpoint_init(shared);
+  const struct replacement replacements[] = {
+      {"getenv", (uintptr_t)own_getenv},
+      {"rdma_destroy_ep", (uintptr_t)closed_endpoint_rdma_destroy_ep},
+      {"free", (uintptr_t)closed_endpoint_free},
+      {0}};
+  void *own = private_library_load(shared, replacements);
+  libfabric.is_private = own != NULL;
   return own ? own : shared;
 }
 

@@ -9,11 +9,13 @@
 #include <rdma/fabric.h>
 #include <rdma/fi_errno.h>
 #include <signal.h>
+#include <stdbool.h>
 
 #define LIBFABRIC_API FI_VERSION(1, 17)
 
 extern struct libfabric {
-  void *handle; /* from dlopen */
+  void *handle;    /* from dlopen */
+  bool is_private; /* the instance is ECCL's own */
   __typeof__(fi_version) *version;
   __typeof__(fi_getinfo) *getinfo;
   __typeof__(fi_dupinfo) *dupinfo;

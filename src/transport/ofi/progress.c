@@ -144,7 +144,8 @@ void ofi_progress_start(void) {
 }
 
 /* ofi_rxm on verbs uses freed memory if a connection closes, on either side, while a message that
- * it has not yet seen is in its queue. */
+ * it has not yet seen is in its queue. Only a private instance of libfabric is guarded from that.
+ */
 static void drain(void) {
   int64_t start = clock_now();
   for (int64_t now = start, active_at = start;
@@ -159,7 +160,7 @@ static void drain(void) {
 }
 
 void ofi_progress_stop(void) {
-  if (fabric.info && provider_is(fabric.info, "verbs"))
+  if (fabric.info && !libfabric.is_private && provider_is(fabric.info, "verbs"))
     drain();
   if (fabric.info)
     watcher_take_socket(&timer);
