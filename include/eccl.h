@@ -87,6 +87,10 @@ typedef enum {
 
 typedef enum { ecclScalarHostImmediate = 1 } ecclScalarResidence_t;
 
+/* Sets out[i] to left[i] combined with right[i], for `count` items; see ecclRedOpCreate. */
+typedef void (*ecclReduceFunction_t)(const void *left, const void *right, void *out, size_t count,
+                                     void *arg);
+
 /* One thread's share of a call; see `parallel` below. */
 typedef void (*ecclWork_t)(void *job, int thread, int threads);
 
@@ -141,6 +145,7 @@ typedef struct {
 } ecclStatus_t;
 
 #define ECCL_ANY_SOURCE (-1)
+#define ECCL_NO_PEER (-2) /* a send to it or a receive from it does nothing */
 #define ECCL_ANY_TAG (-1)
 #define ECCL_SPLIT_NOCOLOR (-1)
 #define ECCL_SHRINK_DEFAULT 0
@@ -287,6 +292,12 @@ ecclResult_t ecclAllReduce(const void *send, void *recv, size_t count, ecclDataT
                            ecclRedOp_t op, ecclComm_t comm, ecclStream_t stream);
 ecclResult_t ecclReduce(const void *send, void *recv, size_t count, ecclDataType_t type,
                         ecclRedOp_t op, int root, ecclComm_t comm, ecclStream_t stream);
+/* Rank r gets the reduction of ranks 0 to r. */
+ecclResult_t ecclScan(const void *send, void *recv, size_t count, ecclDataType_t type,
+                      ecclRedOp_t op, ecclComm_t comm, ecclStream_t stream);
+/* Rank r gets the reduction of ranks 0 to r - 1. Rank 0 does not use recv. */
+ecclResult_t ecclExscan(const void *send, void *recv, size_t count, ecclDataType_t type,
+                        ecclRedOp_t op, ecclComm_t comm, ecclStream_t stream);
 ecclResult_t ecclBroadcast(const void *send, void *recv, size_t count, ecclDataType_t type,
                            int root, ecclComm_t comm, ecclStream_t stream);
 
@@ -340,6 +351,12 @@ ecclResult_t ecclAnnounce(const void *send, void *recv, const char *name, size_t
  * call does not communicate, and each rank may give a different scalar. */
 ecclResult_t ecclRedOpCreatePreMulSum(ecclRedOp_t *op, const void *scalar, ecclDataType_t type,
                                       ecclScalarResidence_t residence, ecclComm_t comm);
+/* Creates an operation from an associative function. An item is `width` elements of `type`, at most
+ * 32 KiB, and is never split. The function's count is in items, and a call's stays in elements.
+ * `out` may be either operand. Unless `commutes`, the operands are in rank order. The function may
+ * run on any thread, on several at once, and must not block or call the library. */
+ecclResult_t ecclRedOpCreate(ecclRedOp_t *op, ecclReduceFunction_t function, void *arg,
+                             size_t width, ecclDataType_t type, int commutes, ecclComm_t comm);
 /* Calls that were already issued with the operation are not affected. */
 ecclResult_t ecclRedOpDestroy(ecclRedOp_t op, ecclComm_t comm);
 
@@ -360,6 +377,18 @@ ecclResult_t ecclSendTagged(const void *buf, size_t count, ecclDataType_t type, 
  * ECCL_ANY_TAG, and `status` may be NULL. */
 ecclResult_t ecclRecvTagged(void *buf, size_t capacity, ecclDataType_t type, int peer, int tag,
                             ecclStatus_t *status, ecclComm_t comm, ecclStream_t stream);
+
+/* These three take no stream, and cannot be in a group. */
+
+/* Waits for the message that a receive with this peer and tag would take, and leaves it there. The
+ * status has the count in the sender's elements, and may be NULL. */
+ecclResult_t ecclProbe(int peer, int tag, ecclStatus_t *status, ecclComm_t comm);
+/* Likewise, but returns ecclInProgress if no such message has come. */
+ecclResult_t ecclTryProbe(int peer, int tag, ecclStatus_t *status, ecclComm_t comm);
+/* Completes the receives that have no message yet, and were issued with a status and with exactly
+ * this peer and tag. A wildcard matches only itself. Each completes in its turn on its stream, and
+ * its status gets the source ECCL_NO_PEER. `cancelled` gets their number, and may be NULL. */
+ecclResult_t ecclCancelRecvs(int peer, int tag, int *cancelled, ecclComm_t comm);
 
 /* ---- Groups ---------------------------------------------------------------------------------
  * The calls that a thread makes between ecclGroupStart and ecclGroupEnd all start at the outermost

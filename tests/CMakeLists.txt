@@ -59,8 +59,8 @@ eccl_add_test(test_shm_segment unit/test_shm_segment.c)
 
 foreach(topic IN ITEMS
     arenas arguments big_machine communicators deadlines failures groups idle independence large
-    mismatches numerics quantization queries random resources settings fast_paths streams threads
-    zero_copy)
+    mismatches numerics probes quantization queries random resources settings fast_paths streams
+    threads user_ops zero_copy)
   eccl_add_test(test_${topic} api/test_${topic}.c)
 endforeach()
 target_link_options(test_arenas PRIVATE
@@ -68,7 +68,7 @@ target_link_options(test_arenas PRIVATE
 eccl_add_test(test_creation faults/test_creation.c)
 
 # Tests with this label mostly wait, so scripts/test runs them side by side.
-set_tests_properties(test_deadlines test_failures test_mismatches PROPERTIES LABELS sleepy)
+set_tests_properties(test_deadlines test_failures test_mismatches test_probes PROPERTIES LABELS sleepy)
 # These have many threads that yield to each other, and would starve beside the sleepy tests.
 set_tests_properties(test_arenas test_stripes PROPERTIES COST -1)
 

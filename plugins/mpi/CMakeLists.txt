@@ -7,9 +7,9 @@ find_package(Threads REQUIRED)
 
 # MPIs differ in their binary interfaces, so a bridge works only with the MPI that it was built with.
 function(eccl_add_mpi_bridge name mpi)
-  set(sources bridge.c buffer.c call.c communicator.c data_movement.c datatype.c
-              entry_points.c entry_points_large.c fortran.c handshake.c packing.c reductions.c
-              replay_log.c sequence.c startup.c symbols.c)
+  set(sources bridge.c buffer.c call.c communicator.c data_movement.c datatype.c devices.c
+              entry_points.c entry_points_large.c fortran.c gathered_reduction.c handshake.c
+              packing.c reductions.c replay_log.c sequence.c startup.c symbols.c)
   list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/)
   add_library(${name} SHARED ${sources})
   # The bridge has a hidden copy of the library. If it shared the program's copy, an MPI call, which

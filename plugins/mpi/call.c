@@ -18,8 +18,8 @@ static ecclResult_t copy(void *to, const void *from, size_t bytes) {
   return ecclSuccess;
 }
 
-/* Only the root knows the counts of an uneven gather or scatter, so both are built from sends and
- * receives of bytes. */
+/* MPI lets a block of an uneven gather or scatter be shorter than its receiver allows, which
+ * ecclGatherV and ecclScatterV do not. So both are built from sends and receives of bytes. */
 static ecclResult_t gather_uneven(const struct call *call, ecclComm_t comm) {
   const struct blocks *all = &call->recv;
   if (!all->number)
@@ -88,6 +88,10 @@ ecclResult_t call_issue(const struct call *call, ecclComm_t comm) {
   }
   case CALL_REDUCE:
     return ecclReduce(send->data, recv->data, count, type, call->op, call->root, comm, NULL);
+  case CALL_SCAN:
+    return ecclScan(send->data, recv->data, count, type, call->op, comm, NULL);
+  case CALL_EXSCAN:
+    return ecclExscan(send->data, recv->data, count, type, call->op, comm, NULL);
   case CALL_GATHER:
     return ecclGather(send->data, recv->data, count, type, call->root, comm, NULL);
   case CALL_GATHER_V:

@@ -28,5 +28,7 @@ int serve_reduce_scatter_block(const void *send, void *recv, int64_t count, MPI_
                                MPI_Op op, MPI_Comm comm);
 int serve_reduce_scatter(const void *send, void *recv, struct count_array counts, MPI_Datatype type,
                          MPI_Op op, MPI_Comm comm);
+int serve_scan(const void *send, void *recv, int64_t count, MPI_Datatype type, MPI_Op op,
+               bool is_exclusive, MPI_Comm comm);
 
 #endif

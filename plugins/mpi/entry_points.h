@@ -121,18 +121,19 @@ EXPORTED int NAME(MPI_Reduce_scatter)(const void *send, void *recv, const mpi_co
                    MPI_Reduce_scatter, send, recv, counts, type, op, comm);
 }
 
-/* ---- These collectives are never served, and are intercepted only to count them ---- */
-
 EXPORTED int NAME(MPI_Scan)(const void *send, void *recv, mpi_count count, MPI_Datatype type,
                             MPI_Op op, MPI_Comm comm) {
-  SERVE_OR_FORWARD(DECLINED, MPI_Scan, send, recv, count, type, op, comm);
+  SERVE_OR_FORWARD(serve_scan(send, recv, count, type, op, false, comm), MPI_Scan, send, recv,
+                   count, type, op, comm);
 }
 
 EXPORTED int NAME(MPI_Exscan)(const void *send, void *recv, mpi_count count, MPI_Datatype type,
                               MPI_Op op, MPI_Comm comm) {
-  SERVE_OR_FORWARD(DECLINED, MPI_Exscan, send, recv, count, type, op, comm);
+  SERVE_OR_FORWARD(serve_scan(send, recv, count, type, op, true, comm), MPI_Exscan, send, recv,
+                   count, type, op, comm);
 }
 
+/* It is never served, and is intercepted only to count it. */
 EXPORTED int NAME(MPI_Alltoallw)(const void *send, const mpi_count sent[],
                                  const mpi_displacement from[], const MPI_Datatype send_types[],
                                  void *recv, const mpi_count received[],

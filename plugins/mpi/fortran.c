@@ -154,14 +154,15 @@ COLLECTIVE(reduce_scatter, (void *send, void *recv, in counts, in type, in op, i
            serve_reduce_scatter(buffer(send), buffer(recv), COUNT_ARRAY(counts), TYPE(type), OP(op),
                                 COMM(comm)))
 
-/* ---- These collectives are never served, and are intercepted only to count them ---- */
-
 COLLECTIVE(scan, (void *send, void *recv, in count, in type, in op, in comm),
-           (send, recv, count, type, op, comm), DECLINED)
+           (send, recv, count, type, op, comm),
+           serve_scan(buffer(send), buffer(recv), *count, TYPE(type), OP(op), false, COMM(comm)))
 
 COLLECTIVE(exscan, (void *send, void *recv, in count, in type, in op, in comm),
-           (send, recv, count, type, op, comm), DECLINED)
+           (send, recv, count, type, op, comm),
+           serve_scan(buffer(send), buffer(recv), *count, TYPE(type), OP(op), true, COMM(comm)))
 
+/* It is never served, and is intercepted only to count it. */
 COLLECTIVE(alltoallw, (void *send, in sent, in from, in send_types, void *recv, in received, in to,
                        in recv_types, in comm),
            (send, sent, from, send_types, recv, received, to, recv_types, comm), DECLINED)

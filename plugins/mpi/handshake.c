@@ -90,7 +90,7 @@ static void watchdog(void *unused) {
   abort_job("some ranks have not started the MPI bridge in MPI_Init");
 }
 
-bool handshake_agree(uint64_t hash) {
+bool handshake_agree(uint64_t hash, bool *flag) {
   int size = 0;
   PMPI_Comm_size(MPI_COMM_WORLD, &size);
   if (size == 1)
@@ -103,12 +103,13 @@ bool handshake_agree(uint64_t hash) {
     abort_job("the MPI bridge cannot check that all ranks have loaded it");
   /* After a bitwise OR, a bit that differs between ranks is set in both words. The words travel as
    * bytes, so ranks with different byte orders differ too. */
-  uint64_t ones_and_zeros[] = {hash, ~hash};
+  uint64_t ones_and_zeros[] = {hash, ~hash, *flag};
   PMPI_Comm_set_errhandler(bridge_comm, MPI_ERRORS_ARE_FATAL);
   PMPI_Allreduce(MPI_IN_PLACE, ones_and_zeros, sizeof ones_and_zeros, MPI_BYTE, MPI_BOR,
                  bridge_comm);
   is_complete = true;
   PMPI_Comm_free(&bridge_comm);
   PMPI_Group_free(&world);
+  *flag = ones_and_zeros[2] != 0;
   return !(ones_and_zeros[0] & ones_and_zeros[1]);
 }

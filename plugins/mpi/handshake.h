@@ -6,7 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Returns whether all ranks passed the same hash. If a rank has no bridge, it aborts the job. */
-bool handshake_agree(uint64_t hash);
+/* Returns whether all ranks passed the same hash, and sets `*flag` if any rank has set it. If a
+ * rank has no bridge, it aborts the job. */
+bool handshake_agree(uint64_t hash, bool *flag);
 
 #endif

@@ -3,6 +3,7 @@
 #include "packing.h"
 
 #include <pthread.h>
+#include <string.h>
 
 #if MPI_VERSION >= 4
 #define SENDRECV PMPI_Sendrecv_c
@@ -44,10 +45,22 @@ static struct message packed_message(const void *packed, size_t bytes) {
   return message;
 }
 
+/* For a short call, a message would cost more than the collective. */
+static void copy_elements(const struct datatype *datatype, char *elements, char *packed,
+                          size_t bytes, bool packs) {
+  for (size_t done = 0; done < bytes; done += datatype->size, elements += datatype->extent)
+    memcpy(packs ? packed + done : elements, packs ? elements : packed + done,
+           bytes - done < datatype->size ? bytes - done : datatype->size);
+}
+
 static bool transfer(const struct datatype *datatype, const void *elements, size_t count,
                      const void *packed, size_t bytes, bool packs) {
   if (bytes == 0)
     return true;
+  if (datatype->has_gap_only_at_end && elements) {
+    copy_elements(datatype, (char *)elements, (char *)packed, bytes, packs);
+    return true;
+  }
   struct message typed = {(void *)elements, (message_count)count, datatype->handle};
   struct message contiguous = packed_message(packed, bytes);
   bool succeeded = packs ? convert(typed, contiguous) : convert(contiguous, typed);

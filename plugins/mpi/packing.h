@@ -1,4 +1,4 @@
-/* Packs and unpacks datatypes with gaps for buffer.c, by having MPI copy them. It runs on the
+/* Packs and unpacks datatypes with gaps, mostly by having MPI copy them. It runs on the
  * program's threads, one at a time under a mutex in packing.c. */
 #ifndef ECCL_MPI_PACKING_H
 #define ECCL_MPI_PACKING_H

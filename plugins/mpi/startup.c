@@ -2,6 +2,7 @@
 
 #include "communicator.h"
 #include "datatype.h"
+#include "devices.h"
 #include "handshake.h"
 #include "symbols.h"
 
@@ -14,9 +15,22 @@ static int finish(MPI_Comm comm, int keyval, void *value, void *extra) {
   return MPI_SUCCESS;
 }
 
-static bool ranks_are_compatible(void) {
+static bool may_serve(int rank) {
   uint64_t hash = (symbols_hash_shadowed() * 31 + datatypes_hash()) * 31 + ECCL_VERSION_CODE;
-  return handshake_agree(hash);
+  const char *support = devices_find_support();
+  bool takes_devices = support != NULL;
+  bool are_compatible = handshake_agree(hash, &takes_devices);
+  if (rank == 0 && !are_compatible)
+    ecclLog(
+        ecclLogWarn,
+        "MPI keeps all collectives, because the ranks differ in the MPI bridge's version, in the "
+        "tools that precede it in LD_PRELOAD, or in their datatypes' sizes or byte order");
+  else if (rank == 0 && takes_devices)
+    bridge_log(ecclLogWarn,
+               "MPI keeps all collectives, because it takes device pointers, as %s says; if the "
+               "program passes none, turn MPI's GPU support off",
+               support ? support : "another rank");
+  return are_compatible && !takes_devices;
 }
 
 /* MPI_Finalize deletes the attributes of MPI_COMM_SELF in reverse order. The bridge sets its
@@ -30,16 +44,11 @@ static void start(void) {
   datatypes_start();
   int rank = 0;
   PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  if (ranks_are_compatible()) {
-    communicators_start();
-    if (rank == 0)
-      symbols_warn_of_later_tool();
-  } else if (rank == 0) {
-    ecclLog(
-        ecclLogWarn,
-        "MPI keeps all collectives, because the ranks differ in the MPI bridge's version, in the "
-        "tools that precede it in LD_PRELOAD, or in their datatypes' sizes or byte order");
-  }
+  if (!may_serve(rank))
+    return;
+  communicators_start();
+  if (rank == 0)
+    symbols_warn_of_later_tool();
 }
 
 void startup_prepare(const void *caller) {

@@ -1,6 +1,7 @@
 #include "api/buffers.h"
 
 #include <stdint.h>
+#include <stdlib.h>
 
 ecclResult_t buffer_check_type(ecclDataType_t type, size_t *element_size, struct error *error) {
   *element_size = type_size(type);
@@ -17,6 +18,35 @@ ecclResult_t buffer_check_count(const char *name, const void *data, size_t count
   if (count && !data)
     return error_set(error, ecclInvalidArgument, "%s is NULL, but must hold %zu elements", name,
                      count);
+  return ecclSuccess;
+}
+
+static ecclResult_t to_items(const char *name, const char *what, size_t elements, size_t width,
+                             size_t *items, struct error *error) {
+  TRY(buffer_check_count(name, "", elements, error));
+  *items = elements / width;
+  if (elements % width == 0)
+    return ecclSuccess;
+  return error_set(error, ecclInvalidArgument,
+                   "%s has %s of %zu, which is not a multiple of the op's width of %zu", name, what,
+                   elements, width);
+}
+
+ecclResult_t buffer_count_in_items(struct buffer *buffer, size_t width, size_t **arrays,
+                                   struct error *error) {
+  if (!buffer->counts || !buffer->offsets)
+    return to_items(buffer->name, "a count", buffer->count, width, &buffer->count, error);
+  size_t *counts = *arrays = calloc(2 * (size_t)buffer->block_count, sizeof *counts);
+  if (!counts)
+    return error_no_memory(error);
+  size_t *offsets = counts + buffer->block_count;
+  for (int i = 0; i < buffer->block_count; i++) {
+    TRY(to_items(buffer->name, "a count", buffer->counts[i], width, &counts[i], error));
+    if (counts[i])
+      TRY(to_items(buffer->name, "an offset", buffer->offsets[i], width, &offsets[i], error));
+  }
+  buffer->counts = counts;
+  buffer->offsets = offsets;
   return ecclSuccess;
 }
 

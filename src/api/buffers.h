@@ -5,8 +5,8 @@
 
 #include "core/call.h"
 
-/* No address space holds more elements, and the bound keeps later arithmetic from overflowing. */
-#define BUFFER_MAX_COUNT ((size_t)1 << 56)
+/* No machine holds more elements, and the bound keeps later arithmetic from overflowing. */
+#define BUFFER_MAX_COUNT (((size_t)1 << SIGNATURE_COUNT_BITS) - 1)
 
 /* One buffer of a call, as the caller gave it. */
 struct buffer {
@@ -29,6 +29,11 @@ static inline void *buffer_address(const void *data) {
   static char nothing;
   return data ? (void *)data : &nothing;
 }
+
+/* Makes the buffer count in items of `width` elements. An uneven one gets its new counts and
+ * offsets in `*arrays`, which the caller frees. */
+ecclResult_t buffer_count_in_items(struct buffer *buffer, size_t width, size_t **arrays,
+                                   struct error *error);
 
 /* Sets the call's buffers and blocks. The buffers may overlap only as in an in-place call. */
 ecclResult_t buffers_attach(const struct buffer *input, const struct buffer *output,

@@ -9,10 +9,20 @@
 #include "net/peer_info.h"
 #include "schedule/executor.h"
 
+#include <stdlib.h>
+
 _Static_assert(MAX_RANKS <= REDUCE_MAX_RANKS, "integer averages are exact in the largest job");
 
 /* Which ranks use a buffer, and how it is divided. */
-enum layout { WHOLE, BY_RANK, UNEVEN, WHOLE_AT_ROOT, BY_RANK_AT_ROOT, UNEVEN_AT_ROOT };
+enum layout {
+  WHOLE,
+  BY_RANK,
+  UNEVEN,
+  WHOLE_AT_ROOT,
+  BY_RANK_AT_ROOT,
+  UNEVEN_AT_ROOT,
+  WHOLE_AFTER_RANK_0
+};
 
 /* The send or the receive buffer, as the caller gave it. */
 struct side {
@@ -38,9 +48,11 @@ static inline bool is_uneven(const struct side *side) {
 static struct buffer buffer_of(const char *name, const struct side *side, const struct call *call) {
   bool is_only_at_root = side->layout == WHOLE_AT_ROOT || side->layout == BY_RANK_AT_ROOT ||
                          side->layout == UNEVEN_AT_ROOT;
-  if (is_only_at_root && call->rank != call->signature.root)
+  if (is_only_at_root ? call->rank != call->signature.root
+                      : side->layout == WHOLE_AFTER_RANK_0 && call->rank == 0)
     return (struct buffer){name, side->data, .count = side->count};
-  bool is_whole = side->layout == WHOLE || side->layout == WHOLE_AT_ROOT;
+  bool is_whole =
+      side->layout == WHOLE || side->layout == WHOLE_AT_ROOT || side->layout == WHOLE_AFTER_RANK_0;
   return (struct buffer){name,         side->data,      is_whole ? 1 : call->size,
                          side->count,  is_uneven(side), side->counts,
                          side->offsets};
@@ -66,22 +78,24 @@ static ecclResult_t check_uneven(struct call *call, struct error *error) {
   bool receives_uneven = call->output_blocks.counts != NULL;
   size_t sent = block_count(&call->input_blocks, sends_uneven ? call->rank : 0);
   size_t received = block_count(&call->output_blocks, receives_uneven ? call->rank : 0);
+  size_t width = size_max(call->signature.width, 1);
   if (sent != received)
     return error_set(error, ecclInvalidArgument,
                      "rank %d sends itself %zu elements, but expects %zu from itself", call->rank,
-                     sent, received);
+                     sent * width, received * width);
   if (signature_has_pairwise_counts(&call->signature))
     return ecclSuccess;
   const struct blocks *agreed = sends_uneven ? &call->input_blocks : &call->output_blocks;
-  call->signature.count = agreed->total;
+  call->signature.count = agreed->total * width;
   call->signature.digest =
       signature_digest(hash_bytes(HASH_START, agreed->counts, (size_t)call->size * sizeof(size_t)));
   return ecclSuccess;
 }
 
-/* Checks the arguments, and fills in `call` from them. */
+/* Checks the arguments, and fills in `call` from them. The caller frees `*arrays` after the call.
+ */
 static ecclResult_t describe(const struct arguments *arguments, ecclComm_t comm, struct call *call,
-                             struct error *error) {
+                             size_t **arrays, struct error *error) {
   if (!comm)
     return error_set(error, ecclInvalidArgument, "comm is NULL");
   call->rank = comm->context->rank;
@@ -101,10 +115,31 @@ static ecclResult_t describe(const struct arguments *arguments, ecclComm_t comm,
                      arguments->root, call->size);
   struct buffer input = buffer_of("send", &arguments->send, call);
   struct buffer output = buffer_of("recv", &arguments->recv, call);
+  if (call->signature.width > 1) {
+    TRY(buffer_count_in_items(&input, call->signature.width, arrays, error));
+    TRY(buffer_count_in_items(&output, call->signature.width, arrays, error));
+  }
   TRY(buffers_attach(&input, &output, call, error));
   if (arguments->announced)
     call->signature = *arguments->announced;
   return call_is_uneven(call) ? check_uneven(call, error) : ecclSuccess;
+}
+
+static ecclResult_t issue_checked(const char *name, struct request *request, ecclComm_t comm,
+                                  ecclStream_t stream) {
+  struct group *group = group_current();
+  if (stream || group) {
+    struct group_entry spare;
+    struct group_entry *entry = group_next_entry(group, &spare);
+    group_entry_init(entry, ENTRY_COLLECTIVE, comm, stream);
+    entry->operation = operation_for_collective(&request->call);
+    return entry->operation ? group_issue(name, group, entry) : group_reject_no_memory(name, entry);
+  }
+  struct error error;
+  comm_lock(comm->context);
+  ecclResult_t result = comm_run(comm, request, &error);
+  library_unlock();
+  return result ? report_outcome(name, &error) : ecclSuccess;
 }
 
 __attribute__((noinline)) static ecclResult_t check_and_issue(const char *name,
@@ -114,22 +149,13 @@ __attribute__((noinline)) static ecclResult_t check_and_issue(const char *name,
   struct request request;
   request.kind = REQUEST_COLLECTIVE;
   struct error error;
-  if (describe(arguments, comm, &request.call, &error))
-    return group_reject(name, comm, true, &error);
-  struct group *group = group_current();
-  if (stream || group) {
-    /* ecclAllReduce has taken every call that may be fused. */
-    assert(arguments->collective != COLLECTIVE_ALL_REDUCE || arguments->op >= FIRST_USER_OP);
-    struct group_entry spare;
-    struct group_entry *entry = group_next_entry(group, &spare);
-    group_entry_init(entry, ENTRY_COLLECTIVE, comm, stream);
-    entry->operation = operation_for_collective(&request.call);
-    return entry->operation ? group_issue(name, group, entry) : group_reject_no_memory(name, entry);
-  }
-  comm_lock(comm->context);
-  ecclResult_t result = comm_run(comm, &request, &error);
-  library_unlock();
-  return result ? report_outcome(name, &error) : ecclSuccess;
+  size_t *arrays = NULL;
+  ecclResult_t result = describe(arguments, comm, &request.call, &arrays, &error)
+                            ? group_reject(name, comm, true, &error)
+                            : issue_checked(name, &request, comm, stream);
+  if (arrays)
+    free(arrays);
+  return result;
 }
 
 /* The count under which the plan cache has the call, if its arguments are valid. */
@@ -162,6 +188,7 @@ issue(const char *name, const struct arguments *arguments, ecclComm_t comm, eccl
   struct arena *arena = comm_lock(comm->context);
   bool has_run =
       !comm_check_usable(comm, &error) && !progress_check_may_block(&error) &&
+      (arguments->op < FIRST_USER_OP || user_op_exists(comm, arguments->op)) &&
       executor_run_cached(comm->context, &key, arguments->send.data, (void *)arguments->recv.data,
                           has_arrays ? &given : NULL, &error);
   arena_unlock(arena);
@@ -213,6 +240,20 @@ ecclResult_t ecclReduce(const void *send, void *recv, size_t count, ecclDataType
                                 .type = type,
                                 .op = op,
                                 .root = root};
+  return issue(__func__, &arguments, comm, stream);
+}
+
+ecclResult_t ecclScan(const void *send, void *recv, size_t count, ecclDataType_t type,
+                      ecclRedOp_t op, ecclComm_t comm, ecclStream_t stream) {
+  struct arguments arguments = {COLLECTIVE_SCAN, even(send, WHOLE, count), even(recv, WHOLE, count),
+                                .type = type, .op = op};
+  return issue(__func__, &arguments, comm, stream);
+}
+
+ecclResult_t ecclExscan(const void *send, void *recv, size_t count, ecclDataType_t type,
+                        ecclRedOp_t op, ecclComm_t comm, ecclStream_t stream) {
+  struct arguments arguments = {COLLECTIVE_EXSCAN, even(send, WHOLE, count),
+                                even(recv, WHOLE_AFTER_RANK_0, count), .type = type, .op = op};
   return issue(__func__, &arguments, comm, stream);
 }
 

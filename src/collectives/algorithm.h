@@ -23,7 +23,8 @@ struct algorithm {
   int chunks_in_flight, chunks_in_flight_per_peer, chunks_in_flight_per_rail;
   bool packs;              /* a frame holds a chunk of every rank */
   bool sends_partials;     /* it sends partial results, which have the accumulator's type */
-  bool reorders;           /* operands are not combined in rank order */
+  bool reorders;           /* operands are not combined one by one in rank order */
+  bool only_regroups;      /* but they keep that order, so the operation need not commute */
   bool connects_all_ranks; /* so the selector avoids it in large jobs on several hosts or sockets */
   /* No step reads the output, except to reply with a result just reduced. So the output may bypass
    * the cache, and each block may have chunks of its own length. */

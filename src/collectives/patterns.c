@@ -3,7 +3,8 @@
 struct call divided_into(const struct call *call, int blocks) {
   size_t total = call->input_blocks.total;
   /* Blocks are whole cache lines, so that every block is as well aligned as the buffer. */
-  size_t each = round_up(divide_up(total, (size_t)blocks), CACHE_LINE / call->element_size);
+  size_t each =
+      round_up(divide_up(total, (size_t)blocks), divide_up(CACHE_LINE, call->element_size));
   struct call divided = *call;
   divided.input_blocks = divided.output_blocks = (struct blocks){.longest = each, .total = total};
   call_select_stripe(&divided, call->stripe);
@@ -36,6 +37,14 @@ void reduce_in_rank_order(struct plan *plan, const struct call *call, struct spa
   }
   if (!is_last)
     plan_send(plan, only(call->rank + 1), partial);
+}
+
+void finish_scan(struct plan *plan, const struct call *call, struct span partial,
+                 struct span result) {
+  if (call->signature.collective == COLLECTIVE_EXSCAN && call->rank + 1 < call->size)
+    plan_send(plan, only(call->rank + 1), partial);
+  if (call_terms(call) > 0)
+    plan_reduce(plan, only(call_terms(call) - 1), partial, result);
 }
 
 struct cost_terms packed_cost(const struct topology *topology, double bytes, double hops,

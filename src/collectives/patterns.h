@@ -22,6 +22,16 @@ cost_function one_to_all_cost, all_to_all_cost;
 void reduce_in_rank_order(struct plan *plan, const struct call *call, struct span input,
                           struct span result);
 
+/* The ranks below this one have an input that is part of some rank's result. */
+static inline int scanned_ranks(const struct call *call) {
+  return call->size - (call->signature.collective == COLLECTIVE_EXSCAN);
+}
+
+/* `partial` holds the accumulators of the ranks up to this one. It becomes this rank's result, or
+ * in an exclusive scan the next rank's. */
+void finish_scan(struct plan *plan, const struct call *call, struct span partial,
+                 struct span result);
+
 /* In a binomial tree, positions are counted from the root. A position's parent is this far before
  * it. Its children come after it, at each smaller power of two that is within `size`. */
 static inline int tree_parent_distance(int size, int position) {

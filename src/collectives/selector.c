@@ -26,7 +26,8 @@ static size_t chunks_in_flight(const struct algorithm *algorithm, const struct t
 
 /* Returns 0 if the window is too small to run the algorithm on so many ranks. */
 static size_t chunk_bytes_of(const struct algorithm *algorithm, const struct topology *topology,
-                             const struct cost_terms *terms, size_t cached_chunk_bytes) {
+                             const struct cost_terms *terms, size_t element_size,
+                             size_t cached_chunk_bytes) {
   /* Across a network, only the peers on this rank's host share a window. */
   int sharers = topology->networked ? topology->largest_subgroup : topology->size - 1;
   size_t share =
@@ -37,11 +38,15 @@ static size_t chunk_bytes_of(const struct algorithm *algorithm, const struct top
   /* Rails that pass through no shared memory have the far larger window of the lookahead. */
   if (algorithm->chunks_in_flight_per_rail && topology_has_only_lookahead_links(topology))
     share = SIZE_MAX;
-  size_t bytes = size_min(cost_chunk_bytes_for(topology, terms, cached_chunk_bytes),
-                          share - size_min(share, FRAME_OVERHEAD));
+  size_t least = size_max(element_size, TYPE_MAX_SIZE);
+  size_t bytes =
+      size_min(size_max(cost_chunk_bytes_for(topology, terms, cached_chunk_bytes), least),
+               share - size_min(share, FRAME_OVERHEAD));
   if (algorithm->packs)
     bytes /= (size_t)topology->size;
-  return bytes - bytes % (bytes < CACHE_LINE ? TYPE_MAX_SIZE : CACHE_LINE);
+  if (bytes < least)
+    return 0;
+  return size_max(bytes - bytes % (bytes < CACHE_LINE ? TYPE_MAX_SIZE : CACHE_LINE), least);
 }
 
 static double time_of(const struct algorithm *algorithm, const struct topology *topology,
@@ -61,11 +66,8 @@ static enum collective collective_of(const struct call *call) {
 /* Of the larger buffer, if all its blocks were as long as the longest. It is the same on all ranks,
  * unless its counts are pairwise. */
 static size_t whole_bytes(const struct call *call) {
-  enum collective collective = collective_of(call);
-  bool is_undivided = collective == COLLECTIVE_ALL_REDUCE || collective == COLLECTIVE_REDUCE ||
-                      collective == COLLECTIVE_BROADCAST;
   return size_max(call->input_blocks.longest, call->output_blocks.longest) * call->element_size *
-         (is_undivided ? 1 : (size_t)call->size);
+         (collective_traits[collective_of(call)].is_undivided ? 1 : (size_t)call->size);
 }
 
 static int stripes_of(const struct selector *selector, const struct call *call) {
@@ -79,7 +81,8 @@ static bool should_quantize(const struct selector *selector, const struct call *
   enum collective collective = collective_of(call);
   uint8_t op = call->signature.op;
   return selector->preferences.quantizes && selector->topology.link.codes_floats &&
-         collective_traits[collective].reduces &&
+         collective_traits[collective].reduces && collective != COLLECTIVE_SCAN &&
+         collective != COLLECTIVE_EXSCAN &&
          (op == ecclSum || op == ecclAvg || op == SIGNATURE_PREMUL_SUM) &&
          type_can_be_quantized((ecclDataType_t)call->signature.type) &&
          whole_bytes(call) >= MIN_QUANTIZED_BYTES;
@@ -88,13 +91,22 @@ static bool should_quantize(const struct selector *selector, const struct call *
 /* The cost model knows neither what connections cost nor what crosses between sockets. Once the
  * window has no room for a whole frame to each peer, the hierarchical algorithms have caught up,
  * except for the one that keeps rank order. */
-static bool may_connect_all_ranks(const struct selector *selector) {
+static bool may_connect_all_ranks(const struct selector *selector, const struct call *call) {
   const struct topology *topology = &selector->topology;
   if (topology->size <= FLAT_MAX_RANKS || topology->networked)
     return topology->size <= FLAT_MAX_RANKS;
   bool fits_window =
       (size_t)topology->size * topology->link.frame_bytes < topology->link.max_window_bytes;
-  return selector->preferences.deterministic || (fits_window && topology->hierarchy.domains == 1);
+  return selector->preferences.deterministic || call->signature.op == SIGNATURE_ORDERED_FUNCTION ||
+         (fits_window && topology->hierarchy.domains == 1);
+}
+
+static bool has_allowed_order(const struct selector *selector, const struct call *call,
+                              const struct algorithm *algorithm) {
+  if (!algorithm->reorders)
+    return true;
+  return !selector->preferences.deterministic &&
+         (algorithm->only_regroups || call->signature.op != SIGNATURE_ORDERED_FUNCTION);
 }
 
 static void choose(const struct selector *selector, const struct call *call, uint64_t count,
@@ -113,8 +125,8 @@ static void choose(const struct selector *selector, const struct call *call, uin
     const struct algorithm *algorithm = algorithm_table[collective][index];
     bool forced = wanted == index + 1;
     if ((index > 0 && topology->size == 1) || (must_quantize && !algorithm->may_quantize) ||
-        (algorithm->reorders && selector->preferences.deterministic) ||
-        (algorithm->connects_all_ranks && !may_connect_all_ranks(selector) && !forced))
+        !has_allowed_order(selector, call, algorithm) ||
+        (algorithm->connects_all_ranks && !may_connect_all_ranks(selector, call) && !forced))
       continue;
     bool is_accumulator = algorithm->sends_partials || call->signature.op == SIGNATURE_PREMUL_SUM;
     size_t element_size = is_accumulator ? call->accumulator_size : call->element_size;
@@ -122,7 +134,8 @@ static void choose(const struct selector *selector, const struct call *call, uin
     struct cost_terms terms = algorithm->cost(topology, bytes);
     /* The choice, and the chunks of an algorithm that reorders, decide the order of a sum. So they
      * ignore the sizes of the caches. */
-    size_t chunk_bytes = chunk_bytes_of(algorithm, topology, &terms, topology->link.chunk_bytes);
+    size_t chunk_bytes =
+        chunk_bytes_of(algorithm, topology, &terms, element_size, topology->link.chunk_bytes);
     if (!chunk_bytes)
       continue;
     double time = time_of(algorithm, topology, &terms, bytes,
@@ -134,8 +147,8 @@ static void choose(const struct selector *selector, const struct call *call, uin
     terms.is_one_way |=
         collective == COLLECTIVE_ALL_GATHER_V || collective == COLLECTIVE_REDUCE_SCATTER_V;
     if (!algorithm->reorders && !algorithm->packs)
-      chunk_bytes =
-          chunk_bytes_of(algorithm, topology, &terms, topology->local_link.cached_chunk_bytes);
+      chunk_bytes = chunk_bytes_of(algorithm, topology, &terms, element_size,
+                                   topology->local_link.cached_chunk_bytes);
     choice->algorithm = algorithm;
     choice->index = (uint8_t)index;
     choice->chunk = (uint32_t)(chunk_bytes / element_size);

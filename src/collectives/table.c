@@ -10,6 +10,7 @@ extern const struct algorithm reduce_scatter_direct, reduce_scatter_doubling, re
 extern const struct algorithm all_to_all_direct, all_to_all_bruck, all_to_all_pairwise;
 extern const struct algorithm gather_direct, gather_tree, scatter_direct, scatter_tree;
 extern const struct algorithm barrier_direct, barrier_dissemination;
+extern const struct algorithm scan_direct, scan_doubling, scan_chain;
 
 #define ALGORITHMS(...) ((const struct algorithm *const[]){__VA_ARGS__, NULL})
 
@@ -34,4 +35,6 @@ const struct algorithm *const *const algorithm_table[COLLECTIVES] = {
     [COLLECTIVE_GATHER_V] = ALGORITHMS(&gather_direct),
     [COLLECTIVE_SCATTER_V] = ALGORITHMS(&scatter_direct),
     [COLLECTIVE_BARRIER] = ALGORITHMS(&barrier_direct, &barrier_dissemination),
+    [COLLECTIVE_SCAN] = ALGORITHMS(&scan_direct, &scan_doubling, &scan_chain),
+    [COLLECTIVE_EXSCAN] = ALGORITHMS(&scan_direct, &scan_doubling, &scan_chain),
 };

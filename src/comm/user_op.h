@@ -1,5 +1,6 @@
 /* The reduction operations that a program has created on a communicator. Called by api/ and
- * comm/open.c with the library lock, which guards the communicator's list of them. */
+ * comm/open.c. The communicator's list of them changes under the library lock, and may be read
+ * under its arena's. */
 #ifndef ECCL_COMM_USER_OP_H
 #define ECCL_COMM_USER_OP_H
 
@@ -7,11 +8,20 @@
 
 #define FIRST_USER_OP 256
 
-/* Creates a sum whose inputs are first multiplied by `scalar`. */
-ecclResult_t user_op_create(struct ecclComm *comm, ecclDataType_t type, const void *scalar,
+struct user_op {
+  ecclDataType_t type;
+  ecclReduceFunction_t function; /* NULL for a sum whose inputs are first multiplied by `scalar` */
+  void *argument;
+  size_t width;
+  bool commutes;
+  char scalar[TYPE_MAX_SIZE];
+};
+
+ecclResult_t user_op_create(struct ecclComm *comm, const struct user_op *definition,
                             ecclRedOp_t *op, struct error *error);
+bool user_op_exists(const struct ecclComm *comm, ecclRedOp_t op);
 ecclResult_t user_op_destroy(struct ecclComm *comm, ecclRedOp_t op, struct error *error);
-/* Copies the operation into a call whose type is set. It takes the library lock itself. */
+/* Copies the operation into a call whose type is set. It takes the lock itself. */
 ecclResult_t user_op_apply(struct ecclComm *comm, ecclRedOp_t op, struct call *call,
                            struct error *error);
 void user_ops_free(struct ecclComm *comm);

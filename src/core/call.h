@@ -7,6 +7,7 @@
 
 #include "core/signature.h"
 #include "reduce/reduce.h"
+#include "reduce/user_function.h"
 
 /* How a buffer is divided among the ranks, in elements. Without the two arrays, blocks of `longest`
  * elements follow each other until `total` is reached. */
@@ -43,9 +44,13 @@ struct call {
   void *output;
   struct blocks input_blocks, output_blocks;
   bool in_place; /* the two buffers overlap */
+  /* With the program's function, the blocks and plans count its items as elements. */
   size_t element_size;
-  size_t accumulator_size;    /* of the type that partial results are kept in */
-  char scalar[TYPE_MAX_SIZE]; /* the factor of SIGNATURE_PREMUL_SUM */
+  size_t accumulator_size; /* of the type that partial results are kept in */
+  union {
+    char scalar[TYPE_MAX_SIZE];    /* the factor of SIGNATURE_PREMUL_SUM */
+    struct user_function function; /* if the signature has a width */
+  };
 
   /* These follow from the choice of an algorithm. */
   planner *planner;
@@ -62,6 +67,13 @@ struct call {
   int stripes, stripe;
   size_t stripe_start, stripe_length;
 };
+
+/* How many ranks' inputs make up this rank's result. */
+static inline int call_terms(const struct call *call) {
+  if (call->signature.collective == COLLECTIVE_SCAN)
+    return call->rank + 1;
+  return call->signature.collective == COLLECTIVE_EXSCAN ? call->rank : call->size;
+}
 
 /* ---- Uneven blocks ---- */
 
@@ -111,7 +123,7 @@ static inline void call_select_stripe(struct call *call, int stripe) {
   size_t longest = size_max(call->input_blocks.longest, call->output_blocks.longest);
   size_t each = call->stripes == 1 ? longest
                                    : round_up(divide_up(longest, (size_t)call->stripes),
-                                              SHARING_DISTANCE / call->element_size);
+                                              divide_up(SHARING_DISTANCE, call->element_size));
   call->stripe = stripe;
   call->stripe_start = size_min((size_t)stripe * each, longest);
   call->stripe_length = size_min(each, longest - call->stripe_start);

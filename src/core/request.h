@@ -25,15 +25,19 @@ enum waiting {
   WAITING_KINDS
 };
 
+/* A probe is a receive that leaves the message where it is. */
+enum probe { PROBE_NONE, PROBE_WAITING, PROBE_ONCE };
+
 /* The arguments of a send or receive. */
 struct p2p_args {
   void *buffer;
   size_t count;
   ecclDataType_t type;
-  int peer; /* a rank of the parent, or ECCL_ANY_SOURCE */
+  int peer; /* a rank of the parent or ECCL_ANY_SOURCE; or ECCL_NO_PEER, if there is a status */
   int tag;
   bool sends;
-  bool exact; /* the count must equal the sender's, and is not just a capacity */
+  bool exact;    /* the count must equal the sender's, and is not just a capacity */
+  uint8_t probe; /* an enum probe */
   ecclStatus_t *status;
 };
 
@@ -49,10 +53,11 @@ struct request {
   void (*done)(struct request *request, const struct error *error);
   void *owner; /* for the owner's use */
 
-  /* Submission resets these three. The owner may set them before it starts the request. */
+  /* Submission resets these four. The owner may set them before it starts the request. */
   struct staging *staging; /* NULL unless the buffers are on a device; see core/staging.h */
   enum waiting (*waiting)(const struct request *request); /* NULL means WAITING_UNTIMED */
-  int timeout_ms; /* ECCL_CONFIG_UNDEF_INT means the context's timeout */
+  int timeout_ms;     /* ECCL_CONFIG_UNDEF_INT means the context's timeout */
+  const void *stream; /* only compared, to say in errors what is queued behind what; or NULL */
 
   /* The rest is not for the owner. */
   struct task *task;

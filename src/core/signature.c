@@ -6,9 +6,9 @@
 #include <stdio.h>
 
 const struct collective_traits collective_traits[COLLECTIVES] = {
-    [COLLECTIVE_ALL_REDUCE] = {"all_reduce", .reduces = true},
-    [COLLECTIVE_REDUCE] = {"reduce", .reduces = true, .has_root = true},
-    [COLLECTIVE_BROADCAST] = {"broadcast", .has_root = true},
+    [COLLECTIVE_ALL_REDUCE] = {"all_reduce", .reduces = true, .is_undivided = true},
+    [COLLECTIVE_REDUCE] = {"reduce", .reduces = true, .has_root = true, .is_undivided = true},
+    [COLLECTIVE_BROADCAST] = {"broadcast", .has_root = true, .is_undivided = true},
     [COLLECTIVE_ALL_GATHER] = {.name = "all_gather"},
     [COLLECTIVE_REDUCE_SCATTER] = {"reduce_scatter", .reduces = true},
     [COLLECTIVE_ALL_TO_ALL] = {.name = "all_to_all"},
@@ -20,6 +20,8 @@ const struct collective_traits collective_traits[COLLECTIVES] = {
     [COLLECTIVE_GATHER_V] = {"gather_v", .has_root = true, .has_pairwise_counts = true},
     [COLLECTIVE_SCATTER_V] = {"scatter_v", .has_root = true, .has_pairwise_counts = true},
     [COLLECTIVE_BARRIER] = {.name = "barrier"},
+    [COLLECTIVE_SCAN] = {"scan", .reduces = true, .is_undivided = true},
+    [COLLECTIVE_EXSCAN] = {"exscan", .reduces = true, .is_undivided = true},
 };
 
 const char *signature_name(const struct signature *signature) {
@@ -31,6 +33,9 @@ const char *signature_name(const struct signature *signature) {
 }
 
 const char *signature_op_name(const struct signature *signature) {
+  if (signature->width)
+    return signature->op == SIGNATURE_COMMUTING_FUNCTION ? "commuting function"
+                                                         : "ordered function";
   return signature->op == SIGNATURE_PREMUL_SUM ? "premul_sum"
                                                : reduce_op_name((ecclRedOp_t)signature->op);
 }
@@ -45,17 +50,20 @@ const char *signature_text(const struct signature *signature, char text[SIGNATUR
     return "a collective that was rejected";
   const struct collective_traits *traits = &collective_traits[collective];
 
-  char op[16] = "";
-  if (traits->reduces)
+  char op[40] = "";
+  if (signature->width)
+    snprintf(op, sizeof op, ", %s of width %d", signature_op_name(signature),
+             (int)signature->width);
+  else if (traits->reduces)
     snprintf(op, sizeof op, ", %s", signature_op_name(signature));
   char detail[32] = "";
   if (traits->has_root)
     snprintf(detail, sizeof detail, ", root=%d", signature->root);
   else if (signature->digest)
     snprintf(detail, sizeof detail, ", digest of counts %08x", signature->digest);
-  char arguments[88] = "";
+  char arguments[112] = "";
   if (collective != COLLECTIVE_BARRIER)
-    snprintf(arguments, sizeof arguments, "count=%" PRIu64 ", %s%s%s", signature->count,
+    snprintf(arguments, sizeof arguments, "count=%" PRIu64 ", %s%s%s", (uint64_t)signature->count,
              type_name((ecclDataType_t)signature->type), op, detail);
   char group[32] = "";
   if (signature->group_size)

@@ -24,6 +24,8 @@ enum collective {
   COLLECTIVE_GATHER_V,
   COLLECTIVE_SCATTER_V,
   COLLECTIVE_BARRIER,
+  COLLECTIVE_SCAN,
+  COLLECTIVE_EXSCAN,
   COLLECTIVES,
   /* These also take a place in the order of collectives. */
   COLLECTIVE_SPLIT = COLLECTIVES,
@@ -36,16 +38,21 @@ enum collective {
 struct collective_traits {
   const char *name;
   bool reduces, has_root;
+  bool is_undivided;        /* neither buffer has a block for each rank */
   bool has_pairwise_counts; /* a count is known only to the two ranks that it passes between */
 };
 
 extern const struct collective_traits collective_traits[COLLECTIVES];
 
-/* The `op` of a sum that was made by ecclRedOpCreatePreMulSum. */
-#define SIGNATURE_PREMUL_SUM UINT8_MAX
+/* The `op` of an operation that the program has created. */
+enum { SIGNATURE_ORDERED_FUNCTION = 253, SIGNATURE_COMMUTING_FUNCTION, SIGNATURE_PREMUL_SUM };
+
+#define SIGNATURE_COUNT_BITS 48
 
 struct signature {
-  uint64_t count; /* with uneven counts, their sum; with pairwise ones, 0 except in a frame */
+  /* In elements. With uneven counts, their sum; with pairwise ones, 0 except in a frame. */
+  uint64_t count : SIGNATURE_COUNT_BITS;
+  uint64_t width : 64 - SIGNATURE_COUNT_BITS; /* of the items of the program's function; or 0 */
   uint32_t sequence;
   union {
     int32_t root;
@@ -63,7 +70,6 @@ static inline bool signature_has_pairwise_counts(const struct signature *signatu
 /* Where two of the fields lie in the words of a frame header. */
 enum { SIGNATURE_COUNT_WORD, SIGNATURE_SEQUENCE_WORD };
 _Static_assert(sizeof(struct signature) == sizeof(struct frame_header) &&
-                   offsetof(struct signature, count) == 0 &&
                    offsetof(struct signature, sequence) == sizeof(uint64_t),
                "a signature fills a frame header");
 
@@ -88,7 +94,7 @@ static inline uint32_t signature_digest(uint64_t hash) {
   return (uint32_t)(hash ^ hash >> 32) | 1;
 }
 
-#define SIGNATURE_TEXT_SIZE 144
+#define SIGNATURE_TEXT_SIZE 168
 
 const char *signature_name(const struct signature *signature);
 const char *signature_op_name(const struct signature *signature);

@@ -157,6 +157,7 @@ void task_submit(struct task *task, struct request *request, struct list *queue)
   update_privacy(task);
   request->staging = NULL;
   request->waiting = NULL;
+  request->stream = NULL;
   request->timeout_ms = ECCL_CONFIG_UNDEF_INT;
   request->task = task;
   request->has_caller = request->started = request->failed = request->has_warned = false;

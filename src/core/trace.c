@@ -62,6 +62,8 @@ struct fields {
    (size_t)snprintf((fields)->text + (fields)->used, FIELDS_SIZE - (fields)->used, __VA_ARGS__))
 
 static const char *name_of(const struct request *request) {
+  if (request->kind == REQUEST_RECEIVE && request->args.probe)
+    return "probe";
   if (request->kind != REQUEST_COLLECTIVE)
     return request->kind == REQUEST_SEND ? "send" : "recv";
   return signature_name(&request->call.signature);
@@ -143,10 +145,15 @@ static void begin_first_collective(struct comm_context *context, int64_t busy_ti
     take_track(first, busy_time);
 }
 
+/* A program may poll millions of times a second. */
+static bool is_poll(const struct request *request) {
+  return request->kind == REQUEST_RECEIVE && request->args.probe == PROBE_ONCE;
+}
+
 void trace_start(struct request *request, int64_t busy_time) {
   if (request->kind == REQUEST_COLLECTIVE)
     begin_first_collective(request->context, busy_time);
-  else
+  else if (!is_poll(request))
     take_track(request, busy_time);
 }
 
@@ -170,6 +177,8 @@ static void record(struct trace *trace, const struct request *request, int64_t b
 }
 
 void trace_finish(struct request *request, int64_t busy_time) {
+  if (is_poll(request))
+    return;
   /* A request that failed before it began has no track yet. */
   take_track(request, busy_time);
   if (request->trace_track)

@@ -16,6 +16,9 @@ const char *history_message_text(const struct p2p_args *args, char text[CALL_TEX
 /* The same, or as in "collective 7, barrier()". */
 const char *history_request_text(const struct request *request, char text[CALL_TEXT_SIZE]);
 
+/* A call on the request's stream that cannot start before the request has ended; or NULL. */
+const struct request *history_queued_behind(const struct request *request);
+
 /* The call that this rank issued last. */
 void history_last_call(const struct comm_context *context, char text[CALL_TEXT_SIZE]);
 /* The last call that `peer` is known to have made, because this rank has completed it and needed

@@ -243,6 +243,12 @@ static void describe_stall(const struct request *request, const char *what, int6
                  history_request_text(request, call), what, (double)tenths / 10,
                  comm_shared_peer_text(request->context->shared, blocker.rank, who),
                  findings[blocker.state], blocker.last_call);
+  const struct request *queued = history_queued_behind(request);
+  if (queued && request->kind != REQUEST_COLLECTIVE)
+    error_describe(
+        error, ecclTimeout,
+        "%s; this rank's %s has not started, since it is queued behind this call on one stream",
+        error->text, history_request_text(queued, call));
 }
 
 /* Returns 1 if the request, which may be NULL, is well on its way to a warning, and then spares it

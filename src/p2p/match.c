@@ -41,7 +41,8 @@ void match_remove(struct match_queue *queue, struct match_entry *entry) {
     queue_map_remove(&queue->by_pattern, &entry->patterns[i].link);
 }
 
-static struct match_entry *take_oldest(struct match_queue *queue, const struct patterns *patterns) {
+static struct match_entry *find_oldest(const struct match_queue *queue,
+                                       const struct patterns *patterns) {
   struct match_entry *oldest = NULL;
   if (list_empty(&queue->entries))
     return NULL;
@@ -51,6 +52,11 @@ static struct match_entry *take_oldest(struct match_queue *queue, const struct p
     if (entry && (!oldest || entry->number < oldest->number))
       oldest = entry;
   }
+  return oldest;
+}
+
+static struct match_entry *take_oldest(struct match_queue *queue, const struct patterns *patterns) {
+  struct match_entry *oldest = find_oldest(queue, patterns);
   if (oldest)
     match_remove(queue, oldest);
   return oldest;
@@ -71,6 +77,12 @@ struct match_entry *match_receive(struct match_queues *queues, struct match_entr
   if (!message)
     add(queues, &queues->posted, receive, &patterns);
   return message;
+}
+
+const struct match_entry *match_peek(const struct match_queues *queues,
+                                     const struct match_entry *receive) {
+  struct patterns patterns = patterns_of_receive(receive);
+  return find_oldest(&queues->unexpected, &patterns);
 }
 
 struct match_entry *match_message(struct match_queues *queues, int source, int tag) {

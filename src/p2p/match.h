@@ -46,6 +46,9 @@ void match_init(struct match_queues *queues);
 /* Removes and returns the receive's message. If there is none, posts the receive and returns NULL.
  */
 struct match_entry *match_receive(struct match_queues *queues, struct match_entry *receive);
+/* The message that the receive would get; or NULL. */
+const struct match_entry *match_peek(const struct match_queues *queues,
+                                     const struct match_entry *receive);
 
 /* Removes and returns the receive for a message that has arrived. If there is none, it returns
  * NULL, and the caller adds the message as unexpected. */

@@ -133,7 +133,9 @@ void message_finish(struct message *message, bool failed) {
   struct request *request = &message->request;
   const struct p2p_args *args = &request->args;
   assert(!message->unexpected && (failed || message->bytes_done == message->bytes));
-  if (args->status && !failed)
+  if (args->status && !failed && message->state == RECEIVE_CANCELLED)
+    *args->status = STATUS_OF_NO_MESSAGE;
+  else if (args->status && !failed)
     *args->status = (ecclStatus_t){.source = context_rank_of(request->context, request->peer),
                                    .tag = args->tag,
                                    .count = args->count};

@@ -13,6 +13,8 @@
 /* What a sender may have outstanding at one receiver; see p2p/eager.h. */
 #define EAGER_CREDITS (256 * KIB)
 
+#define STATUS_OF_NO_MESSAGE ((ecclStatus_t){.source = ECCL_NO_PEER, .tag = ECCL_ANY_TAG})
+
 /* Each state names the queue that the message's `link` is in. */
 enum message_state {
   SEND_HELD,         /* peer->held: submitted, but the peer has not been told */
@@ -24,6 +26,8 @@ enum message_state {
   RECEIVE_CTS,       /* peer->outgoing: its next frame is the CTS */
   RECEIVE_DATA,      /* peer->receiving */
   RECEIVE_COPYING_TO_DEVICE, /* p2p->local: it is staged, and needs nothing more of its peer */
+  RECEIVE_PROBING,           /* p2p->local once it is started; see p2p/probe.h */
+  RECEIVE_CANCELLED,         /* p2p->local once it is started: it ends without a message */
 };
 
 /* The ways in which a peer's messages are found without a search. A message is under one key at a

@@ -9,6 +9,7 @@
 #include "fault/watchdog.h"
 #include "p2p/eager.h"
 #include "p2p/peer.h"
+#include "p2p/probe.h"
 #include "p2p/rendezvous.h"
 #include "p2p/staging.h"
 #include "p2p/unmatched.h"
@@ -17,12 +18,23 @@
 
 /* ---- Submitting and starting ---- */
 
+static enum waiting polling(const struct request *request) {
+  (void)request;
+  return WAITING_POLL;
+}
+
 static void submit_receive(struct p2p *p2p, struct message *receive) {
-  const struct request *request = &receive->request;
-  receive->state = RECEIVE_POSTED;
+  struct request *request = &receive->request;
+  receive->state = request->args.probe ? RECEIVE_PROBING : RECEIVE_POSTED;
   receive->match.source = request->args.peer;
   receive->match.tag = request->args.tag;
   receive->match.context = request->context;
+  if (request->args.probe == PROBE_ONCE)
+    request->waiting = polling;
+  if (request->args.peer == ECCL_NO_PEER)
+    receive_cancel(receive);
+  if (receive->state != RECEIVE_POSTED)
+    return;
   struct match_entry *entry = match_receive(&p2p->queues, &receive->match);
   if (entry) {
     receive->unexpected = CONTAINER_OF(entry, struct unexpected_message, match);
@@ -34,9 +46,10 @@ void p2p_submit(struct request *request) {
   struct comm_shared *shared = request->context->shared;
   struct p2p *p2p = shared->p2p;
   struct message *message = message_of(request);
-  history_record_message(shared, &request->args);
+  if (request->args.probe != PROBE_ONCE)
+    history_record_message(shared, &request->args);
   task_submit(&p2p->task, request, &shared->messages);
-  request->peer = request->args.peer;
+  request->peer = request->args.peer < 0 ? ECCL_ANY_SOURCE : request->args.peer;
   list_init(&message->link);
   queue_link_init(&message->lookup);
   message->state = SEND_HELD;
@@ -74,7 +87,8 @@ static void start(struct request *request) {
     announce(message);
   else if (message->state == SEND_DATA)
     list_move(&message->peer->outgoing, &message->link);
-  else if (message->state == RECEIVE_MATCHED)
+  else if (message->state == RECEIVE_MATCHED || message->state == RECEIVE_PROBING ||
+           message->state == RECEIVE_CANCELLED)
     list_move(&request->context->shared->p2p->local, &message->link);
 }
 
@@ -90,7 +104,7 @@ static bool could_overtake(const struct p2p_peer *peer, const struct p2p_args *a
 bool p2p_try(struct comm_context *context, const struct p2p_args *args) {
   struct comm_shared *shared = context->shared;
   struct p2p *p2p = shared->p2p;
-  if (!inline_is_allowed(context) || p2p->task.running || args->peer == ECCL_ANY_SOURCE)
+  if (!inline_is_allowed(context) || p2p->task.running || args->peer < 0 || args->probe)
     return false;
   struct p2p_peer *peer = p2p->peers[args->peer];
   struct channel *channel = *peer_table_channel_at(&shared->table, args->peer, CHANNEL_P2P);
@@ -200,7 +214,11 @@ void p2p_on_control(struct comm_context *context, int rank, const struct control
 static bool advance_locally(struct message *receive) {
   if (message_has_failed(receive))
     return false;
-  if (receive->state == RECEIVE_COPYING_TO_DEVICE) {
+  if (receive->state == RECEIVE_PROBING)
+    return receive->request.args.probe == PROBE_WAITING && probe_advance(receive);
+  if (receive->state == RECEIVE_CANCELLED) {
+    message_finish(receive, false);
+  } else if (receive->state == RECEIVE_COPYING_TO_DEVICE) {
     if (!staging_is_stored(&receive->request))
       return false;
     message_finish(receive, false);
@@ -221,6 +239,8 @@ static bool advance(struct task *task) {
   LIST_FOR_EACH(struct p2p_peer, peer, &p2p->used_peers, link) {
     moved |= p2p_peer_advance(peer);
   }
+  if (!list_empty(&p2p->local))
+    probes_end_turn(p2p);
   if (p2p->must_check_sources && !moved)
     unmatched_check_any_source(p2p);
   while (p2p->has_failed_messages)

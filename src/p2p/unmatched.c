@@ -84,14 +84,19 @@ void unmatched_on_frame(struct p2p_peer *peer, const struct p2p_header *header) 
     send->is_declined = peer->has_declined = true;
 }
 
+static bool awaits_match(const struct message *message) {
+  return message->state == RECEIVE_POSTED || message->state == RECEIVE_PROBING;
+}
+
 static bool cannot_complete(const struct message *message) {
   const struct comm_context *context = message->request.context;
   const struct p2p_peer *peer = message->peer;
-  if (message->unexpected || message->state == RECEIVE_COPYING_TO_DEVICE)
+  if (message->unexpected || message->state == RECEIVE_COPYING_TO_DEVICE ||
+      message->state == RECEIVE_CANCELLED ||
+      (message->state == RECEIVE_PROBING && match_peek(&peer->p2p->queues, &message->match)))
     return false;
   return message->is_declined || comm_shared_peer_status(context->shared, peer->rank) ||
-         (peer->is_final && message->state == RECEIVE_POSTED) ||
-         (peer->has_failed && !context->is_pair);
+         (peer->is_final && awaits_match(message)) || (peer->has_failed && !context->is_pair);
 }
 
 void unmatched_check_peer(struct p2p_peer *peer) {
@@ -109,7 +114,7 @@ void unmatched_check_peer(struct p2p_peer *peer) {
 
 static bool is_awaited_from_any_source(const struct request *request) {
   return request->started && request->peer == ECCL_ANY_SOURCE &&
-         request_waiting(request) >= WAITING_TIMED;
+         awaits_match(message_of(request)) && request_waiting(request) >= WAITING_TIMED;
 }
 
 static bool may_still_send(const struct comm_context *context, int rank) {
@@ -138,8 +143,7 @@ static int last_source_if_all_gone(const struct comm_context *context) {
 
 void unmatched_check_any_source(struct p2p *p2p) {
   p2p->must_check_sources = false;
-  LIST_FOR_EACH(struct message, receive, &p2p->queues.posted.entries, match.link) {
-    struct request *request = &receive->request;
+  LIST_FOR_EACH(struct request, request, &p2p->task.shared->messages, link) {
     if (!is_awaited_from_any_source(request))
       continue;
     int last = last_source_if_all_gone(request->context);

@@ -28,4 +28,4 @@ endif()
 set_property(SOURCE ${kernels} TARGET_DIRECTORY eccl_objects
              APPEND PROPERTY COMPILE_OPTIONS ${kernel_options})
 
-target_sources(eccl_objects PRIVATE isa.c reduce.c scale.c type.c ${kernels})
+target_sources(eccl_objects PRIVATE isa.c reduce.c scale.c type.c user_function.c ${kernels})

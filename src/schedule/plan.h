@@ -92,8 +92,12 @@ PLANNING struct ranks both(int a, int b) {
   return a < b ? (struct ranks){NULL, a, b - a, 2, NULL} : (struct ranks){NULL, b, a - b, 2, NULL};
 }
 
+PLANNING struct ranks ranks_from(int first, int count) {
+  return (struct ranks){NULL, first, 1, count, NULL};
+}
+
 PLANNING struct ranks everyone(const struct call *call) {
-  return (struct ranks){NULL, 0, 1, call->size, NULL};
+  return ranks_from(0, call->size);
 }
 
 static inline int index_in_group(const struct ranks *ranks, int group) {
@@ -222,8 +226,9 @@ PLANNING void plan_receive(struct plan *plan, int rank, struct span to) {
   plan_add(plan, STEP_RECEIVE, only(rank), to, to);
 }
 
-/* The ranks include this one. Unless `to` is an accumulator, the result is final: it is rounded to
- * the call's type, and an average is divided. */
+/* If the ranks do not include this one, `own` only gives the operands' length and type. Unless `to`
+ * is an accumulator, the result is final: it is rounded to the call's type, and an average is
+ * divided. */
 PLANNING void plan_reduce(struct plan *plan, struct ranks ranks, struct span own, struct span to) {
   plan_add(plan, STEP_REDUCE, ranks, own, to);
 }

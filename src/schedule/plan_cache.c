@@ -28,8 +28,11 @@ static struct plan_key key_of(const struct call *call) {
   size_t count = signature_has_pairwise_counts(signature)
                      ? 0
                      : size_max(call->input_blocks.longest, call->output_blocks.longest);
-  return plan_key(signature->collective, count, signature->type, signature->op,
-                  has_root(signature) ? signature->root : 0);
+  int root = has_root(signature) ? signature->root : 0;
+  if (signature->width)
+    return plan_key(signature->collective, count * signature->width, signature->type,
+                    call->function.op, root);
+  return plan_key(signature->collective, count, signature->type, signature->op, root);
 }
 
 struct cached_plan *plan_cache_find(struct plan_cache *cache, const struct plan_key *key) {

@@ -193,7 +193,7 @@ SPECIALISED struct reduction reduction_of(const struct call *call, const struct 
                             .op = is_scaled ? ecclSum : (ecclRedOp_t)call->signature.op,
                             .sources_are_accumulators = step->from.is_accumulator,
                             .partial = step->to.is_accumulator,
-                            .ranks = call->size};
+                            .ranks = call_terms(call)};
 }
 
 /* If the next step replies to the reduction's one peer with its result, the kernel can write that
@@ -242,18 +242,24 @@ SPECIALISED bool run_reduce(struct stepper *stepper, const struct step *step, bo
     stepper->operands[i] = operand;
   }
 
+  bool has_function = call->signature.width;
   struct reduction reduction = reduction_of(call, step);
-  bool unlocks = !is_inline && library_should_unlock_for(bytes * (size_t)ranks->count);
-  if (!is_inline && !call->quantizes)
+  bool unlocks =
+      !is_inline && (has_function || library_should_unlock_for(bytes * (size_t)ranks->count));
+  if (!is_inline && !call->quantizes && !has_function)
     choose_destinations(stepper, step, &reduction);
+  char *result = address_of(stepper, step->to);
   struct arena *suspended = unlocks ? library_suspend() : NULL;
-  reduce_n(&reduction, address_of(stepper, step->to), stepper->operands, ranks->count,
-           step->to.count);
+  if (has_function)
+    user_function_reduce(&call->function, call->element_size, result, stepper->operands,
+                         ranks->count, step->to.count);
+  else
+    reduce_n(&reduction, result, stepper->operands, ranks->count, step->to.count);
   /* This rank, and those that get the result through shared memory, must have the same bits as
    * those that get it over the network. */
   if (!is_inline && call->quantizes && !reduction.partial &&
       call->signature.collective == COLLECTIVE_ALL_REDUCE)
-    reduce_round_as_quantized(reduction.type, address_of(stepper, step->to), step->to.count);
+    reduce_round_as_quantized(reduction.type, result, step->to.count);
   if (unlocks)
     library_resume(suspended);
 

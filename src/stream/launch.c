@@ -221,6 +221,7 @@ static void submit(struct operation *operation, const struct ecclStream *blockin
   if (operation == operation->leader) {
     request->done = on_request_done;
     comm_submit(operation->comm, request);
+    request->stream = operation->stream == blocking ? NULL : operation->stream;
     if (request->kind != REQUEST_COLLECTIVE)
       request->waiting = message_waiting;
     else if (operation->stream == blocking)

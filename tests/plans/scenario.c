@@ -33,7 +33,8 @@ static enum shape shape_of(const struct scenario *scenario, enum side side) {
 }
 
 static int blocks_in(const struct scenario *scenario, enum side side, int rank) {
-  if (buffer_shapes[scenario->collective][side].only_at_root && rank != scenario->root)
+  if ((buffer_shapes[scenario->collective][side].only_at_root && rank != scenario->root) ||
+      (scenario->collective == COLLECTIVE_EXSCAN && side == OUTPUT && rank == 0))
     return 0;
   return shape_of(scenario, side) == WHOLE ? 1 : scenario->size;
 }
@@ -153,6 +154,12 @@ struct call scenario_call(const struct scenario *scenario, int rank, size_t *arr
       .element_size = element_size,
       .accumulator_size =
           traits->reduces ? type_accumulator_size(scenario->type, op) : element_size};
+  if (scenario->width) {
+    call.signature.op =
+        scenario->commutes ? SIGNATURE_COMMUTING_FUNCTION : SIGNATURE_ORDERED_FUNCTION;
+    call.signature.width = scenario->width;
+    call.accumulator_size = call.element_size = element_size *= scenario->width;
+  }
   call.in_place = scenario->in_place && call.input_blocks.total && call.output_blocks.total;
   if (!call.in_place)
     return call;
@@ -214,7 +221,9 @@ static void fill(const struct scenario *scenario, struct simulated_rank *self) {
                             .position = block * scenario->count,
                             .terms = weight_of(call->rank, false),
                             .order = weight_of(call->rank, false),
-                            .element_size = (uint8_t)call->element_size};
+                            .element_size = (uint16_t)call->element_size,
+                            .first_rank = (uint16_t)call->rank,
+                            .end_rank = (uint16_t)(call->rank + 1)};
     if (extent.bytes)
       symbolic_buffer_write(buffer,
                             start + block_offset(&call->input_blocks, block) * call->element_size,
@@ -226,14 +235,18 @@ static void fill(const struct scenario *scenario, struct simulated_rank *self) {
                                                        : call->output_blocks.total);
 }
 
-static struct extent sum_in_rank_order(const struct scenario *scenario) {
-  struct extent sum = {.is_final = true};
+/* Element i is the sum of the first i ranks. The caller frees them. */
+static struct extent *sums_in_rank_order(const struct scenario *scenario) {
+  struct extent *sums = allocate(((size_t)scenario->size + 1) * sizeof *sums);
   for (int rank = 0; rank < scenario->size; rank++) {
     uint64_t weight = weight_of(rank, scenario->scales);
-    sum.terms += weight;
-    sum.order = rank ? order_of(sum.order, weight) : weight;
+    bool needs_order = scenario->width && !scenario->commutes;
+    sums[rank + 1] = (struct extent){.terms = sums[rank].terms + weight,
+                                     .order = rank ? order_of(sums[rank].order, weight) : weight,
+                                     .end_rank = (uint16_t)(needs_order ? rank + 1 : 0),
+                                     .is_final = true};
   }
-  return sum;
+  return sums;
 }
 
 /* Returns a hash of the block's bits. */
@@ -253,7 +266,8 @@ static uint64_t check_block(struct simulation *simulation, int rank, int block,
     if (extent->element_size != call->element_size || extent->terms != expected.terms ||
         extent->position != expected.position || extent->is_final != expected.is_final)
       simulation_fault(simulation, rank, "has a wrong result in block %d", block);
-    if (is_ordered && extent->order != expected.order)
+    if ((is_ordered && extent->order != expected.order) ||
+        (expected.end_rank && extent->end_rank != expected.end_rank))
       simulation_fault(simulation, rank, "has a result that is not reduced in rank order");
     expected.position += extent->bytes / call->element_size;
     bits = order_of(order_of(bits, extent->order), extent->bytes);
@@ -268,7 +282,7 @@ static uint64_t check_block(struct simulation *simulation, int rank, int block,
 
 static void check_results(const struct scenario *scenario, struct simulation *simulation,
                           bool is_ordered) {
-  struct extent sum = sum_in_rank_order(scenario);
+  struct extent *sums = sums_in_rank_order(scenario);
   struct extent_list list = {0};
   uint64_t first_bits = 0;
   for (int rank = 0; rank < scenario->size; rank++) {
@@ -276,7 +290,7 @@ static void check_results(const struct scenario *scenario, struct simulation *si
       uint64_t source =
           weight_of(shape_of(scenario, OUTPUT) == WHOLE ? scenario->root : block, false);
       struct extent expected = collective_traits[scenario->collective].reduces
-                                   ? sum
+                                   ? sums[call_terms(&simulation->ranks[rank].call)]
                                    : (struct extent){.terms = source, .order = source};
       expected.position = shape_of(scenario, INPUT) == WHOLE ? 0 : rank * scenario->count;
       uint64_t bits = check_block(simulation, rank, block, expected, is_ordered, &list);
@@ -290,6 +304,7 @@ static void check_results(const struct scenario *scenario, struct simulation *si
         simulation_fault(simulation, rank, "leaves without having heard of rank %d", peer);
   }
   free(list.extents);
+  free(sums);
 }
 
 /* ---- Running ---- */

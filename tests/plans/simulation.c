@@ -63,7 +63,7 @@ static bool store_result(struct world *world, const struct step *step, struct ex
     if (extent->is_final)
       return FAULT(world, "reduces a result that has been rounded");
     extent->bytes = extent->bytes / extent->element_size * element_size;
-    extent->element_size = (uint8_t)element_size;
+    extent->element_size = (uint16_t)element_size;
     extent->is_final = !step->to.is_accumulator;
     if (step->kind == STEP_SCALE && extent->terms == weight_of(world->rank, false))
       extent->terms = extent->order = weight_of(world->rank, true);
@@ -75,12 +75,15 @@ static bool store_result(struct world *world, const struct step *step, struct ex
 
 static bool run_reduce(struct world *world, const struct step *step) {
   struct runner *runner = world->runner;
+  bool has_own_operand = false;
+  for (int i = 0; i < step->ranks.count; i++)
+    has_own_operand |= rank_in(&step->ranks, i) == world->rank;
   for (; runner->rank_index < step->ranks.count; runner->rank_index++) {
     int writer = rank_in(&step->ranks, runner->rank_index);
     if (writer != world->rank && !channels_expect(world, writer, step->from))
       return false;
   }
-  if (!memory_load(world, step->from))
+  if (has_own_operand && !memory_load(world, step->from))
     return false;
   struct extent_list sums[2] = {world->reduced};
   bool fits = true;

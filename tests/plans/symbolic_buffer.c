@@ -25,7 +25,7 @@ static struct extent pop(struct extent_list *list) {
 }
 
 static uint64_t elements_in(const struct extent *extent, size_t bytes) {
-  return extent->element_size ? bytes >> log2_down(extent->element_size) : 0;
+  return extent->element_size ? bytes / extent->element_size : 0;
 }
 
 void extent_list_append(struct extent_list *list, struct extent extent) {
@@ -40,7 +40,7 @@ void extent_list_append(struct extent_list *list, struct extent extent) {
 
 /* Takes so many bytes off the front of an extent. */
 static struct extent cut(struct extent *extent, size_t bytes) {
-  if (extent->element_size && bytes & (extent->element_size - 1U))
+  if (extent->element_size && bytes % extent->element_size)
     *extent = (struct extent){.bytes = extent->bytes};
   struct extent front = *extent;
   front.bytes = bytes;
@@ -72,6 +72,9 @@ bool extent_list_reduce(struct extent_list *result, const struct extent *a, cons
       return false;
     sum.terms += term.terms;
     sum.order = order_of(sum.order, term.order);
+    bool stays_in_order = sum.end_rank && sum.end_rank == term.first_rank;
+    sum.first_rank = stays_in_order ? sum.first_rank : 0;
+    sum.end_rank = stays_in_order ? term.end_rank : 0;
     sum.is_final |= term.is_final;
     extent_list_append(result, sum);
     bytes -= sum.bytes;

@@ -9,11 +9,13 @@
 
 struct extent {
   size_t bytes;
-  uint64_t position;    /* of the first element in the inputs that it comes from */
-  uint64_t terms;       /* the sum of those inputs' weights */
-  uint64_t order;       /* a hash of how they were combined */
-  uint8_t element_size; /* 0: the bytes mean nothing */
-  bool is_final;        /* rounded and averaged */
+  uint64_t position;     /* of the first element in the inputs that it comes from */
+  uint64_t terms;        /* the sum of those inputs' weights */
+  uint64_t order;        /* a hash of how they were combined */
+  uint16_t element_size; /* 0: the bytes mean nothing */
+  /* The ranks of the terms, if they are consecutive and in order; otherwise both are 0. */
+  uint16_t first_rank, end_rank;
+  bool is_final; /* rounded and averaged */
 };
 
 /* Starts as zeros. */

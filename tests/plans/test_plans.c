@@ -89,12 +89,32 @@ static void in_stripes(struct subject *subject) {
     return;
   for (size_t i = 0; i < LENGTH(sizes); i++) {
     struct scenario scenario = draw(subject, sizes[i], ONE_HOST);
-    bool is_divided = subject->collective > COLLECTIVE_BROADCAST;
+    bool is_divided = !collective_traits[subject->collective].is_undivided;
     size_t bytes = 2 * MIB + draw_below(&subject->random, MIB);
     scenario.count = bytes / type_size(scenario.type) / (is_divided ? (size_t)sizes[i] : 1);
     scenario.stripes = 3;
     scenario.cached_chunk_bytes = 16 * KIB << draw_below(&subject->random, 5);
     CHECK(expect_correct(subject, &scenario).stripes > 1);
+  }
+}
+
+/* An algorithm may be unable to run such a call, and another must then. Items of odd and of great
+ * length are never split. */
+static void with_a_function(struct subject *subject) {
+  static const size_t widths[] = {1, 3, 50, ITEM_MAX_BYTES / sizeof(int32_t)};
+  static const int sizes[] = {2, 5, 19};
+  for (size_t i = 0; i < (SANITIZED ? 1 : 2) * LENGTH(widths) * LENGTH(sizes); i++) {
+    struct scenario scenario = draw(subject, sizes[i % LENGTH(sizes)],
+                                    (enum placement)draw_below(&subject->random, PLACEMENTS));
+    scenario.type = ecclInt32;
+    scenario.scales = scenario.averages = false;
+    scenario.width = widths[i % LENGTH(widths)];
+    scenario.commutes = draw_below(&subject->random, 2);
+    scenario.count = 1 + draw_below(&subject->random, 3 + 256 * KIB / scenario.width);
+    scenario.stripes = scenario.placement == ONE_HOST ? 3 : 0;
+    struct outcome outcome = scenario_run(&scenario);
+    if (*outcome.fault)
+      fail_msg("%s, with width %zu", outcome.fault, scenario.width);
   }
 }
 
@@ -121,6 +141,8 @@ static void on_up_to_64_ranks(void **state) {
   if (subject->algorithm->local_cost)
     on_deep_hierarchies(subject);
   in_stripes(subject);
+  if (collective_traits[subject->collective].reduces)
+    with_a_function(subject);
   assert_true(subject->runs > 0);
 }
 

@@ -9,7 +9,7 @@
 enum { PERIOD = 127, GUARD_BYTES = 128, GUARD = 0xa5, EVERY_RANK = -1 };
 
 /* How many blocks a buffer has. */
-enum extent { NONE, ONE, EACH, ONE_AT_ROOT, EACH_AT_ROOT };
+enum extent { NONE, ONE, EACH, ONE_AT_ROOT, EACH_AT_ROOT, ONE_AFTER_RANK_0 };
 
 static const struct shape {
   const char *name;
@@ -20,6 +20,8 @@ static const struct shape {
     [REDUCE] = {"reduce", ONE, ONE_AT_ROOT, false},
     [REDUCE_SCATTER] = {"reduce_scatter", EACH, ONE, false},
     [REDUCE_SCATTER_V] = {"reduce_scatter_v", EACH, ONE, true},
+    [SCAN] = {"scan", ONE, ONE, false},
+    [EXSCAN] = {"exscan", ONE, ONE_AFTER_RANK_0, false},
     [BROADCAST] = {"broadcast", ONE_AT_ROOT, ONE, false},
     [ALL_GATHER] = {"all_gather", ONE, EACH, false},
     [ALL_GATHER_V] = {"all_gather_v", ONE, EACH, true},
@@ -78,6 +80,12 @@ static size_t block_count(const struct call *call, int source, int index) {
   return choices[bits % LENGTH(choices)];
 }
 
+static int terms_of(const struct call *call) {
+  if (call->kind == SCAN || call->kind == EXSCAN)
+    return call->rank + (call->kind == SCAN);
+  return call->ranks;
+}
+
 /* Writes one period of the block, or all of a shorter block, and returns the bytes written. */
 static size_t write_period(const struct call *call, int source, int index, size_t count,
                            char *out) {
@@ -92,7 +100,7 @@ static size_t write_period(const struct call *call, int source, int index, size_
              bytes - at < sizeof block ? bytes - at : sizeof block);
   } else if (source == EVERY_RANK) {
     for (size_t at = 0; at < bytes; at += size)
-      reference_result(reduction, mix(block, at), call->ranks, out + at);
+      reference_result(reduction, mix(block, at), terms_of(call), out + at);
   } else {
     for (size_t at = 0; at < bytes; at += size)
       reference_input(reduction, mix(block, at), source, out + at);
@@ -116,7 +124,8 @@ static int index_of_received(const struct call *call) {
 
 static int blocks_here(const struct call *call, enum extent extent) {
   bool root_only = extent == ONE_AT_ROOT || extent == EACH_AT_ROOT;
-  if (extent == NONE || (root_only && call->rank != call->root))
+  if (extent == NONE || (root_only && call->rank != call->root) ||
+      (extent == ONE_AFTER_RANK_0 && call->rank == 0))
     return 0;
   return per_rank(extent) ? call->ranks : 1;
 }
@@ -254,6 +263,10 @@ static ecclResult_t dispatch(const struct call *call, ecclStream_t stream) {
   case REDUCE_SCATTER_V:
     return ecclReduceScatterV(send, from->counts, from->offsets, recv, to->counts[0], type,
                               call->op, comm, stream);
+  case SCAN:
+    return ecclScan(send, recv, count, type, call->op, comm, stream);
+  case EXSCAN:
+    return ecclExscan(send, recv, count, type, call->op, comm, stream);
   case BROADCAST:
     return ecclBroadcast(send, recv, count, type, call->root, comm, stream);
   case ALL_GATHER:
