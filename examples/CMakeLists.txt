@@ -1,6 +1,11 @@
 add_executable(recover recover.c)
 target_link_libraries(recover PRIVATE eccl::eccl)
 
+if(TARGET eccl::eccl_fortran)
+  add_executable(heat heat.f90)
+  target_link_libraries(heat PRIVATE eccl::eccl_fortran)
+endif()
+
 find_package(MPI COMPONENTS C)
 if(MPI_C_FOUND)
   add_executable(conjugate_gradient conjugate_gradient.c)

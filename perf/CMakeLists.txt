@@ -15,7 +15,7 @@ target_link_libraries(thread-costs PRIVATE eccl::eccl Threads::Threads m)
 add_library(eccl_timing OBJECT collective.c device.c element.c job.c pattern.c timing.c workload.c)
 target_link_libraries(eccl_timing PUBLIC eccl::eccl m)
 add_library(eccl_perf_objects OBJECT
-  check.c json.c main.c options.c own_ranks.c results.c sweep.c table.c tune.c)
+  check.c help.c json.c main.c options.c own_ranks.c results.c sweep.c table.c tune.c)
 target_link_libraries(eccl_perf_objects PUBLIC eccl::eccl)
 
 find_package(MPI COMPONENTS C)

@@ -13,7 +13,7 @@ static size_t wrong_from_one_source(const struct workload *workload,
   const struct call *call = &workload->call;
   struct pattern expected;
   if (workload->reduction)
-    pattern_of_reduction(&expected, spec);
+    pattern_of_reduction(&expected, spec, collective_terms(workload->collective, call));
   else if (workload->collective->traits & FROM_ROOT)
     pattern_of_input(&expected, spec, call->root);
   else if (workload->collective->traits & ROUND_TRIP)

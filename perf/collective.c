@@ -1,7 +1,6 @@
 #include "collective.h"
 
-#include <ctype.h>
-#include <string.h>
+#include "../src/base/parsing.h"
 
 static ecclResult_t all_reduce(const struct call *call) {
   return ecclAllReduce(call->send, call->recv, call->count, call->type, call->op, call->comm,
@@ -11,6 +10,16 @@ static ecclResult_t all_reduce(const struct call *call) {
 static ecclResult_t reduce(const struct call *call) {
   return ecclReduce(call->send, call->recv, call->count, call->type, call->op, call->root,
                     call->comm, call->stream);
+}
+
+static ecclResult_t scan(const struct call *call) {
+  return ecclScan(call->send, call->recv, call->count, call->type, call->op, call->comm,
+                  call->stream);
+}
+
+static ecclResult_t exscan(const struct call *call) {
+  return ecclExscan(call->send, call->recv, call->count, call->type, call->op, call->comm,
+                    call->stream);
 }
 
 static ecclResult_t broadcast(const struct call *call) {
@@ -100,6 +109,8 @@ static ecclResult_t ping_pong(const struct call *call) {
 const struct collective collectives[] = {
     {"all_reduce", FLOW_WHOLE, REDUCES, 2, all_reduce},
     {"reduce", FLOW_WHOLE, REDUCES | TO_ROOT, 0, reduce},
+    {"scan", FLOW_WHOLE, REDUCES | INCLUSIVE_PREFIX, 0, scan},
+    {"exscan", FLOW_WHOLE, REDUCES | EXCLUSIVE_PREFIX, 0, exscan},
     {"broadcast", FLOW_WHOLE, FROM_ROOT, 0, broadcast},
     {"all_gather", FLOW_GATHER, 0, 1, all_gather},
     {"reduce_scatter", FLOW_SCATTER, REDUCES, 1, reduce_scatter},
@@ -117,20 +128,9 @@ const struct collective collectives[] = {
     {.name = NULL},
 };
 
-static bool same_letters(const char *left, const char *right) {
-  for (;; left++, right++) {
-    left += strspn(left, "_");
-    right += strspn(right, "_");
-    if (tolower((unsigned char)*left) != tolower((unsigned char)*right))
-      return false;
-    if (!*left)
-      return true;
-  }
-}
-
 const struct collective *collective_named(const char *name) {
   for (const struct collective *collective = collectives; collective->name; collective++)
-    if (same_letters(name, collective->name))
+    if (names_are_equal(name, collective->name))
       return collective;
   return NULL;
 }

@@ -52,6 +52,8 @@ enum trait {
   NEVER_IN_PLACE = 16,
   NOT_TUNED = 32,  /* the collective has no algorithms, or no size that all ranks know */
   ROUND_TRIP = 64, /* between partners */
+  INCLUSIVE_PREFIX = 128,
+  EXCLUSIVE_PREFIX = 256,
 };
 
 struct collective {
@@ -67,8 +69,15 @@ struct collective {
 /* Ends with an entry that has no name. */
 extern const struct collective collectives[];
 
-/* Ignores underscores and letter case. Returns NULL for an unknown name. */
+/* Ignores underscores, dashes and letter case. Returns NULL for an unknown name. */
 const struct collective *collective_named(const char *name);
+
+/* How many ranks' inputs make up the result of a reduction on this rank. */
+static inline int collective_terms(const struct collective *collective, const struct call *call) {
+  if (collective->traits & (INCLUSIVE_PREFIX | EXCLUSIVE_PREFIX))
+    return call->rank + !(collective->traits & EXCLUSIVE_PREFIX);
+  return call->nranks;
+}
 
 /* The bus bandwidth divided by the algorithm bandwidth. */
 double collective_bus_factor(const struct collective *collective, int nranks);

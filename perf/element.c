@@ -34,11 +34,17 @@ enum {
 };
 
 const struct reduction reductions[] = {
-    {"sum", ADD, ALL_KINDS, ecclSum},         {"prod", MULTIPLY, ALL_KINDS, ecclProd},
-    {"max", MAXIMUM, ORDERED_KINDS, ecclMax}, {"min", MINIMUM, ORDERED_KINDS, ecclMin},
-    {"avg", AVERAGE, NUMBER_KINDS, ecclAvg},  {"mulsum", SCALED_ADD, NUMBER_KINDS, ecclSum},
-    {"band", BIT_AND, BIT_KINDS, ecclBitAnd}, {"bor", BIT_OR, BIT_KINDS, ecclBitOr},
-    {"bxor", BIT_XOR, BIT_KINDS, ecclBitXor}, {.name = NULL},
+    {"sum", ADD, ALL_KINDS, .eccl = ecclSum},
+    {"prod", MULTIPLY, ALL_KINDS, .eccl = ecclProd},
+    {"max", MAXIMUM, ORDERED_KINDS, .eccl = ecclMax},
+    {"min", MINIMUM, ORDERED_KINDS, .eccl = ecclMin},
+    {"avg", AVERAGE, NUMBER_KINDS, .eccl = ecclAvg},
+    {"mulsum", SCALED_ADD, NUMBER_KINDS, .eccl = ecclSum},
+    {"band", BIT_AND, BIT_KINDS, .eccl = ecclBitAnd},
+    {"bor", BIT_OR, BIT_KINDS, .eccl = ecclBitOr},
+    {"bxor", BIT_XOR, BIT_KINDS, .eccl = ecclBitXor},
+    {"function", BIT_XOR, BIT_KINDS, .is_function = true},
+    {.name = NULL},
 };
 
 const struct element_type *element_type_named(const char *name) {
@@ -53,6 +59,12 @@ const struct reduction *reduction_named(const char *name) {
     if (!strcasecmp(name, reduction->name))
       return reduction;
   return NULL;
+}
+
+void element_xor(const void *left, const void *right, void *out, size_t count, void *type) {
+  size_t bytes = count * ((const struct element_type *)type)->size;
+  for (size_t i = 0; i < bytes; i++)
+    ((uint8_t *)out)[i] = ((const uint8_t *)left)[i] ^ ((const uint8_t *)right)[i];
 }
 
 static void store_bits(void *element, size_t size, uint64_t bits) {

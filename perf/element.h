@@ -32,6 +32,7 @@ struct reduction {
   enum arithmetic arithmetic;
   unsigned kinds;   /* a mask of the kinds of type that support this reduction */
   ecclRedOp_t eccl; /* unused for SCALED_ADD, whose operation is created at run time */
+  bool is_function; /* both libraries are given element_xor */
 };
 
 /* Each table ends with an entry that has no name. */
@@ -41,6 +42,9 @@ extern const struct reduction reductions[];
 /* Both return NULL for an unknown name. */
 const struct element_type *element_type_named(const char *name);
 const struct reduction *reduction_named(const char *name);
+
+/* An ecclReduceFunction_t. `type` is a struct element_type. */
+void element_xor(const void *left, const void *right, void *out, size_t count, void *type);
 
 /* Floating types round to nearest even and integers towards zero. `value` must be in range. */
 void element_store(const struct element_type *type, void *element, double complex value);

@@ -84,6 +84,8 @@ static int run(struct job *job, int argc, char **argv) {
   enum options_status status = options_parse(&options, argc, argv, job);
   if (status != OPTIONS_RUN)
     return status == OPTIONS_PRINTED_HELP ? EXIT_SUCCESS : EXIT_USAGE;
+  if (options.timeout)
+    setenv("ECCL_TIMEOUT", options.timeout, 1);
   if (options.sets_errhandler)
     mpi_set_errhandler();
   return options.tuning_path ? tune(job, &options) : sweep(job, &options);

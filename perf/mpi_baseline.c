@@ -111,6 +111,16 @@ static int reduce_in_mpi(const struct call *call) {
                     call->mpi->op, call->root, WORLD);
 }
 
+static int scan_in_mpi(const struct call *call) {
+  return MPI_Scan(send_in_mpi(call), call->recv, (int)call->count, call->mpi->type, call->mpi->op,
+                  WORLD);
+}
+
+static int exscan_in_mpi(const struct call *call) {
+  return MPI_Exscan(send_in_mpi(call), call->recv, (int)call->count, call->mpi->type, call->mpi->op,
+                    WORLD);
+}
+
 /* MPI's broadcast has one buffer, whereas ECCL's root also fills its output. The root makes that
  * copy after the broadcast, so that no peer waits for it. */
 static int broadcast_in_mpi(const struct call *call) {
@@ -207,6 +217,8 @@ static const struct {
 } calls[] = {
     {"all_reduce", all_reduce_in_mpi},
     {"reduce", reduce_in_mpi},
+    {"scan", scan_in_mpi},
+    {"exscan", exscan_in_mpi},
     {"broadcast", broadcast_in_mpi},
     {"all_gather", all_gather_in_mpi},
     {"reduce_scatter", reduce_scatter_in_mpi},
@@ -247,6 +259,22 @@ static MPI_Datatype type_in_mpi(const struct element_type *type) {
   return types[type->eccl];
 }
 
+static const struct element_type *type_of_function;
+
+// NOLINTNEXTLINE(readability-non-const-parameter): MPI fixes the signature.
+static void xor_in_mpi(void *left, void *right, int *count, MPI_Datatype *type) {
+  (void)type;
+  element_xor(left, right, right, (size_t)*count, (void *)type_of_function);
+}
+
+static MPI_Op function_in_mpi(const struct element_type *type) {
+  static MPI_Op op;
+  if (!type_of_function)
+    MPI_Op_create(xor_in_mpi, true, &op);
+  type_of_function = type;
+  return op;
+}
+
 /* Returns MPI_OP_NULL if MPI has no such reduction. */
 static MPI_Op reduction_in_mpi(const struct reduction *reduction, const struct element_type *type) {
   const struct {
@@ -262,6 +290,8 @@ static MPI_Op reduction_in_mpi(const struct reduction *reduction, const struct e
       [BIT_OR] = {MPI_BOR, MPI_LOR},
       [BIT_XOR] = {MPI_BXOR, MPI_LXOR},
   };
+  if (reduction->is_function)
+    return function_in_mpi(type);
   if (type->kind == KIND_FLOAT && type->size < sizeof(float))
     return MPI_OP_NULL;
   return type->kind == KIND_BOOL ? ops[reduction->arithmetic].op_for_bool

@@ -1,8 +1,9 @@
 #include "options.h"
 
+#include "../src/base/parsing.h"
+#include "help.h"
 #include "timing.h"
 
-#include <ctype.h>
 #include <getopt.h>
 #include <limits.h>
 #include <stdarg.h>
@@ -11,10 +12,8 @@
 #include <string.h>
 #include <strings.h>
 
-#define LARGEST_SIZE 0x1p50
+#define LARGEST_SIZE (UINT64_C(1) << 50)
 #define MAX_OWN_RANKS 4096
-#define HELP_COLUMNS 80
-#define DEFAULT_TUNING_PATH "eccl-tuning.txt"
 
 enum {
   FLAG_BRIEF = UCHAR_MAX + 1,
@@ -26,7 +25,7 @@ enum {
   FLAG_TUNE
 };
 
-#define SHORT_FLAGS ":b:e:i:f:n:w:d:o:r:c:R:J:h"
+#define SHORT_FLAGS ":b:e:i:f:n:w:d:o:r:c:R:J:t:g:m:N:a:z:T:u:S:M:I:K:p:y:C:x:V:G:D:h"
 static const struct option long_flags[] = {
     {"minbytes", required_argument, NULL, 'b'},
     {"maxbytes", required_argument, NULL, 'e'},
@@ -40,6 +39,25 @@ static const struct option long_flags[] = {
     {"check", required_argument, NULL, 'c'},
     {"local_register", required_argument, NULL, 'R'},
     {"output_file", required_argument, NULL, 'J'},
+    {"nthreads", required_argument, NULL, 't'},
+    {"ngpus", required_argument, NULL, 'g'},
+    {"agg_iters", required_argument, NULL, 'm'},
+    {"run_cycles", required_argument, NULL, 'N'},
+    {"average", required_argument, NULL, 'a'},
+    {"blocking", required_argument, NULL, 'z'},
+    {"timeout", required_argument, NULL, 'T'},
+    {"unalign", required_argument, NULL, 'u'},
+    {"report_timestamps", required_argument, NULL, 'S'},
+    {"memory", required_argument, NULL, 'M'},
+    {"per_iter_timing", required_argument, NULL, 'I'},
+    {"per_iter_skip", required_argument, NULL, 'K'},
+    {"parallel_init", required_argument, NULL, 'p'},
+    {"stream_null", required_argument, NULL, 'y'},
+    {"report_cputime", required_argument, NULL, 'C'},
+    {"cta_policy", required_argument, NULL, 'x'},
+    {"device_cta_count", required_argument, NULL, 'V'},
+    {"cudagraph", required_argument, NULL, 'G'},
+    {"device_implementation", required_argument, NULL, 'D'},
     {"brief", no_argument, NULL, FLAG_BRIEF},
     {"compare", required_argument, NULL, FLAG_COMPARE},
     {"device", required_argument, NULL, FLAG_DEVICE},
@@ -51,64 +69,13 @@ static const struct option long_flags[] = {
     {.name = NULL},
 };
 
-static const char usage[] =
-    "Usage: mpirun -n RANKS eccl-perf COLLECTIVE [FLAG]...\n"
-    "       mpirun -n RANKS eccl-perf [COLLECTIVE] [FLAG]... --tune[=FILE]\n"
-    "       eccl-perf --ranks RANKS COLLECTIVE [FLAG]...\n"
-    "Times one of ECCL's collectives over a range of sizes, and checks its results.\n"
-    "Defaults are in parentheses.\n"
-    "\n"
-    "  -b, --minbytes SIZE      first size; K, M and G are powers of 1024 (32M)\n"
-    "  -e, --maxbytes SIZE      last size (32M)\n"
-    "  -i, --stepbytes SIZE     add SIZE to get the next size (1M)\n"
-    "  -f, --stepfactor N       multiply the size by N instead\n"
-    "  -n, --iters N            timed calls (as many as fit in about 0.2 s)\n"
-    "  -w, --warmup_iters N     untimed calls before the timed ones (20; 1 from 1M up)\n"
-    "  -c, --check N            checked calls after the timed ones; 0 for none (1)\n"
-    "  -d, --datatype TYPE|all  element type (float)\n"
-    "  -o, --op REDUCTION|all   reduction (sum)\n"
-    "  -r, --root RANK|all      root (0; with --compare it rotates with every call)\n"
-    "  -R, --local_register 1   allocate the buffers with ecclMemAlloc (0)\n"
-    "  -J, --output_file FILE   also write the results as JSON\n"
-    "      --ranks N            start N ranks on this host, without MPI\n"
-    "      --compare mpi        alternate with MPI, and add its time and the ratio\n"
-    "      --brief              time only out of place, for a quarter of the time\n"
-    "      --read-result        read the result after each call, inside the timing\n"
-    "      --errhandler         replace MPI's fatal error handler, so that a preloaded\n"
-    "                           MPI bridge prepares to recover from errors\n"
-    "      --device ADAPTOR     put the buffers on a device: cuda, opencl or a plugin\n"
-    "      --compare plain      with --device: alternate with copying the buffers to\n"
-    "                           the host, calling ECCL there and copying them back\n"
-    "      --tune[=FILE]        time every algorithm, doubling the size from 8 bytes,\n"
-    "                           and write a file for ECCL_TUNING_FILE (" DEFAULT_TUNING_PATH ")\n"
-    "  -h, --help               print this text\n";
-
 struct parser {
   struct options *options;
   int nranks;
   bool has_mpi, ranks_given, min_given, step_given, root_given, wants_help;
+  size_t gpus, threads;
   char error[256];
 };
-
-static void print_word(const char *word, int *column) {
-  if (*column + (int)strlen(word) >= HELP_COLUMNS)
-    *column = printf("\n ") - 1;
-  *column += printf(" %s", word);
-}
-
-static void print_help(void) {
-  fputs(usage, stdout);
-  int column = printf("\nCollectives:");
-  for (const struct collective *collective = collectives; collective->name; collective++)
-    print_word(collective->name, &column);
-  column = printf("\nTypes:");
-  for (const struct element_type *type = element_types; type->name; type++)
-    print_word(type->name, &column);
-  column = printf("\nReductions:");
-  for (const struct reduction *reduction = reductions; reduction->name; reduction++)
-    print_word(reduction->name, &column);
-  putchar('\n');
-}
 
 /* Keeps only the first error, because later errors may follow from it. */
 __attribute__((format(printf, 2, 3))) static void reject(struct parser *parser, const char *format,
@@ -124,25 +91,17 @@ __attribute__((format(printf, 2, 3))) static void reject(struct parser *parser, 
 static size_t parse_number(struct parser *parser, int flag, const char *text, int min, int max) {
   char *end;
   long long number = strtoll(text, &end, 10);
-  if (end == text || *end || number < min || number > max)
-    reject(parser, "-%c takes a whole number from %d to %d, not '%s'", flag, min, max, text);
-  return (size_t)number;
+  if (end != text && !*end && min <= number && number <= max)
+    return (size_t)number;
+  reject(parser, "-%c takes a whole number from %d to %d, not '%s'", flag, min, max, text);
+  return (size_t)min;
 }
 
-static size_t parse_size(struct parser *parser, int flag, const char *text) {
-  static const char units[] = "KMG";
-  char *end;
-  double size = strtod(text, &end);
-  const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
-  if (unit) {
-    size *= 1 << 10 * (unit - units + 1);
-    end++;
-  }
-  if (toupper((unsigned char)*end) == 'B')
-    end++;
-  if (isdigit((unsigned char)*text) && !*end && size <= LARGEST_SIZE)
-    return (size_t)size;
-  reject(parser, "-%c takes a size such as 8, 64K or 1.5G, not '%s'", flag, text);
+static size_t parse_bytes(struct parser *parser, int flag, const char *text) {
+  uint64_t bytes = 0;
+  if (parse_size(text, &bytes) && bytes <= LARGEST_SIZE)
+    return bytes;
+  reject(parser, "-%c takes a size such as " SIZE_EXAMPLES ", not '%s'", flag, text);
   return 0;
 }
 
@@ -153,14 +112,24 @@ static int parse_ranks(const char *text) {
   return !*end && ranks >= 1 && ranks <= MAX_OWN_RANKS ? (int)ranks : 0;
 }
 
+static bool has_launcher(void) {
+  return getenv("PMIX_RANK") || getenv("PMI_RANK");
+}
+
+/* In nccl-tests, -g and -t put several ranks into a process. Here each gets a process. */
 int options_own_ranks(int argc, char **argv) {
   int ranks = 0;
+  int factors[] = {1, 1};
   /* The dash keeps the words in their order, for the second pass. */
-  for (int flag; (flag = getopt_long(argc, argv, "-" SHORT_FLAGS, long_flags, NULL)) != -1;)
+  for (int flag; (flag = getopt_long(argc, argv, "-" SHORT_FLAGS, long_flags, NULL)) != -1;) {
     if (flag == FLAG_RANKS && !(ranks = parse_ranks(optarg)))
       ranks = 1;
+    if (flag == 'g' || flag == 't')
+      factors[flag == 't'] = parse_ranks(optarg);
+  }
   optind = 0;
-  return ranks;
+  int product = factors[0] * factors[1];
+  return ranks || has_launcher() || product == 1 || product > MAX_OWN_RANKS ? ranks : product;
 }
 
 static bool means_all(const char *text) {
@@ -177,19 +146,74 @@ static void parse_root(struct parser *parser, const char *text) {
         (int)parse_number(parser, 'r', text, 0, parser->nranks - 1);
 }
 
+/* The flags of nccl-tests that few runs use. */
+static void parse_rare_flag(struct parser *parser, int flag, const char *text) {
+  static const enum rank_time averages[] = {TIME_OF_RANK_0, TIME_MEAN, TIME_OF_FASTEST,
+                                            TIME_OF_SLOWEST};
+  struct options *options = parser->options;
+  switch (flag) {
+  case 'g':
+  case 't':
+    parser->ranks_given = true;
+    *(flag == 'g' ? &parser->gpus : &parser->threads) =
+        parse_number(parser, flag, text, 1, MAX_OWN_RANKS);
+    break;
+  case 'm':
+    options->group_size = parse_number(parser, flag, text, 1, INT_MAX);
+    break;
+  case 'N':
+    options->cycles = parse_number(parser, flag, text, 0, INT_MAX);
+    break;
+  case 'a':
+    options->rank_time = averages[parse_number(parser, flag, text, 0, 3)];
+    break;
+  case 'z':
+    options->is_never_batched = parse_number(parser, flag, text, 0, 3);
+    break;
+  case 'T':
+    options->timeout = text;
+    if (!parse_duration(text, &(long double){0}))
+      reject(parser, "-T takes seconds or a time such as 5min, not '%s'", text);
+    break;
+  case 'u':
+    options->first_element = parse_number(parser, flag, text, 0, INT_MAX);
+    break;
+  case 'S':
+    options->reports_timestamps = parse_number(parser, flag, text, 0, 1);
+    break;
+  case 'M':
+    options->reports_memory = parse_number(parser, flag, text, 0, 1);
+    break;
+  case 'I':
+    options->reports_spread = parse_number(parser, flag, text, 0, 1);
+    break;
+  case 'K':
+    options->skipped_calls = parse_number(parser, flag, text, 0, INT_MAX);
+    break;
+  case 'G':
+  case 'D':
+    if (parse_number(parser, flag, text, 0, INT_MAX))
+      reject(parser, "-%c must be 0, because ECCL has no %s", flag,
+             flag == 'G' ? "calls that a CUDA graph can capture" : "kernels of its own on a GPU");
+    break;
+  default:
+    parse_number(parser, flag, text, 0, INT_MAX);
+  }
+}
+
 static void parse_flag(struct parser *parser, int flag, const char *text) {
   struct options *options = parser->options;
   switch (flag) {
   case 'b':
     parser->min_given = true;
-    options->min_bytes = parse_size(parser, flag, text);
+    options->min_bytes = parse_bytes(parser, flag, text);
     break;
   case 'e':
-    options->max_bytes = parse_size(parser, flag, text);
+    options->max_bytes = parse_bytes(parser, flag, text);
     break;
   case 'i':
     parser->step_given = true;
-    options->step_bytes = parse_size(parser, flag, text);
+    options->step_bytes = parse_bytes(parser, flag, text);
     break;
   case 'f':
     parser->step_given = true;
@@ -218,7 +242,7 @@ static void parse_flag(struct parser *parser, int flag, const char *text) {
     parse_root(parser, text);
     break;
   case 'R':
-    options->zero_copy = parse_number(parser, flag, text, 0, 1);
+    options->zero_copy = parse_number(parser, flag, text, 0, 2);
     break;
   case 'J':
     options->json_path = text;
@@ -249,8 +273,11 @@ static void parse_flag(struct parser *parser, int flag, const char *text) {
   case FLAG_TUNE:
     options->tuning_path = text ? text : DEFAULT_TUNING_PATH;
     break;
-  default:
+  case 'h':
     parser->wants_help = true;
+    break;
+  default:
+    parse_rare_flag(parser, flag, text);
   }
 }
 
@@ -262,7 +289,7 @@ static void parse_words(struct parser *parser, int argc, char **argv) {
   for (int flag; (flag = getopt_long(argc, argv, SHORT_FLAGS, long_flags, NULL)) != -1;) {
     if (flag == ':')
       reject(parser, "%s needs a value", argv[optind - 1]);
-    else if (flag == '?' && optopt && optopt != 'h' && optopt != FLAG_ERRHANDLER)
+    else if (flag == '?' && optopt && optopt != 'h' && optopt <= UCHAR_MAX)
       reject(parser, "unknown flag '-%c'", optopt);
     else if (flag == '?')
       reject(parser, "unknown flag '%s'", argv[optind - 1]);
@@ -305,8 +332,9 @@ static void fit_to_tuning(struct parser *parser) {
     reject(parser, "%s cannot be tuned", options->collective->name);
   if (options->compare || options->json_path)
     reject(parser, "--tune cannot be combined with %s", options->compare ? "--compare" : "-J");
-  if (!options->type || !options->reduction || options->reduction->arithmetic == SCALED_ADD)
-    reject(parser, "--tune takes one type, and one reduction other than mulsum");
+  if (!options->type || !options->reduction || options->reduction->arithmetic == SCALED_ADD ||
+      options->reduction->is_function)
+    reject(parser, "--tune takes one type, and one reduction other than mulsum or function");
 }
 
 static void check_combination(struct parser *parser) {
@@ -322,8 +350,18 @@ static void check_combination(struct parser *parser) {
     reject(parser, "--compare plain needs --device");
   if (options->device && (options->tuning_path || options->zero_copy))
     reject(parser, "--device cannot be combined with %s", options->zero_copy ? "-R" : "--tune");
-  if (options->device && options->reads_result)
-    reject(parser, "--device cannot be combined with --read-result");
+  if (options->device && (options->reads_result || options->first_element))
+    reject(parser, "--device cannot be combined with %s",
+           options->reads_result ? "--read-result" : "-u");
+  size_t per_process = parser->gpus * parser->threads;
+  if (per_process > 1 && (parser->has_mpi || per_process != (size_t)parser->nranks))
+    reject(parser,
+           "-g and -t ask for %zu ranks in each process, which has one; give that many to the "
+           "launcher or to --ranks",
+           per_process);
+  if (options->group_size > 1 && options->collective && options->collective->traits & ROUND_TRIP)
+    reject(parser, "-m must be 1 for %s, whose answer must wait for its message",
+           options->collective->name);
   if (options->step_bytes == 0 && options->step_factor == 1)
     reject(parser, "-i must be above 0");
   if (reduces && options->type && options->reduction &&
@@ -340,13 +378,19 @@ enum options_status options_parse(struct options *options, int argc, char **argv
                               .timed_calls = TIMING_AUTOMATIC,
                               .warmup_calls = TIMING_AUTOMATIC,
                               .checked_calls = 1,
+                              .group_size = 1,
+                              .cycles = 1,
                               .type = element_type_named("float"),
                               .reduction = reduction_named("sum")};
-  struct parser parser = {.options = options, .nranks = job->nranks, .has_mpi = job->mpi_version};
+  struct parser parser = {.options = options,
+                          .nranks = job->nranks,
+                          .has_mpi = job->mpi_version,
+                          .gpus = 1,
+                          .threads = 1};
   parse_words(&parser, argc, argv);
   if (parser.wants_help) {
     if (job->rank == 0)
-      print_help();
+      help_print();
     return OPTIONS_PRINTED_HELP;
   }
   if (!parser.has_mpi && !parser.ranks_given)

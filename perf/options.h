@@ -3,31 +3,36 @@
 #ifndef ECCL_PERF_OPTIONS_H
 #define ECCL_PERF_OPTIONS_H
 
-#include "collective.h"
-#include "element.h"
-#include "job.h"
+#include "workload.h"
 
 #define DEFAULT_BYTES ((size_t)32 << 20)
+#define DEFAULT_TUNING_PATH "eccl-tuning.txt"
 /* By default, --tune covers the sizes from TUNE_MIN_BYTES to DEFAULT_BYTES. */
 #define TUNE_MIN_BYTES ((size_t)8)
 
 struct options {
   const struct collective *collective; /* NULL to tune all */
   size_t min_bytes, max_bytes, step_bytes, step_factor;
-  size_t timed_calls, warmup_calls, checked_calls;
+  size_t timed_calls, warmup_calls, checked_calls, skipped_calls;
+  size_t group_size, first_element;
+  size_t cycles; /* 0 for no end */
+  enum rank_time rank_time;
   const struct element_type *type;   /* NULL for all */
   const struct reduction *reduction; /* NULL for all */
   int first_root, last_root;
   bool compare, zero_copy, is_brief, reads_result, sets_errhandler;
-  const char *device; /* the name of a device adaptor, or NULL */
-  bool plain;         /* --compare plain: the baseline is ECCL on host copies, not MPI */
+  bool is_never_batched, reports_spread, reports_timestamps, reports_memory;
+  const char *timeout; /* for ECCL_TIMEOUT, or NULL */
+  const char *device;  /* the name of a device adaptor, or NULL */
+  bool plain;          /* --compare plain: the baseline is ECCL on host copies, not MPI */
   const char *json_path;
   const char *tuning_path; /* NULL without --tune */
 };
 
 enum options_status { OPTIONS_RUN, OPTIONS_PRINTED_HELP, OPTIONS_REJECTED };
 
-/* Finds --ranks, before there are any. Returns 0 if it is absent, and 1 if its value is wrong. */
+/* How many ranks to start without a launcher, before there are any. Returns 0 if no flag asks for
+ * that, and 1 if its value is wrong. */
 int options_own_ranks(int argc, char **argv);
 
 /* Every rank parses the command line, and only rank 0 prints the help or the error. */

@@ -108,16 +108,16 @@ static double complex combine(enum arithmetic arithmetic, double complex left,
   }
 }
 
-static double complex reduced_value(const struct pattern_spec *spec, size_t index) {
+static double complex reduced_value(const struct pattern_spec *spec, int terms, size_t index) {
   enum arithmetic arithmetic = arithmetic_of(spec);
   double complex result = 0;
-  for (int rank = 0; rank < spec->nranks; rank++) {
+  for (int rank = 0; rank < terms; rank++) {
     double complex value = input_value(spec, rank, index);
     if (arithmetic == SCALED_ADD)
       value *= pattern_scalar(rank);
     result = rank == 0 ? value : combine(arithmetic, result, value);
   }
-  return arithmetic == AVERAGE ? result / (double)spec->nranks : result;
+  return arithmetic == AVERAGE ? result / (double)terms : result;
 }
 
 void pattern_of_input(struct pattern *pattern, const struct pattern_spec *spec, int rank) {
@@ -126,10 +126,10 @@ void pattern_of_input(struct pattern *pattern, const struct pattern_spec *spec, 
     element_store(spec->type, pattern->bytes + index * size, input_value(spec, rank, index));
 }
 
-void pattern_of_reduction(struct pattern *pattern, const struct pattern_spec *spec) {
+void pattern_of_reduction(struct pattern *pattern, const struct pattern_spec *spec, int terms) {
   size_t size = pattern->element_size = spec->type->size;
   for (size_t index = 0; index < PATTERN_PERIOD; index++)
-    element_store(spec->type, pattern->bytes + index * size, reduced_value(spec, index));
+    element_store(spec->type, pattern->bytes + index * size, reduced_value(spec, terms, index));
 }
 
 void pattern_write(const struct pattern *pattern, char *buffer, size_t count) {

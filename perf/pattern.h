@@ -26,7 +26,8 @@ struct pattern {
 int pattern_scalar(int rank);
 
 void pattern_of_input(struct pattern *pattern, const struct pattern_spec *spec, int rank);
-void pattern_of_reduction(struct pattern *pattern, const struct pattern_spec *spec);
+/* Of the inputs of the first `terms` ranks. */
+void pattern_of_reduction(struct pattern *pattern, const struct pattern_spec *spec, int terms);
 
 void pattern_write(const struct pattern *pattern, char *buffer, size_t count);
 /* Counts the elements of `buffer` that differ from the pattern, starting at its element `first`. */

@@ -12,16 +12,18 @@ source scripts/packages.sh
 home=$PWD/build/peers
 cores=$(usable_cores)
 
-calls=(all_reduce reduce broadcast all_gather reduce_scatter all_to_all gather scatter all_gather_v
-  reduce_scatter_v all_to_all_v gather_v scatter_v barrier sendrecv ping_pong)
+calls=(all_reduce reduce scan exscan broadcast all_gather reduce_scatter all_to_all gather scatter
+  all_gather_v reduce_scatter_v all_to_all_v gather_v scatter_v barrier sendrecv ping_pong)
 zero_copy_calls=(all_reduce broadcast all_gather all_to_all gather sendrecv ping_pong)
-workloads=("${calls[@]/#/heap/}" "${zero_copy_calls[@]/#/zero_copy/}"
+function_calls=(all_reduce reduce reduce_scatter scan)
+workloads=("${calls[@]/#/heap/}" "${function_calls[@]/#/function/}" "${zero_copy_calls[@]/#/zero_copy/}"
   "${zero_copy_calls[@]/#/zero_copy_read/}" "${calls[@]/#/6_ranks/}" "${calls[@]/#/8_ranks/}")
 
 # The number of ranks, two first sizes, and eccl-perf's other flags. Each workload runs from both
 # first sizes, so that only half of its sizes are powers of two.
 declare -A setups=(
   [heap]="2 8 24 -e 128M -f 2"
+  [function]="2 8 24 -e 128M -f 2 -o function -d int32"
   [zero_copy]="2 64K 96K -e 128M -f 2 -R 1"
   [zero_copy_read]="2 64K 96K -e 128M -f 2 -R 1 --read-result"
   [6_ranks]="6 32 144 -e 16M -f 8"

@@ -12,6 +12,7 @@ from statistics import geometric_mean
 
 SETUPS = {
     "heap": "2 ranks",
+    "function": "user's function",
     "zero_copy": "ecclMemAlloc",
     "zero_copy_read": "ecclMemAlloc, result read",
     "6_ranks": "6 ranks",

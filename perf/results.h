@@ -12,7 +12,7 @@ struct run_info {
   const char *device;     /* or NULL */
   bool baseline_is_plain; /* the baseline is ECCL on host copies, not MPI */
   int nranks;
-  bool compare, checked, root_rotates;
+  bool compare, checked, root_rotates, has_spreads, has_timestamps;
   char eccl_version[32];
   const char *mpi_version; /* NULL unless MPI has started the ranks */
 };
@@ -20,6 +20,7 @@ struct run_info {
 struct measurement {
   bool taken;
   struct timing timing;
+  struct spread spread;                      /* if the run has_spreads */
   double algorithm_bandwidth, bus_bandwidth; /* ECCL's, in GB/s */
   uint64_t wrong[LIBRARY_COUNT];
 };

@@ -4,6 +4,8 @@
 #include "json.h"
 #include "table.h"
 
+#include <sys/resource.h>
+
 struct sweep {
   const struct job *job;
   const struct options *options;
@@ -16,8 +18,12 @@ struct sweep {
 static struct measurement measure(struct workload *workload, const struct options *options,
                                   bool with_baseline) {
   struct measurement measurement = {.taken = true};
+  workload->group_size = options->group_size;
   measurement.timing =
       timing_measure(workload, with_baseline, options->warmup_calls, options->timed_calls);
+  if (options->reports_spread)
+    measurement.spread = timing_spread(workload, options->skipped_calls, options->timed_calls);
+  workload->group_size = 1;
   measurement.algorithm_bandwidth =
       (double)workload->call.bytes / 1e9 / measurement.timing.seconds[LIBRARY_ECCL];
   measurement.bus_bandwidth = measurement.algorithm_bandwidth *
@@ -89,6 +95,15 @@ static void run_types(struct sweep *sweep) {
   }
 }
 
+static void report_memory(const struct job *job) {
+  struct rusage usage;
+  getrusage(RUSAGE_SELF, &usage);
+  double mebibytes = (double)usage.ru_maxrss / 1024;
+  job_combine(&mebibytes, 1, COMBINE_MAX);
+  if (job->rank == 0)
+    printf("#\n# Peak resident memory of a rank, with its buffers: %.1f MiB\n", mebibytes);
+}
+
 bool sweep_run(const struct job *job, const struct options *options, FILE *json) {
   bool has_root = options->collective->traits & (FROM_ROOT | TO_ROOT);
   struct sweep sweep = {
@@ -102,9 +117,14 @@ bool sweep_run(const struct job *job, const struct options *options, FILE *json)
                .baseline_is_plain = options->plain,
                .compare = options->compare,
                .checked = options->checked_calls > 0,
+               .has_spreads = options->reports_spread,
+               .has_timestamps = options->reports_timestamps,
                .root_rotates = has_root && options->first_root == NO_FIXED_ROOT},
       .workload = {.collective = options->collective,
                    .is_brief = options->is_brief,
+                   .is_never_batched = options->is_never_batched,
+                   .rank_time = options->rank_time,
+                   .first_element = options->first_element,
                    .reads_result = options->reads_result,
                    .baseline_is_plain = options->plain},
   };
@@ -117,7 +137,10 @@ bool sweep_run(const struct job *job, const struct options *options, FILE *json)
   if (json)
     json_begin(json, &sweep.info);
 
-  run_types(&sweep);
+  for (size_t cycle = 0; cycle < options->cycles || !options->cycles; cycle++)
+    run_types(&sweep);
+  if (options->reports_memory)
+    report_memory(job);
 
   if (job->rank == 0)
     table_end(&sweep.info, &sweep.summary);

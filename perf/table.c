@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <time.h>
 
 #define CASE_COLUMNS "%10s %10s %10s %6s %4s"
 #define ECCL_COLUMNS "  %8s %6s %6s %6s"
@@ -80,16 +81,32 @@ static void print_mpi(const struct measurement *measurement, bool compared) {
   printf(" %6.2f", measurement->timing.ratio);
 }
 
+static void print_timestamp(void) {
+  char text[32];
+  strftime(text, sizeof text, "%Y-%m-%d %H:%M:%S", localtime(&(time_t){time(NULL)}));
+  printf("  %s", text);
+}
+
+static void print_spread(const char *placement, const struct spread *spread) {
+  printf("# %s, single calls: least %.2f us, 99th percentile %.2f, most %.2f\n", placement,
+         spread->least * 1e6, spread->percentile_99 * 1e6, spread->most * 1e6);
+}
+
 void table_add(const struct run_info *info, const struct result_row *row) {
   printf(" %10zu %10zu %10s %6s %4d", row->bytes, row->count, row->type, row->reduction, row->root);
   for (int placement = 0; placement < PLACEMENT_COUNT; placement++)
     print_eccl(&row->measurements[placement], info->checked);
   for (int placement = 0; info->compare && placement < PLACEMENT_COUNT; placement++)
     print_mpi(&row->measurements[placement], row->compared);
+  if (info->has_timestamps)
+    print_timestamp();
   if (row->skip_reason)
     printf("  # %s", row->skip_reason);
   putchar('\n');
 
+  for (int placement = 0; info->has_spreads && placement < PLACEMENT_COUNT; placement++)
+    if (row->measurements[placement].taken)
+      print_spread(placement_names[placement], &row->measurements[placement].spread);
   for (int placement = 0; placement < PLACEMENT_COUNT; placement++)
     if (row->measurements[placement].wrong[LIBRARY_BASELINE])
       printf("# %s got %" PRIu64 " elements wrong, %s\n", baseline_name(info),

@@ -18,6 +18,7 @@
 #define MIN_ROUNDS 12
 #define MAX_ROUNDS 200
 #define CANDIDATE_ROUNDS 5
+#define SPREAD_CALLS 100
 
 struct timer {
   struct workload *workload;
@@ -42,9 +43,22 @@ static double time_calls(struct workload *workload, enum library library, size_t
   return seconds;
 }
 
-/* Returns the slowest rank's seconds for one call, averaged over the turn. */
-static double time_turn(const struct timer *timer, enum library library, size_t first_call,
-                        size_t calls) {
+static void combine_over_ranks(const struct workload *workload, double *seconds, size_t count) {
+  enum rank_time whose = workload->rank_time;
+  double sign = whose == TIME_OF_FASTEST ? -1 : 1;
+  double weight = whose == TIME_MEAN ? 1.0 / workload->call.nranks : sign;
+  if (whose == TIME_OF_RANK_0)
+    weight = workload->call.rank == 0;
+  for (size_t i = 0; i < count; i++)
+    seconds[i] *= weight;
+  job_combine(seconds, count, whose == TIME_MEAN ? COMBINE_SUM : COMBINE_MAX);
+  for (size_t i = 0; i < count; i++)
+    seconds[i] *= sign / (double)(workload->group_size ? workload->group_size : 1);
+}
+
+/* Returns the seconds of each of the turn's calls, or of its one batch. The caller frees them. */
+static double *take_samples(const struct timer *timer, enum library library, size_t first_call,
+                            size_t calls) {
   struct workload *workload = timer->workload;
   size_t sample_count = timer->batched ? 1 : calls;
   double *seconds = job_allocate(sample_count, sizeof *seconds);
@@ -55,9 +69,16 @@ static double time_turn(const struct timer *timer, enum library library, size_t 
     workload_upload(workload);
     seconds[sample] = time_calls(workload, library, calls / sample_count);
   }
-  job_combine(seconds, sample_count, COMBINE_MAX);
+  combine_over_ranks(workload, seconds, sample_count);
+  return seconds;
+}
+
+/* Returns the seconds for one call, averaged over the turn. */
+static double time_turn(const struct timer *timer, enum library library, size_t first_call,
+                        size_t calls) {
+  double *seconds = take_samples(timer, library, first_call, calls);
   double total = 0;
-  for (size_t sample = 0; sample < sample_count; sample++)
+  for (size_t sample = 0; sample < (timer->batched ? 1 : calls); sample++)
     total += seconds[sample];
   free(seconds);
   return total / (double)calls;
@@ -115,7 +136,7 @@ static bool needs_round(const struct timer *timer, size_t rounds, size_t timed_c
 static void timer_init(struct timer *timer, struct workload *workload, int libraries) {
   timer->workload = workload;
   timer->libraries = libraries;
-  timer->batched = workload->call.bytes < REWRITE_BYTES;
+  timer->batched = workload->call.bytes < REWRITE_BYTES && !workload->is_never_batched;
   struct pattern_spec spec = {workload->type, workload->reduction, workload->call.nranks,
                               workload->serial};
   pattern_of_input(&timer->input, &spec, workload->call.rank);
@@ -155,6 +176,19 @@ struct timing timing_measure(struct workload *workload, bool with_baseline, size
   timing.seconds[LIBRARY_BASELINE] = median(baseline, timing.rounds);
   timing.ratio = median(ratios, timing.rounds);
   return timing;
+}
+
+struct spread timing_spread(struct workload *workload, size_t skipped_calls, size_t timed_calls) {
+  struct timer timer;
+  timer_init(&timer, workload, 1);
+  timer.batched = false;
+  size_t calls = timed_calls == TIMING_AUTOMATIC ? SPREAD_CALLS : timed_calls;
+  double *seconds = take_samples(&timer, LIBRARY_ECCL, 0, skipped_calls + calls);
+  double *kept = seconds + skipped_calls;
+  qsort(kept, calls, sizeof *kept, compare_doubles);
+  struct spread spread = {kept[0], kept[(99 * calls - 1) / 100], kept[calls - 1]};
+  free(seconds);
+  return spread;
 }
 
 struct samples {

@@ -23,6 +23,13 @@ struct timing {
 struct timing timing_measure(struct workload *workload, bool with_baseline, size_t warmup_calls,
                              size_t timed_calls);
 
+/* In seconds, of ECCL's calls when each is timed alone. */
+struct spread {
+  double least, percentile_99, most;
+};
+
+struct spread timing_spread(struct workload *workload, size_t skipped_calls, size_t timed_calls);
+
 /* One of the algorithms that the tuner compares, with a communicator on which it is forced. */
 struct candidate {
   char name[32];

@@ -24,15 +24,16 @@ static void free_buffer(char *buffer, bool zero_copy) {
 
 void workload_allocate_buffers(struct workload *workload, size_t bytes, bool zero_copy) {
   workload->zero_copy = zero_copy;
-  workload->send_buffer = allocate_buffer(bytes, zero_copy);
-  workload->recv_buffer = allocate_buffer(bytes, zero_copy);
+  bytes += workload->first_element * ELEMENT_MAX_SIZE;
+  workload->send_memory = allocate_buffer(bytes, zero_copy);
+  workload->recv_memory = allocate_buffer(bytes, zero_copy);
 }
 
 void workload_free_buffers(struct workload *workload) {
   if (workload->device)
     device_destroy(workload->device);
-  free_buffer(workload->send_buffer, workload->zero_copy);
-  free_buffer(workload->recv_buffer, workload->zero_copy);
+  free_buffer(workload->send_memory, workload->zero_copy);
+  free_buffer(workload->recv_memory, workload->zero_copy);
 }
 
 size_t workload_block_count(const struct workload *workload, int rank, int block) {
@@ -63,13 +64,17 @@ static void lay_out_blocks(struct workload *workload) {
 }
 
 static bool creates_op(const struct workload *workload) {
-  return workload->reduction && workload->reduction->arithmetic == SCALED_ADD;
+  return workload->reduction &&
+         (workload->reduction->arithmetic == SCALED_ADD || workload->reduction->is_function);
 }
 
 static void choose_op(struct workload *workload) {
   struct call *call = &workload->call;
   call->op = workload->reduction->eccl;
-  if (creates_op(workload)) {
+  if (workload->reduction->is_function) {
+    job_require(ecclRedOpCreate(&call->op, element_xor, (void *)workload->type, 1, call->type, true,
+                                call->comm));
+  } else if (creates_op(workload)) {
     _Alignas(max_align_t) char scalar[ELEMENT_MAX_SIZE];
     element_store(workload->type, scalar, pattern_scalar(call->rank));
     job_require(ecclRedOpCreatePreMulSum(&call->op, scalar, call->type, ecclScalarHostImmediate,
@@ -82,6 +87,8 @@ void workload_open(struct workload *workload, const struct job *job, size_t byte
   size_t blocks = flow == FLOW_WHOLE ? 1 : (size_t)job->nranks;
   size_t count = bytes / workload->type->size / blocks;
   workload->total_count = count * blocks;
+  workload->send_buffer = workload->send_memory + workload->first_element * workload->type->size;
+  workload->recv_buffer = workload->recv_memory + workload->first_element * workload->type->size;
   workload->call = (struct call){.count = count,
                                  .bytes = workload->total_count * workload->type->size,
                                  .rank = job->rank,
@@ -200,17 +207,34 @@ static void read_result(const struct workload *workload, enum library library) {
     (void)result[offset];
 }
 
+static void call_once(const struct workload *workload, enum library library) {
+  if (!workload->device)
+    call_on_host(workload, library);
+  else if (library == LIBRARY_ECCL)
+    call_on_device(workload);
+  else
+    call_through_host(workload);
+}
+
+/* The baseline has no groups, and makes the calls one by one. */
+static void call_group(const struct workload *workload, enum library library) {
+  if (library == LIBRARY_ECCL)
+    job_require(ecclGroupStart());
+  for (size_t done = 0; done < workload->group_size; done++)
+    call_once(workload, library);
+  if (library == LIBRARY_ECCL)
+    job_require(ecclGroupEnd());
+}
+
 void workload_call(struct workload *workload, enum library library, size_t calls) {
   struct call *call = &workload->call;
   for (size_t done = 0; done < calls; done++) {
     if (done > 0 && workload->root == NO_FIXED_ROOT && ++call->root == call->nranks)
       call->root = 0;
-    if (!workload->device)
-      call_on_host(workload, library);
-    else if (library == LIBRARY_ECCL)
-      call_on_device(workload);
+    if (workload->group_size > 1)
+      call_group(workload, library);
     else
-      call_through_host(workload);
+      call_once(workload, library);
     if (workload->reads_result && workload_receives(workload))
       read_result(workload, library);
   }
@@ -230,5 +254,7 @@ bool workload_sends(const struct workload *workload) {
 }
 
 bool workload_receives(const struct workload *workload) {
+  if (!collective_terms(workload->collective, &workload->call))
+    return false;
   return !(workload->collective->traits & TO_ROOT) || workload->call.rank == workload->call.root;
 }

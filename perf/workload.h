@@ -12,6 +12,9 @@
 /* The root rotates with every call, or the collective has no root. */
 #define NO_FIXED_ROOT (-1)
 
+/* Whose time counts. */
+enum rank_time { TIME_OF_SLOWEST, TIME_OF_RANK_0, TIME_MEAN, TIME_OF_FASTEST };
+
 struct workload {
   const struct collective *collective;
   const struct element_type *type;
@@ -19,10 +22,14 @@ struct workload {
   int root;
   bool reads_result; /* after each call, as a program would */
   bool is_brief;     /* timed only out of place, and in fewer rounds */
-  unsigned serial;   /* the row's number, which varies the data and the checked root */
+  bool is_never_batched;
+  enum rank_time rank_time;
+  size_t group_size;    /* from 2 up, workload_call makes a group of so many for each call */
+  size_t first_element; /* where the buffers start in their memory */
+  unsigned serial;      /* the row's number, which varies the data and the checked root */
 
   /* Set by workload_allocate_buffers. */
-  char *send_buffer, *recv_buffer;
+  char *send_memory, *recv_memory;
   bool zero_copy;
 
   /* NULL without --device. The host's buffers mirror the device's, so that inputs are written and
@@ -31,6 +38,7 @@ struct workload {
   bool baseline_is_plain; /* the baseline is ECCL on host copies, not MPI */
 
   /* Set by workload_open. */
+  char *send_buffer, *recv_buffer;
   size_t total_count, send_count, recv_count;
   struct call call;
 };

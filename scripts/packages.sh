@@ -11,6 +11,8 @@ test_packages=("${build_packages[@]}" g++ libcmocka-dev libjansson-dev python3 i
   openssl libssl-dev libzstd-dev)
 aarch64_packages=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user cmake ninja-build pkg-config)
 verbs_packages=(qemu-system-x86 busybox-static ibverbs-providers iproute2 nftables kmod cpio)
+mpi_client_packages=(lammps lammps-examples quantum-espresso quantum-espresso-data cp2k
+  scalapack-mpi-test)
 lint_packages=("${test_packages[@]}" git clang-format clang-tidy shellcheck)
 
 # CMake reads this variable only when it creates a build directory.
@@ -49,6 +51,12 @@ has_package() {
     slurmctld | slurmd) PATH=$PATH:/usr/sbin command -v "$1" ;;
     slurm-client) command -v srun ;;
     mpich) command -v mpiexec.hydra ;;
+    lammps) command -v lmp ;;
+    lammps-examples) test -d /usr/share/lammps/examples ;;
+    quantum-espresso) command -v pw.x ;;
+    quantum-espresso-data) test -d /usr/share/espresso/pseudo ;;
+    cp2k) command -v cp2k.psmp ;;
+    scalapack-mpi-test) compgen -G '/usr/lib/*/scalapack/openmpi-tests' ;;
     ninja-build) command -v ninja ;;
     nftables) PATH=$PATH:/usr/sbin:/sbin command -v nft ;;
     iproute2) PATH=$PATH:/usr/sbin:/sbin command -v ip ;;

@@ -361,10 +361,7 @@ ecclResult_t ecclBarrier(ecclComm_t comm, ecclStream_t stream) {
 ecclResult_t ecclAnnounce(const void *send, void *recv, const char *name, size_t count,
                           ecclDataType_t type, ecclRedOp_t op, int root, ecclComm_t comm,
                           ecclStream_t stream) {
-  enum collective collective = 0;
-  while (collective < COLLECTIVES &&
-         (!name || strcmp(name, collective_traits[collective].name) != 0))
-    collective++;
+  enum collective collective = name ? collective_named(name) : COLLECTIVES;
   struct error error;
   size_t element_size = 0;
   if (collective == COLLECTIVES)

@@ -1,6 +1,7 @@
 #include "base/settings.h"
 
 #include "base/numbers.h"
+#include "base/parsing.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -25,8 +26,9 @@ static bool parse_text(const char *text, void *field) {
 }
 
 static bool parse_level(const char *text, void *field) {
-  int level = find_keyword(text, log_level_names, LOG_LEVELS);
-  *(enum log_level *)field = (enum log_level)level;
+  bool shows_version = strcasecmp(text, "version") == 0;
+  int level = shows_version ? LOG_WARN : find_keyword(text, log_level_names, LOG_LEVELS);
+  *(struct log_setting *)field = (struct log_setting){(enum log_level)level, shows_version};
   return level >= 0;
 }
 
@@ -37,20 +39,13 @@ static bool parse_switch(const char *text, void *field) {
   return index >= 0;
 }
 
-/* Parsed by hand, because strtod follows the program's locale. */
-static bool parse_seconds(const char *text, void *field) {
-  size_t whole_digits = strspn(text, "0123456789");
-  const char *fraction = text + whole_digits + (text[whole_digits] == '.');
-  size_t fraction_digits = strspn(fraction, "0123456789");
-  if (whole_digits + fraction_digits == 0 || fraction[fraction_digits])
+static bool parse_timeout(const char *text, void *field) {
+  long double seconds = 0;
+  if (!parse_duration(text, &seconds))
     return false;
-  size_t milliseconds = 1000 * size_min(strtoul(text, NULL, 10), INT_MAX);
-  for (size_t i = 0, weight = 100; i < fraction_digits; i++, weight /= 10)
-    milliseconds += weight * (size_t)(fraction[i] - '0');
+  int milliseconds = seconds < INT_MAX / 1000 ? (int)(1000 * seconds + 0.5L) : INT_MAX;
   /* A tiny timeout must not round to 0, which means no timeout. */
-  if (milliseconds == 0 && strspn(fraction, "0") < fraction_digits)
-    milliseconds = 1;
-  *(int *)field = (int)size_min(milliseconds, INT_MAX);
+  *(int *)field = milliseconds ? milliseconds : seconds > 0;
   return true;
 }
 
@@ -70,6 +65,7 @@ static bool parse_count(const char *text, void *field) {
   return !*end && count >= 1;
 }
 
+#define TIMEOUT_VALUES "seconds, a time such as 30s, 500ms or 10min, or 0 for none"
 #define FIELD(member) offsetof(struct settings, member)
 
 static const struct setting {
@@ -80,7 +76,7 @@ static const struct setting {
   size_t field;
   const char *description; /* also in docs/settings.md */
 } table[] = {
-    {"ECCL_DEBUG", "warn", "error, warn, info or trace", parse_level, FIELD(log_level),
+    {"ECCL_DEBUG", "warn", "error, warn, version, info or trace", parse_level, FIELD(log),
      "How much is logged"},
     {"ECCL_DEBUG_FILE", "", NULL, parse_text, FIELD(log_file),
      "Where the log goes instead of standard error; %h stands for the host and %p for the process"},
@@ -103,9 +99,9 @@ static const struct setting {
      "Compress floats, without loss, on links that are slow enough to gain from it"},
     {"ECCL_HOSTID", "", NULL, parse_text, FIELD(host_id),
      "The identity of this host, so that one machine can stand for several"},
-    {"ECCL_TIMEOUT", "1800", "seconds, or 0 for none", parse_seconds, FIELD(timeout_ms),
+    {"ECCL_TIMEOUT", "1800", TIMEOUT_VALUES, parse_timeout, FIELD(timeout_ms),
      "How long a call may go without progress before it fails"},
-    {"ECCL_HOST_TIMEOUT", "60", "seconds, or 0 for none", parse_seconds, FIELD(host_timeout_ms),
+    {"ECCL_HOST_TIMEOUT", "60", TIMEOUT_VALUES, parse_timeout, FIELD(host_timeout_ms),
      "How long a host may be unreachable before its ranks count as failed"},
     {"ECCL_DETERMINISTIC", "0", "1/0, true/false, on/off or yes/no", parse_switch,
      FIELD(deterministic), "Reduce in rank order, whatever the size, transport and placement"},
@@ -192,7 +188,10 @@ ecclResult_t settings_read(struct settings *settings, struct error *error) {
     all_are_valid &= read_setting(&table[i], settings, error) == ecclSuccess;
   if (!all_are_valid)
     return ecclInvalidArgument;
-  TRY(log_configure(settings->log_level, settings->log_file, error));
+  TRY(log_configure(settings->log.level, settings->log_file, error));
+  static atomic_bool has_shown_version;
+  if (settings->log.shows_version && !atomic_exchange(&has_shown_version, true))
+    log_write(LOG_INFO, "version %d.%d.%d", ECCL_MAJOR, ECCL_MINOR, ECCL_PATCH);
   warn_of_unknown_names();
   return ecclSuccess;
 }

@@ -15,10 +15,15 @@ struct port_range {
   int first, last; /* 0 means any port */
 };
 
+struct log_setting {
+  enum log_level level;
+  bool shows_version;
+};
+
 /* Settings that name transports, interfaces or algorithms stay text here. The module that knows
  * those names parses and checks them. */
 struct settings {
-  enum log_level log_level;
+  struct log_setting log;
   char log_file[SETTING_TEXT_SIZE];
   char transports[SETTING_TEXT_SIZE];
   char fabric_provider[SETTING_TEXT_SIZE];

@@ -1,9 +1,9 @@
 #include "collectives/preferences.h"
 
+#include "base/parsing.h"
 #include "collectives/algorithm.h"
 
 #include <string.h>
-#include <strings.h>
 
 static bool is_listed(const char *list, const char *name) {
   char item[SETTING_TEXT_SIZE];
@@ -27,13 +27,13 @@ static ecclResult_t force(const char *item, struct preferences *preferences, str
   bool found = false;
   for (int collective = 0; collective < COLLECTIVES; collective++) {
     settings_list_name(collectives, collective_traits[collective].name);
-    if (*scope && strcasecmp(scope, collective_traits[collective].name) != 0)
+    if (*scope && (int)collective_named(scope) != collective)
       continue;
     for (int index = 0; algorithm_table[collective][index]; index++) {
       const char *known = algorithm_table[collective][index]->name;
       if (!is_listed(algorithms, known))
         settings_list_name(algorithms, known);
-      if (strcasecmp(name, known) == 0) {
+      if (names_are_equal(name, known)) {
         preferences->forced[collective] = (uint8_t)(index + 1);
         found = true;
       }

@@ -1,5 +1,6 @@
 #include "collectives/tuning.h"
 
+#include "base/parsing.h"
 #include "base/text_file.h"
 #include "collectives/algorithm.h"
 
@@ -58,11 +59,10 @@ PRINTF_LIKE(2) static ecclResult_t reject(const struct parser *parser, const cha
 static ecclResult_t parse_collective(const struct parser *parser, const char *word,
                                      uint64_t *collective) {
   char known[SETTING_TEXT_SIZE] = "";
-  for (*collective = 0; *collective < COLLECTIVES; ++*collective) {
-    if (strcasecmp(word, collective_traits[*collective].name) == 0)
-      return ecclSuccess;
-    settings_list_name(known, collective_traits[*collective].name);
-  }
+  if ((*collective = collective_named(word)) < COLLECTIVES)
+    return ecclSuccess;
+  for (int listed = 0; listed < COLLECTIVES; listed++)
+    settings_list_name(known, collective_traits[listed].name);
   return reject(parser, "\"%.40s\" is not a collective; the collectives are %s", word, known);
 }
 
@@ -73,7 +73,7 @@ static ecclResult_t parse_algorithm(const struct parser *parser, const char *wor
   if (strcasecmp(word, known) == 0)
     return ecclSuccess;
   for (const struct algorithm *algorithm; (algorithm = algorithm_table[collective][(*choice)++]);) {
-    if (strcasecmp(word, algorithm->name) == 0)
+    if (names_are_equal(word, algorithm->name))
       return ecclSuccess;
     settings_list_name(known, algorithm->name);
   }
@@ -91,22 +91,6 @@ static ecclResult_t parse_count(const struct parser *parser, const char *name, c
                 word);
 }
 
-static ecclResult_t parse_size(const struct parser *parser, const char *word, uint64_t *bytes) {
-  static const char units[] = "KMG";
-  char *end = NULL;
-  *bytes = strtoull(word, &end, 10);
-  const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
-  int shift = unit ? 10 * (int)(unit - units + 1) : 0;
-  const char *rest = unit ? end + 1 : end;
-  bool has_valid_suffix =
-      !*rest || strcasecmp(rest, "B") == 0 || (unit && strcasecmp(rest, "iB") == 0);
-  if (!isdigit((unsigned char)*word) || !has_valid_suffix || *bytes >= UINT64_MAX >> shift)
-    return reject(parser, "\"%.40s\" is not a size; write a whole number such as 0, 512, 64K or 2M",
-                  word);
-  *bytes <<= shift;
-  return ecclSuccess;
-}
-
 static ecclResult_t parse_rule(const struct parser *parser, char *const *words, int word_count,
                                struct rule *rule) {
   uint64_t *fields = rule->fields;
@@ -120,7 +104,8 @@ static ecclResult_t parse_rule(const struct parser *parser, char *const *words, 
   enum collective collective = (enum collective)fields[FIELD_COLLECTIVE];
   TRY(parse_count(parser, "ranks", words[FIELD_RANKS], MAX_RANKS, &fields[FIELD_RANKS]));
   TRY(parse_count(parser, "hosts", words[FIELD_HOSTS], fields[FIELD_RANKS], &fields[FIELD_HOSTS]));
-  TRY(parse_size(parser, words[FIELD_FROM], &fields[FIELD_FROM]));
+  if (!parse_size(words[FIELD_FROM], &fields[FIELD_FROM]))
+    return reject(parser, "\"%.40s\" is not a size such as " SIZE_EXAMPLES, words[FIELD_FROM]);
   if (fields[FIELD_FROM] &&
       (collective == COLLECTIVE_BARRIER || collective_traits[collective].has_pairwise_counts))
     return reject(parser, "%s has no size that all ranks share, so its rule must be from 0",

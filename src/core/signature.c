@@ -1,5 +1,6 @@
 #include "core/signature.h"
 
+#include "base/parsing.h"
 #include "reduce/reduce.h"
 
 #include <inttypes.h>
@@ -23,6 +24,13 @@ const struct collective_traits collective_traits[COLLECTIVES] = {
     [COLLECTIVE_SCAN] = {"scan", .reduces = true, .is_undivided = true},
     [COLLECTIVE_EXSCAN] = {"exscan", .reduces = true, .is_undivided = true},
 };
+
+enum collective collective_named(const char *name) {
+  enum collective collective = 0;
+  while (collective < COLLECTIVES && !names_are_equal(name, collective_traits[collective].name))
+    collective++;
+  return collective;
+}
 
 const char *signature_name(const struct signature *signature) {
   if (signature->collective >= COLLECTIVE_ANNOUNCED)

@@ -44,6 +44,9 @@ struct collective_traits {
 
 extern const struct collective_traits collective_traits[COLLECTIVES];
 
+/* Takes any spelling that names_are_equal does. Returns COLLECTIVES if there is no such name. */
+enum collective collective_named(const char *name);
+
 /* The `op` of an operation that the program has created. */
 enum { SIGNATURE_ORDERED_FUNCTION = 253, SIGNATURE_COMMUTING_FUNCTION, SIGNATURE_PREMUL_SUM };
 

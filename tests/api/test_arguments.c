@@ -175,7 +175,7 @@ static void bad_sends_and_receives(void) {
     REJECTS(ecclRecv(output, 1, ecclInt32, rank_count, comm, NULL));
     REJECTS(ecclSendTagged(input, 1, ecclInt32, ECCL_ANY_SOURCE, 0, comm, NULL));
     REJECTS(ecclSendTagged(input, 1, ecclInt32, 1, ECCL_ANY_TAG, comm, NULL));
-    REJECTS(ecclRecvTagged(output, 1, ecclInt32, -2, 0, NULL, comm, NULL));
+    REJECTS(ecclRecvTagged(output, 1, ecclInt32, -3, 0, NULL, comm, NULL));
     REJECTS(ecclRecvTagged(output, 1, ecclInt32, 1, -2, NULL, comm, NULL));
   }
   stays_usable(comm);

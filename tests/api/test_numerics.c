@@ -201,7 +201,8 @@ static void reduce_rotations(struct call call, const double *values, double expe
       store_real(call.type, call.send.data + (call.send.offsets[block] + i) * size,
                  values[(i + my_rank) % rank_count]);
   SUCCEEDS(call_issue(&call, NULL));
-  for (size_t i = 0; i < call.recv.counts[0]; i++) {
+  bool has_all_terms = call.kind != SCAN || my_rank == rank_count - 1;
+  for (size_t i = 0; has_all_terms && i < call.recv.counts[0]; i++) {
     double result = load_real(call.type, call.recv.data + i * size);
     if (isnan(expected) ? !isnan(result) : result != expected)
       FAIL("element %zu is %g, not %g", i, result, expected);
@@ -226,7 +227,7 @@ static void add_ones_to_a_large_value(enum kind kind, ecclComm_t comm) {
 }
 
 static void narrow_floats_are_rounded_once(void) {
-  for_each_algorithm(ALL_REDUCTIONS, add_ones_to_a_large_value);
+  for_each_algorithm(ALL_REDUCTIONS & ~KIND(EXSCAN), add_ones_to_a_large_value);
 }
 
 static void take_extremes_with_nan(enum kind kind, ecclComm_t comm) {
@@ -239,7 +240,7 @@ static void take_extremes_with_nan(enum kind kind, ecclComm_t comm) {
 }
 
 static void nan_wins_wherever_it_sits(void) {
-  for_each_algorithm(ALL_REDUCTIONS, take_extremes_with_nan);
+  for_each_algorithm(ALL_REDUCTIONS & ~KIND(EXSCAN), take_extremes_with_nan);
 }
 
 int main(int argc, char **argv) {

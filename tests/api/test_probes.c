@@ -84,11 +84,11 @@ static void a_probe_sees_only_what_a_receive_would_get(void) {
 }
 
 static void a_probe_times_out(void) {
+  set_variable("ECCL_TIMEOUT", "900ms");
   ecclComm_t comm = join();
-  SUCCEEDS(ecclCommSetTimeout(comm, 200));
   if (my_rank == 0) {
     RETURNS(ecclTimeout, ecclProbe(1, 3, NULL, comm));
-    CHECK_CONTAINS(ecclGetLastError(comm), "probe(peer=1, tag=3): timed out");
+    CHECK_CONTAINS(ecclGetLastError(comm), "probe(peer=1, tag=3): timed out after ");
   }
   leave_together(comm);
 }

@@ -77,6 +77,10 @@ static void keywords_ignore_case_and_spaces(void) {
       {"ECCL_TRANSPORT", "Tcp , SHM"},
       {"ECCL_TIMEOUT", " 600 "},
       {"ECCL_TIMEOUT", "0"},
+      {"ECCL_TIMEOUT", "30s"},
+      {"ECCL_TIMEOUT", "1.5 Min"},
+      {"ECCL_HOST_TIMEOUT", "2h"},
+      {"ECCL_ALGO", "allreduce:two-phase, AllGatherV:Bruck"},
       {"ECCL_ALGO", " RING "},
       {"ECCL_ALGO", "All_Reduce:Ring"},
       {"ECCL_DETERMINISTIC", "0"},
@@ -127,6 +131,8 @@ static void the_level_decides_what_is_logged(void) {
   set_variable("ECCL_TRANSPROT", "tcp");
   CHECK_EQUAL(strlen(standard_error_of_a_job()), 0);
   set_variable("ECCL_TRANSPROT", NULL);
+  set_variable("ECCL_DEBUG", "VERSION");
+  CHECK_CONTAINS(standard_error_of_a_job(), "version 0.");
   set_variable("ECCL_DEBUG", "info");
   CHECK(strlen(standard_error_of_a_job()) > 0);
 }

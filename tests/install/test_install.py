@@ -86,11 +86,34 @@ class Installed(InFolder):
         for name in ("c_eccl", "cpp_eccl", "c_eccl_static", "cpp_eccl_static"):
             self.check_program(build / name, name.endswith("static"))
 
+    def test_fortran_through_pkg_config_and_cmake(self):
+        search = {"PKG_CONFIG_PATH": self.lib / "pkgconfig"}
+        flags = run("pkg-config", "--cflags", "--libs", "eccl-fortran", **search).split()
+        source, build = self.consumer / "fortran", self.folder / "build-fortran"
+        run("gfortran", "-Wall", "-Werror", source / "calls.f90", *flags, cwd=self.folder)
+        run(CMAKE, "-S", source, "-B", build, f"-DCMAKE_PREFIX_PATH={self.prefix}")
+        run(CMAKE, "--build", build)
+        for program in (self.folder / "a.out", build / "calls"):
+            output = run(program, LD_LIBRARY_PATH=self.lib, ECCL_DEBUG_FILE=os.devnull)
+            self.assertEqual(output, "invalid argument\n")
+
+    def test_the_fortran_module_has_the_calls_and_constants_of_c(self):
+        module = (SOURCE / "fortran/eccl.f90").read_text()
+        for_c_only = {"ecclAnnounce", "ecclCommInitFromRuntime", "ecclGetInfo"}
+        for_c_only |= {"ecclDeviceAdaptorFind", "ecclDeviceAdaptorRegister"}
+        self.assertEqual(set(re.findall(r"name='(\w+)'", module)), listed_symbols() - for_c_only)
+        constants = re.findall(r"\b((?:eccl|ECCL_)\w+) = (-?\d+|eccl\w+)\b(?!\()", module)
+        checks = "".join(f'_Static_assert({a} == {b}, "{a}");\n' for a, b in constants)
+        self.assertGreater(len(constants), 50)
+        source = self.folder / "constants.c"
+        source.write_text(f"#include <eccl.h>\n{checks}")
+        run("gcc", "-fsyntax-only", *self.pkg_config("--cflags"), source)
+
     def test_headers_are_c99_and_cpp(self):
         mpi = [f"-isystem{folder}" for folder in run("mpicc.openmpi", "--showme:incdirs").split()]
         flags = [*STRICT, "-fsyntax-only", "-DOMPI_SKIP_MPICXX", *self.pkg_config("--cflags")]
         source = self.folder / "includes"
-        for header in (self.prefix / "include").iterdir():
+        for header in (self.prefix / "include").glob("*.h"):
             source.write_text(f"#include <{header.name}>\n" * 2)
             for compiler in ("gcc", "clang"):
                 for language in (["-xc", "-std=c99"], ["-xc++", "-std=c++11"]):
@@ -102,7 +125,7 @@ class Installed(InFolder):
         )
         self.assertEqual(defined(self.lib / "libeccl.so", "-D"), listed_symbols(), advice)
         self.assertEqual(defined(self.lib / "libeccl.a", "-g"), listed_symbols(), advice)
-        headers = "".join(path.read_text() for path in (self.prefix / "include").iterdir())
+        headers = "".join(path.read_text() for path in (self.prefix / "include").glob("*.h"))
         declared = re.findall(r"^(?:ecclResult_t |const char \*)(eccl\w+)\(", headers, re.M)
         self.assertEqual(set(declared), listed_symbols())
 

@@ -27,6 +27,7 @@ function(add_programs_for suffix mpi fortran)
   target_compile_definitions(mpi_barrier_tool${suffix} PRIVATE BARRIER_ONLY)
 endfunction()
 
+add_library(cuda_aware_mpi MODULE cuda_aware_mpi.c)
 add_library(short_sleep MODULE short_sleep.c)
 
 add_programs_for("" MPI::MPI_C mpifort.openmpi)

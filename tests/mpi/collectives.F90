@@ -9,6 +9,7 @@ program collectives
   integer :: rank, n, i, e, keyval, one(1)
   integer, allocatable :: ranks(:), ones(:), reversed(:), got(:)
   double precision :: total
+  logical :: flag
 #ifdef F08
   type(MPI_Comm) :: copy
   procedure(MPI_Comm_delete_attr_function) :: say_farewell
@@ -65,6 +66,11 @@ program collectives
   if (one(1) /= rank + 1) error stop 'scan'
   call MPI_Exscan([1], one, 1, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD, e)
   if (rank > 0 .and. one(1) /= rank) error stop 'exscan'
+  call MPI_Scan([1], one, 1, MPI_INTEGER, MPI_SUM, MPI_COMM_SELF, e)
+  if (one(1) /= 1) error stop 'declined scan'
+  flag = rank == 1
+  call MPI_Allreduce(MPI_IN_PLACE, flag, 1, MPI_LOGICAL, MPI_LOR, MPI_COMM_WORLD, e)
+  if (.not. flag) error stop 'lor'
 
   call MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, say_farewell, keyval, 0_MPI_ADDRESS_KIND, e)
   do i = 1, 2

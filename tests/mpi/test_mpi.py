@@ -1,11 +1,12 @@
 """<eccl_mpi.h> and the preloaded bridge, under two MPIs and with third-party programs."""
 
 import re
+import shutil
 import sys
 import unittest
 from pathlib import Path
 
-from programs import BIN, LIB, InFolder, hydra, mpirun, prefix_for_rank, run, run_concurrently
+from programs import BIN, BUILD, LIB, InFolder, hydra, mpirun, prefix_for_rank, run, run_concurrently
 
 HERE = Path(__file__).parent
 BRIDGE = LIB / "libeccl_mpi.so"
@@ -45,7 +46,7 @@ class WithAnyMPI:
         return output
 
     def test_results_are_those_of_mpi(self):
-        self.check("data_movement odd_buffers overlaps reductions declined")
+        self.check("data_movement odd_buffers overlaps reductions gathered_reductions declined")
 
     def test_communicators_threads_and_waits(self):
         cases = "communicators delete_callbacks threads progress late_rank clean_up"
@@ -86,6 +87,20 @@ class WithAnyMPI:
             self.assertEqual(served(output), (0, 1))
             self.assertIn("MPI keeps its collectives", output)
 
+    def test_an_mpi_that_takes_device_pointers_on_any_rank_keeps_everything(self):
+        bridged = preloaded(self.bridge)
+        cuda_aware = preloaded(self.bridge, LIB / "libcuda_aware_mpi.so")
+        driver = f"LD_LIBRARY_PATH={BUILD}/tests/device/mock"
+        jobs = [
+            ([*cuda_aware, driver], bridged, "sum"),
+            (bridged, [*bridged, "MPICH_GPU_SUPPORT_ENABLED=1"], "sum"),
+            ([*bridged, "MPICH_GPU_SUPPORT_ENABLED=0"], bridged, "sum"),
+        ]
+        queried, set_on_others, off = run_concurrently(self.run_with_prefixes, jobs)
+        self.assertIn("takes device pointers, as MPIX_Query_cuda_support says", queried)
+        self.assertIn("takes device pointers, as another rank says", set_on_others)
+        self.assertEqual([served(each)[0] for each in (queried, set_on_others, off)], [0, 0, 1])
+
     def tool(self, name="tool"):
         return LIB / f"libmpi_{name}{self.suffix}.so"
 
@@ -114,7 +129,7 @@ class WithAnyMPI:
     def check_fortran(self, name, *tools):
         program = BIN / f"{name}{self.suffix}"
         output = run(*self.launch(self.ranks), *preloaded(self.bridge, *tools), program)
-        self.assertEqual(served(output), (14, 19))
+        self.assertEqual(served(output), (17, 21))
         return output
 
     def test_fortran(self):
@@ -190,6 +205,12 @@ class Applications(InFolder):
             self.assertIn("The solutions agree", output)
             self.assertRegex(output, r"ECCL \d\d+ iterations")
 
+    def test_the_fortran_example_is_the_same_on_any_number_of_ranks(self):
+        for ranks in (1, 3):
+            self.assertEqual(
+                run(*mpirun(ranks), BIN / "heat"), "heat 100.000, peak 2.523 in cell 40\n"
+            )
+
     def test_eccl_perf_with_its_own_error_handler(self):
         def count_barriers(*flags):
             trace = self.folder / "trace.json"
@@ -201,11 +222,7 @@ class Applications(InFolder):
         self.assertGreater(count_barriers("--errhandler"), count_barriers())
 
     def test_hpcc(self):
-        # One value a line, after two lines of titles: a matrix of order 200 on a 2 by 2 grid.
-        values = (
-            "title title HPL.out 8 1 200 1 40 0 1 2 2 16.0 1 2 1 4 1 2 1 1 1 1 1 1 2 64 0 0 1 8"
-        )
-        (self.folder / "hpccinf.txt").write_text("\n".join([*values.split(), *"#0000", ""]))
+        shutil.copy(HERE / "clients/hpccinf.txt", self.folder)
         output = run(
             *mpirun(4), *preloaded(), "hpcc", cwd=self.folder, OMP_NUM_THREADS=1, timeout=400
         )

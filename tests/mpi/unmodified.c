@@ -7,6 +7,7 @@ int main(int argc, char **argv) {
       {"odd_buffers", test_odd_buffers},
       {"large_counts", test_large_counts},
       {"reductions", test_reductions},
+      {"gathered_reductions", test_gathered_reductions},
       {"declined", test_declined},
       {"communicators", test_communicators},
       {"clean_up", test_clean_up},

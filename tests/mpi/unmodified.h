@@ -9,6 +9,7 @@ void test_odd_buffers(void);
 void test_large_counts(void);
 
 void test_reductions(void);
+void test_gathered_reductions(void);
 void test_declined(void);
 
 void test_communicators(void);

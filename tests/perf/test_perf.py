@@ -41,6 +41,8 @@ class Collectives(unittest.TestCase):
     SHAPES = {
         "all_reduce": (1, 4 / 3, 2),
         "reduce": (1, 1, 2),
+        "scan": (1, 1, 2),
+        "exscan": (1, 1, 2),
         "broadcast": (1, 1, 2),
         "all_gather": (3, 2 / 3, 2),
         "reduce_scatter": (3, 2 / 3, 2),
@@ -81,7 +83,7 @@ class Elements(unittest.TestCase):
     def test_every_type_with_every_reduction(self):
         run = Run("all_reduce -b 9000 -e 9000 -d all -o all -n 1 -w 0")
         self.assertEqual(len(set(run.column("type"))), 17)
-        self.assertEqual(len(set(run.column("redop"))), 9)
+        self.assertEqual(len(set(run.column("redop"))), 10)
         self.assertEqual(run.report["summary"]["wrong"], 0)
 
     def test_more_ranks_than_float8_can_count(self):
@@ -127,6 +129,34 @@ class Sweeps(unittest.TestCase):
         self.assertEqual(run.column("size"), [0, 1, 4])
 
 
+class FlagsOfNcclTests(unittest.TestCase):
+    def test_every_flag_is_taken(self):
+        run = Run(
+            "allreduce -b 1KiB -e 0.5M -f 512 -g 1 -t 1 -n 2 -m 3 -N 2 -a 1 -z 1 -T 60 -u 1 -S 1"
+            " -M 1 -I 1 -K 1 -p 1 -y 1 -C 1 -x 2 -V 16 -G 0 -D 0 -R 2 --compare mpi"
+        )
+        self.assertEqual(run.column("size"), [1024, 512 * 1024] * 2)
+        self.assertEqual(run.report["summary"]["wrong"], 0)
+        self.assertRegex(" ".join(run.rows[0][17:]), r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d$")
+        self.assertEqual(run.text.count("99th percentile"), 8)
+        self.assertIn("Peak resident memory", run.text)
+
+    def test_each_average_is_a_time(self):
+        for average in range(4):
+            run = Run(f"reduce -b 8 -e 8 -n 2 -a {average}", ranks=2)
+            self.assertGreater(min(each["time_us"] for each in run.measurements()), 0)
+
+    def test_calls_are_aggregated_in_groups(self):
+        with tempfile.TemporaryDirectory() as folder:
+            trace = Path(folder, "trace.json")
+            launch("scan -b 8 -e 8 -n 1 -w 0 -m 5".split(), ranks=2, ECCL_TRACE_FILE=trace)
+            self.assertIn('"group":5', trace.read_text())
+
+    def test_gpus_and_threads_become_ranks_without_a_launcher(self):
+        process = run_apart(BIN / "eccl-perf", *"all_reduce -b 8 -e 8 -n 1 -g 2 -t 2".split())
+        self.assertIn("all_reduce on 4 ranks", process.stdout)
+
+
 class Output(unittest.TestCase):
     def test_comparison(self):
         run = Run("all_reduce -b 8 -e 32K -f 4096 --compare mpi", ranks=2)
@@ -160,6 +190,9 @@ class CommandLine(unittest.TestCase):
         "reduce -b": "-b needs a value",
         "reduce -b 8Q": "-b takes a size",
         "reduce -b 2K -e 1K": "is above the last",
+        "reduce -g 8": "ask for 8 ranks in each process",
+        "reduce -G 1": "-G must be 0",
+        "reduce -T soon": "-T takes seconds",
         "reduce -i 0": "-i must be above 0",
         "reduce -r 2": "-r takes a whole number from 0 to 1",
         "reduce -d quad": "unknown type 'quad'",
@@ -200,7 +233,7 @@ class Tuning(unittest.TestCase):
         settings = {"ECCL_TUNING_FILE": "eccl-tuning.txt"}
         table = self.launch("-e 32K -f 64 -n 1 --tune", **settings).stdout
         rules = self.rules("eccl-tuning.txt")
-        self.assertEqual(len({rule[0] for rule in rules}), 11)
+        self.assertEqual(len({rule[0] for rule in rules}), 13)
         self.assertEqual({tuple(rule[1:3]) for rule in rules}, {("2", "1")})
 
         for collective in ("all_reduce", "all_gather_v"):

@@ -267,6 +267,12 @@ static void every_call_has_an_algorithm_on_any_number_of_ranks(void **state) {
       struct choice choice = scenario_choice(&scenario, 0);
       if (!choice.algorithm || !choice.chunk)
         fail_msg("%s on %d ranks", collective_traits[collective].name, size);
+      scenario.width = collective_traits[collective].reduces ? ITEM_MAX_BYTES / 16 : 0;
+      scenario.machine = (struct machine){{2, 4, 2}, .cores = 8};
+      for (int fabric = 0; scenario.width && fabric < 2; fabric++) {
+        scenario.uses_fabric = fabric;
+        assert_true(scenario_choice(&scenario, 0).chunk > 0);
+      }
     }
   }
 }
@@ -330,7 +336,7 @@ static void eccl_algo_names_algorithms(void **state) {
   assert_string_equal(forced_name(&preferences, COLLECTIVE_ALL_TO_ALL), "");
 
   static const char *const wrong[][2] = {
-      {"rign", "ring"}, {"barrier:ring", "dissemination"}, {"allreduce:ring", "all_reduce"}};
+      {"rign", "ring"}, {"barrier:ring", "dissemination"}, {"all_reduse:ring", "all_reduce"}};
   for (size_t i = 0; i < LENGTH(wrong); i++) {
     assert_int_equal(preferences_parse(wrong[i][0], &preferences, &error), ecclInvalidArgument);
     assert_non_null(strstr(error.text, wrong[i][1]));

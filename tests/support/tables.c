@@ -23,13 +23,6 @@ const char *table_transport(int index) {
   return NULL;
 }
 
-static enum collective collective_named(const char *name) {
-  for (enum collective collective = 0; collective < COLLECTIVES; collective++)
-    if (strcmp(collective_traits[collective].name, name) == 0)
-      return collective;
-  abort();
-}
-
 const char *table_algorithm(const char *collective, int index) {
   const struct algorithm *const *algorithm = algorithm_table[collective_named(collective)];
   while (*algorithm && index-- > 0)

@@ -135,6 +135,7 @@ static void a_file_may_be_saved_or_typed_in_many_ways(void) {
       "2\xa0"
       "1\xe2\x80\x83"
       "0 ring\nall_reduce 2 1 1KiB star\n",
+      HEADING "allreduce 2 1 0.0M ring\nAll-Reduce 2 1 0.0009765625MiB star\n",
       HEADING RULES "\xef\xbb\xbf" HEADING RULES,
   };
   start();
@@ -174,7 +175,7 @@ static void a_bad_line_is_reported_by_number(void) {
       {HEADING "all_reduce -2 1 0 ring", "line 2:", "\"-2\""},
       {HEADING "all_reduce 2 3 0 ring", "line 2:", "hosts must be a whole number from 1 to 2"},
       {HEADING "all_reduce 2 1 1,024 ring", "line 2:", "\"1,024\" is not a size"},
-      {HEADING "all_reduce 2 1 1.5M ring", "line 2:", "is not a size"},
+      {HEADING "all_reduce 2 1 1.5.2M ring", "line 2:", "is not a size"},
       {HEADING "all_reduce 2 1 -1 ring", "line 2:", "is not a size"},
       {HEADING "all_reduce 2 1 99999999999G ring", "line 2:", "is not a size"},
       {HEADING "all_reduce 2 1 99999999999999999999 ring", "line 2:", "is not a size"},
