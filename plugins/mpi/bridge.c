@@ -21,7 +21,8 @@
 
 static int world_rank;
 static MPI_Comm self;
-static atomic_ullong served_calls, declined_calls;
+static bool is_started;
+static atomic_ullong served_calls, declined_calls, one_rank_calls;
 static _Thread_local double last_idle; /* 0 at the start of a call */
 static _Thread_local bool is_bridge_thread;
 
@@ -30,13 +31,15 @@ void bridge_start(void) {
   PMPI_Comm_split(MPI_COMM_SELF, 0, 0, &self);
   /* An error on `self` must go to the handler of the communicator that the program passed. */
   PMPI_Comm_set_errhandler(self, MPI_ERRORS_RETURN);
+  is_started = true;
 }
 
 void bridge_finish(void) {
   PMPI_Comm_free(&self);
   if (world_rank == 0)
-    bridge_log(ecclLogInfo, "served %llu of %llu collective calls", served_calls,
-               served_calls + declined_calls);
+    bridge_log(ecclLogInfo,
+               "served %llu of %llu collective calls; %llu of the rest had only one rank",
+               served_calls, served_calls + declined_calls, one_rank_calls);
 }
 
 void bridge_log(ecclLogLevel_t level, const char *format, ...) {
@@ -119,9 +122,15 @@ void bridge_end_call(uint64_t number) {
 
 /* ---- Results ---- */
 
-int bridge_count_declined(int outcome) {
-  if (outcome == DECLINED)
-    atomic_fetch_add_explicit(&declined_calls, 1, memory_order_relaxed);
+int bridge_count_declined(int outcome, MPI_Comm comm) {
+  if (outcome != DECLINED)
+    return outcome;
+  atomic_fetch_add_explicit(&declined_calls, 1, memory_order_relaxed);
+  int size = 0;
+  int is_inter = 0;
+  if (is_started && comm != MPI_COMM_NULL && PMPI_Comm_size(comm, &size) == MPI_SUCCESS &&
+      size == 1 && PMPI_Comm_test_inter(comm, &is_inter) == MPI_SUCCESS && !is_inter)
+    atomic_fetch_add_explicit(&one_rank_calls, 1, memory_order_relaxed);
   return outcome;
 }
 

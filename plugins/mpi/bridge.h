@@ -35,7 +35,7 @@ void bridge_log(ecclLogLevel_t level, const char *format, ...)
 bool bridge_start_thread(void (*run)(void *argument), void *argument);
 
 /* Counts the call if `outcome` is DECLINED, and returns `outcome`. */
-int bridge_count_declined(int outcome);
+int bridge_count_declined(int outcome, MPI_Comm comm);
 /* Each communicator counts its own served calls, which avoids an atomic operation in every call,
  * and adds them here when it is freed. */
 void bridge_count_served(uint64_t calls);

@@ -5,9 +5,10 @@
 #include "collectives.h"
 #include "symbols.h"
 
-/* Returns the result of a served call. A declined call goes to the next library that defines it. */
+/* Returns the result of a served call on `comm`. A declined call goes to the next library that
+ * defines it. */
 #define SERVE_OR_FORWARD(outcome, name, ...)                                                       \
-  int served = bridge_count_declined(outcome);                                                     \
+  int served = bridge_count_declined(outcome, comm);                                               \
   if (served != DECLINED)                                                                          \
     return served;                                                                                 \
   DECLARE_NEXT(NAME(name));                                                                        \

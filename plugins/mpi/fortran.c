@@ -35,7 +35,8 @@ typedef MPI_Fint *out;
 /* `arguments` repeats the names in `parameters`. Both lists leave out the trailing error code. */
 #define COLLECTIVE(name, parameters, arguments, outcome)                                           \
   BINDING(name, (UNWRAP parameters, out error),                                                    \
-          (if (!report(bridge_count_declined(outcome), error)) next(UNWRAP arguments, error)))
+          (if (!report(bridge_count_declined(outcome, COMM(comm)), error))                         \
+               next(UNWRAP arguments, error)))
 
 /* Returns false if the call was declined. With mpi_f08, `error` is optional. */
 static bool report(int outcome, out error) {

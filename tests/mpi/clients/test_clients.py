@@ -19,7 +19,10 @@ HERE = Path(__file__).resolve().parent
 
 class Client(unittest.TestCase):
     def compare(self, launcher, command, results, inputs=(), bridge="libeccl_mpi.so", **settings):
-        """`results` is a pattern for what must be equal. Returns that, and the share served."""
+        """`results` is a pattern for what must be equal.
+
+        Returns that, and the share that the bridge served of the calls with several ranks.
+        """
         found = []
         for preload in ("", LIB / bridge):
             with tempfile.TemporaryDirectory() as name:
@@ -34,10 +37,11 @@ class Client(unittest.TestCase):
                 log = (folder / "eccl.log").read_text() if preload else ""
         self.assertTrue(found[0], output)
         self.assertEqual(found[1], found[0])
-        served, calls = map(int, re.search(r"served (\d+) of (\d+)", log).groups())
-        print(f"{self.id()}: {len(found[0])} results are equal; served {served} of {calls} calls")
+        counts = re.search(r"served (\d+) of (\d+) collective calls; (\d+) of the rest", log)
+        served, calls, on_one_rank = map(int, counts.groups())
+        print(f"{self.id()}: {len(found[0])} results are equal; {counts[0]} had one rank")
         self.assertGreater(served, 0)
-        return found[0], served / calls
+        return found[0], served / (calls - on_one_rank)
 
 
 class Mpi4py(Client):
@@ -74,14 +78,20 @@ class Hpcc(Client):
 
 
 class Scalapack(Client):
+    SOLVERS = "lu llt qr inv ls hrd trd brd gblu dblu dtlu pbllt ptllt".split()
+
     def test_solvers(self):
-        libraries = Path("/usr/lib", sysconfig.get_config_var("MULTIARCH"))
-        inputs = list(Path("/usr/share/scalapack").glob("*.dat"))
-        for name in "dlu zlu sllt dqr cqr dinv dls dhrd dtrd zbrd dgblu dsvd".split():
-            program = libraries / f"scalapack/openmpi-tests/x{name}"
+        folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        # The condition estimator of ScaLAPACK 2.2.1 branches on an uninitialised variable, so its
+        # ranks may make different calls.
+        for path in Path("/usr/share/scalapack").glob("*.dat"):
+            text = re.sub(r"^T(?=\s.*Cond\. Est)", "F", path.read_text(), flags=re.M)
+            (folder / path.name).write_text(text)
+        programs = Path("/usr/lib", sysconfig.get_config_var("MULTIARCH"), "scalapack/openmpi-tests")
+        results = r"\d+ tests (?:completed|skipped).*|\b(?:PASSED|FAILED)\b"
+        for name in [precision + solver for solver in self.SOLVERS for precision in "sdcz"]:
             with self.subTest(name):
-                results = r"\d+ tests (?:completed|skipped).*|\b(?:PASSED|FAILED|Passed|Failed)\b"
-                self.compare(mpirun(4), [program], results, inputs)
+                self.compare(mpirun(4), [programs / f"x{name}"], results, list(folder.iterdir()))
 
 
 class Lammps(Client):
