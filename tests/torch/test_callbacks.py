@@ -403,6 +403,39 @@ def test_threads_with_their_own_groups_do_not_defer_each_other(rank, size):
         list(pool.map(chain, [dist.new_group() for _ in range(3)]))
 
 
+@on_ranks(2)
+def test_a_slow_callback_keeps_its_position_before_another_threads_collective(rank, size):
+    other = dist.new_group()
+    for _ in range(3):
+        sums, may_go_on = Sums(rank, size), threading.Event()
+
+        def call_back(_, sums=sums, may_go_on=may_go_on):
+            if rank == 0:
+                may_go_on.wait(20)
+            sums.start(1, other)
+
+        with first_on(0):
+            future = barrier_future().then(call_back)
+        with ThreadPoolExecutor(1) as pool:
+            if rank == 1:
+                future.wait()
+            pool.submit(sums.start, 2, other).result()
+        may_go_on.set()
+        sums.check(2)
+
+
+@on_ranks(2)
+def test_a_callback_does_not_defer_a_group_that_was_handed_to_another_thread(rank, size):
+    other, may_return = dist.new_group(), threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(dist.barrier, other).result()
+        with first_on(0):
+            future = barrier_future().then(lambda _: rank == 1 or may_return.wait(20))
+        pool.submit(dist.barrier, other).result()
+    may_return.set()
+    assert future.wait()
+
+
 @on_ranks(1)
 def test_a_callback_defers_its_own_group_in_every_thread_and_fails_if_overtaken(rank, size):
     other = dist.new_group()

@@ -2,10 +2,11 @@
 // creates and closes it, and batches issue their calls on it.
 //
 // Any thread may close a communicator while other threads use it. The state belongs to `mutex_`,
-// except for the two fields that belong to the sequencer.
+// except for the public fields, which belong to the sequencer.
 #pragma once
 
 #include "device_streams.h"
+#include "group_users.h"
 
 #include <c10/util/FunctionRef.h>
 
@@ -106,6 +107,7 @@ public:
   // The sequencer's entry numbers (Entry::outermost) at the group's creation and at its latest
   // collective. They belong to the sequencer's mutex.
   uint64_t created_at = 0, last_collective_at = 0;
+  GroupUsers users;
 
 private:
   struct Tracked {

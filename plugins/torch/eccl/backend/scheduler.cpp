@@ -15,6 +15,8 @@ void Scheduler::prepare(Operation &operation, bool is_async) {
   } else if (!is_async) {
     operation.blocks = true;
     operation.bypasses_sequencer = Sequencer::get().is_empty();
+    if (operation.bypasses_sequencer && operation.is_collective())
+      communicator_->users.record(unique_thread_id());
   }
 }
 

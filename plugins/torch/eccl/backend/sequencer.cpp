@@ -75,8 +75,11 @@ std::vector<uint64_t> Sequencer::erase(Position position) {
 }
 
 bool Sequencer::Entry::is_callback_before(const Communicator *group, uint64_t of_thread) const {
-  return !batch && state != State::reserved &&
-         (thread == of_thread || std::find(groups.begin(), groups.end(), group) != groups.end());
+  if (batch || state == State::reserved)
+    return false;
+  // A message may never come, so a callback that waits for one does not claim further groups.
+  return thread == of_thread || std::find(groups.begin(), groups.end(), group) != groups.end() ||
+         (group != nullptr && !waits_for_p2p && group->users.is_kept_by(thread));
 }
 
 bool Sequencer::Entry::blocks(const Entry &later) const {
@@ -86,6 +89,11 @@ bool Sequencer::Entry::blocks(const Entry &later) const {
   const BatchInfo &own = batch->info();
   return share_channel(own, other) ||
          any_pair(own.accesses, other.accesses, std::mem_fn(&Access::conflicts_with));
+}
+
+void Sequencer::Entry::record_in_group() const {
+  batch->info().group->last_collective_at = outermost;
+  batch->info().group->users.record(thread);
 }
 
 // Returns the nearest blocker, so that in a long queue each batch waits only for the batch before
@@ -194,7 +202,7 @@ Sequencer::Admission Sequencer::enqueue(const BatchPointer &batch, bool may_run)
   if (!may_run || !predecessors(info).empty())
     return Admission::start;
   if (info.has_collectives)
-    info.group->last_collective_at = position->outermost;
+    position->record_in_group();
   erase(position);
   update_is_empty();
   return Admission::run;
@@ -264,7 +272,7 @@ void Sequencer::on_started(const BatchPointer &batch,
   const auto position = find(batch->number());
   earlier = predecessors(info);
   if (info.has_collectives) {
-    info.group->last_collective_at = position->outermost;
+    position->record_in_group();
     record_collective(batch, earlier);
   }
   const auto dependents = erase(position);

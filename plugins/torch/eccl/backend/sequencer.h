@@ -6,8 +6,8 @@
 // the library. New entries go to its end, but whatever a callback issues or attaches goes just
 // before that callback, and counts as the work of the thread that attached it. A batch is deferred
 // while
-// - it has collectives, and an earlier callback was attached by its thread or to a future of its
-//   group;
+// - it has collectives, and an earlier callback was attached by its thread, to a future of its
+//   group, or by the thread that keeps its group (see group_users.h);
 // - an earlier batch on the same channel (see BatchInfo) is deferred; or
 // - an earlier batch has yet to write memory that it reads, or to use memory that it writes.
 //
@@ -134,6 +134,7 @@ private:
     void add_groups(c10::ArrayRef<const Communicator *> more);
     bool is_callback_before(const Communicator *group, uint64_t of_thread) const;
     bool blocks(const Entry &later) const;
+    void record_in_group() const; // for a batch whose collectives start
   };
 
   struct Collective {
