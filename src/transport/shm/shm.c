@@ -257,9 +257,10 @@ static bool shm_peek(struct channel *channel, struct frame *frame) {
     note_handover(shm, LOCATION_HEAP);
     return !shm_is_halted && shm_zero_copy_peek_reply(&shm->zero_copy, channel, cell);
   }
-  /* A long frame is often followed by another, whose cell can be fetched meanwhile. */
-  if (frame_is_long(frame->bytes))
-    __builtin_prefetch(ring_cell(shm->incoming, shm->consumed + 1));
+  /* The writer may be ahead, and then its next cells can be fetched meanwhile. A cell that it has
+   * not written yet is usually still in this core's cache. */
+  __builtin_prefetch(ring_cell(shm->incoming, shm->consumed + 1));
+  __builtin_prefetch(ring_cell(shm->incoming, shm->consumed + 4));
   return frame->bytes <= ring_inline_bytes(shm->incoming) || locate(shm, cell, frame->bytes);
 }
 
