@@ -17,7 +17,7 @@ extern "C" {
 #endif
 
 #define ECCL_MAJOR 0
-#define ECCL_MINOR 1
+#define ECCL_MINOR 2
 #define ECCL_PATCH 0
 #define ECCL_VERSION(major, minor, patch) ((major)*10000 + (minor)*100 + (patch))
 #define ECCL_VERSION_CODE ECCL_VERSION(ECCL_MAJOR, ECCL_MINOR, ECCL_PATCH)

@@ -1,4 +1,5 @@
 /* eccl-perf: times and checks ECCL's collectives. docs/benchmarking.md has the flags and method. */
+#include "help.h"
 #include "mpi_baseline.h"
 #include "own_ranks.h"
 #include "sweep.h"
@@ -82,8 +83,10 @@ static int tune(struct job *job, const struct options *options) {
 static int run(struct job *job, int argc, char **argv) {
   struct options options;
   enum options_status status = options_parse(&options, argc, argv, job);
+  if (status == OPTIONS_HELP && job->rank == 0)
+    help_print();
   if (status != OPTIONS_RUN)
-    return status == OPTIONS_PRINTED_HELP ? EXIT_SUCCESS : EXIT_USAGE;
+    return status == OPTIONS_HELP ? EXIT_SUCCESS : EXIT_USAGE;
   if (options.timeout)
     setenv("ECCL_TIMEOUT", options.timeout, 1);
   if (options.sets_errhandler)

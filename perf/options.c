@@ -1,7 +1,6 @@
 #include "options.h"
 
 #include "../src/base/parsing.h"
-#include "help.h"
 #include "timing.h"
 
 #include <getopt.h>
@@ -388,11 +387,8 @@ enum options_status options_parse(struct options *options, int argc, char **argv
                           .gpus = 1,
                           .threads = 1};
   parse_words(&parser, argc, argv);
-  if (parser.wants_help) {
-    if (job->rank == 0)
-      help_print();
-    return OPTIONS_PRINTED_HELP;
-  }
+  if (parser.wants_help)
+    return OPTIONS_HELP;
   if (!parser.has_mpi && !parser.ranks_given)
     reject(&parser, "this build has no MPI, so give the number of ranks with --ranks");
   if (options->tuning_path)

@@ -29,13 +29,13 @@ struct options {
   const char *tuning_path; /* NULL without --tune */
 };
 
-enum options_status { OPTIONS_RUN, OPTIONS_PRINTED_HELP, OPTIONS_REJECTED };
+enum options_status { OPTIONS_RUN, OPTIONS_HELP, OPTIONS_REJECTED };
 
 /* How many ranks to start without a launcher, before there are any. Returns 0 if no flag asks for
  * that, and 1 if its value is wrong. */
 int options_own_ranks(int argc, char **argv);
 
-/* Every rank parses the command line, and only rank 0 prints the help or the error. */
+/* Every rank parses the command line, and only rank 0 prints the error. */
 enum options_status options_parse(struct options *options, int argc, char **argv,
                                   const struct job *job);
 

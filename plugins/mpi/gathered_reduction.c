@@ -38,8 +38,8 @@ static char *reserve_elements(struct memory *memory, const struct datatype *data
       lower + extent > true_lower + true_extent ? lower + extent : true_lower + true_extent;
   MPI_Aint start = ((lower < true_lower ? lower : true_lower) + (last < 0 ? last : 0)) & -ALIGNMENT;
   char *data = reserve(memory, (size_t)(upper + (last > 0 ? last : 0) - start));
-  return data ? (char *)((uintptr_t)data - (uintptr_t)start)
-              : NULL; // NOLINT(performance-no-int-to-ptr)
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return data ? (char *)((uintptr_t)data - (uintptr_t)start) : NULL;
 }
 
 /* The packed operands of this rank's result, one from each of the first `terms` ranks. */

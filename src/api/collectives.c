@@ -96,8 +96,6 @@ static ecclResult_t check_uneven(struct call *call, struct error *error) {
  */
 static ecclResult_t describe(const struct arguments *arguments, ecclComm_t comm, struct call *call,
                              size_t **arrays, struct error *error) {
-  if (!comm)
-    return error_set(error, ecclInvalidArgument, "comm is NULL");
   call->rank = comm->context->rank;
   call->size = comm->context->size;
   call->signature = (struct signature){.collective = (uint8_t)arguments->collective,
@@ -150,11 +148,11 @@ __attribute__((noinline)) static ecclResult_t check_and_issue(const char *name,
   request.kind = REQUEST_COLLECTIVE;
   struct error error;
   size_t *arrays = NULL;
-  ecclResult_t result = describe(arguments, comm, &request.call, &arrays, &error)
-                            ? group_reject(name, comm, true, &error)
-                            : issue_checked(name, &request, comm, stream);
-  if (arrays)
-    free(arrays);
+  ecclResult_t result = comm ? describe(arguments, comm, &request.call, &arrays, &error)
+                             : error_set(&error, ecclInvalidArgument, "comm is NULL");
+  result =
+      result ? group_reject(name, comm, true, &error) : issue_checked(name, &request, comm, stream);
+  free(arrays);
   return result;
 }
 

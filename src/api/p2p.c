@@ -76,7 +76,7 @@ static ecclResult_t check_outside_group(struct p2p_args *args, ecclComm_t comm,
 
 static ecclResult_t probe(const char *name, enum probe kind, int peer, int tag,
                           ecclStatus_t *status, ecclComm_t comm) {
-  ecclStatus_t found;
+  ecclStatus_t found = {0};
   struct group_entry entry;
   group_entry_init(&entry, ENTRY_P2P, comm, NULL);
   entry.p2p = (struct p2p_args){.peer = peer, .tag = tag, .probe = kind, .status = &found};

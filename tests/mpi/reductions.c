@@ -156,7 +156,7 @@ static void check_locations(void) {
   struct {
     double value;
     int rank, untouched;
-  } pairs[] = {{world_rank / 2 * 2.0, world_rank, 7}, {-world_rank, world_rank, 8}};
+  } pairs[] = {{world_rank - world_rank % 2, world_rank, 7}, {-world_rank, world_rank, 8}};
   MPI_Comm comm = MPI_COMM_WORLD;
   SERVED(MPI_Allreduce(MPI_IN_PLACE, pairs, 2, MPI_DOUBLE_INT, MPI_MINLOC, comm));
   EXPECT(pairs[0].value == 0 && pairs[0].rank == 0 && pairs[0].untouched == 7);

@@ -6,7 +6,17 @@ import sys
 import unittest
 from pathlib import Path
 
-from programs import BIN, BUILD, LIB, InFolder, hydra, mpirun, prefix_for_rank, run, run_concurrently
+from programs import (
+    BIN,
+    BUILD,
+    LIB,
+    InFolder,
+    hydra,
+    mpirun,
+    prefix_for_rank,
+    run,
+    run_concurrently,
+)
 
 HERE = Path(__file__).parent
 BRIDGE = LIB / "libeccl_mpi.so"

@@ -149,11 +149,18 @@ class FlagsOfNcclTests(unittest.TestCase):
     def test_calls_are_aggregated_in_groups(self):
         with tempfile.TemporaryDirectory() as folder:
             trace = Path(folder, "trace.json")
-            launch("scan -b 8 -e 8 -n 1 -w 0 -m 5".split(), ranks=2, ECCL_TRACE_FILE=trace)
+            launch(
+                ["scan", "-b", "8", "-e", "8", "-n", "1", "-w", "0", "-m", "5"],
+                ranks=2,
+                ECCL_TRACE_FILE=trace,
+            )
             self.assertIn('"group":5', trace.read_text())
 
     def test_gpus_and_threads_become_ranks_without_a_launcher(self):
-        process = run_apart(BIN / "eccl-perf", *"all_reduce -b 8 -e 8 -n 1 -g 2 -t 2".split())
+        process = run_apart(
+            BIN / "eccl-perf",
+            *["all_reduce", "-b", "8", "-e", "8", "-n", "1", "-g", "2", "-t", "2"],
+        )
         self.assertIn("all_reduce on 4 ranks", process.stdout)
 
 

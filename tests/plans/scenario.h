@@ -30,9 +30,9 @@ struct scenario {
   int stripes;
   size_t count; /* uneven blocks are up to this long */
   ecclDataType_t type;
+  int root;
   size_t width;  /* of the items of a user's function, in which `count` then is; or 0 */
   bool commutes; /* that function */
-  int root;
   bool in_place, scales, averages, deterministic, is_oversubscribed, uses_fabric;
   size_t cached_chunk_bytes;         /* 0 leaves it to the transport */
   size_t lookahead_bytes;            /* of the network; 0 for the least */

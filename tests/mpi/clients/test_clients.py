@@ -45,9 +45,22 @@ class Client(unittest.TestCase):
 
 
 class Mpi4py(Client):
-    MODULES = """test_cco_buf test_cco_vec test_cco_obj test_cco_buf_inter test_cco_obj_inter
-        test_msgzero test_op test_comm test_comm_inter test_comm_topo test_attributes
-        test_errhandler test_exceptions test_util_pkl5""".split()
+    MODULES = [
+        "test_cco_buf",
+        "test_cco_vec",
+        "test_cco_obj",
+        "test_cco_buf_inter",
+        "test_cco_obj_inter",
+        "test_msgzero",
+        "test_op",
+        "test_comm",
+        "test_comm_inter",
+        "test_comm_topo",
+        "test_attributes",
+        "test_errhandler",
+        "test_exceptions",
+        "test_util_pkl5",
+    ]
 
     def check(self, launcher, abi, bridge):
         prefix = Path(os.environ["TEST_MPI4PY"])
@@ -78,7 +91,21 @@ class Hpcc(Client):
 
 
 class Scalapack(Client):
-    SOLVERS = "lu llt qr inv ls hrd trd brd gblu dblu dtlu pbllt ptllt".split()
+    SOLVERS = [
+        "lu",
+        "llt",
+        "qr",
+        "inv",
+        "ls",
+        "hrd",
+        "trd",
+        "brd",
+        "gblu",
+        "dblu",
+        "dtlu",
+        "pbllt",
+        "ptllt",
+    ]
 
     def test_solvers(self):
         folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
@@ -87,7 +114,9 @@ class Scalapack(Client):
         for path in Path("/usr/share/scalapack").glob("*.dat"):
             text = re.sub(r"^T(?=\s.*Cond\. Est)", "F", path.read_text(), flags=re.M)
             (folder / path.name).write_text(text)
-        programs = Path("/usr/lib", sysconfig.get_config_var("MULTIARCH"), "scalapack/openmpi-tests")
+        programs = Path(
+            "/usr/lib", sysconfig.get_config_var("MULTIARCH"), "scalapack/openmpi-tests"
+        )
         results = r"\d+ tests (?:completed|skipped).*|\b(?:PASSED|FAILED)\b"
         for name in [precision + solver for solver in self.SOLVERS for precision in "sdcz"]:
             with self.subTest(name):
