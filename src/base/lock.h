@@ -18,7 +18,7 @@
  * - all calls into libfabric;
  * - the system calls that move no data over TCP: the event loop's, those on Unix sockets, and the
  *   opening and closing of connections, with their TLS handshakes;
- * - copies and reductions of up to LOCKED_WORK_MAX_BYTES;
+ * - copies and reductions of up to LOCKED_WORK_MAX_BYTES, and a user's function on the inline path;
  * - copies of up to a frame to or from a buffer that the lock guards: an unexpected message, a
  *   connection's send queue, a staging slot for device messages, or the buffer of a fused call;
  * - the mapping of shared memory, and the giving back of idle memory;

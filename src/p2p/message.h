@@ -52,6 +52,7 @@ struct message {
   struct outgoing_frame send;
   bool is_prepared; /* `send` holds its next frame */
 
+  int probe_turns;  /* that a probe which does not wait has spent on reading other messages */
   bool is_declined; /* a send that its finalized peer has no receive for */
   bool is_stranded; /* it can no longer complete; see p2p/unmatched.h */
 };
@@ -106,6 +107,7 @@ struct p2p {
   int started, any_source, stranded; /* counts of messages */
   int active_peers;                  /* that have active requests */
   bool has_failed_messages;
+  bool has_unread_frames;  /* this turn has stopped reading a channel at its limit */
   bool must_check_sources; /* see unmatched_check_any_source */
   int64_t next_inspection;
 };

@@ -58,6 +58,7 @@ void p2p_submit(struct request *request) {
   message->unexpected = NULL;
   message->id = 0;
   message->cts_mode = CTS_ALL;
+  message->probe_turns = 0;
   message->send.zero_copy_id = 0;
   message->is_prepared = message->is_declined = message->is_stranded = false;
   message->peer = request->peer == ECCL_ANY_SOURCE ? NULL : p2p_peer_at(p2p, request->peer);
@@ -236,6 +237,7 @@ static bool advance(struct task *task) {
   LIST_FOR_EACH(struct message, receive, &p2p->local, link) {
     moved |= advance_locally(receive);
   }
+  p2p->has_unread_frames = false;
   LIST_FOR_EACH(struct p2p_peer, peer, &p2p->used_peers, link) {
     moved |= p2p_peer_advance(peer);
   }

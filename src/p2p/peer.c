@@ -201,6 +201,7 @@ static int receive_some(struct p2p_peer *peer, struct channel *channel) {
       break;
     }
   }
+  peer->p2p->has_unread_frames |= frames == FRAMES_PER_TURN;
   return frames;
 }
 

@@ -2,6 +2,10 @@
 
 #include "core/progress.h"
 
+/* Enough to read past all the eager messages that a peer has credits for, while a peer that keeps
+ * sending cannot hold the caller. */
+#define MAX_PROBE_TURNS 128
+
 bool probe_advance(struct message *probe) {
   struct request *request = &probe->request;
   const struct match_entry *entry =
@@ -19,6 +23,8 @@ void probes_end_turn(struct p2p *p2p) {
   LIST_FOR_EACH(struct message, probe, &p2p->local, link) {
     if (probe->state != RECEIVE_PROBING || message_has_failed(probe) || probe_advance(probe) ||
         probe->request.args.probe != PROBE_ONCE)
+      continue;
+    if (p2p->has_unread_frames && ++probe->probe_turns < MAX_PROBE_TURNS)
       continue;
     probe->state = RECEIVE_CANCELLED;
     message_finish(probe, false);

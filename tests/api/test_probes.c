@@ -83,6 +83,25 @@ static void a_probe_sees_only_what_a_receive_would_get(void) {
   leave_together(comm);
 }
 
+static void one_try_finds_a_message_behind_many_others(void) {
+  enum { OTHERS = 50 };
+  ecclComm_t comm = join();
+  ecclStatus_t status;
+  if (my_rank == 1)
+    send_to_0(1, 0, comm);
+  else
+    receive_probed((ecclStatus_t){.source = 1, .count = 1}, comm);
+  job_barrier();
+  for (int i = 0; my_rank == 1 && i <= OTHERS; i++)
+    send_to_0(1, i == OTHERS, comm);
+  job_barrier();
+  if (my_rank == 0) {
+    SUCCEEDS(ecclTryProbe(1, 1, &status, comm));
+    check_status(status, 1, 1, 1);
+  }
+  leave_together(comm);
+}
+
 static void a_probe_times_out(void) {
   set_variable("ECCL_TIMEOUT", "900ms");
   ecclComm_t comm = join();
@@ -266,6 +285,7 @@ int main(int argc, char **argv) {
   static const struct test_case cases[] = {
       CASE(messages_of_unknown_length_are_received, .ranks = 4, .everywhere = true),
       CASE(a_probe_sees_only_what_a_receive_would_get, .ranks = 3, .everywhere = true),
+      CASE(one_try_finds_a_message_behind_many_others, .ranks = 2),
       CASE(a_probe_times_out, .ranks = 2),
       CASE(probes_find_the_last_message_of_a_rank_and_then_fail, .ranks = 2, .everywhere = true),
       CASE(a_probe_learns_of_a_death, .ranks = 3, .everywhere = true),

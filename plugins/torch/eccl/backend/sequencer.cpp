@@ -46,12 +46,16 @@ Sequencer &Sequencer::get() {
   return per_process<Sequencer>();
 }
 
+uint64_t Sequencer::current_thread() {
+  return current_callback_ ? (*current_callback_)->thread : unique_thread_id();
+}
+
 // ---- The list ----
 
 Sequencer::Position Sequencer::insert(Entry::State state) {
   Entry entry{};
   entry.number = ++entries_;
-  entry.thread = current_callback_ ? (*current_callback_)->thread : unique_thread_id();
+  entry.thread = current_thread();
   entry.outermost = current_callback_ ? (*current_callback_)->outermost : entry.number;
   entry.state = state;
   is_empty_ = false;
@@ -315,6 +319,7 @@ void Sequencer::release_memory(const SequencedBatch &batch) {
 void Sequencer::on_group_created(Communicator &group) {
   const std::lock_guard lock(mutex_);
   group.created_at = current_callback_ ? (*current_callback_)->outermost : ++entries_;
+  group.users.set_creator(current_thread());
 }
 
 void Sequencer::on_group_closed() {
@@ -336,7 +341,7 @@ bool Sequencer::reads_pending_receive(const BatchInfo &info) {
 // Closing a group cancels its receives. So this waits neither for the calls nor for the callbacks
 // that depend on a receive.
 void Sequencer::wait_for_deferred_calls(Communicator &group, Clock::time_point deadline) {
-  const uint64_t thread = current_callback_ ? (*current_callback_)->thread : unique_thread_id();
+  const uint64_t thread = current_thread();
   const auto is_clear = [&] {
     bool is_behind_p2p = false;
     std::vector<const Entry *> to_cancel;

@@ -146,6 +146,7 @@ private:
   };
 
   static thread_local std::optional<Position> current_callback_;
+  static uint64_t current_thread(); // in a callback, the thread that attached it
 
   Position insert(Entry::State state);
   Position insert_callback(Entry::State state, RunCallback run);

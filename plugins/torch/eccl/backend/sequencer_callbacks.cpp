@@ -42,7 +42,7 @@ uint64_t Sequencer::attach(c10::ArrayRef<const Communicator *> groups, bool wait
 
 uint64_t Sequencer::reserve(RunCallback run) {
   const std::lock_guard lock(mutex_);
-  const uint64_t thread = current_callback_ ? (*current_callback_)->thread : unique_thread_id();
+  const uint64_t thread = current_thread();
   const auto may_complete_it = [thread](const Entry &entry) {
     return entry.is_callback_before(nullptr, thread);
   };
