@@ -243,8 +243,9 @@ static void describe_stall(const struct request *request, const char *what, int6
                  history_request_text(request, call), what, (double)tenths / 10,
                  comm_shared_peer_text(request->context->shared, blocker.rank, who),
                  findings[blocker.state], blocker.last_call);
-  const struct request *queued = history_queued_behind(request);
-  if (queued && request->kind != REQUEST_COLLECTIVE)
+  const struct request *queued =
+      request->kind == REQUEST_COLLECTIVE ? NULL : history_queued_behind(request);
+  if (queued)
     error_describe(
         error, ecclTimeout,
         "%s; this rank's %s has not started, since it is queued behind this call on one stream",

@@ -52,7 +52,7 @@ struct message {
   struct outgoing_frame send;
   bool is_prepared; /* `send` holds its next frame */
 
-  int probe_turns;  /* that a probe which does not wait has spent on reading other messages */
+  int probe_turns;  /* how many turns an ecclTryProbe has spent reading other messages */
   bool is_declined; /* a send that its finalized peer has no receive for */
   bool is_stranded; /* it can no longer complete; see p2p/unmatched.h */
 };

@@ -213,10 +213,8 @@ void p2p_on_control(struct comm_context *context, int rank, const struct control
 
 /* For a receive in `p2p->local`. Returns whether it made progress. */
 static bool advance_locally(struct message *receive) {
-  if (message_has_failed(receive))
+  if (message_has_failed(receive) || receive->state == RECEIVE_PROBING)
     return false;
-  if (receive->state == RECEIVE_PROBING)
-    return receive->request.args.probe == PROBE_WAITING && probe_advance(receive);
   if (receive->state == RECEIVE_CANCELLED) {
     message_finish(receive, false);
   } else if (receive->state == RECEIVE_COPYING_TO_DEVICE) {
@@ -242,7 +240,7 @@ static bool advance(struct task *task) {
     moved |= p2p_peer_advance(peer);
   }
   if (!list_empty(&p2p->local))
-    probes_end_turn(p2p);
+    moved |= probes_advance(p2p);
   if (p2p->must_check_sources && !moved)
     unmatched_check_any_source(p2p);
   while (p2p->has_failed_messages)

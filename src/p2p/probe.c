@@ -6,7 +6,7 @@
  * sending cannot hold the caller. */
 #define MAX_PROBE_TURNS 128
 
-bool probe_advance(struct message *probe) {
+static bool finish_if_found(struct message *probe) {
   struct request *request = &probe->request;
   const struct match_entry *entry =
       match_peek(&request->context->shared->p2p->queues, &probe->match);
@@ -19,16 +19,24 @@ bool probe_advance(struct message *probe) {
   return true;
 }
 
-void probes_end_turn(struct p2p *p2p) {
+static bool should_give_up(const struct p2p *p2p, struct message *probe) {
+  return probe->request.args.probe == PROBE_ONCE &&
+         (!p2p->has_unread_frames || ++probe->probe_turns >= MAX_PROBE_TURNS);
+}
+
+bool probes_advance(struct p2p *p2p) {
+  bool has_found = false;
   LIST_FOR_EACH(struct message, probe, &p2p->local, link) {
-    if (probe->state != RECEIVE_PROBING || message_has_failed(probe) || probe_advance(probe) ||
-        probe->request.args.probe != PROBE_ONCE)
+    if (probe->state != RECEIVE_PROBING || message_has_failed(probe))
       continue;
-    if (p2p->has_unread_frames && ++probe->probe_turns < MAX_PROBE_TURNS)
-      continue;
-    probe->state = RECEIVE_CANCELLED;
-    message_finish(probe, false);
+    if (finish_if_found(probe)) {
+      has_found = true;
+    } else if (should_give_up(p2p, probe)) {
+      probe->state = RECEIVE_CANCELLED;
+      message_finish(probe, false);
+    }
   }
+  return has_found;
 }
 
 void receive_cancel(struct message *receive) {

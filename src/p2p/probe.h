@@ -9,10 +9,9 @@
 
 #include "p2p/message.h"
 
-/* Finishes a started probe if its message has come, and returns whether it has. */
-bool probe_advance(struct message *probe);
-/* Finishes the probes that do not wait. Call it when the channels have been read. */
-void probes_end_turn(struct p2p *p2p);
+/* Finishes the probes whose message has come, and those that do not wait. Call it when the channels
+ * have been read. Returns whether any has found its message. */
+bool probes_advance(struct p2p *p2p);
 
 /* For a receive that is in no queue. It finishes as soon as it is started. */
 void receive_cancel(struct message *receive);
